@@ -1,0 +1,160 @@
+//! Basic authentication, with a bound on the CPU that wrong passwords can use.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    thread,
+    time::Instant,
+};
+
+use anyhow::{Result, anyhow, ensure};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use hyper::header::HeaderValue;
+use ring::{hmac, rand::SystemRandom};
+use tokio::{
+    sync::{Mutex, Semaphore, oneshot},
+    task::spawn_blocking,
+};
+
+/// One check at this cost takes seconds, which is most of a scrape's time-out.
+const MAX_COST: u32 = 16;
+const MAX_WAITING_PER_PEER: usize = 8;
+
+pub struct Users {
+    by_name: BTreeMap<String, User>,
+    /// Random, so that remembered passwords are neither stored nor open to precomputation.
+    key: hmac::Key,
+}
+
+struct User {
+    hash: String,
+    /// The password that passed bcrypt, so that a scraper pays for it only once.
+    proven: OnceLock<hmac::Tag>,
+}
+
+impl Users {
+    pub fn new(hashes: BTreeMap<String, String>) -> Result<Self> {
+        let mut by_name = BTreeMap::new();
+        for (name, hash) in hashes {
+            ensure!(
+                !name.contains(':'),
+                "basic_auth_users: the name {name:?} cannot hold a colon"
+            );
+            let hash = hash.trim().to_owned();
+            let parts: bcrypt::HashParts = hash.parse().map_err(|_| {
+                anyhow!(
+                    "basic_auth_users: the password of {name:?} is not a bcrypt hash; \
+                     make one with `htpasswd -nBC 10 {name}`"
+                )
+            })?;
+            ensure!(
+                (4..=MAX_COST).contains(&parts.get_cost()),
+                "basic_auth_users: the bcrypt cost for {name:?} must be from 4 to {MAX_COST}"
+            );
+            let proven = OnceLock::new();
+            by_name.insert(name, User { hash, proven });
+        }
+        let key = hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())
+            .map_err(|_| anyhow!("the kernel gave no random numbers"))?;
+        Ok(Self { by_name, key })
+    }
+
+    fn remembers(&self, login: &Login) -> bool {
+        let user = self.by_name.get(&login.name);
+        user.and_then(|user| user.proven.get())
+            .is_some_and(|tag| hmac::verify(&self.key, &login.password, tag.as_ref()).is_ok())
+    }
+
+    /// Slow. An unknown name is checked against another's hash, so timing does not reveal names.
+    fn verify(&self, login: &Login) -> bool {
+        let user = self.by_name.get(&login.name);
+        let matches = user
+            .or(self.by_name.values().next())
+            .is_some_and(|user| bcrypt::verify(&login.password, &user.hash).unwrap_or(false));
+        user.filter(|_| matches)
+            .map(|user| {
+                user.proven
+                    .get_or_init(|| hmac::sign(&self.key, &login.password))
+            })
+            .is_some()
+    }
+}
+
+struct Login {
+    name: String,
+    password: Vec<u8>,
+}
+
+impl Login {
+    fn parse(header: &HeaderValue) -> Option<Self> {
+        let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
+        let decoded = STANDARD.decode(encoded.trim()).ok()?;
+        let colon = decoded.iter().position(|&byte| byte == b':')?;
+        scheme.eq_ignore_ascii_case("basic").then_some(Self {
+            name: String::from_utf8(decoded[..colon].to_vec()).ok()?,
+            password: decoded[colon + 1..].to_vec(),
+        })
+    }
+}
+
+/// One address's checks. Only its first stands in the common line, so it cannot crowd others out.
+pub struct Queue {
+    places: Semaphore,
+    front: Mutex<()>,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self {
+            places: Semaphore::new(MAX_WAITING_PER_PEER),
+            front: Mutex::new(()),
+        }
+    }
+}
+
+pub enum Verdict {
+    Allowed,
+    Refused,
+    TooManyAttempts,
+}
+
+/// Runs one bcrypt check at a time, off the daemon's thread.
+#[derive(Default)]
+pub struct Gate(Arc<Mutex<()>>);
+
+impl Gate {
+    pub async fn check(
+        &self,
+        users: Arc<Users>,
+        authorization: Option<&HeaderValue>,
+        queue: &Queue,
+    ) -> Verdict {
+        let Some(login) = authorization.and_then(Login::parse) else {
+            return Verdict::Refused;
+        };
+        if users.remembers(&login) {
+            return Verdict::Allowed;
+        }
+        let Ok(_place) = queue.places.try_acquire() else {
+            return Verdict::TooManyAttempts;
+        };
+        let _front = queue.front.lock().await;
+        let turn = self.0.clone().lock_owned().await;
+        let (answer, verified) = oneshot::channel();
+        // The thread holds the turn, so hanging up does not start the next check early.
+        spawn_blocking(move || {
+            let started = Instant::now();
+            let correct = users.remembers(&login) || users.verify(&login);
+            let _ = answer.send(correct);
+            if !correct {
+                // Guessing gets half a core at most.
+                thread::sleep(started.elapsed());
+            }
+            drop(turn);
+        });
+        match verified.await {
+            Ok(true) => Verdict::Allowed,
+            _ => Verdict::Refused,
+        }
+    }
+}

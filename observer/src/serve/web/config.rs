@@ -1,0 +1,147 @@
+//! `--web.config.file`, in the format of Prometheus's exporter-toolkit, followed as it changes.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+
+use super::{
+    auth::Users,
+    tls::{self, Tls},
+};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    tls_server_config: Option<tls::Section>,
+    basic_auth_users: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Settings {
+    pub tls: Option<Tls>,
+    pub users: Option<Arc<Users>>,
+}
+
+/// The default is plain HTTP for anyone.
+#[derive(Default)]
+pub struct WebConfig(Option<Mutex<Followed>>);
+
+struct Followed {
+    path: PathBuf,
+    settings: Settings,
+    /// The files behind the last attempt to load, as they were just before it.
+    sources: Vec<Source>,
+}
+
+struct Source {
+    path: PathBuf,
+    /// Inode, size and change time; the last also moves when permissions are mended.
+    stamp: Option<(u64, u64, i64, i64)>,
+}
+
+impl WebConfig {
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else {
+            return Ok(Self::default());
+        };
+        let mut sources = Vec::new();
+        let settings = Settings::read(path, &mut sources)
+            .with_context(|| format!("web config {}", path.display()))?;
+        Ok(Self(Some(Mutex::new(Followed {
+            path: path.to_owned(),
+            settings,
+            sources,
+        }))))
+    }
+
+    /// Looks at the files when a client needs them, so renewal takes no timer or signal.
+    pub(super) fn current(&self) -> Settings {
+        let Some(followed) = &self.0 else {
+            return Settings::default();
+        };
+        let mut followed = followed.lock().unwrap_or_else(PoisonError::into_inner);
+        if followed.sources.iter().any(Source::has_changed) {
+            let outcome = followed.reload();
+            let path = followed.path.display();
+            match outcome {
+                Ok(()) => log::info!("reloaded web config {path}"),
+                Err(error) => log::warn!("keeping the previous web config {path}: {error:#}"),
+            }
+        }
+        followed.settings.clone()
+    }
+}
+
+impl Followed {
+    fn reload(&mut self) -> Result<()> {
+        self.sources.clear();
+        let new = Settings::read(&self.path, &mut self.sources)?;
+        // A file caught half written must not open the server to everyone.
+        let client_auth = |settings: &Settings| settings.tls.as_ref().map(|tls| tls.client_auth);
+        ensure!(
+            client_auth(&new) >= client_auth(&self.settings)
+                && new.users.is_some() >= self.settings.users.is_some(),
+            "switching off TLS, client certificates or passwords takes a restart"
+        );
+        self.settings = new;
+        Ok(())
+    }
+}
+
+impl Settings {
+    /// Notes each file in `sources` before it reads it, also when it then fails.
+    fn read(path: &Path, sources: &mut Vec<Source>) -> Result<Self> {
+        sources.push(Source::new(path.to_owned()));
+        let mut document = Document::read(path)?;
+        if let Some(section) = &mut document.tls_server_config {
+            let folder = path.parent().unwrap_or(path);
+            sources.extend(section.locate_files(folder).into_iter().map(Source::new));
+        }
+        let tls = document.tls_server_config.map(|section| section.build());
+        let hashes = document.basic_auth_users.filter(|users| !users.is_empty());
+        Ok(Self {
+            tls: tls.transpose()?,
+            users: hashes.map(Users::new).transpose()?.map(Arc::new),
+        })
+    }
+}
+
+impl Document {
+    fn read(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        File::open(path)?
+            .take(MAX_FILE_BYTES + 1)
+            .read_to_string(&mut text)?;
+        ensure!(text.len() as u64 <= MAX_FILE_BYTES, "larger than 1 MiB");
+        // A snippet would copy password hashes into the log.
+        serde_saphyr::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}'))
+            .map(Option::unwrap_or_default)
+            .map_err(|error| anyhow!("{}", error.without_snippet()))
+    }
+}
+
+impl Source {
+    fn new(path: PathBuf) -> Self {
+        let stamp = Self::stamp(&path);
+        Self { path, stamp }
+    }
+
+    fn has_changed(&self) -> bool {
+        Self::stamp(&self.path) != self.stamp
+    }
+
+    fn stamp(path: &Path) -> Option<(u64, u64, i64, i64)> {
+        let file = fs::metadata(path).ok()?;
+        Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+    }
+}

@@ -1,0 +1,116 @@
+//! From `--web.listen-address` to listening sockets.
+
+use std::{
+    io::{self, ErrorKind},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs},
+};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::{
+    io::Errno,
+    net::{self, AddressFamily, SocketFlags, SocketType, sockopt},
+};
+
+const BACKLOG: i32 = 1024;
+/// Bounds the kernel memory behind a client that does not read.
+const SEND_BUFFER_BYTES: usize = 64 * 1024;
+/// The kernel drops a client that takes no data for this long, at no cost in timers here.
+const STALLED_READER_MILLISECONDS: u32 = 30_000;
+
+#[derive(Debug)]
+pub struct Listeners(Vec<TcpListener>);
+
+impl Listeners {
+    /// Where it listens, with the kernel's choice in place of port 0.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.0.iter().flat_map(TcpListener::local_addr).collect()
+    }
+
+    pub(super) fn into_sockets(self) -> Vec<TcpListener> {
+        self.0
+    }
+}
+
+/// Listens on `host:port`, or on every address of both families for `:port`.
+pub fn bind(address: &str) -> Result<Listeners> {
+    let address = address.trim();
+    let (host, port) = address
+        .rsplit_once(':')
+        .and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?)))
+        .with_context(|| {
+            format!(
+                "{address:?} is not a listen address: \
+                 write :10947, 192.0.2.10:10947 or [2001:db8::10]:10947"
+            )
+        })?;
+    let sockets = if host.is_empty() {
+        listen_everywhere(port).map(|socket| vec![socket])
+    } else {
+        listen_on_each(address)
+    };
+    sockets.map(Listeners).map_err(|error| {
+        let cause = match error.kind() {
+            ErrorKind::AddrInUse => {
+                "the port is already in use; choose another with --web.listen-address".into()
+            }
+            ErrorKind::AddrNotAvailable => "this machine has no such address".into(),
+            _ => error.to_string(),
+        };
+        anyhow!("cannot listen on {address}: {cause}")
+    })
+}
+
+fn listen_everywhere(port: u16) -> io::Result<TcpListener> {
+    match listen((Ipv6Addr::UNSPECIFIED, port).into()) {
+        Err(error) if is_missing_here(&error) => listen((Ipv4Addr::UNSPECIFIED, port).into()),
+        result => result,
+    }
+}
+
+/// A name such as `localhost` may stand for addresses of a family that is switched off.
+fn listen_on_each(address: &str) -> io::Result<Vec<TcpListener>> {
+    let mut candidates: Vec<_> = address.to_socket_addrs()?.collect();
+    candidates.sort();
+    candidates.dedup();
+    let mut sockets = Vec::new();
+    let mut missing = io::Error::from(ErrorKind::AddrNotAvailable);
+    for candidate in candidates {
+        match listen(candidate) {
+            Ok(socket) => sockets.push(socket),
+            Err(error) if is_missing_here(&error) => missing = error,
+            Err(error) => return Err(error),
+        }
+    }
+    if sockets.is_empty() {
+        return Err(missing);
+    }
+    Ok(sockets)
+}
+
+fn is_missing_here(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL)
+    )
+}
+
+/// Accepted connections inherit the options set here.
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let family = match address {
+        SocketAddr::V4(_) => AddressFamily::INET,
+        SocketAddr::V6(_) => AddressFamily::INET6,
+    };
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = net::socket_with(family, SocketType::STREAM, flags, None)?;
+    if address.is_ipv6() {
+        // Whatever net.ipv6.bindv6only says.
+        sockopt::set_ipv6_v6only(&socket, false)?;
+    }
+    sockopt::set_socket_reuseaddr(&socket, true)?;
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    sockopt::set_socket_send_buffer_size(&socket, SEND_BUFFER_BYTES)?;
+    sockopt::set_tcp_user_timeout(&socket, STALLED_READER_MILLISECONDS)?;
+    net::bind(&socket, &address)?;
+    net::listen(&socket, BACKLOG)?;
+    Ok(socket.into())
+}

@@ -1,0 +1,152 @@
+//! The read-only HTTP server: metrics, health and the status page.
+
+mod auth;
+mod config;
+mod connections;
+mod listen;
+mod routes;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+use std::{convert::Infallible, io::ErrorKind, net::TcpListener, sync::Arc, time::Duration};
+
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    task::{JoinSet, yield_now},
+    time::sleep,
+};
+
+use self::{auth::Gate, connections::Connection, connections::Connections};
+pub use self::{
+    config::WebConfig,
+    listen::{Listeners, bind},
+};
+
+/// The request line and headers together; also the least that hyper allows.
+const MAX_HEAD_BYTES: usize = 8192;
+/// Encrypted bytes that may wait for one slow reader.
+const MAX_TLS_BUFFER_BYTES: usize = 16 * 1024;
+/// From connecting to the end of the first request's headers, with the TLS handshake.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const ACCEPT_RETRY: Duration = Duration::from_secs(1);
+
+/// The content. Its methods run on the daemon's thread, so they only read what is published.
+pub trait Site: Send + Sync + 'static {
+    /// Prometheus's text format.
+    fn metrics(&self) -> Vec<u8>;
+    /// The status page's HTML.
+    fn page(&self) -> String;
+    fn ready(&self) -> bool;
+    fn healthy(&self) -> bool;
+}
+
+struct Server {
+    config: WebConfig,
+    site: Arc<dyn Site>,
+    connections: Arc<Connections>,
+    gate: Gate,
+}
+
+/// Serves until the future is dropped.
+pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>) {
+    let server = Arc::new(Server {
+        config,
+        site,
+        connections: Arc::default(),
+        gate: Gate::default(),
+    });
+    let mut acceptors = JoinSet::new();
+    for listener in listeners.into_sockets() {
+        acceptors.spawn(accept(listener, server.clone()));
+    }
+    acceptors.join_all().await;
+}
+
+async fn accept(listener: TcpListener, server: Arc<Server>) {
+    let listener = match tokio::net::TcpListener::from_std(listener) {
+        Ok(listener) => listener,
+        Err(error) => return log::error!("cannot serve HTTP: {error}"),
+    };
+    loop {
+        match listener.accept().await {
+            Ok((stream, from)) => {
+                let connection = server.connections.admit(from.ip());
+                tokio::spawn(attend(stream, connection, server.clone()));
+                // Lets an evicted connection close, and the new one start, before the next.
+                yield_now().await;
+            }
+            Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                log::warn!("cannot accept an HTTP connection: {error}");
+                sleep(ACCEPT_RETRY).await;
+            }
+        }
+    }
+}
+
+/// Only the first request has a deadline. After it a connection stays until its place is
+/// needed, so a scraper's kept-alive connection costs no timer.
+async fn attend(stream: TcpStream, connection: Connection, server: Arc<Server>) {
+    let overdue = async {
+        tokio::select! {
+            () = sleep(FIRST_REQUEST_TIMEOUT) => {}
+            () = connection.first_request() => std::future::pending().await,
+        }
+    };
+    let talk = async {
+        // A silent client gets no buffers.
+        stream.readable().await?;
+        Box::pin(negotiate(stream, &connection, &server)).await
+    };
+    tokio::select! {
+        () = connection.evicted() => {}
+        () = overdue => {}
+        result = talk => if let Err(error) = result {
+            log::debug!("HTTP connection from {}: {error}", connection.peer().address);
+        },
+    }
+}
+
+async fn negotiate(
+    stream: TcpStream,
+    connection: &Connection,
+    server: &Server,
+) -> anyhow::Result<()> {
+    let Some(tls) = server.config.current().tls.clone() else {
+        return converse(stream, connection, server).await;
+    };
+    let stream = tls
+        .acceptor
+        .accept_with(stream, |session| {
+            session.set_buffer_limit(Some(MAX_TLS_BUFFER_BYTES));
+        })
+        .await?;
+    converse(stream, connection, server).await
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    connection: &Connection,
+    server: &Server,
+) -> anyhow::Result<()> {
+    let service = service_fn(|request| async move {
+        connection.begin_request();
+        // Pipelined requests must not keep the daemon's loop from its turn.
+        yield_now().await;
+        Ok::<_, Infallible>(routes::respond(request, connection, server).await)
+    });
+    http1::Builder::new()
+        .max_buf_size(MAX_HEAD_BYTES)
+        .header_read_timeout(None)
+        // `printf … | nc` shuts its side down before it reads the answer.
+        .half_close(true)
+        // Otherwise hyper copies a body into a buffer of its own, outside the budget for bodies.
+        .writev(true)
+        .serve_connection(TokioIo::new(stream), service)
+        .await?;
+    Ok(())
+}

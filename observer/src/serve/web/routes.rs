@@ -1,0 +1,89 @@
+//! What each request is answered with.
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{
+    Method, Request, StatusCode,
+    body::Incoming,
+    header::{self, HeaderName, HeaderValue},
+};
+
+use super::{Server, auth::Verdict, connections::Connection};
+
+type Response = hyper::Response<Full<Bytes>>;
+
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+const HTML: &str = "text/html; charset=utf-8";
+const TEXT: &str = "text/plain; charset=utf-8";
+/// Even a name that escaped escaping could run no script and load nothing.
+const PAGE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
+                           base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+pub async fn respond(
+    request: Request<Incoming>,
+    connection: &Connection,
+    server: &Server,
+) -> Response {
+    if let Some(users) = server.config.current().users {
+        let authorization = request.headers().get(header::AUTHORIZATION);
+        let queue = &connection.peer().password_checks;
+        match server.gate.check(users, authorization, queue).await {
+            Verdict::Allowed => {}
+            Verdict::Refused => {
+                let response = refusal(StatusCode::UNAUTHORIZED, "Wrong user or password\n");
+                return with(
+                    response,
+                    header::WWW_AUTHENTICATE,
+                    "Basic realm=\"netdrift\"",
+                );
+            }
+            Verdict::TooManyAttempts => {
+                let response = refusal(StatusCode::TOO_MANY_REQUESTS, "Too many logins at once\n");
+                return with(response, header::RETRY_AFTER, "1");
+            }
+        }
+    }
+    if ![Method::GET, Method::HEAD].contains(request.method()) {
+        let response = refusal(StatusCode::METHOD_NOT_ALLOWED, "This server is read-only\n");
+        return with(response, header::ALLOW, "GET, HEAD");
+    }
+    let site = &server.site;
+    match request.uri().path() {
+        "/metrics" => response(StatusCode::OK, METRICS, connection.charge(site.metrics())),
+        "/" => {
+            let page = response(StatusCode::OK, HTML, connection.charge(site.page().into()));
+            with(page, header::CONTENT_SECURITY_POLICY, PAGE_POLICY)
+        }
+        "/-/healthy" if site.healthy() => text(StatusCode::OK, "Healthy\n"),
+        "/-/healthy" => text(StatusCode::SERVICE_UNAVAILABLE, "Not healthy\n"),
+        "/-/ready" if site.ready() => text(StatusCode::OK, "Ready\n"),
+        "/-/ready" => text(StatusCode::SERVICE_UNAVAILABLE, "Not ready\n"),
+        _ => refusal(
+            StatusCode::NOT_FOUND,
+            "Not found; try /, /metrics, /-/healthy or /-/ready\n",
+        ),
+    }
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
+    let mut response = Response::new(Full::new(body));
+    *response.status_mut() = status;
+    let response = with(response, header::CONTENT_TYPE, content_type);
+    let response = with(response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    with(response, header::CACHE_CONTROL, "no-store")
+}
+
+fn text(status: StatusCode, body: &'static str) -> Response {
+    response(status, TEXT, body.into())
+}
+
+/// Also hangs up: a client that is refused has not earned a lasting connection.
+fn refusal(status: StatusCode, body: &'static str) -> Response {
+    with(text(status, body), header::CONNECTION, "close")
+}
+
+fn with(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+    let value = HeaderValue::from_static(value);
+    response.headers_mut().insert(name, value);
+    response
+}

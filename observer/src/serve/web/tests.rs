@@ -1,0 +1,183 @@
+//! The server on loopback. TLS is tested against real clients, in the `tests` package.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::{SocketAddr, TcpStream},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use tempfile::NamedTempFile;
+
+use super::{Site, WebConfig, bind, connections::MAX_CONNECTIONS, serve};
+
+struct Starting;
+
+impl Site for Starting {
+    fn metrics(&self) -> Vec<u8> {
+        b"answer 42\n".to_vec()
+    }
+    fn page(&self) -> String {
+        "<h1>node</h1>".into()
+    }
+    fn ready(&self) -> bool {
+        false
+    }
+    fn healthy(&self) -> bool {
+        true
+    }
+}
+
+fn start(config: WebConfig) -> SocketAddr {
+    let listeners = bind("127.0.0.1:0").unwrap();
+    let address = listeners.addresses()[0];
+    thread::spawn(|| {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build().unwrap();
+        runtime.block_on(serve(listeners, config, Arc::new(Starting)));
+    });
+    address
+}
+
+fn connect(address: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(address).unwrap();
+    let patience = Some(Duration::from_secs(30));
+    stream.set_read_timeout(patience).unwrap();
+    stream
+}
+
+fn ask(address: SocketAddr, request: &str, headers: &str) -> String {
+    let mut stream = connect(address);
+    let head = format!("{request} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n");
+    stream.write_all(head.as_bytes()).unwrap();
+    let mut response = String::new();
+    // A reset may follow the answer to a request that was not read to its end.
+    let _ = stream.read_to_string(&mut response);
+    response
+}
+
+fn status(response: &str) -> &str {
+    response.split(' ').nth(1).unwrap_or("no answer")
+}
+
+fn log_in(address: SocketAddr, login: &str) -> String {
+    let header = format!("Authorization: Basic {}\r\n", STANDARD.encode(login));
+    status(&ask(address, "GET /metrics", &header)).to_owned()
+}
+
+fn users(password: &str) -> String {
+    let hash = bcrypt::hash(password, 4).unwrap();
+    format!("basic_auth_users:\n  prometheus: {hash}\n")
+}
+
+fn load(yaml: &str) -> (NamedTempFile, anyhow::Result<WebConfig>) {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, yaml).unwrap();
+    let config = WebConfig::load(Some(file.path()));
+    (file, config)
+}
+
+#[test]
+fn answers_each_route_and_nothing_else() {
+    let address = start(WebConfig::default());
+    for (request, expected, ending) in [
+        ("GET /metrics?x=1", "200", "answer 42\n"),
+        ("HEAD /metrics", "200", "\r\n\r\n"),
+        ("GET /", "200", "<h1>node</h1>"),
+        ("GET /-/healthy", "200", "Healthy\n"),
+        ("GET /-/ready", "503", "Not ready\n"),
+        ("GET /history", "404", "/-/ready\n"),
+        ("POST /metrics", "405", "read-only\n"),
+    ] {
+        let response = ask(address, request, "");
+        assert_eq!(status(&response), expected, "{request}");
+        assert!(response.ends_with(ending), "{request}: {response}");
+    }
+}
+
+#[test]
+fn refuses_oversized_headers() {
+    let address = start(WebConfig::default());
+    let header = format!("Cookie: {}\r\n", "x".repeat(20_000));
+    assert_eq!(status(&ask(address, "GET /", &header)), "431");
+}
+
+#[test]
+fn idle_connections_make_way_for_a_scrape() {
+    let address = start(WebConfig::default());
+    let mut idle: Vec<_> = (0..2 * MAX_CONNECTIONS).map(|_| connect(address)).collect();
+    assert_eq!(status(&ask(address, "GET /metrics", "")), "200");
+    assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn only_the_right_login_passes_also_once_it_is_remembered() {
+    let (_file, config) = load(&users("a:b"));
+    let address = start(config.unwrap());
+    for _ in 0..2 {
+        assert_eq!(status(&ask(address, "GET /-/healthy", "")), "401");
+        assert_eq!(log_in(address, "prometheus:a"), "401");
+        assert_eq!(log_in(address, "stranger:a:b"), "401");
+        assert_eq!(log_in(address, "prometheus:a:b"), "200");
+    }
+}
+
+#[test]
+fn a_new_password_applies_at_once_but_an_emptied_file_opens_nothing() {
+    let (file, config) = load(&users("old"));
+    let address = start(config.unwrap());
+    assert_eq!(log_in(address, "prometheus:old"), "200");
+    fs::write(&file, "").unwrap();
+    assert_eq!(status(&ask(address, "GET /metrics", "")), "401");
+    assert_eq!(log_in(address, "prometheus:old"), "200");
+    fs::write(&file, users("new")).unwrap();
+    assert_eq!(log_in(address, "prometheus:old"), "401");
+    assert_eq!(log_in(address, "prometheus:new"), "200");
+}
+
+#[test]
+fn reads_files_as_people_save_them() {
+    let windows = format!("\u{feff}{}", users("x").replace('\n', "\r\n"));
+    assert!(load(&windows).1.unwrap().current().users.is_some());
+    for open in ["", "# nothing yet\n", "basic_auth_users:\n"] {
+        assert!(load(open).1.unwrap().current().users.is_none(), "{open:?}");
+    }
+}
+
+#[test]
+fn a_bad_config_is_refused_by_name_without_quoting_secrets() {
+    let tls = "tls_server_config:\n  cert_file: absent.crt\n  key_file: absent.key\n";
+    for (yaml, cause) in [
+        ("http_server_config:\n  http2: true\n", "http_server_config"),
+        ("basic_auth_users:\n  bob: hunter2\n", "not a bcrypt hash"),
+        ("basic_auth_user:\n  bob: hunter2\n", "`basic_auth_user`"),
+        (&format!("{tls}  key: hunter2\n"), "`key`"),
+        (&format!("{tls}  min_version: TLS10\n"), "TLS10"),
+        (&format!("{tls}  client_ca_file: ca\n"), "client_auth_type"),
+        (
+            &format!("{tls}  client_auth_type: RequireAnyClientCert\n"),
+            "RequireAnyClientCert",
+        ),
+        (tls, "absent.crt"),
+    ] {
+        let message = format!("{:#}", load(yaml).1.err().expect(yaml));
+        assert!(message.contains(cause), "{message}");
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn a_bad_listen_address_names_its_cause() {
+    let taken = bind("127.0.0.1:0").unwrap();
+    for (address, cause) in [
+        (taken.addresses()[0].to_string().as_str(), "already in use"),
+        ("10947", "not a listen address"),
+        (":70000", "not a listen address"),
+    ] {
+        let message = bind(address).unwrap_err().to_string();
+        assert!(message.contains(address) && message.contains(cause));
+    }
+}
