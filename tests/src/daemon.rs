@@ -1,0 +1,362 @@
+//! The real `netdrift run`, in a node.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::chown;
+use std::path::PathBuf;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::{Metrics, Node, Outcome, Process, Run, eventually, eventually_eq, http};
+
+const NOBODY: u32 = 65534;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Privilege {
+    Root,
+    /// User 0, with every capability taken away.
+    NoCapabilities,
+    /// User `nobody`, with these capabilities in setpriv's spelling, such as `bpf`.
+    Nobody(&'static [&'static str]),
+}
+
+impl Privilege {
+    /// `netdrift` in `node`, with this privilege.
+    pub fn netdrift(self, node: &Node) -> Command {
+        let mut command = node.command("setpriv");
+        match self {
+            Self::Root => {}
+            Self::NoCapabilities => {
+                command.args(["--bounding-set=-all", "--inh-caps=-all"]);
+            }
+            Self::Nobody(capabilities) => {
+                let set: String = capabilities.iter().map(|c| format!(",+{c}")).collect();
+                command
+                    .args([format!("--reuid={NOBODY}"), format!("--regid={NOBODY}")])
+                    .arg("--clear-groups")
+                    .arg(format!("--inh-caps=-all{set}"))
+                    .arg(format!("--ambient-caps=-all{set}"));
+            }
+        }
+        command.arg(Node::NETDRIFT);
+        command
+    }
+}
+
+/// How to start a daemon.
+#[derive(Clone)]
+pub struct Launch {
+    node: Node,
+    name: String,
+    config: String,
+    port: u16,
+    privilege: Privilege,
+    state: Option<PathBuf>,
+    arguments: Vec<OsString>,
+    environment: Vec<(String, OsString)>,
+}
+
+impl Launch {
+    /// The config file's text. Unless it has those tables, the first read is accepted as the
+    /// baseline and the debounce is short.
+    pub fn config(mut self, text: &str) -> Self {
+        text.clone_into(&mut self.config);
+        self
+    }
+
+    pub fn events(self, source: &str) -> Self {
+        self.arg("--events").arg(source)
+    }
+
+    pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.environment.push((name.to_owned(), value.into()));
+        self
+    }
+
+    pub fn privilege(mut self, privilege: Privilege) -> Self {
+        self.privilege = privilege;
+        self
+    }
+
+    /// Another port, folder and socket, for a second daemon in the same node.
+    pub fn named(mut self, name: &str, port: u16) -> Self {
+        name.clone_into(&mut self.name);
+        self.port = port;
+        self
+    }
+
+    pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.state = Some(folder.into());
+        self
+    }
+
+    /// Starts the daemon and waits until it is ready.
+    #[track_caller]
+    pub fn start(self) -> Daemon {
+        let mut daemon = self.spawn();
+        daemon.wait_until_ready();
+        daemon
+    }
+
+    /// Starts the daemon, for tests in which `/-/ready` is not expected to answer plain HTTP.
+    pub fn spawn(self) -> Daemon {
+        self.write_config(&self.config);
+        if let Privilege::Nobody(_) = self.privilege {
+            chown(self.path(""), Some(NOBODY), Some(NOBODY)).expect("root");
+        }
+        let process = self.command().start();
+        let launch = self;
+        Daemon { process, launch }
+    }
+
+    /// Runs a daemon that is expected to end by itself.
+    #[track_caller]
+    pub fn outcome(self) -> Outcome {
+        self.spawn().process.wait()
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.node.path(&self.name).join(name)
+    }
+
+    fn state_path(&self) -> PathBuf {
+        self.state.clone().unwrap_or_else(|| self.path("state"))
+    }
+
+    fn write_config(&self, text: &str) {
+        let mut text = format!("{text}\n");
+        for (table, keys) in [
+            ("[baseline]", "settle = \"0s\""),
+            ("[debounce]", "quiet = \"100ms\""),
+        ] {
+            if !text.contains(table) {
+                text += &format!("{table}\n{keys}\n");
+            }
+        }
+        self.node.write(&format!("{}/config.toml", self.name), text);
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.privilege.netdrift(&self.node);
+        command.arg("run");
+        command.arg("--config").arg(self.path("config.toml"));
+        command.arg("--state-dir").arg(self.state_path());
+        command.arg("--socket").arg(self.path("control.sock"));
+        if !self.arguments.contains(&"--web.listen-address".into()) {
+            command.arg(format!("--web.listen-address=:{}", self.port));
+        }
+        command.args(&self.arguments).envs(self.environment.clone());
+        command
+    }
+}
+
+pub struct Daemon {
+    /// For signals, `pause`, `stderr` and the like.
+    pub process: Process,
+    launch: Launch,
+}
+
+impl Daemon {
+    pub const PORT: u16 = 10947;
+
+    pub fn on(node: &Node) -> Launch {
+        Launch {
+            node: node.clone(),
+            name: "netdrift".to_owned(),
+            config: String::new(),
+            port: Self::PORT,
+            privilege: Privilege::Root,
+            state: None,
+            arguments: Vec::new(),
+            environment: Vec::new(),
+        }
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.launch.node
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.launch.state_path()
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.launch.path("control.sock")
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.launch.path("config.toml")
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&mut self) {
+        eventually("the daemon to be ready", || {
+            assert!(self.process.is_running(), "the daemon ended");
+            http::is_ok(self.node(), self.launch.port, "/-/ready")
+        });
+    }
+
+    /// Sends SIGTERM, and expects a clean stop.
+    #[track_caller]
+    pub fn stop(&mut self) {
+        assert_eq!(self.process.end(Signal::TERM).code, Some(0));
+    }
+
+    /// Starts again on the same state, after a clean stop if it still runs.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        if self.process.is_running() {
+            self.stop();
+        }
+        self.respawn();
+        self.wait_until_ready();
+    }
+
+    /// Starts again on the same state, without waiting.
+    pub fn respawn(&mut self) {
+        self.process.end(Signal::KILL);
+        self.process = self.launch.command().start();
+    }
+
+    /// Replaces the config file, for the next start or reload.
+    pub fn write_config(&self, text: &str) {
+        self.launch.write_config(text);
+    }
+
+    /// Replaces the config file and sends SIGHUP.
+    pub fn reload(&self, text: &str) {
+        self.write_config(text);
+        self.process.signal(Signal::HUP);
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> http::Response {
+        http::get(self.node(), self.launch.port, path).expect("the daemon answers HTTP")
+    }
+
+    #[track_caller]
+    pub fn metrics(&self) -> Metrics {
+        let response = self.get("/metrics");
+        assert_eq!(response.status, 200, "{response:?}");
+        Metrics::parse(response.body)
+    }
+
+    /// The sum of the series that `selector` matches.
+    #[track_caller]
+    pub fn metric(&self, selector: &str) -> f64 {
+        self.metrics().value(selector)
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, selector: &str, value: impl Into<f64>) {
+        let expected = Some(value.into());
+        eventually_eq(selector, expected, || self.metrics().get(selector));
+    }
+
+    #[track_caller]
+    pub fn fingerprint(&self) -> String {
+        let metrics = self.metrics();
+        let mut all = metrics.labels("netdrift_fingerprint_info", "fingerprint");
+        assert_eq!(all.len(), 1, "one fingerprint in:\n{}", metrics.text);
+        all.remove(0)
+    }
+
+    #[track_caller]
+    pub fn wait_for_fingerprint(&self, expected: &str) {
+        eventually_eq("the fingerprint", expected, || self.fingerprint());
+    }
+
+    /// A command that asks this daemon, such as `log --follow`.
+    pub fn cli(&self, arguments: &str) -> Command {
+        let mut command = self.node().netdrift(arguments);
+        command.arg("--socket").arg(self.socket());
+        command
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        let outcome = self.cli("status --json").outcome();
+        assert!(matches!(outcome.code, Some(0 | 1)), "{outcome:?}");
+        outcome.json()
+    }
+
+    #[track_caller]
+    pub fn findings(&self) -> Vec<Value> {
+        let findings = self.status()["findings"].as_array().cloned();
+        findings.expect("status has findings")
+    }
+
+    /// Each finding as `kind subject`, sorted.
+    #[track_caller]
+    pub fn drift(&self) -> Vec<String> {
+        let line = |f: &Value| format!("{} {}", text(&f["kind"]), text(&f["subject"]));
+        let mut lines: Vec<_> = self.findings().iter().map(line).collect();
+        lines.sort();
+        lines
+    }
+
+    /// Waits until the findings are exactly these, each as `kind subject`.
+    #[track_caller]
+    pub fn wait_for_drift(&self, expected: &[&str]) {
+        let mut expected = expected.to_vec();
+        expected.sort_unstable();
+        eventually_eq("the findings", expected, || self.drift());
+    }
+
+    /// Waits for a finding of this kind whose subject contains `subject`.
+    #[track_caller]
+    pub fn wait_for_finding(&self, kind: &str, subject: &str) -> Value {
+        eventually(&format!("the finding {kind} {subject}"), || {
+            let mut findings = self.findings().into_iter();
+            findings.find(|f| f["kind"] == kind && text(&f["subject"]).contains(subject))
+        })
+    }
+
+    #[track_caller]
+    pub fn accept(&self) {
+        self.cli("accept").succeed();
+    }
+
+    /// The whole history.
+    #[track_caller]
+    pub fn log(&self) -> Vec<Value> {
+        self.cli("log --json").succeed().json_lines()
+    }
+
+    /// Waits for a history entry whose value or device is `subject`, and returns the last such.
+    #[track_caller]
+    pub fn wait_for_entry(&self, object: &str, action: &str, subject: &str) -> Value {
+        eventually(&format!("the entry {object} {action} {subject}"), || {
+            self.log().into_iter().rfind(|entry| {
+                (entry["object"] == object && entry["action"] == action)
+                    && (entry["value"] == subject || entry["device"] == subject)
+            })
+        })
+    }
+
+    /// Resident memory in KiB, without mapped files and eBPF maps.
+    pub fn heap_kib(&self) -> u64 {
+        let field = self.process.status_field("RssAnon");
+        field.trim_end_matches(" kB").parse().expect("a size")
+    }
+
+    /// The processor time used so far, in hundredths of a second.
+    pub fn cpu_ticks(&self) -> u64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.pid()));
+        let stat = stat.expect("the daemon runs");
+        let after_name = stat.rsplit_once(") ").expect("a stat line").1;
+        let user_and_system = after_name.split(' ').skip(11).take(2);
+        user_and_system.flat_map(str::parse::<u64>).sum()
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

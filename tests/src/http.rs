@@ -1,0 +1,59 @@
+//! Just enough HTTP to ask a server on a node's loopback.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+
+use crate::{Node, patience};
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    pub head: String,
+    pub body: String,
+}
+
+pub fn get(node: &Node, port: u16, path: &str) -> io::Result<Response> {
+    request(node, port, "GET", path, "", "")
+}
+
+/// Each of `headers` ends in CRLF.
+pub fn request(
+    node: &Node,
+    port: u16,
+    method: &str,
+    path: &str,
+    headers: &str,
+    body: &str,
+) -> io::Result<Response> {
+    let mut stream = node.enter(|| TcpStream::connect(("127.0.0.1", port)))?;
+    stream.set_read_timeout(Some(patience()))?;
+    // HTTP/1.0 rules out chunks, and ends the body by closing.
+    let length = body.len();
+    let request = format!(
+        "{method} {path} HTTP/1.0\r\nHost: localhost\r\n\
+         Content-Length: {length}\r\n{headers}\r\n{body}"
+    );
+    stream.write_all(request.as_bytes())?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply)?;
+    parse(&reply).ok_or_else(|| io::Error::other(format!("not an HTTP response: {reply:?}")))
+}
+
+/// Whether a GET gives 200.
+pub fn is_ok(node: &Node, port: u16, path: &str) -> bool {
+    get(node, port, path).is_ok_and(|response| response.status == 200)
+}
+
+/// Percent-encodes a query parameter's value.
+pub fn encode(value: &str) -> String {
+    value.bytes().map(|byte| format!("%{byte:02X}")).collect()
+}
+
+fn parse(reply: &str) -> Option<Response> {
+    let (head, body) = reply.split_once("\r\n\r\n")?;
+    Some(Response {
+        status: head.split(' ').nth(1)?.parse().ok()?,
+        head: head.to_owned(),
+        body: body.to_owned(),
+    })
+}

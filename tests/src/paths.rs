@@ -1,0 +1,40 @@
+//! Where things are. Each variable overrides a default under `target/`.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+pub const TOOLS_VARIABLE: &str = "NETDRIFT_TOOLS";
+pub const BINARY_VARIABLE: &str = "NETDRIFT_BINARY";
+
+/// The root of the checkout.
+pub fn workspace() -> &'static Path {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    package.parent().expect("the package is in a workspace")
+}
+
+pub fn target() -> PathBuf {
+    overridden("CARGO_TARGET_DIR", workspace().join("target"))
+}
+
+/// What `cargo xtask tools` fills.
+pub fn tools() -> PathBuf {
+    overridden(TOOLS_VARIABLE, target().join("tools"))
+}
+
+/// The root of the unpacked Debian packages.
+pub fn debian() -> PathBuf {
+    tools().join("debian")
+}
+
+pub fn cni_plugins() -> PathBuf {
+    debian().join("usr/lib/cni")
+}
+
+/// The `netdrift` under test.
+pub fn binary() -> PathBuf {
+    overridden(BINARY_VARIABLE, target().join("debug/netdrift"))
+}
+
+fn overridden(variable: &str, default: PathBuf) -> PathBuf {
+    env::var_os(variable).map_or(default, |path| workspace().join(path))
+}

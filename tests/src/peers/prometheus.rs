@@ -1,0 +1,98 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::Alertmanager;
+use crate::{Node, Process, Run, eventually, http, paths, tools};
+
+const PORT: u16 = 9090;
+
+/// A Prometheus on a node's loopback, which scrapes and evaluates several times a second.
+pub struct Prometheus {
+    _process: Process,
+    node: Node,
+}
+
+impl Prometheus {
+    /// Scrapes `targets`, each `host:port`, as job `netdrift`, and waits until all are up.
+    pub fn start(node: &Node, targets: &[&str], rules: &str) -> Self {
+        let job = json!({"job_name": "netdrift", "static_configs": [{"targets": targets}]});
+        let prometheus = Self::with_job(node, &job, rules);
+        eventually("every target to be scraped", || {
+            prometheus.query("up == 1").len() == targets.len()
+        });
+        prometheus
+    }
+
+    /// `job` is one scrape config. Alerts go to the node's Alertmanager, if it has one.
+    pub fn with_job(node: &Node, job: &Value, rules: &str) -> Self {
+        let alertmanager = format!("127.0.0.1:{}", Alertmanager::PORT);
+        // JSON is YAML.
+        let config = json!({
+            "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+            "rule_files": [node.write("prometheus/rules.yml", rules)],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
+            "scrape_configs": [job],
+        });
+        let process = node
+            .command(tools::find("prometheus"))
+            .arg("--config.file")
+            .arg(node.write("prometheus/config.yml", config.to_string()))
+            .arg("--storage.tsdb.path")
+            .arg(node.path("prometheus/data"))
+            .arg(format!("--web.listen-address=127.0.0.1:{PORT}"))
+            .arg("--rules.alert.resend-delay=1s")
+            .start();
+        eventually("Prometheus", || http::is_ok(node, PORT, "/-/ready"));
+        Self {
+            _process: process,
+            node: node.clone(),
+        }
+    }
+
+    /// The `data` of an answer from the API, such as to `targets`.
+    #[track_caller]
+    pub fn api(&self, path: &str) -> Value {
+        let response = http::get(&self.node, PORT, &format!("/api/v1/{path}"));
+        let response = response.expect("Prometheus answers");
+        assert_eq!(response.status, 200, "{response:?}");
+        serde_json::from_str::<Value>(&response.body).expect("JSON")["data"].take()
+    }
+
+    /// An instant query's series, each `{"metric": {...}, "value": [time, "1"]}`.
+    #[track_caller]
+    pub fn query(&self, expression: &str) -> Vec<Value> {
+        let data = self.api(&format!("query?query={}", http::encode(expression)));
+        data["result"].as_array().expect("a vector").clone()
+    }
+
+    /// The names of the alerts that are firing, sorted.
+    pub fn firing(&self) -> Vec<String> {
+        self.alert_names(r#"ALERTS{alertstate="firing"}"#)
+    }
+
+    /// The names of the alerts that have fired at any time, sorted.
+    pub fn ever_fired(&self) -> Vec<String> {
+        self.alert_names(r#"count_over_time(ALERTS{alertstate="firing"}[1h])"#)
+    }
+
+    fn alert_names(&self, alerts: &str) -> Vec<String> {
+        let series = self.query(&format!("sum by (alertname) ({alerts})"));
+        let name = |series: &Value| series["metric"]["alertname"].as_str().map(str::to_owned);
+        let mut names: Vec<_> = series.iter().filter_map(name).collect();
+        names.sort();
+        names
+    }
+}
+
+/// `dashboards/alerts.yml`, with every `for:` set to `hold` and no group slower than the server.
+pub fn shipped_rules(hold: &str) -> String {
+    let rules = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"));
+    let rules = rules.expect("the shipped rules");
+    let shortened = |line: &str| match line.split_once(':') {
+        Some((key, _)) if key.trim() == "for" => format!("{key}: {hold}\n"),
+        Some((key, _)) if key.trim() == "interval" => String::new(),
+        _ => format!("{line}\n"),
+    };
+    rules.lines().map(shortened).collect()
+}

@@ -1,0 +1,70 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use rustix::net::{Shutdown, shutdown};
+use serde_json::Value;
+
+use crate::{Node, eventually};
+
+/// Receives Alertmanager's notifications on a node's loopback.
+pub struct Webhook {
+    listener: Arc<TcpListener>,
+    address: SocketAddr,
+    alerts: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Webhook {
+    pub fn start(node: &Node) -> Self {
+        let listener = node.enter(|| TcpListener::bind("127.0.0.1:0"));
+        let listener = Arc::new(listener.expect("a free port"));
+        let webhook = Self {
+            address: listener.local_addr().expect("a bound socket"),
+            listener: Arc::clone(&listener),
+            alerts: Arc::default(),
+        };
+        let alerts = Arc::clone(&webhook.alerts);
+        std::thread::spawn(move || {
+            while let Ok((stream, _)) = listener.accept() {
+                let received = receive(&stream).unwrap_or_default();
+                alerts.lock().expect("no panic").extend(received);
+            }
+        });
+        webhook
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}/", self.address)
+    }
+
+    /// Every alert received so far, each with its `status`, `labels` and `annotations`.
+    pub fn alerts(&self) -> Vec<Value> {
+        self.alerts.lock().expect("no panic").clone()
+    }
+
+    /// `status` is `firing` or `resolved`.
+    #[track_caller]
+    pub fn wait_for(&self, name: &str, status: &str) -> Value {
+        eventually(&format!("{name} to reach the webhook as {status}"), || {
+            let mut alerts = self.alerts().into_iter();
+            alerts.find(|alert| alert["labels"]["alertname"] == name && alert["status"] == status)
+        })
+    }
+}
+
+impl Drop for Webhook {
+    fn drop(&mut self) {
+        // Fails the thread's `accept`.
+        let _ = shutdown(&self.listener, Shutdown::Both);
+    }
+}
+
+fn receive(mut stream: &TcpStream) -> Option<Vec<Value>> {
+    let mut reader = BufReader::new(stream);
+    let mut head = (&mut reader).lines().map_while(Result::ok);
+    head.find(String::is_empty)?;
+    let mut documents = serde_json::Deserializer::from_reader(reader).into_iter::<Value>();
+    let notification = documents.next()?.ok()?;
+    stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n").ok()?;
+    notification["alerts"].as_array().cloned()
+}

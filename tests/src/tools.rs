@@ -1,0 +1,42 @@
+//! Runs programs from the tools folder as if they were installed.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::paths;
+
+/// A command that finds the fetched programs and their libraries, as do its children.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"];
+    let libraries = libraries.map(|folder| paths::debian().join(folder));
+    let mut command = Command::new(program);
+    command
+        .env("PATH", joined(program_folders()))
+        .env("LD_LIBRARY_PATH", joined(libraries));
+    command
+}
+
+/// The full path of a fetched or installed program.
+pub fn find(program: &str) -> PathBuf {
+    program_folders()
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+        .unwrap_or_else(|| panic!("{program} is missing: run `cargo xtask tools`"))
+}
+
+fn program_folders() -> impl Iterator<Item = PathBuf> {
+    const STANDARD: [&str; 4] = ["usr/sbin", "usr/bin", "sbin", "bin"];
+    let debian = STANDARD.map(|folder| paths::debian().join(folder));
+    let own_folders = paths::tools().read_dir().into_iter().flatten().flatten();
+    let own_folders = own_folders.map(|tool| tool.path().join("bin"));
+    let inherited: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let system = STANDARD.map(|folder| PathBuf::from("/").join(folder));
+    let all = debian.into_iter().chain(own_folders);
+    all.chain(inherited).chain(system).filter(|f| f.is_dir())
+}
+
+fn joined(folders: impl IntoIterator<Item = PathBuf>) -> OsString {
+    env::join_paths(folders).expect("the tools folder has no colon in its path")
+}

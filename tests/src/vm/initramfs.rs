@@ -1,0 +1,112 @@
+//! A VM's whole file system: busybox, the tests, the daemon, a few programs and modules.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::Kernel;
+use crate::{Run, paths, tools};
+
+/// Those of which busybox has no version, or a poorer one.
+const PROGRAMS: [&str; 5] = ["ip", "kmod", "nsenter", "setpriv", "unshare"];
+const MODULES: [&str; 7] = [
+    "8021q",
+    "bonding",
+    "br_netfilter",
+    "bridge",
+    "dummy",
+    "veth",
+    "vrf",
+];
+
+pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
+    let mut archive = Archive::default();
+    archive.add_file(Path::new("init"), init.as_bytes());
+    archive.copy(&tools::find("busybox"), "bin/busybox");
+
+    let tests = std::env::current_exe().expect("the test binary");
+    let programs = PROGRAMS.map(|name| (name, tools::find(name)));
+    let ours = [("tests", tests), ("netdrift", paths::binary())];
+    for (name, path) in programs.into_iter().chain(ours) {
+        archive.copy(&path, format!("usr/bin/{name}"));
+        for library in libraries(&path) {
+            let installed = library.strip_prefix(paths::debian());
+            let installed = installed.or(library.strip_prefix("/"));
+            archive.copy(&library, installed.expect("an absolute path"));
+        }
+    }
+
+    let folder = Path::new("lib/modules").join(kernel.release());
+    for file in module_files(&kernel.root().join(&folder)) {
+        let path = folder.join(file);
+        archive.copy(&kernel.root().join(&path), &path);
+    }
+    archive.finish()
+}
+
+fn libraries(program: &Path) -> Vec<PathBuf> {
+    let listing = tools::command("ldd").arg(program).succeed().stdout;
+    let path = |line: &str| Some(line[line.find('/')?..line.rfind(" (")?].into());
+    listing.lines().filter_map(path).collect()
+}
+
+/// The wanted modules, what they depend on, and the indexes.
+fn module_files(folder: &Path) -> Vec<PathBuf> {
+    let index = fs::read_to_string(folder.join("modules.dep")).expect("the module index");
+    let modules = index.lines().filter(|line| {
+        let module = line.split(':').next().unwrap_or_default();
+        let is = |name| module.contains(&format!("/{name}.ko"));
+        MODULES.iter().any(is)
+    });
+    let modules = modules.flat_map(|line| line.split([':', ' ']).filter(|word| !word.is_empty()));
+    let entries = folder.read_dir().expect("the modules").flatten();
+    let indexes = entries.filter(|entry| entry.path().is_file());
+    let indexes = indexes.map(|entry| entry.file_name().into());
+    modules.map(PathBuf::from).chain(indexes).collect()
+}
+
+/// A cpio archive in the `newc` format.
+#[derive(Default)]
+struct Archive {
+    bytes: Vec<u8>,
+    paths: BTreeSet<PathBuf>,
+}
+
+impl Archive {
+    fn copy(&mut self, source: &Path, path: impl AsRef<Path>) {
+        let content = fs::read(source).unwrap_or_else(|e| panic!("{}: {e}", source.display()));
+        self.add_file(path.as_ref(), &content);
+    }
+
+    fn add_file(&mut self, path: &Path, content: &[u8]) {
+        let folders: Vec<_> = path.ancestors().skip(1).collect();
+        for folder in folders.into_iter().rev().skip(1) {
+            self.add(folder, 0o040_755, &[]);
+        }
+        self.add(path, 0o100_755, content);
+    }
+
+    fn add(&mut self, path: &Path, mode: usize, content: &[u8]) {
+        if !self.paths.insert(path.to_owned()) {
+            return;
+        }
+        let name = format!("{}\0", path.display());
+        let (inode, links, size) = (self.paths.len(), 1, content.len());
+        let fields = [inode, mode, 0, 0, links, 0, size, 0, 0, 0, 0, name.len(), 0];
+        let fields = fields.map(|field| format!("{field:08x}")).concat();
+        for part in [format!("070701{fields}{name}").as_bytes(), content] {
+            self.bytes.extend(part);
+            self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
+        }
+    }
+
+    fn finish(mut self) -> NamedTempFile {
+        self.add(Path::new("TRAILER!!!"), 0, &[]);
+        let mut file = NamedTempFile::new().expect("a temporary file");
+        file.write_all(&self.bytes).expect("room for the archive");
+        file
+    }
+}

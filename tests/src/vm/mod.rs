@@ -1,0 +1,106 @@
+//! Runs tests of the current test binary on Debian's kernels, under QEMU with no network.
+
+mod initramfs;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use crate::{Run, eventually_within, paths, tools};
+
+/// Set inside a VM, to the kernel's version.
+const KERNEL_VARIABLE: &str = "NETDRIFT_VM";
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+pub fn inside() -> bool {
+    env::var_os(KERNEL_VARIABLE).is_some()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Kernel(&'static str);
+
+pub const LINUX_6_1: Kernel = Kernel("6.1");
+pub const LINUX_6_12: Kernel = Kernel("6.12");
+
+impl Kernel {
+    /// Whether this process runs in a VM with this kernel.
+    pub fn is_running(self) -> bool {
+        env::var(KERNEL_VARIABLE).is_ok_and(|version| version == self.0)
+    }
+
+    /// The unpacked package, with `boot/` and `lib/modules/`.
+    pub fn root(self) -> PathBuf {
+        paths::tools().join(format!("linux-{}", self.0))
+    }
+
+    /// What `uname -r` says under this kernel.
+    pub fn release(self) -> String {
+        let folders = self.root().join("lib/modules").read_dir();
+        let folder = folders.into_iter().flatten().flatten().next();
+        let folder = folder.expect("the kernel is missing: run `cargo xtask tools`");
+        folder.file_name().to_string_lossy().into_owned()
+    }
+
+    /// QEMU with this kernel, no network, and the serial console on standard output.
+    pub fn qemu(self) -> Command {
+        let mut qemu = tools::command(tools::find("qemu-system-x86_64"));
+        qemu.args(["-accel", "tcg", "-nic", "none", "-m", "1024"])
+            .args(["-nodefaults", "-display", "none", "-serial", "stdio"])
+            .arg("-kernel")
+            .arg(self.root().join(format!("boot/vmlinuz-{}", self.release())))
+            .stdin(Stdio::null());
+        for firmware in ["usr/share/qemu", "usr/share/seabios"] {
+            qemu.arg("-L").arg(paths::debian().join(firmware));
+        }
+        // The software processor is a module in Debian's build.
+        let modules = paths::debian().join("usr/lib/x86_64-linux-gnu/qemu");
+        qemu.env("QEMU_MODULE_DIR", modules);
+        qemu
+    }
+
+    /// Boots once and runs the named tests, ignored ones too, one by one in alphabetical order.
+    #[track_caller]
+    pub fn run(self, tests: &[&str]) {
+        self.run_with("", tests);
+    }
+
+    /// The same, with more kernel parameters.
+    #[track_caller]
+    pub fn run_with(self, parameters: &str, tests: &[&str]) {
+        let init = format!(
+            "#!/bin/busybox sh
+            export PATH=/usr/bin:/bin {KERNEL_VARIABLE}={} {}=/usr/bin/netdrift
+            /bin/busybox --install -s /bin
+            mkdir -p /proc /sys /dev /run /etc /sbin
+            mkdir -m 1777 /tmp
+            mount -t proc proc /proc
+            mount -t sysfs sysfs /sys
+            mount -t devtmpfs devtmpfs /dev
+            ln -s /usr/bin/kmod /sbin/modprobe
+            ln -s kmod /usr/bin/modprobe
+            tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id
+            tests --include-ignored --test-threads 1 --color never --exact {}
+            reboot -f\n",
+            self.0,
+            paths::BINARY_VARIABLE,
+            tests.join(" "),
+        );
+        let archive = initramfs::build(self, &init);
+        // A starved emulator can fail the kernel's check of the timer interrupt.
+        let parameters = format!(
+            "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off \
+             cryptomgr.notests {parameters}"
+        );
+        let mut qemu = self.qemu();
+        qemu.args(["-no-reboot", "-append", &parameters, "-initrd"]);
+        let mut machine = qemu.arg(archive.path()).start();
+        eventually_within(TIME_LIMIT, "the VM to finish", || !machine.is_running());
+
+        let console = machine.stdout();
+        println!("{console}");
+        // The count also catches a misspelt name, which would run nothing.
+        let verdict = format!("test result: ok. {} passed", tests.len());
+        assert!(console.contains(&verdict), "on Linux {}", self.0);
+    }
+}

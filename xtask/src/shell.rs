@@ -1,0 +1,48 @@
+//! Running other programs, with errors that name them.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use netdrift_tests::paths;
+
+/// The cargo that started this task, at the workspace's root.
+pub fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(paths::workspace());
+    // `cargo run` describes this package in the environment. Build scripts that watch those
+    // variables would otherwise rebuild at each switch between a task and plain cargo.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+/// Runs a command on this terminal.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| cannot_start(command))?;
+    ensure!(status.success(), "`{}` failed: {status}", words(command));
+    Ok(())
+}
+
+/// Runs a command and returns its standard output.
+pub fn read(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| cannot_start(command))?;
+    let status = output.status;
+    ensure!(status.success(), "`{}` failed: {status}", words(command));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn cannot_start(command: &Command) -> String {
+    let program = command.get_program().display();
+    format!("cannot start {program}: is it installed?")
+}
+
+fn words(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
+    words.join(" ")
+}
