@@ -1,0 +1,594 @@
+# Run with `promtool test rules alerts.test.yml`. An expectation lists every alert that fires,
+# so each series that it does not mention is a quiet case.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: an addition is info, a removal a warning, and both resolve; a short drift is quiet
+    interval: 1m
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
+        values: 0 1x4 0x4
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="docker0", actor="dockerd"}'
+        values: _ 1x4 stale
+      - series: 'netdrift_findings{job="edge", instance="b", source="baseline", severity="warning"}'
+        values: 0 1x4 0x4
+      - series: 'netdrift_finding_info{job="edge", instance="b", source="baseline", kind="address_removed", subject="eth0 192.0.2.10/24", actor="dhclient"}'
+        values: _ 1x4 stale
+      - series: 'netdrift_findings{job="edge", instance="c", source="baseline", severity="warning"}'
+        values: 0 0 0 1 1 0x4
+      - series: 'netdrift_findings{job="edge", instance="c", source="config", severity="critical"}'
+        values: 1x9
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: NetdriftDrift
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: baseline, severity: info}
+            exp_annotations:
+              summary: A node's network differs from its accepted baseline.
+              description: "a has drifted. link_added: docker0 (actor: dockerd). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
+          - exp_labels: {job: edge, instance: b, source: baseline, severity: warning}
+            exp_annotations:
+              summary: A node's network differs from its accepted baseline.
+              description: "b has drifted. address_removed: eth0 192.0.2.10/24 (actor: dhclient). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
+      - {eval_time: 6m, alertname: NetdriftDrift, exp_alerts: []}
+
+  - name: a long list of findings is cut short
+    interval: 1m
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
+        values: 7x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br0", actor="ip"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br1", actor="ip"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br2", actor="ip"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br3", actor="ip"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br4", actor="ip"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br5", actor="ip"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br6", actor="ip"}'
+        values: 1x3
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NetdriftDrift
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: baseline, severity: info}
+            exp_annotations:
+              summary: A node's network differs from its accepted baseline.
+              description: "a has drifted. link_added: br0 (actor: ip). link_added: br1 (actor: ip). link_added: br2 (actor: ip). link_added: br3 (actor: ip). link_added: br4 (actor: ip). There is more. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
+
+  - name: steady changes and steady blips flap; a boot, a failover and one large blip do not
+    interval: 1m
+    input_series:
+      - series: 'netdrift_fingerprint_changes_total{job="edge", instance="a"}'
+        values: 0+1x20
+      - series: 'netdrift_transient_changes_total{job="edge", instance="b", object="route"}'
+        values: 0+1x20
+      - series: 'netdrift_fingerprint_changes_total{job="edge", instance="booting"}'
+        values: 0+1x20
+      - series: 'netdrift_baseline_info{job="edge", instance="booting", state="learning"}'
+        values: 1x20
+      - series: 'netdrift_fingerprint_changes_total{job="edge", instance="failover"}'
+        values: 0x9 2 4x9
+      - series: 'netdrift_transient_changes_total{job="edge", instance="blip", object="route"}'
+        values: 0x9 50x10
+    alert_rule_test:
+      - {eval_time: 5m, alertname: NetdriftFlapping, exp_alerts: []}
+      - eval_time: 20m
+        alertname: NetdriftFlapping
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, severity: warning}
+            exp_annotations:
+              summary: A node's network keeps changing.
+              description: "a changed ten times or more in 15 minutes. `netdrift log --since 15m` there names who does it."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
+          - exp_labels: {job: edge, instance: b, severity: warning}
+            exp_annotations:
+              summary: A node's network keeps changing.
+              description: "b changed ten times or more in 15 minutes. `netdrift log --since 15m` there names who does it."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
+
+  - name: a bad cable fires; one replugged cable does not
+    interval: 1m
+    input_series:
+      - series: 'netdrift_carrier_changes_total{job="edge", instance="a", device="eth0"}'
+        values: 0+2x15
+      - series: 'netdrift_carrier_changes_total{job="edge", instance="a", device="eth1"}'
+        values: 40x7 42x7
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: NetdriftCarrierFlapping
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, device: eth0, severity: warning}
+            exp_annotations:
+              summary: A link keeps losing its carrier.
+              description: eth0 on a lost its carrier five times or more in 15 minutes.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcarrierflapping
+
+  - name: a duplicate address that lasts
+    interval: 1m
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="kernel", severity="warning"}'
+        values: 1x6 0
+      - series: 'netdrift_findings{job="edge", instance="b", source="kernel", severity="warning"}'
+        values: 0x4 1 1 0
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftDuplicateAddress
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: kernel, severity: warning}
+            exp_annotations:
+              summary: Another machine uses one of a node's IPv6 addresses.
+              description: "a cannot use an address that failed duplicate address detection. `netdrift status` there names it."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftduplicateaddress
+      - {eval_time: 7m, alertname: NetdriftDuplicateAddress, exp_alerts: []}
+
+  - name: a network that stays away
+    interval: 1m
+    input_series:
+      - series: 'netdrift_network_ready{job="edge", instance="a", network="docker"}'
+        values: 0x6 1
+      - series: 'netdrift_network_ready{job="edge", instance="b", network="docker"}'
+        values: 1x4 0 0 1
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftNetworkNotReady
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, network: docker, severity: critical}
+            exp_annotations:
+              summary: A node lacks a network that it should have.
+              description: No usable address on a matches the network docker.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnetworknotready
+      - {eval_time: 7m, alertname: NetdriftNetworkNotReady, exp_alerts: []}
+
+  - name: each requirement has its alert; a node that requires no bridges needs none
+    interval: 1m
+    input_series:
+      - series: 'netdrift_requirement_met{job="edge", instance="a", requirement="bridge"}'
+        values: 0x3 1
+      - series: 'netdrift_requirement_met{job="edge", instance="a", requirement="cni:portmap"}'
+        values: 0x3 1
+      - series: 'netdrift_requirement_met{job="edge", instance="a", requirement="cni:bridge"}'
+        values: 1x4
+      - series: 'netdrift_bridge_support{job="edge", instance="router", state="absent"}'
+        values: 1x4
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NetdriftBridgeSupportMissing
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, requirement: bridge, severity: warning}
+            exp_annotations:
+              summary: A node that needs bridges lacks support for them.
+              description: "a requires bridge support. `netdrift doctor` there says how to get it."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftbridgesupportmissing
+      - eval_time: 3m
+        alertname: NetdriftCniPluginMissing
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, requirement: "cni:portmap", severity: warning}
+            exp_annotations:
+              summary: A node lacks a CNI plugin that it needs.
+              description: "a does not meet the requirement cni:portmap."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcnipluginmissing
+      - {eval_time: 4m, alertname: NetdriftBridgeSupportMissing, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftCniPluginMissing, exp_alerts: []}
+
+  - name: a failover seen as a gap, and a failback seen as an overlap, raise nothing
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1 1 0 0 0 0 1 1 1 1 1
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+        values: 0 0 0 0 1 1 1 1 0 0 0
+    alert_rule_test:
+      - {eval_time: 3m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 3m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 3m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 7m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 7m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 7m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 8m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 8m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 8m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+
+  - name: a failover after the holder died raises nothing
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1 1 stale
+      - series: 'up{job="edge", instance="a"}'
+        values: 1 1 0x8
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+        values: 0 0 0 1x7
+    alert_rule_test:
+      - {eval_time: 2m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 2m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 2m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+
+  - name: nobody holds the address
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1 0x3 1
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+        values: 0x5
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NetdriftFloatingNoHolder
+        exp_alerts: &no-holder
+          - exp_labels: {floating: ingress, severity: critical}
+            exp_annotations:
+              summary: No visible node holds a floating address.
+              description: None of the nodes that declare ingress is seen to hold it.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
+      - {eval_time: 5m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+
+  - name: every candidate is down, for more than a day
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1 1 stale
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+        values: 0 0 stale
+      - series: 'up{job="edge", instance="a"}'
+        values: 1 1 0x1500
+      - series: 'up{job="edge", instance="b"}'
+        values: 1 1 0x1500
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: *no-holder}
+      - {eval_time: 25h, alertname: NetdriftFloatingNoHolder, exp_alerts: *no-holder}
+
+  - name: every candidate has left service discovery, which is forgotten after a day
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1 1 stale
+      - series: 'up{job="edge", instance="a"}'
+        values: 1 1 stale
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: *no-holder}
+      - {eval_time: 23h, alertname: NetdriftFloatingNoHolder, exp_alerts: *no-holder}
+      - {eval_time: 25h, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+
+  - name: an address taken out of the config stays retired, also when its node then dies
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1 1 stale
+      - series: 'up{job="edge", instance="a"}'
+        values: 1x5 0x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 4m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 5m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 5m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 5m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 15m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 15m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 15m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+
+  - name: a split brain
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1x5
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+        values: 0 1x3 0
+      - series: 'netdrift_floating_held{job="edge", instance="c", floating="ingress", mode="exclusive"}'
+        values: 0x5
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NetdriftFloatingMultipleHolders
+        exp_alerts:
+          - exp_labels: {floating: ingress, severity: critical}
+            exp_annotations:
+              summary: Several nodes hold an exclusive floating address.
+              description: "ingress is held by 2 nodes: a, b."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
+      - {eval_time: 5m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+
+  - name: a shared address may have many holders, which come and go
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="shared"}'
+        values: 1x10
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="shared"}'
+        values: 1 1 1 0 1 0 1 0 1 0 1
+      - series: 'netdrift_floating_held{job="edge", instance="c", floating="ingress", mode="shared"}'
+        values: 1 1 1 0 1 0 1 0 1 0 1
+    alert_rule_test:
+      - {eval_time: 2m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 2m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 2m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 10m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+
+  - name: a holder that two jobs scrape is one holder
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1x5
+      - series: 'netdrift_floating_held{job="copy", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1x5
+    alert_rule_test:
+      - {eval_time: 5m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 5m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 5m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+
+  - name: an address that keeps moving
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+        values: 1 0 1 0 1x20
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+        values: 0 1 0 1 0x20
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: NetdriftFloatingMoving
+        exp_alerts:
+          - exp_labels: {floating: ingress, severity: warning}
+            exp_annotations:
+              summary: A floating address keeps moving.
+              description: ingress moved four times or more in 15 minutes.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmoving
+      - {eval_time: 20m, alertname: NetdriftFloatingMoving, exp_alerts: []}
+
+  - name: a Nomad finding that lasts fires, with its failed repair; one that a second try mends does not
+    interval: 1m
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="nomad", severity="critical"}'
+        values: 0 1x8
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="nomad", kind="nomad_network_missing", subject="docker", actor="unknown"}'
+        values: _ 1x8
+      - series: 'netdrift_nomad_repairs_total{job="edge", instance="a", action="reload", result="failed"}'
+        values: 0 1x8
+      - series: 'netdrift_findings{job="edge", instance="b", source="nomad", severity="critical"}'
+        values: 0 1 1 0x6
+      - series: 'netdrift_nomad_repairs_total{job="edge", instance="b", action="reload", result="failed"}'
+        values: 0 1x8
+    alert_rule_test:
+      - {eval_time: 3m, alertname: NetdriftNomadMismatch, exp_alerts: []}
+      - {eval_time: 3m, alertname: NetdriftNomadRepairFailing, exp_alerts: []}
+      - eval_time: 8m
+        alertname: NetdriftNomadMismatch
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: nomad, severity: critical}
+            exp_annotations:
+              summary: Nomad's view of a node's network is wrong.
+              description: "Nomad and the kernel disagree about a. nomad_network_missing: docker. `netdrift status` there says what to do."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadmismatch
+      - eval_time: 8m
+        alertname: NetdriftNomadRepairFailing
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, action: reload, severity: warning}
+            exp_annotations:
+              summary: netdrift cannot repair Nomad's view of a node.
+              description: "A reload of Nomad on a failed or was refused. `netdrift log` there has each attempt."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
+
+  - name: a daemon that died or never started is down; a restart and other exporters are not
+    interval: 1m
+    input_series:
+      - series: 'netdrift_build_info{job="edge", instance="a:10947"}'
+        values: 1 1 stale
+      - series: 'up{job="edge", instance="a:10947"}'
+        values: 1 1 0x8
+      - series: 'up{job="edge", instance="[2001:db8::b]:10947"}'
+        values: 0x10
+      - series: 'netdrift_build_info{job="edge", instance="c:10947"}'
+        values: 1x7 stale 1 1
+      - series: 'up{job="edge", instance="c:10947"}'
+        values: 1x7 0 1 1
+      - series: 'up{job="edge", instance="a:9100"}'
+        values: 0x10
+      - series: 'up{job="other", instance="d:10947"}'
+        values: 0x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NetdriftDown, exp_alerts: []}
+      - eval_time: 8m
+        alertname: NetdriftDown
+        exp_alerts:
+          - exp_labels: {job: edge, instance: "a:10947", severity: warning}
+            exp_annotations:
+              summary: Prometheus cannot scrape netdrift on a node.
+              description: "a:10947 does not answer, so its drift goes unreported."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
+          - exp_labels: {job: edge, instance: "[2001:db8::b]:10947", severity: warning}
+            exp_annotations:
+              summary: Prometheus cannot scrape netdrift on a node.
+              description: "[2001:db8::b]:10947 does not answer, so its drift goes unreported."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
+      - {eval_time: 10m, alertname: NetdriftAbsent, exp_alerts: []}
+
+  - name: the only daemon, named without a port, stays down for hours
+    interval: 1m
+    input_series:
+      - series: 'netdrift_build_info{job="edge", instance="a"}'
+        values: 1 1 stale
+      - series: 'up{job="edge", instance="a"}'
+        values: 1 1 0x180
+    alert_rule_test:
+      - eval_time: 3h
+        alertname: NetdriftDown
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, severity: warning}
+            exp_annotations:
+              summary: Prometheus cannot scrape netdrift on a node.
+              description: a does not answer, so its drift goes unreported.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
+      - eval_time: 3h
+        alertname: NetdriftAbsent
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Prometheus scrapes no netdrift at all.
+              description: These rules are loaded, but no target has netdrift's metrics.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftabsent
+
+  - name: a daemon that stopped reading is stale; one with a wrong clock, or a new one, is not
+    interval: 1m
+    input_series:
+      - series: 'netdrift_last_read_timestamp_seconds{job="edge", instance="a"}'
+        values: 0 60x9
+      - series: 'netdrift_last_read_timestamp_seconds{job="edge", instance="slow-clock"}'
+        values: -9000+60x10
+      - series: 'netdrift_last_read_timestamp_seconds{job="edge", instance="new"}'
+        values: _x8 480 480 480
+    alert_rule_test:
+      - {eval_time: 5m, alertname: NetdriftStale, exp_alerts: []}
+      - eval_time: 10m
+        alertname: NetdriftStale
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, severity: warning}
+            exp_annotations:
+              summary: netdrift answers, but has stopped reading the network.
+              description: a has not read its network for five minutes, so its metrics are old.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstale
+
+  - name: no eBPF fires; a kernel without one notifier hook does not
+    interval: 1m
+    input_series:
+      - series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="filter"}'
+        values: 0x6
+      - series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="netdevice"}'
+        values: 0x6
+      - series: 'netdrift_ebpf_attached{job="edge", instance="b", hook="filter"}'
+        values: 1x6
+      - series: 'netdrift_ebpf_attached{job="edge", instance="b", hook="inet6addr"}'
+        values: 0x6
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftEbpfOff
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, hook: filter, severity: warning}
+            exp_annotations:
+              summary: netdrift runs without eBPF.
+              description: "a still detects drift, but cannot say who caused it. `netdrift doctor` there says why."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftebpfoff
+
+  - name: a check that keeps failing
+    interval: 1m
+    input_series:
+      - series: 'netdrift_check_success{job="edge", instance="a", source="nomad"}'
+        values: 0x6 1
+      - series: 'netdrift_check_success{job="edge", instance="b", source="nomad"}'
+        values: 1x4 0 0 1
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftCheckFailing
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: nomad, severity: warning}
+            exp_annotations:
+              summary: netdrift cannot make one of its checks.
+              description: "The nomad check fails on a, so its findings are old. `netdrift status` there says why."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcheckfailing
+      - {eval_time: 7m, alertname: NetdriftCheckFailing, exp_alerts: []}
+
+  - name: a disk that stays full
+    interval: 1m
+    input_series:
+      - series: 'netdrift_store_success{job="edge", instance="a", file="history"}'
+        values: 0x6 1
+      - series: 'netdrift_store_success{job="edge", instance="b", file="history"}'
+        values: 1x4 0 0 1
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftStoreFailing
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, file: history, severity: warning}
+            exp_annotations:
+              summary: netdrift cannot write its state.
+              description: a cannot save its history. Is the disk full?
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstorefailing
+      - {eval_time: 7m, alertname: NetdriftStoreFailing, exp_alerts: []}
+
+  - name: a limit that stays exceeded
+    interval: 1m
+    input_series:
+      - series: 'netdrift_limit_exceeded{job="edge", instance="a", limit="routes"}'
+        values: 1x6 0
+      - series: 'netdrift_limit_exceeded{job="edge", instance="b", limit="routes"}'
+        values: 0x4 1 1 0
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftLimitExceeded
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, limit: routes, severity: warning}
+            exp_annotations:
+              summary: A node is past one of netdrift's limits.
+              description: a is past the limit on routes, so its report is incomplete.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftlimitexceeded
+      - {eval_time: 7m, alertname: NetdriftLimitExceeded, exp_alerts: []}
+
+  - name: repeated loss fires; one storm across two scrapes, then a restart, does not
+    interval: 1m
+    input_series:
+      - series: 'netdrift_events_lost_total{job="edge", instance="a"}'
+        values: 0+100x8
+      - series: 'netdrift_events_lost_total{job="edge", instance="b"}'
+        values: 0 50000 90000 90000 0x4
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: NetdriftEventsLost
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, severity: info}
+            exp_annotations:
+              summary: netdrift keeps losing events.
+              description: a changes faster than netdrift can follow. Its view is still right, but its history has gaps.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdrifteventslost
+
+  - name: a bad config that nobody mends
+    interval: 1m
+    input_series:
+      - series: 'netdrift_config_reload_success{job="edge", instance="a"}'
+        values: 0x6 1
+      - series: 'netdrift_config_reload_success{job="edge", instance="b"}'
+        values: 1x4 0 0 1
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftConfigReloadFailed
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, severity: warning}
+            exp_annotations:
+              summary: netdrift refused its new config.
+              description: a runs on its previous config, and would not start with the present file.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftconfigreloadfailed
+      - {eval_time: 7m, alertname: NetdriftConfigReloadFailed, exp_alerts: []}
+
+  - name: an action whose last run failed
+    interval: 1m
+    input_series:
+      - series: 'netdrift_action_success{job="edge", instance="a", action="notify"}'
+        values: 0x6 1
+      - series: 'netdrift_action_success{job="edge", instance="b", action="notify"}'
+        values: 1x4 0 0 1
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: NetdriftActionFailing
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, action: notify, severity: warning}
+            exp_annotations:
+              summary: An action failed on its last run.
+              description: The action notify on a failed or timed out.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftactionfailing
+      - {eval_time: 7m, alertname: NetdriftActionFailing, exp_alerts: []}

@@ -1,0 +1,314 @@
+# Prometheus rules for netdrift. docs/alerts.md explains each alert and what to do about it.
+# No rule names a job or sets an interval, so the file works as it is.
+groups:
+  - name: netdrift-drift
+    rules:
+      # The severity is the findings': info for additions, warning for removals and changes.
+      - alert: NetdriftDrift
+        expr: netdrift_findings{source="baseline"} > 0
+        for: 2m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: A node's network differs from its accepted baseline.
+          description: >-
+            {{ $labels.instance }} has drifted.
+            {{- range $i, $f := printf "netdrift_finding_info{source='baseline',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }} (actor: {{ $f.Labels.actor }}).
+            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
+            Run `netdrift status` there, then undo it or run `netdrift accept`.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
+
+      # changes() counts the scrapes that saw a blip, so one blip of many routes counts once.
+      - alert: NetdriftFlapping
+        expr: |
+          (
+              increase(netdrift_fingerprint_changes_total[15m]) >= 10
+            or
+              max without (object) (changes(netdrift_transient_changes_total[15m])) >= 10
+          )
+          unless on (job, instance) netdrift_baseline_info{state="learning"}
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node's network keeps changing.
+          description: >-
+            {{ $labels.instance }} changed ten times or more in 15 minutes.
+            `netdrift log --since 15m` there names who does it.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
+
+      - alert: NetdriftCarrierFlapping
+        expr: increase(netdrift_carrier_changes_total[15m]) >= 10
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A link keeps losing its carrier.
+          description: >-
+            {{ $labels.device }} on {{ $labels.instance }} lost its carrier five times or more in 15 minutes.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcarrierflapping
+
+      - alert: NetdriftDuplicateAddress
+        expr: max without (severity) (netdrift_findings{source="kernel"}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Another machine uses one of a node's IPv6 addresses.
+          description: >-
+            {{ $labels.instance }} cannot use an address that failed duplicate address detection.
+            `netdrift status` there names it.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftduplicateaddress
+
+  - name: netdrift-requirements
+    rules:
+      - alert: NetdriftNetworkNotReady
+        expr: netdrift_network_ready == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A node lacks a network that it should have.
+          description: >-
+            No usable address on {{ $labels.instance }} matches the network {{ $labels.network }}.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnetworknotready
+
+      - alert: NetdriftBridgeSupportMissing
+        expr: netdrift_requirement_met{requirement="bridge"} == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node that needs bridges lacks support for them.
+          description: >-
+            {{ $labels.instance }} requires bridge support. `netdrift doctor` there says how to get it.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftbridgesupportmissing
+
+      - alert: NetdriftCniPluginMissing
+        expr: netdrift_requirement_met{requirement=~"cni:.+"} == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node lacks a CNI plugin that it needs.
+          description: "{{ $labels.instance }} does not meet the requirement {{ $labels.requirement }}."
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcnipluginmissing
+
+  - name: netdrift-floating
+    rules:
+      # When each node last declared each address. A dead node's series vanish, so the rule
+      # carries its own last value forward. In order, a node is one that:
+      #   declares the address now;
+      #   answers and no longer declares it, which 0 marks;
+      #   is a target that does not answer, for however long;
+      #   left service discovery less than a day ago. The range bridges an outage of Prometheus.
+      - record: instance:netdrift_floating_declared:timestamp_seconds
+        expr: |2
+            max by (job, instance, floating) (timestamp(netdrift_floating_held))
+          or
+            0 * (instance:netdrift_floating_declared:timestamp_seconds > 0 and on (job, instance) up == 1)
+          or
+            (instance:netdrift_floating_declared:timestamp_seconds > 0 and on (job, instance) up == 0)
+          or
+            last_over_time(instance:netdrift_floating_declared:timestamp_seconds[1h]) > time() - 86400
+
+      # Nodes are not scraped at the same instant, so a failover can look like no holder, or
+      # like two, for one scrape interval. `for` outlasts that at intervals up to a minute.
+      - alert: NetdriftFloatingNoHolder
+        expr: |2
+            count by (floating) (instance:netdrift_floating_declared:timestamp_seconds > 0)
+          unless on (floating)
+            netdrift_floating_held == 1
+        for: 90s
+        labels:
+          severity: critical
+        annotations:
+          summary: No visible node holds a floating address.
+          description: >-
+            None of the nodes that declare {{ $labels.floating }} is seen to hold it.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
+
+      # The inner aggregation keeps a node that two jobs scrape from counting twice.
+      - alert: NetdriftFloatingMultipleHolders
+        expr: sum by (floating) (max by (floating, instance) (netdrift_floating_held{mode="exclusive"})) > 1
+        for: 90s
+        labels:
+          severity: critical
+        annotations:
+          summary: Several nodes hold an exclusive floating address.
+          description: >-
+            {{ $labels.floating }} is held by {{ $value }} nodes:
+            {{- range $i, $h := printf "group by (instance) (netdrift_floating_held{floating=%q} == 1)" $labels.floating | query | sortByLabel "instance" }}
+            {{- if lt $i 5 }}{{ if $i }},{{ end }} {{ $h.Labels.instance }}{{ end }}{{ end }}.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
+
+      # A move is two changes: one node lets go and another takes over.
+      - alert: NetdriftFloatingMoving
+        expr: |
+          sum by (floating) (
+            max by (floating, instance) (changes(netdrift_floating_held{mode="exclusive"}[15m]))
+          ) / 2 >= 4
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A floating address keeps moving.
+          description: "{{ $labels.floating }} moved four times or more in 15 minutes."
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmoving
+
+  - name: netdrift-nomad
+    rules:
+      - alert: NetdriftNomadMismatch
+        expr: netdrift_findings{source="nomad"} > 0
+        for: 5m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: Nomad's view of a node's network is wrong.
+          description: >-
+            Nomad and the kernel disagree about {{ $labels.instance }}.
+            {{- range $i, $f := printf "netdrift_finding_info{source='nomad',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }}.
+            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
+            `netdrift status` there says what to do.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadmismatch
+
+      - alert: NetdriftNomadRepairFailing
+        expr: |2
+            sum without (result) (increase(netdrift_nomad_repairs_total{result!="ok"}[30m])) > 0
+          and on (job, instance)
+            netdrift_findings{source="nomad"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: netdrift cannot repair Nomad's view of a node.
+          description: >-
+            A {{ $labels.action }} of Nomad on {{ $labels.instance }} failed or was refused.
+            `netdrift log` there has each attempt.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
+
+  - name: netdrift-daemon
+    rules:
+      # A target is netdrift's if it shares its job and port with one where netdrift has answered.
+      # That covers a node where it never started, and spares other exporters in the same job.
+      - record: job_port:netdrift_targets:count
+        expr: |
+          count by (job, port) (
+            label_replace(netdrift_build_info, "port", "$1", "instance", "(?:.*:([0-9]+)|.*)")
+          )
+
+      - alert: NetdriftDown
+        expr: |
+          max without (port) (
+              label_replace(up == 0, "port", "$1", "instance", "(?:.*:([0-9]+)|.*)")
+            and on (job, port)
+              last_over_time(job_port:netdrift_targets:count[7d])
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus cannot scrape netdrift on a node.
+          description: "{{ $labels.instance }} does not answer, so its drift goes unreported."
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
+
+      - alert: NetdriftAbsent
+        expr: absent(netdrift_build_info)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus scrapes no netdrift at all.
+          description: These rules are loaded, but no target has netdrift's metrics.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftabsent
+
+      # Compared with itself, not with time(), so that a node's wrong clock raises nothing.
+      - alert: NetdriftStale
+        expr: netdrift_last_read_timestamp_seconds == netdrift_last_read_timestamp_seconds offset 5m
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: netdrift answers, but has stopped reading the network.
+          description: "{{ $labels.instance }} has not read its network for five minutes, so its metrics are old."
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstale
+
+      # Only the filter: some healthy kernels lack a notifier hook, and nothing rests on one.
+      - alert: NetdriftEbpfOff
+        expr: netdrift_ebpf_attached{hook="filter"} == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: netdrift runs without eBPF.
+          description: >-
+            {{ $labels.instance }} still detects drift, but cannot say who caused it.
+            `netdrift doctor` there says why.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftebpfoff
+
+      - alert: NetdriftCheckFailing
+        expr: netdrift_check_success == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: netdrift cannot make one of its checks.
+          description: >-
+            The {{ $labels.source }} check fails on {{ $labels.instance }}, so its findings are old.
+            `netdrift status` there says why.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcheckfailing
+
+      - alert: NetdriftStoreFailing
+        expr: netdrift_store_success == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: netdrift cannot write its state.
+          description: "{{ $labels.instance }} cannot save its {{ $labels.file }}. Is the disk full?"
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstorefailing
+
+      - alert: NetdriftLimitExceeded
+        expr: netdrift_limit_exceeded == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node is past one of netdrift's limits.
+          description: "{{ $labels.instance }} is past the limit on {{ $labels.limit }}, so its report is incomplete."
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftlimitexceeded
+
+      # One overflow mends itself with a full read. Loss at three scrapes is a pattern.
+      - alert: NetdriftEventsLost
+        expr: changes(netdrift_events_lost_total[15m]) - resets(netdrift_events_lost_total[15m]) >= 3
+        for: 1m
+        labels:
+          severity: info
+        annotations:
+          summary: netdrift keeps losing events.
+          description: >-
+            {{ $labels.instance }} changes faster than netdrift can follow.
+            Its view is still right, but its history has gaps.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdrifteventslost
+
+      - alert: NetdriftConfigReloadFailed
+        expr: netdrift_config_reload_success == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: netdrift refused its new config.
+          description: "{{ $labels.instance }} runs on its previous config, and would not start with the present file."
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftconfigreloadfailed
+
+      - alert: NetdriftActionFailing
+        expr: netdrift_action_success == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: An action failed on its last run.
+          description: "The action {{ $labels.action }} on {{ $labels.instance }} failed or timed out."
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftactionfailing
