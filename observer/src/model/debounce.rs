@@ -1,0 +1,196 @@
+//! When to read the kernel.
+
+use std::time::{Duration, Instant};
+
+/// Some changes send no message at all.
+pub const PERIODIC_READ: Duration = Duration::from_secs(60);
+/// Reads that nothing urgent asks for take at most this share of the time, and come this seldom.
+const LAZY_SHARE: u32 = 200;
+const LAZY_GAP: Duration = Duration::from_secs(1);
+/// Publishing takes a moment too, and the ceiling is a promise about that.
+const PUBLISH_MARGIN: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timing {
+    pub quiet: Duration,
+    pub max: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Burst {
+    first: Instant,
+    last: Instant,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Reading {
+    began: Instant,
+    burst: Option<Burst>,
+    urgent: bool,
+}
+
+/// A trailing debounce with a ceiling, plus periodic and rate-limited reads.
+#[derive(Debug)]
+pub struct Debounce {
+    pub timing: Timing,
+    burst: Option<Burst>,
+    reading: Option<Reading>,
+    lazy: bool,
+    urgent: bool,
+    last_end: Instant,
+    last_cost: Duration,
+}
+
+impl Debounce {
+    pub fn new(timing: Timing, now: Instant) -> Self {
+        Self {
+            timing,
+            burst: None,
+            reading: None,
+            lazy: false,
+            urgent: true,
+            last_end: now,
+            last_cost: Duration::ZERO,
+        }
+    }
+
+    pub fn note_change(&mut self, now: Instant) {
+        self.burst = Some(Burst {
+            first: self.burst.map_or(now, |burst| burst.first),
+            last: now,
+        });
+    }
+
+    pub fn read_lazily(&mut self) {
+        self.lazy = true;
+    }
+
+    pub fn read_at_once(&mut self) {
+        self.urgent = true;
+    }
+
+    /// `None` while a read is in progress.
+    pub fn next_read(&self) -> Option<Instant> {
+        if self.reading.is_some() {
+            return None;
+        }
+        Some(match self.burst {
+            _ if self.urgent => self.last_end,
+            Some(burst) => (burst.last + self.timing.quiet).min(self.ceiling(burst)),
+            None if self.lazy => {
+                self.last_end + (self.last_cost * LAZY_SHARE).clamp(LAZY_GAP, PERIODIC_READ)
+            }
+            None => self.last_end + PERIODIC_READ,
+        })
+    }
+
+    fn ceiling(&self, burst: Burst) -> Instant {
+        let Timing { quiet, max } = self.timing;
+        burst.first
+            + max
+                .saturating_sub(self.last_cost * 2 + PUBLISH_MARGIN)
+                .max(quiet)
+                .max(max / 2)
+    }
+
+    pub fn begin_read(&mut self, now: Instant) {
+        self.reading = Some(Reading {
+            began: now,
+            burst: self.burst.take(),
+            urgent: self.urgent,
+        });
+        (self.lazy, self.urgent) = (false, false);
+    }
+
+    /// Returns whether to use the read. One that a change ran into may show half of a blip, so it
+    /// is dropped while the ceiling leaves time for another.
+    pub fn end_read(&mut self, now: Instant) -> bool {
+        let Some(reading) = self.reading.take() else {
+            return false;
+        };
+        self.last_end = now;
+        self.last_cost = now.saturating_duration_since(reading.began);
+        let Some(since) = self.burst.filter(|_| !reading.urgent) else {
+            return true;
+        };
+        let joined = Burst {
+            first: reading.burst.map_or(since.first, |burst| burst.first),
+            last: since.last,
+        };
+        let usable = now >= self.ceiling(joined);
+        if !usable {
+            self.burst = Some(joined);
+        }
+        usable
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn ms(count: u64) -> Duration {
+        Duration::from_millis(count)
+    }
+
+    fn idle() -> (Debounce, Instant) {
+        let start = Instant::now();
+        let mut debounce = Debounce::new(
+            Timing {
+                quiet: ms(250),
+                max: ms(2000),
+            },
+            start,
+        );
+        assert_eq!(debounce.next_read(), Some(start));
+        debounce.begin_read(start);
+        assert!(debounce.end_read(start));
+        (debounce, start)
+    }
+
+    #[test]
+    fn an_idle_node_is_read_once_a_minute() {
+        let (debounce, start) = idle();
+        assert_eq!(debounce.next_read(), Some(start + PERIODIC_READ));
+    }
+
+    #[test]
+    fn a_read_trails_the_last_event_up_to_the_ceiling() {
+        let (mut debounce, start) = idle();
+        debounce.note_change(start);
+        debounce.note_change(start + ms(100));
+        assert_eq!(debounce.next_read(), Some(start + ms(350)));
+        debounce.note_change(start + ms(1900));
+        assert_eq!(
+            debounce.next_read(),
+            Some(start + ms(2000) - PUBLISH_MARGIN)
+        );
+    }
+
+    #[test]
+    fn a_disturbed_read_is_dropped_only_before_the_ceiling() {
+        let (mut debounce, start) = idle();
+        debounce.note_change(start);
+        for (at, usable) in [(250, false), (1990, true)] {
+            debounce.begin_read(start + ms(at));
+            debounce.note_change(start + ms(at));
+            assert_eq!(debounce.end_read(start + ms(at + 1)), usable);
+        }
+        assert_eq!(
+            debounce.next_read(),
+            Some(start + ms(2240)),
+            "the last event has a window of its own"
+        );
+    }
+
+    #[test]
+    fn lazy_reads_are_spaced_by_their_cost() {
+        let (mut debounce, start) = idle();
+        debounce.read_lazily();
+        assert_eq!(debounce.next_read(), Some(start + LAZY_GAP));
+        debounce.begin_read(start);
+        debounce.end_read(start + ms(50));
+        debounce.read_lazily();
+        assert_eq!(debounce.next_read(), Some(start + ms(10_050)));
+    }
+}

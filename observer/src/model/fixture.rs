@@ -1,0 +1,87 @@
+//! Small networks for unit tests.
+
+use jiff::Timestamp;
+
+use super::actor::{Actor, ActorKind};
+use super::network::{Address, AddressId, AddressScope, AddressState, Link, LinkId, Network};
+use super::route::{Hop, MAIN_TABLE, Route, RouteKind, Slot};
+
+pub const WAN: LinkId = 2;
+
+pub fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+pub fn process(comm: &str) -> Actor {
+    Actor {
+        kind: ActorKind::Process,
+        comm: Some(comm.into()),
+        ..Actor::default()
+    }
+}
+
+pub fn link(id: LinkId, name: &str, kind: &str) -> Link {
+    Link {
+        id,
+        name: name.into(),
+        kind: kind.into(),
+        up: true,
+        carrier: true,
+        mtu: 1500,
+        ..Link::default()
+    }
+}
+
+pub fn address(link: LinkId, cidr: &str) -> Address {
+    Address {
+        id: AddressId {
+            link,
+            cidr: cidr.parse().unwrap(),
+            peer: None,
+        },
+        scope: AddressScope::Global,
+        state: AddressState::Ready,
+        temporary: false,
+        autoconfigured: false,
+        valid_for: None,
+        position: 0,
+    }
+}
+
+pub fn route(destination: &str, gateway: &str, link: LinkId) -> Route {
+    Route {
+        slot: Slot {
+            table: MAIN_TABLE,
+            destination: destination.parse().unwrap(),
+            from: None,
+            tos: 0,
+            metric: 0,
+        },
+        kind: RouteKind::Unicast,
+        source: None,
+        hops: vec![Hop {
+            link,
+            gateway: gateway.parse().ok(),
+            weight: 1,
+            dead: false,
+        }],
+        nexthop: None,
+        kernel_managed: false,
+    }
+}
+
+/// `wan0` with 192.0.2.10/24 and the default route, plus whatever is given.
+pub fn node(links: &[Link], addresses: &[Address]) -> Network {
+    let mut network = Network::default();
+    for link in [link(1, "lo", "loopback"), link(WAN, "wan0", "device")]
+        .iter()
+        .chain(links)
+    {
+        network.links.insert(link.id, link.clone());
+    }
+    for address in [address(WAN, "192.0.2.10/24")].iter().chain(addresses) {
+        network.addresses.insert(address.id, *address);
+    }
+    network.add_route(route("0.0.0.0/0", "192.0.2.1", WAN));
+    network
+}

@@ -1,0 +1,67 @@
+//! Finds the notifier hits that no message explains.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+/// A chain runs just before or just after its message, in the same system call.
+const EXPLAINED_WITHIN: Duration = Duration::from_millis(500);
+const MOST_PROCESSES: usize = 4096;
+
+#[derive(Debug, Default)]
+pub struct Hits {
+    last_message: HashMap<u32, Instant>,
+    unexplained: HashMap<u32, Instant>,
+}
+
+impl Hits {
+    pub fn note_message(&mut self, process: u32, now: Instant) {
+        if self.last_message.len() >= MOST_PROCESSES {
+            self.last_message.clear();
+        }
+        self.last_message.insert(process, now);
+        self.unexplained.remove(&process);
+    }
+
+    pub fn note_hit(&mut self, process: u32, now: Instant) {
+        let explained = self
+            .last_message
+            .get(&process)
+            .is_some_and(|at| now.saturating_duration_since(*at) < EXPLAINED_WITHIN);
+        if !explained && self.unexplained.len() < MOST_PROCESSES {
+            self.unexplained.entry(process).or_insert(now);
+        }
+    }
+
+    pub fn next_verdict(&self) -> Option<Instant> {
+        self.unexplained
+            .values()
+            .min()
+            .map(|at| *at + EXPLAINED_WITHIN)
+    }
+
+    /// Returns whether a hit has waited in vain, and forgets those that have.
+    pub fn take_unexplained(&mut self, now: Instant) -> bool {
+        let waiting = self.unexplained.len();
+        self.unexplained
+            .retain(|_, at| now < *at + EXPLAINED_WITHIN);
+        self.unexplained.len() < waiting
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_message_from_the_same_process_explains_a_hit() {
+        let (mut hits, now) = (Hits::default(), Instant::now());
+        hits.note_hit(1, now);
+        hits.note_message(1, now);
+        hits.note_hit(1, now);
+        assert_eq!(hits.next_verdict(), None);
+        hits.note_hit(2, now);
+        hits.note_message(1, now);
+        assert!(!hits.take_unexplained(now));
+        assert!(hits.take_unexplained(now + EXPLAINED_WITHIN));
+    }
+}

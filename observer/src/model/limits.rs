@@ -1,0 +1,59 @@
+//! How much of each thing netdrift holds. `docs/limits.md` says what happens past each.
+
+use std::fmt;
+
+use super::words;
+
+words! {
+    Limit {
+        Links = "links",
+        Addresses = "addresses",
+        Routes = "routes",
+        Rules = "rules",
+        Nexthops = "nexthops",
+        Findings = "findings",
+        Series = "series",
+        History = "history",
+    }
+}
+
+impl Limit {
+    pub const fn most(self) -> usize {
+        match self {
+            Self::Links | Self::Routes | Self::Rules | Self::Nexthops => 100_000,
+            Self::Addresses => 250_000,
+            Self::Findings => 10_000,
+            Self::Series => 250,
+            Self::History => 100_000,
+        }
+    }
+
+    fn what(self) -> &'static str {
+        match self {
+            Self::Routes => "default, local and watched routes",
+            Self::Findings => "findings from one source",
+            Self::Series => "series in one metric",
+            Self::History => "history entries waiting for the disk",
+            other => other.as_str(),
+        }
+    }
+
+    pub fn check(self, count: usize) -> Result<(), LimitExceeded> {
+        if count > self.most() {
+            Err(LimitExceeded(self))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LimitExceeded(pub Limit);
+
+impl fmt::Display for LimitExceeded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "past the limit of {} {}", self.0.most(), self.0.what())
+    }
+}
+
+impl std::error::Error for LimitExceeded {}

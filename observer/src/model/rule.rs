@@ -1,0 +1,90 @@
+//! Policy routing rules.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::name::Name;
+use super::route::table_name;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Rule {
+    pub ipv6: bool,
+    pub priority: u32,
+    pub inverted: bool,
+    pub from: Option<IpNet>,
+    pub to: Option<IpNet>,
+    pub input: Option<Name>,
+    pub output: Option<Name>,
+    /// Further selectors and options, by their words in `ip rule`.
+    pub options: BTreeMap<String, String>,
+    pub action: RuleAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleAction {
+    Lookup(u32),
+    LookupVrf,
+    Goto(u32),
+    Nop,
+    Blackhole,
+    Unreachable,
+    Prohibit,
+    Other(u8),
+}
+
+impl Rule {
+    /// The selectors that match exactly one address.
+    pub fn single_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        [self.from, self.to]
+            .into_iter()
+            .flatten()
+            .filter(is_single)
+            .map(|net| net.addr())
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &Name> {
+        self.input.iter().chain(&self.output)
+    }
+}
+
+pub fn is_single(net: &IpNet) -> bool {
+    net.prefix_len() == net.max_prefix_len()
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let family = if self.ipv6 { "ipv6 " } else { "" };
+        let not = if self.inverted { " not" } else { "" };
+        write!(f, "{family}pref {}{not} from ", self.priority)?;
+        match self.from {
+            Some(from) => write!(f, "{from}")?,
+            None => f.write_str("all")?,
+        }
+        if let Some(to) = self.to {
+            write!(f, " to {to}")?;
+        }
+        for (word, device) in [("iif", &self.input), ("oif", &self.output)] {
+            if let Some(device) = device {
+                write!(f, " {word} {device}")?;
+            }
+        }
+        for (word, value) in &self.options {
+            write!(f, " {word} {value}")?;
+        }
+        match self.action {
+            RuleAction::Lookup(table) => write!(f, " lookup {}", table_name(table)),
+            RuleAction::LookupVrf => f.write_str(" lookup l3mdev"),
+            RuleAction::Goto(priority) => write!(f, " goto {priority}"),
+            RuleAction::Nop => f.write_str(" nop"),
+            RuleAction::Blackhole => f.write_str(" blackhole"),
+            RuleAction::Unreachable => f.write_str(" unreachable"),
+            RuleAction::Prohibit => f.write_str(" prohibit"),
+            RuleAction::Other(number) => write!(f, " action {number}"),
+        }
+    }
+}

@@ -1,0 +1,474 @@
+//! The model as a whole: events and reads go in, changes and findings come out.
+
+use std::sync::Arc;
+
+use super::actor::Actor;
+use super::baseline::{Baseline, BaselineState};
+use super::coverage::Coverage;
+use super::declared::{DeclaredNetwork, Floating, FloatingMode};
+use super::doubt::{Incomplete, Unexplained};
+use super::event::{Content, Event, Item, Message, Verb};
+use super::fixture::{WAN, address, at, link, node, process, route};
+use super::network::{Address, AddressScope, AddressState, Link, Network};
+use super::relevance::Relevance;
+use super::route::Route;
+use super::scope::Scope;
+use super::snapshot::Snapshot;
+use super::witness::{Causes, Witness};
+
+struct Scene {
+    witness: Witness,
+    clock: i64,
+}
+
+impl Scene {
+    fn new(network: Network) -> Self {
+        let mut scene = Self {
+            witness: Witness::new(Arc::default(), true),
+            clock: 0,
+        };
+        scene.read(network);
+        scene
+    }
+
+    fn send(&mut self, task: Actor, content: Content) -> Relevance {
+        self.clock += 1;
+        self.witness.observe(&Event {
+            time: at(self.clock),
+            task,
+            process: 1,
+            content,
+        })
+    }
+
+    fn by(&mut self, comm: &str, verb: Verb, item: Item) -> Relevance {
+        self.send(
+            process(comm),
+            Content::Message(Message {
+                item,
+                verb,
+                requested: true,
+                truncated: false,
+            }),
+        )
+    }
+
+    fn unrequested(&mut self, task: Actor, verb: Verb, item: Item) {
+        self.send(
+            task,
+            Content::Message(Message {
+                item,
+                verb,
+                requested: false,
+                truncated: false,
+            }),
+        );
+    }
+
+    fn settle(&mut self, network: Network) -> Vec<String> {
+        let coverage = Coverage::of(&network, &Scope::default());
+        let entries = self
+            .witness
+            .settle(Arc::new(network), &coverage, at(100))
+            .entries;
+        let line = |entry: &super::entry::Entry| {
+            format!(
+                "{}{} {} by {}",
+                if entry.transient { "~" } else { "" },
+                entry.action,
+                entry.value,
+                entry.actor.label()
+            )
+        };
+        entries.iter().map(line).collect()
+    }
+
+    fn read(&mut self, network: Network) -> Vec<String> {
+        self.witness.begin_read();
+        self.settle(network)
+    }
+
+    fn read_as_expected(&mut self) -> Vec<String> {
+        self.read(self.witness.expected().clone())
+    }
+}
+
+fn fingerprint(network: &Network) -> String {
+    let scope = Scope::default();
+    Snapshot::of(network, &Coverage::of(network, &scope), &scope).fingerprint
+}
+
+fn drift(accepted: &Network, present: &Network, scope: &Scope) -> Vec<String> {
+    let baseline = Baseline::of(accepted, scope, BaselineState::Accepted, at(0));
+    let findings = baseline.findings(present, scope, &Causes::new(), at(1));
+    findings
+        .iter()
+        .map(|finding| format!("{} {} {}", finding.severity, finding.kind, finding.subject))
+        .collect()
+}
+
+fn vip() -> Address {
+    address(WAN, "192.0.2.100/32")
+}
+
+#[test]
+fn the_fingerprint_is_fixed_for_a_given_network() {
+    // Dashboards compare it across upgrades: a new canonical form needs a new prefix.
+    assert_eq!(fingerprint(&node(&[], &[])), "v1:dc239e6ab71226e4");
+}
+
+#[test]
+fn the_fingerprint_covers_the_node_and_not_its_workloads() {
+    let docker = |id, carrier, mtu| Link {
+        carrier,
+        mtu,
+        ..link(id, "docker0", "bridge")
+    };
+    let plain = fingerprint(&node(&[docker(3, false, 1500)], &[]));
+    let port = Link {
+        master: Some(9),
+        ..link(10, "anything", "veth")
+    };
+    let workloads = [
+        docker(9, true, 1400),
+        port,
+        link(11, "br-0123456789ab", "bridge"),
+        link(12, "kube-ipvs0", "dummy"),
+    ];
+    let fleeting = [
+        address(10, "10.0.0.1/32"),
+        address(11, "172.18.0.1/16"),
+        address(12, "10.96.0.1/32"),
+        Address {
+            scope: AddressScope::Link,
+            ..address(WAN, "fe80::1/64")
+        },
+        Address {
+            temporary: true,
+            ..address(WAN, "2001:db8::2/64")
+        },
+        Address {
+            state: AddressState::Tentative,
+            ..address(WAN, "2001:db8::3/64")
+        },
+    ];
+    assert_eq!(fingerprint(&node(&workloads, &fleeting)), plain);
+    assert_ne!(
+        fingerprint(&node(&workloads, &[address(10, "10.0.0.1/24")])),
+        plain
+    );
+    assert_ne!(
+        fingerprint(&node(
+            &[docker(3, false, 1500)],
+            &[address(1, "192.0.2.100/32")]
+        )),
+        plain
+    );
+}
+
+#[test]
+fn a_renewal_neither_changes_anything_nor_takes_the_blame() {
+    let mut scene = Scene::new(node(&[], &[]));
+    assert_eq!(
+        scene.by("adder", Verb::New, Item::Address(vip())),
+        Relevance::Change
+    );
+    assert_eq!(
+        scene.by("renewer", Verb::New, Item::Address(vip())),
+        Relevance::Detail
+    );
+    assert_eq!(
+        scene.read(node(&[], &[vip()])),
+        ["added 192.0.2.100/32 by adder"]
+    );
+}
+
+#[test]
+fn a_route_that_goes_silently_is_blamed_on_the_cause_alone() {
+    let mut scene = Scene::new(node(&[], &[vip()]));
+    scene.by("harmless", Verb::Delete, Item::Address(vip()));
+    scene.by(
+        "downer",
+        Verb::New,
+        Item::Link(Link {
+            up: false,
+            carrier: false,
+            ..link(WAN, "wan0", "device")
+        }),
+    );
+    scene.by("upper", Verb::New, Item::Link(link(WAN, "wan0", "device")));
+    let expected = [
+        "removed 192.0.2.100/32 by harmless",
+        "~changed state down by downer",
+        "removed default via 192.0.2.1 dev wan0 by downer",
+        "~changed state up by upper",
+    ];
+    assert_eq!(
+        scene.read(Network {
+            routes: Default::default(),
+            ..node(&[], &[])
+        }),
+        expected
+    );
+}
+
+#[test]
+fn a_replaced_route_is_one_change() {
+    let mut scene = Scene::new(node(&[], &[]));
+    scene.by(
+        "router",
+        Verb::Replace,
+        Item::Route(route("0.0.0.0/0", "192.0.2.2", WAN)),
+    );
+    assert_eq!(
+        scene.read_as_expected(),
+        ["changed default via 192.0.2.2 dev wan0 by router"]
+    );
+}
+
+#[test]
+fn bystanders_are_never_named() {
+    let mut scene = Scene::new(node(&[], &[]));
+    let advertised = Route {
+        kernel_managed: true,
+        ..route("::/0", "fe80::1", WAN)
+    };
+    scene.unrequested(process("busy"), Verb::New, Item::Route(advertised));
+    scene.unrequested(
+        process("busy"),
+        Verb::New,
+        Item::Address(Address {
+            autoconfigured: true,
+            ..address(WAN, "2001:db8::1/64")
+        }),
+    );
+    scene.unrequested(
+        process("cat"),
+        Verb::New,
+        Item::Link(Link {
+            carrier: false,
+            ..link(WAN, "wan0", "device")
+        }),
+    );
+    let lines = scene.read_as_expected();
+    assert!(
+        lines.len() == 3 && lines.iter().all(|line| line.ends_with("by kernel")),
+        "{lines:?}"
+    );
+}
+
+#[test]
+fn an_address_that_a_worker_announces_belongs_to_its_adder() {
+    let mut scene = Scene::new(node(&[], &[]));
+    let [checked, unchecked, unseen] =
+        ["2001:db8::1/64", "2001:db8::2/64", "2001:db8::3/64"].map(|cidr| address(WAN, cidr));
+    scene.by(
+        "first",
+        Verb::New,
+        Item::Address(Address {
+            state: AddressState::Tentative,
+            ..checked
+        }),
+    );
+    assert!(scene.read_as_expected().is_empty());
+    scene.send(
+        process("second"),
+        Content::Notifier {
+            unannounced: "2001:db8::2".parse().ok(),
+        },
+    );
+    for ready in [checked, unchecked, unseen] {
+        scene.unrequested(Actor::kernel(), Verb::New, Item::Address(ready));
+    }
+    let expected = [
+        "added 2001:db8::1/64 by first",
+        "added 2001:db8::2/64 by second",
+        "added 2001:db8::3/64 by unknown",
+    ];
+    assert_eq!(scene.read_as_expected(), expected);
+}
+
+#[test]
+fn nobody_is_named_after_a_loss_or_when_the_kernel_disagrees() {
+    let with_mtu = |mtu| Link {
+        mtu,
+        ..link(WAN, "wan0", "device")
+    };
+    let mut scene = Scene::new(node(&[], &[]));
+    scene.by("earlier", Verb::New, Item::Link(with_mtu(1400)));
+    assert_eq!(
+        scene.read(node(&[with_mtu(1300)], &[])),
+        ["changed mtu 1300 by unknown"]
+    );
+    scene.witness.lose_events();
+    scene.by("renewer", Verb::New, Item::Address(vip()));
+    assert_eq!(
+        scene.read_as_expected(),
+        ["added 192.0.2.100/32 by unknown"]
+    );
+    scene.by("remover", Verb::Delete, Item::Address(vip()));
+    assert_eq!(
+        scene.read_as_expected(),
+        ["removed 192.0.2.100/32 by remover"]
+    );
+}
+
+#[test]
+fn a_change_that_a_read_just_missed_keeps_its_actor() {
+    let mut scene = Scene::new(node(&[], &[]));
+    scene.witness.begin_read();
+    scene.by("late", Verb::New, Item::Address(vip()));
+    assert!(scene.settle(node(&[], &[])).is_empty());
+    assert_eq!(
+        scene.read(node(&[], &[vip()])),
+        ["added 192.0.2.100/32 by late"]
+    );
+}
+
+#[test]
+fn container_churn_starts_no_read() {
+    let docker = Link {
+        carrier: false,
+        ..link(3, "docker0", "bridge")
+    };
+    let mut scene = Scene::new(node(std::slice::from_ref(&docker), &[]));
+    let veth = Link {
+        master: Some(3),
+        ..link(4, "veth1", "veth")
+    };
+    for (verb, item) in [
+        (Verb::New, Item::Link(veth.clone())),
+        (
+            Verb::New,
+            Item::Link(Link {
+                carrier: true,
+                carrier_changes: 1,
+                mtu: 1400,
+                ..docker
+            }),
+        ),
+        (Verb::New, Item::Address(address(4, "10.0.0.1/32"))),
+        (Verb::Delete, Item::Link(veth)),
+    ] {
+        assert_eq!(scene.by("dockerd", verb, item), Relevance::None);
+    }
+}
+
+#[test]
+fn a_flawed_read_removes_nothing() {
+    let whole = node(&[], &[vip()]);
+    let mut skipped = Network {
+        routes: Default::default(),
+        ..node(&[], &[])
+    };
+    Incomplete {
+        addresses: true,
+        ..Incomplete::default()
+    }
+    .fill(&mut skipped, &whole);
+    assert!(Unexplained::find(&whole, &whole, &skipped).restore_unconfirmed(&whole, &mut skipped));
+    assert_eq!(skipped, whole);
+}
+
+#[test]
+fn an_uplink_veth_that_loses_its_address_is_not_reported_removed() {
+    let veth = [link(3, "wan1", "veth")];
+    let found = drift(
+        &node(&veth, &[address(3, "198.51.100.10/24")]),
+        &node(&veth, &[vip()]),
+        &Scope::default(),
+    );
+    assert_eq!(
+        found,
+        [
+            "info address_added wan0 192.0.2.100/32",
+            "warning address_removed wan1 198.51.100.10/24"
+        ]
+    );
+}
+
+#[test]
+fn a_declared_floating_address_and_its_link_are_not_drift() {
+    let mut scope = Scope::default();
+    scope.declared.floating.push(Floating {
+        name: "ingress".into(),
+        address: vip().ip(),
+        mode: FloatingMode::Exclusive,
+    });
+    let (backup, master) = (
+        node(&[], &[]),
+        node(
+            &[link(3, "vip0", "macvlan")],
+            &[address(3, "192.0.2.100/24")],
+        ),
+    );
+    assert!(
+        drift(&backup, &master, &scope).is_empty() && drift(&master, &backup, &scope).is_empty()
+    );
+    assert_eq!(drift(&backup, &master, &Scope::default()).len(), 2);
+}
+
+#[test]
+fn a_new_rule_in_the_config_is_not_drift() {
+    let accepted = node(&[link(3, "tailscale0", "tun")], &[]);
+    let baseline = Baseline::of(&accepted, &Scope::default(), BaselineState::Accepted, at(0));
+    let scope = Scope {
+        ignored_interfaces: vec!["tail*".parse().unwrap()],
+        watched_routes: vec!["10.0.0.0/8".parse().unwrap()],
+        ..Scope::default()
+    };
+    let mut present = node(&[], &[]);
+    present.add_route(route("10.1.0.0/16", "192.0.2.1", WAN));
+    let wider = baseline.widened(&present, &scope).unwrap();
+    assert!(
+        wider
+            .findings(&present, &scope, &Causes::new(), at(1))
+            .is_empty()
+    );
+    assert_eq!(
+        wider.findings(&node(&[], &[]), &scope, &Causes::new(), at(1))[0].kind,
+        "route_removed"
+    );
+}
+
+#[test]
+fn a_network_says_what_it_lacks() {
+    let scope = Scope::default();
+    let wanted = DeclaredNetwork {
+        name: "lan".into(),
+        interface: "enp3s0".parse().ok(),
+        cidr: None,
+    };
+    let lan = |up, carrier| Link {
+        up,
+        carrier,
+        altnames: vec!["enp3s0".into()],
+        ..link(3, "eth1", "device")
+    };
+    let (leased, link_local) = (
+        address(3, "10.0.0.5/24"),
+        Address {
+            scope: AddressScope::Link,
+            ..address(3, "fe80::1/64")
+        },
+    );
+    for (network, problem) in [
+        (node(&[], &[]), Some("there is no interface enp3s0")),
+        (node(&[lan(false, false)], &[leased]), Some("eth1 is down")),
+        (
+            node(&[lan(true, false)], &[leased]),
+            Some("eth1 has no carrier"),
+        ),
+        (
+            node(&[lan(true, true)], &[link_local]),
+            Some("eth1 has no address"),
+        ),
+        (node(&[lan(true, true)], &[leased]), None),
+    ] {
+        let state =
+            scope
+                .declared
+                .resolve_network(&wanted, &network, &Coverage::of(&network, &scope));
+        assert_eq!(state.problem.as_deref(), problem);
+    }
+}
