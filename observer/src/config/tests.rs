@@ -1,0 +1,173 @@
+use std::time::Duration;
+
+use super::Config;
+
+const CLEAN: &str = r#"[debounce]
+max = "90s"
+
+[ignore]
+interfaces = ["tailscale*"]
+addresses = ["2001:db8:a::/48", "198.51.100.7/32"]
+tables = [52]
+
+[[network]]
+name = "docker"
+cidr = "172.17.0.0/16"
+
+[[floating]]
+name = "ingress"
+address = "192.0.2.100"
+mode = "shared"
+"#;
+
+fn parse(text: &str) -> Config {
+    Config::parse(text.as_bytes(), "config.toml").unwrap()
+}
+
+fn refusal(text: &str) -> String {
+    Config::parse(text.as_bytes(), "config.toml")
+        .unwrap_err()
+        .to_string()
+}
+
+#[test]
+fn an_empty_file_gives_the_defaults() {
+    let config = parse("");
+    assert_eq!(config, Config::default());
+    assert_eq!(
+        (config.timing.quiet, config.timing.max),
+        (Duration::from_millis(250), Duration::from_secs(2))
+    );
+    assert_eq!(
+        (config.settle, config.accept_after),
+        (Duration::from_secs(600), None)
+    );
+}
+
+#[test]
+fn a_file_as_people_save_and_type_it_reads_as_the_clean_one() {
+    let clean = parse(CLEAN);
+    assert_eq!(clean.timing.max, Duration::from_secs(90));
+    for (from, to) in [
+        ("[debounce]", "\u{feff}[debounce]"),
+        ("\n", "\r\n"),
+        ("\n", "\r"),
+        ("max = ", "\u{a0}\u{a0}max\u{a0}= "),
+        ("90s", "1m30s"),
+        ("90s", " 1m 30s "),
+        ("90s", "1.5 Minutes"),
+        ("2001:db8:a::", "2001:DB8:A:0::1"),
+        ("198.51.100.7/32", "198.51.100.7"),
+        ("172.17.0.0/16", " 172.17.0.1 / 16 "),
+        ("172.17.0.0/16", "172.17.0.0/255.255.0.0"),
+        ("192.0.2.100", "192.0.2.100/24"),
+        ("\"docker\"", "\" docker \""),
+        ("tailscale*", "tailscale* "),
+        ("shared", "Shared"),
+        ("52", "\"52\""),
+    ] {
+        assert_eq!(
+            parse(&CLEAN.replace(from, to)),
+            clean,
+            "{from:?} typed as {to:?}"
+        );
+    }
+    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    assert_eq!(Config::parse(&utf16, "config.toml").unwrap(), clean);
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_line_and_the_likely_intent() {
+    for (from, to, line, words) in [
+        ("[debounce]", "[debounse]", 1, "did you mean `debounce`?"),
+        ("interfaces", "interface", 5, "did you mean `interfaces`?"),
+        ("[debounce]\n", "\n", 2, "belongs under [debounce]"),
+        ("\"90s\"", "90", 2, "did you mean \"90s\"?"),
+        ("\"90s\"", "90s", 2, "in quotes"),
+        ("\"90s\"", "“90s”", 2, "straight quotes"),
+        ("\"90s\"", "\"-5s\"", 2, "is not a duration"),
+        (
+            "max = \"90s\"",
+            "max = \"1s\"\nquiet = \"2s\"",
+            2,
+            "shorter than debounce.quiet",
+        ),
+        ("[\"tailscale*\"]", "\"tailscale*\"", 5, "write a list"),
+        ("[[network]]", "[network]", 9, "write [[network]]"),
+        ("172.17.0.0/16", "172.17.0.0/33", 11, "0 to 32"),
+        (
+            "172.17.0.0/16",
+            "172.17/16",
+            11,
+            "did you mean `172.17.0.0/16`?",
+        ),
+        (
+            "172.17.0.0/16",
+            "172.017.0.0/16",
+            11,
+            "did you mean `172.17.0.0/16`?",
+        ),
+        ("cidr = \"172.17.0.0/16\"", "", 10, "needs an `interface`"),
+        ("192.0.2.100", "192.0.2.0/24", 15, "is a network"),
+        ("shared", "shard", 16, "did you mean `shared`?"),
+        (
+            "[[floating]]",
+            "[[network]]\nname = \"docker\"\ninterface = \"x\"\n[[floating]]",
+            14,
+            "duplicate network name",
+        ),
+        (
+            "\"shared\"",
+            "\"shared\"\n[[action]]\ncommand = [\"systemctl reload x\"]",
+            18,
+            "without a shell",
+        ),
+        (
+            "\"shared\"",
+            "\"shared\"\n[[action]]\ncommand = [\"x\"]\nnetworks = [\"dokcer\"]",
+            19,
+            "did you mean `docker`?",
+        ),
+    ] {
+        let message = refusal(&CLEAN.replace(from, to));
+        assert!(
+            message.starts_with(&format!("config.toml, line {line}: ")) && message.contains(words),
+            "{to}: {message}"
+        );
+    }
+}
+
+#[test]
+fn oversized_input_is_refused_without_reading_it_all() {
+    let endless = Config::load(Some("/dev/zero".as_ref()))
+        .unwrap_err()
+        .to_string();
+    assert!(endless.contains("limit of 1 MiB"), "{endless}");
+    let long_list = refusal(&format!("[ignore]\ntables = [{}]", "1,".repeat(251)));
+    assert!(
+        long_list.contains("limit of 250 entries in ignore.tables"),
+        "{long_list}"
+    );
+}
+
+#[test]
+fn a_file_that_was_asked_for_must_exist() {
+    let error = Config::load(Some("/nonexistent/config.toml".as_ref())).unwrap_err();
+    assert!(error.to_string().contains("/nonexistent/config.toml"));
+}
+
+#[test]
+fn unnamed_actions_get_distinct_names() {
+    let config = parse("[[action]]\ncommand = [\"/bin/sh\"]\n[[action]]\ncommand = [\"sh\"]");
+    assert_eq!(
+        config
+            .actions
+            .iter()
+            .map(|action| &action.name)
+            .collect::<Vec<_>>(),
+        ["sh", "sh-2"]
+    );
+}

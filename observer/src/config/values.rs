@@ -1,0 +1,272 @@
+//! Values as people type them.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::de::{self, Deserialize, Deserializer};
+
+use super::diagnostic::did_you_mean;
+use crate::model::declared::FloatingMode;
+use crate::model::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
+use crate::model::scope::NamePattern;
+
+const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
+const LONGEST_LABEL: usize = 64;
+
+/// A value that is read from text whose stray spaces have been trimmed.
+pub trait FromTyped: Sized {
+    const EXPECTED: &str;
+
+    fn from_typed(text: &str) -> Result<Self, String>;
+}
+
+/// For command-line values, which are read as the config's are.
+pub fn parse<T: FromTyped>(text: &str) -> Result<T, String> {
+    T::from_typed(text.trim())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Typed<T>(pub T);
+
+impl<'de, T: FromTyped> Deserialize<'de> for Typed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<T: FromTyped> de::Visitor<'_> for Visitor<T> {
+            type Value = Typed<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(T::EXPECTED)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                parse(text).map(Typed).map_err(E::custom)
+            }
+
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
+                self.visit_str(&number.to_string())
+            }
+        }
+
+        deserializer.deserialize_any(Visitor(PhantomData))
+    }
+}
+
+impl FromTyped for Duration {
+    const EXPECTED: &str = "a duration such as \"250ms\" or \"1m30s\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        match text.parse::<f64>() {
+            Ok(0.0) => return Ok(Self::ZERO),
+            Ok(_) => return Err(format!("`{text}` has no unit; did you mean \"{text}s\"?")),
+            Err(_) => {}
+        }
+        let span = text.to_lowercase().parse::<jiff::Span>().ok();
+        let signed = span.and_then(|span| {
+            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+                .ok()
+        });
+        match signed.and_then(|signed| Self::try_from(signed).ok()) {
+            Some(duration) if duration <= LONGEST_DURATION => Ok(duration),
+            Some(_) => Err(format!("`{text}` is longer than the limit of ten years")),
+            None => Err(format!("`{text}` is not {}", Self::EXPECTED)),
+        }
+    }
+}
+
+impl FromTyped for Option<Duration> {
+    const EXPECTED: &str = "a duration such as \"24h\", or \"never\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("never") {
+            Ok(None)
+        } else {
+            Duration::from_typed(text).map(Some)
+        }
+    }
+}
+
+impl FromTyped for IpAddr {
+    const EXPECTED: &str = "an IP address such as \"192.0.2.100\"";
+
+    /// A prefix length, as keepalived and `ip addr` write addresses, does not matter.
+    fn from_typed(text: &str) -> Result<Self, String> {
+        let cidr = cidr_as_typed(text)?;
+        if cidr.prefix_len() < cidr.max_prefix_len() - 1 && cidr == cidr.trunc() {
+            return Err(format!("`{text}` is a network; give one address"));
+        }
+        Ok(cidr.addr())
+    }
+}
+
+impl FromTyped for IpNet {
+    const EXPECTED: &str = "a CIDR such as \"172.17.0.0/16\", or an address";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        cidr_as_typed(text).map(|cidr| cidr.trunc())
+    }
+}
+
+fn cidr_as_typed(text: &str) -> Result<IpNet, String> {
+    if text.contains(',') {
+        return Err(format!(
+            "`{text}` holds a comma; give one address or CIDR in each string"
+        ));
+    }
+    let (address, length) = text
+        .split_once('/')
+        .map_or((text, None), |(address, length)| {
+            (address.trim(), Some(length.trim()))
+        });
+    let address: IpAddr = address
+        .trim_start_matches('[')
+        .trim_end_matches(']')
+        .parse()
+        .map_err(|_| not_an_address(text, address))?;
+    let whole = IpNet::from(address);
+    let Some(length) = length else {
+        return Ok(whole);
+    };
+    let by_length = length
+        .parse()
+        .ok()
+        .and_then(|length| IpNet::new(address, length).ok());
+    let by_mask = || IpNet::with_netmask(address, length.parse().ok()?).ok();
+    by_length.or_else(by_mask).ok_or(format!(
+        "`{text}` is not a CIDR: the prefix length must be 0 to {}",
+        whole.max_prefix_len()
+    ))
+}
+
+/// Short forms and leading zeros mean different things to different programs, so they are only suggested.
+fn not_an_address(text: &str, address: &str) -> String {
+    let octets: Option<Vec<u8>> = address.split('.').map(|octet| octet.parse().ok()).collect();
+    match octets.filter(|octets| octets.len() == 4 || (octets.len() < 4 && text.contains('/'))) {
+        Some(mut octets) => {
+            octets.resize(4, 0);
+            let meant = octets
+                .iter()
+                .map(u8::to_string)
+                .collect::<Vec<_>>()
+                .join(".");
+            format!(
+                "`{text}` is not an address or CIDR; did you mean `{}`?",
+                text.replacen(address, &meant, 1)
+            )
+        }
+        None => format!("`{text}` is not an address or CIDR"),
+    }
+}
+
+impl FromTyped for NamePattern {
+    const EXPECTED: &str = "an interface name or a pattern such as \"tailscale*\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        if text.contains(char::is_whitespace) {
+            return Err(format!(
+                "`{text}` holds a space, which no interface name does; give one name in each string"
+            ));
+        }
+        Self::from_str(text)
+    }
+}
+
+impl FromTyped for FloatingMode {
+    const EXPECTED: &str = "\"exclusive\", \"shared\" or \"external\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|mode| mode.as_str().eq_ignore_ascii_case(text))
+            .ok_or_else(|| {
+                let hint = did_you_mean(text, Self::ALL.iter().map(|mode| mode.as_str()));
+                format!(
+                    "the mode `{text}` is not {}{}",
+                    Self::EXPECTED,
+                    hint.map(|hint| format!("; {hint}")).unwrap_or_default()
+                )
+            })
+    }
+}
+
+impl FromTyped for PathBuf {
+    const EXPECTED: &str = "a path";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            Err("a path cannot be empty".into())
+        } else {
+            Ok(text.into())
+        }
+    }
+}
+
+/// A routing table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Table(pub u32);
+
+impl FromTyped for Table {
+    const EXPECTED: &str = "a routing table's number";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        let named = [DEFAULT_TABLE, MAIN_TABLE, LOCAL_TABLE]
+            .into_iter()
+            .find(|table| table_name(*table) == text);
+        named.or(text.parse().ok()).map(Self).ok_or(format!(
+            "`{text}` is not {}; see `ip -N rule`",
+            Self::EXPECTED
+        ))
+    }
+}
+
+/// A name that the operator gives, which becomes a label value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Label(pub String);
+
+impl FromTyped for Label {
+    const EXPECTED: &str = "a name";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        if text.is_empty()
+            || text.len() > LONGEST_LABEL
+            || text.contains(|character: char| character.is_control() || character == ',')
+        {
+            return Err(format!(
+                "a name has 1 to {LONGEST_LABEL} characters, and no comma"
+            ));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// A program and its arguments.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct CommandLine(pub Vec<String>);
+
+impl TryFrom<Vec<String>> for CommandLine {
+    type Error = String;
+
+    fn try_from(mut words: Vec<String>) -> Result<Self, String> {
+        let Some(program) = words
+            .first_mut()
+            .filter(|program| !program.trim().is_empty())
+        else {
+            return Err("a command cannot be empty".into());
+        };
+        *program = program.trim().to_owned();
+        if program.contains(' ') && !program.contains('/') {
+            return Err(format!(
+                "a command runs without a shell; did you mean {:?}?",
+                program.split_whitespace().collect::<Vec<_>>()
+            ));
+        }
+        Ok(Self(words))
+    }
+}

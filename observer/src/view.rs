@@ -1,0 +1,88 @@
+//! What the daemon knows at one moment. The loop publishes it; everything else only reads it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::model::baseline::BaselineState;
+use crate::model::coverage::Coverage;
+use crate::model::declared::Resolved;
+use crate::model::entry::Entry;
+use crate::model::finding::{Checks, Finding};
+use crate::model::limits::Limit;
+use crate::model::network::Network;
+use crate::model::snapshot::Snapshot;
+use crate::model::witness::Causes;
+use crate::model::words;
+
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    pub config: Arc<Config>,
+    /// The last read that succeeded, with nothing left out.
+    pub network: Arc<Network>,
+    pub coverage: Arc<Coverage>,
+    pub snapshot: Arc<Snapshot>,
+    pub resolved: Arc<Resolved>,
+    /// Who was behind the latest changes.
+    pub causes: Arc<Causes>,
+    /// `None` while the stored baseline cannot be read.
+    pub baseline: Option<BaselineSummary>,
+    pub checks: Checks,
+    pub events: EventStatus,
+    pub limits_exceeded: BTreeSet<Limit>,
+    pub last_read: Timestamp,
+    pub last_change: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BaselineSummary {
+    pub fingerprint: String,
+    pub state: BaselineState,
+    pub taken: Timestamp,
+}
+
+words! {
+    Hook { Filter = "filter", Netdevice = "netdevice", Inetaddr = "inetaddr", Inet6addr = "inet6addr" }
+}
+
+words! {
+    #[derive(Default)]
+    EventSource { Ebpf = "ebpf", #[default] Netlink = "netlink", Notifier = "notifier" }
+}
+
+words! {
+    /// Why eBPF is not in use.
+    Reason {
+        Configured = "configured",
+        NoCapability = "no_capability",
+        NoBtf = "no_btf",
+        Lockdown = "lockdown",
+        Refused = "refused",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookStatus {
+    pub attached: bool,
+    /// How it is attached, or why it is not.
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EventStatus {
+    pub source: EventSource,
+    pub reason: Option<Reason>,
+    pub hooks: BTreeMap<Hook, HookStatus>,
+}
+
+/// What the Nomad task tells the loop.
+#[derive(Debug)]
+pub enum NomadReport {
+    /// All of Nomad's findings, or why they could not be worked out.
+    Checked(Result<Vec<Finding>, String>),
+    /// For the history.
+    Repair(Entry),
+}
