@@ -43,6 +43,8 @@ pub trait Run {
     fn start(&mut self) -> Process;
     /// Sets the standard input.
     fn input(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self;
+    /// The command line, for messages.
+    fn words(&self) -> String;
 }
 
 impl Run for Command {
@@ -62,7 +64,7 @@ impl Run for Command {
     #[track_caller]
     fn succeed(&mut self) -> Outcome {
         let outcome = self.outcome();
-        assert_eq!(outcome.code, Some(0), "{}: {outcome:#?}", words(self));
+        assert_eq!(outcome.code, Some(0), "{}: {outcome:#?}", self.words());
         outcome
     }
 
@@ -74,7 +76,7 @@ impl Run for Command {
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {self:?}: {error}"));
         Process {
-            name: words(self),
+            name: self.words(),
             child,
             stdout,
             stderr,
@@ -87,12 +89,12 @@ impl Run for Command {
         file.rewind().expect("a seekable file");
         self.stdin(file)
     }
-}
 
-fn words(command: &Command) -> String {
-    let words = std::iter::once(command.get_program()).chain(command.get_args());
-    let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
-    words.join(" ")
+    fn words(&self) -> String {
+        let words = std::iter::once(self.get_program()).chain(self.get_args());
+        let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
+        words.join(" ")
+    }
 }
 
 /// A background process. Dropping it kills it, and shows its last words if the test is failing.

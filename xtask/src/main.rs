@@ -1,6 +1,12 @@
 //! The project's chores, run as `cargo xtask`.
 
+mod demo;
+mod ebpf;
+mod fuzz;
+mod lint;
+mod run;
 mod shell;
+mod test;
 mod tools;
 
 use anyhow::Result;
@@ -9,6 +15,18 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
+    /// Build and run the daemon, on loopback and with its state under target/
+    Run(run::Options),
+    /// Play a late docker0 and a floating address in a throwaway namespace
+    Demo,
+    /// Fetch what the tests need, and run them all
+    Test(test::Options),
+    /// Check formatting, and run clippy with warnings denied
+    Lint,
+    /// Rebuild the checked-in eBPF object
+    Ebpf(ebpf::Options),
+    /// Run the fuzz targets
+    Fuzz(fuzz::Options),
     /// Fetch the programs that the tests need into target/tools, or $NETDRIFT_TOOLS
     Tools {
         /// Only these tools
@@ -18,6 +36,12 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Run(options) => run::run(&options),
+        Task::Demo => demo::run(),
+        Task::Test(options) => test::run(&options),
+        Task::Lint => lint::run(),
+        Task::Ebpf(options) => ebpf::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Tools { names } if names.is_empty() => tools::fetch_all(),
         Task::Tools { names } => tools::fetch(&names),
     }

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use netdrift_tests::paths;
+use netdrift_tests::{Run, paths};
 
 /// The cargo that started this task, at the workspace's root.
 pub fn cargo() -> Command {
@@ -20,10 +20,17 @@ pub fn cargo() -> Command {
     command
 }
 
+/// Such as `1.95.0`.
+pub fn rustc_version() -> Result<String> {
+    let line = read(Command::new("rustc").arg("--version"))?;
+    let version = line.split(' ').nth(1).context("rustc has no version")?;
+    Ok(version.to_owned())
+}
+
 /// Runs a command on this terminal.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| cannot_start(command))?;
-    ensure!(status.success(), "`{}` failed: {status}", words(command));
+    ensure!(status.success(), "`{}` failed: {status}", command.words());
     Ok(())
 }
 
@@ -32,7 +39,7 @@ pub fn read(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.with_context(|| cannot_start(command))?;
     let status = output.status;
-    ensure!(status.success(), "`{}` failed: {status}", words(command));
+    ensure!(status.success(), "`{}` failed: {status}", command.words());
     Ok(String::from_utf8(output.stdout)?)
 }
 
@@ -41,8 +48,6 @@ fn cannot_start(command: &Command) -> String {
     format!("cannot start {program}: is it installed?")
 }
 
-fn words(command: &Command) -> String {
-    let words = std::iter::once(command.get_program()).chain(command.get_args());
-    let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
-    words.join(" ")
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
 }

@@ -2,7 +2,7 @@
 
 /// Where a tool comes from, and where it goes inside the tools folder.
 #[derive(Debug)]
-pub enum Source {
+pub enum Origin {
     /// Packages, with the dependencies that this machine lacks, unpacked into `debian/`.
     Debian(&'static [&'static str]),
     /// The kernel that a Debian meta-package points to, unpacked into `<name>/`.
@@ -15,10 +15,10 @@ pub enum Source {
     RustSource,
 }
 
-use Source::{Conda, Crate, Debian, Kernel, RustSource};
+use Origin::{Conda, Crate, Debian, Kernel, RustSource};
 
 /// In order: a kernel's module index is made with `kmod`.
-pub const TOOLS: &[(&str, Source)] = &[
+pub const TOOLS: &[(&str, Origin)] = &[
     ("bpf-linker", Crate("bpf-linker@0.10.3")),
     ("rust-src", RustSource),
     ("iproute2", Debian(&["iproute2"])),

@@ -4,20 +4,28 @@ mod apt;
 mod catalog;
 
 use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use netdrift_tests::{paths, tools};
 
-use crate::shell::{cargo, read, run};
+use crate::shell::{cargo, read, run, rustc_version};
 use apt::Apt;
-use catalog::{Source, TOOLS};
+use catalog::{Origin, TOOLS};
 
 const LIBRARY_IN_SYSROOT: &str = "lib/rustlib/src/rust/library";
 
 pub fn fetch_all() -> Result<()> {
     fetch(&known_names())
+}
+
+/// All but the eBPF toolchain, which the steps that need it fetch.
+pub fn fetch_for_tests() -> Result<()> {
+    let mut names = known_names();
+    names.retain(|name| !["bpf-linker", "rust-src"].contains(name));
+    fetch(&names)
 }
 
 /// Fetches those of the named tools that are not there yet.
@@ -35,14 +43,14 @@ pub fn fetch(names: &[impl AsRef<str>]) -> Result<()> {
     lock.lock()?;
 
     let mut apt = Apt::new(paths::tools().join("apt"));
-    for (name, source) in TOOLS.iter().filter(|(name, _)| names.contains(name)) {
+    for (name, origin) in TOOLS.iter().filter(|(name, _)| names.contains(name)) {
         // Written last, so that an interrupted fetch or a changed catalog line is fetched again.
-        let (receipt, wanted) = (receipts.join(name), format!("{source:?}\n"));
+        let (receipt, wanted) = (receipts.join(name), format!("{origin:?}\n"));
         if fs::read_to_string(&receipt).is_ok_and(|fetched| fetched == wanted) {
             continue;
         }
         eprintln!("Fetching {name}");
-        install(source, &paths::tools().join(name), &mut apt)
+        install(origin, &paths::tools().join(name), &mut apt)
             .with_context(|| format!("cannot fetch {name}"))?;
         fs::write(receipt, wanted)?;
     }
@@ -53,25 +61,34 @@ fn known_names() -> Vec<&'static str> {
     TOOLS.iter().map(|(name, _)| *name).collect()
 }
 
-fn install(source: &Source, folder: &Path, apt: &mut Apt) -> Result<()> {
-    match source {
-        Source::Debian(packages) => {
+fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
+    match origin {
+        Origin::Debian(packages) => {
             let packages = apt.with_missing_dependencies(packages)?;
             apt.unpack(&packages, &paths::debian())
         }
-        Source::Kernel(meta_package) => install_kernel(meta_package, folder, apt),
-        Source::Conda(package) => install_conda(package, folder),
-        Source::Crate(package) => run(cargo()
+        Origin::Kernel(meta_package) => install_kernel(meta_package, folder, apt),
+        Origin::Conda(package) => install_conda(package, folder),
+        Origin::Crate(package) => run(cargo()
             .args(["install", "--locked", package, "--root"])
             .arg(folder)),
-        Source::RustSource if rustup_library()?.is_dir() => Ok(()),
-        Source::RustSource => {
-            let version = read(Command::new("rustc").arg("--version"))?;
-            let version = version.split(' ').nth(1).context("rustc has no version")?;
+        Origin::RustSource if rustup_library()?.is_dir() => Ok(()),
+        Origin::RustSource => {
+            let version = rustc_version()?;
             install_conda(&format!("rust-src={version}"), folder)
                 .context("`rustup component add rust-src` would do as well")
         }
     }
+}
+
+/// The standard library's source, fetched if need be.
+pub fn rust_library() -> Result<PathBuf> {
+    let rustups = rustup_library()?;
+    if rustups.is_dir() {
+        return Ok(rustups);
+    }
+    fetch(&["rust-src"])?;
+    Ok(paths::tools().join("rust-src").join(LIBRARY_IN_SYSROOT))
 }
 
 fn rustup_library() -> Result<PathBuf> {
@@ -85,7 +102,7 @@ fn install_kernel(meta_package: &str, folder: &Path, apt: &mut Apt) -> Result<()
     apt.unpack(&[&package], folder)?;
     // depmod acts on the name that kmod is called by.
     let mut depmod = tools::command("kmod");
-    std::os::unix::process::CommandExt::arg0(&mut depmod, "depmod");
+    depmod.arg0("depmod");
     let release = package.trim_start_matches("linux-image-");
     run(depmod.arg("--basedir").arg(folder).arg(release))
 }
