@@ -9,7 +9,8 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::{Metrics, Node, Outcome, Process, Run, eventually, eventually_eq, http};
+use crate::report::text;
+use crate::{Metrics, Node, Outcome, Process, Run, View, eventually, eventually_eq, http};
 
 const NOBODY: u32 = 65534;
 
@@ -341,6 +342,44 @@ impl Daemon {
         })
     }
 
+    /// Does `work`, and returns the history entries that it caused.
+    ///
+    /// No time of waiting proves that nothing more will come, so this adds a link and removes it
+    /// again, and waits for each: events are handled in order.
+    #[track_caller]
+    pub fn entries_from(&self, work: impl FnOnce()) -> Vec<Value> {
+        let earlier = self.log().len();
+        work();
+        let marker = format!("marker{earlier}");
+        self.node().ip(&format!("link add {marker} type bridge"));
+        self.wait_for_entry("link", "added", &marker);
+        self.node().ip(&format!("link del {marker}"));
+        self.wait_for_entry("link", "removed", &marker);
+        let entries = self.log().into_iter().skip(earlier);
+        entries.filter(|entry| entry["device"] != *marker).collect()
+    }
+
+    /// Does `work`, which must leave no trace: no entry, and no move of the fingerprint.
+    #[track_caller]
+    pub fn assert_ignores(&self, work: impl FnOnce()) {
+        let (fingerprint, changes) = (self.fingerprint(), self.fingerprint_changes());
+        assert_eq!(self.entries_from(work), [] as [Value; 0]);
+        self.wait_for_fingerprint(&fingerprint);
+        // The marker's two.
+        assert_eq!(self.fingerprint_changes(), changes + 2.0);
+    }
+
+    #[track_caller]
+    pub fn fingerprint_changes(&self) -> f64 {
+        self.metric("netdrift_fingerprint_changes_total")
+    }
+
+    /// The network as the daemon last read it.
+    #[track_caller]
+    pub fn view(&self) -> View {
+        View(self.status()["snapshot"].take())
+    }
+
     /// Resident memory in KiB, without mapped files and eBPF maps.
     pub fn heap_kib(&self) -> u64 {
         let field = self.process.status_field("RssAnon");
@@ -355,8 +394,4 @@ impl Daemon {
         let user_and_system = after_name.split(' ').skip(11).take(2);
         user_and_system.flat_map(str::parse::<u64>).sum()
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

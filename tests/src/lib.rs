@@ -9,6 +9,7 @@ mod node;
 pub mod paths;
 pub mod peers;
 mod process;
+mod report;
 mod switch;
 pub mod tools;
 pub mod vm;
@@ -18,7 +19,20 @@ pub use daemon::{Daemon, Launch, Privilege};
 pub use metrics::{Metrics, Sample};
 pub use node::Node;
 pub use process::{Outcome, Process, Run};
+pub use report::{View, assert_actor, text};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use switch::Switch;
 pub use wait::{eventually, eventually_eq, eventually_within, patience};
+
+/// Random choices that repeat from run to run, unless `NETDRIFT_SEED` picks others.
+pub fn seeded() -> fastrand::Rng {
+    let seed = std::env::var("NETDRIFT_SEED").map_or(1, |seed| seed.parse().expect("a number"));
+    println!("seed: {seed}");
+    fastrand::Rng::with_seed(seed)
+}
+
+/// One line for each number, as for `Node::batch`.
+pub fn lines(numbers: std::ops::Range<usize>, line: impl Fn(usize) -> String) -> String {
+    numbers.map(|number| line(number) + "\n").collect()
+}

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -169,6 +169,17 @@ impl Node {
     pub fn batch(&self, lines: impl AsRef<[u8]>) -> Outcome {
         let mut ip = self.command("ip");
         ip.args(["-batch", "-"]).input(lines).succeed()
+    }
+
+    /// `ip` reading commands from its input, in a process called `name`.
+    pub fn ip_called(&self, name: &str) -> Command {
+        let alias = self.path(name);
+        if !alias.exists() {
+            symlink(tools::find("ip"), &alias).expect("a writable folder");
+        }
+        let mut ip = self.command(alias);
+        ip.args(["-batch", "-"]);
+        ip
     }
 
     #[track_caller]

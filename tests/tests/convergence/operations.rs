@@ -1,0 +1,170 @@
+//! Random `ip` commands over a few names and prefixes, so that they collide often.
+
+use fastrand::Rng;
+
+/// Commands and their weights. Each `<word>` is replaced by one of its choices below.
+const COMMANDS: &[(u32, &str)] = &[
+    (4, "link add name <veth> up type veth peer name <peer>"),
+    (2, "link add name <bridge> up type bridge"),
+    (2, "link add name mv0 link <link> up type macvlan"),
+    (1, "link del dev <link>"),
+    (14, "link set dev <link> up"),
+    (2, "link set dev <link> down"),
+    (3, "link set dev <link> mtu <mtu>"),
+    (2, "link set dev <link> master <bridge>"),
+    (2, "link set dev <link> nomaster"),
+    (1, "link set dev <veth> name <veth>"),
+    (10, "addr add <v4> dev <link>"),
+    (6, "addr add <v6> dev <link> nodad"),
+    (1, "addr add <v6> dev <link>"),
+    (1, "addr replace <v4> dev lo scope <scope>"),
+    (4, "addr del <v4> dev <link>"),
+    (4, "addr del <v6> dev <link>"),
+    (1, "addr flush dev <link>"),
+    (10, "route <put> <to4> <way4> <where>"),
+    (8, "route <put> <to6> <way6> <where>"),
+    (3, "route <put> <to4> <where> <hop4> <hop4>"),
+    (2, "route <put> <to6> <where> <hop6> <hop6>"),
+    (1, "route <put> <reject> <to4> <where>"),
+    (1, "route <put> <reject> <to6> <where>"),
+    (2, "route <put> local <local> dev <link>"),
+    (2, "route del local <local> table local"),
+    (6, "route del <to4> <where>"),
+    (6, "route del <to6> <where>"),
+    (3, "nexthop replace id <id4> via <via4> dev <link> onlink"),
+    (2, "nexthop replace id <id6> via fe80::<digit> dev <link>"),
+    (1, "nexthop replace id <id4> blackhole"),
+    (2, "nexthop replace id 9 group <id4>/<id4>,<digit>"),
+    (1, "nexthop del id <id>"),
+    (3, "rule add pref 10<digit> <selector> <action>"),
+    (4, "rule del pref 10<digit>"),
+    (
+        1,
+        "rule add pref 20<digit> from 2001:db8:<digit>::/48 <action>",
+    ),
+    (1, "rule del pref 20<digit> from 2001:db8:<digit>::/48"),
+];
+
+const CHOICES: &[(&str, &[&str])] = &[
+    ("veth", &["eth0", "eth1", "eth2"]),
+    ("peer", &["far0", "far1"]),
+    ("bridge", &["br0", "br1"]),
+    (
+        "link",
+        &[
+            "<veth>", "<veth>", "<veth>", "<peer>", "<peer>", "<bridge>", "<bridge>", "mv0",
+        ],
+    ),
+    ("digit", &["1", "2", "3"]),
+    // Below 1280 a link loses IPv6.
+    ("mtu", &["1500", "1400", "1500", "9000", "1200"]),
+    (
+        "v4",
+        &[
+            "192.0.2.1<digit>/24",
+            "10.1.<digit>.1/24",
+            "192.0.2.1<digit>/32",
+        ],
+    ),
+    (
+        "v6",
+        &[
+            "2001:db8::1<digit>/64",
+            "fd00:1::<digit>/64",
+            "2001:db8::10<digit>/128",
+        ],
+    ),
+    ("scope", &["global", "link", "host"]),
+    ("put", &["add", "replace", "replace", "append", "prepend"]),
+    (
+        "to4",
+        &[
+            "0.0.0.0/0",
+            "0.0.0.0/0",
+            "128.0.0.0/1",
+            "10.<digit>.0.0/16",
+            "172.16.0.0/12",
+        ],
+    ),
+    (
+        "to6",
+        &[
+            "::/0",
+            "::/0",
+            "8000::/1",
+            "fd00:<digit>::/32",
+            "2001:db9::/32",
+        ],
+    ),
+    (
+        "local",
+        &[
+            "203.0.113.<digit>/32",
+            "203.0.113.0/24",
+            "2001:db8:9::<digit>/128",
+        ],
+    ),
+    ("reject", &["blackhole", "unreachable", "prohibit", "throw"]),
+    ("where", &["", "", "metric <digit>", "table 100"]),
+    ("via4", &["192.0.2.<digit>"]),
+    (
+        "hop4",
+        &["nexthop via <via4> dev <link> weight <digit> onlink"],
+    ),
+    (
+        "hop6",
+        &["nexthop via fe80::<digit> dev <link> weight <digit>"],
+    ),
+    (
+        "way4",
+        &[
+            "via <via4>",
+            "via <via4> dev <link> onlink",
+            "dev <link>",
+            "dev <link> src 192.0.2.1<digit>",
+            "via inet6 fe80::<digit> dev <link>",
+            "nhid <id>",
+            "nhid <id>",
+        ],
+    ),
+    (
+        "way6",
+        &[
+            "via 2001:db8::<digit>",
+            "via fe80::<digit> dev <link>",
+            "dev <link>",
+            "dev <link> src 2001:db8::1<digit>",
+            "nhid <id6>",
+        ],
+    ),
+    ("id4", &["1", "2", "3"]),
+    ("id6", &["4", "5"]),
+    ("id", &["<id4>", "<id4>", "<id6>", "9"]),
+    (
+        "selector",
+        &[
+            "from 192.0.2.0/24",
+            "from 192.0.2.1<digit>",
+            "to 10.<digit>.0.0/16",
+            "fwmark <digit>",
+            "not iif <veth>",
+        ],
+    ),
+    ("action", &["lookup 100", "lookup main", "prohibit"]),
+];
+
+pub fn pick(random: &mut Rng) -> String {
+    let tickets = COMMANDS
+        .iter()
+        .flat_map(|(weight, command)| (0..*weight).map(move |_| *command));
+    let mut command = random
+        .choice(tickets.collect::<Vec<_>>())
+        .unwrap()
+        .to_owned();
+    while let Some((before, rest)) = command.split_once('<') {
+        let (word, after) = rest.split_once('>').unwrap();
+        let (_, choices) = CHOICES.iter().find(|(name, _)| *name == word).unwrap();
+        command = format!("{before}{}{after}", random.choice(*choices).unwrap());
+    }
+    command
+}

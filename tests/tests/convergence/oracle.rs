@@ -1,0 +1,276 @@
+//! What the daemon should show, worked out from `ip -json` with none of the daemon's code.
+
+use std::collections::BTreeSet;
+
+use netdrift_tests::{Node, Value, View, text};
+
+/// One line for each link, address, route and rule.
+pub type Lines = BTreeSet<String>;
+
+const UNICAST: &str = "1";
+const LOCAL: &str = "2";
+
+pub fn from_view(view: &View) -> Lines {
+    let mut lines = Lines::new();
+    for link in view.links() {
+        let name = text(&link["name"]);
+        let has_port = view.links().iter().any(|port| port["master"] == name);
+        lines.insert(link_line(Link {
+            name,
+            kind: text(&link["kind"]),
+            up: link["up"] == true,
+            carrier: link["carrier"] == true,
+            mtu: &link["mtu"],
+            master: text(&link["master"]),
+            has_port,
+        }));
+        lines.extend(
+            view.addresses(name)
+                .iter()
+                .map(|a| format!("address {name} {a}")),
+        );
+    }
+    lines.extend(view.routes().iter().map(|route| format!("route {route}")));
+    lines.extend(view.rules().iter().map(|rule| format!("rule {rule}")));
+    lines
+}
+
+pub fn from_ip(node: &Node) -> Lines {
+    let links = node.ip_json("-details addr show");
+    let nexthops = node.ip_json("nexthop show");
+    let mut routes = Vec::new();
+    for ipv6 in [false, true] {
+        let family = if ipv6 { "-6" } else { "-4" };
+        let rows = node.ip_json(&format!("{family} -Numeric -details route show table all"));
+        routes.extend(
+            rows.iter()
+                .filter_map(|row| Route::if_covered(row, ipv6, &nexthops)),
+        );
+    }
+
+    let is_covered = |link: &&Value| {
+        let is_subnet = |address: &String| !address.ends_with("/32") && !address.ends_with("/128");
+        let on_it = |route: &Route| route.devices.iter().any(|device| link["ifname"] == *device);
+        kind(link) != "veth"
+            || addresses(link).iter().any(is_subnet)
+            || routes.iter().any(|route| route.is_default && on_it(route))
+    };
+    let covered: Vec<_> = links.iter().filter(is_covered).collect();
+
+    let mut lines = Lines::new();
+    for link in &covered {
+        let name = text(&link["ifname"]);
+        let has_flag = |flag: &str| items(&link["flags"]).any(|set| set == flag);
+        lines.insert(link_line(Link {
+            name,
+            kind: kind(link),
+            up: has_flag("UP"),
+            carrier: has_flag("LOWER_UP"),
+            mtu: &link["mtu"],
+            master: text(&link["master"]),
+            has_port: covered.iter().any(|port| port["master"] == name),
+        }));
+        lines.extend(
+            addresses(link)
+                .iter()
+                .map(|a| format!("address {name} {a}")),
+        );
+    }
+    for route in routes {
+        let is_covered = |device: &String| covered.iter().any(|link| link["ifname"] == *device);
+        if route.devices.is_empty() || route.devices.iter().any(is_covered) {
+            lines.insert(format!("route {}", route.text));
+        }
+    }
+    let own: Vec<_> = covered.iter().flat_map(|link| addresses(link)).collect();
+    for (family, prefix) in [("-4", ""), ("-6", "ipv6 ")] {
+        for rule in node.ip_json(&format!("{family} rule show")) {
+            let is_single = rule["src"] != "all" && rule["srclen"].is_null();
+            let source = format!("{}/", text(&rule["src"]));
+            if !is_single || own.iter().any(|address| address.starts_with(&source)) {
+                lines.insert(format!("rule {prefix}{}", rule_text(&rule)));
+            }
+        }
+    }
+    lines
+}
+
+struct Link<'a> {
+    name: &'a str,
+    kind: &'a str,
+    up: bool,
+    carrier: bool,
+    mtu: &'a Value,
+    master: &'a str,
+    has_port: bool,
+}
+
+fn link_line(link: Link) -> String {
+    let Link {
+        name,
+        kind,
+        up,
+        carrier,
+        mtu,
+        master,
+        has_port,
+    } = link;
+    let line = format!("link {name} {kind} up={up} master={master}");
+    if kind == "bridge" && !has_port {
+        return line;
+    }
+    format!("{line} carrier={} mtu={mtu}", up && carrier)
+}
+
+fn kind(link: &Value) -> &str {
+    text(
+        link["linkinfo"]
+            .get("info_kind")
+            .unwrap_or(&link["link_type"]),
+    )
+}
+
+fn addresses(link: &Value) -> Vec<String> {
+    items(&link["addr_info"])
+        .filter(|address| address["scope"] == "global" && address["tentative"].is_null())
+        .map(|address| format!("{}/{}", text(&address["local"]), address["prefixlen"]))
+        .collect()
+}
+
+struct Route {
+    text: String,
+    devices: Vec<String>,
+    is_default: bool,
+}
+
+impl Route {
+    fn if_covered(row: &Value, ipv6: bool, nexthops: &[Value]) -> Option<Self> {
+        let destination = match (text(&row["dst"]), ipv6) {
+            ("default", false) => "0.0.0.0/0".to_owned(),
+            ("default", true) => "::/0".to_owned(),
+            (prefix, _) if prefix.contains('/') => prefix.to_owned(),
+            (address, false) => format!("{address}/32"),
+            (address, true) => format!("{address}/128"),
+        };
+        let is_default = destination.ends_with("/0") || destination.ends_with("/1");
+        let is_watched = destination.starts_with("10.") || destination.starts_with("fd00:");
+        let by_kernel = row["protocol"] == "2";
+        let hops = hops(row, nexthops);
+        let kind = match text(&row["type"]) {
+            LOCAL if !by_kernel => "local ",
+            _ if !is_default && !is_watched => return None,
+            UNICAST if !hops.is_empty() => "",
+            UNICAST | "6" => "blackhole ",
+            "7" => "unreachable ",
+            "8" => "prohibit ",
+            "9" => "throw ",
+            _ => return None,
+        };
+
+        let mut ways: Vec<_> = hops
+            .iter()
+            .map(|(hop, weight)| {
+                let way = way(hop, ipv6);
+                if hops.len() == 1 {
+                    way
+                } else {
+                    format!(" nexthop{way} weight {weight}")
+                }
+            })
+            .collect();
+        ways.sort();
+        let ways = ways.concat();
+        let says_default = destination.ends_with("/0") && (!ipv6 || ways.contains(" via "));
+        let mut line = format!(
+            "{kind}{}{ways}",
+            if says_default {
+                "default"
+            } else {
+                &destination
+            }
+        );
+        if row["table"] == "100" {
+            line += " table 100";
+        }
+        line += &word(" src ", &row["prefsrc"]);
+        if row["metric"] != 0 {
+            line += &word(" metric ", &row["metric"]);
+        }
+        let devices = hops
+            .iter()
+            .map(|(hop, _)| text(&hop["dev"]).to_owned())
+            .collect();
+        Some(Self {
+            text: line,
+            devices,
+            is_default,
+        })
+    }
+}
+
+/// The rows that hold a route's gateways and devices, with their weights.
+fn hops<'a>(route: &'a Value, nexthops: &'a [Value]) -> Vec<(&'a Value, u64)> {
+    let object = |id: &Value| nexthops.iter().find(|nexthop| nexthop["id"] == *id);
+    let weight = |row: &Value| row["weight"].as_u64().unwrap_or(1);
+    let mut hops: Vec<_> = match object(&route["nhid"]) {
+        _ if ![UNICAST, LOCAL].contains(&text(&route["type"])) => Vec::new(),
+        Some(nexthop) if nexthop["group"].is_array() => items(&nexthop["group"])
+            .filter_map(|member| Some((object(&member["id"])?, weight(member))))
+            .collect(),
+        Some(nexthop) => vec![(nexthop, 1)],
+        None if route["nexthops"].is_array() => items(&route["nexthops"])
+            .map(|hop| (hop, weight(hop)))
+            .collect(),
+        None => vec![(route, 1)],
+    };
+    hops.retain(|(hop, _)| hop["dev"].is_string());
+    hops
+}
+
+fn way(hop: &Value, ipv6: bool) -> String {
+    let gateway = hop.get("gateway").unwrap_or(&hop["via"]["host"]);
+    let via = if !ipv6 && text(gateway).contains(':') {
+        " via inet6 "
+    } else {
+        " via "
+    };
+    word(via, gateway) + &word(" dev ", &hop["dev"])
+}
+
+fn rule_text(rule: &Value) -> String {
+    let not = if rule.get("not").is_some() {
+        " not"
+    } else {
+        ""
+    };
+    let single = rule["src"] != "all" && rule["srclen"].is_null();
+    [
+        format!("pref {}{not}", rule["priority"]),
+        word(" from ", &rule["src"]),
+        if single {
+            "/32".to_owned()
+        } else {
+            word("/", &rule["srclen"])
+        },
+        word(" to ", &rule["dst"]),
+        word("/", &rule["dstlen"]),
+        word(" iif ", &rule["iif"]),
+        word(" fwmark ", &rule["fwmark"]),
+        word(" lookup ", &rule["table"]),
+        word(" ", &rule["action"]),
+    ]
+    .concat()
+}
+
+/// `value` after its label, or nothing if it is missing.
+fn word(label: &str, value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(string) => format!("{label}{string}"),
+        number => format!("{label}{number}"),
+    }
+}
+
+fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}

@@ -1,0 +1,178 @@
+//! Three nodes with real keepalived, scraped by Prometheus, with the shipped rules.
+
+use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules};
+use netdrift_tests::{
+    Daemon, Process, Run, Signal, Switch, eventually, eventually_eq, text, tools,
+};
+
+const CONFIG: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"";
+/// Stands for the rules' `for`: longer than a failover, with its scrapes.
+const HOLD_SECONDS: u32 = 5;
+
+struct Member {
+    keepalived: Process,
+    daemon: Daemon,
+    port: String,
+}
+
+struct Cluster {
+    members: [Member; 3],
+    prometheus: Prometheus,
+    alertmanager: Alertmanager,
+    switch: Switch,
+}
+
+impl Member {
+    fn join(switch: &Switch, host: u8, option: &str) -> Self {
+        let (node, port) = switch.add_node(&format!("192.0.2.{host}/24"));
+        let config = format!(
+            "global_defs {{
+                vrrp_version 3
+            }}
+            vrrp_instance ingress {{
+                interface eth0
+                virtual_router_id 51
+                priority {}
+                advert_int 0.4
+                {option}
+                virtual_ipaddress {{
+                    192.0.2.100/32
+                }}
+            }}",
+            200 - host
+        );
+        let keepalived = node
+            .command(tools::find("keepalived"))
+            .args([
+                "--dont-fork",
+                "--log-console",
+                "--no-syslog",
+                "--vrrp",
+                "--use-file",
+            ])
+            .arg(node.write("keepalived.conf", config))
+            .start();
+        // As on a machine that has finished booting, the baseline has keepalived's own link.
+        eventually("keepalived", || {
+            keepalived.stderr().contains("Entering BACKUP STATE")
+        });
+        if !option.is_empty() {
+            node.wait_for_carrier("vrrp.51");
+        }
+        let daemon = Daemon::on(&node).config(CONFIG).start();
+        Self {
+            keepalived,
+            daemon,
+            port,
+        }
+    }
+}
+
+impl Cluster {
+    fn start(option: &str) -> Self {
+        let switch = Switch::new("192.0.2.1/24");
+        let members = [11, 12, 13].map(|host| Member::join(&switch, host, option));
+        members[0]
+            .daemon
+            .wait_for_metric("netdrift_floating_held", 1);
+        let alertmanager = Alertmanager::start(&switch.node);
+        let targets = ["192.0.2.11:10947", "192.0.2.12:10947", "192.0.2.13:10947"];
+        let rules = shipped_rules(&format!("{HOLD_SECONDS}s"));
+        let prometheus = Prometheus::start(&switch.node, &targets, &rules);
+        let cluster = Self {
+            members,
+            prometheus,
+            alertmanager,
+            switch,
+        };
+        cluster.wait_for_holders(&[targets[0]]);
+        cluster
+    }
+
+    #[track_caller]
+    fn wait_for_holders(&self, expected: &[&str]) {
+        eventually_eq("the holders", expected, || {
+            let series = self.prometheus.query("netdrift_floating_held == 1");
+            let instances = series
+                .iter()
+                .map(|s| text(&s["metric"]["instance"]).to_owned());
+            instances.collect::<Vec<_>>()
+        });
+    }
+
+    /// Waits until the holders have been the same for long enough that any alert would have fired.
+    fn outlast_the_rules(&self) {
+        let moves = format!("changes(netdrift_floating_held[{}s]) > 0", HOLD_SECONDS + 2);
+        eventually("a calm spell", || self.prometheus.query(&moves).is_empty());
+    }
+}
+
+fn a_failover_is_no_alert_and_no_drift(option: &str) {
+    let mut cluster = Cluster::start(option);
+    cluster.members[0].keepalived.end(Signal::TERM);
+    let [first, second, _] = &cluster.members;
+    cluster.wait_for_holders(&["192.0.2.12:10947"]);
+    cluster.outlast_the_rules();
+
+    assert_eq!(cluster.prometheus.ever_fired(), [""; 0]);
+    assert_eq!(
+        cluster
+            .prometheus
+            .query("max_over_time(netdrift_findings[1h]) > 0"),
+        [] as [netdrift_tests::Value; 0]
+    );
+    for (member, action) in [(first, "removed"), (second, "added")] {
+        let entry = member
+            .daemon
+            .wait_for_entry("address", action, "192.0.2.100/32");
+        assert_eq!(entry["actor"]["comm"], "keepalived", "{entry}");
+    }
+}
+
+#[test]
+fn a_failover_raises_nothing() {
+    a_failover_is_no_alert_and_no_drift("");
+}
+
+#[test]
+fn a_failover_with_a_virtual_mac_raises_nothing() {
+    a_failover_is_no_alert_and_no_drift("use_vmac");
+}
+
+#[test]
+fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
+    let mut cluster = Cluster::start("");
+    let webhook = &cluster.alertmanager.webhook;
+
+    // The third no longer hears the others, but Prometheus still reaches it.
+    let port = &cluster.members[2].port;
+    cluster.switch.node.ip(&format!(
+        "link set {port} type bridge_slave mcast_flood off"
+    ));
+    let alert = webhook.wait_for("NetdriftFloatingMultipleHolders", "firing");
+    let description = text(&alert["annotations"]["description"]);
+    assert!(
+        description.contains("192.0.2.11") && description.contains("192.0.2.13"),
+        "{alert}"
+    );
+
+    for member in cluster.members.iter_mut().rev() {
+        member.keepalived.end(Signal::TERM);
+    }
+    webhook.wait_for("NetdriftFloatingMultipleHolders", "resolved");
+    let alert = webhook.wait_for("NetdriftFloatingNoHolder", "firing");
+    assert_eq!(alert["labels"]["floating"], "ingress");
+
+    // It goes on when every candidate is down too.
+    cluster
+        .members
+        .iter_mut()
+        .for_each(|member| member.daemon.stop());
+    let firing = eventually("the daemons to be missed", || {
+        Some(cluster.prometheus.firing()).filter(|names| names.contains(&"NetdriftDown".into()))
+    });
+    assert!(
+        firing.contains(&"NetdriftFloatingNoHolder".into()),
+        "{firing:?}"
+    );
+}

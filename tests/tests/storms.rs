@@ -1,0 +1,89 @@
+//! More events than anyone could read.
+
+use std::time::Duration;
+
+use netdrift_tests::{Daemon, Node, Run, eventually, eventually_within, lines};
+
+/// What counts as flat. Keeping 100 bytes of each event or route would be far more.
+const GROWTH_KIB: u64 = 4096;
+/// For a busy test machine; `cargo xtask bench` measures the real times.
+const SLACK: Duration = Duration::from_secs(5);
+
+fn an_unread_burst_is_counted_and_mended(events: &str) {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).events(events).start();
+    let burst =
+        "addr add 203.0.113.9/32 dev wan1\naddr del 203.0.113.9/32 dev wan1\n".repeat(50_000);
+    let heap = daemon.heap_kib();
+
+    for address in ["192.0.2.101/32", "192.0.2.102/32"] {
+        let lost = daemon.metric("netdrift_events_lost_total");
+        daemon.process.pause();
+        node.batch(&burst);
+        node.ip_called("latecomer")
+            .input(format!("addr add {address} dev wan0"))
+            .succeed();
+        let truth = node.snapshot()["fingerprint"].take();
+        daemon.process.resume();
+
+        let limit = Duration::from_secs(5) + SLACK;
+        eventually_within(limit, "convergence", || truth == daemon.fingerprint());
+        assert!(daemon.metric("netdrift_events_lost_total") > lost);
+        let actor = daemon.wait_for_finding("address_added", address)["actor"].take();
+        assert!(
+            actor["kind"] == "unknown" || actor["comm"] == "latecomer",
+            "{actor}"
+        );
+        let grown = daemon.heap_kib().saturating_sub(heap);
+        assert!(grown < GROWTH_KIB, "{grown} KiB more");
+    }
+    eventually("a gap", || {
+        daemon.log().iter().any(|entry| entry["object"] == "gap")
+    });
+}
+
+#[test]
+fn an_unread_burst_with_ebpf() {
+    an_unread_burst_is_counted_and_mended("ebpf");
+}
+
+#[test]
+fn an_unread_burst_on_netlink() {
+    an_unread_burst_is_counted_and_mended("netlink");
+}
+
+#[test]
+fn a_full_bgp_table_is_not_kept_and_hides_no_change() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).events("ebpf").start();
+    let (heap, ticks) = (daemon.heap_kib(), daemon.cpu_ticks());
+    let routes = |range| {
+        lines(range, |n| {
+            let [_, a, b, c] = (n as u32).to_be_bytes();
+            format!(
+                "route add {}.{b}.{c}.0/24 via 198.51.100.1 proto bgp",
+                20 + a
+            )
+        })
+    };
+
+    node.batch(routes(0..400_000));
+    assert_eq!(
+        daemon.metric("netdrift_events_total{object=\"route\"}"),
+        0.0
+    );
+    // Reading that many messages would take seconds.
+    assert!(daemon.cpu_ticks() - ticks < 50);
+
+    let mut rest = node
+        .ip_called("bgpd")
+        .input(routes(400_000..500_000))
+        .start();
+    node.ip("route replace default via 192.0.2.2");
+    eventually_within(Duration::from_secs(2) + SLACK, "the new default", || {
+        daemon.view().routes() == ["default via 192.0.2.2 dev wan0"]
+    });
+    assert_eq!(rest.wait().code, Some(0));
+    assert!(daemon.heap_kib() < heap + GROWTH_KIB);
+    assert_eq!(daemon.metric("netdrift_events_lost_total"), 0.0);
+}

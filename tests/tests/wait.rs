@@ -1,0 +1,114 @@
+//! `netdrift wait`, with no daemon and no privilege.
+
+use std::process::Command;
+
+use netdrift_tests::{Node, Privilege, Run};
+
+const NETWORKS: &str = r#"network = [
+    { name = "lan", cidr = "192.0.2.0/24" },
+    { name = "docker", interface = "docker0" },
+    { name = "storage", cidr = "10.40.0.0/16" },
+]"#;
+
+fn wait(node: &Node, config: &str, arguments: &str) -> Command {
+    let mut wait = Privilege::Nobody(&[]).netdrift(node);
+    wait.args(["wait", "--config"])
+        .arg(node.write("wait.toml", config));
+    wait.args(arguments.split_whitespace());
+    wait
+}
+
+#[test]
+fn what_is_ready_returns_at_once() {
+    let node = Node::with_uplinks();
+    node.ip("link property add dev wan0 altname enp0s3");
+    for target in [
+        "--network lan",
+        "--interface wan0",
+        "--interface enp0s3",
+        "--address 192.0.2.10",
+        "--address 2001:DB8:1::10",
+    ] {
+        wait(&node, NETWORKS, &format!("{target} --timeout 30s")).succeed();
+    }
+}
+
+#[test]
+fn a_time_out_names_what_is_missing() {
+    let node = Node::with_uplinks();
+    for (targets, missing) in [
+        ("", &["docker", "storage"][..]),
+        ("--interface wan0 --interface wan9", &["wan9"]),
+        ("--address 192.0.2.99", &["192.0.2.99"]),
+    ] {
+        let outcome = wait(&node, NETWORKS, &format!("{targets} --timeout 200ms")).outcome();
+        assert_eq!(outcome.code, Some(1), "{outcome:?}");
+        assert!(
+            missing.iter().all(|name| outcome.stderr.contains(name)),
+            "{outcome:?}"
+        );
+        assert!(
+            !outcome.stderr.contains("lan") && !outcome.stderr.contains("wan0"),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn it_waits_for_every_declared_network_to_be_usable() {
+    let node = Node::with_uplinks();
+    let mut waiting = wait(&node, NETWORKS, "").start();
+    for step in [
+        "link add docker0 type bridge",
+        "addr add 172.17.0.1/16 dev docker0",
+        "link add san0 up type veth peer name san-switch",
+        "addr add 10.40.0.7/16 dev san0",
+        "link set docker0 up",
+    ] {
+        node.ip(step);
+        let meanwhile = wait(&node, NETWORKS, "--timeout 100ms").outcome();
+        assert!(
+            meanwhile.code == Some(1) && waiting.is_running(),
+            "after {step}"
+        );
+    }
+    // Carrier was all that was missing.
+    node.ip("link set san-switch up");
+    assert_eq!(waiting.wait().code, Some(0));
+}
+
+#[test]
+fn a_tentative_address_is_not_ready() {
+    let node = Node::with_uplinks();
+    node.ip("addr add 2001:db8:1::77/64 dev wan0");
+    wait(&node, "", "--address 2001:db8:1::77 --timeout 30s").succeed();
+    assert_eq!(
+        node.ip("addr show dev wan0 scope global tentative").stdout,
+        ""
+    );
+}
+
+#[test]
+fn a_local_route_ends_the_wait_for_an_address() {
+    let node = Node::with_uplinks();
+    let mut waiting = wait(&node, "", "--address 203.0.113.80").start();
+    assert_eq!(
+        wait(&node, "", "--address 203.0.113.80 --timeout 200ms")
+            .outcome()
+            .code,
+        Some(1)
+    );
+    node.ip("route add local 203.0.113.80/32 dev wan0");
+    assert_eq!(waiting.wait().code, Some(0));
+}
+
+#[test]
+fn nothing_to_wait_for_or_an_undeclared_network_is_an_error() {
+    let node = Node::with_uplinks();
+    assert_eq!(wait(&node, "", "--timeout 30s").outcome().code, Some(2));
+    let outcome = wait(&node, NETWORKS, "--network dokcer --timeout 30s").outcome();
+    assert!(
+        outcome.code == Some(2) && outcome.stderr.contains("dokcer"),
+        "{outcome:?}"
+    );
+}
