@@ -4,6 +4,7 @@
 pub mod command;
 pub mod config;
 pub mod model;
+pub mod nomad;
 pub mod pem;
 pub mod serve;
 pub mod view;

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-pub use self::nomad::NomadConfig;
+pub use self::nomad::{AgentAddress, NomadConfig};
 use crate::model::debounce::Timing;
 use crate::model::scope::{NamePattern, Scope};
 

@@ -1,17 +1,21 @@
 //! The `[nomad]` section.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hyper::Uri;
 use serde::Deserialize;
 
-use super::values::{CommandLine, Typed};
+use super::values::{CommandLine, FromTyped, Typed};
+
+const LONGEST_JITTER: Duration = Duration::from_secs(3600);
 
 /// What is `None` comes from Nomad's own environment variables.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a [nomad] section")]
 pub struct NomadConfig {
-    pub address: Option<String>,
+    pub address: Option<Typed<AgentAddress>>,
     pub token_file: Option<Typed<PathBuf>>,
     pub ca_file: Option<Typed<PathBuf>>,
     pub cert_file: Option<Typed<PathBuf>>,
@@ -19,5 +23,136 @@ pub struct NomadConfig {
     pub publish_meta: bool,
     pub reload_command: Option<CommandLine>,
     pub restart_command: Option<CommandLine>,
-    pub jitter: Option<Typed<Duration>>,
+    pub jitter: Option<Typed<Jitter>>,
+}
+
+/// Where the agent's HTTP API is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum AgentAddress {
+    Tcp { tls: bool, host: String, port: u16 },
+    Unix(PathBuf),
+}
+
+impl FromTyped for AgentAddress {
+    const EXPECTED: &str = "a URL such as \"http://127.0.0.1:4646\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
+        let scheme = scheme.to_lowercase();
+        if scheme == "unix" && rest.starts_with('/') {
+            return Ok(Self::Unix(rest.into()));
+        }
+        // Checked before any message quotes the text.
+        if text.contains(['@', '?']) {
+            return Err(
+                "the address cannot hold a password or a query; use token_file or NOMAD_HTTP_AUTH"
+                    .into(),
+            );
+        }
+        let malformed = || format!("`{text}` is not {}", Self::EXPECTED);
+        let uri: Uri = format!("http://{rest}").parse().map_err(|_| malformed())?;
+        let authority = uri.authority().ok_or_else(malformed)?;
+        let tls = match scheme.as_str() {
+            "http" => false,
+            "https" => true,
+            "" => {
+                return Err(format!(
+                    "`{text}` has no scheme; did you mean \"http://{text}\"?"
+                ));
+            }
+            _ => return Err(malformed()),
+        };
+        if uri.path() != "/" {
+            return Err(format!(
+                "`{text}` has a path; did you mean \"{scheme}://{authority}\"?"
+            ));
+        }
+        let port = match authority.port_u16() {
+            Some(port @ 1..) => port,
+            None if authority.as_str() == authority.host() && tls => 443,
+            None if authority.as_str() == authority.host() => 80,
+            _ => return Err(format!("the port in `{text}` must be 1 to 65535")),
+        };
+        match authority.host().trim_matches(['[', ']']) {
+            "" => Err(malformed()),
+            host => Ok(Self::Tcp {
+                tls,
+                host: host.to_owned(),
+                port,
+            }),
+        }
+    }
+}
+
+impl AgentAddress {
+    pub fn authority(&self) -> String {
+        match self {
+            Self::Tcp { host, port, .. } if host.contains(':') => format!("[{host}]:{port}"),
+            Self::Tcp { host, port, .. } => format!("{host}:{port}"),
+            Self::Unix(_) => "localhost".into(),
+        }
+    }
+}
+
+impl fmt::Display for AgentAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp { tls: true, .. } => write!(f, "https://{}", self.authority()),
+            Self::Tcp { tls: false, .. } => write!(f, "http://{}", self.authority()),
+            Self::Unix(path) => write!(f, "unix://{}", path.display()),
+        }
+    }
+}
+
+/// The longest random delay before a repair.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Jitter(pub Duration);
+
+impl FromTyped for Jitter {
+    const EXPECTED: &str = Duration::EXPECTED;
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        match Duration::from_typed(text)? {
+            jitter if jitter <= LONGEST_JITTER => Ok(Self(jitter)),
+            _ => Err(format!("`{text}` is longer than the limit of one hour")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::values::parse;
+
+    #[test]
+    fn addresses_are_read_as_people_type_them() {
+        for (typed, meant) in [
+            (" http://127.0.0.1:4646/ ", "http://127.0.0.1:4646"),
+            ("HTTPS://localhost", "https://localhost:443"),
+            ("https://[::1]:4646", "https://[::1]:4646"),
+            ("unix:///secrets/api.sock", "unix:///secrets/api.sock"),
+        ] {
+            assert_eq!(parse::<AgentAddress>(typed).unwrap().to_string(), meant);
+        }
+    }
+
+    #[test]
+    fn a_bad_address_names_its_fault_and_never_a_password() {
+        for (typed, fault) in [
+            ("127.0.0.1:4646", "did you mean \"http://127.0.0.1:4646\""),
+            ("http://localhost:4646/ui", "has a path"),
+            ("http://localhost:99999", "1 to 65535"),
+            ("http://:4646", "is not a URL"),
+            ("ftp://localhost", "is not a URL"),
+            ("", "is not a URL"),
+            ("http://me:hunter2@localhost", "cannot hold a password"),
+        ] {
+            let error = parse::<AgentAddress>(typed).unwrap_err();
+            assert!(
+                error.contains(fault) && !error.contains("hunter2"),
+                "{error}"
+            );
+        }
+        assert!(parse::<Jitter>("2h").unwrap_err().contains("one hour"));
+    }
 }

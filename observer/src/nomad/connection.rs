@@ -1,0 +1,234 @@
+//! One HTTP connection to the agent on this node.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::{AUTHORIZATION, HOST, USER_AGENT};
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream, lookup_host};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::offers::is_local;
+use super::settings::Settings;
+use super::tls;
+use crate::config::AgentAddress;
+use crate::model::name::Name;
+use crate::model::network::Network;
+
+/// The agent holds a request for 5 s while the servers elect a leader.
+const PATIENCE: Duration = Duration::from_secs(15);
+const BLOCK_FOR: Duration = Duration::from_secs(60);
+/// Each allocation comes with its whole job.
+const MOST_BODY_BYTES: usize = 64 << 20;
+const MOST_ERROR_CHARACTERS: usize = 200;
+
+pub struct Connection {
+    sender: SendRequest<Full<Bytes>>,
+    driver: JoinHandle<()>,
+    address: AgentAddress,
+    token: Option<String>,
+    basic_auth: Option<String>,
+}
+
+/// A request, and the ACL rule that it needs.
+pub struct Call<'a> {
+    pub path: &'a str,
+    pub needs: &'a str,
+}
+
+impl Connection {
+    pub async fn open(settings: &Settings, network: &Network) -> Result<Self> {
+        let token = settings.token()?;
+        let (sender, driver) = within(PATIENCE, connect(settings, network))
+            .await
+            .with_context(|| format!("cannot reach the Nomad agent at {}", settings.address))?;
+        Ok(Self {
+            sender,
+            driver,
+            address: settings.address.clone(),
+            token,
+            basic_auth: settings.basic_auth.clone(),
+        })
+    }
+
+    /// The answer, and the index to block on for its next change.
+    pub async fn get<T: DeserializeOwned>(&mut self, call: Call<'_>) -> Result<(T, u64)> {
+        let (body, index) = within(PATIENCE, async {
+            let response = self.send(Method::GET, &call, Bytes::new()).await?;
+            let index = response.headers().get("x-nomad-index");
+            let index = index.and_then(|value| value.to_str().ok()?.parse().ok());
+            Ok((read_body(response).await?, index.unwrap_or(0)))
+        })
+        .await
+        .with_context(|| format!("cannot read {} from Nomad", call.path))?;
+        // The parser's own message can quote the answer, and the agent's config holds secrets.
+        let answer = serde_json::from_slice(&body).map_err(|error| {
+            anyhow!(
+                "{}{} does not answer as Nomad does (line {}, column {})",
+                self.address,
+                call.path,
+                error.line(),
+                error.column()
+            )
+        })?;
+        Ok((answer, index))
+    }
+
+    pub async fn post(&mut self, call: Call<'_>, body: &serde_json::Value) -> Result<()> {
+        within(
+            PATIENCE,
+            self.send(Method::POST, &call, body.to_string().into()),
+        )
+        .await
+        .map(drop)
+        .with_context(|| format!("cannot write {} to Nomad", call.path))
+    }
+
+    /// A blocking query: returns when the answer has changed since `index`, or after a minute.
+    pub async fn block(mut self, call: Call<'_>, index: u64) -> Result<()> {
+        let path = format!(
+            "{}?index={}&wait={}s",
+            call.path,
+            index.max(1),
+            BLOCK_FOR.as_secs()
+        );
+        let call = Call {
+            path: &path,
+            ..call
+        };
+        within(
+            BLOCK_FOR + PATIENCE,
+            self.send(Method::GET, &call, Bytes::new()),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn send(
+        &mut self,
+        method: Method,
+        call: &Call<'_>,
+        body: Bytes,
+    ) -> Result<Response<Incoming>> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(call.path)
+            .header(HOST, self.address.authority())
+            .header(USER_AGENT, concat!("netdrift/", env!("CARGO_PKG_VERSION")));
+        if let Some(token) = &self.token {
+            request = request.header("x-nomad-token", token);
+        }
+        if let Some(credentials) = &self.basic_auth {
+            request = request.header(
+                AUTHORIZATION,
+                format!("Basic {}", BASE64_STANDARD.encode(credentials)),
+            );
+        }
+        self.sender.ready().await?;
+        let response = self
+            .sender
+            .send_request(request.body(Full::new(body))?)
+            .await?;
+        let status = response.status();
+        if status == StatusCode::OK {
+            return Ok(response);
+        }
+        let said = self.quotable(&read_body(response).await.unwrap_or_default());
+        if status != StatusCode::FORBIDDEN {
+            bail!("{status}: {said}");
+        }
+        match self.token {
+            Some(_) => bail!(
+                "the token was refused ({said}); it must be valid and have {}",
+                call.needs
+            ),
+            None => bail!(
+                "a token with {} is needed; set nomad.token_file",
+                call.needs
+            ),
+        }
+    }
+
+    fn quotable(&self, body: &[u8]) -> Name {
+        let mut text = String::from_utf8_lossy(body).into_owned();
+        if let Some(token) = &self.token {
+            text = text.replace(token, "<token>");
+        }
+        let start: String = text.trim().chars().take(MOST_ERROR_CHARACTERS).collect();
+        start.as_str().into()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+type Halves = (SendRequest<Full<Bytes>>, JoinHandle<()>);
+
+async fn connect(settings: &Settings, network: &Network) -> Result<Halves> {
+    match &settings.address {
+        AgentAddress::Unix(path) => speak_http(UnixStream::connect(path).await?).await,
+        AgentAddress::Tcp { tls, host, port } => {
+            // A shell's NOMAD_ADDR often names another machine, whose record would be all wrong here.
+            let here: Vec<SocketAddr> = lookup_host((host.as_str(), *port))
+                .await?
+                .filter(|address| is_local(network, address.ip()))
+                .collect();
+            ensure!(
+                !here.is_empty(),
+                "{host} is not an address of this node; set nomad.address to this node's own agent"
+            );
+            let stream = TcpStream::connect(&here[..]).await?;
+            stream.set_nodelay(true)?;
+            if *tls {
+                speak_http(tls::handshake(settings, host, stream).await?).await
+            } else {
+                speak_http(stream).await
+            }
+        }
+    }
+}
+
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> Result<Halves> {
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    let driver = tokio::spawn(async {
+        // Its error also reaches the request that it ends.
+        let _ = connection.await;
+    });
+    Ok((sender, driver))
+}
+
+async fn read_body(response: Response<Incoming>) -> Result<Vec<u8>> {
+    let (mut body, mut bytes) = (response.into_body(), Vec::new());
+    while let Some(frame) = body.frame().await {
+        if let Some(data) = frame?.data_ref() {
+            ensure!(
+                bytes.len() + data.len() <= MOST_BODY_BYTES,
+                "the answer is larger than the limit of 64 MiB"
+            );
+            bytes.extend_from_slice(data);
+        }
+    }
+    Ok(bytes)
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
+}

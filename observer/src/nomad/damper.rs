@@ -1,0 +1,157 @@
+//! Keeps what flaps from reaching Nomad, where every write costs the servers a round of evaluations.
+//!
+//! Each item is damped by itself, so one that flaps for ever holds no other back.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+const HOLD: Duration = Duration::from_secs(1);
+const FLAPPING_HOLD: Duration = Duration::from_secs(20);
+/// Coming and going within this time is flapping.
+const QUICK: Duration = Duration::from_secs(5);
+/// So is doing it this often within `MEMORY`.
+const MOST_FLIPS: usize = 4;
+const MEMORY: Duration = Duration::from_secs(300);
+
+pub struct Damper<T> {
+    items: BTreeMap<T, Item>,
+    started: bool,
+}
+
+#[derive(Default)]
+struct Item {
+    present: bool,
+    /// What it was when it last held still for long enough.
+    settled: bool,
+    settles_at: Option<Instant>,
+    flips: VecDeque<Instant>,
+}
+
+impl<T> Default for Damper<T> {
+    fn default() -> Self {
+        Self {
+            items: BTreeMap::new(),
+            started: false,
+        }
+    }
+}
+
+impl<T: Ord + Clone> Damper<T> {
+    /// The first set is taken as settled. `restless` says that reads are coming in quick
+    /// succession: they then only sample a fast flap, which can look still for several of them.
+    pub fn update(&mut self, present: &BTreeSet<T>, restless: bool, now: Instant) {
+        let first = !std::mem::replace(&mut self.started, true);
+        for key in present {
+            let new = || Item {
+                present: first,
+                settled: first,
+                ..Item::default()
+            };
+            self.items.entry(key.clone()).or_insert_with(new);
+        }
+        self.items.retain(|key, item| {
+            item.flips.retain(|flip| now - *flip < MEMORY);
+            if item.present != present.contains(key) {
+                item.flip(restless, now);
+            }
+            if item.settles_at.take_if(|time| *time <= now).is_some() {
+                item.settled = item.present;
+            }
+            item.present || !item.flips.is_empty()
+        });
+    }
+
+    pub fn settled(&self) -> impl Iterator<Item = &T> {
+        self.items
+            .iter()
+            .filter(|(_, item)| item.settled)
+            .map(|(key, _)| key)
+    }
+
+    pub fn is_steady(&self, key: &T) -> bool {
+        self.items
+            .get(key)
+            .is_none_or(|item| item.settles_at.is_none())
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.items.values().filter_map(|item| item.settles_at).min()
+    }
+}
+
+impl Item {
+    fn flip(&mut self, restless: bool, now: Instant) {
+        let flapping = self.flips.len() >= MOST_FLIPS
+            || self
+                .flips
+                .back()
+                .is_some_and(|last| restless || now - *last < QUICK);
+        self.present = !self.present;
+        self.settles_at = Some(now + if flapping { FLAPPING_HOLD } else { HOLD });
+        if self.flips.len() >= MOST_FLIPS {
+            self.flips.pop_front();
+        }
+        self.flips.push_back(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The tenths of a second at which the settled set changes, while `vip` follows `held`.
+    fn writes(tenths: u64, restless: bool, held: impl Fn(u64) -> bool) -> Vec<u64> {
+        let (start, mut damper) = (Instant::now(), Damper::default());
+        let mut last = held(0);
+        let changes = (0..tenths).filter(|tenth| {
+            let present = held(*tenth).then_some("vip").into_iter().collect();
+            damper.update(
+                &present,
+                restless,
+                start + Duration::from_millis(tenth * 100),
+            );
+            let settled = damper.settled().count() == 1;
+            std::mem::replace(&mut last, settled) != settled
+        });
+        changes.collect()
+    }
+
+    #[test]
+    fn a_failover_and_its_return_each_pass_after_a_second() {
+        assert_eq!(writes(600, false, |t| (100..200).contains(&t)), [110, 210]);
+    }
+
+    #[test]
+    fn a_hundred_flaps_at_any_quick_pace_make_at_most_two_writes() {
+        for half_period in 1..50 {
+            let end = 200 * half_period;
+            let writes = writes(end + 300, false, |t| t >= end || (t / half_period) % 2 == 0);
+            assert!(matches!(writes.len(), 0 | 2), "{half_period}: {writes:?}");
+        }
+    }
+
+    #[test]
+    fn slow_and_sampled_flaps_are_damped_too() {
+        let slow = |t: u64| (t / 100).is_multiple_of(2);
+        assert_eq!(writes(20_000, false, slow).len(), MOST_FLIPS);
+        assert_eq!(writes(20_000, true, slow).len(), 1);
+    }
+
+    #[test]
+    fn one_flapping_item_holds_no_other_back_and_is_forgotten_in_the_end() {
+        let (start, mut damper) = (Instant::now(), Damper::default());
+        let steps: [&[&str]; 4] = [&[], &["vip"], &["docker0"], &["docker0", "vip"]];
+        for (second, present) in (0..).zip(steps) {
+            damper.update(
+                &present.iter().copied().collect(),
+                false,
+                start + Duration::from_secs(second),
+            );
+        }
+        assert!(damper.is_steady(&"docker0") && !damper.is_steady(&"vip"));
+        for time in [MEMORY, MEMORY * 2] {
+            damper.update(&BTreeSet::new(), false, start + time);
+        }
+        assert!(damper.items.is_empty());
+    }
+}

@@ -1,0 +1,106 @@
+//! What the task remembers about addresses from one view to the next.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::belief::Belief;
+use super::offers::is_local;
+use crate::model::entry::Cause;
+use crate::model::fact::Key;
+use crate::view::View;
+
+/// Under steady change the daemon reads every `debounce.max`, by default 2 s.
+const RESTLESS_READS: usize = 3;
+const RESTLESS_WITHIN: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Memory {
+    /// The addresses on the node's links in the last view.
+    present: BTreeSet<IpAddr>,
+    /// Who brought or took each address. A view only tells of its own changes.
+    causes: BTreeMap<IpAddr, Cause>,
+    believed: BTreeSet<IpAddr>,
+    /// Addresses that Nomad named before any read showed them, and when.
+    unread: BTreeMap<IpAddr, Timestamp>,
+    last_read: Timestamp,
+    reads: VecDeque<Instant>,
+}
+
+impl Memory {
+    /// Returns whether an address that an allocation may use has gone.
+    pub fn see_view(&mut self, view: &View, now: Instant) -> bool {
+        if std::mem::replace(&mut self.last_read, view.last_read) != view.last_read {
+            self.reads.truncate(RESTLESS_READS - 1);
+            self.reads.push_front(now);
+        }
+        let present: BTreeSet<IpAddr> = view
+            .network
+            .addresses
+            .values()
+            .map(|address| address.ip())
+            .collect();
+        let moved: BTreeSet<IpAddr> = present
+            .symmetric_difference(&self.present)
+            .copied()
+            .collect();
+        self.causes.retain(|ip, _| {
+            !moved.contains(ip) && (present.contains(ip) || self.believed.contains(ip))
+        });
+        for (key, cause) in view.causes.iter() {
+            if let Key::Address(_, cidr, _) = key
+                && moved.contains(&cidr.addr())
+                && self
+                    .causes
+                    .get(&cidr.addr())
+                    .is_none_or(|known| known.time < cause.time)
+            {
+                self.causes.insert(cidr.addr(), cause.clone());
+            }
+        }
+        self.unread.retain(|_, named| view.last_read <= *named);
+        self.present = present;
+        moved
+            .iter()
+            .any(|ip| self.believed.contains(ip) && !self.present.contains(ip))
+    }
+
+    /// Changes to workloads' devices start no read, so the view can be a minute behind Nomad.
+    /// `view_is_new` says that it cannot be: the daemon has only just read the network.
+    pub fn see_belief(&mut self, belief: &Belief, view: &View, view_is_new: bool, now: Timestamp) {
+        let believed: BTreeSet<IpAddr> = belief.addresses().collect();
+        let learnt = believed.difference(&self.believed).filter(|ip| {
+            !view_is_new && !self.causes.contains_key(ip) && !is_local(&view.network, **ip)
+        });
+        self.unread.extend(learnt.map(|ip| (*ip, now)));
+        self.unread.retain(|ip, _| believed.contains(ip));
+        self.believed = believed;
+    }
+
+    pub fn present(&self) -> &BTreeSet<IpAddr> {
+        &self.present
+    }
+
+    pub fn unread(&self) -> BTreeSet<IpAddr> {
+        self.unread.keys().copied().collect()
+    }
+
+    pub fn is_restless(&self, now: Instant) -> bool {
+        self.reads
+            .get(RESTLESS_READS - 1)
+            .is_some_and(|read| now - *read < RESTLESS_WITHIN)
+    }
+
+    /// The cause that all of these addresses share, if they do.
+    pub fn cause(&self, addresses: &[IpAddr]) -> Option<&Cause> {
+        let causes: Option<Vec<&Cause>> = addresses.iter().map(|ip| self.causes.get(ip)).collect();
+        let causes = causes?;
+        let first = *causes.first()?;
+        causes
+            .iter()
+            .all(|cause| cause.actor == first.actor)
+            .then_some(first)
+    }
+}

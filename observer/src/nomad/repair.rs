@@ -1,0 +1,337 @@
+//! When to reload or restart the agent, when not to, and whether it worked.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use super::belief::{Offers, Record};
+use super::meta::REPAIRED;
+use crate::config::NomadConfig;
+use crate::model::words;
+
+/// SIGHUP kills an agent that answers HTTP and has yet to install its signal handler.
+const AGENT_AGE: Duration = Duration::from_secs(3);
+/// A registration reaches the servers within 10 s.
+const CONFIRM_WITHIN: Duration = Duration::from_secs(45);
+/// After the first and the second failure in a row. The third is the last.
+const BACK_OFF: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(120)];
+const HOUR: Duration = Duration::from_secs(3600);
+
+words! {
+    Remedy { Reload = "reload", Restart = "restart" }
+}
+
+words! {
+    Verdict { Ok = "ok", Failed = "failed", Refused = "refused" }
+}
+
+impl Remedy {
+    pub fn command(self, config: &NomadConfig) -> Option<&[String]> {
+        let command = match self {
+            Self::Reload => &config.reload_command,
+            Self::Restart => &config.restart_command,
+        };
+        command.as_ref().map(|command| &command.0[..])
+    }
+
+    /// How long a problem must last. A device that is being made again should not cost a restart.
+    fn hold(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Reload => 1,
+            Self::Restart => 10,
+        })
+    }
+
+    fn most_per_hour(self) -> usize {
+        match self {
+            Self::Reload => 12,
+            Self::Restart => 3,
+        }
+    }
+}
+
+/// An open problem.
+pub struct Need {
+    pub topic: String,
+    /// `None` if no permitted repair would end it.
+    pub remedy: Option<Remedy>,
+    /// Its addresses have stopped coming and going.
+    pub steady: bool,
+}
+
+/// The outcome of a check that succeeded.
+pub struct Situation<'a> {
+    pub needs: &'a [Need],
+    pub record: &'a Record,
+    /// Since when the agent has been registered and answering without a break.
+    pub agent_seen: Instant,
+    pub hazards: BTreeMap<Remedy, String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Outcome {
+    pub remedy: Remedy,
+    pub verdict: Verdict,
+    pub detail: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    /// Run the command, then call `Policy::ran`.
+    Run(Remedy),
+    Record(Outcome),
+    /// Look again then, if nothing happens before.
+    Wait(Option<Instant>),
+}
+
+pub struct Policy {
+    jitter: Duration,
+    tracks: BTreeMap<Remedy, Track>,
+    attempt: Option<Attempt>,
+    wake_due: bool,
+}
+
+#[derive(Default)]
+struct Track {
+    /// The open problems that this remedy would end, and since when.
+    topics: BTreeMap<String, Instant>,
+    jitter: Duration,
+    /// The problems that the failures in a row were about.
+    failed_on: BTreeSet<String>,
+    failures: usize,
+    not_before: Option<Instant>,
+    runs: VecDeque<Instant>,
+    /// Recorded once, and not again while it stands.
+    refusal: Option<String>,
+}
+
+struct Attempt {
+    remedy: Remedy,
+    topics: BTreeSet<String>,
+    deadline: Instant,
+    record_before: Record,
+    /// What the record offered when the wake-up first showed in it.
+    offers_at_wake: Option<Offers>,
+}
+
+impl Policy {
+    pub fn new(jitter: Duration) -> Self {
+        let tracks = Remedy::ALL
+            .iter()
+            .map(|remedy| (*remedy, Track::default()))
+            .collect();
+        Self {
+            jitter,
+            tracks,
+            attempt: None,
+            wake_due: false,
+        }
+    }
+
+    /// Call it again after anything but `Wait`. `chance` is random, from 0 to 1.
+    pub fn step(&mut self, situation: &Situation, chance: f64, now: Instant) -> Step {
+        for (remedy, track) in &mut self.tracks {
+            track.follow(*remedy, situation.needs, self.jitter.mul_f64(chance), now);
+        }
+        if self.attempt.is_some() {
+            return self.confirm(situation, now);
+        }
+        let mut next: Option<Instant> = None;
+        for remedy in Remedy::ALL
+            .iter()
+            .copied()
+            .filter(|_| situation.record.ready)
+        {
+            let Some(due) = self.tracks[&remedy].due(remedy, situation) else {
+                continue;
+            };
+            let wait_until = if due > now {
+                Some(due)
+            } else {
+                let Some(reason) = self.objection(remedy, situation) else {
+                    return Step::Run(remedy);
+                };
+                let track = self.track(remedy);
+                if track.refusal.replace(reason.clone()).as_ref() != Some(&reason) {
+                    let detail = format!("{reason} ({})", listed(track.topics.keys()));
+                    return Step::Record(Outcome {
+                        remedy,
+                        verdict: Verdict::Refused,
+                        detail,
+                    });
+                }
+                track.runs.front().map(|run| *run + HOUR)
+            };
+            next = next.into_iter().chain(wait_until).min();
+        }
+        Step::Wait(next)
+    }
+
+    /// For while the check fails: nothing is started, and an attempt can only run out of time.
+    pub fn step_blind(&mut self, why: &str, now: Instant) -> Step {
+        match &self.attempt {
+            Some(attempt) if attempt.deadline <= now => {
+                Step::Record(self.fail(&format!("it could not be confirmed: {why}"), now))
+            }
+            attempt => Step::Wait(attempt.as_ref().map(|attempt| attempt.deadline)),
+        }
+    }
+
+    /// Takes note of a command's end. One that succeeded has yet to be confirmed.
+    pub fn ran(
+        &mut self,
+        remedy: Remedy,
+        record_before: Record,
+        result: Result<(), String>,
+        now: Instant,
+    ) -> Option<Outcome> {
+        let track = self.track(remedy);
+        track.runs.push_back(now);
+        track.refusal = None;
+        let topics = track.topics.keys().cloned().collect();
+        self.attempt = Some(Attempt {
+            remedy,
+            topics,
+            deadline: now + CONFIRM_WITHIN,
+            record_before,
+            offers_at_wake: None,
+        });
+        // Written now, it shares the reload's registration instead of waiting for one of its own.
+        self.wake_due |= result.is_ok() && remedy == Remedy::Reload;
+        result.err().map(|why| self.fail(&why, now))
+    }
+
+    /// Whether blocked evaluations have yet to be woken.
+    pub fn wake_due(&self) -> bool {
+        self.wake_due
+    }
+
+    pub fn woke(&mut self) {
+        self.wake_due = false;
+    }
+
+    fn confirm(&mut self, situation: &Situation, now: Instant) -> Step {
+        let record = situation.record;
+        let Some(attempt) = &mut self.attempt else {
+            return Step::Wait(None);
+        };
+        if record.meta.get(REPAIRED) != attempt.record_before.meta.get(REPAIRED) {
+            attempt
+                .offers_at_wake
+                .get_or_insert_with(|| record.offers.clone());
+        }
+        let open = situation
+            .needs
+            .iter()
+            .any(|need| attempt.topics.contains(&need.topic));
+        if open || !record.ready || record.index == attempt.record_before.index {
+            return if now < attempt.deadline {
+                Step::Wait(Some(attempt.deadline))
+            } else {
+                Step::Record(self.fail(
+                    "the servers' record of the node was not mended; see the agent's log",
+                    now,
+                ))
+            };
+        }
+        // Evaluations that were woken before the networks arrived are blocked again.
+        let woke_early = attempt
+            .offers_at_wake
+            .as_ref()
+            .is_some_and(|offers| *offers != record.offers);
+        let (remedy, detail) = (attempt.remedy, listed(attempt.topics.iter()));
+        self.wake_due |= woke_early || remedy == Remedy::Restart;
+        self.attempt = None;
+        let track = self.track(remedy);
+        (track.failures, track.not_before) = (0, None);
+        Step::Record(Outcome {
+            remedy,
+            verdict: Verdict::Ok,
+            detail,
+        })
+    }
+
+    fn fail(&mut self, why: &str, now: Instant) -> Outcome {
+        let Attempt { remedy, topics, .. } = self.attempt.take().expect("only an attempt can fail");
+        let detail = format!("{why} ({})", listed(topics.iter()));
+        let track = self.track(remedy);
+        track.not_before = BACK_OFF.get(track.failures).map(|pause| now + *pause);
+        track.failures += 1;
+        track.failed_on = topics;
+        Outcome {
+            remedy,
+            verdict: Verdict::Failed,
+            detail,
+        }
+    }
+
+    fn objection(&self, remedy: Remedy, situation: &Situation) -> Option<String> {
+        let track = &self.tracks[&remedy];
+        if let Some(hazard) = situation.hazards.get(&remedy) {
+            Some(hazard.clone())
+        } else if remedy == Remedy::Restart && self.tracks[&Remedy::Reload].failures > 0 {
+            // A config file that does not parse makes a reload do nothing, and a start fail.
+            Some("the last reload failed, so the agent might not start again".into())
+        } else if track.failures > BACK_OFF.len() {
+            Some(format!(
+                "giving up after {} failures in a row",
+                track.failures
+            ))
+        } else if track.runs.len() >= remedy.most_per_hour() {
+            Some(format!(
+                "the limit of {} in an hour is reached",
+                remedy.most_per_hour()
+            ))
+        } else {
+            None
+        }
+    }
+
+    fn track(&mut self, remedy: Remedy) -> &mut Track {
+        self.tracks.entry(remedy).or_default()
+    }
+}
+
+impl Track {
+    fn follow(&mut self, remedy: Remedy, needs: &[Need], jitter: Duration, now: Instant) {
+        if self.topics.is_empty() {
+            self.jitter = jitter;
+            self.refusal = None;
+        }
+        let own = needs.iter().filter(|need| need.remedy == Some(remedy));
+        self.topics = own
+            .map(|need| {
+                (
+                    need.topic.clone(),
+                    self.topics.get(&need.topic).copied().unwrap_or(now),
+                )
+            })
+            .collect();
+        self.runs.retain(|run| now - *run < HOUR);
+        if !needs
+            .iter()
+            .any(|need| self.failed_on.contains(&need.topic))
+        {
+            self.failures = 0;
+        }
+    }
+
+    fn due(&self, remedy: Remedy, situation: &Situation) -> Option<Instant> {
+        let steady = situation.needs.iter().filter(|need| need.steady);
+        let oldest = steady
+            .filter_map(|need| self.topics.get(&need.topic))
+            .min()?;
+        let earliest = (*oldest + remedy.hold()).max(situation.agent_seen + AGENT_AGE);
+        Some(self.not_before.map_or(earliest, |time| time.max(earliest)) + self.jitter)
+    }
+}
+
+fn listed<'a>(topics: impl ExactSizeIterator<Item = &'a String>) -> String {
+    const MOST: usize = 5;
+    let more = topics.len().saturating_sub(MOST);
+    let text = topics.take(MOST).cloned().collect::<Vec<_>>().join(", ");
+    if more == 0 {
+        text
+    } else {
+        format!("{text} and {more} more")
+    }
+}
