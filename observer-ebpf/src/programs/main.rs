@@ -1,1 +1,29 @@
+//! netdrift's kernel programs. `cargo xtask ebpf` builds them into the checked-in object.
 
+#![no_std]
+#![no_main]
+#![feature(core_intrinsics)]
+#![expect(
+    internal_features,
+    reason = "the bpf target has atomic adds only as an intrinsic"
+)]
+#![expect(
+    unsafe_code,
+    reason = "reading kernel memory is what these programs do"
+)]
+
+mod filter;
+mod memory;
+mod notifier;
+mod ring;
+mod task;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that could get here.
+    loop {}
+}

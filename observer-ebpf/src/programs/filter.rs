@@ -1,0 +1,130 @@
+//! The socket filter on the daemon's rtnetlink subscription.
+//!
+//! It runs in the task that made a change, so message, task and time travel as one record.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::helpers::generated::bpf_skb_load_bytes;
+use aya_ebpf::macros::{map, socket_filter};
+use aya_ebpf::maps::lpm_trie::{Key, LpmTrie};
+use aya_ebpf::programs::SkBuffContext;
+use aya_log_ebpf::{debug, warn};
+use netdrift_ebpf::{Header, Kind, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
+
+use crate::ring;
+use crate::task::Task;
+
+const RTM_NEWROUTE: u16 = 24;
+const RTM_DELROUTE: u16 = 25;
+const RTN_LOCAL: u8 = 2;
+const RTPROT_KERNEL: u8 = 2;
+const RTA_DST: u16 = 1;
+const AF_INET: u8 = 2;
+
+/// The ring reserves only constant sizes: for an address, a route, and a link.
+const SMALL: usize = 96;
+const MEDIUM: usize = 384;
+const LARGE: usize = 2304;
+
+/// The daemon sets its size.
+#[map]
+static WATCHED_ROUTES: LpmTrie<RouteKey, u8> = LpmTrie::with_max_entries(1, 0);
+
+#[repr(C)]
+struct MessageRecord<const N: usize> {
+    header: Header,
+    message: [u8; N],
+}
+
+/// How every route message starts: `nlmsghdr`, `rtmsg`, `RTA_TABLE`, and the head of `RTA_DST`.
+#[repr(C)]
+struct RouteStart {
+    _length: u32,
+    message_type: u16,
+    _header: [u8; 10],
+    family: u8,
+    prefix_length: u8,
+    _selectors: [u8; 3],
+    protocol: u8,
+    _scope: u8,
+    route_type: u8,
+    _flags_and_table: [u8; 12],
+    _attribute_length: u16,
+    attribute_type: u16,
+}
+
+#[socket_filter]
+pub fn filter(context: SkBuffContext) -> i64 {
+    if !is_unwanted_route(&context) {
+        forward(&context);
+    }
+    // Nobody reads the socket itself.
+    0
+}
+
+/// The same choice as the daemon's `route_is_wanted`, made here so that BGP never wakes it.
+#[inline(always)]
+fn is_unwanted_route(context: &SkBuffContext) -> bool {
+    let Ok(route) = context.load::<RouteStart>(0) else {
+        return false;
+    };
+    if !matches!(route.message_type, RTM_NEWROUTE | RTM_DELROUTE) || route.prefix_length <= 1 {
+        return false;
+    }
+    if route.route_type == RTN_LOCAL {
+        return route.protocol == RTPROT_KERNEL;
+    }
+    let mut address = [0_u8; 16];
+    let (target, length) = (
+        address.as_mut_ptr().cast(),
+        if route.family == AF_INET { 4 } else { 16 },
+    );
+    // SAFETY: `address` holds at least `length` bytes.
+    let loaded = unsafe {
+        bpf_skb_load_bytes(
+            context.as_ptr(),
+            size_of::<RouteStart>() as u32,
+            target,
+            length,
+        )
+    } == 0;
+    let key = Key::new(
+        ROUTE_KEY_HEAD_BITS + u32::from(route.prefix_length),
+        route_key(route.family, address),
+    );
+    loaded && route.attribute_type == RTA_DST && WATCHED_ROUTES.get(&key).is_none()
+}
+
+#[inline(always)]
+fn forward(context: &SkBuffContext) {
+    let (task, length) = (Task::current(), context.len() as usize);
+    let cgroup = task.announce_cgroup();
+    let sent = if length <= SMALL {
+        send::<SMALL>(context, task, cgroup)
+    } else if length <= MEDIUM {
+        send::<MEDIUM>(context, task, cgroup)
+    } else {
+        send::<LARGE>(context, task, cgroup)
+    };
+    if !sent && ring::count_loss() {
+        warn!(
+            context,
+            "the ring buffer is full; netdrift_events_lost_total counts from here on"
+        );
+    } else if length > LARGE {
+        debug!(context, "kept {} bytes of a message of {}", LARGE, length);
+    }
+}
+
+#[inline(always)]
+fn send<const N: usize>(context: &SkBuffContext, task: Task, cgroup: u64) -> bool {
+    ring::send(|record: &mut MessageRecord<N>| {
+        task.describe(cgroup, &mut record.header);
+        let length = u64::from(context.len()).min(N as u64);
+        record.header.kind = Kind::Message as u32;
+        record.header.length = length as u32;
+        let target = record.message.as_mut_ptr().cast();
+        // SAFETY: `length` is at most the size of `message`.
+        aya_ebpf::check_bounds_signed(length as i64, 1, N as i64)
+            && unsafe { bpf_skb_load_bytes(context.as_ptr(), 0, target, length as u32) } == 0
+    })
+}

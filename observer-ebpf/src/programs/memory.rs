@@ -1,0 +1,96 @@
+//! The settings from the daemon, and kernel memory read through them.
+
+use core::ffi::c_void;
+use core::ptr::read_volatile;
+
+use aya_ebpf::helpers::{bpf_probe_read_kernel, generated};
+use netdrift_ebpf::{ABSENT, Field, Settings};
+
+#[unsafe(no_mangle)]
+static SETTINGS: Settings = Settings {
+    callbacks: [0; 2],
+    inet6_callback: 0,
+    net_namespace: 0,
+    pid_namespace: 0,
+    offsets: [0; Field::ALL.len()],
+};
+
+/// Reads one setting. The loader fills them in, so the compiler must not assume their value.
+#[inline(always)]
+pub fn setting<T: Copy + 'static>(pick: impl Fn(&'static Settings) -> &'static T) -> T {
+    // SAFETY: it is a reference, so valid and aligned.
+    unsafe { read_volatile(pick(&SETTINGS)) }
+}
+
+#[inline(always)]
+pub fn offset(field: Field) -> u64 {
+    setting(|settings| &settings.offsets[field as usize]).into()
+}
+
+#[inline(always)]
+pub fn has(field: Field) -> bool {
+    offset(field) != u64::from(ABSENT)
+}
+
+/// The address of a kernel struct. Reading through a bad one gives zeros.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Pointer(pub u64);
+
+impl Pointer {
+    #[inline(always)]
+    pub fn is_null(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
+    pub fn load<T: Default>(self) -> T {
+        // SAFETY: the helper checks the address, and callers read only integers.
+        unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn at(self, field: Field) -> Self {
+        Self(self.0.wrapping_add(offset(field)))
+    }
+
+    #[inline(always)]
+    pub fn read<T: Default>(self, field: Field) -> T {
+        self.at(field).load()
+    }
+
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        self.read(field)
+    }
+
+    /// The struct that holds this one as `field`.
+    #[inline(always)]
+    pub fn container(self, field: Field) -> Self {
+        Self(self.0.wrapping_sub(offset(field)))
+    }
+
+    #[inline(always)]
+    pub fn copy_to<const N: usize>(self, bytes: &mut [u8; N]) {
+        // SAFETY: it writes exactly N bytes, and zeros them if the address is bad.
+        unsafe {
+            generated::bpf_probe_read_kernel(
+                bytes.as_mut_ptr().cast(),
+                N as u32,
+                self.0 as *const c_void,
+            )
+        };
+    }
+
+    #[inline(always)]
+    pub fn copy_string_to<const N: usize>(self, bytes: &mut [u8; N]) {
+        // SAFETY: it writes at most N bytes, the terminator included.
+        unsafe {
+            generated::bpf_probe_read_kernel_str(
+                bytes.as_mut_ptr().cast(),
+                N as u32,
+                self.0 as *const c_void,
+            )
+        };
+    }
+}

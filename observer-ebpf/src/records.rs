@@ -1,0 +1,68 @@
+//! The records in the ring buffer, and the key of the map of watched routes.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Enough to reach the unit or container from a cgroup that either made inside itself.
+pub const CGROUP_LEVELS: usize = 4;
+pub const CGROUP_NAME_BYTES: usize = 256;
+
+/// The first word of every record.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// A `Header`, then the start of a netlink message.
+    Message = 1,
+    Hit = 2,
+    Cgroup = 3,
+}
+
+/// The time and the task, copied while the task still exists.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Header {
+    pub kind: u32,
+    /// How many bytes of a message follow.
+    pub length: u32,
+    /// Nanoseconds since boot.
+    pub time: u64,
+    pub cgroup: u64,
+    /// The process in the initial PID namespace; 0 for a kernel thread.
+    pub process: u32,
+    /// In the daemon's PID namespace; 0 outside it.
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub uid: u32,
+    pub comm: [u8; 16],
+    pub parent_comm: [u8; 16],
+}
+
+/// A process ran a notifier chain.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct HitRecord {
+    pub header: Header,
+    /// An IPv6 address that the process added and a worker will announce, or all zeros.
+    pub unannounced: [u8; 16],
+}
+
+/// Sent ahead of a record whose cgroup differs from the last, to keep the others small.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct CgroupRecord {
+    pub kind: u32,
+    pub levels: u32,
+    pub id: u64,
+    /// C strings, innermost first.
+    pub names: [[u8; CGROUP_NAME_BYTES]; CGROUP_LEVELS],
+}
+
+/// The address family, then the address.
+pub type RouteKey = [u8; 20];
+pub const ROUTE_KEY_HEAD_BITS: u32 = 32;
+
+pub fn route_key(family: u8, address: [u8; 16]) -> RouteKey {
+    let mut key: RouteKey = [0; 20];
+    key[0] = family;
+    key[4..].copy_from_slice(&address);
+    key
+}
