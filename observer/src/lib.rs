@@ -1,10 +1,27 @@
 //! The parts of the `netdrift` binary. They are public for its tests and fuzz targets; the stable
 //! interface is the command line, the config, the metrics and the JSON.
 
+pub mod cli;
 pub mod command;
 pub mod config;
+pub mod daemon;
+pub mod kernel;
+pub mod logging;
 pub mod model;
 pub mod nomad;
 pub mod pem;
 pub mod serve;
+pub mod store;
 pub mod view;
+
+/// Property tests take a fixed seed, so that a failure can be run again.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(10947),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

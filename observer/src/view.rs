@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,16 @@ pub struct View {
     pub limits_exceeded: BTreeSet<Limit>,
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
+    pub fingerprint_changes: u64,
+    /// When the last read ended, well or not.
+    pub last_attempt: Option<Instant>,
+}
+
+impl View {
+    /// False until a read has succeeded; the network is then empty and means nothing.
+    pub fn has_network(&self) -> bool {
+        !self.snapshot.fingerprint.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

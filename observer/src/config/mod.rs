@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+pub use self::diagnostic::did_you_mean;
 pub use self::nomad::{AgentAddress, NomadConfig};
 use crate::model::debounce::Timing;
 use crate::model::scope::{NamePattern, Scope};

@@ -55,7 +55,9 @@ impl Baseline {
                 .addresses
                 .extend(lasting.map(|address| (address.id, *address)));
         }
-        for route in present.all_routes() {
+        for route in present.all_routes().filter(|route| {
+            route_is_wanted(route.slot.destination, route.kind, &scope.watched_routes)
+        }) {
             network.add_route(Route {
                 hops: present.hops_of(route),
                 nexthop: None,

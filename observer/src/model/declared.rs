@@ -1,5 +1,6 @@
 //! What the operator says must be true, and whether it is.
 
+use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
@@ -293,9 +294,21 @@ fn why_unusable(link: &Link, address: Option<&Address>, coverage: &Coverage) -> 
     }
 }
 
-impl std::fmt::Display for Holding {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Holding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let how = if self.local_route { "local route " } else { "" };
         write!(f, "{how}{} on {}", self.address, self.device)
+    }
+}
+
+impl fmt::Display for FloatingState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = self.floating.address;
+        match (&self.holding, &self.problem, self.held) {
+            (Some(holding), ..) => write!(f, "held here, {holding}"),
+            (_, Some(problem), _) => write!(f, "{address} cannot be used: {problem}"),
+            (.., Some(_)) => write!(f, "{address} is not held here"),
+            (.., None) => write!(f, "{address} is external, and cannot be observed"),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! A node's network as the kernel describes it, before anything is left out.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
@@ -138,6 +139,14 @@ impl Egress {
 pub struct Exit {
     pub device: Name,
     pub source: Option<IpAddr>,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "through {}", self.device)?;
+        self.source
+            .map_or(Ok(()), |source| write!(f, " from {source}"))
+    }
 }
 
 impl Network {

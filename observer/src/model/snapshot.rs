@@ -1,7 +1,6 @@
 //! The covered part of a network, for people and programs to read, and its fingerprint.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
@@ -92,15 +91,20 @@ impl Snapshot {
 
 /// Equal for equal configurations. The prefix changes if the canonical form ever does.
 pub fn fingerprint(facts: &Facts) -> String {
+    // Names never hold control characters, so these separators are unambiguous.
+    let line =
+        |(key, value): (&Key, &String)| format!("{}\t{}\t{value}\n", key.object(), subject_of(key));
+    format!("v1:{}", short_digest(facts.iter().map(line)))
+}
+
+/// The first 64 bits of a SHA-256, in hex.
+pub fn short_digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut digest = Context::new(&SHA256);
-    for (key, value) in facts {
-        // Names never hold control characters, so these separators are unambiguous.
-        digest.update(format!("{}\t{}\t{value}\n", key.object(), subject_of(key)).as_bytes());
+    for part in parts {
+        digest.update(part.as_ref());
     }
     digest.finish().as_ref()[..8]
         .iter()
-        .fold("v1:".to_owned(), |mut text, byte| {
-            let _ = write!(text, "{byte:02x}");
-            text
-        })
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }

@@ -259,16 +259,11 @@ impl Witness {
         settlement
     }
 
-    /// Takes a read as the truth under new rules, without calling anything a change.
-    pub fn rescope(
-        &mut self,
-        scope: Arc<Scope>,
-        network: Arc<Network>,
-        coverage: &Coverage,
-        now: Timestamp,
-    ) {
+    /// New rules cover other things, which is no change to the network.
+    pub fn rescope(&mut self, scope: Arc<Scope>) {
+        self.coverage = Coverage::of(&self.settled, &scope);
+        self.coverage.merge(&Coverage::of(&self.mirror, &scope));
         self.scope = scope;
-        self.restart_from(network, coverage, now);
     }
 
     fn restart_from(&mut self, network: Arc<Network>, coverage: &Coverage, now: Timestamp) {

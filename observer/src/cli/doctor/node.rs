@@ -1,0 +1,140 @@
+//! Checks of what the kernel and the machine offer.
+
+use std::fs;
+
+use super::{Check, Patient, Verdict};
+use crate::kernel::events::{Events, Mode};
+use crate::kernel::host::{ModuleState, module_state};
+use crate::model::network::BridgeSupport;
+use crate::model::requirements::{bridge_advice, cni_folders};
+use crate::view::{Hook, Reason};
+
+const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
+
+/// Attaches the hooks for a moment, which is the only sure test.
+pub fn ebpf() -> Vec<Check> {
+    let status = match Events::open(Mode::Auto, &[]) {
+        Ok(events) => events.status().clone(),
+        Err(error) => return vec![Verdict::Fail.of("events", format!("{error:#}"))],
+    };
+    let capable = Verdict::Ok.of("capabilities", "this process may load eBPF programs");
+    let Some(reason) = status.reason else {
+        let hooks = status.hooks.iter().map(|(hook, status)| match status.attached {
+            true => Verdict::Ok.of(format!("ebpf {hook}"), &status.detail),
+            false => Verdict::Warn.of(format!("ebpf {hook}"), &status.detail).fix("grant CAP_SYSLOG with kernel.kptr_restrict at most 1, or use a kernel that allows fentry"),
+        });
+        return std::iter::once(capable).chain(hooks).collect();
+    };
+    let cause = status
+        .hooks
+        .get(&Hook::Filter)
+        .map_or("", |filter| &filter.detail);
+    let without = |name: &str, fix: &str| {
+        Verdict::Warn
+            .of(
+                name,
+                format!("{cause}; without eBPF, changes are seen but not who made them"),
+            )
+            .fix(fix)
+    };
+    match reason {
+        Reason::NoCapability => vec![without(
+            "capabilities",
+            "sudo netdrift doctor; the daemon needs AmbientCapabilities=CAP_BPF CAP_PERFMON CAP_SYSLOG",
+        )],
+        Reason::NoBtf => vec![
+            capable,
+            without(
+                "ebpf",
+                "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y",
+            ),
+        ],
+        Reason::Lockdown => vec![capable, without("ebpf", "boot with lockdown=integrity")],
+        Reason::Refused | Reason::Configured => vec![
+            capable,
+            without(
+                "ebpf",
+                "netdrift run --log.level debug, which shows the kernel's reasons",
+            ),
+        ],
+    }
+}
+
+pub fn bridge(patient: &Patient) -> Check {
+    let support = patient.network.host.bridge;
+    if support == BridgeSupport::Available {
+        return Verdict::Ok.of("bridge", "available");
+    }
+    let (problem, remedy) = bridge_advice(support);
+    let verdict = if patient.scope.declared.bridge {
+        Verdict::Fail
+    } else {
+        Verdict::Warn
+    };
+    verdict
+        .of("bridge", format!("{support}: {problem}"))
+        .fix(remedy)
+}
+
+pub fn br_netfilter(patient: &Patient) -> Check {
+    let (problem, fix) = match fs::read(BRIDGE_FILTERING) {
+        Ok(setting) if setting.starts_with(b"1") => {
+            return Verdict::Ok.of("br_netfilter", "bridged traffic passes through iptables");
+        }
+        Ok(_) => (
+            "loaded, and switched off",
+            "sysctl -w net.bridge.bridge-nf-call-iptables=1",
+        ),
+        Err(_) if module_state("br_netfilter") == ModuleState::Loadable => (
+            "not loaded",
+            "modprobe br_netfilter && echo br_netfilter > /etc/modules-load.d/br_netfilter.conf",
+        ),
+        Err(_) => (
+            "not in this kernel",
+            "install this kernel's modules, or boot one built with CONFIG_BRIDGE_NETFILTER",
+        ),
+    };
+    if patient.scope.declared.bridge {
+        Verdict::Warn
+            .of(
+                "br_netfilter",
+                format!("{problem}, so port mappings between containers on one bridge fail"),
+            )
+            .fix(fix)
+    } else {
+        Verdict::Ok.of(
+            "br_netfilter",
+            format!("{problem}; only bridged containers need it"),
+        )
+    }
+}
+
+pub fn cni_plugins(patient: &Patient) -> Check {
+    let (declared, present) = (&patient.scope.declared, &patient.network.host.cni_plugins);
+    let folders = cni_folders(declared);
+    let missing: Vec<&str> = declared
+        .missing_plugins(patient.network)
+        .map(String::as_str)
+        .collect();
+    if !missing.is_empty() {
+        let fix = "apt install containernetworking-plugins and add /usr/lib/cni to require.cni_paths, or unpack a CNI plugins release there";
+        return Verdict::Fail
+            .of(
+                "cni plugins",
+                format!("{} missing from {folders}", missing.join(", ")),
+            )
+            .fix(fix);
+    }
+    let names: Vec<&str> = present.iter().map(|name| name.as_str()).collect();
+    Verdict::Ok.of(
+        "cni plugins",
+        format!(
+            "{} in {folders}",
+            if names.is_empty() {
+                "none".into()
+            } else {
+                names.join(", ")
+            }
+        ),
+    )
+}

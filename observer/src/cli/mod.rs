@@ -1,0 +1,131 @@
+//! The command line. Each command has a file of its own.
+
+mod accept;
+mod check_config;
+mod client;
+mod doctor;
+mod generate;
+mod log;
+mod run;
+mod snapshot;
+mod status;
+mod terminal;
+mod wait;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::config::Config;
+
+/// Reports how this node's network has drifted, and which process changed it
+#[derive(Parser)]
+#[command(
+    name = "netdrift",
+    version,
+    after_help = "Exit status: 0 fine; 1 drift, a failed check or a time-out; 2 error."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Run(run::Options),
+    /// Print the network and its fingerprint; needs no daemon and no privilege
+    Snapshot(snapshot::Options),
+    /// Show the daemon's fingerprint and findings
+    Status(status::Options),
+    /// Show the history of changes, and who made them
+    Log(log::Options),
+    /// Make the present network the baseline
+    Accept(accept::Options),
+    /// Block until networks, interfaces or addresses are ready; needs no daemon
+    Wait(wait::Options),
+    /// Check this node and explain what is wrong; needs no daemon
+    Doctor(doctor::Options),
+    /// Validate a config file
+    CheckConfig(check_config::Options),
+    /// Write man pages or shell completions
+    #[command(hide = true)]
+    Generate(generate::Options),
+}
+
+#[derive(Args)]
+struct ConfigOption {
+    /// The config file [default: /etc/netdrift/config.toml, which may be absent]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl ConfigOption {
+    fn load(&self) -> Result<Config> {
+        Config::load(self.config.as_deref())
+    }
+}
+
+#[derive(Args)]
+struct SocketOption {
+    /// The daemon's control socket
+    #[arg(
+        long,
+        value_name = "PATH",
+        default_value = "/run/netdrift/control.sock"
+    )]
+    socket: PathBuf,
+}
+
+#[derive(Args)]
+struct JsonOption {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Fine,
+    /// Drift, a failed check or a time-out.
+    NotFine,
+}
+
+impl Outcome {
+    fn fine_if(condition: bool) -> Self {
+        if condition { Self::Fine } else { Self::NotFine }
+    }
+}
+
+pub fn command() -> clap::Command {
+    Arguments::command()
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Run(options) => run::run(options),
+        Command::Snapshot(options) => snapshot::run(&options),
+        Command::Status(options) => status::run(&options),
+        Command::Log(options) => log::run(options),
+        Command::Accept(options) => accept::run(options),
+        Command::Wait(options) => wait::run(&options),
+        Command::Doctor(options) => doctor::run(&options),
+        Command::CheckConfig(options) => check_config::run(&options),
+        Command::Generate(options) => generate::run(&options),
+    };
+    match outcome {
+        Ok(Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(Outcome::NotFine) => ExitCode::from(1),
+        Err(error) => {
+            complain(&format!("{error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn complain(message: &str) {
+    let _ = writeln!(std::io::stderr(), "netdrift: {message}");
+}

@@ -1,0 +1,90 @@
+//! `netdrift snapshot`.
+
+use anyhow::Result;
+
+use super::terminal::{Cell, Tone, plain, table};
+use super::{ConfigOption, JsonOption, Outcome};
+use crate::kernel::reader::Reader;
+use crate::model::coverage::Coverage;
+use crate::model::snapshot::{LinkSummary, Snapshot};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    config: ConfigOption,
+    #[command(flatten)]
+    output: JsonOption,
+}
+
+pub fn run(options: &Options) -> Result<Outcome> {
+    let scope = options.config.load()?.scope;
+    let network = Reader::default().read(&scope)?.network;
+    options.output.print(
+        &Snapshot::of(&network, &Coverage::of(&network, &scope), &scope),
+        text,
+    )?;
+    Ok(Outcome::Fine)
+}
+
+fn text(snapshot: &Snapshot) -> String {
+    let mut facts: Vec<Vec<Cell>> = Vec::new();
+    let mut list = |title: &str, lines: Vec<String>| {
+        for (number, line) in lines.into_iter().enumerate() {
+            facts.push(vec![
+                Tone::Bold.cell(if number == 0 { title } else { "" }),
+                plain(line),
+            ]);
+        }
+    };
+    let exits = snapshot.egress.families().map(|(family, exit)| {
+        format!(
+            "{family} {}",
+            exit.map_or("none".into(), ToString::to_string)
+        )
+    });
+    list("fingerprint", vec![snapshot.fingerprint.clone()]);
+    list("egress", exits.into());
+    list("routes", snapshot.routes.clone());
+    list("rules", snapshot.rules.clone());
+    list("bridges", vec![snapshot.bridge.to_string()]);
+    list(
+        "cni plugins",
+        snapshot
+            .cni_plugins
+            .chunks(6)
+            .map(|names| {
+                names
+                    .iter()
+                    .map(|name| name.as_str())
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            })
+            .collect(),
+    );
+    let heading = ["LINK", "KIND", "STATE", "MTU", "MASTER", "ADDRESSES"]
+        .map(|title| Tone::Bold.cell(title))
+        .to_vec();
+    let links: Vec<Vec<Cell>> = std::iter::once(heading)
+        .chain(snapshot.links.iter().flat_map(link_rows))
+        .collect();
+    format!("{}\n{}", table(&facts), table(&links))
+}
+
+fn link_rows(link: &LinkSummary) -> Vec<Vec<Cell>> {
+    let state = if link.usable { Tone::Good } else { Tone::Bad }.cell(link.state());
+    let address = plain(link.addresses.first().map_or("", String::as_str));
+    let first = vec![
+        plain(&link.name),
+        plain(&link.kind),
+        state,
+        plain(link.mtu),
+        plain(link.master.as_deref().unwrap_or("-")),
+        address,
+    ];
+    let others = link
+        .addresses
+        .iter()
+        .skip(1)
+        .map(|address| [vec![plain(""); 5], vec![plain(address)]].concat());
+    std::iter::once(first).chain(others).collect()
+}

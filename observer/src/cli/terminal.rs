@@ -1,0 +1,133 @@
+//! Output for people: aligned, coloured only on a terminal, and quiet on a closed pipe.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::change::Action;
+
+/// A longer cell overflows, and does not push every other row out.
+const WIDEST_COLUMN: usize = 48;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Plain,
+    Bold,
+    Dim,
+    Good,
+    Warning,
+    Bad,
+}
+
+static COLOUR: LazyLock<bool> = LazyLock::new(|| {
+    let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
+    io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+});
+
+#[derive(Clone)]
+pub struct Cell(Tone, String);
+
+impl Tone {
+    pub fn cell(self, text: impl ToString) -> Cell {
+        Cell(self, text.to_string())
+    }
+
+    pub fn paint(self, text: &str) -> String {
+        let code = match self {
+            _ if !*COLOUR || text.is_empty() => return text.to_owned(),
+            Self::Plain => return text.to_owned(),
+            Self::Bold => 1,
+            Self::Dim => 2,
+            Self::Bad => 31,
+            Self::Good => 32,
+            Self::Warning => 33,
+        };
+        format!("\x1b[{code}m{text}\x1b[0m")
+    }
+}
+
+pub fn plain(text: impl ToString) -> Cell {
+    Tone::Plain.cell(text)
+}
+
+/// As in a diff.
+pub fn sign(action: Action) -> (&'static str, Tone) {
+    match action {
+        Action::Added => ("+", Tone::Good),
+        Action::Removed => ("-", Tone::Bad),
+        Action::Changed => ("~", Tone::Warning),
+    }
+}
+
+/// One line a row. A row's last cell is never padded and widens no column.
+pub fn table(rows: &[Vec<Cell>]) -> String {
+    let mut widths: Vec<usize> = Vec::new();
+    for row in rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        for (width, cell) in widths.iter_mut().zip(&row[..row.len().saturating_sub(1)]) {
+            if cell.1.width() <= WIDEST_COLUMN {
+                *width = cell.1.width().max(*width);
+            }
+        }
+    }
+    rows.iter().map(|row| line(row, &widths)).collect()
+}
+
+pub fn line(row: &[Cell], widths: &[usize]) -> String {
+    let padded = row.iter().zip(widths).map(|(Cell(tone, text), width)| {
+        tone.paint(text) + &" ".repeat(width.saturating_sub(text.width()) + 2)
+    });
+    padded.collect::<String>().trim_end().to_owned() + "\n"
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system())
+        .strftime("%F %T")
+        .to_string()
+}
+
+/// Returns false once nobody reads any more.
+pub fn print(text: &str) -> Result<bool> {
+    let mut stdout = io::stdout().lock();
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write the output"),
+    }
+}
+
+impl super::JsonOption {
+    /// Prints the data as one line of JSON, or as `text` shows it.
+    pub fn print<T: Serialize>(&self, data: &T, text: impl FnOnce(&T) -> String) -> Result<bool> {
+        print(&if self.json {
+            serde_json::to_string(data)? + "\n"
+        } else {
+            text(data)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_by_what_a_terminal_shows() {
+        let rows = [
+            vec![plain("网卡"), plain("up")],
+            vec![plain("lo"), plain("down")],
+            vec![plain("a long note by itself")],
+        ];
+        assert_eq!(
+            table(&rows),
+            "网卡  up\nlo    down\na long note by itself\n"
+        );
+    }
+}

@@ -1,0 +1,172 @@
+//! `netdrift wait`.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use ipnet::IpNet;
+use jiff::Timestamp;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{ConfigOption, Outcome, complain};
+use crate::config::{did_you_mean, values};
+use crate::kernel::events::{Events, Mode};
+use crate::kernel::reader::Reader;
+use crate::model::coverage::Coverage;
+use crate::model::debounce::PERIODIC_READ;
+use crate::model::declared::DeclaredNetwork;
+use crate::model::relevance::Relevance;
+use crate::model::scope::{NamePattern, Scope};
+use crate::model::witness::Witness;
+
+const BATCH: usize = 512;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With none of --network, --interface and --address, it waits for every declared network."
+)]
+pub struct Options {
+    /// A [[network]] from the config; may be repeated
+    #[arg(long, value_name = "NAME")]
+    network: Vec<String>,
+    /// An interface that must be up, with a usable address that is not link-local; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = values::parse::<NamePattern>)]
+    interface: Vec<NamePattern>,
+    /// An address that must be usable here, or a network that must hold one; may be repeated
+    #[arg(long, value_parser = parse_address)]
+    address: Vec<IpNet>,
+    /// Give up after this long, such as 90s [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    config: ConfigOption,
+}
+
+fn parse_address(text: &str) -> Result<IpNet, String> {
+    values::parse::<IpAddr>(text)
+        .map(IpNet::from)
+        .or_else(|_| values::parse(text))
+}
+
+/// A bare number is seconds, as for `timeout` and systemd.
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    values::parse(text).or_else(|error| {
+        values::parse(&format!("{text}s"))
+            .ok()
+            .filter(|_| text.parse::<f64>().is_ok())
+            .ok_or(error)
+    })
+}
+
+pub fn run(options: &Options) -> Result<Outcome> {
+    let started = Instant::now();
+    let mut scope = options.config.load()?.scope;
+    scope.declared.networks = wanted(options, &scope)?;
+    let scope = Arc::new(scope);
+    // Subscribed before the first read, so that nothing falls between the two.
+    let mut events = Events::open(Mode::Netlink, &[])?;
+    let (mut reader, mut witness) = (Reader::default(), Witness::new(scope.clone(), false));
+    loop {
+        witness.begin_read();
+        let network = Arc::new(reader.read(&scope)?.network);
+        let coverage = Coverage::of(&network, &scope);
+        let states = scope.declared.resolve(&network, &coverage).networks;
+        let missing: Vec<String> = states
+            .iter()
+            .filter_map(|state| {
+                Some(format!(
+                    "{} is not ready: {}",
+                    state.name,
+                    state.problem.as_ref()?
+                ))
+            })
+            .collect();
+        if missing.is_empty() {
+            return Ok(Outcome::Fine);
+        }
+        let left = options.timeout.map_or(PERIODIC_READ, |timeout| {
+            timeout.saturating_sub(started.elapsed())
+        });
+        if left.is_zero() {
+            complain(&format!(
+                "timed out after {:?}; {}",
+                options.timeout.unwrap_or_default(),
+                missing.join("; ")
+            ));
+            return Ok(Outcome::NotFine);
+        }
+        witness.settle(network, &coverage, Timestamp::now());
+        wait_for_change(
+            &mut events,
+            &mut witness,
+            Instant::now() + left.min(PERIODIC_READ),
+        )?;
+    }
+}
+
+fn wanted(options: &Options, scope: &Scope) -> Result<Vec<DeclaredNetwork>> {
+    let declared = &scope.declared.networks;
+    let titled = |network: &DeclaredNetwork| DeclaredNetwork {
+        name: format!("network {}", network.name),
+        ..network.clone()
+    };
+    let mut wanted: Vec<DeclaredNetwork> = Vec::new();
+    for name in &options.network {
+        wanted.push(
+            declared
+                .iter()
+                .find(|network| network.name == name.trim())
+                .map(titled)
+                .with_context(|| {
+                    let hint =
+                        did_you_mean(name, declared.iter().map(|network| network.name.as_str()));
+                    format!(
+                        "no [[network]] in the config is named `{name}`{}",
+                        hint.map(|hint| format!("; {hint}")).unwrap_or_default()
+                    )
+                })?,
+        );
+    }
+    for pattern in &options.interface {
+        wanted.push(DeclaredNetwork {
+            name: format!("interface {}", pattern.as_str()),
+            interface: Some(pattern.clone()),
+            cidr: None,
+        });
+    }
+    wanted.extend(options.address.iter().map(|cidr| DeclaredNetwork {
+        name: format!("address {cidr}"),
+        interface: None,
+        cidr: Some(*cidr),
+    }));
+    if wanted.is_empty() {
+        wanted.extend(declared.iter().map(titled));
+    }
+    ensure!(
+        !wanted.is_empty(),
+        "nothing to wait for: give --network, --interface or --address, or declare a [[network]] in the config"
+    );
+    Ok(wanted)
+}
+
+fn wait_for_change(events: &mut Events, witness: &mut Witness, deadline: Instant) -> Result<()> {
+    let mut changed = false;
+    while let Some(left) = deadline
+        .checked_duration_since(Instant::now())
+        .filter(|_| !changed)
+    {
+        match poll(
+            &mut [PollFd::new(events, PollFlags::IN)],
+            Some(&Timespec::try_from(left)?),
+        ) {
+            Err(rustix::io::Errno::INTR) => continue,
+            polled => polled?,
+        };
+        events.drain(BATCH, |event| {
+            changed |= witness.observe(&event) == Relevance::Change
+        })?;
+        changed |= events.take_lost()? > 0;
+    }
+    Ok(())
+}

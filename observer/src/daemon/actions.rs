@@ -1,0 +1,238 @@
+//! Runs the `[[action]]` commands after settled changes, one at a time.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ipnet::IpNet;
+use serde::Serialize;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use crate::command::{self, Failure};
+use crate::config::ActionConfig;
+use crate::model::change::Object;
+use crate::model::entry::Entry;
+use crate::model::network::Link;
+use crate::model::scope::NamePattern;
+use crate::serve::counters::Counters;
+use crate::view::View;
+
+const MOST_CHANGES: usize = 1000;
+const RESULTS: [&str; 3] = ["ok", "failed", "timeout"];
+
+/// An action's standard input: all that happened since its last run began.
+#[derive(Serialize)]
+struct Batch {
+    fingerprint: String,
+    previous_fingerprint: String,
+    changes: Vec<Entry>,
+    omitted: usize,
+}
+
+struct Action {
+    config: ActionConfig,
+    waiting: Option<Batch>,
+    not_before: Instant,
+}
+
+#[derive(Clone)]
+pub struct Actions {
+    actions: Arc<Mutex<Vec<Action>>>,
+    news: Arc<Notify>,
+    counters: Counters,
+}
+
+impl Actions {
+    pub fn new(counters: Counters) -> Self {
+        Self {
+            actions: Arc::default(),
+            news: Arc::default(),
+            counters,
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Action>> {
+        self.actions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// An action that keeps its name keeps what it was waiting to be told.
+    pub fn configure(&self, configs: &[ActionConfig]) {
+        let mut actions = self.lock();
+        let mut earlier: HashMap<String, Action> = actions
+            .drain(..)
+            .map(|action| (action.config.name.clone(), action))
+            .collect();
+        for config in configs.iter().cloned() {
+            actions.push(match earlier.remove(&config.name) {
+                Some(action) => Action { config, ..action },
+                None => {
+                    RESULTS.iter().for_each(|result| {
+                        drop(
+                            self.counters
+                                .action_runs
+                                .with_label_values(&[&config.name, *result]),
+                        )
+                    });
+                    self.counters
+                        .action_success
+                        .with_label_values(&[&config.name])
+                        .set(1);
+                    Action {
+                        config,
+                        waiting: None,
+                        not_before: Instant::now(),
+                    }
+                }
+            });
+        }
+        for name in earlier.keys() {
+            RESULTS.iter().for_each(|result| {
+                drop(
+                    self.counters
+                        .action_runs
+                        .remove_label_values(&[name, *result]),
+                )
+            });
+            let _ = self.counters.action_success.remove_label_values(&[name]);
+        }
+    }
+
+    pub fn notify(&self, entries: &[Entry], [before, after]: [&View; 2]) {
+        let mut actions = self.lock();
+        if actions.is_empty() {
+            return;
+        }
+        let links: HashMap<&str, &Link> = [before, after]
+            .iter()
+            .flat_map(|view| view.network.links.values())
+            .map(|link| (link.name.as_str(), link))
+            .collect();
+        for action in actions.iter_mut() {
+            for entry in entries.iter().filter(|entry| {
+                !entry.transient && concerns(&action.config, entry, &links, [before, after])
+            }) {
+                let batch = action.waiting.get_or_insert_with(|| Batch {
+                    fingerprint: String::new(),
+                    previous_fingerprint: before.snapshot.fingerprint.clone(),
+                    changes: Vec::new(),
+                    omitted: 0,
+                });
+                if batch.changes.len() < MOST_CHANGES {
+                    batch.changes.push(entry.clone());
+                } else {
+                    batch.omitted += 1;
+                }
+            }
+            action
+                .waiting
+                .iter_mut()
+                .for_each(|batch| batch.fingerprint.clone_from(&after.snapshot.fingerprint));
+        }
+        self.news.notify_one();
+    }
+
+    pub async fn run(self) {
+        loop {
+            match self.take_due() {
+                Ok((config, batch)) => self.run_one(&config, &batch).await,
+                Err(Some(due)) => {
+                    tokio::select! { () = sleep_until(due) => {}, () = self.news.notified() => {} }
+                }
+                Err(None) => self.news.notified().await,
+            }
+        }
+    }
+
+    /// The action that has been due longest, or when the next will be.
+    fn take_due(&self) -> Result<(ActionConfig, Batch), Option<Instant>> {
+        let (mut actions, now) = (self.lock(), Instant::now());
+        let action = actions
+            .iter_mut()
+            .filter(|action| action.waiting.is_some())
+            .min_by_key(|action| action.not_before)
+            .ok_or(None)?;
+        if action.not_before > now {
+            return Err(Some(action.not_before));
+        }
+        action.not_before = now + action.config.min_interval;
+        Ok((action.config.clone(), action.waiting.take().ok_or(None)?))
+    }
+
+    async fn run_one(&self, config: &ActionConfig, batch: &Batch) {
+        let mut input = serde_json::to_vec(batch).unwrap_or_default();
+        input.push(b'\n');
+        let outcome = command::run(&config.command, &input, config.timeout).await;
+        let result = match &outcome {
+            Ok(()) => "ok",
+            Err(Failure::Failed(_)) => "failed",
+            Err(Failure::TimedOut(_)) => "timeout",
+        };
+        if let Err(failure) = &outcome {
+            log::warn!("action {} failed: {failure}", config.name);
+        }
+        // A reload may have removed it meanwhile, and its series with it.
+        if self
+            .lock()
+            .iter()
+            .any(|action| action.config.name == config.name)
+        {
+            self.counters
+                .action_success
+                .with_label_values(&[&config.name])
+                .set(outcome.is_ok().into());
+            self.counters
+                .action_runs
+                .with_label_values(&[&config.name, result])
+                .inc();
+        }
+    }
+}
+
+/// With no filter every change does; otherwise one that any filter matches.
+fn concerns(
+    action: &ActionConfig,
+    entry: &Entry,
+    links: &HashMap<&str, &Link>,
+    views: [&View; 2],
+) -> bool {
+    let is_on = |pattern: &NamePattern| {
+        entry.devices().any(|device| {
+            links
+                .get(device)
+                .is_some_and(|link| pattern.matches_link(link))
+        })
+    };
+    let mut networks = views[1]
+        .config
+        .scope
+        .declared
+        .networks
+        .iter()
+        .filter(|network| action.networks.contains(&network.name));
+    let in_network = networks.any(|network| {
+        if entry.object == Object::Address {
+            let address = entry
+                .value
+                .split(' ')
+                .next()
+                .and_then(|cidr| cidr.parse::<IpNet>().ok());
+            let inside =
+                |cidr: IpNet| address.is_some_and(|address| cidr.contains(&address.addr()));
+            return network.interface.as_ref().is_none_or(is_on) && network.cidr.is_none_or(inside);
+        }
+        let states = views
+            .iter()
+            .flat_map(|view| &view.resolved.networks)
+            .filter(|state| state.name == network.name);
+        let mut holdings = states.flat_map(|state| &state.matches);
+        network.interface.as_ref().is_some_and(is_on)
+            || holdings.any(|holding| {
+                entry
+                    .devices()
+                    .any(|device| device == holding.device.as_str())
+            })
+    });
+    (action.devices.is_empty() && action.networks.is_empty())
+        || action.devices.iter().any(is_on)
+        || in_network
+}

@@ -1,0 +1,242 @@
+//! Loads the checked-in object and attaches whatever this kernel permits.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs;
+
+use anyhow::{Context, Result, anyhow};
+use aya::programs::{BtfTracePoint, FEntry, Program, ProgramError, SocketFilter};
+use aya::{Btf, Ebpf, EbpfLoader, Endianness};
+use netdrift_ebpf::Settings;
+use rustix::thread::{CapabilitySet, capabilities};
+
+use super::settings;
+use crate::kernel::netlink::socket::Connection;
+use crate::model::limits::Limit;
+use crate::view::{Hook, HookStatus, Reason};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../observer-ebpf/netdrift.bpf.o");
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+/// About 8,000 address changes. The ring is mapped twice, and counts twice as resident memory.
+const RING_BYTES: u32 = 2 << 20;
+const LOG_RING_BYTES: u32 = 32 << 10;
+
+/// Why eBPF cannot be used.
+#[derive(Debug)]
+pub struct Unavailable {
+    pub reason: Reason,
+    detail: String,
+}
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Unavailable {}
+
+impl Unavailable {
+    fn new(reason: Reason, error: &anyhow::Error) -> Self {
+        Self {
+            reason,
+            detail: format!("{error:#}"),
+        }
+    }
+
+    pub(super) fn refused(error: anyhow::Error) -> Self {
+        let locked = fs::read_to_string("/sys/kernel/security/lockdown")
+            .is_ok_and(|modes| modes.contains("[confidentiality]"))
+            || fs::read_to_string("/proc/cmdline")
+                .is_ok_and(|line| line.contains("lockdown=confidentiality"));
+        if locked {
+            Self::new(
+                Reason::Lockdown,
+                &anyhow!(
+                    "the kernel is in lockdown=confidentiality, which forbids reading its memory"
+                ),
+            )
+        } else {
+            Self::new(Reason::Refused, &error)
+        }
+    }
+}
+
+pub struct Attached {
+    pub ebpf: Ebpf,
+    /// Never read; the filter lives as long as it does.
+    _subscription: Option<Connection>,
+    pub hooks: BTreeMap<Hook, HookStatus>,
+}
+
+pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
+    check_capabilities().map_err(|error| Unavailable::new(Reason::NoCapability, &error))?;
+    let mut loader = EbpfLoader::new();
+    // The object has no relocations, and aya's own copy of the kernel's types is large.
+    loader.btf(None);
+    let (settings, btf) = read_btf().map_err(|error| Unavailable::new(Reason::NoBtf, &error))?;
+    let log_level = log::max_level() as u8;
+    loader
+        .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
+        .override_global("AYA_LOG_LEVEL", &log_level, false)
+        .map_max_entries("EVENTS", RING_BYTES)
+        .map_max_entries("AYA_LOGS", LOG_RING_BYTES)
+        // A reload adds the new prefixes before it removes the old.
+        .map_max_entries("WATCHED_ROUTES", 2 * Limit::Series.most() as u32);
+    let mut ebpf = loader
+        .load(OBJECT)
+        .context("cannot load the eBPF object")
+        .map_err(Unavailable::refused)?;
+    let subscription = with_filter
+        .then(|| attach_filter(&mut ebpf))
+        .transpose()
+        .map_err(Unavailable::refused)?;
+    let mut hooks = attach_notifiers(&mut ebpf, &settings, &btf);
+    if !with_filter && !hooks.values().any(|hook| hook.attached) {
+        return Err(Unavailable::refused(anyhow!(
+            "no notifier hook attached: {}",
+            hooks[&Hook::Netdevice].detail
+        )));
+    }
+    let detail = if with_filter {
+        "socket filter"
+    } else {
+        "not asked for"
+    };
+    hooks.insert(
+        Hook::Filter,
+        HookStatus {
+            attached: with_filter,
+            detail: detail.into(),
+        },
+    );
+    Ok(Attached {
+        ebpf,
+        _subscription: subscription,
+        hooks,
+    })
+}
+
+fn check_capabilities() -> Result<()> {
+    let held = capabilities(None)?.effective;
+    let needed = [
+        (CapabilitySet::BPF, "CAP_BPF"),
+        (CapabilitySet::PERFMON, "CAP_PERFMON"),
+    ];
+    let missing: Vec<&str> = needed
+        .iter()
+        .filter(|(capability, _)| !held.contains(*capability))
+        .map(|(_, name)| *name)
+        .collect();
+    anyhow::ensure!(
+        missing.is_empty() || held.contains(CapabilitySet::SYS_ADMIN),
+        "the process lacks {}",
+        missing.join(" and ")
+    );
+    Ok(())
+}
+
+fn read_btf() -> Result<(Settings, Btf)> {
+    let read = || -> Result<(Settings, Btf)> {
+        let bytes = fs::read(BTF_PATH)?;
+        Ok((
+            settings::for_this_kernel(&bytes)?,
+            Btf::parse(&bytes, Endianness::default())?,
+        ))
+    };
+    read().with_context(|| format!("cannot use the kernel's BTF in {BTF_PATH}"))
+}
+
+fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+where
+    &'a mut Program: TryInto<&'a mut T, Error = ProgramError>,
+{
+    Ok(ebpf
+        .program_mut(name)
+        .with_context(|| format!("the eBPF object has no program {name}"))?
+        .try_into()?)
+}
+
+/// The verifier's log runs to thousands of lines, and is only wanted for debugging.
+fn brief(error: ProgramError) -> anyhow::Error {
+    match error {
+        ProgramError::LoadError {
+            io_error,
+            verifier_log,
+        } => {
+            log::debug!("verifier: {verifier_log}");
+            io_error.into()
+        }
+        other => other.into(),
+    }
+}
+
+fn attach_filter(ebpf: &mut Ebpf) -> Result<Connection> {
+    let filter: &mut SocketFilter = program(ebpf, "filter")?;
+    filter
+        .load()
+        .map_err(brief)
+        .context("the kernel refused the socket filter")?;
+    Connection::subscribe(|socket| {
+        filter
+            .attach(socket)
+            .context("cannot attach the socket filter")
+    })
+}
+
+fn attach_notifiers(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> BTreeMap<Hook, HookStatus> {
+    let chains = [
+        (Hook::Netdevice, settings.callbacks[0], "rtnetlink_event"),
+        (Hook::Inetaddr, settings.callbacks[1], "fib_inetaddr_event"),
+        (
+            Hook::Inet6addr,
+            settings.inet6_callback,
+            "inet6addr_notifier_call_chain",
+        ),
+    ];
+    let tracepoint = if chains.iter().any(|(_, callback, _)| *callback != 0) {
+        attach_tracepoint(ebpf, btf)
+    } else {
+        Err(anyhow!(
+            "/proc/kallsyms shows no addresses without CAP_SYSLOG"
+        ))
+    };
+    let mut attach = |hook: Hook, callback: u64, function: &str| {
+        let why_not = match &tracepoint {
+            Ok(()) if callback != 0 => {
+                return HookStatus {
+                    attached: true,
+                    detail: "tracepoint notifier_run".into(),
+                };
+            }
+            Ok(()) => "no known callback is on this chain".into(),
+            Err(error) => format!("{error:#}"),
+        };
+        match attach_fentry(ebpf, hook, function, btf) {
+            Ok(()) => HookStatus {
+                attached: true,
+                detail: format!("fentry {function}"),
+            },
+            Err(error) => HookStatus {
+                attached: false,
+                detail: format!("tracepoint: {why_not}; fentry: {error:#}"),
+            },
+        }
+    };
+    chains
+        .into_iter()
+        .map(|(hook, callback, function)| (hook, attach(hook, callback, function)))
+        .collect()
+}
+
+fn attach_tracepoint(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
+    let tracepoint: &mut BtfTracePoint = program(ebpf, "notifier_run")?;
+    tracepoint.load("notifier_run", btf).map_err(brief)?;
+    Ok(tracepoint.attach().map(drop)?)
+}
+
+fn attach_fentry(ebpf: &mut Ebpf, hook: Hook, function: &str, btf: &Btf) -> Result<()> {
+    let fentry: &mut FEntry = program(ebpf, hook.as_str())?;
+    fentry.load(function, btf).map_err(brief)?;
+    Ok(fentry.attach().map(drop)?)
+}

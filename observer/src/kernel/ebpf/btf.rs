@@ -1,0 +1,234 @@
+//! Finds the offsets of struct members in the kernel's BTF, which aya keeps to itself.
+
+use std::cell::Cell;
+
+use anyhow::{Context, Result, bail, ensure};
+
+const MAGIC: u16 = 0xeb9f;
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+/// Typedef, volatile, const, restrict and type tag: other names for the type that they refer to.
+const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
+/// Types in a damaged file can refer to each other in circles.
+const MOST_DEPTH: usize = 16;
+const MOST_VISITS: usize = 100_000;
+
+pub struct Btf<'a> {
+    types: &'a [u8],
+    strings: &'a [u8],
+    /// Where each type starts; the first has the id 1.
+    starts: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Type {
+    start: usize,
+    name: u32,
+    kind: u32,
+    members: usize,
+    has_bit_fields: bool,
+    refers_to: u32,
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+impl Type {
+    fn at(types: &[u8], start: usize) -> Option<Self> {
+        let info = word(types, start + 4)?;
+        let (kind, members, has_bit_fields) = (
+            info >> 24 & 0x7f,
+            (info & 0xff_ffff) as usize,
+            info >> 31 != 0,
+        );
+        Some(Self {
+            start,
+            name: word(types, start)?,
+            kind,
+            members,
+            has_bit_fields,
+            refers_to: word(types, start + 8)?,
+        })
+    }
+
+    fn length(self) -> Result<usize> {
+        Ok(12
+            + match self.kind {
+                2 | 7..=12 | 16 | 18 => 0,
+                1 | 14 | 17 => 4,
+                3 => 12,
+                6 | 13 => 8 * self.members,
+                STRUCT | UNION | 15 | 19 => 12 * self.members,
+                kind => bail!("it holds a type of the unknown kind {kind}"),
+            })
+    }
+}
+
+impl<'a> Btf<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        ensure!(
+            bytes.first_chunk() == Some(&MAGIC.to_ne_bytes()),
+            "it is not BTF"
+        );
+        let section = |at: usize| {
+            let start = word(bytes, 4)? as usize + word(bytes, at)? as usize;
+            bytes.get(start..start + word(bytes, at + 4)? as usize)
+        };
+        let (types, strings) = section(8).zip(section(16)).context("it is cut short")?;
+        let (mut starts, mut start): (Vec<u32>, usize) = (Vec::new(), 0);
+        while start < types.len() {
+            starts.push(start as u32);
+            start += Type::at(types, start)
+                .context("it is cut short")?
+                .length()?;
+        }
+        Ok(Self {
+            types,
+            strings,
+            starts,
+        })
+    }
+
+    /// The offset in bytes of a path such as `net.ns.inum`.
+    pub fn offset(&self, path: &str) -> Option<u32> {
+        let (name, members) = path.split_once('.')?;
+        let visits = Cell::new(0);
+        let types = self
+            .starts
+            .iter()
+            .filter_map(|start| Type::at(self.types, *start as usize));
+        // A driver may have a private struct of the same name.
+        types
+            .filter(|found| found.kind == STRUCT && self.is_named(found.name, name))
+            .find_map(|outer| {
+                let step = |(bits, within): (u32, Option<Type>), member: &str| {
+                    let (more, id) = self.member(within?, member, 0, &visits)?;
+                    Some((bits.checked_add(more)?, self.resolve(id)))
+                };
+                let (bits, _) = members.split('.').try_fold((0, Some(outer)), step)?;
+                (bits % 8 == 0).then_some(bits / 8)
+            })
+    }
+
+    fn is_named(&self, offset: u32, name: &str) -> bool {
+        let rest = self
+            .strings
+            .get(offset as usize..)
+            .and_then(|text| text.strip_prefix(name.as_bytes()));
+        rest.is_some_and(|rest| rest.first() == Some(&0))
+    }
+
+    fn resolve(&self, id: u32) -> Option<Type> {
+        let by_id = |id: u32| {
+            Type::at(
+                self.types,
+                *self.starts.get((id as usize).checked_sub(1)?)? as usize,
+            )
+        };
+        std::iter::successors(by_id(id), |alias| by_id(alias.refers_to))
+            .take(MOST_DEPTH)
+            .find(|found| !ALIASES.contains(&found.kind))
+    }
+
+    /// A member's offset in bits and its type's id, also inside anonymous structs and unions.
+    fn member(
+        &self,
+        within: Type,
+        name: &str,
+        depth: usize,
+        visits: &Cell<usize>,
+    ) -> Option<(u32, u32)> {
+        if !matches!(within.kind, STRUCT | UNION) || depth > MOST_DEPTH {
+            return None;
+        }
+        (0..within.members)
+            .take_while(|_| visits.replace(visits.get() + 1) < MOST_VISITS)
+            .find_map(|number| {
+                let at = within.start + 12 + 12 * number;
+                let (own_name, id, place) = (
+                    word(self.types, at)?,
+                    word(self.types, at + 4)?,
+                    word(self.types, at + 8)?,
+                );
+                let bits = if within.has_bit_fields {
+                    place & 0xff_ffff
+                } else {
+                    place
+                };
+                if own_name != 0 {
+                    return self.is_named(own_name, name).then_some((bits, id));
+                }
+                let (more, id) = self.member(self.resolve(id)?, name, depth + 1, visits)?;
+                Some((bits.checked_add(more)?, id))
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    /// `struct outer { int pad; union { const struct inner ns; }; }`, with `inner { int pad, inum; }`.
+    fn sample() -> Vec<u32> {
+        let (outer, pad, ns, inum) = (1, 7, 11, 14);
+        let types = [
+            &[0, 1 << 24, 4, 32][..],
+            &[0, STRUCT << 24 | 2, 8, pad, 1, 0, inum, 1, 32],
+            &[0, 10 << 24, 2],
+            &[0, UNION << 24 | 1, 8, ns, 3, 0],
+            &[outer, STRUCT << 24 | 2, 16, pad, 1, 0, 0, 4, 64],
+        ]
+        .concat();
+        let strings = b"\0outer\0pad\0ns\0inum\0\0"
+            .as_chunks()
+            .0
+            .iter()
+            .map(|chunk| u32::from_ne_bytes(*chunk));
+        let size = 4 * types.len() as u32;
+        [u32::from(MAGIC) | 1 << 16, 24, 0, size, size, 20]
+            .into_iter()
+            .chain(types)
+            .chain(strings)
+            .collect()
+    }
+
+    #[test]
+    fn members_are_found_through_anonymous_unions_and_qualifiers() {
+        let words = sample();
+        let btf = Btf::parse(bytemuck::cast_slice(&words)).unwrap();
+        assert_eq!(
+            ["outer.pad", "outer.ns.inum", "outer.inum", "out.pad"].map(|path| btf.offset(path)),
+            [Some(0), Some(12), None, None]
+        );
+    }
+
+    #[test]
+    fn a_union_that_holds_itself_is_no_trap() {
+        let mut words = sample();
+        (words[25], words[26]) = (0, 4);
+        assert_eq!(
+            Btf::parse(bytemuck::cast_slice(&words))
+                .unwrap()
+                .offset("outer.ns.inum"),
+            None
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn damage_gives_an_error_or_an_answer(
+            edits in prop::collection::vec((0..42_usize, prop_oneof![0..8_u32, any::<u32>()]), 0..5),
+            length in 100..200_usize,
+        ) {
+            let mut words = sample();
+            edits.iter().for_each(|(at, value)| words[*at] = *value);
+            let bytes: &[u8] = bytemuck::cast_slice(&words);
+            let offset = Btf::parse(&bytes[..length.min(bytes.len())]).ok().and_then(|btf| btf.offset("outer.ns.inum"));
+            prop_assert!(!edits.is_empty() || offset == (length >= bytes.len()).then_some(12));
+        }
+    }
+}

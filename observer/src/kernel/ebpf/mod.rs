@@ -1,0 +1,125 @@
+//! The attached eBPF programs, and their maps.
+
+mod attach;
+pub mod btf;
+mod record;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use aya::maps::lpm_trie::{Key, LpmTrie};
+use aya::maps::{Array, Map, MapData, MapError, RingBuf};
+use aya_log::EbpfLogger;
+use ipnet::IpNet;
+use jiff::Timestamp;
+use netdrift_ebpf::{ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
+
+use self::attach::Attached;
+pub use self::attach::Unavailable;
+use self::record::Records;
+use super::netlink::{AF_INET, AF_INET6};
+use super::{host, sys};
+use crate::model::event::Event;
+use crate::view::{Hook, HookStatus};
+
+pub struct Probes {
+    attached: Attached,
+    ring: RingBuf<MapData>,
+    lost: Array<MapData, u64>,
+    watched_routes: LpmTrie<MapData, RouteKey, u8>,
+    diagnostics: EbpfLogger<&'static dyn log::Log>,
+    records: Records,
+}
+
+impl Probes {
+    pub fn attach(with_filter: bool) -> Result<Self, Unavailable> {
+        let attached = attach::attach(with_filter);
+        // Parsing the kernel's BTF took several times the memory that the daemon lives in.
+        sys::release_free_memory();
+        Self::open_maps(attached?).map_err(Unavailable::refused)
+    }
+
+    fn open_maps(mut attached: Attached) -> Result<Self> {
+        fn map<T: TryFrom<Map, Error = MapError>>(
+            attached: &mut Attached,
+            name: &str,
+        ) -> Result<T> {
+            Ok(attached
+                .ebpf
+                .take_map(name)
+                .with_context(|| format!("the eBPF object has no map {name}"))?
+                .try_into()?)
+        }
+        Ok(Self {
+            ring: map(&mut attached, "EVENTS")?,
+            lost: map(&mut attached, "LOST")?,
+            watched_routes: map(&mut attached, "WATCHED_ROUTES")?,
+            diagnostics: EbpfLogger::init(&mut attached.ebpf)?,
+            records: Records::default(),
+            attached,
+        })
+    }
+
+    pub fn hooks(&self) -> &BTreeMap<Hook, HookStatus> {
+        &self.attached.hooks
+    }
+
+    /// Lets routes inside `new` through the filter, in place of those inside `old`.
+    pub fn watch_routes(&mut self, old: &[IpNet], new: &[IpNet]) -> Result<()> {
+        for prefix in new {
+            self.watched_routes
+                .insert(&key_of(prefix), 1, 0)
+                .context("cannot tell the eBPF filter about watch.routes")?;
+        }
+        for prefix in old.iter().filter(|prefix| !new.contains(prefix)) {
+            // It fails only for a prefix that was listed twice.
+            let _ = self.watched_routes.remove(&key_of(prefix));
+        }
+        Ok(())
+    }
+
+    /// Hands over the events of up to `most` records, and returns whether that was all.
+    pub fn drain(
+        &mut self,
+        most: usize,
+        watched_routes: &[IpNet],
+        mut each: impl FnMut(Event),
+    ) -> bool {
+        // The programs log only beside a record, so their ring needs no wake-up of its own.
+        self.diagnostics.flush();
+        let boot = Timestamp::now() - host::uptime();
+        for _ in 0..most {
+            let Some(record) = self.ring.next() else {
+                return true;
+            };
+            if let Some(event) = self.records.event(&record, boot, watched_routes) {
+                each(event);
+            }
+        }
+        false
+    }
+
+    pub fn lost(&self) -> Result<u64> {
+        Ok(self.lost.get(&0, 0)?)
+    }
+}
+
+impl AsFd for Probes {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}
+
+fn key_of(prefix: &IpNet) -> Key<RouteKey> {
+    let (family, address) = match prefix.addr() {
+        IpAddr::V4(address) => (AF_INET, (u128::from(address.to_bits()) << 96).to_be_bytes()),
+        IpAddr::V6(address) => (AF_INET6, address.octets()),
+    };
+    Key::new(
+        ROUTE_KEY_HEAD_BITS + u32::from(prefix.prefix_len()),
+        route_key(family, address),
+    )
+}

@@ -1,0 +1,174 @@
+//! The stream of events, through eBPF where that works and plain netlink where it does not.
+
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+use jiff::Timestamp;
+
+use super::ebpf::Probes;
+use super::netlink::{self, socket::Connection};
+use super::sys;
+use crate::model::actor::Actor;
+use crate::model::event::{Content, Event};
+use crate::view::{EventSource, EventStatus, Hook, HookStatus, Reason};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Mode {
+    /// eBPF where it works, and otherwise netlink
+    #[default]
+    Auto,
+    /// Refuse to start without eBPF
+    Ebpf,
+    /// No eBPF: changes are seen, but not who made them
+    Netlink,
+    /// The notifier hooks with no subscription, to prove them by themselves.
+    #[value(hide = true)]
+    Notifier,
+}
+
+enum Feed {
+    Ring(Box<Probes>),
+    Socket(Connection),
+}
+
+pub struct Events {
+    feed: Feed,
+    status: EventStatus,
+    watched_routes: Vec<IpNet>,
+    lost_so_far: u64,
+}
+
+impl Events {
+    pub fn open(mode: Mode, watched_routes: &[IpNet]) -> Result<Self> {
+        // Without netlink nothing works, and that is the error to show.
+        Connection::open(0)?;
+        let (feed, status) = match mode {
+            Mode::Netlink => plain(Reason::Configured, "--events netlink")?,
+            Mode::Auto => match Probes::attach(true) {
+                Ok(probes) => ring(probes, EventSource::Ebpf),
+                Err(why) => plain(why.reason, &why.to_string())?,
+            },
+            Mode::Ebpf => ring(
+                Probes::attach(true).context("--events ebpf cannot be honoured")?,
+                EventSource::Ebpf,
+            ),
+            Mode::Notifier => ring(
+                Probes::attach(false).context("--events notifier cannot be honoured")?,
+                EventSource::Notifier,
+            ),
+        };
+        let mut events = Self {
+            feed,
+            status,
+            watched_routes: Vec::new(),
+            lost_so_far: 0,
+        };
+        events.watch_routes(watched_routes)?;
+        Ok(events)
+    }
+
+    pub fn status(&self) -> &EventStatus {
+        &self.status
+    }
+
+    pub fn watch_routes(&mut self, prefixes: &[IpNet]) -> Result<()> {
+        if let Feed::Ring(probes) = &mut self.feed {
+            probes.watch_routes(&self.watched_routes, prefixes)?;
+        }
+        self.watched_routes = prefixes.to_vec();
+        Ok(())
+    }
+
+    /// Hands over up to `most` waiting events, and returns whether that was all.
+    pub fn drain(&mut self, most: usize, mut each: impl FnMut(Event)) -> Result<bool> {
+        let socket = match &mut self.feed {
+            Feed::Ring(probes) => return Ok(probes.drain(most, &self.watched_routes, each)),
+            Feed::Socket(socket) => socket,
+        };
+        for _ in 0..most {
+            let content = match socket.receive() {
+                Ok((datagram, _)) => content_of(datagram, &self.watched_routes),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(true),
+                // `take_lost` has the number.
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => continue,
+                Err(error) => return Err(error).context("cannot receive network changes"),
+            };
+            if content != Content::Unrelated {
+                each(Event {
+                    time: Timestamp::now(),
+                    task: Actor::unknown(),
+                    process: 0,
+                    content,
+                });
+            }
+        }
+        Ok(false)
+    }
+
+    /// How many events the kernel has had no room for since the last call.
+    pub fn take_lost(&mut self) -> Result<u64> {
+        let total = match &self.feed {
+            Feed::Ring(probes) => probes.lost()?,
+            Feed::Socket(socket) => sys::socket_drops(socket)?.into(),
+        };
+        // The socket's counter has 32 bits, and wraps.
+        let before = std::mem::replace(&mut self.lost_so_far, total);
+        Ok(total.checked_sub(before).unwrap_or(total + 1))
+    }
+
+    /// Whether the maps can be used with the capabilities that the thread has now.
+    pub fn is_usable(&self) -> bool {
+        !matches!(&self.feed, Feed::Ring(probes) if probes.lost().is_err())
+    }
+}
+
+impl AsFd for Events {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match &self.feed {
+            Feed::Ring(probes) => probes.as_fd(),
+            Feed::Socket(socket) => socket.as_fd(),
+        }
+    }
+}
+
+fn ring(probes: Probes, source: EventSource) -> (Feed, EventStatus) {
+    let status = EventStatus {
+        source,
+        reason: None,
+        hooks: probes.hooks().clone(),
+    };
+    (Feed::Ring(Box::new(probes)), status)
+}
+
+fn plain(reason: Reason, detail: &str) -> Result<(Feed, EventStatus)> {
+    let hooks = Hook::ALL
+        .iter()
+        .map(|hook| {
+            (
+                *hook,
+                HookStatus {
+                    attached: false,
+                    detail: detail.into(),
+                },
+            )
+        })
+        .collect();
+    Ok((
+        Feed::Socket(Connection::subscribe(|_| Ok(()))?),
+        EventStatus {
+            source: EventSource::Netlink,
+            reason: Some(reason),
+            hooks,
+        },
+    ))
+}
+
+pub(super) fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
+    match netlink::decode(message, watched_routes) {
+        Ok(Some(message)) => Content::Message(message),
+        Ok(None) => Content::Unrelated,
+        Err(_) => Content::Unreadable,
+    }
+}

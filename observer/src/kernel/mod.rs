@@ -1,0 +1,8 @@
+//! Everything that talks to the kernel.
+
+pub mod ebpf;
+pub mod events;
+pub mod host;
+pub mod netlink;
+pub mod reader;
+pub mod sys;

@@ -1,0 +1,75 @@
+//! `RTM_NEWADDR` and `RTM_DELADDR`.
+
+use std::net::IpAddr;
+
+use super::attributes::{Decoded, Payload, Undecodable, ip, prefix, u32_at};
+use super::{AF_INET, AF_INET6};
+use crate::model::network::{Address, AddressId, AddressScope, AddressState};
+
+const IFA_ADDRESS: u16 = 1;
+const IFA_LOCAL: u16 = 2;
+const IFA_CACHEINFO: u16 = 6;
+const IFA_FLAGS: u16 = 8;
+const IFA_PROTO: u16 = 11;
+const IFAPROT_KERNEL_RA: u8 = 2;
+
+/// The same bit marks a secondary address in IPv4.
+const IFA_F_TEMPORARY: u32 = 0x01;
+const IFA_F_DADFAILED: u32 = 0x08;
+const IFA_F_TENTATIVE: u32 = 0x40;
+const IFA_F_PERMANENT: u32 = 0x80;
+const IFA_F_MANAGETEMPADDR: u32 = 0x100;
+const IFA_F_NOPREFIXROUTE: u32 = 0x200;
+
+const RT_SCOPE_UNIVERSE: u8 = 0;
+const RT_SCOPE_LINK: u8 = 253;
+
+pub fn decode(payload: Payload) -> Decoded<Option<Address>> {
+    let (header, values) = payload.split::<8>()?;
+    let [family, prefix_length, short_flags, scope, ..] = *header;
+    if family != AF_INET && family != AF_INET6 {
+        return Ok(None);
+    }
+    let (mut local, mut remote): (Option<IpAddr>, Option<IpAddr>) = (None, None);
+    let (mut flags, mut valid_for, mut from_router) = (u32::from(short_flags), None, false);
+    for attribute in values {
+        match attribute? {
+            (IFA_LOCAL, value) => local = Some(ip(family, value)?),
+            (IFA_ADDRESS, value) => remote = Some(ip(family, value)?),
+            (IFA_FLAGS, value) => flags = u32_at(value, 0)?,
+            (IFA_CACHEINFO, value) => {
+                valid_for = Some(u32_at(value, 4)?).filter(|seconds| *seconds != u32::MAX)
+            }
+            (IFA_PROTO, value) => from_router = value.first() == Some(&IFAPROT_KERNEL_RA),
+            _ => {}
+        }
+    }
+    let own = local.or(remote).ok_or(Undecodable)?;
+    let ipv6_flags = if family == AF_INET6 { flags } else { 0 };
+    let temporary = ipv6_flags & IFA_F_TEMPORARY != 0;
+    // Kernels before 5.18 do not say where an address came from; theirs look like this.
+    let looks_autoconfigured = ipv6_flags
+        & (IFA_F_MANAGETEMPADDR | IFA_F_PERMANENT | IFA_F_NOPREFIXROUTE)
+        == IFA_F_MANAGETEMPADDR;
+    Ok(Some(Address {
+        id: AddressId {
+            link: u32_at(header, 4)?,
+            cidr: prefix(family, Some(own), prefix_length)?,
+            peer: remote.filter(|peer| *peer != own),
+        },
+        scope: match scope {
+            RT_SCOPE_UNIVERSE => AddressScope::Global,
+            RT_SCOPE_LINK => AddressScope::Link,
+            _ => AddressScope::Other,
+        },
+        state: match ipv6_flags {
+            flags if flags & IFA_F_DADFAILED != 0 => AddressState::Duplicate,
+            flags if flags & IFA_F_TENTATIVE != 0 => AddressState::Tentative,
+            _ => AddressState::Ready,
+        },
+        temporary,
+        autoconfigured: family == AF_INET6 && (from_router || temporary || looks_autoconfigured),
+        valid_for,
+        position: 0,
+    }))
+}

@@ -1,0 +1,78 @@
+//! Netlink attributes and the values in them.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+use rtnetlink::packet_core::NlasIterator;
+
+use super::AF_INET;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Undecodable;
+
+pub type Decoded<T> = Result<T, Undecodable>;
+
+#[derive(Clone, Copy)]
+pub struct Payload<'a> {
+    pub bytes: &'a [u8],
+    /// It may end in the middle of an attribute.
+    pub truncated: bool,
+}
+
+impl<'a> Payload<'a> {
+    /// The fixed header, and the attributes after it.
+    pub fn split<const N: usize>(
+        self,
+    ) -> Decoded<(&'a [u8; N], impl Iterator<Item = Decoded<(u16, &'a [u8])>>)> {
+        let (header, rest) = self.bytes.split_first_chunk().ok_or(Undecodable)?;
+        Ok((
+            header,
+            attributes(rest).filter(move |attribute| attribute.is_ok() || !self.truncated),
+        ))
+    }
+}
+
+pub fn attributes(bytes: &[u8]) -> impl Iterator<Item = Decoded<(u16, &[u8])>> {
+    NlasIterator::new(bytes).map(|attribute| {
+        let attribute = attribute.map_err(|_| Undecodable)?;
+        let (kind, length) = (attribute.kind(), usize::from(attribute.length()));
+        Ok((
+            kind,
+            attribute.into_inner().get(4..length).ok_or(Undecodable)?,
+        ))
+    })
+}
+
+/// Reads from the start of a value: the kernel lengthens its structs over time.
+pub fn array_at<const N: usize>(bytes: &[u8], at: usize) -> Decoded<[u8; N]> {
+    bytes
+        .get(at..)
+        .and_then(<[u8]>::first_chunk)
+        .copied()
+        .ok_or(Undecodable)
+}
+
+pub fn u16_at(bytes: &[u8], at: usize) -> Decoded<u16> {
+    array_at(bytes, at).map(u16::from_ne_bytes)
+}
+
+pub fn u32_at(bytes: &[u8], at: usize) -> Decoded<u32> {
+    array_at(bytes, at).map(u32::from_ne_bytes)
+}
+
+pub fn ip(family: u8, bytes: &[u8]) -> Decoded<IpAddr> {
+    if family == AF_INET {
+        array_at::<4>(bytes, 0).map(IpAddr::from)
+    } else {
+        array_at::<16>(bytes, 0).map(IpAddr::from)
+    }
+}
+
+pub fn prefix(family: u8, address: Option<IpAddr>, length: u8) -> Decoded<IpNet> {
+    let any: IpAddr = if family == AF_INET {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
+    IpNet::new(address.unwrap_or(any), length).map_err(|_| Undecodable)
+}

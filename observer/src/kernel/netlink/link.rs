@@ -1,0 +1,87 @@
+//! `RTM_NEWLINK` and `RTM_DELLINK`.
+
+use super::AF_UNSPEC;
+use super::attributes::{Decoded, Payload, Undecodable, attributes, u16_at, u32_at};
+use crate::model::name::Name;
+use crate::model::network::Link;
+
+const IFLA_ADDRESS: u16 = 1;
+const IFLA_IFNAME: u16 = 3;
+const IFLA_MTU: u16 = 4;
+const IFLA_MASTER: u16 = 10;
+const IFLA_WIRELESS: u16 = 11;
+const IFLA_LINKINFO: u16 = 18;
+const IFLA_CARRIER_CHANGES: u16 = 35;
+const IFLA_PROP_LIST: u16 = 52;
+const IFLA_ALT_IFNAME: u16 = 53;
+const IFLA_PERM_ADDRESS: u16 = 54;
+const IFLA_INFO_KIND: u16 = 1;
+
+const IFF_UP: u32 = 1;
+const IFF_LOWER_UP: u32 = 1 << 16;
+const ARPHRD_ETHER: u16 = 1;
+const ARPHRD_LOOPBACK: u16 = 772;
+
+pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
+    let (header, values) = payload.split::<16>()?;
+    // A port that leaves its bridge is "deleted" in the bridge family, though the link remains.
+    if header[0] != AF_UNSPEC {
+        return Ok(None);
+    }
+    let (hardware, flags) = (u16_at(header, 2)?, u32_at(header, 8)?);
+    let (mut name, mut kind, mut mtu): (Option<Name>, Option<&[u8]>, Option<u32>) =
+        (None, None, None);
+    let mut link = Link {
+        id: u32_at(header, 4)?,
+        up: flags & IFF_UP != 0,
+        carrier: flags & IFF_LOWER_UP != 0,
+        ..Link::default()
+    };
+    for attribute in values {
+        match attribute? {
+            (IFLA_WIRELESS, _) => return Ok(None),
+            (IFLA_IFNAME, value) => name = Some(Name::from_c_bytes(value)),
+            (IFLA_MTU, value) => mtu = Some(u32_at(value, 0)?),
+            (IFLA_MASTER, value) => link.master = Some(u32_at(value, 0)?),
+            (IFLA_CARRIER_CHANGES, value) => link.carrier_changes = u32_at(value, 0)?,
+            (IFLA_ADDRESS, value) => {
+                link.virtual_router = matches!(value, [0, 0, 0x5e, 0, 1 | 2, _])
+            }
+            // Tunnels make up a new one at every boot.
+            (IFLA_PERM_ADDRESS, value) if hardware == ARPHRD_ETHER => {
+                link.permanent_mac = Some(
+                    value
+                        .iter()
+                        .map(|byte| format!("{byte:02x}"))
+                        .collect::<Vec<_>>()
+                        .join(":"),
+                );
+            }
+            (IFLA_LINKINFO, value) => kind = nested(value, IFLA_INFO_KIND).next(),
+            (IFLA_PROP_LIST, value) => {
+                link.altnames = nested(value, IFLA_ALT_IFNAME)
+                    .map(Name::from_c_bytes)
+                    .collect()
+            }
+            _ => {}
+        }
+    }
+    link.kind = match (kind, hardware) {
+        (Some(b"tun\0"), ARPHRD_ETHER) => "tap".into(),
+        (Some(kind), _) => Name::from_c_bytes(kind),
+        (None, ARPHRD_LOOPBACK) => "loopback".into(),
+        (None, _) => "device".into(),
+    };
+    Ok(Some(Link {
+        name: name.ok_or(Undecodable)?,
+        mtu: mtu.ok_or(Undecodable)?,
+        ..link
+    }))
+}
+
+fn nested(bytes: &[u8], wanted: u16) -> impl Iterator<Item = &[u8]> {
+    attributes(bytes)
+        .flatten()
+        .filter(move |(kind, _)| *kind == wanted)
+        .map(|(_, value)| value)
+}

@@ -1,0 +1,92 @@
+//! rtnetlink: sockets, and decoding of just the attributes that netdrift needs.
+//!
+//! The crate's own message types are not used for decoding. They refuse a whole link for a name
+//! that is not UTF-8 or an attribute that they do not know, and a missing link looks like a removal.
+
+mod address;
+mod attributes;
+mod link;
+mod route;
+mod rule;
+pub mod socket;
+
+#[cfg(test)]
+mod tests;
+
+use ipnet::IpNet;
+use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_REPLACE, NetlinkBuffer};
+
+use self::attributes::Payload;
+pub use self::attributes::Undecodable;
+pub use self::route::decode_exit;
+use crate::model::event::{Item, Message, Verb};
+
+pub const RTM_NEWLINK: u16 = 16;
+pub const RTM_NEWADDR: u16 = 20;
+pub const RTM_NEWROUTE: u16 = 24;
+pub const RTM_NEWRULE: u16 = 32;
+pub const RTM_NEWNEXTHOP: u16 = 104;
+/// Each kind's message types are new, delete and get, in that order.
+const DELETE: u16 = 1;
+pub const GET: u16 = 2;
+
+pub const AF_UNSPEC: u8 = 0;
+pub const AF_INET: u8 = 2;
+pub const AF_INET6: u8 = 10;
+
+const HEADER_BYTES: usize = 16;
+
+/// Decodes the message at the start of `bytes`, which may have been cut short.
+///
+/// `None` is a message about something that netdrift does not follow.
+pub fn decode(bytes: &[u8], watched_routes: &[IpNet]) -> Result<Option<Message>, Undecodable> {
+    let header = NetlinkBuffer::new(bytes.get(..HEADER_BYTES).ok_or(Undecodable)?);
+    let length = header.length() as usize;
+    let truncated = length > bytes.len();
+    let payload = Payload {
+        bytes: bytes
+            .get(HEADER_BYTES..length.min(bytes.len()))
+            .ok_or(Undecodable)?,
+        truncated,
+    };
+    let deleted = header.message_type() & DELETE != 0;
+    let item = match header.message_type() & !DELETE {
+        RTM_NEWLINK => link::decode(payload)?.map(Item::Link),
+        _ if truncated => return Err(Undecodable),
+        RTM_NEWADDR => address::decode(payload)?.map(Item::Address),
+        RTM_NEWROUTE => route::decode(payload, watched_routes)?.map(Item::Route),
+        RTM_NEWRULE => rule::decode(payload)?.map(Item::Rule),
+        RTM_NEWNEXTHOP => Some(route::decode_nexthop(payload)?),
+        _ => None,
+    };
+    let verb = match header.flags() {
+        _ if deleted => Verb::Delete,
+        flags if flags & NLM_F_REPLACE != 0 => Verb::Replace,
+        flags if flags & NLM_F_APPEND != 0 => Verb::Append,
+        _ => Verb::New,
+    };
+    Ok(item.map(|item| Message {
+        item,
+        verb,
+        requested: header.port_number() != 0,
+        truncated,
+    }))
+}
+
+/// Splits a datagram into its messages.
+pub fn messages(
+    mut bytes: &[u8],
+) -> impl Iterator<Item = Result<NetlinkBuffer<&[u8]>, Undecodable>> {
+    std::iter::from_fn(move || {
+        let rest = std::mem::take(&mut bytes);
+        if rest.is_empty() {
+            return None;
+        }
+        let Ok(header) = NetlinkBuffer::new_checked(rest) else {
+            return Some(Err(Undecodable));
+        };
+        let length = header.length() as usize;
+        bytes = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+        Some(Ok(NetlinkBuffer::new(&rest[..length])))
+    })
+}

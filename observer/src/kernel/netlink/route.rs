@@ -1,0 +1,202 @@
+//! Route and nexthop messages.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::attributes::{Decoded, Payload, Undecodable, attributes, ip, prefix, u16_at, u32_at};
+use super::{AF_INET, AF_INET6};
+use crate::model::event::Item;
+use crate::model::network::LinkId;
+use crate::model::route::{Hop, Nexthop, Route, RouteKind, Slot};
+use crate::model::scope::route_is_wanted;
+
+const RTA_DST: u16 = 1;
+const RTA_SRC: u16 = 2;
+const RTA_OIF: u16 = 4;
+const RTA_GATEWAY: u16 = 5;
+const RTA_PRIORITY: u16 = 6;
+const RTA_PREFSRC: u16 = 7;
+const RTA_MULTIPATH: u16 = 9;
+const RTA_CACHEINFO: u16 = 12;
+const RTA_TABLE: u16 = 15;
+const RTA_VIA: u16 = 18;
+const RTA_NH_ID: u16 = 30;
+
+const NHA_ID: u16 = 1;
+const NHA_GROUP: u16 = 2;
+const NHA_OIF: u16 = 5;
+const NHA_GATEWAY: u16 = 6;
+
+const RTPROT_KERNEL: u8 = 2;
+const RTPROT_RA: u8 = 9;
+const RTM_F_CLONED: u32 = 0x200;
+const RTNH_F_DEAD: u8 = 1;
+const NEW_HOP: Hop = Hop {
+    link: 0,
+    gateway: None,
+    weight: 1,
+    dead: false,
+};
+
+pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
+    let (header, values) = payload.split::<12>()?;
+    let [
+        family,
+        prefix_length,
+        from_length,
+        tos,
+        short_table,
+        protocol,
+        _,
+        route_type,
+        ..,
+    ] = *header;
+    let flags = u32_at(header, 8)?;
+    let kind = match route_type {
+        1 => RouteKind::Unicast,
+        // The kernel's own only repeat the addresses.
+        2 if protocol != RTPROT_KERNEL => RouteKind::Local,
+        6 => RouteKind::Blackhole,
+        7 => RouteKind::Unreachable,
+        8 => RouteKind::Prohibit,
+        9 => RouteKind::Throw,
+        _ => return Ok(None),
+    };
+    // A full BGP table passes through here, so most of it is dropped on the header alone.
+    let may_be_wanted = prefix_length <= 1 || kind == RouteKind::Local || !watched.is_empty();
+    if !may_be_wanted || (family != AF_INET && family != AF_INET6) || flags & RTM_F_CLONED != 0 {
+        return Ok(None);
+    }
+    let slot = Slot {
+        table: short_table.into(),
+        destination: prefix(family, None, prefix_length)?,
+        from: None,
+        tos,
+        metric: 0,
+    };
+    let mut route = Route {
+        slot,
+        kind,
+        source: None,
+        hops: Vec::new(),
+        nexthop: None,
+        kernel_managed: protocol == RTPROT_RA,
+    };
+    let mut hop = Hop {
+        dead: flags & u32::from(RTNH_F_DEAD) != 0,
+        ..NEW_HOP
+    };
+    for attribute in values {
+        match attribute? {
+            (RTA_DST, value) => {
+                route.slot.destination = prefix(family, Some(ip(family, value)?), prefix_length)?;
+                if !route_is_wanted(route.slot.destination, kind, watched) {
+                    return Ok(None);
+                }
+            }
+            (RTA_SRC, value) => {
+                route.slot.from = Some(prefix(family, Some(ip(family, value)?), from_length)?)
+            }
+            (RTA_TABLE, value) => route.slot.table = u32_at(value, 0)?,
+            (RTA_PRIORITY, value) => route.slot.metric = u32_at(value, 0)?,
+            (RTA_PREFSRC, value) => route.source = Some(ip(family, value)?),
+            (RTA_NH_ID, value) => route.nexthop = Some(u32_at(value, 0)?),
+            (RTA_MULTIPATH, value) => route.hops = decode_multipath(family, value)?,
+            (RTA_CACHEINFO, value) => route.kernel_managed |= u32_at(value, 8)? != 0,
+            (RTA_OIF, value) => hop.link = u32_at(value, 0)?,
+            (kind, value) => read_gateway(family, kind, value, &mut hop)?,
+        }
+    }
+    if route.nexthop.is_some() {
+        // `nexthop_compat_mode` alone decides whether these are repeated here, and a blackhole
+        // nexthop rewrites the type.
+        route.hops.clear();
+        route.kind = if kind == RouteKind::Blackhole {
+            RouteKind::Unicast
+        } else {
+            kind
+        };
+    } else if hop.link != 0 && matches!(kind, RouteKind::Unicast | RouteKind::Local) {
+        route.hops = vec![hop];
+    }
+    Ok(Some(route))
+}
+
+fn read_gateway(family: u8, kind: u16, value: &[u8], hop: &mut Hop) -> Decoded<()> {
+    match kind {
+        RTA_GATEWAY => hop.gateway = Some(ip(family, value)?),
+        RTA_VIA => hop.gateway = Some(ip(u16_at(value, 0)? as u8, &value[2..])?),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn decode_multipath(family: u8, mut bytes: &[u8]) -> Decoded<Vec<Hop>> {
+    let mut hops: Vec<Hop> = Vec::new();
+    while !bytes.is_empty() {
+        let length = usize::from(u16_at(bytes, 0)?);
+        let nested = bytes.get(8..length).ok_or(Undecodable)?;
+        let mut hop = Hop {
+            link: u32_at(bytes, 4)?,
+            gateway: None,
+            weight: u16::from(bytes[3]) + 1,
+            dead: bytes[2] & RTNH_F_DEAD != 0,
+        };
+        for attribute in attributes(nested) {
+            let (kind, value) = attribute?;
+            read_gateway(family, kind, value, &mut hop)?;
+        }
+        hops.push(hop);
+        bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
+    }
+    Ok(hops)
+}
+
+pub fn decode_nexthop(payload: Payload) -> Decoded<Item> {
+    let (header, values) = payload.split::<8>()?;
+    let (mut id, mut hop, mut group): (Option<u32>, Hop, Option<Vec<(u32, u16)>>) =
+        (None, NEW_HOP, None);
+    for attribute in values {
+        match attribute? {
+            (NHA_ID, value) => id = Some(u32_at(value, 0)?),
+            (NHA_OIF, value) => hop.link = u32_at(value, 0)?,
+            (NHA_GATEWAY, value) => hop.gateway = Some(ip(header[0], value)?),
+            (NHA_GROUP, value) => {
+                let member = |&[a, b, c, d, low, high, ..]: &[u8; 8]| {
+                    (
+                        u32::from_ne_bytes([a, b, c, d]),
+                        u16::from_le_bytes([low, high]).saturating_add(1),
+                    )
+                };
+                group = Some(value.as_chunks().0.iter().map(member).collect());
+            }
+            _ => {}
+        }
+    }
+    let nexthop = match group {
+        Some(members) => Nexthop::Group(members),
+        None if hop.link == 0 => Nexthop::Blackhole,
+        None => Nexthop::Single(hop),
+    };
+    Ok(Item::Nexthop(id.ok_or(Undecodable)?, nexthop))
+}
+
+/// The link and source address in the answer to a route look-up.
+pub fn decode_exit(payload: &[u8]) -> Option<(LinkId, Option<IpAddr>)> {
+    let (header, values) = Payload {
+        bytes: payload,
+        truncated: false,
+    }
+    .split::<12>()
+    .ok()?;
+    let (mut link, mut source): (Option<LinkId>, Option<IpAddr>) = (None, None);
+    for (kind, value) in values.flatten() {
+        match kind {
+            RTA_OIF => link = u32_at(value, 0).ok(),
+            RTA_PREFSRC => source = ip(header[0], value).ok(),
+            _ => {}
+        }
+    }
+    Some((link?, source))
+}

@@ -1,0 +1,132 @@
+//! `RTM_NEWRULE` and `RTM_DELRULE`.
+
+use std::collections::BTreeMap;
+
+use super::attributes::{Decoded, Payload, array_at, ip, prefix, u16_at, u32_at};
+use super::{AF_INET, AF_INET6};
+use crate::model::name::Name;
+use crate::model::rule::{Rule, RuleAction};
+
+const FRA_DST: u16 = 1;
+const FRA_SRC: u16 = 2;
+const FRA_IIFNAME: u16 = 3;
+const FRA_GOTO: u16 = 4;
+const FRA_PRIORITY: u16 = 6;
+const FRA_FWMARK: u16 = 10;
+const FRA_FLOW: u16 = 11;
+const FRA_TUN_ID: u16 = 12;
+const FRA_SUPPRESS_IFGROUP: u16 = 13;
+const FRA_SUPPRESS_PREFIXLEN: u16 = 14;
+const FRA_TABLE: u16 = 15;
+const FRA_FWMASK: u16 = 16;
+const FRA_OIFNAME: u16 = 17;
+const FRA_L3MDEV: u16 = 19;
+const FRA_UID_RANGE: u16 = 20;
+const FRA_IP_PROTO: u16 = 22;
+const FRA_SPORT_RANGE: u16 = 23;
+const FRA_DPORT_RANGE: u16 = 24;
+const FRA_DSCP: u16 = 25;
+const FRA_FLOWLABEL: u16 = 26;
+const FIB_RULE_INVERT: u32 = 2;
+
+pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
+    let (header, values) = payload.split::<12>()?;
+    let [
+        family,
+        to_length,
+        from_length,
+        tos,
+        short_table,
+        _,
+        _,
+        action,
+        ..,
+    ] = *header;
+    if family != AF_INET && family != AF_INET6 {
+        return Ok(None);
+    }
+    let mut rule = Rule {
+        ipv6: family == AF_INET6,
+        priority: 0,
+        inverted: u32_at(header, 8)? & FIB_RULE_INVERT != 0,
+        from: None,
+        to: None,
+        input: None,
+        output: None,
+        options: BTreeMap::new(),
+        action: RuleAction::Nop,
+    };
+    let (mut table, mut target, mut by_vrf, mut mark, mut mask) =
+        (u32::from(short_table), 0, false, None, None);
+    for attribute in values {
+        match attribute? {
+            (FRA_PRIORITY, value) => rule.priority = u32_at(value, 0)?,
+            (FRA_SRC, value) => {
+                rule.from = Some(prefix(family, Some(ip(family, value)?), from_length)?)
+            }
+            (FRA_DST, value) => {
+                rule.to = Some(prefix(family, Some(ip(family, value)?), to_length)?)
+            }
+            (FRA_IIFNAME, value) => rule.input = Some(Name::from_c_bytes(value)),
+            (FRA_OIFNAME, value) => rule.output = Some(Name::from_c_bytes(value)),
+            (FRA_TABLE, value) => table = u32_at(value, 0)?,
+            (FRA_GOTO, value) => target = u32_at(value, 0)?,
+            (FRA_L3MDEV, value) => by_vrf = value.first().is_some_and(|flag| *flag != 0),
+            (FRA_FWMARK, value) => mark = Some(u32_at(value, 0)?),
+            (FRA_FWMASK, value) => mask = Some(u32_at(value, 0)?),
+            (kind, value) => rule
+                .options
+                .extend(option(kind, value)?.map(|(word, text)| (word.to_owned(), text))),
+        }
+    }
+    let fwmark = match (mark, mask) {
+        (None, None) => None,
+        (mark, None | Some(u32::MAX)) => Some(format!("{:#x}", mark.unwrap_or(0))),
+        (mark, Some(mask)) => Some(format!("{:#x}/{mask:#x}", mark.unwrap_or(0))),
+    };
+    rule.options
+        .extend(fwmark.map(|text| ("fwmark".to_owned(), text)));
+    rule.options
+        .extend((tos != 0).then(|| ("tos".to_owned(), format!("{tos:#04x}"))));
+    rule.action = match action {
+        1 if by_vrf => RuleAction::LookupVrf,
+        1 => RuleAction::Lookup(table),
+        2 => RuleAction::Goto(target),
+        3 => RuleAction::Nop,
+        6 => RuleAction::Blackhole,
+        7 => RuleAction::Unreachable,
+        8 => RuleAction::Prohibit,
+        other => RuleAction::Other(other),
+    };
+    Ok(Some(rule))
+}
+
+/// Baselines store these words and texts, so they must never change.
+fn option(kind: u16, value: &[u8]) -> Decoded<Option<(&'static str, String)>> {
+    let ports = || Ok(format!("{}-{}", u16_at(value, 0)?, u16_at(value, 2)?));
+    Ok(Some(match kind {
+        FRA_SUPPRESS_PREFIXLEN | FRA_SUPPRESS_IFGROUP if u32_at(value, 0)? == u32::MAX => {
+            return Ok(None);
+        }
+        FRA_SUPPRESS_PREFIXLEN => ("suppress_prefixlength", u32_at(value, 0)?.to_string()),
+        FRA_SUPPRESS_IFGROUP => ("suppress_ifgroup", u32_at(value, 0)?.to_string()),
+        FRA_FLOW => ("realms", u32_at(value, 0)?.to_string()),
+        FRA_TUN_ID => (
+            "tun_id",
+            u64::from_be_bytes(array_at(value, 0)?).to_string(),
+        ),
+        FRA_UID_RANGE => (
+            "uidrange",
+            format!("{}-{}", u32_at(value, 0)?, u32_at(value, 4)?),
+        ),
+        FRA_IP_PROTO => ("ipproto", array_at::<1>(value, 0)?[0].to_string()),
+        FRA_SPORT_RANGE => ("sport", ports()?),
+        FRA_DPORT_RANGE => ("dport", ports()?),
+        FRA_DSCP => ("dscp", array_at::<1>(value, 0)?[0].to_string()),
+        FRA_FLOWLABEL => (
+            "flowlabel",
+            format!("{:#x}", u32::from_be_bytes(array_at(value, 0)?)),
+        ),
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,214 @@
+//! Reads the whole network from the kernel.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+use rtnetlink::RouteMessageBuilder;
+use rtnetlink::packet_core::Emitable;
+use rtnetlink::packet_route::link::{LinkAttribute, LinkExtentMask, LinkMessage};
+use rtnetlink::packet_route::route::RouteMessage;
+
+use super::host::{self, BridgeProbe};
+use super::netlink::socket::{Connection, LARGEST_MESSAGE};
+use super::netlink::{
+    self, AF_INET, AF_INET6, AF_UNSPEC, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP,
+    RTM_NEWROUTE, RTM_NEWRULE,
+};
+use crate::model::doubt::Incomplete;
+use crate::model::event::Item;
+use crate::model::limits::Limit;
+use crate::model::network::{Address, Egress, Exit, Network};
+use crate::model::scope::Scope;
+
+const ATTEMPTS: usize = 3;
+const LARGEST_PIECE: usize = 32 * 1024;
+/// A root name server's addresses stand for the Internet. They are looked up, and sent nothing.
+const FAR_IPV4: Ipv4Addr = Ipv4Addr::new(198, 41, 0, 4);
+const FAR_IPV6: Ipv6Addr = Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30);
+const LOOPBACK: u32 = 1;
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub network: Network,
+    pub incomplete: Incomplete,
+    pub retries: u64,
+    pub undecodable: u64,
+}
+
+#[derive(Default)]
+pub struct Reader {
+    bridge: BridgeProbe,
+}
+
+impl Reader {
+    pub fn read(&mut self, scope: &Scope) -> Result<Reading> {
+        let mut reading = Reading::default();
+        let watched = &scope.watched_routes;
+        reading.incomplete.links = !reading
+            .dump(RTM_NEWLINK, &link_request(0), watched)
+            .context("cannot read the links")?;
+        anyhow::ensure!(
+            !reading.network.links.is_empty(),
+            "the kernel listed no links, not even loopback"
+        );
+        for family in [AF_INET, AF_INET6] {
+            reading.incomplete.addresses |= !reading
+                .dump(RTM_NEWADDR, &header::<8>(family), watched)
+                .context("cannot read the addresses")?;
+        }
+        reading.incomplete.routes = !reading
+            .dump(RTM_NEWNEXTHOP, &header::<8>(AF_UNSPEC), watched)
+            .context("cannot read the nexthops")?;
+        for family in [AF_INET, AF_INET6] {
+            reading.incomplete.routes |= !reading
+                .dump(RTM_NEWROUTE, &header::<12>(family), watched)
+                .context("cannot read the routes")?;
+            reading.incomplete.rules |= !reading
+                .dump(RTM_NEWRULE, &header::<12>(family), watched)
+                .context("cannot read the rules")?;
+        }
+        let network = &mut reading.network;
+        let mut connection = Connection::open(LARGEST_PIECE)?;
+        let mut exit = |lookup: RouteMessage| {
+            let (link, source) =
+                netlink::decode_exit(connection.ask(RTM_NEWROUTE + GET, &emit(&lookup)).ok()?)?;
+            Some(Exit {
+                device: network.name_of(link)?.clone(),
+                source,
+            })
+        };
+        network.egress = Egress {
+            ipv4: exit(route_lookup(FAR_IPV4.into())?),
+            ipv6: exit(route_lookup(FAR_IPV6.into())?),
+        };
+        // Whatever the dumps showed has now been announced, so its actor is in the ring.
+        wait_for_writers(&mut connection)?;
+        network.host.bridge = self.bridge.support(network);
+        network.host.cni_plugins = host::cni_plugins(&scope.declared.cni_paths);
+        Ok(reading)
+    }
+}
+
+impl Reading {
+    /// Adds one dump to the network, and returns whether it is known to be complete.
+    fn dump(&mut self, kind: u16, request: &[u8], watched: &[IpNet]) -> Result<bool> {
+        let mut interrupted: Vec<Item> = Vec::new();
+        for attempt in 0..ATTEMPTS {
+            // An interrupted dump skips entries where one piece ends. Other sizes end elsewhere,
+            // so that even on a node that never rests the attempts together hold everything.
+            let piece = if kind == RTM_NEWADDR {
+                LARGEST_PIECE - attempt * 3000
+            } else {
+                LARGEST_MESSAGE
+            };
+            let mut connection = Connection::open(piece)?;
+            wait_for_writers(&mut connection)?;
+            let (mut items, mut undecodable): (Vec<Item>, u64) = (Vec::new(), 0);
+            let dumped = connection.dump(kind + GET, request, |bytes| {
+                match netlink::decode(bytes, watched) {
+                    Ok(message) => items.extend(message.map(|message| message.item)),
+                    Err(_) => undecodable += 1,
+                }
+                Ok(limit_of(kind).check(items.len())?)
+            });
+            self.undecodable += undecodable;
+            match dumped {
+                Ok(true) => return self.add(kind, items).map(|()| undecodable == 0),
+                Ok(false) => interrupted.append(&mut items),
+                Err(error) if kind != RTM_NEWLINK && is_unsupported(&error) => return Ok(true),
+                Err(error) => return Err(error),
+            }
+            self.retries += 1;
+        }
+        self.add(kind, interrupted).map(|()| false)
+    }
+
+    fn add(&mut self, kind: u16, items: Vec<Item>) -> Result<()> {
+        let network = &mut self.network;
+        for (item, position) in items.into_iter().zip(0..) {
+            match item {
+                Item::Link(link) => drop(network.links.insert(link.id, link)),
+                Item::Address(address) => drop(network.addresses.insert(
+                    address.id,
+                    Address {
+                        position,
+                        ..address
+                    },
+                )),
+                Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(id, nexthop)),
+                Item::Route(route) => network.add_route(route),
+                Item::Rule(rule) => drop(network.rules.insert(rule)),
+            }
+        }
+        // The two families count together.
+        let count = match kind {
+            RTM_NEWADDR => network.addresses.len(),
+            RTM_NEWROUTE => network.all_routes().count(),
+            RTM_NEWRULE => network.rules.len(),
+            _ => 0,
+        };
+        Ok(limit_of(kind).check(count)?)
+    }
+}
+
+fn limit_of(kind: u16) -> Limit {
+    match kind {
+        RTM_NEWLINK => Limit::Links,
+        RTM_NEWADDR => Limit::Addresses,
+        RTM_NEWROUTE => Limit::Routes,
+        RTM_NEWRULE => Limit::Rules,
+        _ => Limit::Nexthops,
+    }
+}
+
+/// A kernel may be built without IPv6, policy routing or nexthop objects.
+fn is_unsupported(error: &anyhow::Error) -> bool {
+    matches!(
+        error.downcast_ref().and_then(io::Error::raw_os_error),
+        Some(libc::EOPNOTSUPP | libc::EAFNOSUPPORT)
+    )
+}
+
+/// Dumps take no lock and can show half of a change, such as the routes of a deleted address.
+/// Asking for one link waits for the lock that writers hold.
+fn wait_for_writers(connection: &mut Connection) -> io::Result<()> {
+    connection
+        .ask(RTM_NEWLINK + GET, &link_request(LOOPBACK))
+        .map(drop)
+}
+
+fn link_request(index: u32) -> Vec<u8> {
+    let mut message = LinkMessage::default();
+    message.header.index = index;
+    // Without a mask, a dump ends at the first link too large for its buffer, and reports success.
+    message
+        .attributes
+        .push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
+    emit(&message)
+}
+
+fn route_lookup(address: IpAddr) -> Result<RouteMessage> {
+    let length = IpNet::from(address).prefix_len();
+    let mut message = RouteMessageBuilder::<IpAddr>::new()
+        .destination_prefix(address, length)?
+        .build();
+    // Strict checking refuses the table, protocol and type that the builder fills in.
+    message.header = rtnetlink::packet_route::route::RouteHeader {
+        address_family: message.header.address_family,
+        destination_prefix_length: length,
+        ..Default::default()
+    };
+    Ok(message)
+}
+
+fn header<const N: usize>(family: u8) -> [u8; N] {
+    std::array::from_fn(|at| if at == 0 { family } else { 0 })
+}
+
+fn emit(message: &impl Emitable) -> Vec<u8> {
+    let mut bytes = vec![0; message.buffer_len()];
+    message.emit(&mut bytes);
+    bytes
+}

@@ -1,0 +1,70 @@
+//! The few calls that no safe wrapper offers.
+
+#![expect(unsafe_code, reason = "this is the one place for it")]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// Asks the kernel whether it does bridges. This loads the module, if there is one.
+pub fn bridge_driver_answers() -> bool {
+    const SIOCGIFBR: libc::Ioctl = 0x8940;
+    let Ok(socket) = UnixDatagram::unbound() else {
+        return false;
+    };
+    // The first word is the command, BRCTL_GET_VERSION.
+    let mut arguments: [libc::c_ulong; 3] = [0; 3];
+    // SAFETY: the kernel reads three words from the pointer and, for this command, writes none.
+    unsafe { libc::ioctl(socket.as_raw_fd(), SIOCGIFBR, arguments.as_mut_ptr()) >= 0 }
+}
+
+/// How many messages the socket has had no room for.
+pub fn socket_drops(socket: impl AsFd) -> io::Result<u32> {
+    const SK_MEMINFO_DROPS: usize = 8;
+    let mut counters = [0_u32; SK_MEMINFO_DROPS + 1];
+    let mut length = size_of_val(&counters) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes, which is the size of `counters`.
+    let result = unsafe {
+        libc::getsockopt(
+            socket.as_fd().as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_MEMINFO,
+            counters.as_mut_ptr().cast(),
+            &raw mut length,
+        )
+    };
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(counters[SK_MEMINFO_DROPS])
+    }
+}
+
+/// Lets the runtime wait until there is something to read from `source`.
+pub fn readiness(source: impl AsFd) -> io::Result<AsyncFd<OwnedFd>> {
+    let own = source.as_fd().try_clone_to_owned()?;
+    // SAFETY: an `OwnedFd` stays the same open file for as long as it lives.
+    Ok(unsafe { AsyncFd::register_with_interest(own, Interest::READABLE) }?)
+}
+
+/// Keeps glibc to one heap, and stops it from hoarding more after each large allocation.
+pub fn keep_heap_small() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only set allocator parameters.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
+    }
+}
+
+/// Returns freed memory to the kernel, which glibc by itself does only at the end of its heap.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
