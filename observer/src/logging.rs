@@ -106,7 +106,7 @@ impl Log for Logger {
         match self.queue.get() {
             None => write(&line),
             Some(_) if self.waiting_bytes.load(Ordering::Relaxed) > MOST_WAITING_BYTES => {
-                drop(self.dropped.fetch_add(1, Ordering::Relaxed))
+                self.dropped.fetch_add(1, Ordering::Relaxed);
             }
             Some(queue) => {
                 self.waiting_bytes.fetch_add(line.len(), Ordering::Relaxed);

@@ -7,18 +7,32 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::actor::{Actor, ActorKind};
 use super::entry::Cause;
-use super::event::{Event, Item, Message, Verb};
+use super::event::{Content, Event, Item, Message, Verb};
 use super::limits::Limit;
 use super::network::{Address, AddressState, LinkId, Network};
+use super::route::Route;
 
 /// A worker announces a `nodad` address within milliseconds, unless the machine is swamped.
 const ANNOUNCED_WITHIN: SignedDuration = SignedDuration::from_secs(30);
+
+/// The two halves of a change come from one system call.
+const SAME_CALL: SignedDuration = SignedDuration::from_millis(100);
+const MOST_HALVES: usize = 4096;
 
 /// Remembers who added the IPv6 addresses that a kernel worker has yet to announce as ready.
 #[derive(Default)]
 pub struct Attribution {
     /// The notifier hook does not learn the link.
     adders: HashMap<(Option<LinkId>, IpAddr), Cause>,
+    /// The last half of an IPv6 address change that each process was seen in.
+    halves: HashMap<u32, (Timestamp, Half)>,
+}
+
+/// An IPv6 address and the route to its prefix are announced apart, in either order, and the
+/// route as if nobody had asked for it.
+enum Half {
+    Address(IpAddr),
+    Route(Route),
 }
 
 impl Attribution {
@@ -34,10 +48,10 @@ impl Attribution {
                 let mut known = network.routes.get(&route.slot).into_iter().flatten();
                 let managed = route.kernel_managed
                     || known.any(|known| known.kernel_managed && known.is_same(route));
-                if managed {
-                    Actor::kernel()
-                } else {
-                    Actor::unknown()
+                match self.swap_half(event, Half::Route(route.clone())) {
+                    Some(Half::Address(ip)) if is_prefix_of(route, ip) => event.task.clone(),
+                    _ if managed => Actor::kernel(),
+                    _ => Actor::unknown(),
                 }
             }
             _ => event.task.clone(),
@@ -81,6 +95,39 @@ impl Attribution {
             // A worker speaks for a process that was not seen.
             None => Actor::unknown(),
         }
+    }
+
+    /// Notes that a process changed an IPv6 address, and returns the prefix route that it
+    /// announced just before, which now turns out to be its doing.
+    pub fn claim_prefix_route(&mut self, event: &Event) -> Option<Route> {
+        let ip: IpAddr = match &event.content {
+            Content::Notifier { unannounced } => (*unannounced)?.into(),
+            Content::Message(Message {
+                item: Item::Address(address),
+                ..
+            }) if address.ip().is_ipv6()
+                && !address.autoconfigured
+                && address.valid_for != Some(0) =>
+            {
+                address.ip()
+            }
+            _ => return None,
+        };
+        match self.swap_half(event, Half::Address(ip))? {
+            Half::Route(route) if is_prefix_of(&route, ip) => Some(route),
+            _ => None,
+        }
+    }
+
+    fn swap_half(&mut self, event: &Event, half: Half) -> Option<Half> {
+        if self.halves.len() >= MOST_HALVES {
+            self.halves.clear();
+        }
+        let (time, earlier) = event
+            .task
+            .is_process()
+            .then(|| self.halves.insert(event.process, (event.time, half)))??;
+        (event.time.duration_since(time) < SAME_CALL).then_some(earlier)
     }
 
     pub fn remember(&mut self, link: Option<LinkId>, ip: IpAddr, event: &Event) {
@@ -132,4 +179,10 @@ impl Attribution {
             None => now.duration_since(cause.time) < ANNOUNCED_WITHIN,
         });
     }
+}
+
+fn is_prefix_of(route: &Route, ip: IpAddr) -> bool {
+    !route.slot.is_default()
+        && route.slot.destination.contains(&ip)
+        && route.hops.iter().all(|hop| hop.gateway.is_none())
 }

@@ -134,16 +134,10 @@ impl Baseline {
         let [accepted, current] = facts_without_floating([&self.network, present], scope);
         let changes = change::join_replacements(change::diff(&accepted, &current));
         let finding = |change: Change| {
-            // The properties of a link that was made anew are its maker's doing.
-            let remade = || match &change.key {
-                Key::Property(name, _) => causes.get(&Key::Link(name.clone())),
-                _ => None,
-            };
             let cause = causes
                 .get(&change.key)
-                .or_else(remade)
-                .cloned()
-                .unwrap_or(Cause::unknown(now));
+                .or_else(|| indirect_cause(&change, causes, &current));
+            let cause = cause.cloned().unwrap_or(Cause::unknown(now));
             let severity = if change.action == Action::Added {
                 Severity::Info
             } else {
@@ -160,6 +154,24 @@ impl Baseline {
             )
         };
         changes.into_iter().map(finding).collect()
+    }
+}
+
+fn indirect_cause<'a>(change: &Change, causes: &'a Causes, current: &Facts) -> Option<&'a Cause> {
+    match &change.key {
+        // The properties of a link that was made anew are its maker's doing.
+        Key::Property(name, _) => causes.get(&Key::Link(name.clone())),
+        // A route that was replaced earlier is missing now because its replacement went.
+        Key::Route(route) if change.action == Action::Removed && route.slot.is_default() => {
+            let in_slot = |key: &Key| matches!(key, Key::Route(other) if other.slot == route.slot);
+            let removals = causes
+                .iter()
+                .filter(|(key, _)| in_slot(key) && !current.contains_key(key));
+            removals
+                .map(|(_, cause)| cause)
+                .max_by_key(|cause| cause.time)
+        }
+        _ => None,
     }
 }
 

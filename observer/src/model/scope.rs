@@ -91,7 +91,11 @@ impl Scope {
 
 /// The routes worth keeping in memory. The eBPF filter makes the same choice in the kernel.
 pub fn route_is_wanted(destination: IpNet, kind: RouteKind, watched: &[IpNet]) -> bool {
-    destination.prefix_len() <= 1 || kind == RouteKind::Local || any_contains(watched, &destination)
+    // Every link has a route to fe80::/64.
+    let link_local = matches!(destination.addr(), IpAddr::V6(ip) if ip.is_unicast_link_local());
+    destination.prefix_len() <= 1
+        || kind == RouteKind::Local
+        || (!link_local && any_contains(watched, &destination))
 }
 
 pub fn any_contains(prefixes: &[IpNet], inner: &IpNet) -> bool {

@@ -472,3 +472,32 @@ fn a_network_says_what_it_lacks() {
         assert_eq!(state.problem.as_deref(), problem);
     }
 }
+
+#[test]
+fn the_route_to_an_ipv6_prefix_belongs_to_whoever_changed_the_address() {
+    let mut scene = Scene::new(node(&[], &[]));
+    let scope = Scope {
+        watched_routes: vec!["2001:db8::/32".parse().unwrap()],
+        ..Scope::default()
+    };
+    scene.witness.rescope(Arc::new(scope));
+    let (own, prefix) = (
+        Item::Address(address(WAN, "2001:db8::1/64")),
+        Item::Route(route("2001:db8::/64", "", WAN)),
+    );
+    for (comm, verb, items) in [
+        ("adder", Verb::New, [&prefix, &own]),
+        ("remover", Verb::Delete, [&own, &prefix]),
+    ] {
+        for item in items {
+            scene.unrequested(process(comm), verb, item.clone());
+            scene.clock -= 1;
+        }
+        scene.clock += 1;
+        let lines = scene.read_as_expected();
+        assert!(
+            lines.len() == 2 && lines.iter().all(|line| line.ends_with(comm)),
+            "{lines:?}"
+        );
+    }
+}

@@ -16,6 +16,7 @@ use super::mirror::{self, Effect, Origin};
 use super::name::Name;
 use super::network::Network;
 use super::relevance::{self, Relevance};
+use super::route::Route;
 use super::scope::Scope;
 use super::story::{Step, Story};
 
@@ -95,6 +96,11 @@ impl Witness {
     }
 
     pub fn observe(&mut self, event: &Event) -> Relevance {
+        if let Some(route) = self.attribution.claim_prefix_route(event)
+            && let Some(step) = self.last_step(&route)
+        {
+            step.cause.actor = event.task.clone();
+        }
         match &event.content {
             Content::Message(message) => self.observe_message(event, message),
             Content::Notifier {
@@ -185,15 +191,15 @@ impl Witness {
     /// A process deleted a route that was thought gone already: it was not, and this is who did it.
     fn correct_inference(&mut self, message: &Message, cause: Cause) {
         if let (Item::Route(route), Verb::Delete) = (&message.item, message.verb)
-            && let Some((key, _)) = fact::of_route(&self.mirror, route)
-            && let Some(step) = self
-                .stories
-                .get_mut(&key)
-                .and_then(|story| story.steps.last_mut())
-            && step.inferred
+            && let Some(step) = self.last_step(route).filter(|step| step.inferred)
         {
             step.cause = cause;
         }
+    }
+
+    fn last_step(&mut self, route: &Route) -> Option<&mut Step> {
+        let (key, _) = fact::of_route(&self.mirror, route)?;
+        self.stories.get_mut(&key)?.steps.last_mut()
     }
 
     fn record(&mut self, effect: Effect, covered: bool, cause: Cause) {
