@@ -33,10 +33,16 @@ pub fn beyond_facts(
     match &message.item {
         Item::Link(link) => of_link(link, message, network, coverage, declared),
         Item::Address(address) => of_address(address, message.verb, network, coverage, declared),
-        Item::Route(route) => Relevance::of(
-            route.holds_addresses() && declared.concerns(route.slot.destination),
-            false,
-        ),
+        Item::Route(route) => {
+            // Any default route can move the egress, and its form alone decides whether Nomad starts.
+            let new_default = route.slot.is_default()
+                && (message.verb == Verb::Delete || !network.has_route(route));
+            Relevance::of(
+                new_default
+                    || (route.holds_addresses() && declared.concerns(route.slot.destination)),
+                false,
+            )
+        }
         Item::Nexthop(..) | Item::Rule(_) => Relevance::None,
     }
 }
