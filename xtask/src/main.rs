@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask`.
 
+mod bench;
 mod demo;
 mod ebpf;
 mod fuzz;
@@ -25,6 +26,8 @@ enum Task {
     Lint,
     /// Rebuild the checked-in eBPF object
     Ebpf(ebpf::Options),
+    /// Measure netdrift beside `ip monitor` and node_exporter
+    Bench(bench::Options),
     /// Run the fuzz targets
     Fuzz(fuzz::Options),
     /// Fetch the programs that the tests need into target/tools, or $NETDRIFT_TOOLS
@@ -37,6 +40,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Run(options) => run::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
         Task::Lint => lint::run(),

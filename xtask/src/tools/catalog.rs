@@ -25,6 +25,7 @@ pub const TOOLS: &[(&str, Origin)] = &[
     ("prometheus", Debian(&["prometheus"])),
     ("alertmanager", Debian(&["prometheus-alertmanager"])),
     ("node-exporter", Debian(&["prometheus-node-exporter"])),
+    ("perf", Debian(&["linux-perf"])),
     ("keepalived", Debian(&["keepalived"])),
     ("cni", Debian(&["containernetworking-plugins"])),
     ("dhcp", Debian(&["dnsmasq-base", "isc-dhcp-client"])),

@@ -21,10 +21,10 @@ pub fn fetch_all() -> Result<()> {
     fetch(&known_names())
 }
 
-/// All but the eBPF toolchain, which the steps that need it fetch.
+/// All but the eBPF toolchain and the benchmark's own, which the steps that need them fetch.
 pub fn fetch_for_tests() -> Result<()> {
     let mut names = known_names();
-    names.retain(|name| !["bpf-linker", "rust-src"].contains(name));
+    names.retain(|name| !["bpf-linker", "rust-src", "node-exporter", "perf"].contains(name));
     fetch(&names)
 }
 

@@ -1,0 +1,108 @@
+//! The shipped rules in a real Prometheus that scrapes 1,000 copies of one real scrape.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread::{self, sleep};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use netdrift_tests::peers::Prometheus;
+use netdrift_tests::{Daemon, Node, Value, http, json, paths};
+
+use super::meter::percentile;
+use super::report::Report;
+
+const NODES: usize = 1000;
+/// A scrape every 15 s puts 60 samples into the rules' ranges. These come faster, to save waiting.
+const SCRAPE_SECONDS: u64 = 3;
+const SAMPLES: u64 = 60;
+const CONFIG: &str = r#"
+[require]
+bridge = true
+[[network]]
+name = "wan"
+interface = "wan0"
+[[floating]]
+name = "ingress"
+address = "192.0.2.100"
+"#;
+
+pub fn run(report: &mut Report) -> Result<()> {
+    report.heading("1,000 nodes in Prometheus, every tenth drifting");
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).config(CONFIG).start();
+    let healthy = daemon.metrics();
+    node.ip("link add docker0 type bridge");
+    daemon.wait_for_drift(&["link_added docker0"]);
+    let scrapes = [healthy.text, daemon.metrics().text];
+    drop(daemon);
+    report.figure("series per node", healthy.samples.len() as f64, "");
+
+    // Every address in 127.0.0.0/8 is the node's own, and makes an instance.
+    let listener = node.enter(|| TcpListener::bind(("0.0.0.0", Daemon::PORT)))?;
+    thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|stream| drop(answer(&stream, &scrapes)))
+    });
+    let targets: Vec<String> = (0..NODES)
+        .map(|n| format!("127.1.{}.{}:{}", n / 250, n % 250 + 1, Daemon::PORT))
+        .collect();
+    let job = json!({"job_name": "netdrift", "scrape_interval": format!("{SCRAPE_SECONDS}s"), "static_configs": [{"targets": targets}]});
+    let rules = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"))?
+        .replace("\n    rules:", "\n    interval: 10s\n    rules:");
+    let prometheus = Prometheus::with_job(&node, &job, &rules);
+    sleep(Duration::from_secs(SCRAPE_SECONDS * SAMPLES));
+    ensure!(
+        prometheus.query("up == 1").len() == NODES,
+        "Prometheus did not reach every node"
+    );
+
+    let evaluation = || {
+        sleep(Duration::from_secs(10));
+        let groups = prometheus.api("rules")["groups"].take();
+        groups
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|group| group["evaluationTime"].as_f64())
+            .sum::<f64>()
+            * 1e3
+    };
+    report.at_most(
+        "all rules evaluated, slowest of 3",
+        percentile(vec![evaluation(), evaluation(), evaluation()], 100),
+        "ms",
+        1000.0,
+    );
+    let head: Value = prometheus.api("status/tsdb")["headStats"].take();
+    report.figure(
+        "series in Prometheus",
+        head["numSeries"].as_f64().context("no series count")?,
+        "",
+    );
+    let own = netdrift_tests::Metrics::parse(http::get(&node, 9090, "/metrics")?.body);
+    report.figure(
+        "Prometheus, resident",
+        own.value("process_resident_memory_bytes") / f64::from(1 << 20),
+        "MiB",
+    );
+    Ok(())
+}
+
+fn answer(mut stream: &TcpStream, [healthy, drifting]: &[String; 2]) -> Result<()> {
+    BufReader::new(stream)
+        .lines()
+        .map_while(Result::ok)
+        .find(String::is_empty);
+    let body = if stream.local_addr()?.ip().to_string().ends_with('0') {
+        drifting
+    } else {
+        healthy
+    };
+    Ok(stream.write_all(
+        format!("HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n{body}").as_bytes(),
+    )?)
+}

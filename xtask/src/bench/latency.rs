@@ -1,0 +1,143 @@
+//! From a change to the fingerprint that a scrape sees.
+
+use std::io::Write;
+use std::process::{Child, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use netdrift_tests::{Daemon, Node};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
+
+use super::meter::{self, QUIET, SOURCES, median, ms, percentile};
+use super::report::Report;
+
+const POLL: Duration = Duration::from_millis(1);
+
+/// An `ip` that is already running, so that its start is not measured.
+pub struct Changer(Child);
+
+impl Changer {
+    pub fn new(node: &Node) -> Result<Self> {
+        Ok(Self(
+            node.command("ip")
+                .args(["-batch", "-"])
+                .stdin(Stdio::piped())
+                .spawn()?,
+        ))
+    }
+
+    pub fn send(&mut self, line: &str) -> Result<()> {
+        Ok(self
+            .0
+            .stdin
+            .as_ref()
+            .context("no pipe to ip")?
+            .write_all(format!("{line}\n").as_bytes())?)
+    }
+
+    /// Alternates between two changes, and returns how long each took to be published.
+    pub fn toggle(
+        &mut self,
+        daemon: &Daemon,
+        changes: [&str; 2],
+        count: usize,
+    ) -> Result<Vec<f64>> {
+        let time = |change: &str| {
+            let (before, start) = (daemon.fingerprint(), Instant::now());
+            self.send(change)?;
+            sleep(QUIET);
+            while daemon.fingerprint() == before {
+                ensure!(
+                    start.elapsed() < Duration::from_secs(30),
+                    "`{change}` was never published"
+                );
+                // Less often during a long read, which would otherwise share its core.
+                sleep(POLL.max((start.elapsed() - QUIET) / 50));
+            }
+            Ok(ms(start.elapsed()))
+        };
+        changes.into_iter().cycle().take(count).map(time).collect()
+    }
+
+    pub fn toggle_address(&mut self, daemon: &Daemon, count: usize) -> Result<Vec<f64>> {
+        self.toggle(
+            daemon,
+            [
+                "addr add 192.0.2.100/32 dev wan0",
+                "addr del 192.0.2.100/32 dev wan0",
+            ],
+            count,
+        )
+    }
+}
+
+impl Drop for Changer {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        let _ = self.0.wait();
+    }
+}
+
+pub fn run(report: &mut Report) -> Result<()> {
+    report.heading("Change to published fingerprint, beyond `quiet`");
+    for links in [10, 5000] {
+        let node = meter::node_with_links(links);
+        let dump = median(
+            (0..21)
+                .map(|_| node.enter(raw_link_dump))
+                .collect::<Result<_>>()?,
+        );
+        report.figure(&format!("{links} links: a raw link dump"), dump, "ms");
+        for events in SOURCES {
+            let times = Changer::new(&node)?.toggle_address(&meter::daemon(&node, events), 200)?;
+            let beyond = |percent: usize| percentile(times.clone(), percent) - ms(QUIET);
+            report.figure(
+                &format!("{links} links, {events}: median"),
+                beyond(50),
+                "ms",
+            );
+            report.at_most(
+                &format!("{links} links, {events}: 99th percentile"),
+                beyond(99),
+                "ms",
+                if links == 10 { 10.0 } else { 2.0 * dump },
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Asks for every link, and only looks for the end of the answer.
+fn raw_link_dump() -> Result<f64> {
+    const RTM_GETLINK: u16 = 18;
+    const REQUEST_AND_DUMP: u16 = 0x301;
+    const NLMSG_DONE: u16 = 3;
+    const DONE_BYTES: usize = 20;
+    let request = [
+        &32_u32.to_ne_bytes()[..],
+        &RTM_GETLINK.to_ne_bytes(),
+        &REQUEST_AND_DUMP.to_ne_bytes(),
+        &[0; 24],
+    ]
+    .concat();
+    let (socket, mut buffer) = (
+        net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?,
+        vec![0_u8; 32 << 10],
+    );
+    let start = Instant::now();
+    net::send(&socket, &request, SendFlags::empty())?;
+    loop {
+        let (length, _) = net::recv(&socket, &mut buffer[..], RecvFlags::empty())?;
+        let last = &buffer[length.saturating_sub(DONE_BYTES)..length];
+        if last.starts_with(
+            &[
+                &(DONE_BYTES as u32).to_ne_bytes()[..],
+                &NLMSG_DONE.to_ne_bytes(),
+            ]
+            .concat(),
+        ) {
+            return Ok(ms(start.elapsed()));
+        }
+    }
+}

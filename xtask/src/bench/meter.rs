@@ -1,0 +1,91 @@
+//! What a process has used, and the nodes that it is measured on.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use netdrift_tests::{Daemon, Node, Process, lines};
+
+pub const SOURCES: [&str; 2] = ["ebpf", "netlink"];
+pub const QUIET: Duration = Duration::from_millis(250);
+
+/// With the default debounce, which the harness would shorten.
+pub fn daemon(node: &Node, events: &str) -> Daemon {
+    Daemon::on(node).config("[debounce]").events(events).start()
+}
+
+/// A node with two uplinks, and veths that are up until it has `links` links.
+pub fn node_with_links(links: usize) -> Node {
+    let node = Node::with_uplinks();
+    let pair = |n: usize| format!("link add va{n} up type veth peer name vb{n}\nlink set vb{n} up");
+    node.batch(lines(0..links.saturating_sub(5).div_ceil(2), pair));
+    // The kernel passes carrier on at a limited rate, and only then gives out IPv6 addresses.
+    let at_rest = || {
+        node.ip("-brief link").stdout.matches(" UP ").count() + 1 >= links
+            && node.ip("-6 address show tentative").stdout.is_empty()
+    };
+    netdrift_tests::eventually_within(Duration::from_secs(180), "the links to come up", at_rest);
+    node
+}
+
+/// The nth of over sixteen million addresses in 10.0.0.0/8.
+pub fn host(n: usize) -> String {
+    format!("10.{}.{}.{}", n >> 16, n >> 8 & 255, n & 255)
+}
+
+/// Sums a field of the scheduler's statistics over the process's threads.
+fn scheduled(process: &Process, field: usize) -> Result<u64> {
+    let mut total = 0;
+    for thread in fs::read_dir(format!("/proc/{}/task", process.pid()))? {
+        let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
+        total += statistics
+            .split_whitespace()
+            .nth(field)
+            .context("no scheduler statistics")?
+            .parse::<u64>()?;
+    }
+    Ok(total)
+}
+
+pub fn cpu_ms(process: &Process) -> Result<f64> {
+    Ok(scheduled(process, 0)? as f64 / 1e6)
+}
+
+pub fn wakeups(process: &Process) -> Result<u64> {
+    scheduled(process, 2)
+}
+
+/// The processor time that `process` uses while `work` runs.
+pub fn cpu_ms_during(process: &Process, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let before = cpu_ms(process)?;
+    work()?;
+    Ok(cpu_ms(process)? - before)
+}
+
+/// A size from `/proc/PID/status`, such as `VmRSS`.
+pub fn memory_mib(process: &Process, field: &str) -> Result<f64> {
+    Ok(process
+        .status_field(field)
+        .trim_end_matches(" kB")
+        .parse::<f64>()?
+        / 1024.0)
+}
+
+pub fn ms(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+pub fn elapsed_ms<T>(work: impl FnOnce() -> T) -> f64 {
+    let start = Instant::now();
+    work();
+    ms(start.elapsed())
+}
+
+pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() * percent).div_ceil(100).max(1) - 1]
+}
+
+pub fn median(values: Vec<f64>) -> f64 {
+    percentile(values, 50)
+}

@@ -1,0 +1,82 @@
+//! Measures netdrift beside `ip monitor` and node_exporter, each in a namespace of its own.
+
+mod churn;
+mod fleet;
+mod hook;
+mod latency;
+mod meter;
+mod report;
+mod routes;
+mod scaling;
+mod scrape;
+
+use std::env;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use netdrift_tests::paths;
+
+use self::report::Report;
+use crate::{shell, tools};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only these; all of them take about twenty minutes
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Bgp,
+    FullTable,
+    Scrape,
+    Latency,
+    Churn,
+    Idle,
+    Hook,
+    Scaling,
+    Fleet,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    ensure!(
+        shell::is_root(),
+        "the benchmark makes namespaces and loads eBPF, so it needs root"
+    );
+    // The harness takes its binary from the environment.
+    if env::var_os(paths::BINARY_VARIABLE).is_none() {
+        tools::fetch(&["iproute2", "prometheus", "node-exporter", "perf"])?;
+        shell::run(shell::cargo().args([
+            "build",
+            "--release",
+            "--locked",
+            "--package",
+            "netdrift",
+        ]))?;
+        let mut again = Command::new(env::current_exe()?);
+        return shell::run(again.args(env::args_os().skip(1)).env(
+            paths::BINARY_VARIABLE,
+            paths::target().join("release/netdrift"),
+        ));
+    }
+    let mut report = Report::start()?;
+    for part in if options.parts.is_empty() {
+        Part::value_variants()
+    } else {
+        &options.parts
+    } {
+        match part {
+            Part::Bgp => routes::bgp(&mut report),
+            Part::FullTable => routes::full_table(&mut report),
+            Part::Scrape => scrape::run(&mut report),
+            Part::Latency => latency::run(&mut report),
+            Part::Churn => churn::containers(&mut report),
+            Part::Idle => churn::idle(&mut report),
+            Part::Hook => hook::run(&mut report),
+            Part::Scaling => scaling::run(&mut report),
+            Part::Fleet => fleet::run(&mut report),
+        }?;
+    }
+    report.finish()
+}

@@ -1,0 +1,67 @@
+//! Prints the figures, and holds them against their targets.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+pub struct Report {
+    missed: Vec<String>,
+}
+
+impl Report {
+    pub fn start() -> Result<Self> {
+        let processors = fs::read_to_string("/proc/cpuinfo")?;
+        let model = processors
+            .lines()
+            .find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+        let (cores, kernel) = (
+            std::thread::available_parallelism()?,
+            rustix::system::uname(),
+        );
+        println!(
+            "{cores} cores of {}, Linux {}",
+            model.map_or("an unknown processor", |(_, name)| name),
+            kernel.release().to_string_lossy()
+        );
+        Ok(Self { missed: Vec::new() })
+    }
+
+    pub fn heading(&self, title: &str) {
+        println!("\n{title}");
+    }
+
+    pub fn figure(&self, what: &str, value: f64, unit: &str) {
+        println!("  {what:<58} {:>9} {unit}", rounded(value));
+    }
+
+    pub fn at_most(&mut self, what: &str, value: f64, unit: &str, target: f64) {
+        let verdict = if value <= target { "met" } else { "MISSED" };
+        println!(
+            "  {what:<58} {:>9} {unit:<10} at most {}: {verdict}",
+            rounded(value),
+            rounded(target)
+        );
+        if value > target {
+            self.missed.push(what.to_owned());
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        ensure!(
+            self.missed.is_empty(),
+            "targets missed: {}",
+            self.missed.join("; ")
+        );
+        Ok(())
+    }
+}
+
+/// Three significant digits, or the whole number.
+fn rounded(value: f64) -> String {
+    let decimals = if value.fract() == 0.0 {
+        0.0
+    } else {
+        (2.0 - value.abs().log10().floor()).max(0.0)
+    };
+    format!("{value:.*}", decimals as usize)
+}
