@@ -79,3 +79,41 @@ impl Folder {
         &self.path
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::scope::Scope;
+
+    /// These files were written by a real daemon. They must never be edited, and always open.
+    #[test]
+    fn a_state_folder_of_format_1_opens_whole() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store/format-1");
+        let Loaded::Found((accepted, _)) = baseline::load(&folder) else {
+            panic!("the baseline does not open")
+        };
+        let scope = Scope {
+            watched_routes: accepted.watched_routes.clone(),
+            ..Scope::default()
+        };
+        assert_eq!(accepted.fingerprint(&scope), "v1:cfc1fa626bd29e10");
+
+        let Loaded::Found(memory) = memory::load(&folder) else {
+            panic!("the findings do not open")
+        };
+        assert_eq!(
+            (
+                memory.findings[0].subject.as_str(),
+                memory.findings[0].actor.label()
+            ),
+            ("wan0 mtu", "ip")
+        );
+
+        let entries = history::History::in_folder(&folder)
+            .cursor()
+            .next_batch()
+            .unwrap();
+        let values: Vec<&str> = entries.iter().map(|entry| entry.value.as_str()).collect();
+        assert_eq!(values, ["mtu 1400", "192.0.2.100/32", "192.0.2.100/32"]);
+    }
+}
