@@ -52,9 +52,18 @@ impl Mistake {
     pub fn render(&self, origin: &str, text: &str) -> String {
         let span = self.span.start.min(text.len())..self.span.end.min(text.len());
         let line = 1 + text[..span.start].matches('\n').count();
+        let heading = format!("{origin}, line {line}: {}", self.message);
+        // The message goes to logs, and people paste secrets into configs.
+        let source = text.lines().nth(line - 1).unwrap_or_default();
+        if ["token", "password", "@"]
+            .iter()
+            .any(|sign| source.contains(sign))
+        {
+            return heading;
+        }
         let snippet = Snippet::source(text).annotation(AnnotationKind::Primary.span(span));
         let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
-        format!("{origin}, line {line}: {}\n{excerpt}", self.message)
+        format!("{heading}\n{excerpt}")
     }
 }
 
@@ -78,7 +87,10 @@ fn hint(message: &str, line: &str) -> Option<String> {
             None => "write a list, such as [\"one\", \"two\"]".into(),
         });
     }
-    let value = line.split_once('=')?.1.split('#').next()?.trim();
+    let (_, value) = line
+        .split_once('=')
+        .filter(|(key, _)| !key.contains("token") && !key.trim().contains(' '))?;
+    let value = value.split('#').next()?.trim();
     let unquoted =
         !value.is_empty() && !value.contains(['"', '\'', '[']) && !message.contains("duplicate");
     match value.trim_matches('"').to_lowercase().as_str() {

@@ -189,3 +189,18 @@ fn the_recipes_in_the_manual_are_valid() {
         assert_ne!(parse(recipe), Config::default());
     }
 }
+
+#[test]
+fn a_pasted_token_is_not_repeated() {
+    for line in [
+        "token = \"hunter2\"",
+        "token = hunter2",
+        "address = \"http://me:hunter2@localhost\"",
+    ] {
+        let message = refusal(&format!("[nomad]\n{line}"));
+        assert!(
+            message.contains("line 2") && !message.contains("hunter2"),
+            "{message}"
+        );
+    }
+}

@@ -12,6 +12,7 @@ use crate::kernel::host;
 use crate::model::actor::Actor;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::change::Object;
+use crate::model::coverage::Coverage;
 use crate::model::entry::{Cause, Entry};
 use crate::model::finding::{Finding, Severity, Source};
 use crate::model::witness::Causes;
@@ -96,7 +97,7 @@ impl Keeper {
             let is_current = self
                 .baseline
                 .as_ref()
-                .is_some_and(|baseline| baseline.fingerprint(scope) == view.snapshot.fingerprint);
+                .is_some_and(|baseline| baseline.under(scope).1 == view.snapshot.fingerprint);
             if left.is_none() || !is_current {
                 self.replace(present(if left.is_some() {
                     BaselineState::Learning
@@ -206,7 +207,7 @@ impl Keeper {
             ));
         }
         (self.baseline, self.unreadable, self.keep_old) = (Some(baseline), None, false);
-        let summary = self.summary(view)?;
+        let (summary, _) = self.summary(view)?;
         self.announce(
             &summary.fingerprint,
             "",
@@ -218,13 +219,17 @@ impl Keeper {
         Some((Reply::Accepted(summary), replies))
     }
 
-    pub fn summary(&self, view: &View) -> Option<BaselineSummary> {
+    pub fn summary(&self, view: &View) -> Option<(BaselineSummary, Coverage)> {
         let baseline = self.baseline.as_ref()?;
-        Some(BaselineSummary {
-            fingerprint: baseline.fingerprint(&view.config.scope),
-            state: baseline.state,
-            taken: baseline.taken,
-        })
+        let (coverage, fingerprint) = baseline.under(&view.config.scope);
+        Some((
+            BaselineSummary {
+                fingerprint,
+                state: baseline.state,
+                taken: baseline.taken,
+            },
+            coverage,
+        ))
     }
 
     pub fn findings(&self, view: &View, causes: &Causes, now: Timestamp) -> Vec<Finding> {

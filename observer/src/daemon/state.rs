@@ -105,7 +105,10 @@ impl State {
     }
 
     fn check_baseline(&mut self, causes: &Causes, now: Timestamp) {
-        self.view.baseline = self.keeper.summary(&self.view);
+        self.view.baseline = self.keeper.summary(&self.view).map(|(summary, coverage)| {
+            self.witness.follow_links_of(&coverage);
+            summary
+        });
         let findings = self.keeper.findings(&self.view, causes, now);
         self.view.checks.succeed(Source::Baseline, findings);
         if let Some(why) = self.keeper.unreadable() {

@@ -6,8 +6,10 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use jiff::{SignedDuration, Timestamp};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::sys;
@@ -114,8 +116,36 @@ pub fn cni_plugins(folders: &[PathBuf]) -> BTreeSet<Name> {
         .collect()
 }
 
+/// From `/proc/uptime` where there is one: in a system container that counts from its own start.
 pub fn uptime() -> Duration {
+    let text = fs::read_to_string("/proc/uptime").unwrap_or_default();
+    let seconds = text
+        .split(' ')
+        .next()
+        .and_then(|seconds| seconds.parse().ok());
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .unwrap_or_else(boot_clock)
+}
+
+fn boot_clock() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
+}
+
+/// When the kernel's own boot clock, which eBPF programs read, was zero.
+pub fn boot_time() -> Timestamp {
+    // A time namespace shifts the clock for its processes.
+    static SHIFT: LazyLock<SignedDuration> = LazyLock::new(|| {
+        let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+        let mut numbers = offsets
+            .split_whitespace()
+            .skip_while(|word| *word != "boottime")
+            .skip(1)
+            .map(|word| word.parse().unwrap_or(0));
+        SignedDuration::from_secs(numbers.next().unwrap_or(0))
+            + SignedDuration::from_nanos(numbers.next().unwrap_or(0))
+    });
+    Timestamp::now() - boot_clock() + *SHIFT
 }
 
 /// Tells machines apart without giving away the machine id, which is meant to stay private.

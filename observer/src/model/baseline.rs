@@ -120,8 +120,11 @@ impl Baseline {
         Some(wider)
     }
 
-    pub fn fingerprint(&self, scope: &Scope) -> String {
-        fingerprint(&Coverage::of(&self.network, scope).facts(&self.network, scope))
+    /// Its coverage and its fingerprint under today's rules.
+    pub fn under(&self, scope: &Scope) -> (Coverage, String) {
+        let coverage = Coverage::of(&self.network, scope);
+        let fingerprint = fingerprint(&coverage.facts(&self.network, scope));
+        (coverage, fingerprint)
     }
 
     pub fn findings(

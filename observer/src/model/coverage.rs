@@ -61,8 +61,12 @@ impl Coverage {
         coverage
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    pub fn merge_devices(&mut self, other: &Self) {
         self.devices.extend(other.devices.iter().cloned());
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.merge_devices(other);
         self.portless.extend(other.portless.iter().cloned());
         self.own_addresses.extend(&other.own_addresses);
     }

@@ -324,14 +324,11 @@ fn apply_route(network: &mut Network, route: &Route, verb: Verb) {
         (Verb::Delete, None, None) => {}
         (_, Some(at), _) => slot[at] = route.clone(),
         (Verb::Replace, None, _) if !slot.is_empty() => slot[sibling.unwrap_or(0)] = route.clone(),
+        // A message with one hop does not give its weight.
+        (_, None, Some(at)) if route.hops.len() == 1 && has(&slot[at].hops, &route.hops[0]) => {}
         (_, None, Some(at)) => {
-            let added: Vec<Hop> = route
-                .hops
-                .iter()
-                .filter(|hop| !has(&slot[at].hops, hop))
-                .copied()
-                .collect();
-            slot[at].hops.extend(added);
+            slot[at].hops.retain(|hop| !has(&route.hops, hop));
+            slot[at].hops.extend(&route.hops);
         }
         (Verb::New, None, None) if !route.slot.is_ipv6() => slot.insert(0, route.clone()),
         (_, None, None) => slot.push(route.clone()),

@@ -501,3 +501,18 @@ fn the_route_to_an_ipv6_prefix_belongs_to_whoever_changed_the_address() {
         );
     }
 }
+
+#[test]
+fn a_link_of_the_baseline_is_followed_after_it_leaves_the_fingerprint() {
+    let veth = [link(3, "wan1", "veth")];
+    let accepted = node(&veth, &[address(3, "198.51.100.10/24")]);
+    let mut scene = Scene::new(node(&veth, &[]));
+    scene
+        .witness
+        .follow_links_of(&Coverage::of(&accepted, &Scope::default()));
+    assert_eq!(
+        scene.by("remover", Verb::Delete, Item::Link(veth[0].clone())),
+        Relevance::Change
+    );
+    assert_eq!(scene.read_as_expected(), ["removed veth by remover"]);
+}

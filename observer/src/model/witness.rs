@@ -265,6 +265,12 @@ impl Witness {
         settlement
     }
 
+    /// Until the next read, follows the baseline's links too: a veth that has lost its address is
+    /// out of the fingerprint, and can still drift further.
+    pub fn follow_links_of(&mut self, baseline: &Coverage) {
+        self.coverage.merge_devices(baseline);
+    }
+
     /// New rules cover other things, which is no change to the network.
     pub fn rescope(&mut self, scope: Arc<Scope>) {
         self.coverage = Coverage::of(&self.settled, &scope);

@@ -96,7 +96,7 @@ mod tests {
             watched_routes: accepted.watched_routes.clone(),
             ..Scope::default()
         };
-        assert_eq!(accepted.fingerprint(&scope), "v1:cfc1fa626bd29e10");
+        assert_eq!(accepted.under(&scope).1, "v1:cfc1fa626bd29e10");
 
         let Loaded::Found(memory) = memory::load(&folder) else {
             panic!("the findings do not open")

@@ -14,7 +14,7 @@ use aya::maps::lpm_trie::{Key, LpmTrie};
 use aya::maps::{Array, Map, MapData, MapError, RingBuf};
 use aya_log::EbpfLogger;
 use ipnet::IpNet;
-use jiff::Timestamp;
+
 use netdrift_ebpf::{ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
 use self::attach::Attached;
@@ -90,7 +90,7 @@ impl Probes {
     ) -> bool {
         // The programs log only beside a record, so their ring needs no wake-up of its own.
         self.diagnostics.flush();
-        let boot = Timestamp::now() - host::uptime();
+        let boot = host::boot_time();
         for _ in 0..most {
             let Some(record) = self.ring.next() else {
                 return true;
