@@ -15,7 +15,7 @@ use crate::model::entry::Entry;
 use crate::serve::protocol::{Reply, Request};
 
 /// Fixed, since entries are printed as they come.
-const WIDTHS: [usize; 6] = [19, 1, 7, 10, 32, 0];
+const WIDTHS: [usize; 6] = [19, 1, 8, 10, 32, 0];
 
 #[derive(clap::Args)]
 pub struct Options {
