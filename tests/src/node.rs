@@ -126,10 +126,10 @@ impl Node {
         // A file that this process held open for writing may be busy in a child that another
         // thread forked meanwhile, so a child writes it.
         let path = self.path(name);
-        Command::new("install")
-            .args(["-D", "-m", "755"])
-            .arg(self.write("script.draft", format!("#!/bin/sh\n{body}\n")))
-            .arg(&path)
+        let draft = self.write(&format!("{name}.draft"), format!("#!/bin/sh\n{body}\n"));
+        Command::new("sh")
+            .args(["-ec", r#"cp "$0" "$1"; chmod 755 "$1"; rm "$0""#])
+            .args([&draft, &path])
             .succeed();
         path
     }

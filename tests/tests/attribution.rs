@@ -58,10 +58,21 @@ fn ten_thousand_interleaved_changes_each_name_their_process() {
     };
     let mut workers: Vec<_> = (0..WORKERS).map(start).collect();
     let changes: Vec<_> = (0..WORKERS).map(changes_of).collect();
+    let messages = || {
+        let metrics = daemon.metrics();
+        metrics.value("netdrift_events_total")
+            - metrics.value(r#"netdrift_events_total{object="notifier"}"#)
+    };
+    let before = messages();
     let entries = daemon.entries_from(|| {
         for step in 0..changes[0].len() {
             for (worker, changes) in workers.iter_mut().zip(&changes) {
                 writeln!(worker.stdin.as_mut().unwrap(), "{}", changes[step]).unwrap();
+            }
+            // A starved daemon may lose events and then names nobody, which `storms` covers.
+            if step % 125 == 124 {
+                let made = ((step + 1) * WORKERS) as f64;
+                eventually("the daemon to catch up", || messages() >= before + made);
             }
         }
         for worker in &mut workers {

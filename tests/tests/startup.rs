@@ -16,7 +16,7 @@ fn assert_refused(outcome: &Outcome, words: &[&str]) {
     let messages = outcome
         .stderr
         .lines()
-        .filter(|line| line.starts_with("error"));
+        .filter(|line| line.starts_with("netdrift: "));
     assert_eq!(messages.count(), 1, "{outcome:#?}");
     assert!(!outcome.stderr.contains("panicked"), "{outcome:#?}");
     for word in words {

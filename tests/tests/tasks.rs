@@ -60,7 +60,12 @@ fn run_works_for_any_user() {
 #[test]
 fn the_demo_shows_a_late_bridge_and_a_floating_address() {
     let node = Node::empty();
-    let shown = xtask(&node, 0, "demo").succeed().stdout;
+    let mut demo = xtask(&node, 0, "demo");
+    // Its own node has another /run.
+    let shown = demo
+        .env(paths::BINARY_VARIABLE, paths::binary())
+        .succeed()
+        .stdout;
     let log = shown.split("$ netdrift log").nth(1).unwrap();
     assert!(
         log.contains("172.17.0.1/16") && log.contains("192.0.2.100/32"),

@@ -47,6 +47,8 @@ impl Kernel {
         let mut qemu = tools::command(tools::find("qemu-system-x86_64"));
         qemu.args(["-accel", "tcg", "-nic", "none", "-m", "1024"])
             .args(["-nodefaults", "-display", "none", "-serial", "stdio"])
+            // QEMU 7.2's cmpxchg16b can corrupt the flags register, and so crash the kernel.
+            .args(["-cpu", "qemu64,-cx16"])
             .arg("-kernel")
             .arg(self.root().join(format!("boot/vmlinuz-{}", self.release())))
             .stdin(Stdio::null());

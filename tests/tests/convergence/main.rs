@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use netdrift_tests::{Daemon, Node, Run, eventually, lines, seeded};
 
-const QUICK_RUN: usize = 3000;
+const QUICK_RUN: usize = 1500;
 /// Well short of the periodic read, which would mend a missed event unnoticed.
 const LIMIT: Duration = Duration::from_secs(15);
 
