@@ -1,10 +1,263 @@
-//! The status page.
+//! The status page. Anyone who can scrape can see it, so it shows no more than the metrics do:
+//! no routes, no messages, and of an actor only its name.
 
-use crate::view::View;
+mod html;
+
+use jiff::Timestamp;
+
+use self::html::{Html, Tone};
+use crate::model::finding::Severity;
+use crate::model::limits::Limit;
+use crate::view::{Hook, View};
+
+const HEAD: &str = concat!(
+    "<!doctype html><html lang=en><meta charset=utf-8>",
+    "<meta name=viewport content='width=device-width,initial-scale=1'>",
+    // An empty icon spares the browser a request for one.
+    "<title>netdrift</title><link rel=icon href=data:,><style>",
+    include_str!("page/style.css"),
+    "</style>",
+);
+const MOST_ROWS: usize = Limit::Series.most();
 
 pub fn render(view: &View) -> String {
-    format!(
-        "<!doctype html><title>netdrift</title><p>{}",
-        view.snapshot.fingerprint
-    )
+    let mut page = Html::new(HEAD);
+    page.element("header", |page| {
+        page.markup("<h1>netdrift</h1>");
+        verdict(page, view);
+        page.markup("<nav><a href=metrics>Metrics</a></nav>");
+    });
+    page.element("main", |page| {
+        summary(page, view);
+        findings(page, view);
+        interfaces(page, view);
+        page.element("div", |page| {
+            networks(page, view);
+            floating(page, view);
+            hooks(page, view);
+        });
+    });
+    page.markup(concat!(
+        "<footer>Version ",
+        env!("CARGO_PKG_VERSION"),
+        ". On the node, <code>netdrift status</code> says what to do about each finding, ",
+        "and <code>netdrift log</code> has the history.</footer>",
+    ));
+    page.finish()
+}
+
+fn tone(severity: Severity) -> Tone {
+    match severity {
+        Severity::Critical => Tone::Bad,
+        Severity::Warning => Tone::Warning,
+        Severity::Info => Tone::Info,
+    }
+}
+
+fn open_findings(view: &View, severity: Severity) -> usize {
+    let checks = view.checks.iter();
+    checks
+        .filter_map(|(_, check)| check.open.get(&severity))
+        .sum()
+}
+
+fn verdict(page: &mut Html, view: &View) {
+    let mut badges = Vec::new();
+    for &severity in Severity::ALL {
+        let count = open_findings(view, severity);
+        if count > 0 {
+            badges.push((tone(severity), format!("{count} {severity}")));
+        }
+    }
+    for (source, _) in view
+        .checks
+        .iter()
+        .filter(|(_, check)| check.error.is_some())
+    {
+        badges.push((Tone::Bad, format!("{source} check failing")));
+    }
+    for limit in &view.limits_exceeded {
+        badges.push((Tone::Warning, format!("too many {limit}")));
+    }
+    if badges.is_empty() {
+        badges.push(match view.snapshot.fingerprint.as_str() {
+            "" => (Tone::Quiet, "starting".into()),
+            _ => (Tone::Good, "no drift".into()),
+        });
+    }
+    for (tone, text) in badges {
+        page.badge(tone, text);
+    }
+}
+
+fn summary(page: &mut Html, view: &View) {
+    let time = |time: Timestamp| time.strftime("%F %T UTC").to_string();
+    let baseline = view.baseline.as_ref();
+    let baseline =
+        baseline.map(|baseline| format!("{} ({})", baseline.fingerprint, baseline.state));
+    let [ipv4, ipv6] = view.snapshot.egress.families().map(|(_, exit)| {
+        exit.map(|exit| match exit.source {
+            Some(source) => format!("{} from {source}", exit.device),
+            None => exit.device.to_string(),
+        })
+    });
+    let last_read = Some(view.last_read).filter(|time| *time != Timestamp::UNIX_EPOCH);
+    page.element("dl", |page| {
+        for (term, value) in [
+            ("Fingerprint", Some(view.snapshot.fingerprint.clone())),
+            ("Baseline", baseline),
+            ("Last change", view.last_change.map(time)),
+            ("Last read", last_read.map(time)),
+            ("IPv4 egress", ipv4),
+            ("IPv6 egress", ipv6),
+            ("Bridge support", Some(view.snapshot.bridge.to_string())),
+            ("Event source", Some(event_source(view))),
+        ] {
+            page.element("div", |page| {
+                page.text("dt", term);
+                page.text("dd", value.as_deref().unwrap_or("none"));
+            });
+        }
+    });
+}
+
+fn event_source(view: &View) -> String {
+    match view.events.reason {
+        Some(reason) => format!("{} ({reason})", view.events.source),
+        None => view.events.source.to_string(),
+    }
+}
+
+fn findings(page: &mut Html, view: &View) {
+    let findings = view.checks.findings();
+    let shown = &findings[..findings.len().min(MOST_ROWS)];
+    let columns = ["Severity", "Kind", "Subject", "Source", "Actor"];
+    page.table("Findings", &columns, shown, |row, finding| {
+        row.badge_cell(tone(finding.severity), finding.severity);
+        row.text("td", finding.kind.replace('_', " "));
+        row.code_cell([&finding.subject]);
+        row.text("td", finding.source);
+        row.text("td", finding.actor.label());
+    });
+    let open = Severity::ALL
+        .iter()
+        .map(|&severity| open_findings(view, severity));
+    page.omitted(open.sum::<usize>().saturating_sub(shown.len()), "findings");
+}
+
+fn interfaces(page: &mut Html, view: &View) {
+    let links = &view.snapshot.links;
+    let shown = &links[..links.len().min(MOST_ROWS)];
+    let mut addresses_shown = 0;
+    page.table(
+        "Interfaces",
+        &["Name", "State", "Addresses"],
+        shown,
+        |row, link| {
+            row.code_cell([&link.name]);
+            // The metrics do not tell a link without carrier from one that is switched off.
+            let (tone, state) = if link.usable {
+                (Tone::Good, "up")
+            } else {
+                (Tone::Quiet, "down")
+            };
+            row.badge_cell(tone, state);
+            let addresses = link.addresses.iter().take(MOST_ROWS - addresses_shown);
+            addresses_shown += addresses.len();
+            row.code_cell(addresses);
+        },
+    );
+    let addresses: usize = links.iter().map(|link| link.addresses.len()).sum();
+    page.omitted(links.len() - shown.len(), "interfaces");
+    page.omitted(addresses - addresses_shown, "addresses");
+}
+
+fn networks(page: &mut Html, view: &View) {
+    page.table(
+        "Networks",
+        &["Name", "State"],
+        &view.resolved.networks,
+        |row, network| {
+            row.text("td", &network.name);
+            match network.ready {
+                true => row.badge_cell(Tone::Good, "ready"),
+                false => row.badge_cell(Tone::Bad, "not ready"),
+            }
+        },
+    );
+}
+
+fn floating(page: &mut Html, view: &View) {
+    let columns = ["Name", "Address", "Mode", "Here"];
+    page.table(
+        "Floating addresses",
+        &columns,
+        &view.resolved.floating,
+        |row, state| {
+            row.text("td", &state.floating.name);
+            row.code_cell([state.floating.address]);
+            row.text("td", state.floating.mode);
+            match state.held {
+                Some(true) => row.badge_cell(Tone::Good, "held"),
+                Some(false) => row.badge_cell(Tone::Quiet, "not held"),
+                None => row.badge_cell(Tone::Quiet, "not visible"),
+            }
+        },
+    );
+}
+
+fn hooks(page: &mut Html, view: &View) {
+    page.table("eBPF hooks", &["Hook", "State"], Hook::ALL, |row, hook| {
+        row.text("td", hook);
+        match view.events.hooks.get(hook) {
+            Some(status) if status.attached => row.badge_cell(Tone::Good, "attached"),
+            _ => row.badge_cell(Tone::Warning, "not attached"),
+        }
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::entry::Cause;
+    use crate::model::finding::{Finding, Source};
+    use crate::model::fixture::{at, process};
+
+    #[test]
+    fn a_failing_check_never_looks_healthy() {
+        let mut view = View::default();
+        std::sync::Arc::make_mut(&mut view.snapshot).fingerprint = "v1:00".into();
+        assert!(render(&view).contains("no drift"));
+        view.checks
+            .fail(Source::Nomad, "the token was refused".into());
+        let page = render(&view);
+        assert!(page.contains("nomad check failing"));
+        assert!(!page.contains("no drift") && !page.contains("token"));
+    }
+
+    #[test]
+    fn findings_are_capped_and_their_names_stay_text() {
+        let finding = |number| {
+            let cause = Cause {
+                time: at(1),
+                actor: process("<b>&\""),
+            };
+            let (subject, message) = (format!("<i>{number}"), "private advice".to_owned());
+            Finding::new(
+                Source::Baseline,
+                "link_added",
+                Severity::Info,
+                subject,
+                message,
+                cause,
+            )
+        };
+        let mut view = View::default();
+        view.checks
+            .succeed(Source::Baseline, (0..MOST_ROWS + 7).map(finding).collect());
+        let page = render(&view);
+        assert_eq!(page.matches("&lt;i&gt;").count(), MOST_ROWS);
+        assert_eq!(page.matches("&lt;b&gt;&amp;&quot;").count(), MOST_ROWS);
+        assert!(page.contains("7 more findings") && !page.contains("private advice"));
+    }
 }

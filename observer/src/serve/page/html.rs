@@ -1,0 +1,101 @@
+//! Writes HTML. Markup must be a literal and all else is escaped, so a name cannot become a tag.
+
+use std::fmt::Display;
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Good,
+    Info,
+    Warning,
+    Bad,
+    Quiet,
+}
+
+pub struct Html(String);
+
+impl Html {
+    pub fn new(head: &'static str) -> Self {
+        Self(head.to_owned())
+    }
+
+    pub fn finish(self) -> String {
+        self.0
+    }
+
+    pub fn markup(&mut self, markup: &'static str) {
+        self.0.push_str(markup);
+    }
+
+    pub fn element(&mut self, tag: &'static str, content: impl FnOnce(&mut Self)) {
+        self.0.extend(["<", tag, ">"]);
+        content(self);
+        self.0.extend(["</", tag, ">\n"]);
+    }
+
+    pub fn text(&mut self, tag: &'static str, text: impl Display) {
+        self.element(tag, |html| html.escaped(text));
+    }
+
+    pub fn badge(&mut self, tone: Tone, text: impl Display) {
+        self.markup(match tone {
+            Tone::Good => "<span class=good>",
+            Tone::Info => "<span class=info>",
+            Tone::Warning => "<span class=warning>",
+            Tone::Bad => "<span class=bad>",
+            Tone::Quiet => "<span>",
+        });
+        self.escaped(text);
+        self.markup("</span>");
+    }
+
+    pub fn badge_cell(&mut self, tone: Tone, text: impl Display) {
+        self.element("td", |cell| cell.badge(tone, text));
+    }
+
+    pub fn code_cell(&mut self, words: impl IntoIterator<Item = impl Display>) {
+        self.element("td", |cell| {
+            words.into_iter().for_each(|word| cell.text("code", word))
+        });
+    }
+
+    pub fn table<T>(
+        &mut self,
+        title: &'static str,
+        columns: &[&'static str],
+        rows: &[T],
+        mut cells: impl FnMut(&mut Self, &T),
+    ) {
+        self.element("section", |section| {
+            section.text("h2", title);
+            if rows.is_empty() {
+                return section.text("p", "None");
+            }
+            section.element("table", |table| {
+                table.element("tr", |row| {
+                    columns.iter().for_each(|name| row.text("th", name))
+                });
+                for item in rows {
+                    table.element("tr", |row| cells(row, item));
+                }
+            });
+        });
+    }
+
+    pub fn omitted(&mut self, count: usize, things: &'static str) {
+        if count > 0 {
+            self.text("p", format_args!("{count} more {things} are not shown."));
+        }
+    }
+
+    fn escaped(&mut self, text: impl Display) {
+        for character in text.to_string().chars() {
+            match character {
+                '&' => self.markup("&amp;"),
+                '<' => self.markup("&lt;"),
+                '>' => self.markup("&gt;"),
+                '"' => self.markup("&quot;"),
+                plain => self.0.push(plain),
+            }
+        }
+    }
+}
