@@ -5,6 +5,7 @@ mod demo;
 mod ebpf;
 mod fuzz;
 mod lint;
+mod package;
 mod run;
 mod shell;
 mod test;
@@ -30,6 +31,8 @@ enum Task {
     Bench(bench::Options),
     /// Run the fuzz targets
     Fuzz(fuzz::Options),
+    /// Build a .deb and a tarball in target/package
+    Package,
     /// Fetch the programs that the tests need into target/tools, or $NETDRIFT_TOOLS
     Tools {
         /// Only these tools
@@ -46,6 +49,7 @@ fn main() -> Result<()> {
         Task::Lint => lint::run(),
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
+        Task::Package => package::build(),
         Task::Tools { names } if names.is_empty() => tools::fetch_all(),
         Task::Tools { names } => tools::fetch(&names),
     }

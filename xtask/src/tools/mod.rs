@@ -72,6 +72,11 @@ fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
         Origin::Crate(package) => run(cargo()
             .args(["install", "--locked", package, "--root"])
             .arg(folder)),
+        Origin::Npm(packages) => run(Command::new("npm")
+            .args(["install", "--ignore-scripts", "--no-audit", "--no-fund"])
+            .args(["--loglevel=error", "--prefix"])
+            .arg(folder)
+            .args(*packages)),
         Origin::RustSource if rustup_library()?.is_dir() => Ok(()),
         Origin::RustSource => {
             let version = rustc_version()?;

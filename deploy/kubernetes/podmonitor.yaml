@@ -1,0 +1,20 @@
+# For the Prometheus Operator. Add the labels that your Prometheus selects PodMonitors by.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: netdrift
+  namespace: netdrift
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: netdrift
+  jobLabel: app.kubernetes.io/name
+  podMetricsEndpoints:
+    - port: metrics
+      interval: 30s
+      relabelings:
+        # A node keeps its name when its address drifts or its pod is replaced.
+        - sourceLabels: [__meta_kubernetes_pod_node_name]
+          targetLabel: instance
+        - action: labeldrop
+          regex: pod
