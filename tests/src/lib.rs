@@ -3,13 +3,16 @@
 //! Everything here panics on failure, with the cause, and cleans up when dropped.
 
 mod daemon;
+pub mod golden;
 pub mod http;
 mod metrics;
 mod node;
 pub mod paths;
 pub mod peers;
+pub mod pki;
 mod process;
 mod report;
+pub mod schema;
 mod switch;
 pub mod tools;
 pub mod vm;

@@ -1,6 +1,7 @@
 //! Runs tests of the current test binary on Debian's kernels, under QEMU with no network.
 
 mod initramfs;
+mod system;
 
 use std::env;
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::{Run, eventually_within, paths, tools};
+pub use system::{System, debian_archive};
 
 /// Set inside a VM, to the kernel's version.
 const KERNEL_VARIABLE: &str = "NETDRIFT_VM";

@@ -1,0 +1,319 @@
+//! Every dashboard query, against real Prometheus after a drift, a failover and a lost node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use netdrift_tests::peers::Prometheus;
+use netdrift_tests::{Daemon, Switch, Value, eventually, http, json, text};
+
+use crate::{dashboard, list};
+
+const CONFIG: &str = r#"
+[[network]]
+name = "docker"
+interface = "docker0"
+
+[[floating]]
+name = "ingress"
+address = "192.0.2.100"
+
+[require]
+cni_plugins = ["no-such-plugin"]
+"#;
+
+/// Nothing listens there, so the check fails.
+const WITH_NOMAD: &str = "[nomad]\naddress = \"http://127.0.0.1:4646\"";
+
+/// What a panel shows: each series' legend, or each table row, with its values over time.
+type Shown = BTreeMap<String, Vec<f64>>;
+
+fn now() -> f64 {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_secs_f64()
+}
+
+/// Asks as Grafana would, for the time since `start`.
+struct Viewer<'a> {
+    prometheus: &'a Prometheus,
+    start: f64,
+    instance: &'a str,
+}
+
+impl Viewer<'_> {
+    fn view(&self, dashboard: &Value) -> BTreeMap<String, Shown> {
+        let mut panels = BTreeMap::<_, Shown>::new();
+        for panel in list(&dashboard["panels"]) {
+            let columns = panel["transformations"][0]["options"]["indexByName"].as_object();
+            let mut columns: Vec<_> = columns.into_iter().flatten().collect();
+            columns.sort_by_key(|(_, index)| index.as_u64());
+            let row: Vec<_> = columns
+                .iter()
+                .map(|(name, _)| format!("{{{{{name}}}}}"))
+                .collect();
+            for target in list(&panel["targets"]) {
+                let legend = format!("{}{}", text(&target["legendFormat"]), row.join(" | "));
+                let shown = panels.entry(text(&panel["title"]).to_owned()).or_default();
+                shown.extend(self.series(target, &legend));
+            }
+        }
+        for annotation in list(&dashboard["annotations"]["list"]) {
+            let [title, body] = ["titleFormat", "textFormat"].map(|key| text(&annotation[key]));
+            let shown = self.series(annotation, &format!("{title}: {body}"));
+            panels.insert(format!("annotation {}", text(&annotation["name"])), shown);
+        }
+        panels
+    }
+
+    fn series(&self, target: &Value, legend: &str) -> Shown {
+        let query = text(&target["expr"])
+            .replace("$job", "edge")
+            .replace("$instance", self.instance)
+            .replace("$__rate_interval", "4s")
+            .replace("$__interval", "250ms")
+            .replace("$__range", "1h");
+        let query = http::encode(&query);
+        let request = if target["instant"] == true {
+            format!("query?query={query}")
+        } else {
+            let (start, end) = (self.start, now());
+            format!("query_range?query={query}&start={start}&end={end}&step=250ms")
+        };
+        let answer = self.prometheus.api(&request);
+        let labelled = |series: &Value| {
+            let labels = series["metric"].as_object().unwrap().iter();
+            let name = labels.fold(legend.to_owned(), |name, (label, value)| {
+                name.replace(&format!("{{{{{label}}}}}"), text(value))
+            });
+            assert!(!name.contains("{{"), "no such label: {name}");
+            let points = series["values"].as_array().cloned();
+            let points = points.unwrap_or_else(|| vec![series["value"].clone()]);
+            let mut values: Vec<f64> = points
+                .iter()
+                .map(|p| text(&p[1]).parse().unwrap())
+                .collect();
+            values.dedup();
+            (name, values)
+        };
+        list(&answer["result"]).iter().map(labelled).collect()
+    }
+}
+
+/// Takes each panel as it is checked, so that none can go unchecked.
+struct Unchecked(BTreeMap<String, Shown>);
+
+impl Unchecked {
+    #[track_caller]
+    fn take(&mut self, title: &str) -> Shown {
+        self.0.remove(title).expect(title)
+    }
+
+    /// Exactly these series, each going through exactly these values.
+    #[track_caller]
+    fn shows(&mut self, title: &str, expected: &[(&str, &[f64])]) {
+        let expected = expected
+            .iter()
+            .map(|(name, values)| (name.to_string(), values.to_vec()));
+        assert_eq!(self.take(title), expected.collect(), "{title}");
+    }
+
+    #[track_caller]
+    fn lists(&mut self, title: &str, rows: &[&str]) {
+        let rows: Vec<_> = rows.iter().map(|row| (*row, &[1.0][..])).collect();
+        self.shows(title, &rows);
+    }
+
+    /// At least these series, each peaking within `range`.
+    #[track_caller]
+    fn peaks(&mut self, title: &str, names: &[&str], range: std::ops::Range<f64>) {
+        let shown = self.take(title);
+        for name in names {
+            let values = shown.get(*name).into_iter().flatten();
+            let peak = values.copied().fold(f64::NAN, f64::max);
+            assert!(range.contains(&peak), "{title}, {name}: {shown:?}");
+        }
+    }
+
+    #[track_caller]
+    fn finish(self) {
+        assert_eq!(self.0, BTreeMap::new(), "panels without an expectation");
+    }
+}
+
+#[test]
+fn every_query_shows_what_happened() {
+    let start = now();
+    let switch = Switch::new("192.0.2.1/24");
+    let [(a, _), (b, b_port), (c, _)] =
+        [11, 12, 13].map(|n| switch.add_node(&format!("192.0.2.{n}/24")));
+    b.ip("route add default via 192.0.2.1");
+    a.ip("addr add 192.0.2.100/32 dev eth0");
+    let on_a = Daemon::on(&a)
+        .config(&format!("{CONFIG}{WITH_NOMAD}"))
+        .events("netlink")
+        .start();
+    let on_b = Daemon::on(&b)
+        .config(&format!("{CONFIG}[debounce]\nquiet = \"1s\""))
+        .events("ebpf")
+        .start();
+    let mut on_c = Daemon::on(&c)
+        .config("[[floating]]\nname = \"mail\"\naddress = \"192.0.2.13\"")
+        .start();
+    let targets = [("a", 11), ("b", 12), ("c", 13)].map(|(name, n)| {
+        json!({"targets": [format!("192.0.2.{n}:{}", Daemon::PORT)], "labels": {"instance": name}})
+    });
+    let job = json!({"job_name": "edge", "static_configs": targets});
+    let prometheus = Prometheus::with_job(&switch.node, &job, "groups: []");
+    // Each step lasts for several scrapes, so that it shows on the timelines.
+    let scraped = |query: &str| {
+        let lasting = format!("count_over_time(({query})[1m:500ms]) >= 3");
+        eventually(query, || !prometheus.query(&lasting).is_empty());
+    };
+    scraped("sum(up) == 3");
+    let all_scraped = now();
+    let first_fingerprint = on_b.fingerprint();
+
+    b.batch("link add docker0 up type bridge\naddr add 172.17.0.1/16 dev docker0\n");
+    scraped("netdrift_network_ready == 1");
+    let second_fingerprint = on_b.fingerprint();
+    b.batch("addr add 203.0.113.5/32 dev eth0\naddr del 203.0.113.5/32 dev eth0\n");
+    switch
+        .node
+        .batch(format!("link set {b_port} down\nlink set {b_port} up\n"));
+    scraped("netdrift_carrier_changes_total{instance='b',device='eth0'} > 2");
+    a.ip("addr del 192.0.2.100/32 dev eth0");
+    scraped("sum(netdrift_floating_held{floating='ingress'}) == 0");
+    b.ip("addr add 192.0.2.100/32 dev eth0");
+    on_c.stop();
+    scraped("netdrift_floating_held{instance='b'} == 1 and on () up == 0");
+
+    let view = |name, instance, start| {
+        let viewer = Viewer {
+            prometheus: &prometheus,
+            start,
+            instance,
+        };
+        Unchecked(viewer.view(&dashboard(name)))
+    };
+    let (mut fleet, mut node) = (view("fleet", ".+", all_scraped), view("node", "b", start));
+    let any = f64::MIN_POSITIVE..f64::MAX;
+    let during_the_test = (start - 2.0) * 1000.0..now() * 1000.0;
+
+    fleet.shows("Nodes reporting", &[("", &[2.0])]);
+    for title in [
+        "Nodes down",
+        "Nodes drifting",
+        "Nodes lacking a network",
+        "Addresses without a holder",
+        "Nodes without eBPF",
+    ] {
+        fleet.shows(title, &[("", &[1.0])]);
+    }
+    let findings = fleet.take("Open findings");
+    for row in [
+        "b | baseline | link_added | docker0 | ip",
+        "a | config | network_not_ready | docker",
+    ] {
+        assert!(
+            findings.keys().any(|shown| shown.starts_with(row)),
+            "{findings:?}"
+        );
+    }
+    assert_eq!(
+        fleet.take("Findings by node").keys().collect::<Vec<_>>(),
+        ["a", "b"]
+    );
+    fleet.peaks("Busiest nodes", &["a", "b"], any.clone());
+    fleet.lists(
+        "Floating address holders",
+        &["ingress on a", "ingress on b", "mail on c"],
+    );
+    fleet.shows(
+        "Holders per address",
+        &[("ingress", &[1.0, 0.0, 1.0]), ("mail", &[1.0])],
+    );
+    fleet.lists("Networks not ready", &["a | docker"]);
+    fleet.lists(
+        "Requirements not met",
+        &["a | cni:no-such-plugin", "b | cni:no-such-plugin"],
+    );
+    let reasons = on_a
+        .metrics()
+        .labels("netdrift_event_source_info", "reason");
+    fleet.lists("Why eBPF is off", &[&format!("a | {}", reasons[0])]);
+    fleet.lists("Failing checks", &["a | nomad"]);
+    fleet.finish();
+
+    node.shows("Open findings", &[("", &[on_b.findings().len() as f64])]);
+    node.lists("Baseline", &["accepted"]);
+    node.peaks("Last change", &[""], during_the_test.clone());
+    node.peaks("Last read", &[""], during_the_test.clone());
+    node.lists("Event source", &["ebpf"]);
+    let bridge = on_b.status()["snapshot"]["bridge"].take();
+    node.lists("Bridge support", &[text(&bridge)]);
+    node.peaks("Findings", &["link_added docker0 (ip)"], any.clone());
+    let fingerprints = [first_fingerprint, second_fingerprint, on_b.fingerprint()];
+    assert_eq!(BTreeSet::from(fingerprints.clone()).len(), 3);
+    node.peaks(
+        "Fingerprints",
+        &fingerprints.each_ref().map(String::as_str),
+        any.clone(),
+    );
+    node.peaks(
+        "Changes",
+        &["link", "address", "address, transient"],
+        any.clone(),
+    );
+    node.peaks("Links", &["docker0", "eth0"], 1.0..2.0);
+    node.lists(
+        "Addresses",
+        &[
+            "docker0 172.17.0.1/16",
+            "eth0 192.0.2.12/24",
+            "eth0 192.0.2.100/32",
+        ],
+    );
+    node.shows("Declared networks", &[("docker", &[0.0, 1.0])]);
+    node.shows("Floating addresses", &[("ingress", &[0.0, 1.0])]);
+    node.lists("Egress", &["eth0 from 192.0.2.12"]);
+    node.peaks("Carrier changes", &["eth0"], any.clone());
+    assert_eq!(node.0["Events"]["lost"], [0.0]);
+    node.peaks("Events", &["link", "address"], any.clone());
+    node.peaks("Daemon CPU", &["b"], 0.0..1.0);
+    node.peaks("Daemon memory", &["b"], 1e6..1e8);
+    node.peaks(
+        "annotation Changes",
+        &["The network changed: b"],
+        during_the_test.clone(),
+    );
+    node.peaks(
+        "annotation New findings",
+        &["link_added docker0: on b, by ip"],
+        any,
+    );
+    node.peaks(
+        "annotation Daemon starts",
+        &["netdrift started: b"],
+        during_the_test,
+    );
+    node.finish();
+
+    for name in ["fleet", "node"] {
+        let variables = dashboard(name)["templating"]["list"].take();
+        let choices = |variable: &Value| {
+            let query = text(&variable["query"]).replace("$job", "edge");
+            let arguments = query
+                .strip_prefix("label_values(")
+                .unwrap()
+                .trim_end_matches(')');
+            let (selector, label) = arguments.rsplit_once(", ").unwrap();
+            prometheus.api(&format!(
+                "label/{label}/values?match[]={}",
+                http::encode(selector)
+            ))
+        };
+        assert_eq!(choices(&variables[1]), json!(["edge"]));
+        assert_eq!(choices(&variables[2]), json!(["a", "b", "c"]));
+    }
+}

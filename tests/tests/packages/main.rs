@@ -1,0 +1,149 @@
+//! The ways to install netdrift, each with a release build.
+
+mod image;
+mod systemd;
+
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+use netdrift_tests::{Daemon, Node, Run, paths, tools};
+
+/// Both builds share `target/release`, so dependencies are compiled once, and they take turns.
+static BUILDING: Mutex<()> = Mutex::new(());
+
+/// The folder that `cargo xtask package` filled.
+static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
+    let _turn = BUILDING.lock();
+    let mut xtask = as_developer(paths::target().join("debug/xtask"));
+    xtask.arg("package").succeed();
+    paths::target().join("package")
+});
+
+fn package(suffix: &str) -> PathBuf {
+    let mut files = PACKAGES
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    files
+        .find(|path| path.to_string_lossy().ends_with(suffix))
+        .expect(suffix)
+}
+
+/// With only cargo's own folder and the system's on the path, so no eBPF toolchain. Under sudo it
+/// runs as the user, who must be able to build in `target/` afterwards.
+fn as_developer(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    let toolchain = Path::new(env!("CARGO")).parent().unwrap();
+    command.env("PATH", format!("{}:/usr/bin:/bin", toolchain.display()));
+    for (name, _) in env::vars() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC_BOOTSTRAP"]
+            .iter()
+            .any(|p| name.starts_with(p))
+        {
+            command.env_remove(name);
+        }
+    }
+    let id = |name| env::var(name).ok()?.parse().ok();
+    if let (Some(uid), Some(gid)) = (id("SUDO_UID"), id("SUDO_GID")) {
+        command.uid(uid).gid(gid);
+    }
+    command
+}
+
+fn does_the_main_job(binary: &Path) {
+    let node = Node::with_uplinks();
+    node.command("mount")
+        .arg("--bind")
+        .arg(binary)
+        .arg(Node::NETDRIFT)
+        .succeed();
+    // It must need nothing from where it was built.
+    let sources = ["observer", "observer-ebpf"].map(|folder| paths::workspace().join(folder));
+    for folder in sources.into_iter().chain([paths::target().join("release")]) {
+        node.hide(&folder.to_string_lossy());
+    }
+    let daemon = Daemon::on(&node).events("ebpf").start();
+    let before = daemon.fingerprint();
+    node.ip("link add docker0 type bridge");
+    let finding = daemon.wait_for_finding("link_added", "docker0");
+    assert_eq!(finding["actor"]["comm"], "ip");
+    assert_ne!(daemon.fingerprint(), before);
+    node.ip("link del docker0");
+    daemon.wait_for_fingerprint(&before);
+}
+
+#[test]
+fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
+    let prefix = tempfile::tempdir().unwrap();
+    let mut tar = tools::command("tar");
+    tar.args(["--strip-components=1", "-xf"])
+        .arg(package(".tar.gz"));
+    tar.current_dir(&prefix).succeed();
+    for (file, content) in [
+        ("lib/systemd/system/netdrift.service", "Type=notify"),
+        ("lib/sysusers.d/netdrift.conf", "u netdrift"),
+        ("share/bash-completion/completions/netdrift", "doctor"),
+        ("share/fish/vendor_completions.d/netdrift.fish", "doctor"),
+        ("share/zsh/site-functions/_netdrift", "doctor"),
+        ("share/doc/netdrift/alerts.md", "### NetdriftDrift"),
+        ("share/doc/netdrift/THIRD-PARTY", "rustls v"),
+        ("share/man/man1/netdrift.1.gz", ".TH"),
+        ("share/man/man1/netdrift-wait.1.gz", "timeout"),
+        ("share/netdrift/alerts.yml", "alert: NetdriftDrift"),
+        ("share/netdrift/config.toml", "[[network]]"),
+        ("share/netdrift/dashboards/fleet.json", "netdrift-fleet"),
+        ("share/netdrift/dashboards/node.json", "netdrift-node"),
+    ] {
+        let text = tools::command("zcat")
+            .arg("-f")
+            .arg(prefix.path().join(file))
+            .succeed();
+        assert!(text.stdout.contains(content), "{file}");
+    }
+    does_the_main_job(&prefix.path().join("bin/netdrift"));
+}
+
+#[test]
+fn cargo_install_from_git_gives_a_binary_that_does_the_main_job() {
+    // A repository of the files as they are now, committed or not.
+    let folder = paths::target().join("install");
+    let (repository, root) = (folder.join("source.git"), folder.join("root"));
+    as_developer("rm").arg("-rf").arg(&folder).succeed();
+    as_developer("git")
+        .args(["init", "--bare"])
+        .arg(&repository)
+        .succeed();
+    for arguments in [
+        "add --all",
+        "commit --quiet --no-verify --no-gpg-sign --message=Test",
+    ] {
+        as_developer("git")
+            .args([
+                "-c",
+                "user.name=test",
+                "-c",
+                "user.email=test@example.invalid",
+            ])
+            .args(arguments.split(' '))
+            .env("GIT_DIR", &repository)
+            .env("GIT_WORK_TREE", paths::workspace())
+            .current_dir(paths::workspace())
+            .succeed();
+    }
+
+    let turn = BUILDING.lock();
+    as_developer(env!("CARGO"))
+        .args(["install", "--locked", "netdrift", "--git"])
+        .arg(format!("file://{}", repository.display()))
+        .arg("--root")
+        .arg(&root)
+        .arg("--target-dir")
+        .arg(paths::target())
+        .current_dir("/")
+        .succeed();
+    drop(turn);
+    does_the_main_job(&root.join("bin/netdrift"));
+}
