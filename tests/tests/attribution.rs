@@ -104,7 +104,7 @@ fn a_process_that_is_long_gone_is_named_with_its_user_and_parent() {
         "deploy",
         "setpriv --reuid=1234 --inh-caps=+net_admin --ambient-caps=+net_admin \
             ip addr add 192.0.2.100/32 dev wan0 label wan0:s3cret &
-         echo $!; wait",
+         echo $!; wait $!",
     );
     daemon.process.pause();
     let pid: u32 = node

@@ -10,8 +10,8 @@ use tempfile::NamedTempFile;
 use super::Kernel;
 use crate::{Run, paths, tools};
 
-/// Those of which busybox has no version, or a poorer one.
-const PROGRAMS: [&str; 5] = ["ip", "kmod", "nsenter", "setpriv", "unshare"];
+/// Those of which busybox has no version, or a poorer one. Its shell would prefer its own.
+const PROGRAMS: [&str; 6] = ["dash", "ip", "kmod", "nsenter", "setpriv", "unshare"];
 const MODULES: [&str; 7] = [
     "8021q",
     "bonding",

@@ -81,6 +81,7 @@ impl Kernel {
             mount -t proc proc /proc
             mount -t sysfs sysfs /sys
             mount -t devtmpfs devtmpfs /dev
+            ln -sf /usr/bin/dash /bin/sh
             ln -s /usr/bin/kmod /sbin/modprobe
             ln -s kmod /usr/bin/modprobe
             tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id

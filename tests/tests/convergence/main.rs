@@ -5,9 +5,12 @@ mod oracle;
 
 use std::time::{Duration, Instant};
 
+use fastrand::Rng;
 use netdrift_tests::{Daemon, Node, Run, eventually, lines, seeded};
 
-const QUICK_RUN: usize = 1500;
+const QUICK_RUN: usize = 3000;
+/// A round mostly waits for the kernel to announce carrier, so several nodes share the work.
+const NODES: usize = 4;
 /// Well short of the periodic read, which would mend a missed event unnoticed.
 const LIMIT: Duration = Duration::from_secs(15);
 
@@ -23,6 +26,16 @@ routes = ["10.0.0.0/8", "fd00::/8"]
 fn the_view_equals_one_derived_from_ip_with_ebpf_and_without() {
     let wanted = std::env::var("NETDRIFT_OPERATIONS").map_or(QUICK_RUN, |n| n.parse().unwrap());
     let mut random = seeded();
+    std::thread::scope(|scope| {
+        for _ in 0..NODES {
+            let random = random.fork();
+            scope.spawn(move || play(random, wanted.div_ceil(NODES)));
+        }
+    });
+}
+
+/// Applies at least `wanted` operations to a new node, and compares after each round of them.
+fn play(mut random: Rng, wanted: usize) {
     let node = Node::empty();
     let daemons = [("ebpf", 10947), ("netlink", 10948)].map(|(events, port)| {
         let launch = Daemon::on(&node).named(events, port);
