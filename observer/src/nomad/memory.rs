@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -10,6 +11,7 @@ use super::belief::Belief;
 use super::offers::is_local;
 use crate::model::entry::Cause;
 use crate::model::fact::Key;
+use crate::model::witness::Causes;
 use crate::view::View;
 
 /// Under steady change the daemon reads every `debounce.max`, by default 2 s.
@@ -22,6 +24,7 @@ pub struct Memory {
     present: BTreeSet<IpAddr>,
     /// Who brought or took each address. A view only tells of its own changes.
     causes: BTreeMap<IpAddr, Cause>,
+    last_causes: Arc<Causes>,
     believed: BTreeSet<IpAddr>,
     /// Addresses that Nomad named before any read showed them, and when.
     unread: BTreeMap<IpAddr, Timestamp>,
@@ -49,15 +52,26 @@ impl Memory {
         self.causes.retain(|ip, _| {
             !moved.contains(ip) && (present.contains(ip) || self.believed.contains(ip))
         });
-        for (key, cause) in view.causes.iter() {
-            if let Key::Address(_, cidr, _) = key
-                && moved.contains(&cidr.addr())
-                && self
-                    .causes
-                    .get(&cidr.addr())
-                    .is_none_or(|known| known.time < cause.time)
-            {
-                self.causes.insert(cidr.addr(), cause.clone());
+        // A view keeps its causes until a read brings new ones.
+        if !Arc::ptr_eq(&view.causes, &self.last_causes) {
+            self.last_causes = view.causes.clone();
+            for (key, cause) in view.causes.iter() {
+                let Key::Address(device, cidr, _) = key else {
+                    continue;
+                };
+                let ip = cidr.addr();
+                let is_there = || {
+                    let link = view.network.link_named(device);
+                    link.is_some_and(|link| {
+                        view.network
+                            .addresses_on(link.id)
+                            .any(|address| address.ip() == ip)
+                    })
+                };
+                // Taking an address from one of two devices neither brought nor took it.
+                if !present.contains(&ip) || is_there() {
+                    self.causes.entry(ip).or_insert_with(|| cause.clone());
+                }
             }
         }
         self.unread.retain(|_, named| view.last_read <= *named);

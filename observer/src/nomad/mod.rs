@@ -1,7 +1,7 @@
 //! Holds what Nomad believes about this node against the kernel, and mends it where permitted.
 //!
-//! `settings`, `tls`, `connection`, `api` and `task` do the I/O. The rest is pure, with time
-//! passed in.
+//! `settings`, `tls`, `connection`, `api`, `watcher` and `task` do the I/O. The rest is pure,
+//! with time passed in.
 
 mod advice;
 mod api;
@@ -17,6 +17,7 @@ mod repair;
 mod settings;
 mod task;
 mod tls;
+mod watcher;
 
 #[cfg(test)]
 mod tests;

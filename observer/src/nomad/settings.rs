@@ -36,7 +36,10 @@ impl Settings {
         Self::new(config, |name| std::env::var(name).ok())
     }
 
-    fn new(config: &NomadConfig, environment: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    pub(super) fn new(
+        config: &NomadConfig,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
         let variable = |name: &str| {
             let value = environment(name)?.trim().to_owned();
             (!value.is_empty()).then_some(value)

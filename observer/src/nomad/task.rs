@@ -2,26 +2,24 @@
 
 use std::future::pending;
 use std::hash::{BuildHasher, RandomState};
-use std::pin::Pin;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use jiff::Timestamp;
 use prometheus::IntCounterVec;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, sleep_until, timeout};
 
-use super::belief::Belief;
 use super::compare::{Comparison, Mismatch};
-use super::connection::Connection;
 use super::damper::Damper;
 use super::hazard::hazard;
 use super::memory::Memory;
 use super::meta::{self, Changes, Claim};
 use super::repair::{Need, Outcome, Policy, Remedy, Situation, Step, Verdict};
 use super::settings::Settings;
-use super::{advice, api, bridge_module_shows};
+use super::watcher::Watcher;
+use super::{advice, bridge_module_shows};
 use crate::command;
 use crate::config::NomadConfig;
 use crate::model::actor::{Actor, ActorKind};
@@ -30,18 +28,10 @@ use crate::model::entry::{Cause, Entry};
 use crate::model::finding::{Finding, Source};
 use crate::view::{NomadReport, View};
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LAST_RETRY: Duration = Duration::from_secs(15);
-/// Least times between looks, in case blocking queries keep returning at once.
-const RECORD_PACE: Duration = Duration::from_millis(500);
-const ALLOCATIONS_PACE: Duration = Duration::from_secs(5);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 /// A reload command returns before the agent has acted on its signal.
 const RELOAD_TAKES: Duration = Duration::from_millis(500);
 const STOP_WITHIN: Duration = Duration::from_millis(2500);
-
-/// Ends when Nomad has news, or with an error when the connection breaks.
-type Watch = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 
 /// Runs until `stop`, then clears the metadata that it keeps.
 pub async fn run(
@@ -57,7 +47,7 @@ pub async fn run(
         }
     }
     let settings = match Settings::from_environment(&config) {
-        Ok(settings) => Arc::new(settings),
+        Ok(settings) => settings,
         Err(error) => {
             let _ = reports
                 .send(NomadReport::Checked(Err(format!("{error:#}"))))
@@ -74,20 +64,11 @@ pub async fn run(
                 .map_or(Duration::ZERO, |typed| typed.0.0),
         ),
         config,
-        settings,
+        watcher: Watcher::new(settings),
         views,
         view,
         reports,
         repairs,
-        belief: None,
-        failure: None,
-        write_failed: false,
-        agent_seen: None,
-        look_at: Some(Instant::now()),
-        retry: FIRST_RETRY,
-        record_watch: None,
-        allocations_watch: None,
-        allocations_matter: false,
         memory: Memory::default(),
         addresses: Damper::default(),
         claims: Damper::default(),
@@ -97,7 +78,13 @@ pub async fn run(
         () = task.follow() => {}
         _ = stop => {}
     }
-    match timeout(STOP_WITHIN, task.clear_meta()).await {
+    let repairs = Remedy::ALL
+        .iter()
+        .any(|remedy| remedy.command(&task.config).is_some());
+    if !task.config.publish_meta && !repairs {
+        return;
+    }
+    match timeout(STOP_WITHIN, task.watcher.clear_meta(&task.view.network)).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => log::warn!("netdrift's metadata may remain in Nomad: {error:#}"),
         Err(_) => log::warn!("netdrift's metadata may remain in Nomad: the agent did not answer"),
@@ -106,25 +93,13 @@ pub async fn run(
 
 struct Task {
     config: NomadConfig,
-    settings: Arc<Settings>,
+    watcher: Watcher,
     views: watch::Receiver<Arc<View>>,
     view: Arc<View>,
     reports: mpsc::Sender<NomadReport>,
     repairs: IntCounterVec,
-    /// From the last look that succeeded.
-    belief: Option<Belief>,
-    /// Why the last look or write failed.
-    failure: Option<String>,
-    write_failed: bool,
-    /// A query is always open, so the agent cannot restart without this starting afresh.
-    agent_seen: Option<Instant>,
-    look_at: Option<Instant>,
-    retry: Duration,
-    record_watch: Option<Watch>,
-    allocations_watch: Option<Watch>,
-    allocations_matter: bool,
     memory: Memory,
-    addresses: Damper<std::net::IpAddr>,
+    addresses: Damper<IpAddr>,
     claims: Damper<Claim>,
     policy: Policy,
     reported: Option<Result<Vec<Finding>, String>>,
@@ -143,18 +118,13 @@ impl Task {
         self.memory.see_view(&self.view, Instant::now());
         loop {
             let mut looked = false;
-            while self
-                .look_at
-                .take_if(|time| *time <= Instant::now())
-                .is_some()
-            {
+            while self.watcher.look_is_due() {
                 self.look().await;
-                self.take_view();
                 looked = true;
             }
             let deadlines = [
                 self.act(looked).await,
-                self.look_at,
+                self.watcher.look_at,
                 self.addresses.deadline(),
                 self.claims.deadline(),
             ];
@@ -168,13 +138,7 @@ impl Task {
         loop {
             tokio::select! {
                 biased;
-                ended = end_of(&mut self.record_watch) => {
-                    if ended.is_err() {
-                        self.agent_seen = None;
-                    }
-                    self.look_at = Some(Instant::now());
-                }
-                _ = end_of(&mut self.allocations_watch) => self.look_at = Some(Instant::now()),
+                () = self.watcher.news() => {}
                 () = until(deadline) => {}
                 changed = self.views.changed() => {
                     if changed.is_err() {
@@ -197,54 +161,18 @@ impl Task {
             && kernel_failure(&view) == kernel_failure(&self.view);
         self.view = view;
         if !same && self.memory.see_view(&self.view, Instant::now()) {
-            self.allocations_matter = true;
-            self.look_at.get_or_insert_with(Instant::now);
+            self.watcher.list_allocations_soon();
         }
         !same
     }
 
     async fn look(&mut self) {
-        let first = self.belief.is_none() && self.failure.is_none();
-        let earlier = self
-            .belief
-            .as_ref()
-            .filter(|_| !self.allocations_matter && self.agent_seen.is_some());
-        let answer = async {
-            let mut connection = Connection::open(&self.settings, &self.view.network).await?;
-            let belief = api::belief(&mut connection, earlier).await?;
-            anyhow::Ok((belief, connection))
-        };
-        let answer = answer.await;
-        self.allocations_watch = None;
-        let (belief, connection) = match answer {
-            Ok(answer) => answer,
-            Err(error) => {
-                (self.record_watch, self.agent_seen) = (None, None);
-                return self.fail(&error);
-            }
-        };
-        let (node_id, index) = (belief.agent.node_id.clone(), belief.record.index);
-        self.record_watch = Some(Box::pin(async move {
-            let (ended, ()) = tokio::join!(
-                api::record_change(connection, &node_id, index),
-                sleep(RECORD_PACE)
-            );
-            ended
-        }));
-        self.agent_seen.get_or_insert_with(Instant::now);
-        self.memory
-            .see_belief(&belief, &self.view, first, Timestamp::now());
-        self.belief = Some(belief);
-        self.failure = None;
-        if !self.write_failed {
-            self.retry = FIRST_RETRY;
+        let first = self.watcher.belief.is_none() && self.watcher.failure.is_none();
+        if let Some(belief) = self.watcher.look(&self.view.network).await {
+            self.memory
+                .see_belief(belief, &self.view, first, Timestamp::now());
         }
-    }
-
-    fn fail(&mut self, error: &anyhow::Error) {
-        self.failure = Some(format!("{error:#}"));
-        self.look_at = Some(Instant::now() + self.retry);
-        self.retry = LAST_RETRY.min(self.retry * 2);
+        self.take_view();
     }
 
     /// Reports and acts on what is known now. Returns when to come back.
@@ -270,7 +198,7 @@ impl Task {
             Step::Record(outcome) => self.record(outcome).await,
             Step::Run(remedy) if just_looked => self.repair(remedy).await,
             // Never on an answer that may be a minute old.
-            Step::Run(_) => self.look_at = Some(Instant::now()),
+            Step::Run(_) => self.watcher.look_soon(),
         }
         Some(Instant::now())
     }
@@ -278,8 +206,8 @@ impl Task {
     fn assess(&mut self, now: Instant) -> Result<Assessment, String> {
         let (view, restless) = (&self.view, self.memory.is_restless(now));
         self.addresses.update(self.memory.present(), restless, now);
-        let Some(belief) = &self.belief else {
-            return Err(self.failure.clone().unwrap_or_default());
+        let Some(belief) = &self.watcher.belief else {
+            return Err(self.watcher.failure.clone().unwrap_or_default());
         };
         let comparison = Comparison {
             network: &view.network,
@@ -292,7 +220,12 @@ impl Task {
         };
         self.claims
             .update(&meta::claims(&view.resolved, &comparison), restless, now);
-        if let Some(why) = self.failure.clone().or_else(|| kernel_failure(view)) {
+        if let Some(why) = self
+            .watcher
+            .failure
+            .clone()
+            .or_else(|| kernel_failure(view))
+        {
             return Err(why);
         }
         let mismatches = comparison.mismatches();
@@ -318,7 +251,7 @@ impl Task {
         let situation = Situation {
             needs: &mismatches.iter().map(need).collect::<Vec<_>>(),
             record: &belief.record,
-            agent_seen: self.agent_seen.unwrap_or(now),
+            agent_seen: self.watcher.agent_seen.unwrap_or(now),
             hazards: hazards.collect(),
         };
         let findings = mismatches.iter().map(finding).collect();
@@ -331,11 +264,11 @@ impl Task {
         if self.policy.wake_due() {
             meta.insert(meta::REPAIRED, Some(format!("{:.3}", Timestamp::now())));
         }
-        self.watch_allocations(
-            mismatches
-                .iter()
-                .any(|mismatch| mismatch.problem.involves_allocations()),
-        );
+        let allocations_matter = mismatches
+            .iter()
+            .any(|mismatch| mismatch.problem.involves_allocations());
+        self.watcher
+            .follow_allocations(allocations_matter, &view.network);
         Ok(Assessment {
             findings,
             step,
@@ -343,69 +276,18 @@ impl Task {
         })
     }
 
-    fn watch_allocations(&mut self, they_matter: bool) {
-        // A look that is already due must still list them.
-        self.allocations_matter =
-            they_matter || (self.allocations_matter && self.look_at.is_some());
-        let Some(belief) = self.belief.as_ref().filter(|_| they_matter) else {
-            self.allocations_watch = None;
-            return;
-        };
-        let (settings, network) = (self.settings.clone(), self.view.network.clone());
-        let (node_id, index) = (belief.agent.node_id.clone(), belief.allocations.index);
-        self.allocations_watch.get_or_insert_with(|| {
-            Box::pin(async move {
-                sleep(ALLOCATIONS_PACE).await;
-                api::allocations_change(
-                    Connection::open(&settings, &network).await?,
-                    &node_id,
-                    index,
-                )
-                .await
-            })
-        });
-    }
-
     async fn write_meta(&mut self, changes: Changes) -> Result<(), String> {
-        self.write_failed = false;
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let (settings, network) = (&self.settings, &self.view.network);
-        let write = async {
-            api::write_meta(&mut Connection::open(settings, network).await?, &changes).await
-        };
-        if let Err(error) = write.await {
-            self.write_failed = true;
-            self.fail(&error);
-            return Err(format!("{error:#}"));
-        }
-        log::info!("wrote Nomad metadata: {}", serde_json::json!(changes));
-        self.policy.woke();
-        if let Some(belief) = &mut self.belief {
-            meta::apply(changes, &mut belief.agent.dynamic_meta);
+        let wakes = changes.contains_key(meta::REPAIRED);
+        self.watcher.write_meta(changes, &self.view.network).await?;
+        if wakes {
+            self.policy.woke();
         }
         Ok(())
     }
 
-    async fn clear_meta(&mut self) -> Result<()> {
-        let may_write = self.config.publish_meta
-            || Remedy::ALL
-                .iter()
-                .any(|remedy| remedy.command(&self.config).is_some());
-        if !may_write {
-            return Ok(());
-        }
-        let mut connection = Connection::open(&self.settings, &self.view.network).await?;
-        let removals = meta::removals(&api::dynamic_meta(&mut connection).await?);
-        if removals.is_empty() {
-            return Ok(());
-        }
-        api::write_meta(&mut connection, &removals).await
-    }
-
     async fn repair(&mut self, remedy: Remedy) {
-        let (Some(words), Some(belief)) = (remedy.command(&self.config), &self.belief) else {
+        let (Some(words), Some(belief)) = (remedy.command(&self.config), &self.watcher.belief)
+        else {
             return;
         };
         let (words, record_before) = (words.to_vec(), belief.record.clone());
@@ -424,9 +306,9 @@ impl Task {
         }
         match remedy {
             Remedy::Reload => sleep(RELOAD_TAKES).await,
-            Remedy::Restart => self.agent_seen = None,
+            Remedy::Restart => self.watcher.agent_seen = None,
         }
-        self.look_at = Some(Instant::now());
+        self.watcher.look_soon();
     }
 
     async fn record(&mut self, outcome: Outcome) {
@@ -479,15 +361,6 @@ impl Task {
 fn kernel_failure(view: &View) -> Option<String> {
     let error = view.checks.get(Source::Kernel)?.error.as_ref()?;
     Some(format!("the kernel's network cannot be read: {error}"))
-}
-
-async fn end_of(watch: &mut Option<Watch>) -> Result<()> {
-    let Some(future) = watch else {
-        return pending().await;
-    };
-    let ended = future.await;
-    *watch = None;
-    ended
 }
 
 async fn until(deadline: Option<Instant>) {

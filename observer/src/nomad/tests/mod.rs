@@ -1,4 +1,5 @@
-//! The comparison and the repair policy, each as stories of a node.
+//! The comparison and the repair policy as stories of a node, and answers that are not Nomad's.
 
+mod answers;
 mod comparison;
 mod policy;

@@ -1,0 +1,180 @@
+//! Keeps Nomad's belief current with blocking queries, and tries again after a failure.
+
+use std::future::pending;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::time::sleep;
+
+use super::api;
+use super::belief::Belief;
+use super::connection::Connection;
+use super::meta::{self, Changes};
+use super::settings::Settings;
+use crate::model::network::Network;
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LAST_RETRY: Duration = Duration::from_secs(15);
+/// Least times between looks, in case blocking queries keep returning at once.
+const RECORD_PACE: Duration = Duration::from_millis(500);
+const ALLOCATIONS_PACE: Duration = Duration::from_secs(5);
+
+/// Ends when Nomad has news, or with an error when the connection breaks.
+type Query = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
+
+pub struct Watcher {
+    settings: Arc<Settings>,
+    /// From the last look that succeeded.
+    pub belief: Option<Belief>,
+    /// Why the last look or write failed.
+    pub failure: Option<String>,
+    /// A query is always open, so the agent cannot restart without this starting afresh.
+    pub agent_seen: Option<Instant>,
+    pub look_at: Option<Instant>,
+    retry: Duration,
+    record_query: Option<Query>,
+    allocations_query: Option<Query>,
+    /// The next look lists the allocations, even if the record is unchanged.
+    allocations_due: bool,
+}
+
+impl Watcher {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings: Arc::new(settings),
+            belief: None,
+            failure: None,
+            agent_seen: None,
+            look_at: Some(Instant::now()),
+            retry: FIRST_RETRY,
+            record_query: None,
+            allocations_query: None,
+            allocations_due: false,
+        }
+    }
+
+    /// Asks for a look at once, unless a retry is waiting its turn.
+    pub fn look_soon(&mut self) {
+        self.look_at.get_or_insert_with(Instant::now);
+    }
+
+    pub fn list_allocations_soon(&mut self) {
+        self.allocations_due = true;
+        self.look_soon();
+    }
+
+    pub fn look_is_due(&self) -> bool {
+        self.look_at.is_some_and(|time| time <= Instant::now())
+    }
+
+    pub async fn look(&mut self, network: &Network) -> Option<&Belief> {
+        let settings = &self.settings;
+        let earlier = self
+            .belief
+            .as_ref()
+            .filter(|_| !self.allocations_due && self.agent_seen.is_some());
+        let answer = async {
+            let mut connection = Connection::open(settings, network).await?;
+            let belief = api::belief(&mut connection, earlier).await?;
+            anyhow::Ok((belief, connection))
+        };
+        let (belief, connection) = match answer.await {
+            Ok(answer) => answer,
+            Err(error) => {
+                (self.record_query, self.allocations_query, self.agent_seen) = (None, None, None);
+                self.fail(&error);
+                return None;
+            }
+        };
+        let (node_id, index) = (belief.agent.node_id.clone(), belief.record.index);
+        self.record_query = Some(Box::pin(async move {
+            tokio::join!(
+                api::record_change(connection, &node_id, index),
+                sleep(RECORD_PACE)
+            )
+            .0
+        }));
+        self.agent_seen.get_or_insert_with(Instant::now);
+        (self.failure, self.look_at, self.allocations_due) = (None, None, false);
+        Some(self.belief.insert(belief))
+    }
+
+    /// Returns when a query has ended, and a look is due. It can be cancelled at any time.
+    pub async fn news(&mut self) {
+        tokio::select! {
+            biased;
+            ended = end_of(&mut self.record_query) => {
+                if ended.is_err() {
+                    self.agent_seen = None;
+                }
+            }
+            _ = end_of(&mut self.allocations_query) => self.allocations_due = true,
+        }
+        self.look_soon();
+    }
+
+    /// They change far more often than the record, so they are followed only while they matter.
+    pub fn follow_allocations(&mut self, they_matter: bool, network: &Arc<Network>) {
+        let Some(belief) = self.belief.as_ref().filter(|_| they_matter) else {
+            self.allocations_query = None;
+            return;
+        };
+        let (settings, network) = (self.settings.clone(), network.clone());
+        let (node_id, index) = (belief.agent.node_id.clone(), belief.allocations.index);
+        self.allocations_query.get_or_insert_with(|| {
+            Box::pin(async move {
+                sleep(ALLOCATIONS_PACE).await;
+                api::allocations_change(
+                    Connection::open(&settings, &network).await?,
+                    &node_id,
+                    index,
+                )
+                .await
+            })
+        });
+    }
+
+    /// Ends a check: only with this done, or with nothing to write, has it succeeded.
+    pub async fn write_meta(&mut self, changes: Changes, network: &Network) -> Result<(), String> {
+        if !changes.is_empty() {
+            let settings = &self.settings;
+            let write = async {
+                api::write_meta(&mut Connection::open(settings, network).await?, &changes).await
+            };
+            write.await.map_err(|error| self.fail(&error))?;
+            log::info!("wrote Nomad metadata: {}", serde_json::json!(changes));
+        }
+        if let Some(belief) = &mut self.belief {
+            meta::apply(changes, &mut belief.agent.dynamic_meta);
+        }
+        self.retry = FIRST_RETRY;
+        Ok(())
+    }
+
+    /// Asks the agent alone, which can answer without its servers.
+    pub async fn clear_meta(&mut self, network: &Network) -> Result<()> {
+        let mut connection = Connection::open(&self.settings, network).await?;
+        let removals = meta::removals(&api::dynamic_meta(&mut connection).await?);
+        if removals.is_empty() {
+            return Ok(());
+        }
+        api::write_meta(&mut connection, &removals).await
+    }
+
+    fn fail(&mut self, error: &anyhow::Error) -> String {
+        self.look_at = Some(Instant::now() + self.retry);
+        self.retry = LAST_RETRY.min(self.retry * 2);
+        self.failure.insert(format!("{error:#}")).clone()
+    }
+}
+
+async fn end_of(query: &mut Option<Query>) -> Result<()> {
+    let Some(future) = query else {
+        return pending().await;
+    };
+    let ended = future.await;
+    *query = None;
+    ended
+}
