@@ -1,6 +1,7 @@
 //! Real programs that run beside the daemon.
 
 mod alertmanager;
+pub mod nomad;
 mod prometheus;
 mod webhook;
 

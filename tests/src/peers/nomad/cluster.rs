@@ -1,0 +1,210 @@
+use std::cell::Cell;
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{HTTP_PORT, agent_command, forget_cgroups};
+use crate::{Node, Process, Run, Signal, Switch, eventually, http, paths, text, tools};
+
+const SERVER: &str = "addresses { rpc = \"10.0.0.1\" }\nadvertise { rpc = \"10.0.0.1\" }\n";
+
+/// The server. Its own HTTP is always plain, and the tests ask it, never a client.
+pub struct Cluster {
+    server: Process,
+    switch: Switch,
+    nodes: Cell<u8>,
+    secured: bool,
+    management_token: String,
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        Self::launch(false)
+    }
+
+    /// With ACLs, and mTLS on RPC and on the clients' HTTP.
+    pub fn secured() -> Self {
+        let mut cluster = Self::launch(true);
+        let token = cluster.post("/v1/acl/bootstrap", &json!({}));
+        text(&token["SecretID"]).clone_into(&mut cluster.management_token);
+        cluster
+    }
+
+    fn launch(secured: bool) -> Self {
+        let switch = Switch::new("10.0.0.1/24");
+        let node = &switch.node;
+        forget_cgroups(node);
+        let mut config = SERVER.to_owned();
+        if secured {
+            node.sh(&format!(
+                "cd '{}'; export CHECKPOINT_DISABLE=1; nomad='{}'; \"$nomad\" tls ca create
+                 for role in server client cli; do \"$nomad\" tls cert create -$role; done",
+                node.path("").display(),
+                tools::find("nomad").display()
+            ));
+            config += &security(node, "server");
+        }
+        let server = agent_command(node, &[], "-server", &config).start();
+        // A client that comes before the signing key backs off for up to half a minute.
+        eventually("Nomad's signing key", || {
+            http::get(node, HTTP_PORT, "/.well-known/jwks.json")
+                .is_ok_and(|reply| reply.body.contains("kid"))
+        });
+        Self {
+            server,
+            switch,
+            nodes: Cell::new(0),
+            secured,
+            management_token: String::new(),
+        }
+    }
+
+    /// The nth has 192.0.2.n0/24 and the default route on `wan0`. It reaches the server by `lan0`,
+    /// so that changing `wan0` does not cut it off.
+    pub fn add_node(&self) -> Node {
+        self.nodes.set(self.nodes.get() + 1);
+        let (node, host) = (Node::empty(), self.nodes.get() * 10);
+        forget_cgroups(&node);
+        self.switch.connect(&node, "lan0");
+        node.batch(format!(
+            "addr add 10.0.0.{host}/24 dev lan0
+             link add wan0 type veth peer name sw0
+             link set sw0 up
+             link set wan0 up
+             addr add 192.0.2.{host}/24 dev wan0
+             route add default via 192.0.2.1\n"
+        ));
+        node.wait_for_carrier("wan0");
+        node
+    }
+
+    pub(super) fn client_security(&self) -> String {
+        if self.secured {
+            security(&self.switch.node, "client")
+        } else {
+            String::new()
+        }
+    }
+
+    /// The CA, and a certificate and key for callers of the API.
+    pub fn tls_files(&self) -> [PathBuf; 3] {
+        tls_files(&self.switch.node, "cli")
+    }
+
+    /// The secret of a new token with these rules.
+    pub fn token(&self, name: &str, rules: &str) -> String {
+        self.post(
+            &format!("/v1/acl/policy/{name}"),
+            &json!({"Name": name, "Rules": rules}),
+        );
+        let token = self.post(
+            "/v1/acl/token",
+            &json!({"Type": "client", "Policies": [name]}),
+        );
+        text(&token["SecretID"]).to_owned()
+    }
+
+    /// A file in `deploy/nomad`.
+    pub fn shipped(name: &str) -> String {
+        fs::read_to_string(paths::workspace().join("deploy/nomad").join(name))
+            .expect("a shipped file")
+    }
+
+    /// Runs a shipped example job under another name, with `variables` in HCL.
+    pub fn run_example(&self, example: &str, job: &str, variables: &str) {
+        let source = Self::shipped(&format!("examples/{example}.nomad.hcl"));
+        let mut parsed = self.post(
+            "/v1/jobs/parse",
+            &json!({"JobHCL": source, "Variables": variables}),
+        );
+        (parsed["ID"], parsed["Name"]) = (job.into(), job.into());
+        self.post("/v1/jobs", &json!({ "Job": parsed }));
+    }
+
+    pub fn allocations(&self, job: &str) -> Vec<Value> {
+        self.list(&format!("/v1/job/{job}/allocations"))
+    }
+
+    /// The job's running allocation, in full.
+    #[track_caller]
+    pub fn wait_until_running(&self, job: &str) -> Value {
+        let running = eventually(&format!("job {job} to run"), || {
+            let mut allocations = self.allocations(job).into_iter();
+            allocations.find(|it| it["ClientStatus"] == "running" && it["DesiredStatus"] == "run")
+        });
+        self.get(&format!("/v1/allocation/{}", text(&running["ID"])))
+    }
+
+    /// The scheduler's reason.
+    #[track_caller]
+    pub fn wait_until_blocked(&self, job: &str) -> String {
+        eventually(&format!("job {job} to be blocked"), || {
+            let evaluations = self.list(&format!("/v1/job/{job}/evaluations"));
+            evaluations.iter().find(|it| it["Status"] == "blocked")?;
+            evaluations.iter().find_map(|it| {
+                let group = it["FailedTGAllocs"].as_object()?.values().next()?;
+                group["ConstraintFiltered"]
+                    .as_object()?
+                    .keys()
+                    .next()
+                    .cloned()
+            })
+        })
+    }
+
+    pub fn kill_server(&mut self) {
+        self.server.end(Signal::KILL);
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.call("GET", path, "")
+    }
+
+    #[track_caller]
+    pub fn post(&self, path: &str, body: &Value) -> Value {
+        self.call("POST", path, &body.to_string())
+    }
+
+    #[track_caller]
+    pub(super) fn list(&self, path: &str) -> Vec<Value> {
+        self.get(path).as_array().cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    fn call(&self, method: &str, path: &str, body: &str) -> Value {
+        let header = format!("X-Nomad-Token: {}\r\n", self.management_token);
+        let reply = http::request(&self.switch.node, HTTP_PORT, method, path, &header, body);
+        let reply = reply.expect("the Nomad server answers");
+        assert_eq!(reply.status, 200, "{method} {path}: {}", reply.body);
+        serde_json::from_str(&reply.body).unwrap_or_default()
+    }
+}
+
+fn tls_files(node: &Node, role: &str) -> [PathBuf; 3] {
+    let own = format!("global-{role}-nomad");
+    [
+        "nomad-agent-ca.pem",
+        &format!("{own}.pem"),
+        &format!("{own}-key.pem"),
+    ]
+    .map(|name| node.path(name))
+}
+
+fn security(node: &Node, role: &str) -> String {
+    let [ca, certificate, key] = tls_files(node, role);
+    format!(
+        "acl {{ enabled = true }}
+         tls {{
+           http = {}
+           rpc = true
+           verify_server_hostname = true
+           verify_https_client = true
+           ca_file = {ca:?}
+           cert_file = {certificate:?}
+           key_file = {key:?}
+         }}\n",
+        role == "client"
+    )
+}

@@ -1,0 +1,32 @@
+//! A Nomad cluster: a server on a switch, and clients in nodes of their own.
+
+mod client;
+mod cluster;
+
+use std::process::Command;
+
+pub use client::Client;
+pub use cluster::Cluster;
+
+use crate::{Node, tools};
+
+const HTTP_PORT: u16 = 4646;
+
+/// Nomad reads the mount table, where the machine's cgroups still show beneath the node's own /sys.
+fn forget_cgroups(node: &Node) {
+    node.sh("while umount --lazy /sys 2> /dev/null; do :; done; mount -t sysfs sysfs /sys");
+}
+
+/// `program`, and then the words that start an agent with this role and further config.
+fn agent_command(node: &Node, program: &[&str], role: &str, config: &str) -> Command {
+    let mut command = node.command("env");
+    command
+        .args(["CHECKPOINT_DISABLE=1", "TMPDIR=/run"])
+        .args(program)
+        .arg(tools::find("nomad"))
+        .args(["agent", role, "-data-dir=/run/nomad", "-config"])
+        .arg(node.write("nomad/agent.hcl", include_str!("agent.hcl")))
+        .arg("-config")
+        .arg(node.write("nomad/own.hcl", config));
+    command
+}
