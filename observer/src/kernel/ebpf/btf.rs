@@ -102,12 +102,16 @@ impl<'a> Btf<'a> {
         types
             .filter(|found| found.kind == STRUCT && self.is_named(found.name, name))
             .find_map(|outer| {
-                let step = |(bits, within): (u32, Option<Type>), member: &str| {
-                    let (more, id) = self.member(within?, member, 0, &visits)?;
-                    Some((bits.checked_add(more)?, self.resolve(id)))
+                let step = |(bytes, within): (u32, Option<Type>), member: &str| {
+                    let (bits, id) = self
+                        .member(within?, member, 0, &visits)
+                        .filter(|(bits, _)| bits % 8 == 0)?;
+                    Some((bytes.checked_add(bits / 8)?, self.resolve(id)))
                 };
-                let (bits, _) = members.split('.').try_fold((0, Some(outer)), step)?;
-                (bits % 8 == 0).then_some(bits / 8)
+                members
+                    .split('.')
+                    .try_fold((0, Some(outer)), step)
+                    .map(|(bytes, _)| bytes)
             })
     }
 
