@@ -24,6 +24,8 @@ use crate::model::scope::Scope;
 
 const ATTEMPTS: usize = 3;
 const LARGEST_PIECE: usize = 32 * 1024;
+const PIECE_SIZES: usize = 7;
+const PIECE_STEP: usize = 1009;
 /// A root name server's addresses stand for the Internet. They are looked up, and sent nothing.
 const FAR_IPV4: Ipv4Addr = Ipv4Addr::new(198, 41, 0, 4);
 const FAR_IPV6: Ipv6Addr = Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30);
@@ -40,35 +42,33 @@ pub struct Reading {
 #[derive(Default)]
 pub struct Reader {
     bridge: BridgeProbe,
+    reads: usize,
 }
 
 impl Reader {
     pub fn read(&mut self, scope: &Scope) -> Result<Reading> {
         let mut reading = Reading::default();
-        let watched = &scope.watched_routes;
-        reading.incomplete.links = !reading
-            .dump(RTM_NEWLINK, &link_request(0), watched)
-            .context("cannot read the links")?;
+        let number = self.reads;
+        self.reads += 1;
+        let mut is_whole = |kind: u16, request: &[u8]| {
+            let dumped = reading.dump(kind, request, &scope.watched_routes, number);
+            dumped.with_context(|| format!("cannot read the {}", limit_of(kind)))
+        };
+        let mut incomplete = Incomplete {
+            links: !is_whole(RTM_NEWLINK, &link_request(0))?,
+            routes: !is_whole(RTM_NEWNEXTHOP, &header::<8>(AF_UNSPEC))?,
+            ..Incomplete::default()
+        };
+        for family in [AF_INET, AF_INET6] {
+            incomplete.addresses |= !is_whole(RTM_NEWADDR, &header::<8>(family))?;
+            incomplete.routes |= !is_whole(RTM_NEWROUTE, &header::<12>(family))?;
+            incomplete.rules |= !is_whole(RTM_NEWRULE, &header::<12>(family))?;
+        }
+        reading.incomplete = incomplete;
         anyhow::ensure!(
             !reading.network.links.is_empty(),
             "the kernel listed no links, not even loopback"
         );
-        for family in [AF_INET, AF_INET6] {
-            reading.incomplete.addresses |= !reading
-                .dump(RTM_NEWADDR, &header::<8>(family), watched)
-                .context("cannot read the addresses")?;
-        }
-        reading.incomplete.routes = !reading
-            .dump(RTM_NEWNEXTHOP, &header::<8>(AF_UNSPEC), watched)
-            .context("cannot read the nexthops")?;
-        for family in [AF_INET, AF_INET6] {
-            reading.incomplete.routes |= !reading
-                .dump(RTM_NEWROUTE, &header::<12>(family), watched)
-                .context("cannot read the routes")?;
-            reading.incomplete.rules |= !reading
-                .dump(RTM_NEWRULE, &header::<12>(family), watched)
-                .context("cannot read the rules")?;
-        }
         let network = &mut reading.network;
         let mut connection = Connection::open(LARGEST_PIECE)?;
         let mut exit = |lookup: RouteMessage| {
@@ -93,20 +93,22 @@ impl Reader {
 
 impl Reading {
     /// Adds one dump to the network, and returns whether it is known to be complete.
-    fn dump(&mut self, kind: u16, request: &[u8], watched: &[IpNet]) -> Result<bool> {
-        let mut interrupted: Vec<Item> = Vec::new();
+    ///
+    /// A dump that a change runs into skips entries where one piece ends, and does not always say
+    /// so. Each attempt and each read therefore cuts its pieces elsewhere.
+    fn dump(&mut self, kind: u16, request: &[u8], watched: &[IpNet], read: usize) -> Result<bool> {
+        let mut earlier: Vec<Item> = Vec::new();
         for attempt in 0..ATTEMPTS {
-            // An interrupted dump skips entries where one piece ends. Other sizes end elsewhere,
-            // so that even on a node that never rests the attempts together hold everything.
-            let piece = if kind == RTM_NEWADDR {
-                LARGEST_PIECE - attempt * 3000
-            } else {
-                LARGEST_MESSAGE
+            let piece = match kind {
+                RTM_NEWLINK => LARGEST_MESSAGE,
+                _ => LARGEST_PIECE - (read * ATTEMPTS + attempt) % PIECE_SIZES * PIECE_STEP,
             };
             let mut connection = Connection::open(piece)?;
             wait_for_writers(&mut connection)?;
-            let (mut items, mut undecodable): (Vec<Item>, u64) = (Vec::new(), 0);
+            let (mut items, mut undecodable, mut size): (Vec<Item>, u64, usize) =
+                (Vec::new(), 0, 0);
             let dumped = connection.dump(kind + GET, request, |bytes| {
+                size += bytes.len();
                 match netlink::decode(bytes, watched) {
                     Ok(message) => items.extend(message.map(|message| message.item)),
                     Err(_) => undecodable += 1,
@@ -114,15 +116,23 @@ impl Reading {
                 Ok(limit_of(kind).check(items.len())?)
             });
             self.undecodable += undecodable;
+            // A later read is held against the one before. The first has only its own repetition.
+            let unchecked = read == 0 && kind != RTM_NEWLINK && size > piece / 2;
             match dumped {
-                Ok(true) => return self.add(kind, items).map(|()| undecodable == 0),
-                Ok(false) => interrupted.append(&mut items),
+                Ok(true) if unchecked && attempt == 0 => {}
+                Ok(true) => {
+                    if unchecked {
+                        self.add(kind, earlier)?;
+                    }
+                    return self.add(kind, items).map(|()| undecodable == 0);
+                }
+                Ok(false) => self.retries += 1,
                 Err(error) if kind != RTM_NEWLINK && is_unsupported(&error) => return Ok(true),
                 Err(error) => return Err(error),
             }
-            self.retries += 1;
+            earlier.append(&mut items);
         }
-        self.add(kind, interrupted).map(|()| false)
+        self.add(kind, earlier).map(|()| false)
     }
 
     fn add(&mut self, kind: u16, items: Vec<Item>) -> Result<()> {

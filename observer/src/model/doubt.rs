@@ -1,6 +1,6 @@
 //! Keeps a flawed read from looking like a removal.
 
-use super::network::Network;
+use super::network::{Address, Network};
 use super::route::Route;
 use super::rule::Rule;
 
@@ -44,18 +44,24 @@ impl Incomplete {
     }
 }
 
-/// Routes and rules that a read lacks, though no event accounts for that.
+/// What a read lacks, though no event accounts for that.
 ///
-/// Their dumps resume by position, and skip an entry without saying so when others are deleted
-/// meanwhile. So such a loss is believed only when a second read shows it too.
+/// These dumps resume by position, and can skip an entry without saying so when others come and
+/// go meanwhile. So such a loss is believed only when a second read shows it too.
 #[derive(Debug, Default)]
 pub struct Unexplained {
+    addresses: Vec<Address>,
     routes: Vec<Route>,
     rules: Vec<Rule>,
 }
 
 impl Unexplained {
     pub fn find(settled: &Network, expected: &Network, read: &Network) -> Self {
+        let addresses = settled.addresses.values().filter(|address| {
+            !address.is_link_local()
+                && !read.addresses.contains_key(&address.id)
+                && expected.addresses.contains_key(&address.id)
+        });
         let routes = settled
             .all_routes()
             .filter(|route| expected.has_route(route) && !read.has_route(route));
@@ -64,30 +70,32 @@ impl Unexplained {
             .iter()
             .filter(|rule| expected.rules.contains(rule) && !read.rules.contains(rule));
         Self {
+            addresses: addresses.copied().collect(),
             routes: routes.cloned().collect(),
             rules: rules.cloned().collect(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.routes.is_empty() && self.rules.is_empty()
+        self.addresses.is_empty() && self.routes.is_empty() && self.rules.is_empty()
     }
 
     /// Puts back what the read before this one still had, and returns whether there was any.
-    pub fn restore_unconfirmed(self, earlier: &Network, read: &mut Network) -> bool {
-        let routes: Vec<Route> = self
-            .routes
+    pub fn restore_unconfirmed(mut self, earlier: &Network, read: &mut Network) -> bool {
+        self.addresses
+            .retain(|address| earlier.addresses.contains_key(&address.id));
+        self.routes.retain(|route| earlier.has_route(route));
+        self.rules.retain(|rule| earlier.rules.contains(rule));
+        let restored = !self.is_empty();
+        read.addresses.extend(
+            self.addresses
+                .into_iter()
+                .map(|address| (address.id, address)),
+        );
+        self.routes
             .into_iter()
-            .filter(|route| earlier.has_route(route))
-            .collect();
-        let rules: Vec<Rule> = self
-            .rules
-            .into_iter()
-            .filter(|rule| earlier.rules.contains(rule))
-            .collect();
-        let restored = !routes.is_empty() || !rules.is_empty();
-        routes.into_iter().for_each(|route| read.add_route(route));
-        read.rules.extend(rules);
+            .for_each(|route| read.add_route(route));
+        read.rules.extend(self.rules);
         restored
     }
 }
