@@ -10,8 +10,8 @@ use aya_ebpf::programs::SkBuffContext;
 use aya_log_ebpf::{debug, warn};
 use netdrift_ebpf::{Header, Kind, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
-use crate::ring;
 use crate::task::Task;
+use crate::{recent, ring};
 
 const RTM_NEWROUTE: u16 = 24;
 const RTM_DELROUTE: u16 = 25;
@@ -20,10 +20,11 @@ const RTPROT_KERNEL: u8 = 2;
 const RTA_DST: u16 = 1;
 const AF_INET: u8 = 2;
 
-/// The ring reserves only constant sizes: for an address, a route, and a link.
+/// The ring reserves only constant sizes: for an address, a route, a link, and an outsized link.
 const SMALL: usize = 96;
 const MEDIUM: usize = 384;
-const LARGE: usize = 2304;
+const LARGE: usize = 1664;
+const LARGEST: usize = 4096;
 
 /// The daemon sets its size.
 #[map]
@@ -98,20 +99,23 @@ fn is_unwanted_route(context: &SkBuffContext) -> bool {
 fn forward(context: &SkBuffContext) {
     let (task, length) = (Task::current(), context.len() as usize);
     let cgroup = task.announce_cgroup();
+    recent::note_message(task.process());
     let sent = if length <= SMALL {
         send::<SMALL>(context, task, cgroup)
     } else if length <= MEDIUM {
         send::<MEDIUM>(context, task, cgroup)
-    } else {
+    } else if length <= LARGE {
         send::<LARGE>(context, task, cgroup)
+    } else {
+        send::<LARGEST>(context, task, cgroup)
     };
     if !sent && ring::count_loss() {
         warn!(
             context,
             "the ring buffer is full; netdrift_events_lost_total counts from here on"
         );
-    } else if length > LARGE {
-        debug!(context, "kept {} bytes of a message of {}", LARGE, length);
+    } else if length > LARGEST {
+        debug!(context, "kept {} bytes of a message of {}", LARGEST, length);
     }
 }
 

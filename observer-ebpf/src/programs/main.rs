@@ -15,6 +15,7 @@
 mod filter;
 mod memory;
 mod notifier;
+mod recent;
 mod ring;
 mod task;
 

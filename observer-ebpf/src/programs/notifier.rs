@@ -7,8 +7,8 @@ use aya_log_ebpf::debug;
 use netdrift_ebpf::{Field, HitRecord, Kind};
 
 use crate::memory::{Pointer, has, setting};
-use crate::ring;
 use crate::task::Task;
+use crate::{recent, ring};
 
 const NETDEV_UP: u64 = 1;
 /// `IFA_F_NODAD` and `IFA_F_OPTIMISTIC`: the caller announces every other address itself.
@@ -107,6 +107,9 @@ fn newest_address(net: Pointer) -> Pointer {
 
 #[inline(always)]
 fn report(context: &impl EbpfContext, task: Task, address: Pointer) {
+    if address.is_null() && recent::has_spoken(task.process()) {
+        return;
+    }
     let cgroup = task.announce_cgroup();
     let sent = ring::send(|record: &mut HitRecord| {
         task.describe(cgroup, &mut record.header);

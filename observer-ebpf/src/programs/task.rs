@@ -31,6 +31,11 @@ impl Task {
     }
 
     #[inline(always)]
+    pub fn process(self) -> u32 {
+        self.0.read(Field::TaskTgid)
+    }
+
+    #[inline(always)]
     pub fn net(self) -> Pointer {
         self.0
             .follow(Field::TaskNamespaces)
@@ -65,7 +70,7 @@ impl Task {
         header.process = if self.is_kernel_thread() {
             0
         } else {
-            self.0.read(Field::TaskTgid)
+            self.process()
         };
         header.uid = self.0.follow(Field::TaskCred).read(Field::CredUid);
         // A thread may have a name of its own, such as "tokio-worker".

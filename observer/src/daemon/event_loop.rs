@@ -170,6 +170,7 @@ impl EventLoop {
             events.status().source == EventSource::Notifier,
         );
         let drained = events.drain(most, |event| {
+            log::debug!("{event:?}");
             if let Some(kind) = event.content.kind() {
                 counters.events.with_label_values(&[kind.as_str()]).inc();
             }
