@@ -88,4 +88,5 @@ spec:
         - name: modules
           hostPath: {path: /lib/modules}
         - name: cni
+          # Wherever your nodes keep their CNI plugins.
           hostPath: {path: /opt/cni/bin}

@@ -55,7 +55,8 @@ job "netdrift" {
 
     task "netdrift" {
       # Root until the eBPF programs are attached; netdrift then drops every capability.
-      driver = "raw_exec"
+      driver      = "raw_exec"
+      kill_signal = "SIGTERM"
 
       config {
         command = var.binary

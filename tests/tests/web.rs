@@ -222,6 +222,12 @@ fn a_thousand_wrong_passwords_block_no_scrape() {
     eventually("the first scrape", scrape);
     let wrong = b"GET /metrics HTTP/1.1\r\nAuthorization: Basic cHJvbWV0aGV1czp3cm9uZw==\r\n\r\n";
     withstands_crowds(&daemon, &[wrong], scrape);
+    let turned_away = |mut stream: TcpStream| {
+        let mut answer = String::new();
+        let _ = stream.read_to_string(&mut answer);
+        answer.starts_with("HTTP/1.1 429")
+    };
+    assert!(crowd(&node, wrong).into_iter().any(turned_away));
     let threads: u32 = daemon.process.status_field("Threads").parse().unwrap();
     assert!(threads < 10, "{threads} threads");
 }

@@ -7,12 +7,12 @@ use crate::PACKAGES;
 
 #[test]
 fn the_image_builds_and_its_entry_point_runs_in_its_files() {
+    let (base, context) = (debian_archive(), PACKAGES.join("tree"));
     let node = Node::with_uplinks();
     // It writes a key under /etc and plugins under /opt, and only looks at the cgroups.
     node.overlay("/etc");
     node.hide("/opt");
     node.sh("mount -t cgroup2 -o ro cgroup2 /sys/fs/cgroup");
-    let context = PACKAGES.join("tree");
     let mut dockerd = node
         .command(tools::find("dockerd"))
         .args(["--storage-driver=vfs", "--iptables=false", "--bridge=none"])
@@ -37,7 +37,7 @@ fn the_image_builds_and_its_entry_point_runs_in_its_files() {
 
     // No registry is in reach, so a minimal Debian 12 takes the base image's name.
     docker("import")
-        .arg(debian_archive())
+        .arg(base)
         .arg("debian:bookworm-slim")
         .succeed();
     let recipe = paths::workspace().join("deploy/kubernetes/Dockerfile");

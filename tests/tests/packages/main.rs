@@ -7,16 +7,12 @@ use std::env;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use netdrift_tests::{Daemon, Node, Run, paths, tools};
 
-/// Both builds share `target/release`, so dependencies are compiled once, and they take turns.
-static BUILDING: Mutex<()> = Mutex::new(());
-
 /// The folder that `cargo xtask package` filled.
 static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let _turn = BUILDING.lock();
     let mut xtask = as_developer(paths::target().join("debug/xtask"));
     xtask.arg("package").succeed();
     paths::target().join("package")
@@ -134,7 +130,8 @@ fn cargo_install_from_git_gives_a_binary_that_does_the_main_job() {
             .succeed();
     }
 
-    let turn = BUILDING.lock();
+    // Both builds use `target/release`, so this one goes second and finds its dependencies built.
+    LazyLock::force(&PACKAGES);
     as_developer(env!("CARGO"))
         .args(["install", "--locked", "netdrift", "--git"])
         .arg(format!("file://{}", repository.display()))
@@ -144,6 +141,5 @@ fn cargo_install_from_git_gives_a_binary_that_does_the_main_job() {
         .arg(paths::target())
         .current_dir("/")
         .succeed();
-    drop(turn);
     does_the_main_job(&root.join("bin/netdrift"));
 }
