@@ -7,6 +7,6 @@ mod records;
 
 pub use fields::{ABSENT, Field, Settings};
 pub use records::{
-    CGROUP_LEVELS, CGROUP_NAME_BYTES, CgroupRecord, Header, HitRecord, Kind, ROUTE_KEY_HEAD_BITS,
-    RouteKey, route_key,
+    CGROUP_LEVELS, CGROUP_NAME_BYTES, CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES,
+    ROUTE_KEY_HEAD_BITS, RouteKey, route_key,
 };

@@ -5,12 +5,14 @@ use bytemuck::{Pod, Zeroable};
 /// Enough to reach the unit or container from a cgroup that either made inside itself.
 pub const CGROUP_LEVELS: usize = 4;
 pub const CGROUP_NAME_BYTES: usize = 256;
+/// A longer message is sent as its first and its last this many bytes.
+pub const MESSAGE_END_BYTES: usize = 2560;
 
 /// The first word of every record.
 #[repr(u32)]
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// A `Header`, then the start of a netlink message.
+    /// A `Header`, then a netlink message or its two ends.
     Message = 1,
     Hit = 2,
     Cgroup = 3,
@@ -21,7 +23,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header {
     pub kind: u32,
-    /// How many bytes of a message follow.
+    /// Of the whole message.
     pub length: u32,
     /// Nanoseconds since boot.
     pub time: u64,

@@ -43,9 +43,8 @@ impl Drop for ProcessGroup {
 }
 
 pub async fn run(words: &[String], input: &[u8], timeout: Duration) -> Result<(), Failure> {
-    let (program, arguments) = words
-        .split_first()
-        .ok_or(Failure::Failed("the command is empty".into()))?;
+    let (program, arguments) =
+        words.split_first().ok_or(Failure::Failed("the command is empty".into()))?;
     let mut child = Command::new(program)
         .args(arguments)
         .env_clear()
@@ -92,9 +91,7 @@ pub async fn run(words: &[String], input: &[u8], timeout: Duration) -> Result<()
                 format!("{status}: {said}")
             }))
         }
-        Some(Err(error)) => Err(Failure::Failed(format!(
-            "cannot wait for {program}: {error}"
-        ))),
+        Some(Err(error)) => Err(Failure::Failed(format!("cannot wait for {program}: {error}"))),
         None => {
             let _ = child.kill().await;
             Err(Failure::TimedOut(timeout))
@@ -122,24 +119,13 @@ mod tests {
     #[tokio::test]
     async fn input_arrives_and_the_environment_does_not() {
         let script = r#"[ "$(cat)" = '$(x);y' ] && [ -z "$HOME$CARGO" ]"#;
-        assert_eq!(
-            shell(script, b"$(x);y", Duration::from_secs(30)).await,
-            Ok(())
-        );
+        assert_eq!(shell(script, b"$(x);y", Duration::from_secs(30)).await, Ok(()));
     }
 
     #[tokio::test]
     async fn a_failure_carries_what_the_command_said() {
-        let failure = shell(
-            "echo no such unit >&2; exit 3",
-            b"",
-            Duration::from_secs(30),
-        )
-        .await;
-        assert_eq!(
-            failure,
-            Err(Failure::Failed("exit status: 3: no such unit".into()))
-        );
+        let failure = shell("echo no such unit >&2; exit 3", b"", Duration::from_secs(30)).await;
+        assert_eq!(failure, Err(Failure::Failed("exit status: 3: no such unit".into())));
     }
 
     #[tokio::test]

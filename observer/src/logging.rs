@@ -44,27 +44,23 @@ pub fn init(level: LevelFilter) {
 /// From here on a thread does the writing, so that a stalled reader holds nothing else up.
 pub fn write_in_background() -> std::io::Result<()> {
     let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new()
-        .name("log".into())
-        .spawn(move || {
-            for output in receiver {
-                match output {
-                    Output::Line(line) => {
-                        write(&line);
-                        LOGGER
-                            .waiting_bytes
-                            .fetch_sub(line.len(), Ordering::Relaxed);
-                    }
-                    Output::Flush(done) => drop(done.send(())),
+    std::thread::Builder::new().name("log".into()).spawn(move || {
+        for output in receiver {
+            match output {
+                Output::Line(line) => {
+                    write(&line);
+                    LOGGER.waiting_bytes.fetch_sub(line.len(), Ordering::Relaxed);
                 }
-                if let dropped @ 1.. = LOGGER.dropped.swap(0, Ordering::Relaxed) {
-                    write(&line_of(
-                        Level::Warn,
-                        &format!("msg=\"log lines were dropped\" count={dropped}"),
-                    ));
-                }
+                Output::Flush(done) => drop(done.send(())),
             }
-        })?;
+            if let dropped @ 1.. = LOGGER.dropped.swap(0, Ordering::Relaxed) {
+                write(&line_of(
+                    Level::Warn,
+                    &format!("msg=\"log lines were dropped\" count={dropped}"),
+                ));
+            }
+        }
+    })?;
     let _ = LOGGER.queue.set(sender);
     Ok(())
 }
@@ -97,11 +93,7 @@ impl Log for Logger {
         let message = record.args().to_string();
         let line = line_of(
             record.level(),
-            &if record.target() == FIELDS {
-                message
-            } else {
-                format!("msg={}", quoted(&message))
-            },
+            &if record.target() == FIELDS { message } else { format!("msg={}", quoted(&message)) },
         );
         match self.queue.get() {
             None => write(&line),
@@ -117,11 +109,7 @@ impl Log for Logger {
 
     fn flush(&self) {
         let (done, wait) = mpsc::sync_channel(1);
-        if self
-            .queue
-            .get()
-            .is_some_and(|queue| queue.send(Output::Flush(done)).is_ok())
-        {
+        if self.queue.get().is_some_and(|queue| queue.send(Output::Flush(done)).is_ok()) {
             let _ = wait.recv_timeout(Duration::from_secs(1));
         }
     }

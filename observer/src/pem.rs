@@ -16,11 +16,7 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read(path)?)
         .collect::<Result<_, _>>()
         .map_err(|_| damaged(path))?;
-    ensure!(
-        !certificates.is_empty(),
-        "{} holds no PEM certificate",
-        path.display()
-    );
+    ensure!(!certificates.is_empty(), "{} holds no PEM certificate", path.display());
     Ok(certificates)
 }
 
@@ -42,11 +38,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(
-        bytes.len() as u64 <= MAX_FILE_BYTES,
-        "{} is larger than 1 MiB",
-        path.display()
-    );
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display());
     // Windows editors save a byte order mark, which would hide the first BEGIN line.
     if bytes.starts_with("\u{feff}".as_bytes()) {
         bytes.drain(..3);

@@ -133,10 +133,9 @@ impl Launch {
 
     fn write_config(&self, text: &str) {
         let mut text = format!("{text}\n");
-        for (table, keys) in [
-            ("[baseline]", "settle = \"0s\""),
-            ("[debounce]", "quiet = \"100ms\""),
-        ] {
+        for (table, keys) in
+            [("[baseline]", "settle = \"0s\""), ("[debounce]", "quiet = \"100ms\"")]
+        {
             if !text.contains(table) {
                 text += &format!("{table}\n{keys}\n");
             }

@@ -59,20 +59,14 @@ impl Metrics {
     /// The values that one label has in the matching series.
     pub fn labels(&self, selector: &str, label: &str) -> Vec<String> {
         let samples = self.select(selector).into_iter();
-        samples
-            .filter_map(|s| s.labels.get(label).cloned())
-            .collect()
+        samples.filter_map(|s| s.labels.get(label).cloned()).collect()
     }
 }
 
 fn sample(line: &str) -> Option<Sample> {
     let (text, value) = line.rsplit_once(' ')?;
     let (name, labels) = series(text)?;
-    Some(Sample {
-        name: name.to_owned(),
-        labels,
-        value: value.parse().ok()?,
-    })
+    Some(Sample { name: name.to_owned(), labels, value: value.parse().ok()? })
 }
 
 fn series(text: &str) -> Option<(&str, Labels)> {

@@ -75,12 +75,7 @@ impl Run for Command {
             .stderr(stderr.reopen().expect("a temporary file"))
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {self:?}: {error}"));
-        Process {
-            name: self.words(),
-            child,
-            stdout,
-            stderr,
-        }
+        Process { name: self.words(), child, stdout, stderr }
     }
 
     fn input(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {

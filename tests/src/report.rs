@@ -37,12 +37,7 @@ impl View {
     }
 
     pub fn addresses(&self, link: &str) -> Vec<String> {
-        sorted(
-            self.link(link)["addresses"]
-                .as_array()
-                .into_iter()
-                .flatten(),
-        )
+        sorted(self.link(link)["addresses"].as_array().into_iter().flatten())
     }
 
     pub fn routes(&self) -> Vec<String> {

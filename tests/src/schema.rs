@@ -25,11 +25,7 @@ pub fn complaints(types: &str, values: &[(&str, &Value)]) -> String {
         .args(["--module", "preserve", "--target", "es2022"])
         .current_dir(&folder)
         .outcome();
-    assert_eq!(
-        outcome.code == Some(0),
-        outcome.stdout.is_empty(),
-        "{outcome:?}"
-    );
+    assert_eq!(outcome.code == Some(0), outcome.stdout.is_empty(), "{outcome:?}");
     outcome.stdout
 }
 
@@ -37,11 +33,7 @@ pub fn complaints(types: &str, values: &[(&str, &Value)]) -> String {
 pub fn yaml(path: &Path) -> Vec<Value> {
     let text = fs::read(path).expect("a readable file");
     let mut yaml = tools::command(modules().join(".bin/yaml"));
-    let documents = yaml
-        .args(["--json", "--strict"])
-        .input(text)
-        .succeed()
-        .json();
+    let documents = yaml.args(["--json", "--strict"]).input(text).succeed().json();
     documents.as_array().expect("a list of documents").clone()
 }
 

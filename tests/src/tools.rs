@@ -12,9 +12,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"];
     let libraries = libraries.map(|folder| paths::debian().join(folder));
     let mut command = Command::new(program);
-    command
-        .env("PATH", joined(program_folders()))
-        .env("LD_LIBRARY_PATH", joined(libraries));
+    command.env("PATH", joined(program_folders())).env("LD_LIBRARY_PATH", joined(libraries));
     command
 }
 

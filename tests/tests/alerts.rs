@@ -16,10 +16,7 @@ fn the_drift_alert_fires_and_resolves() {
     let alert = alertmanager.webhook.wait_for("NetdriftDrift", "firing");
     assert_eq!(alert["labels"]["severity"], "warning");
     let description = text(&alert["annotations"]["description"]);
-    assert!(
-        description.contains("default via 192.0.2.1"),
-        "{description}"
-    );
+    assert!(description.contains("default via 192.0.2.1"), "{description}");
 
     node.ip("route add default via 192.0.2.1");
     alertmanager.webhook.wait_for("NetdriftDrift", "resolved");
@@ -37,7 +34,5 @@ fn what_a_node_lacks_and_its_daemons_death_raise_alerts() {
     eventually_eq("the alerts", lacking, || prometheus.firing());
 
     daemon.stop();
-    eventually_eq("the alerts", ["NetdriftAbsent", "NetdriftDown"], || {
-        prometheus.firing()
-    });
+    eventually_eq("the alerts", ["NetdriftAbsent", "NetdriftDown"], || prometheus.firing());
 }

@@ -16,10 +16,7 @@ fn changes_of(worker: usize) -> Vec<String> {
     let step = |n: usize| match (n / 10, n % 10) {
         (round, 0..=2) => format!("addr add {}", address(round * 3 + n % 10)),
         (round, 3..=5) => format!("route add {}", route(round * 3 + n % 10 - 3)),
-        (round, 6) => format!(
-            "rule add pref {} to 10.{worker}.{round}.0/24 lookup 7",
-            1000 + n
-        ),
+        (round, 6) => format!("rule add pref {} to 10.{worker}.{round}.0/24 lookup 7", 1000 + n),
         (round, 7) => format!("link set work{worker} mtu {}", 2000 + round),
         (round, 8) => format!("addr del {}", address(round * 2 + 1)),
         (round, _) => format!("route del {}", route(round * 2)),
@@ -30,12 +27,7 @@ fn changes_of(worker: usize) -> Vec<String> {
 fn worker_of(entry: &Value) -> usize {
     let mark = match text(&entry["device"]).strip_prefix("work") {
         Some(number) => number,
-        None => {
-            &text(&entry["value"])
-                .split_once("to 10.")
-                .expect("a rule")
-                .1[..1]
-        }
+        None => &text(&entry["value"]).split_once("to 10.").expect("a rule").1[..1],
     };
     mark.parse().unwrap()
 }
@@ -83,11 +75,7 @@ fn ten_thousand_interleaved_changes_each_name_their_process() {
     assert_eq!(daemon.metric("netdrift_events_lost_total"), 0.0);
     for entry in &entries {
         let worker = worker_of(entry);
-        assert_eq!(
-            entry["actor"]["comm"],
-            format!("worker-{worker}"),
-            "{entry}"
-        );
+        assert_eq!(entry["actor"]["comm"], format!("worker-{worker}"), "{entry}");
         assert_eq!(entry["actor"]["pid"], workers[worker].id(), "{entry}");
     }
     // Every address, route and rule is on record, whether it stayed or not.
@@ -107,13 +95,7 @@ fn a_process_that_is_long_gone_is_named_with_its_user_and_parent() {
          echo $!; wait $!",
     );
     daemon.process.pause();
-    let pid: u32 = node
-        .command(script)
-        .succeed()
-        .stdout
-        .trim()
-        .parse()
-        .unwrap();
+    let pid: u32 = node.command(script).succeed().stdout.trim().parse().unwrap();
     daemon.process.resume();
 
     let actor = daemon.wait_for_entry("address", "added", "192.0.2.100/32")["actor"].take();
@@ -135,11 +117,7 @@ fn an_ipv6_address_names_its_process_though_a_kernel_worker_announces_it() {
     let additions = [("a", "nodad"), ("b", "nodad"), ("c", "")].map(|(host, flag)| {
         let (name, address) = (format!("adder-{host}"), format!("2001:db8:1::{host}/64"));
         let command = format!("addr add {address} dev wan0 {flag}");
-        (
-            node.ip_called(&name).input(command).succeed(),
-            name,
-            address,
-        )
+        (node.ip_called(&name).input(command).succeed(), name, address)
     });
     for (outcome, name, address) in additions {
         let entry = daemon.wait_for_entry("address", "added", &address);
@@ -176,9 +154,7 @@ fn a_process_busy_in_another_namespace_is_not_blamed() {
 fn an_odd_process_name_stays_text() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).events("ebpf").start();
-    node.ip_called("a\"b\n\x1b[2J")
-        .input("route del default")
-        .succeed();
+    node.ip_called("a\"b\n\x1b[2J").input("route del default").succeed();
     daemon.wait_for_entry("route", "removed", "wan0");
     let actors = eventually("the finding", || {
         Some(daemon.metrics().labels("netdrift_finding_info", "actor")).filter(|a| !a.is_empty())
@@ -199,22 +175,10 @@ fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
     node.sh("mount -t cgroup2 cgroup2 /sys/fs/cgroup");
     let daemon = Daemon::on(&node).events("ebpf").start();
     let cases = [
-        (
-            "system.slice/systemd-networkd.service",
-            "unit",
-            "systemd-networkd.service",
-        ),
+        ("system.slice/systemd-networkd.service", "unit", "systemd-networkd.service"),
         ("system.slice/frr.service/zebra", "unit", "frr.service"),
-        (
-            &format!("system.slice/docker-{ID}.scope"),
-            "container",
-            &ID[..12],
-        ),
-        (
-            &format!("kubepods/burstable/pod1/{ID}"),
-            "container",
-            &ID[..12],
-        ),
+        (&format!("system.slice/docker-{ID}.scope"), "container", &ID[..12]),
+        (&format!("kubepods/burstable/pod1/{ID}"), "container", &ID[..12]),
     ];
     for (host, (cgroup, field, name)) in cases.into_iter().enumerate() {
         let address = format!("203.0.113.{host}/32");

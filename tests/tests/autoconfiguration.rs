@@ -5,11 +5,7 @@ use netdrift_tests::{Daemon, Node, Process, Run, Switch, eventually, text, tools
 /// Keeps every processor in a process of the node, for interrupts to land on.
 fn bystanders(node: &Node) -> Vec<Process> {
     let processors = std::thread::available_parallelism().unwrap().get();
-    let spin = |_| {
-        node.command("nice")
-            .args(["-n19", "sh", "-c", "while :; do :; done"])
-            .start()
-    };
+    let spin = |_| node.command("nice").args(["-n19", "sh", "-c", "while :; do :; done"]).start();
     (0..processors).map(spin).collect()
 }
 
@@ -18,18 +14,8 @@ fn dnsmasq(switch: &Switch, options: &[&str]) -> Process {
     switch
         .node
         .command(tools::find("dnsmasq"))
-        .args([
-            "--no-daemon",
-            "--conf-file=/dev/null",
-            "--port=0",
-            "--no-ping",
-        ])
-        .args([
-            "--bind-interfaces",
-            "--interface=br0",
-            "--no-resolv",
-            "--no-hosts",
-        ])
+        .args(["--no-daemon", "--conf-file=/dev/null", "--port=0", "--no-ping"])
+        .args(["--bind-interfaces", "--interface=br0", "--no-resolv", "--no-hosts"])
         .arg(format!("--dhcp-leasefile={}", leases.display()))
         .args(options)
         .start()
@@ -49,15 +35,9 @@ fn router_advertisements_are_the_kernels() {
     let switch = Switch::new("2001:db8:7::1/64 nodad");
     let (node, daemon) = node_on(&switch);
     let _bystanders = bystanders(&node);
-    let _router = dnsmasq(
-        &switch,
-        &["--enable-ra", "--dhcp-range=2001:db8:7::,ra-only"],
-    );
+    let _router = dnsmasq(&switch, &["--enable-ra", "--dhcp-range=2001:db8:7::,ra-only"]);
 
-    for (kind, subject) in [
-        ("address_added", "eth0 2001:db8:7:"),
-        ("route_added", "via fe80:"),
-    ] {
+    for (kind, subject) in [("address_added", "eth0 2001:db8:7:"), ("route_added", "via fe80:")] {
         let finding = daemon.wait_for_finding(kind, subject);
         assert_eq!(finding["actor"]["kind"], "kernel", "{finding}");
     }
@@ -74,10 +54,7 @@ fn an_expiring_ipv6_route_is_the_kernels() {
     let _bystanders = bystanders(&node);
 
     node.ip("route add default via 2001:db8:1::1 expires 3");
-    assert_eq!(
-        daemon.wait_for_entry("route", "added", "wan0")["actor"]["comm"],
-        "ip"
-    );
+    assert_eq!(daemon.wait_for_entry("route", "added", "wan0")["actor"]["comm"], "ip");
     let expiry = daemon.wait_for_entry("route", "removed", "wan0");
     assert_eq!(expiry["actor"]["kind"], "kernel", "{expiry}");
 }
@@ -106,10 +83,7 @@ fn a_dhcp_client_is_named_and_its_renewals_change_nothing() {
         "route_added default via 192.0.2.1 dev eth0",
     ]);
     for finding in daemon.findings() {
-        assert!(
-            text(&finding["actor"]["parent"]).starts_with("dhclient"),
-            "{finding}"
-        );
+        assert!(text(&finding["actor"]["parent"]).starts_with("dhclient"), "{finding}");
     }
 
     daemon.wait_for_entry("route", "added", "eth0");

@@ -11,10 +11,7 @@ fn the_first_baseline_follows_the_network_until_the_machine_has_settled() {
     let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec;
     let config = format!("[baseline]\nsettle = \"{}s\"", uptime + 8);
     let daemon = Daemon::on(&node).config(&config).start();
-    assert_eq!(
-        daemon.metric(r#"netdrift_baseline_info{state="learning"}"#),
-        1.0
-    );
+    assert_eq!(daemon.metric(r#"netdrift_baseline_info{state="learning"}"#), 1.0);
 
     node.ip("link add docker0 type bridge");
     daemon.wait_for_entry("link", "added", "docker0");
@@ -35,23 +32,14 @@ fn accept_with_a_fingerprint_refuses_any_other() {
     node.ip("route del default");
     daemon.wait_for_finding("route_removed", "default");
 
-    let refusal = daemon
-        .cli(&format!("accept --fingerprint {reviewed}"))
-        .outcome();
+    let refusal = daemon.cli(&format!("accept --fingerprint {reviewed}")).outcome();
     assert_eq!(refusal.code, Some(1), "{refusal:?}");
     assert_eq!(daemon.drift().len(), 2);
 
     let present = daemon.fingerprint();
-    daemon
-        .cli(&format!("accept --fingerprint {present}"))
-        .succeed();
+    daemon.cli(&format!("accept --fingerprint {present}")).succeed();
     assert_eq!(daemon.drift(), [""; 0]);
-    eventually("a record of it", || {
-        daemon
-            .log()
-            .iter()
-            .any(|entry| entry["object"] == "baseline")
-    });
+    eventually("a record of it", || daemon.log().iter().any(|entry| entry["object"] == "baseline"));
 }
 
 #[test]
@@ -140,9 +128,6 @@ fn watched_veths_and_prefixes_are_covered() {
          route add 10.0.0.0/7 via 192.0.2.1
          route add 10.1.0.0/16 via 192.0.2.1",
     );
-    let expected = [
-        "link_added veth-uplink",
-        "route_added 10.1.0.0/16 via 192.0.2.1 dev wan0",
-    ];
+    let expected = ["link_added veth-uplink", "route_added 10.1.0.0/16 via 192.0.2.1 dev wan0"];
     eventually_eq("the drift", expected, || daemon.drift());
 }

@@ -10,10 +10,7 @@ fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
     let config =
         "[[network]]\nname = \"docker\"\ninterface = \"docker0\"\ncidr = \"172.17.0.0/16\"";
     let daemon = Daemon::on(&node).config(config).start();
-    let mut wait = node
-        .netdrift("wait --timeout 2m --config")
-        .arg(daemon.config_file())
-        .start();
+    let mut wait = node.netdrift("wait --timeout 2m --config").arg(daemon.config_file()).start();
     daemon.wait_for_finding("network_not_ready", "docker");
     assert!(wait.is_running());
 
@@ -23,15 +20,8 @@ fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
     node.sh("mount -t cgroup2 -o ro cgroup2 /sys/fs/cgroup");
     let mut dockerd = node
         .command(tools::find("dockerd"))
-        .args([
-            "--storage-driver=vfs",
-            "--iptables=false",
-            "--bip=172.17.0.1/16",
-        ])
-        .args([
-            "--host=unix:///run/docker.sock",
-            "--data-root=/run/docker-data",
-        ])
+        .args(["--storage-driver=vfs", "--iptables=false", "--bip=172.17.0.1/16"])
+        .args(["--host=unix:///run/docker.sock", "--data-root=/run/docker-data"])
         .arg("--config-file")
         .arg(node.write("docker.json", "{}"))
         .start();
@@ -48,10 +38,7 @@ fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
     daemon.wait_for_metric("netdrift_network_ready", 1);
     for (object, subject) in [("link", "docker0"), ("address", "172.17.0.1/16")] {
         let actor = daemon.wait_for_entry(object, "added", subject)["actor"].take();
-        assert!(
-            actor["comm"] == "dockerd" && actor["pid"] == dockerd.pid(),
-            "{actor}"
-        );
+        assert!(actor["comm"] == "dockerd" && actor["pid"] == dockerd.pid(), "{actor}");
     }
     dockerd.end(Signal::TERM);
 }
@@ -83,9 +70,7 @@ fn cycles_change_nothing_after_the_first(plugin: &str) -> Vec<String> {
         let pod = Node::empty();
         cni(&node, &network, "ADD", &pod);
         eventually("duplicate detection", || {
-            node.ip("addr show scope global tentative")
-                .stdout
-                .is_empty()
+            node.ip("addr show scope global tentative").stdout.is_empty()
         });
         cni(&node, &network, "DEL", &pod);
     });
@@ -94,10 +79,8 @@ fn cycles_change_nothing_after_the_first(plugin: &str) -> Vec<String> {
     for _ in 0..2 {
         let pods = [Node::empty(), Node::empty()];
         for command in ["ADD", "DEL"] {
-            daemon.assert_ignores(|| {
-                pods.iter()
-                    .for_each(|pod| cni(&node, &network, command, pod))
-            });
+            daemon
+                .assert_ignores(|| pods.iter().for_each(|pod| cni(&node, &network, command, pod)));
         }
     }
     daemon.drift()

@@ -71,9 +71,5 @@ fn steady_change_is_reported_at_the_ceiling() {
     assert!(changer.is_running());
     let metrics = daemon.metrics();
     let events = metrics.value(r#"netdrift_events_total{object="link"}"#);
-    assert!(
-        metrics.value("netdrift_reads_total") < events / 2.0,
-        "{}",
-        metrics.text
-    );
+    assert!(metrics.value("netdrift_reads_total") < events / 2.0, "{}", metrics.text);
 }

@@ -18,26 +18,16 @@ impl Report {
                 "{check}"
             );
         }
-        Self {
-            code: outcome.code,
-            checks,
-        }
+        Self { code: outcome.code, checks }
     }
 
     #[track_caller]
     fn assert(&self, name: &str, results: &[&str], details: &[&str]) {
-        let check = self
-            .checks
-            .iter()
-            .find(|check| text(&check["name"]).to_lowercase().contains(name));
+        let check =
+            self.checks.iter().find(|check| text(&check["name"]).to_lowercase().contains(name));
         let check = check.unwrap_or_else(|| panic!("no check {name}: {:#?}", self.checks));
         assert!(results.contains(&text(&check["result"])), "{check:#}");
-        assert!(
-            details
-                .iter()
-                .all(|word| text(&check["detail"]).contains(word)),
-            "{check:#}"
-        );
+        assert!(details.iter().all(|word| text(&check["detail"]).contains(word)), "{check:#}");
     }
 }
 

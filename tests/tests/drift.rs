@@ -22,10 +22,7 @@ const STORIES: [Story; 4] = [
     Story {
         change: "addr del 198.51.100.10/24 dev wan1\naddr add 198.51.100.77/24 dev wan1",
         undo: "addr del 198.51.100.77/24 dev wan1\naddr add 198.51.100.10/24 dev wan1",
-        drift: &[
-            "address_removed wan1 198.51.100.10/24",
-            "address_added wan1 198.51.100.77/24",
-        ],
+        drift: &["address_removed wan1 198.51.100.10/24", "address_added wan1 198.51.100.77/24"],
     },
     Story {
         change: "addr add 192.0.2.100/32 dev wan0",
@@ -47,11 +44,7 @@ fn play<const N: usize>(node: &Node, daemons: [&Daemon; N]) -> [Vec<String>; N] 
             node.batch(commands);
             for (daemon, seen) in daemons.iter().zip(&mut fingerprints) {
                 daemon.wait_for_drift(drift);
-                assert_eq!(
-                    daemon.fingerprint_changes(),
-                    seen.len() as f64,
-                    "{commands}"
-                );
+                assert_eq!(daemon.fingerprint_changes(), seen.len() as f64, "{commands}");
                 assert_eq!(daemon.metric("netdrift_findings"), drift.len() as f64);
                 seen.push(daemon.fingerprint());
                 assert_eq!(seen.last() == seen.first(), drift.is_empty(), "{commands}");
@@ -72,10 +65,7 @@ fn node() -> Node {
 fn each_change_moves_the_fingerprint_once_and_undoing_it_restores_it() {
     let node = node();
     let daemon = Daemon::on(&node).events("ebpf").config(ONE_WINDOW).start();
-    assert_eq!(
-        daemon.metric(r#"netdrift_ebpf_attached{hook="filter"}"#),
-        1.0
-    );
+    assert_eq!(daemon.metric(r#"netdrift_ebpf_attached{hook="filter"}"#), 1.0);
     play(&node, [&daemon]);
 }
 
@@ -105,18 +95,14 @@ fn accept_clears_drift_and_a_change_while_down_is_drift_at_the_start() {
     assert_eq!(daemon.cli("status").outcome().code, Some(1));
     daemon.accept();
     assert_eq!(daemon.cli("status").outcome().code, Some(0));
-    let baselines = daemon
-        .metrics()
-        .labels(r#"netdrift_baseline_info{state="accepted"}"#, "fingerprint");
+    let baselines =
+        daemon.metrics().labels(r#"netdrift_baseline_info{state="accepted"}"#, "fingerprint");
     assert_eq!(baselines, [daemon.fingerprint()]);
 
     daemon.stop();
     node.ip("route del default");
     daemon.restart();
-    assert_eq!(
-        daemon.drift(),
-        ["route_removed default via 192.0.2.1 dev wan0"]
-    );
+    assert_eq!(daemon.drift(), ["route_removed default via 192.0.2.1 dev wan0"]);
     assert_eq!(daemon.findings()[0]["actor"]["kind"], "unknown");
 }
 
@@ -132,9 +118,7 @@ fn the_notifier_hooks_alone_catch_a_link_and_an_address() {
     // Both together stay short of the periodic read.
     let limit = Duration::from_secs(20);
     node.ip("link add docker0 type bridge");
-    eventually_within(limit, "the link", || {
-        daemon.drift() == ["link_added docker0"]
-    });
+    eventually_within(limit, "the link", || daemon.drift() == ["link_added docker0"]);
     node.ip("addr add 192.0.2.100/32 dev wan0");
     eventually_within(limit, "the address", || daemon.drift().len() == 2);
     assert_eq!(daemon.drift()[0], "address_added wan0 192.0.2.100/32");
@@ -157,16 +141,10 @@ fn a_finding_says_how_bad_since_when_and_what_to_do() {
         assert_eq!(finding["severity"], severity);
         assert!(text(&finding["message"]).contains("accept"), "{finding}");
         let since: jiff::Timestamp = text(&finding["since"]).parse().unwrap();
-        assert!(
-            before <= since && since <= jiff::Timestamp::now(),
-            "{finding}"
-        );
+        assert!(before <= since && since <= jiff::Timestamp::now(), "{finding}");
     }
     let metrics = daemon.metrics();
-    assert_eq!(
-        metrics.value(r#"netdrift_findings{severity="warning"}"#),
-        2.0
-    );
+    assert_eq!(metrics.value(r#"netdrift_findings{severity="warning"}"#), 2.0);
     assert_eq!(metrics.select("netdrift_finding_info").len(), 3);
     let changed = metrics.value("netdrift_last_change_timestamp_seconds");
     assert!(changed >= before.as_second() as f64);

@@ -69,16 +69,11 @@ fn with_a_full_disk_it_keeps_serving_and_says_so() {
     fs::write(&filler, vec![0; 2 << 20]).unwrap_err();
 
     // More history than fits in the rest of the file's last page.
-    node.batch(netdrift_tests::lines(0..50, |n| {
-        format!("addr add 203.0.113.{n}/32 dev wan1")
-    }));
+    node.batch(netdrift_tests::lines(0..50, |n| format!("addr add 203.0.113.{n}/32 dev wan1")));
     daemon.wait_for_metric("netdrift_findings", 50);
     daemon.wait_for_metric(r#"netdrift_store_success{file="history"}"#, 0);
     let refusal = daemon.cli("accept").outcome();
-    assert!(
-        refusal.code == Some(2) && refusal.stderr.contains("No space"),
-        "{refusal:?}"
-    );
+    assert!(refusal.code == Some(2) && refusal.stderr.contains("No space"), "{refusal:?}");
     assert!(daemon.process.stderr().contains("No space"));
     assert_eq!(baseline(&daemon), first);
 
@@ -107,10 +102,7 @@ fn an_unreadable_baseline_is_kept_and_reported() {
         fs::write(&file, damaged).unwrap();
         daemon.restart();
         daemon.wait_for_finding("baseline_unreadable", "");
-        assert_eq!(
-            daemon.metric(r#"netdrift_check_success{source="baseline"}"#),
-            0.0
-        );
+        assert_eq!(daemon.metric(r#"netdrift_check_success{source="baseline"}"#), 0.0);
         daemon.entries_from(|| ());
         daemon.stop();
         assert_eq!(fs::read_to_string(&file).unwrap(), damaged);

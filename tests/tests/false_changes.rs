@@ -12,9 +12,7 @@ fn node_with_docker0() -> Node {
 
 fn series(daemon: &Daemon) -> BTreeSet<String> {
     let samples = daemon.metrics().samples.into_iter();
-    samples
-        .map(|s| format!("{}{:?}", s.name, s.labels))
-        .collect()
+    samples.map(|s| format!("{}{:?}", s.name, s.labels)).collect()
 }
 
 #[test]
@@ -49,21 +47,16 @@ fn deprecating_an_address_changes_nothing() {
 #[test]
 fn privacy_addresses_are_one_change_for_the_stable_address() {
     let node = Node::with_uplinks();
-    for (key, value) in [
-        ("use_tempaddr", "2"),
-        ("max_desync_factor", "0"),
-        ("temp_prefered_lft", "10"),
-    ] {
+    for (key, value) in
+        [("use_tempaddr", "2"), ("max_desync_factor", "0"), ("temp_prefered_lft", "10")]
+    {
         node.sysctl(&format!("ipv6/conf/wan0/{key}"), value);
     }
     let daemon = Daemon::on(&node).start();
     let entries = daemon.entries_from(|| {
         node.ip("addr add 2001:db8:2::10/64 dev wan0 mngtmpaddr");
         eventually("a second temporary address", || {
-            node.ip("-6 -oneline addr show dev wan0 temporary -tentative")
-                .stdout
-                .lines()
-                .count()
+            node.ip("-6 -oneline addr show dev wan0 temporary -tentative").stdout.lines().count()
                 >= 2
         });
     });
@@ -156,10 +149,7 @@ fn a_bridge_that_follows_its_ports_changes_nothing() {
         node.batch("link set far0 up\nlink set port0 master docker0");
     });
     let bridge = &node.ip_json("link show docker0")[0];
-    assert!(
-        bridge["mtu"] == 1300 && bridge["address"] == "00:00:00:00:00:01",
-        "{bridge}"
-    );
+    assert!(bridge["mtu"] == 1300 && bridge["address"] == "00:00:00:00:00:01", "{bridge}");
     daemon.assert_ignores(|| drop(node.ip("link del port0")));
 }
 
@@ -175,14 +165,8 @@ fn a_link_that_leaves_a_bridge_is_not_removed() {
         node.ip("link set wan1 nomaster");
     });
     daemon.wait_for_drift(&[]);
-    assert!(
-        entries.iter().all(|entry| entry["action"] == "changed"),
-        "{entries:#?}"
-    );
-    assert!(
-        entries.iter().any(|entry| entry["value"] == "master none"),
-        "{entries:#?}"
-    );
+    assert!(entries.iter().all(|entry| entry["action"] == "changed"), "{entries:#?}");
+    assert!(entries.iter().any(|entry| entry["value"] == "master none"), "{entries:#?}");
 }
 
 #[test]

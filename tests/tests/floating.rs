@@ -32,26 +32,17 @@ fn an_address_is_held_at_any_prefix_length_or_scope() {
         ("192.0.2.100", "192.0.2.100/32 dev wan1 scope link"),
         ("2001:db8:1::100", "2001:db8:1::100/128 dev wan0"),
     ] {
-        assert_held_between(
-            address,
-            &format!("addr add {form}"),
-            &format!("addr del {form}"),
-        );
+        assert_held_between(address, &format!("addr add {form}"), &format!("addr del {form}"));
     }
 }
 
 #[test]
 fn an_address_is_held_inside_a_local_route() {
-    for (address, prefix) in [
-        ("203.0.113.80", "203.0.113.80/32"),
-        ("2001:db8:9::80", "2001:db8:9::80/128"),
-    ] {
+    for (address, prefix) in
+        [("203.0.113.80", "203.0.113.80/32"), ("2001:db8:9::80", "2001:db8:9::80/128")]
+    {
         let route = format!("local {prefix} dev wan0 proto 66");
-        assert_held_between(
-            address,
-            &format!("route add {route}"),
-            &format!("route del {route}"),
-        );
+        assert_held_between(address, &format!("route add {route}"), &format!("route del {route}"));
     }
     let node = Node::with_uplinks();
     let daemon = daemon_declaring(&node, "203.0.113.80");
@@ -72,15 +63,9 @@ fn a_cloud_load_balancers_route_goes_silently_with_the_addresses() {
 #[test]
 fn a_label_on_loopback_is_not_a_device() {
     let vip = "203.0.113.80/32 dev lo label lo:vip";
-    let daemon = assert_held_between(
-        "203.0.113.80",
-        &format!("addr add {vip}"),
-        &format!("addr del {vip}"),
-    );
-    assert_eq!(
-        daemon.wait_for_entry("address", "added", "203.0.113.80/32")["device"],
-        "lo"
-    );
+    let daemon =
+        assert_held_between("203.0.113.80", &format!("addr add {vip}"), &format!("addr del {vip}"));
+    assert_eq!(daemon.wait_for_entry("address", "added", "203.0.113.80/32")["device"], "lo");
 }
 
 #[test]
@@ -135,10 +120,7 @@ fn an_external_address_is_declared_only() {
         { name = "anycast", address = "192.0.2.10", mode = "shared" },
     ]"#;
     let metrics = Daemon::on(&node).config(config).start().metrics();
-    assert_eq!(
-        metrics.labels("netdrift_floating_info", "floating"),
-        ["anycast", "nat"]
-    );
+    assert_eq!(metrics.labels("netdrift_floating_info", "floating"), ["anycast", "nat"]);
     assert_eq!(metrics.labels("netdrift_floating_held", "mode"), ["shared"]);
     assert_eq!(metrics.value("netdrift_findings"), 0.0);
 }

@@ -15,9 +15,7 @@ fn a_node_has_no_uplink() {
 #[test]
 fn a_node_takes_its_detached_processes_with_it() {
     let node = Node::with_uplinks();
-    let pid = node
-        .sh("setsid sleep 600 > /dev/null 2>&1 & echo $!")
-        .stdout;
+    let pid = node.sh("setsid sleep 600 > /dev/null 2>&1 & echo $!").stdout;
     let namespace = format!("/proc/{}/ns/net", pid.trim());
     assert!(fs::read_link(&namespace).is_ok());
     drop(node);

@@ -3,14 +3,9 @@
 use netdrift_tests::{Daemon, Node, Privilege, Run, Signal, eventually, text};
 
 fn values(daemon: &Daemon, options: &str) -> Vec<String> {
-    let entries = daemon
-        .cli(&format!("log --json {options}"))
-        .succeed()
-        .json_lines();
+    let entries = daemon.cli(&format!("log --json {options}")).succeed().json_lines();
     let changes = entries.iter().filter(|entry| !entry["device"].is_null());
-    changes
-        .map(|entry| text(&entry["value"]).to_owned())
-        .collect()
+    changes.map(|entry| text(&entry["value"]).to_owned()).collect()
 }
 
 #[test]
@@ -19,18 +14,12 @@ fn an_entry_says_what_changed_from_what() {
     let daemon = Daemon::on(&node).start();
     let ip = node.ip("link set wan1 mtu 1400");
     let entry = daemon.wait_for_entry("link", "changed", "mtu 1400");
-    assert!(
-        entry["device"] == "wan1" && entry["old"] == "mtu 1500",
-        "{entry}"
-    );
+    assert!(entry["device"] == "wan1" && entry["old"] == "mtu 1500", "{entry}");
     assert_eq!(entry["transient"], false);
 
     let pid = ip.pid.to_string();
     for text in [daemon.cli("log").succeed().stdout, daemon.process.stderr()] {
-        let lines: Vec<_> = text
-            .lines()
-            .filter(|line| line.contains("mtu 1400"))
-            .collect();
+        let lines: Vec<_> = text.lines().filter(|line| line.contains("mtu 1400")).collect();
         assert!(
             matches!(lines[..], [line] if line.contains("wan1") && line.contains(&pid)),
             "{text}"
@@ -48,10 +37,7 @@ fn since_and_device_select_entries() {
     node.ip("link set wan1 mtu 1400");
     daemon.wait_for_entry("link", "changed", "mtu 1400");
 
-    assert_eq!(
-        values(&daemon, "--since 1h"),
-        ["192.0.2.100/32", "mtu 1400"]
-    );
+    assert_eq!(values(&daemon, "--since 1h"), ["192.0.2.100/32", "mtu 1400"]);
     assert_eq!(values(&daemon, &format!("--since {between}")), ["mtu 1400"]);
     assert_eq!(values(&daemon, "--device wan0"), ["192.0.2.100/32"]);
     assert_eq!(values(&daemon, "--device wan9"), [""; 0]);
@@ -68,9 +54,7 @@ fn follow_prints_the_past_and_then_each_change_once() {
     let mut follower = daemon.cli("log --follow --json").start();
     for mtu in [1401, 1402, 1403] {
         node.ip(&format!("link set wan1 mtu {mtu}"));
-        eventually("the entry", || {
-            follower.stdout().contains(&format!("mtu {mtu}"))
-        });
+        eventually("the entry", || follower.stdout().contains(&format!("mtu {mtu}")));
     }
     assert_eq!(follower.end(Signal::TERM).json_lines(), daemon.log());
 }
@@ -115,15 +99,9 @@ fn any_user_may_see_the_status_but_not_the_history() {
     let daemon = Daemon::on(&node).start();
     let as_nobody = |command| {
         let mut netdrift = Privilege::Nobody(&[]).netdrift(&node);
-        netdrift
-            .args([command, "--socket"])
-            .arg(daemon.socket())
-            .outcome()
+        netdrift.args([command, "--socket"]).arg(daemon.socket()).outcome()
     };
     assert_eq!(as_nobody("status").code, Some(0));
     let refusal = as_nobody("log");
-    assert!(
-        refusal.code == Some(2) && refusal.stderr.contains("root"),
-        "{refusal:?}"
-    );
+    assert!(refusal.code == Some(2) && refusal.stderr.contains("root"), "{refusal:?}");
 }

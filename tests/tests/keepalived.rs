@@ -43,28 +43,16 @@ impl Member {
         );
         let keepalived = node
             .command(tools::find("keepalived"))
-            .args([
-                "--dont-fork",
-                "--log-console",
-                "--no-syslog",
-                "--vrrp",
-                "--use-file",
-            ])
+            .args(["--dont-fork", "--log-console", "--no-syslog", "--vrrp", "--use-file"])
             .arg(node.write("keepalived.conf", config))
             .start();
         // As on a machine that has finished booting, the baseline has keepalived's own link.
-        eventually("keepalived", || {
-            keepalived.stderr().contains("Entering BACKUP STATE")
-        });
+        eventually("keepalived", || keepalived.stderr().contains("Entering BACKUP STATE"));
         if !option.is_empty() {
             node.wait_for_carrier("vrrp.51");
         }
         let daemon = Daemon::on(&node).config(CONFIG).start();
-        Self {
-            keepalived,
-            daemon,
-            port,
-        }
+        Self { keepalived, daemon, port }
     }
 }
 
@@ -72,19 +60,12 @@ impl Cluster {
     fn start(option: &str) -> Self {
         let switch = Switch::new("192.0.2.1/24");
         let members = [11, 12, 13].map(|host| Member::join(&switch, host, option));
-        members[0]
-            .daemon
-            .wait_for_metric("netdrift_floating_held", 1);
+        members[0].daemon.wait_for_metric("netdrift_floating_held", 1);
         let alertmanager = Alertmanager::start(&switch.node);
         let targets = ["192.0.2.11:10947", "192.0.2.12:10947", "192.0.2.13:10947"];
         let rules = shipped_rules(&format!("{HOLD_SECONDS}s"));
         let prometheus = Prometheus::start(&switch.node, &targets, &rules);
-        let cluster = Self {
-            members,
-            prometheus,
-            alertmanager,
-            switch,
-        };
+        let cluster = Self { members, prometheus, alertmanager, switch };
         cluster.wait_for_holders(&[targets[0]]);
         cluster
     }
@@ -93,9 +74,7 @@ impl Cluster {
     fn wait_for_holders(&self, expected: &[&str]) {
         eventually_eq("the holders", expected, || {
             let series = self.prometheus.query("netdrift_floating_held == 1");
-            let instances = series
-                .iter()
-                .map(|s| text(&s["metric"]["instance"]).to_owned());
+            let instances = series.iter().map(|s| text(&s["metric"]["instance"]).to_owned());
             instances.collect::<Vec<_>>()
         });
     }
@@ -116,15 +95,11 @@ fn a_failover_is_no_alert_and_no_drift(option: &str) {
 
     assert_eq!(cluster.prometheus.ever_fired(), [""; 0]);
     assert_eq!(
-        cluster
-            .prometheus
-            .query("max_over_time(netdrift_findings[1h]) > 0"),
+        cluster.prometheus.query("max_over_time(netdrift_findings[1h]) > 0"),
         [] as [netdrift_tests::Value; 0]
     );
     for (member, action) in [(first, "removed"), (second, "added")] {
-        let entry = member
-            .daemon
-            .wait_for_entry("address", action, "192.0.2.100/32");
+        let entry = member.daemon.wait_for_entry("address", action, "192.0.2.100/32");
         assert_eq!(entry["actor"]["comm"], "keepalived", "{entry}");
     }
 }
@@ -146,15 +121,10 @@ fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
 
     // The third no longer hears the others, but Prometheus still reaches it.
     let port = &cluster.members[2].port;
-    cluster.switch.node.ip(&format!(
-        "link set {port} type bridge_slave mcast_flood off"
-    ));
+    cluster.switch.node.ip(&format!("link set {port} type bridge_slave mcast_flood off"));
     let alert = webhook.wait_for("NetdriftFloatingMultipleHolders", "firing");
     let description = text(&alert["annotations"]["description"]);
-    assert!(
-        description.contains("192.0.2.11") && description.contains("192.0.2.13"),
-        "{alert}"
-    );
+    assert!(description.contains("192.0.2.11") && description.contains("192.0.2.13"), "{alert}");
 
     for member in cluster.members.iter_mut().rev() {
         member.keepalived.end(Signal::TERM);
@@ -164,15 +134,9 @@ fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
     assert_eq!(alert["labels"]["floating"], "ingress");
 
     // It goes on when every candidate is down too.
-    cluster
-        .members
-        .iter_mut()
-        .for_each(|member| member.daemon.stop());
+    cluster.members.iter_mut().for_each(|member| member.daemon.stop());
     let firing = eventually("the daemons to be missed", || {
         Some(cluster.prometheus.firing()).filter(|names| names.contains(&"NetdriftDown".into()))
     });
-    assert!(
-        firing.contains(&"NetdriftFloatingNoHolder".into()),
-        "{firing:?}"
-    );
+    assert!(firing.contains(&"NetdriftFloatingNoHolder".into()), "{firing:?}");
 }

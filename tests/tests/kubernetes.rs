@@ -12,24 +12,15 @@ import type { IPodMonitor } from "@kubernetes-models/prometheus-operator/monitor
 fn objects() -> Vec<Value> {
     let folder = paths::workspace().join("deploy/kubernetes");
     let files = ["netdrift.yaml", "podmonitor.yaml"];
-    files
-        .iter()
-        .flat_map(|file| schema::yaml(&folder.join(file)))
-        .collect()
+    files.iter().flat_map(|file| schema::yaml(&folder.join(file))).collect()
 }
 
 fn object(kind: &str) -> Value {
-    objects()
-        .into_iter()
-        .find(|object| object["kind"] == kind)
-        .expect(kind)
+    objects().into_iter().find(|object| object["kind"] == kind).expect(kind)
 }
 
 fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array()
-        .unwrap()
-        .iter()
-        .map(|item| item.as_str().unwrap())
+    list.as_array().unwrap().iter().map(|item| item.as_str().unwrap())
 }
 
 #[test]
@@ -48,14 +39,8 @@ fn the_objects_fit_their_schemas() {
 
 #[test]
 fn the_pod_monitor_selects_the_pods_and_their_port() {
-    let (monitor, pod) = (
-        object("PodMonitor"),
-        object("DaemonSet")["spec"]["template"].take(),
-    );
-    assert_eq!(
-        monitor["spec"]["selector"]["matchLabels"],
-        pod["metadata"]["labels"]
-    );
+    let (monitor, pod) = (object("PodMonitor"), object("DaemonSet")["spec"]["template"].take());
+    assert_eq!(monitor["spec"]["selector"]["matchLabels"], pod["metadata"]["labels"]);
     let port = &pod["spec"]["containers"][0]["ports"][0]["name"];
     assert_eq!(&monitor["spec"]["podMetricsEndpoints"][0]["port"], port);
 }
@@ -75,17 +60,11 @@ fn the_containers_arguments_mounts_and_capabilities_suffice() {
         }
     }
     let config = object("ConfigMap")["data"]["config.toml"].take();
-    std::fs::write(
-        node.inside("/etc/netdrift/config.toml"),
-        config.as_str().unwrap(),
-    )
-    .unwrap();
+    std::fs::write(node.inside("/etc/netdrift/config.toml"), config.as_str().unwrap()).unwrap();
     node.sh("for folder in /etc /etc/netdrift /var/lib /run /; do mount -o remount,bind,ro $folder; done");
 
     let added = texts(&container["securityContext"]["capabilities"]["add"]);
-    let added: String = added
-        .map(|name| format!(",+{}", name.to_lowercase()))
-        .collect();
+    let added: String = added.map(|name| format!(",+{}", name.to_lowercase())).collect();
     let _daemon = node
         .command("setpriv")
         .args(["--no-new-privs", "--inh-caps=-all"])
@@ -99,9 +78,6 @@ fn the_containers_arguments_mounts_and_capabilities_suffice() {
     }
     let metrics = Metrics::parse(http::get(&node, port, "/metrics").unwrap().body);
     for hook in ["filter", "netdevice", "inetaddr"] {
-        assert_eq!(
-            metrics.value(&format!("netdrift_ebpf_attached{{hook=\"{hook}\"}}")),
-            1.0
-        );
+        assert_eq!(metrics.value(&format!("netdrift_ebpf_attached{{hook=\"{hook}\"}}")), 1.0);
     }
 }

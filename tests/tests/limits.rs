@@ -25,9 +25,7 @@ fn local_routes(count: usize) -> String {
 fn series_are_capped_and_findings_still_counted() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).start();
-    node.batch(lines(0..300, |n| {
-        format!("addr add 10.0.{}.{}/32 dev wan1", n / 200, n % 200)
-    }));
+    node.batch(lines(0..300, |n| format!("addr add 10.0.{}.{}/32 dev wan1", n / 200, n % 200)));
     daemon.wait_for_metric("netdrift_findings", 300);
     assert_exceeds(&daemon, "series");
     for name in ["netdrift_finding_info", "netdrift_address_info"] {
@@ -61,12 +59,7 @@ fn too_many_routes_fail_the_check_until_they_go() {
     daemon.process.resume();
     assert_exceeds(&daemon, "routes");
     assert_eq!(daemon.metric(CHECK), 0.0);
-    assert!(
-        daemon
-            .drift()
-            .iter()
-            .all(|finding| !finding.contains("removed"))
-    );
+    assert!(daemon.drift().iter().all(|finding| !finding.contains("removed")));
 
     node.ip("link del wan1");
     daemon.wait_for_finding("link_removed", "wan1");

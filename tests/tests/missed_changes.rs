@@ -24,9 +24,7 @@ fn a_silently_removed_default_route_is_reported_with_its_cause() {
         let daemon = Daemon::on(&node).start();
         let commands = cause.replace("OTHER", &other.pid().to_string());
         let culprit = node.ip_called("networkd").input(commands).succeed();
-        node.ip_called("bystander")
-            .input("link set wan1 mtu 1400")
-            .succeed();
+        node.ip_called("bystander").input("link set wan1 mtu 1400").succeed();
         assert_actor(
             &daemon.wait_for_finding("route_removed", DEFAULT_ROUTE),
             "networkd",
@@ -47,11 +45,7 @@ fn an_ipv6_route_that_goes_without_a_message_is_reported() {
     node.ip("route add default via 2001:db8:1::1");
     let daemon = Daemon::on(&node).start();
     let ip = node.batch("link set wan0 down\nlink set wan0 up");
-    assert_actor(
-        &daemon.wait_for_finding("route_removed", "via 2001:db8:1::1"),
-        "ip",
-        &ip,
-    );
+    assert_actor(&daemon.wait_for_finding("route_removed", "via 2001:db8:1::1"), "ip", &ip);
 }
 
 #[test]
@@ -90,19 +84,14 @@ fn a_nexthop_that_goes_with_the_carrier_takes_its_route() {
 fn replace_leaves_one_route_and_append_two() {
     let node = Node::with_uplinks();
     node.batch("route del default\nroute add 10.1.0.0/16 via 192.0.2.1");
-    let daemon = Daemon::on(&node)
-        .config("[watch]\nroutes = [\"10.0.0.0/8\"]")
-        .start();
+    let daemon = Daemon::on(&node).config("[watch]\nroutes = [\"10.0.0.0/8\"]").start();
     let via = |host| format!("10.1.0.0/16 via 192.0.2.{host} dev wan0");
 
     node.ip("route replace 10.1.0.0/16 via 192.0.2.2");
     eventually_eq("one route", [via(2)], || daemon.view().routes());
     node.ip("route append 10.1.0.0/16 via 192.0.2.3");
     eventually_eq("two routes", [via(2), via(3)], || daemon.view().routes());
-    assert_eq!(
-        daemon.metrics().select("netdrift_finding_info").len(),
-        daemon.drift().len()
-    );
+    assert_eq!(daemon.metrics().select("netdrift_finding_info").len(), daemon.drift().len());
 }
 
 #[test]
@@ -111,21 +100,12 @@ fn merged_carrier_flaps_are_counted_from_the_kernels_counter() {
     // A tap has carrier only while a program holds it open.
     let _holder = node
         .command("qemu-system-x86_64")
-        .args([
-            "-machine",
-            "none",
-            "-nodefaults",
-            "-display",
-            "none",
-            "-netdev",
-        ])
+        .args(["-machine", "none", "-nodefaults", "-display", "none", "-netdev"])
         .arg("tap,id=tap,ifname=tap0,script=no,downscript=no")
         .start();
     eventually("the tap", || node.inside("/sys/class/net/tap0").exists());
     node.ip("link set tap0 up");
-    let daemon = Daemon::on(&node)
-        .config("[watch]\ninterfaces = [\"tap0\"]")
-        .start();
+    let daemon = Daemon::on(&node).config("[watch]\ninterfaces = [\"tap0\"]").start();
     let flaps = r#"netdrift_carrier_changes_total{device="tap0"}"#;
     let before = daemon.metric(flaps);
 
@@ -138,12 +118,9 @@ fn merged_carrier_flaps_are_counted_from_the_kernels_counter() {
 fn an_interrupted_dump_is_never_a_removal() {
     const RESTLESS: &str = "2001:db8:5::ffff/128";
     let node = Node::with_uplinks();
-    node.batch(lines(1..3000, |n| {
-        format!("addr add 2001:db8:5::{n:x}/128 dev wan1 nodad")
-    }));
-    let mut daemon = Daemon::on(&node)
-        .config("[debounce]\nquiet = \"50ms\"\nmax = \"200ms\"")
-        .start();
+    node.batch(lines(1..3000, |n| format!("addr add 2001:db8:5::{n:x}/128 dev wan1 nodad")));
+    let mut daemon =
+        Daemon::on(&node).config("[debounce]\nquiet = \"50ms\"\nmax = \"200ms\"").start();
     daemon.stop();
 
     let churn = format!(
@@ -153,9 +130,7 @@ fn an_interrupted_dump_is_never_a_removal() {
     );
     let mut churn = node.command("sh").args(["-c", &churn]).start();
     daemon.restart();
-    eventually("a retry", || {
-        daemon.metric("netdrift_dump_retries_total") > 0.0
-    });
+    eventually("a retry", || daemon.metric("netdrift_dump_retries_total") > 0.0);
     // The retries are bounded: another change gets through meanwhile.
     node.ip("route del default");
     daemon.wait_for_finding("route_removed", DEFAULT_ROUTE);
@@ -163,10 +138,7 @@ fn an_interrupted_dump_is_never_a_removal() {
     node.sh("touch /run/enough");
     churn.wait();
     daemon.wait_for_drift(&[&format!("route_removed {DEFAULT_ROUTE}")]);
-    let mut addresses = daemon
-        .log()
-        .into_iter()
-        .filter(|entry| entry["object"] == "address");
+    let mut addresses = daemon.log().into_iter().filter(|entry| entry["object"] == "address");
     assert_eq!(addresses.find(|entry| entry["value"] != RESTLESS), None);
 }
 
@@ -177,14 +149,9 @@ fn a_huge_link_message_hides_no_link() {
         node.ip("link add later0 type bridge");
         let daemon = Daemon::on(&node).events(events).start();
         daemon.assert_ignores(|| {
-            node.batch(lines(0..300, |n| {
-                format!("link property add dev wan1 altname a{n:0119}")
-            }));
+            node.batch(lines(0..300, |n| format!("link property add dev wan1 altname a{n:0119}")));
         });
-        assert_eq!(
-            View(node.snapshot()).link_names(),
-            ["later0", "lo", "wan0", "wan1"]
-        );
+        assert_eq!(View(node.snapshot()).link_names(), ["later0", "lo", "wan0", "wan1"]);
 
         let ip = node.ip("link set wan1 mtu 1400");
         let finding = daemon.wait_for_finding("link_changed", "wan1 mtu");
@@ -214,21 +181,11 @@ fn odd_names_stay_distinct_and_stay_text() {
 
     let metrics = daemon.metrics();
     assert_eq!(metrics.select("netdrift_link_up").len(), names.len());
-    tools::command("promtool")
-        .args(["check", "metrics"])
-        .input(metrics.text)
-        .succeed();
-    let printed = [
-        daemon.cli("status"),
-        daemon.cli("log"),
-        node.netdrift("snapshot"),
-    ];
+    tools::command("promtool").args(["check", "metrics"]).input(metrics.text).succeed();
+    let printed = [daemon.cli("status"), daemon.cli("log"), node.netdrift("snapshot")];
     let printed = printed.map(|mut command| command.outcome().stdout);
     for text in printed.into_iter().chain([daemon.process.stderr()]) {
-        assert!(
-            !text.contains(['\x1b', char::REPLACEMENT_CHARACTER]),
-            "{text:?}"
-        );
+        assert!(!text.contains(['\x1b', char::REPLACEMENT_CHARACTER]), "{text:?}");
     }
 
     daemon.accept();
@@ -261,10 +218,7 @@ fn a_duplicate_ipv6_address_is_unusable_and_a_finding() {
     let finding = daemon.wait_for_finding("address_duplicate", "wan0 2001:db8:4::5/64");
     assert_eq!(finding["source"], "kernel");
     assert_eq!(daemon.metric("netdrift_network_ready"), 0.0);
-    assert_eq!(
-        daemon.view().addresses("wan0"),
-        ["192.0.2.10/24", "2001:db8:1::10/64"]
-    );
+    assert_eq!(daemon.view().addresses("wan0"), ["192.0.2.10/24", "2001:db8:1::10/64"]);
 
     node.ip("addr del 2001:db8:4::5/64 dev wan0");
     daemon.wait_for_metric(r#"netdrift_findings{source="kernel"}"#, 0);
@@ -293,10 +247,7 @@ fn status_works_when_deleted_rules_break_loopback() {
     daemon.wait_for_finding("rule_removed", "pref 0 from all lookup local");
     daemon.accept();
 
-    let culprit = node
-        .ip_called("networkd")
-        .input("rule del pref 100")
-        .succeed();
+    let culprit = node.ip_called("networkd").input("rule del pref 100").succeed();
     daemon.wait_for_drift(&["rule_removed pref 100 from all lookup local"]);
     assert_actor(&daemon.findings()[0], "networkd", &culprit);
 }
@@ -307,8 +258,6 @@ fn a_change_through_a_socket_from_another_namespace_is_seen() {
     let daemon = Daemon::on(&node).start();
     let ip = other.ip(&format!("link add guest0 netns {} type bridge", node.pid()));
     let limit = Duration::from_secs(20);
-    eventually_within(limit, "the link", || {
-        daemon.drift() == ["link_added guest0"]
-    });
+    eventually_within(limit, "the link", || daemon.drift() == ["link_added guest0"]);
     assert_actor(&daemon.findings()[0], "ip", &ip);
 }

@@ -9,24 +9,15 @@ const REQUIRE_BRIDGE: &str = "[require]\nbridge = true";
 /// The daemon and `doctor` both find `state`, and neither makes a link. Returns doctor's advice.
 #[track_caller]
 fn assert_bridge_support(node: &Node, state: &str) -> (Daemon, String) {
-    let daemon = Daemon::on(node)
-        .events("netlink")
-        .config(REQUIRE_BRIDGE)
-        .start();
+    let daemon = Daemon::on(node).events("netlink").config(REQUIRE_BRIDGE).start();
     let metrics = daemon.metrics();
-    assert_eq!(
-        metrics.value(&format!("netdrift_bridge_support{{state=\"{state}\"}}")),
-        1.0
-    );
+    assert_eq!(metrics.value(&format!("netdrift_bridge_support{{state=\"{state}\"}}")), 1.0);
     assert_eq!(metrics.value("netdrift_bridge_support"), 1.0);
 
     let mut doctor = node.netdrift("doctor --json --config");
     let report = doctor.arg(daemon.config_file()).outcome().json();
     let checks = report["checks"].as_array().unwrap();
-    let check = checks
-        .iter()
-        .find(|check| text(&check["name"]).contains("bridge"))
-        .unwrap();
+    let check = checks.iter().find(|check| text(&check["name"]).contains("bridge")).unwrap();
     assert!(text(&check["detail"]).contains(state), "{check}");
     assert_eq!(check["result"] == "ok", state == "available", "{check}");
 
@@ -61,19 +52,14 @@ fn bridges_are_absent_then_loadable_then_available() {
     let node = Node::empty();
     node.sh("cp /lib/modules/*/modules.dep /tmp/modules.dep");
     let rewrite_index = |edit: &str| {
-        node.sh(&format!(
-            "cd /lib/modules/*; sed -E '{edit}' /tmp/modules.dep > modules.dep"
-        ));
+        node.sh(&format!("cd /lib/modules/*; sed -E '{edit}' /tmp/modules.dep > modules.dep"));
     };
 
     // The kernel's own modprobe looks outside the node, so the files go for the whole VM.
     node.sh("modprobe veth; mv /lib/modules /lib/modules.away");
     let (daemon, _) = assert_bridge_support(&Node::empty(), "absent");
     daemon.wait_for_finding("bridge_missing", "");
-    assert_eq!(
-        daemon.metric(r#"netdrift_requirement_met{requirement="bridge"}"#),
-        0.0
-    );
+    assert_eq!(daemon.metric(r#"netdrift_requirement_met{requirement="bridge"}"#), 0.0);
     drop(daemon);
     node.sh("mv /lib/modules.away /lib/modules");
 
@@ -119,26 +105,16 @@ fn stacked_bond_vlan_and_vrf_links_are_covered() {
         ("blue", "vrf", ""),
     ] {
         let link = view.link(name);
-        assert!(
-            link["kind"] == kind && text(&link["master"]) == master,
-            "{link}"
-        );
+        assert!(link["kind"] == kind && text(&link["master"]) == master, "{link}");
     }
-    assert!(
-        view.rules().iter().any(|rule| rule.contains("l3mdev")),
-        "{view:?}"
-    );
+    assert!(view.rules().iter().any(|rule| rule.contains("l3mdev")), "{view:?}");
     assert_eq!(daemon.metric("netdrift_decode_errors_total"), 0.0);
     daemon.accept();
 
     daemon.assert_ignores(|| drop(node.ip("link set bond0 type bond active_slave eth1")));
 
     let ip = node.ip("link del bond0");
-    assert_actor(
-        &daemon.wait_for_finding("link_removed", "bond0.7"),
-        "ip",
-        &ip,
-    );
+    assert_actor(&daemon.wait_for_finding("link_removed", "bond0.7"), "ip", &ip);
     assert_actor(&daemon.wait_for_finding("route_removed", route), "ip", &ip);
 }
 

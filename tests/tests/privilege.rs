@@ -18,9 +18,7 @@ fn no_thread_keeps_a_capability() {
         let finding = daemon.wait_for_finding("link_added", "docker0");
         assert_eq!(finding["actor"]["comm"], "ip");
         daemon.accept();
-        eventually("the action", || {
-            daemon.metric("netdrift_action_runs_total") > 0.0
-        });
+        eventually("the action", || daemon.metric("netdrift_action_runs_total") > 0.0);
 
         let threads = fs::read_dir(format!("/proc/{}/task", daemon.process.pid())).unwrap();
         let statuses = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("status")));
@@ -44,10 +42,7 @@ fn another_user_sees_the_status_but_can_neither_accept_nor_read_the_history() {
     daemon.wait_for_drift(&["link_added docker0"]);
     let as_nobody = |command: &str| {
         let mut netdrift = Privilege::Nobody(&[]).netdrift(&node);
-        netdrift
-            .args([command, "--socket"])
-            .arg(daemon.socket())
-            .outcome()
+        netdrift.args([command, "--socket"]).arg(daemon.socket()).outcome()
     };
 
     for command in ["accept", "log"] {

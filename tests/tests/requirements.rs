@@ -13,10 +13,7 @@ fn a_network_is_ready_while_a_usable_address_matches_both_keys() {
     let node = Node::with_uplinks();
     let config = r#"network = [{ name = "san", interface = "wan1", cidr = "10.40.0.0/16" }]"#;
     let daemon = Daemon::on(&node).config(config).start();
-    assert_eq!(
-        daemon.wait_for_finding("network_not_ready", "san")["source"],
-        "config"
-    );
+    assert_eq!(daemon.wait_for_finding("network_not_ready", "san")["source"], "config");
 
     node.ip("addr add 10.40.0.7/16 dev wan0");
     daemon.wait_for_finding("address_added", "10.40.0.7");
@@ -55,26 +52,15 @@ fn cni_plugins_are_looked_for_and_never_run() {
         node.path("cni")
     );
     let daemon = Daemon::on(&node).config(&config).start();
-    assert_eq!(
-        daemon.drift(),
-        [
-            "cni_plugin_missing bridge",
-            "cni_plugin_missing not-executable"
-        ]
-    );
-    assert_eq!(
-        daemon.metric(r#"netdrift_requirement_met{requirement="cni:portmap"}"#),
-        1.0
-    );
+    assert_eq!(daemon.drift(), ["cni_plugin_missing bridge", "cni_plugin_missing not-executable"]);
+    assert_eq!(daemon.metric(r#"netdrift_requirement_met{requirement="cni:portmap"}"#), 1.0);
 
     fs::copy(paths::cni_plugins().join("bridge"), node.path("cni/bridge")).unwrap();
     // Files send no event. Any read finds them, at the latest the periodic one.
     daemon.entries_from(|| ());
     daemon.wait_for_metric(r#"netdrift_requirement_met{requirement="cni:bridge"}"#, 1);
     daemon.wait_for_finding("cni_added", "bridge");
-    node.netdrift("doctor --config")
-        .arg(daemon.config_file())
-        .outcome();
+    node.netdrift("doctor --config").arg(daemon.config_file()).outcome();
     assert!(!node.inside("/run/executed").exists());
 }
 
@@ -82,9 +68,8 @@ fn cni_plugins_are_looked_for_and_never_run() {
 fn sighup_applies_a_good_config_and_keeps_the_old_one_over_a_bad() {
     const RELOADED: &str = "netdrift_config_reload_success";
     let node = Node::with_uplinks();
-    let daemon = Daemon::on(&node)
-        .config(r#"network = [{ name = "old", interface = "wan0" }]"#)
-        .start();
+    let daemon =
+        Daemon::on(&node).config(r#"network = [{ name = "old", interface = "wan0" }]"#).start();
     let networks = || daemon.metrics().labels("netdrift_network_ready", "network");
     assert_eq!(daemon.metric(RELOADED), 1.0);
 
@@ -108,11 +93,7 @@ fn a_reload_reaches_the_filter_in_the_kernel() {
     );
     daemon.wait_for_metric(&ready("lan"), 1);
     let ip = node.ip("route add 10.1.0.0/16 via 192.0.2.1");
-    netdrift_tests::assert_actor(
-        &daemon.wait_for_finding("route_added", "10.1.0.0/16"),
-        "ip",
-        &ip,
-    );
+    netdrift_tests::assert_actor(&daemon.wait_for_finding("route_added", "10.1.0.0/16"), "ip", &ip);
 }
 
 #[test]

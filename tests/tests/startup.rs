@@ -13,10 +13,7 @@ use seccompiler::{
 #[track_caller]
 fn assert_refused(outcome: &Outcome, words: &[&str]) {
     assert_eq!(outcome.code, Some(2), "{outcome:#?}");
-    let messages = outcome
-        .stderr
-        .lines()
-        .filter(|line| line.starts_with("netdrift: "));
+    let messages = outcome.stderr.lines().filter(|line| line.starts_with("netdrift: "));
     assert_eq!(messages.count(), 1, "{outcome:#?}");
     assert!(!outcome.stderr.contains("panicked"), "{outcome:#?}");
     for word in words {
@@ -28,16 +25,9 @@ fn assert_refused(outcome: &Outcome, words: &[&str]) {
 fn a_bad_config_is_refused() {
     let node = Node::empty();
     let config = "[debounce]\nqiuet = \"1s\"";
-    assert_refused(
-        &Daemon::on(&node).config(config).outcome(),
-        &["config.toml", "qiuet"],
-    );
+    assert_refused(&Daemon::on(&node).config(config).outcome(), &["config.toml", "qiuet"]);
 
-    let check = |text| {
-        node.netdrift("check-config")
-            .arg(node.write("new.toml", text))
-            .outcome()
-    };
+    let check = |text| node.netdrift("check-config").arg(node.write("new.toml", text)).outcome();
     assert_refused(&check(config), &["new.toml", "qiuet"]);
     assert_eq!(check("[debounce]\nquiet = \"1s\"").code, Some(0));
 }
@@ -45,9 +35,7 @@ fn a_bad_config_is_refused() {
 #[test]
 fn a_port_in_use_is_refused() {
     let node = Node::empty();
-    let _taken = node
-        .enter(|| TcpListener::bind(("0.0.0.0", Daemon::PORT)))
-        .unwrap();
+    let _taken = node.enter(|| TcpListener::bind(("0.0.0.0", Daemon::PORT))).unwrap();
     assert_refused(&Daemon::on(&node).outcome(), &["10947", "in use"]);
 }
 
@@ -66,13 +54,8 @@ fn an_unwritable_state_folder_is_refused() {
 fn a_second_daemon_on_the_same_state_folder_is_refused() {
     let node = Node::with_uplinks();
     let first = Daemon::on(&node).start();
-    let second = Daemon::on(&node)
-        .named("second", 10948)
-        .state_dir(first.state_dir());
-    assert_refused(
-        &second.outcome(),
-        &[first.state_dir().to_str().unwrap(), "another"],
-    );
+    let second = Daemon::on(&node).named("second", 10948).state_dir(first.state_dir());
+    assert_refused(&second.outcome(), &[first.state_dir().to_str().unwrap(), "another"]);
     first.accept();
 }
 
@@ -80,9 +63,7 @@ fn a_second_daemon_on_the_same_state_folder_is_refused() {
 fn a_second_daemon_does_not_take_the_control_socket() {
     let node = Node::with_uplinks();
     let first = Daemon::on(&node).start();
-    let second = Daemon::on(&node)
-        .named("netdrift", 10948)
-        .state_dir("/run/second");
+    let second = Daemon::on(&node).named("netdrift", 10948).state_dir("/run/second");
     assert_refused(&second.outcome(), &["control.sock"]);
     first.accept();
 }
@@ -101,14 +82,8 @@ fn sigterm_stops_it_cleanly_and_clients_then_say_so() {
 fn three_capabilities_are_enough_for_ebpf() {
     let node = Node::with_uplinks();
     let privilege = Privilege::Nobody(&["bpf", "perfmon", "syslog"]);
-    let daemon = Daemon::on(&node)
-        .events("ebpf")
-        .privilege(privilege)
-        .start();
-    assert_eq!(
-        daemon.metric(r#"netdrift_ebpf_attached{hook="netdevice"}"#),
-        1.0
-    );
+    let daemon = Daemon::on(&node).events("ebpf").privilege(privilege).start();
+    assert_eq!(daemon.metric(r#"netdrift_ebpf_attached{hook="netdevice"}"#), 1.0);
     let ip = node.ip("route del default");
     netdrift_tests::assert_actor(&daemon.wait_for_finding("route_removed", ""), "ip", &ip);
 }
@@ -123,10 +98,7 @@ fn assert_falls_back(node: &Node, privilege: Privilege, cause: &str) {
     let metrics = daemon.metrics();
     assert_eq!(metrics.value("netdrift_ebpf_attached"), 0.0);
     let reasons = metrics.labels(r#"netdrift_event_source_info{source="netlink"}"#, "reason");
-    assert!(
-        matches!(&reasons[..], [reason] if !reason.is_empty()),
-        "{reasons:?}"
-    );
+    assert!(matches!(&reasons[..], [reason] if !reason.is_empty()), "{reasons:?}");
     assert!(daemon.process.stderr().contains(cause));
     let doctor = privilege.netdrift(node).arg("doctor").outcome();
     assert!(doctor.stdout.contains(cause), "{doctor:#?}");

@@ -32,19 +32,11 @@ fn chromium(node: &Node, switch: &str) -> String {
     let mut chromium = node.command(paths::debian().join("usr/lib/chromium/chromium"));
     chromium
         // It refuses to run as root otherwise. The node has no uplink.
-        .args([
-            "--headless",
-            "--no-sandbox",
-            "--disable-gpu",
-            "--disable-quic",
-        ])
+        .args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-quic"])
         .args(["--no-first-run", "--disable-background-networking"])
         .args(["--disable-component-update", "--disable-sync"])
         .args(["--hide-scrollbars", "--window-size=1100,980", switch])
-        .arg(format!(
-            "--user-data-dir={}",
-            node.path("chromium").display()
-        ))
+        .arg(format!("--user-data-dir={}", node.path("chromium").display()))
         .arg(format!("http://127.0.0.1:{}/", Daemon::PORT))
         .env("HOME", node.path("chromium"));
     chromium.succeed().stdout
@@ -54,13 +46,8 @@ fn chromium(node: &Node, switch: &str) -> String {
 fn rows(dom: &str) -> Vec<String> {
     let text = |row: &str| {
         let row = row.split("</tr>").next().unwrap();
-        let parts = row
-            .split('<')
-            .filter_map(|part| Some(part.split_once('>')?.1));
-        parts
-            .flat_map(str::split_whitespace)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let parts = row.split('<').filter_map(|part| Some(part.split_once('>')?.1));
+        parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
     };
     dom.split("<tr").skip(1).map(text).collect()
 }
@@ -97,10 +84,7 @@ fn shows_the_node_and_keeps_a_name_like_a_tag_as_text() {
         "public 203.0.113.80 external not visible",
         "filter attached",
     ] {
-        assert!(
-            rows.iter().any(|row| row == expected),
-            "{expected}: {rows:#?}"
-        );
+        assert!(rows.iter().any(|row| row == expected), "{expected}: {rows:#?}");
     }
 
     let screenshot = node.path("screenshot.png");
@@ -125,10 +109,7 @@ fn loads_nothing_from_elsewhere_and_shows_no_more_than_the_metrics() {
         assert!(!page.body.contains(outside), "{outside}");
     }
     // The process id, and routes that have not drifted, are for the control socket.
-    let words: Vec<_> = page
-        .body
-        .split(|c: char| !c.is_alphanumeric() && c != '.')
-        .collect();
+    let words: Vec<_> = page.body.split(|c: char| !c.is_alphanumeric() && c != '.').collect();
     assert!(words.contains(&"docker0"));
     for private in [&pid.to_string(), "192.0.2.1"] {
         assert!(!words.contains(&private), "{private}: {}", page.body);

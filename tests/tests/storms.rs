@@ -20,9 +20,7 @@ fn an_unread_burst_is_counted_and_mended(events: &str) {
         let lost = daemon.metric("netdrift_events_lost_total");
         daemon.process.pause();
         node.batch(&burst);
-        node.ip_called("latecomer")
-            .input(format!("addr add {address} dev wan0"))
-            .succeed();
+        node.ip_called("latecomer").input(format!("addr add {address} dev wan0")).succeed();
         let truth = node.snapshot()["fingerprint"].take();
         daemon.process.resume();
 
@@ -30,16 +28,11 @@ fn an_unread_burst_is_counted_and_mended(events: &str) {
         eventually_within(limit, "convergence", || truth == daemon.fingerprint());
         assert!(daemon.metric("netdrift_events_lost_total") > lost);
         let actor = daemon.wait_for_finding("address_added", address)["actor"].take();
-        assert!(
-            actor["kind"] == "unknown" || actor["comm"] == "latecomer",
-            "{actor}"
-        );
+        assert!(actor["kind"] == "unknown" || actor["comm"] == "latecomer", "{actor}");
         let grown = daemon.heap_kib().saturating_sub(heap);
         assert!(grown < GROWTH_KIB, "{grown} KiB more");
     }
-    eventually("a gap", || {
-        daemon.log().iter().any(|entry| entry["object"] == "gap")
-    });
+    eventually("a gap", || daemon.log().iter().any(|entry| entry["object"] == "gap"));
 }
 
 #[test]
@@ -60,25 +53,16 @@ fn a_full_bgp_table_is_not_kept_and_hides_no_change() {
     let routes = |range| {
         lines(range, |n| {
             let [_, a, b, c] = (n as u32).to_be_bytes();
-            format!(
-                "route add {}.{b}.{c}.0/24 via 198.51.100.1 proto bgp",
-                20 + a
-            )
+            format!("route add {}.{b}.{c}.0/24 via 198.51.100.1 proto bgp", 20 + a)
         })
     };
 
     node.batch(routes(0..400_000));
-    assert_eq!(
-        daemon.metric("netdrift_events_total{object=\"route\"}"),
-        0.0
-    );
+    assert_eq!(daemon.metric("netdrift_events_total{object=\"route\"}"), 0.0);
     // Reading that many messages would take seconds.
     assert!(daemon.cpu_ticks() - ticks < 50);
 
-    let mut rest = node
-        .ip_called("bgpd")
-        .input(routes(400_000..500_000))
-        .start();
+    let mut rest = node.ip_called("bgpd").input(routes(400_000..500_000)).start();
     node.ip("route replace default via 192.0.2.2");
     eventually_within(Duration::from_secs(2) + SLACK, "the new default", || {
         daemon.view().routes() == ["default via 192.0.2.2 dev wan0"]

@@ -26,22 +26,14 @@ fn run_needs_no_set_up(user: u32, events: &str) {
     let mut task = xtask(&node, user, "run").start();
     eventually("readiness", || http::is_ok(&node, Daemon::PORT, "/-/ready"));
     let metrics = || Metrics::parse(http::get(&node, Daemon::PORT, "/metrics").unwrap().body);
-    assert_eq!(
-        metrics().labels("netdrift_event_source_info", "source"),
-        [events]
-    );
+    assert_eq!(metrics().labels("netdrift_event_source_info", "source"), [events]);
     let listeners = node.sh("ss --no-header --listening --tcp --numeric").stdout;
     assert!(listeners.contains("127.0.0.1:10947"), "{listeners}");
 
     node.ip("link add docker0 type bridge");
-    eventually("a change", || {
-        metrics().value("netdrift_fingerprint_changes_total") == 1.0
-    });
+    eventually("a change", || metrics().value("netdrift_fingerprint_changes_total") == 1.0);
     let stderr = task.stderr();
-    let hint = stderr
-        .lines()
-        .find(|line| line.contains(" status "))
-        .unwrap();
+    let hint = stderr.lines().find(|line| line.contains(" status ")).unwrap();
     let status = node.command("sh").args(["-c", hint]).outcome();
     assert!(status.stdout.contains("v1:"), "{status:#?}");
     assert_eq!(task.end(Signal::INT).code, Some(0));
@@ -62,14 +54,8 @@ fn the_demo_shows_a_late_bridge_and_a_floating_address() {
     let node = Node::empty();
     let mut demo = xtask(&node, 0, "demo");
     // Its own node has another /run.
-    let shown = demo
-        .env(paths::BINARY_VARIABLE, paths::binary())
-        .succeed()
-        .stdout;
+    let shown = demo.env(paths::BINARY_VARIABLE, paths::binary()).succeed().stdout;
     let log = shown.split("$ netdrift log").nth(1).unwrap();
-    assert!(
-        log.contains("172.17.0.1/16") && log.contains("192.0.2.100/32"),
-        "{shown}"
-    );
+    assert!(log.contains("172.17.0.1/16") && log.contains("192.0.2.100/32"), "{shown}");
     assert_eq!(node.sh("ls /sys/class/net").stdout, "lo\n");
 }

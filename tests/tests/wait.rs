@@ -12,8 +12,7 @@ const NETWORKS: &str = r#"network = [
 
 fn wait(node: &Node, config: &str, arguments: &str) -> Command {
     let mut wait = Privilege::Nobody(&[]).netdrift(node);
-    wait.args(["wait", "--config"])
-        .arg(node.write("wait.toml", config));
+    wait.args(["wait", "--config"]).arg(node.write("wait.toml", config));
     wait.args(arguments.split_whitespace());
     wait
 }
@@ -43,14 +42,8 @@ fn a_time_out_names_what_is_missing() {
     ] {
         let outcome = wait(&node, NETWORKS, &format!("{targets} --timeout 200ms")).outcome();
         assert_eq!(outcome.code, Some(1), "{outcome:?}");
-        assert!(
-            missing.iter().all(|name| outcome.stderr.contains(name)),
-            "{outcome:?}"
-        );
-        assert!(
-            !outcome.stderr.contains("lan") && !outcome.stderr.contains("wan0"),
-            "{outcome:?}"
-        );
+        assert!(missing.iter().all(|name| outcome.stderr.contains(name)), "{outcome:?}");
+        assert!(!outcome.stderr.contains("lan") && !outcome.stderr.contains("wan0"), "{outcome:?}");
     }
 }
 
@@ -67,10 +60,7 @@ fn it_waits_for_every_declared_network_to_be_usable() {
     ] {
         node.ip(step);
         let meanwhile = wait(&node, NETWORKS, "--timeout 100ms").outcome();
-        assert!(
-            meanwhile.code == Some(1) && waiting.is_running(),
-            "after {step}"
-        );
+        assert!(meanwhile.code == Some(1) && waiting.is_running(), "after {step}");
     }
     // Carrier was all that was missing.
     node.ip("link set san-switch up");
@@ -82,22 +72,14 @@ fn a_tentative_address_is_not_ready() {
     let node = Node::with_uplinks();
     node.ip("addr add 2001:db8:1::77/64 dev wan0");
     wait(&node, "", "--address 2001:db8:1::77 --timeout 30s").succeed();
-    assert_eq!(
-        node.ip("addr show dev wan0 scope global tentative").stdout,
-        ""
-    );
+    assert_eq!(node.ip("addr show dev wan0 scope global tentative").stdout, "");
 }
 
 #[test]
 fn a_local_route_ends_the_wait_for_an_address() {
     let node = Node::with_uplinks();
     let mut waiting = wait(&node, "", "--address 203.0.113.80").start();
-    assert_eq!(
-        wait(&node, "", "--address 203.0.113.80 --timeout 200ms")
-            .outcome()
-            .code,
-        Some(1)
-    );
+    assert_eq!(wait(&node, "", "--address 203.0.113.80 --timeout 200ms").outcome().code, Some(1));
     node.ip("route add local 203.0.113.80/32 dev wan0");
     assert_eq!(waiting.wait().code, Some(0));
 }
@@ -107,8 +89,5 @@ fn nothing_to_wait_for_or_an_undeclared_network_is_an_error() {
     let node = Node::with_uplinks();
     assert_eq!(wait(&node, "", "--timeout 30s").outcome().code, Some(2));
     let outcome = wait(&node, NETWORKS, "--network dokcer --timeout 30s").outcome();
-    assert!(
-        outcome.code == Some(2) && outcome.stderr.contains("dokcer"),
-        "{outcome:?}"
-    );
+    assert!(outcome.code == Some(2) && outcome.stderr.contains("dokcer"), "{outcome:?}");
 }

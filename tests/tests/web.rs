@@ -32,32 +32,24 @@ impl Secured {
             .arg(node.write("ours/web.yml", web_config))
             .spawn();
         let secured = Self { daemon, ours, node };
-        eventually("a scrape", || {
-            secured.scrape(&secured.ours, &[]).code == Some(0)
-        });
+        eventually("a scrape", || secured.scrape(&secured.ours, &[]).code == Some(0));
         secured
     }
 
     /// With the right certificate and password, trusting `trusted`.
     fn scrape(&self, trusted: &Authority, arguments: &[&str]) -> Outcome {
         let mut curl = self.node.command("curl");
-        curl.args([
-            "--disable",
-            "--fail",
-            "--no-progress-meter",
-            "--max-time",
-            "30",
-        ])
-        .args(["--user", &format!("prometheus:{PASSWORD}")])
-        .arg("--cacert")
-        .arg(trusted.path("ca.crt"))
-        .arg("--cert")
-        .arg(self.ours.path("client.crt"))
-        .arg("--key")
-        .arg(self.ours.path("client.key"))
-        .args(arguments)
-        .arg(format!("https://127.0.0.1:{}/metrics", Daemon::PORT))
-        .outcome()
+        curl.args(["--disable", "--fail", "--no-progress-meter", "--max-time", "30"])
+            .args(["--user", &format!("prometheus:{PASSWORD}")])
+            .arg("--cacert")
+            .arg(trusted.path("ca.crt"))
+            .arg("--cert")
+            .arg(self.ours.path("client.crt"))
+            .arg("--key")
+            .arg(self.ours.path("client.key"))
+            .args(arguments)
+            .arg(format!("https://127.0.0.1:{}/metrics", Daemon::PORT))
+            .outcome()
     }
 
     /// Prometheus's account of its first scrape.
@@ -179,10 +171,7 @@ fn min_version_shuts_older_clients_out() {
 fn a_key_that_is_not_implemented_stops_the_start() {
     let node = Node::empty();
     let file = node.write("web.yml", format!("{TLS}  cipher_suites: []\n"));
-    let outcome = Daemon::on(&node)
-        .arg("--web.config.file")
-        .arg(file)
-        .outcome();
+    let outcome = Daemon::on(&node).arg("--web.config.file").arg(file).outcome();
     assert_eq!(outcome.code, Some(2));
     assert!(outcome.stderr.contains("cipher_suites"), "{outcome:?}");
 }
@@ -194,9 +183,7 @@ fn a_thousand_idle_or_slow_clients_block_no_scrape() {
     let request = "GET /metrics HTTP/1.1\r\n\r\n";
     let never_read = request.repeat(100);
     let behaviours = ["", &unfinished, request, &never_read].map(str::as_bytes);
-    withstands_crowds(&daemon, &behaviours, || {
-        daemon.get("/metrics").status == 200
-    });
+    withstands_crowds(&daemon, &behaviours, || daemon.get("/metrics").status == 200);
 }
 
 #[test]
@@ -260,9 +247,7 @@ fn a_bare_port_works_with_ipv6_off_and_loopback_down() {
     node.sysctl("ipv6/conf/all/disable_ipv6", "1");
     node.ip("link set lo down");
     let mut daemon = Daemon::on(&node).spawn();
-    eventually("the daemon", || {
-        daemon.cli("status").outcome().code == Some(0)
-    });
+    eventually("the daemon", || daemon.cli("status").outcome().code == Some(0));
     node.ip("link set lo up");
     daemon.wait_until_ready();
 }
@@ -271,10 +256,7 @@ fn a_bare_port_works_with_ipv6_off_and_loopback_down() {
 fn a_bare_port_works_on_a_kernel_without_ipv6() {
     if netdrift_tests::vm::inside() {
         assert!(!fs::exists("/proc/sys/net/ipv6").unwrap());
-        assert_eq!(
-            Daemon::on(&Node::empty()).start().get("/metrics").status,
-            200
-        );
+        assert_eq!(Daemon::on(&Node::empty()).start().get("/metrics").status, 200);
     } else {
         let this_test = "a_bare_port_works_on_a_kernel_without_ipv6";
         netdrift_tests::vm::LINUX_6_12.run_with("ipv6.disable=1", &[this_test]);

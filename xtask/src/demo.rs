@@ -40,14 +40,9 @@ fn play() {
     };
     let wait_until_held = |held| {
         daemon.wait_for_metric("netdrift_floating_held", held);
-        println!(
-            "$ curl -s localhost:{}/metrics | grep ^netdrift_floating_held",
-            Daemon::PORT
-        );
+        println!("$ curl -s localhost:{}/metrics | grep ^netdrift_floating_held", Daemon::PORT);
         let scrape = daemon.metrics().text;
-        let lines = scrape
-            .lines()
-            .filter(|line| line.starts_with("netdrift_floating_held"));
+        let lines = scrape.lines().filter(|line| line.starts_with("netdrift_floating_held"));
         lines.for_each(|line| println!("{line}\n"));
     };
 

@@ -93,9 +93,7 @@ fn build() -> Result<Vec<u8>> {
     let mut build = cargo("build")?;
     tools::fetch(&["bpf-linker"])?;
     shell::run(&mut build)?;
-    Ok(fs::read(
-        build_folder().join(TARGET).join("ebpf/netdrift-programs"),
-    )?)
+    Ok(fs::read(build_folder().join(TARGET).join("ebpf/netdrift-programs"))?)
 }
 
 fn checked_in() -> Vec<u8> {
@@ -113,17 +111,10 @@ fn linker() -> PathBuf {
 /// The folder that cargo unpacks crates into. Its name depends on the mirror.
 fn registry() -> Result<PathBuf> {
     let mut metadata = shell::cargo();
-    metadata.args([
-        "metadata",
-        "--format-version=1",
-        "--filter-platform",
-        TARGET,
-    ]);
+    metadata.args(["metadata", "--format-version=1", "--filter-platform", TARGET]);
     let metadata: Value = shell::read(&mut metadata)?.parse()?;
     let packages = metadata["packages"].as_array().context("no packages")?;
-    let aya = packages
-        .iter()
-        .find(|package| package["name"] == "aya-ebpf");
+    let aya = packages.iter().find(|package| package["name"] == "aya-ebpf");
     let manifest = aya.and_then(|package| package["manifest_path"].as_str());
     let folder = manifest.and_then(|path| Path::new(path).ancestors().nth(2));
     Ok(folder.context("aya-ebpf is not a dependency")?.to_owned())

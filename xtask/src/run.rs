@@ -49,10 +49,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if options.arguments.is_empty() {
         eprintln!("Ctrl-C stops netdrift. Meanwhile, try:");
-        eprintln!(
-            "  {} status --socket {folder}/control.sock",
-            binary.display()
-        );
+        eprintln!("  {} status --socket {folder}/control.sock", binary.display());
         eprintln!("  curl http://{LISTEN_ADDRESS}/metrics");
     }
     Err(daemon.exec()).context("cannot start netdrift")

@@ -67,11 +67,7 @@ fn system_tests(options: &Options, topic: &str, name: Option<&str>) -> Result<()
     cargo.env(paths::TOOLS_VARIABLE, paths::tools());
     cargo.env(paths::BINARY_VARIABLE, paths::binary());
     cargo.envs(options.seed.map(|n| ("NETDRIFT_SEED", n.to_string())));
-    cargo.envs(
-        options
-            .operations
-            .map(|n| ("NETDRIFT_OPERATIONS", n.to_string())),
-    );
+    cargo.envs(options.operations.map(|n| ("NETDRIFT_OPERATIONS", n.to_string())));
     if !shell::is_root() {
         eprintln!("The system tests make namespaces and load eBPF, so they run under sudo.");
         let runner = "target.'cfg(all())'.runner = ['sudo', '--preserve-env']";

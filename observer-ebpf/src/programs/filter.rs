@@ -8,7 +8,7 @@ use aya_ebpf::macros::{map, socket_filter};
 use aya_ebpf::maps::lpm_trie::{Key, LpmTrie};
 use aya_ebpf::programs::SkBuffContext;
 use aya_log_ebpf::{debug, warn};
-use netdrift_ebpf::{Header, Kind, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
+use netdrift_ebpf::{Header, Kind, MESSAGE_END_BYTES, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
 use crate::task::Task;
 use crate::{recent, ring};
@@ -20,20 +20,19 @@ const RTPROT_KERNEL: u8 = 2;
 const RTA_DST: u16 = 1;
 const AF_INET: u8 = 2;
 
-/// The ring reserves only constant sizes: for an address, a route, a link, and an outsized link.
+/// The ring reserves only constant sizes: for an address, a route, and a plain link.
 const SMALL: usize = 96;
 const MEDIUM: usize = 384;
 const LARGE: usize = 1664;
-const LARGEST: usize = 4096;
 
 /// The daemon sets its size.
 #[map]
 static WATCHED_ROUTES: LpmTrie<RouteKey, u8> = LpmTrie::with_max_entries(1, 0);
 
 #[repr(C)]
-struct MessageRecord<const N: usize> {
+struct MessageRecord<T> {
     header: Header,
-    message: [u8; N],
+    message: T,
 }
 
 /// How every route message starts: `nlmsghdr`, `rtmsg`, `RTA_TABLE`, and the head of `RTA_DST`.
@@ -75,18 +74,11 @@ fn is_unwanted_route(context: &SkBuffContext) -> bool {
         return route.protocol == RTPROT_KERNEL;
     }
     let mut address = [0_u8; 16];
-    let (target, length) = (
-        address.as_mut_ptr().cast(),
-        if route.family == AF_INET { 4 } else { 16 },
-    );
+    let (target, length) =
+        (address.as_mut_ptr().cast(), if route.family == AF_INET { 4 } else { 16 });
     // SAFETY: `address` holds at least `length` bytes.
     let loaded = unsafe {
-        bpf_skb_load_bytes(
-            context.as_ptr(),
-            size_of::<RouteStart>() as u32,
-            target,
-            length,
-        )
+        bpf_skb_load_bytes(context.as_ptr(), size_of::<RouteStart>() as u32, target, length)
     } == 0;
     let key = Key::new(
         ROUTE_KEY_HEAD_BITS + u32::from(route.prefix_length),
@@ -106,29 +98,46 @@ fn forward(context: &SkBuffContext) {
         send::<MEDIUM>(context, task, cgroup)
     } else if length <= LARGE {
         send::<LARGE>(context, task, cgroup)
+    } else if length <= MESSAGE_END_BYTES {
+        send::<MESSAGE_END_BYTES>(context, task, cgroup)
     } else {
-        send::<LARGEST>(context, task, cgroup)
+        debug!(context, "keeping both ends of a message of {} bytes", length);
+        send_ends(context, task, cgroup)
     };
     if !sent && ring::count_loss() {
-        warn!(
-            context,
-            "the ring buffer is full; netdrift_events_lost_total counts from here on"
-        );
-    } else if length > LARGEST {
-        debug!(context, "kept {} bytes of a message of {}", LARGEST, length);
+        warn!(context, "the ring buffer is full; netdrift_events_lost_total counts from here on");
     }
 }
 
 #[inline(always)]
 fn send<const N: usize>(context: &SkBuffContext, task: Task, cgroup: u64) -> bool {
-    ring::send(|record: &mut MessageRecord<N>| {
-        task.describe(cgroup, &mut record.header);
-        let length = u64::from(context.len()).min(N as u64);
-        record.header.kind = Kind::Message as u32;
-        record.header.length = length as u32;
-        let target = record.message.as_mut_ptr().cast();
+    ring::send(|record: &mut MessageRecord<[u8; N]>| {
+        describe(context, task, cgroup, &mut record.header);
+        let (length, target) = (u64::from(context.len()), record.message.as_mut_ptr().cast());
         // SAFETY: `length` is at most the size of `message`.
         aya_ebpf::check_bounds_signed(length as i64, 1, N as i64)
             && unsafe { bpf_skb_load_bytes(context.as_ptr(), 0, target, length as u32) } == 0
     })
+}
+
+/// What makes a message outsized is a link's altnames, which some kernels put first and some last.
+#[inline(always)]
+fn send_ends(context: &SkBuffContext, task: Task, cgroup: u64) -> bool {
+    const BYTES: u32 = MESSAGE_END_BYTES as u32;
+    ring::send(|record: &mut MessageRecord<[[u8; MESSAGE_END_BYTES]; 2]>| {
+        describe(context, task, cgroup, &mut record.header);
+        let load = |from: u32, end: &mut [u8; MESSAGE_END_BYTES]| {
+            // SAFETY: `end` holds `BYTES` bytes.
+            unsafe { bpf_skb_load_bytes(context.as_ptr(), from, end.as_mut_ptr().cast(), BYTES) }
+        };
+        let [head, tail] = &mut record.message;
+        load(0, head) == 0 && load(context.len().wrapping_sub(BYTES), tail) == 0
+    })
+}
+
+#[inline(always)]
+fn describe(context: &SkBuffContext, task: Task, cgroup: u64, header: &mut Header) {
+    task.describe(cgroup, header);
+    header.kind = Kind::Message as u32;
+    header.length = context.len();
 }

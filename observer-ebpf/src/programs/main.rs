@@ -3,14 +3,8 @@
 #![no_std]
 #![no_main]
 #![feature(core_intrinsics)]
-#![expect(
-    internal_features,
-    reason = "the bpf target has atomic adds only as an intrinsic"
-)]
-#![expect(
-    unsafe_code,
-    reason = "reading kernel memory is what these programs do"
-)]
+#![expect(internal_features, reason = "the bpf target has atomic adds only as an intrinsic")]
+#![expect(unsafe_code, reason = "reading kernel memory is what these programs do")]
 
 mod filter;
 mod memory;

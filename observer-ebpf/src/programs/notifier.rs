@@ -29,15 +29,7 @@ pub fn notifier_run(context: BtfTracePointContext) -> i32 {
         || callback == setting(|settings| &settings.callbacks[1]))
         && let Some(task) = local_process()
     {
-        report(
-            &context,
-            task,
-            if is_inet6 {
-                newest_address(task.net())
-            } else {
-                Pointer(0)
-            },
-        );
+        report(&context, task, if is_inet6 { newest_address(task.net()) } else { Pointer(0) });
     }
     0
 }
@@ -117,9 +109,7 @@ fn report(context: &impl EbpfContext, task: Task, address: Pointer) {
         record.header.length = 0;
         record.unannounced = [0; 16];
         if !address.is_null() {
-            address
-                .at(Field::AddressValue)
-                .copy_to(&mut record.unannounced);
+            address.at(Field::AddressValue).copy_to(&mut record.unannounced);
         }
         true
     });

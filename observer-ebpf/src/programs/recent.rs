@@ -21,11 +21,7 @@ fn tick() -> u32 {
 
 #[inline(always)]
 pub fn note_message(process: u32) {
-    let _ = LAST_MESSAGE.set(
-        process % SLOTS,
-        u64::from(process) << 32 | u64::from(tick()),
-        0,
-    );
+    let _ = LAST_MESSAGE.set(process % SLOTS, u64::from(process) << 32 | u64::from(tick()), 0);
 }
 
 #[inline(always)]

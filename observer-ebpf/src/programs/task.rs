@@ -37,9 +37,7 @@ impl Task {
 
     #[inline(always)]
     pub fn net(self) -> Pointer {
-        self.0
-            .follow(Field::TaskNamespaces)
-            .follow(Field::NamespacesNet)
+        self.0.follow(Field::TaskNamespaces).follow(Field::NamespacesNet)
     }
 
     /// Makes sure that the daemon has the names of this task's cgroup, and returns its id.
@@ -48,10 +46,7 @@ impl Task {
         if !has(Field::TaskCgroups) {
             return 0;
         }
-        let cgroup = self
-            .0
-            .follow(Field::TaskCgroups)
-            .follow(Field::CgroupsUnified);
+        let cgroup = self.0.follow(Field::TaskCgroups).follow(Field::CgroupsUnified);
         let id: u64 = cgroup.follow(Field::CgroupNode).read(Field::NodeId);
         if LAST_CGROUP.get(0).is_some_and(|last| *last != id)
             && ring::send(|record| describe_cgroup(cgroup, id, record))
@@ -67,11 +62,7 @@ impl Task {
         // SAFETY: the helper takes nothing and cannot fail.
         header.time = unsafe { bpf_ktime_get_boot_ns() };
         header.cgroup = cgroup;
-        header.process = if self.is_kernel_thread() {
-            0
-        } else {
-            self.process()
-        };
+        header.process = if self.is_kernel_thread() { 0 } else { self.process() };
         header.uid = self.0.follow(Field::TaskCred).read(Field::CredUid);
         // A thread may have a name of its own, such as "tokio-worker".
         let leader = self.0.follow(Field::TaskLeader);
@@ -88,14 +79,9 @@ fn visible_pid(task: Pointer) -> u32 {
     let pid = task.follow(Field::TaskPid);
     let deepest: u32 = pid.read(Field::PidLevel);
     for level in 0..DEEPEST_PID_NAMESPACE {
-        let number = Pointer(
-            pid.at(Field::PidNumbers)
-                .0
-                .wrapping_add(u64::from(level) * UPID_BYTES),
-        );
-        if number
-            .follow(Field::NumberNamespace)
-            .read::<u32>(Field::PidNamespaceInode)
+        let number =
+            Pointer(pid.at(Field::PidNumbers).0.wrapping_add(u64::from(level) * UPID_BYTES));
+        if number.follow(Field::NumberNamespace).read::<u32>(Field::PidNamespaceInode)
             == setting(|settings| &settings.pid_namespace)
         {
             return number.read(Field::NumberValue);
@@ -117,10 +103,7 @@ fn describe_cgroup(mut cgroup: Pointer, id: u64, record: &mut CgroupRecord) -> b
         if parent.is_null() {
             break;
         }
-        cgroup
-            .follow(Field::CgroupNode)
-            .follow(Field::NodeName)
-            .copy_string_to(name);
+        cgroup.follow(Field::CgroupNode).follow(Field::NodeName).copy_string_to(name);
         record.levels += 1;
         cgroup = parent.container(Field::CgroupState);
     }

@@ -18,13 +18,7 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<Outcome> {
     let fingerprint = options.fingerprint.map(|typed| typed.trim().to_lowercase());
-    match options
-        .socket
-        .ask(&Request::Accept {
-            fingerprint: fingerprint.clone(),
-        })?
-        .next()?
-    {
+    match options.socket.ask(&Request::Accept { fingerprint: fingerprint.clone() })?.next()? {
         Reply::Accepted(baseline) => {
             options.output.print(&baseline, |baseline| {
                 format!("The baseline is now {}.\n", baseline.fingerprint)

@@ -23,11 +23,11 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let folder = &options.folder;
     let written = std::fs::create_dir_all(folder).and_then(|()| match options.what {
         Documents::Man => clap_mangen::generate_to(command(), folder),
-        Documents::Completions => [Shell::Bash, Shell::Zsh, Shell::Fish]
-            .into_iter()
-            .try_for_each(|shell| {
+        Documents::Completions => {
+            [Shell::Bash, Shell::Zsh, Shell::Fish].into_iter().try_for_each(|shell| {
                 clap_complete::generate_to(shell, &mut command(), "netdrift", folder).map(drop)
-            }),
+            })
+        }
     });
     written.with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(Outcome::Fine)

@@ -35,18 +35,8 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<Outcome> {
-    let Options {
-        since,
-        device,
-        follow,
-        socket,
-        output,
-    } = options;
-    let mut replies = socket.ask(&Request::Log {
-        since,
-        device,
-        follow,
-    })?;
+    let Options { since, device, follow, socket, output } = options;
+    let mut replies = socket.ask(&Request::Log { since, device, follow })?;
     loop {
         match replies.next()? {
             Reply::Entry(entry) if output.print(&*entry, text)? => {}
@@ -59,11 +49,8 @@ pub fn run(options: Options) -> Result<Outcome> {
 fn text(entry: &Entry) -> String {
     let time = plain(local_time(entry.time));
     if !Object::OF_NETWORK.contains(&entry.object) {
-        let by = if entry.actor.is_process() {
-            format!(" by {}", entry.actor)
-        } else {
-            String::new()
-        };
+        let by =
+            if entry.actor.is_process() { format!(" by {}", entry.actor) } else { String::new() };
         return line(
             &[
                 time,
@@ -76,15 +63,11 @@ fn text(entry: &Entry) -> String {
     }
     let (mark, tone) = sign(entry.action);
     let tone = if entry.transient { Tone::Dim } else { tone };
-    let value = entry.old.as_ref().map_or_else(
-        || entry.value.clone(),
-        |old| format!("{old} -> {}", entry.value),
-    );
-    let by = format!(
-        "{}{}",
-        entry.actor,
-        if entry.transient { " [transient]" } else { "" }
-    );
+    let value = entry
+        .old
+        .as_ref()
+        .map_or_else(|| entry.value.clone(), |old| format!("{old} -> {}", entry.value));
+    let by = format!("{}{}", entry.actor, if entry.transient { " [transient]" } else { "" });
     line(
         &[
             time,
@@ -118,12 +101,8 @@ fn parse_since(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
     let clock = || {
         let time: Time = text.parse().ok().filter(|_| text.contains(':'))?;
         Some(
-            if time <= now.time() {
-                now.date()
-            } else {
-                now.date().yesterday().ok()?
-            }
-            .to_datetime(time),
+            if time <= now.time() { now.date() } else { now.date().yesterday().ok()? }
+                .to_datetime(time),
         )
     };
     let local = || zone.to_timestamp(day().or_else(clock)?).ok();
@@ -151,11 +130,7 @@ mod tests {
             ("today", "2026-02-28T22:00:00Z"),
             ("23:00", "2026-02-28T21:00:00Z"),
         ] {
-            assert_eq!(
-                parse_since(typed, &now),
-                Ok(meant.parse().unwrap()),
-                "{typed}"
-            );
+            assert_eq!(parse_since(typed, &now), Ok(meant.parse().unwrap()), "{typed}");
         }
         assert!(parse_since("10", &now).is_err());
     }

@@ -72,11 +72,7 @@ impl ConfigOption {
 #[derive(Args)]
 struct SocketOption {
     /// The daemon's control socket
-    #[arg(
-        long,
-        value_name = "PATH",
-        default_value = "/run/netdrift/control.sock"
-    )]
+    #[arg(long, value_name = "PATH", default_value = "/run/netdrift/control.sock")]
     socket: PathBuf,
 }
 

@@ -20,11 +20,7 @@ pub struct Options {
     #[command(flatten)]
     socket: SocketOption,
     /// Where to serve metrics; `:PORT` is every address of both families
-    #[arg(
-        long = "web.listen-address",
-        value_name = "ADDRESS",
-        default_value = ":10947"
-    )]
+    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = ":10947")]
     listen_address: String,
     /// TLS and basic auth, in the Prometheus exporters' format
     #[arg(long = "web.config.file", value_name = "FILE")]
@@ -39,15 +35,8 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<Outcome> {
-    let Options {
-        config,
-        state_dir,
-        socket,
-        listen_address,
-        web_config,
-        events,
-        log_level,
-    } = options;
+    let Options { config, state_dir, socket, listen_address, web_config, events, log_level } =
+        options;
     logging::init(log_level);
     daemon::run(&daemon::Options {
         config: config.config,

@@ -19,10 +19,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<Outcome> {
     let scope = options.config.load()?.scope;
     let network = Reader::default().read(&scope)?.network;
-    options.output.print(
-        &Snapshot::of(&network, &Coverage::of(&network, &scope), &scope),
-        text,
-    )?;
+    options.output.print(&Snapshot::of(&network, &Coverage::of(&network, &scope), &scope), text)?;
     Ok(Outcome::Fine)
 }
 
@@ -30,17 +27,11 @@ fn text(snapshot: &Snapshot) -> String {
     let mut facts: Vec<Vec<Cell>> = Vec::new();
     let mut list = |title: &str, lines: Vec<String>| {
         for (number, line) in lines.into_iter().enumerate() {
-            facts.push(vec![
-                Tone::Bold.cell(if number == 0 { title } else { "" }),
-                plain(line),
-            ]);
+            facts.push(vec![Tone::Bold.cell(if number == 0 { title } else { "" }), plain(line)]);
         }
     };
     let exits = snapshot.egress.families().map(|(family, exit)| {
-        format!(
-            "{family} {}",
-            exit.map_or("none".into(), ToString::to_string)
-        )
+        format!("{family} {}", exit.map_or("none".into(), ToString::to_string))
     });
     list("fingerprint", vec![snapshot.fingerprint.clone()]);
     list("egress", exits.into());
@@ -52,21 +43,14 @@ fn text(snapshot: &Snapshot) -> String {
         snapshot
             .cni_plugins
             .chunks(6)
-            .map(|names| {
-                names
-                    .iter()
-                    .map(|name| name.as_str())
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            })
+            .map(|names| names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(" "))
             .collect(),
     );
     let heading = ["LINK", "KIND", "STATE", "MTU", "MASTER", "ADDRESSES"]
         .map(|title| Tone::Bold.cell(title))
         .to_vec();
-    let links: Vec<Vec<Cell>> = std::iter::once(heading)
-        .chain(snapshot.links.iter().flat_map(link_rows))
-        .collect();
+    let links: Vec<Vec<Cell>> =
+        std::iter::once(heading).chain(snapshot.links.iter().flat_map(link_rows)).collect();
     format!("{}\n{}", table(&facts), table(&links))
 }
 

@@ -21,9 +21,9 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let Reply::Status(status) = options.socket.ask(&Request::Status)?.next()? else {
         return Err(client::unexpected());
     };
-    options.output.print(&*status, |status| {
-        format!("{}\n{}", table(&overview(status)), findings(status))
-    })?;
+    options
+        .output
+        .print(&*status, |status| format!("{}\n{}", table(&overview(status)), findings(status)))?;
     Ok(Outcome::fine_if(
         status.findings.is_empty() && status.checks.values().all(|check| check.success),
     ))
@@ -34,25 +34,14 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
     let mut row = |title: &str, tone: Tone, text: String| {
         rows.push(vec![Tone::Bold.cell(title), tone.cell(text)])
     };
-    let changed = status
-        .last_change
-        .map(|time| format!(", since {}", local_time(time)))
-        .unwrap_or_default();
-    row(
-        "fingerprint",
-        Tone::Plain,
-        format!("{}{changed}", status.fingerprint),
-    );
+    let changed =
+        status.last_change.map(|time| format!(", since {}", local_time(time))).unwrap_or_default();
+    row("fingerprint", Tone::Plain, format!("{}{changed}", status.fingerprint));
     if let Some(baseline) = &status.baseline {
         row(
             "baseline",
             Tone::Plain,
-            format!(
-                "{}, {} {}",
-                baseline.fingerprint,
-                baseline.state,
-                local_time(baseline.taken)
-            ),
+            format!("{}, {} {}", baseline.fingerprint, baseline.state, local_time(baseline.taken)),
         );
     }
     match (status.events.source, status.events.hooks.get(&Hook::Filter)) {
@@ -65,29 +54,21 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
     }
     for network in &status.networks {
         match network.matches.first() {
-            Some(holding) => row(
-                "network",
-                Tone::Good,
-                format!("{}: ready, {holding}", network.name),
-            ),
+            Some(holding) => {
+                row("network", Tone::Good, format!("{}: ready, {holding}", network.name))
+            }
             None => row("network", Tone::Bad, format!("{}: not ready", network.name)),
         }
     }
     for state in &status.floating {
         row(
             "floating",
-            if state.held == Some(true) {
-                Tone::Good
-            } else {
-                Tone::Plain
-            },
+            if state.held == Some(true) { Tone::Good } else { Tone::Plain },
             format!("{}: {state}", state.floating.name),
         );
     }
-    for (source, why) in status
-        .checks
-        .iter()
-        .filter_map(|(source, check)| Some((source, check.error.as_ref()?)))
+    for (source, why) in
+        status.checks.iter().filter_map(|(source, check)| Some((source, check.error.as_ref()?)))
     {
         row("failed check", Tone::Bad, format!("{source}: {why}"));
     }
@@ -111,26 +92,15 @@ fn findings(status: &Status) -> String {
             Some(Action::Added | Action::Removed) => {}
             Some(Action::Changed) => rows.push(vec![
                 plain(""),
-                Tone::Dim.cell(
-                    finding
-                        .message
-                        .rsplit_once(". ")
-                        .map_or("", |(news, _)| news),
-                ),
+                Tone::Dim.cell(finding.message.rsplit_once(". ").map_or("", |(news, _)| news)),
             ]),
             None => rows.push(vec![plain(""), plain(&finding.message)]),
         }
     }
     if status.omitted_findings > 0 {
-        rows.push(vec![
-            plain(""),
-            plain(format!("and {} more", status.omitted_findings)),
-        ]);
+        rows.push(vec![plain(""), plain(format!("and {} more", status.omitted_findings))]);
     }
-    let drifted = status
-        .findings
-        .iter()
-        .any(|finding| action_of(finding).is_some());
+    let drifted = status.findings.iter().any(|finding| action_of(finding).is_some());
     table(&rows)
         + if drifted {
             "\nUndo the drift, or run `netdrift accept` if it is intended.\n"

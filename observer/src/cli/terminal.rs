@@ -86,18 +86,13 @@ pub fn line(row: &[Cell], widths: &[usize]) -> String {
 }
 
 pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system())
-        .strftime("%F %T")
-        .to_string()
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
 /// Returns false once nobody reads any more.
 pub fn print(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).context("cannot write the output"),
     }
@@ -106,11 +101,7 @@ pub fn print(text: &str) -> Result<bool> {
 impl super::JsonOption {
     /// Prints the data as one line of JSON, or as `text` shows it.
     pub fn print<T: Serialize>(&self, data: &T, text: impl FnOnce(&T) -> String) -> Result<bool> {
-        print(&if self.json {
-            serde_json::to_string(data)? + "\n"
-        } else {
-            text(data)
-        })
+        print(&if self.json { serde_json::to_string(data)? + "\n" } else { text(data) })
     }
 }
 
@@ -125,9 +116,6 @@ mod tests {
             vec![plain("lo"), plain("down")],
             vec![plain("a long note by itself")],
         ];
-        assert_eq!(
-            table(&rows),
-            "网卡  up\nlo    down\na long note by itself\n"
-        );
+        assert_eq!(table(&rows), "网卡  up\nlo    down\na long note by itself\n");
     }
 }

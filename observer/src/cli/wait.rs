@@ -44,18 +44,13 @@ pub struct Options {
 }
 
 fn parse_address(text: &str) -> Result<IpNet, String> {
-    values::parse::<IpAddr>(text)
-        .map(IpNet::from)
-        .or_else(|_| values::parse(text))
+    values::parse::<IpAddr>(text).map(IpNet::from).or_else(|_| values::parse(text))
 }
 
 /// A bare number is seconds, as for `timeout` and systemd.
 fn parse_timeout(text: &str) -> Result<Duration, String> {
     values::parse(text).or_else(|error| {
-        values::parse(&format!("{text}s"))
-            .ok()
-            .filter(|_| text.parse::<f64>().is_ok())
-            .ok_or(error)
+        values::parse(&format!("{text}s")).ok().filter(|_| text.parse::<f64>().is_ok()).ok_or(error)
     })
 }
 
@@ -75,19 +70,15 @@ pub fn run(options: &Options) -> Result<Outcome> {
         let missing: Vec<String> = states
             .iter()
             .filter_map(|state| {
-                Some(format!(
-                    "{} is not ready: {}",
-                    state.name,
-                    state.problem.as_ref()?
-                ))
+                Some(format!("{} is not ready: {}", state.name, state.problem.as_ref()?))
             })
             .collect();
         if missing.is_empty() {
             return Ok(Outcome::Fine);
         }
-        let left = options.timeout.map_or(PERIODIC_READ, |timeout| {
-            timeout.saturating_sub(started.elapsed())
-        });
+        let left = options
+            .timeout
+            .map_or(PERIODIC_READ, |timeout| timeout.saturating_sub(started.elapsed()));
         if left.is_zero() {
             complain(&format!(
                 "timed out after {:?}; {}",
@@ -97,11 +88,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
             return Ok(Outcome::NotFine);
         }
         witness.settle(network, &coverage, Timestamp::now());
-        wait_for_change(
-            &mut events,
-            &mut witness,
-            Instant::now() + left.min(PERIODIC_READ),
-        )?;
+        wait_for_change(&mut events, &mut witness, Instant::now() + left.min(PERIODIC_READ))?;
     }
 }
 
@@ -114,18 +101,16 @@ fn wanted(options: &Options, scope: &Scope) -> Result<Vec<DeclaredNetwork>> {
     let mut wanted: Vec<DeclaredNetwork> = Vec::new();
     for name in &options.network {
         wanted.push(
-            declared
-                .iter()
-                .find(|network| network.name == name.trim())
-                .map(titled)
-                .with_context(|| {
+            declared.iter().find(|network| network.name == name.trim()).map(titled).with_context(
+                || {
                     let hint =
                         did_you_mean(name, declared.iter().map(|network| network.name.as_str()));
                     format!(
                         "no [[network]] in the config is named `{name}`{}",
                         hint.map(|hint| format!("; {hint}")).unwrap_or_default()
                     )
-                })?,
+                },
+            )?,
         );
     }
     for pattern in &options.interface {
@@ -152,20 +137,12 @@ fn wanted(options: &Options, scope: &Scope) -> Result<Vec<DeclaredNetwork>> {
 
 fn wait_for_change(events: &mut Events, witness: &mut Witness, deadline: Instant) -> Result<()> {
     let mut changed = false;
-    while let Some(left) = deadline
-        .checked_duration_since(Instant::now())
-        .filter(|_| !changed)
-    {
-        match poll(
-            &mut [PollFd::new(events, PollFlags::IN)],
-            Some(&Timespec::try_from(left)?),
-        ) {
+    while let Some(left) = deadline.checked_duration_since(Instant::now()).filter(|_| !changed) {
+        match poll(&mut [PollFd::new(events, PollFlags::IN)], Some(&Timespec::try_from(left)?)) {
             Err(rustix::io::Errno::INTR) => continue,
             polled => polled?,
         };
-        events.drain(BATCH, |event| {
-            changed |= witness.observe(&event) == Relevance::Change
-        })?;
+        events.drain(BATCH, |event| changed |= witness.observe(&event) == Relevance::Change)?;
         changed |= events.take_lost()? > 0;
     }
     Ok(())

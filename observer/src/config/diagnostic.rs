@@ -33,15 +33,9 @@ impl Mistake {
             .trim()
             .replace("unknown field", "unknown key")
             .replace("missing field", "missing key");
-        let line = text[..span.start.min(text.len())]
-            .rsplit('\n')
-            .next()
-            .unwrap_or_default()
-            .to_owned()
-            + text[span.start.min(text.len())..]
-                .lines()
-                .next()
-                .unwrap_or_default();
+        let line =
+            text[..span.start.min(text.len())].rsplit('\n').next().unwrap_or_default().to_owned()
+                + text[span.start.min(text.len())..].lines().next().unwrap_or_default();
         let message = match hint(&message, line.trim()) {
             Some(hint) => format!("{message}; {hint}"),
             None => message,
@@ -55,10 +49,7 @@ impl Mistake {
         let heading = format!("{origin}, line {line}: {}", self.message);
         // The message goes to logs, and people paste secrets into configs.
         let source = text.lines().nth(line - 1).unwrap_or_default();
-        if ["token", "password", "@"]
-            .iter()
-            .any(|sign| source.contains(sign))
-        {
+        if ["token", "password", "@"].iter().any(|sign| source.contains(sign)) {
             return heading;
         }
         let snippet = Snippet::source(text).annotation(AnnotationKind::Primary.span(span));
@@ -103,11 +94,7 @@ fn hint(message: &str, line: &str) -> Option<String> {
 
 pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let typed = typed.to_lowercase().replace('-', "_");
-    let scored = known
-        .into_iter()
-        .map(|word| (strsim::jaro_winkler(&typed, word), word));
-    let (_, best) = scored
-        .filter(|(score, _)| *score > 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
+    let (_, best) = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0))?;
     Some(format!("did you mean `{best}`?"))
 }

@@ -64,10 +64,7 @@ impl Config {
             read => read.with_context(|| format!("cannot read the config {}", chosen.display()))?,
         };
         if bytes.len() as u64 > MOST_BYTES {
-            bail!(
-                "the config {} is larger than the limit of 1 MiB",
-                chosen.display()
-            );
+            bail!("the config {} is larger than the limit of 1 MiB", chosen.display());
         }
         Self::parse(&bytes, &chosen.display().to_string())
     }

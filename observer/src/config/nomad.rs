@@ -56,16 +56,12 @@ impl FromTyped for AgentAddress {
             "http" => false,
             "https" => true,
             "" => {
-                return Err(format!(
-                    "`{text}` has no scheme; did you mean \"http://{text}\"?"
-                ));
+                return Err(format!("`{text}` has no scheme; did you mean \"http://{text}\"?"));
             }
             _ => return Err(malformed()),
         };
         if uri.path() != "/" {
-            return Err(format!(
-                "`{text}` has a path; did you mean \"{scheme}://{authority}\"?"
-            ));
+            return Err(format!("`{text}` has a path; did you mean \"{scheme}://{authority}\"?"));
         }
         let port = match authority.port_u16() {
             Some(port @ 1..) => port,
@@ -75,11 +71,7 @@ impl FromTyped for AgentAddress {
         };
         match authority.host().trim_matches(['[', ']']) {
             "" => Err(malformed()),
-            host => Ok(Self::Tcp {
-                tls,
-                host: host.to_owned(),
-                port,
-            }),
+            host => Ok(Self::Tcp { tls, host: host.to_owned(), port }),
         }
     }
 }
@@ -148,10 +140,7 @@ mod tests {
             ("http://me:hunter2@localhost", "cannot hold a password"),
         ] {
             let error = parse::<AgentAddress>(typed).unwrap_err();
-            assert!(
-                error.contains(fault) && !error.contains("hunter2"),
-                "{error}"
-            );
+            assert!(error.contains(fault) && !error.contains("hunter2"), "{error}");
         }
         assert!(parse::<Jitter>("2h").unwrap_err().contains("one hour"));
     }

@@ -127,10 +127,7 @@ fn mistake(span: Range<usize>, message: String) -> Result<(), Mistake> {
 fn check_length<T>(key: &str, list: &[Spanned<T>]) -> Result<(), Mistake> {
     let most = Limit::Series.most();
     list.get(most).map_or(Ok(()), |first_past| {
-        mistake(
-            first_past.span(),
-            format!("more than the limit of {most} entries in {key}"),
-        )
+        mistake(first_past.span(), format!("more than the limit of {most} entries in {key}"))
     })
 }
 
@@ -141,10 +138,7 @@ fn check_unique(
     let mut seen: HashSet<String> = HashSet::new();
     for (span, item) in items {
         if !seen.insert(item.clone()) {
-            return mistake(
-                span,
-                format!("duplicate {what} `{item}`; each must be different"),
-            );
+            return mistake(span, format!("duplicate {what} `{item}`; each must be different"));
         }
     }
     Ok(())
@@ -162,38 +156,24 @@ impl File {
         check_length("watch.interfaces", &self.watch.interfaces)?;
         check_length("watch.routes", &self.watch.routes)?;
         check_length("require.cni_plugins", &self.require.cni_plugins)?;
-        check_length(
-            "require.cni_paths",
-            self.require.cni_paths.as_deref().unwrap_or_default(),
-        )?;
+        check_length("require.cni_paths", self.require.cni_paths.as_deref().unwrap_or_default())?;
         check_length("[[network]]", &self.network)?;
         check_length("[[floating]]", &self.floating)?;
         check_length("[[action]]", &self.action)?;
         let floating = self.floating.iter().map(Spanned::get_ref);
         check_unique(
             "network name",
-            self.network
-                .iter()
-                .map(|network| named(&network.get_ref().name)),
+            self.network.iter().map(|network| named(&network.get_ref().name)),
         )?;
-        check_unique(
-            "floating name",
-            floating.clone().map(|floating| named(&floating.name)),
-        )?;
+        check_unique("floating name", floating.clone().map(|floating| named(&floating.name)))?;
         check_unique(
             "floating address",
-            floating.map(|floating| {
-                (
-                    floating.address.span(),
-                    value(&floating.address).to_string(),
-                )
-            }),
+            floating
+                .map(|floating| (floating.address.span(), value(&floating.address).to_string())),
         )?;
         check_unique(
             "action name",
-            self.action
-                .iter()
-                .filter_map(|action| action.get_ref().name.as_ref().map(named)),
+            self.action.iter().filter_map(|action| action.get_ref().name.as_ref().map(named)),
         )?;
         check_unique("CNI plugin", self.require.cni_plugins.iter().map(named))?;
         let Timing { quiet, max } = self.timing();
@@ -214,57 +194,35 @@ impl File {
                 "this network needs an `interface`, a `cidr` or both".into(),
             );
         }
-        self.action
-            .iter()
-            .try_for_each(|action| self.check_action(action.get_ref()))
+        self.action.iter().try_for_each(|action| self.check_action(action.get_ref()))
     }
 
     fn check_action(&self, action: &ActionSection) -> Result<(), Mistake> {
         check_length("action.devices", &action.devices)?;
-        if let Some(timeout) = action
-            .timeout
-            .as_ref()
-            .filter(|timeout| value(timeout).is_zero())
-        {
-            return mistake(
-                timeout.span(),
-                "an action's timeout must be longer than zero".into(),
-            );
+        if let Some(timeout) = action.timeout.as_ref().filter(|timeout| value(timeout).is_zero()) {
+            return mistake(timeout.span(), "an action's timeout must be longer than zero".into());
         }
-        let declared: Vec<String> = self
-            .network
-            .iter()
-            .map(|network| value(&network.get_ref().name).0)
-            .collect();
-        action
-            .networks
-            .iter()
-            .map(named)
-            .find(|(_, name)| !declared.contains(name))
-            .map_or(Ok(()), |(span, name)| {
+        let declared: Vec<String> =
+            self.network.iter().map(|network| value(&network.get_ref().name).0).collect();
+        action.networks.iter().map(named).find(|(_, name)| !declared.contains(name)).map_or(
+            Ok(()),
+            |(span, name)| {
                 let hint = did_you_mean(&name, declared.iter().map(String::as_str))
                     .map(|hint| format!("; {hint}"));
                 mistake(
                     span,
-                    format!(
-                        "no [[network]] is named `{name}`{}",
-                        hint.unwrap_or_default()
-                    ),
+                    format!("no [[network]] is named `{name}`{}", hint.unwrap_or_default()),
                 )
-            })
+            },
+        )
     }
 
     /// Setting one of the two moves the other's default out of its way.
     fn timing(&self) -> Timing {
-        let (quiet, max) = (
-            self.debounce.quiet.as_ref().map(value),
-            self.debounce.max.as_ref().map(value),
-        );
+        let (quiet, max) =
+            (self.debounce.quiet.as_ref().map(value), self.debounce.max.as_ref().map(value));
         let quiet = quiet.unwrap_or(max.map_or(QUIET, |max| max.min(QUIET)));
-        Timing {
-            quiet,
-            max: max.unwrap_or(MAX.max(quiet)),
-        }
+        Timing { quiet, max: max.unwrap_or(MAX.max(quiet)) }
     }
 
     fn declared(&self) -> Declared {
@@ -276,25 +234,11 @@ impl File {
         let floating = |section: &FloatingSection| Floating {
             name: value(&section.name).0,
             address: value(&section.address),
-            mode: section
-                .mode
-                .as_ref()
-                .map(|typed| typed.0)
-                .unwrap_or_default(),
+            mode: section.mode.as_ref().map(|typed| typed.0).unwrap_or_default(),
         };
         Declared {
-            networks: self
-                .network
-                .iter()
-                .map(Spanned::get_ref)
-                .map(network)
-                .collect(),
-            floating: self
-                .floating
-                .iter()
-                .map(Spanned::get_ref)
-                .map(floating)
-                .collect(),
+            networks: self.network.iter().map(Spanned::get_ref).map(network).collect(),
+            floating: self.floating.iter().map(Spanned::get_ref).map(floating).collect(),
             bridge: self.require.bridge,
             cni_plugins: labels(&self.require.cni_plugins),
             cni_paths: self
@@ -308,32 +252,18 @@ impl File {
     /// An action without a name takes its program's, numbered where that is taken.
     fn actions(&self) -> Vec<ActionConfig> {
         let sections = self.action.iter().map(Spanned::get_ref);
-        let mut taken: HashSet<String> = sections
-            .clone()
-            .filter_map(|section| Some(value(section.name.as_ref()?).0))
-            .collect();
+        let mut taken: HashSet<String> =
+            sections.clone().filter_map(|section| Some(value(section.name.as_ref()?).0)).collect();
         let action = |section: &ActionSection| {
             let command = section.command.0.clone();
-            let name = section
-                .name
-                .as_ref()
-                .map(|name| value(name).0)
-                .unwrap_or_else(|| {
-                    let program = Path::new(&command[0])
-                        .file_name()
-                        .unwrap_or_default()
-                        .to_string_lossy();
-                    let mut names = (1_u32..).map(|number| {
-                        if number == 1 {
-                            program.to_string()
-                        } else {
-                            format!("{program}-{number}")
-                        }
-                    });
-                    names
-                        .find(|name| taken.insert(name.clone()))
-                        .unwrap_or_default()
+            let name = section.name.as_ref().map(|name| value(name).0).unwrap_or_else(|| {
+                let program =
+                    Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy();
+                let mut names = (1_u32..).map(|number| {
+                    if number == 1 { program.to_string() } else { format!("{program}-{number}") }
                 });
+                names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+            });
             ActionConfig {
                 name,
                 command,
@@ -353,12 +283,7 @@ impl File {
         let scope = Scope {
             ignored_interfaces: values(&self.ignore.interfaces),
             ignored_addresses: values(&self.ignore.addresses),
-            ignored_tables: self
-                .ignore
-                .tables
-                .iter()
-                .map(|table| value(table).0)
-                .collect(),
+            ignored_tables: self.ignore.tables.iter().map(|table| value(table).0).collect(),
             watched_interfaces: values(&self.watch.interfaces),
             watched_routes: values(&self.watch.routes),
             declared: self.declared(),

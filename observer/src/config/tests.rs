@@ -25,9 +25,7 @@ fn parse(text: &str) -> Config {
 }
 
 fn refusal(text: &str) -> String {
-    Config::parse(text.as_bytes(), "config.toml")
-        .unwrap_err()
-        .to_string()
+    Config::parse(text.as_bytes(), "config.toml").unwrap_err().to_string()
 }
 
 #[test]
@@ -38,10 +36,7 @@ fn an_empty_file_gives_the_defaults() {
         (config.timing.quiet, config.timing.max),
         (Duration::from_millis(250), Duration::from_secs(2))
     );
-    assert_eq!(
-        (config.settle, config.accept_after),
-        (Duration::from_secs(600), None)
-    );
+    assert_eq!((config.settle, config.accept_after), (Duration::from_secs(600), None));
 }
 
 #[test]
@@ -66,16 +61,10 @@ fn a_file_as_people_save_and_type_it_reads_as_the_clean_one() {
         ("shared", "Shared"),
         ("52", "\"52\""),
     ] {
-        assert_eq!(
-            parse(&CLEAN.replace(from, to)),
-            clean,
-            "{from:?} typed as {to:?}"
-        );
+        assert_eq!(parse(&CLEAN.replace(from, to)), clean, "{from:?} typed as {to:?}");
     }
-    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(Config::parse(&utf16, "config.toml").unwrap(), clean);
 }
 
@@ -89,27 +78,12 @@ fn a_mistake_is_refused_with_its_line_and_the_likely_intent() {
         ("\"90s\"", "90s", 2, "in quotes"),
         ("\"90s\"", "“90s”", 2, "straight quotes"),
         ("\"90s\"", "\"-5s\"", 2, "is not a duration"),
-        (
-            "max = \"90s\"",
-            "max = \"1s\"\nquiet = \"2s\"",
-            2,
-            "shorter than debounce.quiet",
-        ),
+        ("max = \"90s\"", "max = \"1s\"\nquiet = \"2s\"", 2, "shorter than debounce.quiet"),
         ("[\"tailscale*\"]", "\"tailscale*\"", 5, "write a list"),
         ("[[network]]", "[network]", 9, "write [[network]]"),
         ("172.17.0.0/16", "172.17.0.0/33", 11, "0 to 32"),
-        (
-            "172.17.0.0/16",
-            "172.17/16",
-            11,
-            "did you mean `172.17.0.0/16`?",
-        ),
-        (
-            "172.17.0.0/16",
-            "172.017.0.0/16",
-            11,
-            "did you mean `172.17.0.0/16`?",
-        ),
+        ("172.17.0.0/16", "172.17/16", 11, "did you mean `172.17.0.0/16`?"),
+        ("172.17.0.0/16", "172.017.0.0/16", 11, "did you mean `172.17.0.0/16`?"),
         ("cidr = \"172.17.0.0/16\"", "", 10, "needs an `interface`"),
         ("192.0.2.100", "192.0.2.0/24", 15, "is a network"),
         ("shared", "shard", 16, "did you mean `shared`?"),
@@ -142,15 +116,10 @@ fn a_mistake_is_refused_with_its_line_and_the_likely_intent() {
 
 #[test]
 fn oversized_input_is_refused_without_reading_it_all() {
-    let endless = Config::load(Some("/dev/zero".as_ref()))
-        .unwrap_err()
-        .to_string();
+    let endless = Config::load(Some("/dev/zero".as_ref())).unwrap_err().to_string();
     assert!(endless.contains("limit of 1 MiB"), "{endless}");
     let long_list = refusal(&format!("[ignore]\ntables = [{}]", "1,".repeat(251)));
-    assert!(
-        long_list.contains("limit of 250 entries in ignore.tables"),
-        "{long_list}"
-    );
+    assert!(long_list.contains("limit of 250 entries in ignore.tables"), "{long_list}");
 }
 
 #[test]
@@ -163,27 +132,18 @@ fn a_file_that_was_asked_for_must_exist() {
 fn unnamed_actions_get_distinct_names() {
     let config = parse("[[action]]\ncommand = [\"/bin/sh\"]\n[[action]]\ncommand = [\"sh\"]");
     assert_eq!(
-        config
-            .actions
-            .iter()
-            .map(|action| &action.name)
-            .collect::<Vec<_>>(),
+        config.actions.iter().map(|action| &action.name).collect::<Vec<_>>(),
         ["sh", "sh-2"]
     );
 }
 
 #[test]
 fn the_recipes_in_the_manual_are_valid() {
-    let manual = std::fs::read_to_string(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../docs/configuration.md"
-    ))
-    .unwrap();
-    let recipes: Vec<&str> = manual
-        .split("```toml\n")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next())
-        .collect();
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md"))
+            .unwrap();
+    let recipes: Vec<&str> =
+        manual.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(recipes.len() >= 4);
     for recipe in recipes {
         assert_ne!(parse(recipe), Config::default());
@@ -192,15 +152,10 @@ fn the_recipes_in_the_manual_are_valid() {
 
 #[test]
 fn a_pasted_token_is_not_repeated() {
-    for line in [
-        "token = \"hunter2\"",
-        "token = hunter2",
-        "address = \"http://me:hunter2@localhost\"",
-    ] {
+    for line in
+        ["token = \"hunter2\"", "token = hunter2", "address = \"http://me:hunter2@localhost\""]
+    {
         let message = refusal(&format!("[nomad]\n{line}"));
-        assert!(
-            message.contains("line 2") && !message.contains("hunter2"),
-            "{message}"
-        );
+        assert!(message.contains("line 2") && !message.contains("hunter2"), "{message}");
     }
 }

@@ -24,11 +24,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
 
 fn plain_indent(line: &str) -> String {
     let quote = line.find(['"', '\'']).unwrap_or(line.len());
-    format!(
-        "{}{}\n",
-        line[..quote].replace('\u{a0}', " "),
-        &line[quote..]
-    )
+    format!("{}{}\n", line[..quote].replace('\u{a0}', " "), &line[quote..])
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {

@@ -67,10 +67,8 @@ impl FromTyped for Duration {
             Err(_) => {}
         }
         let span = text.to_lowercase().parse::<jiff::Span>().ok();
-        let signed = span.and_then(|span| {
-            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
-                .ok()
-        });
+        let signed =
+            span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
         match signed.and_then(|signed| Self::try_from(signed).ok()) {
             Some(duration) if duration <= LONGEST_DURATION => Ok(duration),
             Some(_) => Err(format!("`{text}` is longer than the limit of ten years")),
@@ -114,15 +112,11 @@ impl FromTyped for IpNet {
 
 fn cidr_as_typed(text: &str) -> Result<IpNet, String> {
     if text.contains(',') {
-        return Err(format!(
-            "`{text}` holds a comma; give one address or CIDR in each string"
-        ));
+        return Err(format!("`{text}` holds a comma; give one address or CIDR in each string"));
     }
     let (address, length) = text
         .split_once('/')
-        .map_or((text, None), |(address, length)| {
-            (address.trim(), Some(length.trim()))
-        });
+        .map_or((text, None), |(address, length)| (address.trim(), Some(length.trim())));
     let address: IpAddr = address
         .trim_start_matches('[')
         .trim_end_matches(']')
@@ -132,10 +126,7 @@ fn cidr_as_typed(text: &str) -> Result<IpNet, String> {
     let Some(length) = length else {
         return Ok(whole);
     };
-    let by_length = length
-        .parse()
-        .ok()
-        .and_then(|length| IpNet::new(address, length).ok());
+    let by_length = length.parse().ok().and_then(|length| IpNet::new(address, length).ok());
     let by_mask = || IpNet::with_netmask(address, length.parse().ok()?).ok();
     by_length.or_else(by_mask).ok_or(format!(
         "`{text}` is not a CIDR: the prefix length must be 0 to {}",
@@ -149,11 +140,7 @@ fn not_an_address(text: &str, address: &str) -> String {
     match octets.filter(|octets| octets.len() == 4 || (octets.len() < 4 && text.contains('/'))) {
         Some(mut octets) => {
             octets.resize(4, 0);
-            let meant = octets
-                .iter()
-                .map(u8::to_string)
-                .collect::<Vec<_>>()
-                .join(".");
+            let meant = octets.iter().map(u8::to_string).collect::<Vec<_>>().join(".");
             format!(
                 "`{text}` is not an address or CIDR; did you mean `{}`?",
                 text.replacen(address, &meant, 1)
@@ -180,18 +167,16 @@ impl FromTyped for FloatingMode {
     const EXPECTED: &str = "\"exclusive\", \"shared\" or \"external\"";
 
     fn from_typed(text: &str) -> Result<Self, String> {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|mode| mode.as_str().eq_ignore_ascii_case(text))
-            .ok_or_else(|| {
+        Self::ALL.iter().copied().find(|mode| mode.as_str().eq_ignore_ascii_case(text)).ok_or_else(
+            || {
                 let hint = did_you_mean(text, Self::ALL.iter().map(|mode| mode.as_str()));
                 format!(
                     "the mode `{text}` is not {}{}",
                     Self::EXPECTED,
                     hint.map(|hint| format!("; {hint}")).unwrap_or_default()
                 )
-            })
+            },
+        )
     }
 }
 
@@ -199,11 +184,7 @@ impl FromTyped for PathBuf {
     const EXPECTED: &str = "a path";
 
     fn from_typed(text: &str) -> Result<Self, String> {
-        if text.is_empty() {
-            Err("a path cannot be empty".into())
-        } else {
-            Ok(text.into())
-        }
+        if text.is_empty() { Err("a path cannot be empty".into()) } else { Ok(text.into()) }
     }
 }
 
@@ -218,10 +199,10 @@ impl FromTyped for Table {
         let named = [DEFAULT_TABLE, MAIN_TABLE, LOCAL_TABLE]
             .into_iter()
             .find(|table| table_name(*table) == text);
-        named.or(text.parse().ok()).map(Self).ok_or(format!(
-            "`{text}` is not {}; see `ip -N rule`",
-            Self::EXPECTED
-        ))
+        named
+            .or(text.parse().ok())
+            .map(Self)
+            .ok_or(format!("`{text}` is not {}; see `ip -N rule`", Self::EXPECTED))
     }
 }
 
@@ -237,9 +218,7 @@ impl FromTyped for Label {
             || text.len() > LONGEST_LABEL
             || text.contains(|character: char| character.is_control() || character == ',')
         {
-            return Err(format!(
-                "a name has 1 to {LONGEST_LABEL} characters, and no comma"
-            ));
+            return Err(format!("a name has 1 to {LONGEST_LABEL} characters, and no comma"));
         }
         Ok(Self(text.to_owned()))
     }
@@ -254,10 +233,7 @@ impl TryFrom<Vec<String>> for CommandLine {
     type Error = String;
 
     fn try_from(mut words: Vec<String>) -> Result<Self, String> {
-        let Some(program) = words
-            .first_mut()
-            .filter(|program| !program.trim().is_empty())
-        else {
+        let Some(program) = words.first_mut().filter(|program| !program.trim().is_empty()) else {
             return Err("a command cannot be empty".into());
         };
         *program = program.trim().to_owned();

@@ -44,11 +44,7 @@ pub struct Actions {
 
 impl Actions {
     pub fn new(counters: Counters) -> Self {
-        Self {
-            actions: Arc::default(),
-            news: Arc::default(),
-            counters,
-        }
+        Self { actions: Arc::default(), news: Arc::default(), counters }
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Action>> {
@@ -58,40 +54,23 @@ impl Actions {
     /// An action that keeps its name keeps what it was waiting to be told.
     pub fn configure(&self, configs: &[ActionConfig]) {
         let mut actions = self.lock();
-        let mut earlier: HashMap<String, Action> = actions
-            .drain(..)
-            .map(|action| (action.config.name.clone(), action))
-            .collect();
+        let mut earlier: HashMap<String, Action> =
+            actions.drain(..).map(|action| (action.config.name.clone(), action)).collect();
         for config in configs.iter().cloned() {
             actions.push(match earlier.remove(&config.name) {
                 Some(action) => Action { config, ..action },
                 None => {
                     RESULTS.iter().for_each(|result| {
-                        drop(
-                            self.counters
-                                .action_runs
-                                .with_label_values(&[&config.name, *result]),
-                        )
+                        drop(self.counters.action_runs.with_label_values(&[&config.name, *result]))
                     });
-                    self.counters
-                        .action_success
-                        .with_label_values(&[&config.name])
-                        .set(1);
-                    Action {
-                        config,
-                        waiting: None,
-                        not_before: Instant::now(),
-                    }
+                    self.counters.action_success.with_label_values(&[&config.name]).set(1);
+                    Action { config, waiting: None, not_before: Instant::now() }
                 }
             });
         }
         for name in earlier.keys() {
             RESULTS.iter().for_each(|result| {
-                drop(
-                    self.counters
-                        .action_runs
-                        .remove_label_values(&[name, *result]),
-                )
+                drop(self.counters.action_runs.remove_label_values(&[name, *result]))
             });
             let _ = self.counters.action_success.remove_label_values(&[name]);
         }
@@ -171,19 +150,12 @@ impl Actions {
             log::warn!("action {} failed: {failure}", config.name);
         }
         // A reload may have removed it meanwhile, and its series with it.
-        if self
-            .lock()
-            .iter()
-            .any(|action| action.config.name == config.name)
-        {
+        if self.lock().iter().any(|action| action.config.name == config.name) {
             self.counters
                 .action_success
                 .with_label_values(&[&config.name])
                 .set(outcome.is_ok().into());
-            self.counters
-                .action_runs
-                .with_label_values(&[&config.name, result])
-                .inc();
+            self.counters.action_runs.with_label_values(&[&config.name, result]).inc();
         }
     }
 }
@@ -196,11 +168,9 @@ fn concerns(
     views: [&View; 2],
 ) -> bool {
     let is_on = |pattern: &NamePattern| {
-        entry.devices().any(|device| {
-            links
-                .get(device)
-                .is_some_and(|link| pattern.matches_link(link))
-        })
+        entry
+            .devices()
+            .any(|device| links.get(device).is_some_and(|link| pattern.matches_link(link)))
     };
     let mut networks = views[1]
         .config
@@ -211,11 +181,7 @@ fn concerns(
         .filter(|network| action.networks.contains(&network.name));
     let in_network = networks.any(|network| {
         if entry.object == Object::Address {
-            let address = entry
-                .value
-                .split(' ')
-                .next()
-                .and_then(|cidr| cidr.parse::<IpNet>().ok());
+            let address = entry.value.split(' ').next().and_then(|cidr| cidr.parse::<IpNet>().ok());
             let inside =
                 |cidr: IpNet| address.is_some_and(|address| cidr.contains(&address.addr()));
             return network.interface.as_ref().is_none_or(is_on) && network.cidr.is_none_or(inside);
@@ -226,11 +192,8 @@ fn concerns(
             .filter(|state| state.name == network.name);
         let mut holdings = states.flat_map(|state| &state.matches);
         network.interface.as_ref().is_some_and(is_on)
-            || holdings.any(|holding| {
-                entry
-                    .devices()
-                    .any(|device| device == holding.device.as_str())
-            })
+            || holdings
+                .any(|holding| entry.devices().any(|device| device == holding.device.as_str()))
     });
     (action.devices.is_empty() && action.networks.is_empty())
         || action.devices.iter().any(is_on)

@@ -86,10 +86,7 @@ impl Disk {
     /// Waits a little for what is still to be written.
     pub fn finish(&self) {
         self.update(|pending| pending.stopping = true);
-        let _ = self
-            .0
-            .1
-            .wait_timeout_while(self.lock(), LAST_WRITES, |pending| !pending.stopped);
+        let _ = self.0.1.wait_timeout_while(self.lock(), LAST_WRITES, |pending| !pending.stopped);
     }
 }
 
@@ -111,10 +108,10 @@ impl Writer {
         while !work.stopping {
             let failing =
                 work.baseline.is_some() || work.memory.is_some() || !work.entries.is_empty();
-            let (wait, no_news) = (
-                if failing { RETRY } else { Duration::MAX },
-                |pending: &mut Pending| !pending.news,
-            );
+            let (wait, no_news) =
+                (if failing { RETRY } else { Duration::MAX }, |pending: &mut Pending| {
+                    !pending.news
+                });
             let (mut pending, _) = disk
                 .0
                 .1
@@ -122,8 +119,7 @@ impl Writer {
                 .unwrap_or_else(PoisonError::into_inner);
             work.baseline = pending.baseline.take().or(work.baseline);
             work.memory = pending.memory.take().or(work.memory);
-            work.entries
-                .append(&mut std::mem::take(&mut pending.entries));
+            work.entries.append(&mut std::mem::take(&mut pending.entries));
             (work.stopping, pending.news) = (pending.stopping, false);
             drop(pending);
             self.write_history(&mut history, &mut work.entries, disk);
@@ -190,10 +186,9 @@ impl Writer {
     fn report(&self, file: StoredFile, result: &io::Result<()>) -> bool {
         let gauge = self.success.with_label_values(&[file.as_str()]);
         match result {
-            Err(error) if gauge.get() == 1 => log::error!(
-                "cannot write the {file} in {}: {error}",
-                self.folder.path().display()
-            ),
+            Err(error) if gauge.get() == 1 => {
+                log::error!("cannot write the {file} in {}: {error}", self.folder.path().display())
+            }
             Ok(()) if gauge.get() == 0 => log::info!("the {file} can be written again"),
             _ => {}
         }

@@ -100,12 +100,8 @@ impl EventLoop {
         let mut next_feed = feed_every.map(|every| Instant::now() + every);
         let mut serve = Some(serve);
         loop {
-            let timers = [
-                self.debounce.next_read(),
-                self.hits.next_verdict(),
-                self.baseline_due,
-                next_feed,
-            ];
+            let timers =
+                [self.debounce.next_read(), self.hits.next_verdict(), self.baseline_due, next_feed];
             let wake = timers
                 .into_iter()
                 .flatten()
@@ -156,19 +152,8 @@ impl EventLoop {
 
     /// Returns whether no event is left.
     fn drain(&mut self, most: usize) -> Result<bool> {
-        let Self {
-            state: State {
-                witness, counters, ..
-            },
-            debounce,
-            hits,
-            events,
-            ..
-        } = self;
-        let (now, hits_are_all) = (
-            Instant::now(),
-            events.status().source == EventSource::Notifier,
-        );
+        let Self { state: State { witness, counters, .. }, debounce, hits, events, .. } = self;
+        let (now, hits_are_all) = (Instant::now(), events.status().source == EventSource::Notifier);
         let drained = events.drain(most, |event| {
             log::debug!("{event:?}");
             if let Some(kind) = event.content.kind() {
@@ -198,15 +183,10 @@ impl EventLoop {
     fn begin_read(&mut self) {
         self.debounce.begin_read(Instant::now());
         self.state.witness.begin_read();
-        self.for_this_read.config = self
-            .for_next_read
-            .config
-            .take()
-            .or(self.for_this_read.config.take());
+        self.for_this_read.config =
+            self.for_next_read.config.take().or(self.for_this_read.config.take());
         if !self.state.keeper.is_saving() {
-            self.for_this_read
-                .accepts
-                .append(&mut self.for_next_read.accepts);
+            self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
         }
         let present = &self.state.view.config.scope;
         let scope: Scope = match &self.for_this_read.config {
@@ -255,14 +235,7 @@ impl EventLoop {
     }
 
     /// Makes sure that what a read lacks is really gone; `None` asks for another.
-    fn vet(
-        &mut self,
-        Reading {
-            mut network,
-            incomplete,
-            ..
-        }: Reading,
-    ) -> Option<Network> {
+    fn vet(&mut self, Reading { mut network, incomplete, .. }: Reading) -> Option<Network> {
         let witness = &self.state.witness;
         incomplete.fill(&mut network, witness.expected());
         let unexplained = Unexplained::find(witness.settled(), witness.expected(), &network);
@@ -284,19 +257,13 @@ impl EventLoop {
     fn settle(&mut self, network: Network) {
         let Errands { accepts, config } = std::mem::take(&mut self.for_this_read);
         if let lost @ 1.. = std::mem::take(&mut self.lost_events) {
-            self.state.note_gap(format!(
-                "{lost} events were lost, so the next changes have no actor"
-            ));
+            self.state
+                .note_gap(format!("{lost} events were lost, so the next changes have no actor"));
         }
-        self.baseline_due = self
-            .state
-            .settle(network, config)
-            .map(|wait| Instant::now() + wait);
+        self.baseline_due = self.state.settle(network, config).map(|wait| Instant::now() + wait);
         self.debounce.timing = self.state.view.config.timing;
         self.state.publish_read(Instant::now());
-        self.state
-            .keeper
-            .accept(accepts, &self.state.view, Timestamp::now());
+        self.state.keeper.accept(accepts, &self.state.view, Timestamp::now());
         sys::release_free_memory();
     }
 
@@ -325,9 +292,7 @@ impl EventLoop {
 
     fn reloaded(&mut self, config: Result<Config>) {
         match config.and_then(|config| {
-            self.events
-                .watch_routes(&config.scope.watched_routes)
-                .map(|()| config)
+            self.events.watch_routes(&config.scope.watched_routes).map(|()| config)
         }) {
             Ok(config) => {
                 self.state.counters.reload_success.set(1);

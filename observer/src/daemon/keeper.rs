@@ -43,33 +43,17 @@ impl Keeper {
         machine: Option<&String>,
         disk: Disk,
     ) -> Self {
-        let empty = Self {
-            disk,
-            baseline: None,
-            unreadable: None,
-            keep_old: false,
-            saving: None,
-        };
+        let empty = Self { disk, baseline: None, unreadable: None, keep_old: false, saving: None };
         match stored {
             Loaded::Absent => empty,
             Loaded::Found((_, stored)) if !host::may_be_same_machine(stored.as_ref(), machine) => {
                 log::warn!("the stored baseline is from another machine, so a new one is learnt");
-                Self {
-                    keep_old: true,
-                    ..empty
-                }
+                Self { keep_old: true, ..empty }
             }
-            Loaded::Found((baseline, _)) => Self {
-                baseline: Some(Arc::new(baseline)),
-                ..empty
-            },
+            Loaded::Found((baseline, _)) => Self { baseline: Some(Arc::new(baseline)), ..empty },
             Loaded::Unreadable(why) => {
                 log::error!("{why}");
-                Self {
-                    unreadable: Some(why),
-                    keep_old: true,
-                    ..empty
-                }
+                Self { unreadable: Some(why), keep_old: true, ..empty }
             }
         }
     }
@@ -85,15 +69,10 @@ impl Keeper {
         }
         let (config, scope) = (&view.config, &view.config.scope);
         let present = |state: BaselineState| Baseline::of(&view.network, scope, state, now);
-        let Some(accepted) = self
-            .baseline
-            .clone()
-            .filter(|baseline| baseline.state == BaselineState::Accepted)
+        let Some(accepted) =
+            self.baseline.clone().filter(|baseline| baseline.state == BaselineState::Accepted)
         else {
-            let left = config
-                .settle
-                .checked_sub(uptime)
-                .filter(|left| !left.is_zero());
+            let left = config.settle.checked_sub(uptime).filter(|left| !left.is_zero());
             let is_current = self
                 .baseline
                 .as_ref()
@@ -110,9 +89,8 @@ impl Keeper {
         if let Some(wider) = accepted.widened(&view.network, scope) {
             self.replace(wider);
         }
-        let after = config
-            .accept_after
-            .filter(|_| !self.findings(view, &Causes::new(), now).is_empty())?;
+        let after =
+            config.accept_after.filter(|_| !self.findings(view, &Causes::new(), now).is_empty())?;
         let quiet_for =
             Duration::try_from(now.duration_since(view.last_change.unwrap_or(accepted.taken)))
                 .unwrap_or_default();
@@ -146,19 +124,13 @@ impl Keeper {
     fn announce(&self, fingerprint: &str, how: &str, cause: Cause) {
         let text = format!("accepted {fingerprint}{how}");
         log::info!("{text}");
-        self.disk
-            .record([Entry::note(Object::Baseline, text, cause)]);
+        self.disk.record([Entry::note(Object::Baseline, text, cause)]);
     }
 
     /// `view` must come from a read that began after the requests.
     pub fn accept(&mut self, requests: Vec<AcceptRequest>, view: &View, now: Timestamp) {
         let present = &view.snapshot.fingerprint;
-        for AcceptRequest {
-            fingerprint,
-            actor,
-            reply,
-        } in requests
-        {
+        for AcceptRequest { fingerprint, actor, reply } in requests {
             if fingerprint.is_some_and(|wanted| wanted != *present) {
                 let _ = reply.send(Reply::Moved(present.clone()));
                 continue;
@@ -175,11 +147,7 @@ impl Keeper {
                     keep_old: self.keep_old,
                     awaited: true,
                 });
-                Saving {
-                    baseline,
-                    actor,
-                    replies: Vec::new(),
-                }
+                Saving { baseline, actor, replies: Vec::new() }
             });
             saving.replies.push(reply);
         }
@@ -191,11 +159,7 @@ impl Keeper {
         result: io::Result<()>,
         view: &View,
     ) -> Option<(Reply, Vec<oneshot::Sender<Reply>>)> {
-        let Saving {
-            baseline,
-            actor,
-            replies,
-        } = self.saving.take()?;
+        let Saving { baseline, actor, replies } = self.saving.take()?;
         if let Err(error) = result {
             // The attempt may have displaced a write of the baseline that stays.
             self.store();
@@ -208,14 +172,7 @@ impl Keeper {
         }
         (self.baseline, self.unreadable, self.keep_old) = (Some(baseline), None, false);
         let (summary, _) = self.summary(view)?;
-        self.announce(
-            &summary.fingerprint,
-            "",
-            Cause {
-                time: summary.taken,
-                actor,
-            },
-        );
+        self.announce(&summary.fingerprint, "", Cause { time: summary.taken, actor });
         Some((Reply::Accepted(summary), replies))
     }
 
@@ -223,21 +180,15 @@ impl Keeper {
         let baseline = self.baseline.as_ref()?;
         let (coverage, fingerprint) = baseline.under(&view.config.scope);
         Some((
-            BaselineSummary {
-                fingerprint,
-                state: baseline.state,
-                taken: baseline.taken,
-            },
+            BaselineSummary { fingerprint, state: baseline.state, taken: baseline.taken },
             coverage,
         ))
     }
 
     pub fn findings(&self, view: &View, causes: &Causes, now: Timestamp) -> Vec<Finding> {
         let Some(why) = &self.unreadable else {
-            let accepted = self
-                .baseline
-                .iter()
-                .filter(|baseline| baseline.state == BaselineState::Accepted);
+            let accepted =
+                self.baseline.iter().filter(|baseline| baseline.state == BaselineState::Accepted);
             return accepted
                 .flat_map(|baseline| {
                     baseline.findings(&view.network, &view.config.scope, causes, now)
@@ -256,11 +207,8 @@ impl Keeper {
             Cause::unknown(now),
         );
         // What was open before stays open.
-        let earlier = view
-            .checks
-            .get(Source::Baseline)
-            .into_iter()
-            .flat_map(|check| check.findings.clone());
+        let earlier =
+            view.checks.get(Source::Baseline).into_iter().flat_map(|check| check.findings.clone());
         std::iter::once(unreadable).chain(earlier).collect()
     }
 

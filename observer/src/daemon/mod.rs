@@ -113,11 +113,7 @@ async fn start(options: &Options) -> Result<()> {
             Arc::new(config.scope.clone()),
             events.status().source == EventSource::Ebpf,
         ),
-        keeper: Keeper::new(
-            store::baseline::load(folder.path()),
-            machine.as_ref(),
-            disk.clone(),
-        ),
+        keeper: Keeper::new(store::baseline::load(folder.path()), machine.as_ref(), disk.clone()),
         memory,
         disk: disk.clone(),
         actions: Actions::new(counters.clone()),
@@ -155,9 +151,7 @@ async fn start(options: &Options) -> Result<()> {
         nomad_reports,
     };
     let queue = disk.clone();
-    thread::Builder::new()
-        .name("disk".into())
-        .spawn(move || writer.run(&queue))?;
+    thread::Builder::new().name("disk".into()).spawn(move || writer.run(&queue))?;
     thread::Builder::new()
         .name("reader".into())
         .spawn(move || worker::run(waiting_jobs, &inbox))?;
@@ -169,15 +163,7 @@ async fn start(options: &Options) -> Result<()> {
         Ok(())
     };
     let outcome = EventLoop::new(state, events, jobs, options.config.clone())
-        .run(
-            Inboxes {
-                inputs,
-                accepts,
-                nomad,
-            },
-            &mut signals,
-            serve,
-        )
+        .run(Inboxes { inputs, accepts, nomad }, &mut signals, serve)
         .await;
 
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
@@ -200,10 +186,7 @@ fn announce(events: &EventStatus, options: &Options) {
             log::warn!("the {hook} hook is not attached: {}", status.detail)
         });
     } else if let Some((_, status)) = missing.next() {
-        log::warn!(
-            "eBPF is off, so changes are seen but not who made them: {}",
-            status.detail
-        );
+        log::warn!("eBPF is off, so changes are seen but not who made them: {}", status.detail);
     }
 }
 

@@ -21,25 +21,13 @@ pub fn drop_all(events: &Events) -> Result<()> {
         let none = CapabilitySet::empty();
         thread::set_capabilities(
             None,
-            CapabilitySets {
-                effective: none,
-                permitted: held.permitted,
-                inheritable: none,
-            },
+            CapabilitySets { effective: none, permitted: held.permitted, inheritable: none },
         )?;
         // Before 5.19, even reading a map that is already open can need CAP_BPF.
-        let kept = if events.is_usable() {
-            none
-        } else {
-            held.permitted & CapabilitySet::BPF
-        };
+        let kept = if events.is_usable() { none } else { held.permitted & CapabilitySet::BPF };
         thread::set_capabilities(
             None,
-            CapabilitySets {
-                effective: kept,
-                permitted: kept,
-                inheritable: none,
-            },
+            CapabilitySets { effective: kept, permitted: kept, inheritable: none },
         )
     };
     drop_all().context("cannot drop the capabilities")

@@ -38,24 +38,16 @@ impl Services {
             UnixListener::from_std(self.control_listener)?
         };
         let views = self.control.views.clone();
-        let site = Arc::new(Site {
-            views: views.clone(),
-            counters: self.counters.registry.clone(),
-        });
+        let site =
+            Arc::new(Site { views: views.clone(), counters: self.counters.registry.clone() });
         runtime.spawn(web::serve(self.listeners, self.web_config, site));
         runtime.spawn(self.control.serve(control_listener));
         runtime.spawn(self.actions.run());
-        Ok(std::thread::Builder::new()
-            .name("services".into())
-            .spawn(move || {
-                runtime.block_on(follow_nomad_config(
-                    views,
-                    self.nomad_reports,
-                    self.counters,
-                ));
-                // Dropping the tasks kills an action that is still running.
-                runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-            })?)
+        Ok(std::thread::Builder::new().name("services".into()).spawn(move || {
+            runtime.block_on(follow_nomad_config(views, self.nomad_reports, self.counters));
+            // Dropping the tasks kills an action that is still running.
+            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        })?)
     }
 }
 
@@ -66,9 +58,8 @@ async fn follow_nomad_config(
     counters: Counters,
 ) {
     loop {
-        let configured = views
-            .wait_for(|view| view.has_network() && view.config.nomad.is_some())
-            .await;
+        let configured =
+            views.wait_for(|view| view.has_network() && view.config.nomad.is_some()).await;
         let Some(config) = configured.ok().and_then(|view| view.config.nomad.clone()) else {
             return;
         };
@@ -80,10 +71,8 @@ async fn follow_nomad_config(
             counters.nomad_repairs.clone(),
             stopped,
         ));
-        let is_last = views
-            .wait_for(|view| view.config.nomad.as_ref() != Some(&config))
-            .await
-            .is_err();
+        let is_last =
+            views.wait_for(|view| view.config.nomad.as_ref() != Some(&config)).await.is_err();
         let _ = stop.send(());
         let _ = task.await;
         if is_last {

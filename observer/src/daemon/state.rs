@@ -48,8 +48,7 @@ impl State {
         self.view.network = Arc::new(network);
         self.describe();
         let mut settlement =
-            self.witness
-                .settle(self.view.network.clone(), &self.view.coverage, now);
+            self.witness.settle(self.view.network.clone(), &self.view.coverage, now);
         let earlier = if before.has_network() {
             &before.snapshot.fingerprint
         } else {
@@ -117,14 +116,7 @@ impl State {
     }
 
     fn check_requirements(&mut self, before: &View, causes: &Causes, now: Timestamp) {
-        let View {
-            config,
-            network,
-            coverage,
-            resolved,
-            checks,
-            ..
-        } = &mut self.view;
+        let View { config, network, coverage, resolved, checks, .. } = &mut self.view;
         checks.succeed(
             Source::Config,
             config_findings(
@@ -137,13 +129,7 @@ impl State {
         );
         checks.succeed(
             Source::Kernel,
-            duplicate_addresses(
-                network,
-                coverage,
-                &config.scope,
-                self.witness.attribution(),
-                now,
-            ),
+            duplicate_addresses(network, coverage, &config.scope, self.witness.attribution(), now),
         );
         match (&config.nomad, checks.get(Source::Nomad)) {
             (None, _) => checks.remove(Source::Nomad),
@@ -153,28 +139,17 @@ impl State {
     }
 
     fn report(&mut self, settlement: Settlement, before: &View) {
-        let Settlement {
-            entries,
-            causes,
-            blips,
-            overwhelmed,
-        } = settlement;
+        let Settlement { entries, causes, blips, overwhelmed } = settlement;
         if overwhelmed {
             self.note_gap(
                 "there were too many events to follow, so the next changes have no actor".into(),
             );
         }
         for (object, count) in blips {
-            self.counters
-                .transient_changes
-                .with_label_values(&[object.as_str()])
-                .inc_by(count);
+            self.counters.transient_changes.with_label_values(&[object.as_str()]).inc_by(count);
         }
         for entry in entries.iter().filter(|entry| !entry.transient) {
-            self.counters
-                .changes
-                .with_label_values(&[entry.object.as_str()])
-                .inc();
+            self.counters.changes.with_label_values(&[entry.object.as_str()]).inc();
             logging::change(entry);
         }
         if !causes.is_empty() {
@@ -188,30 +163,19 @@ impl State {
 
     pub fn note_gap(&self, why: String) {
         log::warn!("{why}");
-        self.disk.record([Entry::note(
-            Object::Gap,
-            why,
-            Cause::unknown(Timestamp::now()),
-        )]);
+        self.disk.record([Entry::note(Object::Gap, why, Cause::unknown(Timestamp::now()))]);
     }
 
     /// Everything stays as it was last seen, and no check looks healthy.
     pub fn fail(&mut self, error: &anyhow::Error) {
         let why = format!("{error:#}");
-        if self
-            .view
-            .checks
-            .get(Source::Kernel)
-            .and_then(|check| check.error.as_ref())
-            != Some(&why)
+        if self.view.checks.get(Source::Kernel).and_then(|check| check.error.as_ref()) != Some(&why)
         {
             log::error!("{why}");
         }
-        self.view.limits_exceeded.extend(
-            error
-                .downcast_ref::<LimitExceeded>()
-                .map(|exceeded| exceeded.0),
-        );
+        self.view
+            .limits_exceeded
+            .extend(error.downcast_ref::<LimitExceeded>().map(|exceeded| exceeded.0));
         for source in [Source::Kernel, Source::Baseline, Source::Config] {
             self.view.checks.fail(source, why.clone());
         }
@@ -223,9 +187,7 @@ impl State {
         };
         self.check_baseline(&self.view.causes.clone(), Timestamp::now());
         self.publish();
-        replies
-            .into_iter()
-            .for_each(|reply| drop(reply.send(answer.clone())));
+        replies.into_iter().for_each(|reply| drop(reply.send(answer.clone())));
     }
 
     pub fn hear_from_nomad(&mut self, report: NomadReport) {

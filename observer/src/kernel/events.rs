@@ -59,12 +59,7 @@ impl Events {
                 EventSource::Notifier,
             ),
         };
-        let mut events = Self {
-            feed,
-            status,
-            watched_routes: Vec::new(),
-            lost_so_far: 0,
-        };
+        let mut events = Self { feed, status, watched_routes: Vec::new(), lost_so_far: 0 };
         events.watch_routes(watched_routes)?;
         Ok(events)
     }
@@ -96,12 +91,7 @@ impl Events {
                 Err(error) => return Err(error).context("cannot receive network changes"),
             };
             if content != Content::Unrelated {
-                each(Event {
-                    time: Timestamp::now(),
-                    task: Actor::unknown(),
-                    process: 0,
-                    content,
-                });
+                each(Event { time: Timestamp::now(), task: Actor::unknown(), process: 0, content });
             }
         }
         Ok(false)
@@ -134,34 +124,18 @@ impl AsFd for Events {
 }
 
 fn ring(probes: Probes, source: EventSource) -> (Feed, EventStatus) {
-    let status = EventStatus {
-        source,
-        reason: None,
-        hooks: probes.hooks().clone(),
-    };
+    let status = EventStatus { source, reason: None, hooks: probes.hooks().clone() };
     (Feed::Ring(Box::new(probes)), status)
 }
 
 fn plain(reason: Reason, detail: &str) -> Result<(Feed, EventStatus)> {
     let hooks = Hook::ALL
         .iter()
-        .map(|hook| {
-            (
-                *hook,
-                HookStatus {
-                    attached: false,
-                    detail: detail.into(),
-                },
-            )
-        })
+        .map(|hook| (*hook, HookStatus { attached: false, detail: detail.into() }))
         .collect();
     Ok((
         Feed::Socket(Connection::subscribe(|_| Ok(()))?),
-        EventStatus {
-            source: EventSource::Netlink,
-            reason: Some(reason),
-            hooks,
-        },
+        EventStatus { source: EventSource::Netlink, reason: Some(reason), hooks },
     ))
 }
 

@@ -66,9 +66,8 @@ pub fn module_state(module: &str) -> ModuleState {
     let lists = |index: &str| any_line(&folder.join(index), |line| names_module(line, module));
     let loading_is_off =
         || fs::read("/proc/sys/kernel/modules_disabled").is_ok_and(|text| text.starts_with(b"1"));
-    if any_line(Path::new("/proc/modules"), |line| {
-        line.split(' ').next() == Some(module)
-    }) || lists("modules.builtin")
+    if any_line(Path::new("/proc/modules"), |line| line.split(' ').next() == Some(module))
+        || lists("modules.builtin")
     {
         ModuleState::Loaded
     } else if lists("modules.dep") && !loading_is_off() {
@@ -80,19 +79,13 @@ pub fn module_state(module: &str) -> ModuleState {
 
 fn any_line(path: &Path, matches: impl Fn(&str) -> bool) -> bool {
     File::open(path).is_ok_and(|file| {
-        BufReader::new(file)
-            .lines()
-            .map_while(Result::ok)
-            .any(|line| matches(&line))
+        BufReader::new(file).lines().map_while(Result::ok).any(|line| matches(&line))
     })
 }
 
 /// An index line starts with the module's path, compressed or not; its dependencies follow a colon.
 fn names_module(line: &str, module: &str) -> bool {
-    let file = line
-        .split(':')
-        .next()
-        .and_then(|path| path.rsplit('/').next());
+    let file = line.split(':').next().and_then(|path| path.rsplit('/').next());
     matches!(
         file.and_then(|file| file.strip_prefix(module)),
         Some(".ko" | ".ko.xz" | ".ko.zst" | ".ko.gz")
@@ -101,11 +94,7 @@ fn names_module(line: &str, module: &str) -> bool {
 
 /// The executables in the folders. They are listed and never run.
 pub fn cni_plugins(folders: &[PathBuf]) -> BTreeSet<Name> {
-    let entries = folders
-        .iter()
-        .filter_map(|folder| fs::read_dir(folder).ok())
-        .flatten()
-        .flatten();
+    let entries = folders.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
     let is_program = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
     let programs = entries
         .take(Limit::Findings.most())
@@ -119,13 +108,8 @@ pub fn cni_plugins(folders: &[PathBuf]) -> BTreeSet<Name> {
 /// From `/proc/uptime` where there is one: in a system container that counts from its own start.
 pub fn uptime() -> Duration {
     let text = fs::read_to_string("/proc/uptime").unwrap_or_default();
-    let seconds = text
-        .split(' ')
-        .next()
-        .and_then(|seconds| seconds.parse().ok());
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .unwrap_or_else(boot_clock)
+    let seconds = text.split(' ').next().and_then(|seconds| seconds.parse().ok());
+    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_else(boot_clock)
 }
 
 fn boot_clock() -> Duration {
@@ -158,9 +142,7 @@ pub fn machine() -> Option<String> {
 
 /// A container may have no machine id, which proves nothing.
 pub fn may_be_same_machine(stored: Option<&String>, present: Option<&String>) -> bool {
-    stored
-        .zip(present)
-        .is_none_or(|(stored, present)| stored == present)
+    stored.zip(present).is_none_or(|(stored, present)| stored == present)
 }
 
 #[cfg(test)]
@@ -179,10 +161,7 @@ mod tests {
             "kernel/net/bridge/br_netfilter.ko: kernel/net/bridge/bridge.ko",
             "bridge"
         ));
-        assert!(!names_module(
-            "kernel/net/bridge/netfilter/nf_conntrack_bridge.ko:",
-            "bridge"
-        ));
+        assert!(!names_module("kernel/net/bridge/netfilter/nf_conntrack_bridge.ko:", "bridge"));
     }
 
     #[test]

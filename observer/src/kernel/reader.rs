@@ -74,10 +74,7 @@ impl Reader {
         let mut exit = |lookup: RouteMessage| {
             let (link, source) =
                 netlink::decode_exit(connection.ask(RTM_NEWROUTE + GET, &emit(&lookup)).ok()?)?;
-            Some(Exit {
-                device: network.name_of(link)?.clone(),
-                source,
-            })
+            Some(Exit { device: network.name_of(link)?.clone(), source })
         };
         network.egress = Egress {
             ipv4: exit(route_lookup(FAR_IPV4.into())?),
@@ -140,13 +137,9 @@ impl Reading {
         for (item, position) in items.into_iter().zip(0..) {
             match item {
                 Item::Link(link) => drop(network.links.insert(link.id, link)),
-                Item::Address(address) => drop(network.addresses.insert(
-                    address.id,
-                    Address {
-                        position,
-                        ..address
-                    },
-                )),
+                Item::Address(address) => {
+                    drop(network.addresses.insert(address.id, Address { position, ..address }))
+                }
                 Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(id, nexthop)),
                 Item::Route(route) => network.add_route(route),
                 Item::Rule(rule) => drop(network.rules.insert(rule)),
@@ -184,26 +177,21 @@ fn is_unsupported(error: &anyhow::Error) -> bool {
 /// Dumps take no lock and can show half of a change, such as the routes of a deleted address.
 /// Asking for one link waits for the lock that writers hold.
 fn wait_for_writers(connection: &mut Connection) -> io::Result<()> {
-    connection
-        .ask(RTM_NEWLINK + GET, &link_request(LOOPBACK))
-        .map(drop)
+    connection.ask(RTM_NEWLINK + GET, &link_request(LOOPBACK)).map(drop)
 }
 
 fn link_request(index: u32) -> Vec<u8> {
     let mut message = LinkMessage::default();
     message.header.index = index;
     // Without a mask, a dump ends at the first link too large for its buffer, and reports success.
-    message
-        .attributes
-        .push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
+    message.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
     emit(&message)
 }
 
 fn route_lookup(address: IpAddr) -> Result<RouteMessage> {
     let length = IpNet::from(address).prefix_len();
-    let mut message = RouteMessageBuilder::<IpAddr>::new()
-        .destination_prefix(address, length)?
-        .build();
+    let mut message =
+        RouteMessageBuilder::<IpAddr>::new().destination_prefix(address, length)?.build();
     // Strict checking refuses the table, protocol and type that the builder fills in.
     message.header = rtnetlink::packet_route::route::RouteHeader {
         address_family: message.header.address_family,

@@ -36,11 +36,7 @@ pub fn socket_drops(socket: impl AsFd) -> io::Result<u32> {
             &raw mut length,
         )
     };
-    if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(counters[SK_MEMINFO_DROPS])
-    }
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(counters[SK_MEMINFO_DROPS]) }
 }
 
 /// Lets the runtime wait until there is something to read from `source`.

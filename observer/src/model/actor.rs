@@ -30,10 +30,7 @@ pub struct Actor {
 
 impl Actor {
     pub fn kernel() -> Self {
-        Self {
-            kind: ActorKind::Kernel,
-            ..Self::default()
-        }
+        Self { kind: ActorKind::Kernel, ..Self::default() }
     }
 
     pub fn unknown() -> Self {
@@ -51,11 +48,7 @@ impl Actor {
 
     /// No more than `label` tells.
     pub fn reduced(&self) -> Self {
-        Self {
-            kind: self.kind,
-            comm: self.comm.clone(),
-            ..Self::default()
-        }
+        Self { kind: self.kind, comm: self.comm.clone(), ..Self::default() }
     }
 
     /// Fills in the unit and container from the names in a cgroup path, innermost first.
@@ -74,10 +67,7 @@ fn container_id(cgroup: &str) -> Option<Name> {
     if let Some(name) = cgroup.strip_prefix("lxc.payload.") {
         return Some(name.into());
     }
-    let id = cgroup
-        .trim_end_matches(".scope")
-        .rsplit(['-', ':'])
-        .next()?;
+    let id = cgroup.trim_end_matches(".scope").rsplit(['-', ':']).next()?;
     let is_id = id.len() == 64 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
     (is_id && !cgroup.contains("conmon")).then(|| id[..12].into())
 }
@@ -86,12 +76,8 @@ impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let details: Vec<String> = [
             self.pid.map(|pid| format!("pid {pid}")),
-            self.uid
-                .filter(|uid| *uid != 0)
-                .map(|uid| format!("uid {uid}")),
-            self.parent
-                .as_ref()
-                .map(|parent| format!("parent {parent}")),
+            self.uid.filter(|uid| *uid != 0).map(|uid| format!("uid {uid}")),
+            self.parent.as_ref().map(|parent| format!("parent {parent}")),
             match &self.container {
                 Some(container) => Some(format!("container {container}")),
                 None => self.unit.as_ref().map(Name::to_string),
@@ -122,26 +108,15 @@ mod tests {
                 Some("systemd-networkd.service"),
                 None,
             ),
-            (
-                vec!["udev", "systemd-udevd.service"],
-                Some("systemd-udevd.service"),
-                None,
-            ),
-            (
-                vec![&scope, "kubepods.slice"],
-                Some(scope.as_str()),
-                Some("0123456789ab"),
-            ),
+            (vec!["udev", "systemd-udevd.service"], Some("systemd-udevd.service"), None),
+            (vec![&scope, "kubepods.slice"], Some(scope.as_str()), Some("0123456789ab")),
             (vec![&id, "docker"], None, Some("0123456789ab")),
             (vec!["lxc.payload.web"], None, Some("web")),
             (vec![], None, None),
         ] {
             let names: Vec<Name> = path.into_iter().map(Name::from).collect();
             let actor = Actor::unknown().in_cgroup(&names);
-            assert_eq!(
-                (actor.unit.as_deref(), actor.container.as_deref()),
-                (unit, container)
-            );
+            assert_eq!((actor.unit.as_deref(), actor.container.as_deref()), (unit, container));
         }
     }
 }

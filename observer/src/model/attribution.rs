@@ -69,11 +69,7 @@ impl Attribution {
         if verb == Verb::Delete {
             self.take(link, ip, event.time);
             // Any process that changes an address also clears out those that have expired.
-            return if address.valid_for == Some(0) {
-                Actor::kernel()
-            } else {
-                event.task.clone()
-            };
+            return if address.valid_for == Some(0) { Actor::kernel() } else { event.task.clone() };
         }
         if ip.is_ipv4() {
             return event.task.clone();
@@ -102,12 +98,10 @@ impl Attribution {
     pub fn claim_prefix_route(&mut self, event: &Event) -> Option<Route> {
         let ip: IpAddr = match &event.content {
             Content::Notifier { unannounced } => (*unannounced)?.into(),
-            Content::Message(Message {
-                item: Item::Address(address),
-                ..
-            }) if address.ip().is_ipv6()
-                && !address.autoconfigured
-                && address.valid_for != Some(0) =>
+            Content::Message(Message { item: Item::Address(address), .. })
+                if address.ip().is_ipv6()
+                    && !address.autoconfigured
+                    && address.valid_for != Some(0) =>
             {
                 address.ip()
             }
@@ -136,27 +130,13 @@ impl Attribution {
         }
         // Two processes add one address to two links: the announcements cannot be told apart.
         let contested = link.is_none()
-            && self
-                .fresh(ip, event.time)
-                .is_some_and(|rival| rival.actor != event.task);
-        let actor = if contested {
-            Actor::unknown()
-        } else {
-            event.task.clone()
-        };
-        self.adders.insert(
-            (link, ip),
-            Cause {
-                time: event.time,
-                actor,
-            },
-        );
+            && self.fresh(ip, event.time).is_some_and(|rival| rival.actor != event.task);
+        let actor = if contested { Actor::unknown() } else { event.task.clone() };
+        self.adders.insert((link, ip), Cause { time: event.time, actor });
     }
 
     pub fn adder(&self, link: LinkId, ip: IpAddr, now: Timestamp) -> Option<&Cause> {
-        self.adders
-            .get(&(Some(link), ip))
-            .or_else(|| self.fresh(ip, now))
+        self.adders.get(&(Some(link), ip)).or_else(|| self.fresh(ip, now))
     }
 
     fn fresh(&self, ip: IpAddr, now: Timestamp) -> Option<&Cause> {

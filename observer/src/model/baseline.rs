@@ -43,17 +43,11 @@ impl Baseline {
             host: present.host.clone(),
             ..Network::default()
         };
-        for link in present
-            .links
-            .values()
-            .filter(|link| !is_bulk_device(link) || scope.names_link(link))
+        for link in
+            present.links.values().filter(|link| !is_bulk_device(link) || scope.names_link(link))
         {
-            let lasting = present
-                .addresses_on(link.id)
-                .filter(|address| address.is_lasting());
-            network
-                .addresses
-                .extend(lasting.map(|address| (address.id, *address)));
+            let lasting = present.addresses_on(link.id).filter(|address| address.is_lasting());
+            network.addresses.extend(lasting.map(|address| (address.id, *address)));
         }
         for route in present.all_routes().filter(|route| {
             route_is_wanted(route.slot.destination, route.kind, &scope.watched_routes)
@@ -85,37 +79,21 @@ impl Baseline {
             return None;
         }
         let mut wider = self.clone();
-        let ids: HashMap<&Name, LinkId> = self
-            .network
-            .links
-            .values()
-            .map(|link| (&link.name, link.id))
-            .collect();
+        let ids: HashMap<&Name, LinkId> =
+            self.network.links.values().map(|link| (&link.name, link.id)).collect();
         for route in present.all_routes().filter(|route| {
             !route_is_wanted(route.slot.destination, route.kind, &self.watched_routes)
         }) {
-            let renumber = |hop: Hop| {
-                Some(Hop {
-                    link: *ids.get(present.name_of(hop.link)?)?,
-                    ..hop
-                })
-            };
+            let renumber =
+                |hop: Hop| Some(Hop { link: *ids.get(present.name_of(hop.link)?)?, ..hop });
             if let Some(hops) = present.hops_of(route).into_iter().map(renumber).collect() {
-                wider.network.add_route(Route {
-                    hops,
-                    nexthop: None,
-                    ..route.clone()
-                });
+                wider.network.add_route(Route { hops, nexthop: None, ..route.clone() });
             }
         }
         wider.watched_routes.extend(new_prefixes);
         if self.cni_paths != scope.declared.cni_paths {
             wider.cni_paths.clone_from(&scope.declared.cni_paths);
-            wider
-                .network
-                .host
-                .cni_plugins
-                .clone_from(&present.host.cni_plugins);
+            wider.network.host.cni_plugins.clone_from(&present.host.cni_plugins);
         }
         Some(wider)
     }
@@ -137,15 +115,11 @@ impl Baseline {
         let [accepted, current] = facts_without_floating([&self.network, present], scope);
         let changes = change::join_replacements(change::diff(&accepted, &current));
         let finding = |change: Change| {
-            let cause = causes
-                .get(&change.key)
-                .or_else(|| indirect_cause(&change, causes, &current));
+            let cause =
+                causes.get(&change.key).or_else(|| indirect_cause(&change, causes, &current));
             let cause = cause.cloned().unwrap_or(Cause::unknown(now));
-            let severity = if change.action == Action::Added {
-                Severity::Info
-            } else {
-                Severity::Warning
-            };
+            let severity =
+                if change.action == Action::Added { Severity::Info } else { Severity::Warning };
             let kind = format!("{}_{}", change.key.object(), change.action);
             Finding::new(
                 Source::Baseline,
@@ -167,12 +141,9 @@ fn indirect_cause<'a>(change: &Change, causes: &'a Causes, current: &Facts) -> O
         // A route that was replaced earlier is missing now because its replacement went.
         Key::Route(route) if change.action == Action::Removed && route.slot.is_default() => {
             let in_slot = |key: &Key| matches!(key, Key::Route(other) if other.slot == route.slot);
-            let removals = causes
-                .iter()
-                .filter(|(key, _)| in_slot(key) && !current.contains_key(key));
-            removals
-                .map(|(_, cause)| cause)
-                .max_by_key(|cause| cause.time)
+            let removals =
+                causes.iter().filter(|(key, _)| in_slot(key) && !current.contains_key(key));
+            removals.map(|(_, cause)| cause).max_by_key(|cause| cause.time)
         }
         _ => None,
     }
@@ -180,16 +151,10 @@ fn indirect_cause<'a>(change: &Change, causes: &'a Causes, current: &Facts) -> O
 
 /// A failover is not drift: floating addresses go, with all that exists only for them.
 fn facts_without_floating(networks: [&Network; 2], scope: &Scope) -> [Facts; 2] {
-    let floating: Vec<IpAddr> = scope
-        .declared
-        .floating
-        .iter()
-        .map(|floating| floating.address)
-        .collect();
+    let floating: Vec<IpAddr> =
+        scope.declared.floating.iter().map(|floating| floating.address).collect();
     let mut scope = scope.clone();
-    scope
-        .ignored_addresses
-        .extend(floating.iter().copied().map(IpNet::from));
+    scope.ignored_addresses.extend(floating.iter().copied().map(IpNet::from));
     let mut coverage = Coverage::of(networks[0], &scope);
     coverage.merge(&Coverage::of(networks[1], &scope));
     if !floating.is_empty() {
@@ -228,10 +193,7 @@ fn links_only_for<'a>(
             if link.virtual_router {
                 carriers.insert(&link.name);
             }
-            for address in network
-                .addresses_on(link.id)
-                .filter(|address| address.is_lasting())
-            {
+            for address in network.addresses_on(link.id).filter(|address| address.is_lasting()) {
                 if floating.contains(&address.ip()) {
                     carriers.insert(&link.name);
                 } else if !address.autoconfigured {
@@ -244,12 +206,7 @@ fn links_only_for<'a>(
 }
 
 fn advice(change: &Change) -> String {
-    let Change {
-        key,
-        action,
-        value,
-        old,
-    } = change;
+    let Change { key, action, value, old } = change;
     let what = match key {
         Key::Link(name) if old.is_none() => format!("Link {name} ({value})"),
         Key::Link(name) | Key::Property(name, _) => format!("Link {name}"),
@@ -264,10 +221,7 @@ fn advice(change: &Change) -> String {
         Action::Added => ("is not in the baseline".into(), "Remove it"),
         Action::Removed => ("is gone".into(), "Restore it"),
         Action::Changed => (
-            format!(
-                "changed from `{}` to `{value}`",
-                old.as_deref().unwrap_or_default()
-            ),
+            format!("changed from `{}` to `{value}`", old.as_deref().unwrap_or_default()),
             "Change it back",
         ),
     };

@@ -25,14 +25,8 @@ words! {
 }
 
 impl Object {
-    pub const OF_NETWORK: [Self; 6] = [
-        Self::Link,
-        Self::Address,
-        Self::Route,
-        Self::Rule,
-        Self::Bridge,
-        Self::Cni,
-    ];
+    pub const OF_NETWORK: [Self; 6] =
+        [Self::Link, Self::Address, Self::Route, Self::Rule, Self::Bridge, Self::Cni];
 }
 
 words! {
@@ -112,12 +106,9 @@ impl Change {
 
 /// Every fact that differs, in the order of their keys.
 pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
-    let keys = old
-        .keys()
-        .chain(new.keys().filter(|key| !old.contains_key(key)));
-    let mut changes: Vec<Change> = keys
-        .filter_map(|key| Change::between(key, old.get(key), new.get(key)))
-        .collect();
+    let keys = old.keys().chain(new.keys().filter(|key| !old.contains_key(key)));
+    let mut changes: Vec<Change> =
+        keys.filter_map(|key| Change::between(key, old.get(key), new.get(key))).collect();
     changes.sort_by(|a, b| a.key.cmp(&b.key));
     changes
 }
@@ -133,11 +124,9 @@ pub fn join_replacements(changes: Vec<Change>) -> Vec<Change> {
     let mut changes: Vec<Option<Change>> = changes.into_iter().map(Some).collect();
     for pair in slots.into_values().filter(|places| places.len() == 2) {
         let with = |action: Action| {
-            pair.iter().copied().find(|at| {
-                changes[*at]
-                    .as_ref()
-                    .is_some_and(|change| change.action == action)
-            })
+            pair.iter()
+                .copied()
+                .find(|at| changes[*at].as_ref().is_some_and(|change| change.action == action))
         };
         if let (Some(removed), Some(added)) = (with(Action::Removed), with(Action::Added)) {
             let old = changes[removed].take().map(|change| change.value);

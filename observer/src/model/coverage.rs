@@ -36,11 +36,7 @@ impl Coverage {
         }
         // A second pass, since one address can admit the link that others are on.
         for _ in 0..2 {
-            for address in network
-                .addresses
-                .values()
-                .filter(|address| address.is_lasting())
-            {
+            for address in network.addresses.values().filter(|address| address.is_lasting()) {
                 coverage.admit_address(network, address, scope);
             }
         }
@@ -53,10 +49,8 @@ impl Coverage {
             })
             .filter_map(|port| port.master)
             .collect();
-        let portless = network
-            .links
-            .values()
-            .filter(|link| link.is_bridge() && !uplinked.contains(&link.id));
+        let portless =
+            network.links.values().filter(|link| link.is_bridge() && !uplinked.contains(&link.id));
         coverage.portless = portless.map(|link| link.name.clone()).collect();
         coverage
     }
@@ -99,10 +93,8 @@ impl Coverage {
     pub fn admit_route(&mut self, network: &Network, route: &Route, scope: &Scope) {
         if route.slot.is_default() && scope.covers_route(&route.slot, route.kind) {
             for hop in network.hops_of(route) {
-                if let Some(link) = network
-                    .links
-                    .get(&hop.link)
-                    .filter(|link| link.has_plumbing_kind())
+                if let Some(link) =
+                    network.links.get(&hop.link).filter(|link| link.has_plumbing_kind())
                 {
                     self.admit(link, scope);
                 }
@@ -156,18 +148,13 @@ impl Coverage {
 
     fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
         let per_pod = rule.single_addresses().next().is_some()
-            && !rule
-                .single_addresses()
-                .any(|ip| self.own_addresses.contains(&ip));
+            && !rule.single_addresses().any(|ip| self.own_addresses.contains(&ip));
         let ignored_table = matches!(rule.action, RuleAction::Lookup(table) if scope.ignored_tables.contains(&table));
         !per_pod && !ignored_table && !rule.devices().any(|device| scope.ignores_name(device))
     }
 
     pub fn links<'a>(&'a self, network: &'a Network) -> impl Iterator<Item = &'a Link> {
-        network
-            .links
-            .values()
-            .filter(|link| self.has_device(&link.name))
+        network.links.values().filter(|link| self.has_device(&link.name))
     }
 
     pub fn facts(&self, network: &Network, scope: &Scope) -> Facts {
@@ -178,11 +165,7 @@ impl Coverage {
             fact::of_link(network, link).into_iter().chain(addresses)
         });
         of_links
-            .chain(
-                network
-                    .all_routes()
-                    .filter_map(|route| fact::of_route(network, route)),
-            )
+            .chain(network.all_routes().filter_map(|route| fact::of_route(network, route)))
             .chain(network.rules.iter().map(fact::of_rule))
             .chain(fact::of_host(&network.host))
             .filter(|(key, _)| self.includes(key, scope))

@@ -55,10 +55,7 @@ impl Debounce {
     }
 
     pub fn note_change(&mut self, now: Instant) {
-        self.burst = Some(Burst {
-            first: self.burst.map_or(now, |burst| burst.first),
-            last: now,
-        });
+        self.burst = Some(Burst { first: self.burst.map_or(now, |burst| burst.first), last: now });
     }
 
     pub fn read_lazily(&mut self) {
@@ -87,18 +84,11 @@ impl Debounce {
     fn ceiling(&self, burst: Burst) -> Instant {
         let Timing { quiet, max } = self.timing;
         burst.first
-            + max
-                .saturating_sub(self.last_cost * 2 + PUBLISH_MARGIN)
-                .max(quiet)
-                .max(max / 2)
+            + max.saturating_sub(self.last_cost * 2 + PUBLISH_MARGIN).max(quiet).max(max / 2)
     }
 
     pub fn begin_read(&mut self, now: Instant) {
-        self.reading = Some(Reading {
-            began: now,
-            burst: self.burst.take(),
-            urgent: self.urgent,
-        });
+        self.reading = Some(Reading { began: now, burst: self.burst.take(), urgent: self.urgent });
         (self.lazy, self.urgent) = (false, false);
     }
 
@@ -135,13 +125,7 @@ mod tests {
 
     fn idle() -> (Debounce, Instant) {
         let start = Instant::now();
-        let mut debounce = Debounce::new(
-            Timing {
-                quiet: ms(250),
-                max: ms(2000),
-            },
-            start,
-        );
+        let mut debounce = Debounce::new(Timing { quiet: ms(250), max: ms(2000) }, start);
         assert_eq!(debounce.next_read(), Some(start));
         debounce.begin_read(start);
         assert!(debounce.end_read(start));
@@ -161,10 +145,7 @@ mod tests {
         debounce.note_change(start + ms(100));
         assert_eq!(debounce.next_read(), Some(start + ms(350)));
         debounce.note_change(start + ms(1900));
-        assert_eq!(
-            debounce.next_read(),
-            Some(start + ms(2000) - PUBLISH_MARGIN)
-        );
+        assert_eq!(debounce.next_read(), Some(start + ms(2000) - PUBLISH_MARGIN));
     }
 
     #[test]

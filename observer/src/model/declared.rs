@@ -96,9 +96,7 @@ impl Declared {
 
     /// Whether anything declared lies in, or around, these addresses.
     pub fn concerns(&self, addresses: IpNet) -> bool {
-        self.floating
-            .iter()
-            .any(|floating| addresses.contains(&floating.address))
+        self.floating.iter().any(|floating| addresses.contains(&floating.address))
             || self
                 .networks
                 .iter()
@@ -107,9 +105,7 @@ impl Declared {
     }
 
     pub fn is_floating(&self, address: IpAddr) -> bool {
-        self.floating
-            .iter()
-            .any(|floating| floating.address == address)
+        self.floating.iter().any(|floating| floating.address == address)
     }
 
     pub fn bridge_is_missing(&self, network: &Network) -> bool {
@@ -117,12 +113,9 @@ impl Declared {
     }
 
     pub fn missing_plugins<'a>(&'a self, network: &'a Network) -> impl Iterator<Item = &'a String> {
-        self.cni_plugins.iter().filter(|plugin| {
-            !network
-                .host
-                .cni_plugins
-                .contains(&Name::from(plugin.as_str()))
-        })
+        self.cni_plugins
+            .iter()
+            .filter(|plugin| !network.host.cni_plugins.contains(&Name::from(plugin.as_str())))
     }
 
     pub fn resolve(&self, network: &Network, coverage: &Coverage) -> Resolved {
@@ -146,9 +139,8 @@ impl Declared {
                 holding.is_none()
                     && (address.state == AddressState::Duplicate || !coverage.is_usable(link))
             });
-            let problem = stuck
-                .next()
-                .map(|(link, address)| why_unusable(link, Some(address), coverage));
+            let problem =
+                stuck.next().map(|(link, address)| why_unusable(link, Some(address), coverage));
             FloatingState {
                 floating: floating.clone(),
                 held: Some(holding.is_some()),
@@ -172,19 +164,10 @@ impl Declared {
         network: &Network,
         coverage: &Coverage,
     ) -> NetworkState {
-        let matches: Vec<Holding> = self
-            .holdings(wanted, network, coverage)
-            .take(MOST_MATCHES)
-            .collect();
-        let problem = matches
-            .is_empty()
-            .then(|| self.what_is_missing(wanted, network, coverage));
-        NetworkState {
-            name: wanted.name.clone(),
-            ready: problem.is_none(),
-            matches,
-            problem,
-        }
+        let matches: Vec<Holding> =
+            self.holdings(wanted, network, coverage).take(MOST_MATCHES).collect();
+        let problem = matches.is_empty().then(|| self.what_is_missing(wanted, network, coverage));
+        NetworkState { name: wanted.name.clone(), ready: problem.is_none(), matches, problem }
     }
 
     /// The addresses that match, usable or not.
@@ -201,10 +184,7 @@ impl Declared {
             // Every link has a link-local address long before DHCP answers.
             None => !address.is_link_local(),
         };
-        let addresses = network
-            .addresses
-            .values()
-            .filter(move |address| fits(address));
+        let addresses = network.addresses.values().filter(move |address| fits(address));
         addresses
             .filter_map(|address| Some((network.links.get(&address.id.link)?, address)))
             .filter(|(link, _)| wanted.accepts(link))
@@ -224,24 +204,20 @@ impl Declared {
             address: address.id.cidr,
             local_route: false,
         });
-        let in_routes = wanted
-            .cidr
-            .filter(is_single)
-            .into_iter()
-            .flat_map(move |single| {
-                let routes = network.all_routes().filter(move |route| {
-                    route.holds_addresses() && route.slot.destination.contains(&single)
-                });
-                routes.filter_map(|route| {
-                    let link = network.links.get(&network.hops_of(route).first()?.link)?;
-                    let holding = Holding {
-                        device: link.name.clone(),
-                        address: route.slot.destination,
-                        local_route: true,
-                    };
-                    (wanted.accepts(link) && coverage.is_usable(link)).then_some(holding)
-                })
+        let in_routes = wanted.cidr.filter(is_single).into_iter().flat_map(move |single| {
+            let routes = network.all_routes().filter(move |route| {
+                route.holds_addresses() && route.slot.destination.contains(&single)
             });
+            routes.filter_map(|route| {
+                let link = network.links.get(&network.hops_of(route).first()?.link)?;
+                let holding = Holding {
+                    device: link.name.clone(),
+                    address: route.slot.destination,
+                    local_route: true,
+                };
+                (wanted.accepts(link) && coverage.is_usable(link)).then_some(holding)
+            })
+        });
         on_links.chain(in_routes)
     }
 
@@ -262,11 +238,7 @@ impl Declared {
         let Some(pattern) = &wanted.interface else {
             return format!("there is no {address} on any interface");
         };
-        match network
-            .links
-            .values()
-            .find(|link| pattern.matches_link(link))
-        {
+        match network.links.values().find(|link| pattern.matches_link(link)) {
             None => format!("there is no interface {}", pattern.as_str()),
             Some(link) if !coverage.is_usable(link) => why_unusable(link, None, coverage),
             Some(link) => format!("{} has no {address}", link.name),
@@ -276,9 +248,7 @@ impl Declared {
 
 impl DeclaredNetwork {
     pub fn accepts(&self, link: &Link) -> bool {
-        self.interface
-            .as_ref()
-            .is_none_or(|pattern| pattern.matches_link(link))
+        self.interface.as_ref().is_none_or(|pattern| pattern.matches_link(link))
     }
 }
 

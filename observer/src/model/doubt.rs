@@ -82,19 +82,12 @@ impl Unexplained {
 
     /// Puts back what the read before this one still had, and returns whether there was any.
     pub fn restore_unconfirmed(mut self, earlier: &Network, read: &mut Network) -> bool {
-        self.addresses
-            .retain(|address| earlier.addresses.contains_key(&address.id));
+        self.addresses.retain(|address| earlier.addresses.contains_key(&address.id));
         self.routes.retain(|route| earlier.has_route(route));
         self.rules.retain(|rule| earlier.rules.contains(rule));
         let restored = !self.is_empty();
-        read.addresses.extend(
-            self.addresses
-                .into_iter()
-                .map(|address| (address.id, address)),
-        );
-        self.routes
-            .into_iter()
-            .for_each(|route| read.add_route(route));
+        read.addresses.extend(self.addresses.into_iter().map(|address| (address.id, address)));
+        self.routes.into_iter().for_each(|route| read.add_route(route));
         read.rules.extend(self.rules);
         restored
     }

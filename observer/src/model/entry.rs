@@ -30,10 +30,7 @@ pub struct Cause {
 
 impl Cause {
     pub fn unknown(time: Timestamp) -> Self {
-        Self {
-            time,
-            actor: Actor::unknown(),
-        }
+        Self { time, actor: Actor::unknown() }
     }
 }
 
@@ -71,11 +68,8 @@ impl Entry {
             .into_iter()
             .flatten()
             .filter(|_| self.object == Object::Route);
-        let in_routes = routes.flat_map(|text| {
-            text.split(" dev ")
-                .skip(1)
-                .filter_map(|rest| rest.split(' ').next())
-        });
+        let in_routes = routes
+            .flat_map(|text| text.split(" dev ").skip(1).filter_map(|rest| rest.split(' ').next()));
         self.device.as_deref().into_iter().chain(in_routes)
     }
 }

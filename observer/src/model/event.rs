@@ -39,7 +39,7 @@ pub struct Message {
     pub verb: Verb,
     /// The kernel sent it in answer to a netlink request.
     pub requested: bool,
-    /// Only the start of the message was captured.
+    /// Part of the message was not captured.
     pub truncated: bool,
 }
 

@@ -60,27 +60,17 @@ pub fn of_link(network: &Network, link: &Link) -> Vec<Fact> {
         property(Property::State, if link.up { "up" } else { "down" }),
         property(Property::Mtu, &link.mtu.to_string()),
         property(Property::Master, master.map_or("none", Name::as_str)),
-        property(
-            Property::Mac,
-            link.permanent_mac.as_deref().unwrap_or("none"),
-        ),
+        property(Property::Mac, link.permanent_mac.as_deref().unwrap_or("none")),
     ];
     // A link that is down never has carrier, and saying so would report one change twice.
     if link.up {
-        facts.push(property(
-            Property::Carrier,
-            if link.carrier { "on" } else { "off" },
-        ));
+        facts.push(property(Property::Carrier, if link.carrier { "on" } else { "off" }));
     }
     facts
 }
 
 pub fn address_key(network: &Network, address: &Address) -> Option<Key> {
-    Some(Key::Address(
-        network.name_of(address.id.link)?.clone(),
-        address.id.cidr,
-        address.id.peer,
-    ))
+    Some(Key::Address(network.name_of(address.id.link)?.clone(), address.id.cidr, address.id.peer))
 }
 
 pub fn of_address(network: &Network, address: &Address) -> Option<Fact> {
@@ -114,14 +104,8 @@ pub fn of_rule(rule: &Rule) -> Fact {
 
 pub fn of_host(host: &Host) -> impl Iterator<Item = Fact> {
     // Loading the module on first use is not drift.
-    let bridge = if host.bridge == BridgeSupport::Absent {
-        "unsupported"
-    } else {
-        "supported"
-    };
-    let plugins = host
-        .cni_plugins
-        .iter()
-        .map(|plugin| (Key::CniPlugin(plugin.clone()), String::new()));
+    let bridge = if host.bridge == BridgeSupport::Absent { "unsupported" } else { "supported" };
+    let plugins =
+        host.cni_plugins.iter().map(|plugin| (Key::CniPlugin(plugin.clone()), String::new()));
     std::iter::once((Key::Bridge, bridge.to_owned())).chain(plugins)
 }

@@ -72,11 +72,8 @@ impl Checks {
     pub fn restore(findings: Vec<Finding>) -> Self {
         let mut checks = Self::default();
         for source in Source::ALL {
-            let own: Vec<Finding> = findings
-                .iter()
-                .filter(|finding| finding.source == *source)
-                .cloned()
-                .collect();
+            let own: Vec<Finding> =
+                findings.iter().filter(|finding| finding.source == *source).cloned().collect();
             if !own.is_empty() {
                 checks.succeed(*source, own);
                 checks.fail(*source, "not checked since netdrift started".into());
@@ -107,11 +104,7 @@ impl Checks {
             }
         }
         findings.truncate(Limit::Findings.most());
-        *check = Check {
-            findings,
-            open,
-            error: None,
-        };
+        *check = Check { findings, open, error: None };
     }
 
     pub fn fail(&mut self, source: Source, error: String) {
@@ -140,9 +133,7 @@ impl Checks {
     }
 
     pub fn past_limit(&self) -> bool {
-        self.0
-            .values()
-            .any(|check| check.open.values().sum::<usize>() > check.findings.len())
+        self.0.values().any(|check| check.open.values().sum::<usize>() > check.findings.len())
     }
 }
 
@@ -152,10 +143,7 @@ mod tests {
     use crate::model::fixture::{at, process};
 
     fn finding(subject: &str, message: &str, second: i64, comm: &str) -> Finding {
-        let cause = Cause {
-            time: at(second),
-            actor: process(comm),
-        };
+        let cause = Cause { time: at(second), actor: process(comm) };
         Finding::new(
             Source::Baseline,
             "link_changed",
@@ -170,22 +158,10 @@ mod tests {
     fn an_open_finding_keeps_its_start_and_its_actor_until_it_changes_again() {
         let mut checks = Checks::restore(vec![finding("eth0 mtu", "1400", 1, "first")]);
         assert!(checks.get(Source::Baseline).unwrap().error.is_some());
-        checks.succeed(
-            Source::Baseline,
-            vec![finding("eth0 mtu", "1400", 2, "bystander")],
-        );
-        assert_eq!(
-            checks.findings(),
-            [&finding("eth0 mtu", "1400", 1, "first")]
-        );
-        checks.succeed(
-            Source::Baseline,
-            vec![finding("eth0 mtu", "1300", 3, "second")],
-        );
-        assert_eq!(
-            checks.findings(),
-            [&finding("eth0 mtu", "1300", 1, "second")]
-        );
+        checks.succeed(Source::Baseline, vec![finding("eth0 mtu", "1400", 2, "bystander")]);
+        assert_eq!(checks.findings(), [&finding("eth0 mtu", "1400", 1, "first")]);
+        checks.succeed(Source::Baseline, vec![finding("eth0 mtu", "1300", 3, "second")]);
+        assert_eq!(checks.findings(), [&finding("eth0 mtu", "1300", 1, "second")]);
     }
 
     #[test]
@@ -193,15 +169,10 @@ mod tests {
         let (mut checks, count) = (Checks::default(), Limit::Findings.most() + 5);
         checks.succeed(
             Source::Baseline,
-            (0..count)
-                .map(|n| finding(&n.to_string(), "", 1, "ip"))
-                .collect(),
+            (0..count).map(|n| finding(&n.to_string(), "", 1, "ip")).collect(),
         );
         assert_eq!(checks.findings().len(), Limit::Findings.most());
-        assert_eq!(
-            checks.get(Source::Baseline).unwrap().open[&Severity::Warning],
-            count
-        );
+        assert_eq!(checks.get(Source::Baseline).unwrap().open[&Severity::Warning], count);
         assert!(checks.past_limit());
     }
 }

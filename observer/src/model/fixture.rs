@@ -13,11 +13,7 @@ pub fn at(second: i64) -> Timestamp {
 }
 
 pub fn process(comm: &str) -> Actor {
-    Actor {
-        kind: ActorKind::Process,
-        comm: Some(comm.into()),
-        ..Actor::default()
-    }
+    Actor { kind: ActorKind::Process, comm: Some(comm.into()), ..Actor::default() }
 }
 
 pub fn link(id: LinkId, name: &str, kind: &str) -> Link {
@@ -34,11 +30,7 @@ pub fn link(id: LinkId, name: &str, kind: &str) -> Link {
 
 pub fn address(link: LinkId, cidr: &str) -> Address {
     Address {
-        id: AddressId {
-            link,
-            cidr: cidr.parse().unwrap(),
-            peer: None,
-        },
+        id: AddressId { link, cidr: cidr.parse().unwrap(), peer: None },
         scope: AddressScope::Global,
         state: AddressState::Ready,
         temporary: false,
@@ -59,12 +51,7 @@ pub fn route(destination: &str, gateway: &str, link: LinkId) -> Route {
         },
         kind: RouteKind::Unicast,
         source: None,
-        hops: vec![Hop {
-            link,
-            gateway: gateway.parse().ok(),
-            weight: 1,
-            dead: false,
-        }],
+        hops: vec![Hop { link, gateway: gateway.parse().ok(), weight: 1, dead: false }],
         nexthop: None,
         kernel_managed: false,
     }
@@ -73,10 +60,7 @@ pub fn route(destination: &str, gateway: &str, link: LinkId) -> Route {
 /// `wan0` with 192.0.2.10/24 and the default route, plus whatever is given.
 pub fn node(links: &[Link], addresses: &[Address]) -> Network {
     let mut network = Network::default();
-    for link in [link(1, "lo", "loopback"), link(WAN, "wan0", "device")]
-        .iter()
-        .chain(links)
-    {
+    for link in [link(1, "lo", "loopback"), link(WAN, "wan0", "device")].iter().chain(links) {
         network.links.insert(link.id, link.clone());
     }
     for address in [address(WAN, "192.0.2.10/24")].iter().chain(addresses) {

@@ -33,17 +33,13 @@ impl Hits {
     }
 
     pub fn next_verdict(&self) -> Option<Instant> {
-        self.unexplained
-            .values()
-            .min()
-            .map(|at| *at + EXPLAINED_WITHIN)
+        self.unexplained.values().min().map(|at| *at + EXPLAINED_WITHIN)
     }
 
     /// Returns whether a hit has waited in vain, and forgets those that have.
     pub fn take_unexplained(&mut self, now: Instant) -> bool {
         let waiting = self.unexplained.len();
-        self.unexplained
-            .retain(|_, at| now < *at + EXPLAINED_WITHIN);
+        self.unexplained.retain(|_, at| now < *at + EXPLAINED_WITHIN);
         self.unexplained.len() < waiting
     }
 }

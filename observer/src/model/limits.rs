@@ -39,11 +39,7 @@ impl Limit {
     }
 
     pub fn check(self, count: usize) -> Result<(), LimitExceeded> {
-        if count > self.most() {
-            Err(LimitExceeded(self))
-        } else {
-            Ok(())
-        }
+        if count > self.most() { Err(LimitExceeded(self)) } else { Ok(()) }
     }
 }
 

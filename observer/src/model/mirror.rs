@@ -50,15 +50,8 @@ impl Reach<'_> {
             .addresses
             .iter()
             .filter_map(|id| fact::of_address(network, network.addresses.get(id)?));
-        let routes = self
-            .slots
-            .iter()
-            .filter_map(|slot| network.routes.get(slot))
-            .flatten();
-        let rule = self
-            .rule
-            .filter(|rule| network.rules.contains(rule))
-            .map(fact::of_rule);
+        let routes = self.slots.iter().filter_map(|slot| network.routes.get(slot)).flatten();
+        let rule = self.rule.filter(|rule| network.rules.contains(rule)).map(fact::of_rule);
         links
             .chain(addresses)
             .chain(routes.filter_map(|route| fact::of_route(network, route)))
@@ -92,22 +85,14 @@ pub fn apply(network: &mut Network, message: &Message) -> Vec<Effect> {
             Key::Route(_) => route_origin,
             _ => Origin::Stated,
         };
-        (old != new).then_some(Effect {
-            key,
-            old,
-            new,
-            origin,
-        })
+        (old != new).then_some(Effect { key, old, new, origin })
     };
     let mut effects: Vec<Effect> = Vec::new();
     for (key, new) in reach.facts(network) {
         let old = old.remove(&key);
         effects.extend(effect(key, old, Some(new)));
     }
-    effects.extend(
-        old.into_iter()
-            .filter_map(|(key, old)| effect(key, Some(old), None)),
-    );
+    effects.extend(old.into_iter().filter_map(|(key, old)| effect(key, Some(old), None)));
     effects
 }
 
@@ -134,10 +119,7 @@ fn reach_of<'a>(network: &Network, message: &'a Message) -> Reach<'a> {
             };
             let name_ends = deleted || known.name != link.name;
             if name_ends {
-                reach.addresses = network
-                    .addresses_on(link.id)
-                    .map(|address| address.id)
-                    .collect();
+                reach.addresses = network.addresses_on(link.id).map(|address| address.id).collect();
             }
             if name_ends && !known.has_plumbing_kind() {
                 reach.links.extend(
@@ -190,11 +172,7 @@ fn edit_routes(network: &mut Network, reach: &Reach, mut keep: impl FnMut(&mut R
 
 /// Marks the hops through a link, and returns whether the route lives on.
 fn set_dead(route: &mut Route, link: LinkId, dead: bool) -> bool {
-    route
-        .hops
-        .iter_mut()
-        .filter(|hop| hop.link == link)
-        .for_each(|hop| hop.dead = dead);
+    route.hops.iter_mut().filter(|hop| hop.link == link).for_each(|hop| hop.dead = dead);
     route.hops.is_empty() || route.hops.iter().any(|hop| !hop.dead)
 }
 
@@ -203,16 +181,9 @@ fn update_link(network: &mut Network, link: &Link, truncated: bool, reach: &Reac
         return Origin::Inferred;
     };
     if truncated {
-        // These two come last in a message.
+        // These two may have been in the part that is missing.
         let (altnames, permanent_mac) = (known.altnames, known.permanent_mac);
-        network.links.insert(
-            link.id,
-            Link {
-                altnames,
-                permanent_mac,
-                ..link.clone()
-            },
-        );
+        network.links.insert(link.id, Link { altnames, permanent_mac, ..link.clone() });
     }
     if known.up != link.up {
         let outlives_down = |route: &Route| route.kind == RouteKind::Local && !route.slot.is_ipv6();
@@ -223,11 +194,7 @@ fn update_link(network: &mut Network, link: &Link, truncated: bool, reach: &Reac
     if (known.up && !link.up) || (known.carrier && !link.carrier) {
         delete_nexthops(network, nexthops_on(network, link.id), reach);
     }
-    if known.up == link.up && known.name == link.name {
-        Origin::Carrier
-    } else {
-        Origin::Inferred
-    }
+    if known.up == link.up && known.name == link.name { Origin::Carrier } else { Origin::Inferred }
 }
 
 fn delete_link(network: &mut Network, link: LinkId, reach: &Reach) {
@@ -246,10 +213,7 @@ fn delete_link(network: &mut Network, link: LinkId, reach: &Reach) {
 
 fn update_address(network: &mut Network, address: &Address, reach: &Reach) {
     if network.addresses.insert(address.id, *address).is_none()
-        && network
-            .links
-            .get(&address.id.link)
-            .is_some_and(|link| link.up)
+        && network.links.get(&address.id.link).is_some_and(|link| link.up)
     {
         edit_routes(network, reach, |route| {
             route.slot.is_ipv6() || set_dead(route, address.id.link, false)
@@ -279,12 +243,7 @@ fn delete_address(network: &mut Network, address: &Address, reach: &Reach) {
 
 fn nexthops_on(network: &Network, link: LinkId) -> BTreeSet<u32> {
     let on_link = |nexthop: &Nexthop| matches!(nexthop, Nexthop::Single(hop) if hop.link == link);
-    network
-        .nexthops
-        .iter()
-        .filter(|(_, nexthop)| on_link(nexthop))
-        .map(|(id, _)| *id)
-        .collect()
+    network.nexthops.iter().filter(|(_, nexthop)| on_link(nexthop)).map(|(id, _)| *id).collect()
 }
 
 fn delete_nexthops(network: &mut Network, mut gone: BTreeSet<u32>, reach: &Reach) {
@@ -300,18 +259,14 @@ fn delete_nexthops(network: &mut Network, mut gone: BTreeSet<u32>, reach: &Reach
         }
     }
     network.nexthops.retain(|id, _| !gone.contains(id));
-    edit_routes(network, reach, |route| {
-        route.nexthop.is_none_or(|id| !gone.contains(&id))
-    });
+    edit_routes(network, reach, |route| route.nexthop.is_none_or(|id| !gone.contains(&id)));
 }
 
 fn apply_route(network: &mut Network, route: &Route, verb: Verb) {
     let slot = network.routes.entry(route.slot).or_default();
     let same = slot.iter().position(|known| known.is_same(route));
     // IPv6 joins the gateway routes of a slot into one, and announces its hops one by one.
-    let sibling = slot
-        .iter()
-        .position(|known| is_ipv6_path(known) && is_ipv6_path(route));
+    let sibling = slot.iter().position(|known| is_ipv6_path(known) && is_ipv6_path(route));
     let has = |hops: &[Hop], hop: &Hop| hops.iter().any(|known| known.is_same(hop));
     match (verb, same, sibling) {
         (Verb::Delete, Some(at), _) => drop(slot.remove(at)),

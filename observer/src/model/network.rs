@@ -144,8 +144,7 @@ pub struct Exit {
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "through {}", self.device)?;
-        self.source
-            .map_or(Ok(()), |source| write!(f, " from {source}"))
+        self.source.map_or(Ok(()), |source| write!(f, " from {source}"))
     }
 }
 
@@ -156,21 +155,13 @@ impl Network {
 
     /// Finds a link by any name that the kernel knows it by.
     pub fn link_named(&self, name: &str) -> Option<&Link> {
-        self.links
-            .values()
-            .find(|link| link.names().any(|known| known.as_str() == name))
+        self.links.values().find(|link| link.names().any(|known| known.as_str() == name))
     }
 
     pub fn addresses_on(&self, link: LinkId) -> impl Iterator<Item = &Address> {
         let cidr = IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0);
         self.addresses
-            .range(
-                AddressId {
-                    link,
-                    cidr,
-                    peer: None,
-                }..,
-            )
+            .range(AddressId { link, cidr, peer: None }..)
             .map(|(_, address)| address)
             .take_while(move |address| address.id.link == link)
     }
@@ -203,12 +194,7 @@ impl Network {
             Some(Some(Nexthop::Single(hop))) => vec![*hop],
             Some(Some(Nexthop::Group(members))) => members
                 .iter()
-                .filter_map(|(id, weight)| {
-                    Some(Hop {
-                        weight: *weight,
-                        ..single(id)?
-                    })
-                })
+                .filter_map(|(id, weight)| Some(Hop { weight: *weight, ..single(id)? }))
                 .collect(),
         }
     }

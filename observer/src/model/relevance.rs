@@ -66,15 +66,10 @@ fn of_link(
     let is_declared = || {
         declared.names_link(link)
             || declared.names_link(known)
-            || network
-                .addresses_on(link.id)
-                .any(|address| declared.concerns(address.ip().into()))
+            || network.addresses_on(link.id).any(|address| declared.concerns(address.ip().into()))
     };
     let flapped = known.carrier_changes != link.carrier_changes && coverage.needs_carrier(link);
-    Relevance::of(
-        moved && (covered || is_declared()),
-        covered && (flapped || message.truncated),
-    )
+    Relevance::of(moved && (covered || is_declared()), covered && (flapped || message.truncated))
 }
 
 fn of_address(
@@ -88,10 +83,7 @@ fn of_address(
         return Relevance::Change;
     };
     let moved = verb == Verb::Delete
-        || network
-            .addresses
-            .get(&address.id)
-            .is_none_or(|known| known.state != address.state);
+        || network.addresses.get(&address.id).is_none_or(|known| known.state != address.state);
     let is_declared = declared.concerns(address.ip().into())
         || (declared.names_link(link) && !address.is_link_local());
     let duplicate = address.is_lasting() && address.state == AddressState::Duplicate;

@@ -49,13 +49,7 @@ pub fn config_findings(
                 "Network {} is not ready: {problem}. Start or mend whatever provides it.",
                 state.name
             );
-            add(
-                "network_not_ready",
-                Severity::Critical,
-                &state.name,
-                message,
-                lost,
-            );
+            add("network_not_ready", Severity::Critical, &state.name, message, lost);
         }
     }
     for state in &after.floating {
@@ -92,13 +86,7 @@ pub fn config_findings(
             "CNI plugin {plugin} is required, and is not an executable in {}. Install it there.",
             cni_folders(declared)
         );
-        add(
-            "cni_plugin_missing",
-            Severity::Critical,
-            plugin,
-            message,
-            &[],
-        );
+        add("cni_plugin_missing", Severity::Critical, plugin, message, &[]);
     }
     findings
 }
@@ -118,12 +106,7 @@ pub fn bridge_advice(support: BridgeSupport) -> (&'static str, &'static str) {
 }
 
 pub fn cni_folders(declared: &Declared) -> String {
-    declared
-        .cni_paths
-        .iter()
-        .map(|path| path.display().to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
+    declared.cni_paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
 }
 
 fn cause_of_loss<'a>(holding: &Holding, causes: &'a Causes) -> Option<&'a Cause> {
@@ -133,13 +116,10 @@ fn cause_of_loss<'a>(holding: &Holding, causes: &'a Causes) -> Option<&'a Cause>
         Key::Route(route) => holding.local_route && route.slot.destination == holding.address,
         _ => false,
     };
-    let related = causes
-        .iter()
-        .filter(|(key, _)| key.device() == Some(&holding.device) && ends_it(key));
+    let related =
+        causes.iter().filter(|(key, _)| key.device() == Some(&holding.device) && ends_it(key));
     // Carrier goes at the same instant as a link that a process takes down.
-    related
-        .map(|(_, cause)| cause)
-        .min_by_key(|cause| (cause.time, !cause.actor.is_process()))
+    related.map(|(_, cause)| cause).min_by_key(|cause| (cause.time, !cause.actor.is_process()))
 }
 
 pub fn duplicate_addresses(

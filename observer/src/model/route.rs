@@ -92,11 +92,7 @@ impl Route {
         (self.slot, self.kind, self.source, self.nexthop)
             == (other.slot, other.kind, other.source, other.nexthop)
             && self.hops.len() == other.hops.len()
-            && self
-                .hops
-                .iter()
-                .zip(&other.hops)
-                .all(|(a, b)| a.is_same(b) && a.weight == b.weight)
+            && self.hops.iter().zip(&other.hops).all(|(a, b)| a.is_same(b) && a.weight == b.weight)
     }
 
     /// A `local` route makes its addresses this node's. A transparent proxy's catch-all, which
@@ -107,13 +103,7 @@ impl Route {
 
     /// Writes the route much as `ip route` does, given its resolved hops and their devices.
     pub fn describe(&self, hops: &[(Name, Hop)]) -> String {
-        let Slot {
-            table,
-            destination,
-            from,
-            tos,
-            metric,
-        } = self.slot;
+        let Slot { table, destination, from, tos, metric } = self.slot;
         let kind = match self.kind {
             RouteKind::Unicast if hops.is_empty() => RouteKind::Blackhole,
             kind => kind,

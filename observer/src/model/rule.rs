@@ -40,11 +40,7 @@ pub enum RuleAction {
 impl Rule {
     /// The selectors that match exactly one address.
     pub fn single_addresses(&self) -> impl Iterator<Item = IpAddr> {
-        [self.from, self.to]
-            .into_iter()
-            .flatten()
-            .filter(is_single)
-            .map(|net| net.addr())
+        [self.from, self.to].into_iter().flatten().filter(is_single).map(|net| net.addr())
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &Name> {

@@ -52,16 +52,12 @@ pub struct Scope {
 
 impl Scope {
     pub fn watches_link(&self, link: &Link) -> bool {
-        self.watched_interfaces
-            .iter()
-            .any(|pattern| pattern.matches_link(link))
+        self.watched_interfaces.iter().any(|pattern| pattern.matches_link(link))
     }
 
     /// `watch` wins, so that one link can be picked out of an ignored family.
     pub fn ignores_link(&self, link: &Link) -> bool {
-        self.ignored_interfaces
-            .iter()
-            .any(|pattern| pattern.matches_link(link))
+        self.ignored_interfaces.iter().any(|pattern| pattern.matches_link(link))
             && !self.watches_link(link)
     }
 
@@ -75,9 +71,7 @@ impl Scope {
     }
 
     pub fn ignores_address(&self, address: IpAddr) -> bool {
-        self.ignored_addresses
-            .iter()
-            .any(|net| net.contains(&address))
+        self.ignored_addresses.iter().any(|net| net.contains(&address))
     }
 
     pub fn covers_route(&self, slot: &Slot, kind: RouteKind) -> bool {

@@ -103,8 +103,5 @@ pub fn short_digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String
     for part in parts {
         digest.update(part.as_ref());
     }
-    digest.finish().as_ref()[..8]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    digest.finish().as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -25,45 +25,26 @@ impl Story {
     ///
     /// `None` means that the events and the kernel disagree, so the story proves nothing.
     pub fn take_until(&mut self, found: Option<&String>, read: u64) -> Option<Self> {
-        let certain = self
-            .steps
-            .iter()
-            .take_while(|step| step.reads_begun < read)
-            .count();
+        let certain = self.steps.iter().take_while(|step| step.reads_begun < read).count();
         let value_after = |count: usize| {
-            count
-                .checked_sub(1)
-                .map_or(&self.start, |last| &self.steps[last].value)
-                .as_ref()
+            count.checked_sub(1).map_or(&self.start, |last| &self.steps[last].value).as_ref()
         };
-        let count = (certain..=self.steps.len())
-            .rev()
-            .find(|count| value_after(*count) == found)?;
+        let count =
+            (certain..=self.steps.len()).rev().find(|count| value_after(*count) == found)?;
         let start = std::mem::replace(&mut self.start, found.cloned());
-        Some(Self {
-            start,
-            steps: self.steps.drain(..count).collect(),
-        })
+        Some(Self { start, steps: self.steps.drain(..count).collect() })
     }
 
     /// Records the steps as transient, and returns how many blips they make.
     pub fn into_transients(self, key: &Key, entries: &mut Vec<Entry>) -> u64 {
         let recorded = entries.len();
-        let returns = self
-            .steps
-            .iter()
-            .filter(|step| step.value == self.start)
-            .count() as u64;
+        let returns = self.steps.iter().filter(|step| step.value == self.start).count() as u64;
         let mut old = self.start;
         for step in self.steps {
             let change = Change::between(key, old.as_ref(), step.value.as_ref());
             entries.extend(change.map(|change| Entry::of_change(change, step.cause, true)));
             old = step.value;
         }
-        if entries.len() > recorded {
-            returns.max(1)
-        } else {
-            0
-        }
+        if entries.len() > recorded { returns.max(1) } else { 0 }
     }
 }

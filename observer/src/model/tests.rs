@@ -23,54 +23,33 @@ struct Scene {
 
 impl Scene {
     fn new(network: Network) -> Self {
-        let mut scene = Self {
-            witness: Witness::new(Arc::default(), true),
-            clock: 0,
-        };
+        let mut scene = Self { witness: Witness::new(Arc::default(), true), clock: 0 };
         scene.read(network);
         scene
     }
 
     fn send(&mut self, task: Actor, content: Content) -> Relevance {
         self.clock += 1;
-        self.witness.observe(&Event {
-            time: at(self.clock),
-            task,
-            process: 1,
-            content,
-        })
+        self.witness.observe(&Event { time: at(self.clock), task, process: 1, content })
     }
 
     fn by(&mut self, comm: &str, verb: Verb, item: Item) -> Relevance {
         self.send(
             process(comm),
-            Content::Message(Message {
-                item,
-                verb,
-                requested: true,
-                truncated: false,
-            }),
+            Content::Message(Message { item, verb, requested: true, truncated: false }),
         )
     }
 
     fn unrequested(&mut self, task: Actor, verb: Verb, item: Item) {
         self.send(
             task,
-            Content::Message(Message {
-                item,
-                verb,
-                requested: false,
-                truncated: false,
-            }),
+            Content::Message(Message { item, verb, requested: false, truncated: false }),
         );
     }
 
     fn settle(&mut self, network: Network) -> Vec<String> {
         let coverage = Coverage::of(&network, &Scope::default());
-        let entries = self
-            .witness
-            .settle(Arc::new(network), &coverage, at(100))
-            .entries;
+        let entries = self.witness.settle(Arc::new(network), &coverage, at(100)).entries;
         let line = |entry: &super::entry::Entry| {
             format!(
                 "{}{} {} by {}",
@@ -119,16 +98,9 @@ fn the_fingerprint_is_fixed_for_a_given_network() {
 
 #[test]
 fn the_fingerprint_covers_the_node_and_not_its_workloads() {
-    let docker = |id, carrier, mtu| Link {
-        carrier,
-        mtu,
-        ..link(id, "docker0", "bridge")
-    };
+    let docker = |id, carrier, mtu| Link { carrier, mtu, ..link(id, "docker0", "bridge") };
     let plain = fingerprint(&node(&[docker(3, false, 1500)], &[]));
-    let port = Link {
-        master: Some(9),
-        ..link(10, "anything", "veth")
-    };
+    let port = Link { master: Some(9), ..link(10, "anything", "veth") };
     let workloads = [
         docker(9, true, 1400),
         port,
@@ -139,29 +111,14 @@ fn the_fingerprint_covers_the_node_and_not_its_workloads() {
         address(10, "10.0.0.1/32"),
         address(11, "172.18.0.1/16"),
         address(12, "10.96.0.1/32"),
-        Address {
-            scope: AddressScope::Link,
-            ..address(WAN, "fe80::1/64")
-        },
-        Address {
-            temporary: true,
-            ..address(WAN, "2001:db8::2/64")
-        },
-        Address {
-            state: AddressState::Tentative,
-            ..address(WAN, "2001:db8::3/64")
-        },
+        Address { scope: AddressScope::Link, ..address(WAN, "fe80::1/64") },
+        Address { temporary: true, ..address(WAN, "2001:db8::2/64") },
+        Address { state: AddressState::Tentative, ..address(WAN, "2001:db8::3/64") },
     ];
     assert_eq!(fingerprint(&node(&workloads, &fleeting)), plain);
+    assert_ne!(fingerprint(&node(&workloads, &[address(10, "10.0.0.1/24")])), plain);
     assert_ne!(
-        fingerprint(&node(&workloads, &[address(10, "10.0.0.1/24")])),
-        plain
-    );
-    assert_ne!(
-        fingerprint(&node(
-            &[docker(3, false, 1500)],
-            &[address(1, "192.0.2.100/32")]
-        )),
+        fingerprint(&node(&[docker(3, false, 1500)], &[address(1, "192.0.2.100/32")])),
         plain
     );
 }
@@ -169,18 +126,9 @@ fn the_fingerprint_covers_the_node_and_not_its_workloads() {
 #[test]
 fn a_renewal_neither_changes_anything_nor_takes_the_blame() {
     let mut scene = Scene::new(node(&[], &[]));
-    assert_eq!(
-        scene.by("adder", Verb::New, Item::Address(vip())),
-        Relevance::Change
-    );
-    assert_eq!(
-        scene.by("renewer", Verb::New, Item::Address(vip())),
-        Relevance::Detail
-    );
-    assert_eq!(
-        scene.read(node(&[], &[vip()])),
-        ["added 192.0.2.100/32 by adder"]
-    );
+    assert_eq!(scene.by("adder", Verb::New, Item::Address(vip())), Relevance::Change);
+    assert_eq!(scene.by("renewer", Verb::New, Item::Address(vip())), Relevance::Detail);
+    assert_eq!(scene.read(node(&[], &[vip()])), ["added 192.0.2.100/32 by adder"]);
 }
 
 #[test]
@@ -190,11 +138,7 @@ fn a_route_that_goes_silently_is_blamed_on_the_cause_alone() {
     scene.by(
         "downer",
         Verb::New,
-        Item::Link(Link {
-            up: false,
-            carrier: false,
-            ..link(WAN, "wan0", "device")
-        }),
+        Item::Link(Link { up: false, carrier: false, ..link(WAN, "wan0", "device") }),
     );
     scene.by("upper", Verb::New, Item::Link(link(WAN, "wan0", "device")));
     let expected = [
@@ -203,58 +147,33 @@ fn a_route_that_goes_silently_is_blamed_on_the_cause_alone() {
         "removed default via 192.0.2.1 dev wan0 by downer",
         "~changed state up by upper",
     ];
-    assert_eq!(
-        scene.read(Network {
-            routes: Default::default(),
-            ..node(&[], &[])
-        }),
-        expected
-    );
+    assert_eq!(scene.read(Network { routes: Default::default(), ..node(&[], &[]) }), expected);
 }
 
 #[test]
 fn a_replaced_route_is_one_change() {
     let mut scene = Scene::new(node(&[], &[]));
-    scene.by(
-        "router",
-        Verb::Replace,
-        Item::Route(route("0.0.0.0/0", "192.0.2.2", WAN)),
-    );
-    assert_eq!(
-        scene.read_as_expected(),
-        ["changed default via 192.0.2.2 dev wan0 by router"]
-    );
+    scene.by("router", Verb::Replace, Item::Route(route("0.0.0.0/0", "192.0.2.2", WAN)));
+    assert_eq!(scene.read_as_expected(), ["changed default via 192.0.2.2 dev wan0 by router"]);
 }
 
 #[test]
 fn bystanders_are_never_named() {
     let mut scene = Scene::new(node(&[], &[]));
-    let advertised = Route {
-        kernel_managed: true,
-        ..route("::/0", "fe80::1", WAN)
-    };
+    let advertised = Route { kernel_managed: true, ..route("::/0", "fe80::1", WAN) };
     scene.unrequested(process("busy"), Verb::New, Item::Route(advertised));
     scene.unrequested(
         process("busy"),
         Verb::New,
-        Item::Address(Address {
-            autoconfigured: true,
-            ..address(WAN, "2001:db8::1/64")
-        }),
+        Item::Address(Address { autoconfigured: true, ..address(WAN, "2001:db8::1/64") }),
     );
     scene.unrequested(
         process("cat"),
         Verb::New,
-        Item::Link(Link {
-            carrier: false,
-            ..link(WAN, "wan0", "device")
-        }),
+        Item::Link(Link { carrier: false, ..link(WAN, "wan0", "device") }),
     );
     let lines = scene.read_as_expected();
-    assert!(
-        lines.len() == 3 && lines.iter().all(|line| line.ends_with("by kernel")),
-        "{lines:?}"
-    );
+    assert!(lines.len() == 3 && lines.iter().all(|line| line.ends_with("by kernel")), "{lines:?}");
 }
 
 #[test]
@@ -265,18 +184,10 @@ fn an_address_that_a_worker_announces_belongs_to_its_adder() {
     scene.by(
         "first",
         Verb::New,
-        Item::Address(Address {
-            state: AddressState::Tentative,
-            ..checked
-        }),
+        Item::Address(Address { state: AddressState::Tentative, ..checked }),
     );
     assert!(scene.read_as_expected().is_empty());
-    scene.send(
-        process("second"),
-        Content::Notifier {
-            unannounced: "2001:db8::2".parse().ok(),
-        },
-    );
+    scene.send(process("second"), Content::Notifier { unannounced: "2001:db8::2".parse().ok() });
     for ready in [checked, unchecked, unseen] {
         scene.unrequested(Actor::kernel(), Verb::New, Item::Address(ready));
     }
@@ -290,27 +201,15 @@ fn an_address_that_a_worker_announces_belongs_to_its_adder() {
 
 #[test]
 fn nobody_is_named_after_a_loss_or_when_the_kernel_disagrees() {
-    let with_mtu = |mtu| Link {
-        mtu,
-        ..link(WAN, "wan0", "device")
-    };
+    let with_mtu = |mtu| Link { mtu, ..link(WAN, "wan0", "device") };
     let mut scene = Scene::new(node(&[], &[]));
     scene.by("earlier", Verb::New, Item::Link(with_mtu(1400)));
-    assert_eq!(
-        scene.read(node(&[with_mtu(1300)], &[])),
-        ["changed mtu 1300 by unknown"]
-    );
+    assert_eq!(scene.read(node(&[with_mtu(1300)], &[])), ["changed mtu 1300 by unknown"]);
     scene.witness.lose_events();
     scene.by("renewer", Verb::New, Item::Address(vip()));
-    assert_eq!(
-        scene.read_as_expected(),
-        ["added 192.0.2.100/32 by unknown"]
-    );
+    assert_eq!(scene.read_as_expected(), ["added 192.0.2.100/32 by unknown"]);
     scene.by("remover", Verb::Delete, Item::Address(vip()));
-    assert_eq!(
-        scene.read_as_expected(),
-        ["removed 192.0.2.100/32 by remover"]
-    );
+    assert_eq!(scene.read_as_expected(), ["removed 192.0.2.100/32 by remover"]);
 }
 
 #[test]
@@ -319,34 +218,17 @@ fn a_change_that_a_read_just_missed_keeps_its_actor() {
     scene.witness.begin_read();
     scene.by("late", Verb::New, Item::Address(vip()));
     assert!(scene.settle(node(&[], &[])).is_empty());
-    assert_eq!(
-        scene.read(node(&[], &[vip()])),
-        ["added 192.0.2.100/32 by late"]
-    );
+    assert_eq!(scene.read(node(&[], &[vip()])), ["added 192.0.2.100/32 by late"]);
 }
 
 #[test]
 fn container_churn_starts_no_read() {
-    let docker = Link {
-        carrier: false,
-        ..link(3, "docker0", "bridge")
-    };
+    let docker = Link { carrier: false, ..link(3, "docker0", "bridge") };
     let mut scene = Scene::new(node(std::slice::from_ref(&docker), &[]));
-    let veth = Link {
-        master: Some(3),
-        ..link(4, "veth1", "veth")
-    };
+    let veth = Link { master: Some(3), ..link(4, "veth1", "veth") };
     for (verb, item) in [
         (Verb::New, Item::Link(veth.clone())),
-        (
-            Verb::New,
-            Item::Link(Link {
-                carrier: true,
-                carrier_changes: 1,
-                mtu: 1400,
-                ..docker
-            }),
-        ),
+        (Verb::New, Item::Link(Link { carrier: true, carrier_changes: 1, mtu: 1400, ..docker })),
         (Verb::New, Item::Address(address(4, "10.0.0.1/32"))),
         (Verb::Delete, Item::Link(veth)),
     ] {
@@ -357,15 +239,8 @@ fn container_churn_starts_no_read() {
 #[test]
 fn a_flawed_read_removes_nothing() {
     let whole = node(&[], &[vip()]);
-    let mut skipped = Network {
-        routes: Default::default(),
-        ..node(&[], &[])
-    };
-    Incomplete {
-        addresses: true,
-        ..Incomplete::default()
-    }
-    .fill(&mut skipped, &whole);
+    let mut skipped = Network { routes: Default::default(), ..node(&[], &[]) };
+    Incomplete { addresses: true, ..Incomplete::default() }.fill(&mut skipped, &whole);
     assert!(Unexplained::find(&whole, &whole, &skipped).restore_unconfirmed(&whole, &mut skipped));
     assert_eq!(skipped, whole);
 }
@@ -380,10 +255,7 @@ fn an_uplink_veth_that_loses_its_address_is_not_reported_removed() {
     );
     assert_eq!(
         found,
-        [
-            "info address_added wan0 192.0.2.100/32",
-            "warning address_removed wan1 198.51.100.10/24"
-        ]
+        ["info address_added wan0 192.0.2.100/32", "warning address_removed wan1 198.51.100.10/24"]
     );
 }
 
@@ -395,13 +267,8 @@ fn a_declared_floating_address_and_its_link_are_not_drift() {
         address: vip().ip(),
         mode: FloatingMode::Exclusive,
     });
-    let (backup, master) = (
-        node(&[], &[]),
-        node(
-            &[link(3, "vip0", "macvlan")],
-            &[address(3, "192.0.2.100/24")],
-        ),
-    );
+    let (backup, master) =
+        (node(&[], &[]), node(&[link(3, "vip0", "macvlan")], &[address(3, "192.0.2.100/24")]));
     assert!(
         drift(&backup, &master, &scope).is_empty() && drift(&master, &backup, &scope).is_empty()
     );
@@ -420,11 +287,7 @@ fn a_new_rule_in_the_config_is_not_drift() {
     let mut present = node(&[], &[]);
     present.add_route(route("10.1.0.0/16", "192.0.2.1", WAN));
     let wider = baseline.widened(&present, &scope).unwrap();
-    assert!(
-        wider
-            .findings(&present, &scope, &Causes::new(), at(1))
-            .is_empty()
-    );
+    assert!(wider.findings(&present, &scope, &Causes::new(), at(1)).is_empty());
     assert_eq!(
         wider.findings(&node(&[], &[]), &scope, &Causes::new(), at(1))[0].kind,
         "route_removed"
@@ -434,11 +297,8 @@ fn a_new_rule_in_the_config_is_not_drift() {
 #[test]
 fn a_network_says_what_it_lacks() {
     let scope = Scope::default();
-    let wanted = DeclaredNetwork {
-        name: "lan".into(),
-        interface: "enp3s0".parse().ok(),
-        cidr: None,
-    };
+    let wanted =
+        DeclaredNetwork { name: "lan".into(), interface: "enp3s0".parse().ok(), cidr: None };
     let lan = |up, carrier| Link {
         up,
         carrier,
@@ -447,28 +307,17 @@ fn a_network_says_what_it_lacks() {
     };
     let (leased, link_local) = (
         address(3, "10.0.0.5/24"),
-        Address {
-            scope: AddressScope::Link,
-            ..address(3, "fe80::1/64")
-        },
+        Address { scope: AddressScope::Link, ..address(3, "fe80::1/64") },
     );
     for (network, problem) in [
         (node(&[], &[]), Some("there is no interface enp3s0")),
         (node(&[lan(false, false)], &[leased]), Some("eth1 is down")),
-        (
-            node(&[lan(true, false)], &[leased]),
-            Some("eth1 has no carrier"),
-        ),
-        (
-            node(&[lan(true, true)], &[link_local]),
-            Some("eth1 has no address"),
-        ),
+        (node(&[lan(true, false)], &[leased]), Some("eth1 has no carrier")),
+        (node(&[lan(true, true)], &[link_local]), Some("eth1 has no address")),
         (node(&[lan(true, true)], &[leased]), None),
     ] {
         let state =
-            scope
-                .declared
-                .resolve_network(&wanted, &network, &Coverage::of(&network, &scope));
+            scope.declared.resolve_network(&wanted, &network, &Coverage::of(&network, &scope));
         assert_eq!(state.problem.as_deref(), problem);
     }
 }
@@ -476,29 +325,23 @@ fn a_network_says_what_it_lacks() {
 #[test]
 fn the_route_to_an_ipv6_prefix_belongs_to_whoever_changed_the_address() {
     let mut scene = Scene::new(node(&[], &[]));
-    let scope = Scope {
-        watched_routes: vec!["2001:db8::/32".parse().unwrap()],
-        ..Scope::default()
-    };
+    let scope =
+        Scope { watched_routes: vec!["2001:db8::/32".parse().unwrap()], ..Scope::default() };
     scene.witness.rescope(Arc::new(scope));
     let (own, prefix) = (
         Item::Address(address(WAN, "2001:db8::1/64")),
         Item::Route(route("2001:db8::/64", "", WAN)),
     );
-    for (comm, verb, items) in [
-        ("adder", Verb::New, [&prefix, &own]),
-        ("remover", Verb::Delete, [&own, &prefix]),
-    ] {
+    for (comm, verb, items) in
+        [("adder", Verb::New, [&prefix, &own]), ("remover", Verb::Delete, [&own, &prefix])]
+    {
         for item in items {
             scene.unrequested(process(comm), verb, item.clone());
             scene.clock -= 1;
         }
         scene.clock += 1;
         let lines = scene.read_as_expected();
-        assert!(
-            lines.len() == 2 && lines.iter().all(|line| line.ends_with(comm)),
-            "{lines:?}"
-        );
+        assert!(lines.len() == 2 && lines.iter().all(|line| line.ends_with(comm)), "{lines:?}");
     }
 }
 
@@ -507,12 +350,7 @@ fn a_link_of_the_baseline_is_followed_after_it_leaves_the_fingerprint() {
     let veth = [link(3, "wan1", "veth")];
     let accepted = node(&veth, &[address(3, "198.51.100.10/24")]);
     let mut scene = Scene::new(node(&veth, &[]));
-    scene
-        .witness
-        .follow_links_of(&Coverage::of(&accepted, &Scope::default()));
-    assert_eq!(
-        scene.by("remover", Verb::Delete, Item::Link(veth[0].clone())),
-        Relevance::Change
-    );
+    scene.witness.follow_links_of(&Coverage::of(&accepted, &Scope::default()));
+    assert_eq!(scene.by("remover", Verb::Delete, Item::Link(veth[0].clone())), Relevance::Change);
     assert_eq!(scene.read_as_expected(), ["removed veth by remover"]);
 }

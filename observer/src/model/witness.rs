@@ -103,9 +103,7 @@ impl Witness {
         }
         match &event.content {
             Content::Message(message) => self.observe_message(event, message),
-            Content::Notifier {
-                unannounced: Some(ip),
-            } => {
+            Content::Notifier { unannounced: Some(ip) } => {
                 self.attribution.remember(None, (*ip).into(), event);
                 Relevance::None
             }
@@ -123,9 +121,7 @@ impl Witness {
             self.unread.iter_mut().for_each(Vec::clear);
             self.lose_events();
         }
-        self.unread
-            .iter_mut()
-            .for_each(|unread| unread.push(message.clone()));
+        self.unread.iter_mut().for_each(|unread| unread.push(message.clone()));
         let actor = self.attribution.actor_of(event, message, &self.mirror);
         let mut relevance =
             relevance::beyond_facts(message, &self.mirror, &self.coverage, &self.scope.declared);
@@ -134,13 +130,7 @@ impl Witness {
             relevance = Relevance::Change;
         }
         if effects.is_empty() && actor.is_process() {
-            self.correct_inference(
-                message,
-                Cause {
-                    time: event.time,
-                    actor: actor.clone(),
-                },
-            );
+            self.correct_inference(message, Cause { time: event.time, actor: actor.clone() });
         }
         for effect in effects {
             let covered = self.coverage.includes(&effect.key, &self.scope);
@@ -149,25 +139,10 @@ impl Witness {
             }
             let by_kernel =
                 effect.origin == Origin::Carrier && event.task.kind != ActorKind::Unknown;
-            let actor = if by_kernel {
-                Actor::kernel()
-            } else {
-                actor.clone()
-            };
-            self.record(
-                effect,
-                covered,
-                Cause {
-                    time: event.time,
-                    actor,
-                },
-            );
+            let actor = if by_kernel { Actor::kernel() } else { actor.clone() };
+            self.record(effect, covered, Cause { time: event.time, actor });
         }
-        if self.steps > STEPS_BEFORE_READ {
-            relevance.max(Relevance::Detail)
-        } else {
-            relevance
-        }
+        if self.steps > STEPS_BEFORE_READ { relevance.max(Relevance::Detail) } else { relevance }
     }
 
     /// Grows the coverage by what a message brought, and returns whether that was a link.
@@ -203,21 +178,13 @@ impl Witness {
     }
 
     fn record(&mut self, effect: Effect, covered: bool, cause: Cause) {
-        let Effect {
-            key,
-            old,
-            new,
-            origin,
-        } = effect;
+        let Effect { key, old, new, origin } = effect;
         if self.blind_since.is_some() {
             return;
         }
         // Plumbing is followed in case it turns out to be an uplink, and forgotten when it goes.
         if !covered && new.is_none() {
-            self.steps -= self
-                .stories
-                .remove(&key)
-                .map_or(0, |story| story.steps.len());
+            self.steps -= self.stories.remove(&key).map_or(0, |story| story.steps.len());
             return;
         }
         if !covered && old.is_none() && matches!(key, Key::Property(..)) {
@@ -231,10 +198,7 @@ impl Witness {
         };
         self.stories
             .entry(key)
-            .or_insert_with(|| Story {
-                start: old,
-                steps: Vec::with_capacity(1),
-            })
+            .or_insert_with(|| Story { start: old, steps: Vec::with_capacity(1) })
             .steps
             .push(step);
         self.steps += 1;
@@ -322,17 +286,14 @@ impl Witness {
         self.steps = self.stories.values().map(|story| story.steps.len()).sum();
         for change in &changes {
             if !settlement.causes.contains_key(&change.key) {
-                settlement.causes.insert(
-                    change.key.clone(),
-                    self.cause_without_story(change, network, now),
-                );
+                settlement
+                    .causes
+                    .insert(change.key.clone(), self.cause_without_story(change, network, now));
             }
         }
         for change in change::join_replacements(changes) {
             let cause = settlement.causes[&change.key].clone();
-            settlement
-                .entries
-                .push(Entry::of_change(change, cause, false));
+            settlement.entries.push(Entry::of_change(change, cause, false));
         }
         settlement.entries.sort_by_key(|entry| entry.time);
         settlement
@@ -341,10 +302,9 @@ impl Witness {
     /// Two things can be read before they are announced.
     fn cause_without_story(&self, change: &Change, network: &Network, now: Timestamp) -> Cause {
         let known = match &change.key {
-            Key::Property(_, Property::Carrier) if self.sees_tasks => Some(Cause {
-                time: now,
-                actor: Actor::kernel(),
-            }),
+            Key::Property(_, Property::Carrier) if self.sees_tasks => {
+                Some(Cause { time: now, actor: Actor::kernel() })
+            }
             Key::Address(device, cidr, _)
                 if cidr.addr().is_ipv6()
                     && change.action == Action::Added

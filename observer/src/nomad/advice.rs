@@ -27,28 +27,19 @@ pub fn finding(
         Some(remedy) => repair_advice(remedy, comparison, config),
         None => manual_advice(&mismatch.problem, comparison),
     };
-    let message = format!(
-        "{} {what_to_do}",
-        consequence(&mismatch.problem, comparison)
-    );
+    let message = format!("{} {what_to_do}", consequence(&mismatch.problem, comparison));
     Finding::new(Source::Nomad, kind, severity, subject, message, cause)
 }
 
 fn identity(problem: &Problem) -> (&'static str, Severity, String) {
     let critical_if = |first: &bool| if *first { Critical } else { Warning };
     match problem {
-        Problem::NetworkMissing { wanted, .. } => (
-            "nomad_network_missing",
-            Critical,
-            wanted.network.to_string(),
-        ),
-        Problem::AddressStale {
-            device, ip, first, ..
-        } => (
-            "nomad_address_stale",
-            critical_if(first),
-            format!("{device} {ip}"),
-        ),
+        Problem::NetworkMissing { wanted, .. } => {
+            ("nomad_network_missing", Critical, wanted.network.to_string())
+        }
+        Problem::AddressStale { device, ip, first, .. } => {
+            ("nomad_address_stale", critical_if(first), format!("{device} {ip}"))
+        }
         Problem::DeviceStale { device, first, .. } => {
             ("nomad_device_stale", critical_if(first), device.to_string())
         }
@@ -56,26 +47,14 @@ fn identity(problem: &Problem) -> (&'static str, Severity, String) {
         Problem::DefaultAmbiguous { .. } => ("nomad_default_ambiguous", Warning, DEFAULT.into()),
         Problem::BridgeMissed => ("nomad_bridge_missed", Warning, "bridge".into()),
         Problem::FloatingInvisible { floating, why } => {
-            let severity = if *why == Invisible::Unpublished {
-                Info
-            } else {
-                Warning
-            };
+            let severity = if *why == Invisible::Unpublished { Info } else { Warning };
             ("nomad_floating_invisible", severity, floating.name.clone())
         }
         Problem::AllocationStranded { allocation, .. } => {
             let short_id: String = allocation.id.chars().take(8).collect();
-            (
-                "nomad_allocation_stranded",
-                Critical,
-                format!("{} {short_id}", allocation.name),
-            )
+            ("nomad_allocation_stranded", Critical, format!("{} {short_id}", allocation.name))
         }
-        Problem::StartWouldFail => (
-            "nomad_start_would_fail",
-            Warning,
-            "network_interface".into(),
-        ),
+        Problem::StartWouldFail => ("nomad_start_would_fail", Warning, "network_interface".into()),
     }
 }
 

@@ -26,116 +26,51 @@ const PERMISSION_PROBE: &str = "/v1/job/netdrift-probe/allocations?namespace=any
 pub async fn belief(connection: &mut Connection, earlier: Option<&Belief>) -> Result<Belief> {
     let agent = agent(connection).await?;
     let path = node_path(&agent.node_id);
-    let (node, index) = connection
-        .get::<Node>(Call {
-            path: &path,
-            needs: NODE_READ,
-        })
-        .await?;
-    let probe = Call {
-        path: PERMISSION_PROBE,
-        needs: READ_JOBS,
-    };
-    connection
-        .get::<IgnoredAny>(probe)
-        .await
-        .context("cannot list allocations")?;
+    let (node, index) = connection.get::<Node>(Call { path: &path, needs: NODE_READ }).await?;
+    let probe = Call { path: PERMISSION_PROBE, needs: READ_JOBS };
+    connection.get::<IgnoredAny>(probe).await.context("cannot list allocations")?;
     let allocations = match earlier.filter(|earlier| earlier.record.index == index) {
         Some(earlier) => earlier.allocations.clone(),
         None => allocations(connection, &agent.node_id).await?,
     };
-    Ok(Belief {
-        agent,
-        record: node.into_record(index),
-        allocations,
-    })
+    Ok(Belief { agent, record: node.into_record(index), allocations })
 }
 
 pub async fn record_change(connection: Connection, node_id: &str, index: u64) -> Result<()> {
-    connection
-        .block(
-            Call {
-                path: &node_path(node_id),
-                needs: NODE_READ,
-            },
-            index,
-        )
-        .await
+    connection.block(Call { path: &node_path(node_id), needs: NODE_READ }, index).await
 }
 
 pub async fn allocations_change(connection: Connection, node_id: &str, index: u64) -> Result<()> {
-    connection
-        .block(
-            Call {
-                path: &allocations_path(node_id),
-                needs: NODE_READ,
-            },
-            index,
-        )
-        .await
+    connection.block(Call { path: &allocations_path(node_id), needs: NODE_READ }, index).await
 }
 
 pub async fn dynamic_meta(connection: &mut Connection) -> Result<BTreeMap<String, String>> {
-    let (metadata, _) = connection
-        .get::<Metadata>(Call {
-            path: METADATA,
-            needs: NODE_READ,
-        })
-        .await?;
+    let (metadata, _) =
+        connection.get::<Metadata>(Call { path: METADATA, needs: NODE_READ }).await?;
     let entries = metadata.dynamic.into_iter().flatten();
-    Ok(entries
-        .filter_map(|(key, value)| Some((key, value?)))
-        .collect())
+    Ok(entries.filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
 pub async fn write_meta(connection: &mut Connection, changes: &Changes) -> Result<()> {
-    connection
-        .post(
-            Call {
-                path: METADATA,
-                needs: NODE_WRITE,
-            },
-            &json!({ "Meta": changes }),
-        )
-        .await
+    connection.post(Call { path: METADATA, needs: NODE_WRITE }, &json!({ "Meta": changes })).await
 }
 
 async fn agent(connection: &mut Connection) -> Result<Agent> {
-    let (own, _) = connection
-        .get::<AgentSelf>(Call {
-            path: "/v1/agent/self",
-            needs: AGENT_READ,
-        })
-        .await?;
+    let (own, _) =
+        connection.get::<AgentSelf>(Call { path: "/v1/agent/self", needs: AGENT_READ }).await?;
     let stats = own.stats.client.context(
         "the Nomad agent is not a client; set nomad.address to this node's client agent",
     )?;
     // Until then the servers' record is that of the agent's previous run.
-    ensure!(
-        stats.heartbeat_ttl != "0s",
-        "the Nomad agent has not yet registered with its servers"
-    );
-    Ok(own
-        .config
-        .into_agent(stats.node_id, dynamic_meta(connection).await?))
+    ensure!(stats.heartbeat_ttl != "0s", "the Nomad agent has not yet registered with its servers");
+    Ok(own.config.into_agent(stats.node_id, dynamic_meta(connection).await?))
 }
 
 async fn allocations(connection: &mut Connection, node_id: &str) -> Result<Allocations> {
-    let call = Call {
-        path: &allocations_path(node_id),
-        needs: NODE_READ,
-    };
-    let (listed, index) = connection
-        .get::<Option<Vec<ListedAllocation>>>(call)
-        .await?;
-    let live = listed
-        .into_iter()
-        .flatten()
-        .filter_map(ListedAllocation::into_live);
-    Ok(Allocations {
-        index,
-        live: live.collect(),
-    })
+    let call = Call { path: &allocations_path(node_id), needs: NODE_READ };
+    let (listed, index) = connection.get::<Option<Vec<ListedAllocation>>>(call).await?;
+    let live = listed.into_iter().flatten().filter_map(ListedAllocation::into_live);
+    Ok(Allocations { index, live: live.collect() })
 }
 
 fn node_path(node_id: &str) -> String {
@@ -291,10 +226,8 @@ impl AgentConfig {
     fn into_agent(self, node_id: String, dynamic_meta: BTreeMap<String, String>) -> Agent {
         let is_server = self.server.is_some_and(|server| server.enabled);
         let listeners = self.addresses.unwrap_or_default();
-        let listens_on = listeners
-            .http
-            .split(' ')
-            .chain(is_server.then_some(listeners.rpc.as_str()));
+        let listens_on =
+            listeners.http.split(' ').chain(is_server.then_some(listeners.rpc.as_str()));
         let client = self.client;
         let interface = client.network_interface.as_str();
         Agent {
@@ -309,12 +242,7 @@ impl AgentConfig {
             drains_on_leave: client.drain.is_some(),
             is_server,
             dev_mode: self.dev_mode,
-            host_networks: client
-                .host_networks
-                .iter()
-                .flatten()
-                .map(HostNetwork::from)
-                .collect(),
+            host_networks: client.host_networks.iter().flatten().map(HostNetwork::from).collect(),
             dynamic_meta,
         }
     }
@@ -323,9 +251,7 @@ impl AgentConfig {
 impl ClientConfig {
     fn skips(&self, fingerprinter: &str) -> bool {
         let list = |keys: [&str; 2]| -> Vec<&str> {
-            let texts = keys
-                .into_iter()
-                .filter_map(|key| self.options.as_ref()?.get(key));
+            let texts = keys.into_iter().filter_map(|key| self.options.as_ref()?.get(key));
             let names = texts.flat_map(|text| text.split(',')).map(str::trim);
             names.filter(|name| !name.is_empty()).collect()
         };
@@ -353,10 +279,7 @@ impl From<&HostNetworkConfig> for HostNetwork {
 
 impl Node {
     fn into_record(self, index: u64) -> Record {
-        let NodeResources {
-            networks,
-            node_networks,
-        } = self.node_resources;
+        let NodeResources { networks, node_networks } = self.node_resources;
         let addresses = node_networks.iter().flatten().flat_map(|network| {
             network.addresses.iter().flatten().filter_map(|address| {
                 Some(Offer {
@@ -373,10 +296,7 @@ impl Node {
             offers: Offers {
                 addresses: addresses.collect(),
                 // A CNI config overwrites the bridge entry in `NodeNetworks`.
-                bridge: networks
-                    .iter()
-                    .flatten()
-                    .any(|network| network.mode == "bridge"),
+                bridge: networks.iter().flatten().any(|network| network.mode == "bridge"),
             },
             meta: self.meta.unwrap_or_default(),
         }

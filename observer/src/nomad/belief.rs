@@ -90,9 +90,7 @@ pub struct Offer {
 
 impl Offers {
     pub fn of<'a>(&'a self, network: &'a str) -> impl Iterator<Item = &'a Offer> {
-        self.addresses
-            .iter()
-            .filter(move |offer| offer.network.as_str() == network)
+        self.addresses.iter().filter(move |offer| offer.network.as_str() == network)
     }
 }
 
@@ -115,11 +113,7 @@ impl Belief {
     /// Every address that Nomad offers or has handed out.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         let offered = self.record.offers.addresses.iter().map(|offer| offer.ip);
-        let bound = self
-            .allocations
-            .live
-            .iter()
-            .flat_map(|allocation| &allocation.addresses);
+        let bound = self.allocations.live.iter().flat_map(|allocation| &allocation.addresses);
         offered.chain(bound.copied())
     }
 }

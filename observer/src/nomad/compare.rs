@@ -113,10 +113,7 @@ impl Problem {
             Self::NetworkMissing { wanted, .. } => vec![wanted.ip],
             Self::AddressStale { ip, .. } | Self::AllocationStranded { ip, .. } => vec![*ip],
             Self::DeviceStale { ips, .. } => ips.iter().copied().collect(),
-            Self::FloatingInvisible {
-                floating,
-                why: Invisible::Late(_),
-            } => vec![floating.address],
+            Self::FloatingInvisible { floating, why: Invisible::Late(_) } => vec![floating.address],
             _ => Vec::new(),
         }
     }
@@ -188,10 +185,7 @@ impl Comparison<'_> {
             problems.extend(self.default(offered, fresh));
             problems.extend(self.declared.floating.iter().filter_map(|floating| {
                 let why = self.invisible(floating, offered, fresh)?;
-                Some(Problem::FloatingInvisible {
-                    floating: floating.clone(),
-                    why,
-                })
+                Some(Problem::FloatingInvisible { floating: floating.clone(), why })
             }));
             if offers::default_link(self.network, agent).is_none() {
                 problems.push(Problem::StartWouldFail);
@@ -203,19 +197,10 @@ impl Comparison<'_> {
         {
             problems.push(Problem::BridgeMissed);
         }
-        problems.extend(
-            self.belief
-                .allocations
-                .live
-                .iter()
-                .filter_map(|allocation| {
-                    let ip = *allocation.addresses.iter().find(|ip| self.is_gone(**ip))?;
-                    Some(Problem::AllocationStranded {
-                        allocation: allocation.clone(),
-                        ip,
-                    })
-                }),
-        );
+        problems.extend(self.belief.allocations.live.iter().filter_map(|allocation| {
+            let ip = *allocation.addresses.iter().find(|ip| self.is_gone(**ip))?;
+            Some(Problem::AllocationStranded { allocation: allocation.clone(), ip })
+        }));
         problems
     }
 
@@ -252,35 +237,19 @@ impl Comparison<'_> {
     fn stale(&self, offered: &Offers) -> Vec<Problem> {
         // One group for a device that is gone, and one for each address on a device that is not.
         let mut groups: BTreeMap<(&Name, Option<IpAddr>), Vec<&Offer>> = BTreeMap::new();
-        for offer in offered
-            .addresses
-            .iter()
-            .filter(|offer| self.is_gone(offer.ip))
-        {
+        for offer in offered.addresses.iter().filter(|offer| self.is_gone(offer.ip)) {
             let ip = offers::link(self.network, &offer.device).map(|_| offer.ip);
             groups.entry((&offer.device, ip)).or_default().push(offer);
         }
         let problem = |((device, ip), group): ((&Name, Option<IpAddr>), Vec<&Offer>)| {
             let device = device.clone();
             let networks = group.iter().map(|offer| offer.network.clone()).collect();
-            let first = group
-                .iter()
-                .any(|offer| offered.of(&offer.network).next() == Some(offer));
+            let first = group.iter().any(|offer| offered.of(&offer.network).next() == Some(offer));
             match ip {
-                Some(ip) => Problem::AddressStale {
-                    device,
-                    ip,
-                    networks,
-                    first,
-                },
+                Some(ip) => Problem::AddressStale { device, ip, networks, first },
                 None => {
                     let ips = group.iter().map(|offer| offer.ip).collect();
-                    Problem::DeviceStale {
-                        device,
-                        ips,
-                        networks,
-                        first,
-                    }
+                    Problem::DeviceStale { device, ips, networks, first }
                 }
             }
         };
@@ -292,16 +261,10 @@ impl Comparison<'_> {
         if let Some(first) = offered.of(DEFAULT).next().filter(is_live)
             && let Some(why) = self.why_wrong(first)
         {
-            return Some(Problem::DefaultWrong {
-                offered: first.clone(),
-                why,
-            });
+            return Some(Problem::DefaultWrong { offered: first.clone(), why });
         }
         let now = offered.of(DEFAULT).filter(is_live).collect();
-        let at_start = fresh
-            .iter()
-            .filter(|offer| offer.network.as_str() == DEFAULT)
-            .collect();
+        let at_start = fresh.iter().filter(|offer| offer.network.as_str() == DEFAULT).collect();
         [now, at_start].into_iter().find_map(|offers: Vec<&Offer>| {
             let devices: BTreeSet<Name> = offers.iter().map(|offer| offer.device.clone()).collect();
             let ips: BTreeSet<IpAddr> = offers.iter().map(|offer| offer.ip).collect();
@@ -314,12 +277,7 @@ impl Comparison<'_> {
             return Some(WrongDefault::Floating);
         }
         let egress = &self.network.egress;
-        let exit = if first.ip.is_ipv4() {
-            &egress.ipv4
-        } else {
-            &egress.ipv6
-        }
-        .as_ref()?;
+        let exit = if first.ip.is_ipv4() { &egress.ipv4 } else { &egress.ipv6 }.as_ref()?;
         if exit.source == Some(first.ip) {
             return None;
         }
@@ -336,13 +294,9 @@ impl Comparison<'_> {
             };
         }
         // IPv6 sources rotate, and a floating source is no address for ports.
-        let source = exit
-            .source
-            .filter(|source| source.is_ipv4() && !self.declared.is_floating(*source))?;
-        let beside = self
-            .network
-            .addresses_on(link?.id)
-            .any(|address| address.ip() == source);
+        let source =
+            exit.source.filter(|source| source.is_ipv4() && !self.declared.is_floating(*source))?;
+        let beside = self.network.addresses_on(link?.id).any(|address| address.ip() == source);
         (beside || !chosen).then(|| WrongDefault::NotEgress(exit.clone()))
     }
 
@@ -353,12 +307,8 @@ impl Comparison<'_> {
         fresh: &[Offer],
     ) -> Option<Invisible> {
         let ip = floating.address;
-        let in_network = |name: &Name| {
-            fresh
-                .iter()
-                .filter(|offer| offer.network == *name)
-                .collect::<Vec<_>>()
-        };
+        let in_network =
+            |name: &Name| fresh.iter().filter(|offer| offer.network == *name).collect::<Vec<_>>();
         // A network that merely surrounds the address works as well without it.
         let mut meant = self.belief.agent.host_networks.iter().filter(|host| {
             host.cidrs.iter().flatten().any(|cidr| {
@@ -369,12 +319,7 @@ impl Comparison<'_> {
                             .all(|offer| self.declared.is_floating(offer.ip)))
             })
         });
-        if self
-            .network
-            .addresses
-            .values()
-            .any(|address| address.ip() == ip)
-        {
+        if self.network.addresses.values().any(|address| address.ip() == ip) {
             let late = meant.find(|host| {
                 // With no address at all, the whole network is reported as missing.
                 offered.of(&host.name).next().is_some()

@@ -86,33 +86,17 @@ impl Connection {
     }
 
     pub async fn post(&mut self, call: Call<'_>, body: &serde_json::Value) -> Result<()> {
-        within(
-            PATIENCE,
-            self.send(Method::POST, &call, body.to_string().into()),
-        )
-        .await
-        .map(drop)
-        .with_context(|| format!("cannot write {} to Nomad", call.path))
+        within(PATIENCE, self.send(Method::POST, &call, body.to_string().into()))
+            .await
+            .map(drop)
+            .with_context(|| format!("cannot write {} to Nomad", call.path))
     }
 
     /// A blocking query: returns when the answer has changed since `index`, or after a minute.
     pub async fn block(mut self, call: Call<'_>, index: u64) -> Result<()> {
-        let path = format!(
-            "{}?index={}&wait={}s",
-            call.path,
-            index.max(1),
-            BLOCK_FOR.as_secs()
-        );
-        let call = Call {
-            path: &path,
-            ..call
-        };
-        within(
-            BLOCK_FOR + PATIENCE,
-            self.send(Method::GET, &call, Bytes::new()),
-        )
-        .await
-        .map(drop)
+        let path = format!("{}?index={}&wait={}s", call.path, index.max(1), BLOCK_FOR.as_secs());
+        let call = Call { path: &path, ..call };
+        within(BLOCK_FOR + PATIENCE, self.send(Method::GET, &call, Bytes::new())).await.map(drop)
     }
 
     async fn send(
@@ -130,16 +114,11 @@ impl Connection {
             request = request.header("x-nomad-token", token);
         }
         if let Some(credentials) = &self.basic_auth {
-            request = request.header(
-                AUTHORIZATION,
-                format!("Basic {}", BASE64_STANDARD.encode(credentials)),
-            );
+            request = request
+                .header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(credentials)));
         }
         self.sender.ready().await?;
-        let response = self
-            .sender
-            .send_request(request.body(Full::new(body))?)
-            .await?;
+        let response = self.sender.send_request(request.body(Full::new(body))?).await?;
         let status = response.status();
         if status == StatusCode::OK {
             return Ok(response);
@@ -149,14 +128,10 @@ impl Connection {
             bail!("{status}: {said}");
         }
         match self.token {
-            Some(_) => bail!(
-                "the token was refused ({said}); it must be valid and have {}",
-                call.needs
-            ),
-            None => bail!(
-                "a token with {} is needed; set nomad.token_file",
-                call.needs
-            ),
+            Some(_) => {
+                bail!("the token was refused ({said}); it must be valid and have {}", call.needs)
+            }
+            None => bail!("a token with {} is needed; set nomad.token_file", call.needs),
         }
     }
 
@@ -228,7 +203,5 @@ async fn read_body(response: Response<Incoming>) -> Result<Vec<u8>> {
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(limit, work)
-        .await
-        .unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
+    timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
 }

@@ -29,10 +29,7 @@ struct Item {
 
 impl<T> Default for Damper<T> {
     fn default() -> Self {
-        Self {
-            items: BTreeMap::new(),
-            started: false,
-        }
+        Self { items: BTreeMap::new(), started: false }
     }
 }
 
@@ -42,11 +39,7 @@ impl<T: Ord + Clone> Damper<T> {
     pub fn update(&mut self, present: &BTreeSet<T>, restless: bool, now: Instant) {
         let first = !std::mem::replace(&mut self.started, true);
         for key in present {
-            let new = || Item {
-                present: first,
-                settled: first,
-                ..Item::default()
-            };
+            let new = || Item { present: first, settled: first, ..Item::default() };
             self.items.entry(key.clone()).or_insert_with(new);
         }
         self.items.retain(|key, item| {
@@ -62,16 +55,11 @@ impl<T: Ord + Clone> Damper<T> {
     }
 
     pub fn settled(&self) -> impl Iterator<Item = &T> {
-        self.items
-            .iter()
-            .filter(|(_, item)| item.settled)
-            .map(|(key, _)| key)
+        self.items.iter().filter(|(_, item)| item.settled).map(|(key, _)| key)
     }
 
     pub fn is_steady(&self, key: &T) -> bool {
-        self.items
-            .get(key)
-            .is_none_or(|item| item.settles_at.is_none())
+        self.items.get(key).is_none_or(|item| item.settles_at.is_none())
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -82,10 +70,7 @@ impl<T: Ord + Clone> Damper<T> {
 impl Item {
     fn flip(&mut self, restless: bool, now: Instant) {
         let flapping = self.flips.len() >= MOST_FLIPS
-            || self
-                .flips
-                .back()
-                .is_some_and(|last| restless || now - *last < QUICK);
+            || self.flips.back().is_some_and(|last| restless || now - *last < QUICK);
         self.present = !self.present;
         self.settles_at = Some(now + if flapping { FLAPPING_HOLD } else { HOLD });
         if self.flips.len() >= MOST_FLIPS {
@@ -105,11 +90,7 @@ mod tests {
         let mut last = held(0);
         let changes = (0..tenths).filter(|tenth| {
             let present = held(*tenth).then_some("vip").into_iter().collect();
-            damper.update(
-                &present,
-                restless,
-                start + Duration::from_millis(tenth * 100),
-            );
+            damper.update(&present, restless, start + Duration::from_millis(tenth * 100));
             let settled = damper.settled().count() == 1;
             std::mem::replace(&mut last, settled) != settled
         });

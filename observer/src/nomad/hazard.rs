@@ -21,10 +21,7 @@ pub fn hazard(remedy: Remedy, network: &Network, belief: &Belief) -> Option<Stri
             "the agent listens on {ip}, which is gone, and might not start again"
         ));
     }
-    if network
-        .addresses_on(link.id)
-        .all(|address| is_link_local(address.ip()))
-    {
+    if network.addresses_on(link.id).all(|address| is_link_local(address.ip())) {
         return Some(format!(
             "{} has no address, so the agent would come back with no network",
             link.name

@@ -39,16 +39,10 @@ impl Memory {
             self.reads.truncate(RESTLESS_READS - 1);
             self.reads.push_front(now);
         }
-        let present: BTreeSet<IpAddr> = view
-            .network
-            .addresses
-            .values()
-            .map(|address| address.ip())
-            .collect();
-        let moved: BTreeSet<IpAddr> = present
-            .symmetric_difference(&self.present)
-            .copied()
-            .collect();
+        let present: BTreeSet<IpAddr> =
+            view.network.addresses.values().map(|address| address.ip()).collect();
+        let moved: BTreeSet<IpAddr> =
+            present.symmetric_difference(&self.present).copied().collect();
         self.causes.retain(|ip, _| {
             !moved.contains(ip) && (present.contains(ip) || self.believed.contains(ip))
         });
@@ -63,9 +57,7 @@ impl Memory {
                 let is_there = || {
                     let link = view.network.link_named(device);
                     link.is_some_and(|link| {
-                        view.network
-                            .addresses_on(link.id)
-                            .any(|address| address.ip() == ip)
+                        view.network.addresses_on(link.id).any(|address| address.ip() == ip)
                     })
                 };
                 // Taking an address from one of two devices neither brought nor took it.
@@ -76,9 +68,7 @@ impl Memory {
         }
         self.unread.retain(|_, named| view.last_read <= *named);
         self.present = present;
-        moved
-            .iter()
-            .any(|ip| self.believed.contains(ip) && !self.present.contains(ip))
+        moved.iter().any(|ip| self.believed.contains(ip) && !self.present.contains(ip))
     }
 
     /// Changes to workloads' devices start no read, so the view can be a minute behind Nomad.
@@ -102,9 +92,7 @@ impl Memory {
     }
 
     pub fn is_restless(&self, now: Instant) -> bool {
-        self.reads
-            .get(RESTLESS_READS - 1)
-            .is_some_and(|read| now - *read < RESTLESS_WITHIN)
+        self.reads.get(RESTLESS_READS - 1).is_some_and(|read| now - *read < RESTLESS_WITHIN)
     }
 
     /// The cause that all of these addresses share, if they do.
@@ -112,9 +100,6 @@ impl Memory {
         let causes: Option<Vec<&Cause>> = addresses.iter().map(|ip| self.causes.get(ip)).collect();
         let causes = causes?;
         let first = *causes.first()?;
-        causes
-            .iter()
-            .all(|cause| cause.actor == first.actor)
-            .then_some(first)
+        causes.iter().all(|cause| cause.actor == first.actor).then_some(first)
     }
 }

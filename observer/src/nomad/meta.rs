@@ -30,21 +30,14 @@ pub fn claims(resolved: &Resolved, comparison: &Comparison) -> BTreeSet<Claim> {
         .iter()
         .filter(|offer| !is_declared(&offer.network) && comparison.is_worth_offering(offer))
         .map(|offer| offer.network.to_string());
-    let declared = resolved
-        .networks
-        .iter()
-        .filter(|state| state.ready)
-        .map(|state| state.name.clone());
+    let declared =
+        resolved.networks.iter().filter(|state| state.ready).map(|state| state.name.clone());
     let floating = resolved
         .floating
         .iter()
         .filter(|state| state.held != Some(false))
         .map(|state| Claim::Floating(state.floating.name.clone()));
-    of_agent
-        .chain(declared)
-        .map(Claim::Network)
-        .chain(floating)
-        .collect()
+    of_agent.chain(declared).map(Claim::Network).chain(floating).collect()
 }
 
 pub fn published<'a>(claims: impl Iterator<Item = &'a Claim>, bridge: BridgeSupport) -> Meta {
@@ -67,16 +60,12 @@ pub fn corrections(current: &Meta, wanted: &Meta) -> Changes {
     let differing = [NETWORKS, FLOATING, BRIDGE]
         .into_iter()
         .filter(|key| current.get(*key) != wanted.get(*key));
-    differing
-        .map(|key| (key, wanted.get(key).cloned()))
-        .collect()
+    differing.map(|key| (key, wanted.get(key).cloned())).collect()
 }
 
 pub fn removals(current: &Meta) -> Changes {
     let own = [NETWORKS, FLOATING, BRIDGE, REPAIRED].into_iter();
-    own.filter(|key| current.contains_key(*key))
-        .map(|key| (key, None))
-        .collect()
+    own.filter(|key| current.contains_key(*key)).map(|key| (key, None)).collect()
 }
 
 pub fn apply(changes: Changes, meta: &mut Meta) {

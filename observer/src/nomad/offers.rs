@@ -58,29 +58,18 @@ pub fn at_start(network: &Network, agent: &Agent, recorded: &Offers) -> Vec<Offe
     let default = default_link(network, agent).map(|link| link.id);
     let mut offers = Vec::new();
     for link in network.links.values() {
-        let mut addresses: Vec<_> = network
-            .addresses_on(link.id)
-            .filter(|address| !is_link_local(address.ip()))
-            .collect();
+        let mut addresses: Vec<_> =
+            network.addresses_on(link.id).filter(|address| !is_link_local(address.ip())).collect();
         addresses.sort_by_key(|address| {
-            (
-                address.ip().is_ipv6() != agent.prefers_ipv6,
-                address.position,
-            )
+            (address.ip().is_ipv6() != agent.prefers_ipv6, address.position)
         });
         for ip in addresses.iter().map(|address| address.ip()) {
-            let matching = agent
-                .host_networks
-                .iter()
-                .filter(|host| matches(host, link, ip, recorded));
+            let matching =
+                agent.host_networks.iter().filter(|host| matches(host, link, ip, recorded));
             let names = matching
                 .map(|host| host.name.clone())
                 .chain((default == Some(link.id)).then(|| DEFAULT.into()));
-            offers.extend(names.map(|network| Offer {
-                network,
-                device: link.name.clone(),
-                ip,
-            }));
+            offers.extend(names.map(|network| Offer { network, device: link.name.clone(), ip }));
         }
     }
     offers
@@ -93,28 +82,20 @@ pub fn after_reload(recorded: &[Offer], fresh: &[Offer]) -> Vec<Offer> {
     let mut merged = Vec::new();
     for device in devices.filter(|device| seen.insert(*device)) {
         let on_device = |offer: &&Offer| offer.device == *device;
-        let source = if fresh.iter().any(|offer| on_device(&offer)) {
-            fresh
-        } else {
-            recorded
-        };
+        let source = if fresh.iter().any(|offer| on_device(&offer)) { fresh } else { recorded };
         merged.extend(source.iter().filter(on_device).cloned());
     }
     merged
 }
 
 fn matches(host: &HostNetwork, link: &Link, ip: IpAddr, recorded: &Offers) -> bool {
-    let in_cidr = host
-        .cidrs
-        .as_ref()
-        .is_none_or(|cidrs| cidrs.iter().any(|cidr| cidr.contains(&ip)));
+    let in_cidr =
+        host.cidrs.as_ref().is_none_or(|cidrs| cidrs.iter().any(|cidr| cidr.contains(&ip)));
     in_cidr
         && match &host.interface {
             Interface::Any => true,
             Interface::Named(name) => *name == link.name,
             // Taken to give what it gave last time.
-            Interface::Template => recorded
-                .of(&host.name)
-                .any(|offer| offer.device == link.name),
+            Interface::Template => recorded.of(&host.name).any(|offer| offer.device == link.name),
         }
 }

@@ -115,16 +115,8 @@ struct Attempt {
 
 impl Policy {
     pub fn new(jitter: Duration) -> Self {
-        let tracks = Remedy::ALL
-            .iter()
-            .map(|remedy| (*remedy, Track::default()))
-            .collect();
-        Self {
-            jitter,
-            tracks,
-            attempt: None,
-            wake_due: false,
-        }
+        let tracks = Remedy::ALL.iter().map(|remedy| (*remedy, Track::default())).collect();
+        Self { jitter, tracks, attempt: None, wake_due: false }
     }
 
     /// Call it again after anything but `Wait`. `chance` is random, from 0 to 1.
@@ -136,11 +128,7 @@ impl Policy {
             return self.confirm(situation, now);
         }
         let mut next: Option<Instant> = None;
-        for remedy in Remedy::ALL
-            .iter()
-            .copied()
-            .filter(|_| situation.record.ready)
-        {
+        for remedy in Remedy::ALL.iter().copied().filter(|_| situation.record.ready) {
             let Some(due) = self.tracks[&remedy].due(remedy, situation) else {
                 continue;
             };
@@ -153,11 +141,7 @@ impl Policy {
                 let track = self.track(remedy);
                 if track.refusal.replace(reason.clone()).as_ref() != Some(&reason) {
                     let detail = format!("{reason} ({})", listed(track.topics.keys()));
-                    return Step::Record(Outcome {
-                        remedy,
-                        verdict: Verdict::Refused,
-                        detail,
-                    });
+                    return Step::Record(Outcome { remedy, verdict: Verdict::Refused, detail });
                 }
                 track.runs.front().map(|run| *run + HOUR)
             };
@@ -215,14 +199,9 @@ impl Policy {
             return Step::Wait(None);
         };
         if record.meta.get(REPAIRED) != attempt.record_before.meta.get(REPAIRED) {
-            attempt
-                .offers_at_wake
-                .get_or_insert_with(|| record.offers.clone());
+            attempt.offers_at_wake.get_or_insert_with(|| record.offers.clone());
         }
-        let open = situation
-            .needs
-            .iter()
-            .any(|need| attempt.topics.contains(&need.topic));
+        let open = situation.needs.iter().any(|need| attempt.topics.contains(&need.topic));
         if open || !record.ready || record.index == attempt.record_before.index {
             return if now < attempt.deadline {
                 Step::Wait(Some(attempt.deadline))
@@ -234,20 +213,14 @@ impl Policy {
             };
         }
         // Evaluations that were woken before the networks arrived are blocked again.
-        let woke_early = attempt
-            .offers_at_wake
-            .as_ref()
-            .is_some_and(|offers| *offers != record.offers);
+        let woke_early =
+            attempt.offers_at_wake.as_ref().is_some_and(|offers| *offers != record.offers);
         let (remedy, detail) = (attempt.remedy, listed(attempt.topics.iter()));
         self.wake_due |= woke_early || remedy == Remedy::Restart;
         self.attempt = None;
         let track = self.track(remedy);
         (track.failures, track.not_before) = (0, None);
-        Step::Record(Outcome {
-            remedy,
-            verdict: Verdict::Ok,
-            detail,
-        })
+        Step::Record(Outcome { remedy, verdict: Verdict::Ok, detail })
     }
 
     fn fail(&mut self, why: &str, now: Instant) -> Outcome {
@@ -257,11 +230,7 @@ impl Policy {
         track.not_before = BACK_OFF.get(track.failures).map(|pause| now + *pause);
         track.failures += 1;
         track.failed_on = topics;
-        Outcome {
-            remedy,
-            verdict: Verdict::Failed,
-            detail,
-        }
+        Outcome { remedy, verdict: Verdict::Failed, detail }
     }
 
     fn objection(&self, remedy: Remedy, situation: &Situation) -> Option<String> {
@@ -272,15 +241,9 @@ impl Policy {
             // A config file that does not parse makes a reload do nothing, and a start fail.
             Some("the last reload failed, so the agent might not start again".into())
         } else if track.failures > BACK_OFF.len() {
-            Some(format!(
-                "giving up after {} failures in a row",
-                track.failures
-            ))
+            Some(format!("giving up after {} failures in a row", track.failures))
         } else if track.runs.len() >= remedy.most_per_hour() {
-            Some(format!(
-                "the limit of {} in an hour is reached",
-                remedy.most_per_hour()
-            ))
+            Some(format!("the limit of {} in an hour is reached", remedy.most_per_hour()))
         } else {
             None
         }
@@ -299,27 +262,17 @@ impl Track {
         }
         let own = needs.iter().filter(|need| need.remedy == Some(remedy));
         self.topics = own
-            .map(|need| {
-                (
-                    need.topic.clone(),
-                    self.topics.get(&need.topic).copied().unwrap_or(now),
-                )
-            })
+            .map(|need| (need.topic.clone(), self.topics.get(&need.topic).copied().unwrap_or(now)))
             .collect();
         self.runs.retain(|run| now - *run < HOUR);
-        if !needs
-            .iter()
-            .any(|need| self.failed_on.contains(&need.topic))
-        {
+        if !needs.iter().any(|need| self.failed_on.contains(&need.topic)) {
             self.failures = 0;
         }
     }
 
     fn due(&self, remedy: Remedy, situation: &Situation) -> Option<Instant> {
         let steady = situation.needs.iter().filter(|need| need.steady);
-        let oldest = steady
-            .filter_map(|need| self.topics.get(&need.topic))
-            .min()?;
+        let oldest = steady.filter_map(|need| self.topics.get(&need.topic)).min()?;
         let earliest = (*oldest + remedy.hold()).max(situation.agent_seen + AGENT_AGE);
         Some(self.not_before.map_or(earliest, |time| time.max(earliest)) + self.jitter)
     }
@@ -329,9 +282,5 @@ fn listed<'a>(topics: impl ExactSizeIterator<Item = &'a String>) -> String {
     const MOST: usize = 5;
     let more = topics.len().saturating_sub(MOST);
     let text = topics.take(MOST).cloned().collect::<Vec<_>>().join(", ");
-    if more == 0 {
-        text
-    } else {
-        format!("{text} and {more} more")
-    }
+    if more == 0 { text } else { format!("{text} and {more} more") }
 }

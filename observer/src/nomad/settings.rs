@@ -54,11 +54,9 @@ impl Settings {
             (None, Some(text)) => {
                 values::parse(&text).map_err(|why| anyhow!("NOMAD_ADDR: {why}"))?
             }
-            (None, None) => AgentAddress::Tcp {
-                tls: wants_tls,
-                host: "127.0.0.1".into(),
-                port: 4646,
-            },
+            (None, None) => {
+                AgentAddress::Tcp { tls: wants_tls, host: "127.0.0.1".into(), port: 4646 }
+            }
         };
         ensure!(
             !wants_tls || matches!(address, AgentAddress::Tcp { tls: true, .. }),
@@ -80,15 +78,13 @@ impl Settings {
             (None, Some(text)) => Some(Token::Given(one_word(&text, "NOMAD_TOKEN")?)),
             (None, None) => None,
         };
-        let skip_verify = match variable("NOMAD_SKIP_VERIFY")
-            .map(|text| text.to_lowercase())
-            .as_deref()
-        {
-            // A CA named in the config is there to be checked against.
-            Some("1" | "t" | "true") => config.ca_file.is_none(),
-            Some("0" | "f" | "false") | None => false,
-            Some(other) => bail!("NOMAD_SKIP_VERIFY is `{other}`; it must be true or false"),
-        };
+        let skip_verify =
+            match variable("NOMAD_SKIP_VERIFY").map(|text| text.to_lowercase()).as_deref() {
+                // A CA named in the config is there to be checked against.
+                Some("1" | "t" | "true") => config.ca_file.is_none(),
+                Some("0" | "f" | "false") | None => false,
+                Some(other) => bail!("NOMAD_SKIP_VERIFY is `{other}`; it must be true or false"),
+            };
         Ok(Self {
             address,
             token,
@@ -115,14 +111,9 @@ impl Settings {
 fn read_token(path: &Path) -> Result<String> {
     let origin = format!("the token file {}", path.display());
     // Opening a pipe would block the whole daemon.
-    let metadata = path
-        .metadata()
-        .with_context(|| format!("cannot read {origin}"))?;
+    let metadata = path.metadata().with_context(|| format!("cannot read {origin}"))?;
     ensure!(metadata.is_file(), "{origin} is not a regular file");
-    ensure!(
-        metadata.len() <= MOST_TOKEN_BYTES,
-        "{origin} is larger than 16 KiB"
-    );
+    ensure!(metadata.len() <= MOST_TOKEN_BYTES, "{origin} is larger than 16 KiB");
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MOST_TOKEN_BYTES).read_to_end(&mut bytes))
@@ -153,19 +144,13 @@ mod tests {
 
     #[test]
     fn the_config_wins_over_the_environment_which_wins_over_the_default() {
-        let variables = [
-            ("NOMAD_ADDR", "https://localhost:1"),
-            ("NOMAD_SKIP_VERIFY", "1"),
-        ];
+        let variables = [("NOMAD_ADDR", "https://localhost:1"), ("NOMAD_SKIP_VERIFY", "1")];
         let address =
             |section, variables| settings(section, variables).unwrap().address.to_string();
         assert_eq!(address("", &[("NOMAD_ADDR", "")]), "http://127.0.0.1:4646");
         assert_eq!(address("ca_file = '/ca'", &[]), "https://127.0.0.1:4646");
         assert_eq!(address("", &variables), "https://localhost:1");
-        assert_eq!(
-            address("address = 'http://[::1]:2'", &variables),
-            "http://[::1]:2"
-        );
+        assert_eq!(address("address = 'http://[::1]:2'", &variables), "http://[::1]:2");
         assert!(settings("", &variables).unwrap().skip_verify);
         assert!(!settings("ca_file = '/ca'", &variables).unwrap().skip_verify);
     }
@@ -175,11 +160,7 @@ mod tests {
         for (section, variable, fault) in [
             ("cert_file = '/c'", ("", ""), "nomad.key_file"),
             ("key_file = '/k'", ("", ""), "nomad.cert_file"),
-            (
-                "ca_file = '/ca'",
-                ("NOMAD_ADDR", "http://localhost"),
-                "https://",
-            ),
+            ("ca_file = '/ca'", ("NOMAD_ADDR", "http://localhost"), "https://"),
             ("", ("NOMAD_ADDR", "localhost:4646"), "NOMAD_ADDR"),
             ("", ("NOMAD_SKIP_VERIFY", "perhaps"), "true or false"),
         ] {

@@ -49,20 +49,13 @@ pub async fn run(
     let settings = match Settings::from_environment(&config) {
         Ok(settings) => settings,
         Err(error) => {
-            let _ = reports
-                .send(NomadReport::Checked(Err(format!("{error:#}"))))
-                .await;
+            let _ = reports.send(NomadReport::Checked(Err(format!("{error:#}")))).await;
             return;
         }
     };
     let view = views.borrow().clone();
     let mut task = Task {
-        policy: Policy::new(
-            config
-                .jitter
-                .as_ref()
-                .map_or(Duration::ZERO, |typed| typed.0.0),
-        ),
+        policy: Policy::new(config.jitter.as_ref().map_or(Duration::ZERO, |typed| typed.0.0)),
         config,
         watcher: Watcher::new(settings),
         views,
@@ -78,9 +71,7 @@ pub async fn run(
         () = task.follow() => {}
         _ = stop => {}
     }
-    let repairs = Remedy::ALL
-        .iter()
-        .any(|remedy| remedy.command(&task.config).is_some());
+    let repairs = Remedy::ALL.iter().any(|remedy| remedy.command(&task.config).is_some());
     if !task.config.publish_meta && !repairs {
         return;
     }
@@ -169,8 +160,7 @@ impl Task {
     async fn look(&mut self) {
         let first = self.watcher.belief.is_none() && self.watcher.failure.is_none();
         if let Some(belief) = self.watcher.look(&self.view.network).await {
-            self.memory
-                .see_belief(belief, &self.view, first, Timestamp::now());
+            self.memory.see_belief(belief, &self.view, first, Timestamp::now());
         }
         self.take_view();
     }
@@ -178,11 +168,7 @@ impl Task {
     /// Reports and acts on what is known now. Returns when to come back.
     async fn act(&mut self, just_looked: bool) -> Option<Instant> {
         let (checked, step) = match self.assess(Instant::now()) {
-            Ok(Assessment {
-                findings,
-                step,
-                meta,
-            }) => match self.write_meta(meta).await {
+            Ok(Assessment { findings, step, meta }) => match self.write_meta(meta).await {
                 Ok(()) => (Ok(findings), step),
                 Err(why) if matches!(step, Step::Run(_)) => (Err(why), Step::Wait(None)),
                 Err(why) => (Err(why), step),
@@ -218,14 +204,8 @@ impl Task {
             bridge_module_shows: !belief.record.offers.bridge && bridge_module_shows(),
             publishes_meta: self.config.publish_meta,
         };
-        self.claims
-            .update(&meta::claims(&view.resolved, &comparison), restless, now);
-        if let Some(why) = self
-            .watcher
-            .failure
-            .clone()
-            .or_else(|| kernel_failure(view))
-        {
+        self.claims.update(&meta::claims(&view.resolved, &comparison), restless, now);
+        if let Some(why) = self.watcher.failure.clone().or_else(|| kernel_failure(view)) {
             return Err(why);
         }
         let mismatches = comparison.mismatches();
@@ -236,14 +216,8 @@ impl Task {
         };
         let need = |mismatch: &Mismatch| Need {
             topic: mismatch.problem.topic(),
-            remedy: mismatch
-                .remedy
-                .filter(|remedy| remedy.command(&self.config).is_some()),
-            steady: mismatch
-                .problem
-                .addresses()
-                .iter()
-                .all(|ip| self.addresses.is_steady(ip)),
+            remedy: mismatch.remedy.filter(|remedy| remedy.command(&self.config).is_some()),
+            steady: mismatch.problem.addresses().iter().all(|ip| self.addresses.is_steady(ip)),
         };
         let hazards = Remedy::ALL
             .iter()
@@ -264,16 +238,10 @@ impl Task {
         if self.policy.wake_due() {
             meta.insert(meta::REPAIRED, Some(format!("{:.3}", Timestamp::now())));
         }
-        let allocations_matter = mismatches
-            .iter()
-            .any(|mismatch| mismatch.problem.involves_allocations());
-        self.watcher
-            .follow_allocations(allocations_matter, &view.network);
-        Ok(Assessment {
-            findings,
-            step,
-            meta,
-        })
+        let allocations_matter =
+            mismatches.iter().any(|mismatch| mismatch.problem.involves_allocations());
+        self.watcher.follow_allocations(allocations_matter, &view.network);
+        Ok(Assessment { findings, step, meta })
     }
 
     async fn write_meta(&mut self, changes: Changes) -> Result<(), String> {
@@ -298,10 +266,7 @@ impl Task {
             Ok(result) => result.map_err(|failure| failure.to_string()),
             Err(error) => Err(error.to_string()),
         };
-        if let Some(outcome) = self
-            .policy
-            .ran(remedy, record_before, result, Instant::now())
-        {
+        if let Some(outcome) = self.policy.ran(remedy, record_before, result, Instant::now()) {
             self.record(outcome).await;
         }
         match remedy {
@@ -312,14 +277,8 @@ impl Task {
     }
 
     async fn record(&mut self, outcome: Outcome) {
-        let Outcome {
-            remedy,
-            verdict,
-            detail,
-        } = outcome;
-        self.repairs
-            .with_label_values(&[remedy.as_str(), verdict.as_str()])
-            .inc();
+        let Outcome { remedy, verdict, detail } = outcome;
+        self.repairs.with_label_values(&[remedy.as_str(), verdict.as_str()]).inc();
         let actor = Actor {
             kind: ActorKind::Process,
             pid: Some(std::process::id()),
@@ -327,15 +286,9 @@ impl Task {
             uid: Some(rustix::process::getuid().as_raw()),
             ..Actor::default()
         };
-        let cause = Cause {
-            time: Timestamp::now(),
-            actor,
-        };
-        let entry = Entry::note(
-            Object::Repair,
-            format!("nomad {remedy} {verdict}: {detail}"),
-            cause,
-        );
+        let cause = Cause { time: Timestamp::now(), actor };
+        let entry =
+            Entry::note(Object::Repair, format!("nomad {remedy} {verdict}: {detail}"), cause);
         let _ = self.reports.send(NomadReport::Repair(entry)).await;
     }
 

@@ -34,10 +34,7 @@ pub async fn handshake(
     let name = ServerName::try_from(name.to_owned())
         .with_context(|| format!("`{name}` is not a TLS server name"))?;
     let connector = TlsConnector::from(Arc::new(client_config(settings)?));
-    connector
-        .connect(name, stream)
-        .await
-        .context("the TLS handshake failed")
+    connector.connect(name, stream).await.context("the TLS handshake failed")
 }
 
 fn client_config(settings: &Settings) -> Result<ClientConfig> {
@@ -50,9 +47,7 @@ fn client_config(settings: &Settings) -> Result<ClientConfig> {
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = if settings.skip_verify {
-        builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
     } else {
         builder.with_root_certificates(roots(settings)?)
     };
@@ -61,13 +56,7 @@ fn client_config(settings: &Settings) -> Result<ClientConfig> {
     };
     builder
         .with_client_auth_cert(pem::certificates(certificate)?, pem::private_key(key)?)
-        .with_context(|| {
-            format!(
-                "cannot use {} with {}",
-                certificate.display(),
-                key.display()
-            )
-        })
+        .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
 }
 
 fn roots(settings: &Settings) -> Result<RootCertStore> {
@@ -85,18 +74,13 @@ fn roots(settings: &Settings) -> Result<RootCertStore> {
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
-    ensure!(
-        !roots.is_empty(),
-        "there is no usable CA certificate; set nomad.ca_file"
-    );
+    ensure!(!roots.is_empty(), "there is no usable CA certificate; set nomad.ca_file");
     Ok(roots)
 }
 
 fn certificates_in(paths: impl Iterator<Item = PathBuf>) -> Vec<CertificateDer<'static>> {
     let files = paths.filter(|path| path.is_file());
-    files
-        .flat_map(|path| pem::certificates(&path).unwrap_or_default())
-        .collect()
+    files.flat_map(|path| pem::certificates(&path).unwrap_or_default()).collect()
 }
 
 /// What `NOMAD_SKIP_VERIFY` asks for.

@@ -71,10 +71,8 @@ impl Watcher {
 
     pub async fn look(&mut self, network: &Network) -> Option<&Belief> {
         let settings = &self.settings;
-        let earlier = self
-            .belief
-            .as_ref()
-            .filter(|_| !self.allocations_due && self.agent_seen.is_some());
+        let earlier =
+            self.belief.as_ref().filter(|_| !self.allocations_due && self.agent_seen.is_some());
         let answer = async {
             let mut connection = Connection::open(settings, network).await?;
             let belief = api::belief(&mut connection, earlier).await?;
@@ -90,11 +88,7 @@ impl Watcher {
         };
         let (node_id, index) = (belief.agent.node_id.clone(), belief.record.index);
         self.record_query = Some(Box::pin(async move {
-            tokio::join!(
-                api::record_change(connection, &node_id, index),
-                sleep(RECORD_PACE)
-            )
-            .0
+            tokio::join!(api::record_change(connection, &node_id, index), sleep(RECORD_PACE)).0
         }));
         self.agent_seen.get_or_insert_with(Instant::now);
         (self.failure, self.look_at, self.allocations_due) = (None, None, false);

@@ -90,21 +90,13 @@ impl Control {
             let Ok(peer) = stream.peer_cred() else {
                 continue;
             };
-            let places = if may_read_history(&peer) {
-                &trusted
-            } else {
-                &others
-            };
+            let places = if may_read_history(&peer) { &trusted } else { &others };
             let Ok(place) = places.clone().try_acquire_owned() else {
                 continue;
             };
             let control = control.clone();
             tokio::spawn(async move {
-                let patience = if may_read_history(&peer) {
-                    Duration::MAX
-                } else {
-                    PATIENCE
-                };
+                let patience = if may_read_history(&peer) { Duration::MAX } else { PATIENCE };
                 let _ = timeout(patience, control.answer(stream, peer)).await;
                 drop(place);
             });
@@ -122,9 +114,9 @@ impl Control {
             Reply::Error(format!("permission denied: only root and {who} may {what}"))
         };
         let reply = match serde_json::from_slice(&line) {
-            Err(error) => Reply::Error(format!(
-                "the daemon does not understand the request: {error}"
-            )),
+            Err(error) => {
+                Reply::Error(format!("the daemon does not understand the request: {error}"))
+            }
             Ok(Request::Status) => self.status(&peer),
             Ok(Request::Accept { .. }) if !may_accept(&peer) => {
                 denied("accept a baseline", "the daemon's user")
@@ -133,11 +125,9 @@ impl Control {
             Ok(Request::Log { .. }) if !may_read_history(&peer) => {
                 denied("read the history", "the daemon's user or group")
             }
-            Ok(Request::Log {
-                since,
-                device,
-                follow,
-            }) => self.log(&mut stream, since, device, follow).await?,
+            Ok(Request::Log { since, device, follow }) => {
+                self.log(&mut stream, since, device, follow).await?
+            }
         };
         send(&mut stream, [reply]).await
     }
@@ -146,19 +136,13 @@ impl Control {
         let view = self.views.borrow().clone();
         let mut status = Status::of(&view);
         if !may_read_history(peer) {
-            status
-                .findings
-                .iter_mut()
-                .for_each(|finding| finding.actor = finding.actor.reduced());
+            status.findings.iter_mut().for_each(|finding| finding.actor = finding.actor.reduced());
         }
         Reply::Status(Box::new(status))
     }
 
     async fn accept(&self, fingerprint: Option<String>, peer: &UCred) -> Reply {
-        let pid = peer
-            .pid()
-            .and_then(|pid| u32::try_from(pid).ok())
-            .filter(|pid| *pid != 0);
+        let pid = peer.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0);
         let comm = pid
             .and_then(|pid| fs::read(format!("/proc/{pid}/comm")).ok())
             .map(|comm| Name::from_bytes(comm.trim_ascii_end()));
@@ -170,17 +154,8 @@ impl Control {
             ..Actor::default()
         };
         let (reply, answer) = oneshot::channel();
-        let _ = self
-            .accepts
-            .send(AcceptRequest {
-                fingerprint,
-                actor,
-                reply,
-            })
-            .await;
-        answer
-            .await
-            .unwrap_or(Reply::Error("the daemon is stopping".into()))
+        let _ = self.accepts.send(AcceptRequest { fingerprint, actor, reply }).await;
+        answer.await.unwrap_or(Reply::Error("the daemon is stopping".into()))
     }
 
     async fn log(
@@ -202,9 +177,7 @@ impl Control {
             let on_device = device.is_none()
                 || entry.object == Object::Gap
                 || entry.devices().any(|own| {
-                    [&device, &name]
-                        .iter()
-                        .any(|wanted| wanted.as_deref() == Some(own))
+                    [&device, &name].iter().any(|wanted| wanted.as_deref() == Some(own))
                 });
             on_device && since.is_none_or(|since| entry.time >= since)
         };
@@ -219,11 +192,7 @@ impl Control {
                 Ok(batch) if !batch.is_empty() => {
                     send(
                         stream,
-                        batch
-                            .into_iter()
-                            .filter(is_wanted)
-                            .map(Box::new)
-                            .map(Reply::Entry),
+                        batch.into_iter().filter(is_wanted).map(Box::new).map(Reply::Entry),
                     )
                     .await?
                 }

@@ -109,9 +109,7 @@ impl Counters {
             )?,
             registry: registry.clone(),
         };
-        registry.register(Box::new(
-            prometheus::process_collector::ProcessCollector::for_self(),
-        ))?;
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         start_at_zero(&all.events, EventKind::ALL.iter().map(|kind| kind.as_str()));
         start_at_zero(&all.changes, Object::OF_NETWORK.map(Object::as_str));
         start_at_zero(

@@ -31,18 +31,10 @@ pub fn render(counters: &Registry, view: &View) -> Vec<u8> {
 /// Whether some metric has more series than a scrape shows.
 pub fn is_capped(view: &View) -> bool {
     let links = &view.snapshot.links;
-    let findings = view
-        .checks
-        .iter()
-        .map(|(_, check)| check.findings.len())
-        .sum();
-    [
-        links.len(),
-        links.iter().map(|link| link.addresses.len()).sum(),
-        findings,
-    ]
-    .into_iter()
-    .any(|count| Limit::Series.check(count).is_err())
+    let findings = view.checks.iter().map(|(_, check)| check.findings.len()).sum();
+    [links.len(), links.iter().map(|link| link.addresses.len()).sum(), findings]
+        .into_iter()
+        .any(|count| Limit::Series.check(count).is_err())
 }
 
 fn flag(condition: bool) -> f64 {
@@ -82,11 +74,7 @@ impl Scrape {
         };
         for mut family in families.into_iter().flatten() {
             family.mut_metric().sort_by_cached_key(|metric| {
-                metric
-                    .get_label()
-                    .iter()
-                    .map(|label| label.value().to_owned())
-                    .collect::<Vec<_>>()
+                metric.get_label().iter().map(|label| label.value().to_owned()).collect::<Vec<_>>()
             });
             self.0.push(family);
         }
@@ -104,26 +92,16 @@ impl Scrape {
             ["version"],
             [([env!("CARGO_PKG_VERSION")], 1.0)],
         );
-        let source = [
-            events.source.as_str(),
-            events.reason.map_or("", Reason::as_str),
-        ];
+        let source = [events.source.as_str(), events.reason.map_or("", Reason::as_str)];
         self.add(
             "event_source_info",
             "Where events come from, and why not from eBPF.",
             ["source", "reason"],
             [(source, 1.0)],
         );
-        let hooks = events
-            .hooks
-            .iter()
-            .map(|(hook, status)| ([hook.as_str()], flag(status.attached)));
-        self.add(
-            "ebpf_attached",
-            "Whether an eBPF hook is attached.",
-            ["hook"],
-            hooks,
-        );
+        let hooks =
+            events.hooks.iter().map(|(hook, status)| ([hook.as_str()], flag(status.attached)));
+        self.add("ebpf_attached", "Whether an eBPF hook is attached.", ["hook"], hooks);
         let limits = Limit::ALL
             .iter()
             .map(|limit| ([limit.as_str()], flag(view.limits_exceeded.contains(limit))));
@@ -151,12 +129,10 @@ impl Scrape {
     }
 
     fn findings(&mut self, view: &View) {
-        let baseline = view.baseline.iter().map(|baseline| {
-            (
-                [baseline.fingerprint.as_str(), baseline.state.as_str()],
-                1.0,
-            )
-        });
+        let baseline = view
+            .baseline
+            .iter()
+            .map(|baseline| ([baseline.fingerprint.as_str(), baseline.state.as_str()], 1.0));
         self.add(
             "baseline_info",
             "The baseline's fingerprint.",
@@ -184,15 +160,7 @@ impl Scrape {
         self.add("findings", "Open findings.", ["source", "severity"], open);
         let findings = view.checks.findings().into_iter();
         let texts = findings.map(|finding| {
-            (
-                [
-                    finding.source.as_str(),
-                    &finding.kind,
-                    &finding.subject,
-                    finding.actor.label(),
-                ],
-                1.0,
-            )
+            ([finding.source.as_str(), &finding.kind, &finding.subject, finding.actor.label()], 1.0)
         });
         self.add(
             "finding_info",
@@ -213,26 +181,11 @@ impl Scrape {
         let bridge = BridgeSupport::ALL
             .iter()
             .map(|state| ([state.as_str()], flag(*state == snapshot.bridge)));
-        self.add(
-            "bridge_support",
-            "1 for the present state of bridge support.",
-            ["state"],
-            bridge,
-        );
-        let up = snapshot
-            .links
-            .iter()
-            .map(|link| ([link.name.as_str()], flag(link.usable)));
-        self.add(
-            "link_up",
-            "Whether a link is up, with carrier if it needs one.",
-            ["device"],
-            up,
-        );
+        self.add("bridge_support", "1 for the present state of bridge support.", ["state"], bridge);
+        let up = snapshot.links.iter().map(|link| ([link.name.as_str()], flag(link.usable)));
+        self.add("link_up", "Whether a link is up, with carrier if it needs one.", ["device"], up);
         let addresses = snapshot.links.iter().flat_map(|link| {
-            link.addresses
-                .iter()
-                .map(|address| ([link.name.as_str(), address], 1.0))
+            link.addresses.iter().map(|address| ([link.name.as_str(), address], 1.0))
         });
         self.add(
             "address_info",
@@ -240,17 +193,10 @@ impl Scrape {
             ["device", "address"],
             addresses,
         );
-        let exits = snapshot
-            .egress
-            .families()
-            .into_iter()
-            .filter_map(|(family, exit)| {
-                let source = exit?
-                    .source
-                    .map(|source| source.to_string())
-                    .unwrap_or_default();
-                Some(([family.to_owned(), exit?.device.to_string(), source], 1.0))
-            });
+        let exits = snapshot.egress.families().into_iter().filter_map(|(family, exit)| {
+            let source = exit?.source.map(|source| source.to_string()).unwrap_or_default();
+            Some(([family.to_owned(), exit?.device.to_string(), source], 1.0))
+        });
         self.add(
             "egress_info",
             "Where traffic to the Internet would leave.",
@@ -275,10 +221,7 @@ impl Scrape {
             });
             covered.filter_map(|address| {
                 let expiry = view.last_read.as_second() + i64::from(address.valid_for?);
-                Some((
-                    [link.name.to_string(), address.id.cidr.to_string()],
-                    expiry as f64,
-                ))
+                Some(([link.name.to_string(), address.id.cidr.to_string()], expiry as f64))
             })
         });
         self.add(
@@ -291,10 +234,7 @@ impl Scrape {
 
     fn declared(&mut self, view: &View) {
         let (declared, resolved) = (&view.config.scope.declared, &view.resolved);
-        let ready = resolved
-            .networks
-            .iter()
-            .map(|network| ([&network.name], flag(network.ready)));
+        let ready = resolved.networks.iter().map(|network| ([&network.name], flag(network.ready)));
         self.add(
             "network_ready",
             "Whether a declared network has a usable address.",
@@ -319,23 +259,15 @@ impl Scrape {
             floating.clone().map(|(values, _)| (values, 1.0)),
         );
         let held = floating.filter_map(|(values, held)| Some((values, flag(held?))));
-        self.add(
-            "floating_held",
-            "Whether this node holds a floating address.",
-            labels,
-            held,
-        );
+        self.add("floating_held", "Whether this node holds a floating address.", labels, held);
         let missing: Vec<&String> = declared.missing_plugins(&view.network).collect();
         let plugins = declared
             .cni_plugins
             .iter()
             .map(|plugin| ([format!("cni:{plugin}")], flag(!missing.contains(&plugin))));
-        let bridge = declared.bridge.then(|| {
-            (
-                ["bridge".to_owned()],
-                flag(!declared.bridge_is_missing(&view.network)),
-            )
-        });
+        let bridge = declared
+            .bridge
+            .then(|| (["bridge".to_owned()], flag(!declared.bridge_is_missing(&view.network))));
         self.add(
             "requirement_met",
             "Whether something under [require] is there.",

@@ -56,9 +56,7 @@ fn tone(severity: Severity) -> Tone {
 
 fn open_findings(view: &View, severity: Severity) -> usize {
     let checks = view.checks.iter();
-    checks
-        .filter_map(|(_, check)| check.open.get(&severity))
-        .sum()
+    checks.filter_map(|(_, check)| check.open.get(&severity)).sum()
 }
 
 fn verdict(page: &mut Html, view: &View) {
@@ -69,11 +67,7 @@ fn verdict(page: &mut Html, view: &View) {
             badges.push((tone(severity), format!("{count} {severity}")));
         }
     }
-    for (source, _) in view
-        .checks
-        .iter()
-        .filter(|(_, check)| check.error.is_some())
-    {
+    for (source, _) in view.checks.iter().filter(|(_, check)| check.error.is_some()) {
         badges.push((Tone::Bad, format!("{source} check failing")));
     }
     for limit in &view.limits_exceeded {
@@ -139,9 +133,7 @@ fn findings(page: &mut Html, view: &View) {
         row.text("td", finding.source);
         row.text("td", finding.actor.label());
     });
-    let open = Severity::ALL
-        .iter()
-        .map(|&severity| open_findings(view, severity));
+    let open = Severity::ALL.iter().map(|&severity| open_findings(view, severity));
     page.omitted(open.sum::<usize>().saturating_sub(shown.len()), "findings");
 }
 
@@ -149,61 +141,42 @@ fn interfaces(page: &mut Html, view: &View) {
     let links = &view.snapshot.links;
     let shown = &links[..links.len().min(MOST_ROWS)];
     let mut addresses_shown = 0;
-    page.table(
-        "Interfaces",
-        &["Name", "State", "Addresses"],
-        shown,
-        |row, link| {
-            row.code_cell([&link.name]);
-            // The metrics do not tell a link without carrier from one that is switched off.
-            let (tone, state) = if link.usable {
-                (Tone::Good, "up")
-            } else {
-                (Tone::Quiet, "down")
-            };
-            row.badge_cell(tone, state);
-            let addresses = link.addresses.iter().take(MOST_ROWS - addresses_shown);
-            addresses_shown += addresses.len();
-            row.code_cell(addresses);
-        },
-    );
+    page.table("Interfaces", &["Name", "State", "Addresses"], shown, |row, link| {
+        row.code_cell([&link.name]);
+        // The metrics do not tell a link without carrier from one that is switched off.
+        let (tone, state) = if link.usable { (Tone::Good, "up") } else { (Tone::Quiet, "down") };
+        row.badge_cell(tone, state);
+        let addresses = link.addresses.iter().take(MOST_ROWS - addresses_shown);
+        addresses_shown += addresses.len();
+        row.code_cell(addresses);
+    });
     let addresses: usize = links.iter().map(|link| link.addresses.len()).sum();
     page.omitted(links.len() - shown.len(), "interfaces");
     page.omitted(addresses - addresses_shown, "addresses");
 }
 
 fn networks(page: &mut Html, view: &View) {
-    page.table(
-        "Networks",
-        &["Name", "State"],
-        &view.resolved.networks,
-        |row, network| {
-            row.text("td", &network.name);
-            match network.ready {
-                true => row.badge_cell(Tone::Good, "ready"),
-                false => row.badge_cell(Tone::Bad, "not ready"),
-            }
-        },
-    );
+    page.table("Networks", &["Name", "State"], &view.resolved.networks, |row, network| {
+        row.text("td", &network.name);
+        match network.ready {
+            true => row.badge_cell(Tone::Good, "ready"),
+            false => row.badge_cell(Tone::Bad, "not ready"),
+        }
+    });
 }
 
 fn floating(page: &mut Html, view: &View) {
     let columns = ["Name", "Address", "Mode", "Here"];
-    page.table(
-        "Floating addresses",
-        &columns,
-        &view.resolved.floating,
-        |row, state| {
-            row.text("td", &state.floating.name);
-            row.code_cell([state.floating.address]);
-            row.text("td", state.floating.mode);
-            match state.held {
-                Some(true) => row.badge_cell(Tone::Good, "held"),
-                Some(false) => row.badge_cell(Tone::Quiet, "not held"),
-                None => row.badge_cell(Tone::Quiet, "not visible"),
-            }
-        },
-    );
+    page.table("Floating addresses", &columns, &view.resolved.floating, |row, state| {
+        row.text("td", &state.floating.name);
+        row.code_cell([state.floating.address]);
+        row.text("td", state.floating.mode);
+        match state.held {
+            Some(true) => row.badge_cell(Tone::Good, "held"),
+            Some(false) => row.badge_cell(Tone::Quiet, "not held"),
+            None => row.badge_cell(Tone::Quiet, "not visible"),
+        }
+    });
 }
 
 fn hooks(page: &mut Html, view: &View) {
@@ -228,8 +201,7 @@ mod tests {
         let mut view = View::default();
         std::sync::Arc::make_mut(&mut view.snapshot).fingerprint = "v1:00".into();
         assert!(render(&view).contains("no drift"));
-        view.checks
-            .fail(Source::Nomad, "the token was refused".into());
+        view.checks.fail(Source::Nomad, "the token was refused".into());
         let page = render(&view);
         assert!(page.contains("nomad check failing"));
         assert!(!page.contains("no drift") && !page.contains("token"));
@@ -238,23 +210,12 @@ mod tests {
     #[test]
     fn findings_are_capped_and_their_names_stay_text() {
         let finding = |number| {
-            let cause = Cause {
-                time: at(1),
-                actor: process("<b>&\""),
-            };
+            let cause = Cause { time: at(1), actor: process("<b>&\"") };
             let (subject, message) = (format!("<i>{number}"), "private advice".to_owned());
-            Finding::new(
-                Source::Baseline,
-                "link_added",
-                Severity::Info,
-                subject,
-                message,
-                cause,
-            )
+            Finding::new(Source::Baseline, "link_added", Severity::Info, subject, message, cause)
         };
         let mut view = View::default();
-        view.checks
-            .succeed(Source::Baseline, (0..MOST_ROWS + 7).map(finding).collect());
+        view.checks.succeed(Source::Baseline, (0..MOST_ROWS + 7).map(finding).collect());
         let page = render(&view);
         assert_eq!(page.matches("&lt;i&gt;").count(), MOST_ROWS);
         assert_eq!(page.matches("&lt;b&gt;&amp;&quot;").count(), MOST_ROWS);

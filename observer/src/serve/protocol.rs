@@ -15,14 +15,8 @@ use crate::view::{BaselineSummary, EventStatus, View};
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Status,
-    Accept {
-        fingerprint: Option<String>,
-    },
-    Log {
-        since: Option<Timestamp>,
-        device: Option<String>,
-        follow: bool,
-    },
+    Accept { fingerprint: Option<String> },
+    Log { since: Option<Timestamp>, device: Option<String>, follow: bool },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,11 +57,7 @@ pub struct CheckStatus {
 impl Status {
     pub fn of(view: &View) -> Self {
         let findings: Vec<Finding> = view.checks.findings().into_iter().cloned().collect();
-        let open: usize = view
-            .checks
-            .iter()
-            .flat_map(|(_, check)| check.open.values())
-            .sum();
+        let open: usize = view.checks.iter().flat_map(|(_, check)| check.open.values()).sum();
         Self {
             fingerprint: view.snapshot.fingerprint.clone(),
             omitted_findings: open - findings.len(),
@@ -79,10 +69,7 @@ impl Status {
                 .map(|(source, check)| {
                     (
                         source,
-                        CheckStatus {
-                            success: check.error.is_none(),
-                            error: check.error.clone(),
-                        },
+                        CheckStatus { success: check.error.is_none(), error: check.error.clone() },
                     )
                 })
                 .collect(),

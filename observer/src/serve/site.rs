@@ -35,8 +35,6 @@ impl web::Site for Site {
     }
 
     fn healthy(&self) -> bool {
-        self.view()
-            .last_attempt
-            .is_some_and(|ended| ended.elapsed() < 3 * PERIODIC_READ)
+        self.view().last_attempt.is_some_and(|ended| ended.elapsed() < 3 * PERIODIC_READ)
     }
 }

@@ -37,42 +37,15 @@ pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
         Loaded::Unreadable(why) => return Loaded::Unreadable(why),
     };
     let mut network = Network {
-        links: stored
-            .links
-            .into_iter()
-            .map(|link| (link.id, link))
-            .collect(),
-        addresses: stored
-            .addresses
-            .into_iter()
-            .map(|address| (address.id, address))
-            .collect(),
+        links: stored.links.into_iter().map(|link| (link.id, link)).collect(),
+        addresses: stored.addresses.into_iter().map(|address| (address.id, address)).collect(),
         rules: stored.rules.into_iter().collect(),
         host: stored.host,
         ..Network::default()
     };
-    stored
-        .routes
-        .into_iter()
-        .for_each(|route| network.add_route(route));
-    let Stored {
-        state,
-        taken,
-        watched_routes,
-        cni_paths,
-        machine,
-        ..
-    } = stored;
-    Loaded::Found((
-        Baseline {
-            state,
-            taken,
-            network,
-            watched_routes,
-            cni_paths,
-        },
-        machine,
-    ))
+    stored.routes.into_iter().for_each(|route| network.add_route(route));
+    let Stored { state, taken, watched_routes, cni_paths, machine, .. } = stored;
+    Loaded::Found((Baseline { state, taken, network, watched_routes, cni_paths }, machine))
 }
 
 pub fn save(
@@ -106,12 +79,7 @@ mod tests {
     use crate::model::scope::Scope;
 
     fn sample() -> Baseline {
-        Baseline::of(
-            &node(&[], &[]),
-            &Scope::default(),
-            BaselineState::Accepted,
-            at(0),
-        )
+        Baseline::of(&node(&[], &[]), &Scope::default(), BaselineState::Accepted, at(0))
     }
 
     #[test]
@@ -119,10 +87,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         assert_eq!(load(folder.path()), Loaded::Absent);
         save(folder.path(), &sample(), Some("here"), false).unwrap();
-        assert_eq!(
-            load(folder.path()),
-            Loaded::Found((sample(), Some("here".into())))
-        );
+        assert_eq!(load(folder.path()), Loaded::Found((sample(), Some("here".into()))));
     }
 
     #[test]

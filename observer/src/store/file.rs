@@ -54,16 +54,10 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Loaded<T> {
 }
 
 fn parse<T: DeserializeOwned>(file: File) -> Result<T> {
-    ensure!(
-        file.metadata()?.len() <= MOST_BYTES,
-        "it is larger than the limit of 256 MiB"
-    );
+    ensure!(file.metadata()?.len() <= MOST_BYTES, "it is larger than the limit of 256 MiB");
     let mut bytes: Vec<u8> = Vec::new();
     file.take(MOST_BYTES).read_to_end(&mut bytes)?;
-    match serde_json::from_slice::<Version>(&bytes)
-        .context("it is damaged")?
-        .format
-    {
+    match serde_json::from_slice::<Version>(&bytes).context("it is damaged")?.format {
         FORMAT => serde_json::from_slice(&bytes).context("it is damaged"),
         format if format > FORMAT => {
             bail!("it has format {format}, from a newer netdrift; this one reads format {FORMAT}")
@@ -76,20 +70,9 @@ fn parse<T: DeserializeOwned>(file: File) -> Result<T> {
 pub fn save(path: &Path, content: &impl Serialize, keep_old: bool) -> io::Result<()> {
     let partial = path.with_added_extension("partial");
     let write = || -> io::Result<()> {
-        let mut writer = BufWriter::new(
-            private()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .open(&partial)?,
-        );
-        serde_json::to_writer(
-            &mut writer,
-            &Versioned {
-                format: FORMAT,
-                content,
-            },
-        )?;
+        let mut writer =
+            BufWriter::new(private().write(true).create(true).truncate(true).open(&partial)?);
+        serde_json::to_writer(&mut writer, &Versioned { format: FORMAT, content })?;
         writer.into_inner()?.sync_all()?;
         if keep_old {
             keep(path)?;

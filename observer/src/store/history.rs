@@ -25,9 +25,7 @@ pub struct History {
 
 impl History {
     pub fn in_folder(state: &Path) -> Self {
-        Self {
-            folder: state.join("history"),
-        }
+        Self { folder: state.join("history") }
     }
 
     /// The numbers of the files, oldest first.
@@ -38,13 +36,7 @@ impl History {
         };
         let mut numbers: Vec<u64> = files
             .flatten()
-            .filter_map(|file| {
-                file.file_name()
-                    .to_str()?
-                    .strip_suffix(".jsonl")?
-                    .parse()
-                    .ok()
-            })
+            .filter_map(|file| file.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok())
             .collect();
         numbers.sort_unstable();
         Ok(numbers)
@@ -55,20 +47,11 @@ impl History {
     }
 
     pub fn writer(&self) -> Writer {
-        Writer {
-            history: self.clone(),
-            open: None,
-            segment_bytes: SEGMENT_BYTES,
-        }
+        Writer { history: self.clone(), open: None, segment_bytes: SEGMENT_BYTES }
     }
 
     pub fn cursor(&self) -> Cursor {
-        Cursor {
-            history: self.clone(),
-            number: None,
-            offset: 0,
-            last_time: Timestamp::default(),
-        }
+        Cursor { history: self.clone(), number: None, offset: 0, last_time: Timestamp::default() }
     }
 }
 
@@ -95,19 +78,14 @@ impl Writer {
             *end = write_line(file, *end, entry)?;
             entries.pop_front();
         }
-        self.open
-            .as_ref()
-            .map_or(Ok(()), |(file, _)| file.sync_data())
+        self.open.as_ref().map_or(Ok(()), |(file, _)| file.sync_data())
     }
 
     fn resume(&self) -> io::Result<(File, u64)> {
         let Some(newest) = self.history.segments()?.pop() else {
             return self.start_segment();
         };
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .open(self.history.path(newest))?;
+        let file = File::options().read(true).write(true).open(self.history.path(newest))?;
         let (mut end, mut last) = (file.metadata()?.len(), [0]);
         if end == 0 {
             end = write_line(&file, 0, &Version { format: FORMAT })?;
@@ -125,14 +103,9 @@ impl Writer {
     }
 
     fn start_segment(&self) -> io::Result<(File, u64)> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o750)
-            .create(&self.history.folder)?;
+        DirBuilder::new().recursive(true).mode(0o750).create(&self.history.folder)?;
         let numbers = self.history.segments()?;
-        let path = self
-            .history
-            .path(numbers.last().map_or(1, |newest| newest.saturating_add(1)));
+        let path = self.history.path(numbers.last().map_or(1, |newest| newest.saturating_add(1)));
         let file = file::private().write(true).create_new(true).open(path)?;
         let end = write_line(&file, 0, &Version { format: FORMAT })?;
         for old in &numbers[..numbers.len().saturating_sub(SEGMENTS - 1)] {
@@ -145,21 +118,15 @@ impl Writer {
 fn write_line(file: &File, end: u64, content: &impl serde::Serialize) -> io::Result<u64> {
     let mut line = serde_json::to_vec(content)?;
     line.push(b'\n');
-    file.write_all_at(&line, end)
-        .inspect_err(|_| drop(file.set_len(end)))?;
+    file.write_all_at(&line, end).inspect_err(|_| drop(file.set_len(end)))?;
     Ok(end + line.len() as u64)
 }
 
 fn format_of(file: &File) -> io::Result<Option<u32>> {
     let mut start = [0; 64];
     let length = file.read_at(&mut start, 0)?;
-    let line = start[..length]
-        .split(|byte| *byte == b'\n')
-        .next()
-        .unwrap_or_default();
-    Ok(serde_json::from_slice::<Version>(line)
-        .ok()
-        .map(|version| version.format))
+    let line = start[..length].split(|byte| *byte == b'\n').next().unwrap_or_default();
+    Ok(serde_json::from_slice::<Version>(line).ok().map(|version| version.format))
 }
 
 /// Reads the history from its start, and on as it grows. What it cannot read becomes a gap.
@@ -208,10 +175,7 @@ impl Cursor {
         let (mut reader, mut line, mut in_damage) = (BufReader::new(file), Vec::new(), false);
         while entries.len() < BATCH {
             line.clear();
-            let length = reader
-                .by_ref()
-                .take(LONGEST_LINE)
-                .read_until(b'\n', &mut line)? as u64;
+            let length = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
             if !line.ends_with(b"\n") && length < LONGEST_LINE {
                 break;
             }
@@ -243,11 +207,7 @@ mod tests {
 
     fn append(writer: &mut Writer, numbers: std::ops::Range<i64>) {
         let entry = |number: i64| {
-            Entry::note(
-                Object::Baseline,
-                number.to_string(),
-                Cause::unknown(at(number)),
-            )
+            Entry::note(Object::Baseline, number.to_string(), Cause::unknown(at(number)))
         };
         writer.append(&mut numbers.map(entry).collect()).unwrap();
     }
@@ -263,13 +223,8 @@ mod tests {
     fn the_oldest_entries_go_and_a_follower_misses_none() {
         let folder = tempfile::tempdir().unwrap();
         let history = History::in_folder(folder.path());
-        let (mut writer, mut follower) = (
-            Writer {
-                segment_bytes: 2000,
-                ..history.writer()
-            },
-            history.cursor(),
-        );
+        let (mut writer, mut follower) =
+            (Writer { segment_bytes: 2000, ..history.writer() }, history.cursor());
         for round in 0..20 {
             let numbers = round * 10..round * 10 + 10;
             append(&mut writer, numbers.clone());
@@ -292,15 +247,9 @@ mod tests {
         append(&mut history.writer(), 0..1);
         assert_eq!(
             read(&mut history.cursor()),
-            [
-                "entries of format 2, from a newer netdrift, are not shown",
-                "0"
-            ]
+            ["entries of format 2, from a newer netdrift, are not shown", "0"]
         );
-        assert_eq!(
-            fs::read_to_string(history.path(1)).unwrap(),
-            "{\"format\":2}\nanything\n"
-        );
+        assert_eq!(fs::read_to_string(history.path(1)).unwrap(), "{\"format\":2}\nanything\n");
     }
 
     proptest! {

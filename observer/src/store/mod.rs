@@ -28,28 +28,20 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         let unwritable = || format!("cannot write to the state folder {}", path.display());
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o750)
-            .create(path)
-            .with_context(unwritable)?;
+        DirBuilder::new().recursive(true).mode(0o750).create(path).with_context(unwritable)?;
         let lock = file::private()
             .create(true)
             .append(true)
             .open(path.join("lock"))
             .with_context(unwritable)?;
         match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!(
-                "another netdrift is using the state folder {}",
-                path.display()
-            ),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another netdrift is using the state folder {}", path.display())
+            }
             locked => locked
                 .with_context(|| format!("cannot lock the state folder {}", path.display()))?,
         }
-        Ok(Self {
-            path: path.to_owned(),
-            _lock: lock,
-        })
+        Ok(Self { path: path.to_owned(), _lock: lock })
     }
 
     /// For after the capabilities are gone, when even root needs the folder's permission.
@@ -58,10 +50,7 @@ impl Folder {
         match File::create(&probe).and_then(|_| fs::remove_file(&probe)) {
             // A full disk passes, and is reported while serving.
             Err(error)
-                if !matches!(
-                    error.kind(),
-                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-                ) =>
+                if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
             {
                 Err(error).with_context(|| {
                     let user = rustix::process::geteuid().as_raw();
@@ -92,27 +81,18 @@ mod tests {
         let Loaded::Found((accepted, _)) = baseline::load(&folder) else {
             panic!("the baseline does not open")
         };
-        let scope = Scope {
-            watched_routes: accepted.watched_routes.clone(),
-            ..Scope::default()
-        };
+        let scope = Scope { watched_routes: accepted.watched_routes.clone(), ..Scope::default() };
         assert_eq!(accepted.under(&scope).1, "v1:cfc1fa626bd29e10");
 
         let Loaded::Found(memory) = memory::load(&folder) else {
             panic!("the findings do not open")
         };
         assert_eq!(
-            (
-                memory.findings[0].subject.as_str(),
-                memory.findings[0].actor.label()
-            ),
+            (memory.findings[0].subject.as_str(), memory.findings[0].actor.label()),
             ("wan0 mtu", "ip")
         );
 
-        let entries = history::History::in_folder(&folder)
-            .cursor()
-            .next_batch()
-            .unwrap();
+        let entries = history::History::in_folder(&folder).cursor().next_batch().unwrap();
         let values: Vec<&str> = entries.iter().map(|entry| entry.value.as_str()).collect();
         assert_eq!(values, ["mtu 1400", "192.0.2.100/32", "192.0.2.100/32"]);
     }

@@ -15,15 +15,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     fs::write(state.path().join("history/00000001.jsonl"), bytes).unwrap();
 
     let history = History::in_folder(state.path());
-    let entry = Entry::note(
-        Object::Baseline,
-        "appended".into(),
-        Cause::unknown(Default::default()),
-    );
-    history
-        .writer()
-        .append(&mut [entry.clone()].into())
-        .unwrap();
+    let entry =
+        Entry::note(Object::Baseline, "appended".into(), Cause::unknown(Default::default()));
+    history.writer().append(&mut [entry.clone()].into()).unwrap();
     let mut cursor = history.cursor();
     let batches =
         std::iter::from_fn(|| Some(cursor.next_batch().unwrap()).filter(|batch| !batch.is_empty()));

@@ -35,9 +35,6 @@ impl Alertmanager {
             .arg("--cluster.listen-address=")
             .start();
         eventually("Alertmanager", || http::is_ok(node, Self::PORT, "/-/ready"));
-        Self {
-            _process: process,
-            webhook,
-        }
+        Self { _process: process, webhook }
     }
 }

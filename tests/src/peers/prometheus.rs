@@ -44,10 +44,7 @@ impl Prometheus {
             .arg("--rules.alert.resend-delay=1s")
             .start();
         eventually("Prometheus", || http::is_ok(node, PORT, "/-/ready"));
-        Self {
-            _process: process,
-            node: node.clone(),
-        }
+        Self { _process: process, node: node.clone() }
     }
 
     /// The `data` of an answer from the API, such as to `targets`.

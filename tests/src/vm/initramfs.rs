@@ -12,15 +12,7 @@ use crate::{Run, paths, tools};
 
 /// Those of which busybox has no version, or a poorer one. Its shell would prefer its own.
 const PROGRAMS: [&str; 6] = ["dash", "ip", "kmod", "nsenter", "setpriv", "unshare"];
-const MODULES: [&str; 7] = [
-    "8021q",
-    "bonding",
-    "br_netfilter",
-    "bridge",
-    "dummy",
-    "veth",
-    "vrf",
-];
+const MODULES: [&str; 7] = ["8021q", "bonding", "br_netfilter", "bridge", "dummy", "veth", "vrf"];
 
 pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     let mut archive = Archive::default();

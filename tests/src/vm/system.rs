@@ -52,10 +52,7 @@ impl System {
 
         let listener = UnixListener::bind(&socket).expect("a socket");
         listener.set_nonblocking(true).expect("a socket");
-        let drive = format!(
-            "file={},format=raw,if=none,id=disk,cache=unsafe",
-            disk.display()
-        );
+        let drive = format!("file={},format=raw,if=none,id=disk,cache=unsafe", disk.display());
         let machine = kernel
             .qemu()
             .args(["-serial", &format!("unix:{}", socket.display())])
@@ -69,11 +66,8 @@ impl System {
             .start();
         let (serial, _) = eventually("QEMU to connect", || listener.accept().ok());
         serial.set_read_timeout(Some(TIME_LIMIT)).expect("a socket");
-        let mut system = Self {
-            _machine: machine,
-            serial: BufReader::new(serial),
-            _folder: folder,
-        };
+        let mut system =
+            Self { _machine: machine, serial: BufReader::new(serial), _folder: folder };
         system.answer();
         system
     }
@@ -130,17 +124,10 @@ impl System {
 fn unpack(kernel: Kernel, root: &Path) {
     fs::create_dir(root).expect("a writable folder");
     let mut tar = tools::command("tar");
-    tar.arg("-xf")
-        .arg(debian_archive())
-        .arg("-C")
-        .arg(root)
-        .succeed();
+    tar.arg("-xf").arg(debian_archive()).arg("-C").arg(root).succeed();
     let modules = kernel.root().join("lib/modules");
     let mut cp = tools::command("cp");
-    cp.arg("-a")
-        .arg(modules)
-        .arg(root.join("usr/lib"))
-        .succeed();
+    cp.arg("-a").arg(modules).arg(root.join("usr/lib")).succeed();
     fs::write(root.join("usr/local/lib/shell.sh"), SHELL).expect("a writable root");
     System::add_unit(root, "shell.service", SHELL_UNIT);
 }
@@ -161,21 +148,12 @@ pub fn debian_archive() -> PathBuf {
         .args(["--mount", "debootstrap", "--variant=minbase"])
         .args([&format!("--include={PACKAGES}"), SUITE])
         .arg(root.path())
-        .envs(
-            scripts
-                .iter()
-                .find(|f| f.is_dir())
-                .map(|f| ("DEBOOTSTRAP_DIR", f)),
-        )
+        .envs(scripts.iter().find(|f| f.is_dir()).map(|f| ("DEBOOTSTRAP_DIR", f)))
         .start();
     eventually_within(TIME_LIMIT, "debootstrap", || !bootstrap.is_running());
     assert_eq!(bootstrap.wait().code, Some(0));
     tools::command("tar")
-        .args([
-            "--exclude=./var/cache/apt",
-            "--exclude=./var/lib/apt",
-            "-cf",
-        ])
+        .args(["--exclude=./var/cache/apt", "--exclude=./var/lib/apt", "-cf"])
         .arg(&partial)
         .arg(".")
         .current_dir(&root)

@@ -51,20 +51,13 @@ fn play(mut random: Rng, wanted: usize) {
             let stopped: Vec<_> = daemons.iter().filter(|_| random.u8(..3) == 0).collect();
             let compat_mode = random.u8(..2).to_string();
             node.sysctl("ipv4/nexthop_compat_mode", &compat_mode);
-            node.sysctl(
-                "ipv6/route/skip_notify_on_dev_down",
-                &random.u8(..2).to_string(),
-            );
+            node.sysctl("ipv6/route/skip_notify_on_dev_down", &random.u8(..2).to_string());
             let count = random.usize(1..=most);
             let commands: Vec<_> = (0..count).map(|_| operations::pick(&mut random)).collect();
 
-            stopped
-                .iter()
-                .for_each(|(_, daemon)| daemon.process.pause());
+            stopped.iter().for_each(|(_, daemon)| daemon.process.pause());
             let accepted = apply(&node, &commands);
-            stopped
-                .iter()
-                .for_each(|(_, daemon)| daemon.process.resume());
+            stopped.iter().for_each(|(_, daemon)| daemon.process.resume());
             applied += accepted.len();
             round += &format!("# compat mode {compat_mode}\n{}\n", accepted.join("\n"));
         }
@@ -106,21 +99,10 @@ fn apply<'a>(node: &Node, commands: &'a [String]) -> Vec<&'a str> {
     while !rest.is_empty() {
         let batch = lines(0..rest.len(), |n| format!("{}\nlink show dev lo", rest[n]));
         let mut ip = node.command("ip");
-        let outcome = ip
-            .args(["-oneline", "-force", "-batch", "-"])
-            .input(batch)
-            .outcome();
+        let outcome = ip.args(["-oneline", "-force", "-batch", "-"]).input(batch).outcome();
         let reached = outcome.stdout.lines().count();
-        let failed = |n| {
-            outcome
-                .stderr
-                .contains(&format!("Command failed -:{}\n", 2 * n + 1))
-        };
-        accepted.extend(
-            (0..reached)
-                .filter(|n| !failed(*n))
-                .map(|n| rest[n].as_str()),
-        );
+        let failed = |n| outcome.stderr.contains(&format!("Command failed -:{}\n", 2 * n + 1));
+        accepted.extend((0..reached).filter(|n| !failed(*n)).map(|n| rest[n].as_str()));
         rest = rest.get(reached + 1..).unwrap_or_default();
     }
     accepted

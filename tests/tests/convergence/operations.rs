@@ -38,10 +38,7 @@ const COMMANDS: &[(u32, &str)] = &[
     (1, "nexthop del id <id>"),
     (3, "rule add pref 10<digit> <selector> <action>"),
     (4, "rule del pref 10<digit>"),
-    (
-        1,
-        "rule add pref 20<digit> from 2001:db8:<digit>::/48 <action>",
-    ),
+    (1, "rule add pref 20<digit> from 2001:db8:<digit>::/48 <action>"),
     (1, "rule del pref 20<digit> from 2001:db8:<digit>::/48"),
 ];
 
@@ -49,72 +46,22 @@ const CHOICES: &[(&str, &[&str])] = &[
     ("veth", &["eth0", "eth1", "eth2"]),
     ("peer", &["far0", "far1"]),
     ("bridge", &["br0", "br1"]),
-    (
-        "link",
-        &[
-            "<veth>", "<veth>", "<veth>", "<peer>", "<peer>", "<bridge>", "<bridge>", "mv0",
-        ],
-    ),
+    ("link", &["<veth>", "<veth>", "<veth>", "<peer>", "<peer>", "<bridge>", "<bridge>", "mv0"]),
     ("digit", &["1", "2", "3"]),
     // Below 1280 a link loses IPv6.
     ("mtu", &["1500", "1400", "1500", "9000", "1200"]),
-    (
-        "v4",
-        &[
-            "192.0.2.1<digit>/24",
-            "10.1.<digit>.1/24",
-            "192.0.2.1<digit>/32",
-        ],
-    ),
-    (
-        "v6",
-        &[
-            "2001:db8::1<digit>/64",
-            "fd00:1::<digit>/64",
-            "2001:db8::10<digit>/128",
-        ],
-    ),
+    ("v4", &["192.0.2.1<digit>/24", "10.1.<digit>.1/24", "192.0.2.1<digit>/32"]),
+    ("v6", &["2001:db8::1<digit>/64", "fd00:1::<digit>/64", "2001:db8::10<digit>/128"]),
     ("scope", &["global", "link", "host"]),
     ("put", &["add", "replace", "replace", "append", "prepend"]),
-    (
-        "to4",
-        &[
-            "0.0.0.0/0",
-            "0.0.0.0/0",
-            "128.0.0.0/1",
-            "10.<digit>.0.0/16",
-            "172.16.0.0/12",
-        ],
-    ),
-    (
-        "to6",
-        &[
-            "::/0",
-            "::/0",
-            "8000::/1",
-            "fd00:<digit>::/32",
-            "2001:db9::/32",
-        ],
-    ),
-    (
-        "local",
-        &[
-            "203.0.113.<digit>/32",
-            "203.0.113.0/24",
-            "2001:db8:9::<digit>/128",
-        ],
-    ),
+    ("to4", &["0.0.0.0/0", "0.0.0.0/0", "128.0.0.0/1", "10.<digit>.0.0/16", "172.16.0.0/12"]),
+    ("to6", &["::/0", "::/0", "8000::/1", "fd00:<digit>::/32", "2001:db9::/32"]),
+    ("local", &["203.0.113.<digit>/32", "203.0.113.0/24", "2001:db8:9::<digit>/128"]),
     ("reject", &["blackhole", "unreachable", "prohibit", "throw"]),
     ("where", &["", "", "metric <digit>", "table 100"]),
     ("via4", &["192.0.2.<digit>"]),
-    (
-        "hop4",
-        &["nexthop via <via4> dev <link> weight <digit> onlink"],
-    ),
-    (
-        "hop6",
-        &["nexthop via fe80::<digit> dev <link> weight <digit>"],
-    ),
+    ("hop4", &["nexthop via <via4> dev <link> weight <digit> onlink"]),
+    ("hop6", &["nexthop via fe80::<digit> dev <link> weight <digit>"]),
     (
         "way4",
         &[
@@ -154,13 +101,8 @@ const CHOICES: &[(&str, &[&str])] = &[
 ];
 
 pub fn pick(random: &mut Rng) -> String {
-    let tickets = COMMANDS
-        .iter()
-        .flat_map(|(weight, command)| (0..*weight).map(move |_| *command));
-    let mut command = random
-        .choice(tickets.collect::<Vec<_>>())
-        .unwrap()
-        .to_owned();
+    let tickets = COMMANDS.iter().flat_map(|(weight, command)| (0..*weight).map(move |_| *command));
+    let mut command = random.choice(tickets.collect::<Vec<_>>()).unwrap().to_owned();
     while let Some((before, rest)) = command.split_once('<') {
         let (word, after) = rest.split_once('>').unwrap();
         let (_, choices) = CHOICES.iter().find(|(name, _)| *name == word).unwrap();

@@ -24,11 +24,7 @@ pub fn from_view(view: &View) -> Lines {
             master: text(&link["master"]),
             has_port,
         }));
-        lines.extend(
-            view.addresses(name)
-                .iter()
-                .map(|a| format!("address {name} {a}")),
-        );
+        lines.extend(view.addresses(name).iter().map(|a| format!("address {name} {a}")));
     }
     lines.extend(view.routes().iter().map(|route| format!("route {route}")));
     lines.extend(view.rules().iter().map(|rule| format!("rule {rule}")));
@@ -42,10 +38,7 @@ pub fn from_ip(node: &Node) -> Lines {
     for ipv6 in [false, true] {
         let family = if ipv6 { "-6" } else { "-4" };
         let rows = node.ip_json(&format!("{family} -Numeric -details route show table all"));
-        routes.extend(
-            rows.iter()
-                .filter_map(|row| Route::if_covered(row, ipv6, &nexthops)),
-        );
+        routes.extend(rows.iter().filter_map(|row| Route::if_covered(row, ipv6, &nexthops)));
     }
 
     let is_covered = |link: &&Value| {
@@ -70,11 +63,7 @@ pub fn from_ip(node: &Node) -> Lines {
             master: text(&link["master"]),
             has_port: covered.iter().any(|port| port["master"] == name),
         }));
-        lines.extend(
-            addresses(link)
-                .iter()
-                .map(|a| format!("address {name} {a}")),
-        );
+        lines.extend(addresses(link).iter().map(|a| format!("address {name} {a}")));
     }
     for route in routes {
         let is_covered = |device: &String| covered.iter().any(|link| link["ifname"] == *device);
@@ -106,15 +95,7 @@ struct Link<'a> {
 }
 
 fn link_line(link: Link) -> String {
-    let Link {
-        name,
-        kind,
-        up,
-        carrier,
-        mtu,
-        master,
-        has_port,
-    } = link;
+    let Link { name, kind, up, carrier, mtu, master, has_port } = link;
     let line = format!("link {name} {kind} up={up} master={master}");
     if kind == "bridge" && !has_port {
         return line;
@@ -123,11 +104,7 @@ fn link_line(link: Link) -> String {
 }
 
 fn kind(link: &Value) -> &str {
-    text(
-        link["linkinfo"]
-            .get("info_kind")
-            .unwrap_or(&link["link_type"]),
-    )
+    text(link["linkinfo"].get("info_kind").unwrap_or(&link["link_type"]))
 }
 
 fn addresses(link: &Value) -> Vec<String> {
@@ -171,24 +148,14 @@ impl Route {
             .iter()
             .map(|(hop, weight)| {
                 let way = way(hop, ipv6);
-                if hops.len() == 1 {
-                    way
-                } else {
-                    format!(" nexthop{way} weight {weight}")
-                }
+                if hops.len() == 1 { way } else { format!(" nexthop{way} weight {weight}") }
             })
             .collect();
         ways.sort();
         let ways = ways.concat();
         let says_default = destination.ends_with("/0") && (!ipv6 || ways.contains(" via "));
-        let mut line = format!(
-            "{kind}{}{ways}",
-            if says_default {
-                "default"
-            } else {
-                &destination
-            }
-        );
+        let mut line =
+            format!("{kind}{}{ways}", if says_default { "default" } else { &destination });
         if row["table"] == "100" {
             line += " table 100";
         }
@@ -196,15 +163,8 @@ impl Route {
         if row["metric"] != 0 {
             line += &word(" metric ", &row["metric"]);
         }
-        let devices = hops
-            .iter()
-            .map(|(hop, _)| text(&hop["dev"]).to_owned())
-            .collect();
-        Some(Self {
-            text: line,
-            devices,
-            is_default,
-        })
+        let devices = hops.iter().map(|(hop, _)| text(&hop["dev"]).to_owned()).collect();
+        Some(Self { text: line, devices, is_default })
     }
 }
 
@@ -218,9 +178,9 @@ fn hops<'a>(route: &'a Value, nexthops: &'a [Value]) -> Vec<(&'a Value, u64)> {
             .filter_map(|member| Some((object(&member["id"])?, weight(member))))
             .collect(),
         Some(nexthop) => vec![(nexthop, 1)],
-        None if route["nexthops"].is_array() => items(&route["nexthops"])
-            .map(|hop| (hop, weight(hop)))
-            .collect(),
+        None if route["nexthops"].is_array() => {
+            items(&route["nexthops"]).map(|hop| (hop, weight(hop))).collect()
+        }
         None => vec![(route, 1)],
     };
     hops.retain(|(hop, _)| hop["dev"].is_string());
@@ -229,29 +189,17 @@ fn hops<'a>(route: &'a Value, nexthops: &'a [Value]) -> Vec<(&'a Value, u64)> {
 
 fn way(hop: &Value, ipv6: bool) -> String {
     let gateway = hop.get("gateway").unwrap_or(&hop["via"]["host"]);
-    let via = if !ipv6 && text(gateway).contains(':') {
-        " via inet6 "
-    } else {
-        " via "
-    };
+    let via = if !ipv6 && text(gateway).contains(':') { " via inet6 " } else { " via " };
     word(via, gateway) + &word(" dev ", &hop["dev"])
 }
 
 fn rule_text(rule: &Value) -> String {
-    let not = if rule.get("not").is_some() {
-        " not"
-    } else {
-        ""
-    };
+    let not = if rule.get("not").is_some() { " not" } else { "" };
     let single = rule["src"] != "all" && rule["srclen"].is_null();
     [
         format!("pref {}{not}", rule["priority"]),
         word(" from ", &rule["src"]),
-        if single {
-            "/32".to_owned()
-        } else {
-            word("/", &rule["srclen"])
-        },
+        if single { "/32".to_owned() } else { word("/", &rule["srclen"]) },
         word(" to ", &rule["dst"]),
         word("/", &rule["dstlen"]),
         word(" iif ", &rule["iif"]),

@@ -35,10 +35,7 @@ fn the_schema_check_notices_a_wrong_key_or_value() {
     wrong_value["panels"][0]["options"]["colorMode"] = json!("rainbow");
     let both = [("Dashboard", &wrong_key), ("Dashboard", &wrong_value)];
     let complaints = schema::complaints(GRAFANA_TYPES, &both);
-    assert!(
-        complaints.contains("depth") && complaints.contains("rainbow"),
-        "{complaints}"
-    );
+    assert!(complaints.contains("depth") && complaints.contains("rainbow"), "{complaints}");
 }
 
 #[test]
@@ -62,19 +59,11 @@ fn every_panel_is_described_and_follows_the_variables() {
 
 #[test]
 fn every_alert_has_a_runbook_entry_and_a_firing_case() {
-    let (rules, cases) = (
-        read("dashboards/alerts.yml"),
-        read("dashboards/alerts.test.yml"),
-    );
+    let (rules, cases) = (read("dashboards/alerts.yml"), read("dashboards/alerts.test.yml"));
     let runbook = read("docs/alerts.md");
-    let alerts = rules
-        .lines()
-        .filter_map(|line| line.trim().strip_prefix("- alert: "));
+    let alerts = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: "));
     let entries = runbook.lines().filter_map(|line| line.strip_prefix("### "));
-    assert_eq!(
-        alerts.clone().collect::<Vec<_>>(),
-        entries.collect::<Vec<_>>()
-    );
+    assert_eq!(alerts.clone().collect::<Vec<_>>(), entries.collect::<Vec<_>>());
     for alert in alerts {
         // Only a case in which the alert fires states its annotations.
         let link = format!("alerts.md#{}\n", alert.to_lowercase());

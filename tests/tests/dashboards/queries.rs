@@ -28,10 +28,7 @@ const WITH_NOMAD: &str = "[nomad]\naddress = \"http://127.0.0.1:4646\"";
 type Shown = BTreeMap<String, Vec<f64>>;
 
 fn now() -> f64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap()
-        .as_secs_f64()
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
 }
 
 /// Asks as Grafana would, for the time since `start`.
@@ -48,10 +45,7 @@ impl Viewer<'_> {
             let columns = panel["transformations"][0]["options"]["indexByName"].as_object();
             let mut columns: Vec<_> = columns.into_iter().flatten().collect();
             columns.sort_by_key(|(_, index)| index.as_u64());
-            let row: Vec<_> = columns
-                .iter()
-                .map(|(name, _)| format!("{{{{{name}}}}}"))
-                .collect();
+            let row: Vec<_> = columns.iter().map(|(name, _)| format!("{{{{{name}}}}}")).collect();
             for target in list(&panel["targets"]) {
                 let legend = format!("{}{}", text(&target["legendFormat"]), row.join(" | "));
                 let shown = panels.entry(text(&panel["title"]).to_owned()).or_default();
@@ -89,10 +83,8 @@ impl Viewer<'_> {
             assert!(!name.contains("{{"), "no such label: {name}");
             let points = series["values"].as_array().cloned();
             let points = points.unwrap_or_else(|| vec![series["value"].clone()]);
-            let mut values: Vec<f64> = points
-                .iter()
-                .map(|p| text(&p[1]).parse().unwrap())
-                .collect();
+            let mut values: Vec<f64> =
+                points.iter().map(|p| text(&p[1]).parse().unwrap()).collect();
             values.dedup();
             (name, values)
         };
@@ -112,9 +104,7 @@ impl Unchecked {
     /// Exactly these series, each going through exactly these values.
     #[track_caller]
     fn shows(&mut self, title: &str, expected: &[(&str, &[f64])]) {
-        let expected = expected
-            .iter()
-            .map(|(name, values)| (name.to_string(), values.to_vec()));
+        let expected = expected.iter().map(|(name, values)| (name.to_string(), values.to_vec()));
         assert_eq!(self.take(title), expected.collect(), "{title}");
     }
 
@@ -149,17 +139,13 @@ fn every_query_shows_what_happened() {
         [11, 12, 13].map(|n| switch.add_node(&format!("192.0.2.{n}/24")));
     b.ip("route add default via 192.0.2.1");
     a.ip("addr add 192.0.2.100/32 dev eth0");
-    let on_a = Daemon::on(&a)
-        .config(&format!("{CONFIG}{WITH_NOMAD}"))
-        .events("netlink")
-        .start();
+    let on_a = Daemon::on(&a).config(&format!("{CONFIG}{WITH_NOMAD}")).events("netlink").start();
     let on_b = Daemon::on(&b)
         .config(&format!("{CONFIG}[debounce]\nquiet = \"1s\""))
         .events("ebpf")
         .start();
-    let mut on_c = Daemon::on(&c)
-        .config("[[floating]]\nname = \"mail\"\naddress = \"192.0.2.13\"")
-        .start();
+    let mut on_c =
+        Daemon::on(&c).config("[[floating]]\nname = \"mail\"\naddress = \"192.0.2.13\"").start();
     let targets = [("a", 11), ("b", 12), ("c", 13)].map(|(name, n)| {
         json!({"targets": [format!("192.0.2.{n}:{}", Daemon::PORT)], "labels": {"instance": name}})
     });
@@ -178,9 +164,7 @@ fn every_query_shows_what_happened() {
     scraped("netdrift_network_ready == 1");
     let second_fingerprint = on_b.fingerprint();
     b.batch("addr add 203.0.113.5/32 dev eth0\naddr del 203.0.113.5/32 dev eth0\n");
-    switch
-        .node
-        .batch(format!("link set {b_port} down\nlink set {b_port} up\n"));
+    switch.node.batch(format!("link set {b_port} down\nlink set {b_port} up\n"));
     scraped("netdrift_carrier_changes_total{instance='b',device='eth0'} > 2");
     a.ip("addr del 192.0.2.100/32 dev eth0");
     scraped("sum(netdrift_floating_held{floating='ingress'}) == 0");
@@ -189,11 +173,7 @@ fn every_query_shows_what_happened() {
     scraped("netdrift_floating_held{instance='b'} == 1 and on () up == 0");
 
     let view = |name, instance, start| {
-        let viewer = Viewer {
-            prometheus: &prometheus,
-            start,
-            instance,
-        };
+        let viewer = Viewer { prometheus: &prometheus, start, instance };
         Unchecked(viewer.view(&dashboard(name)))
     };
     let (mut fleet, mut node) = (view("fleet", ".+", all_scraped), view("node", "b", start));
@@ -211,36 +191,18 @@ fn every_query_shows_what_happened() {
         fleet.shows(title, &[("", &[1.0])]);
     }
     let findings = fleet.take("Open findings");
-    for row in [
-        "b | baseline | link_added | docker0 | ip",
-        "a | config | network_not_ready | docker",
-    ] {
-        assert!(
-            findings.keys().any(|shown| shown.starts_with(row)),
-            "{findings:?}"
-        );
+    for row in
+        ["b | baseline | link_added | docker0 | ip", "a | config | network_not_ready | docker"]
+    {
+        assert!(findings.keys().any(|shown| shown.starts_with(row)), "{findings:?}");
     }
-    assert_eq!(
-        fleet.take("Findings by node").keys().collect::<Vec<_>>(),
-        ["a", "b"]
-    );
+    assert_eq!(fleet.take("Findings by node").keys().collect::<Vec<_>>(), ["a", "b"]);
     fleet.peaks("Busiest nodes", &["a", "b"], any.clone());
-    fleet.lists(
-        "Floating address holders",
-        &["ingress on a", "ingress on b", "mail on c"],
-    );
-    fleet.shows(
-        "Holders per address",
-        &[("ingress", &[1.0, 0.0, 1.0]), ("mail", &[1.0])],
-    );
+    fleet.lists("Floating address holders", &["ingress on a", "ingress on b", "mail on c"]);
+    fleet.shows("Holders per address", &[("ingress", &[1.0, 0.0, 1.0]), ("mail", &[1.0])]);
     fleet.lists("Networks not ready", &["a | docker"]);
-    fleet.lists(
-        "Requirements not met",
-        &["a | cni:no-such-plugin", "b | cni:no-such-plugin"],
-    );
-    let reasons = on_a
-        .metrics()
-        .labels("netdrift_event_source_info", "reason");
+    fleet.lists("Requirements not met", &["a | cni:no-such-plugin", "b | cni:no-such-plugin"]);
+    let reasons = on_a.metrics().labels("netdrift_event_source_info", "reason");
     fleet.lists("Why eBPF is off", &[&format!("a | {}", reasons[0])]);
     fleet.lists("Failing checks", &["a | nomad"]);
     fleet.finish();
@@ -255,24 +217,12 @@ fn every_query_shows_what_happened() {
     node.peaks("Findings", &["link_added docker0 (ip)"], any.clone());
     let fingerprints = [first_fingerprint, second_fingerprint, on_b.fingerprint()];
     assert_eq!(BTreeSet::from(fingerprints.clone()).len(), 3);
-    node.peaks(
-        "Fingerprints",
-        &fingerprints.each_ref().map(String::as_str),
-        any.clone(),
-    );
-    node.peaks(
-        "Changes",
-        &["link", "address", "address, transient"],
-        any.clone(),
-    );
+    node.peaks("Fingerprints", &fingerprints.each_ref().map(String::as_str), any.clone());
+    node.peaks("Changes", &["link", "address", "address, transient"], any.clone());
     node.peaks("Links", &["docker0", "eth0"], 1.0..2.0);
     node.lists(
         "Addresses",
-        &[
-            "docker0 172.17.0.1/16",
-            "eth0 192.0.2.12/24",
-            "eth0 192.0.2.100/32",
-        ],
+        &["docker0 172.17.0.1/16", "eth0 192.0.2.12/24", "eth0 192.0.2.100/32"],
     );
     node.shows("Declared networks", &[("docker", &[0.0, 1.0])]);
     node.shows("Floating addresses", &[("ingress", &[0.0, 1.0])]);
@@ -282,36 +232,18 @@ fn every_query_shows_what_happened() {
     node.peaks("Events", &["link", "address"], any.clone());
     node.peaks("Daemon CPU", &["b"], 0.0..1.0);
     node.peaks("Daemon memory", &["b"], 1e6..1e8);
-    node.peaks(
-        "annotation Changes",
-        &["The network changed: b"],
-        during_the_test.clone(),
-    );
-    node.peaks(
-        "annotation New findings",
-        &["link_added docker0: on b, by ip"],
-        any,
-    );
-    node.peaks(
-        "annotation Daemon starts",
-        &["netdrift started: b"],
-        during_the_test,
-    );
+    node.peaks("annotation Changes", &["The network changed: b"], during_the_test.clone());
+    node.peaks("annotation New findings", &["link_added docker0: on b, by ip"], any);
+    node.peaks("annotation Daemon starts", &["netdrift started: b"], during_the_test);
     node.finish();
 
     for name in ["fleet", "node"] {
         let variables = dashboard(name)["templating"]["list"].take();
         let choices = |variable: &Value| {
             let query = text(&variable["query"]).replace("$job", "edge");
-            let arguments = query
-                .strip_prefix("label_values(")
-                .unwrap()
-                .trim_end_matches(')');
+            let arguments = query.strip_prefix("label_values(").unwrap().trim_end_matches(')');
             let (selector, label) = arguments.rsplit_once(", ").unwrap();
-            prometheus.api(&format!(
-                "label/{label}/values?match[]={}",
-                http::encode(selector)
-            ))
+            prometheus.api(&format!("label/{label}/values?match[]={}", http::encode(selector)))
         };
         assert_eq!(choices(&variables[1]), json!(["edge"]));
         assert_eq!(choices(&variables[2]), json!(["a", "b", "c"]));

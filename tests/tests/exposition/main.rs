@@ -78,10 +78,7 @@ fn masked(scrape: &str) -> String {
 /// The words in backticks, such as `name` from `name{label}` or `[[name]]`.
 fn quoted(text: &str) -> impl Iterator<Item = &str> {
     let spans = text.split('`').skip(1).step_by(2);
-    spans.flat_map(|span| {
-        span.split(['[', ']', '{', '}', ',', ' ', '='])
-            .filter(|w| !w.is_empty())
-    })
+    spans.flat_map(|span| span.split(['[', ']', '{', '}', ',', ' ', '=']).filter(|w| !w.is_empty()))
 }
 
 fn first_cell(row: &str) -> Option<&str> {
@@ -90,9 +87,7 @@ fn first_cell(row: &str) -> Option<&str> {
 
 fn metric_names(text: &str) -> BTreeSet<&str> {
     let words = text.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
-    words
-        .filter(|word| word.starts_with("netdrift_") && !word.ends_with('_'))
-        .collect()
+    words.filter(|word| word.starts_with("netdrift_") && !word.ends_with('_')).collect()
 }
 
 fn exported(metrics: &Metrics) -> BTreeSet<&str> {
@@ -110,47 +105,27 @@ fn a_scrape_equals_the_golden_one_and_promtool_accepts_both() {
     let [actual_lines, golden_lines] =
         [&actual, &golden].map(|text| text.lines().collect::<BTreeSet<_>>());
     let differing: Vec<_> = actual_lines.symmetric_difference(&golden_lines).collect();
-    assert!(
-        actual == golden,
-        "if intended, run with NETDRIFT_BLESS=1: {differing:#?}"
-    );
+    assert!(actual == golden, "if intended, run with NETDRIFT_BLESS=1: {differing:#?}");
     for text in [scrape, golden] {
-        tools::command("promtool")
-            .args(["check", "metrics"])
-            .input(text)
-            .succeed();
+        tools::command("promtool").args(["check", "metrics"]).input(text).succeed();
     }
 }
 
 #[test]
 fn the_manual_lists_exactly_the_real_metrics_with_their_labels() {
     let (metrics, manual) = (scrape(), read("docs/metrics.md"));
-    let documented = manual
-        .lines()
-        .filter_map(first_cell)
-        .flat_map(metric_names)
-        .collect();
+    let documented = manual.lines().filter_map(first_cell).flat_map(metric_names).collect();
     let real = exported(&metrics);
     let differing: Vec<_> = real.symmetric_difference(&documented).collect();
-    assert!(
-        differing.is_empty(),
-        "only exported, or only documented: {differing:?}"
-    );
+    assert!(differing.is_empty(), "only exported, or only documented: {differing:?}");
 
-    for sample in metrics
-        .samples
-        .iter()
-        .filter(|sample| real.contains(&*sample.name))
-    {
+    for sample in metrics.samples.iter().filter(|sample| real.contains(&*sample.name)) {
         let is_its_row = |row: &&str| {
             first_cell(row).is_some_and(|cell| metric_names(cell).contains(&*sample.name))
         };
         let row = manual.lines().find(is_its_row).unwrap();
         for label in sample.labels.keys() {
-            assert!(
-                quoted(row).any(|word| word == label),
-                "no `{label}` in: {row}"
-            );
+            assert!(quoted(row).any(|word| word == label), "no `{label}` in: {row}");
         }
     }
 }
@@ -183,11 +158,7 @@ fn the_manual_lists_exactly_the_real_config_keys() {
             "network" | "floating" | "action" => format!("[[{section}]]"),
             _ => format!("[{section}]"),
         };
-        real.extend(
-            real_keys(&node, &header)
-                .iter()
-                .map(|key| format!("{section}.{key}")),
-        );
+        real.extend(real_keys(&node, &header).iter().map(|key| format!("{section}.{key}")));
     }
     assert!(real.contains("debounce.quiet"), "{real:?}");
 
@@ -203,21 +174,14 @@ fn the_manual_lists_exactly_the_real_config_keys() {
             continue;
         };
         let mut words = quoted(cell);
-        let section = if cell.contains("`[") {
-            words.next()
-        } else {
-            heading
-        };
+        let section = if cell.contains("`[") { words.next() } else { heading };
         documented.extend(words.filter_map(|key| match section {
             _ if key.contains('.') => Some(key.to_owned()),
             section => Some(format!("{}.{key}", section?)),
         }));
     }
     let differing: Vec<_> = real.symmetric_difference(&documented).collect();
-    assert!(
-        differing.is_empty(),
-        "only accepted, or only documented: {differing:?}"
-    );
+    assert!(differing.is_empty(), "only accepted, or only documented: {differing:?}");
 }
 
 #[test]

@@ -24,10 +24,7 @@ fn wait_for_failure(daemon: &Daemon, cause: &str) {
 #[track_caller]
 fn assert_no_repair(daemon: &Daemon, client: &Client) {
     throughout(LONG_ENOUGH_TO_ACT, || assert_eq!(daemon.metric(CHECK), 0.0));
-    assert_eq!(
-        (daemon.metric(REPAIRS), client.reloads(), client.starts()),
-        (0.0, 0, 1)
-    );
+    assert_eq!((daemon.metric(REPAIRS), client.reloads(), client.starts()), (0.0, 0, 1));
 }
 
 #[test]
@@ -62,21 +59,11 @@ fn the_shipped_policy_suffices_over_mtls_from_nomads_own_variables_and_the_token
     node.batch("addr add 172.18.0.1/16 dev docker0\naddr del 172.17.0.1/16 dev docker0\n");
     daemon.wait_for_finding("nomad_allocation_stranded", "web.web[0]");
 
-    let mut written = vec![
-        daemon.metrics().text,
-        daemon.status().to_string(),
-        format!("{:?}", daemon.log()),
-    ];
+    let mut written =
+        vec![daemon.metrics().text, daemon.status().to_string(), format!("{:?}", daemon.log())];
     daemon.stop();
-    written.extend([
-        daemon.process.stderr(),
-        std::fs::read_to_string(seen).unwrap(),
-    ]);
-    assert!(
-        written
-            .iter()
-            .all(|text| !text.is_empty() && !text.contains(&token))
-    );
+    written.extend([daemon.process.stderr(), std::fs::read_to_string(seen).unwrap()]);
+    assert!(written.iter().all(|text| !text.is_empty() && !text.contains(&token)));
     client.wait_for_meta(&cluster, "netdrift.networks", None);
 }
 
@@ -92,22 +79,14 @@ fn a_token_that_is_missing_refused_or_blind_to_allocations_fails_the_check_and_r
         client.reload_command(),
         node.path("token")
     );
-    let mut daemon = Daemon::on(&node)
-        .config(&format!("[nomad]\n{keys}"))
-        .start();
+    let mut daemon = Daemon::on(&node).config(&format!("[nomad]\n{keys}")).start();
     wait_for_failure(&daemon, "cannot read the token file");
 
     let shipped = Cluster::shipped("policy.hcl");
     let without_jobs = &shipped[..shipped.find("namespace").unwrap()];
     for (token, cause) in [
-        (
-            "11111111-2222-3333-4444-555555555555".to_owned(),
-            "/v1/agent/self",
-        ),
-        (
-            cluster.token("no-jobs", without_jobs),
-            "cannot list allocations",
-        ),
+        ("11111111-2222-3333-4444-555555555555".to_owned(), "/v1/agent/self"),
+        (cluster.token("no-jobs", without_jobs), "cannot list allocations"),
         (
             cluster.token("one-namespace", &shipped.replace('*', "default")),
             "cannot list allocations",
@@ -120,14 +99,8 @@ fn a_token_that_is_missing_refused_or_blind_to_allocations_fails_the_check_and_r
         assert_no_repair(&daemon, &client);
         assert!(!daemon.process.stderr().contains(&token));
     }
-    let doctor = node
-        .netdrift("doctor --config")
-        .arg(daemon.config_file())
-        .outcome();
-    assert!(
-        doctor.code == Some(1) && doctor.stdout.contains("read-job"),
-        "{doctor:?}"
-    );
+    let doctor = node.netdrift("doctor --config").arg(daemon.config_file()).outcome();
+    assert!(doctor.code == Some(1) && doctor.stdout.contains("read-job"), "{doctor:?}");
 
     node.write("token", cluster.token("netdrift", &shipped));
     wait_for_repairs(&daemon, "reload", "ok", 1);
@@ -146,22 +119,14 @@ fn certificates_are_checked_both_ways_and_a_read_only_token_cannot_publish() {
     wait_for_kinds(&daemon, &[]);
 
     let without = |keys: &[&str]| {
-        let kept = good
-            .lines()
-            .filter(|line| !keys.iter().any(|key| line.starts_with(key)));
+        let kept = good.lines().filter(|line| !keys.iter().any(|key| line.starts_with(key)));
         kept.collect::<Vec<_>>().join("\n")
     };
     let [ca, not_the_ca, _] = cluster.tls_files();
     for (config, cause) in [
-        (
-            format!("{}\nca_file = {not_the_ca:?}", without(&["ca_file"])),
-            "UnknownIssuer",
-        ),
+        (format!("{}\nca_file = {not_the_ca:?}", without(&["ca_file"])), "UnknownIssuer"),
         (without(&["cert_file", "key_file"]), "CertificateRequired"),
-        (
-            format!("{good}publish_meta = true"),
-            "cannot write /v1/client/metadata",
-        ),
+        (format!("{good}publish_meta = true"), "cannot write /v1/client/metadata"),
     ] {
         daemon.reload(&config);
         wait_for_failure(&daemon, cause);
@@ -170,13 +135,7 @@ fn certificates_are_checked_both_ways_and_a_read_only_token_cannot_publish() {
     drop(daemon);
     let without_ca = launch.config(&without(&["ca_file"]));
     node.write("authorities/ca.pem", std::fs::read(ca).unwrap());
-    wait_for_kinds(
-        &without_ca
-            .clone()
-            .env("NOMAD_CAPATH", node.path("authorities"))
-            .start(),
-        &[],
-    );
+    wait_for_kinds(&without_ca.clone().env("NOMAD_CAPATH", node.path("authorities")).start(), &[]);
     wait_for_kinds(&without_ca.env("NOMAD_SKIP_VERIFY", "true").start(), &[]);
 }
 
@@ -184,10 +143,7 @@ fn certificates_are_checked_both_ways_and_a_read_only_token_cannot_publish() {
 fn with_the_servers_down_the_check_fails_and_nothing_is_repaired() {
     let mut cluster = Cluster::start();
     let client = Client::start(&cluster, &cluster.add_node(), DOCKER_NETWORK);
-    let daemon = watch(
-        &client,
-        &(client.reload_command() + &client.restart_command()),
-    );
+    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
 
     cluster.kill_server();
     wait_for_failure(&daemon, "cannot read /v1/node/");

@@ -9,10 +9,8 @@ fn hidden_module_files_give_a_finding_and_no_useless_repair() {
     let node = cluster.add_node();
     add_docker0(&node);
     node.hide("/sys/module");
-    node.sh(
-        "if [ -d /lib/modules ]; then mount -t tmpfs tmpfs /lib/modules; fi
-             if [ -e /proc/modules ]; then mount --bind /dev/null /proc/modules; fi",
-    );
+    node.sh("if [ -d /lib/modules ]; then mount -t tmpfs tmpfs /lib/modules; fi
+             if [ -e /proc/modules ]; then mount --bind /dev/null /proc/modules; fi");
     let client = Client::start(&cluster, &node, "");
     let daemon = watch(&client, &client.reload_command());
     wait_for_kinds(&daemon, &["nomad_bridge_missed"]);
@@ -60,10 +58,7 @@ fn a_host_network_named_default_on_the_bridge_gives_a_finding_whichever_comes_fi
         wait_for_kinds(&daemon, &[kind]);
         let finding = daemon.wait_for_finding(kind, "default");
         let message = text(&finding["message"]);
-        assert!(
-            message.contains("docker0") && message.contains("rename it"),
-            "{message}"
-        );
+        assert!(message.contains("docker0") && message.contains("rename it"), "{message}");
     }
 }
 
@@ -76,10 +71,7 @@ fn a_local_route_is_invisible_and_a_nexthop_route_would_fail_the_next_start() {
         &node,
         r#"client { host_network "public" { cidr = "203.0.113.80/32" } }"#,
     );
-    let daemon = watch(
-        &client,
-        "[[floating]]\nname = \"ingress\"\naddress = \"203.0.113.80\"",
-    );
+    let daemon = watch(&client, "[[floating]]\nname = \"ingress\"\naddress = \"203.0.113.80\"");
     wait_for_kinds(&daemon, &[]);
 
     node.ip("route add local 203.0.113.80/32 dev wan0 proto 66");
@@ -93,9 +85,7 @@ fn a_local_route_is_invisible_and_a_nexthop_route_would_fail_the_next_start() {
     let predicted = "No default interface found";
     assert!(text(&finding["message"]).contains(predicted), "{finding}");
     client.stop_agent();
-    netdrift_tests::eventually("the agent to fail as predicted", || {
-        client.logged(predicted) > 0
-    });
+    netdrift_tests::eventually("the agent to fail as predicted", || client.logged(predicted) > 0);
     daemon.wait_for_metric(CHECK, 0);
     daemon.wait_for_finding("nomad_start_would_fail", "");
 }

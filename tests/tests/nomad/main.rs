@@ -19,9 +19,7 @@ const LONGEST_REACTION: Duration = Duration::from_secs(13);
 
 /// Starts the daemon with `keys` under `[nomad]`, and waits for its first check.
 fn watch(client: &Client, keys: &str) -> Daemon {
-    let daemon = Daemon::on(&client.node)
-        .config(&format!("[nomad]\n{keys}"))
-        .start();
+    let daemon = Daemon::on(&client.node).config(&format!("[nomad]\n{keys}")).start();
     daemon.wait_for_metric(CHECK, 1);
     daemon
 }
@@ -35,10 +33,7 @@ fn add_docker0(node: &Node) {
 fn wait_for_kinds(daemon: &Daemon, expected: &[&str]) {
     daemon.wait_for_metric(CHECK, 1);
     eventually_eq("Nomad's findings", expected, || {
-        let findings = daemon
-            .findings()
-            .into_iter()
-            .filter(|it| it["source"] == "nomad");
+        let findings = daemon.findings().into_iter().filter(|it| it["source"] == "nomad");
         let mut kinds: Vec<String> = findings.map(|it| text(&it["kind"]).to_owned()).collect();
         kinds.sort();
         kinds
@@ -47,20 +42,12 @@ fn wait_for_kinds(daemon: &Daemon, expected: &[&str]) {
 
 #[track_caller]
 fn wait_for_repairs(daemon: &Daemon, action: &str, result: &str, count: u32) {
-    daemon.wait_for_metric(
-        &format!("{REPAIRS}{{action=\"{action}\",result=\"{result}\"}}"),
-        count,
-    );
+    daemon.wait_for_metric(&format!("{REPAIRS}{{action=\"{action}\",result=\"{result}\"}}"), count);
 }
 
 fn repair_history(daemon: &Daemon) -> Vec<String> {
-    let entries = daemon
-        .log()
-        .into_iter()
-        .filter(|entry| entry["object"] == "repair");
-    entries
-        .map(|entry| text(&entry["value"]).to_owned())
-        .collect()
+    let entries = daemon.log().into_iter().filter(|entry| entry["object"] == "repair");
+    entries.map(|entry| text(&entry["value"]).to_owned()).collect()
 }
 
 fn port_address(allocation: &Value) -> &str {

@@ -19,9 +19,8 @@ fn jobs_follow_the_holder(hold: &str, release: &str) {
     let cluster = Cluster::start();
     let clients = [(); 2].map(|()| Client::start(&cluster, &cluster.add_node(), ""));
     let [first, second] = &clients;
-    let daemons = clients
-        .each_ref()
-        .map(|client| watch(client, &(client.reload_command() + INGRESS)));
+    let daemons =
+        clients.each_ref().map(|client| watch(client, &(client.reload_command() + INGRESS)));
     cluster.run_example("floating", "before", "");
     cluster.wait_until_blocked("before");
 
@@ -106,15 +105,10 @@ fn a_hundred_flaps_cost_at_most_two_registrations_and_a_quiet_node_none() {
         &node,
         r#"client { host_network "ingress" { cidr = "203.0.113.80/32" } }"#,
     );
-    let daemon = watch(
-        &client,
-        &(client.reload_command() + &client.restart_command() + INGRESS),
-    );
+    let daemon = watch(&client, &(client.reload_command() + &client.restart_command() + INGRESS));
     client.wait_for_meta(&cluster, FLOATING, Some("ingress"));
     let index = client.record(&cluster)["ModifyIndex"].clone();
-    throughout(LONGEST_REACTION, || {
-        assert_eq!(client.record(&cluster)["ModifyIndex"], index)
-    });
+    throughout(LONGEST_REACTION, || assert_eq!(client.record(&cluster)["ModifyIndex"], index));
     let before = client.registrations();
 
     // The first absence is long enough to be acted on. Of the rest, some outlast the debounce.
@@ -133,9 +127,7 @@ fn a_hundred_flaps_cost_at_most_two_registrations_and_a_quiet_node_none() {
     client.wait_for_meta(&cluster, FLOATING, Some("ingress"));
     wait_for_kinds(&daemon, &[]);
     assert_eq!(client.offers(&cluster, "ingress"), ["203.0.113.80"]);
-    throughout(LONGEST_REACTION, || {
-        assert!(client.registrations() - before <= 2)
-    });
+    throughout(LONGEST_REACTION, || assert!(client.registrations() - before <= 2));
     assert!(client.registrations() > before, "the count works");
     assert_eq!(client.starts(), 1);
 }

@@ -10,10 +10,7 @@ use super::*;
 fn a_job_blocked_by_a_late_docker0_runs_with_nobody_acting() {
     let cluster = Cluster::start();
     let client = Client::start(&cluster, &cluster.add_node(), DOCKER_NETWORK);
-    let daemon = watch(
-        &client,
-        &(client.reload_command() + &client.restart_command()),
-    );
+    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
     cluster.run_example("host-network", "web", "");
     cluster.wait_until_blocked("web");
     wait_for_kinds(&daemon, &[]);
@@ -29,10 +26,7 @@ fn a_job_blocked_by_a_late_docker0_runs_with_nobody_acting() {
 
     wait_for_repairs(&daemon, "reload", "ok", 1);
     wait_for_kinds(&daemon, &[]);
-    assert_eq!(
-        repair_history(&daemon),
-        ["nomad reload ok: missing network docker0"]
-    );
+    assert_eq!(repair_history(&daemon), ["nomad reload ok: missing network docker0"]);
     assert_eq!((client.reloads(), client.starts()), (1, 1));
 }
 
@@ -48,30 +42,15 @@ fn without_repair_the_job_stays_blocked_and_the_finding_says_why() {
     add_docker0(&client.node);
     let finding = daemon.wait_for_finding("nomad_network_missing", "docker0");
     let message = text(&finding["message"]);
-    assert!(
-        message.contains(r#"missing host network \"docker0\" for port"#),
-        "{message}"
-    );
-    assert!(
-        message.contains("Reload Nomad") && message.contains("reload_command"),
-        "{message}"
-    );
+    assert!(message.contains(r#"missing host network \"docker0\" for port"#), "{message}");
+    assert!(message.contains("Reload Nomad") && message.contains("reload_command"), "{message}");
     assert_eq!(finding["actor"]["comm"], "ip");
 
-    let doctor = client
-        .node
-        .netdrift("doctor --config")
-        .arg(daemon.config_file())
-        .outcome();
+    let doctor = client.node.netdrift("doctor --config").arg(daemon.config_file()).outcome();
     assert_eq!(doctor.code, Some(1), "{doctor:?}");
-    assert!(
-        doctor.stdout.contains("Host network docker0 has"),
-        "{doctor:?}"
-    );
+    assert!(doctor.stdout.contains("Host network docker0 has"), "{doctor:?}");
 
-    throughout(LONGEST_REACTION, || {
-        assert!(cluster.allocations("web").is_empty())
-    });
+    throughout(LONGEST_REACTION, || assert!(cluster.allocations("web").is_empty()));
     assert_eq!((client.reloads(), daemon.metric(REPAIRS)), (0, 0.0));
 
     daemon.reload(&format!("[nomad]\n{}", client.reload_command()));
@@ -82,10 +61,7 @@ fn without_repair_the_job_stays_blocked_and_the_finding_says_why() {
 fn after_an_address_change_new_allocations_get_the_new_one_and_the_stranded_are_reported() {
     let cluster = Cluster::start();
     let client = Client::start(&cluster, &cluster.add_node(), "");
-    let daemon = watch(
-        &client,
-        &(client.reload_command() + &client.restart_command()),
-    );
+    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
     cluster.run_example("host-network", "old", "network = \"default\"");
     let old = cluster.wait_until_running("old");
     assert_eq!(port_address(&old), "192.0.2.10");
@@ -98,28 +74,15 @@ fn after_an_address_change_new_allocations_get_the_new_one_and_the_stranded_are_
     daemon.wait_for_finding("nomad_address_stale", "wan0 192.0.2.10");
     wait_for_repairs(&daemon, "reload", "ok", 1);
     cluster.run_example("host-network", "new", "network = \"default\"");
-    assert_eq!(
-        port_address(&cluster.wait_until_running("new")),
-        "192.0.2.77"
-    );
+    assert_eq!(port_address(&cluster.wait_until_running("new")), "192.0.2.77");
 
     wait_for_kinds(&daemon, &["nomad_allocation_stranded"]);
     let finding = daemon.wait_for_finding("nomad_allocation_stranded", "old.web[0]");
     assert_eq!(finding["actor"]["comm"], "ip");
-    assert!(
-        text(&finding["message"]).contains(text(&old["ID"])),
-        "{finding}"
-    );
-    assert_eq!(
-        cluster.wait_until_running("old")["ID"],
-        old["ID"],
-        "netdrift stops no allocation"
-    );
+    assert!(text(&finding["message"]).contains(text(&old["ID"])), "{finding}");
+    assert_eq!(cluster.wait_until_running("old")["ID"], old["ID"], "netdrift stops no allocation");
 
-    cluster.post(
-        &format!("/v1/allocation/{}/stop", text(&old["ID"])),
-        &json!({}),
-    );
+    cluster.post(&format!("/v1/allocation/{}/stop", text(&old["ID"])), &json!({}));
     wait_for_kinds(&daemon, &[]);
     assert_eq!((client.reloads(), client.starts()), (1, 1));
 }
@@ -130,10 +93,7 @@ fn a_restart_clears_a_deleted_device_and_tasks_survive() {
     let node = cluster.add_node();
     add_docker0(&node);
     let client = Client::start(&cluster, &node, DOCKER_NETWORK);
-    let daemon = watch(
-        &client,
-        &(client.reload_command() + &client.restart_command()),
-    );
+    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
     cluster.run_example("host-network", "web", "network = \"default\"");
     let allocation = cluster.wait_until_running("web");
     let tasks = task_pids(&node, text(&allocation["ID"]));
@@ -164,13 +124,8 @@ fn a_restart_that_would_drain_the_node_is_refused_and_a_failing_reload_is_record
         }"#;
     let client = Client::start(&cluster, &node, agent);
     let reload = node.script("refusing", "echo Access denied >&2; exit 1");
-    let daemon = watch(
-        &client,
-        &format!(
-            "reload_command = [{reload:?}]\n{}",
-            client.restart_command()
-        ),
-    );
+    let daemon =
+        watch(&client, &format!("reload_command = [{reload:?}]\n{}", client.restart_command()));
 
     node.batch("link del docker0\naddr add 198.51.100.10/24 dev wan0\n");
     wait_for_repairs(&daemon, "restart", "refused", 1);
@@ -180,10 +135,7 @@ fn a_restart_that_would_drain_the_node_is_refused_and_a_failing_reload_is_record
     ];
     eventually_eq("the history", history, || repair_history(&daemon));
     let finding = daemon.wait_for_finding("nomad_device_stale", "docker0");
-    assert!(
-        text(&finding["message"]).contains("would drain"),
-        "{finding}"
-    );
+    assert!(text(&finding["message"]).contains("would drain"), "{finding}");
     assert_eq!(client.starts(), 1);
 }
 
@@ -207,10 +159,8 @@ fn task_pids(node: &Node, allocation: &str) -> Vec<String> {
     let namespace = |pid: &str| fs::read_link(format!("/proc/{pid}/ns/net")).ok();
     let own = namespace(&node.pid().to_string());
     let variable = format!("NOMAD_ALLOC_ID={allocation}");
-    let pids = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .flat_map(|entry| entry.file_name().into_string());
+    let pids =
+        fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| entry.file_name().into_string());
     pids.filter(|pid| namespace(pid) == own)
         .filter(|pid| {
             fs::read_to_string(format!("/proc/{pid}/environ"))

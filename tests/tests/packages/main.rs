@@ -19,13 +19,8 @@ static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 fn package(suffix: &str) -> PathBuf {
-    let mut files = PACKAGES
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    files
-        .find(|path| path.to_string_lossy().ends_with(suffix))
-        .expect(suffix)
+    let mut files = PACKAGES.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    files.find(|path| path.to_string_lossy().ends_with(suffix)).expect(suffix)
 }
 
 /// With only cargo's own folder and the system's on the path, so no eBPF toolchain. Under sudo it
@@ -35,9 +30,7 @@ fn as_developer(program: impl AsRef<Path>) -> Command {
     let toolchain = Path::new(env!("CARGO")).parent().unwrap();
     command.env("PATH", format!("{}:/usr/bin:/bin", toolchain.display()));
     for (name, _) in env::vars() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC_BOOTSTRAP"]
-            .iter()
-            .any(|p| name.starts_with(p))
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC_BOOTSTRAP"].iter().any(|p| name.starts_with(p))
         {
             command.env_remove(name);
         }
@@ -51,11 +44,7 @@ fn as_developer(program: impl AsRef<Path>) -> Command {
 
 fn does_the_main_job(binary: &Path) {
     let node = Node::with_uplinks();
-    node.command("mount")
-        .arg("--bind")
-        .arg(binary)
-        .arg(Node::NETDRIFT)
-        .succeed();
+    node.command("mount").arg("--bind").arg(binary).arg(Node::NETDRIFT).succeed();
     // It must need nothing from where it was built.
     let sources = ["observer", "observer-ebpf"].map(|folder| paths::workspace().join(folder));
     for folder in sources.into_iter().chain([paths::target().join("release")]) {
@@ -75,8 +64,7 @@ fn does_the_main_job(binary: &Path) {
 fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
     let prefix = tempfile::tempdir().unwrap();
     let mut tar = tools::command("tar");
-    tar.args(["--strip-components=1", "-xf"])
-        .arg(package(".tar.gz"));
+    tar.args(["--strip-components=1", "-xf"]).arg(package(".tar.gz"));
     tar.current_dir(&prefix).succeed();
     for (file, content) in [
         ("lib/systemd/system/netdrift.service", "Type=notify"),
@@ -93,10 +81,7 @@ fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
         ("share/netdrift/dashboards/fleet.json", "netdrift-fleet"),
         ("share/netdrift/dashboards/node.json", "netdrift-node"),
     ] {
-        let text = tools::command("zcat")
-            .arg("-f")
-            .arg(prefix.path().join(file))
-            .succeed();
+        let text = tools::command("zcat").arg("-f").arg(prefix.path().join(file)).succeed();
         assert!(text.stdout.contains(content), "{file}");
     }
     does_the_main_job(&prefix.path().join("bin/netdrift"));
@@ -108,21 +93,10 @@ fn cargo_install_from_git_gives_a_binary_that_does_the_main_job() {
     let folder = paths::target().join("install");
     let (repository, root) = (folder.join("source.git"), folder.join("root"));
     as_developer("rm").arg("-rf").arg(&folder).succeed();
-    as_developer("git")
-        .args(["init", "--bare"])
-        .arg(&repository)
-        .succeed();
-    for arguments in [
-        "add --all",
-        "commit --quiet --no-verify --no-gpg-sign --message=Test",
-    ] {
+    as_developer("git").args(["init", "--bare"]).arg(&repository).succeed();
+    for arguments in ["add --all", "commit --quiet --no-verify --no-gpg-sign --message=Test"] {
         as_developer("git")
-            .args([
-                "-c",
-                "user.name=test",
-                "-c",
-                "user.email=test@example.invalid",
-            ])
+            .args(["-c", "user.name=test", "-c", "user.email=test@example.invalid"])
             .args(arguments.split(' '))
             .env("GIT_DIR", &repository)
             .env("GIT_WORK_TREE", paths::workspace())

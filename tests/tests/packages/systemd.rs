@@ -95,25 +95,14 @@ fn is_ready_with_its_hooks(system: &mut System) {
     let metrics = metrics(system);
     for hook in ["filter", "netdevice", "inetaddr", "inet6addr"] {
         let attached = metrics.value(&format!("netdrift_ebpf_attached{{hook=\"{hook}\"}}"));
-        assert_eq!(
-            attached,
-            1.0,
-            "{hook}: {}",
-            system.sh("journalctl -u netdrift")
-        );
+        assert_eq!(attached, 1.0, "{hook}: {}", system.sh("journalctl -u netdrift"));
     }
     // Only the module index, seen from inside the sandbox, can tell this.
-    assert_eq!(
-        metrics.value(r#"netdrift_bridge_support{state="loadable"}"#),
-        1.0
-    );
+    assert_eq!(metrics.value(r#"netdrift_bridge_support{state="loadable"}"#), 1.0);
 }
 
 fn is_hardened(system: &mut System) {
-    println!(
-        "{}",
-        system.sh("systemd-analyze security --threshold=25 netdrift")
-    );
+    println!("{}", system.sh("systemd-analyze security --threshold=25 netdrift"));
     let pid = property(system, "netdrift", "MainPID");
     assert_eq!(system.sh(&format!("stat -c %U /proc/{pid}")), "netdrift");
     let held =
@@ -124,12 +113,8 @@ fn is_hardened(system: &mut System) {
 }
 
 fn reloads_its_config(system: &mut System) {
-    system.sh(&format!(
-        "echo '{CONFIG}' > /etc/netdrift/config.toml; systemctl reload netdrift"
-    ));
-    eventually("the new network", || {
-        metrics(system).get("netdrift_network_ready").is_some()
-    });
+    system.sh(&format!("echo '{CONFIG}' > /etc/netdrift/config.toml; systemctl reload netdrift"));
+    eventually("the new network", || metrics(system).get("netdrift_network_ready").is_some());
     system.sh("netdrift accept");
 }
 
@@ -138,9 +123,7 @@ fn names_the_unit_that_changed_an_address(system: &mut System) {
     let finding = eventually("the finding", || {
         let findings = status(system)["findings"].take();
         let mut findings = findings.as_array()?.iter();
-        findings
-            .find(|finding| finding["subject"] == "eth0 198.51.100.7/24")
-            .cloned()
+        findings.find(|finding| finding["subject"] == "eth0 198.51.100.7/24").cloned()
     });
     assert_eq!(finding["actor"]["unit"], "renumber.service", "{finding}");
     assert_eq!(finding["actor"]["comm"], "ip", "{finding}");
@@ -165,11 +148,7 @@ fn keeps_its_config_and_baseline(system: &mut System) {
     let drift = findings.filter(|finding| finding["source"] == "baseline");
     let drift: Vec<_> = drift.map(|finding| &finding["subject"]).collect();
     assert_eq!(drift, ["eth0 198.51.100.7/24"]);
-    assert!(
-        system
-            .sh("netdrift log --json")
-            .contains("renumber.service")
-    );
+    assert!(system.sh("netdrift log --json").contains("renumber.service"));
 }
 
 fn the_watchdog_replaces_a_stuck_daemon(system: &mut System) {
@@ -184,17 +163,13 @@ fn the_watchdog_replaces_a_stuck_daemon(system: &mut System) {
     });
     assert_eq!(property(system, "netdrift", "NRestarts"), "0");
     system.sh("systemctl kill --signal=STOP netdrift");
-    eventually("a restart", || {
-        property(system, "netdrift", "NRestarts") == "1"
-    });
+    eventually("a restart", || property(system, "netdrift", "NRestarts") == "1");
     system.sh("rm -r /run/systemd/system/netdrift.service.d; systemctl daemon-reload; systemctl restart netdrift");
 }
 
 fn holds_nomad_back_once(system: &mut System) {
     system.sh("systemctl start --no-block nomad");
-    eventually("the wait", || {
-        property(system, "netdrift-wait", "ActiveState") == "activating"
-    });
+    eventually("the wait", || property(system, "netdrift-wait", "ActiveState") == "activating");
     assert_eq!(property(system, "nomad", "ActiveState"), "inactive");
     system.sh("ip addr add 203.0.113.9/24 dev eth0; systemctl start nomad");
     assert!(system.sh("cat /run/nomad.log").contains("203.0.113.9/24"));
@@ -207,20 +182,13 @@ fn holds_nomad_back_once(system: &mut System) {
 fn may_reload_nomad_and_little_else(system: &mut System) {
     // The action runs the repair command from inside the daemon's sandbox.
     system.sh(": > /run/nomad.log; ip addr del 203.0.113.9/24 dev eth0");
-    eventually("a reload", || {
-        system.sh("cat /run/nomad.log").contains("reloaded")
-    });
+    eventually("a reload", || system.sh("cat /run/nomad.log").contains("reloaded"));
     system.sh(&format!("{AS_NETDRIFT} systemctl restart nomad"));
-    for (user, request) in [
-        (AS_NETDRIFT, "stop nomad"),
-        (AS_NETDRIFT, "restart uplink"),
-        (AS_NOBODY, "reload nomad"),
-    ] {
+    for (user, request) in
+        [(AS_NETDRIFT, "stop nomad"), (AS_NETDRIFT, "restart uplink"), (AS_NOBODY, "reload nomad")]
+    {
         let (status, output) = system.outcome(&format!("{user} systemctl {request}"));
-        assert!(
-            status != 0 && output.contains("authentication required"),
-            "{request}: {output}"
-        );
+        assert!(status != 0 && output.contains("authentication required"), "{request}: {output}");
     }
 }
 

@@ -29,12 +29,7 @@ pub fn containers(report: &mut Report) -> Result<()> {
             f64::from(cycles) / elapsed.as_secs_f64(),
             "",
         );
-        report.at_most(
-            &format!("{events}: share of a core"),
-            cpu / ms(elapsed) * 100.0,
-            "%",
-            2.0,
-        );
+        report.at_most(&format!("{events}: share of a core"), cpu / ms(elapsed) * 100.0, "%", 2.0);
         report.at_most(
             &format!("{events}: changes, transient ones too"),
             daemon.log().len() as f64,

@@ -42,23 +42,16 @@ pub fn run(report: &mut Report) -> Result<()> {
     // Every address in 127.0.0.0/8 is the node's own, and makes an instance.
     let listener = node.enter(|| TcpListener::bind(("0.0.0.0", Daemon::PORT)))?;
     thread::spawn(move || {
-        listener
-            .incoming()
-            .flatten()
-            .for_each(|stream| drop(answer(&stream, &scrapes)))
+        listener.incoming().flatten().for_each(|stream| drop(answer(&stream, &scrapes)))
     });
-    let targets: Vec<String> = (0..NODES)
-        .map(|n| format!("127.1.{}.{}:{}", n / 250, n % 250 + 1, Daemon::PORT))
-        .collect();
+    let targets: Vec<String> =
+        (0..NODES).map(|n| format!("127.1.{}.{}:{}", n / 250, n % 250 + 1, Daemon::PORT)).collect();
     let job = json!({"job_name": "netdrift", "scrape_interval": format!("{SCRAPE_SECONDS}s"), "static_configs": [{"targets": targets}]});
     let rules = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"))?
         .replace("\n    rules:", "\n    interval: 10s\n    rules:");
     let prometheus = Prometheus::with_job(&node, &job, &rules);
     sleep(Duration::from_secs(SCRAPE_SECONDS * SAMPLES));
-    ensure!(
-        prometheus.query("up == 1").len() == NODES,
-        "Prometheus did not reach every node"
-    );
+    ensure!(prometheus.query("up == 1").len() == NODES, "Prometheus did not reach every node");
 
     let evaluation = || {
         sleep(Duration::from_secs(10));
@@ -93,15 +86,9 @@ pub fn run(report: &mut Report) -> Result<()> {
 }
 
 fn answer(mut stream: &TcpStream, [healthy, drifting]: &[String; 2]) -> Result<()> {
-    BufReader::new(stream)
-        .lines()
-        .map_while(Result::ok)
-        .find(String::is_empty);
-    let body = if stream.local_addr()?.ip().to_string().ends_with('0') {
-        drifting
-    } else {
-        healthy
-    };
+    BufReader::new(stream).lines().map_while(Result::ok).find(String::is_empty);
+    let body =
+        if stream.local_addr()?.ip().to_string().ends_with('0') { drifting } else { healthy };
     Ok(stream.write_all(
         format!("HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n{body}").as_bytes(),
     )?)

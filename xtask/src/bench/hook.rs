@@ -32,22 +32,10 @@ pub fn run(report: &mut Report) -> Result<()> {
         ignored = ignored.min(with_daemon_on(&elsewhere)?);
         reported = reported.min(with_daemon_on(&node)?);
     }
-    report.figure(
-        "a change that runs the netdevice chain, with no hook",
-        bare,
-        "ns",
-    );
+    report.figure("a change that runs the netdevice chain, with no hook", bare, "ns");
     report.figure("callbacks on that chain", callbacks, "");
-    report.figure(
-        "added to a callback that the hook ignores",
-        (ignored - bare) / callbacks,
-        "ns",
-    );
-    report.figure(
-        "added to the callback that it reports",
-        reported - ignored,
-        "ns",
-    );
+    report.figure("added to a callback that the hook ignores", (ignored - bare) / callbacks, "ns");
+    report.figure("added to the callback that it reports", reported - ignored, "ns");
     Ok(())
 }
 
@@ -62,20 +50,11 @@ fn ns_per_change(node: &Node) -> Result<f64> {
         });
         written.map(|()| elapsed * 1e6 / f64::from(WRITES))
     };
-    Ok(percentile(
-        node.enter(|| (0..ROUNDS).map(|_| round()).collect::<Result<_, _>>())?,
-        0,
-    ))
+    Ok(percentile(node.enter(|| (0..ROUNDS).map(|_| round()).collect::<Result<_, _>>())?, 0))
 }
 
 fn callbacks_per_change(node: &Node) -> Result<f64> {
     let counted = node.sh(&format!("mount -t tracefs tracefs /sys/kernel/tracing; perf stat -x, -e notifier:notifier_run sh -c 'echo 30 > {SETTING}'"));
-    let line = counted
-        .stderr
-        .lines()
-        .find(|line| line.contains("notifier_run"));
-    Ok(line
-        .and_then(|line| line.split(',').next())
-        .context("perf counted nothing")?
-        .parse()?)
+    let line = counted.stderr.lines().find(|line| line.contains("notifier_run"));
+    Ok(line.and_then(|line| line.split(',').next()).context("perf counted nothing")?.parse()?)
 }

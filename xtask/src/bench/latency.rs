@@ -19,12 +19,7 @@ pub struct Changer(Child);
 
 impl Changer {
     pub fn new(node: &Node) -> Result<Self> {
-        Ok(Self(
-            node.command("ip")
-                .args(["-batch", "-"])
-                .stdin(Stdio::piped())
-                .spawn()?,
-        ))
+        Ok(Self(node.command("ip").args(["-batch", "-"]).stdin(Stdio::piped()).spawn()?))
     }
 
     pub fn send(&mut self, line: &str) -> Result<()> {
@@ -63,10 +58,7 @@ impl Changer {
     pub fn toggle_address(&mut self, daemon: &Daemon, count: usize) -> Result<Vec<f64>> {
         self.toggle(
             daemon,
-            [
-                "addr add 192.0.2.100/32 dev wan0",
-                "addr del 192.0.2.100/32 dev wan0",
-            ],
+            ["addr add 192.0.2.100/32 dev wan0", "addr del 192.0.2.100/32 dev wan0"],
             count,
         )
     }
@@ -83,20 +75,12 @@ pub fn run(report: &mut Report) -> Result<()> {
     report.heading("Change to published fingerprint, beyond `quiet`");
     for links in [10, 5000] {
         let node = meter::node_with_links(links);
-        let dump = median(
-            (0..21)
-                .map(|_| node.enter(raw_link_dump))
-                .collect::<Result<_>>()?,
-        );
+        let dump = median((0..21).map(|_| node.enter(raw_link_dump)).collect::<Result<_>>()?);
         report.figure(&format!("{links} links: a raw link dump"), dump, "ms");
         for events in SOURCES {
             let times = Changer::new(&node)?.toggle_address(&meter::daemon(&node, events), 200)?;
             let beyond = |percent: usize| percentile(times.clone(), percent) - ms(QUIET);
-            report.figure(
-                &format!("{links} links, {events}: median"),
-                beyond(50),
-                "ms",
-            );
+            report.figure(&format!("{links} links, {events}: median"), beyond(50), "ms");
             report.at_most(
                 &format!("{links} links, {events}: 99th percentile"),
                 beyond(99),
@@ -121,21 +105,15 @@ fn raw_link_dump() -> Result<f64> {
         &[0; 24],
     ]
     .concat();
-    let (socket, mut buffer) = (
-        net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?,
-        vec![0_u8; 32 << 10],
-    );
+    let (socket, mut buffer) =
+        (net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?, vec![0_u8; 32 << 10]);
     let start = Instant::now();
     net::send(&socket, &request, SendFlags::empty())?;
     loop {
         let (length, _) = net::recv(&socket, &mut buffer[..], RecvFlags::empty())?;
         let last = &buffer[length.saturating_sub(DONE_BYTES)..length];
         if last.starts_with(
-            &[
-                &(DONE_BYTES as u32).to_ne_bytes()[..],
-                &NLMSG_DONE.to_ne_bytes(),
-            ]
-            .concat(),
+            &[&(DONE_BYTES as u32).to_ne_bytes()[..], &NLMSG_DONE.to_ne_bytes()].concat(),
         ) {
             return Ok(ms(start.elapsed()));
         }

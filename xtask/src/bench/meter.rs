@@ -64,11 +64,7 @@ pub fn cpu_ms_during(process: &Process, work: impl FnOnce() -> Result<()>) -> Re
 
 /// A size from `/proc/PID/status`, such as `VmRSS`.
 pub fn memory_mib(process: &Process, field: &str) -> Result<f64> {
-    Ok(process
-        .status_field(field)
-        .trim_end_matches(" kB")
-        .parse::<f64>()?
-        / 1024.0)
+    Ok(process.status_field(field).trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }
 
 pub fn ms(duration: Duration) -> f64 {

@@ -40,10 +40,7 @@ enum Part {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    ensure!(
-        shell::is_root(),
-        "the benchmark makes namespaces and loads eBPF, so it needs root"
-    );
+    ensure!(shell::is_root(), "the benchmark makes namespaces and loads eBPF, so it needs root");
     // The harness takes its binary from the environment.
     if env::var_os(paths::BINARY_VARIABLE).is_none() {
         tools::fetch(&["iproute2", "prometheus", "node-exporter", "perf"])?;
@@ -55,17 +52,14 @@ pub fn run(options: &Options) -> Result<()> {
             "netdrift",
         ]))?;
         let mut again = Command::new(env::current_exe()?);
-        return shell::run(again.args(env::args_os().skip(1)).env(
-            paths::BINARY_VARIABLE,
-            paths::target().join("release/netdrift"),
-        ));
+        return shell::run(
+            again
+                .args(env::args_os().skip(1))
+                .env(paths::BINARY_VARIABLE, paths::target().join("release/netdrift")),
+        );
     }
     let mut report = Report::start()?;
-    for part in if options.parts.is_empty() {
-        Part::value_variants()
-    } else {
-        &options.parts
-    } {
+    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         match part {
             Part::Bgp => routes::bgp(&mut report),
             Part::FullTable => routes::full_table(&mut report),

@@ -11,13 +11,9 @@ pub struct Report {
 impl Report {
     pub fn start() -> Result<Self> {
         let processors = fs::read_to_string("/proc/cpuinfo")?;
-        let model = processors
-            .lines()
-            .find_map(|line| line.strip_prefix("model name")?.split_once(": "));
-        let (cores, kernel) = (
-            std::thread::available_parallelism()?,
-            rustix::system::uname(),
-        );
+        let model =
+            processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+        let (cores, kernel) = (std::thread::available_parallelism()?, rustix::system::uname());
         println!(
             "{cores} cores of {}, Linux {}",
             model.map_or("an unknown processor", |(_, name)| name),
@@ -47,21 +43,14 @@ impl Report {
     }
 
     pub fn finish(self) -> Result<()> {
-        ensure!(
-            self.missed.is_empty(),
-            "targets missed: {}",
-            self.missed.join("; ")
-        );
+        ensure!(self.missed.is_empty(), "targets missed: {}", self.missed.join("; "));
         Ok(())
     }
 }
 
 /// Three significant digits, or the whole number.
 fn rounded(value: f64) -> String {
-    let decimals = if value.fract() == 0.0 {
-        0.0
-    } else {
-        (2.0 - value.abs().log10().floor()).max(0.0)
-    };
+    let decimals =
+        if value.fract() == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).max(0.0) };
     format!("{value:.*}", decimals as usize)
 }

@@ -73,10 +73,7 @@ pub fn full_table(report: &mut Report) -> Result<()> {
             let (daemon, mut changer) = (meter::daemon(node, events), Changer::new(node)?);
             let route = changer.toggle(
                 &daemon,
-                [
-                    "route replace default via 192.0.2.2",
-                    "route replace default via 192.0.2.1",
-                ],
+                ["route replace default via 192.0.2.2", "route replace default via 192.0.2.1"],
                 10,
             )?;
             let address = changer.toggle_address(&daemon, 10)?;

@@ -15,10 +15,11 @@ const LINEAR: f64 = 15.0;
 
 /// Processor time in ms, and the heap in MiB.
 type Cost = [f64; 2];
+type Measure = fn(usize) -> Result<Cost>;
 
 pub fn run(report: &mut Report) -> Result<()> {
     report.heading("Ten times as much, with eBPF");
-    let subjects: [(&str, usize, fn(usize) -> Result<Cost>); 3] = [
+    let subjects: [(&str, usize, Measure); 3] = [
         ("links, per change", 500, links),
         ("addresses, per change", 2000, addresses),
         ("events, in all", 10_000, events),
@@ -27,18 +28,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         let (small, large) = (measure(size)?, measure(10 * size)?);
         report.figure(&format!("{} {what}: CPU", 10 * size), large[0], "ms");
         report.figure(&format!("{} {what}: heap", 10 * size), large[1], "MiB");
-        report.at_most(
-            &format!("CPU, against {size}"),
-            large[0] / small[0],
-            "times",
-            LINEAR,
-        );
-        report.at_most(
-            &format!("heap, against {size}"),
-            large[1] / small[1],
-            "times",
-            LINEAR,
-        );
+        report.at_most(&format!("CPU, against {size}"), large[0] / small[0], "times", LINEAR);
+        report.at_most(&format!("heap, against {size}"), large[1] / small[1], "times", LINEAR);
     }
     Ok(())
 }
@@ -46,14 +37,9 @@ pub fn run(report: &mut Report) -> Result<()> {
 fn per_change(node: &Node) -> Result<Cost> {
     let daemon = meter::daemon(node, "ebpf");
     let cpu = cpu_ms_during(&daemon.process, || {
-        Changer::new(node)?
-            .toggle_address(&daemon, CHANGES)
-            .map(drop)
+        Changer::new(node)?.toggle_address(&daemon, CHANGES).map(drop)
     })?;
-    Ok([
-        cpu / CHANGES as f64,
-        memory_mib(&daemon.process, "RssAnon")?,
-    ])
+    Ok([cpu / CHANGES as f64, memory_mib(&daemon.process, "RssAnon")?])
 }
 
 fn links(count: usize) -> Result<Cost> {
@@ -64,9 +50,7 @@ fn links(count: usize) -> Result<Cost> {
 fn addresses(count: usize) -> Result<Cost> {
     let node = Node::with_uplinks();
     node.batch(lines(0..40, |n| format!("link add hold{n} type bridge")));
-    node.batch(lines(0..count, |n| {
-        format!("addr add {}/32 dev hold{}", host(n), n % 40)
-    }));
+    node.batch(lines(0..count, |n| format!("addr add {}/32 dev hold{}", host(n), n % 40)));
     per_change(&node)
 }
 
@@ -76,10 +60,7 @@ fn events(count: usize) -> Result<Cost> {
     let node = Node::with_uplinks();
     let daemon = meter::daemon(&node, "ebpf");
     let burst = lines(0..BURST / 2, |n| {
-        format!(
-            "addr add {0}/32 dev wan1\naddr del {0}/32 dev wan1",
-            host(n)
-        )
+        format!("addr add {0}/32 dev wan1\naddr del {0}/32 dev wan1", host(n))
     });
     let cpu = cpu_ms_during(&daemon.process, || {
         (0..count / BURST).for_each(|_| drop(node.batch(&burst)));

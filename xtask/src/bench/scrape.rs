@@ -15,9 +15,7 @@ struct Cost {
 }
 
 fn cost(node: &Node, process: &Process, port: u16, scrapes: u32) -> Result<Cost> {
-    let series = Metrics::parse(http::get(node, port, "/metrics")?.body)
-        .samples
-        .len() as f64;
+    let series = Metrics::parse(http::get(node, port, "/metrics")?.body).samples.len() as f64;
     let cpu_ms = cpu_ms_during(process, || {
         (0..scrapes).try_for_each(|_| {
             ensure!(http::is_ok(node, port, "/metrics"), "a scrape failed");
@@ -51,14 +49,8 @@ pub fn run(report: &mut Report) -> Result<()> {
     report.figure("node_exporter: resident", peer.memory_mib, "MiB");
     report.figure("node_exporter: series", peer.series, "");
     for events in SOURCES {
-        let measure = |node: &Node| {
-            cost(
-                node,
-                &meter::daemon(node, events).process,
-                Daemon::PORT,
-                1000,
-            )
-        };
+        let measure =
+            |node: &Node| cost(node, &meter::daemon(node, events).process, Daemon::PORT, 1000);
         let (few, many) = (measure(&small)?, measure(&large)?);
         report.figure(&format!("{events}: CPU"), many.cpu_ms, "ms");
         report.figure(&format!("{events}: resident"), many.memory_mib, "MiB");
@@ -80,12 +72,7 @@ pub fn run(report: &mut Report) -> Result<()> {
             "",
             few.series,
         );
-        report.at_most(
-            &format!("{events}: resident with ten links"),
-            few.memory_mib,
-            "MiB",
-            12.0,
-        );
+        report.at_most(&format!("{events}: resident with ten links"), few.memory_mib, "MiB", 12.0);
     }
     Ok(())
 }

@@ -22,41 +22,23 @@ const CONTENTS: &[(&str, &str)] = &[
     ("LICENSE-MIT", "share/doc/netdrift/LICENSE-MIT"),
     ("docs", DOCS),
     ("dashboards/alerts.yml", "share/netdrift/alerts.yml"),
-    (
-        "dashboards/fleet.json",
-        "share/netdrift/dashboards/fleet.json",
-    ),
-    (
-        "dashboards/node.json",
-        "share/netdrift/dashboards/node.json",
-    ),
+    ("dashboards/fleet.json", "share/netdrift/dashboards/fleet.json"),
+    ("dashboards/node.json", "share/netdrift/dashboards/node.json"),
     ("deploy/config.toml", "share/netdrift/config.toml"),
     ("deploy/web.yml", "share/netdrift/web.yml"),
     ("deploy/kubernetes", "share/netdrift/kubernetes"),
     ("deploy/nomad", "share/netdrift/nomad"),
     ("deploy/systemd/drop-ins", "share/netdrift/drop-ins"),
-    (
-        "deploy/systemd/netdrift.service",
-        "lib/systemd/system/netdrift.service",
-    ),
-    (
-        "deploy/systemd/netdrift-wait.service",
-        "lib/systemd/system/netdrift-wait.service",
-    ),
-    (
-        "deploy/systemd/netdrift.sysusers",
-        "lib/sysusers.d/netdrift.conf",
-    ),
+    ("deploy/systemd/netdrift.service", "lib/systemd/system/netdrift.service"),
+    ("deploy/systemd/netdrift-wait.service", "lib/systemd/system/netdrift-wait.service"),
+    ("deploy/systemd/netdrift.sysusers", "lib/sysusers.d/netdrift.conf"),
 ];
 
 /// What only the .deb has, from its root.
 const DEBIAN_CONTENTS: &[(&str, &str)] = &[
     ("deploy/config.toml", "etc/netdrift/config.toml"),
     ("deploy/systemd/netdrift.default", "etc/default/netdrift"),
-    (
-        "deploy/debian/copyright",
-        "usr/share/doc/netdrift/copyright",
-    ),
+    ("deploy/debian/copyright", "usr/share/doc/netdrift/copyright"),
     ("deploy/debian/conffiles", "DEBIAN/conffiles"),
     ("deploy/debian/postinst", "DEBIAN/postinst"),
     ("deploy/debian/postrm", "DEBIAN/postrm"),
@@ -65,14 +47,8 @@ const DEBIAN_CONTENTS: &[(&str, &str)] = &[
 
 /// What `netdrift generate completions` writes, and where each shell looks.
 const COMPLETIONS: [(&str, &str); 3] = [
-    (
-        "netdrift.bash",
-        "share/bash-completion/completions/netdrift",
-    ),
-    (
-        "netdrift.fish",
-        "share/fish/vendor_completions.d/netdrift.fish",
-    ),
+    ("netdrift.bash", "share/bash-completion/completions/netdrift"),
+    ("netdrift.fish", "share/fish/vendor_completions.d/netdrift.fish"),
     ("_netdrift", "share/zsh/site-functions/_netdrift"),
 ];
 
@@ -162,10 +138,7 @@ fn newest_glibc(binary: &Path) -> Result<String> {
     let needs = read(Command::new("readelf").arg("--version-info").arg(binary))?;
     let minor = |word: &str| word.strip_prefix("GLIBC_2.")?.parse::<u32>().ok();
     let newest = needs.split_whitespace().filter_map(minor).max();
-    Ok(format!(
-        "2.{}",
-        newest.context("the binary needs no glibc")?
-    ))
+    Ok(format!("2.{}", newest.context("the binary needs no glibc")?))
 }
 
 fn copy_from_checkout(contents: &[(&str, &str)], root: &Path) -> Result<()> {
@@ -191,8 +164,7 @@ fn undo_umask(path: &Path) -> Result<()> {
     let mode = if executable { 0o755 } else { 0o644 };
     fs::set_permissions(path, Permissions::from_mode(mode))?;
     if path.is_dir() {
-        path.read_dir()?
-            .try_for_each(|entry| undo_umask(&entry?.path()))?;
+        path.read_dir()?.try_for_each(|entry| undo_umask(&entry?.path()))?;
     }
     Ok(())
 }

@@ -11,15 +11,13 @@ use crate::shell::{cargo, read};
 
 /// Each crate with its terms, then each distinct licence text once.
 pub fn collect() -> Result<String> {
-    let linked = read(
-        cargo()
-            .args(["tree", "--locked", "--package", "netdrift"])
-            .args(["--edges", "normal,no-proc-macro", "--prefix", "none"]),
-    )?;
-    let linked: BTreeSet<_> = linked
-        .lines()
-        .map(|line| line.trim_end_matches(" (*)"))
-        .collect();
+    let linked = read(cargo().args(["tree", "--locked", "--package", "netdrift"]).args([
+        "--edges",
+        "normal,no-proc-macro",
+        "--prefix",
+        "none",
+    ]))?;
+    let linked: BTreeSet<_> = linked.lines().map(|line| line.trim_end_matches(" (*)")).collect();
     let metadata = read(
         cargo()
             .args(["metadata", "--locked", "--format-version", "1"])
@@ -51,9 +49,7 @@ fn licence_texts(folder: &Path) -> Result<Vec<String>> {
     for entry in folder.read_dir()? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().to_uppercase();
-        let is_licence = ["LICEN", "COPYING", "NOTICE"]
-            .iter()
-            .any(|start| name.starts_with(start));
+        let is_licence = ["LICEN", "COPYING", "NOTICE"].iter().any(|start| name.starts_with(start));
         if is_licence && entry.path().is_file() {
             let text = fs::read(entry.path())?;
             texts.push(String::from_utf8_lossy(&text).trim().to_owned());

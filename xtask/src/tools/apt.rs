@@ -16,10 +16,7 @@ pub struct Apt {
 
 impl Apt {
     pub fn new(folder: PathBuf) -> Self {
-        Self {
-            folder,
-            updated: false,
-        }
+        Self { folder, updated: false }
     }
 
     /// The packages, and whatever else apt would install for them on this machine.

@@ -69,9 +69,9 @@ fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
         }
         Origin::Kernel(meta_package) => install_kernel(meta_package, folder, apt),
         Origin::Conda(package) => install_conda(package, folder),
-        Origin::Crate(package) => run(cargo()
-            .args(["install", "--locked", package, "--root"])
-            .arg(folder)),
+        Origin::Crate(package) => {
+            run(cargo().args(["install", "--locked", package, "--root"]).arg(folder))
+        }
         Origin::Npm(packages) => run(Command::new("npm")
             .args(["install", "--ignore-scripts", "--no-audit", "--no-fund"])
             .args(["--loglevel=error", "--prefix"])

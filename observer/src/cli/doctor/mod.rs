@@ -43,21 +43,13 @@ struct Report {
 
 impl Verdict {
     fn of(self, name: impl ToString, detail: impl ToString) -> Check {
-        Check {
-            name: name.to_string(),
-            result: self,
-            detail: detail.to_string(),
-            fix: None,
-        }
+        Check { name: name.to_string(), result: self, detail: detail.to_string(), fix: None }
     }
 }
 
 impl Check {
     fn fix(self, fix: impl ToString) -> Self {
-        Self {
-            fix: Some(fix.to_string()),
-            ..self
-        }
+        Self { fix: Some(fix.to_string()), ..self }
     }
 }
 
@@ -93,15 +85,10 @@ pub fn run(options: &Options) -> Result<Outcome> {
 }
 
 fn check_nomad(config: &NomadConfig, patient: &Patient) -> Result<Vec<Check>> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let check = |finding: &Finding| {
-        let verdict = if finding.severity == Severity::Info {
-            Verdict::Warn
-        } else {
-            Verdict::Fail
-        };
+        let verdict =
+            if finding.severity == Severity::Info { Verdict::Warn } else { Verdict::Fail };
         verdict.of(format!("nomad {}", finding.kind), &finding.message)
     };
     Ok(
@@ -135,12 +122,8 @@ fn text(report: &Report) -> String {
             .fix
             .as_ref()
             .map(|fix| vec![plain(""), plain(""), Tone::Bold.cell(format!("fix: {fix}"))]);
-        std::iter::once(vec![
-            tone.cell(check.result),
-            plain(&check.name),
-            plain(&check.detail),
-        ])
-        .chain(fix)
+        std::iter::once(vec![tone.cell(check.result), plain(&check.name), plain(&check.detail)])
+            .chain(fix)
     });
     table(&rows.collect::<Vec<Vec<Cell>>>())
 }

@@ -10,9 +10,7 @@ pub fn egress(patient: &Patient) -> [Check; 2] {
         let name = format!("egress {family}");
         match exit {
             Some(exit)
-                if exit
-                    .source
-                    .is_some_and(|source| patient.scope.declared.is_floating(source)) =>
+                if exit.source.is_some_and(|source| patient.scope.declared.is_floating(source)) =>
             {
                 Verdict::Warn
                     .of(
@@ -22,19 +20,16 @@ pub fn egress(patient: &Patient) -> [Check; 2] {
                     .fix("add the floating address as a /32, or set `src` on the default route")
             }
             Some(exit) => Verdict::Ok.of(name, exit),
-            None if *egress == Egress::default() => Verdict::Warn
-                .of(name, "no route")
-                .fix("ip route add default via GATEWAY"),
+            None if *egress == Egress::default() => {
+                Verdict::Warn.of(name, "no route").fix("ip route add default via GATEWAY")
+            }
             None => Verdict::Ok.of(name, "no route; the other family has one"),
         }
     })
 }
 
 pub fn declared(patient: &Patient) -> Vec<Check> {
-    let resolved = patient
-        .scope
-        .declared
-        .resolve(patient.network, patient.coverage);
+    let resolved = patient.scope.declared.resolve(patient.network, patient.coverage);
     resolved
         .networks
         .iter()
@@ -50,31 +45,16 @@ fn network(state: &NetworkState, patient: &Patient) -> Check {
             "start what provides it, and hold dependants back with `netdrift wait --network {}`",
             state.name
         );
-        return Verdict::Fail
-            .of(name, format!("matches nothing: {problem}"))
-            .fix(fix);
+        return Verdict::Fail.of(name, format!("matches nothing: {problem}")).fix(fix);
     }
-    let matches = state
-        .matches
-        .iter()
-        .map(Holding::to_string)
-        .collect::<Vec<_>>()
-        .join(", ");
-    let exits: Vec<_> = patient
-        .network
-        .egress
-        .families()
-        .into_iter()
-        .filter_map(|(_, exit)| exit)
-        .collect();
-    let egress = exits.first().map_or("there is no egress".into(), |exit| {
-        format!("egress is {exit}")
+    let matches = state.matches.iter().map(Holding::to_string).collect::<Vec<_>>().join(", ");
+    let exits: Vec<_> =
+        patient.network.egress.families().into_iter().filter_map(|(_, exit)| exit).collect();
+    let egress =
+        exits.first().map_or("there is no egress".into(), |exit| format!("egress is {exit}"));
+    let narrow = exits.first().map_or("correct its `interface` or `cidr`".into(), |exit| {
+        format!("set interface = \"{}\" on this network", exit.device)
     });
-    let narrow = exits
-        .first()
-        .map_or("correct its `interface` or `cidr`".into(), |exit| {
-            format!("set interface = \"{}\" on this network", exit.device)
-        });
     let links: Vec<&Link> = state
         .matches
         .iter()
@@ -85,17 +65,13 @@ fn network(state: &NetworkState, patient: &Patient) -> Check {
         !patient.coverage.needs_carrier(link) && !exits.iter().any(|exit| exit.device == link.name)
     });
     if links.iter().all(|link| link.kind.as_str() == "loopback") {
-        Verdict::Warn
-            .of(name, format!("matches only loopback: {matches}; {egress}"))
-            .fix(narrow)
+        Verdict::Warn.of(name, format!("matches only loopback: {matches}; {egress}")).fix(narrow)
     } else if let Some(bridge) = container_bridge.filter(|_| state.name == "default") {
         let detail = format!(
             "matches the container bridge {}, so ports may land on an unreachable address: {matches}; {egress}",
             bridge.name
         );
-        Verdict::Warn
-            .of(name, detail)
-            .fix(format!("rename the network, or {narrow}"))
+        Verdict::Warn.of(name, detail).fix(format!("rename the network, or {narrow}"))
     } else {
         Verdict::Ok.of(name, format!("{matches}; {egress}"))
     }
@@ -104,9 +80,9 @@ fn network(state: &NetworkState, patient: &Patient) -> Check {
 fn floating(state: &FloatingState) -> Check {
     let name = format!("floating {}", state.floating.name);
     match state.problem {
-        Some(_) => Verdict::Fail
-            .of(name, state)
-            .fix("mend the link, or move the address to another node"),
+        Some(_) => {
+            Verdict::Fail.of(name, state).fix("mend the link, or move the address to another node")
+        }
         None => Verdict::Ok.of(name, state),
     }
 }

@@ -25,16 +25,10 @@ pub fn ebpf() -> Vec<Check> {
         });
         return std::iter::once(capable).chain(hooks).collect();
     };
-    let cause = status
-        .hooks
-        .get(&Hook::Filter)
-        .map_or("", |filter| &filter.detail);
+    let cause = status.hooks.get(&Hook::Filter).map_or("", |filter| &filter.detail);
     let without = |name: &str, fix: &str| {
         Verdict::Warn
-            .of(
-                name,
-                format!("{cause}; without eBPF, changes are seen but not who made them"),
-            )
+            .of(name, format!("{cause}; without eBPF, changes are seen but not who made them"))
             .fix(fix)
     };
     match reason {
@@ -44,18 +38,12 @@ pub fn ebpf() -> Vec<Check> {
         )],
         Reason::NoBtf => vec![
             capable,
-            without(
-                "ebpf",
-                "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y",
-            ),
+            without("ebpf", "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y"),
         ],
         Reason::Lockdown => vec![capable, without("ebpf", "boot with lockdown=integrity")],
         Reason::Refused | Reason::Configured => vec![
             capable,
-            without(
-                "ebpf",
-                "netdrift run --log.level debug, which shows the kernel's reasons",
-            ),
+            without("ebpf", "netdrift run --log.level debug, which shows the kernel's reasons"),
         ],
     }
 }
@@ -66,14 +54,8 @@ pub fn bridge(patient: &Patient) -> Check {
         return Verdict::Ok.of("bridge", "available");
     }
     let (problem, remedy) = bridge_advice(support);
-    let verdict = if patient.scope.declared.bridge {
-        Verdict::Fail
-    } else {
-        Verdict::Warn
-    };
-    verdict
-        .of("bridge", format!("{support}: {problem}"))
-        .fix(remedy)
+    let verdict = if patient.scope.declared.bridge { Verdict::Fail } else { Verdict::Warn };
+    verdict.of("bridge", format!("{support}: {problem}")).fix(remedy)
 }
 
 pub fn br_netfilter(patient: &Patient) -> Check {
@@ -81,10 +63,7 @@ pub fn br_netfilter(patient: &Patient) -> Check {
         Ok(setting) if setting.starts_with(b"1") => {
             return Verdict::Ok.of("br_netfilter", "bridged traffic passes through iptables");
         }
-        Ok(_) => (
-            "loaded, and switched off",
-            "sysctl -w net.bridge.bridge-nf-call-iptables=1",
-        ),
+        Ok(_) => ("loaded, and switched off", "sysctl -w net.bridge.bridge-nf-call-iptables=1"),
         Err(_) if module_state("br_netfilter") == ModuleState::Loadable => (
             "not loaded",
             "modprobe br_netfilter && echo br_netfilter > /etc/modules-load.d/br_netfilter.conf",
@@ -102,39 +81,24 @@ pub fn br_netfilter(patient: &Patient) -> Check {
             )
             .fix(fix)
     } else {
-        Verdict::Ok.of(
-            "br_netfilter",
-            format!("{problem}; only bridged containers need it"),
-        )
+        Verdict::Ok.of("br_netfilter", format!("{problem}; only bridged containers need it"))
     }
 }
 
 pub fn cni_plugins(patient: &Patient) -> Check {
     let (declared, present) = (&patient.scope.declared, &patient.network.host.cni_plugins);
     let folders = cni_folders(declared);
-    let missing: Vec<&str> = declared
-        .missing_plugins(patient.network)
-        .map(String::as_str)
-        .collect();
+    let missing: Vec<&str> =
+        declared.missing_plugins(patient.network).map(String::as_str).collect();
     if !missing.is_empty() {
         let fix = "apt install containernetworking-plugins and add /usr/lib/cni to require.cni_paths, or unpack a CNI plugins release there";
         return Verdict::Fail
-            .of(
-                "cni plugins",
-                format!("{} missing from {folders}", missing.join(", ")),
-            )
+            .of("cni plugins", format!("{} missing from {folders}", missing.join(", ")))
             .fix(fix);
     }
     let names: Vec<&str> = present.iter().map(|name| name.as_str()).collect();
     Verdict::Ok.of(
         "cni plugins",
-        format!(
-            "{} in {folders}",
-            if names.is_empty() {
-                "none".into()
-            } else {
-                names.join(", ")
-            }
-        ),
+        format!("{} in {folders}", if names.is_empty() { "none".into() } else { names.join(", ") }),
     )
 }

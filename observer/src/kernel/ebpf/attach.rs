@@ -38,10 +38,7 @@ impl std::error::Error for Unavailable {}
 
 impl Unavailable {
     fn new(reason: Reason, error: &anyhow::Error) -> Self {
-        Self {
-            reason,
-            detail: format!("{error:#}"),
-        }
+        Self { reason, detail: format!("{error:#}") }
     }
 
     pub(super) fn refused(error: anyhow::Error) -> Self {
@@ -83,14 +80,10 @@ pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
         .map_max_entries("AYA_LOGS", LOG_RING_BYTES)
         // A reload adds the new prefixes before it removes the old.
         .map_max_entries("WATCHED_ROUTES", 2 * Limit::Series.most() as u32);
-    let mut ebpf = loader
-        .load(OBJECT)
-        .context("cannot load the eBPF object")
-        .map_err(Unavailable::refused)?;
-    let subscription = with_filter
-        .then(|| attach_filter(&mut ebpf))
-        .transpose()
-        .map_err(Unavailable::refused)?;
+    let mut ebpf =
+        loader.load(OBJECT).context("cannot load the eBPF object").map_err(Unavailable::refused)?;
+    let subscription =
+        with_filter.then(|| attach_filter(&mut ebpf)).transpose().map_err(Unavailable::refused)?;
     let mut hooks = attach_notifiers(&mut ebpf, &settings, &btf);
     if !with_filter && !hooks.values().any(|hook| hook.attached) {
         return Err(Unavailable::refused(anyhow!(
@@ -98,31 +91,14 @@ pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
             hooks[&Hook::Netdevice].detail
         )));
     }
-    let detail = if with_filter {
-        "socket filter"
-    } else {
-        "not asked for"
-    };
-    hooks.insert(
-        Hook::Filter,
-        HookStatus {
-            attached: with_filter,
-            detail: detail.into(),
-        },
-    );
-    Ok(Attached {
-        ebpf,
-        _subscription: subscription,
-        hooks,
-    })
+    let detail = if with_filter { "socket filter" } else { "not asked for" };
+    hooks.insert(Hook::Filter, HookStatus { attached: with_filter, detail: detail.into() });
+    Ok(Attached { ebpf, _subscription: subscription, hooks })
 }
 
 fn check_capabilities() -> Result<()> {
     let held = capabilities(None)?.effective;
-    let needed = [
-        (CapabilitySet::BPF, "CAP_BPF"),
-        (CapabilitySet::PERFMON, "CAP_PERFMON"),
-    ];
+    let needed = [(CapabilitySet::BPF, "CAP_BPF"), (CapabilitySet::PERFMON, "CAP_PERFMON")];
     let missing: Vec<&str> = needed
         .iter()
         .filter(|(capability, _)| !held.contains(*capability))
@@ -139,10 +115,7 @@ fn check_capabilities() -> Result<()> {
 fn read_btf() -> Result<(Settings, Btf)> {
     let read = || -> Result<(Settings, Btf)> {
         let bytes = fs::read(BTF_PATH)?;
-        Ok((
-            settings::for_this_kernel(&bytes)?,
-            Btf::parse(&bytes, Endianness::default())?,
-        ))
+        Ok((settings::for_this_kernel(&bytes)?, Btf::parse(&bytes, Endianness::default())?))
     };
     read().with_context(|| format!("cannot use the kernel's BTF in {BTF_PATH}"))
 }
@@ -160,10 +133,7 @@ where
 /// The verifier's log runs to thousands of lines, and is only wanted for debugging.
 fn brief(error: ProgramError) -> anyhow::Error {
     match error {
-        ProgramError::LoadError {
-            io_error,
-            verifier_log,
-        } => {
+        ProgramError::LoadError { io_error, verifier_log } => {
             log::debug!("verifier: {verifier_log}");
             io_error.into()
         }
@@ -173,50 +143,31 @@ fn brief(error: ProgramError) -> anyhow::Error {
 
 fn attach_filter(ebpf: &mut Ebpf) -> Result<Connection> {
     let filter: &mut SocketFilter = program(ebpf, "filter")?;
-    filter
-        .load()
-        .map_err(brief)
-        .context("the kernel refused the socket filter")?;
-    Connection::subscribe(|socket| {
-        filter
-            .attach(socket)
-            .context("cannot attach the socket filter")
-    })
+    filter.load().map_err(brief).context("the kernel refused the socket filter")?;
+    Connection::subscribe(|socket| filter.attach(socket).context("cannot attach the socket filter"))
 }
 
 fn attach_notifiers(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> BTreeMap<Hook, HookStatus> {
     let chains = [
         (Hook::Netdevice, settings.callbacks[0], "rtnetlink_event"),
         (Hook::Inetaddr, settings.callbacks[1], "fib_inetaddr_event"),
-        (
-            Hook::Inet6addr,
-            settings.inet6_callback,
-            "inet6addr_notifier_call_chain",
-        ),
+        (Hook::Inet6addr, settings.inet6_callback, "inet6addr_notifier_call_chain"),
     ];
     let tracepoint = if chains.iter().any(|(_, callback, _)| *callback != 0) {
         attach_tracepoint(ebpf, btf)
     } else {
-        Err(anyhow!(
-            "/proc/kallsyms shows no addresses without CAP_SYSLOG"
-        ))
+        Err(anyhow!("/proc/kallsyms shows no addresses without CAP_SYSLOG"))
     };
     let mut attach = |hook: Hook, callback: u64, function: &str| {
         let why_not = match &tracepoint {
             Ok(()) if callback != 0 => {
-                return HookStatus {
-                    attached: true,
-                    detail: "tracepoint notifier_run".into(),
-                };
+                return HookStatus { attached: true, detail: "tracepoint notifier_run".into() };
             }
             Ok(()) => "no known callback is on this chain".into(),
             Err(error) => format!("{error:#}"),
         };
         match attach_fentry(ebpf, hook, function, btf) {
-            Ok(()) => HookStatus {
-                attached: true,
-                detail: format!("fentry {function}"),
-            },
+            Ok(()) => HookStatus { attached: true, detail: format!("fentry {function}") },
             Err(error) => HookStatus {
                 attached: false,
                 detail: format!("tracepoint: {why_not}; fentry: {error:#}"),

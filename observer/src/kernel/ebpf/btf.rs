@@ -37,11 +37,8 @@ fn word(bytes: &[u8], at: usize) -> Option<u32> {
 impl Type {
     fn at(types: &[u8], start: usize) -> Option<Self> {
         let info = word(types, start + 4)?;
-        let (kind, members, has_bit_fields) = (
-            info >> 24 & 0x7f,
-            (info & 0xff_ffff) as usize,
-            info >> 31 != 0,
-        );
+        let (kind, members, has_bit_fields) =
+            (info >> 24 & 0x7f, (info & 0xff_ffff) as usize, info >> 31 != 0);
         Some(Self {
             start,
             name: word(types, start)?,
@@ -67,10 +64,7 @@ impl Type {
 
 impl<'a> Btf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        ensure!(
-            bytes.first_chunk() == Some(&MAGIC.to_ne_bytes()),
-            "it is not BTF"
-        );
+        ensure!(bytes.first_chunk() == Some(&MAGIC.to_ne_bytes()), "it is not BTF");
         let section = |at: usize| {
             let start = word(bytes, 4)? as usize + word(bytes, at)? as usize;
             bytes.get(start..start + word(bytes, at + 4)? as usize)
@@ -79,56 +73,39 @@ impl<'a> Btf<'a> {
         let (mut starts, mut start): (Vec<u32>, usize) = (Vec::new(), 0);
         while start < types.len() {
             starts.push(start as u32);
-            start += Type::at(types, start)
-                .context("it is cut short")?
-                .length()?;
+            start += Type::at(types, start).context("it is cut short")?.length()?;
         }
-        Ok(Self {
-            types,
-            strings,
-            starts,
-        })
+        Ok(Self { types, strings, starts })
     }
 
     /// The offset in bytes of a path such as `net.ns.inum`.
     pub fn offset(&self, path: &str) -> Option<u32> {
         let (name, members) = path.split_once('.')?;
         let visits = Cell::new(0);
-        let types = self
-            .starts
-            .iter()
-            .filter_map(|start| Type::at(self.types, *start as usize));
+        let types = self.starts.iter().filter_map(|start| Type::at(self.types, *start as usize));
         // A driver may have a private struct of the same name.
-        types
-            .filter(|found| found.kind == STRUCT && self.is_named(found.name, name))
-            .find_map(|outer| {
+        types.filter(|found| found.kind == STRUCT && self.is_named(found.name, name)).find_map(
+            |outer| {
                 let step = |(bytes, within): (u32, Option<Type>), member: &str| {
                     let (bits, id) = self
                         .member(within?, member, 0, &visits)
                         .filter(|(bits, _)| bits % 8 == 0)?;
                     Some((bytes.checked_add(bits / 8)?, self.resolve(id)))
                 };
-                members
-                    .split('.')
-                    .try_fold((0, Some(outer)), step)
-                    .map(|(bytes, _)| bytes)
-            })
+                members.split('.').try_fold((0, Some(outer)), step).map(|(bytes, _)| bytes)
+            },
+        )
     }
 
     fn is_named(&self, offset: u32, name: &str) -> bool {
-        let rest = self
-            .strings
-            .get(offset as usize..)
-            .and_then(|text| text.strip_prefix(name.as_bytes()));
+        let rest =
+            self.strings.get(offset as usize..).and_then(|text| text.strip_prefix(name.as_bytes()));
         rest.is_some_and(|rest| rest.first() == Some(&0))
     }
 
     fn resolve(&self, id: u32) -> Option<Type> {
         let by_id = |id: u32| {
-            Type::at(
-                self.types,
-                *self.starts.get((id as usize).checked_sub(1)?)? as usize,
-            )
+            Type::at(self.types, *self.starts.get((id as usize).checked_sub(1)?)? as usize)
         };
         std::iter::successors(by_id(id), |alias| by_id(alias.refers_to))
             .take(MOST_DEPTH)
@@ -146,26 +123,19 @@ impl<'a> Btf<'a> {
         if !matches!(within.kind, STRUCT | UNION) || depth > MOST_DEPTH {
             return None;
         }
-        (0..within.members)
-            .take_while(|_| visits.replace(visits.get() + 1) < MOST_VISITS)
-            .find_map(|number| {
+        (0..within.members).take_while(|_| visits.replace(visits.get() + 1) < MOST_VISITS).find_map(
+            |number| {
                 let at = within.start + 12 + 12 * number;
-                let (own_name, id, place) = (
-                    word(self.types, at)?,
-                    word(self.types, at + 4)?,
-                    word(self.types, at + 8)?,
-                );
-                let bits = if within.has_bit_fields {
-                    place & 0xff_ffff
-                } else {
-                    place
-                };
+                let (own_name, id, place) =
+                    (word(self.types, at)?, word(self.types, at + 4)?, word(self.types, at + 8)?);
+                let bits = if within.has_bit_fields { place & 0xff_ffff } else { place };
                 if own_name != 0 {
                     return self.is_named(own_name, name).then_some((bits, id));
                 }
                 let (more, id) = self.member(self.resolve(id)?, name, depth + 1, visits)?;
                 Some((bits.checked_add(more)?, id))
-            })
+            },
+        )
     }
 }
 
@@ -212,12 +182,7 @@ mod tests {
     fn a_union_that_holds_itself_is_no_trap() {
         let mut words = sample();
         (words[25], words[26]) = (0, 4);
-        assert_eq!(
-            Btf::parse(bytemuck::cast_slice(&words))
-                .unwrap()
-                .offset("outer.ns.inum"),
-            None
-        );
+        assert_eq!(Btf::parse(bytemuck::cast_slice(&words)).unwrap().offset("outer.ns.inum"), None);
     }
 
     proptest! {

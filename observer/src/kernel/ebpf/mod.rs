@@ -118,8 +118,5 @@ fn key_of(prefix: &IpNet) -> Key<RouteKey> {
         IpAddr::V4(address) => (AF_INET, (u128::from(address.to_bits()) << 96).to_be_bytes()),
         IpAddr::V6(address) => (AF_INET6, address.octets()),
     };
-    Key::new(
-        ROUTE_KEY_HEAD_BITS + u32::from(prefix.prefix_len()),
-        route_key(family, address),
-    )
+    Key::new(ROUTE_KEY_HEAD_BITS + u32::from(prefix.prefix_len()), route_key(family, address))
 }

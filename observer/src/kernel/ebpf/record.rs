@@ -7,9 +7,10 @@ use std::time::Duration;
 use bytemuck::try_pod_read_unaligned;
 use ipnet::IpNet;
 use jiff::Timestamp;
-use netdrift_ebpf::{CgroupRecord, Header, HitRecord, Kind};
+use netdrift_ebpf::{CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES};
 
 use crate::kernel::events::content_of;
+use crate::kernel::netlink;
 use crate::model::actor::{Actor, ActorKind};
 use crate::model::event::{Content, Event};
 use crate::model::name::Name;
@@ -45,16 +46,14 @@ impl Records {
             Content::Notifier {
                 unannounced: Some(address).filter(|address| !address.is_unspecified()),
             }
-        } else {
+        } else if header.length as usize <= MESSAGE_END_BYTES {
             content_of(rest.get(..header.length as usize)?, watched_routes)
+        } else {
+            let (head, tail) = rest.split_at_checked(MESSAGE_END_BYTES)?;
+            content_of(&netlink::join_ends(head, tail, header.length as usize), watched_routes)
         };
         let time = boot.checked_add(Duration::from_nanos(header.time)).ok()?;
-        Some(Event {
-            time,
-            task: self.task(&header),
-            process: header.process,
-            content,
-        })
+        Some(Event { time, task: self.task(&header), process: header.process, content })
     }
 
     fn remember(&mut self, cgroup: &CgroupRecord) {
@@ -67,8 +66,7 @@ impl Records {
             .take(cgroup.levels as usize)
             .map(|name| Name::from_c_bytes(name))
             .collect();
-        self.cgroups
-            .insert(cgroup.id, Actor::unknown().in_cgroup(&names));
+        self.cgroups.insert(cgroup.id, Actor::unknown().in_cgroup(&names));
     }
 
     fn task(&self, header: &Header) -> Actor {
@@ -83,11 +81,7 @@ impl Records {
             uid: Some(header.uid),
             parent: Some(Name::from_c_bytes(&header.parent_comm)),
             parent_pid: visible(header.parent_pid),
-            ..self
-                .cgroups
-                .get(&header.cgroup)
-                .cloned()
-                .unwrap_or_default()
+            ..self.cgroups.get(&header.cgroup).cloned().unwrap_or_default()
         }
     }
 }

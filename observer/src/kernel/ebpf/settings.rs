@@ -34,9 +34,7 @@ pub fn for_this_kernel(btf: &[u8]) -> Result<Settings> {
 
 fn namespace(kind: &str) -> Result<u32> {
     let path = format!("/proc/self/ns/{kind}");
-    Ok(fs::metadata(&path)
-        .with_context(|| format!("cannot read {path}"))?
-        .ino() as u32)
+    Ok(fs::metadata(&path).with_context(|| format!("cannot read {path}"))?.ino() as u32)
 }
 
 /// 0 for a symbol that is missing or in a module, whose callback need not be registered, and

@@ -12,6 +12,9 @@ pub struct Undecodable;
 
 pub type Decoded<T> = Result<T, Undecodable>;
 
+/// Its kind and its value.
+pub type Attribute<'a> = (u16, &'a [u8]);
+
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     pub bytes: &'a [u8],
@@ -23,33 +26,23 @@ impl<'a> Payload<'a> {
     /// The fixed header, and the attributes after it.
     pub fn split<const N: usize>(
         self,
-    ) -> Decoded<(&'a [u8; N], impl Iterator<Item = Decoded<(u16, &'a [u8])>>)> {
+    ) -> Decoded<(&'a [u8; N], impl Iterator<Item = Decoded<Attribute<'a>>>)> {
         let (header, rest) = self.bytes.split_first_chunk().ok_or(Undecodable)?;
-        Ok((
-            header,
-            attributes(rest).filter(move |attribute| attribute.is_ok() || !self.truncated),
-        ))
+        Ok((header, attributes(rest).filter(move |attribute| attribute.is_ok() || !self.truncated)))
     }
 }
 
-pub fn attributes(bytes: &[u8]) -> impl Iterator<Item = Decoded<(u16, &[u8])>> {
+pub fn attributes(bytes: &[u8]) -> impl Iterator<Item = Decoded<Attribute<'_>>> {
     NlasIterator::new(bytes).map(|attribute| {
         let attribute = attribute.map_err(|_| Undecodable)?;
         let (kind, length) = (attribute.kind(), usize::from(attribute.length()));
-        Ok((
-            kind,
-            attribute.into_inner().get(4..length).ok_or(Undecodable)?,
-        ))
+        Ok((kind, attribute.into_inner().get(4..length).ok_or(Undecodable)?))
     })
 }
 
 /// Reads from the start of a value: the kernel lengthens its structs over time.
 pub fn array_at<const N: usize>(bytes: &[u8], at: usize) -> Decoded<[u8; N]> {
-    bytes
-        .get(at..)
-        .and_then(<[u8]>::first_chunk)
-        .copied()
-        .ok_or(Undecodable)
+    bytes.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Undecodable)
 }
 
 pub fn u16_at(bytes: &[u8], at: usize) -> Decoded<u16> {
@@ -69,10 +62,7 @@ pub fn ip(family: u8, bytes: &[u8]) -> Decoded<IpAddr> {
 }
 
 pub fn prefix(family: u8, address: Option<IpAddr>, length: u8) -> Decoded<IpNet> {
-    let any: IpAddr = if family == AF_INET {
-        Ipv4Addr::UNSPECIFIED.into()
-    } else {
-        Ipv6Addr::UNSPECIFIED.into()
-    };
+    let any: IpAddr =
+        if family == AF_INET { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     IpNet::new(address.unwrap_or(any), length).map_err(|_| Undecodable)
 }

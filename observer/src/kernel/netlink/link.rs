@@ -5,6 +5,8 @@ use super::attributes::{Decoded, Payload, Undecodable, attributes, u16_at, u32_a
 use crate::model::name::Name;
 use crate::model::network::Link;
 
+pub const HEADER_BYTES: usize = 16;
+
 const IFLA_ADDRESS: u16 = 1;
 const IFLA_IFNAME: u16 = 3;
 const IFLA_MTU: u16 = 4;
@@ -23,7 +25,7 @@ const ARPHRD_ETHER: u16 = 1;
 const ARPHRD_LOOPBACK: u16 = 772;
 
 pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
-    let (header, values) = payload.split::<16>()?;
+    let (header, values) = payload.split::<HEADER_BYTES>()?;
     // A port that leaves its bridge is "deleted" in the bridge family, though the link remains.
     if header[0] != AF_UNSPEC {
         return Ok(None);
@@ -50,18 +52,12 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
             // Tunnels make up a new one at every boot.
             (IFLA_PERM_ADDRESS, value) if hardware == ARPHRD_ETHER => {
                 link.permanent_mac = Some(
-                    value
-                        .iter()
-                        .map(|byte| format!("{byte:02x}"))
-                        .collect::<Vec<_>>()
-                        .join(":"),
+                    value.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":"),
                 );
             }
             (IFLA_LINKINFO, value) => kind = nested(value, IFLA_INFO_KIND).next(),
             (IFLA_PROP_LIST, value) => {
-                link.altnames = nested(value, IFLA_ALT_IFNAME)
-                    .map(Name::from_c_bytes)
-                    .collect()
+                link.altnames = nested(value, IFLA_ALT_IFNAME).map(Name::from_c_bytes).collect()
             }
             _ => {}
         }
@@ -72,16 +68,9 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
         (None, ARPHRD_LOOPBACK) => "loopback".into(),
         (None, _) => "device".into(),
     };
-    Ok(Some(Link {
-        name: name.ok_or(Undecodable)?,
-        mtu: mtu.ok_or(Undecodable)?,
-        ..link
-    }))
+    Ok(Some(Link { name: name.ok_or(Undecodable)?, mtu: mtu.ok_or(Undecodable)?, ..link }))
 }
 
 fn nested(bytes: &[u8], wanted: u16) -> impl Iterator<Item = &[u8]> {
-    attributes(bytes)
-        .flatten()
-        .filter(move |(kind, _)| *kind == wanted)
-        .map(|(_, value)| value)
+    attributes(bytes).flatten().filter(move |(kind, _)| *kind == wanted).map(|(_, value)| value)
 }

@@ -44,9 +44,7 @@ pub fn decode(bytes: &[u8], watched_routes: &[IpNet]) -> Result<Option<Message>,
     let length = header.length() as usize;
     let truncated = length > bytes.len();
     let payload = Payload {
-        bytes: bytes
-            .get(HEADER_BYTES..length.min(bytes.len()))
-            .ok_or(Undecodable)?,
+        bytes: bytes.get(HEADER_BYTES..length.min(bytes.len())).ok_or(Undecodable)?,
         truncated,
     };
     let deleted = header.message_type() & DELETE != 0;
@@ -65,12 +63,26 @@ pub fn decode(bytes: &[u8], watched_routes: &[IpNet]) -> Result<Option<Message>,
         flags if flags & NLM_F_APPEND != 0 => Verb::Append,
         _ => Verb::New,
     };
-    Ok(item.map(|item| Message {
-        item,
-        verb,
-        requested: header.port_number() != 0,
-        truncated,
-    }))
+    Ok(item.map(|item| Message { item, verb, requested: header.port_number() != 0, truncated }))
+}
+
+/// Rebuilds a message of `length` bytes from its two ends. Where they do not meet, it lacks the
+/// attribute that spans the gap, and so decodes as one that was cut short.
+pub fn join_ends(head: &[u8], tail: &[u8], length: usize) -> Vec<u8> {
+    let from = |at: usize| tail.get(tail.len().checked_sub(length.checked_sub(at)?)?..);
+    if let Some(rest) = from(head.len()) {
+        return [head, rest].concat();
+    }
+    // Of the kinds that get this long, only links are of use in part.
+    let mut at = HEADER_BYTES + link::HEADER_BYTES;
+    while let Ok(size @ 4..) = attributes::u16_at(head, at) {
+        let next = at + usize::from(size).next_multiple_of(4);
+        if next > head.len() {
+            return [&head[..at], from(next).unwrap_or_default()].concat();
+        }
+        at = next;
+    }
+    head.to_vec()
 }
 
 /// Splits a datagram into its messages.

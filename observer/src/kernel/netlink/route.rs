@@ -32,26 +32,12 @@ const RTPROT_KERNEL: u8 = 2;
 const RTPROT_RA: u8 = 9;
 const RTM_F_CLONED: u32 = 0x200;
 const RTNH_F_DEAD: u8 = 1;
-const NEW_HOP: Hop = Hop {
-    link: 0,
-    gateway: None,
-    weight: 1,
-    dead: false,
-};
+const NEW_HOP: Hop = Hop { link: 0, gateway: None, weight: 1, dead: false };
 
 pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
     let (header, values) = payload.split::<12>()?;
-    let [
-        family,
-        prefix_length,
-        from_length,
-        tos,
-        short_table,
-        protocol,
-        _,
-        route_type,
-        ..,
-    ] = *header;
+    let [family, prefix_length, from_length, tos, short_table, protocol, _, route_type, ..] =
+        *header;
     let flags = u32_at(header, 8)?;
     let kind = match route_type {
         1 => RouteKind::Unicast,
@@ -83,10 +69,7 @@ pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
         nexthop: None,
         kernel_managed: protocol == RTPROT_RA,
     };
-    let mut hop = Hop {
-        dead: flags & u32::from(RTNH_F_DEAD) != 0,
-        ..NEW_HOP
-    };
+    let mut hop = Hop { dead: flags & u32::from(RTNH_F_DEAD) != 0, ..NEW_HOP };
     for attribute in values {
         match attribute? {
             (RTA_DST, value) => {
@@ -112,11 +95,7 @@ pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
         // `nexthop_compat_mode` alone decides whether these are repeated here, and a blackhole
         // nexthop rewrites the type.
         route.hops.clear();
-        route.kind = if kind == RouteKind::Blackhole {
-            RouteKind::Unicast
-        } else {
-            kind
-        };
+        route.kind = if kind == RouteKind::Blackhole { RouteKind::Unicast } else { kind };
     } else if hop.link != 0 && matches!(kind, RouteKind::Unicast | RouteKind::Local) {
         route.hops = vec![hop];
     }
@@ -155,8 +134,8 @@ fn decode_multipath(family: u8, mut bytes: &[u8]) -> Decoded<Vec<Hop>> {
 
 pub fn decode_nexthop(payload: Payload) -> Decoded<Item> {
     let (header, values) = payload.split::<8>()?;
-    let (mut id, mut hop, mut group): (Option<u32>, Hop, Option<Vec<(u32, u16)>>) =
-        (None, NEW_HOP, None);
+    let (mut id, mut hop): (Option<u32>, Hop) = (None, NEW_HOP);
+    let mut group: Option<Vec<(u32, u16)>> = None;
     for attribute in values {
         match attribute? {
             (NHA_ID, value) => id = Some(u32_at(value, 0)?),
@@ -184,12 +163,7 @@ pub fn decode_nexthop(payload: Payload) -> Decoded<Item> {
 
 /// The link and source address in the answer to a route look-up.
 pub fn decode_exit(payload: &[u8]) -> Option<(LinkId, Option<IpAddr>)> {
-    let (header, values) = Payload {
-        bytes: payload,
-        truncated: false,
-    }
-    .split::<12>()
-    .ok()?;
+    let (header, values) = Payload { bytes: payload, truncated: false }.split::<12>().ok()?;
     let (mut link, mut source): (Option<LinkId>, Option<IpAddr>) = (None, None);
     for (kind, value) in values.flatten() {
         match kind {

@@ -31,17 +31,7 @@ const FIB_RULE_INVERT: u32 = 2;
 
 pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
     let (header, values) = payload.split::<12>()?;
-    let [
-        family,
-        to_length,
-        from_length,
-        tos,
-        short_table,
-        _,
-        _,
-        action,
-        ..,
-    ] = *header;
+    let [family, to_length, from_length, tos, short_table, _, _, action, ..] = *header;
     if family != AF_INET && family != AF_INET6 {
         return Ok(None);
     }
@@ -84,10 +74,8 @@ pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
         (mark, None | Some(u32::MAX)) => Some(format!("{:#x}", mark.unwrap_or(0))),
         (mark, Some(mask)) => Some(format!("{:#x}/{mask:#x}", mark.unwrap_or(0))),
     };
-    rule.options
-        .extend(fwmark.map(|text| ("fwmark".to_owned(), text)));
-    rule.options
-        .extend((tos != 0).then(|| ("tos".to_owned(), format!("{tos:#04x}"))));
+    rule.options.extend(fwmark.map(|text| ("fwmark".to_owned(), text)));
+    rule.options.extend((tos != 0).then(|| ("tos".to_owned(), format!("{tos:#04x}"))));
     rule.action = match action {
         1 if by_vrf => RuleAction::LookupVrf,
         1 => RuleAction::Lookup(table),
@@ -111,22 +99,13 @@ fn option(kind: u16, value: &[u8]) -> Decoded<Option<(&'static str, String)>> {
         FRA_SUPPRESS_PREFIXLEN => ("suppress_prefixlength", u32_at(value, 0)?.to_string()),
         FRA_SUPPRESS_IFGROUP => ("suppress_ifgroup", u32_at(value, 0)?.to_string()),
         FRA_FLOW => ("realms", u32_at(value, 0)?.to_string()),
-        FRA_TUN_ID => (
-            "tun_id",
-            u64::from_be_bytes(array_at(value, 0)?).to_string(),
-        ),
-        FRA_UID_RANGE => (
-            "uidrange",
-            format!("{}-{}", u32_at(value, 0)?, u32_at(value, 4)?),
-        ),
+        FRA_TUN_ID => ("tun_id", u64::from_be_bytes(array_at(value, 0)?).to_string()),
+        FRA_UID_RANGE => ("uidrange", format!("{}-{}", u32_at(value, 0)?, u32_at(value, 4)?)),
         FRA_IP_PROTO => ("ipproto", array_at::<1>(value, 0)?[0].to_string()),
         FRA_SPORT_RANGE => ("sport", ports()?),
         FRA_DPORT_RANGE => ("dport", ports()?),
         FRA_DSCP => ("dscp", array_at::<1>(value, 0)?[0].to_string()),
-        FRA_FLOWLABEL => (
-            "flowlabel",
-            format!("{:#x}", u32::from_be_bytes(array_at(value, 0)?)),
-        ),
+        FRA_FLOWLABEL => ("flowlabel", format!("{:#x}", u32::from_be_bytes(array_at(value, 0)?))),
         _ => return Ok(None),
     }))
 }

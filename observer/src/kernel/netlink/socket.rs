@@ -40,11 +40,7 @@ impl Connection {
         let socket = open().context("cannot open a netlink socket; under systemd, RestrictAddressFamilies= must allow AF_NETLINK")?;
         // Strict checking keeps cached routes out of dumps. Kernels before 4.20 lack it.
         let _ = socket.set_netlink_get_strict_chk(true);
-        Ok(Self {
-            socket,
-            buffer: BytesMut::with_capacity(piece),
-            piece,
-        })
+        Ok(Self { socket, buffer: BytesMut::with_capacity(piece), piece })
     }
 
     /// Opens a socket for events. `prepare` runs before the first can arrive.
@@ -55,9 +51,7 @@ impl Connection {
         socket.set_non_blocking(true)?;
         socket.set_rx_buf_sz(EVENT_QUEUE_BYTES)?;
         for group in GROUPS {
-            socket
-                .add_membership(group)
-                .context("cannot subscribe to network changes")?;
+            socket.add_membership(group).context("cannot subscribe to network changes")?;
         }
         // Kernels before 5.3 have no nexthop objects.
         let _ = socket.add_membership(NEXTHOP_GROUP);
@@ -68,10 +62,7 @@ impl Connection {
     pub fn receive(&mut self) -> io::Result<(&[u8], bool)> {
         self.buffer.clear();
         let length = loop {
-            match self
-                .socket
-                .recv(&mut (&mut self.buffer).limit(self.piece), libc::MSG_TRUNC)
-            {
+            match self.socket.recv(&mut (&mut self.buffer).limit(self.piece), libc::MSG_TRUNC) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 received => break received?,
             }
@@ -94,9 +85,8 @@ impl Connection {
     pub fn ask(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
         self.send(message_type, 0, payload)?;
         let (answer, _) = self.receive()?;
-        let (header, payload) = answer
-            .split_at_checked(HEADER_BYTES)
-            .ok_or(ErrorKind::InvalidData)?;
+        let (header, payload) =
+            answer.split_at_checked(HEADER_BYTES).ok_or(ErrorKind::InvalidData)?;
         if NetlinkBuffer::new(header).message_type() == NLMSG_ERROR {
             check_code(payload)?;
         }
@@ -120,9 +110,7 @@ impl Connection {
                 datagram.len()
             );
             for message in messages(datagram) {
-                let message = message
-                    .ok()
-                    .context("the kernel sent a malformed message")?;
+                let message = message.ok().context("the kernel sent a malformed message")?;
                 consistent &= message.flags() & NLM_F_DUMP_INTR == 0;
                 if matches!(message.message_type(), NLMSG_DONE | NLMSG_ERROR) {
                     check_code(message.payload())?;

@@ -5,12 +5,8 @@ use crate::model::mirror;
 use crate::model::network::{Link, Network};
 
 fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
-    let mut bytes = [
-        &(4 + value.len() as u16).to_ne_bytes()[..],
-        &kind.to_ne_bytes(),
-        value,
-    ]
-    .concat();
+    let mut bytes =
+        [&(4 + value.len() as u16).to_ne_bytes()[..], &kind.to_ne_bytes(), value].concat();
     bytes.resize(bytes.len().next_multiple_of(4), 0);
     bytes
 }
@@ -27,52 +23,29 @@ fn message(message_type: u16, parts: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn link_message(family: u8, extra: Vec<u8>) -> Vec<u8> {
-    let header = [
-        &[family, 0][..],
-        &1_u16.to_ne_bytes(),
-        &7_u32.to_ne_bytes(),
-        &[0; 8],
-    ]
-    .concat();
+    let header = [&[family, 0][..], &1_u16.to_ne_bytes(), &7_u32.to_ne_bytes(), &[0; 8]].concat();
     let kind = attribute(18 | 0x8000, &attribute(1, b"tun\0"));
     message(
         RTM_NEWLINK,
-        &[
-            header,
-            attribute(3, b"n\xff\0"),
-            attribute(4, &1400_u32.to_ne_bytes()),
-            kind,
-            extra,
-        ],
+        &[header, attribute(3, b"n\xff\0"), attribute(4, &1400_u32.to_ne_bytes()), kind, extra],
     )
 }
 
 fn link_of(bytes: &[u8]) -> Link {
     match decode(bytes, &[]) {
-        Ok(Some(Message {
-            item: Item::Link(link),
-            ..
-        })) => link,
+        Ok(Some(Message { item: Item::Link(link), .. })) => link,
         other => panic!("{other:?}"),
     }
 }
 
 fn route_message(destination: [u8; 4], length: u8) -> Vec<u8> {
-    let hop = [
-        &16_u16.to_ne_bytes()[..],
-        &[0, 2],
-        &7_u32.to_ne_bytes(),
-        &attribute(5, &[192, 0, 2, 1]),
-    ]
-    .concat();
+    let hop =
+        [&16_u16.to_ne_bytes()[..], &[0, 2], &7_u32.to_ne_bytes(), &attribute(5, &[192, 0, 2, 1])]
+            .concat();
     let header = vec![AF_INET, length, 0, 0, 254, 3, 0, 1, 0, 0, 0, 0];
     message(
         RTM_NEWROUTE,
-        &[
-            header,
-            attribute(1, &destination),
-            attribute(9, &[hop.clone(), hop].concat()),
-        ],
+        &[header, attribute(1, &destination), attribute(9, &[hop.clone(), hop].concat())],
     )
 }
 
@@ -98,11 +71,7 @@ fn samples() -> Vec<Vec<u8>> {
         ),
         message(
             RTM_NEWNEXTHOP,
-            &[
-                vec![0; 8],
-                attribute(1, &[1, 0, 0, 0]),
-                attribute(2, &[1, 0, 0, 0, 0, 0, 0, 0]),
-            ],
+            &[vec![0; 8], attribute(1, &[1, 0, 0, 0]), attribute(2, &[1, 0, 0, 0, 0, 0, 0, 0])],
         ),
     ]
 }
@@ -113,42 +82,33 @@ fn unknown_and_oversized_attributes_do_not_hide_a_link() {
     longer_master.extend([9; 12]);
     let link = link_of(&link_message(
         0,
-        [
-            attribute(9999, &vec![0xff; 40_000]),
-            attribute(10, &longer_master),
-        ]
-        .concat(),
+        [attribute(9999, &vec![0xff; 40_000]), attribute(10, &longer_master)].concat(),
     ));
     assert_eq!(
-        (
-            link.id,
-            link.name.as_str(),
-            link.kind.as_str(),
-            link.mtu,
-            link.master
-        ),
+        (link.id, link.name.as_str(), link.kind.as_str(), link.mtu, link.master),
         (7, r"n\xff", "tap", 1400, Some(3))
     );
 }
 
 #[test]
-fn a_link_that_was_cut_short_gives_what_it_has() {
-    assert_eq!(
-        link_of(&link_message(0, attribute(52, &[0; 4000]))[..2304]).mtu,
-        1400
-    );
+fn a_link_is_known_by_its_two_ends_wherever_its_altnames_come() {
+    let (master, mtu) = (attribute(10, &3_u32.to_ne_bytes()), attribute(4, &9_u32.to_ne_bytes()));
+    for count in 0..400 {
+        let altnames = attribute(52, &attribute(53, &[b'a'; 120]).repeat(count));
+        for parts in [[&altnames, &master, &mtu], [&master, &mtu, &altnames]] {
+            let bytes = link_message(0, parts.map(Vec::as_slice).concat());
+            let end = bytes.len().min(512);
+            let link = link_of(&join_ends(&bytes[..end], &bytes[bytes.len() - end..], bytes.len()));
+            assert_eq!((link.master, link.mtu), (Some(3), 9), "{count} altnames");
+            assert_eq!(link.altnames.len(), if bytes.len() <= 2 * end { count } else { 0 });
+        }
+    }
 }
 
 #[test]
 fn a_malformed_attribute_is_an_error_and_not_a_guess() {
-    assert_eq!(
-        decode(&link_message(0, attribute(10, &[1])), &[]),
-        Err(Undecodable)
-    );
-    assert_eq!(
-        decode(&link_message(0, vec![200, 0, 10, 0]), &[]),
-        Err(Undecodable)
-    );
+    assert_eq!(decode(&link_message(0, attribute(10, &[1])), &[]), Err(Undecodable));
+    assert_eq!(decode(&link_message(0, vec![200, 0, 10, 0]), &[]), Err(Undecodable));
 }
 
 #[test]
@@ -166,9 +126,7 @@ fn only_default_and_watched_routes_are_kept() {
         ([11, 0, 0, 0], 8, false),
     ] {
         assert_eq!(
-            decode(&route_message(destination, length), &watched)
-                .unwrap()
-                .is_some(),
+            decode(&route_message(destination, length), &watched).unwrap().is_some(),
             kept,
             "{destination:?}/{length}"
         );

@@ -19,26 +19,17 @@ async fn exchange(status: &str, body: &str) -> (String, String) {
         _ => None,
     });
     let serve = async {
-        let (mut stream, mut head) = (
-            BufReader::new(listener.accept().await.unwrap().0),
-            String::new(),
-        );
+        let (mut stream, mut head) =
+            (BufReader::new(listener.accept().await.unwrap().0), String::new());
         while stream.read_line(&mut head).await.unwrap() > "\r\n".len() {}
-        let answer = format!(
-            "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        );
+        let answer = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
         stream.write_all(answer.as_bytes()).await.unwrap();
         head
     };
     let ask = async {
-        let mut connection = Connection::open(&settings.unwrap(), &Network::default())
-            .await
-            .unwrap();
-        format!(
-            "{:#}",
-            api::belief(&mut connection, None).await.unwrap_err()
-        )
+        let mut connection =
+            Connection::open(&settings.unwrap(), &Network::default()).await.unwrap();
+        format!("{:#}", api::belief(&mut connection, None).await.unwrap_err())
     };
     tokio::join!(serve, ask)
 }
@@ -47,10 +38,7 @@ async fn exchange(status: &str, body: &str) -> (String, String) {
 async fn credentials_go_in_headers_and_never_come_back_in_an_error() {
     let (head, error) = exchange("500 Oops", "cannot parse hunter2\x1b[2J").await;
     assert!(head.contains("x-nomad-token: hunter2\r\n"), "{head}");
-    assert!(
-        head.contains("authorization: Basic bWU6b3Blbg==\r\n"),
-        "{head}"
-    );
+    assert!(head.contains("authorization: Basic bWU6b3Blbg==\r\n"), "{head}");
     assert!(error.ends_with(r"cannot parse <token>\x1b[2J"), "{error}");
 }
 

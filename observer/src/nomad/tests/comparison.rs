@@ -73,27 +73,17 @@ impl Story {
 
     fn add(&mut self, link: LinkId, cidr: &str) {
         let mut address = address(link, cidr);
-        address.position = self
-            .network
-            .addresses
-            .values()
-            .map(|known| known.position + 1)
-            .max()
-            .unwrap_or(0);
+        address.position =
+            self.network.addresses.values().map(|known| known.position + 1).max().unwrap_or(0);
         self.network.addresses.insert(address.id, address);
     }
 
     fn delete(&mut self, text: &str) {
-        self.network
-            .addresses
-            .retain(|id, _| id.cidr.addr() != ip(text));
+        self.network.addresses.retain(|id, _| id.cidr.addr() != ip(text));
     }
 
     fn leave_by(&mut self, device: &str, source: &str) {
-        self.network.egress.ipv4 = Some(Exit {
-            device: device.into(),
-            source: Some(ip(source)),
-        });
+        self.network.egress.ipv4 = Some(Exit { device: device.into(), source: Some(ip(source)) });
     }
 
     fn only_route(&mut self, route: Route) {
@@ -102,11 +92,7 @@ impl Story {
     }
 
     fn declare(&mut self, address: &str, mode: FloatingMode) {
-        let floating = Floating {
-            name: "vip".into(),
-            address: ip(address),
-            mode,
-        };
+        let floating = Floating { name: "vip".into(), address: ip(address), mode };
         self.scope.declared.floating.push(floating);
     }
 
@@ -134,11 +120,7 @@ impl Story {
                     Cause::unknown(at(0)),
                 );
                 let remedy = mismatch.remedy.map_or("by hand", Remedy::as_str);
-                format!(
-                    "{} {}: {remedy}",
-                    &finding.kind["nomad_".len()..],
-                    finding.subject
-                )
+                format!("{} {}: {remedy}", &finding.kind["nomad_".len()..], finding.subject)
             });
             lines.collect()
         })
@@ -157,10 +139,7 @@ fn a_late_host_network_takes_a_reload_or_on_an_old_agent_a_restart() {
         ("1.9.12+ent", "restart"),
     ] {
         story.belief.agent.version = version.into();
-        assert_eq!(
-            story.findings(),
-            [format!("network_missing docker: {remedy}")]
-        );
+        assert_eq!(story.findings(), [format!("network_missing docker: {remedy}")]);
     }
     story.network.links.get_mut(&3).unwrap().up = false;
     assert_eq!(story.findings(), NONE);
@@ -202,20 +181,11 @@ fn a_reload_mends_a_changed_address_and_not_a_lost_one() {
     let stranded = "allocation_stranded web.web[0] 01234567: by hand";
     story.delete("172.17.0.1");
     story.add(3, "172.18.0.1/16");
-    assert_eq!(
-        story.findings(),
-        ["address_stale docker0 172.17.0.1: reload", stranded]
-    );
+    assert_eq!(story.findings(), ["address_stale docker0 172.17.0.1: reload", stranded]);
     story.delete("172.18.0.1");
-    assert_eq!(
-        story.findings(),
-        ["address_stale docker0 172.17.0.1: restart", stranded]
-    );
+    assert_eq!(story.findings(), ["address_stale docker0 172.17.0.1: restart", stranded]);
     story.network.links.remove(&3);
-    assert_eq!(
-        story.findings(),
-        ["device_stale docker0: restart", stranded]
-    );
+    assert_eq!(story.findings(), ["device_stale docker0: restart", stranded]);
 }
 
 #[test]
@@ -258,10 +228,7 @@ fn a_default_that_is_not_the_egress_is_repaired_only_if_nomad_would_follow() {
 
 #[test]
 fn a_chosen_interface_is_respected_unless_it_is_a_container_bridge() {
-    for (kind, findings) in [
-        ("device", &[][..]),
-        ("bridge", &["default_wrong default: by hand"]),
-    ] {
+    for (kind, findings) in [("device", &[][..]), ("bridge", &["default_wrong default: by hand"])] {
         let mut story = Story::new(&[]);
         story.add_link(3, "private0", kind, "10.0.0.1/24");
         story.belief.agent.network_interface = Some("private0".into());
@@ -335,21 +302,12 @@ fn routes_that_nomad_cannot_read_fail_its_next_start_and_forbid_repair() {
         route("0.0.0.0/0", "fe80::1", WAN),
         route("::/0", "2001:db8::1", WAN),
         route("0.0.0.0/1", "192.0.2.1", WAN),
-        Route {
-            hops: vec![via.hops[0]; 2],
-            ..via.clone()
-        },
-        Route {
-            nexthop: Some(7),
-            ..via.clone()
-        },
+        Route { hops: vec![via.hops[0]; 2], ..via.clone() },
+        Route { nexthop: Some(7), ..via.clone() },
     ] {
         let mut story = Story::new(&[]);
         story.only_route(unreadable);
-        assert_eq!(
-            story.findings(),
-            ["start_would_fail network_interface: by hand"]
-        );
+        assert_eq!(story.findings(), ["start_would_fail network_interface: by hand"]);
         assert!(
             Remedy::ALL
                 .iter()
@@ -364,19 +322,10 @@ fn routes_that_nomad_cannot_read_fail_its_next_start_and_forbid_repair() {
 fn a_restart_that_would_do_harm_is_named() {
     type Change = fn(&mut Story);
     let changes: [(Change, &str); 5] = [
-        (
-            |story| story.belief.agent.drains_on_leave = true,
-            "would drain",
-        ),
-        (
-            |story| story.belief.agent.is_server = true,
-            "leave the cluster",
-        ),
+        (|story| story.belief.agent.drains_on_leave = true, "would drain"),
+        (|story| story.belief.agent.is_server = true, "leave the cluster"),
         (|story| story.belief.record.draining = true, "being drained"),
-        (
-            |story| story.belief.agent.listens_on = vec![ip(VIP)],
-            "listens on",
-        ),
+        (|story| story.belief.agent.listens_on = vec![ip(VIP)], "listens on"),
         (|story| story.delete("192.0.2.10"), "no address"),
     ];
     for (change, reason) in changes {
@@ -385,22 +334,15 @@ fn a_restart_that_would_do_harm_is_named() {
         assert_eq!(hazard(Remedy::Restart, &story.network, &story.belief), None);
         change(&mut story);
         assert_eq!(hazard(Remedy::Reload, &story.network, &story.belief), None);
-        assert!(
-            hazard(Remedy::Restart, &story.network, &story.belief)
-                .unwrap()
-                .contains(reason)
-        );
+        assert!(hazard(Remedy::Restart, &story.network, &story.belief).unwrap().contains(reason));
     }
 }
 
 #[test]
 fn an_address_that_nomad_saw_after_the_last_read_is_not_judged_until_the_next() {
     let mut story = Story::new(&[("compose", "", "10.0.0.0/8")]);
-    let mut view = View {
-        network: Arc::new(story.network.clone()),
-        last_read: at(0),
-        ..View::default()
-    };
+    let mut view =
+        View { network: Arc::new(story.network.clone()), last_read: at(0), ..View::default() };
     let mut memory = Memory::default();
     memory.see_view(&view, Instant::now());
     story.add_link(4, "br-0123456789ab", "bridge", "10.1.0.1/16");
@@ -420,10 +362,7 @@ fn metadata_lists_what_is_ready_and_held_and_is_written_only_where_it_differs() 
     let claims =
         story.compare(|it| meta::claims(&it.declared.resolve(it.network, it.coverage), it));
     let wanted = meta::published(claims.iter(), BridgeSupport::Loadable);
-    assert_eq!(
-        wanted.values().collect::<Vec<_>>(),
-        ["loadable", "vip", "default,docker"]
-    );
+    assert_eq!(wanted.values().collect::<Vec<_>>(), ["loadable", "vip", "default,docker"]);
     let mut current = wanted.clone();
     current.extend([meta::REPAIRED, "rack"].map(|key| (key.to_owned(), "1".to_owned())));
     assert!(meta::corrections(&current, &wanted).is_empty());

@@ -27,10 +27,7 @@ impl Story {
             start: Instant::now(),
             second: 100,
             needs: Vec::new(),
-            record: Record {
-                ready: true,
-                ..Record::default()
-            },
+            record: Record { ready: true, ..Record::default() },
             agent_seen: 0,
             hazards: BTreeMap::new(),
             command: Ok(()),
@@ -82,8 +79,7 @@ impl Story {
                 }
                 Step::Run(remedy) => {
                     events.push(format!("{elapsed} {remedy}"));
-                    self.policy
-                        .ran(remedy, self.record.clone(), self.command.clone(), now)
+                    self.policy.ran(remedy, self.record.clone(), self.command.clone(), now)
                 }
                 Step::Record(outcome) => Some(outcome),
             };
@@ -148,10 +144,7 @@ fn a_failed_command_wakes_nothing_and_forbids_a_restart() {
     let mut story = Story::needing(Reload);
     story.need(Restart);
     story.command = Err("exit status: 1".into());
-    assert_eq!(
-        story.pass(20),
-        ["1 reload", "1 reload failed", "10 restart refused"]
-    );
+    assert_eq!(story.pass(20), ["1 reload", "1 reload failed", "10 restart refused"]);
     assert!(!story.policy.wake_due());
 }
 

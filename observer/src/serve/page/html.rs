@@ -53,9 +53,7 @@ impl Html {
     }
 
     pub fn code_cell(&mut self, words: impl IntoIterator<Item = impl Display>) {
-        self.element("td", |cell| {
-            words.into_iter().for_each(|word| cell.text("code", word))
-        });
+        self.element("td", |cell| words.into_iter().for_each(|word| cell.text("code", word)));
     }
 
     pub fn table<T>(
@@ -71,9 +69,7 @@ impl Html {
                 return section.text("p", "None");
             }
             section.element("table", |table| {
-                table.element("tr", |row| {
-                    columns.iter().for_each(|name| row.text("th", name))
-                });
+                table.element("tr", |row| columns.iter().for_each(|name| row.text("th", name)));
                 for item in rows {
                     table.element("tr", |row| cells(row, item));
                 }

@@ -36,10 +36,7 @@ impl Users {
     pub fn new(hashes: BTreeMap<String, String>) -> Result<Self> {
         let mut by_name = BTreeMap::new();
         for (name, hash) in hashes {
-            ensure!(
-                !name.contains(':'),
-                "basic_auth_users: the name {name:?} cannot hold a colon"
-            );
+            ensure!(!name.contains(':'), "basic_auth_users: the name {name:?} cannot hold a colon");
             let hash = hash.trim().to_owned();
             let parts: bcrypt::HashParts = hash.parse().map_err(|_| {
                 anyhow!(
@@ -72,10 +69,7 @@ impl Users {
             .or(self.by_name.values().next())
             .is_some_and(|user| bcrypt::verify(&login.password, &user.hash).unwrap_or(false));
         user.filter(|_| matches)
-            .map(|user| {
-                user.proven
-                    .get_or_init(|| hmac::sign(&self.key, &login.password))
-            })
+            .map(|user| user.proven.get_or_init(|| hmac::sign(&self.key, &login.password)))
             .is_some()
     }
 }
@@ -105,10 +99,7 @@ pub struct Queue {
 
 impl Default for Queue {
     fn default() -> Self {
-        Self {
-            places: Semaphore::new(MAX_WAITING_PER_PEER),
-            front: Mutex::new(()),
-        }
+        Self { places: Semaphore::new(MAX_WAITING_PER_PEER), front: Mutex::new(()) }
     }
 }
 

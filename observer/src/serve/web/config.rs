@@ -57,11 +57,7 @@ impl WebConfig {
         let mut sources = Vec::new();
         let settings = Settings::read(path, &mut sources)
             .with_context(|| format!("web config {}", path.display()))?;
-        Ok(Self(Some(Mutex::new(Followed {
-            path: path.to_owned(),
-            settings,
-            sources,
-        }))))
+        Ok(Self(Some(Mutex::new(Followed { path: path.to_owned(), settings, sources }))))
     }
 
     /// Looks at the files when a client needs them, so renewal takes no timer or signal.
@@ -109,19 +105,14 @@ impl Settings {
         }
         let tls = document.tls_server_config.map(|section| section.build());
         let hashes = document.basic_auth_users.filter(|users| !users.is_empty());
-        Ok(Self {
-            tls: tls.transpose()?,
-            users: hashes.map(Users::new).transpose()?.map(Arc::new),
-        })
+        Ok(Self { tls: tls.transpose()?, users: hashes.map(Users::new).transpose()?.map(Arc::new) })
     }
 }
 
 impl Document {
     fn read(path: &Path) -> Result<Self> {
         let mut text = String::new();
-        File::open(path)?
-            .take(MAX_FILE_BYTES + 1)
-            .read_to_string(&mut text)?;
+        File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
         ensure!(text.len() as u64 <= MAX_FILE_BYTES, "larger than 1 MiB");
         // A snippet would copy password hashes into the log.
         serde_saphyr::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}'))

@@ -69,23 +69,11 @@ impl Connections {
         }
         let peer = match entries.iter().find(|entry| entry.peer.address == address) {
             Some(entry) => entry.peer.clone(),
-            None => Arc::new(Peer {
-                address,
-                password_checks: Queue::default(),
-            }),
+            None => Arc::new(Peer { address, password_checks: Queue::default() }),
         };
         let evict = Arc::new(Notify::new());
-        entries.push(Entry {
-            peer: peer.clone(),
-            evict: evict.clone(),
-            bodies: Vec::new(),
-        });
-        Connection {
-            all: self.clone(),
-            peer,
-            evict,
-            requested: Notify::new(),
-        }
+        entries.push(Entry { peer: peer.clone(), evict: evict.clone(), bodies: Vec::new() });
+        Connection { all: self.clone(), peer, evict, requested: Notify::new() }
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Entry>> {
@@ -102,9 +90,7 @@ fn evict_one(entries: &mut Vec<Entry>, is_candidate: impl Fn(&Entry) -> bool) ->
     let victim = (0..entries.len())
         .filter(|&index| is_candidate(&entries[index]))
         .min_by_key(|&index| Reverse(share(&entries[index])));
-    victim
-        .map(|index| entries.remove(index).evict.notify_one())
-        .is_some()
+    victim.map(|index| entries.remove(index).evict.notify_one()).is_some()
 }
 
 impl Connection {
@@ -134,10 +120,9 @@ impl Connection {
         let body = Arc::new(body);
         let mut entries = self.all.lock();
         while entries.iter().map(Entry::unsent_bytes).sum::<usize>() > MAX_UNSENT_BYTES
-            && evict_one(&mut entries, |entry| {
-                entry.unsent_bytes() > 0 && !entry.is(self)
-            })
-        {}
+            && evict_one(&mut entries, |entry| entry.unsent_bytes() > 0 && !entry.is(self))
+        {
+        }
         if let Some(entry) = entries.iter_mut().find(|entry| entry.is(self)) {
             entry.bodies.retain(|earlier| earlier.strong_count() > 0);
             entry.bodies.push(Arc::downgrade(&body));
@@ -178,9 +163,7 @@ mod tests {
     #[test]
     fn a_request_makes_a_connection_the_last_to_go() {
         let all = Arc::new(Connections::default());
-        let crowd: Vec<_> = (0..MAX_CONNECTIONS)
-            .map(|_| all.admit(CROWD.into()))
-            .collect();
+        let crowd: Vec<_> = (0..MAX_CONNECTIONS).map(|_| all.admit(CROWD.into())).collect();
         crowd[0].begin_request();
         let _newcomer = all.admit(CROWD.into());
         assert!(is_open(&crowd[0]));

@@ -88,10 +88,7 @@ fn listen_on_each(address: &str) -> io::Result<Vec<TcpListener>> {
 }
 
 fn is_missing_here(error: &io::Error) -> bool {
-    matches!(
-        Errno::from_io_error(error),
-        Some(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL)
-    )
+    matches!(Errno::from_io_error(error), Some(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL))
 }
 
 /// Accepted connections inherit the options set here.

@@ -53,12 +53,8 @@ struct Server {
 
 /// Serves until the future is dropped.
 pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>) {
-    let server = Arc::new(Server {
-        config,
-        site,
-        connections: Arc::default(),
-        gate: Gate::default(),
-    });
+    let server =
+        Arc::new(Server { config, site, connections: Arc::default(), gate: Gate::default() });
     let mut acceptors = JoinSet::new();
     for listener in listeners.into_sockets() {
         acceptors.spawn(accept(listener, server.clone()));

@@ -31,11 +31,7 @@ pub async fn respond(
             Verdict::Allowed => {}
             Verdict::Refused => {
                 let response = refusal(StatusCode::UNAUTHORIZED, "Wrong user or password\n");
-                return with(
-                    response,
-                    header::WWW_AUTHENTICATE,
-                    "Basic realm=\"netdrift\"",
-                );
+                return with(response, header::WWW_AUTHENTICATE, "Basic realm=\"netdrift\"");
             }
             Verdict::TooManyAttempts => {
                 let response = refusal(StatusCode::TOO_MANY_REQUESTS, "Too many logins at once\n");
@@ -58,10 +54,7 @@ pub async fn respond(
         "/-/healthy" => text(StatusCode::SERVICE_UNAVAILABLE, "Not healthy\n"),
         "/-/ready" if site.ready() => text(StatusCode::OK, "Ready\n"),
         "/-/ready" => text(StatusCode::SERVICE_UNAVAILABLE, "Not ready\n"),
-        _ => refusal(
-            StatusCode::NOT_FOUND,
-            "Not found; try /, /metrics, /-/healthy or /-/ready\n",
-        ),
+        _ => refusal(StatusCode::NOT_FOUND, "Not found; try /, /metrics, /-/healthy or /-/ready\n"),
     }
 }
 

@@ -157,10 +157,7 @@ fn a_bad_config_is_refused_by_name_without_quoting_secrets() {
         (&format!("{tls}  key: hunter2\n"), "`key`"),
         (&format!("{tls}  min_version: TLS10\n"), "TLS10"),
         (&format!("{tls}  client_ca_file: ca\n"), "client_auth_type"),
-        (
-            &format!("{tls}  client_auth_type: RequireAnyClientCert\n"),
-            "RequireAnyClientCert",
-        ),
+        (&format!("{tls}  client_auth_type: RequireAnyClientCert\n"), "RequireAnyClientCert"),
         (tls, "absent.crt"),
     ] {
         let message = format!("{:#}", load(yaml).1.err().expect(yaml));

@@ -69,13 +69,11 @@ impl Section {
         let allowed =
             self.min_version.unwrap_or(Version::Tls12)..=self.max_version.unwrap_or(Version::Tls13);
         ensure!(!allowed.is_empty(), "min_version is above max_version");
-        let versions: Vec<_> = [
-            (Version::Tls13, &rustls::version::TLS13),
-            (Version::Tls12, &rustls::version::TLS12),
-        ]
-        .into_iter()
-        .filter_map(|(name, version)| allowed.contains(&name).then_some(version))
-        .collect();
+        let versions: Vec<_> =
+            [(Version::Tls13, &rustls::version::TLS13), (Version::Tls12, &rustls::version::TLS12)]
+                .into_iter()
+                .filter_map(|(name, version)| allowed.contains(&name).then_some(version))
+                .collect();
 
         #[expect(
             deprecated,
@@ -102,10 +100,7 @@ impl Section {
         // Scrapers keep their connection, so resumption would only cost memory.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Ok(Tls {
-            acceptor: Arc::new(config).into(),
-            client_auth: self.client_auth_type,
-        })
+        Ok(Tls { acceptor: Arc::new(config).into(), client_auth: self.client_auth_type })
     }
 
     fn client_verifier(

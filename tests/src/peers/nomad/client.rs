@@ -21,33 +21,20 @@ impl Client {
     /// `config` is further HCL for the agent. Returns when the node is ready.
     pub fn start(cluster: &Cluster, node: &Node, config: &str) -> Self {
         let config = format!("{config}\n{}", cluster.client_security());
-        let supervisor = agent_command(
-            node,
-            &["sh", "-c", SUPERVISOR, "supervisor"],
-            "-client",
-            &config,
-        )
-        .start();
+        let supervisor =
+            agent_command(node, &["sh", "-c", SUPERVISOR, "supervisor"], "-client", &config)
+                .start();
         let id = eventually("the Nomad client to be ready", || {
             let id = fs::read_to_string(node.inside("/run/nomad/client/client-id")).ok()?;
             let nodes = cluster.list("/v1/nodes");
-            nodes
-                .iter()
-                .any(|it| it["ID"] == id && it["Status"] == "ready")
-                .then_some(id)
+            nodes.iter().any(|it| it["ID"] == id && it["Status"] == "ready").then_some(id)
         });
-        Self {
-            supervisor,
-            node: node.clone(),
-            id,
-        }
+        Self { supervisor, node: node.clone(), id }
     }
 
     /// The line of netdrift's config that permits a reload.
     pub fn reload_command(&self) -> String {
-        let script = self
-            .node
-            .script("reload-nomad", &format!("kill -HUP {AGENT_PID}"));
+        let script = self.node.script("reload-nomad", &format!("kill -HUP {AGENT_PID}"));
         format!("reload_command = [{script:?}]\n")
     }
 
@@ -55,10 +42,7 @@ impl Client {
     pub fn restart_command(&self) -> String {
         let body =
             format!("old={AGENT_PID}; kill $old; while [ {AGENT_PID} = $old ]; do sleep 0.1; done");
-        format!(
-            "restart_command = [{:?}]\n",
-            self.node.script("restart-nomad", &body)
-        )
+        format!("restart_command = [{:?}]\n", self.node.script("restart-nomad", &body))
     }
 
     /// Its supervisor starts it again.
@@ -87,33 +71,22 @@ impl Client {
     /// The addresses that the server offers in a host network.
     pub fn offers(&self, cluster: &Cluster, network: &str) -> Vec<String> {
         let record = self.record(cluster);
-        let devices = record["NodeResources"]["NodeNetworks"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        let addresses = devices
-            .flat_map(|device| device["Addresses"].as_array())
-            .flatten();
+        let devices = record["NodeResources"]["NodeNetworks"].as_array().into_iter().flatten();
+        let addresses = devices.flat_map(|device| device["Addresses"].as_array()).flatten();
         let in_network = addresses.filter(|address| address["Alias"] == network);
-        in_network
-            .map(|address| text(&address["Address"]).to_owned())
-            .collect()
+        in_network.map(|address| text(&address["Address"]).to_owned()).collect()
     }
 
     /// Waits until the server has this value, or `None`, for the key.
     #[track_caller]
     pub fn wait_for_meta(&self, cluster: &Cluster, key: &str, value: Option<&str>) {
         eventually_eq(key, value.map(str::to_owned), || {
-            self.record(cluster)["Meta"][key]
-                .as_str()
-                .map(str::to_owned)
+            self.record(cluster)["Meta"][key].as_str().map(str::to_owned)
         });
     }
 
     /// How often the agent has printed this.
     pub fn logged(&self, line: &str) -> usize {
-        (self.supervisor.stdout() + &self.supervisor.stderr())
-            .matches(line)
-            .count()
+        (self.supervisor.stdout() + &self.supervisor.stderr()).matches(line).count()
     }
 }

@@ -51,13 +51,7 @@ impl Cluster {
             http::get(node, HTTP_PORT, "/.well-known/jwks.json")
                 .is_ok_and(|reply| reply.body.contains("kid"))
         });
-        Self {
-            server,
-            switch,
-            nodes: Cell::new(0),
-            secured,
-            management_token: String::new(),
-        }
+        Self { server, switch, nodes: Cell::new(0), secured, management_token: String::new() }
     }
 
     /// The nth has 192.0.2.n0/24 and the default route on `wan0`. It reaches the server by `lan0`,
@@ -80,11 +74,7 @@ impl Cluster {
     }
 
     pub(super) fn client_security(&self) -> String {
-        if self.secured {
-            security(&self.switch.node, "client")
-        } else {
-            String::new()
-        }
+        if self.secured { security(&self.switch.node, "client") } else { String::new() }
     }
 
     /// The CA, and a certificate and key for callers of the API.
@@ -94,14 +84,8 @@ impl Cluster {
 
     /// The secret of a new token with these rules.
     pub fn token(&self, name: &str, rules: &str) -> String {
-        self.post(
-            &format!("/v1/acl/policy/{name}"),
-            &json!({"Name": name, "Rules": rules}),
-        );
-        let token = self.post(
-            "/v1/acl/token",
-            &json!({"Type": "client", "Policies": [name]}),
-        );
+        self.post(&format!("/v1/acl/policy/{name}"), &json!({"Name": name, "Rules": rules}));
+        let token = self.post("/v1/acl/token", &json!({"Type": "client", "Policies": [name]}));
         text(&token["SecretID"]).to_owned()
     }
 
@@ -114,10 +98,8 @@ impl Cluster {
     /// Runs a shipped example job under another name, with `variables` in HCL.
     pub fn run_example(&self, example: &str, job: &str, variables: &str) {
         let source = Self::shipped(&format!("examples/{example}.nomad.hcl"));
-        let mut parsed = self.post(
-            "/v1/jobs/parse",
-            &json!({"JobHCL": source, "Variables": variables}),
-        );
+        let mut parsed =
+            self.post("/v1/jobs/parse", &json!({"JobHCL": source, "Variables": variables}));
         (parsed["ID"], parsed["Name"]) = (job.into(), job.into());
         self.post("/v1/jobs", &json!({ "Job": parsed }));
     }
@@ -144,11 +126,7 @@ impl Cluster {
             evaluations.iter().find(|it| it["Status"] == "blocked")?;
             evaluations.iter().find_map(|it| {
                 let group = it["FailedTGAllocs"].as_object()?.values().next()?;
-                group["ConstraintFiltered"]
-                    .as_object()?
-                    .keys()
-                    .next()
-                    .cloned()
+                group["ConstraintFiltered"].as_object()?.keys().next().cloned()
             })
         })
     }
@@ -184,12 +162,8 @@ impl Cluster {
 
 fn tls_files(node: &Node, role: &str) -> [PathBuf; 3] {
     let own = format!("global-{role}-nomad");
-    [
-        "nomad-agent-ca.pem",
-        &format!("{own}.pem"),
-        &format!("{own}-key.pem"),
-    ]
-    .map(|name| node.path(name))
+    ["nomad-agent-ca.pem", &format!("{own}.pem"), &format!("{own}-key.pem")]
+        .map(|name| node.path(name))
 }
 
 fn security(node: &Node, role: &str) -> String {
