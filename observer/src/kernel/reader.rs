@@ -138,7 +138,7 @@ impl Reading {
             match item {
                 Item::Link(link) => drop(network.links.insert(link.id, link)),
                 Item::Address(address) => {
-                    drop(network.addresses.insert(address.id, Address { position, ..address }))
+                    network.addresses.insert(address.id, Address { position, ..address });
                 }
                 Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(id, nexthop)),
                 Item::Route(route) => network.add_route(route),
