@@ -148,9 +148,12 @@ fn a_huge_link_message_hides_no_link() {
         let node = Node::with_uplinks();
         node.ip("link add later0 type bridge");
         let daemon = Daemon::on(&node).events(events).start();
-        daemon.assert_ignores(|| {
+        let mut entries = daemon.entries_from(|| {
             node.batch(lines(0..300, |n| format!("link property add dev wan1 altname a{n:0119}")));
         });
+        // The messages add up to 6 MB, which can overflow a plain socket.
+        entries.retain(|entry| events == "ebpf" || entry["object"] != "gap");
+        assert!(entries.is_empty(), "{entries:?}");
         assert_eq!(View(node.snapshot()).link_names(), ["later0", "lo", "wan0", "wan1"]);
 
         let ip = node.ip("link set wan1 mtu 1400");

@@ -107,10 +107,8 @@ fn report(context: &impl EbpfContext, task: Task, address: Pointer) {
         task.describe(cgroup, &mut record.header);
         record.header.kind = Kind::Hit as u32;
         record.header.length = 0;
-        record.unannounced = [0; 16];
-        if !address.is_null() {
-            address.at(Field::AddressValue).copy_to(&mut record.unannounced);
-        }
+        // Null gives zeros. Linux 6.1 drops a copy that follows a test for null here.
+        address.at(Field::AddressValue).copy_to(&mut record.unannounced);
         true
     });
     if !sent && ring::count_loss() {
