@@ -1,7 +1,6 @@
 //! The real `netdrift run`, in a node.
 
 use std::ffi::OsString;
-use std::fs;
 use std::os::unix::fs::chown;
 use std::path::PathBuf;
 use std::process::Command;
@@ -383,14 +382,5 @@ impl Daemon {
     pub fn heap_kib(&self) -> u64 {
         let field = self.process.status_field("RssAnon");
         field.trim_end_matches(" kB").parse().expect("a size")
-    }
-
-    /// The processor time used so far, in hundredths of a second.
-    pub fn cpu_ticks(&self) -> u64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.pid()));
-        let stat = stat.expect("the daemon runs");
-        let after_name = stat.rsplit_once(") ").expect("a stat line").1;
-        let user_and_system = after_name.split(' ').skip(11).take(2);
-        user_and_system.flat_map(str::parse::<u64>).sum()
     }
 }

@@ -86,14 +86,20 @@ fn sighup_applies_a_good_config_and_keeps_the_old_one_over_a_bad() {
 
 #[test]
 fn a_reload_reaches_the_filter_in_the_kernel() {
-    let node = Node::with_uplinks();
-    let daemon = Daemon::on(&node).events("ebpf").start();
-    daemon.reload(
+    for events in ["ebpf", "netlink"] {
+        let node = Node::with_uplinks();
+        let daemon = Daemon::on(&node).events(events).start();
+        daemon.reload(
         "network = [{ name = \"lan\", interface = \"wan0\" }]\n[watch]\nroutes = [\"10.0.0.0/8\"]",
     );
-    daemon.wait_for_metric(&ready("lan"), 1);
-    let ip = node.ip("route add 10.1.0.0/16 via 192.0.2.1");
-    netdrift_tests::assert_actor(&daemon.wait_for_finding("route_added", "10.1.0.0/16"), "ip", &ip);
+        daemon.wait_for_metric(&ready("lan"), 1);
+        let ip = node.ip("route add 10.1.0.0/16 via 192.0.2.1");
+        let finding = daemon.wait_for_finding("route_added", "10.1.0.0/16");
+        assert_eq!(daemon.metric(r#"netdrift_events_total{object="route"}"#), 1.0);
+        if events == "ebpf" {
+            netdrift_tests::assert_actor(&finding, "ip", &ip);
+        }
+    }
 }
 
 #[test]

@@ -45,11 +45,10 @@ fn an_unread_burst_on_netlink() {
     an_unread_burst_is_counted_and_mended("netlink");
 }
 
-#[test]
-fn a_full_bgp_table_is_not_kept_and_hides_no_change() {
+fn a_full_bgp_table_is_not_kept_and_hides_no_change(events: &str) {
     let node = Node::with_uplinks();
-    let daemon = Daemon::on(&node).events("ebpf").start();
-    let (heap, ticks) = (daemon.heap_kib(), daemon.cpu_ticks());
+    let daemon = Daemon::on(&node).events(events).start();
+    let heap = daemon.heap_kib();
     let routes = |range| {
         lines(range, |n| {
             let [_, a, b, c] = (n as u32).to_be_bytes();
@@ -57,10 +56,11 @@ fn a_full_bgp_table_is_not_kept_and_hides_no_change() {
         })
     };
 
+    // Unless the kernel drops these for it, a stopped daemon loses events.
+    daemon.process.pause();
     node.batch(routes(0..400_000));
+    daemon.process.resume();
     assert_eq!(daemon.metric("netdrift_events_total{object=\"route\"}"), 0.0);
-    // Reading that many messages would take seconds.
-    assert!(daemon.cpu_ticks() - ticks < 50);
 
     let mut rest = node.ip_called("bgpd").input(routes(400_000..500_000)).start();
     node.ip("route replace default via 192.0.2.2");
@@ -70,4 +70,14 @@ fn a_full_bgp_table_is_not_kept_and_hides_no_change() {
     assert_eq!(rest.wait().code, Some(0));
     assert!(daemon.heap_kib() < heap + GROWTH_KIB);
     assert_eq!(daemon.metric("netdrift_events_lost_total"), 0.0);
+}
+
+#[test]
+fn a_full_bgp_table_with_ebpf() {
+    a_full_bgp_table_is_not_kept_and_hides_no_change("ebpf");
+}
+
+#[test]
+fn a_full_bgp_table_on_netlink() {
+    a_full_bgp_table_is_not_kept_and_hides_no_change("netlink");
 }

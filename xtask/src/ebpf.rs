@@ -60,8 +60,6 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
     let mut flags = vec![
         // Selects only register layouts, which the programs do not use.
         r#"--cfg=bpf_target_arch="x86_64""#.to_owned(),
-        "-Cdebuginfo=2".to_owned(),
-        "-Clink-arg=--btf".to_owned(),
         format!("-Clinker={}", linker().display()),
     ];
     // Of two prefixes that match, the later wins.

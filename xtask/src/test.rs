@@ -1,12 +1,13 @@
-//! Runs every test, from the quickest kind to the slowest.
+//! Runs every test.
 
 use std::process::Command;
+use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use netdrift_tests::paths;
 
 use crate::shell::{self, cargo};
-use crate::{ebpf, tools};
+use crate::{ebpf, package, tools};
 
 /// System tests mostly wait, so more of them run at once than a small machine has cores.
 const SYSTEM_TEST_THREADS: &str = "--test-threads=3";
@@ -28,14 +29,27 @@ pub fn run(options: &Options) -> Result<()> {
     // Every cargo command here selects the whole workspace, so that all share one build.
     shell::run(cargo().args(["build", "--locked", "--workspace", "--bins", "--tests"]))?;
 
-    let name = match options.filter.as_deref() {
-        Some(topic) if is_topic(topic) => return system_tests(options, topic, None),
-        name => name,
-    };
-    if name.is_none() {
-        ebpf::unless_other_rust("the check of the eBPF object", ebpf::check)?;
-        rule_tests()?;
+    match options.filter.as_deref() {
+        Some(topic) if is_topic(topic) => system_tests(options, topic, None),
+        Some(name) => unit_and_system_tests(options, Some(name)),
+        None => {
+            rule_tests()?;
+            let builds = thread::spawn(slow_builds);
+            let tested = unit_and_system_tests(options, None);
+            builds.join().map_err(|_| anyhow!("a build panicked"))?.and(tested)
+        }
     }
+}
+
+/// These take the time that the system tests spend waiting.
+fn slow_builds() -> Result<()> {
+    // It holds for this thread and its children.
+    rustix::process::nice(19)?;
+    package::release_binary()?;
+    ebpf::unless_other_rust("the check of the eBPF object", ebpf::check)
+}
+
+fn unit_and_system_tests(options: &Options, name: Option<&str>) -> Result<()> {
     shell::run(cargo_test().args(["--lib", "--bins"]).args(name))?;
     system_tests(options, "*", name)
 }

@@ -24,6 +24,7 @@ use crate::model::hits::Hits;
 use crate::model::limits::LimitExceeded;
 use crate::model::network::Network;
 use crate::model::relevance::Relevance;
+use crate::model::rest::Rest;
 use crate::model::scope::Scope;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
@@ -54,9 +55,12 @@ pub struct EventLoop {
     config_path: Option<PathBuf>,
     debounce: Debounce,
     hits: Hits,
+    rest: Rest,
     /// They wait for a read that begins after they came.
     for_next_read: Errands,
     for_this_read: Errands,
+    /// A read that came early, and when its quiet time ends.
+    answer: Option<(Instant, Result<Reading>)>,
     /// The last read, while a loss in it waits for a second opinion.
     doubted: Option<Network>,
     baseline_due: Option<Instant>,
@@ -79,8 +83,10 @@ impl EventLoop {
             jobs,
             config_path,
             hits: Hits::default(),
+            rest: Rest::default(),
             for_next_read: Errands::default(),
             for_this_read: Errands::default(),
+            answer: None,
             doubted: None,
             baseline_due: None,
             lost_events: 0,
@@ -100,17 +106,18 @@ impl EventLoop {
         let mut next_feed = feed_every.map(|every| Instant::now() + every);
         let mut serve = Some(serve);
         loop {
-            let timers =
-                [self.debounce.next_read(), self.hits.next_verdict(), self.baseline_due, next_feed];
+            let read = self.answer.as_ref().map(|(due, _)| *due).or(self.debounce.next_read());
+            let rest = self.rest.until(Instant::now());
+            let timers = [read, rest, self.hits.next_verdict(), self.baseline_due, next_feed];
             let wake = timers
                 .into_iter()
                 .flatten()
                 .min()
                 .unwrap_or_else(|| Instant::now() + Duration::from_secs(3600));
             tokio::select! {
-                guard = ready.readable() => if self.drain(BATCH)? { guard?.clear_ready() } else { tokio::task::yield_now().await },
+                guard = ready.readable(), if rest.is_none() => if self.drain(BATCH)? { guard?.clear_ready() } else { tokio::task::yield_now().await },
                 () = tokio::time::sleep_until(wake.into()) => {}
-                Some(input) = inboxes.inputs.recv() => self.handle(input)?,
+                Some(input) = inboxes.inputs.recv() => self.handle(input),
                 Some(request) = inboxes.accepts.recv() => {
                     self.for_next_read.accepts.push(request);
                     self.debounce.read_at_once();
@@ -133,6 +140,9 @@ impl EventLoop {
     }
 
     fn act_on_timers(&mut self, now: Instant) -> Result<()> {
+        if let Some((_, reading)) = self.answer.take_if(|(due, _)| *due <= now) {
+            self.end_read(reading)?;
+        }
         if self.hits.take_unexplained(now) {
             self.debounce.read_lazily();
         }
@@ -152,21 +162,24 @@ impl EventLoop {
 
     /// Returns whether no event is left.
     fn drain(&mut self, most: usize) -> Result<bool> {
-        let Self { state: State { witness, counters, .. }, debounce, hits, events, .. } = self;
+        let Self { state: State { witness, counters, .. }, debounce, hits, rest, events, .. } =
+            self;
         let (now, hits_are_all) = (Instant::now(), events.status().source == EventSource::Notifier);
+        let (mut count, mut any_change): (usize, bool) = (0, false);
         let drained = events.drain(most, |event| {
+            count += 1;
             log::debug!("{event:?}");
             if let Some(kind) = event.content.kind() {
                 counters.events.with_label_values(&[kind.as_str()]).inc();
             }
             match event.content {
-                Content::Notifier { .. } if hits_are_all => debounce.note_change(now),
+                Content::Notifier { .. } if hits_are_all => any_change = true,
                 Content::Notifier { .. } => hits.note_hit(event.process, now),
                 Content::Unreadable => counters.decode_errors.inc(),
                 Content::Message(_) | Content::Unrelated => hits.note_message(event.process, now),
             }
             match witness.observe(&event) {
-                Relevance::Change => debounce.note_change(now),
+                Relevance::Change => any_change = true,
                 Relevance::Detail => debounce.read_lazily(),
                 Relevance::None => {}
             }
@@ -175,8 +188,12 @@ impl EventLoop {
             counters.events_lost.inc_by(lost);
             self.lost_events += lost;
             witness.lose_events();
+            any_change = true;
+        }
+        if any_change {
             debounce.note_change(now);
         }
+        rest.note_wakeup(count, any_change, now);
         Ok(drained)
     }
 
@@ -201,9 +218,11 @@ impl EventLoop {
         let _ = self.jobs.send(Job::Read(Box::new(scope)));
     }
 
-    fn handle(&mut self, input: Input) -> Result<()> {
+    fn handle(&mut self, input: Input) {
         match input {
-            Input::Read(reading) => self.end_read(*reading)?,
+            Input::Read(reading) => {
+                self.answer = Some((self.debounce.note_answer(Instant::now()), *reading))
+            }
             Input::Config(config) => self.reloaded(*config),
             Input::BaselineSaved(result) => {
                 self.state.baseline_saved(result);
@@ -212,7 +231,6 @@ impl EventLoop {
                 }
             }
         }
-        Ok(())
     }
 
     fn end_read(&mut self, reading: Result<Reading>) -> Result<()> {

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::ebpf::Probes;
-use super::netlink::{self, socket::Connection};
+use super::netlink::{self, sieve, socket::Connection};
 use super::sys;
 use crate::model::actor::Actor;
 use crate::model::event::{Content, Event};
@@ -37,6 +37,8 @@ pub struct Events {
     feed: Feed,
     status: EventStatus,
     watched_routes: Vec<IpNet>,
+    /// The plain subscription has been given a filter.
+    sieved: bool,
     lost_so_far: u64,
 }
 
@@ -59,7 +61,8 @@ impl Events {
                 EventSource::Notifier,
             ),
         };
-        let mut events = Self { feed, status, watched_routes: Vec::new(), lost_so_far: 0 };
+        let mut events =
+            Self { feed, status, watched_routes: Vec::new(), sieved: false, lost_so_far: 0 };
         events.watch_routes(watched_routes)?;
         Ok(events)
     }
@@ -69,8 +72,17 @@ impl Events {
     }
 
     pub fn watch_routes(&mut self, prefixes: &[IpNet]) -> Result<()> {
-        if let Feed::Ring(probes) = &mut self.feed {
-            probes.watch_routes(&self.watched_routes, prefixes)?;
+        match &mut self.feed {
+            Feed::Ring(probes) => probes.watch_routes(&self.watched_routes, prefixes)?,
+            Feed::Socket(socket) if prefixes.is_empty() => {
+                // It only saves work, so a kernel that refuses it loses nothing.
+                self.sieved |= sys::set_socket_filter(socket, sieve::FEW_ROUTES).is_ok();
+            }
+            Feed::Socket(socket) if self.sieved => {
+                sys::set_socket_filter(socket, sieve::EVERYTHING)
+                    .context("cannot subscribe to watch.routes")?;
+            }
+            Feed::Socket(_) => {}
         }
         self.watched_routes = prefixes.to_vec();
         Ok(())

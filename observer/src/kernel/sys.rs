@@ -39,6 +39,22 @@ pub fn socket_drops(socket: impl AsFd) -> io::Result<u32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(counters[SK_MEMINFO_DROPS]) }
 }
 
+/// Replaces the socket's classic BPF program.
+pub fn set_socket_filter(socket: impl AsFd, steps: &[libc::sock_filter]) -> io::Result<()> {
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_ptr().cast_mut() };
+    // SAFETY: the kernel only reads `program` and the steps that it counts.
+    let result = unsafe {
+        libc::setsockopt(
+            socket.as_fd().as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_ATTACH_FILTER,
+            (&raw const program).cast(),
+            size_of_val(&program) as libc::socklen_t,
+        )
+    };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 /// Lets the runtime wait until there is something to read from `source`.
 pub fn readiness(source: impl AsFd) -> io::Result<AsyncFd<OwnedFd>> {
     let own = source.as_fd().try_clone_to_owned()?;

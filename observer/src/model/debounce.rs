@@ -25,11 +25,16 @@ struct Burst {
 #[derive(Clone, Copy, Debug)]
 struct Reading {
     began: Instant,
+    /// The end of the quiet time that it was begun in.
+    wanted: Instant,
     burst: Option<Burst>,
     urgent: bool,
 }
 
 /// A trailing debounce with a ceiling, plus periodic and rate-limited reads.
+///
+/// A read begins before the quiet time is over, so that its cost does not add to the delay. It
+/// counts only if the rest of that time stays quiet.
 #[derive(Debug)]
 pub struct Debounce {
     pub timing: Timing,
@@ -73,7 +78,10 @@ impl Debounce {
         }
         Some(match self.burst {
             _ if self.urgent => self.last_end,
-            Some(burst) => (burst.last + self.timing.quiet).min(self.ceiling(burst)),
+            Some(burst) => {
+                let head_start = (self.last_cost * 2).min(self.timing.quiet / 2);
+                (burst.last + (self.timing.quiet - head_start)).min(self.ceiling(burst))
+            }
             None if self.lazy => {
                 self.last_end + (self.last_cost * LAZY_SHARE).clamp(LAZY_GAP, PERIODIC_READ)
             }
@@ -88,8 +96,22 @@ impl Debounce {
     }
 
     pub fn begin_read(&mut self, now: Instant) {
-        self.reading = Some(Reading { began: now, burst: self.burst.take(), urgent: self.urgent });
+        let (burst, urgent) = (self.burst.take(), self.urgent);
+        let wanted = match burst {
+            Some(burst) if !urgent => (burst.last + self.timing.quiet).min(self.ceiling(burst)),
+            _ => now,
+        };
+        self.reading = Some(Reading { began: now, wanted, burst, urgent });
         (self.lazy, self.urgent) = (false, false);
+    }
+
+    /// The kernel has answered. Returns when to call `end_read`.
+    pub fn note_answer(&mut self, now: Instant) -> Instant {
+        let Some(reading) = self.reading else {
+            return now;
+        };
+        self.last_cost = now.saturating_duration_since(reading.began);
+        reading.wanted
     }
 
     /// Returns whether to use the read. One that a change ran into may show half of a blip, so it
@@ -99,7 +121,6 @@ impl Debounce {
             return false;
         };
         self.last_end = now;
-        self.last_cost = now.saturating_duration_since(reading.began);
         let Some(since) = self.burst.filter(|_| !reading.urgent) else {
             return true;
         };
@@ -165,11 +186,32 @@ mod tests {
     }
 
     #[test]
+    fn a_slow_read_begins_early_and_counts_only_if_the_rest_stays_quiet() {
+        for (cost, begins, disturbed) in [(40, 170, false), (40, 170, true), (600, 125, false)] {
+            let (mut debounce, start) = idle();
+            debounce.begin_read(start);
+            debounce.note_answer(start + ms(cost));
+            debounce.end_read(start + ms(cost));
+
+            let change = start + ms(1000);
+            debounce.note_change(change);
+            assert_eq!(debounce.next_read(), Some(change + ms(begins)));
+            debounce.begin_read(change + ms(begins));
+            assert_eq!(debounce.note_answer(change + ms(210)), change + ms(250));
+            if disturbed {
+                debounce.note_change(change + ms(240));
+            }
+            assert_eq!(debounce.end_read(change + ms(250)), !disturbed);
+        }
+    }
+
+    #[test]
     fn lazy_reads_are_spaced_by_their_cost() {
         let (mut debounce, start) = idle();
         debounce.read_lazily();
         assert_eq!(debounce.next_read(), Some(start + LAZY_GAP));
         debounce.begin_read(start);
+        debounce.note_answer(start + ms(50));
         debounce.end_read(start + ms(50));
         debounce.read_lazily();
         assert_eq!(debounce.next_read(), Some(start + ms(10_050)));

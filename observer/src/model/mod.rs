@@ -21,6 +21,7 @@ pub mod name;
 pub mod network;
 pub mod relevance;
 pub mod requirements;
+pub mod rest;
 pub mod route;
 pub mod rule;
 pub mod scope;

@@ -21,7 +21,7 @@ pub fn containers(report: &mut Report) -> Result<()> {
     node.batch("link add docker0 up type bridge\naddr add 172.17.0.1/16 dev docker0");
     for events in SOURCES {
         let (daemon, start) = (meter::daemon(&node, events), Instant::now());
-        let cycles = PER_SECOND * CHURN_SECONDS;
+        let (cycles, earlier) = (PER_SECOND * CHURN_SECONDS, daemon.log().len());
         let cpu = cpu_ms_during(&daemon.process, || churn(&node, &containers, cycles))?;
         let elapsed = start.elapsed();
         report.figure(
@@ -32,7 +32,7 @@ pub fn containers(report: &mut Report) -> Result<()> {
         report.at_most(&format!("{events}: share of a core"), cpu / ms(elapsed) * 100.0, "%", 2.0);
         report.at_most(
             &format!("{events}: changes, transient ones too"),
-            daemon.log().len() as f64,
+            (daemon.log().len() - earlier) as f64,
             "",
             0.0,
         );

@@ -18,7 +18,7 @@ use clap::ValueEnum;
 use netdrift_tests::paths;
 
 use self::report::Report;
-use crate::{shell, tools};
+use crate::{package, shell, tools};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,19 +44,9 @@ pub fn run(options: &Options) -> Result<()> {
     // The harness takes its binary from the environment.
     if env::var_os(paths::BINARY_VARIABLE).is_none() {
         tools::fetch(&["iproute2", "prometheus", "node-exporter", "perf"])?;
-        shell::run(shell::cargo().args([
-            "build",
-            "--release",
-            "--locked",
-            "--package",
-            "netdrift",
-        ]))?;
         let mut again = Command::new(env::current_exe()?);
-        return shell::run(
-            again
-                .args(env::args_os().skip(1))
-                .env(paths::BINARY_VARIABLE, paths::target().join("release/netdrift")),
-        );
+        again.args(env::args_os().skip(1)).env(paths::BINARY_VARIABLE, package::release_binary()?);
+        return shell::run(&mut again);
     }
     let mut report = Report::start()?;
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {

@@ -52,9 +52,13 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("_netdrift", "share/zsh/site-functions/_netdrift"),
 ];
 
-pub fn build() -> Result<()> {
+pub fn release_binary() -> Result<PathBuf> {
     run(cargo().args(["build", "--locked", "--release", "--package", "netdrift"]))?;
-    let binary = paths::target().join("release/netdrift");
+    Ok(paths::target().join("release/netdrift"))
+}
+
+pub fn build() -> Result<()> {
+    let binary = release_binary()?;
     let output = paths::target().join("package");
     if output.exists() {
         fs::remove_dir_all(&output)?;

@@ -8,6 +8,7 @@ mod attributes;
 mod link;
 mod route;
 mod rule;
+pub mod sieve;
 pub mod socket;
 
 #[cfg(test)]
