@@ -7,8 +7,8 @@ pub const PERIODIC_READ: Duration = Duration::from_secs(60);
 /// Reads that nothing urgent asks for take at most this share of the time, and come this seldom.
 const LAZY_SHARE: u32 = 200;
 const LAZY_GAP: Duration = Duration::from_secs(1);
-/// Publishing takes a moment too, and the ceiling is a promise about that.
-const PUBLISH_MARGIN: Duration = Duration::from_millis(10);
+/// For waking threads and publishing, on top of what a read costs.
+const MARGIN: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
@@ -79,7 +79,7 @@ impl Debounce {
         Some(match self.burst {
             _ if self.urgent => self.last_end,
             Some(burst) => {
-                let head_start = (self.last_cost * 2).min(self.timing.quiet / 2);
+                let head_start = (self.last_cost * 2 + MARGIN).min(self.timing.quiet / 2);
                 (burst.last + (self.timing.quiet - head_start)).min(self.ceiling(burst))
             }
             None if self.lazy => {
@@ -91,8 +91,7 @@ impl Debounce {
 
     fn ceiling(&self, burst: Burst) -> Instant {
         let Timing { quiet, max } = self.timing;
-        burst.first
-            + max.saturating_sub(self.last_cost * 2 + PUBLISH_MARGIN).max(quiet).max(max / 2)
+        burst.first + max.saturating_sub(self.last_cost * 2 + MARGIN).max(quiet).max(max / 2)
     }
 
     pub fn begin_read(&mut self, now: Instant) {
@@ -164,9 +163,9 @@ mod tests {
         let (mut debounce, start) = idle();
         debounce.note_change(start);
         debounce.note_change(start + ms(100));
-        assert_eq!(debounce.next_read(), Some(start + ms(350)));
+        assert_eq!(debounce.next_read(), Some(start + ms(350) - MARGIN));
         debounce.note_change(start + ms(1900));
-        assert_eq!(debounce.next_read(), Some(start + ms(2000) - PUBLISH_MARGIN));
+        assert_eq!(debounce.next_read(), Some(start + ms(2000) - MARGIN));
     }
 
     #[test]
@@ -180,14 +179,14 @@ mod tests {
         }
         assert_eq!(
             debounce.next_read(),
-            Some(start + ms(2240)),
+            Some(start + ms(2240) - MARGIN),
             "the last event has a window of its own"
         );
     }
 
     #[test]
     fn a_slow_read_begins_early_and_counts_only_if_the_rest_stays_quiet() {
-        for (cost, begins, disturbed) in [(40, 170, false), (40, 170, true), (600, 125, false)] {
+        for (cost, begins, disturbed) in [(40, 160, false), (40, 160, true), (600, 125, false)] {
             let (mut debounce, start) = idle();
             debounce.begin_read(start);
             debounce.note_answer(start + ms(cost));

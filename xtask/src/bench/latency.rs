@@ -12,6 +12,7 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 use super::meter::{self, QUIET, SOURCES, median, ms, percentile};
 use super::report::Report;
 
+const CHANGES: usize = 200;
 const POLL: Duration = Duration::from_millis(1);
 
 /// An `ip` that is already running, so that its start is not measured.
@@ -39,10 +40,11 @@ impl Changer {
         count: usize,
     ) -> Result<Vec<f64>> {
         let time = |change: &str| {
-            let (before, start) = (daemon.fingerprint(), Instant::now());
+            let before = format!("fingerprint_info{{fingerprint=\"{}\"}}", daemon.fingerprint());
+            let start = Instant::now();
             self.send(change)?;
             sleep(QUIET);
-            while daemon.fingerprint() == before {
+            while daemon.get("/metrics").body.contains(&before) {
                 ensure!(
                     start.elapsed() < Duration::from_secs(30),
                     "`{change}` was never published"
@@ -75,10 +77,16 @@ pub fn run(report: &mut Report) -> Result<()> {
     report.heading("Change to published fingerprint, beyond `quiet`");
     for links in [10, 5000] {
         let node = meter::node_with_links(links);
+        meter::wait_until_idle()?;
         let dump = median((0..21).map(|_| node.enter(raw_link_dump)).collect::<Result<_>>()?);
         report.figure(&format!("{links} links: a raw link dump"), dump, "ms");
+        if links == 10 {
+            let floor = scrapes_after_quiet(&meter::daemon(&node, "netlink"));
+            report.figure("the probe alone: 99th percentile", percentile(floor, 99), "ms");
+        }
         for events in SOURCES {
-            let times = Changer::new(&node)?.toggle_address(&meter::daemon(&node, events), 200)?;
+            let times =
+                Changer::new(&node)?.toggle_address(&meter::daemon(&node, events), CHANGES)?;
             let beyond = |percent: usize| percentile(times.clone(), percent) - ms(QUIET);
             report.figure(&format!("{links} links, {events}: median"), beyond(50), "ms");
             report.at_most(
@@ -90,6 +98,18 @@ pub fn run(report: &mut Report) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// How late a scrape ends that should begin after `quiet`, with nothing to wait for.
+fn scrapes_after_quiet(daemon: &Daemon) -> Vec<f64> {
+    let late = |_| {
+        let probe = || {
+            sleep(QUIET);
+            daemon.get("/metrics")
+        };
+        meter::elapsed_ms(probe) - ms(QUIET)
+    };
+    (0..CHANGES).map(late).collect()
 }
 
 /// Asks for every link, and only looks for the end of the answer.

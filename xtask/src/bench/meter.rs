@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use netdrift_tests::{Daemon, Node, Process, lines};
 
 pub const SOURCES: [&str; 2] = ["ebpf", "netlink"];
@@ -60,6 +60,45 @@ pub fn cpu_ms_during(process: &Process, work: impl FnOnce() -> Result<()>) -> Re
     let before = cpu_ms(process)?;
     work()?;
     Ok(cpu_ms(process)? - before)
+}
+
+/// The whole machine's processor time, in ticks.
+#[derive(Clone, Copy)]
+pub struct Ticks {
+    all: f64,
+    busy: f64,
+    stolen: f64,
+}
+
+impl Ticks {
+    pub fn now() -> Result<Self> {
+        let stat = fs::read_to_string("/proc/stat")?;
+        let fields: Vec<f64> =
+            stat.split_whitespace().skip(1).take(8).flat_map(str::parse).collect();
+        let [_, _, _, idle, waiting, _, _, stolen] = fields[..] else {
+            bail!("/proc/stat has too few fields");
+        };
+        let all = fields.iter().sum();
+        Ok(Self { all, busy: all - idle - waiting - stolen, stolen })
+    }
+
+    /// The share that a hypervisor has given to others since.
+    pub fn stolen_share(self) -> Result<f64> {
+        Self::now().map(|now| (now.stolen - self.stolen) / (now.all - self.all))
+    }
+}
+
+/// The kernel goes on tearing down a large namespace for a minute after its last process.
+pub fn wait_until_idle() -> Result<()> {
+    for _ in 0..120 {
+        let before = Ticks::now()?;
+        std::thread::sleep(Duration::from_secs(2));
+        let after = Ticks::now()?;
+        if after.busy - before.busy < (after.all - before.all) / 30.0 {
+            return Ok(());
+        }
+    }
+    bail!("the machine is busy with something else")
 }
 
 /// A size from `/proc/PID/status`, such as `VmRSS`.

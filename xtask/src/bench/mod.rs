@@ -50,6 +50,8 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let mut report = Report::start()?;
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+        meter::wait_until_idle()?;
+        let start = meter::Ticks::now()?;
         match part {
             Part::Bgp => routes::bgp(&mut report),
             Part::FullTable => routes::full_table(&mut report),
@@ -61,6 +63,11 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Scaling => scaling::run(&mut report),
             Part::Fleet => fleet::run(&mut report),
         }?;
+        report.figure(
+            "time that the hypervisor took meanwhile",
+            start.stolen_share()? * 100.0,
+            "%",
+        );
     }
     report.finish()
 }
