@@ -107,15 +107,18 @@ impl EventLoop {
         let mut serve = Some(serve);
         loop {
             let read = self.answer.as_ref().map(|(due, _)| *due).or(self.debounce.next_read());
-            let rest = self.rest.until(Instant::now());
-            let timers = [read, rest, self.hits.next_verdict(), self.baseline_due, next_feed];
+            let timers = [read, self.hits.next_verdict(), self.baseline_due, next_feed];
             let wake = timers
                 .into_iter()
                 .flatten()
                 .min()
                 .unwrap_or_else(|| Instant::now() + Duration::from_secs(3600));
+            if let Some(until) = self.rest.until() {
+                // A wait in the runtime would still be woken by each event.
+                std::thread::sleep(until.min(wake).saturating_duration_since(Instant::now()));
+            }
             tokio::select! {
-                guard = ready.readable(), if rest.is_none() => if self.drain(BATCH)? { guard?.clear_ready() } else { tokio::task::yield_now().await },
+                guard = ready.readable() => if self.drain(BATCH)? { guard?.clear_ready() } else { tokio::task::yield_now().await },
                 () = tokio::time::sleep_until(wake.into()) => {}
                 Some(input) = inboxes.inputs.recv() => self.handle(input),
                 Some(request) = inboxes.accepts.recv() => {

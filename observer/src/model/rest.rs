@@ -7,7 +7,7 @@ const NEEDLESS_WAKEUPS: u32 = 100;
 /// More at once are a burst, which must not be left to fill the kernel's queue.
 const TRICKLE: usize = 64;
 /// Small beside `debounce.quiet`, which it can add to.
-const REST: Duration = Duration::from_millis(20);
+const REST: Duration = Duration::from_millis(40);
 
 /// Waking costs more than handling an event, so a stream of irrelevant ones is taken in batches.
 #[derive(Debug, Default)]
@@ -23,9 +23,9 @@ impl Rest {
         self.until = (self.needless >= NEEDLESS_WAKEUPS).then(|| now + REST);
     }
 
-    /// When to listen again, if that is still to come.
-    pub fn until(&self, now: Instant) -> Option<Instant> {
-        self.until.filter(|until| now < *until)
+    /// When to listen again.
+    pub fn until(&self) -> Option<Instant> {
+        self.until
     }
 }
 
@@ -38,13 +38,12 @@ mod tests {
         for (events, any_change) in [(1, true), (TRICKLE + 1, false)] {
             let (mut rest, now) = (Rest::default(), Instant::now());
             for _ in 0..NEEDLESS_WAKEUPS {
-                assert_eq!(rest.until(now), None);
+                assert_eq!(rest.until(), None);
                 rest.note_wakeup(1, false, now);
             }
-            assert_eq!(rest.until(now), Some(now + REST));
-            assert_eq!(rest.until(now + REST), None);
+            assert_eq!(rest.until(), Some(now + REST));
             rest.note_wakeup(events, any_change, now);
-            assert_eq!(rest.until(now), None);
+            assert_eq!(rest.until(), None);
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::view::{Hook, HookStatus, Reason};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../observer-ebpf/netdrift.bpf.o");
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-/// About 8,000 address changes. The ring is mapped twice, and counts twice as resident memory.
+/// About 11,000 address changes. The ring is mapped twice, and counts twice as resident memory.
 const RING_BYTES: u32 = 2 << 20;
 const LOG_RING_BYTES: u32 = 32 << 10;
 
