@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use netdrift_tests::{Daemon, Node, Run, Signal, Value, eventually, json, paths, tools};
+use netdrift_tests::peers::dockerd;
+use netdrift_tests::{Daemon, Node, Run, Signal, Value, eventually, json, paths};
 
 #[test]
 fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
@@ -14,17 +15,7 @@ fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
     daemon.wait_for_finding("network_not_ready", "docker");
     assert!(wait.is_running());
 
-    // It writes a key under /etc and plugins under /opt, and only looks at the cgroups.
-    node.overlay("/etc");
-    node.hide("/opt");
-    node.sh("mount -t cgroup2 -o ro cgroup2 /sys/fs/cgroup");
-    let mut dockerd = node
-        .command(tools::find("dockerd"))
-        .args(["--storage-driver=vfs", "--iptables=false", "--bip=172.17.0.1/16"])
-        .args(["--host=unix:///run/docker.sock", "--data-root=/run/docker-data"])
-        .arg("--config-file")
-        .arg(node.write("docker.json", "{}"))
-        .start();
+    let mut dockerd = dockerd(&node, "--bip=172.17.0.1/16");
 
     let usable = eventually("docker0", || {
         assert!(dockerd.is_running());

@@ -1,5 +1,6 @@
 //! The container image's recipe, built by a real Docker daemon. Nothing is run in a container.
 
+use netdrift_tests::peers::{DOCKER_HOST, dockerd};
 use netdrift_tests::vm::debian_archive;
 use netdrift_tests::{Node, Run, Signal, eventually, paths, tools};
 
@@ -9,20 +10,10 @@ use crate::PACKAGES;
 fn the_image_builds_and_its_entry_point_runs_in_its_files() {
     let (base, context) = (debian_archive(), PACKAGES.join("tree"));
     let node = Node::with_uplinks();
-    // It writes a key under /etc and plugins under /opt, and only looks at the cgroups.
-    node.overlay("/etc");
-    node.hide("/opt");
-    node.sh("mount -t cgroup2 -o ro cgroup2 /sys/fs/cgroup");
-    let mut dockerd = node
-        .command(tools::find("dockerd"))
-        .args(["--storage-driver=vfs", "--iptables=false", "--bridge=none"])
-        .args(["--host=unix:///run/docker.sock", "--data-root=/run/docker-data"])
-        .arg("--config-file")
-        .arg(node.write("docker.json", "{}"))
-        .start();
+    let mut dockerd = dockerd(&node, "--bridge=none");
     let docker = |arguments: &str| {
         let mut docker = node.command(tools::find("docker"));
-        docker.arg("--host=unix:///run/docker.sock").args(arguments.split(' '));
+        docker.arg(DOCKER_HOST).args(arguments.split(' '));
         docker.env("DOCKER_CONFIG", node.path("docker")).env("DOCKER_BUILDKIT", "0");
         docker
     };

@@ -8,15 +8,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use netdrift_tests::peers::Prometheus;
-use netdrift_tests::{Daemon, Node, Value, http, json, paths};
+use netdrift_tests::{Daemon, Node, Value, http, json, paths, text};
 
 use super::meter::percentile;
 use super::report::Report;
 
 const NODES: usize = 1000;
-/// A scrape every 15 s puts 60 samples into the rules' ranges. These come faster, to save waiting.
-const SCRAPE_SECONDS: u64 = 3;
-const SAMPLES: u64 = 60;
+const SCRAPE_SECONDS: u64 = 15;
+/// The rules look back 15 minutes. Their samples are gathered faster, to save waiting.
+const SAMPLES: u64 = 15 * 60 / SCRAPE_SECONDS;
+const FILL_SECONDS: u64 = 2;
 const CONFIG: &str = r#"
 [require]
 bridge = true
@@ -46,15 +47,25 @@ pub fn run(report: &mut Report) -> Result<()> {
     });
     let targets: Vec<String> =
         (0..NODES).map(|n| format!("127.1.{}.{}:{}", n / 250, n % 250 + 1, Daemon::PORT)).collect();
-    let job = json!({"job_name": "netdrift", "scrape_interval": format!("{SCRAPE_SECONDS}s"), "static_configs": [{"targets": targets}]});
     let rules = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"))?
-        .replace("\n    rules:", "\n    interval: 10s\n    rules:");
-    let prometheus = Prometheus::with_job(&node, &job, &rules);
-    sleep(Duration::from_secs(SCRAPE_SECONDS * SAMPLES));
+        .replace("\n    rules:", &format!("\n    interval: {SCRAPE_SECONDS}s\n    rules:"));
+    let scrape = |seconds: u64, times: u64| {
+        let job = json!({
+            "job_name": "netdrift",
+            "scrape_interval": format!("{seconds}s"),
+            "static_configs": [{"targets": targets}],
+        });
+        let prometheus = Prometheus::with_job(&node, &job, &rules);
+        sleep(Duration::from_secs(seconds * times));
+        prometheus
+    };
+    // The second finds the data of the first.
+    drop(scrape(FILL_SECONDS, SAMPLES));
+    let prometheus = scrape(SCRAPE_SECONDS, 1);
     ensure!(prometheus.query("up == 1").len() == NODES, "Prometheus did not reach every node");
 
     let evaluation = || {
-        sleep(Duration::from_secs(10));
+        sleep(Duration::from_secs(SCRAPE_SECONDS));
         let groups = prometheus.api("rules")["groups"].take();
         groups
             .as_array()
@@ -70,6 +81,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         "ms",
         1000.0,
     );
+    let samples = prometheus.query("min(count_over_time(up[15m]))")[0]["value"][1].take();
+    report.figure("samples of each series, at least", text(&samples).parse()?, "");
     let head: Value = prometheus.api("status/tsdb")["headStats"].take();
     report.figure(
         "series in Prometheus",
