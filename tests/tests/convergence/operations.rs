@@ -11,7 +11,8 @@ const COMMANDS: &[(u32, &str)] = &[
     (14, "link set dev <link> up"),
     (2, "link set dev <link> down"),
     (3, "link set dev <link> mtu <mtu>"),
-    (2, "link set dev <link> master <bridge>"),
+    // With both ends of a pair on bridges, a broadcast would circle for ever.
+    (2, "link set dev <veth> master <bridge>"),
     (2, "link set dev <link> nomaster"),
     (1, "link set dev <veth> name <veth>"),
     (10, "addr add <v4> dev <link>"),
