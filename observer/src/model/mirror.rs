@@ -130,7 +130,10 @@ fn reach_of<'a>(network: &Network, message: &'a Message) -> Reach<'a> {
                         .map(|port| port.id),
                 );
             }
-            if name_ends || (known.up, known.carrier) != (link.up, link.carrier) {
+            if name_ends
+                || (known.up, known.carrier) != (link.up, link.carrier)
+                || !doomed_nexthops(network, link).is_empty()
+            {
                 reach.slots = slots_where(&|route| through(route, link.id));
             }
         }
@@ -191,9 +194,7 @@ fn update_link(network: &mut Network, link: &Link, truncated: bool, reach: &Reac
             outlives_down(route) || set_dead(route, link.id, !link.up)
         });
     }
-    if (known.up && !link.up) || (known.carrier && !link.carrier) {
-        delete_nexthops(network, nexthops_on(network, link.id), reach);
-    }
+    delete_nexthops(network, doomed_nexthops(network, link), reach);
     if known.up == link.up && known.name == link.name { Origin::Carrier } else { Origin::Inferred }
 }
 
@@ -239,6 +240,11 @@ fn delete_address(network: &mut Network, address: &Address, reach: &Reach) {
         }
         !was_last_ipv4 || route.slot.is_ipv6() || set_dead(route, address.id.link, true)
     });
+}
+
+/// They go when a loss of carrier is announced, which can be a second after a read has shown it.
+fn doomed_nexthops(network: &Network, link: &Link) -> BTreeSet<u32> {
+    if link.up && link.carrier { BTreeSet::new() } else { nexthops_on(network, link.id) }
 }
 
 fn nexthops_on(network: &Network, link: LinkId) -> BTreeSet<u32> {

@@ -11,7 +11,7 @@ use super::event::{Content, Event, Item, Message, Verb};
 use super::fixture::{WAN, address, at, link, node, process, route};
 use super::network::{Address, AddressScope, AddressState, Link, Network};
 use super::relevance::Relevance;
-use super::route::Route;
+use super::route::{Nexthop, Route};
 use super::scope::Scope;
 use super::snapshot::Snapshot;
 use super::witness::{Causes, Witness};
@@ -353,4 +353,20 @@ fn a_link_of_the_baseline_is_followed_after_it_leaves_the_fingerprint() {
     scene.witness.follow_links_of(&Coverage::of(&accepted, &Scope::default()));
     assert_eq!(scene.by("remover", Verb::Delete, Item::Link(veth[0].clone())), Relevance::Change);
     assert_eq!(scene.read_as_expected(), ["removed veth by remover"]);
+}
+
+#[test]
+fn a_nexthop_goes_with_a_carrier_loss_that_was_read_before_it_was_announced() {
+    let bridge = Link { carrier: false, ..link(3, "br0", "bridge") };
+    let mut network = node(std::slice::from_ref(&bridge), &[]);
+    let half = route("128.0.0.0/1", "198.51.100.1", bridge.id);
+    network.nexthops.insert(7, Nexthop::Single(half.hops[0]));
+    network.add_route(Route { nexthop: Some(7), hops: Vec::new(), ..half });
+    let mut scene = Scene::new(network);
+
+    assert_eq!(scene.by("bystander", Verb::New, Item::Link(bridge)), Relevance::Change);
+    assert_eq!(
+        scene.read_as_expected(),
+        ["removed 128.0.0.0/1 via 198.51.100.1 dev br0 by kernel"]
+    );
 }

@@ -71,8 +71,8 @@ fn play(mut random: Rng, wanted: usize) {
                     view == truth || start.elapsed() < LIMIT,
                     "with {events}, after {applied} operations, ending in:\n{round}\
                      missing: {:#?}\nextra: {:#?}",
-                    truth.difference(&view),
-                    view.difference(&truth),
+                    &truth - &view,
+                    &view - &truth,
                 );
                 view == truth
             })
