@@ -1,5 +1,7 @@
 //! A router: BGP routes being added, and a full table being there.
 
+use std::array;
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,11 +11,13 @@ use super::latency::Changer;
 use super::meter::{self, SOURCES, cpu_ms, elapsed_ms, median, memory_mib};
 use super::report::Report;
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
+const ROUTES: usize = 200_000;
+const TURN: usize = 2500;
 
 /// Distinct /24s from 11.0.0.0 on.
-fn bgp_routes(count: usize) -> String {
-    lines(0..count, |n| {
+fn bgp_routes(numbers: Range<usize>) -> String {
+    lines(numbers, |n| {
         format!(
             "route add {}.{}.{}.0/24 via 192.0.2.1 proto bgp",
             11 + (n >> 16),
@@ -25,39 +29,50 @@ fn bgp_routes(count: usize) -> String {
 
 pub fn bgp(report: &mut Report) -> Result<()> {
     report.heading("200,000 BGP routes added");
-    let routes = bgp_routes(200_000);
     let listeners = ["none", "ebpf", "netlink", "ip monitor"];
     let (mut cpu, mut writing): ([Vec<f64>; 4], [Vec<f64>; 4]) = Default::default();
-    // Interleaved, so that a slow minute hits every listener alike. The nodes are kept, since
-    // tearing one down would run beside the next.
-    let mut nodes: Vec<Node> = Vec::new();
+    // The nodes are kept, since tearing one down would run beside the next round.
+    let mut kept: Vec<[Node; 4]> = Vec::new();
     for _ in 0..ROUNDS {
-        for (at, listener) in listeners.into_iter().enumerate() {
-            let node = Node::with_uplinks();
-            let process: Option<Process> = match listener {
-                "none" => None,
-                "ip monitor" => Some(node.command("ip").args(["monitor", "route"]).start()),
-                events => Some(meter::daemon(&node, events).process),
-            };
-            // Until the links' IPv6 addresses have come.
-            std::thread::sleep(Duration::from_secs(2));
-            let used = || process.as_ref().map_or(Ok(0.0), cpu_ms);
-            let (mut writer, before) = (node.command("ip"), used()?);
-            writer.args(["-batch", "-"]).input(&routes);
-            writing[at].push(elapsed_ms(|| writer.succeed()));
-            std::thread::sleep(meter::QUIET * 2);
-            cpu[at].push(used()? - before);
-            nodes.push(node);
+        let nodes = listeners.map(|_| Node::with_uplinks());
+        let processes: [Option<Process>; 4] = array::from_fn(|at| match listeners[at] {
+            "none" => None,
+            "ip monitor" => Some(nodes[at].command("ip").args(["monitor", "route"]).start()),
+            events => Some(meter::daemon(&nodes[at], events).process),
+        });
+        // Until the links' IPv6 addresses have come.
+        std::thread::sleep(Duration::from_secs(2));
+        let used = || -> Result<Vec<f64>> {
+            processes.iter().map(|process| process.as_ref().map_or(Ok(0.0), cpu_ms)).collect()
+        };
+        let (before, mut took) = (used()?, [0.0_f64; 4]);
+        // A machine's speed varies by more than the target, so the four take short turns.
+        for turn in 0..ROUTES / TURN {
+            let routes = bgp_routes(turn * TURN..(turn + 1) * TURN);
+            for at in (turn..turn + 4).map(|place| place % 4) {
+                let mut writer = nodes[at].command("ip");
+                writer.args(["-batch", "-"]).input(&routes);
+                took[at] += elapsed_ms(|| writer.succeed());
+            }
         }
+        std::thread::sleep(meter::QUIET * 2);
+        for (at, after) in used()?.into_iter().enumerate() {
+            cpu[at].push(after - before[at]);
+            writing[at].push(took[at]);
+        }
+        kept.push(nodes);
     }
-    let (cpu, writing) = (cpu.map(median), writing.map(median));
+    let slower = |at: usize| {
+        let rounds = writing[at].iter().zip(&writing[0]);
+        median(rounds.map(|(with, without)| (with / without - 1.0) * 100.0).collect())
+    };
+    let cpu = cpu.map(median);
     for at in 1..listeners.len() {
         report.figure(&format!("CPU of {}", listeners[at]), cpu[at], "ms");
     }
     report.at_most("CPU of ebpf / ip monitor", cpu[1] / cpu[3], "", 1.0 / 50.0);
     report.figure("CPU of netlink / ip monitor", cpu[2] / cpu[3], "");
-    report.figure("writer with no listener", writing[0], "ms");
-    let slower = |at: usize| (writing[at] / writing[0] - 1.0) * 100.0;
+    report.figure("writer with no listener", median(writing[0].clone()), "ms");
     report.at_most("writer slower with ebpf", slower(1), "%", 5.0);
     report.figure("writer slower with netlink", slower(2), "%");
     report.figure("writer slower with ip monitor", slower(3), "%");
@@ -67,7 +82,7 @@ pub fn bgp(report: &mut Report) -> Result<()> {
 pub fn full_table(report: &mut Report) -> Result<()> {
     report.heading("1,000,000 routes present");
     let (empty, full) = (Node::with_uplinks(), Node::with_uplinks());
-    full.batch(bgp_routes(1_000_000));
+    full.batch(bgp_routes(0..1_000_000));
     for events in SOURCES {
         let measure = |node: &Node| -> Result<[f64; 3]> {
             let (daemon, mut changer) = (meter::daemon(node, events), Changer::new(node)?);
