@@ -1,4 +1,4 @@
-//! Builds the eBPF object, to the same bytes in any folder on any machine.
+//! Builds the eBPF object, to the same code in any folder on any machine.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub fn run(options: &Options) -> Result<()> {
         return check();
     }
     let object = build()?;
-    if checked_in() != object {
+    if !is_checked_in(&object) {
         fs::write(paths::workspace().join(OBJECT), &object)?;
     }
     println!("{OBJECT}: {} bytes", object.len());
@@ -34,7 +34,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 pub fn check() -> Result<()> {
-    let fresh = checked_in() == build()?;
+    let fresh = is_checked_in(&build()?);
     ensure!(fresh, "{OBJECT} is stale: run `cargo xtask ebpf`");
     println!("{OBJECT} matches its source");
     Ok(())
@@ -94,8 +94,35 @@ fn build() -> Result<Vec<u8>> {
     Ok(fs::read(build_folder().join(TARGET).join("ebpf/netdrift-programs"))?)
 }
 
-fn checked_in() -> Vec<u8> {
-    fs::read(paths::workspace().join(OBJECT)).unwrap_or_default()
+fn is_checked_in(object: &[u8]) -> bool {
+    let checked_in = fs::read(paths::workspace().join(OBJECT)).unwrap_or_default();
+    contents(object).is_some_and(|built| Some(built) == contents(&checked_in))
+}
+
+/// An object's code, data, relocations and plain names. Mangled names are left out: they hold a
+/// hash of the folder that the standard library's source is in.
+fn contents(object: &[u8]) -> Option<Vec<&[u8]>> {
+    const SYMBOLS: usize = 2;
+    const STRINGS: usize = 3;
+    const SECTION_HEADER_BYTES: usize = 64;
+    let number = |at: usize, bytes: usize| {
+        let digits = object.get(at..at + bytes)?.iter();
+        Some(digits.rfold(0, |number, digit| number << 8 | usize::from(*digit)))
+    };
+    let (first_header, sections) = (number(40, 8)?, number(60, 2)?);
+    let (mut parts, mut names): (Vec<&[u8]>, Vec<&[u8]>) = (Vec::new(), Vec::new());
+    for header in (first_header..).step_by(SECTION_HEADER_BYTES).take(sections) {
+        let bytes = object.get(number(header + 24, 8)?..)?.get(..number(header + 32, 8)?)?;
+        match number(header + 4, 4)? {
+            STRINGS => names.extend(bytes.split(|byte| *byte == 0)),
+            // Each begins with its name's place among the strings.
+            SYMBOLS => parts.extend(bytes.chunks_exact(24).map(|symbol| &symbol[4..])),
+            _ => parts.push(bytes),
+        }
+    }
+    names.retain(|name| !name.starts_with(b"_R"));
+    names.sort();
+    Some([parts, names].concat())
 }
 
 fn build_folder() -> PathBuf {
