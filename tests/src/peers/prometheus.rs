@@ -3,24 +3,31 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::Alertmanager;
-use crate::{Node, Process, Run, eventually, http, paths, tools};
+use crate::{Node, Process, Run, Signal, eventually, http, paths, tools};
 
 const PORT: u16 = 9090;
+const RULES: &str = "prometheus/rules.yml";
 
 /// A Prometheus on a node's loopback, which scrapes and evaluates several times a second.
 pub struct Prometheus {
-    _process: Process,
+    process: Process,
     node: Node,
 }
 
 impl Prometheus {
-    /// Scrapes `targets`, each `host:port`, as job `netdrift`, and waits until all are up.
+    /// Scrapes `targets`, each `host:port`, as job `netdrift`, and loads `rules` once all are up.
+    ///
+    /// The first scrape comes some five seconds after the start. Until then netdrift is absent,
+    /// and a rule with a shortened `for` would rightly say so.
     pub fn start(node: &Node, targets: &[&str], rules: &str) -> Self {
         let job = json!({"job_name": "netdrift", "static_configs": [{"targets": targets}]});
-        let prometheus = Self::with_job(node, &job, rules);
+        let prometheus = Self::with_job(node, &job, "groups: []");
         eventually("every target to be scraped", || {
             prometheus.query("up == 1").len() == targets.len()
         });
+        node.write(RULES, rules);
+        prometheus.process.signal(Signal::HUP);
+        eventually("the rules", || prometheus.api("rules")["groups"] != json!([]));
         prometheus
     }
 
@@ -30,7 +37,7 @@ impl Prometheus {
         // JSON is YAML.
         let config = json!({
             "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
-            "rule_files": [node.write("prometheus/rules.yml", rules)],
+            "rule_files": [node.write(RULES, rules)],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
             "scrape_configs": [job],
         });
@@ -44,7 +51,7 @@ impl Prometheus {
             .arg("--rules.alert.resend-delay=1s")
             .start();
         eventually("Prometheus", || http::is_ok(node, PORT, "/-/ready"));
-        Self { _process: process, node: node.clone() }
+        Self { process, node: node.clone() }
     }
 
     /// The `data` of an answer from the API, such as to `targets`.
