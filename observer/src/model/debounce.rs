@@ -80,13 +80,18 @@ impl Debounce {
             _ if self.urgent => self.last_end,
             Some(burst) => {
                 let head_start = (self.last_cost * 2 + MARGIN).min(self.timing.quiet / 2);
-                (burst.last + (self.timing.quiet - head_start)).min(self.ceiling(burst))
+                self.end_of(burst, head_start)
             }
             None if self.lazy => {
                 self.last_end + (self.last_cost * LAZY_SHARE).clamp(LAZY_GAP, PERIODIC_READ)
             }
             None => self.last_end + PERIODIC_READ,
         })
+    }
+
+    /// The end of its quiet time less `head_start`, or the ceiling if that comes first.
+    fn end_of(&self, burst: Burst, head_start: Duration) -> Instant {
+        (burst.last + (self.timing.quiet - head_start)).min(self.ceiling(burst))
     }
 
     fn ceiling(&self, burst: Burst) -> Instant {
@@ -97,7 +102,7 @@ impl Debounce {
     pub fn begin_read(&mut self, now: Instant) {
         let (burst, urgent) = (self.burst.take(), self.urgent);
         let wanted = match burst {
-            Some(burst) if !urgent => (burst.last + self.timing.quiet).min(self.ceiling(burst)),
+            Some(burst) if !urgent => self.end_of(burst, Duration::ZERO),
             _ => now,
         };
         self.reading = Some(Reading { began: now, wanted, burst, urgent });
