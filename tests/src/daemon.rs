@@ -340,6 +340,15 @@ impl Daemon {
         })
     }
 
+    /// Waits for a line of standard error with all of `words`. A thread writes those, a little late.
+    #[track_caller]
+    pub fn wait_for_line(&self, words: &[&str]) {
+        let has_all = |line: &str| words.iter().all(|word| line.contains(word));
+        eventually(&format!("a line with {words:?}"), || {
+            self.process.stderr().lines().any(has_all)
+        });
+    }
+
     /// Does `work`, and returns the history entries that it caused.
     ///
     /// No time of waiting proves that nothing more will come, so this adds a link and removes it

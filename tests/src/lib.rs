@@ -39,3 +39,11 @@ pub fn seeded() -> fastrand::Rng {
 pub fn lines(numbers: std::ops::Range<usize>, line: impl Fn(usize) -> String) -> String {
     numbers.map(|number| line(number) + "\n").collect()
 }
+
+/// Commands for `Node::batch` that add `count` routes which the daemon has to keep.
+pub fn local_routes(count: usize, device: &str) -> String {
+    lines(0..count, |n| {
+        let [_, a, b, c] = (n as u32).to_be_bytes();
+        format!("route add local 172.{}.{b}.{c}/32 dev {device}", 20 + a)
+    })
+}

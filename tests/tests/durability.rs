@@ -74,7 +74,7 @@ fn with_a_full_disk_it_keeps_serving_and_says_so() {
     daemon.wait_for_metric(r#"netdrift_store_success{file="history"}"#, 0);
     let refusal = daemon.cli("accept").outcome();
     assert!(refusal.code == Some(2) && refusal.stderr.contains("No space"), "{refusal:?}");
-    assert!(daemon.process.stderr().contains("No space"));
+    daemon.wait_for_line(&["No space"]);
     assert_eq!(baseline(&daemon), first);
 
     daemon.restart();

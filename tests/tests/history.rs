@@ -18,6 +18,7 @@ fn an_entry_says_what_changed_from_what() {
     assert_eq!(entry["transient"], false);
 
     let pid = ip.pid.to_string();
+    daemon.wait_for_line(&["mtu 1400"]);
     for text in [daemon.cli("log").succeed().stdout, daemon.process.stderr()] {
         let lines: Vec<_> = text.lines().filter(|line| line.contains("mtu 1400")).collect();
         assert!(
@@ -68,9 +69,7 @@ fn a_follower_that_stops_reading_holds_nothing_up() {
     eventually("the follower", || follower.stdout().contains("mtu 1400"));
     follower.pause();
 
-    let flood = netdrift_tests::lines(0..3000, |n| {
-        format!("route add local 10.0.{}.{}/32 dev wan0", n / 250, n % 250)
-    });
+    let flood = netdrift_tests::local_routes(3000, "wan0");
     assert_eq!(daemon.entries_from(|| drop(node.batch(flood))).len(), 3000);
     daemon.stop();
 }

@@ -1,6 +1,6 @@
 //! Past a stated limit, a metric and a log line say so, and the daemon carries on.
 
-use netdrift_tests::{Daemon, Node, lines};
+use netdrift_tests::{Daemon, Node, lines, local_routes};
 
 fn exceeded(limit: &str) -> String {
     format!("netdrift_limit_exceeded{{limit=\"{limit}\"}}")
@@ -9,16 +9,7 @@ fn exceeded(limit: &str) -> String {
 #[track_caller]
 fn assert_exceeds(daemon: &Daemon, limit: &str) {
     daemon.wait_for_metric(&exceeded(limit), 1);
-    let stderr = daemon.process.stderr();
-    let says_so = |line: &str| line.contains("limit") && line.contains(limit);
-    assert!(stderr.lines().any(says_so));
-}
-
-fn local_routes(count: usize) -> String {
-    lines(0..count, |n| {
-        let [_, a, b, c] = (n as u32).to_be_bytes();
-        format!("route add local 10.{a}.{b}.{c}/32 dev wan1")
-    })
+    daemon.wait_for_line(&["limit", limit]);
 }
 
 #[test]
@@ -40,7 +31,7 @@ fn series_are_capped_and_findings_still_counted() {
 fn findings_are_capped_and_the_worst_are_kept() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).start();
-    node.batch(local_routes(10_100) + "route del default");
+    node.batch(local_routes(10_100, "wan1") + "route del default");
     assert_exceeds(&daemon, "findings");
     daemon.wait_for_finding("route_removed", "default");
     assert_eq!(daemon.findings().len(), 10_000);
@@ -55,7 +46,7 @@ fn too_many_routes_fail_the_check_until_they_go() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).start();
     daemon.process.pause();
-    node.batch(local_routes(100_100));
+    node.batch(local_routes(100_100, "wan1"));
     daemon.process.resume();
     assert_exceeds(&daemon, "routes");
     assert_eq!(daemon.metric(CHECK), 0.0);

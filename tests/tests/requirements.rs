@@ -76,7 +76,7 @@ fn sighup_applies_a_good_config_and_keeps_the_old_one_over_a_bad() {
     daemon.reload(r#"network = [{ name = "new", cidr = "10.0.0.0/33" }]"#);
     daemon.wait_for_metric(RELOADED, 0);
     assert_eq!(networks(), ["old"]);
-    assert!(daemon.process.stderr().contains("10.0.0.0/33"));
+    daemon.wait_for_line(&["10.0.0.0/33"]);
 
     daemon.reload(r#"network = [{ name = "new", cidr = "10.0.0.0/8" }]"#);
     daemon.wait_for_metric(RELOADED, 1);
@@ -90,8 +90,9 @@ fn a_reload_reaches_the_filter_in_the_kernel() {
         let node = Node::with_uplinks();
         let daemon = Daemon::on(&node).events(events).start();
         daemon.reload(
-        "network = [{ name = \"lan\", interface = \"wan0\" }]\n[watch]\nroutes = [\"10.0.0.0/8\"]",
-    );
+            r#"network = [{ name = "lan", interface = "wan0" }]
+               watch.routes = ["10.0.0.0/8"]"#,
+        );
         daemon.wait_for_metric(&ready("lan"), 1);
         let ip = node.ip("route add 10.1.0.0/16 via 192.0.2.1");
         let finding = daemon.wait_for_finding("route_added", "10.1.0.0/16");

@@ -99,7 +99,7 @@ fn assert_falls_back(node: &Node, privilege: Privilege, cause: &str) {
     assert_eq!(metrics.value("netdrift_ebpf_attached"), 0.0);
     let reasons = metrics.labels(r#"netdrift_event_source_info{source="netlink"}"#, "reason");
     assert!(matches!(&reasons[..], [reason] if !reason.is_empty()), "{reasons:?}");
-    assert!(daemon.process.stderr().contains(cause));
+    daemon.wait_for_line(&[cause]);
     let doctor = privilege.netdrift(node).arg("doctor").outcome();
     assert!(doctor.stdout.contains(cause), "{doctor:#?}");
 

@@ -152,7 +152,7 @@ fn a_renewed_certificate_applies_once_its_key_has_arrived() {
 
     renew("server.crt");
     assert_eq!(server.scrape(&server.ours, &[]).code, Some(0));
-    assert!(server.daemon.process.stderr().contains("is not the key of"));
+    server.daemon.wait_for_line(&["is not the key of"]);
     renew("server.key");
     assert_eq!(server.scrape(&next, &[]).code, Some(0));
     assert_ne!(server.scrape(&server.ours, &[]).code, Some(0));

@@ -1,5 +1,5 @@
 use netdrift_tests::peers::nomad::{Client, Cluster};
-use netdrift_tests::{Daemon, Run, eventually};
+use netdrift_tests::{Daemon, Run, eventually, local_routes};
 
 use super::*;
 
@@ -150,6 +150,30 @@ fn with_the_servers_down_the_check_fails_and_nothing_is_repaired() {
     add_docker0(&client.node);
     daemon.wait_for_finding("link_added", "docker0");
     assert_no_repair(&daemon, &client);
+}
+
+#[test]
+fn while_the_kernel_cannot_be_read_the_check_fails_and_nothing_is_repaired() {
+    let cluster = Cluster::start();
+    let node = cluster.add_node();
+    let client = Client::start(&cluster, &node, DOCKER_NETWORK);
+    add_docker0(&node);
+    node.ip("link add crowded up type bridge");
+    // The missing token holds the repair back until the kernel's failure does.
+    let config =
+        format!("[nomad]\n{}token_file = {:?}", client.reload_command(), node.path("token"));
+    let daemon = Daemon::on(&node).config(&config).start();
+    daemon.process.pause();
+    node.batch(local_routes(100_100, "crowded"));
+    daemon.process.resume();
+    daemon.wait_for_metric(r#"netdrift_limit_exceeded{limit="routes"}"#, 1);
+
+    node.write("token", "11111111-2222-3333-4444-555555555555");
+    wait_for_failure(&daemon, "the kernel's network cannot be read");
+    assert_no_repair(&daemon, &client);
+
+    node.ip("link del crowded");
+    wait_for_repairs(&daemon, "reload", "ok", 1);
 }
 
 #[test]
