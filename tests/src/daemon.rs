@@ -340,7 +340,7 @@ impl Daemon {
         })
     }
 
-    /// Waits for a line of standard error with all of `words`. A thread writes those, a little late.
+    /// Waits for a line of standard error with all of `words`. A thread writes it, a bit late.
     #[track_caller]
     pub fn wait_for_line(&self, words: &[&str]) {
         let has_all = |line: &str| words.iter().all(|word| line.contains(word));

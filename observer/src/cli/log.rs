@@ -20,7 +20,8 @@ const WIDTHS: [usize; 6] = [19, 1, 8, 10, 32, 0];
 #[derive(clap::Args)]
 pub struct Options {
     /// Start here: a time ago ("1h30m"), a local time ("2026-03-01 03:00", "03:00") or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_since(text, &ZonedDateTime::now()), allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    #[arg(value_parser = |text: &str| parse_since(text, &ZonedDateTime::now()))]
     since: Option<Timestamp>,
     /// Only changes to this device, its addresses and its routes
     #[arg(long, value_name = "NAME")]

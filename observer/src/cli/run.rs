@@ -30,7 +30,8 @@ pub struct Options {
     events: Mode,
     /// The least that is logged
     #[arg(long = "log.level", value_name = "LEVEL", default_value = "info")]
-    #[arg(value_parser = PossibleValuesParser::new(["error", "warn", "info", "debug"]).try_map(|level| level.parse::<LevelFilter>()))]
+    #[arg(value_parser = PossibleValuesParser::new(["error", "warn", "info", "debug"])
+        .try_map(|level| level.parse::<LevelFilter>()))]
     log_level: LevelFilter,
 }
 

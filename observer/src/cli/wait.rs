@@ -23,9 +23,8 @@ use crate::model::witness::Witness;
 const BATCH: usize = 512;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "With none of --network, --interface and --address, it waits for every declared network."
-)]
+#[command(after_help = "With none of --network, --interface and --address, it waits for every \
+                        declared network.")]
 pub struct Options {
     /// A [[network]] from the config; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -130,7 +129,8 @@ fn wanted(options: &Options, scope: &Scope) -> Result<Vec<DeclaredNetwork>> {
     }
     ensure!(
         !wanted.is_empty(),
-        "nothing to wait for: give --network, --interface or --address, or declare a [[network]] in the config"
+        "nothing to wait for: give --network, --interface or --address, or declare a [[network]] \
+         in the config"
     );
     Ok(wanted)
 }

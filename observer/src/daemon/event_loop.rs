@@ -118,7 +118,11 @@ impl EventLoop {
                 std::thread::sleep(until.min(wake).saturating_duration_since(Instant::now()));
             }
             tokio::select! {
-                guard = ready.readable() => if self.drain(BATCH)? { guard?.clear_ready() } else { tokio::task::yield_now().await },
+                guard = ready.readable() => if self.drain(BATCH)? {
+                    guard?.clear_ready();
+                } else {
+                    tokio::task::yield_now().await;
+                },
                 () = tokio::time::sleep_until(wake.into()) => {}
                 Some(input) = inboxes.inputs.recv() => self.handle(input),
                 Some(request) = inboxes.accepts.recv() => {

@@ -196,7 +196,8 @@ impl Keeper {
                 .collect();
         };
         let message = format!(
-            "Drift cannot be judged: {why}. Restore the file and restart, or run `netdrift accept`, which keeps a copy."
+            "Drift cannot be judged: {why}. Restore the file and restart, or run `netdrift \
+             accept`, which keeps a copy."
         );
         let unreadable = Finding::new(
             Source::Baseline,

@@ -149,7 +149,10 @@ impl Coverage {
     fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
         let per_pod = rule.single_addresses().next().is_some()
             && !rule.single_addresses().any(|ip| self.own_addresses.contains(&ip));
-        let ignored_table = matches!(rule.action, RuleAction::Lookup(table) if scope.ignored_tables.contains(&table));
+        let ignored_table = matches!(
+            rule.action,
+            RuleAction::Lookup(table) if scope.ignored_tables.contains(&table)
+        );
         !per_pod && !ignored_table && !rule.devices().any(|device| scope.ignores_name(device))
     }
 

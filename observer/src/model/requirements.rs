@@ -61,7 +61,8 @@ pub fn config_findings(
                 .find(|earlier| earlier.floating.name == *name)
                 .map_or(&[][..], |earlier| earlier.holding.as_slice());
             let message = format!(
-                "Floating address {address} is configured here and cannot be used: {problem}. Mend that, or move the address."
+                "Floating address {address} is configured here and cannot be used: {problem}. \
+                 Mend that, or move the address."
             );
             add("floating_unusable", Severity::Warning, name, message, lost);
         }
@@ -136,10 +137,26 @@ pub fn duplicate_addresses(
     failed
         .filter(|address| !scope.ignores_address(address.ip()))
         .filter_map(|address| {
-            let (device, cidr) = (network.name_of(address.id.link).filter(|name| coverage.has_device(name))?, address.id.cidr);
-            let cause = attribution.adder(address.id.link, address.ip(), now).cloned().unwrap_or(Cause::unknown(now));
-            let message = format!("Address {cidr} on {device} is unusable: another host on that link has it. Remove it from one, then add it here again.");
-            Some(Finding::new(Source::Kernel, "address_duplicate", Severity::Warning, format!("{device} {cidr}"), message, cause))
+            let (device, cidr) = (
+                network.name_of(address.id.link).filter(|name| coverage.has_device(name))?,
+                address.id.cidr,
+            );
+            let cause = attribution
+                .adder(address.id.link, address.ip(), now)
+                .cloned()
+                .unwrap_or(Cause::unknown(now));
+            let message = format!(
+                "Address {cidr} on {device} is unusable: another host on that link has it. Remove \
+                 it from one, then add it here again."
+            );
+            Some(Finding::new(
+                Source::Kernel,
+                "address_duplicate",
+                Severity::Warning,
+                format!("{device} {cidr}"),
+                message,
+                cause,
+            ))
         })
         .collect()
 }

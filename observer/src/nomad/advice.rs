@@ -65,52 +65,85 @@ fn consequence(problem: &Problem, comparison: &Comparison) -> String {
                 Some(other) => format!("{SILENT}, and gives ports {other} instead."),
                 None => blocked_by_absence_of(network),
             };
-            format!("Host network {network} has {ip} on {device}, and Nomad has not seen it. {effect}")
+            format!(
+                "Host network {network} has {ip} on {device}, and Nomad has not seen it. {effect}"
+            )
         }
         Problem::AddressStale { device, ip, networks, .. } => format!(
-            "Nomad still offers {ip} on {device} as host network {}, and the address is gone. {SILENT}, and new allocations can get an address that they cannot bind.",
+            "Nomad still offers {ip} on {device} as host network {}, and the address is gone. \
+             {SILENT}, and new allocations can get an address that they cannot bind.",
             list(networks)
         ),
         Problem::DeviceStale { device, ips, networks, .. } => format!(
-            "Nomad still offers {device} ({}) as host network {}, and the device is gone. {SILENT}, and new allocations can get an address that they cannot bind.",
+            "Nomad still offers {device} ({}) as host network {}, and the device is gone. \
+             {SILENT}, and new allocations can get an address that they cannot bind.",
             list(ips),
             list(networks)
         ),
         Problem::DefaultWrong { offered: Offer { device, ip, .. }, why } => {
             let why = match why {
-                WrongDefault::NotEgress(exit) => match exit.source.filter(|source| source.is_ipv4()) {
-                    Some(source) => format!("while traffic leaves from {source} on {}", exit.device),
-                    None => format!("while traffic leaves by {}", exit.device),
-                },
+                WrongDefault::NotEgress(exit) => {
+                    match exit.source.filter(|source| source.is_ipv4()) {
+                        Some(source) => {
+                            format!("while traffic leaves from {source} on {}", exit.device)
+                        }
+                        None => format!("while traffic leaves by {}", exit.device),
+                    }
+                }
                 WrongDefault::Floating => "a floating address that may leave at any time".into(),
                 WrongDefault::ContainerBridge => "a bridge with no uplink".into(),
             };
-            format!("Nomad's default network is {ip} on {device}, {why}. {SILENT}, and ports land where other hosts may not reach them.")
+            format!(
+                "Nomad's default network is {ip} on {device}, {why}. {SILENT}, and ports land \
+                 where other hosts may not reach them."
+            )
         }
         Problem::DefaultAmbiguous { devices } => format!(
-            "Nomad's default network matches several devices: {}. {SILENT}, and ports land on whichever the agent finds first at its start.",
+            "Nomad's default network matches several devices: {}. {SILENT}, and ports land on \
+             whichever the agent finds first at its start.",
             list(devices)
         ),
-        Problem::BridgeMissed => "This kernel supports bridges, and Nomad has not detected that. Jobs in bridge mode stay blocked with `Constraint \"missing network\"`.".into(),
+        Problem::BridgeMissed => {
+            "This kernel supports bridges, and Nomad has not detected that. Jobs in bridge mode \
+             stay blocked with `Constraint \"missing network\"`."
+                .into()
+        }
         Problem::FloatingInvisible { floating: Floating { name, address, .. }, why } => match why {
             Invisible::OffInterface(network) => format!(
-                "Floating address {name} ({address}) is on no interface, so Nomad cannot see it as host network {network}. {}",
+                "Floating address {name} ({address}) is on no interface, so Nomad cannot see it \
+                 as host network {network}. {}",
                 blocked_by_absence_of(network)
             ),
-            Invisible::Late(network) => format!(
-                "Floating address {name} ({address}) is here, and Nomad has not seen it in host network {network}. {SILENT}, and gives ports the network's other addresses."
-            ),
-            Invisible::Unpublished => format!(
-                "Floating address {name} ({address}) is held by a local route, which Nomad cannot see. {SILENT}, and cannot place jobs by it."
-            ),
+            Invisible::Late(network) => {
+                format!(
+                    "Floating address {name} ({address}) is here, and Nomad has not seen it in \
+                     host network {network}. {SILENT}, and gives ports the network's other \
+                     addresses."
+                )
+            }
+            Invisible::Unpublished => {
+                format!(
+                    "Floating address {name} ({address}) is held by a local route, which Nomad \
+                     cannot see. {SILENT}, and cannot place jobs by it."
+                )
+            }
         },
         Problem::AllocationStranded { allocation, ip } => format!(
-            "Allocation {} has its ports on {ip}, which is gone. {SILENT}, and its services keep that address through any reload or restart.",
+            "Allocation {} has its ports on {ip}, which is gone. {SILENT}, and its services keep \
+             that address through any reload or restart.",
             allocation.name
         ),
         Problem::StartWouldFail => match &comparison.belief.agent.network_interface {
-            Some(name) => format!("Nomad's network_interface {name} is gone. Unless a template chose it, the agent's next start fails with `Error while detecting network interface`."),
-            None => "No route in the main table reads `default via ADDRESS dev NAME`, the only form that Nomad understands. The agent's next start fails with `No default interface found`.".into(),
+            Some(name) => {
+                format!(
+                    "Nomad's network_interface {name} is gone. Unless a template chose it, the \
+                     agent's next start fails with `Error while detecting network interface`."
+                )
+            }
+            None => "No route in the main table reads `default via ADDRESS dev NAME`, the only \
+                     form that Nomad understands. The agent's next start fails with `No default \
+                     interface found`."
+                .into(),
         },
     }
 }
@@ -120,7 +153,8 @@ fn blocked_by_absence_of(network: &str) -> String {
         "Jobs with ports stay blocked with `Constraint \"missing network\"`.".into()
     } else {
         format!(
-            "Jobs that use it stay blocked with `Constraint \"missing host network \\\"{network}\\\" for port ...\"`."
+            "Jobs that use it stay blocked with `Constraint \"missing host network \
+             \\\"{network}\\\" for port ...\"`."
         )
     }
 }
@@ -151,28 +185,46 @@ fn manual_advice(problem: &Problem, comparison: &Comparison) -> String {
         Problem::DefaultWrong { .. } | Problem::DefaultAmbiguous { .. } => {
             let host_networks = &comparison.belief.agent.host_networks;
             if host_networks.iter().any(|host| host.name.as_str() == DEFAULT) {
-                "A host_network \"default\" adds to the real default: rename it, choose with network_interface, and restart Nomad.".into()
+                "A host_network \"default\" adds to the real default: rename it, choose with \
+                 network_interface, and restart Nomad."
+                    .into()
             } else {
-                "Set network_interface to the interface that ports belong on, with the node's own address first on it, and restart Nomad.".into()
+                "Set network_interface to the interface that ports belong on, with the node's own \
+                 address first on it, and restart Nomad."
+                    .into()
             }
         }
         Problem::BridgeMissed if comparison.network.host.bridge == BridgeSupport::Loadable => {
             format!("Run `{}`, then reload Nomad.", bridge_advice(BridgeSupport::Loadable).1)
         }
-        Problem::BridgeMissed => "Nomad goes by module files, and finds none: add the line `kernel/net/bridge/bridge.ko` to /lib/modules/$(uname -r)/modules.builtin, then reload Nomad.".into(),
+        Problem::BridgeMissed => "Nomad goes by module files, and finds none: add the line \
+                                  `kernel/net/bridge/bridge.ko` to /lib/modules/$(uname \
+                                  -r)/modules.builtin, then reload Nomad."
+            .into(),
         Problem::FloatingInvisible { floating, why } => {
             let by_meta = "set nomad.publish_meta and constrain jobs on ${meta.netdrift.floating}";
             match why {
                 Invisible::Unpublished => format!("If jobs need it, {by_meta}."),
-                _ => format!("Run `ip address add {} dev lo` on its holder, or drop the host network, {by_meta}.", floating.address),
+                _ => format!(
+                    "Run `ip address add {} dev lo` on its holder, or drop the host network, \
+                     {by_meta}.",
+                    floating.address
+                ),
             }
         }
         Problem::AllocationStranded { allocation, .. } => format!(
-            "Once Nomad no longer offers the address, replace it: `nomad alloc stop -namespace {} {}`.",
+            "Once Nomad no longer offers the address, replace it: `nomad alloc stop -namespace {} \
+             {}`.",
             allocation.namespace, allocation.id
         ),
-        Problem::StartWouldFail => "Restore that, or set network_interface to an interface that exists, before Nomad is restarted.".into(),
-        Problem::NetworkMissing { .. } | Problem::AddressStale { .. } | Problem::DeviceStale { .. } => {
+        Problem::StartWouldFail => {
+            "Restore that, or set network_interface to an interface that exists, before Nomad is \
+             restarted."
+                .into()
+        }
+        Problem::NetworkMissing { .. }
+        | Problem::AddressStale { .. }
+        | Problem::DeviceStale { .. } => {
             "Check the agent's host_network blocks, and restart Nomad.".into()
         }
     }

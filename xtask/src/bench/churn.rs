@@ -47,7 +47,11 @@ fn churn(node: &Node, containers: &Node, cycles: u32) -> Result<()> {
     // A container lives for a second, so that the two do not overtake each other.
     for n in 0..cycles + PER_SECOND {
         if n < cycles {
-            starter.send(&format!("link add veth{n} up master docker0 type veth peer name eth{n}\nlink set eth{n} netns {} up", containers.pid()))?;
+            starter.send(&format!(
+                "link add veth{n} up master docker0 type veth peer name eth{n}\nlink set eth{n} \
+                 netns {} up",
+                containers.pid()
+            ))?;
         }
         if let Some(old) = n.checked_sub(PER_SECOND) {
             stopper.send(&format!("link del veth{old}"))?;

@@ -54,7 +54,10 @@ fn ns_per_change(node: &Node) -> Result<f64> {
 }
 
 fn callbacks_per_change(node: &Node) -> Result<f64> {
-    let counted = node.sh(&format!("mount -t tracefs tracefs /sys/kernel/tracing; perf stat -x, -e notifier:notifier_run sh -c 'echo 30 > {SETTING}'"));
+    let counted = node.sh(&format!(
+        "mount -t tracefs tracefs /sys/kernel/tracing; perf stat -x, -e notifier:notifier_run sh \
+         -c 'echo 30 > {SETTING}'"
+    ));
     let line = counted.stderr.lines().find(|line| line.contains("notifier_run"));
     Ok(line.and_then(|line| line.split(',').next()).context("perf counted nothing")?.parse()?)
 }

@@ -68,7 +68,8 @@ fn network(state: &NetworkState, patient: &Patient) -> Check {
         Verdict::Warn.of(name, format!("matches only loopback: {matches}; {egress}")).fix(narrow)
     } else if let Some(bridge) = container_bridge.filter(|_| state.name == "default") {
         let detail = format!(
-            "matches the container bridge {}, so ports may land on an unreachable address: {matches}; {egress}",
+            "matches the container bridge {}, so ports may land on an unreachable address: \
+             {matches}; {egress}",
             bridge.name
         );
         Verdict::Warn.of(name, detail).fix(format!("rename the network, or {narrow}"))

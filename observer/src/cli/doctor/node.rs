@@ -21,7 +21,10 @@ pub fn ebpf() -> Vec<Check> {
     let Some(reason) = status.reason else {
         let hooks = status.hooks.iter().map(|(hook, status)| match status.attached {
             true => Verdict::Ok.of(format!("ebpf {hook}"), &status.detail),
-            false => Verdict::Warn.of(format!("ebpf {hook}"), &status.detail).fix("grant CAP_SYSLOG with kernel.kptr_restrict at most 1, or use a kernel that allows fentry"),
+            false => Verdict::Warn.of(format!("ebpf {hook}"), &status.detail).fix(
+                "grant CAP_SYSLOG with kernel.kptr_restrict at most 1, or use a kernel that \
+                 allows fentry",
+            ),
         });
         return std::iter::once(capable).chain(hooks).collect();
     };
@@ -34,7 +37,8 @@ pub fn ebpf() -> Vec<Check> {
     match reason {
         Reason::NoCapability => vec![without(
             "capabilities",
-            "sudo netdrift doctor; the daemon needs AmbientCapabilities=CAP_BPF CAP_PERFMON CAP_SYSLOG",
+            "sudo netdrift doctor; the daemon needs AmbientCapabilities=CAP_BPF CAP_PERFMON \
+             CAP_SYSLOG",
         )],
         Reason::NoBtf => vec![
             capable,
@@ -91,7 +95,8 @@ pub fn cni_plugins(patient: &Patient) -> Check {
     let missing: Vec<&str> =
         declared.missing_plugins(patient.network).map(String::as_str).collect();
     if !missing.is_empty() {
-        let fix = "apt install containernetworking-plugins and add /usr/lib/cni to require.cni_paths, or unpack a CNI plugins release there";
+        let fix = "apt install containernetworking-plugins and add /usr/lib/cni to \
+                   require.cni_paths, or unpack a CNI plugins release there";
         return Verdict::Fail
             .of("cni plugins", format!("{} missing from {folders}", missing.join(", ")))
             .fix(fix);

@@ -37,7 +37,10 @@ impl Connection {
             socket.connect(&SocketAddr::new(0, 0))?;
             Ok(socket)
         };
-        let socket = open().context("cannot open a netlink socket; under systemd, RestrictAddressFamilies= must allow AF_NETLINK")?;
+        let socket = open().context(
+            "cannot open a netlink socket; under systemd, RestrictAddressFamilies= must allow \
+             AF_NETLINK",
+        )?;
         // Strict checking keeps cached routes out of dumps. Kernels before 4.20 lack it.
         let _ = socket.set_netlink_get_strict_chk(true);
         Ok(Self { socket, buffer: BytesMut::with_capacity(piece), piece })

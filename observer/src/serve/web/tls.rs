@@ -110,9 +110,12 @@ impl Section {
         let path = match (&self.client_ca_file, self.client_auth_type) {
             (None, ClientAuth::NoClientCert) => return Ok(WebPkiClientVerifier::no_client_auth()),
             (None, _) => bail!("client_auth_type needs a client_ca_file"),
-            (Some(_), ClientAuth::NoClientCert) => bail!(
-                "client_ca_file would not be used: add `client_auth_type: RequireAndVerifyClientCert`"
-            ),
+            (Some(_), ClientAuth::NoClientCert) => {
+                bail!(
+                    "client_ca_file would not be used: add `client_auth_type: \
+                     RequireAndVerifyClientCert`"
+                )
+            }
             (Some(path), _) => path,
         };
         let mut roots = RootCertStore::empty();
