@@ -47,3 +47,11 @@ pub fn local_routes(count: usize, device: &str) -> String {
         format!("route add local 172.{}.{b}.{c}/32 dev {device}", 20 + a)
     })
 }
+
+/// Commands for `Node::batch` that add distinct /24s from 11.0.0.0 on, which the daemon ignores.
+pub fn bgp_routes(numbers: std::ops::Range<usize>, gateway: &str) -> String {
+    lines(numbers, |n| {
+        let [_, a, b, c] = (n as u32).to_be_bytes();
+        format!("route add {}.{b}.{c}.0/24 via {gateway} proto bgp", 11 + a)
+    })
+}

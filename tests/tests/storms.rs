@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netdrift_tests::{Daemon, Node, Run, eventually, eventually_within, lines};
+use netdrift_tests::{Daemon, Node, Run, bgp_routes, eventually, eventually_within};
 
 /// What counts as flat. Keeping 100 bytes of each event or route would be far more.
 const GROWTH_KIB: u64 = 4096;
@@ -49,12 +49,7 @@ fn a_full_bgp_table_is_not_kept_and_hides_no_change(events: &str) {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).events(events).start();
     let heap = daemon.heap_kib();
-    let routes = |range| {
-        lines(range, |n| {
-            let [_, a, b, c] = (n as u32).to_be_bytes();
-            format!("route add {}.{b}.{c}.0/24 via 198.51.100.1 proto bgp", 20 + a)
-        })
-    };
+    let routes = |range| bgp_routes(range, "198.51.100.1");
 
     // Unless the kernel drops these for it, a stopped daemon loses events.
     daemon.process.pause();

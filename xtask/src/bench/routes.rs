@@ -1,11 +1,10 @@
 //! A router: BGP routes being added, and a full table being there.
 
 use std::array;
-use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
-use netdrift_tests::{Node, Process, Run, lines};
+use netdrift_tests::{Node, Process, Run, bgp_routes};
 
 use super::latency::Changer;
 use super::meter::{self, SOURCES, cpu_ms, elapsed_ms, median, memory_mib};
@@ -14,18 +13,7 @@ use super::report::Report;
 const ROUNDS: usize = 5;
 const ROUTES: usize = 200_000;
 const TURN: usize = 2500;
-
-/// Distinct /24s from 11.0.0.0 on.
-fn bgp_routes(numbers: Range<usize>) -> String {
-    lines(numbers, |n| {
-        format!(
-            "route add {}.{}.{}.0/24 via 192.0.2.1 proto bgp",
-            11 + (n >> 16),
-            n >> 8 & 255,
-            n & 255
-        )
-    })
-}
+const GATEWAY: &str = "192.0.2.1";
 
 pub fn bgp(report: &mut Report) -> Result<()> {
     report.heading("200,000 BGP routes added");
@@ -48,7 +36,7 @@ pub fn bgp(report: &mut Report) -> Result<()> {
         let (before, mut took) = (used()?, [0.0_f64; 4]);
         // A machine's speed varies by more than the target, so the four take short turns.
         for turn in 0..ROUTES / TURN {
-            let routes = bgp_routes(turn * TURN..(turn + 1) * TURN);
+            let routes = bgp_routes(turn * TURN..(turn + 1) * TURN, GATEWAY);
             for at in (turn..turn + 4).map(|place| place % 4) {
                 let mut writer = nodes[at].command("ip");
                 writer.args(["-batch", "-"]).input(&routes);
@@ -82,7 +70,7 @@ pub fn bgp(report: &mut Report) -> Result<()> {
 pub fn full_table(report: &mut Report) -> Result<()> {
     report.heading("1,000,000 routes present");
     let (empty, full) = (Node::with_uplinks(), Node::with_uplinks());
-    full.batch(bgp_routes(0..1_000_000));
+    full.batch(bgp_routes(0..1_000_000, GATEWAY));
     for events in SOURCES {
         let measure = |node: &Node| -> Result<[f64; 3]> {
             let (daemon, mut changer) = (meter::daemon(node, events), Changer::new(node)?);
