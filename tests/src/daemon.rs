@@ -208,6 +208,13 @@ impl Daemon {
         assert_eq!(self.process.end(Signal::TERM).code, Some(0));
     }
 
+    /// All of standard error, to show that something is not in it. Only a stop flushes it.
+    #[track_caller]
+    pub fn stop_and_read_stderr(&mut self) -> String {
+        self.stop();
+        self.process.stderr()
+    }
+
     /// Starts again on the same state, after a clean stop if it still runs.
     #[track_caller]
     pub fn restart(&mut self) {

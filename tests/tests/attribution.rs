@@ -87,7 +87,7 @@ fn ten_thousand_interleaved_changes_each_name_their_process() {
 #[test]
 fn a_process_that_is_long_gone_is_named_with_its_user_and_parent() {
     let node = Node::with_uplinks();
-    let daemon = Daemon::on(&node).events("ebpf").start();
+    let mut daemon = Daemon::on(&node).events("ebpf").start();
     let script = node.script(
         "deploy",
         "setpriv --reuid=1234 --inh-caps=+net_admin --ambient-caps=+net_admin \
@@ -103,7 +103,8 @@ fn a_process_that_is_long_gone_is_named_with_its_user_and_parent() {
     assert_eq!(actor["comm"], "ip", "{actor}");
     assert_eq!(actor["uid"], 1234, "{actor}");
     assert_eq!(actor["parent"], "deploy", "{actor}");
-    let recorded = daemon.cli("log --json").succeed().stdout + &daemon.process.stderr();
+    let history = daemon.cli("log --json").succeed().stdout;
+    let recorded = history + &daemon.stop_and_read_stderr();
     assert!(!recorded.contains("s3cret"), "a command line was recorded");
 }
 
@@ -153,7 +154,7 @@ fn a_process_busy_in_another_namespace_is_not_blamed() {
 #[test]
 fn an_odd_process_name_stays_text() {
     let node = Node::with_uplinks();
-    let daemon = Daemon::on(&node).events("ebpf").start();
+    let mut daemon = Daemon::on(&node).events("ebpf").start();
     node.ip_called("a\"b\n\x1b[2J").input("route del default").succeed();
     daemon.wait_for_entry("route", "removed", "wan0");
     let actors = eventually("the finding", || {
@@ -161,7 +162,7 @@ fn an_odd_process_name_stays_text() {
     });
     assert!(actors[0].starts_with("a\"b"), "{actors:?}");
     let printed = ["status", "log"].map(|command| daemon.cli(command).outcome().stdout);
-    for text in printed.into_iter().chain([daemon.process.stderr()]) {
+    for text in printed.into_iter().chain([daemon.stop_and_read_stderr()]) {
         assert!(!text.contains('\x1b') && !text.contains("b\n"), "{text:?}");
     }
 }

@@ -187,11 +187,11 @@ fn odd_names_stay_distinct_and_stay_text() {
     tools::command("promtool").args(["check", "metrics"]).input(metrics.text).succeed();
     let printed = [daemon.cli("status"), daemon.cli("log"), node.netdrift("snapshot")];
     let printed = printed.map(|mut command| command.outcome().stdout);
-    for text in printed.into_iter().chain([daemon.process.stderr()]) {
+    daemon.accept();
+    for text in printed.into_iter().chain([daemon.stop_and_read_stderr()]) {
         assert!(!text.contains(['\x1b', char::REPLACEMENT_CHARACTER]), "{text:?}");
     }
 
-    daemon.accept();
     daemon.restart();
     assert_eq!(daemon.drift(), [""; 0]);
 }

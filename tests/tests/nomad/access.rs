@@ -61,8 +61,7 @@ fn the_shipped_policy_suffices_over_mtls_from_nomads_own_variables_and_the_token
 
     let mut written =
         vec![daemon.metrics().text, daemon.status().to_string(), format!("{:?}", daemon.log())];
-    daemon.stop();
-    written.extend([daemon.process.stderr(), std::fs::read_to_string(seen).unwrap()]);
+    written.extend([daemon.stop_and_read_stderr(), std::fs::read_to_string(seen).unwrap()]);
     assert!(written.iter().all(|text| !text.is_empty() && !text.contains(&token)));
     client.wait_for_meta(&cluster, "netdrift.networks", None);
 }
