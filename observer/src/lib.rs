@@ -10,6 +10,7 @@ pub mod logging;
 pub mod model;
 pub mod nomad;
 pub mod pem;
+mod released;
 pub mod serve;
 pub mod store;
 pub mod view;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use crate::model::entry::Entry;
+use crate::model::history::Entry;
 
 /// Messages with this target are logfmt fields already.
 const FIELDS: &str = "netdrift::fields";

@@ -8,16 +8,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
-use crate::model::baseline::BaselineState;
-use crate::model::coverage::Coverage;
-use crate::model::declared::Resolved;
-use crate::model::entry::Entry;
-use crate::model::finding::{Checks, Finding};
+use crate::model::attribution::cause::Causes;
+use crate::model::checks::baseline::BaselineState;
+use crate::model::checks::declared::Resolved;
+use crate::model::checks::finding::Finding;
+use crate::model::checks::results::Checks;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::snapshot::Snapshot;
+use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::model::network::Network;
-use crate::model::snapshot::Snapshot;
-use crate::model::witness::Causes;
-use crate::model::words;
+use crate::model::words::words;
 
 #[derive(Clone, Debug, Default)]
 pub struct View {

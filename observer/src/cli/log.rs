@@ -10,8 +10,8 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::terminal::{Tone, line, local_time, plain, sign};
 use super::{JsonOption, Outcome, SocketOption, client};
 use crate::config::values;
-use crate::model::change::Object;
-use crate::model::entry::Entry;
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
 use crate::serve::protocol::{Reply, Request};
 
 /// Fixed, since entries are printed as they come.

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::terminal::{Cell, Tone, plain, table};
 use super::{ConfigOption, JsonOption, Outcome};
 use crate::kernel::reader::Reader;
-use crate::model::coverage::Coverage;
-use crate::model::snapshot::{LinkSummary, Snapshot};
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::snapshot::{LinkSummary, Snapshot};
 
 #[derive(clap::Args)]
 pub struct Options {

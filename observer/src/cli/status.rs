@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::terminal::{Cell, Tone, local_time, plain, sign, table};
 use super::{JsonOption, Outcome, SocketOption, client};
-use crate::model::change::Action;
-use crate::model::finding::{Finding, Severity, Source};
+use crate::model::checks::finding::{Finding, Severity, Source};
+use crate::model::facts::diff::Action;
 use crate::serve::protocol::{Reply, Request, Status};
 use crate::view::{EventSource, Hook};
 

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::change::Action;
+use crate::model::facts::diff::Action;
 
 /// A longer cell overflows, and does not push every other row out.
 const WIDEST_COLUMN: usize = 48;

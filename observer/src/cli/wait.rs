@@ -13,12 +13,13 @@ use super::{ConfigOption, Outcome, complain};
 use crate::config::{did_you_mean, values};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::reader::Reader;
-use crate::model::coverage::Coverage;
-use crate::model::debounce::PERIODIC_READ;
-use crate::model::declared::DeclaredNetwork;
-use crate::model::relevance::Relevance;
-use crate::model::scope::{NamePattern, Scope};
-use crate::model::witness::Witness;
+use crate::model::attribution::relevance::Relevance;
+use crate::model::attribution::tracker::ChangeTracker;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::declarations::DeclaredNetwork;
+use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::scope::Scope;
+use crate::model::reads::debounce::PERIODIC_READ;
 
 const BATCH: usize = 512;
 
@@ -60,9 +61,9 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let scope = Arc::new(scope);
     // Subscribed before the first read, so that nothing falls between the two.
     let mut events = Events::open(Mode::Netlink, &[])?;
-    let (mut reader, mut witness) = (Reader::default(), Witness::new(scope.clone(), false));
+    let (mut reader, mut tracker) = (Reader::default(), ChangeTracker::new(scope.clone(), false));
     loop {
-        witness.begin_read();
+        tracker.begin_read();
         let network = Arc::new(reader.read(&scope)?.network);
         let coverage = Coverage::of(&network, &scope);
         let states = scope.declared.resolve(&network, &coverage).networks;
@@ -86,8 +87,8 @@ pub fn run(options: &Options) -> Result<Outcome> {
             ));
             return Ok(Outcome::NotFine);
         }
-        witness.settle(network, &coverage, Timestamp::now());
-        wait_for_change(&mut events, &mut witness, Instant::now() + left.min(PERIODIC_READ))?;
+        tracker.settle(network, &coverage, Timestamp::now());
+        wait_for_change(&mut events, &mut tracker, Instant::now() + left.min(PERIODIC_READ))?;
     }
 }
 
@@ -135,14 +136,18 @@ fn wanted(options: &Options, scope: &Scope) -> Result<Vec<DeclaredNetwork>> {
     Ok(wanted)
 }
 
-fn wait_for_change(events: &mut Events, witness: &mut Witness, deadline: Instant) -> Result<()> {
+fn wait_for_change(
+    events: &mut Events,
+    tracker: &mut ChangeTracker,
+    deadline: Instant,
+) -> Result<()> {
     let mut changed = false;
     while let Some(left) = deadline.checked_duration_since(Instant::now()).filter(|_| !changed) {
         match poll(&mut [PollFd::new(events, PollFlags::IN)], Some(&Timespec::try_from(left)?)) {
             Err(rustix::io::Errno::INTR) => continue,
             polled => polled?,
         };
-        events.drain(BATCH, |event| changed |= witness.observe(&event) == Relevance::Change)?;
+        events.drain(BATCH, |event| changed |= tracker.observe(&event) == Relevance::Change)?;
         changed |= events.take_lost()? > 0;
     }
     Ok(())

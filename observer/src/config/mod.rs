@@ -17,8 +17,9 @@ use anyhow::{Context, Result, anyhow, bail};
 
 pub use self::diagnostic::did_you_mean;
 pub use self::nomad::{AgentAddress, NomadConfig};
-use crate::model::debounce::Timing;
-use crate::model::scope::{NamePattern, Scope};
+use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::scope::Scope;
+use crate::model::reads::debounce::Timing;
 
 pub const DEFAULT_PATH: &str = "/etc/netdrift/config.toml";
 const MOST_BYTES: u64 = 1 << 20;

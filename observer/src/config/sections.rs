@@ -11,12 +11,14 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::diagnostic::{Mistake, did_you_mean};
+use super::nomad::NomadConfig;
 use super::values::{CommandLine, Label, Table, Typed};
-use super::{ActionConfig, Config, NomadConfig};
-use crate::model::debounce::Timing;
-use crate::model::declared::{Declared, DeclaredNetwork, Floating, FloatingMode};
+use super::{ActionConfig, Config};
+use crate::model::facts::declarations::{Declared, DeclaredNetwork, Floating, FloatingMode};
+use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::scope::Scope;
 use crate::model::limits::Limit;
-use crate::model::scope::{NamePattern, Scope};
+use crate::model::reads::debounce::Timing;
 
 const QUIET: Duration = Duration::from_millis(250);
 const MAX: Duration = Duration::from_secs(2);

@@ -11,9 +11,9 @@ use ipnet::IpNet;
 use serde::de::{self, Deserialize, Deserializer};
 
 use super::diagnostic::did_you_mean;
-use crate::model::declared::FloatingMode;
-use crate::model::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
-use crate::model::scope::NamePattern;
+use crate::model::facts::declarations::FloatingMode;
+use crate::model::facts::pattern::NamePattern;
+use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
 
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
 const LONGEST_LABEL: usize = 64;

@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::command::{self, Failure};
 use crate::config::ActionConfig;
-use crate::model::change::Object;
-use crate::model::entry::Entry;
+use crate::model::facts::key::Object;
+use crate::model::facts::pattern::NamePattern;
+use crate::model::history::Entry;
 use crate::model::network::Link;
-use crate::model::scope::NamePattern;
 use crate::serve::counters::Counters;
 use crate::view::View;
 

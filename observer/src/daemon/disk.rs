@@ -10,9 +10,10 @@ use prometheus::IntGaugeVec;
 use tokio::sync::{mpsc, watch};
 
 use super::Input;
-use crate::model::baseline::Baseline;
-use crate::model::change::Object;
-use crate::model::entry::{Cause, Entry};
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::baseline::Baseline;
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::store::history::{self, History};
 use crate::store::memory::Memory;

@@ -17,15 +17,15 @@ use crate::config::Config;
 use crate::kernel::events::Events;
 use crate::kernel::reader::Reading;
 use crate::kernel::sys;
-use crate::model::debounce::Debounce;
-use crate::model::doubt::Unexplained;
-use crate::model::event::Content;
-use crate::model::hits::Hits;
+use crate::model::attribution::event::Content;
+use crate::model::attribution::relevance::Relevance;
+use crate::model::facts::scope::Scope;
 use crate::model::limits::LimitExceeded;
 use crate::model::network::Network;
-use crate::model::relevance::Relevance;
-use crate::model::rest::Rest;
-use crate::model::scope::Scope;
+use crate::model::reads::batching::Batching;
+use crate::model::reads::debounce::Debounce;
+use crate::model::reads::notifier_calls::NotifierCalls;
+use crate::model::reads::unexplained_loss::UnexplainedLoss;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
 use crate::view::{EventSource, NomadReport};
@@ -54,8 +54,8 @@ pub struct EventLoop {
     jobs: Sender<Job>,
     config_path: Option<PathBuf>,
     debounce: Debounce,
-    hits: Hits,
-    rest: Rest,
+    hits: NotifierCalls,
+    rest: Batching,
     /// They wait for a read that begins after they came.
     for_next_read: Errands,
     for_this_read: Errands,
@@ -82,8 +82,8 @@ impl EventLoop {
             events,
             jobs,
             config_path,
-            hits: Hits::default(),
-            rest: Rest::default(),
+            hits: NotifierCalls::default(),
+            rest: Batching::default(),
             for_next_read: Errands::default(),
             for_this_read: Errands::default(),
             answer: None,
@@ -107,7 +107,7 @@ impl EventLoop {
         let mut serve = Some(serve);
         loop {
             let read = self.answer.as_ref().map(|(due, _)| *due).or(self.debounce.next_read());
-            let timers = [read, self.hits.next_verdict(), self.baseline_due, next_feed];
+            let timers = [read, self.hits.next_deadline(), self.baseline_due, next_feed];
             let wake = timers
                 .into_iter()
                 .flatten()
@@ -169,7 +169,7 @@ impl EventLoop {
 
     /// Returns whether no event is left.
     fn drain(&mut self, most: usize) -> Result<bool> {
-        let Self { state: State { witness, counters, .. }, debounce, hits, rest, events, .. } =
+        let Self { state: State { tracker, counters, .. }, debounce, hits, rest, events, .. } =
             self;
         let (now, hits_are_all) = (Instant::now(), events.status().source == EventSource::Notifier);
         let (mut count, mut any_change): (usize, bool) = (0, false);
@@ -181,11 +181,11 @@ impl EventLoop {
             }
             match event.content {
                 Content::Notifier { .. } if hits_are_all => any_change = true,
-                Content::Notifier { .. } => hits.note_hit(event.process, now),
+                Content::Notifier { .. } => hits.note_call(event.process, now),
                 Content::Unreadable => counters.decode_errors.inc(),
                 Content::Message(_) | Content::Unrelated => hits.note_message(event.process, now),
             }
-            match witness.observe(&event) {
+            match tracker.observe(&event) {
                 Relevance::Change => any_change = true,
                 Relevance::Detail => debounce.read_lazily(),
                 Relevance::None => {}
@@ -194,7 +194,7 @@ impl EventLoop {
         if let lost @ 1.. = events.take_lost()? {
             counters.events_lost.inc_by(lost);
             self.lost_events += lost;
-            witness.lose_events();
+            tracker.lose_events();
             any_change = true;
         }
         if any_change {
@@ -206,7 +206,7 @@ impl EventLoop {
 
     fn begin_read(&mut self) {
         self.debounce.begin_read(Instant::now());
-        self.state.witness.begin_read();
+        self.state.tracker.begin_read();
         self.for_this_read.config =
             self.for_next_read.config.take().or(self.for_this_read.config.take());
         if !self.state.keeper.is_saving() {
@@ -251,7 +251,7 @@ impl EventLoop {
                 counters.decode_errors.inc_by(reading.undecodable);
                 match undisturbed.then(|| self.vet(reading)).flatten() {
                     Some(network) => self.settle(network),
-                    None => self.state.witness.abandon_read(),
+                    None => self.state.tracker.abandon_read(),
                 }
             }
             Err(error) => self.fail(error)?,
@@ -261,9 +261,9 @@ impl EventLoop {
 
     /// Makes sure that what a read lacks is really gone; `None` asks for another.
     fn vet(&mut self, Reading { mut network, incomplete, .. }: Reading) -> Option<Network> {
-        let witness = &self.state.witness;
-        incomplete.fill(&mut network, witness.expected());
-        let unexplained = Unexplained::find(witness.settled(), witness.expected(), &network);
+        let tracker = &self.state.tracker;
+        incomplete.fill(&mut network, tracker.expected());
+        let unexplained = UnexplainedLoss::find(tracker.settled(), tracker.expected(), &network);
         let patched = match self.doubted.take() {
             None if !unexplained.is_empty() => {
                 self.doubted = Some(network);
@@ -301,7 +301,7 @@ impl EventLoop {
             let _ = request.reply.send(Reply::Error(format!("{error:#}")));
         }
         self.state.counters.read_failures.inc();
-        self.state.witness.abandon_read();
+        self.state.tracker.abandon_read();
         self.state.fail(&error);
         self.state.publish_read(Instant::now());
         self.debounce.read_lazily();

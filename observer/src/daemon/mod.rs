@@ -9,10 +9,9 @@ mod services;
 mod state;
 mod worker;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
+use std::{io, thread};
 
 use anyhow::Result;
 use sd_notify::NotifyState;
@@ -31,8 +30,8 @@ use crate::kernel::events::{Events, Mode};
 use crate::kernel::reader::Reading;
 use crate::kernel::{host, sys};
 use crate::logging;
-use crate::model::finding::Checks;
-use crate::model::witness::Witness;
+use crate::model::attribution::tracker::ChangeTracker;
+use crate::model::checks::results::Checks;
 use crate::serve::control::{self, Control};
 use crate::serve::counters::Counters;
 use crate::serve::web::{self, WebConfig};
@@ -109,7 +108,7 @@ async fn start(options: &Options) -> Result<()> {
     let state = State {
         views: watch::Sender::new(Arc::new(view.clone())),
         view,
-        witness: Witness::new(
+        tracker: ChangeTracker::new(
             Arc::new(config.scope.clone()),
             events.status().source == EventSource::Ebpf,
         ),

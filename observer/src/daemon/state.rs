@@ -13,15 +13,16 @@ use super::keeper::Keeper;
 use crate::config::Config;
 use crate::kernel::host;
 use crate::logging;
-use crate::model::change::Object;
-use crate::model::coverage::Coverage;
-use crate::model::entry::{Cause, Entry};
-use crate::model::finding::Source;
+use crate::model::attribution::cause::{Cause, Causes};
+use crate::model::attribution::tracker::{ChangeTracker, SettledChanges};
+use crate::model::checks::finding::Source;
+use crate::model::checks::requirements::{config_findings, duplicate_addresses};
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::key::Object;
+use crate::model::facts::snapshot::Snapshot;
+use crate::model::history::Entry;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::Network;
-use crate::model::requirements::{config_findings, duplicate_addresses};
-use crate::model::snapshot::Snapshot;
-use crate::model::witness::{Causes, Settlement, Witness};
 use crate::serve::counters::Counters;
 use crate::serve::metrics;
 use crate::store::memory::Memory;
@@ -31,7 +32,7 @@ pub struct State {
     /// The next to be published.
     pub view: View,
     pub views: watch::Sender<Arc<View>>,
-    pub witness: Witness,
+    pub tracker: ChangeTracker,
     pub keeper: Keeper,
     /// As last handed to the disk, or found there.
     pub memory: Memory,
@@ -48,7 +49,7 @@ impl State {
         self.view.network = Arc::new(network);
         self.describe();
         let mut settlement =
-            self.witness.settle(self.view.network.clone(), &self.view.coverage, now);
+            self.tracker.settle(self.view.network.clone(), &self.view.coverage, now);
         let earlier = if before.has_network() {
             &before.snapshot.fingerprint
         } else {
@@ -61,7 +62,7 @@ impl State {
         }
         if !before.has_network() {
             // The first read differs from nothing, and the last run may have left a gap.
-            settlement = Settlement::default();
+            settlement = SettledChanges::default();
             if !self.memory.fingerprint.is_empty() {
                 self.note_gap(
                     if changed {
@@ -96,7 +97,7 @@ impl State {
     }
 
     fn reconfigure(&mut self, config: Arc<Config>) {
-        self.witness.rescope(Arc::new(config.scope.clone()));
+        self.tracker.rescope(Arc::new(config.scope.clone()));
         self.actions.configure(&config.actions);
         self.view.config = config;
         self.describe();
@@ -105,7 +106,7 @@ impl State {
 
     fn check_baseline(&mut self, causes: &Causes, now: Timestamp) {
         self.view.baseline = self.keeper.summary(&self.view).map(|(summary, coverage)| {
-            self.witness.follow_links_of(&coverage);
+            self.tracker.follow_links_of(&coverage);
             summary
         });
         let findings = self.keeper.findings(&self.view, causes, now);
@@ -129,7 +130,7 @@ impl State {
         );
         checks.succeed(
             Source::Kernel,
-            duplicate_addresses(network, coverage, &config.scope, self.witness.attribution(), now),
+            duplicate_addresses(network, coverage, &config.scope, self.tracker.attribution(), now),
         );
         match (&config.nomad, checks.get(Source::Nomad)) {
             (None, _) => checks.remove(Source::Nomad),
@@ -138,8 +139,8 @@ impl State {
         }
     }
 
-    fn report(&mut self, settlement: Settlement, before: &View) {
-        let Settlement { entries, causes, blips, overwhelmed } = settlement;
+    fn report(&mut self, settlement: SettledChanges, before: &View) {
+        let SettledChanges { entries, causes, blips, overwhelmed } = settlement;
         if overwhelmed {
             self.note_gap(
                 "there were too many events to follow, so the next changes have no actor".into(),

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::Sender;
 use super::Input;
 use crate::config::Config;
 use crate::kernel::reader::Reader;
-use crate::model::scope::Scope;
+use crate::model::facts::scope::Scope;
 
 /// At most one of each kind is ever waiting.
 pub enum Job {

@@ -8,10 +8,11 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::ebpf::Probes;
-use super::netlink::{self, sieve, socket::Connection};
+use super::netlink::socket::Connection;
+use super::netlink::{self, sieve};
 use super::sys;
-use crate::model::actor::Actor;
-use crate::model::event::{Content, Event};
+use crate::model::attribution::actor::Actor;
+use crate::model::attribution::event::{Content, Event};
 use crate::view::{EventSource, EventStatus, Hook, HookStatus, Reason};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]

@@ -13,11 +13,11 @@ use jiff::{SignedDuration, Timestamp};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::sys;
-use crate::model::debounce::PERIODIC_READ;
+use crate::model::facts::fingerprint::short_digest;
 use crate::model::limits::Limit;
-use crate::model::name::Name;
+use crate::model::network::name::Name;
 use crate::model::network::{BridgeSupport, Network};
-use crate::model::snapshot::short_digest;
+use crate::model::reads::debounce::PERIODIC_READ;
 
 /// Finds out whether bridges work, without creating one and without loading the module.
 #[derive(Default)]

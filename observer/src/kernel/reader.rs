@@ -16,11 +16,11 @@ use super::netlink::{
     self, AF_INET, AF_INET6, AF_UNSPEC, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP,
     RTM_NEWROUTE, RTM_NEWRULE,
 };
-use crate::model::doubt::Incomplete;
-use crate::model::event::Item;
+use crate::model::attribution::event::Item;
+use crate::model::facts::scope::Scope;
 use crate::model::limits::Limit;
 use crate::model::network::{Address, Egress, Exit, Network};
-use crate::model::scope::Scope;
+use crate::model::reads::incomplete::Incomplete;
 
 const ATTEMPTS: usize = 3;
 const LARGEST_PIECE: usize = 32 * 1024;

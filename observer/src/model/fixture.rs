@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::actor::{Actor, ActorKind};
+use super::attribution::actor::{Actor, ActorKind};
+use super::network::route::{Hop, MAIN_TABLE, Route, RouteKind, Slot};
 use super::network::{Address, AddressId, AddressScope, AddressState, Link, LinkId, Network};
-use super::route::{Hop, MAIN_TABLE, Route, RouteKind, Slot};
 
 pub const WAN: LinkId = 2;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::words;
+use super::words::words;
 
 words! {
     Limit {

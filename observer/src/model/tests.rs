@@ -2,35 +2,37 @@
 
 use std::sync::Arc;
 
-use super::actor::Actor;
-use super::baseline::{Baseline, BaselineState};
-use super::coverage::Coverage;
-use super::declared::{DeclaredNetwork, Floating, FloatingMode};
-use super::doubt::{Incomplete, Unexplained};
-use super::event::{Content, Event, Item, Message, Verb};
+use super::attribution::actor::Actor;
+use super::attribution::cause::Causes;
+use super::attribution::event::{Content, Event, Item, Message, Verb};
+use super::attribution::relevance::Relevance;
+use super::attribution::tracker::ChangeTracker;
+use super::checks::baseline::{Baseline, BaselineState};
+use super::facts::coverage::Coverage;
+use super::facts::declarations::{DeclaredNetwork, Floating, FloatingMode};
+use super::facts::scope::Scope;
+use super::facts::snapshot::Snapshot;
 use super::fixture::{WAN, address, at, link, node, process, route};
+use super::network::route::{Nexthop, Route};
 use super::network::{Address, AddressScope, AddressState, Link, Network};
-use super::relevance::Relevance;
-use super::route::{Nexthop, Route};
-use super::scope::Scope;
-use super::snapshot::Snapshot;
-use super::witness::{Causes, Witness};
+use super::reads::incomplete::Incomplete;
+use super::reads::unexplained_loss::UnexplainedLoss;
 
 struct Scene {
-    witness: Witness,
+    tracker: ChangeTracker,
     clock: i64,
 }
 
 impl Scene {
     fn new(network: Network) -> Self {
-        let mut scene = Self { witness: Witness::new(Arc::default(), true), clock: 0 };
+        let mut scene = Self { tracker: ChangeTracker::new(Arc::default(), true), clock: 0 };
         scene.read(network);
         scene
     }
 
     fn send(&mut self, task: Actor, content: Content) -> Relevance {
         self.clock += 1;
-        self.witness.observe(&Event { time: at(self.clock), task, process: 1, content })
+        self.tracker.observe(&Event { time: at(self.clock), task, process: 1, content })
     }
 
     fn by(&mut self, comm: &str, verb: Verb, item: Item) -> Relevance {
@@ -49,8 +51,8 @@ impl Scene {
 
     fn settle(&mut self, network: Network) -> Vec<String> {
         let coverage = Coverage::of(&network, &Scope::default());
-        let entries = self.witness.settle(Arc::new(network), &coverage, at(100)).entries;
-        let line = |entry: &super::entry::Entry| {
+        let entries = self.tracker.settle(Arc::new(network), &coverage, at(100)).entries;
+        let line = |entry: &super::history::Entry| {
             format!(
                 "{}{} {} by {}",
                 if entry.transient { "~" } else { "" },
@@ -63,12 +65,12 @@ impl Scene {
     }
 
     fn read(&mut self, network: Network) -> Vec<String> {
-        self.witness.begin_read();
+        self.tracker.begin_read();
         self.settle(network)
     }
 
     fn read_as_expected(&mut self) -> Vec<String> {
-        self.read(self.witness.expected().clone())
+        self.read(self.tracker.expected().clone())
     }
 }
 
@@ -205,7 +207,7 @@ fn nobody_is_named_after_a_loss_or_when_the_kernel_disagrees() {
     let mut scene = Scene::new(node(&[], &[]));
     scene.by("earlier", Verb::New, Item::Link(with_mtu(1400)));
     assert_eq!(scene.read(node(&[with_mtu(1300)], &[])), ["changed mtu 1300 by unknown"]);
-    scene.witness.lose_events();
+    scene.tracker.lose_events();
     scene.by("renewer", Verb::New, Item::Address(vip()));
     assert_eq!(scene.read_as_expected(), ["added 192.0.2.100/32 by unknown"]);
     scene.by("remover", Verb::Delete, Item::Address(vip()));
@@ -215,7 +217,7 @@ fn nobody_is_named_after_a_loss_or_when_the_kernel_disagrees() {
 #[test]
 fn a_change_that_a_read_just_missed_keeps_its_actor() {
     let mut scene = Scene::new(node(&[], &[]));
-    scene.witness.begin_read();
+    scene.tracker.begin_read();
     scene.by("late", Verb::New, Item::Address(vip()));
     assert!(scene.settle(node(&[], &[])).is_empty());
     assert_eq!(scene.read(node(&[], &[vip()])), ["added 192.0.2.100/32 by late"]);
@@ -241,7 +243,9 @@ fn a_flawed_read_removes_nothing() {
     let whole = node(&[], &[vip()]);
     let mut skipped = Network { routes: Default::default(), ..node(&[], &[]) };
     Incomplete { addresses: true, ..Incomplete::default() }.fill(&mut skipped, &whole);
-    assert!(Unexplained::find(&whole, &whole, &skipped).restore_unconfirmed(&whole, &mut skipped));
+    assert!(
+        UnexplainedLoss::find(&whole, &whole, &skipped).restore_unconfirmed(&whole, &mut skipped)
+    );
     assert_eq!(skipped, whole);
 }
 
@@ -327,7 +331,7 @@ fn the_route_to_an_ipv6_prefix_belongs_to_whoever_changed_the_address() {
     let mut scene = Scene::new(node(&[], &[]));
     let scope =
         Scope { watched_routes: vec!["2001:db8::/32".parse().unwrap()], ..Scope::default() };
-    scene.witness.rescope(Arc::new(scope));
+    scene.tracker.rescope(Arc::new(scope));
     let (own, prefix) = (
         Item::Address(address(WAN, "2001:db8::1/64")),
         Item::Route(route("2001:db8::/64", "", WAN)),
@@ -350,7 +354,7 @@ fn a_link_of_the_baseline_is_followed_after_it_leaves_the_fingerprint() {
     let veth = [link(3, "wan1", "veth")];
     let accepted = node(&veth, &[address(3, "198.51.100.10/24")]);
     let mut scene = Scene::new(node(&veth, &[]));
-    scene.witness.follow_links_of(&Coverage::of(&accepted, &Scope::default()));
+    scene.tracker.follow_links_of(&Coverage::of(&accepted, &Scope::default()));
     assert_eq!(scene.by("remover", Verb::Delete, Item::Link(veth[0].clone())), Relevance::Change);
     assert_eq!(scene.read_as_expected(), ["removed veth by remover"]);
 }

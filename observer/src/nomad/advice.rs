@@ -7,12 +7,12 @@ use super::compare::{Comparison, Invisible, Mismatch, Problem, WrongDefault};
 use super::hazard::hazard;
 use super::repair::Remedy;
 use crate::config::NomadConfig;
-use crate::model::declared::Floating;
-use crate::model::entry::Cause;
-use crate::model::finding::Severity::{self, Critical, Info, Warning};
-use crate::model::finding::{Finding, Source};
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::finding::Severity::{self, Critical, Info, Warning};
+use crate::model::checks::finding::{Finding, Source};
+use crate::model::checks::requirements::bridge_advice;
+use crate::model::facts::declarations::Floating;
 use crate::model::network::BridgeSupport;
-use crate::model::requirements::bridge_advice;
 
 const SILENT: &str = "The scheduler reports no error";
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::model::name::Name;
+use crate::model::network::name::Name;
 
 /// The host network that a port gets when it names none.
 pub const DEFAULT: &str = "default";

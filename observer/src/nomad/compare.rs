@@ -6,11 +6,11 @@ use std::net::IpAddr;
 use super::belief::{Allocation, Belief, DEFAULT, Offer, Offers};
 use super::offers::{self, is_link_local, is_local};
 use super::repair::Remedy;
-use crate::model::coverage::Coverage;
-use crate::model::declared::{Declared, Floating, FloatingMode};
-use crate::model::name::Name;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::declarations::{Declared, Floating, FloatingMode};
+use crate::model::network::name::Name;
+use crate::model::network::rule::is_single;
 use crate::model::network::{AddressState, BridgeSupport, Exit, Network};
-use crate::model::rule::is_single;
 
 pub struct Comparison<'a> {
     pub network: &'a Network,

@@ -23,8 +23,8 @@ use super::offers::is_local;
 use super::settings::Settings;
 use super::tls;
 use crate::config::AgentAddress;
-use crate::model::name::Name;
 use crate::model::network::Network;
+use crate::model::network::name::Name;
 
 /// The agent holds a request for 5 s while the servers elect a leader.
 const PATIENCE: Duration = Duration::from_secs(15);

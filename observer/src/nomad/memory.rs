@@ -9,9 +9,8 @@ use jiff::Timestamp;
 
 use super::belief::Belief;
 use super::offers::is_local;
-use crate::model::entry::Cause;
-use crate::model::fact::Key;
-use crate::model::witness::Causes;
+use crate::model::attribution::cause::{Cause, Causes};
+use crate::model::facts::key::Key;
 use crate::view::View;
 
 /// Under steady change the daemon reads every `debounce.max`, by default 2 s.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::Comparison;
-use crate::model::declared::Resolved;
+use crate::model::checks::declared::Resolved;
 use crate::model::network::BridgeSupport;
 
 const NETWORKS: &str = "netdrift.networks";

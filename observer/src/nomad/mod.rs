@@ -33,10 +33,10 @@ use self::connection::Connection;
 use self::settings::Settings;
 pub use self::task::run;
 use crate::config::NomadConfig;
-use crate::model::coverage::Coverage;
-use crate::model::declared::Declared;
-use crate::model::entry::Cause;
-use crate::model::finding::Finding;
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::finding::Finding;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::declarations::Declared;
 use crate::model::network::Network;
 
 /// Checks the settings, with Nomad's environment variables, without opening a file or a socket.

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use super::belief::{Agent, DEFAULT, HostNetwork, Interface, Offer, Offers};
-use crate::model::name::Name;
+use crate::model::network::name::Name;
+use crate::model::network::route::{MAIN_TABLE, RouteKind};
 use crate::model::network::{Link, Network};
-use crate::model::route::{MAIN_TABLE, RouteKind};
 
 /// Whether a socket can be bound to it here.
 pub fn is_local(network: &Network, ip: IpAddr) -> bool {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::belief::{Offers, Record};
 use super::meta::REPAIRED;
 use crate::config::NomadConfig;
-use crate::model::words;
+use crate::model::words::words;
 
 /// SIGHUP kills an agent that answers HTTP and has yet to install its signal handler.
 const AGENT_AGE: Duration = Duration::from_secs(3);

@@ -22,10 +22,11 @@ use super::watcher::Watcher;
 use super::{advice, bridge_module_shows};
 use crate::command;
 use crate::config::NomadConfig;
-use crate::model::actor::{Actor, ActorKind};
-use crate::model::change::Object;
-use crate::model::entry::{Cause, Entry};
-use crate::model::finding::{Finding, Source};
+use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::finding::{Finding, Source};
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
 use crate::view::{NomadReport, View};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);

@@ -18,10 +18,10 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::protocol::{Reply, Request, Status};
-use crate::model::actor::{Actor, ActorKind};
-use crate::model::change::Object;
-use crate::model::entry::Entry;
-use crate::model::name::Name;
+use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
+use crate::model::network::name::Name;
 use crate::store::history::History;
 use crate::view::View;
 

@@ -3,8 +3,8 @@
 use prometheus::core::{Atomic, Collector, GenericCounterVec};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
 
-use crate::model::change::Object;
-use crate::model::event::EventKind;
+use crate::model::attribution::event::EventKind;
+use crate::model::facts::key::Object;
 use crate::store::StoredFile;
 
 #[derive(Clone)]

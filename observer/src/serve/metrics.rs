@@ -5,7 +5,7 @@ use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, Encoder, GaugeVec, Opts, Registry, TextEncoder};
 
-use crate::model::finding::Severity;
+use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
 use crate::model::network::BridgeSupport;
 use crate::view::{Reason, View};

@@ -5,8 +5,8 @@ mod html;
 
 use jiff::Timestamp;
 
-use self::html::{Html, Tone};
-use crate::model::finding::Severity;
+use super::page::html::{Html, Tone};
+use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
 use crate::view::{Hook, View};
 

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::declared::{FloatingState, NetworkState};
-use crate::model::entry::Entry;
-use crate::model::finding::{Finding, Source};
-use crate::model::snapshot::Snapshot;
+use crate::model::checks::declared::{FloatingState, NetworkState};
+use crate::model::checks::finding::{Finding, Source};
+use crate::model::facts::snapshot::Snapshot;
+use crate::model::history::Entry;
 use crate::view::{BaselineSummary, EventStatus, View};
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use prometheus::Registry;
 use tokio::sync::watch;
 
 use super::{metrics, page, web};
-use crate::model::debounce::PERIODIC_READ;
+use crate::model::reads::debounce::PERIODIC_READ;
 use crate::view::View;
 
 pub struct Site {

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Loaded};
-use crate::model::baseline::{Baseline, BaselineState};
+use crate::model::checks::baseline::{Baseline, BaselineState};
+use crate::model::network::route::Route;
+use crate::model::network::rule::Rule;
 use crate::model::network::{Address, Host, Link, Network};
-use crate::model::route::Route;
-use crate::model::rule::Rule;
 
 const NAME: &str = "baseline.json";
 

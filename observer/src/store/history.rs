@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::file::{self, FORMAT, Version};
-use crate::model::change::Object;
-use crate::model::entry::{Cause, Entry};
+use crate::model::attribution::cause::Cause;
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
 
 const SEGMENT_BYTES: u64 = 4 << 20;
 const SEGMENTS: usize = 8;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Loaded};
-use crate::model::finding::Finding;
+use crate::model::checks::finding::Finding;
 
 const NAME: &str = "findings.json";
 

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 pub use self::file::Loaded;
-use crate::model::words;
+use crate::model::words::words;
 
 words! {
     StoredFile { Baseline = "baseline", Findings = "findings", History = "history" }

@@ -10,11 +10,11 @@ use super::terminal::{Cell, Tone, plain, table};
 use super::{ConfigOption, JsonOption, Outcome};
 use crate::config::NomadConfig;
 use crate::kernel::reader::Reader;
-use crate::model::coverage::Coverage;
-use crate::model::finding::{Finding, Severity};
+use crate::model::checks::finding::{Finding, Severity};
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
-use crate::model::scope::Scope;
-use crate::model::words;
+use crate::model::words::words;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -1,7 +1,7 @@
 //! Checks of where traffic leaves, and of what each declared network resolves to.
 
 use super::{Check, Patient, Verdict};
-use crate::model::declared::{FloatingState, Holding, NetworkState};
+use crate::model::checks::declared::{FloatingState, Holding, NetworkState};
 use crate::model::network::{Egress, Link};
 
 pub fn egress(patient: &Patient) -> [Check; 2] {

@@ -5,8 +5,8 @@ use std::fs;
 use super::{Check, Patient, Verdict};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::host::{ModuleState, module_state};
+use crate::model::checks::requirements::{bridge_advice, cni_folders};
 use crate::model::network::BridgeSupport;
-use crate::model::requirements::{bridge_advice, cni_folders};
 use crate::view::{Hook, Reason};
 
 const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";

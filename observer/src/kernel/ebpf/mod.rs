@@ -14,7 +14,6 @@ use aya::maps::lpm_trie::{Key, LpmTrie};
 use aya::maps::{Array, Map, MapData, MapError, RingBuf};
 use aya_log::EbpfLogger;
 use ipnet::IpNet;
-
 use netdrift_ebpf::{ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
 use self::attach::Attached;
@@ -22,7 +21,7 @@ pub use self::attach::Unavailable;
 use self::record::Records;
 use super::netlink::{AF_INET, AF_INET6};
 use super::{host, sys};
-use crate::model::event::Event;
+use crate::model::attribution::event::Event;
 use crate::view::{Hook, HookStatus};
 
 pub struct Probes {

@@ -11,9 +11,9 @@ use netdrift_ebpf::{CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES};
 
 use crate::kernel::events::content_of;
 use crate::kernel::netlink;
-use crate::model::actor::{Actor, ActorKind};
-use crate::model::event::{Content, Event};
-use crate::model::name::Name;
+use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::attribution::event::{Content, Event};
+use crate::model::network::name::Name;
 
 /// The kernel sends a cgroup's names again whenever another came between, so few are needed.
 const MOST_CGROUPS: usize = 256;

@@ -2,8 +2,8 @@
 
 use super::AF_UNSPEC;
 use super::attributes::{Decoded, Payload, Undecodable, attributes, u16_at, u32_at};
-use crate::model::name::Name;
 use crate::model::network::Link;
+use crate::model::network::name::Name;
 
 pub const HEADER_BYTES: usize = 16;
 

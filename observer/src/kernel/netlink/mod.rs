@@ -20,7 +20,7 @@ use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_REPLACE, NetlinkBuffer};
 use self::attributes::Payload;
 pub use self::attributes::Undecodable;
 pub use self::route::decode_exit;
-use crate::model::event::{Item, Message, Verb};
+use crate::model::attribution::event::{Item, Message, Verb};
 
 pub const RTM_NEWLINK: u16 = 16;
 pub const RTM_NEWADDR: u16 = 20;

@@ -6,10 +6,10 @@ use ipnet::IpNet;
 
 use super::attributes::{Decoded, Payload, Undecodable, attributes, ip, prefix, u16_at, u32_at};
 use super::{AF_INET, AF_INET6};
-use crate::model::event::Item;
+use crate::model::attribution::event::Item;
+use crate::model::facts::scope::route_is_wanted;
 use crate::model::network::LinkId;
-use crate::model::route::{Hop, Nexthop, Route, RouteKind, Slot};
-use crate::model::scope::route_is_wanted;
+use crate::model::network::route::{Hop, Nexthop, Route, RouteKind, Slot};
 
 const RTA_DST: u16 = 1;
 const RTA_SRC: u16 = 2;

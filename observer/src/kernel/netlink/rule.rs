@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::attributes::{Decoded, Payload, array_at, ip, prefix, u16_at, u32_at};
 use super::{AF_INET, AF_INET6};
-use crate::model::name::Name;
-use crate::model::rule::{Rule, RuleAction};
+use crate::model::network::name::Name;
+use crate::model::network::rule::{Rule, RuleAction};
 
 const FRA_DST: u16 = 1;
 const FRA_SRC: u16 = 2;

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::mirror;
+use crate::model::attribution::replay;
 use crate::model::network::{Link, Network};
 
 fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
@@ -149,7 +149,7 @@ proptest! {
         bytes.truncate(cut.map_or(usize::MAX, |at| at.index(bytes.len())));
         prop_assert!(messages(&bytes).count() <= bytes.len() / 16 + 1);
         match decode(&bytes, &[]) {
-            Ok(Some(message)) => drop(mirror::apply(&mut Network::default(), &message)),
+            Ok(Some(message)) => drop(replay::apply(&mut Network::default(), &message)),
             _ => prop_assert!(!edits.is_empty() || cut.is_some()),
         }
     }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::config::NomadConfig;
-use crate::model::coverage::Coverage;
-use crate::model::declared::{Floating, FloatingMode};
-use crate::model::entry::Cause;
+use crate::model::attribution::cause::Cause;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::declarations::{Floating, FloatingMode};
+use crate::model::facts::scope::Scope;
 use crate::model::fixture::{WAN, address, at, link, node, route};
+use crate::model::network::route::{LOCAL_TABLE, Route, RouteKind};
 use crate::model::network::{BridgeSupport, Exit, LinkId, Network};
-use crate::model::route::{LOCAL_TABLE, Route, RouteKind};
-use crate::model::scope::Scope;
 use crate::nomad::belief::{Allocation, Belief, HostNetwork, Interface};
 use crate::nomad::compare::Comparison;
 use crate::nomad::hazard::hazard;

@@ -1,0 +1,122 @@
+//! Who made a change.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::network::name::Name;
+use crate::model::words::words;
+
+words! {
+    #[derive(Default)]
+    ActorKind { Process = "process", Kernel = "kernel", #[default] Unknown = "unknown" }
+}
+
+/// The default is the unknown actor. Command lines are never recorded: they hold secrets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Actor {
+    pub kind: ActorKind,
+    /// As the daemon's PID namespace numbers it; `None` for a process outside that.
+    pub pid: Option<u32>,
+    pub comm: Option<Name>,
+    pub uid: Option<u32>,
+    /// The parent's comm: most changes are made by `ip` on behalf of a script.
+    pub parent: Option<Name>,
+    pub parent_pid: Option<u32>,
+    pub unit: Option<Name>,
+    pub container: Option<Name>,
+}
+
+impl Actor {
+    pub fn kernel() -> Self {
+        Self { kind: ActorKind::Kernel, ..Self::default() }
+    }
+
+    pub fn unknown() -> Self {
+        Self::default()
+    }
+
+    pub fn is_process(&self) -> bool {
+        self.kind == ActorKind::Process
+    }
+
+    /// One word, for metrics and for readers who may not see more.
+    pub fn label(&self) -> &str {
+        self.comm.as_deref().unwrap_or(self.kind.as_str())
+    }
+
+    /// No more than `label` tells.
+    pub fn reduced(&self) -> Self {
+        Self { kind: self.kind, comm: self.comm.clone(), ..Self::default() }
+    }
+
+    /// Fills in the unit and container from the names in a cgroup path, innermost first.
+    pub fn in_cgroup(mut self, names: &[Name]) -> Self {
+        self.container = names.iter().find_map(|name| container_id(name));
+        self.unit = names
+            .iter()
+            .find(|name| name.ends_with(".service") || name.ends_with(".scope"))
+            .cloned();
+        self
+    }
+}
+
+/// Runtimes name a cgroup `<id>` or `<runtime>-<id>.scope`; the short form is what they print.
+fn container_id(cgroup: &str) -> Option<Name> {
+    if let Some(name) = cgroup.strip_prefix("lxc.payload.") {
+        return Some(name.into());
+    }
+    let id = cgroup.trim_end_matches(".scope").rsplit(['-', ':']).next()?;
+    let is_id = id.len() == 64 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    (is_id && !cgroup.contains("conmon")).then(|| id[..12].into())
+}
+
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let details: Vec<String> = [
+            self.pid.map(|pid| format!("pid {pid}")),
+            self.uid.filter(|uid| *uid != 0).map(|uid| format!("uid {uid}")),
+            self.parent.as_ref().map(|parent| format!("parent {parent}")),
+            match &self.container {
+                Some(container) => Some(format!("container {container}")),
+                None => self.unit.as_ref().map(Name::to_string),
+            },
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        f.write_str(self.label())?;
+        if !details.is_empty() {
+            write!(f, " ({})", details.join(", "))?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cgroup_names_give_the_unit_and_the_container() {
+        let id = "0123456789ab".to_owned() + &"c".repeat(52);
+        let scope = format!("cri-containerd-{id}.scope");
+        for (path, unit, container) in [
+            (
+                vec!["systemd-networkd.service", "system.slice"],
+                Some("systemd-networkd.service"),
+                None,
+            ),
+            (vec!["udev", "systemd-udevd.service"], Some("systemd-udevd.service"), None),
+            (vec![&scope, "kubepods.slice"], Some(scope.as_str()), Some("0123456789ab")),
+            (vec![&id, "docker"], None, Some("0123456789ab")),
+            (vec!["lxc.payload.web"], None, Some("web")),
+            (vec![], None, None),
+        ] {
+            let names: Vec<Name> = path.into_iter().map(Name::from).collect();
+            let actor = Actor::unknown().in_cgroup(&names);
+            assert_eq!((actor.unit.as_deref(), actor.container.as_deref()), (unit, container));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the kernel announces.
+
+use std::net::Ipv6Addr;
+
+use jiff::Timestamp;
+
+use super::actor::Actor;
+use crate::model::network::route::{Nexthop, Route};
+use crate::model::network::rule::Rule;
+use crate::model::network::{Address, Link};
+use crate::model::words::words;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub time: Timestamp,
+    /// The task that was running, which need not be the one to blame.
+    pub task: Actor,
+    /// Tells tasks' processes apart across PID namespaces; 0 when not known.
+    pub process: u32,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    Message(Message),
+    /// A notifier chain ran. `unannounced` is an address that a kernel worker will announce.
+    Notifier {
+        unannounced: Option<Ipv6Addr>,
+    },
+    /// A message about something that netdrift does not follow.
+    Unrelated,
+    /// A message that could not be decoded, so anything may have happened.
+    Unreadable,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub item: Item,
+    pub verb: Verb,
+    /// The kernel sent it in answer to a netlink request.
+    pub requested: bool,
+    /// Part of the message was not captured.
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item {
+    Link(Link),
+    Address(Address),
+    Route(Route),
+    Nexthop(u32, Nexthop),
+    Rule(Rule),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    New,
+    /// A route takes the place of the first in its slot, whose end is not announced.
+    Replace,
+    /// A route goes last in its slot, not first.
+    Append,
+    Delete,
+}
+
+words! {
+    EventKind {
+        Link = "link",
+        Address = "address",
+        Route = "route",
+        Rule = "rule",
+        Nexthop = "nexthop",
+        Notifier = "notifier",
+    }
+}
+
+impl Content {
+    pub fn kind(&self) -> Option<EventKind> {
+        match self {
+            Self::Message(message) => Some(match message.item {
+                Item::Link(_) => EventKind::Link,
+                Item::Address(_) => EventKind::Address,
+                Item::Route(_) => EventKind::Route,
+                Item::Nexthop(..) => EventKind::Nexthop,
+                Item::Rule(_) => EventKind::Rule,
+            }),
+            Self::Notifier { .. } => Some(EventKind::Notifier),
+            Self::Unrelated | Self::Unreadable => None,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Whether a message is worth a read, where it alters no covered fact.
+
+use super::event::{Item, Message, Verb};
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::declarations::Declared;
+use crate::model::network::{Address, AddressState, Link, Network};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Relevance {
+    None,
+    /// Only a lifetime or a counter moved: read when that is cheap.
+    Detail,
+    Change,
+}
+
+impl Relevance {
+    fn of(change: bool, detail: bool) -> Self {
+        match (change, detail) {
+            (true, _) => Self::Change,
+            (false, true) => Self::Detail,
+            (false, false) => Self::None,
+        }
+    }
+}
+
+/// Declared networks and metrics look past the fingerprint. `network` is as before the message.
+pub fn beyond_facts(
+    message: &Message,
+    network: &Network,
+    coverage: &Coverage,
+    declared: &Declared,
+) -> Relevance {
+    match &message.item {
+        Item::Link(link) => of_link(link, message, network, coverage, declared),
+        Item::Address(address) => of_address(address, message.verb, network, coverage, declared),
+        Item::Route(route) => {
+            // Any default route can move the egress, and its form alone decides whether Nomad starts.
+            let new_default = route.slot.is_default()
+                && (message.verb == Verb::Delete || !network.has_route(route));
+            Relevance::of(
+                new_default
+                    || (route.holds_addresses() && declared.concerns(route.slot.destination)),
+                false,
+            )
+        }
+        Item::Nexthop(..) | Item::Rule(_) => Relevance::None,
+    }
+}
+
+fn of_link(
+    link: &Link,
+    message: &Message,
+    network: &Network,
+    coverage: &Coverage,
+    declared: &Declared,
+) -> Relevance {
+    let Some(known) = network.links.get(&link.id) else {
+        return Relevance::of(declared.names_link(link), false);
+    };
+    let covered = coverage.has_device(&known.name);
+    let renamed =
+        known.name != link.name || (!message.truncated && known.altnames != link.altnames);
+    let moved = message.verb == Verb::Delete
+        || renamed
+        || coverage.is_usable(known) != coverage.is_usable(link);
+    let is_declared = || {
+        declared.names_link(link)
+            || declared.names_link(known)
+            || network.addresses_on(link.id).any(|address| declared.concerns(address.ip().into()))
+    };
+    let flapped = known.carrier_changes != link.carrier_changes && coverage.needs_carrier(link);
+    Relevance::of(moved && (covered || is_declared()), covered && (flapped || message.truncated))
+}
+
+fn of_address(
+    address: &Address,
+    verb: Verb,
+    network: &Network,
+    coverage: &Coverage,
+    declared: &Declared,
+) -> Relevance {
+    let Some(link) = network.links.get(&address.id.link) else {
+        return Relevance::Change;
+    };
+    let moved = verb == Verb::Delete
+        || network.addresses.get(&address.id).is_none_or(|known| known.state != address.state);
+    let is_declared = declared.concerns(address.ip().into())
+        || (declared.names_link(link) && !address.is_link_local());
+    let duplicate = address.is_lasting() && address.state == AddressState::Duplicate;
+    // A new privacy address becomes the egress source.
+    let reported =
+        coverage.has_device(&link.name) && (address.temporary || (address.is_lasting() && !moved));
+    Relevance::of(moved && (is_declared || duplicate), reported)
+}

@@ -1,0 +1,12 @@
+//! Which facts a network has, which of them count, and how two sets differ.
+
+pub(crate) mod coverage;
+pub(crate) mod declarations;
+pub(crate) mod diff;
+pub(crate) mod extract;
+pub(crate) mod fingerprint;
+pub(crate) mod key;
+pub(crate) mod pattern;
+pub(crate) mod scope;
+pub(crate) mod snapshot;
+pub(crate) mod text;

@@ -1,0 +1,36 @@
+//! Patterns that pick links by name.
+
+use std::str::FromStr;
+
+use crate::model::network::Link;
+
+/// An interface name, or a pattern with `*`, `?` and `[0-9]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamePattern(glob::Pattern);
+
+impl NamePattern {
+    pub fn matches(&self, name: &str) -> bool {
+        self.as_str() == name || self.0.matches(name)
+    }
+
+    pub fn matches_link(&self, link: &Link) -> bool {
+        link.names().any(|name| self.matches(name))
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+}
+
+impl FromStr for NamePattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            return Err("an interface name cannot be empty".into());
+        }
+        glob::Pattern::new(text)
+            .map(Self)
+            .map_err(|error| format!("`{text}` is not a name or pattern: {}", error.msg))
+    }
+}

@@ -1,0 +1,26 @@
+//! Facts in words. Nothing reads these words back.
+
+use super::key::Key;
+
+/// Names a fact, such as `eth0 192.0.2.100/32` or `eth0 mtu`.
+pub fn subject_of(key: &Key) -> String {
+    match key {
+        Key::Link(name) => name.to_string(),
+        Key::Property(name, property) => format!("{name} {property}"),
+        Key::Address(name, ..) => format!("{name} {}", text_of(key, "")),
+        Key::Bridge => "bridge support".into(),
+        Key::Route(_) | Key::Rule(_) | Key::CniPlugin(_) => text_of(key, ""),
+    }
+}
+
+pub(crate) fn text_of(key: &Key, value: &str) -> String {
+    match key {
+        Key::Link(_) | Key::Bridge => value.to_owned(),
+        Key::Property(_, property) => format!("{property} {value}"),
+        Key::Address(_, cidr, None) => cidr.to_string(),
+        Key::Address(_, cidr, Some(peer)) => format!("{cidr} peer {peer}"),
+        Key::Route(route) => route.text.clone(),
+        Key::Rule(rule) => rule.to_string(),
+        Key::CniPlugin(name) => name.to_string(),
+    }
+}

@@ -1,0 +1,59 @@
+//! IP addresses on links.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::link::LinkId;
+use crate::model::words::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AddressId {
+    pub link: LinkId,
+    pub cidr: IpNet,
+    pub peer: Option<IpAddr>,
+}
+
+words! {
+    AddressScope { Global = "global", Link = "link", Other = "other" }
+}
+
+words! {
+    AddressState { Ready = "ready", Tentative = "tentative", Duplicate = "duplicate" }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    #[serde(flatten)]
+    pub id: AddressId,
+    pub scope: AddressScope,
+    pub state: AddressState,
+    /// An IPv6 privacy address.
+    pub temporary: bool,
+    /// The kernel made it from a router advertisement.
+    #[serde(skip)]
+    pub autoconfigured: bool,
+    /// Seconds left when it was read; `None` is for ever.
+    #[serde(skip)]
+    pub valid_for: Option<u32>,
+    /// Its place in the kernel's list, which is the order that other programs see.
+    #[serde(skip)]
+    pub position: u32,
+}
+
+impl Address {
+    pub fn ip(&self) -> IpAddr {
+        self.id.cidr.addr()
+    }
+
+    pub fn is_link_local(&self) -> bool {
+        self.scope == AddressScope::Link
+            || matches!(self.ip(), IpAddr::V4(ip) if ip.is_link_local())
+    }
+
+    /// Global and meant to stay, whatever its state.
+    pub fn is_lasting(&self) -> bool {
+        self.scope == AddressScope::Global && !self.temporary
+    }
+}

@@ -1,0 +1,86 @@
+//! A node's network as the kernel describes it, before anything is left out.
+
+mod address;
+mod egress;
+mod host;
+mod link;
+pub(crate) mod name;
+pub(crate) mod route;
+pub(crate) mod rule;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use ipnet::IpNet;
+
+pub use self::address::{Address, AddressId, AddressScope, AddressState};
+pub use self::egress::{Egress, Exit};
+pub use self::host::{BridgeSupport, Host};
+pub use self::link::{Link, LinkId};
+use self::name::Name;
+use self::route::{Hop, Nexthop, Route, Slot};
+use self::rule::Rule;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Network {
+    pub links: BTreeMap<LinkId, Link>,
+    pub addresses: BTreeMap<AddressId, Address>,
+    /// Default, `local` and watched routes only; within a slot, in the kernel's order.
+    pub routes: BTreeMap<Slot, Vec<Route>>,
+    pub nexthops: BTreeMap<u32, Nexthop>,
+    pub rules: BTreeSet<Rule>,
+    pub host: Host,
+    pub egress: Egress,
+}
+
+impl Network {
+    pub fn name_of(&self, link: LinkId) -> Option<&Name> {
+        self.links.get(&link).map(|link| &link.name)
+    }
+
+    /// Finds a link by any name that the kernel knows it by.
+    pub fn link_named(&self, name: &str) -> Option<&Link> {
+        self.links.values().find(|link| link.names().any(|known| known.as_str() == name))
+    }
+
+    pub fn addresses_on(&self, link: LinkId) -> impl Iterator<Item = &Address> {
+        let cidr = IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0);
+        self.addresses
+            .range(AddressId { link, cidr, peer: None }..)
+            .map(|(_, address)| address)
+            .take_while(move |address| address.id.link == link)
+    }
+
+    pub fn all_routes(&self) -> impl Iterator<Item = &Route> {
+        self.routes.values().flatten()
+    }
+
+    pub fn has_route(&self, route: &Route) -> bool {
+        self.routes
+            .get(&route.slot)
+            .is_some_and(|slot| slot.iter().any(|known| known.is_same(route)))
+    }
+
+    pub fn add_route(&mut self, route: Route) {
+        if !self.has_route(&route) {
+            self.routes.entry(route.slot).or_default().push(route);
+        }
+    }
+
+    /// Where a route leads, with nexthop objects and their groups resolved.
+    pub fn hops_of(&self, route: &Route) -> Vec<Hop> {
+        let single = |id: &u32| match self.nexthops.get(id) {
+            Some(Nexthop::Single(hop)) => Some(*hop),
+            _ => None,
+        };
+        match route.nexthop.map(|id| self.nexthops.get(&id)) {
+            None => route.hops.clone(),
+            Some(None | Some(Nexthop::Blackhole)) => Vec::new(),
+            Some(Some(Nexthop::Single(hop))) => vec![*hop],
+            Some(Some(Nexthop::Group(members))) => members
+                .iter()
+                .filter_map(|(id, weight)| Some(Hop { weight: *weight, ..single(id)? }))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Routes, their next hops, and how they are written.
+
+use std::fmt::Write;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::link::LinkId;
+use super::name::Name;
+use crate::model::words::words;
+
+pub const DEFAULT_TABLE: u32 = 253;
+pub const MAIN_TABLE: u32 = 254;
+pub const LOCAL_TABLE: u32 = 255;
+
+/// What `ip route replace` replaces by. A slot holds several routes after `ip route append`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slot {
+    pub table: u32,
+    pub destination: IpNet,
+    /// The source prefix of a source-specific IPv6 route.
+    pub from: Option<IpNet>,
+    pub tos: u8,
+    pub metric: u32,
+}
+
+impl Slot {
+    /// VPNs override the default route with its two halves.
+    pub fn is_default(&self) -> bool {
+        self.destination.prefix_len() <= 1
+    }
+
+    pub fn is_ipv6(&self) -> bool {
+        self.destination.addr().is_ipv6()
+    }
+}
+
+words! {
+    RouteKind {
+        Unicast = "unicast",
+        Local = "local",
+        Blackhole = "blackhole",
+        Unreachable = "unreachable",
+        Prohibit = "prohibit",
+        Throw = "throw",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    #[serde(flatten)]
+    pub slot: Slot,
+    pub kind: RouteKind,
+    pub source: Option<IpAddr>,
+    /// Empty when `nexthop` is set; use `Network::hops_of`.
+    pub hops: Vec<Hop>,
+    #[serde(skip)]
+    pub nexthop: Option<u32>,
+    /// The kernel learnt it from a router or will expire it.
+    #[serde(skip)]
+    pub kernel_managed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hop {
+    pub link: LinkId,
+    pub gateway: Option<IpAddr>,
+    pub weight: u16,
+    /// It changes without a message, so it is in no fingerprint.
+    #[serde(skip)]
+    pub dead: bool,
+}
+
+impl Hop {
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.link, self.gateway) == (other.link, other.gateway)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Nexthop {
+    Single(Hop),
+    Blackhole,
+    /// Member ids and their weights.
+    Group(Vec<(u32, u16)>),
+}
+
+impl Route {
+    /// Whether both are one route to the kernel, whatever their flags.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.slot, self.kind, self.source, self.nexthop)
+            == (other.slot, other.kind, other.source, other.nexthop)
+            && self.hops.len() == other.hops.len()
+            && self.hops.iter().zip(&other.hops).all(|(a, b)| a.is_same(b) && a.weight == b.weight)
+    }
+
+    /// A `local` route makes its addresses this node's. A transparent proxy's catch-all, which
+    /// only marked packets reach, does not.
+    pub fn holds_addresses(&self) -> bool {
+        self.kind == RouteKind::Local && (!self.slot.is_default() || self.slot.table == LOCAL_TABLE)
+    }
+
+    /// Writes the route much as `ip route` does, given its resolved hops and their devices.
+    pub fn describe(&self, hops: &[(Name, Hop)]) -> String {
+        let Slot { table, destination, from, tos, metric } = self.slot;
+        let kind = match self.kind {
+            RouteKind::Unicast if hops.is_empty() => RouteKind::Blackhole,
+            kind => kind,
+        };
+        let mut text = String::new();
+        if kind != RouteKind::Unicast {
+            let _ = write!(text, "{kind} ");
+        }
+        // Without a gateway, nothing else would tell an IPv6 default from an IPv4 one.
+        let family_is_clear =
+            !self.slot.is_ipv6() || hops.iter().any(|(_, hop)| hop.gateway.is_some());
+        let _ = match destination.prefix_len() {
+            0 if family_is_clear => write!(text, "default"),
+            _ => write!(text, "{destination}"),
+        };
+        if let Some(from) = from {
+            let _ = write!(text, " from {from}");
+        }
+        if tos != 0 {
+            let _ = write!(text, " tos {tos:#04x}");
+        }
+        let mut ways: Vec<String> = hops
+            .iter()
+            .map(|(device, hop)| self.describe_hop(device, hop, hops.len() > 1))
+            .collect();
+        ways.sort();
+        text.extend(ways);
+        if table != MAIN_TABLE && (kind, table) != (RouteKind::Local, LOCAL_TABLE) {
+            let _ = write!(text, " table {}", table_name(table));
+        }
+        if let Some(source) = self.source {
+            let _ = write!(text, " src {source}");
+        }
+        if metric != 0 {
+            let _ = write!(text, " metric {metric}");
+        }
+        text
+    }
+
+    fn describe_hop(&self, device: &Name, hop: &Hop, multipath: bool) -> String {
+        let via = match hop.gateway {
+            Some(gateway) if gateway.is_ipv6() && !self.slot.is_ipv6() => {
+                format!(" via inet6 {gateway}")
+            }
+            Some(gateway) => format!(" via {gateway}"),
+            None => String::new(),
+        };
+        if multipath {
+            format!(" nexthop{via} dev {device} weight {}", hop.weight)
+        } else {
+            format!("{via} dev {device}")
+        }
+    }
+}
+
+pub fn table_name(table: u32) -> String {
+    match table {
+        DEFAULT_TABLE => "default".into(),
+        MAIN_TABLE => "main".into(),
+        LOCAL_TABLE => "local".into(),
+        number => number.to_string(),
+    }
+}

@@ -1,0 +1,63 @@
+//! Finds calls of a notifier chain that no netlink message follows: a change may have been missed.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+/// A chain runs just before or just after its message, in the same system call.
+const EXPLAINED_WITHIN: Duration = Duration::from_millis(500);
+const MOST_PROCESSES: usize = 4096;
+
+#[derive(Debug, Default)]
+pub struct NotifierCalls {
+    last_message: HashMap<u32, Instant>,
+    unexplained: HashMap<u32, Instant>,
+}
+
+impl NotifierCalls {
+    pub fn note_message(&mut self, process: u32, now: Instant) {
+        if self.last_message.len() >= MOST_PROCESSES {
+            self.last_message.clear();
+        }
+        self.last_message.insert(process, now);
+        self.unexplained.remove(&process);
+    }
+
+    pub(crate) fn note_call(&mut self, process: u32, now: Instant) {
+        let explained = self
+            .last_message
+            .get(&process)
+            .is_some_and(|at| now.saturating_duration_since(*at) < EXPLAINED_WITHIN);
+        if !explained && self.unexplained.len() < MOST_PROCESSES {
+            self.unexplained.entry(process).or_insert(now);
+        }
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        self.unexplained.values().min().map(|at| *at + EXPLAINED_WITHIN)
+    }
+
+    /// Returns whether any call is past its deadline for a message, and forgets those calls.
+    pub fn take_unexplained(&mut self, now: Instant) -> bool {
+        let waiting = self.unexplained.len();
+        self.unexplained.retain(|_, at| now < *at + EXPLAINED_WITHIN);
+        self.unexplained.len() < waiting
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_message_from_the_same_process_explains_a_call() {
+        let (mut calls, now) = (NotifierCalls::default(), Instant::now());
+        calls.note_call(1, now);
+        calls.note_message(1, now);
+        calls.note_call(1, now);
+        assert_eq!(calls.next_deadline(), None);
+        calls.note_call(2, now);
+        calls.note_message(1, now);
+        assert!(!calls.take_unexplained(now));
+        assert!(calls.take_unexplained(now + EXPLAINED_WITHIN));
+    }
+}

@@ -1,0 +1,3 @@
+//! The paths and signatures of release 0.1.0 that have moved since. Nothing else here uses them.
+
+pub(crate) mod model;
