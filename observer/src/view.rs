@@ -1,6 +1,6 @@
 //! What the daemon knows at one moment. The loop publishes it; everything else only reads it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,7 +18,9 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::model::network::Network;
-use crate::model::words::words;
+
+#[doc(hidden)]
+pub use crate::released::view::*;
 
 #[derive(Clone, Debug, Default)]
 pub struct View {
@@ -54,40 +56,6 @@ pub struct BaselineSummary {
     pub fingerprint: String,
     pub state: BaselineState,
     pub taken: Timestamp,
-}
-
-words! {
-    Hook { Filter = "filter", Netdevice = "netdevice", Inetaddr = "inetaddr", Inet6addr = "inet6addr" }
-}
-
-words! {
-    #[derive(Default)]
-    EventSource { Ebpf = "ebpf", #[default] Netlink = "netlink", Notifier = "notifier" }
-}
-
-words! {
-    /// Why eBPF is not in use.
-    Reason {
-        Configured = "configured",
-        NoCapability = "no_capability",
-        NoBtf = "no_btf",
-        Lockdown = "lockdown",
-        Refused = "refused",
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HookStatus {
-    pub attached: bool,
-    /// How it is attached, or why it is not.
-    pub detail: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct EventStatus {
-    pub source: EventSource,
-    pub reason: Option<Reason>,
-    pub hooks: BTreeMap<Hook, HookStatus>,
 }
 
 /// What the Nomad task tells the loop.

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 
-use super::{JsonOption, Outcome, SocketOption, client, complain};
+use super::client;
+use super::options::{JsonOption, SocketOption};
+use super::outcome::{Outcome, complain};
 use crate::serve::protocol::{Reply, Request};
 
 #[derive(clap::Args)]

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Outcome, terminal};
+use super::outcome::Outcome;
+use super::terminal;
 use crate::daemon::load_config;
 
 #[derive(clap::Args)]

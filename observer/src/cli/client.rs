@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::SocketOption;
+use super::options::SocketOption;
 use crate::serve::protocol::{Reply, Request};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Replies(BufReader<UnixStream>);
 
@@ -20,7 +20,7 @@ impl SocketOption {
             format!("cannot reach the daemon at {path}; is `netdrift run` running?")
         })?;
         let follows = matches!(request, Request::Log { follow: true, .. });
-        stream.set_read_timeout((!follows).then_some(PATIENCE))?;
+        stream.set_read_timeout((!follows).then_some(TIMEOUT))?;
         stream
             .write_all((serde_json::to_string(request)? + "\n").as_bytes())
             .context("the daemon has too many clients, or is stopping")?;
@@ -33,7 +33,7 @@ impl Replies {
         let mut line = String::new();
         match self.0.read_line(&mut line) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                bail!("the daemon did not answer within {PATIENCE:?}")
+                bail!("the daemon did not answer within {TIMEOUT:?}")
             }
             Ok(_) if line.ends_with('\n') => {}
             _ => bail!("the daemon closed the connection: it has stopped, or has too many clients"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap_complete::Shell;
 
-use super::{Outcome, command};
+use super::outcome::Outcome;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Documents {
@@ -19,13 +19,14 @@ pub struct Options {
     folder: PathBuf,
 }
 
-pub fn run(options: &Options) -> Result<Outcome> {
+pub fn run(options: &Options, command: clap::Command) -> Result<Outcome> {
     let folder = &options.folder;
     let written = std::fs::create_dir_all(folder).and_then(|()| match options.what {
-        Documents::Man => clap_mangen::generate_to(command(), folder),
+        Documents::Man => clap_mangen::generate_to(command, folder),
         Documents::Completions => {
             [Shell::Bash, Shell::Zsh, Shell::Fish].into_iter().try_for_each(|shell| {
-                clap_complete::generate_to(shell, &mut command(), "netdrift", folder).map(drop)
+                clap_complete::generate_to(shell, &mut command.clone(), "netdrift", folder)
+                    .map(drop)
             })
         }
     });

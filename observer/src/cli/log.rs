@@ -7,8 +7,10 @@ use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
+use super::client;
+use super::options::{JsonOption, SocketOption};
+use super::outcome::Outcome;
 use super::terminal::{Tone, line, local_time, plain, sign};
-use super::{JsonOption, Outcome, SocketOption, client};
 use crate::config::values;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;

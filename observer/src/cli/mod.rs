@@ -6,20 +6,19 @@ mod client;
 mod doctor;
 mod generate;
 mod log;
+mod options;
+mod outcome;
 mod run;
 mod snapshot;
 mod status;
 mod terminal;
 mod wait;
 
-use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::config::Config;
+use self::outcome::{Outcome, complain};
 
 /// Reports how this node's network has drifted, and which process changed it
 #[derive(Parser)]
@@ -56,46 +55,6 @@ enum Command {
     Generate(generate::Options),
 }
 
-#[derive(Args)]
-struct ConfigOption {
-    /// The config file [default: /etc/netdrift/config.toml, which may be absent]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-}
-
-impl ConfigOption {
-    fn load(&self) -> Result<Config> {
-        Config::load(self.config.as_deref())
-    }
-}
-
-#[derive(Args)]
-struct SocketOption {
-    /// The daemon's control socket
-    #[arg(long, value_name = "PATH", default_value = "/run/netdrift/control.sock")]
-    socket: PathBuf,
-}
-
-#[derive(Args)]
-struct JsonOption {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    Fine,
-    /// Drift, a failed check or a time-out.
-    NotFine,
-}
-
-impl Outcome {
-    fn fine_if(condition: bool) -> Self {
-        if condition { Self::Fine } else { Self::NotFine }
-    }
-}
-
 pub fn command() -> clap::Command {
     Arguments::command()
 }
@@ -110,7 +69,7 @@ pub fn main() -> ExitCode {
         Command::Wait(options) => wait::run(&options),
         Command::Doctor(options) => doctor::run(&options),
         Command::CheckConfig(options) => check_config::run(&options),
-        Command::Generate(options) => generate::run(&options),
+        Command::Generate(options) => generate::run(&options, command()),
     };
     match outcome {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
@@ -120,8 +79,4 @@ pub fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
-}
-
-fn complain(message: &str) {
-    let _ = writeln!(std::io::stderr(), "netdrift: {message}");
 }

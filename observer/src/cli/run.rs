@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use log::LevelFilter;
 
-use super::{ConfigOption, Outcome, SocketOption};
+use super::options::{ConfigOption, SocketOption};
+use super::outcome::Outcome;
 use crate::kernel::events::Mode;
 use crate::{daemon, logging};
 

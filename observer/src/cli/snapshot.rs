@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::options::{ConfigOption, JsonOption};
+use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
-use super::{ConfigOption, JsonOption, Outcome};
 use crate::kernel::reader::Reader;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::{LinkSummary, Snapshot};

@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 
+use super::client;
+use super::options::{JsonOption, SocketOption};
+use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, local_time, plain, sign, table};
-use super::{JsonOption, Outcome, SocketOption, client};
+use crate::kernel::event_status::{EventSource, Hook};
 use crate::model::checks::finding::{Finding, Severity, Source};
 use crate::model::facts::diff::Action;
 use crate::serve::protocol::{Reply, Request, Status};
-use crate::view::{EventSource, Hook};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use super::options::JsonOption;
 use crate::model::facts::diff::Action;
 
 /// A longer cell overflows, and does not push every other row out.
@@ -98,7 +99,7 @@ pub fn print(text: &str) -> Result<bool> {
     }
 }
 
-impl super::JsonOption {
+impl JsonOption {
     /// Prints the data as one line of JSON, or as `text` shows it.
     pub fn print<T: Serialize>(&self, data: &T, text: impl FnOnce(&T) -> String) -> Result<bool> {
         print(&if self.json { serde_json::to_string(data)? + "\n" } else { text(data) })

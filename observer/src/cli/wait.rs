@@ -9,7 +9,8 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{ConfigOption, Outcome, complain};
+use super::options::ConfigOption;
+use super::outcome::{Outcome, complain};
 use crate::config::{did_you_mean, values};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::reader::Reader;

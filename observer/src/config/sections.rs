@@ -12,8 +12,8 @@ use toml::Spanned;
 
 use super::diagnostic::{Mistake, did_you_mean};
 use super::nomad::NomadConfig;
+use super::settings::{ActionConfig, Config};
 use super::values::{CommandLine, Label, Table, Typed};
-use super::{ActionConfig, Config};
 use crate::model::facts::declarations::{Declared, DeclaredNetwork, Floating, FloatingMode};
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;

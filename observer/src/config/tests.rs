@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::Config;
+use super::settings::Config;
 
 const CLEAN: &str = r#"[debounce]
 max = "90s"

@@ -14,6 +14,7 @@ use super::state::State;
 use super::worker::Job;
 use super::{Input, Signals};
 use crate::config::Config;
+use crate::kernel::event_status::EventSource;
 use crate::kernel::events::Events;
 use crate::kernel::reader::Reading;
 use crate::kernel::sys;
@@ -28,7 +29,7 @@ use crate::model::reads::notifier_calls::NotifierCalls;
 use crate::model::reads::unexplained_loss::UnexplainedLoss;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
-use crate::view::{EventSource, NomadReport};
+use crate::view::NomadReport;
 
 /// How many events are handled before timers and requests get their turn.
 const BATCH: usize = 512;

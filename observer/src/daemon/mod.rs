@@ -26,6 +26,7 @@ use self::services::Services;
 use self::state::State;
 pub use self::worker::load_config;
 use crate::config::Config;
+use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::reader::Reading;
 use crate::kernel::{host, sys};
@@ -38,7 +39,7 @@ use crate::serve::web::{self, WebConfig};
 use crate::store::history::History;
 use crate::store::memory::Memory;
 use crate::store::{self, Folder, Loaded};
-use crate::view::{EventSource, EventStatus, View};
+use crate::view::View;
 
 /// For each queue into the loop. Their senders wait when it is full.
 const QUEUE: usize = 16;

@@ -8,12 +8,12 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::ebpf::Probes;
+use super::event_status::{EventSource, EventStatus, Hook, HookStatus, Reason};
 use super::netlink::socket::Connection;
-use super::netlink::{self, sieve};
+use super::netlink::{classic_filter, content_of};
 use super::sys;
 use crate::model::attribution::actor::Actor;
 use crate::model::attribution::event::{Content, Event};
-use crate::view::{EventSource, EventStatus, Hook, HookStatus, Reason};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Mode {
@@ -29,17 +29,17 @@ pub enum Mode {
     Notifier,
 }
 
-enum Feed {
+enum Channel {
     Ring(Box<Probes>),
     Socket(Connection),
 }
 
 pub struct Events {
-    feed: Feed,
+    channel: Channel,
     status: EventStatus,
     watched_routes: Vec<IpNet>,
     /// The plain subscription has been given a filter.
-    sieved: bool,
+    has_classic_filter: bool,
     lost_so_far: u64,
 }
 
@@ -47,7 +47,7 @@ impl Events {
     pub fn open(mode: Mode, watched_routes: &[IpNet]) -> Result<Self> {
         // Without netlink nothing works, and that is the error to show.
         Connection::open(0)?;
-        let (feed, status) = match mode {
+        let (channel, status) = match mode {
             Mode::Netlink => plain(Reason::Configured, "--events netlink")?,
             Mode::Auto => match Probes::attach(true) {
                 Ok(probes) => ring(probes, EventSource::Ebpf),
@@ -62,8 +62,13 @@ impl Events {
                 EventSource::Notifier,
             ),
         };
-        let mut events =
-            Self { feed, status, watched_routes: Vec::new(), sieved: false, lost_so_far: 0 };
+        let mut events = Self {
+            channel,
+            status,
+            watched_routes: Vec::new(),
+            has_classic_filter: false,
+            lost_so_far: 0,
+        };
         events.watch_routes(watched_routes)?;
         Ok(events)
     }
@@ -73,17 +78,18 @@ impl Events {
     }
 
     pub fn watch_routes(&mut self, prefixes: &[IpNet]) -> Result<()> {
-        match &mut self.feed {
-            Feed::Ring(probes) => probes.watch_routes(&self.watched_routes, prefixes)?,
-            Feed::Socket(socket) if prefixes.is_empty() => {
+        match &mut self.channel {
+            Channel::Ring(probes) => probes.watch_routes(&self.watched_routes, prefixes)?,
+            Channel::Socket(socket) if prefixes.is_empty() => {
                 // It only saves work, so a kernel that refuses it loses nothing.
-                self.sieved |= sys::set_socket_filter(socket, sieve::FEW_ROUTES).is_ok();
+                self.has_classic_filter |=
+                    sys::set_socket_filter(socket, classic_filter::FEW_ROUTES).is_ok();
             }
-            Feed::Socket(socket) if self.sieved => {
-                sys::set_socket_filter(socket, sieve::EVERYTHING)
+            Channel::Socket(socket) if self.has_classic_filter => {
+                sys::set_socket_filter(socket, classic_filter::EVERYTHING)
                     .context("cannot subscribe to watch.routes")?;
             }
-            Feed::Socket(_) => {}
+            Channel::Socket(_) => {}
         }
         self.watched_routes = prefixes.to_vec();
         Ok(())
@@ -91,9 +97,9 @@ impl Events {
 
     /// Hands over up to `most` waiting events, and returns whether that was all.
     pub fn drain(&mut self, most: usize, mut each: impl FnMut(Event)) -> Result<bool> {
-        let socket = match &mut self.feed {
-            Feed::Ring(probes) => return Ok(probes.drain(most, &self.watched_routes, each)),
-            Feed::Socket(socket) => socket,
+        let socket = match &mut self.channel {
+            Channel::Ring(probes) => return Ok(probes.drain(most, &self.watched_routes, each)),
+            Channel::Socket(socket) => socket,
         };
         for _ in 0..most {
             let content = match socket.receive() {
@@ -112,9 +118,9 @@ impl Events {
 
     /// How many events the kernel has had no room for since the last call.
     pub fn take_lost(&mut self) -> Result<u64> {
-        let total = match &self.feed {
-            Feed::Ring(probes) => probes.lost()?,
-            Feed::Socket(socket) => sys::socket_drops(socket)?.into(),
+        let total = match &self.channel {
+            Channel::Ring(probes) => probes.lost()?,
+            Channel::Socket(socket) => sys::socket_drops(socket)?.into(),
         };
         // The socket's counter has 32 bits, and wraps.
         let before = std::mem::replace(&mut self.lost_so_far, total);
@@ -123,39 +129,31 @@ impl Events {
 
     /// Whether the maps can be used with the capabilities that the thread has now.
     pub fn is_usable(&self) -> bool {
-        !matches!(&self.feed, Feed::Ring(probes) if probes.lost().is_err())
+        !matches!(&self.channel, Channel::Ring(probes) if probes.lost().is_err())
     }
 }
 
 impl AsFd for Events {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        match &self.feed {
-            Feed::Ring(probes) => probes.as_fd(),
-            Feed::Socket(socket) => socket.as_fd(),
+        match &self.channel {
+            Channel::Ring(probes) => probes.as_fd(),
+            Channel::Socket(socket) => socket.as_fd(),
         }
     }
 }
 
-fn ring(probes: Probes, source: EventSource) -> (Feed, EventStatus) {
+fn ring(probes: Probes, source: EventSource) -> (Channel, EventStatus) {
     let status = EventStatus { source, reason: None, hooks: probes.hooks().clone() };
-    (Feed::Ring(Box::new(probes)), status)
+    (Channel::Ring(Box::new(probes)), status)
 }
 
-fn plain(reason: Reason, detail: &str) -> Result<(Feed, EventStatus)> {
+fn plain(reason: Reason, detail: &str) -> Result<(Channel, EventStatus)> {
     let hooks = Hook::ALL
         .iter()
         .map(|hook| (*hook, HookStatus { attached: false, detail: detail.into() }))
         .collect();
     Ok((
-        Feed::Socket(Connection::subscribe(|_| Ok(()))?),
+        Channel::Socket(Connection::subscribe(|_| Ok(()))?),
         EventStatus { source: EventSource::Netlink, reason: Some(reason), hooks },
     ))
-}
-
-pub(super) fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
-    match netlink::decode(message, watched_routes) {
-        Ok(Some(message)) => Content::Message(message),
-        Ok(None) => Content::Unrelated,
-        Err(_) => Content::Unreadable,
-    }
 }

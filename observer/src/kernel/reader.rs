@@ -80,7 +80,7 @@ impl Reader {
             ipv4: exit(route_lookup(FAR_IPV4.into())?),
             ipv6: exit(route_lookup(FAR_IPV6.into())?),
         };
-        // Whatever the dumps showed has now been announced, so its actor is in the ring.
+        // Whatever the dumps showed has been announced after this, so its event is queued.
         wait_for_writers(&mut connection)?;
         network.host.bridge = self.bridge.support(network);
         network.host.cni_plugins = host::cni_plugins(&scope.declared.cni_paths);
@@ -113,7 +113,8 @@ impl Reading {
                 Ok(limit_of(kind).check(items.len())?)
             });
             self.undecodable += undecodable;
-            // A later read is held against the one before. The first has only its own repetition.
+            // Later reads are compared with the one before. The first has none, so a dump that took
+            // several pieces is made twice and the results are merged.
             let unchecked = read == 0 && kind != RTM_NEWLINK && size > piece / 2;
             match dumped {
                 Ok(true) if unchecked && attempt == 0 => {}

@@ -27,7 +27,7 @@ use crate::model::network::Network;
 use crate::model::network::name::Name;
 
 /// The agent holds a request for 5 s while the servers elect a leader.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const BLOCK_FOR: Duration = Duration::from_secs(60);
 /// Each allocation comes with its whole job.
 const MOST_BODY_BYTES: usize = 64 << 20;
@@ -50,7 +50,7 @@ pub struct Call<'a> {
 impl Connection {
     pub async fn open(settings: &Settings, network: &Network) -> Result<Self> {
         let token = settings.token()?;
-        let (sender, driver) = within(PATIENCE, connect(settings, network))
+        let (sender, driver) = within(TIMEOUT, connect(settings, network))
             .await
             .with_context(|| format!("cannot reach the Nomad agent at {}", settings.address))?;
         Ok(Self {
@@ -64,7 +64,7 @@ impl Connection {
 
     /// The answer, and the index to block on for its next change.
     pub async fn get<T: DeserializeOwned>(&mut self, call: Call<'_>) -> Result<(T, u64)> {
-        let (body, index) = within(PATIENCE, async {
+        let (body, index) = within(TIMEOUT, async {
             let response = self.send(Method::GET, &call, Bytes::new()).await?;
             let index = response.headers().get("x-nomad-index");
             let index = index.and_then(|value| value.to_str().ok()?.parse().ok());
@@ -86,7 +86,7 @@ impl Connection {
     }
 
     pub async fn post(&mut self, call: Call<'_>, body: &serde_json::Value) -> Result<()> {
-        within(PATIENCE, self.send(Method::POST, &call, body.to_string().into()))
+        within(TIMEOUT, self.send(Method::POST, &call, body.to_string().into()))
             .await
             .map(drop)
             .with_context(|| format!("cannot write {} to Nomad", call.path))
@@ -96,7 +96,7 @@ impl Connection {
     pub async fn block(mut self, call: Call<'_>, index: u64) -> Result<()> {
         let path = format!("{}?index={}&wait={}s", call.path, index.max(1), BLOCK_FOR.as_secs());
         let call = Call { path: &path, ..call };
-        within(BLOCK_FOR + PATIENCE, self.send(Method::GET, &call, Bytes::new())).await.map(drop)
+        within(BLOCK_FOR + TIMEOUT, self.send(Method::GET, &call, Bytes::new())).await.map(drop)
     }
 
     async fn send(

@@ -30,7 +30,7 @@ const LONGEST_REQUEST: u64 = 4096;
 const TRUSTED_CLIENTS: usize = 64;
 const OTHER_CLIENTS: usize = 8;
 /// For a request to arrive, and for an untrusted client to take its answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct AcceptRequest {
     pub fingerprint: Option<String>,
@@ -96,8 +96,8 @@ impl Control {
             };
             let control = control.clone();
             tokio::spawn(async move {
-                let patience = if may_read_history(&peer) { Duration::MAX } else { PATIENCE };
-                let _ = timeout(patience, control.answer(stream, peer)).await;
+                let limit = if may_read_history(&peer) { Duration::MAX } else { TIMEOUT };
+                let _ = timeout(limit, control.answer(stream, peer)).await;
                 drop(place);
             });
         }
@@ -106,7 +106,7 @@ impl Control {
     async fn answer(&self, mut stream: UnixStream, peer: UCred) -> io::Result<()> {
         let mut line: Vec<u8> = Vec::new();
         timeout(
-            PATIENCE,
+            TIMEOUT,
             BufReader::new((&mut stream).take(LONGEST_REQUEST)).read_until(b'\n', &mut line),
         )
         .await??;

@@ -5,10 +5,11 @@ use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, Encoder, GaugeVec, Opts, Registry, TextEncoder};
 
+use crate::kernel::event_status::Reason;
 use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
 use crate::model::network::BridgeSupport;
-use crate::view::{Reason, View};
+use crate::view::View;
 
 pub fn render(counters: &Registry, view: &View) -> Vec<u8> {
     let mut scrape = Scrape(counters.gather());

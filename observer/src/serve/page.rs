@@ -6,9 +6,10 @@ mod html;
 use jiff::Timestamp;
 
 use super::page::html::{Html, Tone};
+use crate::kernel::event_status::Hook;
 use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
-use crate::view::{Hook, View};
+use crate::view::View;
 
 const HEAD: &str = concat!(
     "<!doctype html><html lang=en><meta charset=utf-8>",
@@ -24,7 +25,7 @@ pub fn render(view: &View) -> String {
     let mut page = Html::new(HEAD);
     page.element("header", |page| {
         page.markup("<h1>netdrift</h1>");
-        verdict(page, view);
+        overall_state(page, view);
         page.markup("<nav><a href=metrics>Metrics</a></nav>");
     });
     page.element("main", |page| {
@@ -59,7 +60,7 @@ fn open_findings(view: &View, severity: Severity) -> usize {
     checks.filter_map(|(_, check)| check.open.get(&severity)).sum()
 }
 
-fn verdict(page: &mut Html, view: &View) {
+fn overall_state(page: &mut Html, view: &View) {
     let mut badges = Vec::new();
     for &severity in Severity::ALL {
         let count = open_findings(view, severity);

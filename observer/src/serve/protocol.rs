@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::kernel::event_status::EventStatus;
 use crate::model::checks::declared::{FloatingState, NetworkState};
 use crate::model::checks::finding::{Finding, Source};
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::history::Entry;
-use crate::view::{BaselineSummary, EventStatus, View};
+use crate::view::{BaselineSummary, View};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

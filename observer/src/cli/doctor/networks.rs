@@ -1,55 +1,55 @@
 //! Checks of where traffic leaves, and of what each declared network resolves to.
 
-use super::{Check, Patient, Verdict};
+use super::diagnosis::{Diagnosis, Grade, NodeReading};
 use crate::model::checks::declared::{FloatingState, Holding, NetworkState};
 use crate::model::network::{Egress, Link};
 
-pub fn egress(patient: &Patient) -> [Check; 2] {
-    let egress = &patient.network.egress;
+pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
+    let egress = &reading.network.egress;
     egress.families().map(|(family, exit)| {
         let name = format!("egress {family}");
         match exit {
             Some(exit)
-                if exit.source.is_some_and(|source| patient.scope.declared.is_floating(source)) =>
+                if exit.source.is_some_and(|source| reading.scope.declared.is_floating(source)) =>
             {
-                Verdict::Warn
+                Grade::Warn
                     .of(
                         name,
                         format!("{exit}, a floating address: connections break when it moves"),
                     )
                     .fix("add the floating address as a /32, or set `src` on the default route")
             }
-            Some(exit) => Verdict::Ok.of(name, exit),
+            Some(exit) => Grade::Ok.of(name, exit),
             None if *egress == Egress::default() => {
-                Verdict::Warn.of(name, "no route").fix("ip route add default via GATEWAY")
+                Grade::Warn.of(name, "no route").fix("ip route add default via GATEWAY")
             }
-            None => Verdict::Ok.of(name, "no route; the other family has one"),
+            None => Grade::Ok.of(name, "no route; the other family has one"),
         }
     })
 }
 
-pub fn declared(patient: &Patient) -> Vec<Check> {
-    let resolved = patient.scope.declared.resolve(patient.network, patient.coverage);
+pub fn declared(reading: &NodeReading) -> Vec<Diagnosis> {
+    let resolved = reading.scope.declared.resolve(reading.network, reading.coverage);
     resolved
         .networks
         .iter()
-        .map(|state| network(state, patient))
+        .map(|state| network(state, reading))
         .chain(resolved.floating.iter().map(floating))
         .collect()
 }
 
-fn network(state: &NetworkState, patient: &Patient) -> Check {
+fn network(state: &NetworkState, reading: &NodeReading) -> Diagnosis {
     let name = format!("network {}", state.name);
     if let Some(problem) = &state.problem {
         let fix = format!(
             "start what provides it, and hold dependants back with `netdrift wait --network {}`",
             state.name
         );
-        return Verdict::Fail.of(name, format!("matches nothing: {problem}")).fix(fix);
+        return Grade::Fail.of(name, format!("matches nothing: {problem}")).fix(fix);
     }
     let matches = state.matches.iter().map(Holding::to_string).collect::<Vec<_>>().join(", ");
     let exits: Vec<_> =
-        patient.network.egress.families().into_iter().filter_map(|(_, exit)| exit).collect();
+        reading.network.egress.families().into_iter().filter_map(|(_, exit)| exit).collect();
     let egress =
         exits.first().map_or("there is no egress".into(), |exit| format!("egress is {exit}"));
     let narrow = exits.first().map_or("correct its `interface` or `cidr`".into(), |exit| {
@@ -58,32 +58,32 @@ fn network(state: &NetworkState, patient: &Patient) -> Check {
     let links: Vec<&Link> = state
         .matches
         .iter()
-        .filter_map(|holding| patient.network.link_named(&holding.device))
+        .filter_map(|holding| reading.network.link_named(&holding.device))
         .collect();
     // A bridge with no uplink port is reachable from this node alone.
     let container_bridge = links.iter().find(|link| {
-        !patient.coverage.needs_carrier(link) && !exits.iter().any(|exit| exit.device == link.name)
+        !reading.coverage.needs_carrier(link) && !exits.iter().any(|exit| exit.device == link.name)
     });
     if links.iter().all(|link| link.kind.as_str() == "loopback") {
-        Verdict::Warn.of(name, format!("matches only loopback: {matches}; {egress}")).fix(narrow)
+        Grade::Warn.of(name, format!("matches only loopback: {matches}; {egress}")).fix(narrow)
     } else if let Some(bridge) = container_bridge.filter(|_| state.name == "default") {
         let detail = format!(
             "matches the container bridge {}, so ports may land on an unreachable address: \
              {matches}; {egress}",
             bridge.name
         );
-        Verdict::Warn.of(name, detail).fix(format!("rename the network, or {narrow}"))
+        Grade::Warn.of(name, detail).fix(format!("rename the network, or {narrow}"))
     } else {
-        Verdict::Ok.of(name, format!("{matches}; {egress}"))
+        Grade::Ok.of(name, format!("{matches}; {egress}"))
     }
 }
 
-fn floating(state: &FloatingState) -> Check {
+fn floating(state: &FloatingState) -> Diagnosis {
     let name = format!("floating {}", state.floating.name);
     match state.problem {
         Some(_) => {
-            Verdict::Fail.of(name, state).fix("mend the link, or move the address to another node")
+            Grade::Fail.of(name, state).fix("mend the link, or move the address to another node")
         }
-        None => Verdict::Ok.of(name, state),
+        None => Grade::Ok.of(name, state),
     }
 }

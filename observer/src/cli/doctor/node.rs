@@ -2,26 +2,26 @@
 
 use std::fs;
 
-use super::{Check, Patient, Verdict};
+use super::diagnosis::{Diagnosis, Grade, NodeReading};
+use crate::kernel::event_status::{Hook, Reason};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::host::{ModuleState, module_state};
 use crate::model::checks::requirements::{bridge_advice, cni_folders};
 use crate::model::network::BridgeSupport;
-use crate::view::{Hook, Reason};
 
 const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
 
 /// Attaches the hooks for a moment, which is the only sure test.
-pub fn ebpf() -> Vec<Check> {
+pub fn ebpf() -> Vec<Diagnosis> {
     let status = match Events::open(Mode::Auto, &[]) {
         Ok(events) => events.status().clone(),
-        Err(error) => return vec![Verdict::Fail.of("events", format!("{error:#}"))],
+        Err(error) => return vec![Grade::Fail.of("events", format!("{error:#}"))],
     };
-    let capable = Verdict::Ok.of("capabilities", "this process may load eBPF programs");
+    let capable = Grade::Ok.of("capabilities", "this process may load eBPF programs");
     let Some(reason) = status.reason else {
         let hooks = status.hooks.iter().map(|(hook, status)| match status.attached {
-            true => Verdict::Ok.of(format!("ebpf {hook}"), &status.detail),
-            false => Verdict::Warn.of(format!("ebpf {hook}"), &status.detail).fix(
+            true => Grade::Ok.of(format!("ebpf {hook}"), &status.detail),
+            false => Grade::Warn.of(format!("ebpf {hook}"), &status.detail).fix(
                 "grant CAP_SYSLOG with kernel.kptr_restrict at most 1, or use a kernel that \
                  allows fentry",
             ),
@@ -30,7 +30,7 @@ pub fn ebpf() -> Vec<Check> {
     };
     let cause = status.hooks.get(&Hook::Filter).map_or("", |filter| &filter.detail);
     let without = |name: &str, fix: &str| {
-        Verdict::Warn
+        Grade::Warn
             .of(name, format!("{cause}; without eBPF, changes are seen but not who made them"))
             .fix(fix)
     };
@@ -52,20 +52,20 @@ pub fn ebpf() -> Vec<Check> {
     }
 }
 
-pub fn bridge(patient: &Patient) -> Check {
-    let support = patient.network.host.bridge;
+pub fn bridge(reading: &NodeReading) -> Diagnosis {
+    let support = reading.network.host.bridge;
     if support == BridgeSupport::Available {
-        return Verdict::Ok.of("bridge", "available");
+        return Grade::Ok.of("bridge", "available");
     }
     let (problem, remedy) = bridge_advice(support);
-    let verdict = if patient.scope.declared.bridge { Verdict::Fail } else { Verdict::Warn };
-    verdict.of("bridge", format!("{support}: {problem}")).fix(remedy)
+    let grade = if reading.scope.declared.bridge { Grade::Fail } else { Grade::Warn };
+    grade.of("bridge", format!("{support}: {problem}")).fix(remedy)
 }
 
-pub fn br_netfilter(patient: &Patient) -> Check {
+pub fn br_netfilter(reading: &NodeReading) -> Diagnosis {
     let (problem, fix) = match fs::read(BRIDGE_FILTERING) {
         Ok(setting) if setting.starts_with(b"1") => {
-            return Verdict::Ok.of("br_netfilter", "bridged traffic passes through iptables");
+            return Grade::Ok.of("br_netfilter", "bridged traffic passes through iptables");
         }
         Ok(_) => ("loaded, and switched off", "sysctl -w net.bridge.bridge-nf-call-iptables=1"),
         Err(_) if module_state("br_netfilter") == ModuleState::Loadable => (
@@ -77,32 +77,32 @@ pub fn br_netfilter(patient: &Patient) -> Check {
             "install this kernel's modules, or boot one built with CONFIG_BRIDGE_NETFILTER",
         ),
     };
-    if patient.scope.declared.bridge {
-        Verdict::Warn
+    if reading.scope.declared.bridge {
+        Grade::Warn
             .of(
                 "br_netfilter",
                 format!("{problem}, so port mappings between containers on one bridge fail"),
             )
             .fix(fix)
     } else {
-        Verdict::Ok.of("br_netfilter", format!("{problem}; only bridged containers need it"))
+        Grade::Ok.of("br_netfilter", format!("{problem}; only bridged containers need it"))
     }
 }
 
-pub fn cni_plugins(patient: &Patient) -> Check {
-    let (declared, present) = (&patient.scope.declared, &patient.network.host.cni_plugins);
+pub fn cni_plugins(reading: &NodeReading) -> Diagnosis {
+    let (declared, present) = (&reading.scope.declared, &reading.network.host.cni_plugins);
     let folders = cni_folders(declared);
     let missing: Vec<&str> =
-        declared.missing_plugins(patient.network).map(String::as_str).collect();
+        declared.missing_plugins(reading.network).map(String::as_str).collect();
     if !missing.is_empty() {
         let fix = "apt install containernetworking-plugins and add /usr/lib/cni to \
                    require.cni_paths, or unpack a CNI plugins release there";
-        return Verdict::Fail
+        return Grade::Fail
             .of("cni plugins", format!("{} missing from {folders}", missing.join(", ")))
             .fix(fix);
     }
     let names: Vec<&str> = present.iter().map(|name| name.as_str()).collect();
-    Verdict::Ok.of(
+    Grade::Ok.of(
         "cni plugins",
         format!("{} in {folders}", if names.is_empty() { "none".into() } else { names.join(", ") }),
     )

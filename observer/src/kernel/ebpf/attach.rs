@@ -1,8 +1,7 @@
 //! Loads the checked-in object and attaches whatever this kernel permits.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::fs;
+use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow};
 use aya::programs::{BtfTracePoint, FEntry, Program, ProgramError, SocketFilter};
@@ -11,9 +10,9 @@ use netdrift_ebpf::Settings;
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::settings;
+use crate::kernel::event_status::{Hook, HookStatus, Reason};
 use crate::kernel::netlink::socket::Connection;
 use crate::model::limits::Limit;
-use crate::view::{Hook, HookStatus, Reason};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../observer-ebpf/netdrift.bpf.o");
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";

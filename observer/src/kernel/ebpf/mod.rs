@@ -19,10 +19,10 @@ use netdrift_ebpf::{ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 use self::attach::Attached;
 pub use self::attach::Unavailable;
 use self::record::Records;
+use super::event_status::{Hook, HookStatus};
 use super::netlink::{AF_INET, AF_INET6};
 use super::{host, sys};
 use crate::model::attribution::event::Event;
-use crate::view::{Hook, HookStatus};
 
 pub struct Probes {
     attached: Attached,

@@ -9,8 +9,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use netdrift_ebpf::{CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES};
 
-use crate::kernel::events::content_of;
-use crate::kernel::netlink;
+use crate::kernel::netlink::{self, content_of};
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::attribution::event::{Content, Event};
 use crate::model::network::name::Name;

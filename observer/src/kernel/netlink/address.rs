@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::attributes::{Decoded, Payload, Undecodable, ip, prefix, u32_at};
-use super::{AF_INET, AF_INET6};
+use super::constants::{AF_INET, AF_INET6};
 use crate::model::network::{Address, AddressId, AddressScope, AddressState};
 
 const IFA_ADDRESS: u16 = 1;

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use rtnetlink::packet_core::NlasIterator;
 
-use super::AF_INET;
+use super::constants::AF_INET;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Undecodable;

@@ -1,7 +1,7 @@
 //! `RTM_NEWLINK` and `RTM_DELLINK`.
 
-use super::AF_UNSPEC;
 use super::attributes::{Decoded, Payload, Undecodable, attributes, u16_at, u32_at};
+use super::constants::AF_UNSPEC;
 use crate::model::network::Link;
 use crate::model::network::name::Name;
 

@@ -5,101 +5,24 @@
 
 mod address;
 mod attributes;
+pub(crate) mod classic_filter;
+mod constants;
 mod link;
+mod message;
 mod route;
 mod rule;
-pub mod sieve;
 pub mod socket;
 
 #[cfg(test)]
 mod tests;
 
-use ipnet::IpNet;
-use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_REPLACE, NetlinkBuffer};
-
-use self::attributes::Payload;
 pub use self::attributes::Undecodable;
+pub use self::constants::{
+    AF_INET, AF_INET6, AF_UNSPEC, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP, RTM_NEWROUTE,
+    RTM_NEWRULE,
+};
+pub(crate) use self::message::content_of;
+pub use self::message::{decode, join_ends, messages};
 pub use self::route::decode_exit;
-use crate::model::attribution::event::{Item, Message, Verb};
-
-pub const RTM_NEWLINK: u16 = 16;
-pub const RTM_NEWADDR: u16 = 20;
-pub const RTM_NEWROUTE: u16 = 24;
-pub const RTM_NEWRULE: u16 = 32;
-pub const RTM_NEWNEXTHOP: u16 = 104;
-/// Each kind's message types are new, delete and get, in that order.
-const DELETE: u16 = 1;
-pub const GET: u16 = 2;
-
-pub const AF_UNSPEC: u8 = 0;
-pub const AF_INET: u8 = 2;
-pub const AF_INET6: u8 = 10;
-
-const HEADER_BYTES: usize = 16;
-
-/// Decodes the message at the start of `bytes`, which may have been cut short.
-///
-/// `None` is a message about something that netdrift does not follow.
-pub fn decode(bytes: &[u8], watched_routes: &[IpNet]) -> Result<Option<Message>, Undecodable> {
-    let header = NetlinkBuffer::new(bytes.get(..HEADER_BYTES).ok_or(Undecodable)?);
-    let length = header.length() as usize;
-    let truncated = length > bytes.len();
-    let payload = Payload {
-        bytes: bytes.get(HEADER_BYTES..length.min(bytes.len())).ok_or(Undecodable)?,
-        truncated,
-    };
-    let deleted = header.message_type() & DELETE != 0;
-    let item = match header.message_type() & !DELETE {
-        RTM_NEWLINK => link::decode(payload)?.map(Item::Link),
-        _ if truncated => return Err(Undecodable),
-        RTM_NEWADDR => address::decode(payload)?.map(Item::Address),
-        RTM_NEWROUTE => route::decode(payload, watched_routes)?.map(Item::Route),
-        RTM_NEWRULE => rule::decode(payload)?.map(Item::Rule),
-        RTM_NEWNEXTHOP => Some(route::decode_nexthop(payload)?),
-        _ => None,
-    };
-    let verb = match header.flags() {
-        _ if deleted => Verb::Delete,
-        flags if flags & NLM_F_REPLACE != 0 => Verb::Replace,
-        flags if flags & NLM_F_APPEND != 0 => Verb::Append,
-        _ => Verb::New,
-    };
-    Ok(item.map(|item| Message { item, verb, requested: header.port_number() != 0, truncated }))
-}
-
-/// Rebuilds a message of `length` bytes from its two ends. Where they do not meet, it lacks the
-/// attribute that spans the gap, and so decodes as one that was cut short.
-pub fn join_ends(head: &[u8], tail: &[u8], length: usize) -> Vec<u8> {
-    let from = |at: usize| tail.get(tail.len().checked_sub(length.checked_sub(at)?)?..);
-    if let Some(rest) = from(head.len()) {
-        return [head, rest].concat();
-    }
-    // Of the kinds that get this long, only links are of use in part.
-    let mut at = HEADER_BYTES + link::HEADER_BYTES;
-    while let Ok(size @ 4..) = attributes::u16_at(head, at) {
-        let next = at + usize::from(size).next_multiple_of(4);
-        if next > head.len() {
-            return [&head[..at], from(next).unwrap_or_default()].concat();
-        }
-        at = next;
-    }
-    head.to_vec()
-}
-
-/// Splits a datagram into its messages.
-pub fn messages(
-    mut bytes: &[u8],
-) -> impl Iterator<Item = Result<NetlinkBuffer<&[u8]>, Undecodable>> {
-    std::iter::from_fn(move || {
-        let rest = std::mem::take(&mut bytes);
-        if rest.is_empty() {
-            return None;
-        }
-        let Ok(header) = NetlinkBuffer::new_checked(rest) else {
-            return Some(Err(Undecodable));
-        };
-        let length = header.length() as usize;
-        bytes = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
-        Some(Ok(NetlinkBuffer::new(&rest[..length])))
-    })
-}
+#[doc(hidden)]
+pub use crate::released::kernel::sieve;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::attributes::{Decoded, Payload, Undecodable, attributes, ip, prefix, u16_at, u32_at};
-use super::{AF_INET, AF_INET6};
+use super::constants::{AF_INET, AF_INET6};
 use crate::model::attribution::event::Item;
 use crate::model::facts::scope::route_is_wanted;
 use crate::model::network::LinkId;

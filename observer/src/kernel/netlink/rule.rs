@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::attributes::{Decoded, Payload, array_at, ip, prefix, u16_at, u32_at};
-use super::{AF_INET, AF_INET6};
+use super::constants::{AF_INET, AF_INET6};
 use crate::model::network::name::Name;
 use crate::model::network::rule::{Rule, RuleAction};
 

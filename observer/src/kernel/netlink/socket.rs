@@ -12,7 +12,8 @@ use rtnetlink::sys::protocols::NETLINK_ROUTE;
 use rtnetlink::sys::{Socket, SocketAddr};
 
 use super::attributes::array_at;
-use super::{HEADER_BYTES, messages};
+use super::constants::HEADER_BYTES;
+use super::message::messages;
 
 /// Room for a link with the most altnames that the kernel allows, twice over.
 pub const LARGEST_MESSAGE: usize = 128 * 1024;

@@ -1,6 +1,8 @@
 use proptest::prelude::*;
 
+use super::constants::*;
 use super::*;
+use crate::model::attribution::event::{Item, Message};
 use crate::model::attribution::replay;
 use crate::model::network::{Link, Network};
 

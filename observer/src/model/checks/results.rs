@@ -92,6 +92,7 @@ impl Checks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::attribution::cause::Cause;
     use crate::model::fixture::{at, process};
 
     fn finding(subject: &str, message: &str, second: i64, comm: &str) -> Finding {

@@ -1,20 +1,18 @@
 //! Basic authentication, with a bound on the CPU that wrong passwords can use.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-    thread,
-    time::Instant,
-};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use hyper::header::HeaderValue;
-use ring::{hmac, rand::SystemRandom};
-use tokio::{
-    sync::{Mutex, Semaphore, oneshot},
-    task::spawn_blocking,
-};
+use ring::hmac;
+use ring::rand::SystemRandom;
+use tokio::sync::{Mutex, Semaphore, oneshot};
+use tokio::task::spawn_blocking;
 
 /// One check at this cost takes seconds, which is most of a scrape's time-out.
 const MAX_COST: u32 = 16;
@@ -91,7 +89,8 @@ impl Login {
     }
 }
 
-/// One address's checks. Only its first stands in the common line, so it cannot crowd others out.
+/// One address's waiting checks. Only the first competes with other addresses' checks, so one
+/// address cannot starve the rest.
 pub struct Queue {
     places: Semaphore,
     front: Mutex<()>,
@@ -103,7 +102,7 @@ impl Default for Queue {
     }
 }
 
-pub enum Verdict {
+pub enum Access {
     Allowed,
     Refused,
     TooManyAttempts,
@@ -111,23 +110,23 @@ pub enum Verdict {
 
 /// Runs one bcrypt check at a time, off the daemon's thread.
 #[derive(Default)]
-pub struct Gate(Arc<Mutex<()>>);
+pub struct PasswordChecker(Arc<Mutex<()>>);
 
-impl Gate {
+impl PasswordChecker {
     pub async fn check(
         &self,
         users: Arc<Users>,
         authorization: Option<&HeaderValue>,
         queue: &Queue,
-    ) -> Verdict {
+    ) -> Access {
         let Some(login) = authorization.and_then(Login::parse) else {
-            return Verdict::Refused;
+            return Access::Refused;
         };
         if users.remembers(&login) {
-            return Verdict::Allowed;
+            return Access::Allowed;
         }
         let Ok(_place) = queue.places.try_acquire() else {
-            return Verdict::TooManyAttempts;
+            return Access::TooManyAttempts;
         };
         let _front = queue.front.lock().await;
         let turn = self.0.clone().lock_owned().await;
@@ -144,8 +143,8 @@ impl Gate {
             drop(turn);
         });
         match verified.await {
-            Ok(true) => Verdict::Allowed,
-            _ => Verdict::Refused,
+            Ok(true) => Access::Allowed,
+            _ => Access::Refused,
         }
     }
 }

@@ -5,25 +5,32 @@ mod config;
 mod connections;
 mod listen;
 mod routes;
+mod server;
 #[cfg(test)]
 mod tests;
 mod tls;
 
-use std::{convert::Infallible, io::ErrorKind, net::TcpListener, sync::Arc, time::Duration};
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
 
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-    task::{JoinSet, yield_now},
-    time::sleep,
-};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::sleep;
 
-use self::{auth::Gate, connections::Connection, connections::Connections};
+use self::auth::PasswordChecker;
+use self::connections::Connection;
+use self::server::Server;
 pub use self::{
     config::WebConfig,
     listen::{Listeners, bind},
+    server::Site,
 };
 
 /// The request line and headers together; also the least that hyper allows.
@@ -34,27 +41,14 @@ const MAX_TLS_BUFFER_BYTES: usize = 16 * 1024;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
-/// The content. Its methods run on the daemon's thread, so they only read what is published.
-pub trait Site: Send + Sync + 'static {
-    /// Prometheus's text format.
-    fn metrics(&self) -> Vec<u8>;
-    /// The status page's HTML.
-    fn page(&self) -> String;
-    fn ready(&self) -> bool;
-    fn healthy(&self) -> bool;
-}
-
-struct Server {
-    config: WebConfig,
-    site: Arc<dyn Site>,
-    connections: Arc<Connections>,
-    gate: Gate,
-}
-
 /// Serves until the future is dropped.
 pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>) {
-    let server =
-        Arc::new(Server { config, site, connections: Arc::default(), gate: Gate::default() });
+    let server = Arc::new(Server {
+        config,
+        site,
+        connections: Arc::default(),
+        passwords: PasswordChecker::default(),
+    });
     let mut acceptors = JoinSet::new();
     for listener in listeners.into_sockets() {
         acceptors.spawn(accept(listener, server.clone()));
@@ -71,7 +65,7 @@ async fn accept(listener: TcpListener, server: Arc<Server>) {
         match listener.accept().await {
             Ok((stream, from)) => {
                 let connection = server.connections.admit(from.ip());
-                tokio::spawn(attend(stream, connection, server.clone()));
+                tokio::spawn(serve_connection(stream, connection, server.clone()));
                 // Lets an evicted connection close, and the new one start, before the next.
                 yield_now().await;
             }
@@ -86,7 +80,7 @@ async fn accept(listener: TcpListener, server: Arc<Server>) {
 
 /// Only the first request has a deadline. After it a connection stays until its place is
 /// needed, so a scraper's kept-alive connection costs no timer.
-async fn attend(stream: TcpStream, connection: Connection, server: Arc<Server>) {
+async fn serve_connection(stream: TcpStream, connection: Connection, server: Arc<Server>) {
     let overdue = async {
         tokio::select! {
             () = sleep(FIRST_REQUEST_TIMEOUT) => {}
@@ -96,7 +90,7 @@ async fn attend(stream: TcpStream, connection: Connection, server: Arc<Server>) 
     let talk = async {
         // A silent client gets no buffers.
         stream.readable().await?;
-        Box::pin(negotiate(stream, &connection, &server)).await
+        Box::pin(serve_tls_or_plain(stream, &connection, &server)).await
     };
     tokio::select! {
         () = connection.evicted() => {}
@@ -107,13 +101,13 @@ async fn attend(stream: TcpStream, connection: Connection, server: Arc<Server>) 
     }
 }
 
-async fn negotiate(
+async fn serve_tls_or_plain(
     stream: TcpStream,
     connection: &Connection,
     server: &Server,
 ) -> anyhow::Result<()> {
     let Some(tls) = server.config.current().tls.clone() else {
-        return converse(stream, connection, server).await;
+        return serve_http(stream, connection, server).await;
     };
     let stream = tls
         .acceptor
@@ -121,10 +115,10 @@ async fn negotiate(
             session.set_buffer_limit(Some(MAX_TLS_BUFFER_BYTES));
         })
         .await?;
-    converse(stream, connection, server).await
+    serve_http(stream, connection, server).await
 }
 
-async fn converse(
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     connection: &Connection,
     server: &Server,

@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::{
-    Method, Request, StatusCode,
-    body::Incoming,
-    header::{self, HeaderName, HeaderValue},
-};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::{Method, Request, StatusCode};
 
-use super::{Server, auth::Verdict, connections::Connection};
+use super::auth::Access;
+use super::connections::Connection;
+use super::server::Server;
 
 type Response = hyper::Response<Full<Bytes>>;
 
@@ -27,13 +27,13 @@ pub async fn respond(
     if let Some(users) = server.config.current().users {
         let authorization = request.headers().get(header::AUTHORIZATION);
         let queue = &connection.peer().password_checks;
-        match server.gate.check(users, authorization, queue).await {
-            Verdict::Allowed => {}
-            Verdict::Refused => {
+        match server.passwords.check(users, authorization, queue).await {
+            Access::Allowed => {}
+            Access::Refused => {
                 let response = refusal(StatusCode::UNAUTHORIZED, "Wrong user or password\n");
                 return with(response, header::WWW_AUTHENTICATE, "Basic realm=\"netdrift\"");
             }
-            Verdict::TooManyAttempts => {
+            Access::TooManyAttempts => {
                 let response = refusal(StatusCode::TOO_MANY_REQUESTS, "Too many logins at once\n");
                 return with(response, header::RETRY_AFTER, "1");
             }
@@ -70,7 +70,7 @@ fn text(status: StatusCode, body: &'static str) -> Response {
     response(status, TEXT, body.into())
 }
 
-/// Also hangs up: a client that is refused has not earned a lasting connection.
+/// Also closes the connection, so that a refused client holds no place.
 fn refusal(status: StatusCode, body: &'static str) -> Response {
     with(text(status, body), header::CONNECTION, "close")
 }

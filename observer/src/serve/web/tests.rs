@@ -1,18 +1,20 @@
 //! The server on loopback. TLS is tested against real clients, in the `tests` package.
 
-use std::{
-    fs,
-    io::{Read, Write},
-    net::{SocketAddr, TcpStream},
-    sync::Arc,
-    thread,
-    time::Duration,
-};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, thread};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use tempfile::NamedTempFile;
 
-use super::{Site, WebConfig, bind, connections::MAX_CONNECTIONS, serve};
+use super::config::WebConfig;
+use super::connections::MAX_CONNECTIONS;
+use super::listen::bind;
+use super::serve;
+use super::server::Site;
 
 struct Starting;
 
@@ -44,8 +46,8 @@ fn start(config: WebConfig) -> SocketAddr {
 
 fn connect(address: SocketAddr) -> TcpStream {
     let stream = TcpStream::connect(address).unwrap();
-    let patience = Some(Duration::from_secs(30));
-    stream.set_read_timeout(patience).unwrap();
+    let limit = Some(Duration::from_secs(30));
+    stream.set_read_timeout(limit).unwrap();
     stream
 }
 

@@ -2,7 +2,7 @@
 
 use libc::{BPF_ABS, BPF_B, BPF_H, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, sock_filter};
 
-use super::{DELETE, HEADER_BYTES, RTM_NEWROUTE};
+use super::constants::{DELETE, HEADER_BYTES, RTM_NEWROUTE};
 
 const MESSAGE_TYPE: u32 = 4;
 const PREFIX_LENGTH: u32 = HEADER_BYTES as u32 + 1;

@@ -1,0 +1,35 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::config::Config;
+
+#[derive(Args)]
+pub(crate) struct ConfigOption {
+    /// The config file [default: /etc/netdrift/config.toml, which may be absent]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl ConfigOption {
+    pub(crate) fn load(&self) -> Result<Config> {
+        Config::load(self.config.as_deref())
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct SocketOption {
+    /// The daemon's control socket
+    #[arg(long, value_name = "PATH", default_value = "/run/netdrift/control.sock")]
+    pub(crate) socket: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct JsonOption {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}

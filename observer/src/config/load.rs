@@ -1,0 +1,48 @@
+//! Reads the config file.
+
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::settings::Config;
+use super::{diagnostic, sections, text};
+
+pub const DEFAULT_PATH: &str = "/etc/netdrift/config.toml";
+const MOST_BYTES: u64 = 1 << 20;
+
+impl Default for Config {
+    fn default() -> Self {
+        sections::File::default().into_config()
+    }
+}
+
+impl Config {
+    /// Reads the given file, or else the default one, which may be absent.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let chosen = path.unwrap_or(Path::new(DEFAULT_PATH));
+        let mut bytes: Vec<u8> = Vec::new();
+        match std::fs::File::open(chosen)
+            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound && path.is_none() => {
+                return Ok(Self::default());
+            }
+            read => read.with_context(|| format!("cannot read the config {}", chosen.display()))?,
+        };
+        if bytes.len() as u64 > MOST_BYTES {
+            bail!("the config {} is larger than the limit of 1 MiB", chosen.display());
+        }
+        Self::parse(&bytes, &chosen.display().to_string())
+    }
+
+    pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
+        let text = text::decode(bytes).map_err(|why| anyhow!("{origin}: {why}"))?;
+        let parsed = toml::from_str::<sections::File>(&text)
+            .map_err(|error| diagnostic::Mistake::of_toml(&error, &text));
+        let file = parsed
+            .and_then(|file| file.check().map(|()| file))
+            .map_err(|mistake| anyhow!(mistake.render(origin, &text)))?;
+        Ok(file.into_config())
+    }
+}

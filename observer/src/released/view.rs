@@ -1,0 +1,3 @@
+//! What was in `view`.
+
+pub use crate::kernel::event_status::{EventSource, EventStatus, Hook, HookStatus, Reason};

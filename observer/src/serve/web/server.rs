@@ -1,0 +1,24 @@
+//! What all connections share.
+
+use std::sync::Arc;
+
+use super::auth::PasswordChecker;
+use super::config::WebConfig;
+use super::connections::Connections;
+
+/// The content. Its methods run on the daemon's thread, so they only read what is published.
+pub trait Site: Send + Sync + 'static {
+    /// Prometheus's text format.
+    fn metrics(&self) -> Vec<u8>;
+    /// The status page's HTML.
+    fn page(&self) -> String;
+    fn ready(&self) -> bool;
+    fn healthy(&self) -> bool;
+}
+
+pub(crate) struct Server {
+    pub(crate) config: WebConfig,
+    pub(crate) site: Arc<dyn Site>,
+    pub(crate) connections: Arc<Connections>,
+    pub(crate) passwords: PasswordChecker,
+}
