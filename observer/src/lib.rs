@@ -8,12 +8,15 @@ pub mod daemon;
 pub mod kernel;
 pub mod logging;
 pub mod model;
-pub mod nomad;
 pub mod pem;
 mod released;
+mod schedulers;
 pub mod serve;
 pub mod store;
 pub mod view;
+
+#[doc(hidden)]
+pub use released::nomad;
 
 /// Property tests take a fixed seed, so that a failure can be run again.
 #[cfg(test)]

@@ -11,11 +11,9 @@ use crate::config::Config;
 use crate::model::attribution::cause::Causes;
 use crate::model::checks::baseline::BaselineState;
 use crate::model::checks::declared::Resolved;
-use crate::model::checks::finding::Finding;
 use crate::model::checks::results::Checks;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
-use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::model::network::Network;
 
@@ -56,13 +54,4 @@ pub struct BaselineSummary {
     pub fingerprint: String,
     pub state: BaselineState,
     pub taken: Timestamp,
-}
-
-/// What the Nomad task tells the loop.
-#[derive(Debug)]
-pub enum NomadReport {
-    /// All of Nomad's findings, or why they could not be worked out.
-    Checked(Result<Vec<Finding>, String>),
-    /// For the history.
-    Repair(Entry),
 }

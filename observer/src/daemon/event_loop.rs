@@ -20,6 +20,7 @@ use crate::kernel::reader::Reading;
 use crate::kernel::sys;
 use crate::model::attribution::event::Content;
 use crate::model::attribution::relevance::Relevance;
+use crate::model::checks::finding::Source;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::LimitExceeded;
 use crate::model::network::Network;
@@ -27,9 +28,9 @@ use crate::model::reads::batching::Batching;
 use crate::model::reads::debounce::Debounce;
 use crate::model::reads::notifier_calls::NotifierCalls;
 use crate::model::reads::unexplained_loss::UnexplainedLoss;
+use crate::schedulers::report::Report;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
-use crate::view::NomadReport;
 
 /// How many events are handled before timers and requests get their turn.
 const BATCH: usize = 512;
@@ -39,7 +40,7 @@ const BACKLOG: usize = 50_000;
 pub struct Inboxes {
     pub inputs: Receiver<Input>,
     pub accepts: Receiver<AcceptRequest>,
-    pub nomad: Receiver<NomadReport>,
+    pub reports: Receiver<(Source, Report)>,
 }
 
 /// What is to happen on the strength of one read.
@@ -130,7 +131,7 @@ impl EventLoop {
                     self.for_next_read.accepts.push(request);
                     self.debounce.read_at_once();
                 }
-                Some(report) = inboxes.nomad.recv() => self.state.hear_from_nomad(report),
+                Some((source, report)) = inboxes.reports.recv() => self.state.take_report(source, report),
                 _ = signals.hangup.recv() => self.reload(),
                 _ = signals.terminate.recv() => return Ok(()),
                 _ = signals.interrupt.recv() => return Ok(()),

@@ -123,7 +123,7 @@ async fn start(options: &Options) -> Result<()> {
 
     let (inbox, inputs) = mpsc::channel(QUEUE);
     let (accept_requests, accepts) = mpsc::channel(QUEUE);
-    let (nomad_reports, nomad) = mpsc::channel(QUEUE);
+    let (scheduler_reports, reports) = mpsc::channel(QUEUE);
     let (history_written, history_grew) = watch::channel(());
     let (jobs, waiting_jobs) = std::sync::mpsc::channel();
     let control = Control {
@@ -148,7 +148,7 @@ async fn start(options: &Options) -> Result<()> {
         control,
         actions: state.actions.clone(),
         counters,
-        nomad_reports,
+        reports: scheduler_reports,
     };
     let queue = disk.clone();
     thread::Builder::new().name("disk".into()).spawn(move || writer.run(&queue))?;
@@ -163,7 +163,7 @@ async fn start(options: &Options) -> Result<()> {
         Ok(())
     };
     let outcome = EventLoop::new(state, events, jobs, options.config.clone())
-        .run(Inboxes { inputs, accepts, nomad }, &mut signals, serve)
+        .run(Inboxes { inputs, accepts, reports }, &mut signals, serve)
         .await;
 
     let _ = sd_notify::notify(&[NotifyState::Stopping]);

@@ -1,4 +1,4 @@
-//! The thread that talks to others: HTTP, the control socket, actions and Nomad.
+//! The thread that talks to others: HTTP, the control socket, actions and schedulers.
 
 use std::os::unix::net;
 use std::sync::Arc;
@@ -6,15 +6,18 @@ use std::thread::JoinHandle;
 
 use anyhow::Result;
 use tokio::net::UnixListener;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
 use super::actions::Actions;
-use crate::nomad;
+use crate::model::checks::finding::Source;
+use crate::schedulers;
+use crate::schedulers::report::Report;
+use crate::schedulers::supervisor::supervise;
 use crate::serve::control::Control;
 use crate::serve::counters::Counters;
 use crate::serve::site::Site;
 use crate::serve::web::{self, Listeners, WebConfig};
-use crate::view::{NomadReport, View};
 
 pub struct Services {
     pub listeners: Listeners,
@@ -23,11 +26,11 @@ pub struct Services {
     pub control: Control,
     pub actions: Actions,
     pub counters: Counters,
-    pub nomad_reports: mpsc::Sender<NomadReport>,
+    pub reports: mpsc::Sender<(Source, Report)>,
 }
 
 impl Services {
-    /// The thread ends when the loop does, which it learns from the end of its views.
+    /// The thread ends when the loop does, and the schedulers have cleaned up.
     pub fn start(self) -> Result<JoinHandle<()>> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -43,40 +46,18 @@ impl Services {
         runtime.spawn(web::serve(self.listeners, self.web_config, site));
         runtime.spawn(self.control.serve(control_listener));
         runtime.spawn(self.actions.run());
+        let mut supervisors = JoinSet::new();
+        for construct in schedulers::ALL {
+            let (reports, counters) = (self.reports.clone(), self.counters.clone());
+            supervisors.spawn_on(
+                supervise(*construct, views.clone(), reports, counters),
+                runtime.handle(),
+            );
+        }
         Ok(std::thread::Builder::new().name("services".into()).spawn(move || {
-            runtime.block_on(follow_nomad_config(views, self.nomad_reports, self.counters));
+            runtime.block_on(supervisors.join_all());
             // Dropping the tasks kills an action that is still running.
             runtime.shutdown_timeout(std::time::Duration::from_secs(1));
         })?)
-    }
-}
-
-/// Keeps a Nomad task running with the present `[nomad]` section, until the views end.
-async fn follow_nomad_config(
-    mut views: watch::Receiver<Arc<View>>,
-    reports: mpsc::Sender<NomadReport>,
-    counters: Counters,
-) {
-    loop {
-        let configured =
-            views.wait_for(|view| view.has_network() && view.config.nomad.is_some()).await;
-        let Some(config) = configured.ok().and_then(|view| view.config.nomad.clone()) else {
-            return;
-        };
-        let (stop, stopped) = oneshot::channel();
-        let task = tokio::spawn(nomad::run(
-            config.clone(),
-            views.clone(),
-            reports.clone(),
-            counters.nomad_repairs.clone(),
-            stopped,
-        ));
-        let is_last =
-            views.wait_for(|view| view.config.nomad.as_ref() != Some(&config)).await.is_err();
-        let _ = stop.send(());
-        let _ = task.await;
-        if is_last {
-            return;
-        }
     }
 }

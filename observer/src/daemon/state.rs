@@ -12,7 +12,6 @@ use super::disk::Disk;
 use super::keeper::Keeper;
 use crate::config::Config;
 use crate::kernel::host;
-use crate::logging;
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::attribution::tracker::{ChangeTracker, SettledChanges};
 use crate::model::checks::finding::Source;
@@ -23,10 +22,12 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::model::history::Entry;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::Network;
+use crate::schedulers::report::Report;
 use crate::serve::counters::Counters;
 use crate::serve::metrics;
 use crate::store::memory::Memory;
-use crate::view::{NomadReport, View};
+use crate::view::View;
+use crate::{logging, schedulers};
 
 pub struct State {
     /// The next to be published.
@@ -132,11 +133,9 @@ impl State {
             Source::Kernel,
             duplicate_addresses(network, coverage, &config.scope, self.tracker.attribution(), now),
         );
-        match (&config.nomad, checks.get(Source::Nomad)) {
-            (None, _) => checks.remove(Source::Nomad),
-            (Some(_), None) => checks.fail(Source::Nomad, "not checked yet".into()),
-            (Some(_), Some(_)) => {}
-        }
+        let configured: Vec<Source> =
+            schedulers::configured(config).map(|scheduler| scheduler.source()).collect();
+        checks.keep_schedulers(&configured);
     }
 
     fn report(&mut self, settlement: SettledChanges, before: &View) {
@@ -177,7 +176,7 @@ impl State {
         self.view
             .limits_exceeded
             .extend(error.downcast_ref::<LimitExceeded>().map(|exceeded| exceeded.0));
-        for source in [Source::Kernel, Source::Baseline, Source::Config] {
+        for source in Source::OF_READS {
             self.view.checks.fail(source, why.clone());
         }
     }
@@ -191,13 +190,13 @@ impl State {
         replies.into_iter().for_each(|reply| drop(reply.send(answer.clone())));
     }
 
-    pub fn hear_from_nomad(&mut self, report: NomadReport) {
+    pub fn take_report(&mut self, source: Source, report: Report) {
         match report {
-            NomadReport::Repair(entry) => return self.disk.record([entry]),
+            Report::Repair(entry) => return self.disk.record([entry]),
             // A last word from a task that a reload stopped.
-            NomadReport::Checked(_) if self.view.config.nomad.is_none() => return,
-            NomadReport::Checked(Ok(findings)) => self.view.checks.succeed(Source::Nomad, findings),
-            NomadReport::Checked(Err(why)) => self.view.checks.fail(Source::Nomad, why),
+            Report::Checked(_) if self.view.checks.get(source).is_none() => return,
+            Report::Checked(Ok(findings)) => self.view.checks.succeed(source, findings),
+            Report::Checked(Err(why)) => self.view.checks.fail(source, why),
         }
         self.publish();
     }

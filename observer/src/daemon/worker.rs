@@ -10,6 +10,7 @@ use super::Input;
 use crate::config::Config;
 use crate::kernel::reader::Reader;
 use crate::model::facts::scope::Scope;
+use crate::schedulers;
 
 /// At most one of each kind is ever waiting.
 pub enum Job {
@@ -30,6 +31,6 @@ pub fn run(jobs: Receiver<Job>, inbox: &Sender<Input>) {
 /// Reads the config, with every check that needs no other program.
 pub fn load_config(path: Option<&Path>) -> Result<Config> {
     let config = Config::load(path)?;
-    config.nomad.iter().try_for_each(crate::nomad::preflight)?;
+    schedulers::configured(&config).try_for_each(|scheduler| scheduler.check_settings())?;
     Ok(config)
 }

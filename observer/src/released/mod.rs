@@ -3,3 +3,7 @@
 pub(crate) mod kernel;
 pub(crate) mod model;
 pub(crate) mod view;
+
+pub mod nomad {
+    pub use crate::schedulers::nomad::{check_once, preflight, run};
+}

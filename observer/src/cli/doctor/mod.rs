@@ -3,6 +3,7 @@
 mod diagnosis;
 mod networks;
 mod node;
+mod scheduler;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -11,10 +12,9 @@ use self::diagnosis::{Diagnosis, Grade, NodeReading};
 use super::options::{ConfigOption, JsonOption};
 use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
-use crate::config::NomadConfig;
 use crate::kernel::reader::Reader;
-use crate::model::checks::finding::{Finding, Severity};
 use crate::model::facts::coverage::Coverage;
+use crate::schedulers;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,38 +45,12 @@ pub fn run(options: &Options) -> Result<Outcome> {
     ]);
     checks.extend(networks::egress(&reading));
     checks.extend(networks::declared(&reading));
-    if let Some(nomad) = &config.nomad {
-        checks.extend(check_nomad(nomad, &reading)?);
+    for scheduler in schedulers::configured(&config) {
+        checks.extend(scheduler::diagnose(&*scheduler, &reading)?);
     }
     let outcome = Outcome::fine_if(checks.iter().all(|check| check.result != Grade::Fail));
     options.output.print(&Report { checks }, text)?;
     Ok(outcome)
-}
-
-fn check_nomad(config: &NomadConfig, reading: &NodeReading) -> Result<Vec<Diagnosis>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let check = |finding: &Finding| {
-        let grade = if finding.severity == Severity::Info { Grade::Warn } else { Grade::Fail };
-        grade.of(format!("nomad {}", finding.kind), &finding.message)
-    };
-    Ok(
-        match runtime.block_on(crate::nomad::check_once(
-            config,
-            reading.network,
-            reading.coverage,
-            &reading.scope.declared,
-        )) {
-            Ok(findings) if findings.is_empty() => {
-                vec![Grade::Ok.of("nomad", "its view of this node is right")]
-            }
-            Ok(findings) => findings.iter().map(check).collect(),
-            Err(error) => vec![
-                Grade::Fail
-                    .of("nomad", format!("{error:#}"))
-                    .fix("check the [nomad] section, and `nomad node status -self`"),
-            ],
-        },
-    )
 }
 
 fn text(report: &Report) -> String {

@@ -34,7 +34,7 @@ pub fn beyond_facts(
         Item::Link(link) => of_link(link, message, network, coverage, declared),
         Item::Address(address) => of_address(address, message.verb, network, coverage, declared),
         Item::Route(route) => {
-            // Any default route can move the egress, and its form alone decides whether Nomad starts.
+            // Any default route can move the egress, and a scheduler may depend on its exact form.
             let new_default = route.slot.is_default()
                 && (message.verb == Verb::Delete || !network.has_route(route));
             Relevance::of(

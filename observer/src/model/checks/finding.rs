@@ -11,6 +11,11 @@ words! {
     Source { Baseline = "baseline", Config = "config", Kernel = "kernel", Nomad = "nomad" }
 }
 
+impl Source {
+    /// Their checks are made from each read. Every other source is a scheduler.
+    pub(crate) const OF_READS: [Self; 3] = [Self::Baseline, Self::Config, Self::Kernel];
+}
+
 words! {
     /// The worst comes first.
     Severity { Critical = "critical", Warning = "warning", Info = "info" }

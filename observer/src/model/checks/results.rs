@@ -68,6 +68,16 @@ impl Checks {
         self.0.remove(&source);
     }
 
+    /// Drops the checks of schedulers that are not configured. A new one fails until it reports.
+    pub(crate) fn keep_schedulers(&mut self, configured: &[Source]) {
+        self.0.retain(|source, _| Source::OF_READS.contains(source) || configured.contains(source));
+        for source in configured {
+            if self.get(*source).is_none() {
+                self.fail(*source, "not checked yet".into());
+            }
+        }
+    }
+
     pub fn get(&self, source: Source) -> Option<&Check> {
         self.0.get(&source)
     }

@@ -62,7 +62,7 @@ words! {
         Gap = "gap",
         /// Only in the history: a baseline was accepted.
         Baseline = "baseline",
-        /// Only in the history: an attempt to repair Nomad's view.
+        /// Only in the history: an attempt to repair a scheduler's view.
         Repair = "repair",
     }
 }

@@ -1,9 +1,9 @@
-//! TLS towards the agent. Files are read for each connection, so renewed ones apply at once.
+//! TLS towards a scheduler. Files are read for each connection, so renewed ones apply at once.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -16,28 +16,28 @@ use tokio_rustls::rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-use super::settings::Settings;
 use crate::pem;
 
-const SYSTEM_BUNDLES: [&str; 3] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-];
+pub(crate) enum Trust {
+    Roots(RootCertStore),
+    /// The operator switched verification off.
+    Any,
+}
 
-pub async fn handshake(
-    settings: &Settings,
-    host: &str,
+/// `identity` is the files of a client certificate and its key.
+pub(crate) async fn connect(
     stream: TcpStream,
+    name: &str,
+    trust: Trust,
+    identity: Option<&(PathBuf, PathBuf)>,
 ) -> Result<TlsStream<TcpStream>> {
-    let name = settings.server_name.as_deref().unwrap_or(host);
     let name = ServerName::try_from(name.to_owned())
         .with_context(|| format!("`{name}` is not a TLS server name"))?;
-    let connector = TlsConnector::from(Arc::new(client_config(settings)?));
+    let connector = TlsConnector::from(Arc::new(client_config(trust, identity)?));
     connector.connect(name, stream).await.context("the TLS handshake failed")
 }
 
-fn client_config(settings: &Settings) -> Result<ClientConfig> {
+fn client_config(trust: Trust, identity: Option<&(PathBuf, PathBuf)>) -> Result<ClientConfig> {
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but is small and simple to build"
@@ -46,12 +46,13 @@ fn client_config(settings: &Settings) -> Result<ClientConfig> {
     let algorithms = provider.signature_verification_algorithms;
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let builder = if settings.skip_verify {
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
-    } else {
-        builder.with_root_certificates(roots(settings)?)
+    let builder = match trust {
+        Trust::Roots(roots) => builder.with_root_certificates(roots),
+        Trust::Any => builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms))),
     };
-    let Some((certificate, key)) = &settings.identity else {
+    let Some((certificate, key)) = identity else {
         return Ok(builder.with_no_client_auth());
     };
     builder
@@ -59,31 +60,7 @@ fn client_config(settings: &Settings) -> Result<ClientConfig> {
         .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
 }
 
-fn roots(settings: &Settings) -> Result<RootCertStore> {
-    let certificates = match (&settings.ca_file, &settings.ca_folder) {
-        (Some(file), _) => pem::certificates(file)?,
-        (None, Some(folder)) => {
-            let entries = folder
-                .read_dir()
-                .with_context(|| format!("cannot read NOMAD_CAPATH {}", folder.display()))?;
-            certificates_in(entries.flatten().map(|entry| entry.path()))
-        }
-        (None, None) => {
-            certificates_in(SYSTEM_BUNDLES.iter().map(|path| Path::new(path).to_owned()))
-        }
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    ensure!(!roots.is_empty(), "there is no usable CA certificate; set nomad.ca_file");
-    Ok(roots)
-}
-
-fn certificates_in(paths: impl Iterator<Item = PathBuf>) -> Vec<CertificateDer<'static>> {
-    let files = paths.filter(|path| path.is_file());
-    files.flat_map(|path| pem::certificates(&path).unwrap_or_default()).collect()
-}
-
-/// What `NOMAD_SKIP_VERIFY` asks for.
+/// Checks the handshake's signatures, and not whose certificate it is.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 

@@ -3,9 +3,9 @@ use tokio::net::UnixListener;
 
 use crate::config::NomadConfig;
 use crate::model::network::Network;
-use crate::nomad::api;
-use crate::nomad::connection::Connection;
-use crate::nomad::settings::Settings;
+use crate::schedulers::nomad::api;
+use crate::schedulers::nomad::connection::Connection;
+use crate::schedulers::nomad::settings::Settings;
 
 /// The head of the first request, and the error that this answer to it gives.
 async fn exchange(status: &str, body: &str) -> (String, String) {
@@ -29,7 +29,7 @@ async fn exchange(status: &str, body: &str) -> (String, String) {
     let ask = async {
         let mut connection =
             Connection::open(&settings.unwrap(), &Network::default()).await.unwrap();
-        format!("{:#}", api::belief(&mut connection, None).await.unwrap_err())
+        format!("{:#}", api::state(&mut connection, None).await.unwrap_err())
     };
     tokio::join!(serve, ask)
 }

@@ -1,4 +1,4 @@
-//! What Nomad believes about this node: the agent's config and the servers' records.
+//! What Nomad has on record about this node: the agent's config and the servers' records.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -11,7 +11,7 @@ use crate::model::network::name::Name;
 pub const DEFAULT: &str = "default";
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Belief {
+pub struct NomadState {
     pub agent: Agent,
     pub record: Record,
     pub allocations: Allocations,
@@ -109,7 +109,7 @@ pub struct Allocation {
     pub addresses: Vec<IpAddr>,
 }
 
-impl Belief {
+impl NomadState {
     /// Every address that Nomad offers or has handed out.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         let offered = self.record.offers.addresses.iter().map(|offer| offer.ip);

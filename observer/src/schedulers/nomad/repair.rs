@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::belief::{Offers, Record};
 use super::meta::REPAIRED;
+use super::state::{Offers, Record};
+use super::topic::Topic;
 use crate::config::NomadConfig;
 use crate::model::words::words;
 
@@ -21,7 +22,7 @@ words! {
 }
 
 words! {
-    Verdict { Ok = "ok", Failed = "failed", Refused = "refused" }
+    RepairResult { Ok = "ok", Failed = "failed", Refused = "refused" }
 }
 
 impl Remedy {
@@ -51,7 +52,7 @@ impl Remedy {
 
 /// An open problem.
 pub struct Need {
-    pub topic: String,
+    pub topic: Topic,
     /// `None` if no permitted repair would end it.
     pub remedy: Option<Remedy>,
     /// Its addresses have stopped coming and going.
@@ -70,7 +71,7 @@ pub struct Situation<'a> {
 #[derive(Debug, PartialEq)]
 pub struct Outcome {
     pub remedy: Remedy,
-    pub verdict: Verdict,
+    pub result: RepairResult,
     pub detail: String,
 }
 
@@ -93,10 +94,10 @@ pub struct Policy {
 #[derive(Default)]
 struct Track {
     /// The open problems that this remedy would end, and since when.
-    topics: BTreeMap<String, Instant>,
+    topics: BTreeMap<Topic, Instant>,
     jitter: Duration,
     /// The problems that the failures in a row were about.
-    failed_on: BTreeSet<String>,
+    failed_on: BTreeSet<Topic>,
     failures: usize,
     not_before: Option<Instant>,
     runs: VecDeque<Instant>,
@@ -106,7 +107,7 @@ struct Track {
 
 struct Attempt {
     remedy: Remedy,
-    topics: BTreeSet<String>,
+    topics: BTreeSet<Topic>,
     deadline: Instant,
     record_before: Record,
     /// What the record offered when the wake-up first showed in it.
@@ -119,10 +120,10 @@ impl Policy {
         Self { jitter, tracks, attempt: None, wake_due: false }
     }
 
-    /// Call it again after anything but `Wait`. `chance` is random, from 0 to 1.
-    pub fn step(&mut self, situation: &Situation, chance: f64, now: Instant) -> Step {
+    /// Call it again after anything but `Wait`. `random_share` is random, from 0 to 1.
+    pub fn step(&mut self, situation: &Situation, random_share: f64, now: Instant) -> Step {
         for (remedy, track) in &mut self.tracks {
-            track.follow(*remedy, situation.needs, self.jitter.mul_f64(chance), now);
+            track.follow(*remedy, situation.needs, self.jitter.mul_f64(random_share), now);
         }
         if self.attempt.is_some() {
             return self.confirm(situation, now);
@@ -141,7 +142,7 @@ impl Policy {
                 let track = self.track(remedy);
                 if track.refusal.replace(reason.clone()).as_ref() != Some(&reason) {
                     let detail = format!("{reason} ({})", listed(track.topics.keys()));
-                    return Step::Record(Outcome { remedy, verdict: Verdict::Refused, detail });
+                    return Step::Record(Outcome { remedy, result: RepairResult::Refused, detail });
                 }
                 track.runs.front().map(|run| *run + HOUR)
             };
@@ -151,7 +152,7 @@ impl Policy {
     }
 
     /// For while the check fails: nothing is started, and an attempt can only run out of time.
-    pub fn step_blind(&mut self, why: &str, now: Instant) -> Step {
+    pub fn step_without_check(&mut self, why: &str, now: Instant) -> Step {
         match &self.attempt {
             Some(attempt) if attempt.deadline <= now => {
                 Step::Record(self.fail(&format!("it could not be confirmed: {why}"), now))
@@ -220,7 +221,7 @@ impl Policy {
         self.attempt = None;
         let track = self.track(remedy);
         (track.failures, track.not_before) = (0, None);
-        Step::Record(Outcome { remedy, verdict: Verdict::Ok, detail })
+        Step::Record(Outcome { remedy, result: RepairResult::Ok, detail })
     }
 
     fn fail(&mut self, why: &str, now: Instant) -> Outcome {
@@ -230,7 +231,7 @@ impl Policy {
         track.not_before = BACK_OFF.get(track.failures).map(|pause| now + *pause);
         track.failures += 1;
         track.failed_on = topics;
-        Outcome { remedy, verdict: Verdict::Failed, detail }
+        Outcome { remedy, result: RepairResult::Failed, detail }
     }
 
     fn objection(&self, remedy: Remedy, situation: &Situation) -> Option<String> {
@@ -278,9 +279,9 @@ impl Track {
     }
 }
 
-fn listed<'a>(topics: impl ExactSizeIterator<Item = &'a String>) -> String {
+fn listed<'a>(topics: impl ExactSizeIterator<Item = &'a Topic>) -> String {
     const MOST: usize = 5;
     let more = topics.len().saturating_sub(MOST);
-    let text = topics.take(MOST).cloned().collect::<Vec<_>>().join(", ");
+    let text = topics.take(MOST).map(Topic::to_string).collect::<Vec<_>>().join(", ");
     if more == 0 { text } else { format!("{text} and {more} more") }
 }

@@ -1,7 +1,6 @@
 //! The daemon's Nomad task: follows the agent and the views, reports, and acts.
 
 use std::future::pending;
-use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,15 +10,15 @@ use prometheus::IntCounterVec;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, sleep_until, timeout};
 
+use super::address_history::AddressHistory;
+use super::advice;
+use super::check::bridge_module_shows;
 use super::compare::{Comparison, Mismatch};
-use super::damper::Damper;
 use super::hazard::hazard;
-use super::memory::Memory;
 use super::meta::{self, Changes, Claim};
-use super::repair::{Need, Outcome, Policy, Remedy, Situation, Step, Verdict};
+use super::repair::{Need, Outcome, Policy, Remedy, RepairResult, Situation, Step};
 use super::settings::Settings;
 use super::watcher::Watcher;
-use super::{advice, bridge_module_shows};
 use crate::command;
 use crate::config::NomadConfig;
 use crate::model::attribution::actor::{Actor, ActorKind};
@@ -27,7 +26,9 @@ use crate::model::attribution::cause::Cause;
 use crate::model::checks::finding::{Finding, Source};
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
-use crate::view::{NomadReport, View};
+use crate::schedulers::damper::Damper;
+use crate::schedulers::report::Report;
+use crate::view::View;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 /// A reload command returns before the agent has acted on its signal.
@@ -38,19 +39,19 @@ const STOP_WITHIN: Duration = Duration::from_millis(2500);
 pub async fn run(
     config: NomadConfig,
     views: watch::Receiver<Arc<View>>,
-    reports: mpsc::Sender<NomadReport>,
+    reports: mpsc::Sender<Report>,
     repairs: IntCounterVec,
     stop: oneshot::Receiver<()>,
 ) {
     for remedy in Remedy::ALL {
-        for verdict in Verdict::ALL {
-            repairs.with_label_values(&[remedy.as_str(), verdict.as_str()]);
+        for result in RepairResult::ALL {
+            repairs.with_label_values(&[remedy.as_str(), result.as_str()]);
         }
     }
     let settings = match Settings::from_environment(&config) {
         Ok(settings) => settings,
         Err(error) => {
-            let _ = reports.send(NomadReport::Checked(Err(format!("{error:#}")))).await;
+            let _ = reports.send(Report::Checked(Err(format!("{error:#}")))).await;
             return;
         }
     };
@@ -63,7 +64,7 @@ pub async fn run(
         view,
         reports,
         repairs,
-        memory: Memory::default(),
+        address_history: AddressHistory::default(),
         addresses: Damper::default(),
         claims: Damper::default(),
         reported: None,
@@ -88,9 +89,9 @@ struct Task {
     watcher: Watcher,
     views: watch::Receiver<Arc<View>>,
     view: Arc<View>,
-    reports: mpsc::Sender<NomadReport>,
+    reports: mpsc::Sender<Report>,
     repairs: IntCounterVec,
-    memory: Memory,
+    address_history: AddressHistory,
     addresses: Damper<IpAddr>,
     claims: Damper<Claim>,
     policy: Policy,
@@ -107,7 +108,7 @@ struct Assessment {
 impl Task {
     /// Returns when the daemon's loop has gone.
     async fn follow(&mut self) {
-        self.memory.see_view(&self.view, Instant::now());
+        self.address_history.see_view(&self.view, Instant::now());
         loop {
             let mut looked = false;
             while self.watcher.look_is_due() {
@@ -130,7 +131,7 @@ impl Task {
         loop {
             tokio::select! {
                 biased;
-                () = self.watcher.news() => {}
+                () = self.watcher.wait_for_change() => {}
                 () = until(deadline) => {}
                 changed = self.views.changed() => {
                     if changed.is_err() {
@@ -152,16 +153,16 @@ impl Task {
             && Arc::ptr_eq(&view.config, &self.view.config)
             && kernel_failure(&view) == kernel_failure(&self.view);
         self.view = view;
-        if !same && self.memory.see_view(&self.view, Instant::now()) {
+        if !same && self.address_history.see_view(&self.view, Instant::now()) {
             self.watcher.list_allocations_soon();
         }
         !same
     }
 
     async fn look(&mut self) {
-        let first = self.watcher.belief.is_none() && self.watcher.failure.is_none();
-        if let Some(belief) = self.watcher.look(&self.view.network).await {
-            self.memory.see_belief(belief, &self.view, first, Timestamp::now());
+        let first = self.watcher.nomad.is_none() && self.watcher.failure.is_none();
+        if let Some(nomad) = self.watcher.look(&self.view.network).await {
+            self.address_history.see_state(nomad, &self.view, first, Timestamp::now());
         }
         self.take_view();
     }
@@ -175,7 +176,7 @@ impl Task {
                 Err(why) => (Err(why), step),
             },
             Err(why) => {
-                let step = self.policy.step_blind(&why, Instant::now());
+                let step = self.policy.step_without_check(&why, Instant::now());
                 (Err(why), step)
             }
         };
@@ -184,34 +185,34 @@ impl Task {
             Step::Wait(deadline) => return deadline,
             Step::Record(outcome) => self.record(outcome).await,
             Step::Run(remedy) if just_looked => self.repair(remedy).await,
-            // Never on an answer that may be a minute old.
+            // The last answer may be a minute old, so ask again before repairing.
             Step::Run(_) => self.watcher.look_soon(),
         }
         Some(Instant::now())
     }
 
     fn assess(&mut self, now: Instant) -> Result<Assessment, String> {
-        let (view, restless) = (&self.view, self.memory.is_restless(now));
-        self.addresses.update(self.memory.present(), restless, now);
-        let Some(belief) = &self.watcher.belief else {
+        let (view, frequent_reads) = (&self.view, self.address_history.has_frequent_reads(now));
+        self.addresses.update(self.address_history.present(), frequent_reads, now);
+        let Some(nomad) = &self.watcher.nomad else {
             return Err(self.watcher.failure.clone().unwrap_or_default());
         };
         let comparison = Comparison {
             network: &view.network,
             coverage: &view.coverage,
             declared: &view.config.scope.declared,
-            belief,
-            unread: &self.memory.unread(),
-            bridge_module_shows: !belief.record.offers.bridge && bridge_module_shows(),
+            nomad,
+            unread: &self.address_history.unread(),
+            bridge_module_shows: !nomad.record.offers.bridge && bridge_module_shows(),
             publishes_meta: self.config.publish_meta,
         };
-        self.claims.update(&meta::claims(&view.resolved, &comparison), restless, now);
+        self.claims.update(&meta::claims(&view.resolved, &comparison), frequent_reads, now);
         if let Some(why) = self.watcher.failure.clone().or_else(|| kernel_failure(view)) {
             return Err(why);
         }
         let mismatches = comparison.mismatches();
         let finding = |mismatch: &Mismatch| {
-            let cause = self.memory.cause(&mismatch.problem.addresses()).cloned();
+            let cause = self.address_history.cause(&mismatch.problem.addresses()).cloned();
             let cause = cause.unwrap_or_else(|| Cause::unknown(Timestamp::now()));
             advice::finding(mismatch, &comparison, &self.config, cause)
         };
@@ -222,20 +223,20 @@ impl Task {
         };
         let hazards = Remedy::ALL
             .iter()
-            .filter_map(|remedy| Some((*remedy, hazard(*remedy, &view.network, belief)?)));
+            .filter_map(|remedy| Some((*remedy, hazard(*remedy, &view.network, nomad)?)));
         let situation = Situation {
             needs: &mismatches.iter().map(need).collect::<Vec<_>>(),
-            record: &belief.record,
+            record: &nomad.record,
             agent_seen: self.watcher.agent_seen.unwrap_or(now),
             hazards: hazards.collect(),
         };
         let findings = mismatches.iter().map(finding).collect();
-        let step = self.policy.step(&situation, chance(), now);
+        let step = self.policy.step(&situation, fastrand::f64(), now);
         let wanted = self
             .config
             .publish_meta
             .then(|| meta::published(self.claims.settled(), view.network.host.bridge));
-        let mut meta = meta::corrections(&belief.agent.dynamic_meta, &wanted.unwrap_or_default());
+        let mut meta = meta::corrections(&nomad.agent.dynamic_meta, &wanted.unwrap_or_default());
         if self.policy.wake_due() {
             meta.insert(meta::REPAIRED, Some(format!("{:.3}", Timestamp::now())));
         }
@@ -255,11 +256,10 @@ impl Task {
     }
 
     async fn repair(&mut self, remedy: Remedy) {
-        let (Some(words), Some(belief)) = (remedy.command(&self.config), &self.watcher.belief)
-        else {
+        let (Some(words), Some(nomad)) = (remedy.command(&self.config), &self.watcher.nomad) else {
             return;
         };
-        let (words, record_before) = (words.to_vec(), belief.record.clone());
+        let (words, record_before) = (words.to_vec(), nomad.record.clone());
         log::info!("running nomad.{remedy}_command");
         // A task of its own, so that a config reload cannot cut a restart off between stop and start.
         let command = tokio::spawn(async move { command::run(&words, b"", COMMAND_TIMEOUT).await });
@@ -278,8 +278,8 @@ impl Task {
     }
 
     async fn record(&mut self, outcome: Outcome) {
-        let Outcome { remedy, verdict, detail } = outcome;
-        self.repairs.with_label_values(&[remedy.as_str(), verdict.as_str()]).inc();
+        let Outcome { remedy, result, detail } = outcome;
+        self.repairs.with_label_values(&[remedy.as_str(), result.as_str()]).inc();
         let actor = Actor {
             kind: ActorKind::Process,
             pid: Some(std::process::id()),
@@ -289,8 +289,8 @@ impl Task {
         };
         let cause = Cause { time: Timestamp::now(), actor };
         let entry =
-            Entry::note(Object::Repair, format!("nomad {remedy} {verdict}: {detail}"), cause);
-        let _ = self.reports.send(NomadReport::Repair(entry)).await;
+            Entry::note(Object::Repair, format!("nomad {remedy} {result}: {detail}"), cause);
+        let _ = self.reports.send(Report::Repair(entry)).await;
     }
 
     /// Every report makes a new view, so only news is sent.
@@ -307,7 +307,7 @@ impl Task {
         };
         if !known {
             self.reported = Some(checked.clone());
-            let _ = self.reports.send(NomadReport::Checked(checked)).await;
+            let _ = self.reports.send(Report::Checked(checked)).await;
         }
     }
 }
@@ -322,8 +322,4 @@ async fn until(deadline: Option<Instant>) {
         Some(deadline) => sleep_until(deadline.into()).await,
         None => pending().await,
     }
-}
-
-fn chance() -> f64 {
-    f64::from(RandomState::new().hash_one(()) as u32) / f64::from(u32::MAX)
 }

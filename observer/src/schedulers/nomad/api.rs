@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::belief::{
-    Agent, Allocation, Allocations, Belief, HostNetwork, Interface, Offer, Offers, Record,
-};
 use super::connection::{Call, Connection};
 use super::meta::Changes;
+use super::state::{
+    Agent, Allocation, Allocations, HostNetwork, Interface, NomadState, Offer, Offers, Record,
+};
 
 const AGENT_READ: &str = "`agent { policy = \"read\" }`";
 const NODE_READ: &str = "`node { policy = \"read\" }`";
@@ -23,7 +23,10 @@ const METADATA: &str = "/v1/client/metadata";
 const PERMISSION_PROBE: &str = "/v1/job/netdrift-probe/allocations?namespace=any-netdrift-probe";
 
 /// Allocations are costly to list, so those of `earlier` are kept if the node's record is the same.
-pub async fn belief(connection: &mut Connection, earlier: Option<&Belief>) -> Result<Belief> {
+pub async fn state(
+    connection: &mut Connection,
+    earlier: Option<&NomadState>,
+) -> Result<NomadState> {
     let agent = agent(connection).await?;
     let path = node_path(&agent.node_id);
     let (node, index) = connection.get::<Node>(Call { path: &path, needs: NODE_READ }).await?;
@@ -33,7 +36,7 @@ pub async fn belief(connection: &mut Connection, earlier: Option<&Belief>) -> Re
         Some(earlier) => earlier.allocations.clone(),
         None => allocations(connection, &agent.node_id).await?,
     };
-    Ok(Belief { agent, record: node.into_record(index), allocations })
+    Ok(NomadState { agent, record: node.into_record(index), allocations })
 }
 
 pub async fn record_change(connection: Connection, node_id: &str, index: u64) -> Result<()> {

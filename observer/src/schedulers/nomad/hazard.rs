@@ -1,12 +1,12 @@
 //! Why a repair would do harm, or could not work.
 
-use super::belief::Belief;
 use super::offers::{default_link, is_link_local, is_local};
 use super::repair::Remedy;
+use super::state::NomadState;
 use crate::model::network::Network;
 
-pub fn hazard(remedy: Remedy, network: &Network, belief: &Belief) -> Option<String> {
-    let agent = &belief.agent;
+pub fn hazard(remedy: Remedy, network: &Network, nomad: &NomadState) -> Option<String> {
+    let agent = &nomad.agent;
     let Some(link) = default_link(network, agent) else {
         return Some(match &agent.network_interface {
             Some(name) => format!("the agent would not find its network_interface {name}"),
@@ -34,7 +34,7 @@ pub fn hazard(remedy: Remedy, network: &Network, belief: &Belief) -> Option<Stri
         "the agent is also a server, and would leave the cluster"
     } else if agent.dev_mode {
         "the agent is in dev mode, and would lose its tasks"
-    } else if belief.record.draining {
+    } else if nomad.record.draining {
         "the node is being drained"
     } else {
         return None;

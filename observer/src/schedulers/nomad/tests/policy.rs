@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::nomad::belief::Record;
-use crate::nomad::meta::REPAIRED;
-use crate::nomad::repair::Remedy::{self, Reload, Restart};
-use crate::nomad::repair::{Need, Policy, Situation, Step};
+use crate::schedulers::nomad::meta::REPAIRED;
+use crate::schedulers::nomad::repair::Remedy::{self, Reload, Restart};
+use crate::schedulers::nomad::repair::{Need, Policy, Situation, Step};
+use crate::schedulers::nomad::state::Record;
+use crate::schedulers::nomad::topic::Topic;
 
 const NOTHING: [&str; 0] = [];
 
@@ -43,7 +44,7 @@ impl Story {
 
     fn need(&mut self, remedy: Remedy) {
         self.needs.push(Need {
-            topic: format!("for a {remedy}"),
+            topic: Topic::StaleDevice(remedy.as_str().into()),
             remedy: Some(remedy),
             steady: true,
         });
@@ -67,7 +68,7 @@ impl Story {
                 hazards: self.hazards.clone(),
             };
             let step = if self.check_fails {
-                self.policy.step_blind("down", now)
+                self.policy.step_without_check("down", now)
             } else {
                 self.policy.step(&situation, 0.5, now)
             };
@@ -84,7 +85,7 @@ impl Story {
                 Step::Record(outcome) => Some(outcome),
             };
             events.extend(
-                outcome.map(|outcome| format!("{elapsed} {} {}", outcome.remedy, outcome.verdict)),
+                outcome.map(|outcome| format!("{elapsed} {} {}", outcome.remedy, outcome.result)),
             );
         }
         self.second = from + seconds;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::belief::{Agent, DEFAULT, HostNetwork, Interface, Offer, Offers};
+use super::state::{Agent, DEFAULT, HostNetwork, Interface, Offer, Offers};
 use crate::model::network::name::Name;
 use crate::model::network::route::{MAIN_TABLE, RouteKind};
 use crate::model::network::{Link, Network};

@@ -11,12 +11,12 @@ use crate::model::facts::scope::Scope;
 use crate::model::fixture::{WAN, address, at, link, node, route};
 use crate::model::network::route::{LOCAL_TABLE, Route, RouteKind};
 use crate::model::network::{BridgeSupport, Exit, LinkId, Network};
-use crate::nomad::belief::{Allocation, Belief, HostNetwork, Interface};
-use crate::nomad::compare::Comparison;
-use crate::nomad::hazard::hazard;
-use crate::nomad::memory::Memory;
-use crate::nomad::repair::Remedy;
-use crate::nomad::{advice, meta, offers};
+use crate::schedulers::nomad::address_history::AddressHistory;
+use crate::schedulers::nomad::compare::Comparison;
+use crate::schedulers::nomad::hazard::hazard;
+use crate::schedulers::nomad::repair::Remedy;
+use crate::schedulers::nomad::state::{Allocation, HostNetwork, Interface, NomadState};
+use crate::schedulers::nomad::{advice, meta, offers};
 use crate::view::View;
 
 const NONE: [&str; 0] = [];
@@ -25,7 +25,7 @@ const VIP: &str = "203.0.113.80";
 struct Story {
     network: Network,
     scope: Scope,
-    belief: Belief,
+    nomad: NomadState,
     bridge_module_shows: bool,
     publishes_meta: bool,
 }
@@ -40,13 +40,13 @@ impl Story {
         let mut story = Self {
             network: node(&[], &[]),
             scope: Scope::default(),
-            belief: Belief::default(),
+            nomad: NomadState::default(),
             bridge_module_shows: false,
             publishes_meta: false,
         };
-        story.belief.agent.version = "1.11.3".into();
+        story.nomad.agent.version = "1.11.3".into();
         for (name, interface, cidr) in host_networks {
-            story.belief.agent.host_networks.push(HostNetwork {
+            story.nomad.agent.host_networks.push(HostNetwork {
                 name: (*name).into(),
                 cidrs: cidr.parse().ok().map(|cidr| vec![cidr]),
                 interface: if interface.is_empty() {
@@ -62,7 +62,7 @@ impl Story {
     }
 
     fn restart(&mut self) {
-        let Belief { agent, record, .. } = &mut self.belief;
+        let NomadState { agent, record, .. } = &mut self.nomad;
         record.offers.addresses = offers::at_start(&self.network, agent, &record.offers);
     }
 
@@ -101,7 +101,7 @@ impl Story {
             network: &self.network,
             coverage: &Coverage::of(&self.network, &self.scope),
             declared: &self.scope.declared,
-            belief: &self.belief,
+            nomad: &self.nomad,
             unread: &BTreeSet::new(),
             bridge_module_shows: self.bridge_module_shows,
             publishes_meta: self.publishes_meta,
@@ -138,7 +138,7 @@ fn a_late_host_network_takes_a_reload_or_on_an_old_agent_a_restart() {
         ("1.11.1", "restart"),
         ("1.9.12+ent", "restart"),
     ] {
-        story.belief.agent.version = version.into();
+        story.nomad.agent.version = version.into();
         assert_eq!(story.findings(), [format!("network_missing docker: {remedy}")]);
     }
     story.network.links.get_mut(&3).unwrap().up = false;
@@ -163,7 +163,7 @@ fn a_lease_that_comes_after_slaac_is_missed() {
     story.restart();
     story.add(WAN, "192.0.2.10/24");
     assert_eq!(story.findings(), ["network_missing default: reload"]);
-    story.belief.agent.prefers_ipv6 = true;
+    story.nomad.agent.prefers_ipv6 = true;
     assert_eq!(story.findings(), NONE);
 }
 
@@ -172,7 +172,7 @@ fn a_reload_mends_a_changed_address_and_not_a_lost_one() {
     let mut story = Story::new(&[("docker", "docker0", "")]);
     story.add_link(3, "docker0", "bridge", "172.17.0.1/16");
     story.restart();
-    story.belief.allocations.live.push(Allocation {
+    story.nomad.allocations.live.push(Allocation {
         id: "0123456789".into(),
         name: "web.web[0]".into(),
         namespace: "default".into(),
@@ -203,7 +203,7 @@ fn a_template_is_taken_to_give_what_it_gave_before() {
     let mut story = Story::new(&[("lan", "lan0", "")]);
     story.add_link(3, "lan0", "device", "10.0.0.1/24");
     story.restart();
-    story.belief.agent.host_networks[0].interface = Interface::Template;
+    story.nomad.agent.host_networks[0].interface = Interface::Template;
     assert_eq!(story.findings(), NONE);
     story.delete("10.0.0.1");
     story.add(3, "10.0.0.2/24");
@@ -231,7 +231,7 @@ fn a_chosen_interface_is_respected_unless_it_is_a_container_bridge() {
     for (kind, findings) in [("device", &[][..]), ("bridge", &["default_wrong default: by hand"])] {
         let mut story = Story::new(&[]);
         story.add_link(3, "private0", kind, "10.0.0.1/24");
-        story.belief.agent.network_interface = Some("private0".into());
+        story.nomad.agent.network_interface = Some("private0".into());
         story.restart();
         assert_eq!(story.findings(), findings);
     }
@@ -255,7 +255,7 @@ fn missed_bridge_support_is_repaired_only_if_nomad_would_see_it() {
     assert_eq!(story.findings(), ["bridge_missed bridge: by hand"]);
     story.bridge_module_shows = true;
     assert_eq!(story.findings(), ["bridge_missed bridge: reload"]);
-    story.belief.agent.skips_bridge = true;
+    story.nomad.agent.skips_bridge = true;
     assert_eq!(story.findings(), NONE);
 }
 
@@ -311,9 +311,9 @@ fn routes_that_nomad_cannot_read_fail_its_next_start_and_forbid_repair() {
         assert!(
             Remedy::ALL
                 .iter()
-                .all(|remedy| hazard(*remedy, &story.network, &story.belief).is_some())
+                .all(|remedy| hazard(*remedy, &story.network, &story.nomad).is_some())
         );
-        story.belief.agent.network_interface = Some("wan0".into());
+        story.nomad.agent.network_interface = Some("wan0".into());
         assert_eq!(story.findings(), NONE);
     }
 }
@@ -322,19 +322,19 @@ fn routes_that_nomad_cannot_read_fail_its_next_start_and_forbid_repair() {
 fn a_restart_that_would_do_harm_is_named() {
     type Change = fn(&mut Story);
     let changes: [(Change, &str); 5] = [
-        (|story| story.belief.agent.drains_on_leave = true, "would drain"),
-        (|story| story.belief.agent.is_server = true, "leave the cluster"),
-        (|story| story.belief.record.draining = true, "being drained"),
-        (|story| story.belief.agent.listens_on = vec![ip(VIP)], "listens on"),
+        (|story| story.nomad.agent.drains_on_leave = true, "would drain"),
+        (|story| story.nomad.agent.is_server = true, "leave the cluster"),
+        (|story| story.nomad.record.draining = true, "being drained"),
+        (|story| story.nomad.agent.listens_on = vec![ip(VIP)], "listens on"),
         (|story| story.delete("192.0.2.10"), "no address"),
     ];
     for (change, reason) in changes {
         let mut story = Story::new(&[]);
-        story.belief.agent.leaves_on_signal = true;
-        assert_eq!(hazard(Remedy::Restart, &story.network, &story.belief), None);
+        story.nomad.agent.leaves_on_signal = true;
+        assert_eq!(hazard(Remedy::Restart, &story.network, &story.nomad), None);
         change(&mut story);
-        assert_eq!(hazard(Remedy::Reload, &story.network, &story.belief), None);
-        assert!(hazard(Remedy::Restart, &story.network, &story.belief).unwrap().contains(reason));
+        assert_eq!(hazard(Remedy::Reload, &story.network, &story.nomad), None);
+        assert!(hazard(Remedy::Restart, &story.network, &story.nomad).unwrap().contains(reason));
     }
 }
 
@@ -343,15 +343,15 @@ fn an_address_that_nomad_saw_after_the_last_read_is_not_judged_until_the_next() 
     let mut story = Story::new(&[("compose", "", "10.0.0.0/8")]);
     let mut view =
         View { network: Arc::new(story.network.clone()), last_read: at(0), ..View::default() };
-    let mut memory = Memory::default();
-    memory.see_view(&view, Instant::now());
+    let mut address_history = AddressHistory::default();
+    address_history.see_view(&view, Instant::now());
     story.add_link(4, "br-0123456789ab", "bridge", "10.1.0.1/16");
     story.restart();
-    memory.see_belief(&story.belief, &view, false, at(30));
-    assert_eq!(memory.unread(), BTreeSet::from([ip("10.1.0.1")]));
+    address_history.see_state(&story.nomad, &view, false, at(30));
+    assert_eq!(address_history.unread(), BTreeSet::from([ip("10.1.0.1")]));
     view.last_read = at(60);
-    memory.see_view(&view, Instant::now());
-    assert_eq!(memory.unread(), BTreeSet::new());
+    address_history.see_view(&view, Instant::now());
+    assert_eq!(address_history.unread(), BTreeSet::new());
 }
 
 #[test]

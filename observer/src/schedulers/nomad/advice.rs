@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use super::belief::{DEFAULT, Offer};
 use super::compare::{Comparison, Invisible, Mismatch, Problem, WrongDefault};
 use super::hazard::hazard;
 use super::repair::Remedy;
+use super::state::{DEFAULT, Offer};
 use crate::config::NomadConfig;
 use crate::model::attribution::cause::Cause;
 use crate::model::checks::finding::Severity::{self, Critical, Info, Warning};
@@ -133,7 +133,7 @@ fn consequence(problem: &Problem, comparison: &Comparison) -> String {
              that address through any reload or restart.",
             allocation.name
         ),
-        Problem::StartWouldFail => match &comparison.belief.agent.network_interface {
+        Problem::StartWouldFail => match &comparison.nomad.agent.network_interface {
             Some(name) => {
                 format!(
                     "Nomad's network_interface {name} is gone. Unless a template chose it, the \
@@ -160,14 +160,14 @@ fn blocked_by_absence_of(network: &str) -> String {
 }
 
 fn repair_advice(remedy: Remedy, comparison: &Comparison, config: &NomadConfig) -> String {
-    if let Some(hazard) = hazard(remedy, comparison.network, comparison.belief) {
+    if let Some(hazard) = hazard(remedy, comparison.network, comparison.nomad) {
         return format!(
             "It takes a {remedy} of Nomad, but not as things are: {hazard}. Mend that first."
         );
     }
     let by_hand = match remedy {
         Remedy::Reload => "Reload Nomad, then run `nomad job eval` for each blocked job",
-        Remedy::Restart if comparison.belief.agent.reloads_networks() => {
+        Remedy::Restart if comparison.nomad.agent.reloads_networks() => {
             "Restart Nomad, since a reload cannot mend this"
         }
         Remedy::Restart => "Restart Nomad, since before 1.11.2 a reload leaves networks alone",
@@ -183,7 +183,7 @@ fn repair_advice(remedy: Remedy, comparison: &Comparison, config: &NomadConfig) 
 fn manual_advice(problem: &Problem, comparison: &Comparison) -> String {
     match problem {
         Problem::DefaultWrong { .. } | Problem::DefaultAmbiguous { .. } => {
-            let host_networks = &comparison.belief.agent.host_networks;
+            let host_networks = &comparison.nomad.agent.host_networks;
             if host_networks.iter().any(|host| host.name.as_str() == DEFAULT) {
                 "A host_network \"default\" adds to the real default: rename it, choose with \
                  network_interface, and restart Nomad."

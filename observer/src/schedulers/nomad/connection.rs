@@ -7,17 +7,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{AUTHORIZATION, HOST, USER_AGENT};
 use hyper::{Method, Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream, lookup_host};
-use tokio::task::JoinHandle;
-use tokio::time::timeout;
 
 use super::offers::is_local;
 use super::settings::Settings;
@@ -25,17 +19,15 @@ use super::tls;
 use crate::config::AgentAddress;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
+use crate::schedulers::http::{Client, read_body, within};
 
 /// The agent holds a request for 5 s while the servers elect a leader.
 const TIMEOUT: Duration = Duration::from_secs(15);
 const BLOCK_FOR: Duration = Duration::from_secs(60);
-/// Each allocation comes with its whole job.
-const MOST_BODY_BYTES: usize = 64 << 20;
 const MOST_ERROR_CHARACTERS: usize = 200;
 
 pub struct Connection {
-    sender: SendRequest<Full<Bytes>>,
-    driver: JoinHandle<()>,
+    client: Client,
     address: AgentAddress,
     token: Option<String>,
     basic_auth: Option<String>,
@@ -50,12 +42,11 @@ pub struct Call<'a> {
 impl Connection {
     pub async fn open(settings: &Settings, network: &Network) -> Result<Self> {
         let token = settings.token()?;
-        let (sender, driver) = within(TIMEOUT, connect(settings, network))
+        let client = within(TIMEOUT, connect(settings, network))
             .await
             .with_context(|| format!("cannot reach the Nomad agent at {}", settings.address))?;
         Ok(Self {
-            sender,
-            driver,
+            client,
             address: settings.address.clone(),
             token,
             basic_auth: settings.basic_auth.clone(),
@@ -117,8 +108,7 @@ impl Connection {
             request = request
                 .header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(credentials)));
         }
-        self.sender.ready().await?;
-        let response = self.sender.send_request(request.body(Full::new(body))?).await?;
+        let response = self.client.send(request.body(body)?).await?;
         let status = response.status();
         if status == StatusCode::OK {
             return Ok(response);
@@ -145,17 +135,9 @@ impl Connection {
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.driver.abort();
-    }
-}
-
-type Halves = (SendRequest<Full<Bytes>>, JoinHandle<()>);
-
-async fn connect(settings: &Settings, network: &Network) -> Result<Halves> {
+async fn connect(settings: &Settings, network: &Network) -> Result<Client> {
     match &settings.address {
-        AgentAddress::Unix(path) => speak_http(UnixStream::connect(path).await?).await,
+        AgentAddress::Unix(path) => Client::over(UnixStream::connect(path).await?).await,
         AgentAddress::Tcp { tls, host, port } => {
             // A shell's NOMAD_ADDR often names another machine, whose record would be all wrong here.
             let here: Vec<SocketAddr> = lookup_host((host.as_str(), *port))
@@ -169,39 +151,10 @@ async fn connect(settings: &Settings, network: &Network) -> Result<Halves> {
             let stream = TcpStream::connect(&here[..]).await?;
             stream.set_nodelay(true)?;
             if *tls {
-                speak_http(tls::handshake(settings, host, stream).await?).await
+                Client::over(tls::handshake(settings, host, stream).await?).await
             } else {
-                speak_http(stream).await
+                Client::over(stream).await
             }
         }
     }
-}
-
-async fn speak_http(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-) -> Result<Halves> {
-    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-    let driver = tokio::spawn(async {
-        // Its error also reaches the request that it ends.
-        let _ = connection.await;
-    });
-    Ok((sender, driver))
-}
-
-async fn read_body(response: Response<Incoming>) -> Result<Vec<u8>> {
-    let (mut body, mut bytes) = (response.into_body(), Vec::new());
-    while let Some(frame) = body.frame().await {
-        if let Some(data) = frame?.data_ref() {
-            ensure!(
-                bytes.len() + data.len() <= MOST_BODY_BYTES,
-                "the answer is larger than the limit of 64 MiB"
-            );
-            bytes.extend_from_slice(data);
-        }
-    }
-    Ok(bytes)
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
 }

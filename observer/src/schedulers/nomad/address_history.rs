@@ -7,35 +7,35 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::belief::Belief;
 use super::offers::is_local;
+use super::state::NomadState;
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::facts::key::Key;
 use crate::view::View;
 
 /// Under steady change the daemon reads every `debounce.max`, by default 2 s.
-const RESTLESS_READS: usize = 3;
-const RESTLESS_WITHIN: Duration = Duration::from_secs(5);
+const FREQUENT_READS: usize = 3;
+const FREQUENT_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Memory {
+pub struct AddressHistory {
     /// The addresses on the node's links in the last view.
     present: BTreeSet<IpAddr>,
     /// Who brought or took each address. A view only tells of its own changes.
     causes: BTreeMap<IpAddr, Cause>,
     last_causes: Arc<Causes>,
-    believed: BTreeSet<IpAddr>,
+    known_to_nomad: BTreeSet<IpAddr>,
     /// Addresses that Nomad named before any read showed them, and when.
     unread: BTreeMap<IpAddr, Timestamp>,
     last_read: Timestamp,
     reads: VecDeque<Instant>,
 }
 
-impl Memory {
+impl AddressHistory {
     /// Returns whether an address that an allocation may use has gone.
     pub fn see_view(&mut self, view: &View, now: Instant) -> bool {
         if std::mem::replace(&mut self.last_read, view.last_read) != view.last_read {
-            self.reads.truncate(RESTLESS_READS - 1);
+            self.reads.truncate(FREQUENT_READS - 1);
             self.reads.push_front(now);
         }
         let present: BTreeSet<IpAddr> =
@@ -43,7 +43,7 @@ impl Memory {
         let moved: BTreeSet<IpAddr> =
             present.symmetric_difference(&self.present).copied().collect();
         self.causes.retain(|ip, _| {
-            !moved.contains(ip) && (present.contains(ip) || self.believed.contains(ip))
+            !moved.contains(ip) && (present.contains(ip) || self.known_to_nomad.contains(ip))
         });
         // A view keeps its causes until a read brings new ones.
         if !Arc::ptr_eq(&view.causes, &self.last_causes) {
@@ -67,19 +67,25 @@ impl Memory {
         }
         self.unread.retain(|_, named| view.last_read <= *named);
         self.present = present;
-        moved.iter().any(|ip| self.believed.contains(ip) && !self.present.contains(ip))
+        moved.iter().any(|ip| self.known_to_nomad.contains(ip) && !self.present.contains(ip))
     }
 
     /// Changes to workloads' devices start no read, so the view can be a minute behind Nomad.
     /// `view_is_new` says that it cannot be: the daemon has only just read the network.
-    pub fn see_belief(&mut self, belief: &Belief, view: &View, view_is_new: bool, now: Timestamp) {
-        let believed: BTreeSet<IpAddr> = belief.addresses().collect();
-        let learnt = believed.difference(&self.believed).filter(|ip| {
+    pub fn see_state(
+        &mut self,
+        nomad: &NomadState,
+        view: &View,
+        view_is_new: bool,
+        now: Timestamp,
+    ) {
+        let known_to_nomad: BTreeSet<IpAddr> = nomad.addresses().collect();
+        let learnt = known_to_nomad.difference(&self.known_to_nomad).filter(|ip| {
             !view_is_new && !self.causes.contains_key(ip) && !is_local(&view.network, **ip)
         });
         self.unread.extend(learnt.map(|ip| (*ip, now)));
-        self.unread.retain(|ip, _| believed.contains(ip));
-        self.believed = believed;
+        self.unread.retain(|ip, _| known_to_nomad.contains(ip));
+        self.known_to_nomad = known_to_nomad;
     }
 
     pub fn present(&self) -> &BTreeSet<IpAddr> {
@@ -90,8 +96,8 @@ impl Memory {
         self.unread.keys().copied().collect()
     }
 
-    pub fn is_restless(&self, now: Instant) -> bool {
-        self.reads.get(RESTLESS_READS - 1).is_some_and(|read| now - *read < RESTLESS_WITHIN)
+    pub fn has_frequent_reads(&self, now: Instant) -> bool {
+        self.reads.get(FREQUENT_READS - 1).is_some_and(|read| now - *read < FREQUENT_WITHIN)
     }
 
     /// The cause that all of these addresses share, if they do.

@@ -1,4 +1,4 @@
-//! Keeps what flaps from reaching Nomad, where every write costs the servers a round of evaluations.
+//! Keeps what flaps from reaching a scheduler, where every write causes work on its servers.
 //!
 //! Each item is damped by itself, so one that flaps for ever holds no other back.
 
@@ -9,11 +9,11 @@ const HOLD: Duration = Duration::from_secs(1);
 const FLAPPING_HOLD: Duration = Duration::from_secs(20);
 /// Coming and going within this time is flapping.
 const QUICK: Duration = Duration::from_secs(5);
-/// So is doing it this often within `MEMORY`.
+/// So is doing it this often within `FLIP_WINDOW`.
 const MOST_FLIPS: usize = 4;
-const MEMORY: Duration = Duration::from_secs(300);
+const FLIP_WINDOW: Duration = Duration::from_secs(300);
 
-pub struct Damper<T> {
+pub(crate) struct Damper<T> {
     items: BTreeMap<T, Item>,
     started: bool,
 }
@@ -34,18 +34,18 @@ impl<T> Default for Damper<T> {
 }
 
 impl<T: Ord + Clone> Damper<T> {
-    /// The first set is taken as settled. `restless` says that reads are coming in quick
+    /// The first set is taken as settled. `frequent_reads` says that reads are coming in quick
     /// succession: they then only sample a fast flap, which can look still for several of them.
-    pub fn update(&mut self, present: &BTreeSet<T>, restless: bool, now: Instant) {
+    pub(crate) fn update(&mut self, present: &BTreeSet<T>, frequent_reads: bool, now: Instant) {
         let first = !std::mem::replace(&mut self.started, true);
         for key in present {
             let new = || Item { present: first, settled: first, ..Item::default() };
             self.items.entry(key.clone()).or_insert_with(new);
         }
         self.items.retain(|key, item| {
-            item.flips.retain(|flip| now - *flip < MEMORY);
+            item.flips.retain(|flip| now - *flip < FLIP_WINDOW);
             if item.present != present.contains(key) {
-                item.flip(restless, now);
+                item.flip(frequent_reads, now);
             }
             if item.settles_at.take_if(|time| *time <= now).is_some() {
                 item.settled = item.present;
@@ -54,23 +54,23 @@ impl<T: Ord + Clone> Damper<T> {
         });
     }
 
-    pub fn settled(&self) -> impl Iterator<Item = &T> {
+    pub(crate) fn settled(&self) -> impl Iterator<Item = &T> {
         self.items.iter().filter(|(_, item)| item.settled).map(|(key, _)| key)
     }
 
-    pub fn is_steady(&self, key: &T) -> bool {
+    pub(crate) fn is_steady(&self, key: &T) -> bool {
         self.items.get(key).is_none_or(|item| item.settles_at.is_none())
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         self.items.values().filter_map(|item| item.settles_at).min()
     }
 }
 
 impl Item {
-    fn flip(&mut self, restless: bool, now: Instant) {
+    fn flip(&mut self, frequent_reads: bool, now: Instant) {
         let flapping = self.flips.len() >= MOST_FLIPS
-            || self.flips.back().is_some_and(|last| restless || now - *last < QUICK);
+            || self.flips.back().is_some_and(|last| frequent_reads || now - *last < QUICK);
         self.present = !self.present;
         self.settles_at = Some(now + if flapping { FLAPPING_HOLD } else { HOLD });
         if self.flips.len() >= MOST_FLIPS {
@@ -85,12 +85,12 @@ mod tests {
     use super::*;
 
     /// The tenths of a second at which the settled set changes, while `vip` follows `held`.
-    fn writes(tenths: u64, restless: bool, held: impl Fn(u64) -> bool) -> Vec<u64> {
+    fn writes(tenths: u64, frequent_reads: bool, held: impl Fn(u64) -> bool) -> Vec<u64> {
         let (start, mut damper) = (Instant::now(), Damper::default());
         let mut last = held(0);
         let changes = (0..tenths).filter(|tenth| {
             let present = held(*tenth).then_some("vip").into_iter().collect();
-            damper.update(&present, restless, start + Duration::from_millis(tenth * 100));
+            damper.update(&present, frequent_reads, start + Duration::from_millis(tenth * 100));
             let settled = damper.settled().count() == 1;
             std::mem::replace(&mut last, settled) != settled
         });
@@ -130,7 +130,7 @@ mod tests {
             );
         }
         assert!(damper.is_steady(&"docker0") && !damper.is_steady(&"vip"));
-        for time in [MEMORY, MEMORY * 2] {
+        for time in [FLIP_WINDOW, FLIP_WINDOW * 2] {
             damper.update(&BTreeSet::new(), false, start + time);
         }
         assert!(damper.items.is_empty());

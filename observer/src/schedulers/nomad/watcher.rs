@@ -1,4 +1,4 @@
-//! Keeps Nomad's belief current with blocking queries, and tries again after a failure.
+//! Keeps netdrift's copy of Nomad's state current with blocking queries, and tries again after a failure.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -9,10 +9,10 @@ use anyhow::Result;
 use tokio::time::sleep;
 
 use super::api;
-use super::belief::Belief;
 use super::connection::Connection;
 use super::meta::{self, Changes};
 use super::settings::Settings;
+use super::state::NomadState;
 use crate::model::network::Network;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -21,13 +21,13 @@ const LAST_RETRY: Duration = Duration::from_secs(15);
 const RECORD_PACE: Duration = Duration::from_millis(500);
 const ALLOCATIONS_PACE: Duration = Duration::from_secs(5);
 
-/// Ends when Nomad has news, or with an error when the connection breaks.
+/// Ends when Nomad has a change, or with an error when the connection breaks.
 type Query = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 
 pub struct Watcher {
     settings: Arc<Settings>,
     /// From the last look that succeeded.
-    pub belief: Option<Belief>,
+    pub nomad: Option<NomadState>,
     /// Why the last look or write failed.
     pub failure: Option<String>,
     /// A query is always open, so the agent cannot restart without this starting afresh.
@@ -44,7 +44,7 @@ impl Watcher {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings: Arc::new(settings),
-            belief: None,
+            nomad: None,
             failure: None,
             agent_seen: None,
             look_at: Some(Instant::now()),
@@ -69,16 +69,16 @@ impl Watcher {
         self.look_at.is_some_and(|time| time <= Instant::now())
     }
 
-    pub async fn look(&mut self, network: &Network) -> Option<&Belief> {
+    pub async fn look(&mut self, network: &Network) -> Option<&NomadState> {
         let settings = &self.settings;
         let earlier =
-            self.belief.as_ref().filter(|_| !self.allocations_due && self.agent_seen.is_some());
+            self.nomad.as_ref().filter(|_| !self.allocations_due && self.agent_seen.is_some());
         let answer = async {
             let mut connection = Connection::open(settings, network).await?;
-            let belief = api::belief(&mut connection, earlier).await?;
-            anyhow::Ok((belief, connection))
+            let nomad = api::state(&mut connection, earlier).await?;
+            anyhow::Ok((nomad, connection))
         };
-        let (belief, connection) = match answer.await {
+        let (nomad, connection) = match answer.await {
             Ok(answer) => answer,
             Err(error) => {
                 (self.record_query, self.allocations_query, self.agent_seen) = (None, None, None);
@@ -86,17 +86,17 @@ impl Watcher {
                 return None;
             }
         };
-        let (node_id, index) = (belief.agent.node_id.clone(), belief.record.index);
+        let (node_id, index) = (nomad.agent.node_id.clone(), nomad.record.index);
         self.record_query = Some(Box::pin(async move {
             tokio::join!(api::record_change(connection, &node_id, index), sleep(RECORD_PACE)).0
         }));
         self.agent_seen.get_or_insert_with(Instant::now);
         (self.failure, self.look_at, self.allocations_due) = (None, None, false);
-        Some(self.belief.insert(belief))
+        Some(self.nomad.insert(nomad))
     }
 
     /// Returns when a query has ended, and a look is due. It can be cancelled at any time.
-    pub async fn news(&mut self) {
+    pub async fn wait_for_change(&mut self) {
         tokio::select! {
             biased;
             ended = end_of(&mut self.record_query) => {
@@ -111,12 +111,12 @@ impl Watcher {
 
     /// They change far more often than the record, so they are followed only while they matter.
     pub fn follow_allocations(&mut self, they_matter: bool, network: &Arc<Network>) {
-        let Some(belief) = self.belief.as_ref().filter(|_| they_matter) else {
+        let Some(nomad) = self.nomad.as_ref().filter(|_| they_matter) else {
             self.allocations_query = None;
             return;
         };
         let (settings, network) = (self.settings.clone(), network.clone());
-        let (node_id, index) = (belief.agent.node_id.clone(), belief.allocations.index);
+        let (node_id, index) = (nomad.agent.node_id.clone(), nomad.allocations.index);
         self.allocations_query.get_or_insert_with(|| {
             Box::pin(async move {
                 sleep(ALLOCATIONS_PACE).await;
@@ -140,8 +140,8 @@ impl Watcher {
             write.await.map_err(|error| self.fail(&error))?;
             log::info!("wrote Nomad metadata: {}", serde_json::json!(changes));
         }
-        if let Some(belief) = &mut self.belief {
-            meta::apply(changes, &mut belief.agent.dynamic_meta);
+        if let Some(nomad) = &mut self.nomad {
+            meta::apply(changes, &mut nomad.agent.dynamic_meta);
         }
         self.retry = FIRST_RETRY;
         Ok(())

@@ -1,11 +1,12 @@
-//! Where Nomad's belief and the kernel differ, and which repair would end each difference.
+//! Where Nomad's state and the kernel differ, and which repair would end each difference.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::net::IpAddr;
 
-use super::belief::{Allocation, Belief, DEFAULT, Offer, Offers};
 use super::offers::{self, is_link_local, is_local};
 use super::repair::Remedy;
+use super::state::{Allocation, DEFAULT, NomadState, Offer, Offers};
+use super::topic::Topic;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::declarations::{Declared, Floating, FloatingMode};
 use crate::model::network::name::Name;
@@ -16,7 +17,7 @@ pub struct Comparison<'a> {
     pub network: &'a Network,
     pub coverage: &'a Coverage,
     pub declared: &'a Declared,
-    pub belief: &'a Belief,
+    pub nomad: &'a NomadState,
     /// Addresses that Nomad learnt after `network` was read, so that their absence proves nothing.
     pub unread: &'a BTreeSet<IpAddr>,
     pub bridge_module_shows: bool,
@@ -87,23 +88,20 @@ pub enum Invisible {
 }
 
 impl Problem {
-    /// The same for a problem and for what it turns into when a repair does half the job.
-    pub fn topic(&self) -> String {
+    pub fn topic(&self) -> Topic {
         match self {
-            Self::NetworkMissing { wanted, .. } => format!("missing network {}", wanted.network),
-            Self::AddressStale { device, ip, .. } => format!("stale address {ip} on {device}"),
-            Self::DeviceStale { device, .. } => format!("stale device {device}"),
-            Self::DefaultWrong { .. } | Self::DefaultAmbiguous { .. } => {
-                "wrong default network".into()
-            }
-            Self::BridgeMissed => "missed bridge support".into(),
+            Self::NetworkMissing { wanted, .. } => Topic::MissingNetwork(wanted.network.clone()),
+            Self::AddressStale { device, ip, .. } => Topic::StaleAddress(device.clone(), *ip),
+            Self::DeviceStale { device, .. } => Topic::StaleDevice(device.clone()),
+            Self::DefaultWrong { .. } | Self::DefaultAmbiguous { .. } => Topic::WrongDefault,
+            Self::BridgeMissed => Topic::MissedBridge,
             Self::FloatingInvisible { floating, .. } => {
-                format!("unseen floating address {}", floating.name)
+                Topic::UnseenFloating(floating.name.clone())
             }
             Self::AllocationStranded { allocation, .. } => {
-                format!("stranded allocation {}", allocation.id)
+                Topic::StrandedAllocation(allocation.id.clone())
             }
-            Self::StartWouldFail => "failing start".into(),
+            Self::StartWouldFail => Topic::FailingStart,
         }
     }
 
@@ -130,13 +128,13 @@ impl Problem {
 impl Comparison<'_> {
     /// A remedy is found by comparing again, with the record that the repair would leave.
     pub fn mismatches(&self) -> Vec<Mismatch> {
-        let (agent, recorded) = (&self.belief.agent, &self.belief.record.offers);
+        let (agent, recorded) = (&self.nomad.agent, &self.nomad.record.offers);
         let fresh = self.fresh();
         let problems = self.problems(recorded, &fresh);
         if problems.is_empty() {
             return Vec::new();
         }
-        let topics_with = |addresses: Vec<Offer>| -> HashSet<String> {
+        let topics_with = |addresses: Vec<Offer>| -> HashSet<Topic> {
             let bridge = recorded.bridge || self.bridge_module_shows;
             self.problems(&Offers { addresses, bridge }, &fresh)
                 .iter()
@@ -159,7 +157,7 @@ impl Comparison<'_> {
 
     /// What the agent would offer if it started now.
     pub fn fresh(&self) -> Vec<Offer> {
-        offers::at_start(self.network, &self.belief.agent, &self.belief.record.offers)
+        offers::at_start(self.network, &self.nomad.agent, &self.nomad.record.offers)
     }
 
     /// Whether it is an address that works, will stay, and is not a workload's.
@@ -177,7 +175,7 @@ impl Comparison<'_> {
     }
 
     fn problems(&self, offered: &Offers, fresh: &[Offer]) -> Vec<Problem> {
-        let agent = &self.belief.agent;
+        let agent = &self.nomad.agent;
         let mut problems = Vec::new();
         if !agent.skips_network {
             problems.extend(self.missing_networks(offered, fresh));
@@ -197,7 +195,7 @@ impl Comparison<'_> {
         {
             problems.push(Problem::BridgeMissed);
         }
-        problems.extend(self.belief.allocations.live.iter().filter_map(|allocation| {
+        problems.extend(self.nomad.allocations.live.iter().filter_map(|allocation| {
             let ip = *allocation.addresses.iter().find(|ip| self.is_gone(**ip))?;
             Some(Problem::AllocationStranded { allocation: allocation.clone(), ip })
         }));
@@ -217,7 +215,7 @@ impl Comparison<'_> {
                 && self.is_worth_offering(offer)
                 && seen.insert(&offer.network)
         });
-        let prefers_ipv6 = self.belief.agent.prefers_ipv6;
+        let prefers_ipv6 = self.nomad.agent.prefers_ipv6;
         firsts
             .filter(|wanted| {
                 let will_do = |ip: IpAddr| {
@@ -282,7 +280,7 @@ impl Comparison<'_> {
             return None;
         }
         let link = offers::link(self.network, &first.device);
-        let chosen = self.belief.agent.network_interface.as_ref() == Some(&first.device);
+        let chosen = self.nomad.agent.network_interface.as_ref() == Some(&first.device);
         if exit.device != first.device {
             // A private interface is a common choice. A template that picked `docker0` is not one.
             return match link {
@@ -310,7 +308,7 @@ impl Comparison<'_> {
         let in_network =
             |name: &Name| fresh.iter().filter(|offer| offer.network == *name).collect::<Vec<_>>();
         // A network that merely surrounds the address works as well without it.
-        let mut meant = self.belief.agent.host_networks.iter().filter(|host| {
+        let mut meant = self.nomad.agent.host_networks.iter().filter(|host| {
             host.cidrs.iter().flatten().any(|cidr| {
                 cidr.contains(&ip)
                     && (is_single(cidr)

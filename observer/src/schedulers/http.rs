@@ -1,0 +1,60 @@
+//! An HTTP/1 client over one connection, with bounds on time and size.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+/// A scheduler lists each workload with its whole specification.
+const MOST_BODY_BYTES: usize = 64 << 20;
+
+pub(crate) struct Client {
+    sender: SendRequest<Full<Bytes>>,
+    driver: JoinHandle<()>,
+}
+
+impl Client {
+    pub(crate) async fn over(
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<Self> {
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        let driver = tokio::spawn(async {
+            // Its error also reaches the request that it ends.
+            let _ = connection.await;
+        });
+        Ok(Self { sender, driver })
+    }
+
+    pub(crate) async fn send(&mut self, request: Request<Bytes>) -> Result<Response<Incoming>> {
+        self.sender.ready().await?;
+        Ok(self.sender.send_request(request.map(Full::new)).await?)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+pub(crate) async fn read_body(response: Response<Incoming>) -> Result<Bytes> {
+    match Limited::new(response.into_body(), MOST_BODY_BYTES).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => {
+            bail!("the answer is larger than the limit of 64 MiB")
+        }
+        Err(error) => Err(anyhow!(error)),
+    }
+}
+
+pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
+}

@@ -1,0 +1,34 @@
+//! What a repair is about.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use crate::model::network::name::Name;
+
+/// The same for a problem and for what it turns into when a repair does half the job.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Topic {
+    FailingStart,
+    MissedBridge,
+    MissingNetwork(Name),
+    StaleAddress(Name, IpAddr),
+    StaleDevice(Name),
+    StrandedAllocation(Name),
+    UnseenFloating(String),
+    WrongDefault,
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FailingStart => f.write_str("failing start"),
+            Self::MissedBridge => f.write_str("missed bridge support"),
+            Self::MissingNetwork(network) => write!(f, "missing network {network}"),
+            Self::StaleAddress(device, ip) => write!(f, "stale address {ip} on {device}"),
+            Self::StaleDevice(device) => write!(f, "stale device {device}"),
+            Self::StrandedAllocation(id) => write!(f, "stranded allocation {id}"),
+            Self::UnseenFloating(name) => write!(f, "unseen floating address {name}"),
+            Self::WrongDefault => f.write_str("wrong default network"),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! What a scheduler's task tells the daemon's loop.
+
+use crate::model::checks::finding::Finding;
+use crate::model::history::Entry;
+
+#[derive(Debug)]
+pub enum Report {
+    /// All of the scheduler's findings, or why they could not be worked out.
+    Checked(Result<Vec<Finding>, String>),
+    /// For the history.
+    Repair(Entry),
+}

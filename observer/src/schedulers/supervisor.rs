@@ -1,0 +1,54 @@
+//! Keeps one scheduler's task running with the present config.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::interface::{Constructor, Scheduler, TaskContext};
+use super::report::Report;
+use crate::model::checks::finding::Source;
+use crate::serve::counters::Counters;
+use crate::view::View;
+
+/// Returns when the views end, once the task has cleaned up.
+pub(crate) async fn supervise(
+    construct: Constructor,
+    mut views: watch::Receiver<Arc<View>>,
+    reports: mpsc::Sender<(Source, Report)>,
+    counters: Counters,
+) {
+    while let Some(scheduler) = configured(construct, &mut views).await {
+        let (stop, stopped) = oneshot::channel();
+        let (own_reports, mut received) = mpsc::channel(1);
+        let task = tokio::spawn(scheduler.run(TaskContext {
+            views: views.clone(),
+            reports: own_reports,
+            counters: counters.clone(),
+            stop: stopped,
+        }));
+        let forward = async {
+            while let Some(report) = received.recv().await {
+                let _ = reports.send((scheduler.source(), report)).await;
+            }
+        };
+        let stop_when_outdated = async {
+            let outdated = views.wait_for(|view| !scheduler.has_settings_of(&view.config));
+            let views_ended = outdated.await.is_err();
+            let _ = stop.send(());
+            views_ended
+        };
+        let ((), views_ended, _) = tokio::join!(forward, stop_when_outdated, task);
+        if views_ended {
+            return;
+        }
+    }
+}
+
+/// Waits for the scheduler's section in the config, and for a network to compare with.
+async fn configured(
+    construct: Constructor,
+    views: &mut watch::Receiver<Arc<View>>,
+) -> Option<Box<dyn Scheduler>> {
+    let is_ready = |view: &Arc<View>| view.has_network() && construct(&view.config).is_some();
+    construct(&views.wait_for(is_ready).await.ok()?.config)
+}
