@@ -2,6 +2,7 @@
 //! interface is the command line, the config, the metrics and the JSON.
 
 pub mod cli;
+mod collectors;
 pub mod command;
 pub mod config;
 pub mod daemon;
@@ -9,6 +10,7 @@ pub mod kernel;
 pub mod logging;
 pub mod model;
 pub mod pem;
+mod reader;
 mod released;
 mod schedulers;
 pub mod serve;

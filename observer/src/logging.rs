@@ -130,7 +130,7 @@ pub fn change(entry: &Entry) {
     let actor = &entry.actor;
     let number = |number: Option<u32>| number.map(|number| number.to_string());
     let (pid, uid) = (number(actor.pid), number(actor.uid));
-    let mut line = format!("msg=change object={} action={}", entry.object, entry.action);
+    let mut line = format!("msg=change object={} action={}", entry.object_name(), entry.action);
     for (key, value) in [
         ("device", entry.device.as_deref()),
         ("value", Some(&entry.value)),

@@ -96,7 +96,7 @@ fn an_unreadable_baseline_is_kept_and_reported() {
     let file = daemon.state_dir().join("baseline.json");
     let good = fs::read_to_string(&file).unwrap();
     let mut newer: netdrift_tests::Value = good.parse().unwrap();
-    newer["format"] = 2.into();
+    newer["format"] = (newer["format"].as_u64().unwrap() + 1).into();
 
     for damaged in [&good[..good.len() / 2], "", "\0\0\0\0", &newer.to_string()] {
         fs::write(&file, damaged).unwrap();

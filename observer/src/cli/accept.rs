@@ -9,7 +9,7 @@ use crate::serve::protocol::{Reply, Request};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Accept only if the network still has this fingerprint
+    /// Accept only if the network still has this fingerprint or digest
     #[arg(long, value_name = "FINGERPRINT")]
     fingerprint: Option<String>,
     #[command(flatten)]

@@ -12,7 +12,6 @@ use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{Tone, line, local_time, plain, sign};
 use crate::config::values;
-use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 use crate::serve::protocol::{Reply, Request};
 
@@ -51,14 +50,14 @@ pub fn run(options: Options) -> Result<Outcome> {
 
 fn text(entry: &Entry) -> String {
     let time = plain(local_time(entry.time));
-    if !Object::OF_NETWORK.contains(&entry.object) {
+    if entry.is_note() {
         let by =
             if entry.actor.is_process() { format!(" by {}", entry.actor) } else { String::new() };
         return line(
             &[
                 time,
                 Tone::Bold.cell("*"),
-                plain(entry.object),
+                plain(entry.object_name()),
                 plain(format!("{}{by}", entry.value)),
             ],
             &WIDTHS,
@@ -75,7 +74,7 @@ fn text(entry: &Entry) -> String {
         &[
             time,
             tone.cell(mark),
-            plain(entry.object),
+            plain(entry.object_name()),
             plain(entry.device.as_deref().unwrap_or("-")),
             tone.cell(value),
             plain(by),

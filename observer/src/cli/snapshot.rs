@@ -5,9 +5,10 @@ use anyhow::Result;
 use super::options::{ConfigOption, JsonOption};
 use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
-use crate::kernel::reader::Reader;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::{LinkSummary, Snapshot};
+use crate::model::network::section::{BRIDGE, CNI};
+use crate::reader::Reader;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -35,6 +36,7 @@ fn text(snapshot: &Snapshot) -> String {
         format!("{family} {}", exit.map_or("none".into(), ToString::to_string))
     });
     list("fingerprint", vec![snapshot.fingerprint.clone()]);
+    list("digest", vec![snapshot.digest.clone()]);
     list("egress", exits.into());
     list("routes", snapshot.routes.clone());
     list("rules", snapshot.rules.clone());
@@ -47,6 +49,16 @@ fn text(snapshot: &Snapshot) -> String {
             .map(|names| names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(" "))
             .collect(),
     );
+    for (name, section) in &snapshot.sections {
+        // These two have their rows above.
+        if ![BRIDGE, CNI].contains(&name.as_str()) {
+            list(
+                name,
+                section.facts.iter().map(|(name, value)| format!("{name} {value}")).collect(),
+            );
+        }
+        list("not read", section.error.iter().map(|why| format!("{name}: {why}")).collect());
+    }
     let heading = ["LINK", "KIND", "STATE", "MTU", "MASTER", "ADDRESSES"]
         .map(|title| Tone::Bold.cell(title))
         .to_vec();

@@ -7,7 +7,8 @@ use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, local_time, plain, sign, table};
 use crate::kernel::event_status::{EventSource, Hook};
-use crate::model::checks::finding::{Finding, Severity, Source};
+use crate::model::checks::drift::describe_drift;
+use crate::model::checks::finding::{Finding, Severity};
 use crate::model::facts::diff::Action;
 use crate::serve::protocol::{Reply, Request, Status};
 
@@ -88,21 +89,21 @@ fn findings(status: &Status) -> String {
     }
     let mut rows: Vec<Vec<Cell>> = Vec::new();
     for finding in &status.findings {
-        rows.push(finding_row(finding));
-        match action_of(finding) {
-            // The diff line says all that the message does.
-            Some(Action::Added | Action::Removed) => {}
-            Some(Action::Changed) => rows.push(vec![
-                plain(""),
-                Tone::Dim.cell(finding.message.rsplit_once(". ").map_or("", |(news, _)| news)),
-            ]),
+        let change = finding.change();
+        rows.push(finding_row(finding, change.as_ref().map(|change| change.action)));
+        match change {
+            Some(change) if change.action == Action::Changed => {
+                rows.push(vec![plain(""), Tone::Dim.cell(describe_drift(&change))]);
+            }
+            // The row says all that the message does.
+            Some(_) => {}
             None => rows.push(vec![plain(""), plain(&finding.message)]),
         }
     }
     if status.omitted_findings > 0 {
         rows.push(vec![plain(""), plain(format!("and {} more", status.omitted_findings))]);
     }
-    let drifted = status.findings.iter().any(|finding| action_of(finding).is_some());
+    let drifted = status.findings.iter().any(|finding| finding.change().is_some());
     table(&rows)
         + if drifted {
             "\nUndo the drift, or run `netdrift accept` if it is intended.\n"
@@ -111,20 +112,14 @@ fn findings(status: &Status) -> String {
         }
 }
 
-/// For a difference from the baseline.
-fn action_of(finding: &Finding) -> Option<Action> {
-    Action::ALL.iter().copied().find(|action| {
-        finding.source == Source::Baseline && finding.kind.ends_with(action.as_str())
-    })
-}
-
-fn finding_row(finding: &Finding) -> Vec<Cell> {
+/// `action` is for a difference from the baseline.
+fn finding_row(finding: &Finding, action: Option<Action>) -> Vec<Cell> {
     let severity = match finding.severity {
         Severity::Critical => Tone::Bad,
         Severity::Warning => Tone::Warning,
         Severity::Info => Tone::Plain,
     };
-    let (mark, tone) = action_of(finding).map_or(("!", severity), sign);
+    let (mark, tone) = action.map_or(("!", severity), sign);
     let when_and_who = format!("{} by {}", local_time(finding.since), finding.actor);
     vec![
         tone.cell(mark),

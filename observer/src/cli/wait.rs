@@ -13,7 +13,6 @@ use super::options::ConfigOption;
 use super::outcome::{Outcome, complain};
 use crate::config::{did_you_mean, values};
 use crate::kernel::events::{Events, Mode};
-use crate::kernel::reader::Reader;
 use crate::model::attribution::relevance::Relevance;
 use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::facts::coverage::Coverage;
@@ -21,6 +20,7 @@ use crate::model::facts::declarations::DeclaredNetwork;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::reads::debounce::PERIODIC_READ;
+use crate::reader::Reader;
 
 const BATCH: usize = 512;
 

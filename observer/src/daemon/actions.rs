@@ -3,15 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ipnet::IpNet;
 use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use super::action_filter::concerns;
 use crate::command::{self, Failure};
 use crate::config::ActionConfig;
-use crate::model::facts::key::Object;
-use crate::model::facts::pattern::NamePattern;
 use crate::model::history::Entry;
 use crate::model::network::Link;
 use crate::serve::counters::Counters;
@@ -38,20 +36,20 @@ struct Action {
 #[derive(Clone)]
 pub struct Actions {
     actions: Arc<Mutex<Vec<Action>>>,
-    news: Arc<Notify>,
+    changed: Arc<Notify>,
     counters: Counters,
 }
 
 impl Actions {
     pub fn new(counters: Counters) -> Self {
-        Self { actions: Arc::default(), news: Arc::default(), counters }
+        Self { actions: Arc::default(), changed: Arc::default(), counters }
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Action>> {
         self.actions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// An action that keeps its name keeps what it was waiting to be told.
+    /// An action that keeps its name keeps its waiting changes.
     pub fn configure(&self, configs: &[ActionConfig]) {
         let mut actions = self.lock();
         let mut earlier: HashMap<String, Action> =
@@ -107,7 +105,7 @@ impl Actions {
                 .iter_mut()
                 .for_each(|batch| batch.fingerprint.clone_from(&after.snapshot.fingerprint));
         }
-        self.news.notify_one();
+        self.changed.notify_one();
     }
 
     pub async fn run(self) {
@@ -115,9 +113,9 @@ impl Actions {
             match self.take_due() {
                 Ok((config, batch)) => self.run_one(&config, &batch).await,
                 Err(Some(due)) => {
-                    tokio::select! { () = sleep_until(due) => {}, () = self.news.notified() => {} }
+                    tokio::select! { () = sleep_until(due) => {}, () = self.changed.notified() => {} }
                 }
-                Err(None) => self.news.notified().await,
+                Err(None) => self.changed.notified().await,
             }
         }
     }
@@ -158,44 +156,4 @@ impl Actions {
             self.counters.action_runs.with_label_values(&[&config.name, result]).inc();
         }
     }
-}
-
-/// With no filter every change does; otherwise one that any filter matches.
-fn concerns(
-    action: &ActionConfig,
-    entry: &Entry,
-    links: &HashMap<&str, &Link>,
-    views: [&View; 2],
-) -> bool {
-    let is_on = |pattern: &NamePattern| {
-        entry
-            .devices()
-            .any(|device| links.get(device).is_some_and(|link| pattern.matches_link(link)))
-    };
-    let mut networks = views[1]
-        .config
-        .scope
-        .declared
-        .networks
-        .iter()
-        .filter(|network| action.networks.contains(&network.name));
-    let in_network = networks.any(|network| {
-        if entry.object == Object::Address {
-            let address = entry.value.split(' ').next().and_then(|cidr| cidr.parse::<IpNet>().ok());
-            let inside =
-                |cidr: IpNet| address.is_some_and(|address| cidr.contains(&address.addr()));
-            return network.interface.as_ref().is_none_or(is_on) && network.cidr.is_none_or(inside);
-        }
-        let states = views
-            .iter()
-            .flat_map(|view| &view.resolved.networks)
-            .filter(|state| state.name == network.name);
-        let mut holdings = states.flat_map(|state| &state.matches);
-        network.interface.as_ref().is_some_and(is_on)
-            || holdings
-                .any(|holding| entry.devices().any(|device| device == holding.device.as_str()))
-    });
-    (action.devices.is_empty() && action.networks.is_empty())
-        || action.devices.iter().any(is_on)
-        || in_network
 }

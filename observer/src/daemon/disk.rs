@@ -9,37 +9,31 @@ use jiff::Timestamp;
 use prometheus::IntGaugeVec;
 use tokio::sync::{mpsc, watch};
 
-use super::Input;
+use super::decisions::input::Input;
 use crate::model::attribution::cause::Cause;
-use crate::model::checks::baseline::Baseline;
+use crate::model::checks::lifecycle::BaselineWrite;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
+use crate::store::findings::SavedFindings;
 use crate::store::history::{self, History};
-use crate::store::memory::Memory;
 use crate::store::{self, Folder, StoredFile};
 
 const RETRY: Duration = Duration::from_secs(2);
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
-pub struct BaselineWrite {
-    pub baseline: Arc<Baseline>,
-    /// The file that it replaces could not be read, or is another machine's.
-    pub keep_old: bool,
-    /// Someone waits to hear: tried once, and answered with `Input::BaselineSaved`.
-    pub awaited: bool,
-}
-
-/// Of a whole file only the newest content waits.
+/// What waits to be written. For a file that is replaced whole, only the newest content does.
 #[derive(Default)]
 struct Pending {
     baseline: Option<BaselineWrite>,
-    memory: Option<Memory>,
+    /// Outlasts the write that asked for it, which a newer one may displace.
+    keep_old_baseline: bool,
+    findings: Option<SavedFindings>,
     entries: VecDeque<Entry>,
-    /// Waiting here or in the writer's hands.
+    /// How many entries are not yet written, with those that the writer has taken.
     backlog: usize,
     dropped: usize,
-    news: bool,
+    has_work: bool,
     stopping: bool,
     stopped: bool,
 }
@@ -55,16 +49,19 @@ impl Disk {
     fn update(&self, edit: impl FnOnce(&mut Pending)) {
         let mut pending = self.lock();
         edit(&mut pending);
-        pending.news = true;
+        pending.has_work = true;
         self.0.1.notify_all();
     }
 
     pub fn save_baseline(&self, write: BaselineWrite) {
-        self.update(|pending| pending.baseline = Some(write));
+        self.update(|pending| {
+            pending.keep_old_baseline |= write.keep_old;
+            pending.baseline = Some(write);
+        });
     }
 
-    pub fn save_memory(&self, memory: Memory) {
-        self.update(|pending| pending.memory = Some(memory));
+    pub fn save_findings(&self, findings: SavedFindings) {
+        self.update(|pending| pending.findings = Some(findings));
     }
 
     pub fn record(&self, entries: impl IntoIterator<Item = Entry>) {
@@ -95,7 +92,7 @@ pub struct Writer {
     pub folder: Folder,
     pub machine: Option<String>,
     /// `findings.json` could not be read.
-    pub keep_old_memory: bool,
+    pub keep_old_findings: bool,
     pub success: IntGaugeVec,
     pub history_grew: watch::Sender<()>,
     pub inbox: mpsc::Sender<Input>,
@@ -108,20 +105,21 @@ impl Writer {
         let mut work = Pending::default();
         while !work.stopping {
             let failing =
-                work.baseline.is_some() || work.memory.is_some() || !work.entries.is_empty();
-            let (wait, no_news) =
+                work.baseline.is_some() || work.findings.is_some() || !work.entries.is_empty();
+            let (wait, is_idle) =
                 (if failing { RETRY } else { Duration::MAX }, |pending: &mut Pending| {
-                    !pending.news
+                    !pending.has_work
                 });
             let (mut pending, _) = disk
                 .0
                 .1
-                .wait_timeout_while(disk.lock(), wait, no_news)
+                .wait_timeout_while(disk.lock(), wait, is_idle)
                 .unwrap_or_else(PoisonError::into_inner);
             work.baseline = pending.baseline.take().or(work.baseline);
-            work.memory = pending.memory.take().or(work.memory);
+            work.keep_old_baseline |= std::mem::take(&mut pending.keep_old_baseline);
+            work.findings = pending.findings.take().or(work.findings);
             work.entries.append(&mut std::mem::take(&mut pending.entries));
-            (work.stopping, pending.news) = (pending.stopping, false);
+            (work.stopping, pending.has_work) = (pending.stopping, false);
             drop(pending);
             self.write_history(&mut history, &mut work.entries, disk);
             self.write_files(&mut work);
@@ -136,22 +134,23 @@ impl Writer {
                 folder,
                 &write.baseline,
                 self.machine.as_deref(),
-                write.keep_old,
+                work.keep_old_baseline,
             );
             let failed = !self.report(StoredFile::Baseline, &saved);
+            work.keep_old_baseline &= failed;
             if write.awaited {
                 let _ = self.inbox.blocking_send(Input::BaselineSaved(saved));
             } else if failed {
                 work.baseline = Some(write);
             }
         }
-        if let Some(memory) = &work.memory
+        if let Some(findings) = &work.findings
             && self.report(
                 StoredFile::Findings,
-                &store::memory::save(folder, memory, self.keep_old_memory),
+                &store::findings::save(folder, findings, self.keep_old_findings),
             )
         {
-            (work.memory, self.keep_old_memory) = (None, false);
+            (work.findings, self.keep_old_findings) = (None, false);
         }
     }
 
@@ -179,7 +178,7 @@ impl Writer {
                 text,
                 Cause::unknown(Timestamp::now()),
             ));
-            pending.news = true;
+            pending.has_work = true;
         }
     }
 

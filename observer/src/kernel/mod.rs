@@ -1,9 +1,14 @@
 //! Everything that talks to the kernel.
 
+pub(crate) mod clock;
+pub(crate) mod dump;
 pub mod ebpf;
 pub(crate) mod event_status;
 pub mod events;
-pub mod host;
+pub(crate) mod machine;
+pub(crate) mod modules;
 pub mod netlink;
-pub mod reader;
 pub mod sys;
+
+#[doc(hidden)]
+pub use crate::released::kernel::{host, reader};

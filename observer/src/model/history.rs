@@ -5,22 +5,25 @@ use serde::{Deserialize, Serialize};
 
 use super::attribution::actor::Actor;
 use super::attribution::cause::Cause;
-use super::facts::diff::{Action, Change};
-use super::facts::key::Object;
+use super::facts::diff::{Action, Change, Values};
+use super::facts::key::{Key, Object};
 use super::network::name::Name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "EntryJson", try_from = "EntryJson")]
 pub struct Entry {
     pub time: Timestamp,
     pub object: Object,
     pub action: Action,
     pub device: Option<Name>,
     pub value: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub old: Option<String>,
     /// Undone or overtaken before the network settled.
     pub transient: bool,
     pub actor: Actor,
+    /// `None` in a note, and in entries that release 0.1.0 wrote.
+    pub key: Option<Key>,
+    pub values: Option<Values>,
 }
 
 impl Entry {
@@ -34,6 +37,8 @@ impl Entry {
             old: change.old,
             transient,
             actor: cause.actor,
+            key: Some(change.key),
+            values: Some(change.values),
         }
     }
 
@@ -48,17 +53,70 @@ impl Entry {
             old: None,
             transient: false,
             actor: cause.actor,
+            key: None,
+            values: None,
         }
+    }
+
+    pub(crate) fn is_note(&self) -> bool {
+        matches!(self.object, Object::Gap | Object::Baseline | Object::Repair)
+    }
+
+    pub(crate) fn object_name(&self) -> &str {
+        self.key.as_ref().map_or(self.object.as_str(), Key::object_name)
     }
 
     /// Its own device, and every other that a multipath or replaced route names.
     pub fn devices(&self) -> impl Iterator<Item = &str> {
-        let routes = [Some(&self.value), self.old.as_ref()]
-            .into_iter()
-            .flatten()
-            .filter(|_| self.object == Object::Route);
-        let in_routes = routes
-            .flat_map(|text| text.split(" dev ").skip(1).filter_map(|rest| rest.split(' ').next()));
-        self.device.as_deref().into_iter().chain(in_routes)
+        let replaced = self.values.as_ref().and_then(|values| values.replaced.as_ref());
+        let in_keys = self.key.iter().chain(replaced).flat_map(Key::devices);
+        self.device.iter().chain(in_keys).map(Name::as_str).chain(self.devices_of_keyless_route())
+    }
+
+    /// Release 0.1.0 stored a route only in `ip route` notation, which is all there is to go by.
+    fn devices_of_keyless_route(&self) -> impl Iterator<Item = &str> {
+        let texts = std::iter::once(&self.value).chain(&self.old);
+        texts
+            .filter(|_| self.object == Object::Route && self.key.is_none())
+            .flat_map(|text| text.split(" dev ").skip(1).filter_map(|rest| rest.split(' ').next()))
+    }
+}
+
+/// An entry as it is stored and printed. What was written once must always read, so a new field
+/// needs a default.
+#[derive(Serialize, Deserialize)]
+struct EntryJson {
+    time: Timestamp,
+    object: String,
+    action: Action,
+    device: Option<Name>,
+    value: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    old: Option<String>,
+    transient: bool,
+    actor: Actor,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<Key>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    values: Option<Values>,
+}
+
+impl From<Entry> for EntryJson {
+    fn from(entry: Entry) -> Self {
+        let object = entry.object_name().to_owned();
+        let Entry { time, action, device, value, old, transient, actor, key, values, .. } = entry;
+        Self { time, object, action, device, value, old, transient, actor, key, values }
+    }
+}
+
+impl TryFrom<EntryJson> for Entry {
+    type Error = &'static str;
+
+    fn try_from(json: EntryJson) -> Result<Self, Self::Error> {
+        let EntryJson { time, object, action, device, value, old, transient, actor, key, values } =
+            json;
+        let object = key.as_ref().map(Key::object).or_else(|| Object::from_word(&object));
+        let object = object.ok_or("unknown object")?;
+        Ok(Self { time, object, action, device, value, old, transient, actor, key, values })
     }
 }

@@ -13,6 +13,11 @@ macro_rules! words {
             #[allow(dead_code, reason = "not every set of words is iterated")]
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
+            #[allow(dead_code, reason = "not every set of words is read")]
+            pub(crate) fn from_word(word: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|known| known.as_str() == word)
+            }
+
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word),+

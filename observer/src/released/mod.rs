@@ -7,3 +7,9 @@ pub(crate) mod view;
 pub mod nomad {
     pub use crate::schedulers::nomad::{check_once, preflight, run};
 }
+
+pub(crate) mod store {
+    pub mod memory {
+        pub use crate::store::findings::{SavedFindings as Memory, load, save};
+    }
+}

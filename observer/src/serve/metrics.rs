@@ -179,6 +179,19 @@ impl Scrape {
             ["fingerprint"],
             [([&snapshot.fingerprint], 1.0)],
         );
+        let sections = snapshot.sections.iter();
+        self.add(
+            "section_info",
+            "Each section's fingerprint.",
+            ["section", "fingerprint"],
+            sections.clone().map(|(name, section)| ([name.as_str(), &section.fingerprint], 1.0)),
+        );
+        self.add(
+            "section_success",
+            "Whether all of a section could be read.",
+            ["section"],
+            sections.map(|(name, section)| ([name.as_str()], flag(section.error.is_none()))),
+        );
         let bridge = BridgeSupport::ALL
             .iter()
             .map(|state| ([state.as_str()], flag(*state == snapshot.bridge)));

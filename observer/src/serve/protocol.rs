@@ -10,6 +10,7 @@ use crate::model::checks::declared::{FloatingState, NetworkState};
 use crate::model::checks::finding::{Finding, Source};
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::history::Entry;
+use crate::model::network::name::Name;
 use crate::view::{BaselineSummary, View};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,6 +36,11 @@ pub enum Reply {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
+    // A daemon of release 0.1.0, not yet restarted after an upgrade, sends neither of these two.
+    #[serde(default)]
+    pub host: Name,
+    #[serde(default)]
+    pub digest: String,
     pub fingerprint: String,
     pub findings: Vec<Finding>,
     /// Open, and past the limit of those listed.
@@ -60,6 +66,8 @@ impl Status {
         let findings: Vec<Finding> = view.checks.findings().into_iter().cloned().collect();
         let open: usize = view.checks.iter().flat_map(|(_, check)| check.open.values()).sum();
         Self {
+            host: view.snapshot.host.clone(),
+            digest: view.snapshot.digest.clone(),
             fingerprint: view.snapshot.fingerprint.clone(),
             omitted_findings: open - findings.len(),
             findings,

@@ -1,5 +1,6 @@
 //! `baseline.json`.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,44 +9,52 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Loaded};
+use super::network::StoredNetwork;
 use crate::model::checks::baseline::{Baseline, BaselineState};
-use crate::model::network::route::Route;
-use crate::model::network::rule::Rule;
-use crate::model::network::{Address, Host, Link, Network};
+use crate::model::facts::pattern::NamePattern;
+use crate::model::network::name::Name;
+use crate::model::network::{BridgeSupport, Host, Network};
 
 const NAME: &str = "baseline.json";
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct Format2 {
     machine: Option<String>,
     state: BaselineState,
     taken: Timestamp,
     watched_routes: Vec<IpNet>,
+    named_links: Option<Vec<NamePattern>>,
+    #[serde(flatten)]
+    network: StoredNetwork,
+}
+
+/// Format 1 is format 2 with these in place of the sections, and without `named_links`.
+#[derive(Deserialize)]
+struct Format1Extras {
     cni_paths: Vec<PathBuf>,
-    links: Vec<Link>,
-    addresses: Vec<Address>,
-    routes: Vec<Route>,
-    rules: Vec<Rule>,
-    host: Host,
+    host: Format1Host,
+}
+
+#[derive(Deserialize)]
+struct Format1Host {
+    bridge: BridgeSupport,
+    cni_plugins: BTreeSet<Name>,
 }
 
 /// The baseline, and the machine that it was taken on.
 pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
-    let stored: Stored = match file::load(&folder.join(NAME)) {
-        Loaded::Found(stored) => stored,
-        Loaded::Absent => return Loaded::Absent,
-        Loaded::Unreadable(why) => return Loaded::Unreadable(why),
-    };
-    let mut network = Network {
-        links: stored.links.into_iter().map(|link| (link.id, link)).collect(),
-        addresses: stored.addresses.into_iter().map(|address| (address.id, address)).collect(),
-        rules: stored.rules.into_iter().collect(),
-        host: stored.host,
-        ..Network::default()
-    };
-    stored.routes.into_iter().for_each(|route| network.add_route(route));
-    let Stored { state, taken, watched_routes, cni_paths, machine, .. } = stored;
-    Loaded::Found((Baseline { state, taken, network, watched_routes, cni_paths }, machine))
+    file::load(&folder.join(NAME), FORMAT, |format, bytes| {
+        let Format2 { machine, state, taken, watched_routes, named_links, network } =
+            serde_json::from_slice(bytes)?;
+        let mut network = Network::from(network);
+        if format == 1 {
+            let Format1Extras { cni_paths, host } = serde_json::from_slice(bytes)?;
+            let host = Host { bridge: host.bridge, cni_plugins: host.cni_plugins };
+            network.set_sections(host.to_sections(&cni_paths));
+        }
+        Ok((Baseline::new(state, taken, network, watched_routes, named_links), machine))
+    })
 }
 
 pub fn save(
@@ -54,20 +63,15 @@ pub fn save(
     machine: Option<&str>,
     keep_old: bool,
 ) -> io::Result<()> {
-    let network = &baseline.network;
-    let stored = Stored {
+    let stored = Format2 {
         machine: machine.map(str::to_owned),
         state: baseline.state,
         taken: baseline.taken,
         watched_routes: baseline.watched_routes.clone(),
-        cni_paths: baseline.cni_paths.clone(),
-        links: network.links.values().cloned().collect(),
-        addresses: network.addresses.values().copied().collect(),
-        routes: network.all_routes().cloned().collect(),
-        rules: network.rules.iter().cloned().collect(),
-        host: network.host.clone(),
+        named_links: baseline.named_links.clone(),
+        network: (&baseline.network).into(),
     };
-    file::save(&folder.join(NAME), &stored, keep_old)
+    file::save(&folder.join(NAME), FORMAT, &stored, keep_old)
 }
 
 #[cfg(test)]
@@ -95,7 +99,8 @@ mod tests {
         for (content, words) in [
             (r#"{"format":1,"sta"#, "damaged"),
             ("", "damaged"),
-            (r#"{"format":2}"#, "newer netdrift"),
+            (r#"{"format":2}"#, "damaged"),
+            (r#"{"format":3}"#, "newer netdrift"),
         ] {
             let folder = tempfile::tempdir().unwrap();
             fs::write(folder.path().join(NAME), content).unwrap();

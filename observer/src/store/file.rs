@@ -7,10 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub const FORMAT: u32 = 1;
 /// Above what a network at every limit takes.
 const MOST_BYTES: u64 = 256 << 20;
 
@@ -41,7 +39,16 @@ pub fn private() -> OpenOptions {
     options
 }
 
-pub fn load<T: DeserializeOwned>(path: &Path) -> Loaded<T> {
+/// `parse` is given the file's format, from 1 to `newest`, and its content.
+pub fn load<T>(
+    path: &Path,
+    newest: u32,
+    parse: impl FnOnce(u32, &[u8]) -> serde_json::Result<T>,
+) -> Loaded<T> {
+    let parse = |file: File| {
+        let (format, bytes) = read(file, newest)?;
+        parse(format, &bytes).context("it is damaged")
+    };
     match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Loaded::Absent,
         opened => match opened.context("it cannot be opened").and_then(parse) {
@@ -53,26 +60,26 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Loaded<T> {
     }
 }
 
-fn parse<T: DeserializeOwned>(file: File) -> Result<T> {
+fn read(file: File, newest: u32) -> Result<(u32, Vec<u8>)> {
     ensure!(file.metadata()?.len() <= MOST_BYTES, "it is larger than the limit of 256 MiB");
     let mut bytes: Vec<u8> = Vec::new();
     file.take(MOST_BYTES).read_to_end(&mut bytes)?;
     match serde_json::from_slice::<Version>(&bytes).context("it is damaged")?.format {
-        FORMAT => serde_json::from_slice(&bytes).context("it is damaged"),
-        format if format > FORMAT => {
-            bail!("it has format {format}, from a newer netdrift; this one reads format {FORMAT}")
+        0 => bail!("it is damaged: there is no format 0"),
+        format if format > newest => {
+            bail!("it has format {format}, from a newer netdrift; this one reads up to {newest}")
         }
-        format => bail!("it is damaged: there is no format {format}"),
+        format => Ok((format, bytes)),
     }
 }
 
 /// Returns once the content would survive a power cut.
-pub fn save(path: &Path, content: &impl Serialize, keep_old: bool) -> io::Result<()> {
+pub fn save(path: &Path, format: u32, content: &impl Serialize, keep_old: bool) -> io::Result<()> {
     let partial = path.with_added_extension("partial");
     let write = || -> io::Result<()> {
         let mut writer =
             BufWriter::new(private().write(true).create(true).truncate(true).open(&partial)?);
-        serde_json::to_writer(&mut writer, &Versioned { format: FORMAT, content })?;
+        serde_json::to_writer(&mut writer, &Versioned { format, content })?;
         writer.into_inner()?.sync_all()?;
         if keep_old {
             keep(path)?;

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::file::{self, FORMAT, Version};
+use super::file::{self, Version};
 use crate::model::attribution::cause::Cause;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 
+const FORMAT: u32 = 1;
 const SEGMENT_BYTES: u64 = 4 << 20;
 const SEGMENTS: usize = 8;
 /// A route with hundreds of hops fits; a longer line is damage.

@@ -2,8 +2,9 @@
 
 pub mod baseline;
 mod file;
+pub(crate) mod findings;
 pub mod history;
-pub mod memory;
+mod network;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::ErrorKind;
@@ -14,6 +15,8 @@ use anyhow::{Context, Result, bail};
 
 pub use self::file::Loaded;
 use crate::model::words::words;
+#[doc(hidden)]
+pub use crate::released::store::memory;
 
 words! {
     StoredFile { Baseline = "baseline", Findings = "findings", History = "history" }
@@ -84,7 +87,7 @@ mod tests {
         let scope = Scope { watched_routes: accepted.watched_routes.clone(), ..Scope::default() };
         assert_eq!(accepted.under(&scope).1, "v1:cfc1fa626bd29e10");
 
-        let Loaded::Found(memory) = memory::load(&folder) else {
+        let Loaded::Found(memory) = findings::load(&folder) else {
             panic!("the findings do not open")
         };
         assert_eq!(

@@ -12,8 +12,8 @@ use self::diagnosis::{Diagnosis, Grade, NodeReading};
 use super::options::{ConfigOption, JsonOption};
 use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
-use crate::kernel::reader::Reader;
 use crate::model::facts::coverage::Coverage;
+use crate::reader::Reader;
 use crate::schedulers;
 
 #[derive(clap::Args)]
@@ -43,6 +43,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
         node::br_netfilter(&reading),
         node::cni_plugins(&reading),
     ]);
+    checks.extend(node::unread_sections(&reading));
     checks.extend(networks::egress(&reading));
     checks.extend(networks::declared(&reading));
     for scheduler in schedulers::configured(&config) {

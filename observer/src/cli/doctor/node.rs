@@ -5,7 +5,7 @@ use std::fs;
 use super::diagnosis::{Diagnosis, Grade, NodeReading};
 use crate::kernel::event_status::{Hook, Reason};
 use crate::kernel::events::{Events, Mode};
-use crate::kernel::host::{ModuleState, module_state};
+use crate::kernel::modules::{ModuleState, module_state};
 use crate::model::checks::requirements::{bridge_advice, cni_folders};
 use crate::model::network::BridgeSupport;
 
@@ -87,6 +87,14 @@ pub fn br_netfilter(reading: &NodeReading) -> Diagnosis {
     } else {
         Grade::Ok.of("br_netfilter", format!("{problem}; only bridged containers need it"))
     }
+}
+
+/// The daemon reads them with no capabilities, so it may fail where root does not.
+pub fn unread_sections(reading: &NodeReading) -> impl Iterator<Item = Diagnosis> {
+    reading.network.sections.iter().filter_map(|(name, section)| {
+        let diagnosis = Grade::Fail.of(format!("section {name}"), section.error.as_ref()?);
+        Some(diagnosis.fix("let netdrift's user read it, or take it out of the config"))
+    })
 }
 
 pub fn cni_plugins(reading: &NodeReading) -> Diagnosis {

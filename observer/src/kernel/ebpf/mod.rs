@@ -21,7 +21,7 @@ pub use self::attach::Unavailable;
 use self::record::Records;
 use super::event_status::{Hook, HookStatus};
 use super::netlink::{AF_INET, AF_INET6};
-use super::{host, sys};
+use super::{clock, sys};
 use crate::model::attribution::event::Event;
 
 pub struct Probes {
@@ -89,7 +89,7 @@ impl Probes {
     ) -> bool {
         // The programs log only beside a record, so their ring needs no wake-up of its own.
         self.diagnostics.flush();
-        let boot = host::boot_time();
+        let boot = clock::boot_time();
         for _ in 0..most {
             let Some(record) = self.ring.next() else {
                 return true;

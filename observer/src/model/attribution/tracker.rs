@@ -223,8 +223,7 @@ impl ChangeTracker {
         now: Timestamp,
     ) -> SettledChanges {
         self.coverage.merge(coverage);
-        let old = self.coverage.facts(&self.settled, &self.scope);
-        let new = self.coverage.facts(&network, &self.scope);
+        let [old, new] = self.coverage.comparable_facts([&self.settled, &network], &self.scope);
         let mut settled = self.explain(diff(&old, &new), (&old, &new), &network, now);
         settled.overwhelmed = std::mem::take(&mut self.overwhelmed);
         self.restart_from(network, coverage, now);

@@ -5,6 +5,7 @@ use std::fmt;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::obstacle::Obstacle;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::declarations::{Declared, DeclaredNetwork, Floating, FloatingMode};
 use crate::model::network::name::Name;
@@ -26,6 +27,9 @@ pub struct NetworkState {
     pub matches: Vec<Holding>,
     /// What is missing, when it is not ready.
     pub problem: Option<String>,
+    /// What `problem` puts into words.
+    #[serde(skip)]
+    pub obstacle: Option<Obstacle>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +41,9 @@ pub struct FloatingState {
     pub holding: Option<Holding>,
     /// It is configured here, and cannot be used.
     pub problem: Option<String>,
+    /// What `problem` puts into words.
+    #[serde(skip)]
+    pub obstacle: Option<Obstacle>,
 }
 
 /// Everything declared, as it stands.
@@ -68,6 +75,7 @@ impl Declared {
                     held: None,
                     holding: None,
                     problem: None,
+                    obstacle: None,
                 };
             }
             let wanted = DeclaredNetwork {
@@ -81,13 +89,14 @@ impl Declared {
                 holding.is_none()
                     && (address.state == AddressState::Duplicate || !coverage.is_usable(link))
             });
-            let problem =
-                stuck.next().map(|(link, address)| why_unusable(link, Some(address), coverage));
+            let obstacle =
+                stuck.next().map(|(link, address)| Obstacle::of(link, Some(address), coverage));
             FloatingState {
                 floating: floating.clone(),
                 held: Some(holding.is_some()),
                 holding,
-                problem,
+                problem: obstacle.as_ref().map(Obstacle::to_string),
+                obstacle,
             }
         };
         Resolved {
@@ -108,8 +117,15 @@ impl Declared {
     ) -> NetworkState {
         let matches: Vec<Holding> =
             self.holdings(wanted, network, coverage).take(MOST_MATCHES).collect();
-        let problem = matches.is_empty().then(|| self.what_is_missing(wanted, network, coverage));
-        NetworkState { name: wanted.name.clone(), ready: problem.is_none(), matches, problem }
+        let obstacle = matches.is_empty().then(|| self.what_is_missing(wanted, network, coverage));
+        let problem = obstacle.as_ref().map(Obstacle::to_string);
+        NetworkState {
+            name: wanted.name.clone(),
+            ready: obstacle.is_none(),
+            matches,
+            problem,
+            obstacle,
+        }
     }
 
     /// The addresses that match, usable or not.
@@ -168,35 +184,20 @@ impl Declared {
         wanted: &DeclaredNetwork,
         network: &Network,
         coverage: &Coverage,
-    ) -> String {
+    ) -> Obstacle {
         if let Some((link, address)) = self.candidates(wanted, network).next() {
-            return why_unusable(link, Some(address), coverage);
+            return Obstacle::of(link, Some(address), coverage);
         }
-        let address = match wanted.cidr {
-            Some(cidr) if is_single(&cidr) => format!("address {}", cidr.addr()),
-            Some(cidr) => format!("address in {cidr}"),
-            None => "address".into(),
-        };
         let Some(pattern) = &wanted.interface else {
-            return format!("there is no {address} on any interface");
+            return Obstacle::NoAddress { device: None, cidr: wanted.cidr };
         };
         match network.links.values().find(|link| pattern.matches_link(link)) {
-            None => format!("there is no interface {}", pattern.as_str()),
-            Some(link) if !coverage.is_usable(link) => why_unusable(link, None, coverage),
-            Some(link) => format!("{} has no {address}", link.name),
+            None => Obstacle::NoInterface { pattern: pattern.as_str().to_owned() },
+            Some(link) if !coverage.is_usable(link) => Obstacle::of(link, None, coverage),
+            Some(link) => {
+                Obstacle::NoAddress { device: Some(link.name.clone()), cidr: wanted.cidr }
+            }
         }
-    }
-}
-
-fn why_unusable(link: &Link, address: Option<&Address>, coverage: &Coverage) -> String {
-    let name = &link.name;
-    match address.filter(|_| coverage.is_usable(link)) {
-        Some(address) if address.state == AddressState::Duplicate => {
-            format!("another host on {name} already has {}", address.ip())
-        }
-        Some(address) => format!("{} on {name} is still tentative", address.ip()),
-        None if link.up => format!("{name} has no carrier"),
-        None => format!("{name} is down"),
     }
 }
 

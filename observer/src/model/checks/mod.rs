@@ -1,7 +1,14 @@
 //! What is wrong with a network: against the baseline, and against the config.
 
+mod adoption;
 pub(crate) mod baseline;
 pub(crate) mod declared;
+pub(crate) mod drift;
 pub(crate) mod finding;
+pub(crate) mod lifecycle;
+pub(crate) mod obstacle;
 pub(crate) mod requirements;
 pub(crate) mod results;
+
+#[cfg(test)]
+mod tests;

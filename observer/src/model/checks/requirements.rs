@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::declared::{Holding, Resolved};
-use super::finding::{Finding, Severity, Source};
+use super::declared::{FloatingState, Holding, NetworkState, Resolved};
+use super::finding::{Finding, FindingKey, Observed, Severity, Source};
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::attribution::resolver::ActorResolver;
 use crate::model::facts::coverage::Coverage;
@@ -20,76 +20,85 @@ pub fn config_findings(
     causes: &Causes,
     now: Timestamp,
 ) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
-    let mut add =
-        |kind: &str, severity: Severity, subject: &str, message: String, lost: &[Holding]| {
-            // With several matches, the last to go is the one that mattered.
-            let cause = lost
-                .iter()
-                .filter_map(|holding| cause_of_loss(holding, causes))
-                .max_by_key(|cause| cause.time);
-            let cause = cause.cloned().unwrap_or(Cause::unknown(now));
-            findings.push(Finding::new(
-                Source::Config,
-                kind,
-                severity,
-                subject.to_owned(),
-                message,
-                cause,
-            ));
-        };
-    for state in &after.networks {
-        if let Some(problem) = &state.problem {
-            let lost = before
-                .networks
-                .iter()
-                .find(|earlier| earlier.name == state.name)
-                .map_or(&[][..], |earlier| &earlier.matches);
-            let message = format!(
-                "Network {} is not ready: {problem}. Start or mend whatever provides it.",
-                state.name
-            );
-            add("network_not_ready", Severity::Critical, &state.name, message, lost);
-        }
-    }
-    for state in &after.floating {
-        if let Some(problem) = &state.problem {
-            let (name, address) = (&state.floating.name, state.floating.address);
-            let lost = before
-                .floating
-                .iter()
-                .find(|earlier| earlier.floating.name == *name)
-                .map_or(&[][..], |earlier| earlier.holding.as_slice());
-            let message = format!(
-                "Floating address {address} is configured here and cannot be used: {problem}. \
-                 Mend that, or move the address."
-            );
-            add("floating_unusable", Severity::Warning, name, message, lost);
-        }
-    }
-    if declared.bridge_is_missing(network) {
-        let (problem, remedy) = bridge_advice(network.host.bridge);
-        let severity = if network.host.bridge == BridgeSupport::Loadable {
-            Severity::Warning
-        } else {
-            Severity::Critical
-        };
-        add(
-            "bridge_missing",
-            severity,
-            "bridge",
-            format!("Bridge support is required, and {problem}. To mend it: {remedy}"),
-            &[],
-        );
-    }
-    for plugin in declared.missing_plugins(network) {
-        let message = format!(
-            "CNI plugin {plugin} is required, and is not an executable in {}. Install it there.",
-            cni_folders(declared)
-        );
-        add("cni_plugin_missing", Severity::Critical, plugin, message, &[]);
-    }
-    findings
+    let cause = |lost: &[Holding]| {
+        // With several matches, the last to go is the one that mattered.
+        let causes = lost.iter().filter_map(|holding| cause_of_loss(holding, causes));
+        causes.max_by_key(|cause| cause.time).cloned().unwrap_or(Cause::unknown(now))
+    };
+    let networks = after.networks.iter().filter_map(|state| {
+        let earlier = before.networks.iter().find(|earlier| earlier.name == state.name);
+        network_not_ready(state, || cause(earlier.map_or(&[], |earlier| &earlier.matches)))
+    });
+    let floating = after.floating.iter().filter_map(|state| {
+        let earlier =
+            before.floating.iter().find(|earlier| earlier.floating.name == state.floating.name);
+        floating_unusable(state, || {
+            cause(earlier.map_or(&[], |earlier| earlier.holding.as_slice()))
+        })
+    });
+    let bridge =
+        declared.bridge_is_missing(network).then(|| bridge_missing(network.host.bridge, now));
+    let plugins =
+        declared.missing_plugins(network).map(|plugin| plugin_missing(plugin, declared, now));
+    networks.chain(floating).chain(bridge).chain(plugins).collect()
+}
+
+fn network_not_ready(state: &NetworkState, cause: impl FnOnce() -> Cause) -> Option<Finding> {
+    let (name, problem) = (state.name.clone(), state.problem.as_ref()?);
+    let message =
+        format!("Network {name} is not ready: {problem}. Start or mend whatever provides it.");
+    let finding = Finding::new(
+        Source::Config,
+        "network_not_ready",
+        Severity::Critical,
+        name.clone(),
+        message,
+        cause(),
+    );
+    Some(
+        finding.about(FindingKey::Network { name }, state.obstacle.clone().map(Observed::Obstacle)),
+    )
+}
+
+fn floating_unusable(state: &FloatingState, cause: impl FnOnce() -> Cause) -> Option<Finding> {
+    let (name, problem) = (state.floating.name.clone(), state.problem.as_ref()?);
+    let message = format!(
+        "Floating address {} is configured here and cannot be used: {problem}. Mend that, or move \
+         the address.",
+        state.floating.address
+    );
+    let finding = Finding::new(
+        Source::Config,
+        "floating_unusable",
+        Severity::Warning,
+        name.clone(),
+        message,
+        cause(),
+    );
+    Some(
+        finding
+            .about(FindingKey::Floating { name }, state.obstacle.clone().map(Observed::Obstacle)),
+    )
+}
+
+fn bridge_missing(support: BridgeSupport, now: Timestamp) -> Finding {
+    let (problem, remedy) = bridge_advice(support);
+    let severity =
+        if support == BridgeSupport::Loadable { Severity::Warning } else { Severity::Critical };
+    let message = format!("Bridge support is required, and {problem}. To mend it: {remedy}");
+    let cause = Cause::unknown(now);
+    Finding::new(Source::Config, "bridge_missing", severity, "bridge".into(), message, cause)
+        .about(FindingKey::Fact(Key::Bridge), Some(Observed::Bridge(support)))
+}
+
+fn plugin_missing(plugin: &str, declared: &Declared, now: Timestamp) -> Finding {
+    let message = format!(
+        "CNI plugin {plugin} is required, and is not an executable in {}. Install it there.",
+        cni_folders(declared)
+    );
+    let (kind, cause) = ("cni_plugin_missing", Cause::unknown(now));
+    Finding::new(Source::Config, kind, Severity::Critical, plugin.into(), message, cause)
+        .about(FindingKey::Fact(Key::CniPlugin(plugin.into())), None)
 }
 
 /// What is wrong when bridges are not available, and the remedy.
@@ -149,14 +158,11 @@ pub fn duplicate_addresses(
                 "Address {cidr} on {device} is unusable: another host on that link has it. Remove \
                  it from one, then add it here again."
             );
-            Some(Finding::new(
-                Source::Kernel,
-                "address_duplicate",
-                Severity::Warning,
-                format!("{device} {cidr}"),
-                message,
-                cause,
-            ))
+            let (kind, subject) = ("address_duplicate", format!("{device} {cidr}"));
+            let key = Key::Address(device.clone(), cidr, address.id.peer);
+            let finding =
+                Finding::new(Source::Kernel, kind, Severity::Warning, subject, message, cause);
+            Some(finding.about(FindingKey::Fact(key), None))
         })
         .collect()
 }

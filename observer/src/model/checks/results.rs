@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::finding::{Finding, Severity, Source};
+use super::finding::{Finding, FindingKey, Severity, Source};
 use crate::model::limits::Limit;
 
 /// The outcome of comparing the network with one source.
@@ -37,20 +37,18 @@ impl Checks {
     /// Replaces a source's findings. Those that were open already keep their start and actor.
     pub fn succeed(&mut self, source: Source, mut findings: Vec<Finding>) {
         let check = self.0.entry(source).or_default();
-        let earlier: HashMap<(&str, &str), &Finding> = check
-            .findings
-            .iter()
-            .map(|finding| ((finding.kind.as_str(), finding.subject.as_str()), finding))
-            .collect();
+        let earlier: HashMap<Identity, &Finding> =
+            check.findings.iter().map(|finding| (Identity::of(finding), finding)).collect();
         let mut open: BTreeMap<Severity, usize> = BTreeMap::new();
         findings.sort_by_key(|finding| finding.severity);
-        let mut seen = HashSet::new();
-        findings.retain(|finding| seen.insert((finding.kind.clone(), finding.subject.clone())));
+        let mut seen: HashSet<Identity> = HashSet::new();
+        findings.retain(|finding| seen.insert(Identity::of(finding)));
         for finding in &mut findings {
             *open.entry(finding.severity).or_default() += 1;
-            if let Some(earlier) = earlier.get(&(finding.kind.as_str(), finding.subject.as_str())) {
+            let same = earlier.get(&Identity::of(finding));
+            if let Some(earlier) = same.or_else(|| earlier.get(&Identity::keyless(finding))) {
                 finding.since = earlier.since;
-                if finding.message == earlier.message {
+                if found_the_same(earlier, finding) {
                     finding.actor = earlier.actor.clone();
                 }
             }
@@ -99,10 +97,41 @@ impl Checks {
     }
 }
 
+/// A finding's kind, and what it is about.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Keyed(String, FindingKey),
+    /// Release 0.1.0 stored findings as text alone. Each gets its key at the next check.
+    Keyless(String, String),
+}
+
+impl Identity {
+    fn of(finding: &Finding) -> Self {
+        match &finding.key {
+            Some(key) => Self::Keyed(finding.kind.clone(), key.clone()),
+            None => Self::keyless(finding),
+        }
+    }
+
+    fn keyless(finding: &Finding) -> Self {
+        Self::Keyless(finding.kind.clone(), finding.subject.clone())
+    }
+}
+
+fn found_the_same(earlier: &Finding, finding: &Finding) -> bool {
+    match earlier.key {
+        Some(_) => earlier.values == finding.values,
+        None => earlier.message == finding.message,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::model::attribution::cause::Cause;
+    use crate::model::checks::finding::Observed;
+    use crate::model::facts::diff::Values;
+    use crate::model::facts::key::{Key, Property};
     use crate::model::fixture::{at, process};
 
     fn finding(subject: &str, message: &str, second: i64, comm: &str) -> Finding {
@@ -125,6 +154,28 @@ mod tests {
         assert_eq!(checks.findings(), [&finding("eth0 mtu", "1400", 1, "first")]);
         checks.succeed(Source::Baseline, vec![finding("eth0 mtu", "1300", 3, "second")]);
         assert_eq!(checks.findings(), [&finding("eth0 mtu", "1300", 1, "second")]);
+    }
+
+    fn mtu_finding(mtu: &str, words: &str, second: i64, comm: &str) -> Finding {
+        let key = FindingKey::Fact(Key::Property("eth0".into(), Property::Mtu));
+        let values = Values { old: Some("1500".into()), new: Some(mtu.into()), replaced: None };
+        finding(words, words, second, comm).about(key, Some(Observed::Drift(values)))
+    }
+
+    #[test]
+    fn only_a_new_value_changes_the_actor_and_new_words_change_nothing() {
+        let mut checks = Checks::restore(vec![mtu_finding("1400", "old words", 1, "first")]);
+        checks.succeed(Source::Baseline, vec![mtu_finding("1400", "new words", 2, "bystander")]);
+        assert_eq!(checks.findings(), [&mtu_finding("1400", "new words", 1, "first")]);
+        checks.succeed(Source::Baseline, vec![mtu_finding("1300", "new words", 3, "second")]);
+        assert_eq!(checks.findings(), [&mtu_finding("1300", "new words", 1, "second")]);
+    }
+
+    #[test]
+    fn a_finding_stored_without_a_key_gets_one_and_keeps_its_start_and_actor() {
+        let mut checks = Checks::restore(vec![finding("words", "words", 1, "first")]);
+        checks.succeed(Source::Baseline, vec![mtu_finding("1400", "words", 2, "bystander")]);
+        assert_eq!(checks.findings(), [&mtu_finding("1400", "words", 1, "first")]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use super::scope::Scope;
 use crate::model::network::name::Name;
 use crate::model::network::route::Route;
 use crate::model::network::rule::{Rule, RuleAction, is_single};
+use crate::model::network::section::Section;
 use crate::model::network::{Address, AddressState, Link, Network};
 
 /// Devices that hold one address for every service in a cluster.
@@ -53,6 +54,12 @@ impl Coverage {
         let portless =
             network.links.values().filter(|link| link.is_bridge() && !uplinked.contains(&link.id));
         coverage.portless = portless.map(|link| link.name.clone()).collect();
+        coverage
+    }
+
+    pub(crate) fn of_both(networks: [&Network; 2], scope: &Scope) -> Self {
+        let mut coverage = Self::of(networks[0], scope);
+        coverage.merge(&Self::of(networks[1], scope));
         coverage
     }
 
@@ -143,7 +150,7 @@ impl Coverage {
                         || route.devices.iter().any(|device| self.has_device(device)))
             }
             Key::Rule(rule) => self.includes_rule(rule, scope),
-            Key::Bridge | Key::CniPlugin(_) => true,
+            Key::Bridge | Key::CniPlugin(_) | Key::Section(..) => true,
         }
     }
 
@@ -171,9 +178,27 @@ impl Coverage {
         of_links
             .chain(network.all_routes().filter_map(|route| extract::of_route(network, route)))
             .chain(network.rules.iter().map(extract::of_rule))
-            .chain(extract::of_host(&network.host))
+            .chain(extract::of_sections(network))
             .filter(|(key, _)| self.includes(key, scope))
             .collect()
+    }
+
+    /// The facts of two networks, to be compared.
+    pub(crate) fn comparable_facts(&self, [old, new]: [&Network; 2], scope: &Scope) -> [Facts; 2] {
+        [self.facts_beside(old, new, scope), self.facts_beside(new, old, scope)]
+    }
+
+    /// Without the facts from places where `other` did not look.
+    pub(crate) fn facts_beside(&self, network: &Network, other: &Network, scope: &Scope) -> Facts {
+        let (mut facts, unread) = (self.facts(network, scope), Section::default());
+        for (title, section) in network.sections.iter().filter(|_| !other.sections.is_empty()) {
+            let counterpart = other.sections.get(title).unwrap_or(&unread);
+            for name in section.facts.keys().filter(|name| !section.can_compare(counterpart, name))
+            {
+                facts.remove(&Key::in_section(title, name));
+            }
+        }
+        facts
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::key::{Facts, Key};
 use super::text::text_of;
 use crate::model::network::route::Slot;
@@ -18,24 +20,39 @@ pub struct Change {
     /// What was added or removed, or what is there now.
     pub value: String,
     pub old: Option<String>,
+    /// What `action`, `value` and `old` are made from.
+    pub values: Values,
+}
+
+/// A fact before and after a change. `None` is absent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Values {
+    pub(crate) old: Option<String>,
+    pub(crate) new: Option<String>,
+    /// The route that this one took the place of. Its key differs, since a route is all key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) replaced: Option<Key>,
 }
 
 impl Change {
     /// `None` when there is nothing to say. Properties come and go with their link, unremarked.
     pub fn between(key: &Key, old: Option<&String>, new: Option<&String>) -> Option<Self> {
-        let (action, value, old) = match (old, new) {
-            (Some(old), Some(new)) if old != new => (Action::Changed, new, Some(old)),
-            _ if matches!(key, Key::Property(..)) => return None,
-            (None, Some(new)) => (Action::Added, new, None),
-            (Some(old), None) => (Action::Removed, old, None),
-            _ => return None,
+        let comes_or_goes = old.is_none() || new.is_none();
+        if old == new || (comes_or_goes && matches!(key, Key::Property(..))) {
+            return None;
+        }
+        Some(Self::of(key.clone(), Values { old: old.cloned(), new: new.cloned(), replaced: None }))
+    }
+
+    pub(crate) fn of(key: Key, values: Values) -> Self {
+        let old_key = values.replaced.as_ref().unwrap_or(&key);
+        let old = values.old.as_ref().map(|old| text_of(old_key, old));
+        let (action, value, old) = match (old, &values.new) {
+            (None, Some(new)) => (Action::Added, text_of(&key, new), None),
+            (old, Some(new)) => (Action::Changed, text_of(&key, new), old),
+            (old, None) => (Action::Removed, old.unwrap_or_default(), None),
         };
-        Some(Self {
-            key: key.clone(),
-            action,
-            value: text_of(key, value),
-            old: old.map(|old| text_of(key, old)),
-        })
+        Self { key, action, value, old, values }
     }
 
     fn slot(&self) -> Option<Slot> {
@@ -70,13 +87,12 @@ pub fn join_replacements(changes: Vec<Change>) -> Vec<Change> {
                 .copied()
                 .find(|at| changes[*at].as_ref().is_some_and(|change| change.action == action))
         };
-        if let (Some(removed), Some(added)) = (with(Action::Removed), with(Action::Added)) {
-            let old = changes[removed].take().map(|change| change.value);
-            changes[added] = changes[added].take().map(|change| Change {
-                action: Action::Changed,
-                old,
-                ..change
-            });
+        if let (Some(removed), Some(added)) = (with(Action::Removed), with(Action::Added))
+            && let (Some(old), Some(new)) = (changes[removed].take(), changes[added].take())
+        {
+            let values =
+                Values { old: old.values.old, new: new.values.new, replaced: Some(old.key) };
+            changes[added] = Some(Change::of(new.key, values));
         }
     }
     changes.into_iter().flatten().collect()

@@ -1,10 +1,10 @@
 //! The facts that each object of a network gives.
 
-use super::key::{Fact, Key, Property, RouteKey};
+use super::key::{Fact, Key, NamedHop, Property, RouteKey};
 use crate::model::network::name::Name;
-use crate::model::network::route::Route;
+use crate::model::network::route::{Hop, Route};
 use crate::model::network::rule::Rule;
-use crate::model::network::{Address, AddressState, BridgeSupport, Host, Link, Network};
+use crate::model::network::{Address, AddressState, Host, Link, Network};
 
 pub fn of_link(network: &Network, link: &Link) -> Vec<Fact> {
     let property = |property: Property, value: &str| {
@@ -37,20 +37,11 @@ pub fn of_address(network: &Network, address: &Address) -> Option<Fact> {
 }
 
 pub fn of_route(network: &Network, route: &Route) -> Option<Fact> {
-    let hops = network
-        .hops_of(route)
-        .into_iter()
-        .map(|hop| Some((network.name_of(hop.link)?.clone(), hop)))
-        .collect::<Option<Vec<_>>>()?;
-    let mut devices: Vec<Name> = hops.iter().map(|(device, _)| device.clone()).collect();
-    devices.sort();
-    let key = RouteKey {
-        slot: route.slot,
-        text: route.describe(&hops),
-        kind: route.kind,
-        source: route.source,
-        devices,
+    let named = |Hop { link, gateway, weight, .. }: Hop| {
+        Some(NamedHop { device: network.name_of(link)?.clone(), gateway, weight })
     };
+    let hops = network.hops_of(route).into_iter().map(named).collect::<Option<_>>()?;
+    let key = RouteKey::new(route.slot, route.kind, route.source, hops);
     Some((Key::Route(Box::new(key)), String::new()))
 }
 
@@ -59,9 +50,18 @@ pub fn of_rule(rule: &Rule) -> Fact {
 }
 
 pub fn of_host(host: &Host) -> impl Iterator<Item = Fact> {
-    // Loading the module on first use is not drift.
-    let bridge = if host.bridge == BridgeSupport::Absent { "unsupported" } else { "supported" };
+    let (_, bridge) = host.bridge.as_fact();
     let plugins =
         host.cni_plugins.iter().map(|plugin| (Key::CniPlugin(plugin.clone()), String::new()));
-    std::iter::once((Key::Bridge, bridge.to_owned())).chain(plugins)
+    std::iter::once((Key::Bridge, bridge.text.to_string())).chain(plugins)
+}
+
+pub(crate) fn of_sections(network: &Network) -> impl Iterator<Item = Fact> {
+    let collected = network.sections.iter().flat_map(|(section, content)| {
+        let facts = content.facts.iter();
+        facts.map(|(name, fact)| (Key::in_section(section, name), fact.value.text.to_string()))
+    });
+    // A network that no collector has filled can still have `host` set by hand.
+    collected
+        .chain(network.sections.is_empty().then(|| of_host(&network.host)).into_iter().flatten())
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
 use crate::model::network::name::Name;
-use crate::model::network::route::{RouteKind, Slot};
+use crate::model::network::route::{Hop, Route, RouteKind, Slot};
 use crate::model::network::rule::Rule;
+use crate::model::network::section::{BRIDGE, CNI};
 use crate::model::words::words;
 
 words! {
@@ -24,6 +26,8 @@ pub enum Key {
     Rule(Box<Rule>),
     Bridge,
     CniPlugin(Name),
+    /// A section's name and a fact's. These alone are outside the `v1:` fingerprint.
+    Section(Name, Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,21 +37,43 @@ pub struct RouteKey {
     pub kind: RouteKind,
     pub source: Option<IpAddr>,
     pub devices: Vec<Name>,
+    /// Sorted. `text` and `devices` are made from these and the fields above.
+    pub hops: Vec<NamedHop>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NamedHop {
+    pub(crate) device: Name,
+    pub(crate) gateway: Option<IpAddr>,
+    pub(crate) weight: u16,
+}
+
+impl RouteKey {
+    pub(crate) fn new(
+        slot: Slot,
+        kind: RouteKind,
+        source: Option<IpAddr>,
+        mut hops: Vec<NamedHop>,
+    ) -> Self {
+        // The weight of a lone hop means nothing, and messages leave it out.
+        if let [only] = &mut hops[..] {
+            only.weight = 1;
+        }
+        hops.sort();
+        let route =
+            Route { slot, kind, source, hops: Vec::new(), nexthop: None, kernel_managed: false };
+        let described = hops.iter().map(|NamedHop { device, gateway, weight }| {
+            (device.clone(), Hop { link: 0, gateway: *gateway, weight: *weight, dead: false })
+        });
+        let text = route.describe(&described.collect::<Vec<_>>());
+        let devices = hops.iter().map(|hop| hop.device.clone()).collect();
+        Self { slot, text, kind, source, devices, hops }
+    }
 }
 
 /// The value is empty where being there is all there is to say.
 pub type Fact = (Key, String);
 pub type Facts = BTreeMap<Key, String>;
-
-impl Key {
-    pub fn device(&self) -> Option<&Name> {
-        match self {
-            Self::Link(name) | Self::Property(name, _) | Self::Address(name, ..) => Some(name),
-            Self::Route(route) => route.devices.first(),
-            Self::Rule(_) | Self::Bridge | Self::CniPlugin(_) => None,
-        }
-    }
-}
 
 words! {
     /// What a change or a history entry is about.
@@ -64,6 +90,8 @@ words! {
         Baseline = "baseline",
         /// Only in the history: an attempt to repair a scheduler's view.
         Repair = "repair",
+        /// A collector's fact. It is printed as its section's name; see `Key::object_name`.
+        Section = "section",
     }
 }
 
@@ -73,6 +101,29 @@ impl Object {
 }
 
 impl Key {
+    /// The first two sections have keys of their own, which keeps them inside `v1:`.
+    pub(crate) fn in_section(section: &Name, name: &Name) -> Self {
+        match section.as_str() {
+            BRIDGE => Self::Bridge,
+            CNI => Self::CniPlugin(name.clone()),
+            _ => Self::Section(section.clone(), name.clone()),
+        }
+    }
+
+    pub fn device(&self) -> Option<&Name> {
+        self.devices().first()
+    }
+
+    pub(crate) fn devices(&self) -> &[Name] {
+        match self {
+            Self::Link(name) | Self::Property(name, _) | Self::Address(name, ..) => {
+                std::slice::from_ref(name)
+            }
+            Self::Route(route) => &route.devices,
+            Self::Rule(_) | Self::Bridge | Self::CniPlugin(_) | Self::Section(..) => &[],
+        }
+    }
+
     pub fn object(&self) -> Object {
         match self {
             Self::Link(_) | Self::Property(..) => Object::Link,
@@ -81,6 +132,15 @@ impl Key {
             Self::Rule(_) => Object::Rule,
             Self::Bridge => Object::Bridge,
             Self::CniPlugin(_) => Object::Cni,
+            Self::Section(..) => Object::Section,
+        }
+    }
+
+    /// The word for it in finding kinds, the history and metrics.
+    pub(crate) fn object_name(&self) -> &str {
+        match self {
+            Self::Section(section, _) => section,
+            _ => self.object().as_str(),
         }
     }
 }

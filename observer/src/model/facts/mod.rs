@@ -6,6 +6,8 @@ pub(crate) mod diff;
 pub(crate) mod extract;
 pub(crate) mod fingerprint;
 pub(crate) mod key;
+mod key_json;
+pub(crate) mod last_seen;
 pub(crate) mod pattern;
 pub(crate) mod scope;
 pub(crate) mod snapshot;

@@ -2,10 +2,13 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::network::Link;
 
 /// An interface name, or a pattern with `*`, `?` and `[0-9]`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct NamePattern(glob::Pattern);
 
 impl NamePattern {
@@ -32,5 +35,19 @@ impl FromStr for NamePattern {
         glob::Pattern::new(text)
             .map(Self)
             .map_err(|error| format!("`{text}` is not a name or pattern: {}", error.msg))
+    }
+}
+
+impl TryFrom<String> for NamePattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<NamePattern> for String {
+    fn from(pattern: NamePattern) -> Self {
+        pattern.as_str().to_owned()
     }
 }

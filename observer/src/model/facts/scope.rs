@@ -39,6 +39,13 @@ impl Scope {
         self.watches_link(link) || self.declared.names_link(link)
     }
 
+    /// The patterns behind `names_link`.
+    pub(crate) fn named_links(&self) -> impl Iterator<Item = &NamePattern> {
+        let declared =
+            self.declared.networks.iter().filter_map(|network| network.interface.as_ref());
+        self.watched_interfaces.iter().chain(declared)
+    }
+
     pub fn ignores_address(&self, address: IpAddr) -> bool {
         self.ignored_addresses.iter().any(|net| net.contains(&address))
     }

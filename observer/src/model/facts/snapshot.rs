@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
-use super::fingerprint::fingerprint;
+use super::fingerprint::{digest, fingerprint, section_fingerprint};
 use super::key::Key;
 use super::scope::Scope;
 use crate::model::network::name::Name;
+use crate::model::network::section::Section;
 use crate::model::network::{BridgeSupport, Egress, Network};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,33 @@ pub struct Snapshot {
     pub bridge: BridgeSupport,
     pub cni_plugins: Vec<Name>,
     pub egress: Egress,
+    // A daemon of release 0.1.0, not yet restarted after an upgrade, sends none of the rest.
+    #[serde(default)]
+    pub host: Name,
+    #[serde(default)]
+    pub digest: String,
+    #[serde(default)]
+    pub sections: BTreeMap<Name, SectionSummary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SectionSummary {
+    pub(crate) fingerprint: String,
+    pub(crate) facts: BTreeMap<Name, Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<String>,
+}
+
+impl SectionSummary {
+    fn of(section: &Section) -> Self {
+        let facts =
+            section.facts.iter().map(|(name, fact)| (name.clone(), fact.value.text.clone()));
+        Self {
+            fingerprint: section_fingerprint(section),
+            facts: facts.collect(),
+            error: section.error.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,8 +104,16 @@ impl Snapshot {
                 _ => {}
             }
         }
+        let fingerprint = fingerprint(&facts);
+        let sections = network
+            .sections
+            .iter()
+            .map(|(name, section)| (name.clone(), SectionSummary::of(section)));
         Self {
-            fingerprint: fingerprint(&facts),
+            host: network.host_name.clone(),
+            digest: digest(&fingerprint, &network.sections),
+            sections: sections.collect(),
+            fingerprint,
             links: links.into_values().collect(),
             routes,
             rules,

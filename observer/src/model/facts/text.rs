@@ -5,7 +5,7 @@ use super::key::Key;
 /// Names a fact, such as `eth0 192.0.2.100/32` or `eth0 mtu`.
 pub fn subject_of(key: &Key) -> String {
     match key {
-        Key::Link(name) => name.to_string(),
+        Key::Link(name) | Key::Section(_, name) => name.to_string(),
         Key::Property(name, property) => format!("{name} {property}"),
         Key::Address(name, ..) => format!("{name} {}", text_of(key, "")),
         Key::Bridge => "bridge support".into(),
@@ -21,6 +21,7 @@ pub(crate) fn text_of(key: &Key, value: &str) -> String {
         Key::Address(_, cidr, Some(peer)) => format!("{cidr} peer {peer}"),
         Key::Route(route) => route.text.clone(),
         Key::Rule(rule) => rule.to_string(),
-        Key::CniPlugin(name) => name.to_string(),
+        Key::Section(_, name) if !value.is_empty() => format!("{name} {value}"),
+        Key::CniPlugin(name) | Key::Section(_, name) => name.to_string(),
     }
 }

@@ -7,6 +7,7 @@ mod link;
 pub(crate) mod name;
 pub(crate) mod route;
 pub(crate) mod rule;
+pub(crate) mod section;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -20,6 +21,7 @@ pub use self::link::{Link, LinkId};
 use self::name::Name;
 use self::route::{Hop, Nexthop, Route, Slot};
 use self::rule::Rule;
+use self::section::Sections;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
@@ -31,9 +33,22 @@ pub struct Network {
     pub rules: BTreeSet<Rule>,
     pub host: Host,
     pub egress: Egress,
+    pub sections: Sections,
+    pub host_name: Name,
 }
 
 impl Network {
+    /// Keeps `host` in step.
+    pub(crate) fn set_sections(&mut self, sections: Sections) {
+        self.host = Host::of(&sections);
+        self.sections = sections;
+    }
+
+    /// Why a part of the section could not be read.
+    pub(crate) fn section_error(&self, name: &str) -> Option<String> {
+        Some(format!("section {name}: {}", self.sections.get(&name.into())?.error.as_ref()?))
+    }
+
     pub fn name_of(&self, link: LinkId) -> Option<&Name> {
         self.links.get(&link).map(|link| &link.name)
     }

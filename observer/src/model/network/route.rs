@@ -102,6 +102,7 @@ impl Route {
     }
 
     /// Writes the route much as `ip route` does, given its resolved hops and their devices.
+    /// This notation is hashed into `v1:` fingerprints, so it cannot change.
     pub fn describe(&self, hops: &[(Name, Hop)]) -> String {
         let Slot { table, destination, from, tos, metric } = self.slot;
         let kind = match self.kind {

@@ -52,6 +52,7 @@ pub fn is_single(net: &IpNet) -> bool {
     net.prefix_len() == net.max_prefix_len()
 }
 
+/// Much as `ip rule` writes it. This notation is hashed into `v1:` fingerprints, so it cannot change.
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let family = if self.ipv6 { "ipv6 " } else { "" };

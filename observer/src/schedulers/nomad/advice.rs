@@ -6,12 +6,14 @@ use super::compare::{Comparison, Invisible, Mismatch, Problem, WrongDefault};
 use super::hazard::hazard;
 use super::repair::Remedy;
 use super::state::{DEFAULT, Offer};
+use super::topic::Topic;
 use crate::config::NomadConfig;
 use crate::model::attribution::cause::Cause;
 use crate::model::checks::finding::Severity::{self, Critical, Info, Warning};
-use crate::model::checks::finding::{Finding, Source};
+use crate::model::checks::finding::{Finding, FindingKey, Observed, Source};
 use crate::model::checks::requirements::bridge_advice;
 use crate::model::facts::declarations::Floating;
+use crate::model::facts::key::Key;
 use crate::model::network::BridgeSupport;
 
 const SILENT: &str = "The scheduler reports no error";
@@ -22,16 +24,31 @@ pub fn finding(
     config: &NomadConfig,
     cause: Cause,
 ) -> Finding {
-    let (kind, severity, subject) = identity(&mismatch.problem);
+    let (kind, severity, subject) = heading(&mismatch.problem);
     let what_to_do = match mismatch.remedy {
         Some(remedy) => repair_advice(remedy, comparison, config),
         None => manual_advice(&mismatch.problem, comparison),
     };
     let message = format!("{} {what_to_do}", consequence(&mismatch.problem, comparison));
+    let values = Observed::Addresses(mismatch.problem.addresses());
     Finding::new(Source::Nomad, kind, severity, subject, message, cause)
+        .about(key(mismatch.problem.topic()), Some(values))
 }
 
-fn identity(problem: &Problem) -> (&'static str, Severity, String) {
+fn key(topic: Topic) -> FindingKey {
+    match topic {
+        Topic::FailingStart => FindingKey::Node,
+        Topic::MissedBridge => FindingKey::Fact(Key::Bridge),
+        Topic::MissingNetwork(name) => FindingKey::Network { name: name.to_string() },
+        Topic::StaleAddress(device, address) => FindingKey::RecordedAddress { device, address },
+        Topic::StaleDevice(device) => FindingKey::Fact(Key::Link(device)),
+        Topic::StrandedAllocation(id) => FindingKey::Workload { id },
+        Topic::UnseenFloating(name) => FindingKey::Floating { name },
+        Topic::WrongDefault => FindingKey::Network { name: DEFAULT.into() },
+    }
+}
+
+fn heading(problem: &Problem) -> (&'static str, Severity, String) {
     let critical_if = |first: &bool| if *first { Critical } else { Warning };
     match problem {
         Problem::NetworkMissing { wanted, .. } => {

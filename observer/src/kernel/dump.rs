@@ -1,4 +1,4 @@
-//! Reads the whole network from the kernel.
+//! Reads every link, address, route and rule from the kernel.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -10,7 +10,6 @@ use rtnetlink::packet_core::Emitable;
 use rtnetlink::packet_route::link::{LinkAttribute, LinkExtentMask, LinkMessage};
 use rtnetlink::packet_route::route::RouteMessage;
 
-use super::host::{self, BridgeProbe};
 use super::netlink::socket::{Connection, LARGEST_MESSAGE};
 use super::netlink::{
     self, AF_INET, AF_INET6, AF_UNSPEC, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP,
@@ -40,13 +39,12 @@ pub struct Reading {
 }
 
 #[derive(Default)]
-pub struct Reader {
-    bridge: BridgeProbe,
+pub(crate) struct Dumper {
     reads: usize,
 }
 
-impl Reader {
-    pub fn read(&mut self, scope: &Scope) -> Result<Reading> {
+impl Dumper {
+    pub(crate) fn read(&mut self, scope: &Scope) -> Result<Reading> {
         let mut reading = Reading::default();
         let number = self.reads;
         self.reads += 1;
@@ -82,8 +80,6 @@ impl Reader {
         };
         // Whatever the dumps showed has been announced after this, so its event is queued.
         wait_for_writers(&mut connection)?;
-        network.host.bridge = self.bridge.support(network);
-        network.host.cni_plugins = host::cni_plugins(&scope.declared.cni_paths);
         Ok(reading)
     }
 }

@@ -1,0 +1,77 @@
+//! The `cni` section: the executables in `require.cni_paths`. They are listed and never run.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::{Context, Result, ensure};
+use rustix::io::Errno;
+
+use super::interface::{Collector, MOST_FACTS};
+use crate::model::facts::scope::Scope;
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::network::section::{CNI, Value};
+
+pub(crate) struct CniPlugins;
+
+impl Collector for CniPlugins {
+    fn section(&self) -> &'static str {
+        CNI
+    }
+
+    fn places(&self, scope: &Scope) -> Vec<String> {
+        scope.declared.cni_paths.iter().map(|path| path.display().to_string()).collect()
+    }
+
+    fn read(&mut self, folder: &str, _: &Network) -> Result<Vec<(Name, Value)>> {
+        Ok(plugins_in(Path::new(folder))?
+            .into_iter()
+            .map(|name| (name, Value::default()))
+            .collect())
+    }
+}
+
+pub(crate) fn plugins_in(folder: &Path) -> Result<Vec<Name>> {
+    let mut plugins: Vec<Name> = Vec::new();
+    for (count, entry) in unless_absent(fs::read_dir(folder))?.into_iter().flatten().enumerate() {
+        ensure!(count < MOST_FACTS, "it is past the limit of {MOST_FACTS} files");
+        let entry = entry?;
+        let name = Name::from_bytes(entry.file_name().as_bytes());
+        if name.starts_with('.') {
+            continue;
+        }
+        let file = unless_absent(fs::metadata(entry.path())).with_context(|| name.clone())?;
+        if file.is_some_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+            plugins.push(name);
+        }
+    }
+    Ok(plugins)
+}
+
+/// Only these errors prove that nothing is there. Any other leaves it open.
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result.as_ref().err().and_then(Errno::from_io_error) {
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        _ => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_executables_are_plugins() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, mode) in [("portmap", 0o755), ("LICENSE", 0o644), (".partial", 0o755)] {
+            fs::write(folder.path().join(name), "").unwrap();
+            fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(mode))
+                .unwrap();
+        }
+        std::os::unix::fs::symlink("nowhere", folder.path().join("dangling")).unwrap();
+        assert_eq!(plugins_in("/nonexistent".as_ref()).unwrap(), []);
+        assert_eq!(plugins_in(folder.path()).unwrap(), [Name::from("portmap")]);
+    }
+}

@@ -1,0 +1,93 @@
+//! What a collector has to say, and how that becomes a section.
+
+use anyhow::{Result, ensure};
+
+use crate::model::facts::scope::Scope;
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::network::section::{Section, Value};
+
+/// In one place. A collector may stop reading once it is past this.
+pub(crate) const MOST_FACTS: usize = 10_000;
+
+/// Reads one section. It runs on the reader thread, with no capabilities, at every read.
+pub(crate) trait Collector: Send + Sync {
+    /// The section's name, which is also its `object` and the start of its finding kinds.
+    fn section(&self) -> &'static str;
+
+    /// Where to look under this config. The baseline adopts a place the first time that it is read.
+    fn places(&self, scope: &Scope) -> Vec<String>;
+
+    /// The facts in one place, by name. An error says that they are not known, never that they
+    /// are gone.
+    fn read(&mut self, place: &str, network: &Network) -> Result<Vec<(Name, Value)>>;
+}
+
+/// A place that cannot be read keeps its facts from `last`, and the other places go on.
+pub(crate) fn collect(
+    collector: &mut dyn Collector,
+    scope: &Scope,
+    network: &Network,
+    last: &Section,
+) -> Section {
+    let mut section = Section::default();
+    for place in collector.places(scope) {
+        let read = collector.read(&place, network).and_then(|facts| {
+            ensure!(facts.len() <= MOST_FACTS, "it is past the limit of {MOST_FACTS} facts");
+            Ok(facts)
+        });
+        let facts = read.map(Some).unwrap_or_else(|error| {
+            section.error.get_or_insert(format!("cannot read {place}: {error:#}"));
+            last.facts_at(&place)
+        });
+        if let Some(facts) = facts {
+            section.add_place(&place, facts);
+        }
+    }
+    section
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each place has so many facts, or fails.
+    struct Places(Vec<(&'static str, Option<usize>)>);
+
+    impl Collector for Places {
+        fn section(&self) -> &'static str {
+            "test"
+        }
+
+        fn places(&self, _: &Scope) -> Vec<String> {
+            self.0.iter().map(|(place, _)| place.to_string()).collect()
+        }
+
+        fn read(&mut self, place: &str, _: &Network) -> Result<Vec<(Name, Value)>> {
+            let (_, count) = self.0.iter().find(|(known, _)| *known == place).unwrap();
+            let names = (0..count.ok_or(anyhow::anyhow!("denied"))?).map(|n| format!("{place}{n}"));
+            Ok(names.map(|name| (name.as_str().into(), Value::default())).collect())
+        }
+    }
+
+    fn read(places: &[(&'static str, Option<usize>)], last: &Section) -> Section {
+        collect(&mut Places(places.to_vec()), &Scope::default(), &Network::default(), last)
+    }
+
+    #[test]
+    fn a_failed_place_keeps_its_facts_and_holds_no_other_back() {
+        let first = read(&[("a", Some(1)), ("b", Some(1))], &Section::default());
+        for (count, cause) in
+            [(None, "denied"), (Some(MOST_FACTS + 1), "it is past the limit of 10000 facts")]
+        {
+            let second = read(&[("a", count), ("b", Some(2)), ("never", None)], &first);
+            assert_eq!(
+                second.facts.keys().map(Name::as_str).collect::<Vec<_>>(),
+                ["a0", "b0", "b1"]
+            );
+            assert_eq!(second.places, ["a", "b"]);
+            assert_eq!(second.error, Some(format!("cannot read a: {cause}")));
+            assert_eq!(read(&[("a", Some(1)), ("b", Some(1))], &second), first);
+        }
+    }
+}

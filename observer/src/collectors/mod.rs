@@ -1,0 +1,15 @@
+//! One file for each kind of fact that is not a link, address, route or rule.
+
+pub(crate) mod bridge;
+pub(crate) mod cni;
+pub(crate) mod interface;
+
+#[cfg(test)]
+mod example;
+
+use self::interface::Collector;
+
+/// A new collector is one line here.
+pub(crate) fn all() -> Vec<Box<dyn Collector>> {
+    vec![Box::new(bridge::BridgeProbe::default()), Box::new(cni::CniPlugins)]
+}

@@ -1,0 +1,50 @@
+//! Which changes an `[[action]]` is run for.
+
+use std::collections::HashMap;
+
+use ipnet::IpNet;
+
+use crate::config::ActionConfig;
+use crate::model::facts::key::Key;
+use crate::model::facts::pattern::NamePattern;
+use crate::model::history::Entry;
+use crate::model::network::Link;
+use crate::view::View;
+
+/// With no filter every change does; otherwise one that any filter matches.
+pub(super) fn concerns(
+    action: &ActionConfig,
+    entry: &Entry,
+    links: &HashMap<&str, &Link>,
+    views: [&View; 2],
+) -> bool {
+    let is_on = |pattern: &NamePattern| {
+        entry
+            .devices()
+            .any(|device| links.get(device).is_some_and(|link| pattern.matches_link(link)))
+    };
+    let mut networks = views[1]
+        .config
+        .scope
+        .declared
+        .networks
+        .iter()
+        .filter(|network| action.networks.contains(&network.name));
+    let in_network = networks.any(|network| {
+        if let Some(Key::Address(_, address, _)) = &entry.key {
+            let inside = |cidr: IpNet| cidr.contains(&address.addr());
+            return network.interface.as_ref().is_none_or(is_on) && network.cidr.is_none_or(inside);
+        }
+        let states = views
+            .iter()
+            .flat_map(|view| &view.resolved.networks)
+            .filter(|state| state.name == network.name);
+        let mut holdings = states.flat_map(|state| &state.matches);
+        network.interface.as_ref().is_some_and(is_on)
+            || holdings
+                .any(|holding| entry.devices().any(|device| device == holding.device.as_str()))
+    });
+    (action.devices.is_empty() && action.networks.is_empty())
+        || action.devices.iter().any(is_on)
+        || in_network
+}

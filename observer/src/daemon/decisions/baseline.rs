@@ -1,0 +1,163 @@
+//! The baseline's check, and the requests that wait for a new baseline to be stored.
+
+use std::io;
+use std::time::Duration;
+
+use log::Level;
+
+use super::effect::Effect;
+use super::input::Now;
+use crate::model::attribution::cause::{Cause, Causes};
+use crate::model::checks::finding::{Finding, FindingKey, Severity, Source};
+use crate::model::checks::lifecycle::{Lifecycle, Present, wait_before_accepting};
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::fingerprint::DIGEST_PREFIX;
+use crate::model::facts::key::Object;
+use crate::model::facts::snapshot::Snapshot;
+use crate::serve::control::AcceptRequest;
+use crate::serve::protocol::Reply;
+use crate::view::{BaselineSummary, View};
+
+pub(super) struct BaselineCheck {
+    lifecycle: Lifecycle,
+    /// They share one write, which is recorded as the first one's.
+    waiting: Vec<AcceptRequest>,
+    /// The baseline's own, as of the last check.
+    pub(super) coverage: Coverage,
+}
+
+impl BaselineCheck {
+    pub(super) fn new(lifecycle: Lifecycle) -> Self {
+        Self { lifecycle, waiting: Vec::new(), coverage: Coverage::default() }
+    }
+
+    pub(super) fn is_accepting(&self) -> bool {
+        self.lifecycle.is_accepting()
+    }
+
+    /// Moves the baseline on after a read, and checks against it. Returns how long until it would
+    /// move by itself.
+    pub(super) fn follow(
+        &mut self,
+        view: &mut View,
+        causes: &Causes,
+        now: Now,
+        effects: &mut Vec<Effect>,
+    ) -> Option<Duration> {
+        let settling = view.config.settle.checked_sub(now.uptime).filter(|left| !left.is_zero());
+        let write = self.lifecycle.follow(present(view, now), settling.is_some());
+        effects.extend(write.map(Effect::SaveBaseline));
+        self.check(view, causes, now);
+        if self.lifecycle.is_held() {
+            return None;
+        }
+        if self.lifecycle.accepted().is_none() {
+            return settling;
+        }
+        let drift = &view.checks.get(Source::Baseline)?.findings;
+        let left = wait_before_accepting(
+            drift,
+            view.last_fact_change,
+            view.config.accept_after?,
+            now.time,
+        )?;
+        if !left.is_zero() {
+            return Some(left);
+        }
+        effects.extend(self.lifecycle.accept_at_once(present(view, now)).map(Effect::SaveBaseline));
+        let text = format!("accepted {} after baseline.accept_after", view.snapshot.fingerprint);
+        effects.extend(Effect::note(Level::Info, Object::Baseline, text, Cause::unknown(now.time)));
+        self.check(view, causes, now);
+        None
+    }
+
+    /// `view` must come from a read that began after the requests.
+    pub(super) fn accept(
+        &mut self,
+        requests: Vec<AcceptRequest>,
+        view: &View,
+        now: Now,
+        effects: &mut Vec<Effect>,
+    ) {
+        let Snapshot { fingerprint, digest, .. } = &*view.snapshot;
+        for request in requests {
+            let is_digest = |wanted: &String| wanted.starts_with(DIGEST_PREFIX);
+            let actual = if request.fingerprint.as_ref().is_some_and(is_digest) {
+                digest
+            } else {
+                fingerprint
+            };
+            if request.fingerprint.as_ref().is_some_and(|wanted| wanted != actual) {
+                effects.push(Effect::Reply(request.reply, Reply::Moved(actual.clone())));
+                continue;
+            }
+            if !self.is_accepting() {
+                effects.push(Effect::SaveBaseline(self.lifecycle.begin_accept(present(view, now))));
+            }
+            self.waiting.push(request);
+        }
+    }
+
+    /// Returns the replies, which are to be sent once the view is published.
+    pub(super) fn saved(
+        &mut self,
+        result: io::Result<()>,
+        view: &mut View,
+        now: Now,
+        effects: &mut Vec<Effect>,
+    ) -> Vec<Effect> {
+        effects.extend(self.lifecycle.end_accept(result.is_ok()).map(Effect::SaveBaseline));
+        self.check(view, &view.causes.clone(), now);
+        let answer = match (result, &view.baseline, self.waiting.first()) {
+            (Ok(()), Some(summary), Some(first)) => {
+                let text = format!("accepted {}", summary.fingerprint);
+                let cause = Cause { time: summary.taken, actor: first.actor.clone() };
+                effects.extend(Effect::note(Level::Info, Object::Baseline, text, cause));
+                Reply::Accepted(summary.clone())
+            }
+            (Err(error), ..) => Reply::Error(format!(
+                "the baseline is unchanged, since it could not be stored: {error}"
+            )),
+            _ => return Vec::new(),
+        };
+        self.waiting.drain(..).map(|request| Effect::Reply(request.reply, answer.clone())).collect()
+    }
+
+    fn check(&mut self, view: &mut View, causes: &Causes, now: Now) {
+        let (network, scope) = (&view.network, &view.config.scope);
+        view.baseline = self.lifecycle.baseline().map(|baseline| {
+            let fingerprint;
+            (self.coverage, fingerprint) = baseline.beside(network, scope);
+            BaselineSummary { fingerprint, state: baseline.state, taken: baseline.taken }
+        });
+        let findings = match (self.lifecycle.unreadable(), self.lifecycle.accepted()) {
+            (Some(why), _) => {
+                let still_open =
+                    view.checks.get(Source::Baseline).map_or(&[][..], |check| &check.findings);
+                [&[unreadable(why, now)], still_open].concat()
+            }
+            (None, Some(baseline)) => baseline.findings(network, scope, causes, now.time),
+            (None, None) => Vec::new(),
+        };
+        view.checks.succeed(Source::Baseline, findings);
+        let section_error = || network.sections.keys().find_map(|name| network.section_error(name));
+        if let Some(why) = self.lifecycle.unreadable().cloned().or_else(section_error) {
+            view.checks.fail(Source::Baseline, why);
+        }
+    }
+}
+
+fn present(view: &View, now: Now) -> Present<'_> {
+    let (scope, fingerprint) = (&view.config.scope, &view.snapshot.fingerprint);
+    Present { network: &view.network, scope, fingerprint, time: now.time }
+}
+
+fn unreadable(why: &str, now: Now) -> Finding {
+    let message = format!(
+        "Drift cannot be judged: {why}. Restore the file and restart, or run `netdrift accept`, \
+         which keeps a copy."
+    );
+    let (kind, cause) = ("baseline_unreadable", Cause::unknown(now.time));
+    Finding::new(Source::Baseline, kind, Severity::Critical, "baseline".into(), message, cause)
+        .about(FindingKey::Node, None)
+}

@@ -1,0 +1,277 @@
+//! Decides when to read, whether to believe a read, and which requests it answers.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::effect::Effect;
+use super::input::{Input, Now};
+use super::reload::Reload;
+use super::state::State;
+use crate::config::Config;
+use crate::kernel::dump::Reading;
+use crate::kernel::event_status::EventSource;
+use crate::model::attribution::event::{Content, Event};
+use crate::model::attribution::relevance::Relevance;
+use crate::model::facts::scope::Scope;
+use crate::model::limits::LimitExceeded;
+use crate::model::network::Network;
+use crate::model::reads::batching::Batching;
+use crate::model::reads::debounce::Debounce;
+use crate::model::reads::notifier_calls::NotifierCalls;
+use crate::model::reads::unexplained_loss::UnexplainedLoss;
+use crate::serve::control::AcceptRequest;
+use crate::serve::protocol::Reply;
+use crate::view::View;
+
+/// What waits for a read that began after it was asked for.
+#[derive(Default)]
+struct Requests {
+    accepts: Vec<AcceptRequest>,
+    config: Option<Arc<Config>>,
+}
+
+pub(crate) struct Controller {
+    state: State,
+    debounce: Debounce,
+    notifier_calls: NotifierCalls,
+    batching: Batching,
+    reload: Reload,
+    for_next_read: Requests,
+    for_this_read: Requests,
+    /// A read that came early, and when its quiet time ends.
+    early_read: Option<(Instant, Result<Reading>)>,
+    /// The last read, if it lacked something that no event explains. A second read decides.
+    unconfirmed_read: Option<Network>,
+    baseline_due: Option<Instant>,
+    /// Since the last read that settled.
+    lost_events: u64,
+    /// The size of the batch of events in progress, and whether any of them changed something.
+    batch: (usize, bool),
+}
+
+impl Controller {
+    pub(crate) fn new(state: State, now: Instant) -> Self {
+        Self {
+            debounce: Debounce::new(state.view.config.timing, now),
+            state,
+            notifier_calls: NotifierCalls::default(),
+            batching: Batching::default(),
+            reload: Reload::default(),
+            for_next_read: Requests::default(),
+            for_this_read: Requests::default(),
+            early_read: None,
+            unconfirmed_read: None,
+            baseline_due: None,
+            lost_events: 0,
+            batch: (0, false),
+        }
+    }
+
+    pub(crate) fn view(&self) -> &View {
+        &self.state.view
+    }
+
+    /// When to call `tick`, if nothing happens before.
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        let read = self.early_read.as_ref().map(|(due, _)| *due).or(self.debounce.next_read());
+        [read, self.notifier_calls.next_deadline(), self.baseline_due].into_iter().flatten().min()
+    }
+
+    /// Events should be left in the kernel's queue until then.
+    pub(crate) fn pause_until(&self) -> Option<Instant> {
+        self.batching.until()
+    }
+
+    /// Call `end_batch` after the last of the events that were waiting.
+    pub(crate) fn observe(&mut self, event: &Event, now: Instant) {
+        let (count, any_change) = &mut self.batch;
+        *count += 1;
+        match event.content {
+            // With no subscription there are no messages to wait for.
+            Content::Notifier { .. } if self.state.view.events.source == EventSource::Notifier => {
+                *any_change = true
+            }
+            Content::Notifier { .. } => self.notifier_calls.note_call(event.process, now),
+            Content::Message(_) | Content::Unrelated => {
+                self.notifier_calls.note_message(event.process, now)
+            }
+            Content::Unreadable => {}
+        }
+        match self.state.tracker.observe(event) {
+            Relevance::Change => *any_change = true,
+            Relevance::Detail => self.debounce.read_lazily(),
+            Relevance::None => {}
+        }
+    }
+
+    /// `lost` is how many events the kernel had no room for.
+    pub(crate) fn end_batch(&mut self, lost: u64, now: Instant) {
+        let (count, mut any_change) = std::mem::take(&mut self.batch);
+        if lost > 0 {
+            self.lost_events += lost;
+            self.state.tracker.lose_events();
+            any_change = true;
+        }
+        if any_change {
+            self.debounce.note_change(now);
+        }
+        self.batching.note_wakeup(count, any_change, now);
+    }
+
+    pub(crate) fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
+        match input {
+            Input::Read(reading) => {
+                self.early_read = Some((self.debounce.note_answer(now.instant), *reading))
+            }
+            Input::Reload => self.state.effects.extend(self.reload.ask()),
+            Input::Config(config) => {
+                if config.is_some() {
+                    self.for_next_read.config = config;
+                    self.debounce.read_at_once();
+                }
+                self.state.effects.extend(self.reload.end());
+            }
+            Input::Accept(request) => {
+                self.for_next_read.accepts.push(request);
+                self.debounce.read_at_once();
+            }
+            Input::BaselineSaved(result) => {
+                self.state.baseline_saved(result, now);
+                if !self.for_next_read.accepts.is_empty() {
+                    self.debounce.read_at_once();
+                }
+            }
+            Input::Scheduler(source, report) => self.state.take_report(source, report),
+        }
+        self.take_effects()
+    }
+
+    pub(crate) fn note_history_overflow(&mut self, overflows: bool) -> Vec<Effect> {
+        if std::mem::replace(&mut self.state.history_overflows, overflows) != overflows {
+            self.state.publish();
+        }
+        self.take_effects()
+    }
+
+    /// Events that are still queued may put a read off or spoil it, so when this is true they must
+    /// be observed before `tick`.
+    pub(crate) fn is_due(&self, now: Instant) -> bool {
+        self.next_deadline().is_some_and(|due| due <= now)
+    }
+
+    /// Ends a read, or else begins one, if that is due. It fails if the daemon cannot go on.
+    pub(crate) fn tick(&mut self, now: Now) -> Result<Vec<Effect>> {
+        if self.notifier_calls.take_unexplained(now.instant) {
+            self.debounce.read_lazily();
+        }
+        if self.baseline_due.take_if(|due| *due <= now.instant).is_some() {
+            self.debounce.note_change(now.instant);
+        }
+        if let Some((_, reading)) = self.early_read.take_if(|(due, _)| *due <= now.instant) {
+            self.end_read(reading, now)?;
+        } else if self.debounce.next_read().is_some_and(|due| due <= now.instant) {
+            self.begin_read(now.instant);
+        }
+        Ok(self.take_effects())
+    }
+
+    fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.state.effects)
+    }
+
+    fn begin_read(&mut self, now: Instant) {
+        self.debounce.begin_read(now);
+        self.state.tracker.begin_read();
+        self.for_this_read.config =
+            self.for_next_read.config.take().or(self.for_this_read.config.take());
+        if !self.state.baseline.is_accepting() {
+            self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
+        }
+        let present = &self.state.view.config.scope;
+        let scope: Scope = match &self.for_this_read.config {
+            // This read's changes are reported under the old rules, so it needs both sets of routes.
+            Some(config) => Scope {
+                watched_routes: [&present.watched_routes[..], &config.scope.watched_routes]
+                    .concat(),
+                ..config.scope.clone()
+            },
+            None => present.clone(),
+        };
+        self.state.effects.push(Effect::Read(Box::new(scope)));
+    }
+
+    fn end_read(&mut self, reading: Result<Reading>, now: Now) -> Result<()> {
+        let undisturbed = self.debounce.end_read(now.instant);
+        let reading = match reading {
+            Ok(reading) => reading,
+            Err(error) => return self.fail(error, now),
+        };
+        let (retries, undecodable) = (reading.retries, reading.undecodable);
+        self.state.effects.push(Effect::CountRead { retries, undecodable });
+        match undisturbed.then(|| self.confirm_losses(reading)).flatten() {
+            Some(network) => self.settle(network, now),
+            None => self.state.tracker.abandon_read(),
+        }
+        Ok(())
+    }
+
+    /// Makes sure that what a read lacks is really gone; `None` asks for another.
+    fn confirm_losses(
+        &mut self,
+        Reading { mut network, incomplete, .. }: Reading,
+    ) -> Option<Network> {
+        let tracker = &self.state.tracker;
+        incomplete.fill(&mut network, tracker.expected());
+        let loss = UnexplainedLoss::find(tracker.settled(), tracker.expected(), &network);
+        let patched = match self.unconfirmed_read.take() {
+            None if !loss.is_empty() => {
+                self.unconfirmed_read = Some(network);
+                self.debounce.read_at_once();
+                return None;
+            }
+            earlier => {
+                earlier.is_some_and(|earlier| loss.restore_unconfirmed(&earlier, &mut network))
+            }
+        };
+        if patched || incomplete.any() {
+            self.debounce.read_lazily();
+        }
+        Some(network)
+    }
+
+    fn settle(&mut self, network: Network, now: Now) {
+        let (Requests { accepts, config }, state) =
+            (std::mem::take(&mut self.for_this_read), &mut self.state);
+        if let lost @ 1.. = std::mem::take(&mut self.lost_events) {
+            state.note_gap(
+                format!("{lost} events were lost, so the next changes have no actor"),
+                now,
+            );
+        }
+        self.baseline_due = state.settle(network, config, now).map(|wait| now.instant + wait);
+        self.debounce.timing = state.view.config.timing;
+        state.view.last_attempt = Some(now.instant);
+        state.publish();
+        state.baseline.accept(accepts, &state.view, now, &mut state.effects);
+    }
+
+    fn fail(&mut self, error: anyhow::Error, now: Now) -> Result<()> {
+        let state = &mut self.state;
+        // A node that is past a limit can still say so; one with no netlink has nothing to serve.
+        if state.view.last_attempt.is_none() && !error.is::<LimitExceeded>() {
+            return Err(error);
+        }
+        for request in self.for_this_read.accepts.drain(..) {
+            state.effects.push(Effect::Reply(request.reply, Reply::Error(format!("{error:#}"))));
+        }
+        state.effects.push(Effect::CountFailedRead);
+        state.tracker.abandon_read();
+        state.fail(&error);
+        state.view.last_attempt = Some(now.instant);
+        state.publish();
+        self.debounce.read_lazily();
+        Ok(())
+    }
+}

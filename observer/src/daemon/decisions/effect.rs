@@ -1,0 +1,50 @@
+//! What the decisions ask the loop to do, in order.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use log::Level;
+use tokio::sync::oneshot;
+
+use crate::config::Config;
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::lifecycle::BaselineWrite;
+use crate::model::facts::key::Object;
+use crate::model::facts::scope::Scope;
+use crate::model::history::Entry;
+use crate::serve::protocol::Reply;
+use crate::store::findings::SavedFindings;
+use crate::view::View;
+
+pub(crate) enum Effect {
+    /// Answered with `Input::Read`.
+    Read(Box<Scope>),
+    /// Answered with `Input::Config`.
+    LoadConfig,
+    ConfigureActions(Arc<Config>),
+    CountRead {
+        retries: u64,
+        undecodable: u64,
+    },
+    CountFailedRead,
+    CountBlips(HashMap<Object, u64>),
+    /// Count and log the settled ones, run actions, and add all to the history.
+    Changes {
+        entries: Vec<Entry>,
+        views: [Arc<View>; 2],
+    },
+    /// Add a note to the history.
+    Record(Box<Entry>),
+    SaveBaseline(BaselineWrite),
+    SaveFindings(Box<SavedFindings>),
+    Publish(Arc<View>),
+    Reply(oneshot::Sender<Reply>, Reply),
+    Log(Level, String),
+}
+
+impl Effect {
+    /// Logs the text, and adds it to the history.
+    pub(super) fn note(level: Level, object: Object, text: String, cause: Cause) -> [Self; 2] {
+        [Self::Log(level, text.clone()), Self::Record(Box::new(Entry::note(object, text, cause)))]
+    }
+}

@@ -1,0 +1,32 @@
+//! What reaches the loop, apart from the kernel's events.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::config::Config;
+use crate::kernel::dump::Reading;
+use crate::model::checks::finding::Source;
+use crate::schedulers::report::Report;
+use crate::serve::control::AcceptRequest;
+
+pub(crate) enum Input {
+    Read(Box<Result<Reading>>),
+    /// SIGHUP.
+    Reload,
+    /// `None` if the file could not be used.
+    Config(Option<Arc<Config>>),
+    Accept(AcceptRequest),
+    BaselineSaved(io::Result<()>),
+    Scheduler(Source, Report),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Now {
+    pub(crate) instant: Instant,
+    pub(crate) time: Timestamp,
+    pub(crate) uptime: Duration,
+}

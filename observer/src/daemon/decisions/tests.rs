@@ -1,0 +1,332 @@
+//! The daemon's decisions, with a made-up kernel, disk and clock.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::controller::Controller;
+use super::effect::Effect;
+use super::input::{Input, Now};
+use super::state::State;
+use crate::config::Config;
+use crate::kernel::dump::Reading;
+use crate::kernel::event_status::EventStatus;
+use crate::model::attribution::event::{Content, Event, Item, Message, Verb};
+use crate::model::checks::baseline::{Baseline, BaselineState};
+use crate::model::checks::finding::Source;
+use crate::model::checks::lifecycle::StoredBaseline;
+use crate::model::facts::key::Object;
+use crate::model::fixture::{WAN, address, at, link, node, process};
+use crate::model::history::Entry;
+use crate::model::network::Network;
+use crate::schedulers::report::Report;
+use crate::serve::control::AcceptRequest;
+use crate::serve::protocol::Reply;
+use crate::store::findings::SavedFindings;
+
+const NOTHING: [&str; 0] = [];
+const VIP_DRIFT: &str = "address_added wan0 192.0.2.100/32";
+
+struct Scene {
+    controller: Controller,
+    start: Instant,
+    elapsed: Duration,
+    kernel: Network,
+    /// Effects on the world that the test has not looked at yet, each as a line.
+    done: Vec<String>,
+    baseline: Option<Arc<Baseline>>,
+    saved: SavedFindings,
+}
+
+fn config(text: &str) -> Arc<Config> {
+    let settle = if text.contains("settle") { "" } else { "baseline.settle = '0s'\n" };
+    Arc::new(Config::parse(format!("{settle}{text}").as_bytes(), "test").unwrap())
+}
+
+fn with_vip() -> Network {
+    node(&[], &[address(WAN, "192.0.2.100/32")])
+}
+
+fn with_tunnel() -> Network {
+    node(&[link(3, "tun0", "tun")], &[])
+}
+
+impl Scene {
+    fn start(text: &str, kernel: Network) -> Self {
+        let (start, saved) = (Instant::now(), SavedFindings::default());
+        let state =
+            State::new(config(text), EventStatus::default(), StoredBaseline::Absent, saved.clone());
+        let controller = Controller::new(state, start);
+        let mut scene = Self {
+            controller,
+            start,
+            elapsed: Duration::ZERO,
+            kernel,
+            done: Vec::new(),
+            baseline: None,
+            saved,
+        };
+        scene.pass(0);
+        scene
+    }
+
+    /// The stored findings go through their JSON, as they do on a disk.
+    fn restart(&mut self, text: &str) -> Vec<String> {
+        let baseline =
+            StoredBaseline::Usable(Box::new(Baseline::clone(self.baseline.as_ref().unwrap())));
+        let saved = serde_json::from_value(serde_json::to_value(&self.saved).unwrap()).unwrap();
+        let state = State::new(config(text), EventStatus::default(), baseline, saved);
+        self.controller = Controller::new(state, self.now().instant);
+        self.pass(0)
+    }
+
+    fn now(&self) -> Now {
+        Now { instant: self.start + self.elapsed, time: at(0) + self.elapsed, uptime: self.elapsed }
+    }
+
+    fn send(&mut self, input: Input) {
+        let effects = self.controller.handle(input, self.now());
+        self.carry_out(effects);
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            match effect {
+                Effect::Read(_) => {
+                    let reading = Reading { network: self.kernel.clone(), ..Reading::default() };
+                    self.send(Input::Read(Box::new(Ok(reading))));
+                }
+                Effect::LoadConfig => self.done.push("load the config".into()),
+                Effect::Changes { entries, .. } => {
+                    let line = |entry: &Entry| {
+                        format!("{} {} by {}", entry.action, entry.value, entry.actor.label())
+                    };
+                    self.done.extend(entries.iter().map(line));
+                }
+                Effect::Record(entry) if entry.object == Object::Baseline => {
+                    self.done.push("note an accept".into())
+                }
+                Effect::Record(entry) => self.done.push(entry.value),
+                Effect::SaveBaseline(write) if write.awaited => {
+                    self.done.push("store and answer".into())
+                }
+                Effect::SaveBaseline(write) => self.baseline = Some(write.baseline),
+                Effect::SaveFindings(saved) => self.saved = *saved,
+                Effect::Reply(client, reply) => client.send(reply).unwrap(),
+                _ => {}
+            }
+        }
+    }
+
+    /// Lets so many seconds go by, waking at the controller's own deadlines.
+    fn pass(&mut self, seconds: u64) -> Vec<String> {
+        let end = self.elapsed + Duration::from_secs(seconds);
+        while let Some(due) = self.controller.next_deadline().filter(|due| *due <= self.start + end)
+        {
+            self.elapsed = self.elapsed.max(due - self.start);
+            let effects = self.controller.tick(self.now()).unwrap();
+            self.carry_out(effects);
+        }
+        self.elapsed = end;
+        std::mem::take(&mut self.done)
+    }
+
+    fn add_vip(&mut self, lost: u64) {
+        self.kernel = with_vip();
+        let item = Item::Address(address(WAN, "192.0.2.100/32"));
+        let content =
+            Content::Message(Message { item, verb: Verb::New, requested: true, truncated: false });
+        let now = self.now();
+        self.controller.observe(
+            &Event { time: now.time, task: process("ip"), process: 1, content },
+            now.instant,
+        );
+        self.controller.end_batch(lost, now.instant);
+    }
+
+    fn accept(&mut self, fingerprint: Option<&str>) -> oneshot::Receiver<Reply> {
+        let (reply, answer) = oneshot::channel();
+        let fingerprint = fingerprint.map(str::to_owned);
+        self.send(Input::Accept(AcceptRequest { fingerprint, actor: process("operator"), reply }));
+        answer
+    }
+
+    fn reload(&mut self, text: &str) {
+        self.send(Input::Config(Some(config(text))));
+    }
+
+    fn drift(&self) -> Vec<String> {
+        let findings = self.controller.view().checks.findings();
+        findings.iter().map(|finding| format!("{} {}", finding.kind, finding.subject)).collect()
+    }
+}
+
+#[test]
+fn a_change_is_recorded_once_it_has_settled() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    scene.add_vip(0);
+    assert_eq!(scene.pass(0), NOTHING);
+    assert_eq!(scene.pass(1), ["added 192.0.2.100/32 by ip"]);
+    assert_eq!(scene.drift(), [VIP_DRIFT]);
+    assert_eq!(scene.saved.findings[0].actor.label(), "ip");
+    assert_eq!(scene.pass(600), NOTHING);
+}
+
+#[test]
+fn lost_events_leave_a_gap_and_no_name() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    scene.add_vip(3);
+    let gap = "3 events were lost, so the next changes have no actor";
+    assert_eq!(scene.pass(1), [gap, "added 192.0.2.100/32 by unknown"]);
+}
+
+#[test]
+fn a_loss_that_no_event_explains_needs_a_second_read() {
+    let mut scene = Scene::start("", with_vip());
+    scene.pass(59);
+    scene.elapsed = Duration::from_secs(60);
+    scene.kernel = node(&[], &[]);
+    let begun = scene.controller.tick(scene.now()).unwrap();
+    scene.carry_out(begun);
+    scene.kernel = with_vip();
+    assert_eq!(scene.pass(1), NOTHING);
+    scene.kernel = node(&[], &[]);
+    assert_eq!(scene.pass(60), ["removed 192.0.2.100/32 by unknown"]);
+}
+
+#[test]
+fn a_failed_read_fails_the_checks_and_keeps_the_findings() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    scene.add_vip(0);
+    scene.pass(1);
+    let mut answer = scene.accept(None);
+    scene.controller.tick(scene.now()).unwrap();
+    scene.send(Input::Read(Box::new(Err(anyhow::anyhow!("no netlink")))));
+    scene.pass(0);
+    assert!(matches!(answer.try_recv(), Ok(Reply::Error(why)) if why == "no netlink"));
+    assert_eq!(scene.drift(), [VIP_DRIFT]);
+    assert!(scene.controller.view().checks.iter().all(|(_, check)| check.error.is_some()));
+}
+
+#[test]
+fn an_accept_counts_only_once_it_is_stored() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    scene.add_vip(0);
+    scene.pass(1);
+    for stored in [false, true] {
+        let mut answer = scene.accept(None);
+        assert_eq!(scene.pass(0), ["store and answer"]);
+        assert!(answer.try_recv().is_err() && scene.drift() == [VIP_DRIFT]);
+        scene.send(Input::BaselineSaved(if stored {
+            Ok(())
+        } else {
+            Err(io::Error::other("full"))
+        }));
+        assert_eq!(matches!(answer.try_recv().unwrap(), Reply::Accepted(_)), stored);
+        assert_eq!(scene.drift().is_empty(), stored);
+        assert_eq!(scene.pass(0) == ["note an accept"], stored);
+    }
+}
+
+#[test]
+fn an_accept_is_refused_for_another_fingerprint_or_digest() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    let reviewed = scene.controller.view().snapshot.clone();
+    scene.add_vip(0);
+    let mut answers = [&reviewed.fingerprint, &reviewed.digest].map(|old| scene.accept(Some(old)));
+    scene.pass(0);
+    let present = scene.controller.view().snapshot.clone();
+    for (answer, actual) in answers.iter_mut().zip([&present.fingerprint, &present.digest]) {
+        assert!(matches!(answer.try_recv(), Ok(Reply::Moved(moved)) if moved == *actual));
+    }
+    let _answer = scene.accept(Some(&present.digest));
+    assert_eq!(scene.pass(0), ["store and answer"]);
+}
+
+#[test]
+fn reloads_that_come_during_a_load_share_one_more() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    (0..3).for_each(|_| scene.send(Input::Reload));
+    assert_eq!(scene.pass(0), ["load the config"]);
+    scene.send(Input::Config(None));
+    assert_eq!(scene.pass(0), ["load the config"]);
+    scene.send(Input::Config(None));
+    assert_eq!(scene.pass(0), NOTHING);
+}
+
+#[test]
+fn the_baseline_is_learnt_until_the_machine_has_settled() {
+    let mut scene = Scene::start("baseline.settle = '90s'", node(&[], &[]));
+    scene.add_vip(0);
+    scene.pass(89);
+    assert_eq!(scene.baseline.as_ref().unwrap().state, BaselineState::Learning);
+    scene.pass(2);
+    assert_eq!(scene.baseline.as_ref().unwrap().state, BaselineState::Accepted);
+    assert_eq!(scene.drift(), NOTHING);
+}
+
+#[test]
+fn drift_that_an_edit_brings_to_light_waits_the_whole_time() {
+    let after = "baseline.accept_after = '1h'\n";
+    let tunnel = "ignore.interfaces = ['tun*']";
+    let floating = "[[floating]]\nname = 'vip'\naddress = '192.0.2.100'";
+    // The last two edits leave the fingerprint as it is.
+    for (hiding, accepted, later) in [
+        (tunnel, node(&[], &[]), with_tunnel()),
+        (tunnel, with_tunnel(), node(&[], &[])),
+        (floating, node(&[], &[]), with_vip()),
+    ] {
+        for restarts in [false, true] {
+            let mut scene = Scene::start(&format!("{after}{hiding}"), accepted.clone());
+            scene.kernel = later.clone();
+            scene.pass(7200);
+            if restarts {
+                drop(scene.restart(after))
+            } else {
+                scene.reload(after)
+            }
+            scene.pass(1800);
+            // A restart does not start the wait again.
+            scene.restart(after);
+            assert_eq!(scene.pass(1799), NOTHING);
+            assert_eq!(scene.drift().len(), 1);
+            assert_eq!(scene.pass(2), ["note an accept"]);
+            assert_eq!(scene.drift(), NOTHING);
+        }
+    }
+}
+
+#[test]
+fn a_restart_reports_a_change_only_if_the_old_and_the_new_rules_cover_it() {
+    let ignoring = "ignore.interfaces = ['tun*']";
+    for (old, new, meanwhile, changed) in [
+        ("", ignoring, with_tunnel(), false),
+        (ignoring, "", with_tunnel(), false),
+        ("", ignoring, node(&[], &[]), false),
+        ("", "", node(&[], &[]), true),
+        ("", ignoring, with_vip(), true),
+    ] {
+        let mut scene = Scene::start(old, with_tunnel());
+        scene.kernel = meanwhile;
+        let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
+        assert_eq!(scene.restart(new), [format!("netdrift was not running{meanwhile}")]);
+        assert_eq!(scene.controller.view().last_change.is_some(), changed);
+    }
+}
+
+#[test]
+fn a_scheduler_has_a_check_only_while_it_is_configured() {
+    let source = *Source::ALL.iter().find(|source| !Source::OF_READS.contains(source)).unwrap();
+    let error =
+        |scene: &Scene| scene.controller.view().checks.get(source).map(|check| check.error.clone());
+    let mut scene = Scene::start(&format!("[{source}]"), node(&[], &[]));
+    assert_eq!(error(&scene), Some(Some("not checked yet".into())));
+    scene.send(Input::Scheduler(source, Report::Checked(Ok(Vec::new()))));
+    assert_eq!(error(&scene), Some(None));
+    scene.reload("");
+    scene.pass(0);
+    scene.send(Input::Scheduler(source, Report::Checked(Err("a last word".into()))));
+    assert_eq!(error(&scene), None);
+}

@@ -1,0 +1,60 @@
+//! Carries effects out. Whatever is slow is handed to another thread.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::actions::Actions;
+use super::decisions::effect::Effect;
+use super::disk::Disk;
+use super::reader_thread::Job;
+use crate::logging;
+use crate::serve::counters::Counters;
+use crate::view::View;
+
+pub(super) struct Outputs {
+    pub(super) views: watch::Sender<Arc<View>>,
+    pub(super) jobs: std::sync::mpsc::Sender<Job>,
+    pub(super) disk: Disk,
+    pub(super) actions: Actions,
+    pub(super) counters: Counters,
+}
+
+impl Outputs {
+    pub(super) fn carry_out(&self, effect: Effect) {
+        let counters = &self.counters;
+        match effect {
+            Effect::Read(scope) => drop(self.jobs.send(Job::Read(scope))),
+            Effect::LoadConfig => drop(self.jobs.send(Job::LoadConfig)),
+            Effect::ConfigureActions(config) => self.actions.configure(&config.actions),
+            Effect::CountRead { retries, undecodable } => {
+                counters.reads.inc();
+                counters.dump_retries.inc_by(retries);
+                counters.decode_errors.inc_by(undecodable);
+            }
+            Effect::CountFailedRead => {
+                counters.reads.inc();
+                counters.read_failures.inc();
+            }
+            Effect::CountBlips(blips) => {
+                for (object, count) in blips {
+                    counters.transient_changes.with_label_values(&[object.as_str()]).inc_by(count);
+                }
+            }
+            Effect::Changes { entries, views: [before, after] } => {
+                for entry in entries.iter().filter(|entry| !entry.transient) {
+                    counters.changes.with_label_values(&[entry.object_name()]).inc();
+                    logging::change(entry);
+                }
+                self.actions.notify(&entries, [&before, &after]);
+                self.disk.record(entries);
+            }
+            Effect::Record(entry) => self.disk.record([*entry]),
+            Effect::SaveBaseline(write) => self.disk.save_baseline(write),
+            Effect::SaveFindings(saved) => self.disk.save_findings(*saved),
+            Effect::Publish(view) => drop(self.views.send_replace(view)),
+            Effect::Reply(client, reply) => drop(client.send(reply)),
+            Effect::Log(level, text) => log::log!(level, "{text}"),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Starts the daemon and its threads, and stops them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+use std::{io, thread};
+
+use anyhow::Result;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+
+use super::actions::Actions;
+use super::decisions::controller::Controller;
+use super::decisions::state::State;
+use super::disk::{Disk, Writer};
+use super::event_loop::{EventLoop, Inboxes};
+use super::outputs::Outputs;
+use super::reader_thread::{ReaderThread, load_config};
+use super::services::Services;
+use super::{privileges, restore};
+use crate::collectors::interface::Collector;
+use crate::kernel::event_status::{EventSource, EventStatus};
+use crate::kernel::events::{Events, Mode};
+use crate::kernel::{machine, sys};
+use crate::reader::Reader;
+use crate::serve::control::{self, Control};
+use crate::serve::counters::Counters;
+use crate::serve::web::{self, WebConfig};
+use crate::store::Folder;
+use crate::store::history::History;
+use crate::{collectors, logging};
+
+/// For each queue into the loop. Their senders wait when it is full.
+const QUEUE: usize = 16;
+
+pub struct Options {
+    pub config: Option<PathBuf>,
+    pub state_dir: PathBuf,
+    pub socket: PathBuf,
+    pub listen_address: String,
+    pub web_config: Option<PathBuf>,
+    pub events: Mode,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    sys::keep_heap_small();
+    let outcome = runtime()?.block_on(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let stop = async {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        };
+        run_until(stop, options, collectors::all()).await
+    });
+    log::logger().flush();
+    outcome
+}
+
+/// This kind of runtime starts no threads, which have to wait for the capabilities to go.
+pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+pub(crate) async fn run_until(
+    stop: impl Future<Output = ()>,
+    options: &Options,
+    collectors: Vec<Box<dyn Collector>>,
+) -> Result<()> {
+    // First of all, so that an early reload does not kill the daemon.
+    let hangup = signal(SignalKind::hangup())?;
+    let config = Arc::new(load_config(options.config.as_deref())?);
+    let folder = Folder::open(&options.state_dir)?;
+    let listeners = web::bind(&options.listen_address)?;
+    let events = Events::open(options.events, &config.scope.watched_routes)?;
+    privileges::drop_all(&events)?;
+
+    // What is read or written again later has to work without capabilities.
+    folder.check_writable()?;
+    let web_config = WebConfig::load(options.web_config.as_deref())?;
+    let control_listener = control::bind(&options.socket)?;
+    logging::write_in_background()?;
+    announce(events.status(), options);
+
+    let (counters, disk, machine) = (Counters::new()?, Disk::default(), machine::machine());
+    collectors
+        .iter()
+        .for_each(|collector| drop(counters.changes.with_label_values(&[collector.section()])));
+    let actions = Actions::new(counters.clone());
+    actions.configure(&config.actions);
+    let (saved, keep_old_findings) = restore::findings(folder.path(), machine.as_ref());
+    let last_sections = saved.last_seen.as_ref().map(|seen| seen.network.sections.clone());
+    let baseline = restore::baseline(folder.path(), machine.as_ref());
+    let state = State::new(config, events.status().clone(), baseline, saved);
+    let controller = Controller::new(state, Instant::now());
+    let views = watch::Sender::new(Arc::new(controller.view().clone()));
+
+    let (send_input, inputs) = mpsc::channel(QUEUE);
+    let (send_config, configs) = mpsc::channel(QUEUE);
+    let (send_accept, accepts) = mpsc::channel(QUEUE);
+    let (send_report, reports) = mpsc::channel(QUEUE);
+    let (history_written, history_grew) = watch::channel(());
+    let (jobs, waiting_jobs) = std::sync::mpsc::channel();
+    let services = Services {
+        listeners,
+        web_config,
+        control_listener,
+        control: Control {
+            views: views.subscribe(),
+            accepts: send_accept,
+            history: History::in_folder(folder.path()),
+            history_grew,
+        },
+        actions: actions.clone(),
+        counters: counters.clone(),
+        reports: send_report,
+    };
+    let writer = Writer {
+        folder,
+        machine,
+        keep_old_findings,
+        success: counters.store_success.clone(),
+        history_grew: history_written,
+        inbox: send_input.clone(),
+    };
+    let reader = ReaderThread {
+        reader: Reader::new(collectors, last_sections.unwrap_or_default()),
+        config_path: options.config.clone(),
+        inputs: send_input,
+        configs: send_config,
+    };
+    let queue = disk.clone();
+    thread::Builder::new().name("disk".into()).spawn(move || writer.run(&queue))?;
+    thread::Builder::new().name("reader".into()).spawn(move || reader.run(waiting_jobs))?;
+
+    let mut serving: Option<thread::JoinHandle<()>> = None;
+    let serve = || {
+        serving = Some(services.start()?);
+        let _ = sd_notify::notify(&[NotifyState::Ready]);
+        Ok(())
+    };
+    let outputs = Outputs { views, jobs, disk: disk.clone(), actions, counters };
+    let inboxes = Inboxes { inputs, configs, accepts, reports, hangup };
+    let outcome = EventLoop { controller, events, outputs }.run(inboxes, stop, serve).await;
+
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    let _ = serving.map(thread::JoinHandle::join);
+    let _ = std::fs::remove_file(&options.socket);
+    disk.finish();
+    outcome.inspect(|()| log::info!("stopped"))
+}
+
+fn announce(events: &EventStatus, options: &Options) {
+    log::info!(
+        "netdrift {} listens on {}, with events from {}",
+        env!("CARGO_PKG_VERSION"),
+        options.listen_address,
+        events.source
+    );
+    let mut missing = events.hooks.iter().filter(|(_, status)| !status.attached);
+    if events.source != EventSource::Netlink {
+        missing.for_each(|(hook, status)| {
+            log::warn!("the {hook} hook is not attached: {}", status.detail)
+        });
+    } else if let Some((_, status)) = missing.next() {
+        log::warn!("eBPF is off, so changes are seen but not who made them: {}", status.detail);
+    }
+}

@@ -1,0 +1,23 @@
+//! Which machine this is.
+
+use std::fs;
+
+use crate::model::facts::fingerprint::short_digest;
+use crate::model::network::name::Name;
+
+/// Tells machines apart without giving away the machine id, which is meant to stay private.
+pub fn machine() -> Option<String> {
+    let id = fs::read_to_string("/etc/machine-id").ok()?;
+    let id = id.trim();
+    (!id.is_empty() && id != "uninitialized")
+        .then(|| short_digest([format!("netdrift machine {id}")]))
+}
+
+/// A container may have no machine id, which proves nothing.
+pub fn may_be_same_machine(stored: Option<&String>, present: Option<&String>) -> bool {
+    stored.zip(present).is_none_or(|(stored, present)| stored == present)
+}
+
+pub(crate) fn host_name() -> Name {
+    Name::from_bytes(rustix::system::uname().nodename().to_bytes())
+}

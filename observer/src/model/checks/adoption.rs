@@ -1,0 +1,127 @@
+//! Copies into a baseline's network what is looked at for the first time.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::extract;
+use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::scope::Scope;
+use crate::model::network::name::Name;
+use crate::model::network::route::{Hop, Route};
+use crate::model::network::rule::Rule;
+use crate::model::network::section::Sections;
+use crate::model::network::{Address, AddressId, Link, LinkId, Network};
+
+pub(super) fn sections(accepted: &Sections, present: &Sections) -> Sections {
+    let mut sections = accepted.clone();
+    for (name, section) in present {
+        sections.entry(name.clone()).or_default().adopt_new_places(section);
+    }
+    sections
+}
+
+/// A route through a link that the baseline lacks is left out: undoing that drift removes it.
+pub(super) fn routes(accepted: &mut Network, present: &Network, is_new: impl Fn(&Route) -> bool) {
+    let ids = ids_by_name(accepted);
+    for route in present.all_routes().filter(|route| is_new(route)) {
+        let renumber = |hop: Hop| Some(Hop { link: *ids.get(present.name_of(hop.link)?)?, ..hop });
+        if let Some(hops) = present.hops_of(route).into_iter().map(renumber).collect() {
+            accepted.add_route(Route { hops, nexthop: None, ..route.clone() });
+        }
+    }
+}
+
+/// Makes newly named workload links what they are now, with all that is covered because they are.
+///
+/// A link that was covered already, or only ignored, is left as it is, since it may have drifted.
+pub(super) fn workload_links(
+    accepted: &mut Network,
+    present: &Network,
+    named_before: &[NamePattern],
+    is_newly_named: impl Fn(&Link) -> bool,
+) {
+    let scope = Scope { watched_interfaces: named_before.to_vec(), ..Scope::default() };
+    let before = Coverage::of_both([accepted, present], &scope);
+    let links = accepted.links.values().chain(present.links.values());
+    let new = links.filter(|link| is_newly_named(link) && !before.has_device(&link.name));
+    let names: HashSet<Name> = new.map(|link| link.name.clone()).collect();
+    if names.is_empty() {
+        return;
+    }
+    // A rule for one address is covered only with the link that holds the address.
+    let held = [&*accepted, present].map(|network| addresses_on(network, &names).map(Address::ip));
+    let held: HashSet<IpAddr> = held.into_iter().flatten().collect();
+    let is_new = |rule: &Rule| {
+        rule.single_addresses().any(|ip| held.contains(&ip))
+            && !before.includes(&extract::of_rule(rule).0, &scope)
+    };
+    accepted.rules.retain(|rule| !is_new(rule));
+    accepted.rules.extend(present.rules.iter().filter(|rule| is_new(rule)).cloned());
+
+    let is_new = |network: &Network, route: &Route| {
+        let key = extract::of_route(network, route).map(|(key, _)| key);
+        key.is_some_and(|key| {
+            key.devices().iter().any(|device| names.contains(device))
+                && !key.devices().iter().any(|device| before.has_device(device))
+        })
+    };
+    let kept: Vec<Route> =
+        accepted.all_routes().filter(|route| !is_new(accepted, route)).cloned().collect();
+    accepted.routes.clear();
+    kept.into_iter().for_each(|route| accepted.add_route(route));
+    replace_links(accepted, present, &names, &before);
+    routes(accepted, present, |route| is_new(present, route));
+}
+
+fn replace_links(
+    accepted: &mut Network,
+    present: &Network,
+    names: &HashSet<Name>,
+    before: &Coverage,
+) {
+    let mut ids = ids_by_name(accepted);
+    let mut last_id = accepted.links.keys().last().copied().unwrap_or_default();
+    // An ifindex may have been another link's when the baseline was taken.
+    let mut id_of = |link: &Link| {
+        *ids.entry(link.name.clone()).or_insert_with(|| {
+            last_id += 1;
+            last_id
+        })
+    };
+    let outdated: Vec<AddressId> =
+        addresses_on(accepted, names).map(|address| address.id).collect();
+    outdated.iter().for_each(|id| _ = accepted.addresses.remove(id));
+    accepted.links.retain(|_, link| !names.contains(&link.name));
+
+    for link in present.links.values().filter(|link| names.contains(&link.name)) {
+        let (id, master) = (id_of(link), link.master.and_then(|id| present.links.get(&id)));
+        accepted.links.insert(id, Link { id, master: master.map(&mut id_of), ..link.clone() });
+        for address in present.addresses_on(link.id).filter(|address| address.is_lasting()) {
+            let id = AddressId { link: id, ..address.id };
+            accepted.addresses.insert(id, Address { id, ..*address });
+        }
+        let Some(master) = master else { continue };
+        let id = id_of(master);
+        if !before.has_device(&master.name) {
+            accepted.links.entry(id).or_insert_with(|| Link { id, master: None, ..master.clone() });
+        }
+        // A covered port makes its bridge's carrier and MTU count for the first time.
+        if let Some(bridge) = accepted.links.get_mut(&id).filter(|_| !before.needs_carrier(master))
+        {
+            (bridge.carrier, bridge.mtu) = (master.carrier, master.mtu);
+        }
+    }
+}
+
+fn ids_by_name(network: &Network) -> HashMap<Name, LinkId> {
+    network.links.values().map(|link| (link.name.clone(), link.id)).collect()
+}
+
+fn addresses_on<'a>(
+    network: &'a Network,
+    names: &'a HashSet<Name>,
+) -> impl Iterator<Item = &'a Address> {
+    let links = network.links.values().filter(|link| names.contains(&link.name));
+    links.flat_map(|link| network.addresses_on(link.id))
+}

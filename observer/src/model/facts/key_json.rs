@@ -1,0 +1,77 @@
+//! How a key is written in JSON: in the history, the stored findings and the commands' output.
+//!
+//! What was written once must always read, so a new field here needs a default.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::key::{Key, NamedHop, Property, RouteKey};
+use crate::model::network::name::Name;
+use crate::model::network::route::{RouteKind, Slot};
+use crate::model::network::rule::Rule;
+use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI};
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum KeyJson {
+    Link {
+        device: Name,
+    },
+    Property {
+        device: Name,
+        property: Property,
+    },
+    Address {
+        device: Name,
+        cidr: IpNet,
+        peer: Option<IpAddr>,
+    },
+    Route {
+        #[serde(flatten)]
+        slot: Slot,
+        kind: RouteKind,
+        source: Option<IpAddr>,
+        hops: Vec<NamedHop>,
+    },
+    Rule(Box<Rule>),
+    Section {
+        section: Name,
+        name: Name,
+    },
+}
+
+impl Serialize for Key {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = match self.clone() {
+            Self::Link(device) => KeyJson::Link { device },
+            Self::Property(device, property) => KeyJson::Property { device, property },
+            Self::Address(device, cidr, peer) => KeyJson::Address { device, cidr, peer },
+            Self::Route(route) => {
+                let RouteKey { slot, kind, source, hops, .. } = *route;
+                KeyJson::Route { slot, kind, source, hops }
+            }
+            Self::Rule(rule) => KeyJson::Rule(rule),
+            Self::Bridge => KeyJson::Section { section: BRIDGE.into(), name: BRIDGE_FACT.into() },
+            Self::CniPlugin(name) => KeyJson::Section { section: CNI.into(), name },
+            Self::Section(section, name) => KeyJson::Section { section, name },
+        };
+        json.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match KeyJson::deserialize(deserializer)? {
+            KeyJson::Link { device } => Self::Link(device),
+            KeyJson::Property { device, property } => Self::Property(device, property),
+            KeyJson::Address { device, cidr, peer } => Self::Address(device, cidr, peer),
+            KeyJson::Route { slot, kind, source, hops } => {
+                Self::Route(Box::new(RouteKey::new(slot, kind, source, hops)))
+            }
+            KeyJson::Rule(rule) => Self::Rule(rule),
+            KeyJson::Section { section, name } => Self::in_section(&section, &name),
+        })
+    }
+}

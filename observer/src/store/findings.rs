@@ -1,0 +1,93 @@
+//! `findings.json`: what a restart should not forget.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::file::{self, Loaded};
+use super::network::StoredNetwork;
+use crate::model::checks::baseline::lasting_part;
+use crate::model::checks::finding::Finding;
+use crate::model::facts::declarations::{Declared, DeclaredNetwork};
+use crate::model::facts::last_seen::LastSeen;
+use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::scope::Scope;
+
+const NAME: &str = "findings.json";
+const FORMAT: u32 = 1;
+
+/// Release 0.1.0 wrote the first four fields alone. A new one needs a default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SavedFindings {
+    pub machine: Option<String>,
+    pub fingerprint: String,
+    pub last_change: Option<Timestamp>,
+    pub findings: Vec<Finding>,
+    /// Of any fact, where `last_change` is of the `v1:` fingerprint.
+    #[serde(default)]
+    pub last_fact_change: Option<Timestamp>,
+    #[serde(default)]
+    pub last_seen: Option<LastSeen>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredLastSeen {
+    ignored_interfaces: Vec<NamePattern>,
+    ignored_addresses: Vec<IpNet>,
+    ignored_tables: Vec<u32>,
+    watched_interfaces: Vec<NamePattern>,
+    declared_interfaces: Vec<NamePattern>,
+    watched_routes: Vec<IpNet>,
+    network: StoredNetwork,
+}
+
+pub fn load(folder: &Path) -> Loaded<SavedFindings> {
+    file::load(&folder.join(NAME), FORMAT, |_, bytes| serde_json::from_slice(bytes))
+}
+
+pub fn save(folder: &Path, saved: &SavedFindings, keep_old: bool) -> io::Result<()> {
+    file::save(&folder.join(NAME), FORMAT, saved, keep_old)
+}
+
+impl Serialize for LastSeen {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let scope = self.scope.clone();
+        let declared = scope.declared.networks.into_iter().filter_map(|network| network.interface);
+        let stored = StoredLastSeen {
+            ignored_interfaces: scope.ignored_interfaces,
+            ignored_addresses: scope.ignored_addresses,
+            ignored_tables: scope.ignored_tables,
+            watched_interfaces: scope.watched_interfaces,
+            declared_interfaces: declared.collect(),
+            watched_routes: scope.watched_routes,
+            network: (&lasting_part(&self.network, &self.scope)).into(),
+        };
+        stored.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for LastSeen {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = StoredLastSeen::deserialize(deserializer)?;
+        // Of a declared network, only its interface decides what is covered.
+        let declared = |interface: NamePattern| DeclaredNetwork {
+            name: String::new(),
+            interface: Some(interface),
+            cidr: None,
+        };
+        let networks = stored.declared_interfaces.into_iter().map(declared).collect();
+        let scope = Scope {
+            ignored_interfaces: stored.ignored_interfaces,
+            ignored_addresses: stored.ignored_addresses,
+            ignored_tables: stored.ignored_tables,
+            watched_interfaces: stored.watched_interfaces,
+            watched_routes: stored.watched_routes,
+            declared: Declared { networks, ..Declared::default() },
+        };
+        Ok(Self { network: Arc::new(stored.network.into()), scope })
+    }
+}
