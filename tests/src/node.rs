@@ -67,6 +67,7 @@ impl Node {
 
     /// A node with only `lo`, and with its own `/sys` and `/run`.
     pub fn empty() -> Self {
+        tools::assert_declared("ip");
         let folder = tempfile::Builder::new()
             .prefix("netdrift-node-")
             .permissions(Permissions::from_mode(0o755))
@@ -136,6 +137,7 @@ impl Node {
 
     /// A command in the node. The child's id is the program's own.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        tools::assert_declared(&program);
         let mut command = tools::command("nsenter");
         command
             .args(["--net", "--mount", "--target", &self.pid().to_string()])

@@ -27,6 +27,7 @@ pub fn debian() -> PathBuf {
 }
 
 pub fn cni_plugins() -> PathBuf {
+    crate::tools::assert_declared("host-local");
     debian().join("usr/lib/cni")
 }
 

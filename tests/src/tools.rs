@@ -2,13 +2,17 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::paths;
 
+/// The programs, separated by spaces, of the tools that the running tests do not declare.
+pub const UNDECLARED_VARIABLE: &str = "NETDRIFT_UNDECLARED";
+
 /// A command that finds the fetched programs and their libraries, as do its children.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
+    assert_declared(&program);
     let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"];
     let libraries = libraries.map(|folder| paths::debian().join(folder));
     let mut command = Command::new(program);
@@ -18,10 +22,24 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 
 /// The full path of a fetched or installed program.
 pub fn find(program: &str) -> PathBuf {
-    program_folders()
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file())
-        .unwrap_or_else(|| panic!("{program} is missing: run `cargo xtask tools`"))
+    assert_declared(program);
+    locate(program).unwrap_or_else(|| panic!("{program} is missing: run `cargo xtask tools`"))
+}
+
+/// The same, for a program that may be missing.
+pub fn locate(program: &str) -> Option<PathBuf> {
+    program_folders().map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// Without this, a test could pass only because another test had its tool fetched.
+pub(crate) fn assert_declared(program: impl AsRef<OsStr>) {
+    let name = Path::new(&program).file_name().unwrap_or_default();
+    let undeclared = env::var(UNDECLARED_VARIABLE).unwrap_or_default();
+    assert!(
+        !undeclared.split_whitespace().any(|other| name == other),
+        "this test uses {}: declare its tool in xtask/src/test/declarations.rs",
+        name.display()
+    );
 }
 
 fn program_folders() -> impl Iterator<Item = PathBuf> {

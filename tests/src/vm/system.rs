@@ -134,6 +134,7 @@ fn unpack(kernel: Kernel, root: &Path) {
 
 /// A tar file of a minimal Debian. Made on first use, not by `cargo xtask tools`, because debootstrap needs root.
 pub fn debian_archive() -> PathBuf {
+    tools::assert_declared("debootstrap");
     let archive = paths::tools().join(format!("{SUITE}-{PACKAGES}.tar"));
     let lock = File::create(paths::tools().join("debootstrap.lock")).expect("a tools folder");
     lock.lock().expect("a lock");
