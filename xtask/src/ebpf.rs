@@ -12,7 +12,7 @@ use crate::{shell, tools};
 const OBJECT: &str = "observer-ebpf/netdrift.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
 /// Another compiler gives other bytes, and its LLVM may not suit the linker.
-const RUST_VERSION: &str = "1.95.0";
+pub const RUST_VERSION: &str = "1.95.0";
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -21,7 +21,7 @@ enum Task {
     Run(run::Options),
     /// Play a late docker0 and a floating address in a throwaway namespace
     Demo,
-    /// Fetch what the tests need, and run them all
+    /// Run the fast tests, or the slow or named ones, and fetch what they need
     Test(test::Options),
     /// Check formatting, and run clippy with warnings denied
     Lint,

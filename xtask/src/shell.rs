@@ -9,15 +9,20 @@ use netdrift_tests::{Run, paths};
 pub fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(paths::workspace());
-    // `cargo run` describes this package in the environment. Build scripts that watch those
-    // variables would otherwise rebuild at each switch between a task and plain cargo.
+    // Build scripts that watch those variables would otherwise rebuild at each switch between a
+    // task and plain cargo.
+    remove_package_variables(&mut command);
+    command
+}
+
+/// Drops the variables in which `cargo run` describes this package.
+pub fn remove_package_variables(command: &mut Command) {
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
             command.env_remove(&name);
         }
     }
-    command
 }
 
 /// Such as `1.95.0`.
@@ -41,6 +46,11 @@ pub fn read(command: &mut Command) -> Result<String> {
     let status = output.status;
     ensure!(status.success(), "`{}` failed: {status}", command.words());
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Whether a command starts and succeeds. Its output is dropped.
+pub fn succeeds(command: &mut Command) -> bool {
+    command.output().is_ok_and(|output| output.status.success())
 }
 
 fn cannot_start(command: &Command) -> String {

@@ -19,28 +19,48 @@ pub enum Origin {
 
 use Origin::{Conda, Crate, Debian, Kernel, Npm, RustSource};
 
+pub struct Tool {
+    pub name: &'static str,
+    pub origin: Origin,
+    /// Those that tests start.
+    pub programs: &'static [&'static str],
+    /// Whether the machine's own programs will do where the tool cannot be fetched. They will not
+    /// if the tests depend on the version, or on Debian's paths.
+    pub may_be_installed: bool,
+}
+
+const fn tool(name: &'static str, origin: Origin, programs: &'static [&'static str]) -> Tool {
+    Tool { name, origin, programs, may_be_installed: false }
+}
+
+impl Tool {
+    const fn or_installed(self) -> Self {
+        Self { may_be_installed: true, ..self }
+    }
+}
+
 /// In order: a kernel's module index is made with `kmod`.
-pub const TOOLS: &[(&str, Origin)] = &[
-    ("bpf-linker", Crate("bpf-linker@0.10.3")),
-    ("rust-src", RustSource),
-    ("iproute2", Debian(&["iproute2"])),
-    ("prometheus", Debian(&["prometheus"])),
-    ("alertmanager", Debian(&["prometheus-alertmanager"])),
-    ("node-exporter", Debian(&["prometheus-node-exporter"])),
-    ("perf", Debian(&["linux-perf"])),
-    ("keepalived", Debian(&["keepalived"])),
-    ("cni", Debian(&["containernetworking-plugins"])),
-    ("dhcp", Debian(&["dnsmasq-base", "isc-dhcp-client"])),
-    ("docker", Debian(&["docker.io"])),
-    ("qemu", Debian(&["qemu-system-x86", "busybox-static"])),
-    ("kmod", Debian(&["kmod"])),
-    ("linux-6.1", Kernel("linux-image-cloud-amd64")),
-    ("linux-6.12", Kernel("linux-image-6.12-cloud-amd64")),
-    ("nomad", Conda("nomad=1.11.3")),
-    ("tls-clients", Debian(&["curl", "openssl"])),
-    ("chromium", Debian(&["chromium", "fonts-dejavu-core"])),
-    ("debootstrap", Debian(&["debootstrap", "e2fsprogs"])),
-    ("schemas", Npm(SCHEMAS)),
+pub const TOOLS: &[Tool] = &[
+    tool("bpf-linker", Crate("bpf-linker@0.10.3"), &[]),
+    tool("rust-src", RustSource, &[]),
+    tool("iproute2", Debian(&["iproute2"]), &["ip", "ss"]).or_installed(),
+    tool("prometheus", Debian(&["prometheus"]), &["prometheus", "promtool"]).or_installed(),
+    tool("alertmanager", Debian(&["prometheus-alertmanager"]), &["prometheus-alertmanager"]),
+    tool("node-exporter", Debian(&["prometheus-node-exporter"]), &["prometheus-node-exporter"]),
+    tool("perf", Debian(&["linux-perf"]), &["perf"]),
+    tool("keepalived", Debian(&["keepalived"]), &["keepalived"]).or_installed(),
+    tool("cni", Debian(&["containernetworking-plugins"]), &["host-local"]),
+    tool("dhcp", Debian(&["dnsmasq-base", "isc-dhcp-client"]), &["dnsmasq", "dhclient-script"]),
+    tool("docker", Debian(&["docker.io"]), &["docker", "dockerd"]),
+    tool("qemu", Debian(&["qemu-system-x86", "busybox-static"]), &["qemu-system-x86_64"]),
+    tool("kmod", Debian(&["kmod"]), &["kmod"]),
+    tool("linux-6.1", Kernel("linux-image-cloud-amd64"), &[]),
+    tool("linux-6.12", Kernel("linux-image-6.12-cloud-amd64"), &[]),
+    tool("nomad", Conda("nomad=1.11.3"), &["nomad"]),
+    tool("tls-clients", Debian(&["curl", "openssl"]), &["curl", "openssl"]).or_installed(),
+    tool("chromium", Debian(&["chromium", "fonts-dejavu-core"]), &["chromium"]),
+    tool("debootstrap", Debian(&["debootstrap", "e2fsprogs"]), &["debootstrap", "mke2fs"]),
+    tool("schemas", Npm(SCHEMAS), &["tsc", "yaml"]),
 ];
 
 /// The types that dashboards and Kubernetes files are checked against, and the checker.

@@ -2,6 +2,7 @@
 
 mod apt;
 mod catalog;
+mod supply;
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -13,19 +14,14 @@ use netdrift_tests::{paths, tools};
 
 use crate::shell::{cargo, read, run, rustc_version};
 use apt::Apt;
-use catalog::{Origin, TOOLS};
+pub use catalog::TOOLS;
+use catalog::{Origin, Tool};
+pub use supply::{Supply, Unfetchable, supply};
 
 const LIBRARY_IN_SYSROOT: &str = "lib/rustlib/src/rust/library";
 
 pub fn fetch_all() -> Result<()> {
     fetch(&known_names())
-}
-
-/// All but the eBPF toolchain and the benchmark's own, which the steps that need them fetch.
-pub fn fetch_for_tests() -> Result<()> {
-    let mut names = known_names();
-    names.retain(|name| !["bpf-linker", "rust-src", "node-exporter", "perf"].contains(name));
-    fetch(&names)
 }
 
 /// Fetches those of the named tools that are not there yet.
@@ -35,30 +31,42 @@ pub fn fetch(names: &[impl AsRef<str>]) -> Result<()> {
     for name in &names {
         ensure!(known.contains(name), "no tool `{name}` among {known:?}");
     }
+    if names.is_empty() {
+        return Ok(());
+    }
 
-    let receipts = paths::tools().join("receipts");
-    fs::create_dir_all(&receipts)?;
+    fs::create_dir_all(receipts())?;
     // Several checkouts may share the folder.
     let lock = File::create(paths::tools().join("lock"))?;
     lock.lock()?;
 
     let mut apt = Apt::new(paths::tools().join("apt"));
-    for (name, origin) in TOOLS.iter().filter(|(name, _)| names.contains(name)) {
-        // Written last, so that an interrupted fetch or a changed catalog line is fetched again.
-        let (receipt, wanted) = (receipts.join(name), format!("{origin:?}\n"));
-        if fs::read_to_string(&receipt).is_ok_and(|fetched| fetched == wanted) {
-            continue;
-        }
+    for tool in TOOLS.iter().filter(|tool| names.contains(&tool.name) && !is_fetched(tool)) {
+        let name = tool.name;
         eprintln!("Fetching {name}");
-        install(origin, &paths::tools().join(name), &mut apt)
+        install(&tool.origin, &paths::tools().join(name), &mut apt)
             .with_context(|| format!("cannot fetch {name}"))?;
-        fs::write(receipt, wanted)?;
+        // Written last, so that an interrupted fetch is done again.
+        fs::write(receipts().join(name), receipt(tool))?;
     }
     Ok(())
 }
 
+fn is_fetched(tool: &Tool) -> bool {
+    fs::read_to_string(receipts().join(tool.name)).is_ok_and(|text| text == receipt(tool))
+}
+
+fn receipts() -> PathBuf {
+    paths::tools().join("receipts")
+}
+
+/// It holds the origin, so that a changed catalog line is fetched again.
+fn receipt(tool: &Tool) -> String {
+    format!("{:?}\n", tool.origin)
+}
+
 fn known_names() -> Vec<&'static str> {
-    TOOLS.iter().map(|(name, _)| *name).collect()
+    TOOLS.iter().map(|tool| tool.name).collect()
 }
 
 fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {

@@ -1,0 +1,124 @@
+//! What each file in `tests/tests` needs, and which tests are slow.
+//!
+//! Every file has a line of its own. A line with `only` adds to it, for the tests whose names
+//! contain one of its words.
+
+use super::need::Need::{self, Command, EbpfToolchain, KernelVms, Nodes, ReleaseBuild, Tool};
+
+/// promtool's tests of `dashboards/*.test.yml`.
+pub const ALERT_RULES: &str = "alert_rules";
+/// Whether the checked-in eBPF object matches its source.
+pub const EBPF_OBJECT: &str = "ebpf_object";
+/// The task does these itself. They are declared and chosen like files.
+pub const CHECKS: [&str; 2] = [ALERT_RULES, EBPF_OBJECT];
+
+const NODE_JS: Need = Command("node --version");
+
+pub const DECLARATIONS: &[Declaration] = &[
+    fast(ALERT_RULES, &[Tool("prometheus")]),
+    slow(EBPF_OBJECT, &[EbpfToolchain]),
+    fast("actions", &[Nodes]),
+    fast("alerts", &[Nodes, Tool("prometheus"), Tool("alertmanager")]),
+    fast("attribution", &[Nodes]),
+    slow("attribution", &[KernelVms]).only(&["_on_linux_"]),
+    fast("autoconfiguration", &[Nodes]),
+    fast("autoconfiguration", &[Tool("dhcp")]).only(&["router_advertisements", "dhcp"]),
+    fast("baseline", &[Nodes]),
+    fast("containers", &[Nodes]),
+    fast("containers", &[Tool("cni")]).only(&["cni_"]),
+    fast("containers", &[Tool("docker")]).only(&["dockerd"]),
+    fast("convergence", &[Nodes]),
+    fast("dashboards", &[]),
+    fast("dashboards", &[Nodes, Tool("prometheus")]).only(&["queries::"]),
+    fast("dashboards", &[Tool("schemas"), NODE_JS]).only(&["schema"]),
+    fast("debounce", &[Nodes]),
+    fast("doctor", &[Nodes]),
+    fast("drift", &[Nodes]),
+    slow("drift", &[KernelVms]).only(&["_on_linux_"]),
+    fast("durability", &[Nodes]),
+    fast("exposition", &[Nodes]),
+    fast("exposition", &[Tool("prometheus")]).only(&["promtool"]),
+    fast("false_changes", &[Nodes]),
+    fast("floating", &[Nodes]),
+    fast("harness", &[Nodes]),
+    fast("harness", &[Tool("prometheus"), Tool("alertmanager")]).only(&["an_alert"]),
+    fast("history", &[Nodes]),
+    fast("keepalived", &[Nodes, Tool("keepalived"), Tool("prometheus"), Tool("alertmanager")]),
+    fast("kubernetes", &[Tool("schemas"), NODE_JS]),
+    fast("kubernetes", &[Nodes]).only(&["capabilities"]),
+    fast("limits", &[Nodes]),
+    fast("missed_changes", &[Nodes]),
+    fast("missed_changes", &[Tool("prometheus")]).only(&["odd_names"]),
+    fast("missed_changes", &[Tool("qemu")]).only(&["merged_carrier_flaps"]),
+    fast("modules", &[Nodes]),
+    slow("modules", &[KernelVms]).only(&["_on_linux_"]),
+    slow("nomad", &[Nodes, Tool("nomad")]),
+    slow("packages", &[Nodes, ReleaseBuild, Command("dpkg-deb --version")]),
+    slow("packages", &[Command("git --version")]).only(&["from_git"]),
+    slow("packages", &[Tool("debootstrap"), Tool("docker")]).only(&["image::"]),
+    slow("packages", &[Tool("debootstrap"), KernelVms]).only(&["systemd::"]),
+    fast("privilege", &[Nodes]),
+    fast("requirements", &[Nodes]),
+    fast("requirements", &[Tool("cni")]).only(&["cni_"]),
+    fast("startup", &[Nodes]),
+    slow("startup", &[KernelVms]).only(&["_on_linux_"]),
+    fast("status_page", &[Nodes]),
+    slow("status_page", &[Tool("chromium")]).only(&["shows_the_node"]),
+    fast("storms", &[Nodes]),
+    fast("tasks", &[Nodes]),
+    fast("wait", &[Nodes]),
+    fast("web", &[Nodes, Tool("tls-clients")]),
+    fast("web", &[Tool("prometheus")]).only(&["prometheus_"]),
+    slow("web", &[KernelVms]).only(&["kernel_without_ipv6"]),
+];
+
+pub struct Declaration {
+    pub file: &'static str,
+    /// Empty on the line for the whole file.
+    pub words: &'static [&'static str],
+    pub is_slow: bool,
+    pub needs: &'static [Need],
+}
+
+pub const fn fast(file: &'static str, needs: &'static [Need]) -> Declaration {
+    Declaration { file, words: &[], is_slow: false, needs }
+}
+
+pub const fn slow(file: &'static str, needs: &'static [Need]) -> Declaration {
+    Declaration { is_slow: true, ..fast(file, needs) }
+}
+
+impl Declaration {
+    pub const fn only(self, words: &'static [&'static str]) -> Self {
+        Self { words, ..self }
+    }
+
+    pub fn covers(&self, test: &str) -> bool {
+        self.words.is_empty() || self.words.iter().any(|word| test.contains(word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::test::suite::system_files;
+    use crate::tools::TOOLS;
+
+    #[test]
+    fn exactly_the_real_files_are_declared() {
+        let mut real = system_files().unwrap();
+        real.extend(CHECKS.map(str::to_owned));
+        let declared: BTreeSet<_> = DECLARATIONS.iter().map(|line| line.file.to_owned()).collect();
+        let differing: Vec<_> = real.symmetric_difference(&declared).collect();
+        assert!(differing.is_empty(), "add or remove the lines for {differing:?}");
+    }
+
+    #[test]
+    fn every_declared_tool_is_in_the_catalog() {
+        for name in DECLARATIONS.iter().flat_map(|line| line.needs).flat_map(Need::tools) {
+            assert!(TOOLS.iter().any(|tool| tool.name == *name), "{name}");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Runs one group of tests.
+
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
+use netdrift_tests::{paths, tools};
+
+use super::declarations::{ALERT_RULES, EBPF_OBJECT};
+use super::need::Need;
+use super::select::Group;
+use super::suite::{Binary, Kind};
+use super::{Options, machine};
+use crate::tools::TOOLS;
+use crate::{ebpf, shell};
+
+/// System tests mostly wait, so more of them run at once than a small machine has cores.
+const SYSTEM_TEST_THREADS: &str = "--test-threads=3";
+
+pub fn run(group: &Group, options: &Options) -> Result<()> {
+    let name = group.suite.name.as_str();
+    eprintln!("Testing {name}");
+    let mut command = match &group.suite.kind {
+        Kind::Unit(binary) => test_command(binary, group),
+        Kind::System(binary) => system_test_command(binary, group, options),
+        Kind::Check if name == ALERT_RULES => return test_alert_rules(),
+        Kind::Check if name == EBPF_OBJECT => return ebpf::check(),
+        Kind::Check => bail!("no such check"),
+    };
+    // `shell::run` would repeat every test's name in its error.
+    let status = command.status()?;
+    ensure!(status.success(), "{status}");
+    Ok(())
+}
+
+/// The binary is started directly: cargo picks test files by name in all packages at once, and
+/// would wait for the builds that run meanwhile.
+fn test_command(binary: &Binary, group: &Group) -> Command {
+    let needs_root = group.needs.contains(&Need::Nodes);
+    let mut command =
+        if needs_root { machine::as_root(&binary.path) } else { Command::new(&binary.path) };
+    shell::remove_package_variables(&mut command);
+    command.current_dir(&binary.package).env("CARGO_MANIFEST_DIR", &binary.package);
+    command.arg("--exact").args(&group.tests);
+    command
+}
+
+fn system_test_command(binary: &Binary, group: &Group, options: &Options) -> Command {
+    let declared = group.tools();
+    let undeclared = TOOLS.iter().filter(|tool| !declared.contains(tool.name));
+    let undeclared: Vec<_> = undeclared.flat_map(|tool| tool.programs).copied().collect();
+    let mut command = test_command(binary, group);
+    command
+        .arg(SYSTEM_TEST_THREADS)
+        .env(tools::UNDECLARED_VARIABLE, undeclared.join(" "))
+        .env(paths::TOOLS_VARIABLE, paths::tools())
+        .env(paths::BINARY_VARIABLE, paths::binary())
+        .envs(options.seed.map(|n| ("NETDRIFT_SEED", n.to_string())))
+        .envs(options.operations.map(|n| ("NETDRIFT_OPERATIONS", n.to_string())));
+    command
+}
+
+fn test_alert_rules() -> Result<()> {
+    let mut files = Vec::new();
+    for entry in paths::workspace().join("dashboards").read_dir()? {
+        files.push(entry?.path());
+    }
+    files.retain(|path| path.to_string_lossy().ends_with(".test.yml"));
+    ensure!(!files.is_empty(), "dashboards/ has no *.test.yml");
+    shell::run(tools::command("promtool").args(["test", "rules"]).args(files))
+}

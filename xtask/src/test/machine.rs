@@ -1,0 +1,92 @@
+//! Finds out which needs this machine cannot meet.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, IsTerminal};
+use std::process::Command;
+use std::{env, fmt};
+
+use anyhow::Result;
+use netdrift_tests::paths;
+
+use super::need::Need;
+use crate::tools::{self, TOOLS, Unfetchable};
+use crate::{ebpf, shell};
+
+/// Why a test cannot run here.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Obstacle {
+    NoRoot,
+    NoNamespaces,
+    NoTool(&'static str, Unfetchable),
+    CommandFails(&'static str),
+    OtherRust,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NoRoot => write!(f, "no root, and no usable `sudo --preserve-env`"),
+            Self::NoNamespaces => write!(f, "root cannot make namespaces here with `unshare`"),
+            Self::NoTool(name, cause) => write!(f, "{name} cannot be fetched: {cause}"),
+            Self::CommandFails(command) => write!(f, "`{command}` fails"),
+            Self::OtherRust => write!(f, "this is not Rust {}", ebpf::RUST_VERSION),
+        }
+    }
+}
+
+/// Those of `needs` that cannot be met, each with the reason.
+pub fn obstacles(needs: impl IntoIterator<Item = Need>) -> Result<BTreeMap<Need, Obstacle>> {
+    let mut obstacles = BTreeMap::new();
+    for need in needs {
+        let own = match need {
+            Need::Nodes => obstacle_to_nodes(),
+            Need::Command(line) => (!succeeds(line)).then_some(Obstacle::CommandFails(line)),
+            Need::EbpfToolchain => {
+                (shell::rustc_version()? != ebpf::RUST_VERSION).then_some(Obstacle::OtherRust)
+            }
+            Need::KernelVms | Need::Tool(_) | Need::ReleaseBuild => None,
+        };
+        obstacles.extend(own.or_else(|| missing_tool(need)).map(|obstacle| (need, obstacle)));
+    }
+    Ok(obstacles)
+}
+
+/// A command that runs `program` as root.
+pub fn as_root(program: impl AsRef<OsStr>) -> Command {
+    if shell::is_root() {
+        return Command::new(program);
+    }
+    // sudo replaces the PATH despite `--preserve-env`, which would hide the user's programs.
+    let mut path = OsString::from("PATH=");
+    path.push(env::var_os("PATH").unwrap_or_default());
+    let mut sudo = Command::new("sudo");
+    if !io::stdin().is_terminal() {
+        sudo.arg("--non-interactive");
+    }
+    sudo.args(["--preserve-env", "env"]).arg(path).arg(program);
+    sudo
+}
+
+fn obstacle_to_nodes() -> Option<Obstacle> {
+    if !shell::is_root() {
+        eprintln!("The system tests make namespaces and load eBPF, so they try sudo.");
+        if !shell::succeeds(&mut as_root("true")) {
+            return Some(Obstacle::NoRoot);
+        }
+    }
+    // Root in a container usually may not.
+    let allowed = shell::succeeds(as_root("unshare").args(["--net", "--mount", "true"]));
+    (!allowed).then_some(Obstacle::NoNamespaces)
+}
+
+fn missing_tool(need: Need) -> Option<Obstacle> {
+    let mut wanted = TOOLS.iter().filter(|tool| need.tools().contains(&tool.name));
+    wanted.find_map(|tool| Some(Obstacle::NoTool(tool.name, tools::supply(tool).err()?)))
+}
+
+fn succeeds(line: &str) -> bool {
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap_or_default());
+    shell::succeeds(command.args(words).current_dir(paths::workspace()))
+}

@@ -1,0 +1,96 @@
+//! Runs the chosen tests, with what they need, and names those that this machine cannot run.
+
+mod declarations;
+mod group;
+mod machine;
+mod need;
+mod plan;
+mod select;
+mod suite;
+
+use std::collections::BTreeSet;
+use std::{env, panic, thread};
+
+use anyhow::{Context, Error, Result, ensure};
+
+use crate::package;
+use crate::tools::{self, Supply, TOOLS};
+use declarations::{CHECKS, DECLARATIONS};
+use need::Need;
+use plan::Plan;
+use select::{Filter, Group};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the file of this name in tests/tests, or else the tests whose names contain it; slow
+    /// ones too
+    filter: Option<String>,
+    /// Only the slow tests, such as those of VMs, Nomad, packages and the browser
+    #[arg(long)]
+    slow: bool,
+    /// Random operations in the `convergence` tests; the long run takes 100000
+    #[arg(long)]
+    operations: Option<u32>,
+    /// Another seed for the random tests
+    #[arg(long)]
+    seed: Option<u64>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let filter = match options.filter.clone() {
+        None => Filter::None,
+        Some(name) if is_file(&name)? => Filter::File(name),
+        Some(word) => Filter::Word(word),
+    };
+    let suites = suite::build(&filter, options.slow)?;
+    let groups = select::select(&suites, DECLARATIONS, &filter, options.slow)?;
+    let needs: BTreeSet<_> = groups.iter().flat_map(|group| &group.needs).copied().collect();
+    let plan = Plan::new(groups, &machine::obstacles(needs)?);
+
+    let skips = plan.skips();
+    ensure!(
+        skips.is_empty() || env::var_os("CI").is_none(),
+        "CI is set, so no test may be skipped:\n{}",
+        skips.join("\n")
+    );
+    fetch(&plan.tools())?;
+    let failures = run_all(&plan.runnable, options);
+
+    skips.iter().for_each(|line| eprintln!("{line}"));
+    failures.iter().for_each(|error| eprintln!("FAILED {error:#}"));
+    if !skips.is_empty() {
+        eprintln!("{} skipped; docs/testing.md says what tests need", skips.len());
+    }
+    ensure!(failures.is_empty(), "some tests failed");
+    Ok(())
+}
+
+fn is_file(name: &str) -> Result<bool> {
+    Ok(CHECKS.contains(&name) || suite::system_files()?.contains(name))
+}
+
+fn fetch(names: &BTreeSet<&str>) -> Result<()> {
+    let wanted = TOOLS.iter().filter(|tool| names.contains(tool.name));
+    let absent = wanted.filter(|tool| tools::supply(tool) == Ok(Supply::Fetch));
+    tools::fetch(&absent.map(|tool| tool.name).collect::<Vec<_>>())
+}
+
+/// Runs every group, even after one has failed, and returns the failures.
+fn run_all(groups: &[Group], options: &Options) -> Vec<Error> {
+    let run = |group: &Group| group::run(group, options).context(group.suite.name.clone()).err();
+    let needs_release = groups.iter().any(|group| group.needs.contains(&Need::ReleaseBuild));
+    let (builds, tests): (Vec<_>, Vec<_>) =
+        groups.iter().partition(|group| group.needs.contains(&Need::EbpfToolchain));
+    thread::scope(|scope| {
+        let builder = scope.spawn(|| {
+            // Builds take the time that tests spend waiting. The priority holds for this thread
+            // and its children, and a refusal to lower it only slows the tests.
+            let _ = rustix::process::nice(19);
+            let release = needs_release.then(package::release_binary).and_then(Result::err);
+            release.into_iter().chain(builds.into_iter().filter_map(run)).collect::<Vec<_>>()
+        });
+        let mut failures: Vec<_> = tests.into_iter().filter_map(run).collect();
+        failures.extend(builder.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        failures
+    })
+}

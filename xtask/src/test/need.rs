@@ -1,0 +1,31 @@
+//! What a test can need beyond Rust.
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Need {
+    /// Root, the right to make namespaces, and iproute2.
+    Nodes,
+    /// QEMU and Debian's kernels.
+    KernelVms,
+    /// A tool of the catalog.
+    Tool(&'static str),
+    /// A command that succeeds in the checkout, for what cannot be fetched. Spaces separate words.
+    Command(&'static str),
+    /// The release binary, which is built while earlier tests run.
+    ReleaseBuild,
+    /// The Rust that the eBPF object is built with, and its library's source.
+    EbpfToolchain,
+}
+
+impl Need {
+    /// The tools of the catalog that it takes.
+    pub fn tools(&self) -> &[&'static str] {
+        match self {
+            Self::Nodes => &["iproute2"],
+            Self::KernelVms => &["qemu", "kmod", "linux-6.1", "linux-6.12"],
+            Self::Tool(name) => std::slice::from_ref(name),
+            // The build itself installs bpf-linker, so that no test waits for that.
+            Self::EbpfToolchain => &["rust-src"],
+            Self::Command(_) | Self::ReleaseBuild => &[],
+        }
+    }
+}
