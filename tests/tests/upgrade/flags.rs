@@ -1,0 +1,124 @@
+//! Every command, flag, listed value and default of the release is still there.
+
+use std::fs;
+
+use netdrift_tests::{Node, Run};
+
+use crate::builds::Build;
+
+/// Neither the help nor the completions show this.
+const HIDDEN_VALUE: &str = "run --events notifier";
+
+/// The part of a help text that describes one flag or positional argument.
+struct Argument(String);
+
+impl Argument {
+    fn all_of(node: &Node, command: &str) -> Vec<Self> {
+        let mut arguments: Vec<Self> = Vec::new();
+        for line in node.netdrift(&format!("{command} -h")).succeed().stdout.lines() {
+            if line.starts_with(' ') && line.trim_start().starts_with(['-', '<']) {
+                arguments.push(Self(line.trim().to_owned()));
+            } else if let Some(Self(last)) = arguments.last_mut().filter(|_| line.starts_with(' '))
+            {
+                last.push_str(line);
+            }
+        }
+        arguments
+    }
+
+    /// The words before the description, such as `-f`, `--follow` or `<FILE>`.
+    fn usage(&self) -> impl Iterator<Item = &str> {
+        self.0.split("  ").next().unwrap().split([',', ' '])
+    }
+
+    fn flags(&self) -> Vec<&str> {
+        self.usage().filter(|word| word.starts_with('-')).collect()
+    }
+
+    /// The items of a note such as `[possible values: a, b]`.
+    fn note(&self, label: &str) -> Vec<&str> {
+        let rest = self.0.split_once(&format!("[{label}: ")).map(|(_, rest)| rest);
+        rest.into_iter().flat_map(|rest| rest.split(']').next().unwrap().split(", ")).collect()
+    }
+
+    fn default(&self) -> Option<&str> {
+        self.note("default").first().copied()
+    }
+
+    /// Every listed value, or else one that fits. A switch has the empty one.
+    fn values(&self) -> Vec<&str> {
+        let listed = self.note("possible values");
+        // A positional argument with a free value has no name to keep.
+        if !listed.is_empty() || self.flags().is_empty() {
+            return listed;
+        }
+        vec![match self.usage().find(|word| word.starts_with('<')) {
+            None => "",
+            Some("<TIME>" | "<DURATION>") => "90s",
+            Some("<FINGERPRINT>") => "v1:0123456789abcdef",
+            Some("<ADDRESS>") => self.default().unwrap_or("192.0.2.1"),
+            Some(_) => "name",
+        }]
+    }
+
+    /// Each way to write it.
+    fn uses(&self) -> Vec<String> {
+        let flags = Some(self.flags()).filter(|flags| !flags.is_empty()).unwrap_or(vec![""]);
+        let times = if self.0.contains("may be repeated") { 2 } else { 1 };
+        let with =
+            |flag| self.values().into_iter().map(move |v| format!("{flag} {v} ").repeat(times));
+        flags.into_iter().flat_map(with).collect()
+    }
+}
+
+/// From the completions, which have the hidden commands too. The empty one is `netdrift` itself.
+fn commands(node: &Node) -> Vec<String> {
+    node.netdrift("generate completions").arg(node.path("completions")).succeed();
+    let script = fs::read_to_string(node.path("completions/netdrift.bash")).unwrap();
+    let mut lists = script.lines().filter_map(|line| line.trim().strip_prefix("opts=\""));
+    let words =
+        lists.find(|list| list.contains("--help")).unwrap().trim_end_matches('"').split(' ');
+    let commands = words.filter(|word| !word.starts_with('-') && *word != "help");
+    commands.chain([""]).map(str::to_owned).collect()
+}
+
+/// What comes before `--help` is checked, and nothing runs. So a hidden flag or an alias passes.
+fn accepts(node: &Node, arguments: &str) -> bool {
+    node.netdrift(&format!("{arguments} --help")).outcome().code == Some(0)
+}
+
+#[test]
+fn every_command_flag_and_listed_value_is_still_accepted() {
+    let [old, new] = [Build::Release, Build::Present].map(Build::node);
+    let mut uses = vec![HIDDEN_VALUE.to_owned()];
+    for command in commands(&old) {
+        let arguments = Argument::all_of(&old, &command);
+        uses.extend(arguments.iter().flat_map(Argument::uses).map(|u| format!("{command} {u}")));
+    }
+    for known in ["generate  man ", "log -f  ", "run --log.level debug ", " --version  "] {
+        assert!(uses.iter().any(|found| found == known), "no `{known}` in {uses:#?}");
+    }
+    for node in [old, new] {
+        assert!(!accepts(&node, "run --no-such-flag") && !accepts(&node, "run --events none"));
+        let refused: Vec<_> = uses.iter().filter(|words| !accepts(&node, words)).collect();
+        assert!(refused.is_empty(), "refused: {refused:#?}");
+    }
+}
+
+#[test]
+fn every_flag_keeps_its_default() {
+    let [old, new] = [Build::Release, Build::Present].map(Build::node);
+    let mut compared = 0;
+    for command in commands(&old) {
+        let present = Argument::all_of(&new, &command);
+        for released in Argument::all_of(&old, &command).iter().filter(|a| a.default().is_some()) {
+            let flag = released.flags().pop().unwrap();
+            // A flag that is hidden now shows no default.
+            if let Some(present) = present.iter().find(|a| a.flags().contains(&flag)) {
+                assert_eq!(present.default(), released.default(), "{command} {flag}");
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 0);
+}
