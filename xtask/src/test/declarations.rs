@@ -67,8 +67,9 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("storms", &[Nodes]),
     fast("tasks", &[Nodes]),
     fast("wait", &[Nodes]),
-    fast("web", &[Nodes, Tool("tls-clients")]),
-    fast("web", &[Tool("prometheus")]).only(&["prometheus_"]),
+    fast("web", &[Nodes]),
+    fast("web", &[Tool("tls-clients")]).only(&["certificate", "version", "handshake", "families"]),
+    fast("web", &[Tool("tls-clients"), Tool("prometheus")]).only(&["prometheus_"]),
     slow("web", &[KernelVms]).only(&["kernel_without_ipv6"]),
 ];
 
