@@ -66,6 +66,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     slow("status_page", &[Tool("chromium")]).only(&["shows_the_node"]),
     fast("storms", &[Nodes]),
     fast("tasks", &[Nodes]),
+    slow("upgrade", &[Nodes, Command("git cat-file -e 8bd6ef1")]),
     fast("wait", &[Nodes]),
     fast("web", &[Nodes]),
     fast("web", &[Tool("tls-clients")]).only(&["certificate", "version", "handshake", "families"]),

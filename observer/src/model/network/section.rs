@@ -60,7 +60,10 @@ impl Section {
     pub(crate) fn can_compare(&self, other: &Self, name: &Name) -> bool {
         [(self, other), (other, self)].into_iter().any(|(finder, looker)| {
             let fact = finder.facts.get(name);
-            fact.is_some_and(|fact| fact.places.iter().any(|place| looker.places.contains(place)))
+            // Only a `Host` that was built by hand gives a fact with no place.
+            fact.is_some_and(|SectionFact { places, .. }| {
+                places.is_empty() || places.iter().any(|place| looker.places.contains(place))
+            })
         })
     }
 
