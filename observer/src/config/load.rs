@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::settings::Config;
-use super::{diagnostic, sections, text};
+use super::{diagnostic, sections, text, whitespace};
 
 pub const DEFAULT_PATH: &str = "/etc/netdrift/config.toml";
 const MOST_BYTES: u64 = 1 << 20;
@@ -37,9 +37,14 @@ impl Config {
     }
 
     pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
-        let text = text::decode(bytes).map_err(|why| anyhow!("{origin}: {why}"))?;
-        let parsed = toml::from_str::<sections::File>(&text)
-            .map_err(|error| diagnostic::Mistake::of_toml(&error, &text));
+        let text = text::decode(bytes).map_err(|line| {
+            anyhow!("{origin}: line {line} is not UTF-8; save the file as UTF-8")
+        })?;
+        let text = whitespace::normalize(&text);
+        let parse = |text: &str| toml::from_str::<sections::File>(text);
+        let parsed = parse(&text).map_err(|error| {
+            diagnostic::Mistake::of_toml(&error, &text, |attempt| parse(attempt).err())
+        });
         let file = parsed
             .and_then(|file| file.check().map(|()| file))
             .map_err(|mistake| anyhow!(mistake.render(origin, &text)))?;

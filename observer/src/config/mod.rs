@@ -1,17 +1,19 @@
 //! The config file, read and checked in full before any of it is used.
 
 mod diagnostic;
+mod hints;
 mod load;
 mod nomad;
 mod sections;
 mod settings;
 mod text;
 pub mod values;
+mod whitespace;
 
 #[cfg(test)]
 mod tests;
 
-pub use self::diagnostic::did_you_mean;
+pub use self::hints::did_you_mean;
 pub use self::load::DEFAULT_PATH;
 pub use self::nomad::{AgentAddress, NomadConfig};
 pub use self::settings::{ActionConfig, Config};

@@ -10,7 +10,8 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::diagnostic::{Mistake, did_you_mean};
+use super::diagnostic::Mistake;
+use super::hints::did_you_mean;
 use super::nomad::NomadConfig;
 use super::settings::{ActionConfig, Config};
 use super::values::{CommandLine, Label, Table, Typed};

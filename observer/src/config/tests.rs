@@ -66,6 +66,36 @@ fn a_file_as_people_save_and_type_it_reads_as_the_clean_one() {
     let utf16: Vec<u8> =
         format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(Config::parse(&utf16, "config.toml").unwrap(), clean);
+    let big_endian: Vec<u8> = utf16.chunks(2).flat_map(|unit| [unit[1], unit[0]]).collect();
+    assert_eq!(Config::parse(&big_endian, "config.toml").unwrap(), clean);
+}
+
+#[test]
+fn another_encoding_is_refused_with_its_line() {
+    let error = Config::parse(b"[debounce]\n# caf\xe9\n", "config.toml").unwrap_err().to_string();
+    assert_eq!(error, "config.toml: line 2 is not UTF-8; save the file as UTF-8");
+}
+
+#[test]
+fn a_hint_is_true_or_there_is_none() {
+    for (text, hint) in [
+        ("[baseline]\naccept_after = \"off\"", Some("write \"never\"")),
+        ("[baseline]\naccept_after = false", Some("write \"never\"")),
+        ("[baseline]\naccept_after = no\n[torn", Some("write \"never\"")),
+        ("[baseline]\naccept_after = true", None),
+        ("[baseline]\nsettle = \"off\"", None),
+        ("[baseline]\nsettle = soon", None),
+        ("[baseline]\nsettle = \"soon\" # isn’t it", None),
+        ("[require]\nbridge = true\nbridge = true", None),
+        ("[require]\nbridge = \"true\"", Some("write true, without quotes")),
+        ("[require]\nbridge = No", Some("write false, without quotes")),
+        ("[[network]]\ninterface = on\nname = \"x\"", Some("did you mean \"on\", in quotes?")),
+        ("[nomad]\naddress = http://me:hunter2@localhost", None),
+    ] {
+        let message = refusal(text);
+        let heading = message.lines().next().unwrap();
+        assert_eq!(heading.split_once("; ").map(|(_, hint)| hint), hint, "{text}: {heading}");
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::diagnostic::did_you_mean;
+use super::hints::did_you_mean;
 use crate::model::facts::declarations::FloatingMode;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
