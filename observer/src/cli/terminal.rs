@@ -1,8 +1,10 @@
 //! Output for people: aligned, coloured only on a terminal, and quiet on a closed pipe.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
 use std::sync::LazyLock;
 
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -25,10 +27,8 @@ pub enum Tone {
     Bad,
 }
 
-static COLOUR: LazyLock<bool> = LazyLock::new(|| {
-    let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
-    io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
-});
+static COLOUR: LazyLock<bool> =
+    LazyLock::new(|| AutoStream::choice(&io::stdout()) != ColorChoice::Never);
 
 #[derive(Clone)]
 pub struct Cell(Tone, String);
@@ -39,16 +39,16 @@ impl Tone {
     }
 
     pub fn paint(self, text: &str) -> String {
-        let code = match self {
-            _ if !*COLOUR || text.is_empty() => return text.to_owned(),
-            Self::Plain => return text.to_owned(),
-            Self::Bold => 1,
-            Self::Dim => 2,
-            Self::Bad => 31,
-            Self::Good => 32,
-            Self::Warning => 33,
+        let style = match self {
+            _ if !*COLOUR || text.is_empty() => Style::new(),
+            Self::Plain => Style::new(),
+            Self::Bold => Style::new().bold(),
+            Self::Dim => Style::new().dimmed(),
+            Self::Bad => AnsiColor::Red.on_default(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Warning => AnsiColor::Yellow.on_default(),
         };
-        format!("\x1b[{code}m{text}\x1b[0m")
+        format!("{style}{text}{style:#}")
     }
 }
 

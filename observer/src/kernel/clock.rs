@@ -5,13 +5,12 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use procfs::{Current, Uptime};
 use rustix::time::{ClockId, clock_gettime};
 
 /// From `/proc/uptime` where there is one: in a system container that counts from its own start.
 pub fn uptime() -> Duration {
-    let text = fs::read_to_string("/proc/uptime").unwrap_or_default();
-    let seconds = text.split(' ').next().and_then(|seconds| seconds.parse().ok());
-    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_else(boot_clock)
+    Uptime::current().map_or_else(|_| boot_clock(), |uptime| uptime.uptime_duration())
 }
 
 fn boot_clock() -> Duration {

@@ -84,14 +84,6 @@ impl Html {
     }
 
     fn escaped(&mut self, text: impl Display) {
-        for character in text.to_string().chars() {
-            match character {
-                '&' => self.markup("&amp;"),
-                '<' => self.markup("&lt;"),
-                '>' => self.markup("&gt;"),
-                '"' => self.markup("&quot;"),
-                plain => self.0.push(plain),
-            }
-        }
+        html_escape::encode_double_quoted_attribute_to_string(text.to_string(), &mut self.0);
     }
 }
