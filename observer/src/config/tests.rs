@@ -81,7 +81,7 @@ fn a_hint_is_true_or_there_is_none() {
     for (text, hint) in [
         ("[baseline]\naccept_after = \"off\"", Some("write \"never\"")),
         ("[baseline]\naccept_after = false", Some("write \"never\"")),
-        ("[baseline]\naccept_after = no\n[torn", Some("write \"never\"")),
+        ("[baseline]\naccept_after = no\nsettle = 5", Some("write \"never\"")),
         ("[baseline]\naccept_after = true", None),
         ("[baseline]\nsettle = \"off\"", None),
         ("[baseline]\nsettle = soon", None),

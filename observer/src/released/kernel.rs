@@ -1,9 +1,5 @@
 //! What was under `kernel`.
 
-pub mod sieve {
-    pub use crate::kernel::netlink::classic_filter::{EVERYTHING, FEW_ROUTES};
-}
-
 pub mod host {
     use std::collections::BTreeSet;
     use std::path::PathBuf;

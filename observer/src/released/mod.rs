@@ -2,14 +2,7 @@
 
 pub(crate) mod kernel;
 pub(crate) mod model;
+pub(crate) mod netlink;
+pub mod nomad;
+pub(crate) mod store;
 pub(crate) mod view;
-
-pub mod nomad {
-    pub use crate::schedulers::nomad::{check_once, preflight, run};
-}
-
-pub(crate) mod store {
-    pub mod memory {
-        pub use crate::store::findings::{SavedFindings as Memory, load, save};
-    }
-}

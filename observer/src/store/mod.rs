@@ -99,4 +99,31 @@ mod tests {
         let values: Vec<&str> = entries.iter().map(|entry| entry.value.as_str()).collect();
         assert_eq!(values, ["mtu 1400", "192.0.2.100/32", "192.0.2.100/32"]);
     }
+
+    #[test]
+    fn a_baseline_of_format_1_loses_nothing_on_its_way_to_format_2() {
+        let json = |folder: &Path| -> serde_json::Value {
+            fs::read_to_string(folder.join("baseline.json")).unwrap().parse().unwrap()
+        };
+        let (old_folder, new_folder) = (fixture(1), tempfile::tempdir().unwrap());
+        let Loaded::Found((old, machine)) = baseline::load(&old_folder) else {
+            panic!("it does not open")
+        };
+        baseline::save(new_folder.path(), &old, machine.as_deref(), false).unwrap();
+        assert_eq!(baseline::load(new_folder.path()), Loaded::Found((old, machine)));
+
+        let (old, new) = (json(&old_folder), json(new_folder.path()));
+        for field in
+            ["machine", "state", "taken", "watched_routes", "links", "addresses", "routes", "rules"]
+        {
+            assert!(!old[field].is_null() && new[field] == old[field], "{field}");
+        }
+        assert_eq!(new["format"], 2);
+        assert_eq!(new["sections"]["cni"]["places"], old["cni_paths"]);
+        assert_eq!(new["sections"]["bridge"]["facts"]["support"]["detail"], old["host"]["bridge"]);
+    }
+
+    fn fixture(format: u32) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/store/format-{format}"))
+    }
 }

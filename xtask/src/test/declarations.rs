@@ -24,6 +24,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("autoconfiguration", &[Nodes]),
     fast("autoconfiguration", &[Tool("dhcp")]).only(&["router_advertisements", "dhcp"]),
     fast("baseline", &[Nodes]),
+    fast("config_edits", &[Nodes]),
     fast("containers", &[Nodes]),
     fast("containers", &[Tool("cni")]).only(&["cni_"]),
     fast("containers", &[Tool("docker")]).only(&["dockerd"]),

@@ -25,4 +25,4 @@ pub(crate) use self::message::content_of;
 pub use self::message::{decode, join_ends, messages};
 pub use self::route::decode_exit;
 #[doc(hidden)]
-pub use crate::released::kernel::sieve;
+pub use crate::released::netlink::sieve;

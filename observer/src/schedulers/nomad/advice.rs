@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::compare::{Comparison, Invisible, Mismatch, Problem, WrongDefault};
 use super::hazard::hazard;
-use super::repair::Remedy;
+use super::remedy::Remedy;
 use super::state::{DEFAULT, Offer};
 use super::topic::Topic;
 use crate::config::NomadConfig;

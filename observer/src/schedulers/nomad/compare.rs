@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use super::offers::{self, is_link_local, is_local};
-use super::repair::Remedy;
+use super::remedy::Remedy;
 use super::state::{Allocation, DEFAULT, NomadState, Offer, Offers};
 use super::topic::Topic;
 use crate::model::facts::coverage::Coverage;

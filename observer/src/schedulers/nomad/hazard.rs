@@ -1,7 +1,7 @@
 //! Why a repair would do harm, or could not work.
 
 use super::offers::{default_link, is_link_local, is_local};
-use super::repair::Remedy;
+use super::remedy::Remedy;
 use super::state::NomadState;
 use crate::model::network::Network;
 

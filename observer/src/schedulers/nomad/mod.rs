@@ -12,6 +12,7 @@ mod connection;
 mod hazard;
 mod meta;
 mod offers;
+mod remedy;
 mod repair;
 mod settings;
 mod state;

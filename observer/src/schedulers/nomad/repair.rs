@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::meta::REPAIRED;
+use super::remedy::Remedy;
 use super::state::{Offers, Record};
 use super::topic::Topic;
-use crate::config::NomadConfig;
 use crate::model::words::words;
 
 /// SIGHUP kills an agent that answers HTTP and has yet to install its signal handler.
@@ -18,36 +18,7 @@ const BACK_OFF: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(12
 const HOUR: Duration = Duration::from_secs(3600);
 
 words! {
-    Remedy { Reload = "reload", Restart = "restart" }
-}
-
-words! {
     RepairResult { Ok = "ok", Failed = "failed", Refused = "refused" }
-}
-
-impl Remedy {
-    pub fn command(self, config: &NomadConfig) -> Option<&[String]> {
-        let command = match self {
-            Self::Reload => &config.reload_command,
-            Self::Restart => &config.restart_command,
-        };
-        command.as_ref().map(|command| &command.0[..])
-    }
-
-    /// How long a problem must last. A device that is being made again should not cost a restart.
-    fn hold(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::Reload => 1,
-            Self::Restart => 10,
-        })
-    }
-
-    fn most_per_hour(self) -> usize {
-        match self {
-            Self::Reload => 12,
-            Self::Restart => 3,
-        }
-    }
 }
 
 /// An open problem.

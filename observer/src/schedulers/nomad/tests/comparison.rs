@@ -14,7 +14,7 @@ use crate::model::network::{BridgeSupport, Exit, LinkId, Network};
 use crate::schedulers::nomad::address_history::AddressHistory;
 use crate::schedulers::nomad::compare::Comparison;
 use crate::schedulers::nomad::hazard::hazard;
-use crate::schedulers::nomad::repair::Remedy;
+use crate::schedulers::nomad::remedy::Remedy;
 use crate::schedulers::nomad::state::{Allocation, HostNetwork, Interface, NomadState};
 use crate::schedulers::nomad::{advice, meta, offers};
 use crate::view::View;

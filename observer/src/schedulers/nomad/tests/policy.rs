@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::schedulers::nomad::meta::REPAIRED;
-use crate::schedulers::nomad::repair::Remedy::{self, Reload, Restart};
+use crate::schedulers::nomad::remedy::Remedy::{self, Reload, Restart};
 use crate::schedulers::nomad::repair::{Need, Policy, Situation, Step};
 use crate::schedulers::nomad::state::Record;
 use crate::schedulers::nomad::topic::Topic;
