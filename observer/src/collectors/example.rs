@@ -49,6 +49,9 @@ mod tests {
     use crate::daemon::start::{Options, run_until, runtime};
     use crate::kernel::events::Mode;
 
+    /// Not 127.0.0.1, where another test could take the port before the daemon binds it.
+    const HOST: &str = "127.0.109.47";
+
     /// The real daemon on a thread. It reads this machine's network, and ignores all of it.
     struct Daemon<'a> {
         folder: &'a Path,
@@ -57,7 +60,7 @@ mod tests {
 
     impl Daemon<'_> {
         fn run(folder: &Path, collectors: Vec<Box<dyn Collector>>, test: impl FnOnce(&Daemon)) {
-            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            let port = TcpListener::bind((HOST, 0)).unwrap().local_addr().unwrap().port();
             let config =
                 "baseline.settle = '0s'\nignore.interfaces = ['*']\nrequire.cni_paths = []";
             fs::write(folder.join("config"), config).unwrap();
@@ -65,7 +68,7 @@ mod tests {
                 config: Some(folder.join("config")),
                 state_dir: folder.join("state"),
                 socket: folder.join("socket"),
-                listen_address: format!("127.0.0.1:{port}"),
+                listen_address: format!("{HOST}:{port}"),
                 web_config: None,
                 events: Mode::Netlink,
             };
@@ -78,7 +81,7 @@ mod tests {
                 ))
             });
             let deadline = Instant::now() + Duration::from_secs(60);
-            while !folder.join("socket").exists() && !daemon.is_finished() {
+            while UnixStream::connect(folder.join("socket")).is_err() && !daemon.is_finished() {
                 assert!(Instant::now() < deadline, "the daemon does not start");
                 thread::sleep(Duration::from_millis(10));
             }
@@ -103,7 +106,7 @@ mod tests {
 
         fn metrics(&self) -> String {
             let (mut stream, mut text) =
-                (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
+                (TcpStream::connect((HOST, self.port)).unwrap(), String::new());
             stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
             stream.read_to_string(&mut text).unwrap();
             text

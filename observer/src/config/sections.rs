@@ -126,7 +126,7 @@ fn mistake(span: Range<usize>, message: String) -> Result<(), Mistake> {
     Err(Mistake { span, message })
 }
 
-/// Each entry can become a series, or a pattern that every event is held against.
+/// Each entry can become a series, or a pattern that every event is matched against.
 fn check_length<T>(key: &str, list: &[Spanned<T>]) -> Result<(), Mistake> {
     let most = Limit::Series.most();
     list.get(most).map_or(Ok(()), |first_past| {

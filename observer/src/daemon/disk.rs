@@ -88,7 +88,7 @@ impl Disk {
     }
 }
 
-pub struct Writer {
+pub struct DiskThread {
     pub folder: Folder,
     pub machine: Option<String>,
     /// `findings.json` could not be read.
@@ -98,7 +98,7 @@ pub struct Writer {
     pub inbox: mpsc::Sender<Input>,
 }
 
-impl Writer {
+impl DiskThread {
     pub fn run(mut self, disk: &Disk) {
         let mut history = History::in_folder(self.folder.path()).writer();
         // What is left in it after a round has failed, and is tried again.

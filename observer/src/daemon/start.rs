@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use super::actions::Actions;
 use super::decisions::controller::Controller;
 use super::decisions::state::State;
-use super::disk::{Disk, Writer};
+use super::disk::{Disk, DiskThread};
 use super::event_loop::{EventLoop, Inboxes};
 use super::outputs::Outputs;
 use super::reader_thread::{ReaderThread, load_config};
@@ -115,7 +115,7 @@ pub(crate) async fn run_until(
         counters: counters.clone(),
         reports: send_report,
     };
-    let writer = Writer {
+    let writer = DiskThread {
         folder,
         machine,
         keep_old_findings,

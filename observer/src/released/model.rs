@@ -73,7 +73,7 @@ pub mod hits {
 }
 
 pub mod mirror {
-    pub use crate::model::attribution::replay::{Effect, Origin, apply};
+    pub use crate::model::attribution::replay::{FactChange as Effect, Origin, apply};
 }
 
 pub mod name {

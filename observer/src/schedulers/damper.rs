@@ -14,12 +14,12 @@ const MOST_FLIPS: usize = 4;
 const FLIP_WINDOW: Duration = Duration::from_secs(300);
 
 pub(crate) struct Damper<T> {
-    items: BTreeMap<T, Item>,
+    items: BTreeMap<T, ItemHistory>,
     started: bool,
 }
 
 #[derive(Default)]
-struct Item {
+struct ItemHistory {
     present: bool,
     /// What it was when it last held still for long enough.
     settled: bool,
@@ -39,7 +39,7 @@ impl<T: Ord + Clone> Damper<T> {
     pub(crate) fn update(&mut self, present: &BTreeSet<T>, frequent_reads: bool, now: Instant) {
         let first = !std::mem::replace(&mut self.started, true);
         for key in present {
-            let new = || Item { present: first, settled: first, ..Item::default() };
+            let new = || ItemHistory { present: first, settled: first, ..ItemHistory::default() };
             self.items.entry(key.clone()).or_insert_with(new);
         }
         self.items.retain(|key, item| {
@@ -67,7 +67,7 @@ impl<T: Ord + Clone> Damper<T> {
     }
 }
 
-impl Item {
+impl ItemHistory {
     fn flip(&mut self, frequent_reads: bool, now: Instant) {
         let flapping = self.flips.len() >= MOST_FLIPS
             || self.flips.back().is_some_and(|last| frequent_reads || now - *last < QUICK);

@@ -5,7 +5,7 @@ mod html;
 
 use jiff::Timestamp;
 
-use super::page::html::{Html, Tone};
+use self::html::{BadgeColour, Html};
 use crate::kernel::event_status::Hook;
 use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
@@ -47,11 +47,11 @@ pub fn render(view: &View) -> String {
     page.finish()
 }
 
-fn tone(severity: Severity) -> Tone {
+fn tone(severity: Severity) -> BadgeColour {
     match severity {
-        Severity::Critical => Tone::Bad,
-        Severity::Warning => Tone::Warning,
-        Severity::Info => Tone::Info,
+        Severity::Critical => BadgeColour::Bad,
+        Severity::Warning => BadgeColour::Warning,
+        Severity::Info => BadgeColour::Info,
     }
 }
 
@@ -69,15 +69,15 @@ fn overall_state(page: &mut Html, view: &View) {
         }
     }
     for (source, _) in view.checks.iter().filter(|(_, check)| check.error.is_some()) {
-        badges.push((Tone::Bad, format!("{source} check failing")));
+        badges.push((BadgeColour::Bad, format!("{source} check failing")));
     }
     for limit in &view.limits_exceeded {
-        badges.push((Tone::Warning, format!("too many {limit}")));
+        badges.push((BadgeColour::Warning, format!("too many {limit}")));
     }
     if badges.is_empty() {
         badges.push(match view.snapshot.fingerprint.as_str() {
-            "" => (Tone::Quiet, "starting".into()),
-            _ => (Tone::Good, "no drift".into()),
+            "" => (BadgeColour::Quiet, "starting".into()),
+            _ => (BadgeColour::Good, "no drift".into()),
         });
     }
     for (tone, text) in badges {
@@ -145,7 +145,8 @@ fn interfaces(page: &mut Html, view: &View) {
     page.table("Interfaces", &["Name", "State", "Addresses"], shown, |row, link| {
         row.code_cell([&link.name]);
         // The metrics do not tell a link without carrier from one that is switched off.
-        let (tone, state) = if link.usable { (Tone::Good, "up") } else { (Tone::Quiet, "down") };
+        let (tone, state) =
+            if link.usable { (BadgeColour::Good, "up") } else { (BadgeColour::Quiet, "down") };
         row.badge_cell(tone, state);
         let addresses = link.addresses.iter().take(MOST_ROWS - addresses_shown);
         addresses_shown += addresses.len();
@@ -160,8 +161,8 @@ fn networks(page: &mut Html, view: &View) {
     page.table("Networks", &["Name", "State"], &view.resolved.networks, |row, network| {
         row.text("td", &network.name);
         match network.ready {
-            true => row.badge_cell(Tone::Good, "ready"),
-            false => row.badge_cell(Tone::Bad, "not ready"),
+            true => row.badge_cell(BadgeColour::Good, "ready"),
+            false => row.badge_cell(BadgeColour::Bad, "not ready"),
         }
     });
 }
@@ -173,9 +174,9 @@ fn floating(page: &mut Html, view: &View) {
         row.code_cell([state.floating.address]);
         row.text("td", state.floating.mode);
         match state.held {
-            Some(true) => row.badge_cell(Tone::Good, "held"),
-            Some(false) => row.badge_cell(Tone::Quiet, "not held"),
-            None => row.badge_cell(Tone::Quiet, "not visible"),
+            Some(true) => row.badge_cell(BadgeColour::Good, "held"),
+            Some(false) => row.badge_cell(BadgeColour::Quiet, "not held"),
+            None => row.badge_cell(BadgeColour::Quiet, "not visible"),
         }
     });
 }
@@ -184,8 +185,8 @@ fn hooks(page: &mut Html, view: &View) {
     page.table("eBPF hooks", &["Hook", "State"], Hook::ALL, |row, hook| {
         row.text("td", hook);
         match view.events.hooks.get(hook) {
-            Some(status) if status.attached => row.badge_cell(Tone::Good, "attached"),
-            _ => row.badge_cell(Tone::Warning, "not attached"),
+            Some(status) if status.attached => row.badge_cell(BadgeColour::Good, "attached"),
+            _ => row.badge_cell(BadgeColour::Warning, "not attached"),
         }
     });
 }
@@ -193,8 +194,8 @@ fn hooks(page: &mut Html, view: &View) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::entry::Cause;
-    use crate::model::finding::{Finding, Source};
+    use crate::model::attribution::cause::Cause;
+    use crate::model::checks::finding::{Finding, Source};
     use crate::model::fixture::{at, process};
 
     #[test]

@@ -79,8 +79,8 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::model::facts::scope::Scope;
     use crate::model::fixture::{at, node};
-    use crate::model::scope::Scope;
 
     fn sample() -> Baseline {
         Baseline::of(&node(&[], &[]), &Scope::default(), BaselineState::Accepted, at(0))

@@ -6,6 +6,9 @@ pub(crate) mod findings;
 pub mod history;
 mod network;
 
+#[cfg(test)]
+mod tests;
+
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
@@ -69,61 +72,5 @@ impl Folder {
 
     pub fn path(&self) -> &Path {
         &self.path
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::scope::Scope;
-
-    /// These files were written by a real daemon. They must never be edited, and always open.
-    #[test]
-    fn a_state_folder_of_format_1_opens_whole() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store/format-1");
-        let Loaded::Found((accepted, _)) = baseline::load(&folder) else {
-            panic!("the baseline does not open")
-        };
-        let scope = Scope { watched_routes: accepted.watched_routes.clone(), ..Scope::default() };
-        assert_eq!(accepted.under(&scope).1, "v1:cfc1fa626bd29e10");
-
-        let Loaded::Found(memory) = findings::load(&folder) else {
-            panic!("the findings do not open")
-        };
-        assert_eq!(
-            (memory.findings[0].subject.as_str(), memory.findings[0].actor.label()),
-            ("wan0 mtu", "ip")
-        );
-
-        let entries = history::History::in_folder(&folder).cursor().next_batch().unwrap();
-        let values: Vec<&str> = entries.iter().map(|entry| entry.value.as_str()).collect();
-        assert_eq!(values, ["mtu 1400", "192.0.2.100/32", "192.0.2.100/32"]);
-    }
-
-    #[test]
-    fn a_baseline_of_format_1_loses_nothing_on_its_way_to_format_2() {
-        let json = |folder: &Path| -> serde_json::Value {
-            fs::read_to_string(folder.join("baseline.json")).unwrap().parse().unwrap()
-        };
-        let (old_folder, new_folder) = (fixture(1), tempfile::tempdir().unwrap());
-        let Loaded::Found((old, machine)) = baseline::load(&old_folder) else {
-            panic!("it does not open")
-        };
-        baseline::save(new_folder.path(), &old, machine.as_deref(), false).unwrap();
-        assert_eq!(baseline::load(new_folder.path()), Loaded::Found((old, machine)));
-
-        let (old, new) = (json(&old_folder), json(new_folder.path()));
-        for field in
-            ["machine", "state", "taken", "watched_routes", "links", "addresses", "routes", "rules"]
-        {
-            assert!(!old[field].is_null() && new[field] == old[field], "{field}");
-        }
-        assert_eq!(new["format"], 2);
-        assert_eq!(new["sections"]["cni"]["places"], old["cni_paths"]);
-        assert_eq!(new["sections"]["bridge"]["facts"]["support"]["detail"], old["host"]["bridge"]);
-    }
-
-    fn fixture(format: u32) -> PathBuf {
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/store/format-{format}"))
     }
 }

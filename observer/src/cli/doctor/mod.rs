@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Diagnoses {
     checks: Vec<Diagnosis>,
 }
 
@@ -50,11 +50,11 @@ pub fn run(options: &Options) -> Result<Outcome> {
         checks.extend(scheduler::diagnose(&*scheduler, &reading)?);
     }
     let outcome = Outcome::fine_if(checks.iter().all(|check| check.result != Grade::Fail));
-    options.output.print(&Report { checks }, text)?;
+    options.output.print(&Diagnoses { checks }, text)?;
     Ok(outcome)
 }
 
-fn text(report: &Report) -> String {
+fn text(report: &Diagnoses) -> String {
     let rows = report.checks.iter().flat_map(|check| {
         let tone = match check.result {
             Grade::Ok => Tone::Good,

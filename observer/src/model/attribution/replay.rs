@@ -14,7 +14,7 @@ use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 
 #[derive(Debug, PartialEq)]
-pub struct Effect {
+pub struct FactChange {
     pub key: Key,
     pub old: Option<String>,
     pub new: Option<String>,
@@ -61,7 +61,7 @@ impl Affected<'_> {
     }
 }
 
-pub fn apply(network: &mut Network, message: &Message) -> Vec<Effect> {
+pub fn apply(network: &mut Network, message: &Message) -> Vec<FactChange> {
     let affected = affected_by(network, message);
     let mut old = affected.facts(network);
     let deleted = message.verb == Verb::Delete;
@@ -88,9 +88,9 @@ pub fn apply(network: &mut Network, message: &Message) -> Vec<Effect> {
             Key::Route(_) => route_origin,
             _ => Origin::Stated,
         };
-        (old != new).then_some(Effect { key, old, new, origin })
+        (old != new).then_some(FactChange { key, old, new, origin })
     };
-    let mut effects: Vec<Effect> = Vec::new();
+    let mut effects: Vec<FactChange> = Vec::new();
     for (key, new) in affected.facts(network) {
         let old = old.remove(&key);
         effects.extend(effect(key, old, Some(new)));

@@ -9,7 +9,7 @@ use super::actor::{Actor, ActorKind};
 use super::cause::{Cause, Causes};
 use super::event::{Content, Event, Item, Message, Verb};
 use super::relevance::{self, Relevance};
-use super::replay::{self, Effect, Origin};
+use super::replay::{self, FactChange, Origin};
 use super::resolver::ActorResolver;
 use super::timeline::{Step, Timeline};
 use crate::model::facts::coverage::Coverage;
@@ -179,8 +179,8 @@ impl ChangeTracker {
         self.timelines.get_mut(&key)?.steps.last_mut()
     }
 
-    fn record(&mut self, effect: Effect, covered: bool, cause: Cause) {
-        let Effect { key, old, new, origin } = effect;
+    fn record(&mut self, effect: FactChange, covered: bool, cause: Cause) {
+        let FactChange { key, old, new, origin } = effect;
         if self.lost_events_at.is_some() {
             return;
         }

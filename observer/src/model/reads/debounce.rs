@@ -23,7 +23,7 @@ struct Burst {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Reading {
+struct ReadInProgress {
     began: Instant,
     /// The end of the quiet time that it was begun in.
     wanted: Instant,
@@ -39,7 +39,7 @@ struct Reading {
 pub struct Debounce {
     pub timing: Timing,
     burst: Option<Burst>,
-    reading: Option<Reading>,
+    reading: Option<ReadInProgress>,
     lazy: bool,
     urgent: bool,
     last_end: Instant,
@@ -105,7 +105,7 @@ impl Debounce {
             Some(burst) if !urgent => self.end_of(burst, Duration::ZERO),
             _ => now,
         };
-        self.reading = Some(Reading { began: now, wanted, burst, urgent });
+        self.reading = Some(ReadInProgress { began: now, wanted, burst, urgent });
         (self.lazy, self.urgent) = (false, false);
     }
 

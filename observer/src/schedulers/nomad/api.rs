@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::connection::{Call, Connection};
+use super::connection::{AgentConnection, Call};
 use super::meta::Changes;
 use super::state::{
     Agent, Allocation, Allocations, HostNetwork, Interface, NomadState, Offer, Offers, Record,
@@ -24,7 +24,7 @@ const PERMISSION_PROBE: &str = "/v1/job/netdrift-probe/allocations?namespace=any
 
 /// Allocations are costly to list, so those of `earlier` are kept if the node's record is the same.
 pub async fn state(
-    connection: &mut Connection,
+    connection: &mut AgentConnection,
     earlier: Option<&NomadState>,
 ) -> Result<NomadState> {
     let agent = agent(connection).await?;
@@ -39,26 +39,30 @@ pub async fn state(
     Ok(NomadState { agent, record: node.into_record(index), allocations })
 }
 
-pub async fn record_change(connection: Connection, node_id: &str, index: u64) -> Result<()> {
+pub async fn record_change(connection: AgentConnection, node_id: &str, index: u64) -> Result<()> {
     connection.block(Call { path: &node_path(node_id), needs: NODE_READ }, index).await
 }
 
-pub async fn allocations_change(connection: Connection, node_id: &str, index: u64) -> Result<()> {
+pub async fn allocations_change(
+    connection: AgentConnection,
+    node_id: &str,
+    index: u64,
+) -> Result<()> {
     connection.block(Call { path: &allocations_path(node_id), needs: NODE_READ }, index).await
 }
 
-pub async fn dynamic_meta(connection: &mut Connection) -> Result<BTreeMap<String, String>> {
+pub async fn dynamic_meta(connection: &mut AgentConnection) -> Result<BTreeMap<String, String>> {
     let (metadata, _) =
         connection.get::<Metadata>(Call { path: METADATA, needs: NODE_READ }).await?;
     let entries = metadata.dynamic.into_iter().flatten();
     Ok(entries.filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
-pub async fn write_meta(connection: &mut Connection, changes: &Changes) -> Result<()> {
+pub async fn write_meta(connection: &mut AgentConnection, changes: &Changes) -> Result<()> {
     connection.post(Call { path: METADATA, needs: NODE_WRITE }, &json!({ "Meta": changes })).await
 }
 
-async fn agent(connection: &mut Connection) -> Result<Agent> {
+async fn agent(connection: &mut AgentConnection) -> Result<Agent> {
     let (own, _) =
         connection.get::<AgentSelf>(Call { path: "/v1/agent/self", needs: AGENT_READ }).await?;
     let stats = own.stats.client.context(
@@ -69,7 +73,7 @@ async fn agent(connection: &mut Connection) -> Result<Agent> {
     Ok(own.config.into_agent(stats.node_id, dynamic_meta(connection).await?))
 }
 
-async fn allocations(connection: &mut Connection, node_id: &str) -> Result<Allocations> {
+async fn allocations(connection: &mut AgentConnection, node_id: &str) -> Result<Allocations> {
     let call = Call { path: &allocations_path(node_id), needs: NODE_READ };
     let (listed, index) = connection.get::<Option<Vec<ListedAllocation>>>(call).await?;
     let live = listed.into_iter().flatten().filter_map(ListedAllocation::into_live);

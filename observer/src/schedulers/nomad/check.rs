@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::compare::Comparison;
-use super::connection::Connection;
+use super::connection::AgentConnection;
 use super::settings::Settings;
 use super::{advice, api};
 use crate::config::NomadConfig;
@@ -25,7 +25,7 @@ pub async fn check_once(
     declared: &Declared,
 ) -> Result<Vec<Finding>> {
     let settings = Settings::from_environment(config)?;
-    let mut connection = Connection::open(&settings, network).await?;
+    let mut connection = AgentConnection::open(&settings, network).await?;
     let nomad = api::state(&mut connection, None).await?;
     let comparison = Comparison {
         network,

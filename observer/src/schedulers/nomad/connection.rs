@@ -26,7 +26,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 const BLOCK_FOR: Duration = Duration::from_secs(60);
 const MOST_ERROR_CHARACTERS: usize = 200;
 
-pub struct Connection {
+pub struct AgentConnection {
     client: Client,
     address: AgentAddress,
     token: Option<String>,
@@ -39,7 +39,7 @@ pub struct Call<'a> {
     pub needs: &'a str,
 }
 
-impl Connection {
+impl AgentConnection {
     pub async fn open(settings: &Settings, network: &Network) -> Result<Self> {
         let token = settings.token()?;
         let client = within(TIMEOUT, connect(settings, network))

@@ -40,17 +40,17 @@ pub struct Situation<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Outcome {
+pub struct RepairOutcome {
     pub remedy: Remedy,
     pub result: RepairResult,
     pub detail: String,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum RepairStep {
     /// Run the command, then call `Policy::ran`.
     Run(Remedy),
-    Record(Outcome),
+    Record(RepairOutcome),
     /// Look again then, if nothing happens before.
     Wait(Option<Instant>),
 }
@@ -92,7 +92,7 @@ impl Policy {
     }
 
     /// Call it again after anything but `Wait`. `random_share` is random, from 0 to 1.
-    pub fn step(&mut self, situation: &Situation, random_share: f64, now: Instant) -> Step {
+    pub fn step(&mut self, situation: &Situation, random_share: f64, now: Instant) -> RepairStep {
         for (remedy, track) in &mut self.tracks {
             track.follow(*remedy, situation.needs, self.jitter.mul_f64(random_share), now);
         }
@@ -108,27 +108,31 @@ impl Policy {
                 Some(due)
             } else {
                 let Some(reason) = self.objection(remedy, situation) else {
-                    return Step::Run(remedy);
+                    return RepairStep::Run(remedy);
                 };
                 let track = self.track(remedy);
                 if track.refusal.replace(reason.clone()).as_ref() != Some(&reason) {
                     let detail = format!("{reason} ({})", listed(track.topics.keys()));
-                    return Step::Record(Outcome { remedy, result: RepairResult::Refused, detail });
+                    return RepairStep::Record(RepairOutcome {
+                        remedy,
+                        result: RepairResult::Refused,
+                        detail,
+                    });
                 }
                 track.runs.front().map(|run| *run + HOUR)
             };
             next = next.into_iter().chain(wait_until).min();
         }
-        Step::Wait(next)
+        RepairStep::Wait(next)
     }
 
     /// For while the check fails: nothing is started, and an attempt can only run out of time.
-    pub fn step_without_check(&mut self, why: &str, now: Instant) -> Step {
+    pub fn step_without_check(&mut self, why: &str, now: Instant) -> RepairStep {
         match &self.attempt {
             Some(attempt) if attempt.deadline <= now => {
-                Step::Record(self.fail(&format!("it could not be confirmed: {why}"), now))
+                RepairStep::Record(self.fail(&format!("it could not be confirmed: {why}"), now))
             }
-            attempt => Step::Wait(attempt.as_ref().map(|attempt| attempt.deadline)),
+            attempt => RepairStep::Wait(attempt.as_ref().map(|attempt| attempt.deadline)),
         }
     }
 
@@ -139,7 +143,7 @@ impl Policy {
         record_before: Record,
         result: Result<(), String>,
         now: Instant,
-    ) -> Option<Outcome> {
+    ) -> Option<RepairOutcome> {
         let track = self.track(remedy);
         track.runs.push_back(now);
         track.refusal = None;
@@ -165,10 +169,10 @@ impl Policy {
         self.wake_due = false;
     }
 
-    fn confirm(&mut self, situation: &Situation, now: Instant) -> Step {
+    fn confirm(&mut self, situation: &Situation, now: Instant) -> RepairStep {
         let record = situation.record;
         let Some(attempt) = &mut self.attempt else {
-            return Step::Wait(None);
+            return RepairStep::Wait(None);
         };
         if record.meta.get(REPAIRED) != attempt.record_before.meta.get(REPAIRED) {
             attempt.offers_at_wake.get_or_insert_with(|| record.offers.clone());
@@ -176,9 +180,9 @@ impl Policy {
         let open = situation.needs.iter().any(|need| attempt.topics.contains(&need.topic));
         if open || !record.ready || record.index == attempt.record_before.index {
             return if now < attempt.deadline {
-                Step::Wait(Some(attempt.deadline))
+                RepairStep::Wait(Some(attempt.deadline))
             } else {
-                Step::Record(self.fail(
+                RepairStep::Record(self.fail(
                     "the servers' record of the node was not mended; see the agent's log",
                     now,
                 ))
@@ -192,17 +196,17 @@ impl Policy {
         self.attempt = None;
         let track = self.track(remedy);
         (track.failures, track.not_before) = (0, None);
-        Step::Record(Outcome { remedy, result: RepairResult::Ok, detail })
+        RepairStep::Record(RepairOutcome { remedy, result: RepairResult::Ok, detail })
     }
 
-    fn fail(&mut self, why: &str, now: Instant) -> Outcome {
+    fn fail(&mut self, why: &str, now: Instant) -> RepairOutcome {
         let Attempt { remedy, topics, .. } = self.attempt.take().expect("only an attempt can fail");
         let detail = format!("{why} ({})", listed(topics.iter()));
         let track = self.track(remedy);
         track.not_before = BACK_OFF.get(track.failures).map(|pause| now + *pause);
         track.failures += 1;
         track.failed_on = topics;
-        Outcome { remedy, result: RepairResult::Failed, detail }
+        RepairOutcome { remedy, result: RepairResult::Failed, detail }
     }
 
     fn objection(&self, remedy: Remedy, situation: &Situation) -> Option<String> {

@@ -17,7 +17,7 @@ use super::compare::{Comparison, Mismatch};
 use super::hazard::hazard;
 use super::meta::{self, Changes, Claim};
 use super::remedy::Remedy;
-use super::repair::{Need, Outcome, Policy, RepairResult, Situation, Step};
+use super::repair::{Need, Policy, RepairOutcome, RepairResult, RepairStep, Situation};
 use super::settings::Settings;
 use super::watcher::Watcher;
 use crate::command;
@@ -102,7 +102,7 @@ struct Task {
 /// What one comparison calls for.
 struct Assessment {
     findings: Vec<Finding>,
-    step: Step,
+    step: RepairStep,
     meta: Changes,
 }
 
@@ -173,7 +173,9 @@ impl Task {
         let (checked, step) = match self.assess(Instant::now()) {
             Ok(Assessment { findings, step, meta }) => match self.write_meta(meta).await {
                 Ok(()) => (Ok(findings), step),
-                Err(why) if matches!(step, Step::Run(_)) => (Err(why), Step::Wait(None)),
+                Err(why) if matches!(step, RepairStep::Run(_)) => {
+                    (Err(why), RepairStep::Wait(None))
+                }
                 Err(why) => (Err(why), step),
             },
             Err(why) => {
@@ -183,11 +185,11 @@ impl Task {
         };
         self.report(checked).await;
         match step {
-            Step::Wait(deadline) => return deadline,
-            Step::Record(outcome) => self.record(outcome).await,
-            Step::Run(remedy) if just_looked => self.repair(remedy).await,
+            RepairStep::Wait(deadline) => return deadline,
+            RepairStep::Record(outcome) => self.record(outcome).await,
+            RepairStep::Run(remedy) if just_looked => self.repair(remedy).await,
             // The last answer may be a minute old, so ask again before repairing.
-            Step::Run(_) => self.watcher.look_soon(),
+            RepairStep::Run(_) => self.watcher.look_soon(),
         }
         Some(Instant::now())
     }
@@ -278,8 +280,8 @@ impl Task {
         self.watcher.look_soon();
     }
 
-    async fn record(&mut self, outcome: Outcome) {
-        let Outcome { remedy, result, detail } = outcome;
+    async fn record(&mut self, outcome: RepairOutcome) {
+        let RepairOutcome { remedy, result, detail } = outcome;
         self.repairs.with_label_values(&[remedy.as_str(), result.as_str()]).inc();
         let actor = Actor {
             kind: ActorKind::Process,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::time::sleep;
 
 use super::api;
-use super::connection::Connection;
+use super::connection::AgentConnection;
 use super::meta::{self, Changes};
 use super::settings::Settings;
 use super::state::NomadState;
@@ -74,7 +74,7 @@ impl Watcher {
         let earlier =
             self.nomad.as_ref().filter(|_| !self.allocations_due && self.agent_seen.is_some());
         let answer = async {
-            let mut connection = Connection::open(settings, network).await?;
+            let mut connection = AgentConnection::open(settings, network).await?;
             let nomad = api::state(&mut connection, earlier).await?;
             anyhow::Ok((nomad, connection))
         };
@@ -121,7 +121,7 @@ impl Watcher {
             Box::pin(async move {
                 sleep(ALLOCATIONS_PACE).await;
                 api::allocations_change(
-                    Connection::open(&settings, &network).await?,
+                    AgentConnection::open(&settings, &network).await?,
                     &node_id,
                     index,
                 )
@@ -135,7 +135,8 @@ impl Watcher {
         if !changes.is_empty() {
             let settings = &self.settings;
             let write = async {
-                api::write_meta(&mut Connection::open(settings, network).await?, &changes).await
+                api::write_meta(&mut AgentConnection::open(settings, network).await?, &changes)
+                    .await
             };
             write.await.map_err(|error| self.fail(&error))?;
             log::info!("wrote Nomad metadata: {}", serde_json::json!(changes));
@@ -149,7 +150,7 @@ impl Watcher {
 
     /// Asks the agent alone, which can answer without its servers.
     pub async fn clear_meta(&mut self, network: &Network) -> Result<()> {
-        let mut connection = Connection::open(&self.settings, network).await?;
+        let mut connection = AgentConnection::open(&self.settings, network).await?;
         let removals = meta::removals(&api::dynamic_meta(&mut connection).await?);
         if removals.is_empty() {
             return Ok(());

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 #[derive(Clone, Copy)]
-pub enum Tone {
+pub enum BadgeColour {
     Good,
     Info,
     Warning,
@@ -36,19 +36,19 @@ impl Html {
         self.element(tag, |html| html.escaped(text));
     }
 
-    pub fn badge(&mut self, tone: Tone, text: impl Display) {
+    pub fn badge(&mut self, tone: BadgeColour, text: impl Display) {
         self.markup(match tone {
-            Tone::Good => "<span class=good>",
-            Tone::Info => "<span class=info>",
-            Tone::Warning => "<span class=warning>",
-            Tone::Bad => "<span class=bad>",
-            Tone::Quiet => "<span>",
+            BadgeColour::Good => "<span class=good>",
+            BadgeColour::Info => "<span class=info>",
+            BadgeColour::Warning => "<span class=warning>",
+            BadgeColour::Bad => "<span class=bad>",
+            BadgeColour::Quiet => "<span>",
         });
         self.escaped(text);
         self.markup("</span>");
     }
 
-    pub fn badge_cell(&mut self, tone: Tone, text: impl Display) {
+    pub fn badge_cell(&mut self, tone: BadgeColour, text: impl Display) {
         self.element("td", |cell| cell.badge(tone, text));
     }
 

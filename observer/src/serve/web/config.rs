@@ -1,28 +1,24 @@
 //! `--web.config.file`, in the format of Prometheus's exporter-toolkit, followed as it changes.
 
-use std::{
-    collections::BTreeMap,
-    fs::{self, File},
-    io::Read,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
-use super::{
-    auth::Users,
-    tls::{self, Tls},
-};
+use super::auth::Users;
+use super::tls::{self, Tls};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
-    tls_server_config: Option<tls::Section>,
+    tls_server_config: Option<tls::TlsSection>,
     basic_auth_users: Option<BTreeMap<String, String>>,
 }
 
@@ -40,10 +36,10 @@ struct Followed {
     path: PathBuf,
     settings: Settings,
     /// The files behind the last attempt to load, as they were just before it.
-    sources: Vec<Source>,
+    sources: Vec<FileStamp>,
 }
 
-struct Source {
+struct FileStamp {
     path: PathBuf,
     /// Inode, size and change time; the last also moves when permissions are mended.
     stamp: Option<(u64, u64, i64, i64)>,
@@ -66,7 +62,7 @@ impl WebConfig {
             return Settings::default();
         };
         let mut followed = followed.lock().unwrap_or_else(PoisonError::into_inner);
-        if followed.sources.iter().any(Source::has_changed) {
+        if followed.sources.iter().any(FileStamp::has_changed) {
             let outcome = followed.reload();
             let path = followed.path.display();
             match outcome {
@@ -96,12 +92,12 @@ impl Followed {
 
 impl Settings {
     /// Notes each file in `sources` before it reads it, also when it then fails.
-    fn read(path: &Path, sources: &mut Vec<Source>) -> Result<Self> {
-        sources.push(Source::new(path.to_owned()));
+    fn read(path: &Path, sources: &mut Vec<FileStamp>) -> Result<Self> {
+        sources.push(FileStamp::new(path.to_owned()));
         let mut document = Document::read(path)?;
         if let Some(section) = &mut document.tls_server_config {
             let folder = path.parent().unwrap_or(path);
-            sources.extend(section.locate_files(folder).into_iter().map(Source::new));
+            sources.extend(section.locate_files(folder).into_iter().map(FileStamp::new));
         }
         let tls = document.tls_server_config.map(|section| section.build());
         let hashes = document.basic_auth_users.filter(|users| !users.is_empty());
@@ -121,7 +117,7 @@ impl Document {
     }
 }
 
-impl Source {
+impl FileStamp {
     fn new(path: PathBuf) -> Self {
         let stamp = Self::stamp(&path);
         Self { path, stamp }

@@ -1,26 +1,21 @@
 //! The `tls_server_config` section, and the TLS settings made from it.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        self, RootCertStore, ServerConfig,
-        crypto::CryptoProvider,
-        server::{NoServerSessionStorage, WebPkiClientVerifier, danger::ClientCertVerifier},
-    },
-};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::CryptoProvider;
+use tokio_rustls::rustls::server::danger::ClientCertVerifier;
+use tokio_rustls::rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use tokio_rustls::rustls::{self, RootCertStore, ServerConfig};
 
 use crate::pem;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Section {
+pub struct TlsSection {
     cert_file: PathBuf,
     key_file: PathBuf,
     client_ca_file: Option<PathBuf>,
@@ -52,7 +47,7 @@ pub struct Tls {
     pub client_auth: ClientAuth,
 }
 
-impl Section {
+impl TlsSection {
     /// Makes relative paths start at `folder`, and returns them all.
     pub fn locate_files(&mut self, folder: &Path) -> Vec<PathBuf> {
         [&mut self.cert_file, &mut self.key_file]

@@ -4,7 +4,7 @@ use tokio::net::UnixListener;
 use crate::config::NomadConfig;
 use crate::model::network::Network;
 use crate::schedulers::nomad::api;
-use crate::schedulers::nomad::connection::Connection;
+use crate::schedulers::nomad::connection::AgentConnection;
 use crate::schedulers::nomad::settings::Settings;
 
 /// The head of the first request, and the error that this answer to it gives.
@@ -28,7 +28,7 @@ async fn exchange(status: &str, body: &str) -> (String, String) {
     };
     let ask = async {
         let mut connection =
-            Connection::open(&settings.unwrap(), &Network::default()).await.unwrap();
+            AgentConnection::open(&settings.unwrap(), &Network::default()).await.unwrap();
         format!("{:#}", api::state(&mut connection, None).await.unwrap_err())
     };
     tokio::join!(serve, ask)

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use crate::schedulers::nomad::meta::REPAIRED;
 use crate::schedulers::nomad::remedy::Remedy::{self, Reload, Restart};
-use crate::schedulers::nomad::repair::{Need, Policy, Situation, Step};
+use crate::schedulers::nomad::repair::{Need, Policy, RepairStep, Situation};
 use crate::schedulers::nomad::state::Record;
 use crate::schedulers::nomad::topic::Topic;
 
@@ -74,15 +74,15 @@ impl Story {
             };
             let elapsed = self.second - from;
             let outcome = match step {
-                Step::Wait(deadline) => {
+                RepairStep::Wait(deadline) => {
                     self.second = deadline.map_or(u64::MAX, |time| (time - self.start).as_secs());
                     None
                 }
-                Step::Run(remedy) => {
+                RepairStep::Run(remedy) => {
                     events.push(format!("{elapsed} {remedy}"));
                     self.policy.ran(remedy, self.record.clone(), self.command.clone(), now)
                 }
-                Step::Record(outcome) => Some(outcome),
+                RepairStep::Record(outcome) => Some(outcome),
             };
             events.extend(
                 outcome.map(|outcome| format!("{elapsed} {} {}", outcome.remedy, outcome.result)),

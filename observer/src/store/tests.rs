@@ -1,0 +1,91 @@
+//! Stored files of every format open.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::file::Loaded;
+use super::{baseline, findings, history};
+use crate::model::checks::finding::Finding;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::diff::Change;
+use crate::model::facts::scope::Scope;
+use crate::model::facts::snapshot::Snapshot;
+
+/// These files were written by a real daemon. They must never be edited, and always open.
+#[test]
+fn a_state_folder_of_format_1_opens_whole() {
+    let folder = fixture(1);
+    let Loaded::Found((accepted, _)) = baseline::load(&folder) else {
+        panic!("the baseline does not open")
+    };
+    let scope = Scope { watched_routes: accepted.watched_routes.clone(), ..Scope::default() };
+    assert_eq!(accepted.under(&scope).1, "v1:cfc1fa626bd29e10");
+
+    let Loaded::Found(memory) = findings::load(&folder) else { panic!("the findings do not open") };
+    assert_eq!(
+        (memory.findings[0].subject.as_str(), memory.findings[0].actor.label()),
+        ("wan0 mtu", "ip")
+    );
+
+    let entries = history::History::in_folder(&folder).cursor().next_batch().unwrap();
+    let values: Vec<&str> = entries.iter().map(|entry| entry.value.as_str()).collect();
+    assert_eq!(values, ["mtu 1400", "192.0.2.100/32", "192.0.2.100/32"]);
+}
+
+#[test]
+fn a_baseline_of_format_1_loses_nothing_on_its_way_to_format_2() {
+    let json = |folder: &Path| -> serde_json::Value {
+        fs::read_to_string(folder.join("baseline.json")).unwrap().parse().unwrap()
+    };
+    let (old_folder, new_folder) = (fixture(1), tempfile::tempdir().unwrap());
+    let Loaded::Found((old, machine)) = baseline::load(&old_folder) else {
+        panic!("it does not open")
+    };
+    baseline::save(new_folder.path(), &old, machine.as_deref(), false).unwrap();
+    assert_eq!(baseline::load(new_folder.path()), Loaded::Found((old, machine)));
+
+    let (old, new) = (json(&old_folder), json(new_folder.path()));
+    for field in
+        ["machine", "state", "taken", "watched_routes", "links", "addresses", "routes", "rules"]
+    {
+        assert!(!old[field].is_null() && new[field] == old[field], "{field}");
+    }
+    assert_eq!(new["format"], 2);
+    assert_eq!(new["sections"]["cni"]["places"], old["cni_paths"]);
+    assert_eq!(new["sections"]["bridge"]["facts"]["support"]["detail"], old["host"]["bridge"]);
+}
+
+/// As the files of format 1: written by a real daemon, and never to be edited.
+#[test]
+fn a_state_folder_of_format_2_opens_whole() {
+    let folder = fixture(2);
+    let (Loaded::Found((accepted, _)), Loaded::Found(saved)) =
+        (baseline::load(&folder), findings::load(&folder))
+    else {
+        panic!("the files do not open")
+    };
+    let last_seen = saved.last_seen.unwrap();
+    let (network, scope) = (&last_seen.network, &last_seen.scope);
+    assert_eq!(accepted.under(scope).1, "v1:79912037bef4f8f8");
+    assert_eq!(accepted.widened(network, scope), None);
+    let snapshot = Snapshot::of(network, &Coverage::of(network, scope), scope);
+    assert_eq!(
+        [snapshot.fingerprint, snapshot.digest],
+        ["v1:f742fea0b1b52a34", "d1:bf1337bcfc6ec0b8"]
+    );
+
+    // The stored keys and values are those that the stored networks give today.
+    let drift = accepted.findings(network, scope, &Default::default(), Default::default());
+    let changes: Vec<_> = drift.iter().filter_map(Finding::change).collect();
+    let stored: Vec<_> = saved.findings.iter().filter_map(Finding::change).collect();
+    let entries = history::History::in_folder(&folder).cursor().next_batch().unwrap();
+    let logged =
+        entries.into_iter().map(|entry| Change::of(entry.key.unwrap(), entry.values.unwrap()));
+    for list in [stored, logged.collect()] {
+        assert!(list.len() == 7 && list.iter().all(|change| changes.contains(change)), "{list:?}");
+    }
+}
+
+fn fixture(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/store/format-{format}"))
+}
