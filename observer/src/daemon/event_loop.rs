@@ -70,7 +70,7 @@ impl EventLoop {
                 Some(config) = inboxes.configs.recv() => self.handle_config(config),
                 Some(request) = inboxes.accepts.recv() => self.handle(Input::Accept(request)),
                 Some((source, report)) = inboxes.reports.recv() => {
-                    self.handle(Input::Scheduler(source, report));
+                    self.handle(Input::Scheduler(source, Box::new(report)));
                 }
                 _ = inboxes.hangup.recv() => self.handle(Input::Reload),
                 () = &mut stop => return Ok(()),

@@ -83,9 +83,10 @@ pub(crate) async fn run_until(
     announce(events.status(), options);
 
     let (counters, disk, machine) = (Counters::new()?, Disk::default(), machine::machine());
-    collectors
-        .iter()
-        .for_each(|collector| drop(counters.changes.with_label_values(&[collector.section()])));
+    for collector in &collectors {
+        // Starts the series at 0.
+        counters.changes.with_label_values(&[collector.section()]);
+    }
     let actions = Actions::new(counters.clone());
     actions.configure(&config.actions);
     let (saved, keep_old_findings) = restore::findings(folder.path(), machine.as_ref());

@@ -143,7 +143,7 @@ impl Controller {
                     self.debounce.read_at_once();
                 }
             }
-            Input::Scheduler(source, report) => self.state.take_report(source, report),
+            Input::Scheduler(source, report) => self.state.take_report(source, *report),
         }
         self.take_effects()
     }

@@ -21,7 +21,7 @@ pub(crate) enum Input {
     Config(Option<Arc<Config>>),
     Accept(AcceptRequest),
     BaselineSaved(io::Result<()>),
-    Scheduler(Source, Report),
+    Scheduler(Source, Box<Report>),
 }
 
 #[derive(Clone, Copy)]

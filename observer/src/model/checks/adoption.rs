@@ -95,23 +95,34 @@ fn replace_links(
     accepted.links.retain(|_, link| !names.contains(&link.name));
 
     for link in present.links.values().filter(|link| names.contains(&link.name)) {
-        let (id, master) = (id_of(link), link.master.and_then(|id| present.links.get(&id)));
-        accepted.links.insert(id, Link { id, master: master.map(&mut id_of), ..link.clone() });
+        let id = id_of(link);
+        let master = link.master.and_then(|id| present.links.get(&id));
+        let master =
+            master.and_then(|master| adopt_master(accepted, id_of(master), master, before));
+        accepted.links.insert(id, Link { id, master, ..link.clone() });
         for address in present.addresses_on(link.id).filter(|address| address.is_lasting()) {
             let id = AddressId { link: id, ..address.id };
             accepted.addresses.insert(id, Address { id, ..*address });
         }
-        let Some(master) = master else { continue };
-        let id = id_of(master);
-        if !before.has_device(&master.name) {
-            accepted.links.entry(id).or_insert_with(|| Link { id, master: None, ..master.clone() });
-        }
-        // A covered port makes its bridge's carrier and MTU count for the first time.
-        if let Some(bridge) = accepted.links.get_mut(&id).filter(|_| !before.needs_carrier(master))
-        {
-            (bridge.carrier, bridge.mtu) = (master.carrier, master.mtu);
-        }
     }
+}
+
+/// Returns its id in the baseline; `None` for a covered link that is new, which stays drift.
+fn adopt_master(
+    accepted: &mut Network,
+    id: LinkId,
+    master: &Link,
+    before: &Coverage,
+) -> Option<LinkId> {
+    if !before.has_device(&master.name) {
+        accepted.links.entry(id).or_insert_with(|| Link { id, master: None, ..master.clone() });
+    }
+    let own = accepted.links.get_mut(&id)?;
+    // A covered port makes its bridge's carrier and MTU count for the first time.
+    if !before.needs_carrier(master) {
+        (own.carrier, own.mtu) = (master.carrier, master.mtu);
+    }
+    Some(id)
 }
 
 fn ids_by_name(network: &Network) -> HashMap<Name, LinkId> {
