@@ -3,7 +3,9 @@
 //! Every file has a line of its own. A line with `only` adds to it, for the tests whose names
 //! contain one of its words.
 
-use super::need::Need::{self, Command, EbpfToolchain, KernelVms, Nodes, ReleaseBuild, Tool};
+use super::need::Need::{
+    self, Command, EbpfToolchain, KernelVms, Nodes, ReleaseBuild, Tool, WholeMachine,
+};
 
 /// promtool's tests of `dashboards/*.test.yml`.
 pub const ALERT_RULES: &str = "alert_rules";
@@ -28,7 +30,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("containers", &[Nodes]),
     fast("containers", &[Tool("cni")]).only(&["cni_"]),
     fast("containers", &[Tool("docker")]).only(&["dockerd"]),
-    fast("convergence", &[Nodes]),
+    fast("convergence", &[Nodes, WholeMachine]),
     fast("dashboards", &[]),
     fast("dashboards", &[Nodes, Tool("prometheus")]).only(&["queries::"]),
     fast("dashboards", &[Tool("schemas"), NODE_JS]).only(&["schema"]),
@@ -44,16 +46,19 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("harness", &[Nodes]),
     fast("harness", &[Tool("prometheus"), Tool("alertmanager")]).only(&["an_alert"]),
     fast("history", &[Nodes]),
-    fast("keepalived", &[Nodes, Tool("keepalived"), Tool("prometheus"), Tool("alertmanager")]),
+    fast(
+        "keepalived",
+        &[Nodes, WholeMachine, Tool("keepalived"), Tool("prometheus"), Tool("alertmanager")],
+    ),
     fast("kubernetes", &[Tool("schemas"), NODE_JS]),
     fast("kubernetes", &[Nodes]).only(&["capabilities"]),
-    fast("limits", &[Nodes]),
+    fast("limits", &[Nodes, WholeMachine]),
     fast("missed_changes", &[Nodes]),
     fast("missed_changes", &[Tool("prometheus")]).only(&["odd_names"]),
     fast("missed_changes", &[Tool("qemu")]).only(&["merged_carrier_flaps"]),
     fast("modules", &[Nodes]),
     slow("modules", &[KernelVms]).only(&["_on_linux_"]),
-    slow("nomad", &[Nodes, Tool("nomad")]),
+    slow("nomad", &[Nodes, WholeMachine, Tool("nomad")]),
     slow("packages", &[Nodes, ReleaseBuild, Command("dpkg-deb --version")]),
     slow("packages", &[Command("git --version")]).only(&["from_git"]),
     slow("packages", &[Tool("debootstrap"), Tool("docker")]).only(&["image::"]),
@@ -64,14 +69,15 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("startup", &[Nodes]),
     slow("startup", &[KernelVms]).only(&["_on_linux_"]),
     fast("status_page", &[Nodes]),
-    slow("status_page", &[Tool("chromium")]).only(&["shows_the_node"]),
-    fast("storms", &[Nodes]),
+    slow("status_page", &[WholeMachine, Tool("chromium")]).only(&["shows_the_node"]),
+    fast("storms", &[Nodes, WholeMachine]),
     fast("tasks", &[Nodes]),
-    slow("upgrade", &[Nodes, Command("git cat-file -e 8bd6ef1")]),
+    slow("upgrade", &[Nodes, WholeMachine, Command("git cat-file -e 8bd6ef1")]),
     fast("wait", &[Nodes]),
     fast("web", &[Nodes]),
     fast("web", &[Tool("tls-clients")]).only(&["certificate", "version", "handshake", "families"]),
     fast("web", &[Tool("tls-clients"), Tool("prometheus")]).only(&["prometheus_"]),
+    slow("web", &[WholeMachine]).only(&["a_thousand_"]),
     slow("web", &[KernelVms]).only(&["kernel_without_ipv6"]),
 ];
 

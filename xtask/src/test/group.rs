@@ -1,6 +1,7 @@
 //! Runs one group of tests.
 
-use std::process::Command;
+use std::io::{self, Seek, Write};
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, bail, ensure};
 use netdrift_tests::{paths, tools};
@@ -18,18 +19,33 @@ const SYSTEM_TEST_THREADS: &str = "--test-threads=3";
 
 pub fn run(group: &Group, options: &Options) -> Result<()> {
     let name = group.suite.name.as_str();
-    eprintln!("Testing {name}");
     let mut command = match &group.suite.kind {
         Kind::Unit(binary) => test_command(binary, group),
         Kind::System(binary) => system_test_command(binary, group, options),
-        Kind::Check if name == ALERT_RULES => return test_alert_rules(),
+        Kind::Check if name == ALERT_RULES => alert_rules_command()?,
         Kind::Check if name == EBPF_OBJECT => return ebpf::check(),
         Kind::Check => bail!("no such check"),
     };
     // `shell::run` would repeat every test's name in its error.
-    let status = command.status()?;
+    let status = if group.runs_alone() {
+        eprintln!("Testing {name}");
+        command.status()?
+    } else {
+        run_and_print_whole(name, &mut command)?
+    };
     ensure!(status.success(), "{status}");
     Ok(())
+}
+
+/// Holds the output back, so that two groups' lines do not mix.
+fn run_and_print_whole(name: &str, command: &mut Command) -> Result<ExitStatus> {
+    let mut output = tempfile::tempfile()?;
+    let status = command.stdout(output.try_clone()?).stderr(output.try_clone()?).status()?;
+    let mut stdout = io::stdout().lock();
+    writeln!(stdout, "Tested {name}")?;
+    output.rewind()?;
+    io::copy(&mut output, &mut stdout)?;
+    Ok(status)
 }
 
 /// The binary is started directly: cargo picks test files by name in all packages at once, and
@@ -59,12 +75,14 @@ fn system_test_command(binary: &Binary, group: &Group, options: &Options) -> Com
     command
 }
 
-fn test_alert_rules() -> Result<()> {
+fn alert_rules_command() -> Result<Command> {
     let mut files = Vec::new();
     for entry in paths::workspace().join("dashboards").read_dir()? {
         files.push(entry?.path());
     }
     files.retain(|path| path.to_string_lossy().ends_with(".test.yml"));
     ensure!(!files.is_empty(), "dashboards/ has no *.test.yml");
-    shell::run(tools::command("promtool").args(["test", "rules"]).args(files))
+    let mut promtool = tools::command("promtool");
+    promtool.args(["test", "rules"]).args(files);
+    Ok(promtool)
 }

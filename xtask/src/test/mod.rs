@@ -9,6 +9,7 @@ mod select;
 mod suite;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, panic, thread};
 
 use anyhow::{Context, Error, Result, ensure};
@@ -89,8 +90,26 @@ fn run_all(groups: &[Group], options: &Options) -> Vec<Error> {
             let release = needs_release.then(package::release_binary).and_then(Result::err);
             release.into_iter().chain(builds.into_iter().filter_map(run)).collect::<Vec<_>>()
         });
-        let mut failures: Vec<_> = tests.into_iter().filter_map(run).collect();
+        let (alone, shared): (Vec<_>, Vec<_>) =
+            tests.into_iter().partition(|group| group.runs_alone());
+        let mut failures = two_at_a_time(shared, run);
+        failures.extend(alone.into_iter().filter_map(run));
         failures.extend(builder.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        failures
+    })
+}
+
+/// Most tests wait for a daemon or a peer, and the end of a file leaves the cores idle.
+fn two_at_a_time(groups: Vec<&Group>, run: impl Fn(&Group) -> Option<Error> + Sync) -> Vec<Error> {
+    let next = AtomicUsize::new(0);
+    let work = || -> Vec<Error> {
+        let taken = std::iter::from_fn(|| groups.get(next.fetch_add(1, Ordering::Relaxed)));
+        taken.filter_map(|group| run(group)).collect()
+    };
+    thread::scope(|scope| {
+        let other = scope.spawn(work);
+        let mut failures = work();
+        failures.extend(other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
         failures
     })
 }

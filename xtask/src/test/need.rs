@@ -14,6 +14,8 @@ pub enum Need {
     ReleaseBuild,
     /// The Rust that the eBPF object is built with, and its library's source.
     EbpfToolchain,
+    /// No other file runs meanwhile: it keeps the cores busy, or has peers that mind delays.
+    WholeMachine,
 }
 
 impl Need {
@@ -25,7 +27,7 @@ impl Need {
             Self::Tool(name) => std::slice::from_ref(name),
             // The build itself installs bpf-linker, so that no test waits for that.
             Self::EbpfToolchain => &["rust-src"],
-            Self::Command(_) | Self::ReleaseBuild => &[],
+            Self::Command(_) | Self::ReleaseBuild | Self::WholeMachine => &[],
         }
     }
 }

@@ -26,6 +26,11 @@ impl Group<'_> {
     pub fn tools(&self) -> BTreeSet<&'static str> {
         self.needs.iter().flat_map(Need::tools).copied().collect()
     }
+
+    pub fn runs_alone(&self) -> bool {
+        let heavy = [Need::WholeMachine, Need::KernelVms, Need::ReleaseBuild];
+        heavy.iter().any(|need| self.needs.contains(need))
+    }
 }
 
 pub fn select<'a>(
