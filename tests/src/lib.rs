@@ -3,6 +3,7 @@
 //! Everything here panics on failure, with the cause, and cleans up when dropped.
 
 mod daemon;
+pub mod developer;
 pub mod golden;
 pub mod http;
 mod metrics;

@@ -3,13 +3,11 @@
 mod image;
 mod systemd;
 
-use std::env;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use netdrift_tests::{Daemon, Node, Run, paths, tools};
+use netdrift_tests::{Daemon, Node, Run, developer, paths, tools};
 
 /// The folder that `cargo xtask package` filled.
 static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -23,22 +21,12 @@ fn package(suffix: &str) -> PathBuf {
     files.find(|path| path.to_string_lossy().ends_with(suffix)).expect(suffix)
 }
 
-/// With only cargo's own folder and the system's on the path, so no eBPF toolchain. Under sudo it
-/// runs as the user, who must be able to build in `target/` afterwards.
+/// With only cargo's own folder and the system's on the path, so no eBPF toolchain.
 fn as_developer(program: impl AsRef<Path>) -> Command {
-    let mut command = Command::new(program.as_ref());
+    let mut command = developer::command(program.as_ref());
     let toolchain = Path::new(env!("CARGO")).parent().unwrap();
     command.env("PATH", format!("{}:/usr/bin:/bin", toolchain.display()));
-    for (name, _) in env::vars() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC_BOOTSTRAP"].iter().any(|p| name.starts_with(p))
-        {
-            command.env_remove(name);
-        }
-    }
-    let id = |name| env::var(name).ok()?.parse().ok();
-    if let (Some(uid), Some(gid)) = (id("SUDO_UID"), id("SUDO_GID")) {
-        command.uid(uid).gid(gid);
-    }
+    command.env_remove("RUSTC_BOOTSTRAP");
     command
 }
 

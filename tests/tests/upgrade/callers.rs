@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use netdrift_tests::{Run, paths};
+use netdrift_tests::{Run, developer, paths};
 
-use crate::{developer, release};
+use crate::release;
 
 /// libFuzzer itself is left out, since nothing is linked and it needs a C++ compiler.
 const MANIFEST: &str = r#"

@@ -8,7 +8,6 @@ mod builds;
 mod callers;
 mod compare;
 mod config_keys;
-mod developer;
 mod flags;
 mod outputs;
 mod release;

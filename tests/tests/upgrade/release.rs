@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use netdrift_tests::{Run, paths};
-
-use crate::developer;
+use netdrift_tests::{Run, developer, paths};
 
 const COMMIT: &str = "8bd6ef1aab7b1a5d6920e00cb82d3e96e8e5d19f";
 

@@ -2,14 +2,22 @@
 //! and to clean up afterwards.
 
 use std::env;
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use netdrift_tests::Run;
+use crate::Run;
 
-pub fn command(program: &str) -> Command {
+pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
+    // These describe the test's own package, and build scripts that watch them would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
     let id = |name| env::var(name).ok()?.parse().ok();
     if let (Some(uid), Some(gid)) = (id("SUDO_UID"), id("SUDO_GID")) {
         command.uid(uid).gid(gid);
@@ -25,13 +33,6 @@ pub fn cargo(folder: &Path) -> Command {
     let inherited = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([toolchain].into_iter().chain(env::split_paths(&inherited)));
     cargo.current_dir(folder).env("PATH", path.unwrap());
-    // These describe the test's own package, and build scripts that watch them would run again.
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(&name);
-        }
-    }
     cargo
 }
 
