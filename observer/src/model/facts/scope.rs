@@ -36,10 +36,10 @@ impl Scope {
     }
 
     pub fn names_link(&self, link: &Link) -> bool {
-        self.watches_link(link) || self.declared.names_link(link)
+        self.named_links().any(|pattern| pattern.matches_link(link))
     }
 
-    /// The patterns behind `names_link`.
+    /// The patterns under `watch`, and the interfaces of declared networks.
     pub(crate) fn named_links(&self) -> impl Iterator<Item = &NamePattern> {
         let declared =
             self.declared.networks.iter().filter_map(|network| network.interface.as_ref());
