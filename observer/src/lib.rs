@@ -15,6 +15,7 @@ mod released;
 mod schedulers;
 pub mod serve;
 pub mod store;
+mod timed_calls;
 pub mod view;
 
 #[doc(hidden)]

@@ -2,9 +2,9 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, SyncSender};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -34,6 +34,13 @@ static LOGGER: Logger = Logger {
     waiting_bytes: AtomicUsize::new(0),
     dropped: AtomicUsize::new(0),
 };
+
+/// Children inherit the variable, whatever their own standard error is, as a scheduler's tasks do.
+static WRITES_TO_JOURNAL: LazyLock<bool> = LazyLock::new(|| {
+    let own =
+        rustix::fs::fstat(std::io::stderr()).map(|own| format!("{}:{}", own.st_dev, own.st_ino));
+    own.is_ok_and(|own| std::env::var("JOURNAL_STREAM") == Ok(own))
+});
 
 pub fn init(level: LevelFilter) {
     if log::set_logger(&LOGGER).is_ok() {
@@ -71,7 +78,7 @@ fn write(line: &str) {
 
 fn line_of(level: Level, fields: &str) -> String {
     let name = level.as_str().to_lowercase();
-    if std::env::var_os("JOURNAL_STREAM").is_some() {
+    if *WRITES_TO_JOURNAL {
         // The journal has its own time, and takes the priority from this prefix.
         let priority = [3, 4, 6, 7, 7][level as usize - 1];
         format!("<{priority}>level={name} {fields}\n")

@@ -4,14 +4,13 @@ use anyhow::Result;
 
 use crate::collectors;
 use crate::collectors::interface::{Collector, collect};
-use crate::kernel::dump::{Dumper, Reading};
+use crate::kernel::dump::{self, Effort, Reading};
 use crate::kernel::machine::host_name;
 use crate::model::facts::scope::Scope;
 use crate::model::network::name::Name;
 use crate::model::network::section::Sections;
 
 pub struct Reader {
-    dumper: Dumper,
     collectors: Vec<Box<dyn Collector>>,
     /// Stands in for a place that cannot be read.
     last_sections: Sections,
@@ -25,11 +24,15 @@ impl Default for Reader {
 
 impl Reader {
     pub(crate) fn new(collectors: Vec<Box<dyn Collector>>, last_sections: Sections) -> Self {
-        Self { dumper: Dumper::default(), collectors, last_sections }
+        Self { collectors, last_sections }
     }
 
     pub fn read(&mut self, scope: &Scope) -> Result<Reading> {
-        let mut reading = self.dumper.read(scope)?;
+        self.read_with(scope, Effort::Thorough)
+    }
+
+    pub(crate) fn read_with(&mut self, scope: &Scope, effort: Effort) -> Result<Reading> {
+        let mut reading = dump::read(scope, effort)?;
         let network = &mut reading.network;
         for collector in &mut self.collectors {
             let section = self.last_sections.entry(collector.section().into()).or_default();

@@ -37,8 +37,6 @@ pub struct View {
     pub limits_exceeded: BTreeSet<Limit>,
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
-    /// Of any fact, where `last_change` is of the `v1:` fingerprint.
-    pub last_fact_change: Option<Timestamp>,
     pub fingerprint_changes: u64,
     /// When the last read ended, well or not.
     pub last_attempt: Option<Instant>,

@@ -19,8 +19,9 @@ impl SocketOption {
         let mut stream = UnixStream::connect(&self.socket).with_context(|| {
             format!("cannot reach the daemon at {path}; is `netdrift run` running?")
         })?;
-        let follows = matches!(request, Request::Log { follow: true, .. });
-        stream.set_read_timeout((!follows).then_some(TIMEOUT))?;
+        // An accept waits for the network to settle, which `debounce.max` may let take long.
+        let waits = matches!(request, Request::Log { follow: true, .. } | Request::Accept { .. });
+        stream.set_read_timeout((!waits).then_some(TIMEOUT))?;
         stream
             .write_all((serde_json::to_string(request)? + "\n").as_bytes())
             .context("the daemon has too many clients, or is stopping")?;

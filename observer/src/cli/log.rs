@@ -12,7 +12,7 @@ use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{Tone, line, local_time, plain, sign};
 use crate::config::values;
-use crate::model::history::Entry;
+use crate::model::history::{Entry, Repeats};
 use crate::serve::protocol::{Reply, Request};
 
 /// Fixed, since entries are printed as they come.
@@ -69,7 +69,13 @@ fn text(entry: &Entry) -> String {
         .old
         .as_ref()
         .map_or_else(|| entry.value.clone(), |old| format!("{old} -> {}", entry.value));
-    let by = format!("{}{}", entry.actor, if entry.transient { " [transient]" } else { "" });
+    let by = match entry.repeats {
+        Some(Repeats { count, until }) => {
+            format!("{} [transient, {count} times until {}]", entry.actor, local_time(until))
+        }
+        None if entry.transient => format!("{} [transient]", entry.actor),
+        None => entry.actor.to_string(),
+    };
     line(
         &[
             time,

@@ -20,7 +20,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let scope = options.config.load()?.scope;
-    let network = Reader::default().read(&scope)?.network;
+    let network = Reader::default().read(&scope)?.into_whole()?;
     options.output.print(&Snapshot::of(&network, &Coverage::of(&network, &scope), &scope), text)?;
     Ok(Outcome::Fine)
 }

@@ -65,15 +65,23 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let (mut reader, mut tracker) = (Reader::default(), ChangeTracker::new(scope.clone(), false));
     loop {
         tracker.begin_read();
-        let network = Arc::new(reader.read(&scope)?.network);
-        let coverage = Coverage::of(&network, &scope);
-        let states = scope.declared.resolve(&network, &coverage).networks;
-        let missing: Vec<String> = states
-            .iter()
-            .filter_map(|state| {
-                Some(format!("{} is not ready: {}", state.name, state.problem.as_ref()?))
-            })
-            .collect();
+        let missing: Vec<String> = match reader.read(&scope)?.into_whole() {
+            Ok(network) => {
+                let (coverage, network) = (Coverage::of(&network, &scope), Arc::new(network));
+                tracker.settle(network.clone(), &coverage, Timestamp::now());
+                let states = scope.declared.resolve(&network, &coverage).networks.into_iter();
+                states
+                    .filter_map(|state| {
+                        Some(format!("{} is not ready: {}", state.name, state.problem?))
+                    })
+                    .collect()
+            }
+            // Any further event is then worth another read.
+            Err(error) => {
+                tracker.lose_events();
+                vec![format!("{error:#}")]
+            }
+        };
         if missing.is_empty() {
             return Ok(Outcome::Fine);
         }
@@ -88,7 +96,6 @@ pub fn run(options: &Options) -> Result<Outcome> {
             ));
             return Ok(Outcome::NotFine);
         }
-        tracker.settle(network, &coverage, Timestamp::now());
         wait_for_change(&mut events, &mut tracker, Instant::now() + left.min(PERIODIC_READ))?;
     }
 }

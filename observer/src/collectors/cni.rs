@@ -1,8 +1,10 @@
 //! The `cni` section: the executables in `require.cni_paths`. They are listed and never run.
 
+use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
@@ -13,8 +15,16 @@ use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{CNI, Value};
+use crate::timed_calls::TimedCalls;
 
-pub(crate) struct CniPlugins;
+/// A folder may be on a network mount that has died.
+const LONGEST_LISTING: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct CniPlugins {
+    /// By folder. While one listing hangs, no further read waits for that folder.
+    listings: HashMap<String, TimedCalls>,
+}
 
 impl Collector for CniPlugins {
     fn section(&self) -> &'static str {
@@ -26,10 +36,12 @@ impl Collector for CniPlugins {
     }
 
     fn read(&mut self, folder: &str, _: &Network) -> Result<Vec<(Name, Value)>> {
-        Ok(plugins_in(Path::new(folder))?
-            .into_iter()
-            .map(|name| (name, Value::default()))
-            .collect())
+        self.listings.retain(|_, listings| listings.count_stuck() > 0);
+        let listings =
+            self.listings.entry(folder.into()).or_insert(TimedCalls::new(LONGEST_LISTING, 1));
+        let path = PathBuf::from(folder);
+        let plugins = listings.run(move || plugins_in(&path))??;
+        Ok(plugins.into_iter().map(|name| (name, Value::default())).collect())
     }
 }
 

@@ -11,5 +11,5 @@ use self::interface::Collector;
 
 /// A new collector is one line here.
 pub(crate) fn all() -> Vec<Box<dyn Collector>> {
-    vec![Box::new(bridge::BridgeProbe::default()), Box::new(cni::CniPlugins)]
+    vec![Box::new(bridge::BridgeProbe::default()), Box::<cni::CniPlugins>::default()]
 }

@@ -10,25 +10,27 @@ use prometheus::IntGaugeVec;
 use tokio::sync::{mpsc, watch};
 
 use super::decisions::input::Input;
-use crate::model::attribution::cause::Cause;
+use crate::model::checks::baseline::Baseline;
 use crate::model::checks::lifecycle::BaselineWrite;
-use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
+use crate::store::StoredFile;
 use crate::store::findings::SavedFindings;
-use crate::store::history::{self, History};
-use crate::store::{self, Folder, StoredFile};
+use crate::store::writer::StateWriter;
 
 const RETRY: Duration = Duration::from_secs(2);
+/// How soon a file that something else deleted or replaced is written again.
+const CHECK: Duration = Duration::from_secs(5);
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
 /// What waits to be written. For a file that is replaced whole, only the newest content does.
 #[derive(Default)]
 struct Pending {
-    baseline: Option<BaselineWrite>,
-    /// Outlasts the write that asked for it, which a newer one may displace.
-    keep_old_baseline: bool,
+    baseline: Option<Arc<Baseline>>,
+    /// Newer than `baseline`. It is tried once, and the loop waits for the result.
+    accept: Option<Arc<Baseline>>,
     findings: Option<SavedFindings>,
+    findings_changed: bool,
     entries: VecDeque<Entry>,
     /// How many entries are not yet written, with those that the writer has taken.
     backlog: usize,
@@ -53,21 +55,30 @@ impl Disk {
         self.0.1.notify_all();
     }
 
+    fn wait_until(&self, limit: Duration, done: fn(&Pending) -> bool) -> MutexGuard<'_, Pending> {
+        let waited = self.0.1.wait_timeout_while(self.lock(), limit, |pending| !done(pending));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
     pub fn save_baseline(&self, write: BaselineWrite) {
-        self.update(|pending| {
-            pending.keep_old_baseline |= write.keep_old;
-            pending.baseline = Some(write);
+        self.update(|pending| match write.awaited {
+            true => pending.accept = Some(write.baseline),
+            false => pending.baseline = Some(write.baseline),
         });
     }
 
-    pub fn save_findings(&self, findings: SavedFindings) {
-        self.update(|pending| pending.findings = Some(findings));
+    pub fn save_findings(&self, findings: SavedFindings, changed: bool) {
+        self.update(|pending| {
+            pending.findings = Some(findings);
+            pending.findings_changed |= changed;
+        });
     }
 
+    /// Transient entries get half of the room, so that they never crowd a settled one out.
     pub fn record(&self, entries: impl IntoIterator<Item = Entry>) {
         self.update(|pending| {
             for entry in entries {
-                if pending.backlog < Limit::History.most() {
+                if pending.backlog < Limit::History.most() / if entry.transient { 2 } else { 1 } {
                     pending.backlog += 1;
                     pending.entries.push_back(entry);
                 } else {
@@ -84,15 +95,15 @@ impl Disk {
     /// Waits a little for what is still to be written.
     pub fn finish(&self) {
         self.update(|pending| pending.stopping = true);
-        let _ = self.0.1.wait_timeout_while(self.lock(), LAST_WRITES, |pending| !pending.stopped);
+        let pending = self.wait_until(LAST_WRITES, |pending| pending.stopped);
+        if let lost @ 1.. = pending.backlog + pending.dropped {
+            log::error!("{lost} history entries could not be written");
+        }
     }
 }
 
 pub struct DiskThread {
-    pub folder: Folder,
-    pub machine: Option<String>,
-    /// `findings.json` could not be read.
-    pub keep_old_findings: bool,
+    pub writer: StateWriter,
     pub success: IntGaugeVec,
     pub history_grew: watch::Sender<()>,
     pub inbox: mpsc::Sender<Input>,
@@ -100,86 +111,53 @@ pub struct DiskThread {
 
 impl DiskThread {
     pub fn run(mut self, disk: &Disk) {
-        let mut history = History::in_folder(self.folder.path()).writer();
-        // What is left in it after a round has failed, and is tried again.
-        let mut work = Pending::default();
-        while !work.stopping {
-            let failing =
-                work.baseline.is_some() || work.findings.is_some() || !work.entries.is_empty();
-            let (wait, is_idle) =
-                (if failing { RETRY } else { Duration::MAX }, |pending: &mut Pending| {
-                    !pending.has_work
-                });
-            let (mut pending, _) = disk
-                .0
-                .1
-                .wait_timeout_while(disk.lock(), wait, is_idle)
-                .unwrap_or_else(PoisonError::into_inner);
-            work.baseline = pending.baseline.take().or(work.baseline);
-            work.keep_old_baseline |= std::mem::take(&mut pending.keep_old_baseline);
-            work.findings = pending.findings.take().or(work.findings);
-            work.entries.append(&mut std::mem::take(&mut pending.entries));
-            (work.stopping, pending.has_work) = (pending.stopping, false);
-            drop(pending);
-            self.write_history(&mut history, &mut work.entries, disk);
-            self.write_files(&mut work);
+        let (mut wait, mut stopping) = (Duration::ZERO, false);
+        while !stopping {
+            let accept;
+            (accept, stopping) = self.take_work(disk.wait_until(wait, |pending| pending.has_work));
+            let accepted = accept.map(|baseline| self.writer.accept(baseline));
+            wait = if self.flush(disk) { CHECK } else { RETRY };
+            if let Some(result) = accepted {
+                let _ = self.inbox.blocking_send(Input::BaselineSaved(result));
+            }
         }
         disk.update(|pending| pending.stopped = true);
     }
 
-    fn write_files(&mut self, work: &mut Pending) {
-        let folder = self.folder.path();
-        if let Some(write) = work.baseline.take() {
-            let saved = store::baseline::save(
-                folder,
-                &write.baseline,
-                self.machine.as_deref(),
-                work.keep_old_baseline,
-            );
-            let failed = !self.report(StoredFile::Baseline, &saved);
-            work.keep_old_baseline &= failed;
-            if write.awaited {
-                let _ = self.inbox.blocking_send(Input::BaselineSaved(saved));
-            } else if failed {
-                work.baseline = Some(write);
-            }
+    /// Returns a baseline to accept, and whether the daemon is stopping.
+    fn take_work(&mut self, mut pending: MutexGuard<Pending>) -> (Option<Arc<Baseline>>, bool) {
+        if let Some(baseline) = pending.baseline.take() {
+            self.writer.set_baseline(baseline);
         }
-        if let Some(findings) = &work.findings
-            && self.report(
-                StoredFile::Findings,
-                &store::findings::save(folder, findings, self.keep_old_findings),
-            )
-        {
-            (work.findings, self.keep_old_findings) = (None, false);
+        if let Some(findings) = pending.findings.take() {
+            self.writer.set_findings(findings, std::mem::take(&mut pending.findings_changed));
         }
+        self.writer.entries.append(&mut std::mem::take(&mut pending.entries));
+        if pending.stopping {
+            self.writer.prepare_to_stop();
+        }
+        pending.has_work = false;
+        (pending.accept.take(), pending.stopping)
     }
 
-    fn write_history(
-        &self,
-        history: &mut history::Writer,
-        entries: &mut VecDeque<Entry>,
-        disk: &Disk,
-    ) {
-        if entries.is_empty() {
-            return;
+    /// Returns whether everything is written.
+    fn flush(&mut self, disk: &Disk) -> bool {
+        let serial = self.writer.history_serial();
+        let results = self.writer.flush().map(|(file, result)| self.report(file, &result));
+        if self.writer.history_serial() != serial {
+            self.history_grew.send_replace(());
         }
-        let written = self.report(StoredFile::History, &history.append(entries));
-        self.history_grew.send_replace(());
+        let entries = &mut self.writer.entries;
         entries.shrink_to_fit();
         let mut pending = disk.lock();
-        pending.backlog = pending.entries.len() + entries.len();
-        if written && pending.dropped > 0 {
-            let text = format!(
-                "{} entries were dropped while the disk was full or slow",
-                std::mem::take(&mut pending.dropped)
-            );
-            pending.entries.push_back(Entry::note(
-                Object::Gap,
-                text,
-                Cause::unknown(Timestamp::now()),
-            ));
+        if entries.is_empty() && pending.dropped > 0 {
+            let dropped = std::mem::take(&mut pending.dropped);
+            let why = format!("{dropped} entries were dropped while the disk was full or slow");
+            pending.entries.push_back(Entry::gap(why, Timestamp::now()));
             pending.has_work = true;
         }
+        pending.backlog = pending.entries.len() + entries.len();
+        results.into_iter().all(|written| written)
     }
 
     /// Logs only the first failure and the recovery.
@@ -187,12 +165,28 @@ impl DiskThread {
         let gauge = self.success.with_label_values(&[file.as_str()]);
         match result {
             Err(error) if gauge.get() == 1 => {
-                log::error!("cannot write the {file} in {}: {error}", self.folder.path().display())
+                log::error!("cannot write the {file} in {}: {error}", self.writer.path().display())
             }
             Ok(()) if gauge.get() == 0 => log::info!("the {file} can be written again"),
             _ => {}
         }
         gauge.set(result.is_ok().into());
         result.is_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixture::at;
+
+    #[test]
+    fn transient_entries_leave_room_for_settled_ones() {
+        let (disk, settled) = (Disk::default(), Entry::gap(String::new(), at(0)));
+        let transient = Entry { transient: true, ..settled.clone() };
+        disk.record(std::iter::repeat_n(transient, Limit::History.most()));
+        disk.record([settled.clone()]);
+        assert!(disk.is_dropping_entries());
+        assert_eq!(disk.lock().entries.back(), Some(&settled));
     }
 }

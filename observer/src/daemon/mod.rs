@@ -2,15 +2,15 @@
 
 mod action_filter;
 mod actions;
+mod config_loader;
 mod decisions;
 mod disk;
 mod event_loop;
 mod outputs;
 mod privileges;
 mod reader_thread;
-mod restore;
 mod services;
 pub(crate) mod start;
 
-pub use self::reader_thread::load_config;
+pub use self::config_loader::load_config;
 pub use self::start::{Options, run};

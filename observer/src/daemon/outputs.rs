@@ -1,20 +1,20 @@
 //! Carries effects out. Whatever is slow is handed to another thread.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use tokio::sync::watch;
 
 use super::actions::Actions;
-use super::decisions::effect::Effect;
+use super::decisions::effect::{Effect, ReadRequest};
 use super::disk::Disk;
-use super::reader_thread::Job;
 use crate::logging;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
 pub(super) struct Outputs {
     pub(super) views: watch::Sender<Arc<View>>,
-    pub(super) jobs: std::sync::mpsc::Sender<Job>,
+    pub(super) reads: mpsc::Sender<Box<ReadRequest>>,
+    pub(super) reloads: mpsc::Sender<()>,
     pub(super) disk: Disk,
     pub(super) actions: Actions,
     pub(super) counters: Counters,
@@ -24,17 +24,14 @@ impl Outputs {
     pub(super) fn carry_out(&self, effect: Effect) {
         let counters = &self.counters;
         match effect {
-            Effect::Read(scope) => drop(self.jobs.send(Job::Read(scope))),
-            Effect::LoadConfig => drop(self.jobs.send(Job::LoadConfig)),
+            Effect::Read(request) => drop(self.reads.send(request)),
+            Effect::LoadConfig => drop(self.reloads.send(())),
             Effect::ConfigureActions(config) => self.actions.configure(&config.actions),
-            Effect::CountRead { retries, undecodable } => {
+            Effect::CountRead { retries, undecodable, failed } => {
                 counters.reads.inc();
+                counters.read_failures.inc_by(failed.into());
                 counters.dump_retries.inc_by(retries);
                 counters.decode_errors.inc_by(undecodable);
-            }
-            Effect::CountFailedRead => {
-                counters.reads.inc();
-                counters.read_failures.inc();
             }
             Effect::CountBlips(blips) => {
                 for (object, count) in blips {
@@ -51,7 +48,7 @@ impl Outputs {
             }
             Effect::Record(entry) => self.disk.record([*entry]),
             Effect::SaveBaseline(write) => self.disk.save_baseline(write),
-            Effect::SaveFindings(saved) => self.disk.save_findings(*saved),
+            Effect::SaveFindings { saved, changed } => self.disk.save_findings(*saved, changed),
             Effect::Publish(view) => drop(self.views.send_replace(view)),
             Effect::Reply(client, reply) => drop(client.send(reply)),
             Effect::Log(level, text) => log::log!(level, "{text}"),

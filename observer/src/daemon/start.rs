@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::Result;
@@ -11,14 +11,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
 use super::actions::Actions;
+use super::config_loader::ConfigLoader;
 use super::decisions::controller::Controller;
 use super::decisions::state::State;
 use super::disk::{Disk, DiskThread};
 use super::event_loop::{EventLoop, Inboxes};
 use super::outputs::Outputs;
-use super::reader_thread::{ReaderThread, load_config};
 use super::services::Services;
-use super::{privileges, restore};
+use super::{privileges, reader_thread};
 use crate::collectors::interface::Collector;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::kernel::events::{Events, Mode};
@@ -29,10 +29,14 @@ use crate::serve::counters::Counters;
 use crate::serve::web::{self, WebConfig};
 use crate::store::Folder;
 use crate::store::history::History;
+use crate::store::writer::StateWriter;
+use crate::timed_calls::TimedCalls;
 use crate::{collectors, logging};
 
 /// For each queue into the loop. Their senders wait when it is full.
 const QUEUE: usize = 16;
+/// For the schedulers to clean up. The services read files too, which can hang.
+const SERVICES_STOP: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub config: Option<PathBuf>,
@@ -69,7 +73,8 @@ pub(crate) async fn run_until(
 ) -> Result<()> {
     // First of all, so that an early reload does not kill the daemon.
     let hangup = signal(SignalKind::hangup())?;
-    let config = Arc::new(load_config(options.config.as_deref())?);
+    let mut loader = ConfigLoader::new(options.config.clone());
+    let config = Arc::new(loader.load()?);
     let folder = Folder::open(&options.state_dir)?;
     let listeners = web::bind(&options.listen_address)?;
     let events = Events::open(options.events, &config.scope.watched_routes)?;
@@ -82,17 +87,18 @@ pub(crate) async fn run_until(
     logging::write_in_background()?;
     announce(events.status(), options);
 
-    let (counters, disk, machine) = (Counters::new()?, Disk::default(), machine::machine());
+    let (counters, disk) = (Counters::new()?, Disk::default());
     for collector in &collectors {
         // Starts the series at 0.
         counters.changes.with_label_values(&[collector.section()]);
     }
     let actions = Actions::new(counters.clone());
     actions.configure(&config.actions);
-    let (saved, keep_old_findings) = restore::findings(folder.path(), machine.as_ref());
-    let last_sections = saved.last_seen.as_ref().map(|seen| seen.network.sections.clone());
-    let baseline = restore::baseline(folder.path(), machine.as_ref());
-    let state = State::new(config, events.status().clone(), baseline, saved);
+    let history = History::in_folder(folder.path());
+    let (writer, restored) = StateWriter::open(folder, machine::machine(), &history);
+    let last_sections =
+        restored.findings.last_seen.as_ref().map(|seen| seen.network.sections.clone());
+    let state = State::new(config, events.status().clone(), restored.baseline, restored.findings);
     let controller = Controller::new(state, Instant::now());
     let views = watch::Sender::new(Arc::new(controller.view().clone()));
 
@@ -101,38 +107,29 @@ pub(crate) async fn run_until(
     let (send_accept, accepts) = mpsc::channel(QUEUE);
     let (send_report, reports) = mpsc::channel(QUEUE);
     let (history_written, history_grew) = watch::channel(());
-    let (jobs, waiting_jobs) = std::sync::mpsc::channel();
+    let (reads, waiting_reads) = std::sync::mpsc::channel();
+    let (reloads, waiting_reloads) = std::sync::mpsc::channel();
     let services = Services {
         listeners,
         web_config,
         control_listener,
-        control: Control {
-            views: views.subscribe(),
-            accepts: send_accept,
-            history: History::in_folder(folder.path()),
-            history_grew,
-        },
+        control: Control { views: views.subscribe(), accepts: send_accept, history, history_grew },
         actions: actions.clone(),
         counters: counters.clone(),
         reports: send_report,
     };
     let writer = DiskThread {
-        folder,
-        machine,
-        keep_old_findings,
+        writer,
         success: counters.store_success.clone(),
         history_grew: history_written,
         inbox: send_input.clone(),
     };
-    let reader = ReaderThread {
-        reader: Reader::new(collectors, last_sections.unwrap_or_default()),
-        config_path: options.config.clone(),
-        inputs: send_input,
-        configs: send_config,
-    };
-    let queue = disk.clone();
-    thread::Builder::new().name("disk".into()).spawn(move || writer.run(&queue))?;
-    thread::Builder::new().name("reader".into()).spawn(move || reader.run(waiting_jobs))?;
+    let (reader, queue) =
+        (Reader::new(collectors, last_sections.unwrap_or_default()), disk.clone());
+    let named = |name: &str| thread::Builder::new().name(name.into());
+    named("disk").spawn(move || writer.run(&queue))?;
+    named("reader").spawn(move || reader_thread::run(reader, waiting_reads, &send_input))?;
+    named("config").spawn(move || loader.serve(waiting_reloads, &send_config))?;
 
     let mut serving: Option<thread::JoinHandle<()>> = None;
     let serve = || {
@@ -140,12 +137,12 @@ pub(crate) async fn run_until(
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         Ok(())
     };
-    let outputs = Outputs { views, jobs, disk: disk.clone(), actions, counters };
+    let outputs = Outputs { views, reads, reloads, disk: disk.clone(), actions, counters };
     let inboxes = Inboxes { inputs, configs, accepts, reports, hangup };
     let outcome = EventLoop { controller, events, outputs }.run(inboxes, stop, serve).await;
 
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
-    let _ = serving.map(thread::JoinHandle::join);
+    let _ = TimedCalls::new(SERVICES_STOP, 1).run(|| serving.map(thread::JoinHandle::join));
     let _ = std::fs::remove_file(&options.socket);
     disk.finish();
     outcome.inspect(|()| log::info!("stopped"))

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use ipnet::IpNet;
 use rtnetlink::RouteMessageBuilder;
 use rtnetlink::packet_core::Emitable;
@@ -20,11 +20,11 @@ use crate::model::facts::scope::Scope;
 use crate::model::limits::Limit;
 use crate::model::network::{Address, Egress, Exit, Network};
 use crate::model::reads::incomplete::Incomplete;
+use crate::model::reads::pieces::{self, Pieces};
 
-const ATTEMPTS: usize = 3;
+/// The size of the first piece in each attempt at a dump, which makes each cut elsewhere.
+const FIRST_PIECES: [usize; 6] = [LARGEST_PIECE, 20_000, 9_000, 26_000, 14_000, 29_000];
 const LARGEST_PIECE: usize = 32 * 1024;
-const PIECE_SIZES: usize = 7;
-const PIECE_STEP: usize = 1009;
 /// A root name server's addresses stand for the Internet. They are looked up, and sent nothing.
 const FAR_IPV4: Ipv4Addr = Ipv4Addr::new(198, 41, 0, 4);
 const FAR_IPV6: Ipv6Addr = Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30);
@@ -38,100 +38,145 @@ pub struct Reading {
     pub undecodable: u64,
 }
 
-#[derive(Default)]
-pub(crate) struct Dumper {
-    reads: usize,
+/// How far a read trusts a long dump of addresses or routes that the kernel calls whole. Both can
+/// skip entries without saying so.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Effort {
+    /// The caller knows what to expect, and asks again if something is missing.
+    Quick,
+    /// Such a dump is made again, and the results are merged.
+    Thorough,
 }
 
-impl Dumper {
-    pub(crate) fn read(&mut self, scope: &Scope) -> Result<Reading> {
-        let mut reading = Reading::default();
-        let number = self.reads;
-        self.reads += 1;
-        let mut is_whole = |kind: u16, request: &[u8]| {
-            let dumped = reading.dump(kind, request, &scope.watched_routes, number);
-            dumped.with_context(|| format!("cannot read the {}", limit_of(kind)))
-        };
-        let mut incomplete = Incomplete {
-            links: !is_whole(RTM_NEWLINK, &link_request(0))?,
-            routes: !is_whole(RTM_NEWNEXTHOP, &header::<8>(AF_UNSPEC))?,
-            ..Incomplete::default()
-        };
-        for family in [AF_INET, AF_INET6] {
-            incomplete.addresses |= !is_whole(RTM_NEWADDR, &header::<8>(family))?;
-            incomplete.routes |= !is_whole(RTM_NEWROUTE, &header::<12>(family))?;
-            incomplete.rules |= !is_whole(RTM_NEWRULE, &header::<12>(family))?;
-        }
-        reading.incomplete = incomplete;
-        anyhow::ensure!(
-            !reading.network.links.is_empty(),
-            "the kernel listed no links, not even loopback"
-        );
-        let network = &mut reading.network;
-        let mut connection = Connection::open(LARGEST_PIECE)?;
-        let mut exit = |lookup: RouteMessage| {
-            let (link, source) =
-                netlink::decode_exit(connection.ask(RTM_NEWROUTE + GET, &emit(&lookup)).ok()?)?;
-            Some(Exit { device: network.name_of(link)?.clone(), source })
-        };
-        network.egress = Egress {
-            ipv4: exit(route_lookup(FAR_IPV4.into())?),
-            ipv6: exit(route_lookup(FAR_IPV6.into())?),
-        };
-        // Whatever the dumps showed has been announced after this, so its event is queued.
+pub(crate) fn read(scope: &Scope, effort: Effort) -> Result<Reading> {
+    let mut reading = Reading::default();
+    let mut is_whole = |kind: u16, request: &[u8]| {
+        let dumped = reading.dump(kind, request, &scope.watched_routes, effort);
+        dumped.with_context(|| format!("cannot read the {}", limit_of(kind)))
+    };
+    let mut incomplete = Incomplete {
+        links: !is_whole(RTM_NEWLINK, &link_request(0))?,
+        routes: !is_whole(RTM_NEWNEXTHOP, &header::<8>(AF_UNSPEC))?,
+        ..Incomplete::default()
+    };
+    for family in [AF_INET, AF_INET6] {
+        incomplete.addresses |= !is_whole(RTM_NEWADDR, &header::<8>(family))?;
+        incomplete.routes |= !is_whole(RTM_NEWROUTE, &header::<12>(family))?;
+        incomplete.rules |= !is_whole(RTM_NEWRULE, &header::<12>(family))?;
+    }
+    reading.incomplete = incomplete;
+    anyhow::ensure!(
+        !reading.network.links.is_empty(),
+        "the kernel listed no links, not even loopback"
+    );
+    let network = &mut reading.network;
+    let mut connection = Connection::open(LARGEST_PIECE)?;
+    let mut exit = |lookup: RouteMessage| {
+        let (link, source) =
+            netlink::decode_exit(connection.ask(RTM_NEWROUTE + GET, &emit(&lookup)).ok()?)?;
+        Some(Exit { device: network.name_of(link)?.clone(), source })
+    };
+    network.egress = Egress {
+        ipv4: exit(route_lookup(FAR_IPV4.into())?),
+        ipv6: exit(route_lookup(FAR_IPV6.into())?),
+    };
+    // Whatever the dumps showed has been announced after this, so its event is queued.
+    wait_for_writers(&mut connection)?;
+    Ok(reading)
+}
+
+/// One attempt at a dump.
+#[derive(Default)]
+struct Attempt {
+    pieces: Pieces,
+    undecodable: u64,
+    /// It ended well inside its first piece, so it has no cut.
+    is_short: bool,
+    /// The kernel noticed a change while it ran.
+    interrupted: bool,
+}
+
+impl Attempt {
+    fn make(kind: u16, request: &[u8], watched: &[IpNet], first_piece: usize) -> Result<Self> {
+        let mut connection = Connection::open(first_piece)?;
         wait_for_writers(&mut connection)?;
-        Ok(reading)
+        connection.widen(if kind == RTM_NEWLINK { LARGEST_MESSAGE } else { LARGEST_PIECE });
+        let (mut attempt, mut count, mut size): (Self, usize, usize) = Default::default();
+        let consistent = connection.dump_in_pieces(kind + GET, request, |piece, bytes| {
+            size += bytes.len();
+            attempt.pieces.resize_with(piece + 1, Vec::new);
+            match netlink::decode(bytes, watched) {
+                Ok(Some(message)) => {
+                    count += 1;
+                    attempt.pieces[piece].push(message.item);
+                }
+                Ok(None) => {}
+                Err(_) => attempt.undecodable += 1,
+            }
+            Ok(limit_of(kind).check(count)?)
+        })?;
+        let is_short = attempt.pieces.len() <= 1 && size <= first_piece / 2;
+        Ok(Self { is_short, interrupted: !consistent, ..attempt })
+    }
+
+    fn is_whole_alone(&self, kind: u16, effort: Effort) -> bool {
+        let reports_skips = match kind {
+            RTM_NEWADDR | RTM_NEWROUTE => effort == Effort::Quick,
+            _ => kind != RTM_NEWRULE,
+        };
+        self.is_short || (reports_skips && !self.interrupted)
     }
 }
 
 impl Reading {
-    /// Adds one dump to the network, and returns whether it is known to be complete.
-    ///
-    /// A dump that a change runs into skips entries where one piece ends, and does not always say
-    /// so. Each attempt and each read therefore cuts its pieces elsewhere.
-    fn dump(&mut self, kind: u16, request: &[u8], watched: &[IpNet], read: usize) -> Result<bool> {
-        let mut earlier: Vec<Item> = Vec::new();
-        for attempt in 0..ATTEMPTS {
-            let piece = match kind {
-                RTM_NEWLINK => LARGEST_MESSAGE,
-                _ => LARGEST_PIECE - (read * ATTEMPTS + attempt) % PIECE_SIZES * PIECE_STEP,
-            };
-            let mut connection = Connection::open(piece)?;
-            wait_for_writers(&mut connection)?;
-            let (mut items, mut undecodable, mut size): (Vec<Item>, u64, usize) =
-                (Vec::new(), 0, 0);
-            let dumped = connection.dump(kind + GET, request, |bytes| {
-                size += bytes.len();
-                match netlink::decode(bytes, watched) {
-                    Ok(message) => items.extend(message.map(|message| message.item)),
-                    Err(_) => undecodable += 1,
-                }
-                Ok(limit_of(kind).check(items.len())?)
-            });
-            self.undecodable += undecodable;
-            // Later reads are compared with the one before. The first has none, so a dump that took
-            // several pieces is made twice and the results are merged.
-            let unchecked = read == 0 && kind != RTM_NEWLINK && size > piece / 2;
-            match dumped {
-                Ok(true) if unchecked && attempt == 0 => {}
-                Ok(true) => {
-                    if unchecked {
-                        self.add(kind, earlier)?;
-                    }
-                    return self.add(kind, items).map(|()| undecodable == 0);
-                }
-                Ok(false) => self.retries += 1,
-                Err(error) if kind != RTM_NEWLINK && is_unsupported(&error) => return Ok(true),
-                Err(error) => return Err(error),
-            }
-            earlier.append(&mut items);
+    /// Fails for a read that may lack something.
+    pub(crate) fn into_whole(self) -> Result<Network> {
+        if !self.incomplete.any() {
+            return Ok(self.network);
         }
-        self.add(kind, earlier).map(|()| false)
+        let cause = match self.undecodable {
+            0 => "they changed too fast, in every attempt",
+            _ => "the kernel sent a message that cannot be decoded",
+        };
+        Err(anyhow!(cause).context(self.incomplete))
     }
 
-    fn add(&mut self, kind: u16, items: Vec<Item>) -> Result<()> {
+    /// Adds one dump to the network, and returns whether it is known to be complete.
+    fn dump(
+        &mut self,
+        kind: u16,
+        request: &[u8],
+        watched: &[IpNet],
+        effort: Effort,
+    ) -> Result<bool> {
+        let (mut dumps, mut is_whole, undecodable): (Vec<Pieces>, bool, u64) =
+            (Vec::new(), false, self.undecodable);
+        for first_piece in FIRST_PIECES {
+            let attempt = match Attempt::make(kind, request, watched, first_piece) {
+                Err(error) if kind != RTM_NEWLINK && is_unsupported(&error) => return Ok(true),
+                attempt => attempt?,
+            };
+            self.undecodable += attempt.undecodable;
+            self.retries += u64::from(attempt.interrupted);
+            is_whole = attempt.is_whole_alone(kind, effort);
+            if is_whole {
+                dumps.clear();
+            }
+            dumps.push(attempt.pieces);
+            // Too few of a table's routes are kept to show how its pieces overlap.
+            is_whole |=
+                if kind == RTM_NEWROUTE { dumps.len() > 1 } else { pieces::skip_nothing(&dumps) };
+            if is_whole {
+                break;
+            }
+        }
+        self.add(kind, dumps.into_iter().flatten().flatten())?;
+        Ok(is_whole && self.undecodable == undecodable)
+    }
+
+    fn add(&mut self, kind: u16, items: impl Iterator<Item = Item>) -> Result<()> {
         let network = &mut self.network;
-        for (item, position) in items.into_iter().zip(0..) {
+        for (item, position) in items.zip(0..) {
             match item {
                 Item::Link(link) => drop(network.links.insert(link.id, link)),
                 Item::Address(address) => {

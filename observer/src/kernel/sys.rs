@@ -25,18 +25,36 @@ pub fn bridge_driver_answers() -> bool {
 pub fn socket_drops(socket: impl AsFd) -> io::Result<u32> {
     const SK_MEMINFO_DROPS: usize = 8;
     let mut counters = [0_u32; SK_MEMINFO_DROPS + 1];
-    let mut length = size_of_val(&counters) as libc::socklen_t;
-    // SAFETY: the kernel writes at most `length` bytes, which is the size of `counters`.
+    read_option(socket, libc::SO_MEMINFO, &mut counters).map(|_| counters[SK_MEMINFO_DROPS])
+}
+
+/// The supplementary groups that the other end had when it connected.
+pub(crate) fn peer_groups(socket: impl AsFd) -> io::Result<Vec<libc::gid_t>> {
+    const NGROUPS_MAX: usize = 65_536;
+    let mut groups: Vec<libc::gid_t> = vec![0; NGROUPS_MAX];
+    let count = read_option(socket, libc::SO_PEERGROUPS, &mut groups)?;
+    groups.truncate(count);
+    Ok(groups)
+}
+
+/// Returns how many words the kernel wrote.
+fn read_option(socket: impl AsFd, option: libc::c_int, words: &mut [u32]) -> io::Result<usize> {
+    let mut length = size_of_val(words) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes, which is the size of `words`.
     let result = unsafe {
         libc::getsockopt(
             socket.as_fd().as_raw_fd(),
             libc::SOL_SOCKET,
-            libc::SO_MEMINFO,
-            counters.as_mut_ptr().cast(),
+            option,
+            words.as_mut_ptr().cast(),
             &raw mut length,
         )
     };
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(counters[SK_MEMINFO_DROPS]) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(length as usize / size_of::<u32>())
+    }
 }
 
 /// Replaces the socket's classic BPF program.

@@ -7,7 +7,7 @@ use super::attribution::actor::Actor;
 use super::attribution::cause::Cause;
 use super::facts::diff::{Action, Change, Values};
 use super::facts::key::{Key, Object};
-use super::network::name::Name;
+use super::network::name::{Name, escape_invisible};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "EntryJson", try_from = "EntryJson")]
@@ -24,6 +24,14 @@ pub struct Entry {
     /// `None` in a note, and in entries that release 0.1.0 wrote.
     pub key: Option<Key>,
     pub values: Option<Values>,
+    pub repeats: Option<Repeats>,
+}
+
+/// An entry stands for this many equal changes, from its own time until this one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Repeats {
+    pub(crate) count: u64,
+    pub(crate) until: Timestamp,
 }
 
 impl Entry {
@@ -39,6 +47,7 @@ impl Entry {
             actor: cause.actor,
             key: Some(change.key),
             values: Some(change.values),
+            repeats: None,
         }
     }
 
@@ -55,7 +64,16 @@ impl Entry {
             actor: cause.actor,
             key: None,
             values: None,
+            repeats: None,
         }
+    }
+
+    pub(crate) fn gap(why: String, time: Timestamp) -> Self {
+        Self::note(Object::Gap, why, Cause::unknown(time))
+    }
+
+    pub(crate) fn last_time(&self) -> Timestamp {
+        self.repeats.map_or(self.time, |repeats| repeats.until)
     }
 
     pub(crate) fn is_note(&self) -> bool {
@@ -99,13 +117,31 @@ struct EntryJson {
     key: Option<Key>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     values: Option<Values>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    until: Option<Timestamp>,
 }
 
 impl From<Entry> for EntryJson {
     fn from(entry: Entry) -> Self {
         let object = entry.object_name().to_owned();
+        let (count, until) = entry.repeats.map(|repeats| (repeats.count, repeats.until)).unzip();
         let Entry { time, action, device, value, old, transient, actor, key, values, .. } = entry;
-        Self { time, object, action, device, value, old, transient, actor, key, values }
+        Self {
+            time,
+            object,
+            action,
+            device,
+            value,
+            old,
+            transient,
+            actor,
+            key,
+            values,
+            count,
+            until,
+        }
     }
 }
 
@@ -113,10 +149,24 @@ impl TryFrom<EntryJson> for Entry {
     type Error = &'static str;
 
     fn try_from(json: EntryJson) -> Result<Self, Self::Error> {
-        let EntryJson { time, object, action, device, value, old, transient, actor, key, values } =
-            json;
-        let object = key.as_ref().map(Key::object).or_else(|| Object::from_word(&object));
+        let EntryJson { time, action, device, transient, actor, key, values, .. } = json;
+        let object = key.as_ref().map(Key::object).or_else(|| Object::from_word(&json.object));
         let object = object.ok_or("unknown object")?;
-        Ok(Self { time, object, action, device, value, old, transient, actor, key, values })
+        let (value, old) =
+            (escape_invisible(&json.value), json.old.as_deref().map(escape_invisible));
+        let repeats = json.count.zip(json.until).map(|(count, until)| Repeats { count, until });
+        Ok(Self {
+            time,
+            object,
+            action,
+            device,
+            value,
+            old,
+            transient,
+            actor,
+            key,
+            values,
+            repeats,
+        })
     }
 }

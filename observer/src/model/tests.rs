@@ -6,6 +6,7 @@ use super::attribution::actor::Actor;
 use super::attribution::cause::Causes;
 use super::attribution::event::{Content, Event, Item, Message, Verb};
 use super::attribution::relevance::Relevance;
+use super::attribution::replay::Replay;
 use super::attribution::tracker::ChangeTracker;
 use super::checks::baseline::{Baseline, BaselineState};
 use super::facts::coverage::Coverage;
@@ -15,8 +16,6 @@ use super::facts::snapshot::Snapshot;
 use super::fixture::{WAN, address, at, link, node, process, route};
 use super::network::route::{Nexthop, Route};
 use super::network::{Address, AddressScope, AddressState, Link, Network};
-use super::reads::incomplete::Incomplete;
-use super::reads::unexplained_loss::UnexplainedLoss;
 
 struct Scene {
     tracker: ChangeTracker,
@@ -239,14 +238,18 @@ fn container_churn_starts_no_read() {
 }
 
 #[test]
-fn a_flawed_read_removes_nothing() {
-    let whole = node(&[], &[vip()]);
-    let mut skipped = Network { routes: Default::default(), ..node(&[], &[]) };
-    Incomplete { addresses: true, ..Incomplete::default() }.fill(&mut skipped, &whole);
+fn a_read_is_held_against_what_was_announced_before_it_began() {
+    let mut scene = Scene::new(node(&[], &[]));
+    scene.by("adder", Verb::New, Item::Address(vip()));
+    scene.tracker.begin_read();
+    scene.by("late", Verb::New, Item::Address(address(WAN, "192.0.2.101/32")));
+    assert!(scene.tracker.confirms(&node(&[], &[vip()])));
+    assert!(!scene.tracker.confirms(&node(&[], &[])));
     assert!(
-        UnexplainedLoss::find(&whole, &whole, &skipped).restore_unconfirmed(&whole, &mut skipped)
+        !scene.tracker.confirms(&Network { routes: Default::default(), ..node(&[], &[vip()]) })
     );
-    assert_eq!(skipped, whole);
+    scene.tracker.lose_events();
+    assert!(!scene.tracker.confirms(&node(&[], &[vip()])));
 }
 
 #[test]
@@ -373,4 +376,117 @@ fn a_nexthop_goes_with_a_carrier_loss_that_was_read_before_it_was_announced() {
         scene.read_as_expected(),
         ["removed 128.0.0.0/1 via 198.51.100.1 dev br0 by kernel"]
     );
+}
+
+#[test]
+fn a_prefix_route_of_another_link_or_direction_names_no_bystander() {
+    let scope =
+        Scope { watched_routes: vec!["2001:db8::/32".parse().unwrap()], ..Scope::default() };
+    let advertised = |link| Route { kernel_managed: true, ..route("2001:db8::/64", "", link) };
+    for (verb, route) in [(Verb::New, advertised(1)), (Verb::Delete, advertised(WAN))] {
+        let mut network = node(&[], &[]);
+        network.add_route(advertised(WAN));
+        let mut scene = Scene::new(network);
+        scene.tracker.rescope(Arc::new(scope.clone()));
+        scene.unrequested(process("busy"), verb, Item::Route(route));
+        scene.clock -= 1;
+        scene.unrequested(
+            process("busy"),
+            Verb::New,
+            Item::Address(address(WAN, "2001:db8::1/64")),
+        );
+        let lines = scene.read_as_expected();
+        assert!(
+            lines.iter().any(|line| line.contains("::/64") && line.ends_with("by kernel")),
+            "{lines:?}"
+        );
+    }
+}
+
+#[test]
+fn a_flapping_fact_is_summed_up_for_each_program() {
+    let mut scene = Scene::new(node(&[], &[]));
+    for pid in 0..100 {
+        let comm = if pid == 50 { "other" } else { "ip" };
+        for verb in [Verb::New, Verb::Delete] {
+            scene.unrequested(
+                Actor { pid: Some(pid), ..process(comm) },
+                verb,
+                Item::Address(vip()),
+            );
+        }
+    }
+    scene.tracker.begin_read();
+    let settled = scene.tracker.settle(Arc::new(node(&[], &[])), &Coverage::default(), at(900));
+    let summary = |entry: &super::history::Entry| {
+        (entry.actor.pid, entry.repeats.map(|repeats| repeats.count), entry.time, entry.last_time())
+    };
+    let expected = [
+        (None, Some(99), at(1), at(199)),
+        (None, Some(99), at(2), at(200)),
+        (Some(50), None, at(101), at(101)),
+        (Some(50), None, at(102), at(102)),
+    ];
+    assert_eq!(settled.entries.iter().map(summary).collect::<Vec<_>>(), expected);
+    assert_eq!(settled.blips.into_values().sum::<u64>(), 100);
+}
+
+/// A node with a thousand routes of each kind that an index has to find.
+fn router() -> Network {
+    let mut network = node(&[link(3, "wan1", "device")], &[address(3, "198.51.100.10/24")]);
+    network.nexthops.insert(1, Nexthop::Single(route("::/0", "192.0.2.1", WAN).hops[0]));
+    for n in 0..1000 {
+        let to =
+            |first: u8| route(&format!("{first}.{}.{}.0/24", n / 256, n % 256), "192.0.2.1", WAN);
+        network.add_route(Route { nexthop: Some(1), hops: Vec::new(), ..to(10) });
+        network.add_route(Route { source: "192.0.2.10".parse().ok(), ..to(11) });
+    }
+    network
+}
+
+#[test]
+fn a_message_visits_only_what_depends_on_its_object() {
+    let on_wan1 = Nexthop::Single(route("::/0", "198.51.100.1", 3).hops[0]);
+    let (wan0, wan1) = (link(WAN, "wan0", "device"), link(3, "wan1", "device"));
+    for (verb, item, touched) in [
+        (Verb::New, Item::Nexthop(2, on_wan1.clone()), 0),
+        (Verb::New, Item::Nexthop(1, router().nexthops[&1].clone()), 0),
+        (Verb::New, Item::Nexthop(1, on_wan1), 1000),
+        (Verb::New, Item::Link(Link { up: false, ..wan1.clone() }), 0),
+        (Verb::Delete, Item::Link(wan1), 1),
+        (Verb::New, Item::Link(Link { mtu: 1400, ..wan0.clone() }), 0),
+        (Verb::New, Item::Link(Link { carrier: false, ..wan0 }), 1001),
+        (Verb::Delete, Item::Address(address(3, "198.51.100.10/24")), 0),
+        (Verb::New, Item::Address(address(WAN, "192.0.2.10/24")), 0),
+        (Verb::Delete, Item::Address(address(WAN, "192.0.2.10/24")), 1001),
+    ] {
+        let message = Message { item, verb, requested: true, truncated: false };
+        assert_eq!(Replay::new(router()).apply(&message).touched, touched, "{message:?}");
+    }
+}
+
+#[test]
+fn costly_messages_are_followed_only_so_far_between_two_reads() {
+    let mut scene = Scene::new(router());
+    let via = |n: usize| Nexthop::Single(route("::/0", &format!("192.0.2.{n}"), WAN).hops[0]);
+    for n in 2..250 {
+        scene.by("router", Verb::Replace, Item::Nexthop(1, via(n)));
+    }
+    assert_eq!(scene.tracker.expected().nexthops[&1], via(101));
+    assert_eq!(scene.by("adder", Verb::New, Item::Address(vip())), Relevance::Change);
+    let mut read = router();
+    read.addresses.insert(vip().id, vip());
+    assert_eq!(scene.read(read), ["added 192.0.2.100/32 by unknown"]);
+    scene.by("remover", Verb::Delete, Item::Address(vip()));
+    assert_eq!(scene.read(router()), ["removed 192.0.2.100/32 by remover"]);
+}
+
+#[test]
+fn invisible_characters_in_names_leave_the_fingerprint_as_it_was_released() {
+    // Escaped, the first sorts before the second. The hash is of the raw names.
+    let links = [link(3, "a\u{2060}", "tun"), link(4, "ab", "tun")];
+    assert_eq!(fingerprint(&node(&links, &[])), "v1:f94c4e30dbf51539");
+    let scope =
+        Scope { ignored_interfaces: vec!["?\u{2060}".parse().unwrap()], ..Scope::default() };
+    assert!(scope.ignores_link(&links[0]));
 }

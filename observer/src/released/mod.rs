@@ -1,5 +1,6 @@
 //! The paths and signatures of release 0.1.0 that have moved since. Nothing else here uses them.
 
+pub mod doubt;
 pub(crate) mod kernel;
 pub(crate) mod model;
 pub(crate) mod netlink;

@@ -29,10 +29,7 @@ pub mod declared {
     };
 }
 
-pub mod doubt {
-    pub use crate::model::reads::incomplete::Incomplete;
-    pub use crate::model::reads::unexplained_loss::UnexplainedLoss as Unexplained;
-}
+pub use super::doubt;
 
 pub mod entry {
     pub use crate::model::attribution::cause::Cause;
@@ -73,7 +70,17 @@ pub mod hits {
 }
 
 pub mod mirror {
-    pub use crate::model::attribution::replay::{FactChange as Effect, Origin, apply};
+    use crate::model::attribution::event::Message;
+    use crate::model::attribution::replay::Replay;
+    pub use crate::model::attribution::replay::{FactChange as Effect, Origin};
+    use crate::model::network::Network;
+
+    pub fn apply(network: &mut Network, message: &Message) -> Vec<Effect> {
+        let mut replay = Replay::new(std::mem::take(network));
+        let effects = replay.apply(message).changes;
+        network.clone_from(replay.network());
+        effects
+    }
 }
 
 pub mod name {

@@ -1,5 +1,6 @@
 //! The control socket: status for anyone, history and `accept` for those who are trusted.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
@@ -10,23 +11,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
-use rustix::process::{getegid, geteuid};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::UCred;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
+use super::peer::{Peer, Role};
 use super::protocol::{Reply, Request, Status};
-use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::attribution::actor::Actor;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
-use crate::model::network::name::Name;
+use crate::model::network::name::escape_invisible;
 use crate::store::history::History;
 use crate::view::View;
 
 const LONGEST_REQUEST: u64 = 4096;
-/// Apart, so that other users cannot crowd the operator out.
+/// Of one role, so that nobody crowds out anyone more trusted. As many again may follow the history.
 const TRUSTED_CLIENTS: usize = 64;
 const OTHER_CLIENTS: usize = 8;
 /// For a request to arrive, and for an untrusted client to take its answer.
@@ -68,42 +68,59 @@ pub fn bind(path: &Path) -> Result<net::UnixListener> {
     bind().with_context(|| format!("cannot listen on the control socket {}", path.display()))
 }
 
-fn may_accept(peer: &UCred) -> bool {
-    peer.uid() == 0 || peer.uid() == geteuid().as_raw()
+/// The places of one role's clients.
+struct Places {
+    requests: Arc<Semaphore>,
+    followers: Semaphore,
 }
 
-fn may_read_history(peer: &UCred) -> bool {
-    may_accept(peer) || peer.gid() == getegid().as_raw()
+impl Places {
+    fn of(role: Role) -> Arc<Self> {
+        let requests = match role {
+            Role::Anyone => OTHER_CLIENTS,
+            Role::Member | Role::Owner => TRUSTED_CLIENTS,
+            Role::Root => Semaphore::MAX_PERMITS,
+        };
+        Arc::new(Self {
+            requests: Semaphore::new(requests).into(),
+            followers: Semaphore::new(TRUSTED_CLIENTS),
+        })
+    }
 }
 
 impl Control {
     pub async fn serve(self, listener: UnixListener) {
         let control = Arc::new(self);
-        let [trusted, others] =
-            [TRUSTED_CLIENTS, OTHER_CLIENTS].map(|places| Arc::new(Semaphore::new(places)));
+        let mut places: BTreeMap<Role, Arc<Places>> = BTreeMap::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 // Out of file descriptors, most likely.
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 continue;
             };
-            let Ok(peer) = stream.peer_cred() else {
+            let Ok(peer) = Peer::of(&stream) else {
                 continue;
             };
-            let places = if may_read_history(&peer) { &trusted } else { &others };
-            let Ok(place) = places.clone().try_acquire_owned() else {
+            let places = places.entry(peer.role).or_insert_with(|| Places::of(peer.role)).clone();
+            let Ok(place) = places.requests.clone().try_acquire_owned() else {
                 continue;
             };
             let control = control.clone();
             tokio::spawn(async move {
-                let limit = if may_read_history(&peer) { Duration::MAX } else { TIMEOUT };
-                let _ = timeout(limit, control.answer(stream, peer)).await;
-                drop(place);
+                let limit = if peer.role >= Role::Member { Duration::MAX } else { TIMEOUT };
+                let _ =
+                    timeout(limit, control.answer(stream, &peer, place, &places.followers)).await;
             });
         }
     }
 
-    async fn answer(&self, mut stream: UnixStream, peer: UCred) -> io::Result<()> {
+    async fn answer(
+        &self,
+        mut stream: UnixStream,
+        peer: &Peer,
+        place: OwnedSemaphorePermit,
+        followers: &Semaphore,
+    ) -> io::Result<()> {
         let mut line: Vec<u8> = Vec::new();
         timeout(
             TIMEOUT,
@@ -117,42 +134,38 @@ impl Control {
             Err(error) => {
                 Reply::Error(format!("the daemon does not understand the request: {error}"))
             }
-            Ok(Request::Status) => self.status(&peer),
-            Ok(Request::Accept { .. }) if !may_accept(&peer) => {
+            Ok(Request::Status) => self.status(peer),
+            Ok(Request::Accept { .. }) if peer.role < Role::Owner => {
                 denied("accept a baseline", "the daemon's user")
             }
-            Ok(Request::Accept { fingerprint }) => self.accept(fingerprint, &peer).await,
-            Ok(Request::Log { .. }) if !may_read_history(&peer) => {
+            Ok(Request::Accept { fingerprint }) => self.accept(fingerprint, peer.actor()).await,
+            Ok(Request::Log { .. }) if peer.role < Role::Member => {
                 denied("read the history", "the daemon's user or group")
             }
-            Ok(Request::Log { since, device, follow }) => {
-                self.log(&mut stream, since, device, follow).await?
+            Ok(Request::Log { since, device, follow: false }) => {
+                self.log(&mut stream, since, device, false).await?
             }
+            Ok(Request::Log { since, device, follow: true }) => match followers.try_acquire() {
+                Ok(_following) => {
+                    drop(place);
+                    self.log(&mut stream, since, device, true).await?
+                }
+                Err(_) => Reply::Error(format!("past the limit of {TRUSTED_CLIENTS} followers")),
+            },
         };
         send(&mut stream, [reply]).await
     }
 
-    fn status(&self, peer: &UCred) -> Reply {
+    fn status(&self, peer: &Peer) -> Reply {
         let view = self.views.borrow().clone();
         let mut status = Status::of(&view);
-        if !may_read_history(peer) {
+        if peer.role < Role::Member {
             status.findings.iter_mut().for_each(|finding| finding.actor = finding.actor.reduced());
         }
         Reply::Status(Box::new(status))
     }
 
-    async fn accept(&self, fingerprint: Option<String>, peer: &UCred) -> Reply {
-        let pid = peer.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0);
-        let comm = pid
-            .and_then(|pid| fs::read(format!("/proc/{pid}/comm")).ok())
-            .map(|comm| Name::from_bytes(comm.trim_ascii_end()));
-        let actor = Actor {
-            kind: ActorKind::Process,
-            pid,
-            comm,
-            uid: Some(peer.uid()),
-            ..Actor::default()
-        };
+    async fn accept(&self, fingerprint: Option<String>, actor: Actor) -> Reply {
         let (reply, answer) = oneshot::channel();
         let _ = self.accepts.send(AcceptRequest { fingerprint, actor, reply }).await;
         answer.await.unwrap_or(Reply::Error("the daemon is stopping".into()))
@@ -165,7 +178,7 @@ impl Control {
         device: Option<String>,
         follow: bool,
     ) -> io::Result<Reply> {
-        let view = self.views.borrow().clone();
+        let (view, device) = (self.views.borrow().clone(), device.as_deref().map(escape_invisible));
         // The history has a link's name, and the reader may know it by another.
         let name = device
             .as_ref()
@@ -179,7 +192,7 @@ impl Control {
                 || entry.devices().any(|own| {
                     [&device, &name].iter().any(|wanted| wanted.as_deref() == Some(own))
                 });
-            on_device && since.is_none_or(|since| entry.time >= since)
+            on_device && since.is_none_or(|since| entry.last_time() >= since)
         };
         let (mut cursor, mut grew) = (self.history.cursor(), self.history_grew.clone());
         loop {

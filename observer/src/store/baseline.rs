@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, Loaded};
+use super::file::{self, Loaded, Stamp};
 use super::network::StoredNetwork;
 use crate::model::checks::baseline::{Baseline, BaselineState};
 use crate::model::facts::pattern::NamePattern;
@@ -42,9 +42,13 @@ struct Format1Host {
     cni_plugins: BTreeSet<Name>,
 }
 
+pub(super) fn path(folder: &Path) -> PathBuf {
+    folder.join(NAME)
+}
+
 /// The baseline, and the machine that it was taken on.
 pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
-    file::load(&folder.join(NAME), FORMAT, |format, bytes| {
+    file::load(&path(folder), FORMAT, |format, bytes| {
         let Format2 { machine, state, taken, watched_routes, named_links, network } =
             serde_json::from_slice(bytes)?;
         let mut network = Network::from(network);
@@ -63,6 +67,15 @@ pub fn save(
     machine: Option<&str>,
     keep_old: bool,
 ) -> io::Result<()> {
+    write(folder, baseline, machine, keep_old).map(drop)
+}
+
+pub(super) fn write(
+    folder: &Path,
+    baseline: &Baseline,
+    machine: Option<&str>,
+    keep_old: bool,
+) -> io::Result<Stamp> {
     let stored = Format2 {
         machine: machine.map(str::to_owned),
         state: baseline.state,
@@ -71,7 +84,7 @@ pub fn save(
         named_links: baseline.named_links.clone(),
         network: (&baseline.network).into(),
     };
-    file::save(&folder.join(NAME), FORMAT, &stored, keep_old)
+    file::save(&path(folder), FORMAT, &stored, keep_old)
 }
 
 #[cfg(test)]

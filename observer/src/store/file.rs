@@ -1,16 +1,51 @@
 //! JSON files that carry a format version, and are replaced whole or not at all.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Read};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::model::words::words;
+
 /// Above what a network at every limit takes.
 const MOST_BYTES: u64 = 256 << 20;
+/// Copies of one file.
+const MOST_KEPT: usize = 16;
+
+words! {
+    StoredFile { Baseline = "baseline", Findings = "findings", History = "history" }
+}
+
+/// Changes when a file is edited or replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp {
+    /// Its device and inode.
+    pub(super) file: (u64, u64),
+    length: u64,
+    modified: (i64, i64),
+}
+
+impl Stamp {
+    pub(super) fn of(file: &Metadata) -> Self {
+        let modified = (file.mtime(), file.mtime_nsec());
+        Self { file: (file.dev(), file.ino()), length: file.len(), modified }
+    }
+
+    pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
+        Ok(unless_missing(fs::metadata(path))?.as_ref().map(Self::of))
+    }
+}
+
+pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Loaded<T> {
@@ -74,28 +109,39 @@ fn read(file: File, newest: u32) -> Result<(u32, Vec<u8>)> {
 }
 
 /// Returns once the content would survive a power cut.
-pub fn save(path: &Path, format: u32, content: &impl Serialize, keep_old: bool) -> io::Result<()> {
+pub(super) fn save(
+    path: &Path,
+    format: u32,
+    content: &impl Serialize,
+    keep_old: bool,
+) -> io::Result<Stamp> {
     let partial = path.with_added_extension("partial");
-    let write = || -> io::Result<()> {
+    let write = || -> io::Result<Stamp> {
         let mut writer =
             BufWriter::new(private().write(true).create(true).truncate(true).open(&partial)?);
         serde_json::to_writer(&mut writer, &Versioned { format, content })?;
-        writer.into_inner()?.sync_all()?;
+        let file = writer.into_inner()?;
+        file.sync_all()?;
+        let stamp = Stamp::of(&file.metadata()?);
         if keep_old {
             keep(path)?;
         }
-        fs::rename(&partial, path)
+        fs::rename(&partial, path).map(|()| stamp)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&partial)))?;
-    File::open(path.parent().unwrap_or(Path::new(".")))?.sync_all()
+    let stamp = write().inspect_err(|_| drop(fs::remove_file(&partial)))?;
+    File::open(folder_of(path))?.sync_all().map(|()| stamp)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
 }
 
 /// Gives a file a second name, so that replacing it loses nothing.
 fn keep(path: &Path) -> io::Result<()> {
-    let modified = match fs::metadata(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-        metadata => Timestamp::try_from(metadata?.modified()?).unwrap_or_default(),
+    let Some(file) = unless_missing(fs::metadata(path))? else {
+        return Ok(());
     };
+    let modified = Timestamp::try_from(file.modified()?).unwrap_or_default();
     // Named by its own time, so that a retry makes no further copy.
     let kept =
         path.with_added_extension(format!("kept-{}", modified.strftime("%Y%m%dT%H%M%S%.fZ")));
@@ -106,5 +152,19 @@ fn keep(path: &Path) -> io::Result<()> {
         Ok(()) => {}
     }
     log::warn!("the replaced file is kept as {}", kept.display());
+    limit_copies(path, &kept)
+}
+
+/// The first copy and the latest stay. Something that rewrites the file for ever must not fill the disk.
+fn limit_copies(path: &Path, newest: &Path) -> io::Result<()> {
+    let start = path.with_added_extension("kept-").into_os_string().into_encoded_bytes();
+    let mut copies: Vec<PathBuf> =
+        fs::read_dir(folder_of(path))?.flatten().map(|file| file.path()).collect();
+    copies.retain(|copy| copy != newest && copy.as_os_str().as_encoded_bytes().starts_with(&start));
+    copies.sort();
+    for copy in copies.iter().skip(1).rev().skip(MOST_KEPT - 2) {
+        fs::remove_file(copy)?;
+        log::warn!("{} is deleted, since no more than {MOST_KEPT} copies are kept", copy.display());
+    }
     Ok(())
 }

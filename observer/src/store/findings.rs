@@ -1,18 +1,21 @@
 //! `findings.json`: what a restart should not forget.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::file::{self, Loaded};
+use super::file::{self, Loaded, Stamp};
 use super::network::StoredNetwork;
+use crate::model::attribution::cause::Cause;
 use crate::model::checks::baseline::lasting_part;
 use crate::model::checks::finding::Finding;
 use crate::model::facts::declarations::{Declared, DeclaredNetwork};
+use crate::model::facts::key::Key;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
@@ -27,9 +30,17 @@ pub struct SavedFindings {
     pub fingerprint: String,
     pub last_change: Option<Timestamp>,
     pub findings: Vec<Finding>,
-    /// Of any fact, where `last_change` is of the `v1:` fingerprint.
+    /// The machine's uptime when `baseline.accept_after` began to wait.
     #[serde(default)]
-    pub last_fact_change: Option<Timestamp>,
+    pub unchanged_since: Option<Duration>,
+    /// Who removed and who added the two routes of each `route_changed`.
+    #[serde(default)]
+    pub replaced_routes: Vec<(Key, Cause)>,
+    /// With `history_serial`, how far the other files had got. It shows if they are set back.
+    #[serde(default)]
+    pub baseline_taken: Option<Timestamp>,
+    #[serde(default)]
+    pub history_serial: u64,
     #[serde(default)]
     pub last_seen: Option<LastSeen>,
 }
@@ -45,12 +56,20 @@ struct StoredLastSeen {
     network: StoredNetwork,
 }
 
+pub(super) fn path(folder: &Path) -> PathBuf {
+    folder.join(NAME)
+}
+
 pub fn load(folder: &Path) -> Loaded<SavedFindings> {
-    file::load(&folder.join(NAME), FORMAT, |_, bytes| serde_json::from_slice(bytes))
+    file::load(&path(folder), FORMAT, |_, bytes| serde_json::from_slice(bytes))
 }
 
 pub fn save(folder: &Path, saved: &SavedFindings, keep_old: bool) -> io::Result<()> {
-    file::save(&folder.join(NAME), FORMAT, saved, keep_old)
+    write(folder, saved, keep_old).map(drop)
+}
+
+pub(super) fn write(folder: &Path, saved: &SavedFindings, keep_old: bool) -> io::Result<Stamp> {
+    file::save(&path(folder), FORMAT, saved, keep_old)
 }
 
 impl Serialize for LastSeen {

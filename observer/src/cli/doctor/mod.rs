@@ -31,7 +31,7 @@ struct Diagnoses {
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let config = options.config.load()?;
-    let network = Reader::default().read(&config.scope)?.network;
+    let network = Reader::default().read(&config.scope)?.into_whole()?;
     let reading = NodeReading {
         network: &network,
         coverage: &Coverage::of(&network, &config.scope),

@@ -8,27 +8,41 @@ use log::Level;
 use super::effect::Effect;
 use super::input::Now;
 use crate::model::attribution::cause::{Cause, Causes};
+use crate::model::checks::accept_timer::AcceptTimer;
 use crate::model::checks::finding::{Finding, FindingKey, Severity, Source};
-use crate::model::checks::lifecycle::{Lifecycle, Present, wait_before_accepting};
+use crate::model::checks::lifecycle::{Lifecycle, Present, StoredBaseline};
+use crate::model::checks::route_causes::RouteCauses;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::fingerprint::DIGEST_PREFIX;
 use crate::model::facts::key::Object;
 use crate::model::facts::snapshot::Snapshot;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
+use crate::store::findings::SavedFindings;
 use crate::view::{BaselineSummary, View};
 
 pub(super) struct BaselineCheck {
     lifecycle: Lifecycle,
     /// They share one write, which is recorded as the first one's.
     waiting: Vec<AcceptRequest>,
+    /// Of the changes that settled while that write was under way.
+    since_accept: Causes,
     /// The baseline's own, as of the last check.
     pub(super) coverage: Coverage,
+    pub(super) route_causes: RouteCauses,
+    pub(super) accept_timer: AcceptTimer,
 }
 
 impl BaselineCheck {
-    pub(super) fn new(lifecycle: Lifecycle) -> Self {
-        Self { lifecycle, waiting: Vec::new(), coverage: Coverage::default() }
+    pub(super) fn new(stored: StoredBaseline, saved: &SavedFindings) -> Self {
+        Self {
+            lifecycle: Lifecycle::new(stored, saved.fingerprint.clone()),
+            waiting: Vec::new(),
+            since_accept: Causes::new(),
+            coverage: Coverage::default(),
+            route_causes: RouteCauses::restore(&saved.findings, saved.replaced_routes.clone()),
+            accept_timer: AcceptTimer { since: saved.unchanged_since },
+        }
     }
 
     pub(super) fn is_accepting(&self) -> bool {
@@ -36,35 +50,36 @@ impl BaselineCheck {
     }
 
     /// Moves the baseline on after a read, and checks against it. Returns how long until it would
-    /// move by itself.
+    /// move by itself. `changed` says that the read found any fact changed.
     pub(super) fn follow(
         &mut self,
         view: &mut View,
         causes: &Causes,
+        changed: bool,
         now: Now,
         effects: &mut Vec<Effect>,
     ) -> Option<Duration> {
         let settling = view.config.settle.checked_sub(now.uptime).filter(|left| !left.is_zero());
         let write = self.lifecycle.follow(present(view, now), settling.is_some());
         effects.extend(write.map(Effect::SaveBaseline));
-        self.check(view, causes, now);
+        if self.is_accepting() {
+            self.since_accept.extend(causes.clone());
+        }
+        // An edit of the config can bring drift to light with no change.
+        let any_new = self.check(view, causes, now);
+        let unchanged_for = self.accept_timer.follow(changed || any_new, now.uptime);
         if self.lifecycle.is_held() {
             return None;
         }
         if self.lifecycle.accepted().is_none() {
             return settling;
         }
-        let drift = &view.checks.get(Source::Baseline)?.findings;
-        let left = wait_before_accepting(
-            drift,
-            view.last_fact_change,
-            view.config.accept_after?,
-            now.time,
-        )?;
+        let has_drift = !view.checks.get(Source::Baseline)?.findings.is_empty();
+        let left = view.config.accept_after.filter(|_| has_drift)?.saturating_sub(unchanged_for);
         if !left.is_zero() {
             return Some(left);
         }
-        effects.extend(self.lifecycle.accept_at_once(present(view, now)).map(Effect::SaveBaseline));
+        effects.push(Effect::SaveBaseline(self.lifecycle.accept_at_once(present(view, now))));
         let text = format!("accepted {} after baseline.accept_after", view.snapshot.fingerprint);
         effects.extend(Effect::note(Level::Info, Object::Baseline, text, Cause::unknown(now.time)));
         self.check(view, causes, now);
@@ -106,8 +121,10 @@ impl BaselineCheck {
         now: Now,
         effects: &mut Vec<Effect>,
     ) -> Vec<Effect> {
-        effects.extend(self.lifecycle.end_accept(result.is_ok()).map(Effect::SaveBaseline));
-        self.check(view, &view.causes.clone(), now);
+        self.lifecycle.end_accept(result.is_ok());
+        let causes = std::mem::take(&mut self.since_accept);
+        let any_new = self.check(view, &causes, now);
+        self.accept_timer.follow(any_new, now.uptime);
         let answer = match (result, &view.baseline, self.waiting.first()) {
             (Ok(()), Some(summary), Some(first)) => {
                 let text = format!("accepted {}", summary.fingerprint);
@@ -123,7 +140,8 @@ impl BaselineCheck {
         self.waiting.drain(..).map(|request| Effect::Reply(request.reply, answer.clone())).collect()
     }
 
-    fn check(&mut self, view: &mut View, causes: &Causes, now: Now) {
+    /// Returns whether there is a new finding.
+    fn check(&mut self, view: &mut View, causes: &Causes, now: Now) -> bool {
         let (network, scope) = (&view.network, &view.config.scope);
         view.baseline = self.lifecycle.baseline().map(|baseline| {
             let fingerprint;
@@ -136,14 +154,20 @@ impl BaselineCheck {
                     view.checks.get(Source::Baseline).map_or(&[][..], |check| &check.findings);
                 [&[unreadable(why, now)], still_open].concat()
             }
-            (None, Some(baseline)) => baseline.findings(network, scope, causes, now.time),
+            (None, Some(baseline)) => {
+                let causes = self.route_causes.with(causes);
+                let findings = baseline.findings(network, scope, &causes, now.time);
+                self.route_causes.keep(&findings, causes);
+                findings
+            }
             (None, None) => Vec::new(),
         };
-        view.checks.succeed(Source::Baseline, findings);
+        let any_new = view.checks.replace(Source::Baseline, findings);
         let section_error = || network.sections.keys().find_map(|name| network.section_error(name));
         if let Some(why) = self.lifecycle.unreadable().cloned().or_else(section_error) {
             view.checks.fail(Source::Baseline, why);
         }
+        any_new
     }
 }
 
@@ -155,7 +179,7 @@ fn present(view: &View, now: Now) -> Present<'_> {
 fn unreadable(why: &str, now: Now) -> Finding {
     let message = format!(
         "Drift cannot be judged: {why}. Restore the file and restart, or run `netdrift accept`, \
-         which keeps a copy."
+         which keeps a copy of any file that it replaces."
     );
     let (kind, cause) = ("baseline_unreadable", Cause::unknown(now.time));
     Finding::new(Source::Baseline, kind, Severity::Critical, "baseline".into(), message, cause)

@@ -1,29 +1,31 @@
 //! Decides when to read, whether to believe a read, and which requests it answers.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
-use super::effect::Effect;
+use super::effect::{Effect, ReadRequest};
 use super::input::{Input, Now};
 use super::reload::Reload;
 use super::state::State;
 use crate::config::Config;
-use crate::kernel::dump::Reading;
+use crate::kernel::dump::{Effort, Reading};
 use crate::kernel::event_status::EventSource;
 use crate::model::attribution::event::{Content, Event};
 use crate::model::attribution::relevance::Relevance;
-use crate::model::facts::scope::Scope;
 use crate::model::limits::LimitExceeded;
 use crate::model::network::Network;
 use crate::model::reads::batching::Batching;
 use crate::model::reads::debounce::Debounce;
+use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::notifier_calls::NotifierCalls;
-use crate::model::reads::unexplained_loss::UnexplainedLoss;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
 use crate::view::View;
+
+/// A read that takes this long is stuck, as when the kernel never frees its network lock.
+const LONGEST_READ: Duration = Duration::from_secs(20);
 
 /// What waits for a read that began after it was asked for.
 #[derive(Default)]
@@ -42,8 +44,10 @@ pub(crate) struct Controller {
     for_this_read: Requests,
     /// A read that came early, and when its quiet time ends.
     early_read: Option<(Instant, Result<Reading>)>,
-    /// The last read, if it lacked something that no event explains. A second read decides.
-    unconfirmed_read: Option<Network>,
+    /// Of the read in progress. Once thorough, it stays so until a read has settled.
+    effort: Effort,
+    /// When the read in progress counts as stuck.
+    stuck_at: Option<Instant>,
     baseline_due: Option<Instant>,
     /// Since the last read that settled.
     lost_events: u64,
@@ -62,7 +66,8 @@ impl Controller {
             for_next_read: Requests::default(),
             for_this_read: Requests::default(),
             early_read: None,
-            unconfirmed_read: None,
+            effort: Effort::Quick,
+            stuck_at: None,
             baseline_due: None,
             lost_events: 0,
             batch: (0, false),
@@ -76,7 +81,10 @@ impl Controller {
     /// When to call `tick`, if nothing happens before.
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
         let read = self.early_read.as_ref().map(|(due, _)| *due).or(self.debounce.next_read());
-        [read, self.notifier_calls.next_deadline(), self.baseline_due].into_iter().flatten().min()
+        [read, self.notifier_calls.next_deadline(), self.baseline_due, self.stuck_at]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Events should be left in the kernel's queue until then.
@@ -94,7 +102,7 @@ impl Controller {
                 *any_change = true
             }
             Content::Notifier { .. } => self.notifier_calls.note_call(event.process, now),
-            Content::Message(_) | Content::Unrelated => {
+            Content::Message(_) | Content::Unrelated | Content::ForwardingOn => {
                 self.notifier_calls.note_message(event.process, now)
             }
             Content::Unreadable => {}
@@ -123,15 +131,22 @@ impl Controller {
     pub(crate) fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
         match input {
             Input::Read(reading) => {
-                self.early_read = Some((self.debounce.note_answer(now.instant), *reading))
+                self.stuck_at = None;
+                self.early_read = Some((self.debounce.note_answer(now.instant), *reading));
             }
             Input::Reload => self.state.effects.extend(self.reload.ask()),
             Input::Config(config) => {
-                if config.is_some() {
-                    self.for_next_read.config = config;
+                if let Some(config) = config {
+                    // Or a long quiet time would hold up the reload that shortens it.
+                    self.debounce.timing = config.timing;
+                    self.for_next_read.config = Some(config);
                     self.debounce.read_at_once();
                 }
                 self.state.effects.extend(self.reload.end());
+            }
+            Input::Accept(request) if self.is_stuck() => {
+                let why = "nothing was accepted: the kernel does not answer";
+                self.state.effects.push(Effect::Reply(request.reply, Reply::Error(why.into())));
             }
             Input::Accept(request) => {
                 self.for_next_read.accepts.push(request);
@@ -169,12 +184,20 @@ impl Controller {
         if self.baseline_due.take_if(|due| *due <= now.instant).is_some() {
             self.debounce.note_change(now.instant);
         }
+        if self.stuck_at.take_if(|due| *due <= now.instant).is_some() {
+            self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
+            self.fail(&anyhow!("the kernel has not answered a read for {LONGEST_READ:?}"), now);
+        }
         if let Some((_, reading)) = self.early_read.take_if(|(due, _)| *due <= now.instant) {
             self.end_read(reading, now)?;
         } else if self.debounce.next_read().is_some_and(|due| due <= now.instant) {
             self.begin_read(now.instant);
         }
         Ok(self.take_effects())
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.debounce.is_reading() && self.stuck_at.is_none() && self.early_read.is_none()
     }
 
     fn take_effects(&mut self) -> Vec<Effect> {
@@ -189,56 +212,55 @@ impl Controller {
         if !self.state.baseline.is_accepting() {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
         }
-        let present = &self.state.view.config.scope;
-        let scope: Scope = match &self.for_this_read.config {
-            // This read's changes are reported under the old rules, so it needs both sets of routes.
-            Some(config) => Scope {
-                watched_routes: [&present.watched_routes[..], &config.scope.watched_routes]
-                    .concat(),
-                ..config.scope.clone()
-            },
-            None => present.clone(),
-        };
-        self.state.effects.push(Effect::Read(Box::new(scope)));
+        // With nothing to hold it against, a read has to be right by itself.
+        if self.state.tracker.is_stale() || self.for_this_read.config.is_some() {
+            self.effort = Effort::Thorough;
+        }
+        self.stuck_at = Some(now + LONGEST_READ);
+        let scope =
+            self.for_this_read.config.as_ref().unwrap_or(&self.state.view.config).scope.clone();
+        self.state.effects.push(Effect::Read(Box::new(ReadRequest { scope, effort: self.effort })));
     }
 
     fn end_read(&mut self, reading: Result<Reading>, now: Now) -> Result<()> {
         let undisturbed = self.debounce.end_read(now.instant);
-        let reading = match reading {
-            Ok(reading) => reading,
-            Err(error) => return self.fail(error, now),
-        };
-        let (retries, undecodable) = (reading.retries, reading.undecodable);
-        self.state.effects.push(Effect::CountRead { retries, undecodable });
-        match undisturbed.then(|| self.confirm_losses(reading)).flatten() {
-            Some(network) => self.settle(network, now),
-            None => self.state.tracker.abandon_read(),
+        let (retries, undecodable) =
+            reading.as_ref().map_or((0, 0), |reading| (reading.retries, reading.undecodable));
+        let network = reading.and_then(Reading::into_whole);
+        self.state.effects.push(Effect::CountRead {
+            retries,
+            undecodable,
+            failed: network.is_err(),
+        });
+        match network {
+            Ok(_) if !undisturbed => {}
+            Ok(network)
+                if self.effort == Effort::Thorough || self.state.tracker.confirms(&network) =>
+            {
+                self.settle(network, now)
+            }
+            Ok(_) => {
+                self.effort = Effort::Thorough;
+                self.debounce.read_again();
+            }
+            // What kept changing is read again at the pace of changes.
+            Err(error) if error.is::<Incomplete>() && undecodable == 0 => {
+                self.debounce.note_change(now.instant);
+                self.fail(&error, now);
+            }
+            // A node that is past a limit can still say so; one with no netlink has nothing to serve.
+            Err(error)
+                if self.state.view.last_attempt.is_some()
+                    || error.is::<LimitExceeded>()
+                    || error.is::<Incomplete>() =>
+            {
+                self.debounce.read_lazily();
+                self.fail(&error, now);
+            }
+            Err(error) => return Err(error),
         }
+        self.state.tracker.abandon_read();
         Ok(())
-    }
-
-    /// Makes sure that what a read lacks is really gone; `None` asks for another.
-    fn confirm_losses(
-        &mut self,
-        Reading { mut network, incomplete, .. }: Reading,
-    ) -> Option<Network> {
-        let tracker = &self.state.tracker;
-        incomplete.fill(&mut network, tracker.expected());
-        let loss = UnexplainedLoss::find(tracker.settled(), tracker.expected(), &network);
-        let patched = match self.unconfirmed_read.take() {
-            None if !loss.is_empty() => {
-                self.unconfirmed_read = Some(network);
-                self.debounce.read_at_once();
-                return None;
-            }
-            earlier => {
-                earlier.is_some_and(|earlier| loss.restore_unconfirmed(&earlier, &mut network))
-            }
-        };
-        if patched || incomplete.any() {
-            self.debounce.read_lazily();
-        }
-        Some(network)
     }
 
     fn settle(&mut self, network: Network, now: Now) {
@@ -251,27 +273,19 @@ impl Controller {
             );
         }
         self.baseline_due = state.settle(network, config, now).map(|wait| now.instant + wait);
-        self.debounce.timing = state.view.config.timing;
+        self.effort = Effort::Quick;
         state.view.last_attempt = Some(now.instant);
         state.publish();
         state.baseline.accept(accepts, &state.view, now, &mut state.effects);
     }
 
-    fn fail(&mut self, error: anyhow::Error, now: Now) -> Result<()> {
+    fn fail(&mut self, error: &anyhow::Error, now: Now) {
         let state = &mut self.state;
-        // A node that is past a limit can still say so; one with no netlink has nothing to serve.
-        if state.view.last_attempt.is_none() && !error.is::<LimitExceeded>() {
-            return Err(error);
-        }
         for request in self.for_this_read.accepts.drain(..) {
             state.effects.push(Effect::Reply(request.reply, Reply::Error(format!("{error:#}"))));
         }
-        state.effects.push(Effect::CountFailedRead);
-        state.tracker.abandon_read();
-        state.fail(&error);
+        state.fail(error);
         state.view.last_attempt = Some(now.instant);
         state.publish();
-        self.debounce.read_lazily();
-        Ok(())
     }
 }

@@ -7,6 +7,7 @@ use log::Level;
 use tokio::sync::oneshot;
 
 use crate::config::Config;
+use crate::kernel::dump::Effort;
 use crate::model::attribution::cause::Cause;
 use crate::model::checks::lifecycle::BaselineWrite;
 use crate::model::facts::key::Object;
@@ -16,17 +17,22 @@ use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
 
+pub(crate) struct ReadRequest {
+    pub(crate) scope: Scope,
+    pub(crate) effort: Effort,
+}
+
 pub(crate) enum Effect {
     /// Answered with `Input::Read`.
-    Read(Box<Scope>),
+    Read(Box<ReadRequest>),
     /// Answered with `Input::Config`.
     LoadConfig,
     ConfigureActions(Arc<Config>),
     CountRead {
         retries: u64,
         undecodable: u64,
+        failed: bool,
     },
-    CountFailedRead,
     CountBlips(HashMap<Object, u64>),
     /// Count and log the settled ones, run actions, and add all to the history.
     Changes {
@@ -36,7 +42,11 @@ pub(crate) enum Effect {
     /// Add a note to the history.
     Record(Box<Entry>),
     SaveBaseline(BaselineWrite),
-    SaveFindings(Box<SavedFindings>),
+    /// Unchanged ones are written only if their file gets lost.
+    SaveFindings {
+        saved: Box<SavedFindings>,
+        changed: bool,
+    },
     Publish(Arc<View>),
     Reply(oneshot::Sender<Reply>, Reply),
     Log(Level, String),

@@ -15,12 +15,13 @@ use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::attribution::tracker::{ChangeTracker, SettledChanges};
 use crate::model::checks::finding::Source;
-use crate::model::checks::lifecycle::{Lifecycle, StoredBaseline};
+use crate::model::checks::lifecycle::StoredBaseline;
 use crate::model::checks::requirements::{config_findings, duplicate_addresses};
 use crate::model::checks::results::Checks;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Object;
 use crate::model::facts::last_seen::LastSeen;
+use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::Network;
@@ -57,11 +58,10 @@ impl State {
                 Arc::new(config.scope.clone()),
                 events.source == EventSource::Ebpf,
             ),
-            baseline: BaselineCheck::new(Lifecycle::new(baseline, saved.fingerprint.clone())),
+            baseline: BaselineCheck::new(baseline, &saved),
             view: View {
                 checks: Checks::restore(saved.findings.clone()),
                 last_change: saved.last_change,
-                last_fact_change: saved.last_fact_change.max(saved.last_change),
                 events,
                 config,
                 ..View::default()
@@ -83,24 +83,33 @@ impl State {
     ) -> Option<Duration> {
         let before = self.view.clone();
         self.view.network = Arc::new(network);
-        self.describe();
+        // A reload's read is reported under the old rules, but has only the new config's routes.
+        let old = &before.config.scope;
+        let limited = config.as_ref().map(|new| Arc::new(old.with_routes_of_both(&new.scope)));
+        let scope = limited.as_deref().unwrap_or(old);
+        self.describe(scope);
+        if let Some(limited) = &limited {
+            self.tracker.limit_routes(limited.clone());
+        }
         let mut changes =
             self.tracker.settle(self.view.network.clone(), &self.view.coverage, now.time);
-        if before.has_network() {
+        let changed = if before.has_network() {
             // A reload's read looks in the new config's places, which by itself is no change.
             let moved = before.snapshot.fingerprint != self.view.snapshot.fingerprint
                 && (config.is_none() || !changes.causes.is_empty());
             self.view.fingerprint_changes += u64::from(moved);
-            self.note_change(moved, !changes.causes.is_empty(), now);
+            self.note_change(moved, now);
+            moved || !changes.causes.is_empty()
         } else {
             // The tracker has compared the first read with an empty network.
             changes = SettledChanges::default();
-            self.note_downtime(now);
-        }
+            self.note_downtime(scope, now)
+        };
         if let Some(config) = config {
             self.reconfigure(config);
         }
-        let due = self.baseline.follow(&mut self.view, &changes.causes, now, &mut self.effects);
+        let due =
+            self.baseline.follow(&mut self.view, &changes.causes, changed, now, &mut self.effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
         self.view.last_read = now.time;
@@ -111,41 +120,39 @@ impl State {
         due
     }
 
-    fn describe(&mut self) {
-        let (network, scope) = (&self.view.network, &self.view.config.scope);
+    fn describe(&mut self, scope: &Scope) {
+        let network = &self.view.network;
         let coverage = Coverage::of(network, scope);
         self.view.snapshot = Arc::new(Snapshot::of(network, &coverage, scope));
         self.view.resolved = Arc::new(scope.declared.resolve(network, &coverage));
         self.view.coverage = Arc::new(coverage);
     }
 
-    fn note_change(&mut self, of_fingerprint: bool, of_fact: bool, now: Now) {
+    fn note_change(&mut self, of_fingerprint: bool, now: Now) {
         if of_fingerprint {
             self.view.last_change = Some(now.time);
         }
-        if of_fingerprint || of_fact {
-            self.view.last_fact_change = Some(now.time);
-        }
     }
 
-    fn note_downtime(&mut self, now: Now) {
+    /// Returns whether the network changed since the last run.
+    fn note_downtime(&mut self, scope: &Scope, now: Now) -> bool {
         if self.saved.fingerprint.is_empty() {
-            return;
+            return false;
         }
         let moved = self.saved.fingerprint != self.view.snapshot.fingerprint;
         // Release 0.1.0 stored the fingerprint alone.
-        let changed = self.saved.last_seen.take().map_or(moved, |last_seen| {
-            last_seen.differs_from(&self.view.network, &self.view.config.scope)
-        });
-        self.note_change(changed && moved, changed, now);
+        let last_seen = self.saved.last_seen.take();
+        let changed = last_seen.map_or(moved, |seen| seen.differs_from(&self.view.network, scope));
+        self.note_change(changed && moved, now);
         let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
         self.note_gap(format!("netdrift was not running{meanwhile}"), now);
+        changed
     }
 
     fn reconfigure(&mut self, config: Arc<Config>) {
         self.tracker.rescope(Arc::new(config.scope.clone()));
         self.view.config = config.clone();
-        self.describe();
+        self.describe(&config.scope);
         self.effects.push(Effect::ConfigureActions(config));
         self.effects.push(Effect::Log(Level::Info, "the config is reloaded".into()));
     }
@@ -240,27 +247,27 @@ impl State {
         }
         self.effects.push(Effect::Publish(Arc::new(self.view.clone())));
         if self.view.has_network() {
-            self.save_if_changed();
+            self.save();
         }
     }
 
-    fn save_if_changed(&mut self) {
-        let View { snapshot, network, config, .. } = &self.view;
+    fn save(&mut self) {
+        let View { snapshot, network, config, checks, .. } = &self.view;
+        let findings: Vec<_> = checks.findings().into_iter().cloned().collect();
         let saved = SavedFindings {
             machine: self.saved.machine.clone(),
             fingerprint: snapshot.fingerprint.clone(),
             last_change: self.view.last_change,
-            last_fact_change: self.view.last_fact_change,
-            findings: self.view.checks.findings().into_iter().cloned().collect(),
-            last_seen: None,
+            unchanged_since: self.baseline.accept_timer.since,
+            replaced_routes: self.baseline.route_causes.of_replaced(&findings),
+            findings,
+            ..SavedFindings::default()
         };
         let saved_for = Some((snapshot.digest.clone(), config.clone()));
-        if saved == self.saved && saved_for == self.saved_for {
-            return;
-        }
+        let changed = saved != self.saved || saved_for != self.saved_for;
         let last_seen = Some(LastSeen { network: network.clone(), scope: config.scope.clone() });
-        self.effects
-            .push(Effect::SaveFindings(Box::new(SavedFindings { last_seen, ..saved.clone() })));
+        let whole = Box::new(SavedFindings { last_seen, ..saved.clone() });
+        self.effects.push(Effect::SaveFindings { saved: whole, changed });
         (self.saved, self.saved_for) = (saved, saved_for);
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::SignedDuration;
 use tokio::sync::oneshot;
 
 use super::controller::Controller;
@@ -18,9 +19,10 @@ use crate::model::checks::baseline::{Baseline, BaselineState};
 use crate::model::checks::finding::Source;
 use crate::model::checks::lifecycle::StoredBaseline;
 use crate::model::facts::key::Object;
-use crate::model::fixture::{WAN, address, at, link, node, process};
+use crate::model::fixture::{WAN, address, at, link, node, process, route};
 use crate::model::history::Entry;
 use crate::model::network::Network;
+use crate::model::reads::incomplete::Incomplete;
 use crate::schedulers::report::Report;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
@@ -33,6 +35,8 @@ struct Scene {
     controller: Controller,
     start: Instant,
     elapsed: Duration,
+    /// How far the clock has been set forward.
+    clock_step: SignedDuration,
     kernel: Network,
     /// Effects on the world that the test has not looked at yet, each as a line.
     done: Vec<String>,
@@ -63,6 +67,7 @@ impl Scene {
             controller,
             start,
             elapsed: Duration::ZERO,
+            clock_step: SignedDuration::ZERO,
             kernel,
             done: Vec::new(),
             baseline: None,
@@ -74,8 +79,7 @@ impl Scene {
 
     /// The stored findings go through their JSON, as they do on a disk.
     fn restart(&mut self, text: &str) -> Vec<String> {
-        let baseline =
-            StoredBaseline::Usable(Box::new(Baseline::clone(self.baseline.as_ref().unwrap())));
+        let baseline = StoredBaseline::Usable(self.baseline.clone().unwrap());
         let saved = serde_json::from_value(serde_json::to_value(&self.saved).unwrap()).unwrap();
         let state = State::new(config(text), EventStatus::default(), baseline, saved);
         self.controller = Controller::new(state, self.now().instant);
@@ -83,7 +87,11 @@ impl Scene {
     }
 
     fn now(&self) -> Now {
-        Now { instant: self.start + self.elapsed, time: at(0) + self.elapsed, uptime: self.elapsed }
+        Now {
+            instant: self.start + self.elapsed,
+            time: at(0) + self.elapsed + self.clock_step,
+            uptime: self.elapsed,
+        }
     }
 
     fn send(&mut self, input: Input) {
@@ -113,7 +121,7 @@ impl Scene {
                     self.done.push("store and answer".into())
                 }
                 Effect::SaveBaseline(write) => self.baseline = Some(write.baseline),
-                Effect::SaveFindings(saved) => self.saved = *saved,
+                Effect::SaveFindings { saved, .. } => self.saved = *saved,
                 Effect::Reply(client, reply) => client.send(reply).unwrap(),
                 _ => {}
             }
@@ -135,15 +143,21 @@ impl Scene {
 
     fn add_vip(&mut self, lost: u64) {
         self.kernel = with_vip();
-        let item = Item::Address(address(WAN, "192.0.2.100/32"));
-        let content =
-            Content::Message(Message { item, verb: Verb::New, requested: true, truncated: false });
+        self.announce("ip", Verb::New, Item::Address(address(WAN, "192.0.2.100/32")), lost);
+    }
+
+    fn announce(&mut self, comm: &str, verb: Verb, item: Item, lost: u64) {
+        let content = Content::Message(Message { item, verb, requested: true, truncated: false });
         let now = self.now();
         self.controller.observe(
-            &Event { time: now.time, task: process("ip"), process: 1, content },
+            &Event { time: now.time, task: process(comm), process: 1, content },
             now.instant,
         );
         self.controller.end_batch(lost, now.instant);
+    }
+
+    fn failed_checks(&self) -> usize {
+        self.controller.view().checks.iter().filter(|(_, check)| check.error.is_some()).count()
     }
 
     fn accept(&mut self, fingerprint: Option<&str>) -> oneshot::Receiver<Reply> {
@@ -236,7 +250,7 @@ fn an_accept_is_refused_for_another_fingerprint_or_digest() {
     let reviewed = scene.controller.view().snapshot.clone();
     scene.add_vip(0);
     let mut answers = [&reviewed.fingerprint, &reviewed.digest].map(|old| scene.accept(Some(old)));
-    scene.pass(0);
+    scene.pass(1);
     let present = scene.controller.view().snapshot.clone();
     for (answer, actual) in answers.iter_mut().zip([&present.fingerprint, &present.digest]) {
         assert!(matches!(answer.try_recv(), Ok(Reply::Moved(moved)) if moved == *actual));
@@ -329,4 +343,114 @@ fn a_scheduler_has_a_check_only_while_it_is_configured() {
     scene.pass(0);
     scene.send(Input::Scheduler(source, Report::Checked(Err("a last word".into())).into()));
     assert_eq!(error(&scene), None);
+}
+
+#[test]
+fn an_incomplete_read_fails_the_checks_and_is_made_again_soon() {
+    for lost in [0, 3] {
+        let mut scene = Scene::start("", node(&[], &[]));
+        scene.add_vip(lost);
+        scene.elapsed += Duration::from_secs(1);
+        scene.controller.tick(scene.now()).unwrap();
+        let incomplete = Incomplete { addresses: true, ..Incomplete::default() };
+        let reading = Reading { network: node(&[], &[]), incomplete, ..Reading::default() };
+        scene.send(Input::Read(Box::new(Ok(reading))));
+        assert_eq!(scene.pass(0), NOTHING);
+        assert!(scene.failed_checks() == 3 && scene.drift().is_empty());
+        scene.pass(1);
+        assert!(scene.failed_checks() == 0 && scene.drift() == [VIP_DRIFT]);
+    }
+}
+
+#[test]
+fn an_announced_addition_that_a_read_lacks_is_read_again_and_keeps_its_actor() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    scene.add_vip(0);
+    scene.kernel = node(&[], &[]);
+    scene.elapsed += Duration::from_secs(1);
+    let begun = scene.controller.tick(scene.now()).unwrap();
+    scene.carry_out(begun);
+    scene.kernel = with_vip();
+    assert_eq!(scene.pass(0), ["added 192.0.2.100/32 by ip"]);
+}
+
+#[test]
+fn a_read_that_never_ends_fails_the_checks_and_refuses_accepts() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    let waiting = scene.accept(None);
+    scene.controller.tick(scene.now()).unwrap();
+    scene.pass(19);
+    assert_eq!(scene.failed_checks(), 0);
+    scene.pass(1);
+    assert_eq!(scene.failed_checks(), 3);
+    for mut answer in [waiting, scene.accept(None)] {
+        assert!(matches!(answer.try_recv(), Ok(Reply::Error(_))));
+    }
+    scene
+        .send(Input::Read(Box::new(Ok(Reading { network: node(&[], &[]), ..Reading::default() }))));
+    scene.pass(0);
+    assert_eq!(scene.failed_checks(), 0);
+}
+
+#[test]
+fn a_reload_need_not_wait_out_the_quiet_time_that_it_shortens() {
+    let mut scene = Scene::start("debounce.quiet = '1h'", node(&[], &[]));
+    scene.add_vip(0);
+    scene.reload("");
+    assert_eq!(scene.pass(1), ["added 192.0.2.100/32 by ip"]);
+}
+
+#[test]
+fn elapsed_time_decides_when_drift_is_accepted() {
+    let after = "baseline.accept_after = '1h'";
+    for (hours, restarts) in [(2, false), (-2, false), (2, true), (-2, true)] {
+        let mut scene = Scene::start(after, node(&[], &[]));
+        scene.add_vip(0);
+        scene.pass(2);
+        scene.clock_step = SignedDuration::from_hours(hours);
+        if restarts {
+            scene.restart(after);
+        }
+        assert_eq!(scene.pass(3590), NOTHING);
+        assert_eq!(scene.pass(10), ["note an accept"]);
+    }
+}
+
+#[test]
+fn after_a_reboot_only_the_new_uptime_counts_as_waited() {
+    let after = "baseline.accept_after = '1h'";
+    let mut scene = Scene::start(after, node(&[], &[]));
+    scene.pass(500);
+    scene.add_vip(0);
+    scene.pass(3000);
+    scene.elapsed = Duration::from_secs(100);
+    scene.restart(after);
+    assert_eq!(scene.pass(3499), NOTHING);
+    assert_eq!(scene.pass(2), ["note an accept"]);
+}
+
+#[test]
+fn each_half_of_a_replaced_route_keeps_its_own_actor() {
+    let [old, new] = ["192.0.2.1", "192.0.2.2"].map(|gateway| route("0.0.0.0/0", gateway, WAN));
+    for restarts in [false, true] {
+        let mut scene = Scene::start("", node(&[], &[]));
+        for (comm, verb, route, present, finding) in [
+            ("a", Verb::Delete, &old, &[][..], "route_removed a"),
+            ("b", Verb::New, &new, &[&new], "route_changed b"),
+            ("c", Verb::Delete, &new, &[], "route_removed a"),
+            ("d", Verb::New, &new, &[&new], "route_changed d"),
+            ("e", Verb::New, &old, &[&old, &new], "route_added d"),
+            ("f", Verb::Delete, &old, &[&new], "route_changed f"),
+        ] {
+            scene.kernel.routes.clear();
+            present.iter().for_each(|route| scene.kernel.add_route((*route).clone()));
+            scene.announce(comm, verb, Item::Route(route.clone()), 0);
+            scene.pass(1);
+            if restarts {
+                scene.restart("");
+            }
+            let found = scene.controller.view().checks.findings()[0];
+            assert_eq!(format!("{} {}", found.kind, found.actor.label()), finding);
+        }
+    }
 }

@@ -152,25 +152,26 @@ fn attach_notifiers(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> BTreeMap
         (Hook::Inetaddr, settings.callbacks[1], "fib_inetaddr_event"),
         (Hook::Inet6addr, settings.inet6_callback, "inet6addr_notifier_call_chain"),
     ];
-    let tracepoint = if chains.iter().any(|(_, callback, _)| *callback != 0) {
-        attach_tracepoint(ebpf, btf)
-    } else {
-        Err(anyhow!("/proc/kallsyms shows no addresses without CAP_SYSLOG"))
-    };
+    let sees_addresses = chains.iter().any(|(_, callback, _)| *callback != 0);
+    let mut tracepoint: Option<Result<()>> = None;
+    // The tracepoint runs for every chain in the kernel, and knows a chain only by a callback that
+    // may not be registered. So it is the second choice.
     let mut attach = |hook: Hook, callback: u64, function: &str| {
-        let why_not = match &tracepoint {
-            Ok(()) if callback != 0 => {
-                return HookStatus { attached: true, detail: "tracepoint notifier_run".into() };
-            }
-            Ok(()) => "no known callback is on this chain".into(),
-            Err(error) => format!("{error:#}"),
+        let Err(refusal) = attach_fentry(ebpf, hook, function, btf) else {
+            return HookStatus { attached: true, detail: format!("fentry {function}") };
         };
-        match attach_fentry(ebpf, hook, function, btf) {
-            Ok(()) => HookStatus { attached: true, detail: format!("fentry {function}") },
-            Err(error) => HookStatus {
-                attached: false,
-                detail: format!("tracepoint: {why_not}; fentry: {error:#}"),
-            },
+        let why_not = if !sees_addresses {
+            "/proc/kallsyms shows no addresses without CAP_SYSLOG".into()
+        } else if callback == 0 {
+            "no known callback is on this chain".into()
+        } else if let Err(error) = tracepoint.get_or_insert_with(|| attach_tracepoint(ebpf, btf)) {
+            format!("{error:#}")
+        } else {
+            return HookStatus { attached: true, detail: "tracepoint notifier_run".into() };
+        };
+        HookStatus {
+            attached: false,
+            detail: format!("tracepoint: {why_not}; fentry: {refusal:#}"),
         }
     };
     chains

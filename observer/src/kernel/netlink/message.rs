@@ -7,7 +7,7 @@ use super::attributes::{self, Payload, Undecodable};
 use super::constants::{
     DELETE, HEADER_BYTES, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP, RTM_NEWROUTE, RTM_NEWRULE,
 };
-use super::{address, link, route, rule};
+use super::{address, link, netconf, route, rule};
 use crate::model::attribution::event::{Content, Item, Message, Verb};
 
 /// Decodes the message at the start of `bytes`, which may have been cut short.
@@ -80,6 +80,7 @@ pub fn messages(
 pub(crate) fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
     match decode(message, watched_routes) {
         Ok(Some(message)) => Content::Message(message),
+        Ok(None) if netconf::switches_ipv6_forwarding_on(message) => Content::ForwardingOn,
         Ok(None) => Content::Unrelated,
         Err(_) => Content::Unreadable,
     }

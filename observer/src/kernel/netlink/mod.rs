@@ -9,6 +9,7 @@ pub(crate) mod classic_filter;
 mod constants;
 mod link;
 mod message;
+mod netconf;
 mod route;
 mod rule;
 pub mod socket;

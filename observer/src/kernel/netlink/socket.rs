@@ -19,8 +19,8 @@ use super::message::messages;
 pub const LARGEST_MESSAGE: usize = 128 * 1024;
 /// The kernel caps it at `net.core.rmem_max`.
 const EVENT_QUEUE_BYTES: i32 = 2 << 20;
-/// Links, IPv4 addresses, routes and rules, and the same for IPv6.
-const GROUPS: [u32; 7] = [1, 5, 7, 8, 9, 11, 19];
+/// Links, IPv4 addresses, routes and rules, and the same for IPv6, with its forwarding setting.
+const GROUPS: [u32; 8] = [1, 5, 7, 8, 9, 11, 19, 25];
 const NEXTHOP_GROUP: u32 = 32;
 
 pub struct Connection {
@@ -60,6 +60,12 @@ impl Connection {
         // Kernels before 5.3 have no nexthop objects.
         let _ = socket.add_membership(NEXTHOP_GROUP);
         Ok(connection)
+    }
+
+    /// The kernel sizes each piece by the largest receive so far, and makes a dump's first piece
+    /// before the next receive. So after an `ask`, this moves every cut of the dump that follows.
+    pub(crate) fn widen(&mut self, piece: usize) {
+        (self.buffer, self.piece) = (BytesMut::with_capacity(piece), piece);
     }
 
     /// Returns the datagram, and whether it was whole.
@@ -104,8 +110,18 @@ impl Connection {
         payload: &[u8],
         mut each: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<bool> {
+        self.dump_in_pieces(message_type, payload, |_, message| each(message))
+    }
+
+    /// As `dump`, with the number of the piece that each message came in.
+    pub(crate) fn dump_in_pieces(
+        &mut self,
+        message_type: u16,
+        payload: &[u8],
+        mut each: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<bool> {
         self.send(message_type, NLM_F_DUMP, payload)?;
-        let mut consistent = true;
+        let (mut consistent, mut piece) = (true, 0);
         loop {
             let (datagram, whole) = self.receive()?;
             anyhow::ensure!(
@@ -120,8 +136,9 @@ impl Connection {
                     check_code(message.payload())?;
                     return Ok(consistent);
                 }
-                each(message.into_inner())?;
+                each(piece, message.into_inner())?;
             }
+            piece += 1;
         }
     }
 }

@@ -3,8 +3,8 @@ use proptest::prelude::*;
 use super::constants::*;
 use super::*;
 use crate::model::attribution::event::{Item, Message};
-use crate::model::attribution::replay;
-use crate::model::network::{Link, Network};
+use crate::model::attribution::replay::Replay;
+use crate::model::network::Link;
 
 fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
     let mut bytes =
@@ -151,7 +151,7 @@ proptest! {
         bytes.truncate(cut.map_or(usize::MAX, |at| at.index(bytes.len())));
         prop_assert!(messages(&bytes).count() <= bytes.len() / 16 + 1);
         match decode(&bytes, &[]) {
-            Ok(Some(message)) => drop(replay::apply(&mut Network::default(), &message)),
+            Ok(Some(message)) => drop(Replay::default().apply(&message)),
             _ => prop_assert!(!edits.is_empty() || cut.is_some()),
         }
     }

@@ -13,7 +13,7 @@ words! {
 }
 
 /// The default is the unknown actor. Command lines are never recorded: they hold secrets.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Actor {
     pub kind: ActorKind,

@@ -2,7 +2,7 @@
 
 use std::net::Ipv6Addr;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::actor::Actor;
 use crate::model::network::route::{Nexthop, Route};
@@ -20,6 +20,13 @@ pub struct Event {
     pub content: Content,
 }
 
+impl Event {
+    /// In either direction, since the clock may have been set back meanwhile.
+    pub(super) fn is_within(&self, span: SignedDuration, of: Timestamp) -> bool {
+        self.time.duration_since(of).abs() < span
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Message(Message),
@@ -31,6 +38,8 @@ pub enum Content {
     Unrelated,
     /// A message that could not be decoded, so anything may have happened.
     Unreadable,
+    /// IPv6 forwarding was switched on, after which the kernel drops what routers advertised.
+    ForwardingOn,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,7 +93,7 @@ impl Content {
                 Item::Rule(_) => EventKind::Rule,
             }),
             Self::Notifier { .. } => Some(EventKind::Notifier),
-            Self::Unrelated | Self::Unreadable => None,
+            Self::Unrelated | Self::Unreadable | Self::ForwardingOn => None,
         }
     }
 }

@@ -4,14 +4,13 @@
 //! it is wrong, the next read disagrees and nobody is named.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
+use super::affected::{Affected, is_only_ipv4, keeps_nexthops};
 use super::event::{Item, Message, Verb};
-use crate::model::facts::extract;
+use super::index::{Edit, Index};
 use crate::model::facts::key::{Facts, Key, Property};
 use crate::model::network::route::{Hop, MAIN_TABLE, Nexthop, Route, RouteKind, Slot};
-use crate::model::network::rule::Rule;
-use crate::model::network::{Address, AddressId, Link, LinkId, Network};
+use crate::model::network::{Address, Link, LinkId, Network};
 
 #[derive(Debug, PartialEq)]
 pub struct FactChange {
@@ -31,58 +30,63 @@ pub enum Origin {
     Carrier,
 }
 
-/// The objects whose facts a message can alter.
 #[derive(Default)]
-struct Affected<'a> {
-    links: Vec<LinkId>,
-    addresses: Vec<AddressId>,
-    slots: Vec<Slot>,
-    rule: Option<&'a Rule>,
+pub(crate) struct Replay {
+    network: Network,
+    index: Index,
 }
 
-impl Affected<'_> {
-    fn facts(&self, network: &Network) -> Facts {
-        let links = self
-            .links
-            .iter()
-            .filter_map(|id| network.links.get(id))
-            .flat_map(|link| extract::of_link(network, link));
-        let addresses = self
-            .addresses
-            .iter()
-            .filter_map(|id| extract::of_address(network, network.addresses.get(id)?));
-        let routes = self.slots.iter().filter_map(|slot| network.routes.get(slot)).flatten();
-        let rule = self.rule.filter(|rule| network.rules.contains(rule)).map(extract::of_rule);
-        links
-            .chain(addresses)
-            .chain(routes.filter_map(|route| extract::of_route(network, route)))
-            .chain(rule)
-            .collect()
+pub(crate) struct Applied {
+    pub(crate) changes: Vec<FactChange>,
+    /// Where routes may have changed.
+    pub(super) slots: BTreeSet<Slot>,
+    /// How many other objects the message touched, which is what it cost.
+    pub(crate) touched: usize,
+}
+
+impl Replay {
+    pub(crate) fn new(network: Network) -> Self {
+        Self { index: Index::of(&network), network }
+    }
+
+    pub(crate) fn network(&self) -> &Network {
+        &self.network
+    }
+
+    pub(crate) fn apply(&mut self, message: &Message) -> Applied {
+        let Self { network, index } = self;
+        let affected = Affected::by(message, network, index);
+        let old = affected.facts(network);
+        affected.edit_index(index, network, Edit::Remove);
+        let route_origin = edit(network, message, &affected, index);
+        affected.edit_index(index, network, Edit::Add);
+        let changes = changes_between(old, affected.facts(network), route_origin);
+        Applied { changes, touched: affected.others(), slots: affected.slots }
     }
 }
 
-pub fn apply(network: &mut Network, message: &Message) -> Vec<FactChange> {
-    let affected = affected_by(network, message);
-    let mut old = affected.facts(network);
+/// Returns the origin of any change to a route. `index` lacks what is affected.
+fn edit(network: &mut Network, message: &Message, affected: &Affected, index: &Index) -> Origin {
     let deleted = message.verb == Verb::Delete;
-    let mut route_origin = Origin::Inferred;
     match &message.item {
-        Item::Link(link) if deleted => delete_link(network, link.id, &affected),
-        Item::Link(link) => route_origin = update_link(network, link, message.truncated, &affected),
-        Item::Address(address) if deleted => delete_address(network, address, &affected),
-        Item::Address(address) => update_address(network, address, &affected),
+        Item::Link(link) if deleted => delete_link(network, link.id, affected),
+        Item::Link(link) => return update_link(network, link, message.truncated, affected),
+        Item::Address(address) if deleted => delete_address(network, address, affected, index),
+        Item::Address(address) => update_address(network, address, affected),
         Item::Route(route) => {
-            route_origin = Origin::Stated;
             apply_route(network, route, message.verb);
+            return Origin::Stated;
         }
-        Item::Nexthop(id, _) if deleted => {
-            delete_nexthops(network, BTreeSet::from([*id]), &affected)
-        }
+        Item::Nexthop(..) if deleted => delete_nexthops(network, affected),
         Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(*id, nexthop.clone())),
         Item::Rule(rule) if deleted => drop(network.rules.remove(rule)),
         Item::Rule(rule) => drop(network.rules.insert(rule.clone())),
     }
-    let effect = |key: Key, old: Option<String>, new: Option<String>| {
+    Origin::Inferred
+}
+
+fn changes_between(mut old: Facts, new: Facts, route_origin: Origin) -> Vec<FactChange> {
+    let change = |key: Key, old: Option<String>, new: Option<String>| {
         let origin = match key {
             Key::Property(_, Property::Carrier) => Origin::Carrier,
             Key::Route(_) => route_origin,
@@ -90,79 +94,13 @@ pub fn apply(network: &mut Network, message: &Message) -> Vec<FactChange> {
         };
         (old != new).then_some(FactChange { key, old, new, origin })
     };
-    let mut effects: Vec<FactChange> = Vec::new();
-    for (key, new) in affected.facts(network) {
+    let mut changes: Vec<FactChange> = Vec::new();
+    for (key, new) in new {
         let old = old.remove(&key);
-        effects.extend(effect(key, old, Some(new)));
+        changes.extend(change(key, old, Some(new)));
     }
-    effects.extend(old.into_iter().filter_map(|(key, old)| effect(key, Some(old), None)));
-    effects
-}
-
-fn affected_by<'a>(network: &Network, message: &'a Message) -> Affected<'a> {
-    let slots_where = |wanted: &dyn Fn(&Route) -> bool| -> Vec<Slot> {
-        network
-            .routes
-            .iter()
-            .filter(|(_, routes)| routes.iter().any(wanted))
-            .map(|(slot, _)| *slot)
-            .collect()
-    };
-    let through = |route: &Route, link: LinkId| match route.nexthop {
-        None => route.hops.iter().any(|hop| hop.link == link),
-        Some(_) => network.hops_of(route).iter().any(|hop| hop.link == link),
-    };
-    let deleted = message.verb == Verb::Delete;
-    let mut affected = Affected::default();
-    match &message.item {
-        Item::Link(link) => {
-            affected.links.push(link.id);
-            let Some(known) = network.links.get(&link.id) else {
-                return affected;
-            };
-            let name_ends = deleted || known.name != link.name;
-            if name_ends {
-                affected.addresses =
-                    network.addresses_on(link.id).map(|address| address.id).collect();
-            }
-            if name_ends && !known.has_plumbing_kind() {
-                affected.links.extend(
-                    network
-                        .links
-                        .values()
-                        .filter(|port| port.master == Some(link.id))
-                        .map(|port| port.id),
-                );
-            }
-            if name_ends
-                || (known.up, known.carrier) != (link.up, link.carrier)
-                || !nexthops_without_carrier(network, link).is_empty()
-            {
-                affected.slots = slots_where(&|route| through(route, link.id));
-            }
-        }
-        Item::Address(address) => {
-            affected.addresses.push(address.id);
-            let link = address.id.link;
-            let is_only_ipv4 = address.ip().is_ipv4() && !has_ipv4_besides(network, address);
-            if is_only_ipv4 || (deleted && address.is_lasting()) {
-                affected.slots = slots_where(&|route| {
-                    route.source == Some(address.ip()) || (is_only_ipv4 && through(route, link))
-                });
-            }
-        }
-        Item::Route(route) => affected.slots.push(route.slot),
-        Item::Nexthop(..) => affected.slots = slots_where(&|route| route.nexthop.is_some()),
-        Item::Rule(rule) => affected.rule = Some(rule),
-    }
-    affected
-}
-
-fn has_ipv4_besides(network: &Network, address: &Address) -> bool {
-    network
-        .addresses_on(address.id.link)
-        .take_while(|other| other.ip().is_ipv4())
-        .any(|other| other.id != address.id)
+    changes.extend(old.into_iter().filter_map(|(key, old)| change(key, Some(old), None)));
+    changes
 }
 
 /// Edits the affected routes, and removes those for which `keep` says no.
@@ -202,12 +140,14 @@ fn update_link(network: &mut Network, link: &Link, truncated: bool, affected: &A
             outlives_down(route) || set_dead(route, link.id, !link.up)
         });
     }
-    delete_nexthops(network, nexthops_without_carrier(network, link), affected);
+    if !keeps_nexthops(link) {
+        delete_nexthops(network, affected);
+    }
     if known.up == link.up && known.name == link.name { Origin::Carrier } else { Origin::Inferred }
 }
 
 fn delete_link(network: &mut Network, link: LinkId, affected: &Affected) {
-    delete_nexthops(network, nexthops_on(network, link), affected);
+    delete_nexthops(network, affected);
     // IPv4 drops a multipath route whole; IPv6 only the hop.
     edit_routes(network, affected, |route| {
         let before = route.hops.len();
@@ -230,14 +170,12 @@ fn update_address(network: &mut Network, address: &Address, affected: &Affected)
     }
 }
 
-fn delete_address(network: &mut Network, address: &Address, affected: &Affected) {
+fn delete_address(network: &mut Network, address: &Address, affected: &Affected, index: &Index) {
     network.addresses.remove(&address.id);
-    if affected.slots.is_empty() {
-        return;
-    }
-    let ip: IpAddr = address.ip();
-    let still_held = network.addresses.values().any(|other| other.ip() == ip);
-    let was_last_ipv4 = ip.is_ipv4() && !has_ipv4_besides(network, address);
+    let ip = address.ip();
+    // One link's link-local address says nothing about another's.
+    let still_held = address.is_link_local() || index.holders_of.get(ip).next().is_some();
+    let was_last_ipv4 = is_only_ipv4(network, address);
     edit_routes(network, affected, |route| {
         if route.source == Some(ip) && !still_held {
             if ip.is_ipv6() {
@@ -250,29 +188,19 @@ fn delete_address(network: &mut Network, address: &Address, affected: &Affected)
     });
 }
 
-/// The kernel removes these when a loss of carrier is announced, which can be a second after a read has shown it.
-fn nexthops_without_carrier(network: &Network, link: &Link) -> BTreeSet<u32> {
-    if link.up && link.carrier { BTreeSet::new() } else { nexthops_on(network, link.id) }
-}
-
-fn nexthops_on(network: &Network, link: LinkId) -> BTreeSet<u32> {
-    let on_link = |nexthop: &Nexthop| matches!(nexthop, Nexthop::Single(hop) if hop.link == link);
-    network.nexthops.iter().filter(|(_, nexthop)| on_link(nexthop)).map(|(id, _)| *id).collect()
-}
-
-fn delete_nexthops(network: &mut Network, mut gone: BTreeSet<u32>, affected: &Affected) {
-    if gone.is_empty() {
-        return;
-    }
-    for (id, nexthop) in &mut network.nexthops {
-        if let Nexthop::Group(members) = nexthop {
-            members.retain(|(member, _)| !gone.contains(member));
+fn delete_nexthops(network: &mut Network, affected: &Affected) {
+    let mut gone = affected.nexthops.clone();
+    for id in &affected.groups {
+        if let Some(Nexthop::Group(members)) = network.nexthops.get_mut(id) {
+            members.retain(|(member, _)| !affected.nexthops.contains(member));
             if members.is_empty() {
                 gone.insert(*id);
             }
         }
     }
-    network.nexthops.retain(|id, _| !gone.contains(id));
+    for id in &gone {
+        network.nexthops.remove(id);
+    }
     edit_routes(network, affected, |route| route.nexthop.is_none_or(|id| !gone.contains(&id)));
 }
 

@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::actor::{Actor, ActorKind};
 use super::cause::Cause;
 use super::event::{Content, Event, Item, Message, Verb};
+use super::prefix_routes::{Half, PrefixRoutes};
 use crate::model::limits::Limit;
 use crate::model::network::route::Route;
 use crate::model::network::{Address, AddressState, LinkId, Network};
@@ -15,24 +16,18 @@ use crate::model::network::{Address, AddressState, LinkId, Network};
 /// A worker announces a `nodad` address within milliseconds, unless the machine is overloaded.
 const ANNOUNCED_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
-/// The two halves of a change come from one system call.
-const SAME_CALL: SignedDuration = SignedDuration::from_millis(100);
-const MOST_HALVES: usize = 4096;
+/// Switching forwarding on and dropping the advertised routes are one system call.
+const PURGED_WITHIN: SignedDuration = SignedDuration::from_millis(500);
 
-/// Remembers who added the IPv6 addresses that a kernel worker has yet to announce as ready.
+/// Remembers the events that name the process behind a later message.
 #[derive(Default)]
 pub struct ActorResolver {
-    /// The notifier hook does not learn the link.
+    /// Of IPv6 addresses that a kernel worker has yet to announce as ready. The notifier hook does
+    /// not learn the link.
     adders: HashMap<(Option<LinkId>, IpAddr), Cause>,
-    /// The last half of an IPv6 address change that each process was seen in.
-    halves: HashMap<u32, (Timestamp, Half)>,
-}
-
-/// An IPv6 address and the route to its prefix are announced apart, in either order, and the
-/// route as if nobody had asked for it.
-enum Half {
-    Address(IpAddr),
-    Route(Route),
+    prefix_routes: PrefixRoutes,
+    /// The process that last switched IPv6 forwarding on, and when.
+    forwarding_on: Option<(u32, Timestamp)>,
 }
 
 impl ActorResolver {
@@ -42,35 +37,50 @@ impl ActorResolver {
             return Actor::unknown();
         }
         match &message.item {
-            Item::Address(address) => self.actor_of_address(event, message.verb, address, network),
-            // Advertisements and expiry run in interrupts, so the running task is a bystander.
-            Item::Route(route) if route.slot.is_ipv6() && !message.requested => {
-                let mut known = network.routes.get(&route.slot).into_iter().flatten();
-                let managed = route.kernel_managed
-                    || known.any(|known| known.kernel_managed && known.is_same(route));
-                match self.swap_half(event, Half::Route(route.clone())) {
-                    Some(Half::Address(ip)) if is_prefix_of(route, ip) => event.task.clone(),
-                    _ if managed => Actor::kernel(),
-                    _ => Actor::unknown(),
+            Item::Address(address) if message.verb == Verb::Delete => {
+                self.take(address.id.link, address.ip(), event.time);
+                if may_have_expired(address, message) {
+                    Actor::kernel()
+                } else {
+                    event.task.clone()
                 }
+            }
+            Item::Address(address) => self.actor_of_address(event, address, network),
+            Item::Route(route) if route.slot.is_ipv6() && !message.requested => {
+                self.actor_of_unrequested_route(event, message.verb, route, network)
             }
             _ => event.task.clone(),
         }
     }
 
-    fn actor_of_address(
+    /// Advertisements and expiry run in interrupts, so the running task is a bystander unless an
+    /// earlier event of its own says otherwise.
+    fn actor_of_unrequested_route(
         &mut self,
         event: &Event,
         verb: Verb,
-        address: &Address,
+        route: &Route,
         network: &Network,
     ) -> Actor {
-        let (link, ip) = (address.id.link, address.ip());
-        if verb == Verb::Delete {
-            self.take(link, ip, event.time);
-            // Any process that changes an address also clears out those that have expired.
-            return if address.valid_for == Some(0) { Actor::kernel() } else { event.task.clone() };
+        let mut known = network.routes.get(&route.slot).into_iter().flatten();
+        let managed =
+            route.kernel_managed || known.any(|known| known.kernel_managed && known.is_same(route));
+        let purges = self.forwarding_on.is_some_and(|(process, time)| {
+            process == event.process && event.is_within(PURGED_WITHIN, time)
+        });
+        if self.prefix_routes.pair(event, Half::Route(route.clone(), verb)).is_some()
+            || (purges && managed && verb == Verb::Delete)
+        {
+            event.task.clone()
+        } else if managed {
+            Actor::kernel()
+        } else {
+            Actor::unknown()
         }
+    }
+
+    fn actor_of_address(&mut self, event: &Event, address: &Address, network: &Network) -> Actor {
+        let (link, ip) = (address.id.link, address.ip());
         if ip.is_ipv4() {
             return event.task.clone();
         }
@@ -96,32 +106,30 @@ impl ActorResolver {
     /// Notes that a process changed an IPv6 address, and returns the prefix route that it
     /// announced just before, which now turns out to be its doing.
     pub fn claim_prefix_route(&mut self, event: &Event) -> Option<Route> {
-        let ip: IpAddr = match &event.content {
-            Content::Notifier { unannounced } => (*unannounced)?.into(),
-            Content::Message(Message { item: Item::Address(address), .. })
+        self.earlier_prefix_route(event).map(|(route, _)| route)
+    }
+
+    /// As `claim_prefix_route`, with the time of the route's message.
+    pub(super) fn earlier_prefix_route(&mut self, event: &Event) -> Option<(Route, Timestamp)> {
+        let half = match &event.content {
+            Content::Notifier { unannounced } => Half::Unannounced((*unannounced)?),
+            Content::Message(message @ Message { item: Item::Address(address), verb, .. })
                 if address.ip().is_ipv6()
                     && !address.autoconfigured
-                    && address.valid_for != Some(0) =>
+                    && !may_have_expired(address, message) =>
             {
-                address.ip()
+                Half::Address(address.id, *verb)
             }
             _ => return None,
         };
-        match self.swap_half(event, Half::Address(ip))? {
-            Half::Route(route) if is_prefix_of(&route, ip) => Some(route),
+        match self.prefix_routes.pair(event, half)? {
+            (time, Half::Route(route, _)) => Some((route, time)),
             _ => None,
         }
     }
 
-    fn swap_half(&mut self, event: &Event, half: Half) -> Option<Half> {
-        if self.halves.len() >= MOST_HALVES {
-            self.halves.clear();
-        }
-        let (time, earlier) = event
-            .task
-            .is_process()
-            .then(|| self.halves.insert(event.process, (event.time, half)))??;
-        (event.time.duration_since(time) < SAME_CALL).then_some(earlier)
+    pub(super) fn note_forwarding_on(&mut self, event: &Event) {
+        self.forwarding_on = Some((event.process, event.time));
     }
 
     pub fn remember(&mut self, link: Option<LinkId>, ip: IpAddr, event: &Event) {
@@ -142,7 +150,7 @@ impl ActorResolver {
     fn fresh(&self, ip: IpAddr, now: Timestamp) -> Option<&Cause> {
         self.adders
             .get(&(None, ip))
-            .filter(|cause| now.duration_since(cause.time) < ANNOUNCED_WITHIN)
+            .filter(|cause| now.duration_since(cause.time).abs() < ANNOUNCED_WITHIN)
     }
 
     fn take(&mut self, link: LinkId, ip: IpAddr, now: Timestamp) -> Option<Actor> {
@@ -156,13 +164,13 @@ impl ActorResolver {
     pub fn prune(&mut self, network: &Network, now: Timestamp) {
         self.adders.retain(|(link, _), cause| match link {
             Some(link) => network.links.contains_key(link),
-            None => now.duration_since(cause.time) < ANNOUNCED_WITHIN,
+            None => now.duration_since(cause.time).abs() < ANNOUNCED_WITHIN,
         });
     }
 }
 
-fn is_prefix_of(route: &Route, ip: IpAddr) -> bool {
-    !route.slot.is_default()
-        && route.slot.destination.contains(&ip)
-        && route.hops.iter().all(|hop| hop.gateway.is_none())
+/// Any process that changes an IPv6 address also clears out those that are due. The kernel is up to
+/// 20 ms early with that, and rounds what is left up to a second.
+fn may_have_expired(address: &Address, message: &Message) -> bool {
+    message.verb == Verb::Delete && !message.requested && matches!(address.valid_for, Some(0 | 1))
 }

@@ -1,6 +1,7 @@
 //! What the events since the last read say happened to one fact.
 
 use super::cause::Cause;
+use super::repeats;
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::Key;
 use crate::model::history::Entry;
@@ -38,14 +39,16 @@ impl Timeline {
 
     /// Records the steps as transient, and returns how often the fact left its value and came back.
     pub fn into_transients(self, key: &Key, entries: &mut Vec<Entry>) -> u64 {
-        let recorded = entries.len();
+        let mut transients: Vec<Entry> = Vec::new();
         let returns = self.steps.iter().filter(|step| step.value == self.start).count() as u64;
         let mut old = self.start;
         for step in self.steps {
             let change = Change::between(key, old.as_ref(), step.value.as_ref());
-            entries.extend(change.map(|change| Entry::of_change(change, step.cause, true)));
+            transients.extend(change.map(|change| Entry::of_change(change, step.cause, true)));
             old = step.value;
         }
-        if entries.len() > recorded { returns.max(1) } else { 0 }
+        let blips = if transients.is_empty() { 0 } else { returns.max(1) };
+        entries.extend(repeats::sum_up(transients));
+        blips
     }
 }

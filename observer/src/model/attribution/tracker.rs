@@ -1,15 +1,15 @@
 //! Follows events between reads, then tells what each read changed and who did it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::actor::{Actor, ActorKind};
-use super::cause::{Cause, Causes};
+use super::cause::{Cause, Causes, cause_of};
 use super::event::{Content, Event, Item, Message, Verb};
 use super::relevance::{self, Relevance};
-use super::replay::{self, FactChange, Origin};
+use super::replay::{FactChange, Origin, Replay};
 use super::resolver::ActorResolver;
 use super::timeline::{Step, Timeline};
 use crate::model::facts::coverage::Coverage;
@@ -20,11 +20,13 @@ use crate::model::facts::scope::Scope;
 use crate::model::history::Entry;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::network::route::Route;
+use crate::model::network::route::{Route, Slot};
+use crate::model::reads::unexplained_loss::UnexplainedLoss;
 
 /// Workload churn alone starts no read, so past this many steps one is asked for to clear them.
 const STEPS_BEFORE_READ: usize = 10_000;
-/// Past this many steps, or messages during one read, attribution is given up until the next.
+/// Past this many steps, touched objects, or messages during one read, events are no longer
+/// followed until the next. That bounds the memory and the time that they take.
 const MOST_STEPS: usize = 100_000;
 
 #[derive(Debug, Default)]
@@ -40,11 +42,13 @@ pub struct SettledChanges {
 pub struct ChangeTracker {
     scope: Arc<Scope>,
     settled: Arc<Network>,
-    expected: Network,
+    expected: Replay,
     coverage: Coverage,
     resolver: ActorResolver,
     timelines: HashMap<Key, Timeline>,
     steps: usize,
+    /// Since the last read, by messages about something else.
+    touched: usize,
     reads_begun: u64,
     /// Messages since the read in progress began, which it may not show.
     unread: Option<Vec<Message>>,
@@ -60,11 +64,12 @@ impl ChangeTracker {
         Self {
             scope,
             settled: Arc::default(),
-            expected: Network::default(),
+            expected: Replay::default(),
             coverage: Coverage::default(),
             resolver: ActorResolver::default(),
             timelines: HashMap::new(),
             steps: 0,
+            touched: 0,
             reads_begun: 0,
             unread: None,
             lost_events_at: Some(0),
@@ -80,7 +85,19 @@ impl ChangeTracker {
 
     /// That read, with every message since applied to it.
     pub fn expected(&self) -> &Network {
-        &self.expected
+        self.expected.network()
+    }
+
+    /// Whether `expected` lacks events, and so says nothing about the kernel.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.lost_events_at.is_some()
+    }
+
+    /// Whether the read in progress has all that the last one and the events since lead to.
+    pub(crate) fn confirms(&self, read: &Network) -> bool {
+        let during_read = self.unread.as_deref().unwrap_or_default();
+        !self.is_stale()
+            && UnexplainedLoss::of(self.expected(), read).without(during_read).is_empty()
     }
 
     pub fn attribution(&self) -> &ActorResolver {
@@ -97,8 +114,8 @@ impl ChangeTracker {
     }
 
     pub fn observe(&mut self, event: &Event) -> Relevance {
-        if let Some(route) = self.resolver.claim_prefix_route(event)
-            && let Some(step) = self.last_step(&route)
+        if let Some((route, time)) = self.resolver.earlier_prefix_route(event)
+            && let Some(step) = self.last_step(&route).filter(|step| step.cause.time == time)
         {
             step.cause.actor = event.task.clone();
         }
@@ -106,6 +123,10 @@ impl ChangeTracker {
             Content::Message(message) => self.observe_message(event, message),
             Content::Notifier { unannounced: Some(ip) } => {
                 self.resolver.remember(None, (*ip).into(), event);
+                Relevance::None
+            }
+            Content::ForwardingOn => {
+                self.resolver.note_forwarding_on(event);
                 Relevance::None
             }
             Content::Notifier { unannounced: None } | Content::Unrelated => Relevance::None,
@@ -117,17 +138,22 @@ impl ChangeTracker {
     }
 
     fn observe_message(&mut self, event: &Event, message: &Message) -> Relevance {
-        if self.steps.max(self.unread.as_ref().map_or(0, Vec::len)) >= MOST_STEPS {
-            self.overwhelmed = true;
-            self.unread.iter_mut().for_each(Vec::clear);
-            self.lose_events();
+        if let Some(unread) = &mut self.unread {
+            unread.push(message.clone());
+            if unread.len() > MOST_STEPS {
+                unread.clear();
+                self.give_up();
+            }
         }
-        self.unread.iter_mut().for_each(|unread| unread.push(message.clone()));
-        let actor = self.resolver.actor_of(event, message, &self.expected);
+        if !self.keeps_up() {
+            return Relevance::Change;
+        }
+        let network = self.expected.network();
+        let actor = self.resolver.actor_of(event, message, network);
         let mut relevance =
-            relevance::beyond_facts(message, &self.expected, &self.coverage, &self.scope.declared);
-        let effects = replay::apply(&mut self.expected, message);
-        if self.admit(message) || self.lost_events_at.is_some() {
+            relevance::beyond_facts(message, network, &self.coverage, &self.scope.declared);
+        let (effects, admitted) = self.replay(message);
+        if admitted || self.is_stale() {
             relevance = Relevance::Change;
         }
         if effects.is_empty() && actor.is_process() {
@@ -143,19 +169,38 @@ impl ChangeTracker {
             let actor = if by_kernel { Actor::kernel() } else { actor.clone() };
             self.record(effect, covered, Cause { time: event.time, actor });
         }
-        if self.steps > STEPS_BEFORE_READ { relevance.max(Relevance::Detail) } else { relevance }
+        let wants_read = self.steps.max(self.touched) > STEPS_BEFORE_READ;
+        if wants_read { relevance.max(Relevance::Detail) } else { relevance }
     }
 
-    /// Covers what a message added. Returns whether that was a link not covered before.
-    fn admit(&mut self, message: &Message) -> bool {
-        let (coverage, network, scope) = (&mut self.coverage, &self.expected, &self.scope);
-        match &message.item {
-            _ if message.verb == Verb::Delete => {}
+    fn keeps_up(&mut self) -> bool {
+        if !self.overwhelmed && self.steps.max(self.touched) >= MOST_STEPS {
+            self.give_up();
+        }
+        !self.overwhelmed
+    }
+
+    fn give_up(&mut self) {
+        self.overwhelmed = true;
+        self.lose_events();
+    }
+
+    /// Also returns whether the message added a link that was not covered before.
+    fn replay(&mut self, message: &Message) -> (Vec<FactChange>, bool) {
+        let applied = self.expected.apply(message);
+        // While stale no steps are kept, and a missed removal leaves its object here.
+        self.touched += applied.touched + usize::from(self.is_stale());
+        (applied.changes, message.verb != Verb::Delete && self.admit(&message.item, &applied.slots))
+    }
+
+    fn admit(&mut self, item: &Item, slots: &BTreeSet<Slot>) -> bool {
+        let (coverage, network, scope) = (&mut self.coverage, self.expected.network(), &self.scope);
+        match item {
             Item::Link(link) => return coverage.admit_link(link, scope),
             Item::Address(address) => coverage.admit_address(network, address, scope),
             Item::Route(route) => coverage.admit_route(network, route, scope),
             Item::Nexthop(..) => {
-                for route in network.all_routes().filter(|route| route.nexthop.is_some()) {
+                for route in slots.iter().filter_map(|slot| network.routes.get(slot)).flatten() {
                     coverage.admit_route(network, route, scope);
                 }
             }
@@ -175,13 +220,13 @@ impl ChangeTracker {
     }
 
     fn last_step(&mut self, route: &Route) -> Option<&mut Step> {
-        let (key, _) = extract::of_route(&self.expected, route)?;
+        let (key, _) = extract::of_route(self.expected(), route)?;
         self.timelines.get_mut(&key)?.steps.last_mut()
     }
 
     fn record(&mut self, effect: FactChange, covered: bool, cause: Cause) {
         let FactChange { key, old, new, origin } = effect;
-        if self.lost_events_at.is_some() {
+        if self.is_stale() {
             return;
         }
         // Plumbing is followed in case it turns out to be an uplink, and forgotten when it goes.
@@ -239,20 +284,26 @@ impl ChangeTracker {
     /// Switches to a new config's rules, without reporting what they newly cover or leave out.
     pub fn rescope(&mut self, scope: Arc<Scope>) {
         self.coverage = Coverage::of(&self.settled, &scope);
-        self.coverage.merge(&Coverage::of(&self.expected, &scope));
+        self.coverage.merge(&Coverage::of(self.expected.network(), &scope));
+        self.scope = scope;
+    }
+
+    /// For a read that has fewer routes. `scope` differs from the present one in nothing else.
+    pub(crate) fn limit_routes(&mut self, scope: Arc<Scope>) {
         self.scope = scope;
     }
 
     fn restart_from(&mut self, network: Arc<Network>, coverage: &Coverage, now: Timestamp) {
-        self.expected = Network::clone(&network);
+        (self.expected, self.touched) = (Replay::new(Network::clone(&network)), 0);
         self.settled = network;
         self.coverage = coverage.clone();
         self.lost_events_at = self.lost_events_at.filter(|since| *since == self.reads_begun);
         for message in self.unread.take().unwrap_or_default() {
-            replay::apply(&mut self.expected, &message);
-            self.admit(&message);
+            if self.keeps_up() {
+                self.replay(&message);
+            }
         }
-        self.resolver.prune(&self.expected, now);
+        self.resolver.prune(self.expected.network(), now);
     }
 
     fn explain(
@@ -262,12 +313,15 @@ impl ChangeTracker {
         network: &Network,
         now: Timestamp,
     ) -> SettledChanges {
-        let mut settled = SettledChanges::default();
+        let (mut settled, mut disputed): (SettledChanges, Vec<Key>) = Default::default();
         for (key, mut timeline) in std::mem::take(&mut self.timelines) {
             if !self.coverage.includes(&key, &self.scope) {
                 continue;
             }
             let Some(mut seen) = timeline.take_until(new.get(&key), self.reads_begun) else {
+                if old.get(&key) != new.get(&key) {
+                    disputed.push(key);
+                }
                 continue;
             };
             if old.get(&key) != new.get(&key)
@@ -292,8 +346,12 @@ impl ChangeTracker {
                     .insert(change.key.clone(), self.cause_without_event(change, network, now));
             }
         }
+        // Or the property of a new link would be taken for its maker's doing.
+        for key in disputed {
+            settled.causes.entry(key).or_insert(Cause::unknown(now));
+        }
         for change in join_replacements(changes) {
-            let cause = settled.causes[&change.key].clone();
+            let cause = cause_of(&change, &settled.causes).cloned().unwrap_or(Cause::unknown(now));
             settled.entries.push(Entry::of_change(change, cause, false));
         }
         settled.entries.sort_by_key(|entry| entry.time);
@@ -308,9 +366,7 @@ impl ChangeTracker {
                 Some(Cause { time: now, actor: Actor::kernel() })
             }
             Key::Address(device, cidr, _)
-                if cidr.addr().is_ipv6()
-                    && change.action == Action::Added
-                    && self.lost_events_at.is_none() =>
+                if cidr.addr().is_ipv6() && change.action == Action::Added && !self.is_stale() =>
             {
                 network
                     .link_named(device)

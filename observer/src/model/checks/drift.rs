@@ -7,10 +7,10 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::finding::{Finding, FindingKey, Observed, Severity, Source};
-use crate::model::attribution::cause::{Cause, Causes};
+use crate::model::attribution::cause::{Cause, Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change, diff, join_replacements};
-use crate::model::facts::key::{Facts, Key};
+use crate::model::facts::key::{Facts, Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
 use crate::model::network::Network;
@@ -26,7 +26,7 @@ pub(crate) fn findings(
 ) -> Vec<Finding> {
     let [accepted, current] = facts_without_floating([accepted, present], scope);
     let finding = |change: Change| {
-        let cause = causes.get(&change.key).or_else(|| indirect_cause(&change, causes, &current));
+        let cause = cause_of(&change, causes).or_else(|| maker_of_link(&change.key, causes));
         let cause = cause.cloned().unwrap_or(Cause::unknown(now));
         let severity =
             if change.action == Action::Added { Severity::Info } else { Severity::Warning };
@@ -44,16 +44,11 @@ pub(crate) fn findings(
     join_replacements(diff(&accepted, &current)).into_iter().map(finding).collect()
 }
 
-fn indirect_cause<'a>(change: &Change, causes: &'a Causes, current: &Facts) -> Option<&'a Cause> {
-    match &change.key {
-        // The properties of a link that was made anew are its maker's doing.
-        Key::Property(name, _) => causes.get(&Key::Link(name.clone())),
-        // A route that was replaced earlier is missing now because its replacement went.
-        Key::Route(route) if change.action == Action::Removed && route.slot.is_default() => {
-            let in_slot = |key: &Key| matches!(key, Key::Route(other) if other.slot == route.slot);
-            let removals =
-                causes.iter().filter(|(key, _)| in_slot(key) && !current.contains_key(key));
-            removals.map(|(_, cause)| cause).max_by_key(|cause| cause.time)
+/// A link that was made anew has the properties that its maker gave it. Carrier is not one of them.
+fn maker_of_link<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
+    match key {
+        Key::Property(name, property) if *property != Property::Carrier => {
+            causes.get(&Key::Link(name.clone()))
         }
         _ => None,
     }

@@ -3,28 +3,25 @@
 //! Each step returns the write that it calls for. An `accept` counts only once its write succeeded.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::baseline::{Baseline, BaselineState};
-use super::finding::Finding;
 use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
 
 /// What the state folder held at start.
 pub(crate) enum StoredBaseline {
+    /// There is none of this machine's, and never was.
     Absent,
-    Usable(Box<Baseline>),
-    OfAnotherMachine,
+    Usable(Arc<Baseline>),
+    /// Damaged, missing, or of a newer format.
     Unreadable(String),
 }
 
 #[derive(Debug)]
 pub(crate) struct BaselineWrite {
     pub(crate) baseline: Arc<Baseline>,
-    /// Keep a copy of the file that it replaces.
-    pub(crate) keep_old: bool,
     /// It is tried once, and `Lifecycle::end_accept` waits for the result.
     pub(crate) awaited: bool,
 }
@@ -48,8 +45,6 @@ impl Present<'_> {
 pub(crate) struct Lifecycle {
     baseline: Option<Arc<Baseline>>,
     unreadable: Option<String>,
-    /// The stored file is unreadable, another machine's, or of an older format.
-    keep_old: bool,
     /// On its way to the disk.
     accepting: Option<Arc<Baseline>>,
     /// As the last run stored it.
@@ -61,15 +56,8 @@ impl Lifecycle {
         let empty = Self { last_fingerprint, ..Self::default() };
         match stored {
             StoredBaseline::Absent => empty,
-            StoredBaseline::Usable(baseline) => Self {
-                keep_old: baseline.named_links.is_none(),
-                baseline: Some(baseline.into()),
-                ..empty
-            },
-            StoredBaseline::OfAnotherMachine => Self { keep_old: true, ..empty },
-            StoredBaseline::Unreadable(why) => {
-                Self { unreadable: Some(why), keep_old: true, ..empty }
-            }
+            StoredBaseline::Usable(baseline) => Self { baseline: Some(baseline), ..empty },
+            StoredBaseline::Unreadable(why) => Self { unreadable: Some(why), ..empty },
         }
     }
 
@@ -112,55 +100,27 @@ impl Lifecycle {
             None if self.baseline().is_some_and(is_current) => return None,
             None => present.as_baseline(BaselineState::Learning),
         };
-        self.replace(next)
+        Some(self.replace(next))
     }
 
     /// For `baseline.accept_after`, where nobody waits for the disk.
-    pub(crate) fn accept_at_once(&mut self, present: Present) -> Option<BaselineWrite> {
+    pub(crate) fn accept_at_once(&mut self, present: Present) -> BaselineWrite {
         self.replace(present.as_baseline(BaselineState::Accepted))
     }
 
     pub(crate) fn begin_accept(&mut self, present: Present) -> BaselineWrite {
         let baseline =
             self.accepting.insert(Arc::new(present.as_baseline(BaselineState::Accepted)));
-        BaselineWrite { baseline: baseline.clone(), keep_old: self.keep_old, awaited: true }
+        BaselineWrite { baseline: baseline.clone(), awaited: true }
     }
 
-    /// A failed write may have displaced one of the baseline that stays, so that is written again.
-    pub(crate) fn end_accept(&mut self, stored: bool) -> Option<BaselineWrite> {
-        let baseline = self.accepting.take()?;
-        if !stored {
-            return self.write();
+    pub(crate) fn end_accept(&mut self, stored: bool) {
+        if let Some(baseline) = self.accepting.take().filter(|_| stored) {
+            (self.baseline, self.unreadable) = (Some(baseline), None);
         }
-        (self.baseline, self.unreadable, self.keep_old) = (Some(baseline), None, false);
-        None
     }
 
-    fn replace(&mut self, baseline: Baseline) -> Option<BaselineWrite> {
-        self.baseline = Some(Arc::new(baseline));
-        self.write()
+    fn replace(&mut self, baseline: Baseline) -> BaselineWrite {
+        BaselineWrite { baseline: self.baseline.insert(Arc::new(baseline)).clone(), awaited: false }
     }
-
-    fn write(&mut self) -> Option<BaselineWrite> {
-        let baseline = self.baseline.clone()?;
-        Some(BaselineWrite {
-            baseline,
-            keep_old: std::mem::take(&mut self.keep_old),
-            awaited: false,
-        })
-    }
-}
-
-/// How much longer `baseline.accept_after` waits; `None` if there is no drift to accept.
-///
-/// A finding can be younger than the last change, when an edit of the config brought it to light.
-pub(crate) fn wait_before_accepting(
-    drift: &[Finding],
-    last_change: Option<Timestamp>,
-    after: Duration,
-    now: Timestamp,
-) -> Option<Duration> {
-    let newest = drift.iter().map(|finding| finding.since).max()?;
-    let unchanged_for = now.duration_since(last_change.map_or(newest, |time| time.max(newest)));
-    Some(after.saturating_sub(unchanged_for.try_into().unwrap_or_default()))
 }

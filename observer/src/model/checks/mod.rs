@@ -1,5 +1,6 @@
 //! What is wrong with a network: against the baseline, and against the config.
 
+pub(crate) mod accept_timer;
 mod adoption;
 pub(crate) mod baseline;
 pub(crate) mod declared;
@@ -9,6 +10,7 @@ pub(crate) mod lifecycle;
 pub(crate) mod obstacle;
 pub(crate) mod requirements;
 pub(crate) mod results;
+pub(crate) mod route_causes;
 
 #[cfg(test)]
 mod tests;

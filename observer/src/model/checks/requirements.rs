@@ -1,5 +1,9 @@
 //! Findings that need no baseline: against the config, and what the kernel itself calls broken.
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
+use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::declared::{FloatingState, Holding, NetworkState, Resolved};
@@ -10,6 +14,8 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::declarations::Declared;
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
+use crate::model::network::name::Name;
+use crate::model::network::route::RouteKind;
 use crate::model::network::{AddressState, BridgeSupport, Network};
 
 /// `before` tells which change took a network or a floating address away.
@@ -20,9 +26,10 @@ pub fn config_findings(
     causes: &Causes,
     now: Timestamp,
 ) -> Vec<Finding> {
+    let losses = LazyCell::new(|| losses(causes));
     let cause = |lost: &[Holding]| {
         // With several matches, the last to go is the one that mattered.
-        let causes = lost.iter().filter_map(|holding| cause_of_loss(holding, causes));
+        let causes = lost.iter().filter_map(|holding| cause_of_loss(holding, &losses));
         causes.max_by_key(|cause| cause.time).cloned().unwrap_or(Cause::unknown(now))
     };
     let networks = after.networks.iter().filter_map(|state| {
@@ -119,17 +126,41 @@ pub fn cni_folders(declared: &Declared) -> String {
     declared.cni_paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
 }
 
-fn cause_of_loss<'a>(holding: &Holding, causes: &'a Causes) -> Option<&'a Cause> {
-    let ends_it = |key: &Key| match key {
-        Key::Link(_) | Key::Property(_, Property::State | Property::Carrier) => true,
-        Key::Address(_, cidr, _) => *cidr == holding.address,
-        Key::Route(route) => holding.local_route && route.slot.destination == holding.address,
-        _ => false,
-    };
-    let related =
-        causes.iter().filter(|(key, _)| key.device() == Some(&holding.device) && ends_it(key));
+/// What can end a holding on a device.
+#[derive(PartialEq, Eq, Hash)]
+enum Loss {
+    Link,
+    Address(IpNet),
+    LocalRoute(IpNet),
+}
+
+type Losses<'a> = HashMap<(Name, Loss), Vec<&'a Cause>>;
+
+fn losses(causes: &Causes) -> Losses<'_> {
+    let mut losses = Losses::new();
+    for (key, cause) in causes {
+        let loss = match key {
+            Key::Link(_) | Key::Property(_, Property::State | Property::Carrier) => Loss::Link,
+            Key::Address(_, cidr, _) => Loss::Address(*cidr),
+            Key::Route(route) if route.kind == RouteKind::Local => {
+                Loss::LocalRoute(route.slot.destination)
+            }
+            _ => continue,
+        };
+        if let Some(device) = key.device() {
+            losses.entry((device.clone(), loss)).or_default().push(cause);
+        }
+    }
+    losses
+}
+
+fn cause_of_loss<'a>(holding: &Holding, losses: &Losses<'a>) -> Option<&'a Cause> {
+    let own = if holding.local_route { Loss::LocalRoute } else { Loss::Address }(holding.address);
+    let related = [Loss::Link, own]
+        .into_iter()
+        .filter_map(|loss| losses.get(&(holding.device.clone(), loss)));
     // Carrier goes at the same instant as a link that a process takes down.
-    related.map(|(_, cause)| cause).min_by_key(|cause| (cause.time, !cause.actor.is_process()))
+    related.flatten().copied().min_by_key(|cause| (cause.time, !cause.actor.is_process()))
 }
 
 pub fn duplicate_addresses(

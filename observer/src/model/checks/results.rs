@@ -35,7 +35,12 @@ impl Checks {
     }
 
     /// Replaces a source's findings. Those that were open already keep their start and actor.
-    pub fn succeed(&mut self, source: Source, mut findings: Vec<Finding>) {
+    pub fn succeed(&mut self, source: Source, findings: Vec<Finding>) {
+        self.replace(source, findings);
+    }
+
+    /// As `succeed`. Returns whether any of those that it lists is new.
+    pub(crate) fn replace(&mut self, source: Source, mut findings: Vec<Finding>) -> bool {
         let check = self.0.entry(source).or_default();
         let earlier: HashMap<Identity, &Finding> =
             check.findings.iter().map(|finding| (Identity::of(finding), finding)).collect();
@@ -43,7 +48,8 @@ impl Checks {
         findings.sort_by_key(|finding| finding.severity);
         let mut seen: HashSet<Identity> = HashSet::new();
         findings.retain(|finding| seen.insert(Identity::of(finding)));
-        for finding in &mut findings {
+        let mut any_new = false;
+        for (number, finding) in findings.iter_mut().enumerate() {
             *open.entry(finding.severity).or_default() += 1;
             let same = earlier.get(&Identity::of(finding));
             if let Some(earlier) = same.or_else(|| earlier.get(&Identity::keyless(finding))) {
@@ -51,10 +57,13 @@ impl Checks {
                 if found_the_same(earlier, finding) {
                     finding.actor = earlier.actor.clone();
                 }
+            } else {
+                any_new |= number < Limit::Findings.most();
             }
         }
         findings.truncate(Limit::Findings.most());
         *check = Check { findings, open, error: None };
+        any_new
     }
 
     pub fn fail(&mut self, source: Source, error: String) {

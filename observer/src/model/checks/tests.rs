@@ -45,7 +45,7 @@ fn accepted(network: &Network, scope: &Scope) -> Lifecycle {
 /// As format 1 holds it.
 fn upgraded(network: &Network, scope: &Scope, last_fingerprint: &str) -> Lifecycle {
     let baseline = Baseline::of(network, scope, BaselineState::Accepted, at(0));
-    let stored = StoredBaseline::Usable(Box::new(Baseline { named_links: None, ..baseline }));
+    let stored = StoredBaseline::Usable(Baseline { named_links: None, ..baseline }.into());
     Lifecycle::new(stored, last_fingerprint.into())
 }
 
@@ -157,25 +157,13 @@ fn format_1_adopts_a_bulk_device_only_if_it_is_named_with_the_upgrade() {
 }
 
 #[test]
-fn a_file_that_is_not_this_releases_own_is_kept_when_it_is_first_replaced() {
-    let (network, scope) = (node(&[], &[]), Scope::default());
-    let foreign = Lifecycle::new(StoredBaseline::OfAnotherMachine, String::new());
-    for (mut lifecycle, kept) in
-        [(foreign, true), (upgraded(&network, &scope, ""), true), (Lifecycle::default(), false)]
-    {
-        assert_eq!(lifecycle.follow(present(&network, &scope), false).unwrap().keep_old, kept);
-        assert!(!lifecycle.begin_accept(present(&network, &scope)).keep_old);
-    }
-}
-
-#[test]
 fn only_a_stored_accept_replaces_an_unreadable_baseline() {
     let (network, scope) = (node(&[], &[]), Scope::default());
     let mut lifecycle = Lifecycle::new(StoredBaseline::Unreadable("torn".into()), String::new());
     for stored in [false, true] {
         assert!(lifecycle.follow(present(&network, &scope), false).is_none());
-        assert!(lifecycle.begin_accept(present(&network, &scope)).keep_old);
-        assert!(lifecycle.end_accept(stored).is_none());
+        assert!(lifecycle.begin_accept(present(&network, &scope)).awaited);
+        lifecycle.end_accept(stored);
         assert_eq!(
             (lifecycle.unreadable().is_none(), lifecycle.accepted().is_some()),
             (stored, stored)

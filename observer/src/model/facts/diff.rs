@@ -25,7 +25,7 @@ pub struct Change {
 }
 
 /// A fact before and after a change. `None` is absent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Values {
     pub(crate) old: Option<String>,
     pub(crate) new: Option<String>,

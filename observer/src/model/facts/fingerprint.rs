@@ -2,14 +2,43 @@
 
 use ring::digest::{Context, SHA256};
 
-use super::key::{Facts, Key};
+use super::key::{Facts, Key, NamedHop, RouteKey};
+use crate::model::network::name::{Name, v1_form};
 use crate::model::network::section::{Section, Sections};
 
 pub(crate) const DIGEST_PREFIX: &str = "d1:";
 
 /// Equal for equal configurations. It covers every fact but those of later sections.
 pub fn fingerprint(facts: &Facts) -> String {
-    format!("v1:{}", short_digest(facts.iter().filter_map(|(key, value)| v1_line(key, value))))
+    let mut has_escapes = false;
+    let lines = facts.iter().filter_map(|(key, value)| v1_line(key, value));
+    let mut digest = short_digest(lines.inspect(|line| has_escapes |= line.contains("\\x")));
+    // Names were escaped less when this form was fixed, which also sorts them otherwise.
+    if has_escapes {
+        let facts: Facts =
+            facts.iter().map(|(key, value)| (with_v1_names(key), v1_form(value))).collect();
+        digest = short_digest(facts.iter().filter_map(|(key, value)| v1_line(key, value)));
+    }
+    format!("v1:{digest}")
+}
+
+fn with_v1_names(key: &Key) -> Key {
+    let mut key = key.clone();
+    let convert = |name: &mut Name| *name = name.in_v1_form();
+    match &mut key {
+        Key::Link(name)
+        | Key::Property(name, _)
+        | Key::Address(name, ..)
+        | Key::CniPlugin(name) => convert(name),
+        Key::Route(route) => {
+            let mut hops: Vec<NamedHop> = route.hops.clone();
+            hops.iter_mut().for_each(|hop| convert(&mut hop.device));
+            **route = RouteKey::new(route.slot, route.kind, route.source, hops);
+        }
+        Key::Rule(rule) => rule.input.iter_mut().chain(&mut rule.output).for_each(convert),
+        Key::Bridge | Key::Section(..) => {}
+    }
+    key
 }
 
 /// Apart from `text.rs` on purpose: rewording a subject must not move the hash. Names never hold

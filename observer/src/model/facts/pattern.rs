@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::model::network::Link;
+use crate::model::network::name::v1_form;
 
 /// An interface name, or a pattern with `*`, `?` and `[0-9]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,7 +14,8 @@ pub struct NamePattern(glob::Pattern);
 
 impl NamePattern {
     pub fn matches(&self, name: &str) -> bool {
-        self.as_str() == name || self.0.matches(name)
+        let matches = |name: &str| self.as_str() == name || self.0.matches(name);
+        matches(name) || (name.contains("\\x") && matches(&v1_form(name)))
     }
 
     pub fn matches_link(&self, link: &Link) -> bool {

@@ -46,6 +46,15 @@ impl Scope {
         self.watched_interfaces.iter().chain(declared)
     }
 
+    /// These rules, for only the routes that `other` watches too.
+    pub(crate) fn with_routes_of_both(&self, other: &Self) -> Self {
+        let inside = |own: &[IpNet], others: &[IpNet]| -> Vec<IpNet> {
+            own.iter().filter(|prefix| any_contains(others, prefix)).copied().collect()
+        };
+        let (own, others) = (&self.watched_routes, &other.watched_routes);
+        Self { watched_routes: [inside(own, others), inside(others, own)].concat(), ..self.clone() }
+    }
+
     pub fn ignores_address(&self, address: IpAddr) -> bool {
         self.ignored_addresses.iter().any(|net| net.contains(&address))
     }

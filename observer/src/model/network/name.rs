@@ -4,32 +4,23 @@ use std::fmt::{self, Write};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// An interface, process or file name as printable text.
 ///
-/// The kernel's names are bytes. Those that are not UTF-8, or that would steer a terminal, become
+/// The kernel's names are bytes. Those that are not UTF-8, or that are invisible, become
 /// `\xNN`. Different names always give different text.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Name(Arc<str>);
 
 impl Name {
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        let mut text = String::with_capacity(bytes.len());
-        for chunk in bytes.utf8_chunks() {
-            let valid = chunk.valid();
-            for (at, character) in valid.char_indices() {
-                let rest = &valid.as_bytes()[at..];
-                if steers_display(character) || looks_escaped(rest) {
-                    escape(&rest[..character.len_utf8()], &mut text);
-                } else {
-                    text.push(character);
-                }
-            }
-            escape(chunk.invalid(), &mut text);
-        }
-        Self(text.into())
+        Self(render(bytes, is_invisible).into())
+    }
+
+    pub(crate) fn in_v1_form(&self) -> Self {
+        Self(v1_form(self).into())
     }
 
     /// Reads a C string, which may fill its buffer without a terminator.
@@ -42,9 +33,62 @@ impl Name {
     }
 }
 
-fn steers_display(character: char) -> bool {
+fn render(bytes: &[u8], must_escape: fn(char) -> bool) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        let valid = chunk.valid();
+        for (at, character) in valid.char_indices() {
+            let rest = &valid.as_bytes()[at..];
+            if must_escape(character) || looks_escaped(rest) {
+                escape(&rest[..character.len_utf8()], &mut text);
+            } else {
+                text.push(character);
+            }
+        }
+        escape(chunk.invalid(), &mut text);
+    }
+    text
+}
+
+/// For text whose names may have been escaped by release 0.1.0, which let more through.
+pub(crate) fn escape_invisible(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_invisible(character) {
+            escape(character.encode_utf8(&mut [0; 4]).as_bytes(), &mut escaped);
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// A name as release 0.1.0 wrote it. `v1:` fingerprints hash that, and its configs match that.
+pub(crate) fn v1_form(name: &str) -> String {
+    let (mut bytes, mut rest): (Vec<u8>, &[u8]) = (Vec::new(), name.as_bytes());
+    while let Some(first) = rest.first() {
+        let escaped = looks_escaped(rest).then(|| hex::decode(&rest[2..4]).ok()).flatten();
+        rest = &rest[if escaped.is_some() { 4 } else { 1 }..];
+        bytes.extend(escaped.unwrap_or(vec![*first]));
+    }
+    render(&bytes, |character| {
+        character.is_control()
+            || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    })
+}
+
+/// Unicode's controls, format characters and default-ignorable code points, every space but the
+/// plain one, and the blank of Braille. It is a fixed list, so that no compiler changes a name.
+fn is_invisible(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(
+            u32::from(character),
+            0xa0 | 0xad | 0x34f | 0x600..=0x605 | 0x61c | 0x6dd | 0x70f | 0x890..=0x891 | 0x8e2
+                | 0x115f..=0x1160 | 0x1680 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x2000..=0x200f
+                | 0x2028..=0x202f | 0x205f..=0x206f | 0x2800 | 0x3000 | 0x3164 | 0xfe00..=0xfe0f
+                | 0xfeff | 0xffa0 | 0xfff0..=0xfffb | 0x110bd | 0x110cd | 0x13430..=0x1343f
+                | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff
+        )
 }
 
 fn looks_escaped(bytes: &[u8]) -> bool {
@@ -54,6 +98,12 @@ fn looks_escaped(bytes: &[u8]) -> bool {
 fn escape(bytes: &[u8], text: &mut String) {
     for byte in bytes {
         let _ = write!(text, "\\x{byte:02x}");
+    }
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(escape_invisible(&String::deserialize(deserializer)?).into()))
     }
 }
 
@@ -96,7 +146,25 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_name_that_the_release_stored_raw_is_the_same_name_today() {
+        let today = Name::from("a\u{2060}\u{200b}\\x41");
+        let released = "a\u{2060}\\xe2\\x80\\x8b\\x5cx41";
+        assert_eq!(today.as_str(), r"a\xe2\x81\xa0\xe2\x80\x8b\x5cx41");
+        assert_eq!(v1_form(&today), released);
+        assert_eq!(serde_json::from_value::<Name>(released.into()).unwrap(), today);
+    }
+
     proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn every_invisible_character_is_escaped(
+            name in r"\p{Cc}\p{Cf}{8}[\p{Z}--\x20]\p{Default_Ignorable_Code_Point}[\p{Default_Ignorable_Code_Point}&&\x00-\uffff]{4}"
+        ) {
+            prop_assert!(Name::from(name.as_str()).chars().all(|character| character.is_ascii_graphic()));
+        }
+
         #[test]
         fn different_names_stay_different(
             names in prop::array::uniform2(prop::collection::vec(prop::sample::select(&b"\\x5cf\xff"[..]), 0..6))

@@ -28,7 +28,6 @@ struct ReadInProgress {
     /// The end of the quiet time that it was begun in.
     wanted: Instant,
     burst: Option<Burst>,
-    urgent: bool,
 }
 
 /// A trailing debounce with a ceiling, plus periodic and rate-limited reads.
@@ -42,6 +41,10 @@ pub struct Debounce {
     reading: Option<ReadInProgress>,
     lazy: bool,
     urgent: bool,
+    /// Until the first read there is nothing to serve, so that one waits for nothing.
+    has_read: bool,
+    /// When the changes began that the last read was for.
+    last_first: Option<Instant>,
     last_end: Instant,
     last_cost: Duration,
 }
@@ -54,6 +57,8 @@ impl Debounce {
             reading: None,
             lazy: false,
             urgent: true,
+            has_read: false,
+            last_first: None,
             last_end: now,
             last_cost: Duration::ZERO,
         }
@@ -67,8 +72,21 @@ impl Debounce {
         self.lazy = true;
     }
 
+    /// As soon as no change is settling. Any earlier, the read could show half of a blip.
     pub fn read_at_once(&mut self) {
         self.urgent = true;
+    }
+
+    /// The last read was of no use, so the changes that it was for keep their ceiling.
+    pub(crate) fn read_again(&mut self) {
+        self.urgent = true;
+        if let (Some(burst), Some(first)) = (&mut self.burst, self.last_first) {
+            burst.first = first;
+        }
+    }
+
+    pub(crate) fn is_reading(&self) -> bool {
+        self.reading.is_some()
     }
 
     /// `None` while a read is in progress.
@@ -77,11 +95,12 @@ impl Debounce {
             return None;
         }
         Some(match self.burst {
-            _ if self.urgent => self.last_end,
+            _ if !self.has_read => self.last_end,
             Some(burst) => {
                 let head_start = (self.last_cost * 2 + MARGIN).min(self.timing.quiet / 2);
                 self.end_of(burst, head_start)
             }
+            None if self.urgent => self.last_end,
             None if self.lazy => {
                 self.last_end + (self.last_cost * LAZY_SHARE).clamp(LAZY_GAP, PERIODIC_READ)
             }
@@ -100,12 +119,12 @@ impl Debounce {
     }
 
     pub fn begin_read(&mut self, now: Instant) {
-        let (burst, urgent) = (self.burst.take(), self.urgent);
+        let burst = self.burst.take();
         let wanted = match burst {
-            Some(burst) if !urgent => self.end_of(burst, Duration::ZERO),
+            Some(burst) if self.has_read => self.end_of(burst, Duration::ZERO),
             _ => now,
         };
-        self.reading = Some(ReadInProgress { began: now, wanted, burst, urgent });
+        self.reading = Some(ReadInProgress { began: now, wanted, burst });
         (self.lazy, self.urgent) = (false, false);
     }
 
@@ -125,13 +144,12 @@ impl Debounce {
             return false;
         };
         self.last_end = now;
-        let Some(since) = self.burst.filter(|_| !reading.urgent) else {
+        self.last_first = reading.burst.map(|burst| burst.first);
+        let had_read = std::mem::replace(&mut self.has_read, true);
+        let Some(since) = self.burst.filter(|_| had_read) else {
             return true;
         };
-        let joined = Burst {
-            first: reading.burst.map_or(since.first, |burst| burst.first),
-            last: since.last,
-        };
+        let joined = Burst { first: self.last_first.unwrap_or(since.first), last: since.last };
         let usable = now >= self.ceiling(joined);
         if !usable {
             self.burst = Some(joined);
@@ -206,6 +224,31 @@ mod tests {
                 debounce.note_change(change + ms(240));
             }
             assert_eq!(debounce.end_read(change + ms(250)), !disturbed);
+        }
+    }
+
+    #[test]
+    fn an_urgent_read_waits_for_a_change_to_settle_and_is_dropped_if_one_runs_into_it() {
+        let (mut debounce, start) = idle();
+        debounce.read_at_once();
+        assert_eq!(debounce.next_read(), Some(start));
+        debounce.begin_read(start);
+        debounce.note_change(start);
+        assert!(!debounce.end_read(start + ms(1)));
+        debounce.read_at_once();
+        assert_eq!(debounce.next_read(), Some(start + ms(250) - MARGIN));
+    }
+
+    #[test]
+    fn a_read_that_is_made_again_keeps_its_ceiling() {
+        let (mut debounce, start) = idle();
+        debounce.note_change(start);
+        for _ in 0..2 {
+            debounce.begin_read(start + ms(1990));
+            debounce.note_change(start + ms(1990));
+            assert!(debounce.end_read(start + ms(1991)));
+            debounce.read_again();
+            assert_eq!(debounce.next_read(), Some(start + ms(2000) - MARGIN));
         }
     }
 

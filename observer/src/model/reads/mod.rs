@@ -4,4 +4,5 @@ pub(crate) mod batching;
 pub(crate) mod debounce;
 pub(crate) mod incomplete;
 pub(crate) mod notifier_calls;
+pub(crate) mod pieces;
 pub(crate) mod unexplained_loss;

@@ -11,6 +11,7 @@ use super::offers::is_local;
 use super::state::NomadState;
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::facts::key::Key;
+use crate::model::network::name::Name;
 use crate::view::View;
 
 /// Under steady change the daemon reads every `debounce.max`, by default 2 s.
@@ -48,19 +49,16 @@ impl AddressHistory {
         // A view keeps its causes until a read brings new ones.
         if !Arc::ptr_eq(&view.causes, &self.last_causes) {
             self.last_causes = view.causes.clone();
+            let held: BTreeSet<(&Name, IpAddr)> = (view.network.addresses.values())
+                .filter_map(|address| Some((view.network.name_of(address.id.link)?, address.ip())))
+                .collect();
             for (key, cause) in view.causes.iter() {
                 let Key::Address(device, cidr, _) = key else {
                     continue;
                 };
                 let ip = cidr.addr();
-                let is_there = || {
-                    let link = view.network.link_named(device);
-                    link.is_some_and(|link| {
-                        view.network.addresses_on(link.id).any(|address| address.ip() == ip)
-                    })
-                };
                 // Taking an address from one of two devices neither brought nor took it.
-                if !present.contains(&ip) || is_there() {
+                if !present.contains(&ip) || held.contains(&(device, ip)) {
                     self.causes.entry(ip).or_insert_with(|| cause.clone());
                 }
             }

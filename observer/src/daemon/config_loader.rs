@@ -1,0 +1,49 @@
+//! Reads the config for the daemon, which a file that hangs must not hold up.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::sync::mpsc::Sender;
+
+use crate::config::{Config, DEFAULT_PATH};
+use crate::schedulers;
+use crate::timed_calls::TimedCalls;
+
+const LIMIT: Duration = Duration::from_secs(10);
+/// A read may hang for good and its file be replaced, so a later reload tries again.
+const MOST_STUCK: usize = 32;
+
+pub(super) struct ConfigLoader {
+    path: Option<PathBuf>,
+    calls: TimedCalls,
+}
+
+impl ConfigLoader {
+    pub(super) fn new(path: Option<PathBuf>) -> Self {
+        Self { path, calls: TimedCalls::new(LIMIT, MOST_STUCK) }
+    }
+
+    pub(super) fn load(&mut self) -> Result<Config> {
+        let path = self.path.clone();
+        let shown = self.path.as_deref().unwrap_or(Path::new(DEFAULT_PATH)).display();
+        self.calls
+            .run(move || load_config(path.as_deref()))
+            .with_context(|| format!("cannot read the config {shown}, or a file that it names"))?
+    }
+
+    /// At most one request is ever waiting.
+    pub(super) fn serve(mut self, requests: Receiver<()>, configs: &Sender<Result<Config>>) {
+        for () in requests {
+            let _ = configs.blocking_send(self.load());
+        }
+    }
+}
+
+/// Reads the config, with every check that needs no other program.
+pub fn load_config(path: Option<&Path>) -> Result<Config> {
+    let config = Config::load(path)?;
+    schedulers::configured(&config).try_for_each(|scheduler| scheduler.check_settings())?;
+    Ok(config)
+}

@@ -1,0 +1,129 @@
+//! The objects that one message can alter.
+
+use std::collections::BTreeSet;
+
+use super::event::{Item, Message, Verb};
+use super::index::{Edit, Index};
+use crate::model::facts::extract;
+use crate::model::facts::key::Facts;
+use crate::model::network::route::{Route, Slot};
+use crate::model::network::rule::Rule;
+use crate::model::network::{Address, AddressId, Link, LinkId, Network};
+
+#[derive(Default)]
+pub(super) struct Affected<'a> {
+    links: Vec<LinkId>,
+    pub(super) addresses: Vec<AddressId>,
+    /// Those that the message replaces or takes away.
+    pub(super) nexthops: BTreeSet<u32>,
+    /// The groups that have any of them as a member.
+    pub(super) groups: BTreeSet<u32>,
+    pub(super) slots: BTreeSet<Slot>,
+    rule: Option<&'a Rule>,
+}
+
+impl<'a> Affected<'a> {
+    pub(super) fn by(message: &'a Message, network: &Network, index: &Index) -> Self {
+        let (mut affected, deleted) = (Self::default(), message.verb == Verb::Delete);
+        match &message.item {
+            Item::Link(link) => affected.add_link(link, deleted, network, index),
+            Item::Address(address) => affected.add_address(address, deleted, network, index),
+            Item::Route(route) => drop(affected.slots.insert(route.slot)),
+            // Routing daemons announce their nexthops again, unchanged.
+            Item::Nexthop(id, same) if !deleted && network.nexthops.get(id) == Some(same) => {}
+            Item::Nexthop(id, _) => affected.add_nexthop(*id, index),
+            Item::Rule(rule) => affected.rule = Some(rule),
+        }
+        affected
+    }
+
+    fn add_link(&mut self, link: &Link, deleted: bool, network: &Network, index: &Index) {
+        self.links.push(link.id);
+        let Some(known) = network.links.get(&link.id) else {
+            return;
+        };
+        let name_ends = deleted || known.name != link.name;
+        if name_ends {
+            self.addresses.extend(network.addresses_on(link.id).map(|address| address.id));
+            self.links.extend(index.ports_of.get(link.id));
+        }
+        if name_ends || known.up != link.up {
+            self.slots.extend(index.ipv4_routes_through.get(link.id));
+            self.slots.extend(index.ipv6_routes_through.get(link.id));
+        }
+        if name_ends || !keeps_nexthops(link) {
+            index.nexthops_on.get(link.id).for_each(|id| self.add_nexthop(id, index));
+        }
+    }
+
+    fn add_address(&mut self, address: &Address, deleted: bool, network: &Network, index: &Index) {
+        self.addresses.push(address.id);
+        let comes_or_goes = deleted || !network.addresses.contains_key(&address.id);
+        if comes_or_goes && is_only_ipv4(network, address) {
+            self.slots.extend(index.ipv4_routes_through.get(address.id.link));
+        }
+        if deleted {
+            self.slots.extend(index.routes_with_source.get(address.ip()));
+        }
+    }
+
+    fn add_nexthop(&mut self, id: u32, index: &Index) {
+        self.nexthops.insert(id);
+        self.slots.extend(index.routes_with_nexthop.get(id));
+        for group in index.groups_with.get(id) {
+            if self.groups.insert(group) {
+                self.slots.extend(index.routes_with_nexthop.get(group));
+            }
+        }
+    }
+
+    /// How many objects there are besides the one that the message is about.
+    pub(super) fn others(&self) -> usize {
+        let counts =
+            [self.links.len(), self.addresses.len(), self.nexthops.len(), self.groups.len()];
+        (self.slots.len() + counts.iter().sum::<usize>()).saturating_sub(1)
+    }
+
+    fn routes<'n>(&self, network: &'n Network) -> impl Iterator<Item = &'n Route> {
+        self.slots.iter().filter_map(|slot| network.routes.get(slot)).flatten()
+    }
+
+    pub(super) fn facts(&self, network: &Network) -> Facts {
+        let links = self
+            .links
+            .iter()
+            .filter_map(|id| network.links.get(id))
+            .flat_map(|link| extract::of_link(network, link));
+        let addresses = self
+            .addresses
+            .iter()
+            .filter_map(|id| extract::of_address(network, network.addresses.get(id)?));
+        let routes = self.routes(network).filter_map(|route| extract::of_route(network, route));
+        let rule = self.rule.filter(|rule| network.rules.contains(rule)).map(extract::of_rule);
+        links.chain(addresses).chain(routes).chain(rule).collect()
+    }
+
+    pub(super) fn edit_index(&self, index: &mut Index, network: &Network, edit: Edit) {
+        for link in self.links.iter().filter_map(|id| network.links.get(id)) {
+            index.link(link, edit);
+        }
+        for address in self.addresses.iter().filter_map(|id| network.addresses.get(id)) {
+            index.address(address, edit);
+        }
+        for id in self.nexthops.iter().chain(&self.groups) {
+            network.nexthops.get(id).into_iter().for_each(|known| index.nexthop(*id, known, edit));
+        }
+        self.routes(network).for_each(|route| index.route(route, edit));
+    }
+}
+
+/// The kernel removes them when a loss of carrier is announced, which can be a second after a read
+/// has shown it.
+pub(super) fn keeps_nexthops(link: &Link) -> bool {
+    link.up && link.carrier
+}
+
+pub(super) fn is_only_ipv4(network: &Network, address: &Address) -> bool {
+    let mut ipv4 = network.addresses_on(address.id.link).take_while(|other| other.ip().is_ipv4());
+    address.ip().is_ipv4() && ipv4.all(|other| other.id == address.id)
+}

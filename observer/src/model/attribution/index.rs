@@ -1,0 +1,95 @@
+//! What depends on each link, nexthop and address, so that a message visits nothing else.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use crate::model::network::route::{Nexthop, Route, Slot};
+use crate::model::network::{Address, AddressId, Link, LinkId, Network};
+
+/// Many values for each key. `None` sorts first, and only marks where a key's values begin.
+pub(super) struct Pairs<K, V>(BTreeSet<(K, Option<V>)>);
+
+impl<K, V> Default for Pairs<K, V> {
+    fn default() -> Self {
+        Self(BTreeSet::new())
+    }
+}
+
+impl<K: Ord + Copy, V: Ord + Copy> Pairs<K, V> {
+    pub(super) fn get(&self, key: K) -> impl Iterator<Item = V> {
+        self.0.range((key, None)..).map_while(move |(own, value)| value.filter(|_| *own == key))
+    }
+
+    fn edit(&mut self, key: K, value: V, edit: Edit) {
+        match edit {
+            Edit::Add => self.0.insert((key, Some(value))),
+            Edit::Remove => self.0.remove(&(key, Some(value))),
+        };
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Edit {
+    Add,
+    Remove,
+}
+
+#[derive(Default)]
+pub(super) struct Index {
+    pub(super) ports_of: Pairs<LinkId, LinkId>,
+    pub(super) holders_of: Pairs<IpAddr, AddressId>,
+    pub(super) nexthops_on: Pairs<LinkId, u32>,
+    pub(super) groups_with: Pairs<u32, u32>,
+    pub(super) ipv4_routes_through: Pairs<LinkId, Slot>,
+    pub(super) ipv6_routes_through: Pairs<LinkId, Slot>,
+    pub(super) routes_with_nexthop: Pairs<u32, Slot>,
+    pub(super) routes_with_source: Pairs<IpAddr, Slot>,
+}
+
+impl Index {
+    pub(super) fn of(network: &Network) -> Self {
+        let mut index = Self::default();
+        network.links.values().for_each(|link| index.link(link, Edit::Add));
+        network.addresses.values().for_each(|address| index.address(address, Edit::Add));
+        network.nexthops.iter().for_each(|(id, nexthop)| index.nexthop(*id, nexthop, Edit::Add));
+        network.all_routes().for_each(|route| index.route(route, Edit::Add));
+        index
+    }
+
+    pub(super) fn link(&mut self, link: &Link, edit: Edit) {
+        if let Some(master) = link.master {
+            self.ports_of.edit(master, link.id, edit);
+        }
+    }
+
+    pub(super) fn address(&mut self, address: &Address, edit: Edit) {
+        if !address.is_link_local() {
+            self.holders_of.edit(address.ip(), address.id, edit);
+        }
+    }
+
+    pub(super) fn nexthop(&mut self, id: u32, nexthop: &Nexthop, edit: Edit) {
+        match nexthop {
+            Nexthop::Single(hop) => self.nexthops_on.edit(hop.link, id, edit),
+            Nexthop::Group(members) => {
+                members.iter().for_each(|(member, _)| self.groups_with.edit(*member, id, edit))
+            }
+            Nexthop::Blackhole => {}
+        }
+    }
+
+    /// Routes share their slot's pairs, so a slot is removed and added as a whole.
+    pub(super) fn route(&mut self, route: &Route, edit: Edit) {
+        let through = match route.slot.is_ipv6() {
+            true => &mut self.ipv6_routes_through,
+            false => &mut self.ipv4_routes_through,
+        };
+        route.hops.iter().for_each(|hop| through.edit(hop.link, route.slot, edit));
+        if let Some(id) = route.nexthop {
+            self.routes_with_nexthop.edit(id, route.slot, edit);
+        }
+        if let Some(source) = route.source {
+            self.routes_with_source.edit(source, route.slot, edit);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The history's files: finding them, and adding to them.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::line::{self, FORMAT};
+use crate::store::file::{self, Version, unless_missing};
+
+/// In bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) file: u64,
+    /// Of the older files together.
+    pub(super) older: u64,
+}
+
+impl Sizes {
+    pub(super) const REAL: Self = Self { file: 4 << 20, older: 20 << 20 };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Age {
+    Older,
+    Recent,
+}
+
+/// Files sort as their entries do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct FileId {
+    pub(super) age: Age,
+    pub(super) number: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Folders {
+    recent: PathBuf,
+    pub(super) sizes: Sizes,
+    /// The serial of the last entry that this process wrote.
+    pub(super) written: Arc<AtomicU64>,
+}
+
+impl Folders {
+    pub(super) fn in_state(state: &Path, sizes: Sizes) -> Self {
+        Self { recent: state.join("history"), sizes, written: Arc::default() }
+    }
+
+    fn folder(&self, age: Age) -> PathBuf {
+        if age == Age::Older { self.recent.join("older") } else { self.recent.clone() }
+    }
+
+    pub(super) fn path(&self, id: FileId) -> PathBuf {
+        self.folder(id.age).join(format!("{:08}.jsonl", id.number))
+    }
+
+    /// Oldest first.
+    pub(super) fn list_of(&self, age: Age) -> io::Result<Vec<FileId>> {
+        let names = unless_missing(fs::read_dir(self.folder(age)))?.into_iter().flatten().flatten();
+        let mut ids: Vec<FileId> = names
+            .filter_map(|file| file.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok())
+            .map(|number| FileId { age, number })
+            .filter(|id| self.path(*id).is_file())
+            .collect();
+        ids.sort_unstable();
+        ids.dedup();
+        Ok(ids)
+    }
+
+    /// Oldest first. The recent ones are listed first, so entries that move meanwhile are not missed.
+    pub(super) fn list(&self) -> io::Result<Vec<FileId>> {
+        let recent = self.list_of(Age::Recent)?;
+        Ok([self.list_of(Age::Older)?, recent].concat())
+    }
+
+    pub(super) fn open(&self, id: FileId) -> io::Result<Option<File>> {
+        unless_missing(File::open(self.path(id)))
+    }
+
+    pub(super) fn remove(&self, id: FileId) -> io::Result<()> {
+        unless_missing(fs::remove_file(self.path(id))).map(drop)
+    }
+
+    /// The highest that any of these files ends in.
+    pub(super) fn last_serial(&self, ids: &[FileId]) -> io::Result<u64> {
+        ids.iter().try_fold(0, |highest: u64, id| {
+            Ok(highest.max(self.open(*id)?.as_ref().map_or(Ok(0), line::last_serial)?))
+        })
+    }
+
+    /// Opens a file to add to it, unless it is of another format.
+    pub(super) fn resume(&self, id: FileId) -> io::Result<Option<OpenFile>> {
+        let file = File::options().read(true).write(true).open(self.path(id))?;
+        if line::format_of(&file)? != Some(FORMAT) {
+            return Ok(None);
+        }
+        let (mut open, mut last) = (OpenFile { id, end: file.metadata()?.len(), file }, [0]);
+        open.file.read_exact_at(&mut last, open.end - 1)?;
+        // A power cut can leave half a line, which must not swallow the next.
+        if last != *b"\n" {
+            open.append(b"\n")?;
+        }
+        Ok(Some(open))
+    }
+
+    /// Makes a file with these lines, or none: empty files would push full ones out.
+    pub(super) fn create(&self, id: FileId, lines: &[u8]) -> io::Result<OpenFile> {
+        DirBuilder::new().recursive(true).mode(0o750).create(self.folder(id.age))?;
+        let mut header: Vec<u8> = Vec::new();
+        line::encode(&Version { format: FORMAT }, &mut header)?;
+        let file = file::private().write(true).create_new(true).open(self.path(id))?;
+        let mut open = OpenFile { id, file, end: 0 };
+        let written = open.append(&header).and_then(|()| open.append(lines));
+        written.inspect_err(|_| drop(self.remove(id)))?;
+        File::open(self.folder(id.age))?.sync_all()?;
+        Ok(open)
+    }
+
+    /// Whether its path still leads to it, and nothing else has changed its length.
+    pub(super) fn is_intact(&self, open: &OpenFile) -> io::Result<bool> {
+        let (own, found) =
+            (open.file.metadata()?, unless_missing(fs::metadata(self.path(open.id)))?);
+        Ok(found.is_some_and(|found| {
+            (found.dev(), found.ino(), found.len()) == (own.dev(), own.ino(), open.end)
+        }))
+    }
+}
+
+pub(super) struct OpenFile {
+    pub(super) id: FileId,
+    file: File,
+    /// Where its last whole line ends.
+    pub(super) end: u64,
+}
+
+impl OpenFile {
+    /// Writes all of the lines or none.
+    pub(super) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        self.file
+            .write_all_at(lines, self.end)
+            .inspect_err(|_| drop(self.file.set_len(self.end)))?;
+        self.end += lines.len() as u64;
+        Ok(())
+    }
+
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+}

@@ -1,0 +1,204 @@
+//! The history through rotation, noise and damage.
+
+use std::fs;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use tempfile::TempDir;
+
+use super::files::{Age, FileId};
+use super::{Cursor, History, Writer};
+use crate::model::attribution::cause::Cause;
+use crate::model::facts::diff::Change;
+use crate::model::facts::key::{Key, Object, Property};
+use crate::model::fixture::at;
+use crate::model::history::Entry;
+
+fn empty() -> (TempDir, History) {
+    let folder = tempfile::tempdir().unwrap();
+    let history = History::with_small_files(folder.path());
+    (folder, history)
+}
+
+/// A change to a link's MTU, whose time is its number.
+fn entry(link: &str, number: i64, transient: bool) -> Entry {
+    let key = Key::Property(link.into(), Property::Mtu);
+    let change = Change::between(&key, Some(&"old".into()), Some(&number.to_string())).unwrap();
+    Entry::of_change(change, Cause::unknown(at(number)), transient)
+}
+
+fn append(writer: &mut Writer, numbers: std::ops::Range<i64>) {
+    let entries = numbers.map(|number| entry(&format!("eth{number}"), number, false));
+    writer.append(&mut entries.collect()).unwrap();
+}
+
+/// Each entry's number, or `None` for a gap.
+fn read(cursor: &mut Cursor) -> Vec<Option<i64>> {
+    let batches =
+        std::iter::from_fn(|| Some(cursor.next_batch().unwrap()).filter(|batch| !batch.is_empty()));
+    let number = |entry: Entry| {
+        (entry.object != Object::Gap).then(|| entry.time.duration_since(at(0)).as_secs())
+    };
+    batches.flatten().map(number).collect()
+}
+
+fn recent(history: &History, number: u64) -> std::path::PathBuf {
+    history.0.path(FileId { age: Age::Recent, number })
+}
+
+/// Entries were written from 0 to before `end`. None shows twice, and each that is missing has a gap.
+fn holes_have_gaps(shown: &[Option<i64>], end: i64) -> bool {
+    let (mut next, mut has_gap) = (0, false);
+    shown.iter().chain([&Some(end)]).all(|entry| match entry {
+        Some(number) => {
+            let is_explained = *number == next || (*number > next && has_gap);
+            (next, has_gap) = (number + 1, false);
+            is_explained
+        }
+        None => {
+            has_gap = true;
+            true
+        }
+    })
+}
+
+#[test]
+fn the_oldest_entries_go_behind_a_gap_and_a_follower_misses_none() {
+    let (_folder, history) = empty();
+    let (mut writer, mut follower) = (history.writer(), history.cursor());
+    for start in (0..300).step_by(10) {
+        append(&mut writer, start..start + 10);
+        assert_eq!(read(&mut follower), (start..start + 10).map(Some).collect::<Vec<_>>());
+    }
+    let files = history.0.list().unwrap().into_iter();
+    let bytes: u64 = files.map(|id| fs::metadata(history.0.path(id)).unwrap().len()).sum();
+    assert!(bytes < 34_000, "{bytes}");
+    let left = read(&mut history.cursor());
+    assert!(
+        left.iter().filter(|entry| entry.is_none()).count() == 1 && holes_have_gaps(&left, 300)
+    );
+
+    // So that `--since` shows the gap exactly when it reaches past the oldest entry.
+    let first = history.cursor().next_batch().unwrap();
+    assert_eq!((first[0].object, first[0].time), (Object::Gap, first[1].time));
+}
+
+#[test]
+fn a_lapped_follower_gets_what_is_left_once_and_a_gap_for_the_rest() {
+    for (end, gaps) in [(60, 0), (300, 1)] {
+        let (_folder, history) = empty();
+        let (mut writer, mut follower) = (history.writer(), history.cursor());
+        append(&mut writer, 0..5);
+        let mut shown = read(&mut follower);
+        append(&mut writer, 5..end);
+        assert!(!recent(&history, 1).exists());
+        shown.extend(read(&mut follower));
+        assert!(holes_have_gaps(&shown, end), "{shown:?}");
+        assert_eq!(shown.iter().filter(|entry| entry.is_none()).count(), gaps);
+    }
+}
+
+#[test]
+fn neither_blips_nor_a_flapping_fact_push_a_settled_change_out() {
+    // The noise is four times what both folders hold.
+    let sizes = super::Sizes { file: 100_000, older: 500_000 };
+    for transient in [true, false] {
+        let folder = tempfile::tempdir().unwrap();
+        let history = History(super::Folders::in_state(folder.path(), sizes));
+        let mut writer = history.writer();
+        append(&mut writer, 0..3);
+        let link = |number: i64| if transient { format!("veth{number}") } else { "flapper".into() };
+        writer
+            .append(
+                &mut (3..10_000).map(|number| entry(&link(number), number, transient)).collect(),
+            )
+            .unwrap();
+        let shown = read(&mut history.cursor());
+        assert!(shown.starts_with(&[Some(0), Some(1), Some(2)]) && shown.len() < 2000);
+        assert!(shown.contains(&None) && shown.ends_with(&[Some(9999)]));
+    }
+}
+
+#[test]
+fn a_move_that_was_cut_short_shows_and_stores_nothing_twice() {
+    let (_folder, history) = empty();
+    let mut writer = history.writer();
+    append(&mut writer, 0..20);
+    let first = fs::read(recent(&history, 1)).unwrap();
+    append(&mut writer, 20..45);
+    assert!(!recent(&history, 1).exists() && recent(&history, 2).exists());
+    fs::write(recent(&history, 1), first).unwrap();
+    assert_eq!(read(&mut history.cursor()), (0..45).map(Some).collect::<Vec<_>>());
+    append(&mut writer, 45..60);
+    assert_eq!(read(&mut history.cursor()), (0..60).map(Some).collect::<Vec<_>>());
+}
+
+#[test]
+fn entries_of_the_release_move_on_and_keep_the_sign_of_earlier_ones() {
+    let (_folder, history) = empty();
+    fs::create_dir(recent(&history, 1).parent().unwrap()).unwrap();
+    let line = serde_json::to_string(&entry("eth0", 7, false)).unwrap();
+    fs::write(recent(&history, 4), format!("{{\"format\":1}}\n{line}\n")).unwrap();
+    assert_eq!(read(&mut history.cursor()), [None, Some(7)]);
+    append(&mut history.writer(), 8..60);
+    assert!(!recent(&history, 4).exists());
+    let expected: Vec<_> = std::iter::once(None).chain((7..60).map(Some)).collect();
+    assert_eq!(read(&mut history.cursor()), expected);
+}
+
+#[test]
+fn a_newer_format_is_left_alone_and_shown_as_a_gap() {
+    let (_folder, history) = empty();
+    fs::create_dir(recent(&history, 1).parent().unwrap()).unwrap();
+    fs::write(recent(&history, 1), "{\"format\":2}\nanything\n").unwrap();
+    append(&mut history.writer(), 0..1);
+    let values: Vec<_> =
+        history.cursor().next_batch().unwrap().into_iter().map(|entry| entry.value).collect();
+    assert_eq!(values, ["entries of format 2, from a newer netdrift, are not shown", "mtu 0"]);
+    assert_eq!(fs::read_to_string(recent(&history, 1)).unwrap(), "{\"format\":2}\nanything\n");
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(100))]
+
+    #[test]
+    fn damage_never_costs_later_entries(edits in prop::collection::vec(any::<(Index, u8)>(), 0..6), cut in any::<Index>()) {
+        let (_folder, history) = empty();
+        append(&mut history.writer(), 0..4);
+        let mut bytes = fs::read(recent(&history, 1)).unwrap();
+        edits.iter().for_each(|(at, value)| *at.get_mut(&mut bytes) = *value);
+        fs::write(recent(&history, 1), &bytes[..cut.index(bytes.len() + 1)]).unwrap();
+        append(&mut history.writer(), 100..102);
+        prop_assert!(read(&mut history.cursor()).ends_with(&[Some(100), Some(101)]));
+    }
+
+    #[test]
+    fn every_hole_has_a_gap(steps in prop::collection::vec((0..8_u8, any::<Index>(), any::<Index>()), 1..30)) {
+        let (_folder, history) = empty();
+        let (mut writer, mut follower) = (history.writer(), history.cursor());
+        let (mut followed, mut end) = (Vec::new(), 0);
+        for (step, which, amount) in steps {
+            let files = history.0.list().unwrap();
+            let path = (!files.is_empty()).then(|| history.0.path(*which.get(&files)));
+            match (step, path) {
+                (0, Some(path)) => fs::remove_file(path).unwrap(),
+                (1, Some(path)) => {
+                    let bytes = fs::read(&path).unwrap();
+                    fs::write(path, &bytes[..amount.index(bytes.len() + 1)]).unwrap();
+                }
+                (2, _) => followed.extend(read(&mut follower)),
+                (3, _) => writer = history.writer().continuing(writer.serial()),
+                _ => {
+                    let start = end;
+                    end += 1 + amount.index(40) as i64;
+                    append(&mut writer, start..end);
+                    prop_assert!(read(&mut history.cursor()).ends_with(&[Some(end - 1)]));
+                }
+            }
+            let shown = read(&mut history.cursor());
+            prop_assert!(holes_have_gaps(&shown, end), "{shown:?}");
+        }
+        followed.extend(read(&mut follower));
+        prop_assert!(holes_have_gaps(&followed, end), "{followed:?}");
+    }
+}
