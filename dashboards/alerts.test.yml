@@ -203,6 +203,37 @@ tests:
       - {eval_time: 10m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
       - {eval_time: 10m, alertname: NetdriftFloatingMoving, exp_alerts: []}
 
+  - name: floating addresses of one name are apart if their address or their site differs
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
+        values: 1x12
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="198.51.100.100", mode="exclusive"}'
+        values: 1 1 1 1 0x8
+      - series: 'netdrift_floating_held{job="edge", instance="c", site="west", floating="ingress", address="192.0.2.100", mode="exclusive"}'
+        values: 1x12
+      - series: 'netdrift_floating_held{job="edge", instance="d", site="west", floating="ingress", address="192.0.2.100", mode="exclusive"}'
+        values: 0x7 1x4
+    alert_rule_test:
+      - {eval_time: 3m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - {eval_time: 3m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - eval_time: 7m
+        alertname: NetdriftFloatingNoHolder
+        exp_alerts:
+          - exp_labels: {floating: ingress, address: 198.51.100.100, severity: critical}
+            exp_annotations:
+              summary: No visible node holds a floating address.
+              description: None of the nodes that declare ingress is seen to hold it.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
+      - eval_time: 11m
+        alertname: NetdriftFloatingMultipleHolders
+        exp_alerts:
+          - exp_labels: {floating: ingress, address: 192.0.2.100, site: west, severity: critical}
+            exp_annotations:
+              summary: Several nodes hold an exclusive floating address.
+              description: "ingress is held by 2 nodes: c, d."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
+
   - name: a failover after the holder died raises nothing
     interval: 1m
     input_series:

@@ -95,6 +95,7 @@ groups:
           description: "{{ $labels.instance }} does not meet the requirement {{ $labels.requirement }}."
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcnipluginmissing
 
+  # One floating address is one name, address and `site`. That target label is optional.
   - name: netdrift-floating
     rules:
       # When each node last declared each address. A dead node's series vanish, so the rule
@@ -105,7 +106,7 @@ groups:
       #   left service discovery less than a day ago. The range bridges an outage of Prometheus.
       - record: instance:netdrift_floating_declared:timestamp_seconds
         expr: |2
-            max by (job, instance, floating) (timestamp(netdrift_floating_held))
+            max by (job, instance, floating, address, site) (timestamp(netdrift_floating_held))
           or
             0 * (instance:netdrift_floating_declared:timestamp_seconds > 0 and on (job, instance) up == 1)
           or
@@ -117,8 +118,8 @@ groups:
       # like two, for one scrape interval. `for` outlasts that at intervals up to a minute.
       - alert: NetdriftFloatingNoHolder
         expr: |2
-            count by (floating) (instance:netdrift_floating_declared:timestamp_seconds > 0)
-          unless on (floating)
+            count by (floating, address, site) (instance:netdrift_floating_declared:timestamp_seconds > 0)
+          unless on (floating, address, site)
             netdrift_floating_held == 1
         for: 90s
         labels:
@@ -131,7 +132,10 @@ groups:
 
       # The inner aggregation keeps a node that two jobs scrape from counting twice.
       - alert: NetdriftFloatingMultipleHolders
-        expr: sum by (floating) (max by (floating, instance) (netdrift_floating_held{mode="exclusive"})) > 1
+        expr: |
+          sum by (floating, address, site) (
+            max by (floating, address, site, instance) (netdrift_floating_held{mode="exclusive"})
+          ) > 1
         for: 90s
         labels:
           severity: critical
@@ -139,15 +143,15 @@ groups:
           summary: Several nodes hold an exclusive floating address.
           description: >-
             {{ $labels.floating }} is held by {{ $value }} nodes:
-            {{- range $i, $h := printf "group by (instance) (netdrift_floating_held{floating=%q} == 1)" $labels.floating | query | sortByLabel "instance" }}
+            {{- range $i, $h := printf "group by (instance) (netdrift_floating_held{floating=%q,address=%q,site=%q} == 1)" $labels.floating $labels.address $labels.site | query | sortByLabel "instance" }}
             {{- if lt $i 5 }}{{ if $i }},{{ end }} {{ $h.Labels.instance }}{{ end }}{{ end }}.
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
 
       # A move is two changes: one node lets go and another takes over.
       - alert: NetdriftFloatingMoving
         expr: |
-          sum by (floating) (
-            max by (floating, instance) (changes(netdrift_floating_held{mode="exclusive"}[15m]))
+          sum by (floating, address, site) (
+            max by (floating, address, site, instance) (changes(netdrift_floating_held{mode="exclusive"}[15m]))
           ) / 2 >= 4
         for: 1m
         labels:

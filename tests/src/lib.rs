@@ -56,3 +56,15 @@ pub fn bgp_routes(numbers: std::ops::Range<usize>, gateway: &str) -> String {
         format!("route add {}.{b}.{c}.0/24 via {gateway} proto bgp", 11 + a)
     })
 }
+
+/// The nth of over sixteen million addresses in 10.0.0.0/8.
+pub fn host(n: usize) -> String {
+    format!("10.{}.{}.{}", n >> 16, n >> 8 & 255, n & 255)
+}
+
+/// Commands for `Node::batch` with more events than the kernel queues for a paused daemon. On a veth
+/// they change nothing that is covered.
+pub fn overflow(device: &str) -> String {
+    format!("addr add 172.31.9.9/32 dev {device}\naddr del 172.31.9.9/32 dev {device}\n")
+        .repeat(7500)
+}

@@ -2,19 +2,20 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Outcome, Run, eventually, paths, tools};
+use crate::{Outcome, Process, Run, eventually, paths, tools};
 
 /// Keeps the namespaces alive until its input closes, which happens even if the test is killed.
 /// It then ends what the test left running in them, such as a server's detached children.
@@ -173,15 +174,33 @@ impl Node {
         ip.args(["-batch", "-"]).input(lines).succeed()
     }
 
-    /// `ip` reading commands from its input, in a process called `name`.
-    pub fn ip_called(&self, name: &str) -> Command {
+    /// A path that runs `ip` in a process called `name`.
+    pub fn ip_alias(&self, name: &str) -> PathBuf {
         let alias = self.path(name);
         if !alias.exists() {
             symlink(tools::find("ip"), &alias).expect("a writable folder");
         }
-        let mut ip = self.command(alias);
+        alias
+    }
+
+    /// `ip` reading commands from its input, in a process called `name`.
+    pub fn ip_called(&self, name: &str) -> Command {
+        let mut ip = self.command(self.ip_alias(name));
         ip.args(["-batch", "-"]);
         ip
+    }
+
+    /// Runs these lines again and again, with a moment between, in one process called `churn`.
+    pub fn churn(&self, lines: String) -> Process {
+        let (input, mut feed) = std::io::pipe().expect("a pipe");
+        let churn = self.ip_called("churn").stdin(input).start();
+        // It ends when the process does.
+        std::thread::spawn(move || {
+            while feed.write_all(lines.as_bytes()).is_ok() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        });
+        churn
     }
 
     #[track_caller]

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::Node;
+use crate::{Node, Process, Run, tools};
 
 /// A bridge, `br0`, in a node of its own, where servers such as Prometheus can run.
 pub struct Switch {
@@ -41,5 +41,16 @@ impl Switch {
         let port = self.connect(&node, "eth0");
         node.ip(&format!("addr add {address} dev eth0"));
         (node, port)
+    }
+
+    /// A DHCP server or a router on the bridge, with no DNS.
+    pub fn dnsmasq(&self, options: &[&str]) -> Process {
+        self.node
+            .command(tools::find("dnsmasq"))
+            .args(["--no-daemon", "--conf-file=/dev/null", "--port=0", "--no-ping"])
+            .args(["--bind-interfaces", "--interface=br0", "--no-resolv", "--no-hosts"])
+            .arg(format!("--dhcp-leasefile={}", self.node.path("leases").display()))
+            .args(options)
+            .start()
     }
 }

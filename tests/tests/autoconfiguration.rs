@@ -9,18 +9,6 @@ fn bystanders(node: &Node) -> Vec<Process> {
     (0..processors).map(spin).collect()
 }
 
-fn dnsmasq(switch: &Switch, options: &[&str]) -> Process {
-    let leases = switch.node.path("leases");
-    switch
-        .node
-        .command(tools::find("dnsmasq"))
-        .args(["--no-daemon", "--conf-file=/dev/null", "--port=0", "--no-ping"])
-        .args(["--bind-interfaces", "--interface=br0", "--no-resolv", "--no-hosts"])
-        .arg(format!("--dhcp-leasefile={}", leases.display()))
-        .args(options)
-        .start()
-}
-
 fn node_on(switch: &Switch) -> (Node, Daemon) {
     let node = Node::empty();
     node.sysctl("ipv6/conf/default/accept_ra", "2");
@@ -35,7 +23,7 @@ fn router_advertisements_are_the_kernels() {
     let switch = Switch::new("2001:db8:7::1/64 nodad");
     let (node, daemon) = node_on(&switch);
     let _bystanders = bystanders(&node);
-    let _router = dnsmasq(&switch, &["--enable-ra", "--dhcp-range=2001:db8:7::,ra-only"]);
+    let _router = switch.dnsmasq(&["--enable-ra", "--dhcp-range=2001:db8:7::,ra-only"]);
 
     for (kind, subject) in [("address_added", "eth0 2001:db8:7:"), ("route_added", "via fe80:")] {
         let finding = daemon.wait_for_finding(kind, subject);
@@ -63,7 +51,7 @@ fn an_expiring_ipv6_route_is_the_kernels() {
 fn a_dhcp_client_is_named_and_its_renewals_change_nothing() {
     let switch = Switch::new("192.0.2.1/24");
     let (node, daemon) = node_on(&switch);
-    let _server = dnsmasq(&switch, &["--dhcp-range=192.0.2.50,192.0.2.50,10m"]);
+    let _server = switch.dnsmasq(&["--dhcp-range=192.0.2.50,192.0.2.50,10m"]);
     // Its script rewrites resolv.conf, runs the machine's hooks, and may set the host name.
     node.overlay("/etc");
     node.hide("/etc/dhcp");

@@ -108,6 +108,22 @@ mod tests {
     }
 
     #[test]
+    fn the_first_and_the_latest_of_many_copies_are_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        for second in 0..30 {
+            fs::write(path(folder.path()), format!("{second:02}")).unwrap();
+            let modified = std::time::UNIX_EPOCH + std::time::Duration::from_secs(second);
+            fs::File::open(path(folder.path())).unwrap().set_modified(modified).unwrap();
+            save(folder.path(), &sample(), None, true).unwrap();
+        }
+        let files = fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().path());
+        let mut kept: Vec<u64> =
+            files.filter_map(|file| fs::read_to_string(file).unwrap().parse().ok()).collect();
+        kept.sort();
+        assert_eq!(kept, (0..1).chain(15..30).collect::<Vec<_>>());
+    }
+
+    #[test]
     fn a_damaged_or_newer_file_is_named_and_outlives_its_replacement() {
         for (content, words) in [
             (r#"{"format":1,"sta"#, "damaged"),

@@ -2,6 +2,9 @@
 
 use fastrand::Rng;
 
+/// Only addresses that expire are put on it, and no command takes them away.
+pub const EXPIRING_LINK: &str = "lease0";
+
 /// Commands and their weights. Each `<word>` is replaced by one of its choices below.
 const COMMANDS: &[(u32, &str)] = &[
     (4, "link add name <veth> up type veth peer name <peer>"),
@@ -21,6 +24,8 @@ const COMMANDS: &[(u32, &str)] = &[
     (1, "addr replace <v4> dev lo scope <scope>"),
     (4, "addr del <v4> dev <link>"),
     (4, "addr del <v6> dev <link>"),
+    (2, "addr add 2001:db8:e::<digit><digit>/128 dev lease0 nodad valid_lft 1 preferred_lft 1"),
+    (1, "addr add 198.51.100.<digit><digit>/32 dev lease0 valid_lft 1 preferred_lft 1"),
     (1, "addr flush dev <link>"),
     (10, "route <put> <to4> <way4> <where>"),
     (8, "route <put> <to6> <way6> <where>"),

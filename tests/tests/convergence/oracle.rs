@@ -1,11 +1,14 @@
 //! What the daemon should show, worked out from `ip -json` with none of the daemon's code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use netdrift_tests::{Node, Value, View, text};
+use netdrift_tests::{Node, Run, Value, View, text, tools};
 
 /// One line for each link, address, route and rule.
 pub type Lines = BTreeSet<String>;
+
+/// Of every link, covered or not, each fact's name and its value.
+pub type Facts = BTreeMap<String, String>;
 
 const UNICAST: &str = "1";
 const LOCAL: &str = "2";
@@ -31,57 +34,120 @@ pub fn from_view(view: &View) -> Lines {
     lines
 }
 
-pub fn from_ip(node: &Node) -> Lines {
-    let links = node.ip_json("-details addr show");
-    let nexthops = node.ip_json("nexthop show");
-    let mut routes = Vec::new();
-    for ipv6 in [false, true] {
-        let family = if ipv6 { "-6" } else { "-4" };
-        let rows = node.ip_json(&format!("{family} -Numeric -details route show table all"));
-        routes.extend(rows.iter().filter_map(|row| Route::if_covered(row, ipv6, &nexthops)));
+pub struct Kernel {
+    links: Vec<Value>,
+    routes: Vec<Route>,
+    /// With the family's prefix.
+    rules: Vec<(&'static str, Value)>,
+    pub facts: Facts,
+}
+
+impl Kernel {
+    pub fn read(node: &Node) -> Self {
+        let ip = tools::find("ip");
+        let show = |options: &str, commands: &str| -> Vec<Vec<Value>> {
+            let mut command = tools::command(&ip);
+            let printed = command
+                .args(options.split(' '))
+                .args(["-json", "-batch", "-"])
+                .input(commands)
+                .succeed();
+            let arrays = serde_json::Deserializer::from_str(&printed.stdout).into_iter();
+            arrays.map(Result::unwrap).collect()
+        };
+        let (mut plain, ipv4, ipv6, mut ipv6_rules) = node.enter(|| {
+            let routes =
+                |family: &str| show(&format!("{family} -Numeric -details"), "route show table all");
+            (
+                show("-details", "addr show\nnexthop show\nrule show"),
+                routes("-4"),
+                routes("-6"),
+                show("-6", "rule show"),
+            )
+        });
+        let (ipv4_rules, nexthops, mut links) = (plain.remove(2), plain.remove(1), plain.remove(0));
+        links.retain(|link| link["ifname"] != "kube-ipvs0");
+        let rows =
+            ipv4[0].iter().map(|row| (row, false)).chain(ipv6[0].iter().map(|row| (row, true)));
+        let routes =
+            rows.filter_map(|(row, ipv6)| Route::if_wanted(row, ipv6, &nexthops)).collect();
+        let ipv6_rules = ipv6_rules.remove(0).into_iter().map(|rule| ("ipv6 ", rule));
+        let rules = ipv4_rules.into_iter().map(|rule| ("", rule)).chain(ipv6_rules).collect();
+        let kernel = Self { links, routes, rules, facts: Facts::new() };
+        Self { facts: kernel.facts(), ..kernel }
     }
 
-    let is_covered = |link: &&Value| {
-        let is_subnet = |address: &String| !address.ends_with("/32") && !address.ends_with("/128");
-        let on_it = |route: &Route| route.devices.iter().any(|device| link["ifname"] == *device);
-        kind(link) != "veth"
-            || addresses(link).iter().any(is_subnet)
-            || routes.iter().any(|route| route.is_default && on_it(route))
-    };
-    let covered: Vec<_> = links.iter().filter(is_covered).collect();
-
-    let mut lines = Lines::new();
-    for link in &covered {
-        let name = text(&link["ifname"]);
-        let has_flag = |flag: &str| items(&link["flags"]).any(|set| set == flag);
-        lines.insert(link_line(Link {
-            name,
-            kind: kind(link),
-            up: has_flag("UP"),
-            carrier: has_flag("LOWER_UP"),
-            mtu: &link["mtu"],
-            master: text(&link["master"]),
-            has_port: covered.iter().any(|port| port["master"] == name),
-        }));
-        lines.extend(addresses(link).iter().map(|a| format!("address {name} {a}")));
-    }
-    for route in routes {
-        let is_covered = |device: &String| covered.iter().any(|link| link["ifname"] == *device);
-        if route.devices.is_empty() || route.devices.iter().any(is_covered) {
-            lines.insert(format!("route {}", route.text));
+    /// An address counts from when it is added, usable or not.
+    fn facts(&self) -> Facts {
+        let mut facts = Facts::new();
+        for link in &self.links {
+            let name = text(&link["ifname"]);
+            let state = if has_flag(link, "UP") { "up" } else { "down" };
+            let master = link["master"].as_str().unwrap_or("none");
+            for (property, value) in [
+                ("", kind(link)),
+                (" state", state),
+                (" master", master),
+                (" mtu", &link["mtu"].to_string()),
+            ] {
+                facts.insert(format!("link {name}{property}"), value.to_owned());
+            }
+            let global = items(&link["addr_info"]).filter(|address| address["scope"] == "global");
+            facts.extend(
+                global.map(|address| (format!("address {name} {}", cidr(address)), String::new())),
+            );
         }
+        facts.extend(
+            self.routes.iter().map(|route| (format!("route {}", route.text), String::new())),
+        );
+        let rules =
+            self.rules.iter().map(|(prefix, rule)| format!("rule {prefix}{}", rule_text(rule)));
+        facts.extend(rules.map(|rule| (rule, String::new())));
+        facts
     }
-    let own: Vec<_> = covered.iter().flat_map(|link| addresses(link)).collect();
-    for (family, prefix) in [("-4", ""), ("-6", "ipv6 ")] {
-        for rule in node.ip_json(&format!("{family} rule show")) {
+
+    pub fn covered(&self, watches_ipv6: bool) -> Lines {
+        let is_covered = |link: &&Value| {
+            let is_subnet =
+                |address: &String| !address.ends_with("/32") && !address.ends_with("/128");
+            let on_it =
+                |route: &Route| route.devices.iter().any(|device| link["ifname"] == *device);
+            kind(link) != "veth"
+                || addresses(link).iter().any(is_subnet)
+                || self.routes.iter().any(|route| route.is_default && on_it(route))
+        };
+        let covered: Vec<_> = self.links.iter().filter(is_covered).collect();
+
+        let mut lines = Lines::new();
+        for link in &covered {
+            let name = text(&link["ifname"]);
+            lines.insert(link_line(Link {
+                name,
+                kind: kind(link),
+                up: has_flag(link, "UP"),
+                carrier: has_flag(link, "LOWER_UP"),
+                mtu: &link["mtu"],
+                master: text(&link["master"]),
+                has_port: covered.iter().any(|port| port["master"] == name),
+            }));
+            lines.extend(addresses(link).iter().map(|a| format!("address {name} {a}")));
+        }
+        for route in self.routes.iter().filter(|route| watches_ipv6 || !route.is_watched_ipv6) {
+            let is_covered = |device: &String| covered.iter().any(|link| link["ifname"] == *device);
+            if route.devices.is_empty() || route.devices.iter().any(is_covered) {
+                lines.insert(format!("route {}", route.text));
+            }
+        }
+        let own: Vec<_> = covered.iter().flat_map(|link| addresses(link)).collect();
+        for (prefix, rule) in &self.rules {
             let is_single = rule["src"] != "all" && rule["srclen"].is_null();
             let source = format!("{}/", text(&rule["src"]));
             if !is_single || own.iter().any(|address| address.starts_with(&source)) {
-                lines.insert(format!("rule {prefix}{}", rule_text(&rule)));
+                lines.insert(format!("rule {prefix}{}", rule_text(rule)));
             }
         }
+        lines
     }
-    lines
 }
 
 struct Link<'a> {
@@ -110,18 +176,27 @@ fn kind(link: &Value) -> &str {
 fn addresses(link: &Value) -> Vec<String> {
     items(&link["addr_info"])
         .filter(|address| address["scope"] == "global" && address["tentative"].is_null())
-        .map(|address| format!("{}/{}", text(&address["local"]), address["prefixlen"]))
+        .map(cidr)
         .collect()
+}
+
+fn cidr(address: &Value) -> String {
+    format!("{}/{}", text(&address["local"]), address["prefixlen"])
+}
+
+fn has_flag(link: &Value, flag: &str) -> bool {
+    items(&link["flags"]).any(|set| set == flag)
 }
 
 struct Route {
     text: String,
     devices: Vec<String>,
     is_default: bool,
+    is_watched_ipv6: bool,
 }
 
 impl Route {
-    fn if_covered(row: &Value, ipv6: bool, nexthops: &[Value]) -> Option<Self> {
+    fn if_wanted(row: &Value, ipv6: bool, nexthops: &[Value]) -> Option<Self> {
         let destination = match (text(&row["dst"]), ipv6) {
             ("default", false) => "0.0.0.0/0".to_owned(),
             ("default", true) => "::/0".to_owned(),
@@ -164,7 +239,7 @@ impl Route {
             line += &word(" metric ", &row["metric"]);
         }
         let devices = hops.iter().map(|(hop, _)| text(&hop["dev"]).to_owned()).collect();
-        Some(Self { text: line, devices, is_default })
+        Some(Self { text: line, devices, is_default, is_watched_ipv6: is_watched && ipv6 })
     }
 }
 

@@ -28,11 +28,6 @@ pub fn node_with_links(links: usize) -> Node {
     node
 }
 
-/// The nth of over sixteen million addresses in 10.0.0.0/8.
-pub fn host(n: usize) -> String {
-    format!("10.{}.{}.{}", n >> 16, n >> 8 & 255, n & 255)
-}
-
 /// Sums a field of the scheduler's statistics over the process's threads.
 fn scheduled(process: &Process, field: usize) -> Result<u64> {
     let mut total = 0;

@@ -4,6 +4,7 @@ mod churn;
 mod fleet;
 mod hook;
 mod latency;
+mod messages;
 mod meter;
 mod report;
 mod routes;
@@ -36,6 +37,7 @@ enum Part {
     Idle,
     Hook,
     Scaling,
+    Messages,
     Fleet,
 }
 
@@ -61,6 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Idle => churn::idle(&mut report),
             Part::Hook => hook::run(&mut report),
             Part::Scaling => scaling::run(&mut report),
+            Part::Messages => messages::run(&mut report),
             Part::Fleet => fleet::run(&mut report),
         }?;
         report.figure(

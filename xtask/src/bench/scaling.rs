@@ -3,10 +3,10 @@
 use std::thread::sleep;
 
 use anyhow::Result;
-use netdrift_tests::{Node, lines};
+use netdrift_tests::{Node, host, lines};
 
 use super::latency::Changer;
-use super::meter::{self, QUIET, cpu_ms_during, host, memory_mib};
+use super::meter::{self, QUIET, cpu_ms_during, memory_mib};
 use super::report::Report;
 
 const CHANGES: usize = 20;

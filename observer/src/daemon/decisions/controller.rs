@@ -105,7 +105,7 @@ impl Controller {
             Content::Message(_) | Content::Unrelated | Content::ForwardingOn => {
                 self.notifier_calls.note_message(event.process, now)
             }
-            Content::Unreadable => {}
+            Content::Unreadable => self.lost_events += 1,
         }
         match self.state.tracker.observe(event) {
             Relevance::Change => *any_change = true,

@@ -197,6 +197,18 @@ fn lost_events_leave_a_gap_and_no_name() {
 }
 
 #[test]
+fn a_message_that_cannot_be_decoded_leaves_a_gap_too() {
+    let mut scene = Scene::start("", node(&[], &[]));
+    let Now { time, instant, .. } = scene.now();
+    scene.controller.observe(
+        &Event { time, task: process("ip"), process: 1, content: Content::Unreadable },
+        instant,
+    );
+    scene.controller.end_batch(0, instant);
+    assert_eq!(scene.pass(1), ["1 events were lost, so the next changes have no actor"]);
+}
+
+#[test]
 fn a_loss_that_no_event_explains_needs_a_second_read() {
     let mut scene = Scene::start("", with_vip());
     scene.pass(59);

@@ -78,10 +78,10 @@ impl<'a> Affected<'a> {
     }
 
     /// How many objects there are besides the one that the message is about.
-    pub(super) fn others(&self) -> usize {
+    pub(super) fn others(&self, network: &Network) -> usize {
         let counts =
             [self.links.len(), self.addresses.len(), self.nexthops.len(), self.groups.len()];
-        (self.slots.len() + counts.iter().sum::<usize>()).saturating_sub(1)
+        (self.routes(network).count() + counts.iter().sum::<usize>()).saturating_sub(1)
     }
 
     fn routes<'n>(&self, network: &'n Network) -> impl Iterator<Item = &'n Route> {

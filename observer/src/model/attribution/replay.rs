@@ -56,12 +56,12 @@ impl Replay {
     pub(crate) fn apply(&mut self, message: &Message) -> Applied {
         let Self { network, index } = self;
         let affected = Affected::by(message, network, index);
-        let old = affected.facts(network);
+        let (old, touched) = (affected.facts(network), affected.others(network));
         affected.edit_index(index, network, Edit::Remove);
         let route_origin = edit(network, message, &affected, index);
         affected.edit_index(index, network, Edit::Add);
         let changes = changes_between(old, affected.facts(network), route_origin);
-        Applied { changes, touched: affected.others(), slots: affected.slots }
+        Applied { changes, touched, slots: affected.slots }
     }
 }
 

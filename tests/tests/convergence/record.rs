@@ -1,0 +1,128 @@
+//! Who did what, as the test itself saw it, to hold the daemon's names against.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::{SignedDuration, Timestamp};
+use netdrift_tests::{Value, text};
+
+use crate::operations::EXPIRING_LINK;
+use crate::oracle::Facts;
+
+/// The daemon works an event's time out from the boot clock.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_millis(50);
+
+/// The commands that ran under one process name. No other ran meanwhile, bar churn on workload links.
+pub struct Turn {
+    pub pids: Vec<u32>,
+    pub commands: Vec<String>,
+    pub began: Timestamp,
+    pub ended: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Record {
+    /// By process name, with each fact that differed afterwards and its new value.
+    turns: HashMap<String, (Turn, BTreeMap<String, Option<String>>)>,
+    /// How many names were checked, and how many of those against `ip`'s own output.
+    pub names: [usize; 2],
+}
+
+/// That a fact was set to a value, or removed.
+type Claim = (String, Option<String>);
+
+impl Record {
+    pub fn add(&mut self, name: String, turn: Turn, [before, after]: [&Facts; 2]) {
+        let differs = |fact: &&String| before.get(*fact) != after.get(*fact);
+        let facts = before.keys().chain(after.keys()).filter(differs);
+        let changes = facts.map(|fact| (fact.clone(), after.get(fact).cloned())).collect();
+        self.turns.insert(name, (turn, changes));
+    }
+
+    pub fn check_entry(&mut self, entry: &Value) {
+        let (object, device, value) =
+            (text(&entry["object"]), text(&entry["device"]), text(&entry["value"]));
+        let present = |value: &str| (entry["action"] != "removed").then(|| value.to_owned());
+        let mut claims: Vec<Claim> = match (object, value.split_once(' ')) {
+            ("gap" | "baseline", _) => return,
+            ("link", Some((property, value))) => {
+                vec![(format!("link {device} {property}"), present(value))]
+            }
+            ("link", None) => vec![(format!("link {device}"), present(value))],
+            ("address", _) => vec![(format!("address {device} {value}"), present(""))],
+            _ => vec![(format!("{object} {value}"), present(""))],
+        };
+        if object == "route" && entry["old"].is_string() {
+            claims.push((format!("route {}", text(&entry["old"])), None));
+        }
+        // An IPv6 address counts once it is usable, which can be long after.
+        let comes_later = object == "address" && entry["action"] == "added" && value.contains(':');
+        self.check(entry, &claims, (!comes_later).then(|| text(&entry["time"]).parse().unwrap()));
+    }
+
+    pub fn check_finding(&mut self, finding: &Value) {
+        let (object, _) = text(&finding["kind"]).split_once('_').unwrap();
+        let fact = format!("{object} {}", text(&finding["subject"]));
+        let new = finding["values"]["drift"]["new"].as_str();
+        let new = if finding["kind"] == "address_duplicate" { Some("") } else { new };
+        let mut claims = vec![(fact, new.map(String::from))];
+        if finding["kind"] == "route_changed" {
+            claims.push((
+                format!("route {}", text(&finding["message"]).split('`').nth(1).unwrap()),
+                None,
+            ));
+        }
+        self.check(finding, &claims, None);
+    }
+
+    /// The process that is named must have made one of the changes.
+    fn check(&mut self, report: &Value, claims: &[Claim], time: Option<Timestamp>) {
+        let actor = &report["actor"];
+        if actor["kind"] != "process" {
+            return;
+        }
+        let Some((turn, changes)) = self.turns.get(text(&actor["comm"])) else {
+            panic!("a bystander is named: {report:#}");
+        };
+        let is_its_pid = actor["pid"].is_null() || turn.pids.iter().any(|pid| actor["pid"] == *pid);
+        let is_its_time = time.is_none_or(|time| {
+            (turn.began - CLOCK_SLACK..turn.ended + CLOCK_SLACK).contains(&time)
+        });
+        let is_kernels = |(fact, value): &Claim| {
+            fact.ends_with(" carrier")
+                || (value.is_none() && fact.starts_with(&format!("address {EXPIRING_LINK} ")))
+        };
+        let was_seen = claims.iter().any(|(fact, value)| changes.get(fact) == Some(value));
+        let may_be_unseen =
+            claims.iter().any(|(fact, _)| may_have_undone(turn, fact, report["transient"] == true));
+        assert!(
+            is_its_pid
+                && is_its_time
+                && !claims.iter().any(is_kernels)
+                && (was_seen || may_be_unseen),
+            "a wrong name: {report:#}\nfrom {} to {}, {:?} ran {:#?}\nand changed {changes:#?}",
+            turn.began,
+            turn.ended,
+            turn.pids,
+            turn.commands,
+        );
+        self.names = [self.names[0] + 1, self.names[1] + usize::from(was_seen)];
+    }
+}
+
+/// `ip` shows only where a turn ended. A change that the turn undid itself needs a command that bears
+/// on the fact. One command alone can do that only in passing, as a link goes down before it is
+/// deleted, or to an address that expires at once.
+fn may_have_undone(turn: &Turn, fact: &str, is_transient: bool) -> bool {
+    let (object, rest) = fact.split_once(' ').unwrap();
+    let word = |number: usize| rest.split(' ').nth(number).unwrap_or_default();
+    let bears_on_it = |command: &String| match (object, command.split(' ').next().unwrap()) {
+        ("rule", "rule") => {
+            command.contains(&format!("pref {}", word(1 + usize::from(word(0) == "ipv6"))))
+        }
+        ("address", "addr") => command.contains(&format!("dev {}", word(0))),
+        ("link" | "address", "link") | ("route", "link" | "addr" | "route" | "nexthop") => true,
+        _ => false,
+    };
+    (is_transient || turn.commands.len() > 1 || word(0) == EXPIRING_LINK)
+        && turn.commands.iter().any(bears_on_it)
+}

@@ -1,0 +1,84 @@
+//! What one message costs, with few and with ten times as many routes and addresses present.
+
+use std::thread::sleep;
+
+use anyhow::{Result, ensure};
+use netdrift_tests::{Daemon, Node, host, lines};
+
+use super::meter::{QUIET, cpu_ms_during, median};
+use super::report::Report;
+
+/// Of addresses, and of routes with a source address and with a nexthop object.
+const FEW: usize = 1000;
+/// The same, with room for noise and for deeper trees.
+const ABOUT_THE_SAME: f64 = 1.5;
+const ROUNDS: usize = 9;
+/// Pairs of messages in a round. They all fit in the ring buffer.
+const PAIRS: usize = 400;
+/// Nothing settles meanwhile, so the time is that of the messages alone.
+const CONFIG: &str = "[debounce]\nquiet = \"1h\"\n[watch]\nroutes = [\"10.0.0.0/8\"]";
+
+/// Each changes something covered that nothing else depends on, and undoes that.
+const KINDS: [(&str, &str); 5] = [
+    ("link", "link set spare0 up\nlink set spare0 down\n"),
+    ("address", "addr add 203.0.113.1/32 dev spare0\naddr del 203.0.113.1/32 dev spare0\n"),
+    ("route", "route add 10.200.0.0/16 via 192.0.2.1\nroute del 10.200.0.0/16\n"),
+    ("rule", "rule add pref 100 fwmark 1 lookup 7\nrule del pref 100\n"),
+    ("nexthop", "nexthop add id 2 via 192.0.2.2 dev wan0\nnexthop del id 2\n"),
+];
+
+pub fn run(report: &mut Report) -> Result<()> {
+    report.heading("One message, with eBPF");
+    let daemons = [FEW, 10 * FEW].map(daemon_among);
+    for (kind, pair) in KINDS {
+        // In turns, so that the machine's changing speed affects both alike.
+        let mut costs: [Vec<f64>; 2] = Default::default();
+        for _ in 0..ROUNDS {
+            for (daemon, costs) in daemons.iter().zip(&mut costs) {
+                costs.push(microseconds_each(daemon, kind, pair)?);
+            }
+        }
+        let [few, many] = costs.map(median);
+        report.figure(&format!("{kind}, with {} routes and {FEW} addresses", 2 * FEW), few, "µs");
+        report.figure(&format!("{kind}, with ten times as many"), many, "µs");
+        report.at_most(
+            &format!("{kind}, one against the other"),
+            many / few,
+            "times",
+            ABOUT_THE_SAME,
+        );
+    }
+    Ok(())
+}
+
+fn daemon_among(count: usize) -> Daemon {
+    let node = Node::with_uplinks();
+    node.batch("link add spare0 type bridge\nnexthop add id 1 via 198.51.100.1 dev wan1");
+    node.batch(lines(0..20, |n| format!("link add hold{n} type bridge")));
+    node.batch(lines(0..count, |n| {
+        let [address, first, second] = [0, 1, 2].map(|part| host(3 * n + part));
+        format!(
+            "addr add {address}/32 dev hold{}\nroute add {first} nhid 1\n\
+             route add {second} via 192.0.2.1 src 192.0.2.10",
+            n % 20
+        )
+    }));
+    Daemon::on(&node).config(CONFIG).events("ebpf").start()
+}
+
+/// The daemon is paused while they are made, so that wake-ups do not count.
+fn microseconds_each(daemon: &Daemon, kind: &str, pair: &str) -> Result<f64> {
+    let selector = format!("netdrift_events_total{{object=\"{kind}\"}}");
+    let before = daemon.metric(&selector);
+    daemon.process.pause();
+    daemon.node().batch(pair.repeat(PAIRS));
+    let cpu = cpu_ms_during(&daemon.process, || {
+        daemon.process.resume();
+        sleep(QUIET);
+        Ok(())
+    })?;
+    let messages = daemon.metric(&selector) - before;
+    ensure!(messages >= 2.0 * PAIRS as f64, "the daemon took only {messages} messages");
+    ensure!(daemon.metric("netdrift_events_lost_total") == 0.0, "events were lost");
+    Ok(cpu * 1e3 / messages)
+}
