@@ -152,6 +152,15 @@ fn a_route_that_goes_silently_is_blamed_on_the_cause_alone() {
 }
 
 #[test]
+fn of_two_routes_that_look_the_same_the_second_to_go_names_the_actor() {
+    let mut scene = Scene::new(node(&[], &[]));
+    for comm in ["first", "second"] {
+        scene.by(comm, Verb::Delete, Item::Route(route("0.0.0.0/0", "192.0.2.1", WAN)));
+    }
+    assert_eq!(scene.read_as_expected(), ["removed default via 192.0.2.1 dev wan0 by second"]);
+}
+
+#[test]
 fn a_replaced_route_is_one_change() {
     let mut scene = Scene::new(node(&[], &[]));
     scene.by("router", Verb::Replace, Item::Route(route("0.0.0.0/0", "192.0.2.2", WAN)));

@@ -19,6 +19,7 @@ use crate::model::facts::key::Key;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
+use crate::model::network::name::escape_invisible;
 
 const NAME: &str = "findings.json";
 const FORMAT: u32 = 1;
@@ -61,7 +62,13 @@ pub(super) fn path(folder: &Path) -> PathBuf {
 }
 
 pub fn load(folder: &Path) -> Loaded<SavedFindings> {
-    file::load(&path(folder), FORMAT, |_, bytes| serde_json::from_slice(bytes))
+    file::load(&path(folder), FORMAT, |_, bytes| {
+        let mut saved: SavedFindings = serde_json::from_slice(bytes)?;
+        for Finding { subject, message, .. } in &mut saved.findings {
+            (*subject, *message) = (escape_invisible(subject), escape_invisible(message));
+        }
+        Ok(saved)
+    })
 }
 
 pub fn save(folder: &Path, saved: &SavedFindings, keep_old: bool) -> io::Result<()> {

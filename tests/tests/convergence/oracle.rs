@@ -97,9 +97,10 @@ impl Kernel {
                 global.map(|address| (format!("address {name} {}", cidr(address)), String::new())),
             );
         }
-        facts.extend(
-            self.routes.iter().map(|route| (format!("route {}", route.text), String::new())),
-        );
+        // Two routes can read the same, so each adds a mark.
+        for route in &self.routes {
+            facts.entry(format!("route {}", route.text)).or_default().push('+');
+        }
         let rules =
             self.rules.iter().map(|(prefix, rule)| format!("rule {prefix}{}", rule_text(rule)));
         facts.extend(rules.map(|rule| (rule, String::new())));

@@ -34,7 +34,11 @@ impl Record {
     pub fn add(&mut self, name: String, turn: Turn, [before, after]: [&Facts; 2]) {
         let differs = |fact: &&String| before.get(*fact) != after.get(*fact);
         let facts = before.keys().chain(after.keys()).filter(differs);
-        let changes = facts.map(|fact| (fact.clone(), after.get(fact).cloned())).collect();
+        let new_value = |fact: &String| match fact.starts_with("route ") {
+            true => (after.get(fact) > before.get(fact)).then(String::new),
+            false => after.get(fact).cloned(),
+        };
+        let changes = facts.map(|fact| (fact.clone(), new_value(fact))).collect();
         self.turns.insert(name, (turn, changes));
     }
 

@@ -20,7 +20,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::history::Entry;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::network::route::{Route, Slot};
+use crate::model::network::route::Slot;
 use crate::model::reads::unexplained_loss::UnexplainedLoss;
 
 /// Workload churn alone starts no read, so past this many steps one is asked for to clear them.
@@ -115,7 +115,8 @@ impl ChangeTracker {
 
     pub fn observe(&mut self, event: &Event) -> Relevance {
         if let Some((route, time)) = self.resolver.earlier_prefix_route(event)
-            && let Some(step) = self.last_step(&route).filter(|step| step.cause.time == time)
+            && let Some(step) =
+                self.last_step(&Item::Route(route)).filter(|step| step.cause.time == time)
         {
             step.cause.actor = event.task.clone();
         }
@@ -157,7 +158,7 @@ impl ChangeTracker {
             relevance = Relevance::Change;
         }
         if effects.is_empty() && actor.is_process() {
-            self.correct_inference(message, Cause { time: event.time, actor: actor.clone() });
+            self.correct_removal(message, Cause { time: event.time, actor: actor.clone() });
         }
         for effect in effects {
             let covered = self.coverage.includes(&effect.key, &self.scope);
@@ -209,18 +210,22 @@ impl ChangeTracker {
         false
     }
 
-    /// A process deleted a route that the replay had already removed as a side effect. The replay
-    /// was wrong then, and this process is the cause.
-    fn correct_inference(&mut self, message: &Message, cause: Cause) {
-        if let (Item::Route(route), Verb::Delete) = (&message.item, message.verb)
-            && let Some(step) = self.last_step(route).filter(|step| step.inferred)
+    /// A process deleted a route or rule that the replay had already removed: as a side effect that
+    /// did not happen, or as one of two that look the same. So this process is the cause.
+    fn correct_removal(&mut self, message: &Message, cause: Cause) {
+        if message.verb == Verb::Delete
+            && let Some(step) = self.last_step(&message.item).filter(|step| step.value.is_none())
         {
             step.cause = cause;
         }
     }
 
-    fn last_step(&mut self, route: &Route) -> Option<&mut Step> {
-        let (key, _) = extract::of_route(self.expected(), route)?;
+    fn last_step(&mut self, item: &Item) -> Option<&mut Step> {
+        let (key, _) = match item {
+            Item::Route(route) => extract::of_route(self.expected(), route)?,
+            Item::Rule(rule) => extract::of_rule(rule),
+            _ => return None,
+        };
         self.timelines.get_mut(&key)?.steps.last_mut()
     }
 

@@ -86,7 +86,8 @@ impl Folders {
     /// The highest that any of these files ends in.
     pub(super) fn last_serial(&self, ids: &[FileId]) -> io::Result<u64> {
         ids.iter().try_fold(0, |highest: u64, id| {
-            Ok(highest.max(self.open(*id)?.as_ref().map_or(Ok(0), line::last_serial)?))
+            let last = self.open(*id)?.map(|file| line::last_serial(&file, self.sizes.file));
+            Ok(highest.max(last.transpose()?.unwrap_or(0)))
         })
     }
 

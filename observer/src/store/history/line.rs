@@ -94,13 +94,20 @@ pub(super) fn read(mut file: &File, offset: &mut u64, most: usize) -> io::Result
     Ok(lines)
 }
 
-/// Of the last numbered line near the file's end, or 0.
-pub(super) fn last_serial(file: &File) -> io::Result<u64> {
+/// Of the last numbered line, or 0. After a return to release 0.1.0 it can be far from the end.
+pub(super) fn last_serial(file: &File, file_size: u64) -> io::Result<u64> {
     let length = file.metadata()?.len();
-    let mut tail: Vec<u8> = vec![0; length.min(LONGEST_LINE) as usize];
-    file.read_exact_at(&mut tail, length.saturating_sub(LONGEST_LINE))?;
-    let place = |text: &[u8]| serde_json::from_slice::<Line>(text).ok()?.place();
-    // What follows the last line end is no whole line.
-    let mut lines = tail.rsplit(|byte| *byte == b'\n').skip(1);
-    Ok(lines.find_map(place).map_or(0, |place| place.serial))
+    for most in [LONGEST_LINE, file_size + LONGEST_LINE] {
+        let mut tail: Vec<u8> = vec![0; length.min(most) as usize];
+        file.read_exact_at(&mut tail, length.saturating_sub(most))?;
+        let tail = String::from_utf8_lossy(&tail);
+        // What follows the last line end is no whole line.
+        let mut numbered = tail.rsplit('\n').skip(1).filter(|text| text.contains("\"serial\":"));
+        if let Some(place) =
+            numbered.find_map(|text| serde_json::from_str::<Line>(text).ok()?.place())
+        {
+            return Ok(place.serial);
+        }
+    }
+    Ok(0)
 }

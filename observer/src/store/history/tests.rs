@@ -147,6 +147,19 @@ fn entries_of_the_release_move_on_and_keep_the_sign_of_earlier_ones() {
 }
 
 #[test]
+fn numbering_goes_on_after_the_release_has_added_many_entries() {
+    let folder = tempfile::tempdir().unwrap();
+    let history = History::in_folder(folder.path());
+    append(&mut history.writer(), 0..3);
+    let unnumbered = serde_json::to_string(&entry("eth0", 3, false)).unwrap() + "\n";
+    let text = fs::read_to_string(recent(&history, 1)).unwrap() + &unnumbered.repeat(2000);
+    fs::write(recent(&history, 1), text).unwrap();
+    let mut writer = history.writer();
+    append(&mut writer, 4..5);
+    assert_eq!(writer.serial(), 4);
+}
+
+#[test]
 fn a_newer_format_is_left_alone_and_shown_as_a_gap() {
     let (_folder, history) = empty();
     fs::create_dir(recent(&history, 1).parent().unwrap()).unwrap();
