@@ -234,6 +234,16 @@ tests:
               description: "ingress is held by 2 nodes: c, d."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
 
+  - name: a dead node that older rules recorded with no address raises nothing
+    interval: 1m
+    input_series:
+      - series: 'instance:netdrift_floating_declared:timestamp_seconds{job="edge", instance="a", floating="ingress"}'
+        values: 1x5
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
+        values: 1x5
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+
   - name: a failover after the holder died raises nothing
     interval: 1m
     input_series:

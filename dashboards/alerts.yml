@@ -121,6 +121,9 @@ groups:
             count by (floating, address, site) (instance:netdrift_floating_declared:timestamp_seconds > 0)
           unless on (floating, address, site)
             netdrift_floating_held == 1
+          # What the rules of release 0.1.0 recorded has no address, and goes by its name alone.
+          unless on (floating, address)
+            group by (floating) (netdrift_floating_held == 1)
         for: 90s
         labels:
           severity: critical

@@ -199,7 +199,10 @@ fn every_query_shows_what_happened() {
     assert_eq!(fleet.take("Findings by node").keys().collect::<Vec<_>>(), ["a", "b"]);
     fleet.peaks("Busiest nodes", &["a", "b"], any.clone());
     fleet.lists("Floating address holders", &["ingress on a", "ingress on b", "mail on c"]);
-    fleet.shows("Holders per address", &[("ingress", &[1.0, 0.0, 1.0]), ("mail", &[1.0])]);
+    fleet.shows(
+        "Holders per address",
+        &[("ingress 192.0.2.100", &[1.0, 0.0, 1.0]), ("mail 192.0.2.13", &[1.0])],
+    );
     fleet.lists("Networks not ready", &["a | docker"]);
     fleet.lists("Requirements not met", &["a | cni:no-such-plugin", "b | cni:no-such-plugin"]);
     let reasons = on_a.metrics().labels("netdrift_event_source_info", "reason");
