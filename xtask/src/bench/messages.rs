@@ -5,40 +5,40 @@ use std::thread::sleep;
 use anyhow::{Result, ensure};
 use netdrift_tests::{Daemon, Node, host, lines};
 
-use super::meter::{QUIET, cpu_ms_during, median};
+use super::meter::{QUIET, cpu_ms_during};
 use super::report::Report;
 
 /// Of addresses, and of routes with a source address and with a nexthop object.
 const FEW: usize = 1000;
 /// The same, with room for noise and for deeper trees.
 const ABOUT_THE_SAME: f64 = 1.5;
-const ROUNDS: usize = 9;
-/// Pairs of messages in a round. They all fit in the ring buffer.
-const PAIRS: usize = 400;
+/// Few enough that the daemon follows every message of them all.
+const ROUNDS: usize = 11;
 /// Nothing settles meanwhile, so the time is that of the messages alone.
 const CONFIG: &str = "[debounce]\nquiet = \"1h\"\n[watch]\nroutes = [\"10.0.0.0/8\"]";
 
-/// Each changes something covered that nothing else depends on, and undoes that.
-const KINDS: [(&str, &str); 5] = [
-    ("link", "link set spare0 up\nlink set spare0 down\n"),
-    ("address", "addr add 203.0.113.1/32 dev spare0\naddr del 203.0.113.1/32 dev spare0\n"),
-    ("route", "route add 10.200.0.0/16 via 192.0.2.1\nroute del 10.200.0.0/16\n"),
-    ("rule", "rule add pref 100 fwmark 1 lookup 7\nrule del pref 100\n"),
-    ("nexthop", "nexthop add id 2 via 192.0.2.2 dev wan0\nnexthop del id 2\n"),
+/// Each changes something covered that nothing else depends on, and undoes that. So many
+/// such pairs fit in the ring buffer.
+const KINDS: [(&str, usize, &str); 5] = [
+    ("link", 300, "link set spare0 up\nlink set spare0 down\n"),
+    ("address", 1000, "addr add 203.0.113.1/32 dev spare0\naddr del 203.0.113.1/32 dev spare0\n"),
+    ("route", 1000, "route add 10.200.0.0/16 via 192.0.2.1\nroute del 10.200.0.0/16\n"),
+    ("rule", 1000, "rule add pref 100 fwmark 1 lookup 7\nrule del pref 100\n"),
+    ("nexthop", 1000, "nexthop add id 2 via 192.0.2.2 dev wan0\nnexthop del id 2\n"),
 ];
 
 pub fn run(report: &mut Report) -> Result<()> {
     report.heading("One message, with eBPF");
     let daemons = [FEW, 10 * FEW].map(daemon_among);
-    for (kind, pair) in KINDS {
+    for (kind, pairs, pair) in KINDS {
         // In turns, so that the machine's changing speed affects both alike.
-        let mut costs: [Vec<f64>; 2] = Default::default();
+        let mut fastest: [f64; 2] = [f64::INFINITY; 2];
         for _ in 0..ROUNDS {
-            for (daemon, costs) in daemons.iter().zip(&mut costs) {
-                costs.push(microseconds_each(daemon, kind, pair)?);
+            for (daemon, fastest) in daemons.iter().zip(&mut fastest) {
+                *fastest = fastest.min(microseconds_each(daemon, kind, pair, pairs)?);
             }
         }
-        let [few, many] = costs.map(median);
+        let [few, many] = fastest;
         report.figure(&format!("{kind}, with {} routes and {FEW} addresses", 2 * FEW), few, "µs");
         report.figure(&format!("{kind}, with ten times as many"), many, "µs");
         report.at_most(
@@ -67,18 +67,18 @@ fn daemon_among(count: usize) -> Daemon {
 }
 
 /// The daemon is paused while they are made, so that wake-ups do not count.
-fn microseconds_each(daemon: &Daemon, kind: &str, pair: &str) -> Result<f64> {
+fn microseconds_each(daemon: &Daemon, kind: &str, pair: &str, pairs: usize) -> Result<f64> {
     let selector = format!("netdrift_events_total{{object=\"{kind}\"}}");
     let before = daemon.metric(&selector);
     daemon.process.pause();
-    daemon.node().batch(pair.repeat(PAIRS));
+    daemon.node().batch(pair.repeat(pairs));
     let cpu = cpu_ms_during(&daemon.process, || {
         daemon.process.resume();
         sleep(QUIET);
         Ok(())
     })?;
     let messages = daemon.metric(&selector) - before;
-    ensure!(messages >= 2.0 * PAIRS as f64, "the daemon took only {messages} messages");
+    ensure!(messages >= 2.0 * pairs as f64, "the daemon took only {messages} messages");
     ensure!(daemon.metric("netdrift_events_lost_total") == 0.0, "events were lost");
     Ok(cpu * 1e3 / messages)
 }
