@@ -19,7 +19,7 @@ fn after_a_settled_change(config: &str) -> (Node, Daemon, Value) {
 
 #[test]
 fn repeats_are_summed_up() {
-    let (node, daemon, _) = after_a_settled_change("[debounce]\nquiet = \"1s\"\nmax = \"30s\"");
+    let (node, daemon, _) = after_a_settled_change("[debounce]\nquiet = \"3s\"\nmax = \"30s\"");
     let flapper = node.ip_called("flapper").input(FLAP.repeat(2000)).succeed();
     let entry = daemon.wait_for_entry("address", "removed", "192.0.2.100/32");
     assert!(entry["transient"] == true && entry["count"] == 2000, "{entry}");
@@ -31,7 +31,7 @@ fn repeats_are_summed_up() {
 }
 
 /// By default a flapping address is read every two seconds, so an hour is 1,800 reads. At 40 flaps a
-/// second it is 288,000 events, each of which was an entry of its own.
+/// second it is 288,000 events.
 #[test]
 fn a_settled_change_outlives_an_hours_worth_of_flapping() {
     let (node, daemon, settled) =

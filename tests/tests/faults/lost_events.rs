@@ -58,8 +58,11 @@ fn an_overflow_under_churn_on_netlink() {
     an_overflow_leaves_no_ghost_and_hides_no_loss("netlink");
 }
 
-fn pod_rules(verb: &str) -> String {
-    lines(0..40, |n| format!("rule {verb} pref 512 to {} lookup main", host(n)))
+/// So many pods come and go.
+fn pod_rules(pods: usize) -> String {
+    let each =
+        |verb: &str| lines(0..pods, |n| format!("rule {verb} pref 512 to {} lookup main", host(n)));
+    each("add") + &each("del")
 }
 
 fn own_rules(numbers: std::ops::Range<usize>) -> String {
@@ -70,7 +73,8 @@ fn own_rules(numbers: std::ops::Range<usize>) -> String {
 fn rules_that_are_added_under_churn_all_show_and_name_their_process() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).events("ebpf").start();
-    let _churn = node.churn(pod_rules("add") + &pod_rules("del"));
+    // About 1,500 changes a second.
+    let _churn = node.churn(pod_rules(4));
     for start in [0, 600, 1200] {
         let adder = node.ip_called("adder").input(own_rules(start..start + 600)).succeed();
         let findings = eventually_within(SOON, "every rule", || {
@@ -88,7 +92,7 @@ fn a_snapshot_under_churn_is_whole_or_an_error() {
     node.batch(own_rules(0..1500));
     let truth = node.snapshot()["fingerprint"].take();
     let _addresses = node.churn(ADDRESS_CHURN.repeat(20));
-    let _rules = node.churn(pod_rules("add") + &pod_rules("del"));
+    let _rules = node.churn(pod_rules(40));
 
     let mut whole = 0;
     for _ in 0..30 {

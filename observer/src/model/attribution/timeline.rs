@@ -10,7 +10,7 @@ use crate::model::history::Entry;
 pub struct Step {
     pub value: Option<String>,
     pub cause: Cause,
-    /// Deduced from a message about something else.
+    /// Deduced from a message about something else. Only callers of release 0.1.0 read it.
     pub inferred: bool,
     /// How many reads had begun when it came. A read may or may not show steps made during it.
     pub reads_begun: u64,
