@@ -92,6 +92,7 @@ impl Kernel {
             ] {
                 facts.insert(format!("link {name}{property}"), value.to_owned());
             }
+            facts.insert(format!("ifindex {name}"), link["ifindex"].to_string());
             let global = items(&link["addr_info"]).filter(|address| address["scope"] == "global");
             facts.extend(
                 global.map(|address| (format!("address {name} {}", cidr(address)), String::new())),

@@ -1,6 +1,6 @@
 //! Who did what, as the test itself saw it, to hold the daemon's names against.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use netdrift_tests::{Value, text};
@@ -23,6 +23,10 @@ pub struct Turn {
 pub struct Record {
     /// By process name, with each fact that differed afterwards and its new value.
     turns: HashMap<String, (Turn, BTreeMap<String, Option<String>>)>,
+    /// Every name that each ifindex has had.
+    link_names: HashMap<String, BTreeSet<String>>,
+    /// By process name, each IPv6 address that it added, with the ifindex of its link.
+    ipv6_additions: HashMap<String, Vec<(String, String)>>,
     /// How many names were checked, and how many of those against `ip`'s own output.
     pub names: [usize; 2],
 }
@@ -39,6 +43,17 @@ impl Record {
             false => after.get(fact).cloned(),
         };
         let changes = facts.map(|fact| (fact.clone(), new_value(fact))).collect();
+        for (fact, index) in after {
+            if let Some(link) = fact.strip_prefix("ifindex ") {
+                self.link_names.entry(index.clone()).or_default().insert(link.to_owned());
+            } else if let ["address", link, cidr] = fact.split(' ').collect::<Vec<_>>()[..]
+                && cidr.contains(':')
+                && !before.contains_key(fact)
+            {
+                let addition = (after[&format!("ifindex {link}")].clone(), cidr.to_owned());
+                self.ipv6_additions.entry(name.clone()).or_default().push(addition);
+            }
+        }
         self.turns.insert(name, (turn, changes));
     }
 
@@ -78,6 +93,15 @@ impl Record {
         self.check(finding, &claims, None);
     }
 
+    /// A link can get another name while its new IPv6 address is not yet usable.
+    fn added_before_renaming(&self, process: &str, (fact, value): &Claim) -> bool {
+        let mut additions = self.ipv6_additions.get(process).into_iter().flatten();
+        value.is_some()
+            && additions.any(|(index, cidr)| {
+                self.link_names[index].iter().any(|link| *fact == format!("address {link} {cidr}"))
+            })
+    }
+
     /// The process that is named must have made one of the changes.
     fn check(&mut self, report: &Value, claims: &[Claim], time: Option<Timestamp>) {
         let actor = &report["actor"];
@@ -95,7 +119,8 @@ impl Record {
             fact.ends_with(" carrier")
                 || (value.is_none() && fact.starts_with(&format!("address {EXPIRING_LINK} ")))
         };
-        let was_seen = claims.iter().any(|(fact, value)| changes.get(fact) == Some(value));
+        let was_seen = claims.iter().any(|(fact, value)| changes.get(fact) == Some(value))
+            || self.added_before_renaming(text(&actor["comm"]), &claims[0]);
         let may_be_unseen =
             claims.iter().any(|(fact, _)| may_have_undone(turn, fact, report["transient"] == true));
         assert!(
@@ -127,6 +152,7 @@ fn may_have_undone(turn: &Turn, fact: &str, is_transient: bool) -> bool {
         ("link" | "address", "link") | ("route", "link" | "addr" | "route" | "nexthop") => true,
         _ => false,
     };
-    (is_transient || turn.commands.len() > 1 || word(0) == EXPIRING_LINK)
-        && turn.commands.iter().any(bears_on_it)
+    // A route to a blackhole nexthop reads as a blackhole route, so one can replace the other unseen.
+    let hides_alone = is_transient || word(0) == EXPIRING_LINK || word(0) == "blackhole";
+    (hides_alone || turn.commands.len() > 1) && turn.commands.iter().any(bears_on_it)
 }
