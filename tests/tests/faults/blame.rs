@@ -79,3 +79,14 @@ fn a_callback_that_is_built_in_and_not_registered_is_not_relied_on() {
 fn hooks_on_linux_6_12() {
     vm::LINUX_6_12.run(&["blame::a_callback_that_is_built_in_and_not_registered_is_not_relied_on"]);
 }
+
+#[test]
+fn an_ipv6_route_that_goes_silently_with_a_small_mtu_names_who_set_that() {
+    let node = Node::with_uplinks();
+    node.sysctl("ipv6/route/skip_notify_on_dev_down", "1");
+    // The MTU of a bridge with no ports is not covered, so it starts no read by itself.
+    node.batch("link add br0 up type bridge\nroute add ::/0 dev br0");
+    let daemon = Daemon::on(&node).events("ebpf").start();
+    let ip = node.ip("link set br0 mtu 1200");
+    assert_actor(&daemon.wait_for_finding("route_removed", "dev br0"), "ip", &ip);
+}

@@ -49,6 +49,8 @@ impl<'a> Affected<'a> {
         }
         if name_ends || known.up != link.up {
             self.slots.extend(index.ipv4_routes_through.get(link.id));
+        }
+        if name_ends || known.up != link.up || loses_ipv6(known, link) {
             self.slots.extend(index.ipv6_routes_through.get(link.id));
         }
         if name_ends || !keeps_nexthops(link) {
@@ -121,6 +123,13 @@ impl<'a> Affected<'a> {
 /// has shown it.
 pub(super) fn keeps_nexthops(link: &Link) -> bool {
     link.up && link.carrier
+}
+
+/// Below IPv6's smallest MTU a link loses its IPv6 routes, with no message under
+/// `skip_notify_on_dev_down`.
+pub(super) fn loses_ipv6(known: &Link, link: &Link) -> bool {
+    const SMALLEST_MTU: u32 = 1280;
+    known.mtu >= SMALLEST_MTU && link.mtu < SMALLEST_MTU
 }
 
 pub(super) fn is_only_ipv4(network: &Network, address: &Address) -> bool {

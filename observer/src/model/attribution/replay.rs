@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::affected::{Affected, is_only_ipv4, keeps_nexthops};
+use super::affected::{Affected, is_only_ipv4, keeps_nexthops, loses_ipv6};
 use super::event::{Item, Message, Verb};
 use super::index::{Edit, Index};
 use crate::model::facts::key::{Facts, Key, Property};
@@ -125,10 +125,21 @@ fn set_dead(route: &mut Route, link: LinkId, dead: bool) -> bool {
     route.hops.is_empty() || route.hops.iter().any(|hop| !hop.dead)
 }
 
+/// Returns whether the route lives on. IPv4 drops a multipath route whole; IPv6 only the hop.
+fn drop_hops(route: &mut Route, link: LinkId) -> bool {
+    let before = route.hops.len();
+    route.hops.retain(|hop| hop.link != link);
+    route.hops.len() == before || (route.slot.is_ipv6() && !route.hops.is_empty())
+}
+
 fn update_link(network: &mut Network, link: &Link, truncated: bool, affected: &Affected) -> Origin {
     let Some(known) = network.links.insert(link.id, link.clone()) else {
         return Origin::Inferred;
     };
+    let drops_ipv6 = loses_ipv6(&known, link);
+    if drops_ipv6 {
+        edit_routes(network, affected, |route| !route.slot.is_ipv6() || drop_hops(route, link.id));
+    }
     if truncated {
         // These two may have been in the part that is missing.
         let (altnames, permanent_mac) = (known.altnames, known.permanent_mac);
@@ -143,17 +154,16 @@ fn update_link(network: &mut Network, link: &Link, truncated: bool, affected: &A
     if !keeps_nexthops(link) {
         delete_nexthops(network, affected);
     }
-    if known.up == link.up && known.name == link.name { Origin::Carrier } else { Origin::Inferred }
+    if known.up == link.up && known.name == link.name && !drops_ipv6 {
+        Origin::Carrier
+    } else {
+        Origin::Inferred
+    }
 }
 
 fn delete_link(network: &mut Network, link: LinkId, affected: &Affected) {
     delete_nexthops(network, affected);
-    // IPv4 drops a multipath route whole; IPv6 only the hop.
-    edit_routes(network, affected, |route| {
-        let before = route.hops.len();
-        route.hops.retain(|hop| hop.link != link);
-        route.hops.len() == before || (route.slot.is_ipv6() && !route.hops.is_empty())
-    });
+    edit_routes(network, affected, |route| drop_hops(route, link));
     for id in &affected.addresses {
         network.addresses.remove(id);
     }
