@@ -20,6 +20,7 @@ use crate::{Outcome, Process, Run, eventually, paths, tools};
 /// Keeps the namespaces alive until its input closes, which happens even if the test is killed.
 /// It then ends what the test left running in them, such as a server's detached children.
 /// The binary is mounted where any user can reach it, which a home folder may not allow.
+/// Where the tests run in a container, its copy of `resolv.conf` would fail the daemon's check.
 const KEEPER: &str = r#"
 set -e
 mount -t sysfs sysfs /sys
@@ -29,6 +30,7 @@ if [ -e "$1" ]; then
     : > /run/bin/netdrift
     mount --bind "$1" /run/bin/netdrift
 fi
+umount /etc/resolv.conf 2> /dev/null || true
 ip link set lo up
 echo ready
 set +e

@@ -15,8 +15,16 @@ use crate::{recent, ring};
 
 const RTM_NEWROUTE: u16 = 24;
 const RTM_DELROUTE: u16 = 25;
+const RTM_NEWNETCONF: u16 = 80;
+const RTM_DELNETCONF: u16 = 81;
+/// The headers, the link's index and one value.
+const ONE_SYSCTL_BYTES: u32 = 36;
 const RTN_LOCAL: u8 = 2;
+const RTN_BROADCAST: u8 = 3;
+const RTN_MULTICAST: u8 = 5;
 const RTPROT_KERNEL: u8 = 2;
+/// `boot`, `static`, `ra` and `dhcp`, as bits.
+const STATIC_PROTOCOLS: u32 = 1 << 3 | 1 << 4 | 1 << 9 | 1 << 16;
 const RTA_DST: u16 = 1;
 const AF_INET: u8 = 2;
 
@@ -38,9 +46,7 @@ struct MessageRecord<T> {
 /// How every route message starts: `nlmsghdr`, `rtmsg`, `RTA_TABLE`, and the head of `RTA_DST`.
 #[repr(C)]
 struct RouteStart {
-    _length: u32,
-    message_type: u16,
-    _header: [u8; 10],
+    _header: [u32; 4],
     family: u8,
     prefix_length: u8,
     _selectors: [u8; 3],
@@ -54,20 +60,28 @@ struct RouteStart {
 
 #[socket_filter]
 pub fn filter(context: SkBuffContext) -> i64 {
-    if !is_unwanted_route(&context) {
+    let is_wanted = match context.load::<u16>(4) {
+        Ok(RTM_NEWROUTE | RTM_DELROUTE) => !is_unwanted_route(&context),
+        // A link that comes or goes announces all of its sysctls, and a write only one.
+        Ok(RTM_NEWNETCONF) => context.len() <= ONE_SYSCTL_BYTES,
+        Ok(RTM_DELNETCONF) => false,
+        _ => true,
+    };
+    if is_wanted {
         forward(&context);
     }
     // Nobody reads the socket itself.
     0
 }
 
-/// The same choice as the daemon's `route_is_wanted`, made here so that BGP never wakes it.
+/// The same choice as the daemon's decoder, made here so that BGP never wakes it.
 #[inline(always)]
 fn is_unwanted_route(context: &SkBuffContext) -> bool {
     let Ok(route) = context.load::<RouteStart>(0) else {
         return false;
     };
-    if !matches!(route.message_type, RTM_NEWROUTE | RTM_DELROUTE) || route.prefix_length <= 1 {
+    let is_static = route.protocol < 32 && STATIC_PROTOCOLS >> route.protocol & 1 != 0;
+    if is_static || route.prefix_length <= 1 {
         return false;
     }
     if route.route_type == RTN_LOCAL {
@@ -80,6 +94,11 @@ fn is_unwanted_route(context: &SkBuffContext) -> bool {
     let loaded = unsafe {
         bpf_skb_load_bytes(context.as_ptr(), size_of::<RouteStart>() as u32, target, length)
     } == 0;
+    if route.protocol == RTPROT_KERNEL {
+        // Every link has broadcast and multicast routes, and one to fe80::/64.
+        let is_link_local = route.family != AF_INET && address[0] == 0xfe && address[1] == 0x80;
+        return matches!(route.route_type, RTN_BROADCAST..=RTN_MULTICAST) || is_link_local;
+    }
     let key = Key::new(
         ROUTE_KEY_HEAD_BITS + u32::from(route.prefix_length),
         route_key(route.family, address),

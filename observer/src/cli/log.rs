@@ -12,6 +12,9 @@ use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{Tone, line, local_time, plain, sign};
 use crate::config::values;
+use crate::model::facts::diff::Values;
+use crate::model::facts::key::Key;
+use crate::model::facts::text::subject_of;
 use crate::model::history::{Entry, Repeats};
 use crate::serve::protocol::{Reply, Request};
 
@@ -65,10 +68,18 @@ fn text(entry: &Entry) -> String {
     }
     let (mark, tone) = sign(entry.action);
     let tone = if entry.transient { Tone::Dim } else { tone };
-    let value = entry
-        .old
-        .as_ref()
-        .map_or_else(|| entry.value.clone(), |old| format!("{old} -> {}", entry.value));
+    let value = match (&entry.key, &entry.values, &entry.old) {
+        // These names are long, and would be there twice.
+        (
+            Some(key @ (Key::Path(_) | Key::Sysctl(_))),
+            Some(Values { old: Some(old), new: Some(new), .. }),
+            _,
+        ) => {
+            format!("{}: {old} -> {new}", subject_of(key))
+        }
+        (.., Some(old)) => format!("{old} -> {}", entry.value),
+        _ => entry.value.clone(),
+    };
     let by = match entry.repeats {
         Some(Repeats { count, until }) => {
             format!("{} [transient, {count} times until {}]", entry.actor, local_time(until))

@@ -1,5 +1,7 @@
 //! `netdrift snapshot`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::options::{ConfigOption, JsonOption};
@@ -7,7 +9,9 @@ use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::{LinkSummary, Snapshot};
-use crate::model::network::section::{BRIDGE, CNI};
+use crate::model::network::name::Name;
+use crate::model::network::section::{BRIDGE, CNI, ROUTES, SYSCTL};
+use crate::model::network::sysctl::Sysctl;
 use crate::reader::Reader;
 
 #[derive(clap::Args)]
@@ -49,13 +53,19 @@ fn text(snapshot: &Snapshot) -> String {
             .map(|names| names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(" "))
             .collect(),
     );
+    list(
+        "paths",
+        snapshot.paths.iter().map(|path| format!("{}: {}", path.destination, path.way)).collect(),
+    );
     for (name, section) in &snapshot.sections {
-        // These two have their rows above.
-        if ![BRIDGE, CNI].contains(&name.as_str()) {
-            list(
-                name,
-                section.facts.iter().map(|(name, value)| format!("{name} {value}")).collect(),
-            );
+        let facts = section.facts.iter();
+        let lines = facts.map(|(name, value)| format!("{name} {value}").trim_end().to_owned());
+        match name.as_str() {
+            // These two have their rows above.
+            BRIDGE | CNI => {}
+            ROUTES => list("routes section", lines.collect()),
+            SYSCTL => list(name, sysctl_lines(&section.facts)),
+            _ => list(name, lines.collect()),
         }
         list("not read", section.error.iter().map(|why| format!("{name}: {why}")).collect());
     }
@@ -65,6 +75,16 @@ fn text(snapshot: &Snapshot) -> String {
     let links: Vec<Vec<Cell>> =
         std::iter::once(heading).chain(snapshot.links.iter().flat_map(link_rows)).collect();
     format!("{}\n{}", table(&facts), table(&links))
+}
+
+/// Each link has a dozen keys, so it shows only those that differ from what a new link gets.
+fn sysctl_lines(facts: &BTreeMap<Name, Name>) -> Vec<String> {
+    let says_more = |(name, value): &(&Name, &Name)| {
+        let sysctl = Sysctl::named(Name::clone(name));
+        let default = sysctl.leaders().pop().filter(|_| sysctl.link.is_some());
+        default.and_then(|default| facts.get(&default)) != Some(value)
+    };
+    facts.iter().filter(says_more).map(|(name, value)| format!("{name} {value}")).collect()
 }
 
 fn link_rows(link: &LinkSummary) -> Vec<Vec<Cell>> {

@@ -10,6 +10,7 @@ use crate::kernel::event_status::{EventSource, Hook};
 use crate::model::checks::drift::describe_drift;
 use crate::model::checks::finding::{Finding, Severity};
 use crate::model::facts::diff::Action;
+use crate::model::network::path::Purpose;
 use crate::serve::protocol::{Reply, Request, Status};
 
 #[derive(clap::Args)]
@@ -54,6 +55,13 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
             format!("netlink, so actors are unknown: {}", filter.detail),
         ),
         (source, _) => row("events", Tone::Plain, source.to_string()),
+    }
+    // Most nodes lack one family, which is no fault, and a lost path has its finding.
+    for path in status.snapshot.paths.iter().filter(|path| path.is_prominent()) {
+        if path.reachable || path.purpose != Purpose::Internet {
+            let tone = if path.reachable { Tone::Plain } else { Tone::Bad };
+            row("path", tone, format!("{}: {}", path.destination, path.way));
+        }
     }
     for network in &status.networks {
         match network.matches.first() {

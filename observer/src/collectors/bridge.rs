@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::interface::Collector;
+use super::interface::{Collector, Node};
 use crate::kernel::modules::{ModuleState, module_state};
 use crate::kernel::sys;
 use crate::model::facts::scope::Scope;
@@ -56,7 +56,7 @@ impl Collector for BridgeProbe {
         vec![BridgeSupport::PLACE.into()]
     }
 
-    fn read(&mut self, _: &str, network: &Network) -> Result<Vec<(Name, Value)>> {
-        Ok(vec![self.support(network).as_fact()])
+    fn read(&mut self, _: &str, node: &Node) -> Result<Vec<(Name, Value)>> {
+        Ok(vec![self.support(node.network).as_fact()])
     }
 }

@@ -10,9 +10,8 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use rustix::io::Errno;
 
-use super::interface::{Collector, MOST_FACTS};
+use super::interface::{Collector, MOST_FACTS, Node};
 use crate::model::facts::scope::Scope;
-use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{CNI, Value};
 use crate::timed_calls::TimedCalls;
@@ -35,7 +34,7 @@ impl Collector for CniPlugins {
         scope.declared.cni_paths.iter().map(|path| path.display().to_string()).collect()
     }
 
-    fn read(&mut self, folder: &str, _: &Network) -> Result<Vec<(Name, Value)>> {
+    fn read(&mut self, folder: &str, _: &Node) -> Result<Vec<(Name, Value)>> {
         self.listings.retain(|_, listings| listings.count_stuck() > 0);
         let listings =
             self.listings.entry(folder.into()).or_insert(TimedCalls::new(LONGEST_LISTING, 1));

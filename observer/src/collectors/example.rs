@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::interface::Collector;
+use super::interface::{Collector, Node};
 use crate::model::facts::scope::Scope;
-use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::Value;
 
@@ -23,9 +22,8 @@ impl Collector for Greetings {
         vec![self.0.display().to_string()]
     }
 
-    fn read(&mut self, file: &str, _: &Network) -> Result<Vec<(Name, Value)>> {
-        let fact =
-            |(name, text): (&str, &str)| (name.into(), Value { text: text.into(), detail: None });
+    fn read(&mut self, file: &str, _: &Node) -> Result<Vec<(Name, Value)>> {
+        let fact = |(name, text): (&str, &str)| (name.into(), Value::of(text));
         Ok(fs::read_to_string(file)?
             .lines()
             .filter_map(|line| line.split_once('='))
@@ -61,8 +59,8 @@ mod tests {
     impl Daemon<'_> {
         fn run(folder: &Path, collectors: Vec<Box<dyn Collector>>, test: impl FnOnce(&Daemon)) {
             let port = TcpListener::bind((HOST, 0)).unwrap().local_addr().unwrap().port();
-            let config =
-                "baseline.settle = '0s'\nignore.interfaces = ['*']\nrequire.cni_paths = []";
+            let config = "baseline.settle = '0s'\nrequire.cni_paths = []\n[ignore]\n\
+                          interfaces = ['*']\nsections = ['dns', 'sysctl', 'paths']";
             fs::write(folder.join("config"), config).unwrap();
             let options = Options {
                 config: Some(folder.join("config")),

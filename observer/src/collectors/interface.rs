@@ -2,6 +2,8 @@
 
 use anyhow::{Result, ensure};
 
+use crate::kernel::file_watch::FileWatch;
+use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
@@ -10,30 +12,43 @@ use crate::model::network::section::{Section, Value};
 /// In one place. A collector may stop reading once it is past this.
 pub(crate) const MOST_FACTS: usize = 10_000;
 
+/// The read that a collector is part of. The network has no sections yet.
+pub(crate) struct Node<'a> {
+    pub(crate) network: &'a Network,
+    pub(crate) coverage: &'a Coverage,
+    pub(crate) scope: &'a Scope,
+    /// A write to a file that is added here starts a read.
+    pub(crate) watch: &'a FileWatch,
+}
+
 /// Reads one section. It runs on the reader thread, with no capabilities, at every read.
 pub(crate) trait Collector: Send + Sync {
     /// The section's name, which is also its `object` and the start of its finding kinds.
     fn section(&self) -> &'static str;
+
+    fn is_wanted(&self, _: &Scope) -> bool {
+        true
+    }
+
+    /// In one place.
+    fn most_facts(&self) -> usize {
+        MOST_FACTS
+    }
 
     /// Where to look under this config. The baseline adopts a place the first time that it is read.
     fn places(&self, scope: &Scope) -> Vec<String>;
 
     /// The facts in one place, by name. An error says that they are not known, never that they
     /// are gone.
-    fn read(&mut self, place: &str, network: &Network) -> Result<Vec<(Name, Value)>>;
+    fn read(&mut self, place: &str, node: &Node) -> Result<Vec<(Name, Value)>>;
 }
 
 /// A place that cannot be read keeps its facts from `last`, and the other places go on.
-pub(crate) fn collect(
-    collector: &mut dyn Collector,
-    scope: &Scope,
-    network: &Network,
-    last: &Section,
-) -> Section {
-    let mut section = Section::default();
-    for place in collector.places(scope) {
-        let read = collector.read(&place, network).and_then(|facts| {
-            ensure!(facts.len() <= MOST_FACTS, "it is past the limit of {MOST_FACTS} facts");
+pub(crate) fn collect(collector: &mut dyn Collector, node: &Node, last: &Section) -> Section {
+    let (mut section, most) = (Section::default(), collector.most_facts());
+    for place in collector.places(node.scope) {
+        let read = collector.read(&place, node).and_then(|facts| {
+            ensure!(facts.len() <= most, "it is past the limit of {most} facts");
             Ok(facts)
         });
         let facts = read.map(Some).unwrap_or_else(|error| {
@@ -63,7 +78,7 @@ mod tests {
             self.0.iter().map(|(place, _)| place.to_string()).collect()
         }
 
-        fn read(&mut self, place: &str, _: &Network) -> Result<Vec<(Name, Value)>> {
+        fn read(&mut self, place: &str, _: &Node) -> Result<Vec<(Name, Value)>> {
             let (_, count) = self.0.iter().find(|(known, _)| *known == place).unwrap();
             let names = (0..count.ok_or(anyhow::anyhow!("denied"))?).map(|n| format!("{place}{n}"));
             Ok(names.map(|name| (name.as_str().into(), Value::default())).collect())
@@ -71,7 +86,8 @@ mod tests {
     }
 
     fn read(places: &[(&'static str, Option<usize>)], last: &Section) -> Section {
-        collect(&mut Places(places.to_vec()), &Scope::default(), &Network::default(), last)
+        let (network, coverage, scope, watch) = &Default::default();
+        collect(&mut Places(places.to_vec()), &Node { network, coverage, scope, watch }, last)
     }
 
     #[test]

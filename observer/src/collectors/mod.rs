@@ -2,7 +2,9 @@
 
 pub(crate) mod bridge;
 pub(crate) mod cni;
+mod dns;
 pub(crate) mod interface;
+mod sysctl;
 
 #[cfg(test)]
 mod example;
@@ -11,5 +13,10 @@ use self::interface::Collector;
 
 /// A new collector is one line here.
 pub(crate) fn all() -> Vec<Box<dyn Collector>> {
-    vec![Box::new(bridge::BridgeProbe::default()), Box::<cni::CniPlugins>::default()]
+    vec![
+        Box::new(bridge::BridgeProbe::default()),
+        Box::<cni::CniPlugins>::default(),
+        Box::<dns::Dns>::default(),
+        Box::new(sysctl::Sysctls),
+    ]
 }

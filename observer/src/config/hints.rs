@@ -1,13 +1,17 @@
 //! What the author of a mistake in the config probably meant.
 
 /// Keys that belong to a section, for one that was typed outside it or in the wrong one.
-const HOMES: [(&str, &str); 11] = [
+const HOMES: [(&str, &str); 15] = [
     ("quiet", "[debounce]"),
     ("max", "[debounce]"),
     ("settle", "[baseline]"),
     ("accept_after", "[baseline]"),
     ("tables", "[ignore]"),
-    ("routes", "[watch]"),
+    ("routes", "[watch] or [ignore]"),
+    ("paths", "[watch]"),
+    ("resolv_conf", "[watch]"),
+    ("sections", "[ignore]"),
+    ("renumbering", "[ignore]"),
     ("bridge", "[require]"),
     ("cni_plugins", "[require]"),
     ("cidr", "[[network]]"),

@@ -14,10 +14,10 @@ use super::diagnostic::Mistake;
 use super::hints::did_you_mean;
 use super::nomad::NomadConfig;
 use super::settings::{ActionConfig, Config};
-use super::values::{CommandLine, Label, Table, Typed};
+use super::values::{CommandLine, Label, PathTarget, SysctlPattern, Table, Typed};
 use crate::model::facts::declarations::{Declared, DeclaredNetwork, Floating, FloatingMode};
 use crate::model::facts::pattern::NamePattern;
-use crate::model::facts::scope::Scope;
+use crate::model::facts::scope::{OptionalSection, Scope};
 use crate::model::limits::Limit;
 use crate::model::reads::debounce::Timing;
 
@@ -64,6 +64,10 @@ struct IgnoreSection {
     interfaces: List<NamePattern>,
     addresses: List<IpNet>,
     tables: List<Table>,
+    routes: List<IpNet>,
+    sysctls: List<SysctlPattern>,
+    sections: List<OptionalSection>,
+    renumbering: List<NamePattern>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,6 +75,9 @@ struct IgnoreSection {
 struct WatchSection {
     interfaces: List<NamePattern>,
     routes: List<IpNet>,
+    paths: List<PathTarget>,
+    sysctls: List<SysctlPattern>,
+    resolv_conf: Option<Typed<PathBuf>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -156,6 +163,12 @@ impl File {
         check_length("ignore.interfaces", &self.ignore.interfaces)?;
         check_length("ignore.addresses", &self.ignore.addresses)?;
         check_length("ignore.tables", &self.ignore.tables)?;
+        check_length("ignore.routes", &self.ignore.routes)?;
+        check_length("ignore.sysctls", &self.ignore.sysctls)?;
+        check_length("ignore.sections", &self.ignore.sections)?;
+        check_length("ignore.renumbering", &self.ignore.renumbering)?;
+        check_length("watch.paths", &self.watch.paths)?;
+        check_length("watch.sysctls", &self.watch.sysctls)?;
         check_length("watch.interfaces", &self.watch.interfaces)?;
         check_length("watch.routes", &self.watch.routes)?;
         check_length("require.cni_plugins", &self.require.cni_plugins)?;
@@ -290,6 +303,13 @@ impl File {
             watched_interfaces: values(&self.watch.interfaces),
             watched_routes: values(&self.watch.routes),
             declared: self.declared(),
+            ignored_routes: values(&self.ignore.routes),
+            ignored_sysctls: self.ignore.sysctls.iter().map(|pattern| value(pattern).0).collect(),
+            ignored_sections: values(&self.ignore.sections),
+            renumbered_interfaces: values(&self.ignore.renumbering),
+            watched_paths: self.watch.paths.iter().map(|target| value(target).0).collect(),
+            watched_sysctls: self.watch.sysctls.iter().map(|pattern| value(pattern).0).collect(),
+            resolv_conf: self.watch.resolv_conf.clone().map(|typed| typed.0),
         };
         Config {
             timing: self.timing(),

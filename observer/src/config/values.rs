@@ -13,6 +13,7 @@ use serde::de::{self, Deserialize, Deserializer};
 use super::hints::did_you_mean;
 use crate::model::facts::declarations::FloatingMode;
 use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::scope::OptionalSection;
 use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
 
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
@@ -167,16 +168,87 @@ impl FromTyped for FloatingMode {
     const EXPECTED: &str = "\"exclusive\", \"shared\" or \"external\"";
 
     fn from_typed(text: &str) -> Result<Self, String> {
-        Self::ALL.iter().copied().find(|mode| mode.as_str().eq_ignore_ascii_case(text)).ok_or_else(
-            || {
-                let hint = did_you_mean(text, Self::ALL.iter().map(|mode| mode.as_str()));
-                format!(
-                    "the mode `{text}` is not {}{}",
-                    Self::EXPECTED,
-                    hint.map(|hint| format!("; {hint}")).unwrap_or_default()
-                )
-            },
-        )
+        one_of("mode", text, Self::ALL, Self::as_str)
+    }
+}
+
+impl FromTyped for OptionalSection {
+    const EXPECTED: &str = "\"routes\", \"settings\", \"sysctl\", \"dns\" or \"paths\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        one_of("section", text, Self::ALL, Self::as_str)
+    }
+}
+
+fn one_of<T: FromTyped + Copy>(
+    what: &str,
+    text: &str,
+    all: &[T],
+    word: fn(T) -> &'static str,
+) -> Result<T, String> {
+    all.iter().copied().find(|known| word(*known).eq_ignore_ascii_case(text)).ok_or_else(|| {
+        let hint =
+            did_you_mean(text, all.iter().copied().map(word)).map(|hint| format!("; {hint}"));
+        format!("the {what} `{text}` is not {}{}", T::EXPECTED, hint.unwrap_or_default())
+    })
+}
+
+/// A destination whose way out must stay.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct PathTarget(pub(super) IpNet);
+
+impl FromTyped for PathTarget {
+    const EXPECTED: &str = "an address such as \"10.20.0.5\", or a CIDR";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        let is_host_name = !text.contains(':') && text.contains(char::is_alphabetic);
+        if is_host_name {
+            return Err(format!("`{text}` is not an address; netdrift looks no names up"));
+        }
+        // A host that is written with its prefix length, as `ip addr` does, is still that host.
+        let target =
+            IpAddr::from_typed(text).map(IpNet::from).or_else(|_| IpNet::from_typed(text))?;
+        match target.addr() {
+            _ if target.prefix_len() <= 1 => {
+                Err("the Internet is always watched; give an address or a narrower prefix".into())
+            }
+            IpAddr::V6(ip) if ip.is_unicast_link_local() => {
+                Err(format!("`{text}` is link-local, so no route decides its way"))
+            }
+            ip if ip.is_multicast() || ip.is_unspecified() => {
+                Err(format!("`{text}` is not the address of a host or a network"))
+            }
+            _ => Ok(Self(target)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct SysctlPattern(pub(super) NamePattern);
+
+impl FromTyped for SysctlPattern {
+    const EXPECTED: &str = "a sysctl or a pattern such as \"net.core.*\"";
+
+    /// Also as a path, in which a dot belongs to a link's name.
+    fn from_typed(text: &str) -> Result<Self, String> {
+        let path = text.trim_start_matches("/proc/sys/");
+        let name = match path.starts_with("net/") {
+            true => {
+                path.split('/').map(|part| part.replace('.', "/")).collect::<Vec<_>>().join(".")
+            }
+            false => path.to_owned(),
+        };
+        if name.contains(['=', ',']) || name.contains(char::is_whitespace) {
+            return Err(format!(
+                "`{text}` is not one name; give one in each string, with no value"
+            ));
+        }
+        if !name.starts_with("net.") || name.split('.').any(|word| word.chars().all(|c| c == '/')) {
+            return Err(format!(
+                "`{text}` is not a sysctl under `net.`, such as \"net.core.somaxconn\""
+            ));
+        }
+        name.parse().map(Self)
     }
 }
 

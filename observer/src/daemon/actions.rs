@@ -23,6 +23,7 @@ const RESULTS: [&str; 3] = ["ok", "failed", "timeout"];
 struct Batch {
     fingerprint: String,
     previous_fingerprint: String,
+    digest: String,
     changes: Vec<Entry>,
     omitted: usize,
 }
@@ -91,6 +92,7 @@ impl Actions {
                 let batch = action.waiting.get_or_insert_with(|| Batch {
                     fingerprint: String::new(),
                     previous_fingerprint: before.snapshot.fingerprint.clone(),
+                    digest: String::new(),
                     changes: Vec::new(),
                     omitted: 0,
                 });
@@ -100,10 +102,10 @@ impl Actions {
                     batch.omitted += 1;
                 }
             }
-            action
-                .waiting
-                .iter_mut()
-                .for_each(|batch| batch.fingerprint.clone_from(&after.snapshot.fingerprint));
+            if let Some(batch) = &mut action.waiting {
+                batch.fingerprint.clone_from(&after.snapshot.fingerprint);
+                batch.digest.clone_from(&after.snapshot.digest);
+            }
         }
         self.changed.notify_one();
     }

@@ -12,6 +12,7 @@ use tokio::sync::mpsc::Receiver;
 use super::decisions::controller::Controller;
 use super::decisions::effect::Effect;
 use super::decisions::input::{Input, Now};
+use super::hints::Hints;
 use super::outputs::Outputs;
 use crate::config::Config;
 use crate::kernel::events::Events;
@@ -37,6 +38,7 @@ pub(super) struct Inboxes {
 pub(super) struct EventLoop {
     pub(super) controller: Controller,
     pub(super) events: Events,
+    pub(super) hints: Hints,
     pub(super) outputs: Outputs,
 }
 
@@ -65,6 +67,7 @@ impl EventLoop {
                 } else {
                     tokio::task::yield_now().await;
                 },
+                () = self.hints.wait() => self.take_hints(),
                 () = tokio::time::sleep_until(wake.into()) => {}
                 Some(input) = inboxes.inputs.recv() => self.handle(input),
                 Some(config) = inboxes.configs.recv() => self.handle_config(config),
@@ -106,7 +109,14 @@ impl EventLoop {
         Ok(drained)
     }
 
+    fn take_hints(&mut self) {
+        if self.hints.take() {
+            self.controller.note_hint(Instant::now());
+        }
+    }
+
     fn tick(&mut self) -> Result<()> {
+        self.take_hints();
         self.drain(BACKLOG)?;
         let effects = self.controller.tick(now())?;
         let published = effects.iter().any(|effect| matches!(effect, Effect::Publish(_)));

@@ -6,6 +6,7 @@ mod config_loader;
 mod decisions;
 mod disk;
 mod event_loop;
+mod hints;
 mod outputs;
 mod privileges;
 mod reader_thread;

@@ -16,12 +16,14 @@ use super::decisions::controller::Controller;
 use super::decisions::state::State;
 use super::disk::{Disk, DiskThread};
 use super::event_loop::{EventLoop, Inboxes};
+use super::hints::Hints;
 use super::outputs::Outputs;
 use super::services::Services;
 use super::{privileges, reader_thread};
 use crate::collectors::interface::Collector;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::kernel::events::{Events, Mode};
+use crate::kernel::file_watch::FileWatch;
 use crate::kernel::{machine, sys};
 use crate::reader::Reader;
 use crate::serve::control::{self, Control};
@@ -124,8 +126,9 @@ pub(crate) async fn run_until(
         history_grew: history_written,
         inbox: send_input.clone(),
     };
-    let (reader, queue) =
-        (Reader::new(collectors, last_sections.unwrap_or_default()), disk.clone());
+    let files = FileWatch::open();
+    let (hints, queue) = (Hints::new(files.clone())?, disk.clone());
+    let reader = Reader::new(collectors, last_sections.unwrap_or_default(), files);
     let named = |name: &str| thread::Builder::new().name(name.into());
     named("disk").spawn(move || writer.run(&queue))?;
     named("reader").spawn(move || reader_thread::run(reader, waiting_reads, &send_input))?;
@@ -134,12 +137,13 @@ pub(crate) async fn run_until(
     let mut serving: Option<thread::JoinHandle<()>> = None;
     let serve = || {
         serving = Some(services.start()?);
+        sys::release_unused_code();
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         Ok(())
     };
     let outputs = Outputs { views, reads, reloads, disk: disk.clone(), actions, counters };
     let inboxes = Inboxes { inputs, configs, accepts, reports, hangup };
-    let outcome = EventLoop { controller, events, outputs }.run(inboxes, stop, serve).await;
+    let outcome = EventLoop { controller, events, hints, outputs }.run(inboxes, stop, serve).await;
 
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     let _ = TimedCalls::new(SERVICES_STOP, 1).run(|| serving.map(thread::JoinHandle::join));

@@ -1,16 +1,11 @@
 //! Reads every link, address, route and rule from the kernel.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context, Result, anyhow};
-use ipnet::IpNet;
-use rtnetlink::RouteMessageBuilder;
-use rtnetlink::packet_core::Emitable;
 use rtnetlink::packet_route::link::{LinkAttribute, LinkExtentMask, LinkMessage};
-use rtnetlink::packet_route::route::RouteMessage;
 
-use super::netlink::socket::{Connection, LARGEST_MESSAGE};
+use super::netlink::socket::{Connection, LARGEST_MESSAGE, emit};
 use super::netlink::{
     self, AF_INET, AF_INET6, AF_UNSPEC, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP,
     RTM_NEWROUTE, RTM_NEWRULE,
@@ -18,16 +13,14 @@ use super::netlink::{
 use crate::model::attribution::event::Item;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::Limit;
-use crate::model::network::{Address, Egress, Exit, Network};
+use crate::model::network::route::{HeldRoutes, Route};
+use crate::model::network::{Address, Network};
 use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::pieces::{self, Pieces};
 
 /// The size of the first piece in each attempt at a dump, which makes each cut elsewhere.
 const FIRST_PIECES: [usize; 6] = [LARGEST_PIECE, 20_000, 9_000, 26_000, 14_000, 29_000];
 const LARGEST_PIECE: usize = 32 * 1024;
-/// A root name server's addresses stand for the Internet. They are looked up, and sent nothing.
-const FAR_IPV4: Ipv4Addr = Ipv4Addr::new(198, 41, 0, 4);
-const FAR_IPV6: Ipv6Addr = Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30);
 const LOOPBACK: u32 = 1;
 
 #[derive(Debug, Default)]
@@ -51,7 +44,7 @@ pub(crate) enum Effort {
 pub(crate) fn read(scope: &Scope, effort: Effort) -> Result<Reading> {
     let mut reading = Reading::default();
     let mut is_whole = |kind: u16, request: &[u8]| {
-        let dumped = reading.dump(kind, request, &scope.watched_routes, effort);
+        let dumped = reading.dump(kind, request, scope, effort);
         dumped.with_context(|| format!("cannot read the {}", limit_of(kind)))
     };
     let mut incomplete = Incomplete {
@@ -69,20 +62,12 @@ pub(crate) fn read(scope: &Scope, effort: Effort) -> Result<Reading> {
         !reading.network.links.is_empty(),
         "the kernel listed no links, not even loopback"
     );
-    let network = &mut reading.network;
-    let mut connection = Connection::open(LARGEST_PIECE)?;
-    let mut exit = |lookup: RouteMessage| {
-        let (link, source) =
-            netlink::decode_exit(connection.ask(RTM_NEWROUTE + GET, &emit(&lookup)).ok()?)?;
-        Some(Exit { device: network.name_of(link)?.clone(), source })
-    };
-    network.egress = Egress {
-        ipv4: exit(route_lookup(FAR_IPV4.into())?),
-        ipv6: exit(route_lookup(FAR_IPV6.into())?),
-    };
-    // Whatever the dumps showed has been announced after this, so its event is queued.
-    wait_for_writers(&mut connection)?;
     Ok(reading)
+}
+
+/// Whatever a read showed before this call has been announced after it, so its event is queued.
+pub(crate) fn wait_for_announcements() -> Result<()> {
+    Ok(wait_for_writers(&mut Connection::open(LARGEST_PIECE)?)?)
 }
 
 /// One attempt at a dump.
@@ -97,26 +82,46 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn make(kind: u16, request: &[u8], watched: &[IpNet], first_piece: usize) -> Result<Self> {
+    fn make(
+        kind: u16,
+        request: &[u8],
+        (scope, held): (&Scope, &mut HeldRoutes),
+        first_piece: usize,
+    ) -> Result<Self> {
         let mut connection = Connection::open(first_piece)?;
         wait_for_writers(&mut connection)?;
         connection.widen(if kind == RTM_NEWLINK { LARGEST_MESSAGE } else { LARGEST_PIECE });
-        let (mut attempt, mut count, mut size): (Self, usize, usize) = Default::default();
+        let (mut attempt, mut count, mut optional, mut size): (Self, usize, usize, usize) =
+            Default::default();
         let consistent = connection.dump_in_pieces(kind + GET, request, |piece, bytes| {
             size += bytes.len();
             attempt.pieces.resize_with(piece + 1, Vec::new);
-            match netlink::decode(bytes, watched) {
-                Ok(Some(message)) => {
+            match netlink::decode(bytes, &scope.watched_routes).map(|message| Some(message?.item)) {
+                Ok(Some(item)) if !is_optional(&item, scope) => {
                     count += 1;
-                    attempt.pieces[piece].push(message.item);
+                    attempt.pieces[piece].push(item);
                 }
-                Ok(None) => {}
+                Ok(Some(item)) if is_held(&item, scope, *held) => {
+                    optional += 1;
+                    attempt.pieces[piece].push(item);
+                    while Limit::StaticRoutes.check(optional).is_err() {
+                        *held = held.fewer();
+                        optional = attempt.keep_held(scope, *held);
+                    }
+                }
+                Ok(_) => {}
                 Err(_) => attempt.undecodable += 1,
             }
             Ok(limit_of(kind).check(count)?)
         })?;
         let is_short = attempt.pieces.len() <= 1 && size <= first_piece / 2;
         Ok(Self { is_short, interrupted: !consistent, ..attempt })
+    }
+
+    /// Returns how many optional routes are left.
+    fn keep_held(&mut self, scope: &Scope, held: HeldRoutes) -> usize {
+        self.pieces.iter_mut().for_each(|piece| piece.retain(|item| is_held(item, scope, held)));
+        self.pieces.iter().flatten().filter(|item| is_optional(item, scope)).count()
     }
 
     fn is_whole_alone(&self, kind: u16, effort: Effort) -> bool {
@@ -142,17 +147,12 @@ impl Reading {
     }
 
     /// Adds one dump to the network, and returns whether it is known to be complete.
-    fn dump(
-        &mut self,
-        kind: u16,
-        request: &[u8],
-        watched: &[IpNet],
-        effort: Effort,
-    ) -> Result<bool> {
+    fn dump(&mut self, kind: u16, request: &[u8], scope: &Scope, effort: Effort) -> Result<bool> {
         let (mut dumps, mut is_whole, undecodable): (Vec<Pieces>, bool, u64) =
             (Vec::new(), false, self.undecodable);
         for first_piece in FIRST_PIECES {
-            let attempt = match Attempt::make(kind, request, watched, first_piece) {
+            let held = (scope, &mut self.network.held_routes);
+            let attempt = match Attempt::make(kind, request, held, first_piece) {
                 Err(error) if kind != RTM_NEWLINK && is_unsupported(&error) => return Ok(true),
                 attempt => attempt?,
             };
@@ -170,11 +170,11 @@ impl Reading {
                 break;
             }
         }
-        self.add(kind, dumps.into_iter().flatten().flatten())?;
+        self.add(kind, dumps.into_iter().flatten().flatten(), scope)?;
         Ok(is_whole && self.undecodable == undecodable)
     }
 
-    fn add(&mut self, kind: u16, items: impl Iterator<Item = Item>) -> Result<()> {
+    fn add(&mut self, kind: u16, items: impl Iterator<Item = Item>, scope: &Scope) -> Result<()> {
         let network = &mut self.network;
         for (item, position) in items.zip(0..) {
             match item {
@@ -190,11 +190,34 @@ impl Reading {
         // The two families count together.
         let count = match kind {
             RTM_NEWADDR => network.addresses.len(),
-            RTM_NEWROUTE => network.all_routes().count(),
+            RTM_NEWROUTE => keep_routes_within_limit(network, scope),
             RTM_NEWRULE => network.rules.len(),
             _ => 0,
         };
         Ok(limit_of(kind).check(count)?)
+    }
+}
+
+/// A route of the `routes` section, or to a subnet. Too many of those fail no read.
+fn is_optional(item: &Item, scope: &Scope) -> bool {
+    matches!(item, Item::Route(route) if !scope.always_holds(&route.slot, route.kind))
+}
+
+fn is_held(item: &Item, scope: &Scope, held: HeldRoutes) -> bool {
+    !matches!(item, Item::Route(route) if !scope.holds(route, held))
+}
+
+/// Returns how many routes there are that are not optional.
+fn keep_routes_within_limit(network: &mut Network, scope: &Scope) -> usize {
+    loop {
+        let held = network.held_routes;
+        network.retain_routes(|route| scope.holds(route, held));
+        let is_optional = |route: &&Route| !scope.always_holds(&route.slot, route.kind);
+        let optional = network.all_routes().filter(is_optional).count();
+        if Limit::StaticRoutes.check(optional).is_ok() {
+            return network.all_routes().count() - optional;
+        }
+        network.held_routes = held.fewer();
     }
 }
 
@@ -230,25 +253,6 @@ fn link_request(index: u32) -> Vec<u8> {
     emit(&message)
 }
 
-fn route_lookup(address: IpAddr) -> Result<RouteMessage> {
-    let length = IpNet::from(address).prefix_len();
-    let mut message =
-        RouteMessageBuilder::<IpAddr>::new().destination_prefix(address, length)?.build();
-    // Strict checking refuses the table, protocol and type that the builder fills in.
-    message.header = rtnetlink::packet_route::route::RouteHeader {
-        address_family: message.header.address_family,
-        destination_prefix_length: length,
-        ..Default::default()
-    };
-    Ok(message)
-}
-
 fn header<const N: usize>(family: u8) -> [u8; N] {
     std::array::from_fn(|at| if at == 0 { family } else { 0 })
-}
-
-fn emit(message: &impl Emitable) -> Vec<u8> {
-    let mut bytes = vec![0; message.buffer_len()];
-    message.emit(&mut bytes);
-    bytes
 }

@@ -83,7 +83,7 @@ impl Events {
             Channel::Socket(socket) if prefixes.is_empty() => {
                 // It only saves work, so a kernel that refuses it loses nothing.
                 self.has_classic_filter |=
-                    sys::set_socket_filter(socket, classic_filter::FEW_ROUTES).is_ok();
+                    sys::set_socket_filter(socket, classic_filter::NO_DAEMON_ROUTES).is_ok();
             }
             Channel::Socket(socket) if self.has_classic_filter => {
                 sys::set_socket_filter(socket, classic_filter::EVERYTHING)

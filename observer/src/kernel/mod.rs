@@ -5,6 +5,7 @@ pub(crate) mod dump;
 pub mod ebpf;
 pub(crate) mod event_status;
 pub mod events;
+pub(crate) mod file_watch;
 pub(crate) mod machine;
 pub(crate) mod modules;
 pub mod netlink;

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -96,5 +97,25 @@ pub fn release_free_memory() {
     // SAFETY: it touches only memory that is free.
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+/// Unmaps the program's own code and constants, much of which only the start needs. What is used
+/// again comes back from the page cache.
+pub(crate) fn release_unused_code() {
+    let Ok((maps, program)) = Process::myself().and_then(|own| Ok((own.maps()?, own.exe()?)))
+    else {
+        return;
+    };
+    let own = maps.into_iter().filter(|map| map.pathname == MMapPath::Path(program.clone()));
+    // After the code come the parts that the loader has written to.
+    let unwritten = own.take_while(|map| !map.perms.contains(MMPermissions::WRITE));
+    let unwritten: Vec<MemoryMap> = unwritten.collect();
+    let code = unwritten.iter().rposition(|map| map.perms.contains(MMPermissions::EXECUTE));
+    for MemoryMap { address: (start, end), .. } in &unwritten[..code.map_or(0, |last| last + 1)] {
+        // SAFETY: these pages equal the file's, so dropping them loses nothing.
+        unsafe {
+            libc::madvise(*start as *mut libc::c_void, (end - start) as usize, libc::MADV_DONTNEED)
+        };
     }
 }

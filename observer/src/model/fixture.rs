@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::attribution::actor::{Actor, ActorKind};
-use super::network::route::{Hop, MAIN_TABLE, Route, RouteKind, Slot};
+use super::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use super::network::{Address, AddressId, AddressScope, AddressState, Link, LinkId, Network};
 
 pub const WAN: LinkId = 2;
@@ -35,6 +35,7 @@ pub fn address(link: LinkId, cidr: &str) -> Address {
         state: AddressState::Ready,
         temporary: false,
         autoconfigured: false,
+        deprecated: false,
         valid_for: None,
         position: 0,
     }
@@ -54,6 +55,8 @@ pub fn route(destination: &str, gateway: &str, link: LinkId) -> Route {
         hops: vec![Hop { link, gateway: gateway.parse().ok(), weight: 1, dead: false }],
         nexthop: None,
         kernel_managed: false,
+        protocol: Protocol::Configured,
+        options: Default::default(),
     }
 }
 

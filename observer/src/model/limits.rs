@@ -14,6 +14,8 @@ words! {
         Findings = "findings",
         Series = "series",
         History = "history",
+        StaticRoutes = "static_routes",
+        Paths = "paths",
     }
 }
 
@@ -25,17 +27,24 @@ impl Limit {
             Self::Findings => 10_000,
             Self::Series => 250,
             Self::History => 100_000,
+            Self::StaticRoutes => 20_000,
+            Self::Paths => 25_000,
         }
     }
 
     fn what(self) -> &'static str {
         match self {
             Self::Routes => "default, local and watched routes",
+            Self::StaticRoutes => "static and subnet routes",
             Self::Findings => "findings from one source",
             Self::Series => "series in one metric",
             Self::History => "history entries waiting for the disk",
             other => other.as_str(),
         }
+    }
+
+    pub(crate) fn fails_reads(self) -> bool {
+        matches!(self, Self::Links | Self::Addresses | Self::Routes | Self::Rules | Self::Nexthops)
     }
 
     pub fn check(self, count: usize) -> Result<(), LimitExceeded> {

@@ -8,6 +8,7 @@ pub(crate) mod facts;
 pub(crate) mod history;
 pub mod limits;
 pub mod network;
+pub(crate) mod paths;
 pub(crate) mod reads;
 pub(crate) mod words;
 

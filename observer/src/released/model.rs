@@ -15,7 +15,8 @@ pub mod change {
 }
 
 pub mod coverage {
-    pub use crate::model::facts::coverage::{Coverage, is_bulk_device};
+    pub use crate::model::facts::coverage::Coverage;
+    pub use crate::model::facts::plumbing::is_bulk_device;
 }
 
 pub mod debounce {
@@ -127,7 +128,6 @@ pub mod story {
 
 pub mod witness {
     pub use crate::model::attribution::cause::Causes;
-    pub use crate::model::attribution::tracker::{
-        ChangeTracker as Witness, SettledChanges as Settlement,
-    };
+    pub use crate::model::attribution::explanation::SettledChanges as Settlement;
+    pub use crate::model::attribution::tracker::ChangeTracker as Witness;
 }

@@ -62,7 +62,7 @@ impl Counters {
             )?,
             changes: counters(
                 "netdrift_changes_total",
-                "Settled changes to what the fingerprint covers.",
+                "Settled changes to what is covered.",
                 &["object"],
             )?,
             transient_changes: counters(
@@ -112,9 +112,18 @@ impl Counters {
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         start_at_zero(&all.events, EventKind::ALL.iter().map(|kind| kind.as_str()));
         start_at_zero(&all.changes, Object::OF_NETWORK.map(Object::as_str));
+        start_at_zero(&all.changes, [Object::Setting, Object::Path].map(Object::as_str));
         start_at_zero(
             &all.transient_changes,
-            [Object::Link, Object::Address, Object::Route, Object::Rule].map(Object::as_str),
+            [
+                Object::Link,
+                Object::Address,
+                Object::Route,
+                Object::Rule,
+                Object::Setting,
+                Object::Sysctl,
+            ]
+            .map(Object::as_str),
         );
         for file in StoredFile::ALL {
             all.store_success.with_label_values(&[file.as_str()]).set(1);

@@ -1,5 +1,7 @@
 //! A scrape: the counters, and the series that describe one view.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
@@ -33,7 +35,8 @@ pub fn render(counters: &Registry, view: &View) -> Vec<u8> {
 pub fn is_capped(view: &View) -> bool {
     let links = &view.snapshot.links;
     let findings = view.checks.iter().map(|(_, check)| check.findings.len()).sum();
-    [links.len(), links.iter().map(|link| link.addresses.len()).sum(), findings]
+    let paths = view.snapshot.paths.iter().filter(|path| path.is_prominent()).count();
+    [links.len(), links.iter().map(|link| link.addresses.len()).sum(), findings, paths]
         .into_iter()
         .any(|count| Limit::Series.check(count).is_err())
 }
@@ -216,6 +219,18 @@ impl Scrape {
             "Where traffic to the Internet would leave.",
             ["family", "device", "source"],
             exits,
+        );
+
+        let mut paths: BTreeMap<[&str; 2], bool> = BTreeMap::new();
+        for path in snapshot.paths.iter().filter(|path| path.is_prominent()) {
+            *paths.entry([path.purpose.as_str(), &path.destination]).or_insert(true) &=
+                path.reachable;
+        }
+        self.add(
+            "path_reachable",
+            "Whether the Internet, a name server or a watched destination has a usable route.",
+            ["purpose", "destination"],
+            paths.into_iter().map(|(labels, reachable)| (labels, flag(reachable))),
         );
 
         let links: Vec<_> = view.coverage.links(network).collect();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::file::{self, Loaded, Stamp};
 use super::network::StoredNetwork;
 use crate::model::checks::baseline::{Baseline, BaselineState};
+use crate::model::checks::dependency::Dependency;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::network::name::Name;
 use crate::model::network::{BridgeSupport, Host, Network};
@@ -25,6 +26,8 @@ struct Format2 {
     taken: Timestamp,
     watched_routes: Vec<IpNet>,
     named_links: Option<Vec<NamePattern>>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    awaited: BTreeSet<Dependency>,
     #[serde(flatten)]
     network: StoredNetwork,
 }
@@ -49,7 +52,7 @@ pub(super) fn path(folder: &Path) -> PathBuf {
 /// The baseline, and the machine that it was taken on.
 pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
     file::load(&path(folder), FORMAT, |format, bytes| {
-        let Format2 { machine, state, taken, watched_routes, named_links, network } =
+        let Format2 { machine, state, taken, watched_routes, named_links, awaited, network } =
             serde_json::from_slice(bytes)?;
         let mut network = Network::from(network);
         if format == 1 {
@@ -57,7 +60,8 @@ pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
             let host = Host { bridge: host.bridge, cni_plugins: host.cni_plugins };
             network.set_sections(host.to_sections(&cni_paths));
         }
-        Ok((Baseline::new(state, taken, network, watched_routes, named_links), machine))
+        let baseline = Baseline::new(state, taken, network, watched_routes, named_links);
+        Ok((Baseline { awaited, ..baseline }, machine))
     })
 }
 
@@ -82,6 +86,7 @@ pub(super) fn write(
         taken: baseline.taken,
         watched_routes: baseline.watched_routes.clone(),
         named_links: baseline.named_links.clone(),
+        awaited: baseline.awaited.clone(),
         network: (&baseline.network).into(),
     };
     file::save(&path(folder), FORMAT, &stored, keep_old)

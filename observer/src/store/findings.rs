@@ -12,13 +12,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::file::{self, Loaded, Stamp};
 use super::network::StoredNetwork;
 use crate::model::attribution::cause::Cause;
+use crate::model::attribution::detached_ports::DetachedPort;
 use crate::model::checks::baseline::lasting_part;
 use crate::model::checks::finding::Finding;
+use crate::model::checks::paths::MovedBy;
 use crate::model::facts::declarations::{Declared, DeclaredNetwork};
 use crate::model::facts::key::Key;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::pattern::NamePattern;
-use crate::model::facts::scope::Scope;
+use crate::model::facts::scope::{OptionalSection, Scope};
 use crate::model::network::name::escape_invisible;
 
 const NAME: &str = "findings.json";
@@ -37,6 +39,11 @@ pub struct SavedFindings {
     /// Who removed and who added the two routes of each `route_changed`.
     #[serde(default)]
     pub replaced_routes: Vec<(Key, Cause)>,
+    /// Who moved each path that differs from the baseline's.
+    #[serde(default)]
+    pub moved_paths: Vec<MovedBy>,
+    #[serde(default)]
+    pub detached_ports: Vec<DetachedPort>,
     /// With `history_serial`, how far the other files had got. It shows if they are set back.
     #[serde(default)]
     pub baseline_taken: Option<Timestamp>,
@@ -54,6 +61,12 @@ struct StoredLastSeen {
     watched_interfaces: Vec<NamePattern>,
     declared_interfaces: Vec<NamePattern>,
     watched_routes: Vec<IpNet>,
+    #[serde(default)]
+    ignored_routes: Vec<IpNet>,
+    #[serde(default)]
+    ignored_sysctls: Vec<NamePattern>,
+    #[serde(default)]
+    ignored_sections: Vec<OptionalSection>,
     network: StoredNetwork,
 }
 
@@ -90,6 +103,9 @@ impl Serialize for LastSeen {
             watched_interfaces: scope.watched_interfaces,
             declared_interfaces: declared.collect(),
             watched_routes: scope.watched_routes,
+            ignored_routes: scope.ignored_routes,
+            ignored_sysctls: scope.ignored_sysctls,
+            ignored_sections: scope.ignored_sections,
             network: (&lasting_part(&self.network, &self.scope)).into(),
         };
         stored.serialize(serializer)
@@ -113,6 +129,10 @@ impl<'de> Deserialize<'de> for LastSeen {
             watched_interfaces: stored.watched_interfaces,
             watched_routes: stored.watched_routes,
             declared: Declared { networks, ..Declared::default() },
+            ignored_routes: stored.ignored_routes,
+            ignored_sysctls: stored.ignored_sysctls,
+            ignored_sections: stored.ignored_sections,
+            ..Scope::default()
         };
         Ok(Self { network: Arc::new(stored.network.into()), scope })
     }

@@ -6,6 +6,7 @@ pub(crate) mod findings;
 mod folder;
 pub mod history;
 mod network;
+mod paths;
 mod restore;
 pub(crate) mod writer;
 

@@ -9,10 +9,12 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::paths::StoredPath;
 use crate::model::network::name::Name;
-use crate::model::network::route::{Hop, Route, RouteKind, Slot};
+use crate::model::network::route::{Hop, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::network::section::{Section, SectionFact, Value};
+use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{
     Address, AddressId, AddressScope, AddressState, Link, LinkId, Network,
 };
@@ -25,6 +27,12 @@ pub(super) struct StoredNetwork {
     rules: Vec<StoredRule>,
     #[serde(default)]
     sections: BTreeMap<Name, StoredSection>,
+    #[serde(default)]
+    paths: Vec<StoredPath>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +47,10 @@ struct StoredLink {
     master: Option<LinkId>,
     permanent_mac: Option<String>,
     virtual_router: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    has_local_peer: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    settings: Vec<(Setting, Name)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +61,8 @@ struct StoredAddress {
     scope: AddressScope,
     state: AddressState,
     temporary: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    deprecated: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +75,10 @@ struct StoredRoute {
     kind: RouteKind,
     source: Option<IpAddr>,
     hops: Vec<StoredHop>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    protocol: Protocol,
+    #[serde(default, skip_serializing_if = "is_default")]
+    options: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,47 +117,47 @@ struct StoredFact {
 
 impl From<&Network> for StoredNetwork {
     fn from(network: &Network) -> Self {
-        let link = |link: &Link| {
-            let Link {
-                id,
-                name,
-                altnames,
-                kind,
-                up,
-                carrier,
-                mtu,
-                master,
-                permanent_mac,
-                virtual_router,
-                ..
-            } = link.clone();
-            StoredLink {
-                id,
-                name,
-                altnames,
-                kind,
-                up,
-                carrier,
-                mtu,
-                master,
-                permanent_mac,
-                virtual_router,
-            }
+        let link = |link: &Link| StoredLink {
+            id: link.id,
+            name: link.name.clone(),
+            altnames: link.altnames.clone(),
+            kind: link.kind.clone(),
+            up: link.up,
+            carrier: link.carrier,
+            mtu: link.mtu,
+            master: link.master,
+            permanent_mac: link.permanent_mac.clone(),
+            virtual_router: link.virtual_router,
+            has_local_peer: link.has_local_peer,
+            settings: network.settings_of(link).collect(),
         };
-        let address = |&Address { id, scope, state, temporary, .. }: &Address| StoredAddress {
-            link: id.link,
-            cidr: id.cidr,
-            peer: id.peer,
-            scope,
-            state,
-            temporary,
-        };
+        let address =
+            |&Address { id, scope, state, temporary, deprecated, .. }: &Address| StoredAddress {
+                link: id.link,
+                cidr: id.cidr,
+                peer: id.peer,
+                scope,
+                state,
+                temporary,
+                deprecated,
+            };
         let hop = |Hop { link, gateway, weight, .. }: Hop| StoredHop { link, gateway, weight };
         let route = |route: &Route| {
             let Slot { table, destination, from, tos, metric } = route.slot;
-            let (kind, source) = (route.kind, route.source);
+            let Route { kind, source, protocol, options, .. } = route.clone();
             let hops = network.hops_of(route).into_iter().map(hop).collect();
-            StoredRoute { table, destination, from, tos, metric, kind, source, hops }
+            StoredRoute {
+                table,
+                destination,
+                from,
+                tos,
+                metric,
+                kind,
+                source,
+                hops,
+                protocol,
+                options,
+            }
         };
         let rule = |rule: &Rule| {
             let Rule { ipv6, priority, inverted, from, to, input, output, options, action } =
@@ -158,6 +176,7 @@ impl From<&Network> for StoredNetwork {
             routes: network.all_routes().map(route).collect(),
             rules: network.rules.iter().map(rule).collect(),
             sections: network.sections.clone().into_iter().map(section).collect(),
+            paths: network.paths.answers.iter().map(StoredPath::of).collect(),
         }
     }
 }
@@ -166,38 +185,40 @@ impl From<StoredNetwork> for Network {
     fn from(stored: StoredNetwork) -> Self {
         let mut network = Self::default();
         for link in stored.links {
-            let StoredLink {
-                id,
-                name,
-                altnames,
-                kind,
-                up,
-                carrier,
-                mtu,
-                master,
-                permanent_mac,
-                virtual_router,
-            } = link;
+            let settings = link.settings.into_iter();
             let link = Link {
-                id,
-                name,
-                altnames,
-                kind,
-                up,
-                carrier,
-                mtu,
-                master,
-                permanent_mac,
-                virtual_router,
+                id: link.id,
+                name: link.name,
+                altnames: link.altnames,
+                kind: link.kind,
+                up: link.up,
+                carrier: link.carrier,
+                mtu: link.mtu,
+                master: link.master,
+                permanent_mac: link.permanent_mac,
+                virtual_router: link.virtual_router,
+                has_local_peer: link.has_local_peer,
+                settings: settings
+                    .map(|(setting, text)| (setting, SettingValue::Text(text)))
+                    .collect(),
                 ..Link::default()
             };
-            network.links.insert(id, link);
+            network.links.insert(link.id, link);
         }
-        for StoredAddress { link, cidr, peer, scope, state, temporary } in stored.addresses {
+        for address in stored.addresses {
+            let StoredAddress { link, cidr, peer, scope, state, temporary, deprecated } = address;
             let id = AddressId { link, cidr, peer };
             let (autoconfigured, valid_for, position) = (false, None, 0);
-            let address =
-                Address { id, scope, state, temporary, autoconfigured, valid_for, position };
+            let address = Address {
+                id,
+                scope,
+                state,
+                temporary,
+                autoconfigured,
+                deprecated,
+                valid_for,
+                position,
+            };
             network.addresses.insert(id, address);
         }
         let hop = |StoredHop { link, gateway, weight }: StoredHop| Hop {
@@ -207,18 +228,23 @@ impl From<StoredNetwork> for Network {
             dead: false,
         };
         for route in stored.routes {
-            let StoredRoute { table, destination, from, tos, metric, kind, source, hops } = route;
-            let slot = Slot { table, destination, from, tos, metric };
-            let hops = hops.into_iter().map(hop).collect();
-            network.add_route(Route {
-                slot,
+            let StoredRoute {
+                table,
+                destination,
+                from,
+                tos,
+                metric,
                 kind,
                 source,
                 hops,
-                nexthop: None,
-                kernel_managed: false,
-            });
+                protocol,
+                options,
+            } = route;
+            let slot = Slot { table, destination, from, tos, metric };
+            let hops = hops.into_iter().map(hop).collect();
+            network.add_route(Route { hops, protocol, options, ..Route::new(slot, kind, source) });
         }
+        network.paths.answers = stored.paths.into_iter().map(StoredPath::into_path).collect();
         for rule in stored.rules {
             let StoredRule { ipv6, priority, inverted, from, to, input, output, options, action } =
                 rule;

@@ -4,6 +4,7 @@ mod diagnosis;
 mod networks;
 mod node;
 mod scheduler;
+mod sections;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -43,8 +44,9 @@ pub fn run(options: &Options) -> Result<Outcome> {
         node::br_netfilter(&reading),
         node::cni_plugins(&reading),
     ]);
-    checks.extend(node::unread_sections(&reading));
+    checks.extend(sections::all(&reading));
     checks.extend(networks::egress(&reading));
+    checks.extend(networks::paths(&reading));
     checks.extend(networks::declared(&reading));
     for scheduler in schedulers::configured(&config) {
         checks.extend(scheduler::diagnose(&*scheduler, &reading)?);

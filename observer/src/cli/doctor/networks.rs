@@ -2,6 +2,7 @@
 
 use super::diagnosis::{Diagnosis, Grade, NodeReading};
 use crate::model::checks::declared::{FloatingState, Holding, NetworkState};
+use crate::model::network::path::{Path, PathKey, Purpose, describe_way};
 use crate::model::network::{Egress, Link};
 
 pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
@@ -26,6 +27,25 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
             None => Grade::Ok.of(name, "no route; the other family has one"),
         }
     })
+}
+
+/// The Internet's are `egress`.
+pub fn paths(reading: &NodeReading) -> Vec<Diagnosis> {
+    let paths = &reading.network.paths;
+    let diagnosis = |(key, path): (&PathKey, &Path)| {
+        let (grade, what) = match path.purpose {
+            Purpose::Watched => (Grade::Fail, "path"),
+            Purpose::NameServer => (Grade::Warn, "name server"),
+            _ => return None,
+        };
+        let (name, way) = (format!("{what} {key}"), describe_way(path.way.as_ref()));
+        Some(match path.is_reachable() {
+            true => Grade::Ok.of(name, way),
+            false => grade.of(name, way).fix(format!("ip route get {}", path.probe)),
+        })
+    };
+    let failure = paths.error.iter().map(|why| Grade::Fail.of("paths", why));
+    failure.chain(paths.answers.iter().filter_map(diagnosis)).collect()
 }
 
 pub fn declared(reading: &NodeReading) -> Vec<Diagnosis> {

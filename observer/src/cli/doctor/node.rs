@@ -89,14 +89,6 @@ pub fn br_netfilter(reading: &NodeReading) -> Diagnosis {
     }
 }
 
-/// The daemon reads them with no capabilities, so it may fail where root does not.
-pub fn unread_sections(reading: &NodeReading) -> impl Iterator<Item = Diagnosis> {
-    reading.network.sections.iter().filter_map(|(name, section)| {
-        let diagnosis = Grade::Fail.of(format!("section {name}"), section.error.as_ref()?);
-        Some(diagnosis.fix("let netdrift's user read it, or take it out of the config"))
-    })
-}
-
 pub fn cni_plugins(reading: &NodeReading) -> Diagnosis {
     let (declared, present) = (&reading.scope.declared, &reading.network.host.cni_plugins);
     let folders = cni_folders(declared);

@@ -7,15 +7,18 @@ use log::Level;
 
 use super::effect::Effect;
 use super::input::Now;
+use super::paths::PathCheck;
 use crate::model::attribution::cause::{Cause, Causes};
+use crate::model::attribution::detached_ports::DetachedPorts;
 use crate::model::checks::accept_timer::AcceptTimer;
 use crate::model::checks::finding::{Finding, FindingKey, Severity, Source};
 use crate::model::checks::lifecycle::{Lifecycle, Present, StoredBaseline};
 use crate::model::checks::route_causes::RouteCauses;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::fingerprint::DIGEST_PREFIX;
-use crate::model::facts::key::Object;
+use crate::model::facts::key::{Key, Object};
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::network::section::ROUTES;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
@@ -31,6 +34,7 @@ pub(super) struct BaselineCheck {
     pub(super) coverage: Coverage,
     pub(super) route_causes: RouteCauses,
     pub(super) accept_timer: AcceptTimer,
+    pub(super) paths: PathCheck,
 }
 
 impl BaselineCheck {
@@ -42,6 +46,7 @@ impl BaselineCheck {
             coverage: Coverage::default(),
             route_causes: RouteCauses::restore(&saved.findings, saved.replaced_routes.clone()),
             accept_timer: AcceptTimer { since: saved.unchanged_since },
+            paths: PathCheck::new(saved),
         }
     }
 
@@ -54,7 +59,7 @@ impl BaselineCheck {
     pub(super) fn follow(
         &mut self,
         view: &mut View,
-        causes: &Causes,
+        (causes, ports): (&Causes, &mut DetachedPorts),
         changed: bool,
         now: Now,
         effects: &mut Vec<Effect>,
@@ -66,7 +71,7 @@ impl BaselineCheck {
             self.since_accept.extend(causes.clone());
         }
         // An edit of the config can bring drift to light with no change.
-        let any_new = self.check(view, causes, now);
+        let any_new = self.check(view, causes, ports, now);
         let unchanged_for = self.accept_timer.follow(changed || any_new, now.uptime);
         if self.lifecycle.is_held() {
             return None;
@@ -74,7 +79,11 @@ impl BaselineCheck {
         if self.lifecycle.accepted().is_none() {
             return settling;
         }
-        let has_drift = !view.checks.get(Source::Baseline)?.findings.is_empty();
+        if self.paths.holds_acceptance_back() {
+            return self.paths.due(now);
+        }
+        let checks = [Source::Baseline, Source::Path].map(|source| view.checks.get(source));
+        let has_drift = checks.into_iter().flatten().any(|check| !check.findings.is_empty());
         let left = view.config.accept_after.filter(|_| has_drift)?.saturating_sub(unchanged_for);
         if !left.is_zero() {
             return Some(left);
@@ -82,7 +91,8 @@ impl BaselineCheck {
         effects.push(Effect::SaveBaseline(self.lifecycle.accept_at_once(present(view, now))));
         let text = format!("accepted {} after baseline.accept_after", view.snapshot.fingerprint);
         effects.extend(Effect::note(Level::Info, Object::Baseline, text, Cause::unknown(now.time)));
-        self.check(view, causes, now);
+        ports.accept();
+        self.check(view, causes, ports, now);
         None
     }
 
@@ -118,12 +128,16 @@ impl BaselineCheck {
         &mut self,
         result: io::Result<()>,
         view: &mut View,
+        ports: &mut DetachedPorts,
         now: Now,
         effects: &mut Vec<Effect>,
     ) -> Vec<Effect> {
         self.lifecycle.end_accept(result.is_ok());
+        if result.is_ok() {
+            ports.accept();
+        }
         let causes = std::mem::take(&mut self.since_accept);
-        let any_new = self.check(view, &causes, now);
+        let any_new = self.check(view, &causes, ports, now);
         self.accept_timer.follow(any_new, now.uptime);
         let answer = match (result, &view.baseline, self.waiting.first()) {
             (Ok(()), Some(summary), Some(first)) => {
@@ -141,7 +155,13 @@ impl BaselineCheck {
     }
 
     /// Returns whether there is a new finding.
-    fn check(&mut self, view: &mut View, causes: &Causes, now: Now) -> bool {
+    fn check(
+        &mut self,
+        view: &mut View,
+        causes: &Causes,
+        ports: &mut DetachedPorts,
+        now: Now,
+    ) -> bool {
         let (network, scope) = (&view.network, &view.config.scope);
         view.baseline = self.lifecycle.baseline().map(|baseline| {
             let fingerprint;
@@ -156,7 +176,10 @@ impl BaselineCheck {
             }
             (None, Some(baseline)) => {
                 let causes = self.route_causes.with(causes);
-                let findings = baseline.findings(network, scope, &causes, now.time);
+                let mut findings = baseline.findings(network, scope, &causes, now.time);
+                if baseline.network.has_static_routes() && network.section_error(ROUTES).is_some() {
+                    findings.extend(open_in_routes_section(view).cloned());
+                }
                 self.route_causes.keep(&findings, causes);
                 findings
             }
@@ -167,8 +190,20 @@ impl BaselineCheck {
         if let Some(why) = self.lifecycle.unreadable().cloned().or_else(section_error) {
             view.checks.fail(Source::Baseline, why);
         }
-        any_new
+        any_new | self.paths.check(view, &self.lifecycle, ports, now)
     }
+}
+
+/// They stand while the section cannot be read.
+fn open_in_routes_section(view: &View) -> impl Iterator<Item = &Finding> {
+    let open = view.checks.get(Source::Baseline).into_iter().flat_map(|check| &check.findings);
+    open.filter(|finding| match &finding.key {
+        Some(FindingKey::Fact(Key::Route(route))) => {
+            !view.config.scope.always_holds(&route.slot, route.kind)
+        }
+        Some(FindingKey::Fact(Key::RouteOptions(_) | Key::SubnetRoute(..))) => true,
+        _ => false,
+    })
 }
 
 fn present(view: &View, now: Now) -> Present<'_> {

@@ -102,7 +102,7 @@ impl Controller {
                 *any_change = true
             }
             Content::Notifier { .. } => self.notifier_calls.note_call(event.process, now),
-            Content::Message(_) | Content::Unrelated | Content::ForwardingOn => {
+            Content::Message(_) | Content::Unrelated | Content::Sysctl(_) => {
                 self.notifier_calls.note_message(event.process, now)
             }
             Content::Unreadable => self.lost_events += 1,
@@ -126,6 +126,11 @@ impl Controller {
             self.debounce.note_change(now);
         }
         self.batching.note_wakeup(count, any_change, now);
+    }
+
+    /// Something changed, and no event says what or who.
+    pub(crate) fn note_hint(&mut self, now: Instant) {
+        self.debounce.note_change(now);
     }
 
     pub(crate) fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {

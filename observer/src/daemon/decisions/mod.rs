@@ -4,6 +4,7 @@ mod baseline;
 pub(super) mod controller;
 pub(super) mod effect;
 pub(super) mod input;
+mod paths;
 mod reload;
 pub(super) mod state;
 

@@ -13,7 +13,9 @@ use super::input::Now;
 use crate::config::Config;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::model::attribution::cause::{Cause, Causes};
-use crate::model::attribution::tracker::{ChangeTracker, SettledChanges};
+use crate::model::attribution::detached_ports::DetachedPorts;
+use crate::model::attribution::explanation::SettledChanges;
+use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::checks::finding::Source;
 use crate::model::checks::lifecycle::StoredBaseline;
 use crate::model::checks::requirements::{config_findings, duplicate_addresses};
@@ -21,11 +23,11 @@ use crate::model::checks::results::Checks;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Object;
 use crate::model::facts::last_seen::LastSeen;
-use crate::model::facts::scope::Scope;
+use crate::model::facts::scope::{OptionalSection, Scope};
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::Network;
-use crate::model::network::section::CNI;
+use crate::model::network::section::{CNI, ROUTES};
 use crate::schedulers;
 use crate::schedulers::report::Report;
 use crate::serve::metrics;
@@ -53,11 +55,11 @@ impl State {
         baseline: StoredBaseline,
         saved: SavedFindings,
     ) -> Self {
+        let sees_tasks = events.source == EventSource::Ebpf;
+        let mut tracker = ChangeTracker::new(Arc::new(config.scope.clone()), sees_tasks);
+        tracker.detached_ports = DetachedPorts::restore(&saved.detached_ports);
         Self {
-            tracker: ChangeTracker::new(
-                Arc::new(config.scope.clone()),
-                events.source == EventSource::Ebpf,
-            ),
+            tracker,
             baseline: BaselineCheck::new(baseline, &saved),
             view: View {
                 checks: Checks::restore(saved.findings.clone()),
@@ -99,7 +101,8 @@ impl State {
                 && (config.is_none() || !changes.causes.is_empty());
             self.view.fingerprint_changes += u64::from(moved);
             self.note_change(moved, now);
-            moved || !changes.causes.is_empty()
+            let any_path = self.follow_paths(&before.network, &mut changes, scope, now);
+            moved || any_path || changes.causes.keys().any(|key| !key.is_history_only())
         } else {
             // The tracker has compared the first read with an empty network.
             changes = SettledChanges::default();
@@ -108,14 +111,12 @@ impl State {
         if let Some(config) = config {
             self.reconfigure(config);
         }
-        let due =
-            self.baseline.follow(&mut self.view, &changes.causes, changed, now, &mut self.effects);
+        let events = (&changes.causes, &mut self.tracker.detached_ports);
+        let due = self.baseline.follow(&mut self.view, events, changed, now, &mut self.effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
         self.view.last_read = now.time;
-        self.view
-            .limits_exceeded
-            .retain(|limit| matches!(limit, Limit::Findings | Limit::Series | Limit::History));
+        self.view.limits_exceeded.retain(|limit| !limit.fails_reads());
         self.report(changes, before, now);
         due
     }
@@ -126,6 +127,22 @@ impl State {
         self.view.snapshot = Arc::new(Snapshot::of(network, &coverage, scope));
         self.view.resolved = Arc::new(scope.declared.resolve(network, &coverage));
         self.view.coverage = Arc::new(coverage);
+    }
+
+    /// Adds the moves to the changes, and returns whether there were any.
+    fn follow_paths(
+        &mut self,
+        before: &Network,
+        changes: &mut SettledChanges,
+        scope: &Scope,
+        now: Now,
+    ) -> bool {
+        let (networks, steps) = ([before, &self.view.network], self.tracker.take_routing_steps());
+        let moves = self.baseline.paths.causes.follow(networks, scope, (&steps, changes), now.time);
+        let any = !moves.is_empty();
+        changes.entries.extend(moves);
+        changes.entries.sort_by_key(|entry| entry.time);
+        any
     }
 
     fn note_change(&mut self, of_fingerprint: bool, now: Now) {
@@ -142,7 +159,13 @@ impl State {
         let moved = self.saved.fingerprint != self.view.snapshot.fingerprint;
         // Release 0.1.0 stored the fingerprint alone.
         let last_seen = self.saved.last_seen.take();
-        let changed = last_seen.map_or(moved, |seen| seen.differs_from(&self.view.network, scope));
+        let changed = last_seen.map_or(moved, |seen| {
+            let networks = [&*seen.network, &self.view.network];
+            let coverage = Coverage::of_both(networks, scope);
+            self.tracker.detached_ports.settle(networks, &coverage, scope, now.time);
+            let any_path = self.baseline.paths.causes.forget_moved(networks, scope);
+            any_path || seen.differs_from(&self.view.network, scope)
+        });
         self.note_change(changed && moved, now);
         let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
         self.note_gap(format!("netdrift was not running{meanwhile}"), now);
@@ -209,13 +232,17 @@ impl State {
         self.view
             .limits_exceeded
             .extend(error.downcast_ref::<LimitExceeded>().map(|exceeded| exceeded.0));
-        for source in Source::OF_READS {
+        let has_paths = !self.view.config.scope.ignores_section(OptionalSection::Paths);
+        for source in
+            Source::OF_READS.into_iter().filter(|source| has_paths || *source != Source::Path)
+        {
             self.view.checks.fail(source, why.clone());
         }
     }
 
     pub(super) fn baseline_saved(&mut self, result: io::Result<()>, now: Now) {
-        let replies = self.baseline.saved(result, &mut self.view, now, &mut self.effects);
+        let ports = &mut self.tracker.detached_ports;
+        let replies = self.baseline.saved(result, &mut self.view, ports, now, &mut self.effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.publish();
         self.effects.extend(replies);
@@ -237,6 +264,8 @@ impl State {
             (Limit::Findings, self.view.checks.past_limit()),
             (Limit::Series, metrics::is_capped(&self.view)),
             (Limit::History, self.history_overflows),
+            (Limit::StaticRoutes, self.view.network.section_error(ROUTES).is_some()),
+            (Limit::Paths, self.view.network.paths.is_past_limit),
         ];
         for (limit, exceeded) in limits {
             if !exceeded {
@@ -260,6 +289,8 @@ impl State {
             last_change: self.view.last_change,
             unchanged_since: self.baseline.accept_timer.since,
             replaced_routes: self.baseline.route_causes.of_replaced(&findings),
+            moved_paths: self.baseline.paths.causes.to_saved(),
+            detached_ports: self.tracker.detached_ports.all().cloned().collect(),
             findings,
             ..SavedFindings::default()
         };

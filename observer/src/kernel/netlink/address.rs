@@ -16,6 +16,7 @@ const IFAPROT_KERNEL_RA: u8 = 2;
 /// The same bit marks a secondary address in IPv4.
 const IFA_F_TEMPORARY: u32 = 0x01;
 const IFA_F_DADFAILED: u32 = 0x08;
+const IFA_F_DEPRECATED: u32 = 0x20;
 const IFA_F_TENTATIVE: u32 = 0x40;
 const IFA_F_PERMANENT: u32 = 0x80;
 const IFA_F_MANAGETEMPADDR: u32 = 0x100;
@@ -69,6 +70,7 @@ pub fn decode(payload: Payload) -> Decoded<Option<Address>> {
         },
         temporary,
         autoconfigured: family == AF_INET6 && (from_router || temporary || looks_autoconfigured),
+        deprecated: ipv6_flags & IFA_F_DEPRECATED != 0,
         valid_for,
         position: 0,
     }))

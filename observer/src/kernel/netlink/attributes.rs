@@ -40,6 +40,15 @@ pub fn attributes(bytes: &[u8]) -> impl Iterator<Item = Decoded<Attribute<'_>>> 
     })
 }
 
+/// The values of one kind among nested attributes.
+pub(super) fn nested(bytes: &[u8], wanted: u16) -> impl Iterator<Item = &[u8]> {
+    attributes(bytes).flatten().filter(move |(kind, _)| *kind == wanted).map(|(_, value)| value)
+}
+
+pub(super) fn mac_text(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<String>>().join(":")
+}
+
 /// Reads from the start of a value: the kernel lengthens its structs over time.
 pub fn array_at<const N: usize>(bytes: &[u8], at: usize) -> Decoded<[u8; N]> {
     bytes.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Undecodable)

@@ -1,7 +1,8 @@
 //! `RTM_NEWLINK` and `RTM_DELLINK`.
 
-use super::attributes::{Decoded, Payload, Undecodable, attributes, u16_at, u32_at};
+use super::attributes::{Decoded, Payload, Undecodable, mac_text, nested, u16_at, u32_at};
 use super::constants::AF_UNSPEC;
+use super::{netconf, settings};
 use crate::model::network::Link;
 use crate::model::network::name::Name;
 
@@ -10,14 +11,18 @@ pub const HEADER_BYTES: usize = 16;
 const IFLA_ADDRESS: u16 = 1;
 const IFLA_IFNAME: u16 = 3;
 const IFLA_MTU: u16 = 4;
+const IFLA_LINK: u16 = 5;
 const IFLA_MASTER: u16 = 10;
 const IFLA_WIRELESS: u16 = 11;
 const IFLA_LINKINFO: u16 = 18;
+const IFLA_AF_SPEC: u16 = 26;
 const IFLA_CARRIER_CHANGES: u16 = 35;
+const IFLA_LINK_NETNSID: u16 = 37;
 const IFLA_PROP_LIST: u16 = 52;
 const IFLA_ALT_IFNAME: u16 = 53;
 const IFLA_PERM_ADDRESS: u16 = 54;
 const IFLA_INFO_KIND: u16 = 1;
+const IFLA_INFO_DATA: u16 = 2;
 
 const IFF_UP: u32 = 1;
 const IFF_LOWER_UP: u32 = 1 << 16;
@@ -33,6 +38,7 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
     let (hardware, flags) = (u16_at(header, 2)?, u32_at(header, 8)?);
     let (mut name, mut kind, mut mtu): (Option<Name>, Option<&[u8]>, Option<u32>) =
         (None, None, None);
+    let mut parts = settings::Parts::default();
     let mut link = Link {
         id: u32_at(header, 4)?,
         up: flags & IFF_UP != 0,
@@ -47,15 +53,20 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
             (IFLA_MASTER, value) => link.master = Some(u32_at(value, 0)?),
             (IFLA_CARRIER_CHANGES, value) => link.carrier_changes = u32_at(value, 0)?,
             (IFLA_ADDRESS, value) => {
-                link.virtual_router = matches!(value, [0, 0, 0x5e, 0, 1 | 2, _])
+                link.virtual_router = matches!(value, [0, 0, 0x5e, 0, 1 | 2, _]);
+                parts.mac = Some(value).filter(|_| hardware == ARPHRD_ETHER);
             }
+            (IFLA_LINK, value) => parts.parent = u32_at(value, 0)?,
+            (IFLA_LINK_NETNSID, _) => parts.is_linked_elsewhere = true,
+            (IFLA_AF_SPEC, value) => link.sysctls = netconf::of_link(value),
             // Tunnels make up a new one at every boot.
             (IFLA_PERM_ADDRESS, value) if hardware == ARPHRD_ETHER => {
-                link.permanent_mac = Some(
-                    value.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":"),
-                );
+                link.permanent_mac = Some(mac_text(value));
             }
-            (IFLA_LINKINFO, value) => kind = nested(value, IFLA_INFO_KIND).next(),
+            (IFLA_LINKINFO, value) => {
+                kind = nested(value, IFLA_INFO_KIND).next();
+                parts.data = nested(value, IFLA_INFO_DATA).next().unwrap_or_default();
+            }
             (IFLA_PROP_LIST, value) => {
                 link.altnames = nested(value, IFLA_ALT_IFNAME).map(Name::from_c_bytes).collect()
             }
@@ -68,9 +79,8 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
         (None, ARPHRD_LOOPBACK) => "loopback".into(),
         (None, _) => "device".into(),
     };
+    link.has_local_peer =
+        link.kind.as_str() == "veth" && parts.parent != 0 && !parts.is_linked_elsewhere;
+    link.settings = settings::decode(&link, &parts).into();
     Ok(Some(Link { name: name.ok_or(Undecodable)?, mtu: mtu.ok_or(Undecodable)?, ..link }))
-}
-
-fn nested(bytes: &[u8], wanted: u16) -> impl Iterator<Item = &[u8]> {
-    attributes(bytes).flatten().filter(move |(kind, _)| *kind == wanted).map(|(_, value)| value)
 }

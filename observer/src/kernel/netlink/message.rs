@@ -80,8 +80,7 @@ pub fn messages(
 pub(crate) fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
     match decode(message, watched_routes) {
         Ok(Some(message)) => Content::Message(message),
-        Ok(None) if netconf::switches_ipv6_forwarding_on(message) => Content::ForwardingOn,
-        Ok(None) => Content::Unrelated,
+        Ok(None) => netconf::decode_write(message).map_or(Content::Unrelated, Content::Sysctl),
         Err(_) => Content::Unreadable,
     }
 }

@@ -7,11 +7,15 @@ mod address;
 mod attributes;
 pub(crate) mod classic_filter;
 mod constants;
+pub(crate) mod ethtool;
 mod link;
+pub(crate) mod lookup;
 mod message;
 mod netconf;
 mod route;
+mod route_options;
 mod rule;
+mod settings;
 pub mod socket;
 
 #[cfg(test)]

@@ -4,12 +4,16 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use self::Destination::{Length, Prefix};
 use super::attributes::{Decoded, Payload, Undecodable, attributes, ip, prefix, u16_at, u32_at};
-use super::constants::{AF_INET, AF_INET6};
+use super::constants::{
+    AF_INET, AF_INET6, RTPROT_BOOT, RTPROT_DHCP, RTPROT_KERNEL, RTPROT_RA, RTPROT_STATIC,
+};
+use super::route_options;
 use crate::model::attribution::event::Item;
 use crate::model::facts::scope::route_is_wanted;
 use crate::model::network::LinkId;
-use crate::model::network::route::{Hop, Nexthop, Route, RouteKind, Slot};
+use crate::model::network::route::{Hop, Nexthop, Protocol, Route, RouteKind, Slot};
 
 const RTA_DST: u16 = 1;
 const RTA_SRC: u16 = 2;
@@ -17,10 +21,12 @@ const RTA_OIF: u16 = 4;
 const RTA_GATEWAY: u16 = 5;
 const RTA_PRIORITY: u16 = 6;
 const RTA_PREFSRC: u16 = 7;
+const RTA_METRICS: u16 = 8;
 const RTA_MULTIPATH: u16 = 9;
 const RTA_CACHEINFO: u16 = 12;
 const RTA_TABLE: u16 = 15;
 const RTA_VIA: u16 = 18;
+const RTA_PREF: u16 = 20;
 const RTA_NH_ID: u16 = 30;
 
 const NHA_ID: u16 = 1;
@@ -28,29 +34,69 @@ const NHA_GROUP: u16 = 2;
 const NHA_OIF: u16 = 5;
 const NHA_GATEWAY: u16 = 6;
 
-const RTPROT_KERNEL: u8 = 2;
-const RTPROT_RA: u8 = 9;
 const RTM_F_CLONED: u32 = 0x200;
 const RTNH_F_DEAD: u8 = 1;
 const NEW_HOP: Hop = Hop { link: 0, gateway: None, weight: 1, dead: false };
 
+/// Of a routing daemon's routes, only the default, `local` and watched ones.
 pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
+    decode_if(payload, |kind, protocol, destination| match (kind, protocol, destination) {
+        // The kernel's own only repeat the addresses.
+        (RouteKind::Local, Protocol::Kernel, _) => false,
+        (.., Length(length)) => {
+            protocol != Protocol::Daemon
+                || length <= 1
+                || kind == RouteKind::Local
+                || !watched.is_empty()
+        }
+        (.., Prefix(prefix)) => {
+            route_is_wanted(prefix, kind, watched)
+                || (protocol != Protocol::Daemon && !is_on_every_link(prefix))
+        }
+    })
+}
+
+/// The answer to a look-up, whoever's route it is.
+pub(super) fn decode_match(bytes: &[u8]) -> Decoded<Option<Route>> {
+    decode_if(Payload { bytes, truncated: false }, |_, _, _| true)
+}
+
+/// As much of a destination as has been decoded.
+#[derive(Clone, Copy)]
+enum Destination {
+    Length(u8),
+    Prefix(IpNet),
+}
+
+fn is_on_every_link(prefix: IpNet) -> bool {
+    matches!(prefix.addr(), IpAddr::V6(ip) if ip.is_unicast_link_local() || ip.is_multicast())
+}
+
+fn decode_if(
+    payload: Payload,
+    is_wanted: impl Fn(RouteKind, Protocol, Destination) -> bool,
+) -> Decoded<Option<Route>> {
     let (header, values) = payload.split::<12>()?;
     let [family, prefix_length, from_length, tos, short_table, protocol, _, route_type, ..] =
         *header;
     let flags = u32_at(header, 8)?;
     let kind = match route_type {
         1 => RouteKind::Unicast,
-        // The kernel's own only repeat the addresses.
-        2 if protocol != RTPROT_KERNEL => RouteKind::Local,
+        2 => RouteKind::Local,
         6 => RouteKind::Blackhole,
         7 => RouteKind::Unreachable,
         8 => RouteKind::Prohibit,
         9 => RouteKind::Throw,
         _ => return Ok(None),
     };
+    let protocol = match protocol {
+        RTPROT_KERNEL => Protocol::Kernel,
+        RTPROT_BOOT | RTPROT_STATIC | RTPROT_DHCP => Protocol::Configured,
+        RTPROT_RA => Protocol::Advertised,
+        _ => Protocol::Daemon,
+    };
     // A full BGP table passes through here, so most of it is dropped on the header alone.
-    let may_be_wanted = prefix_length <= 1 || kind == RouteKind::Local || !watched.is_empty();
+    let may_be_wanted = is_wanted(kind, protocol, Length(prefix_length));
     if !may_be_wanted || (family != AF_INET && family != AF_INET6) || flags & RTM_F_CLONED != 0 {
         return Ok(None);
     }
@@ -61,20 +107,14 @@ pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
         tos,
         metric: 0,
     };
-    let mut route = Route {
-        slot,
-        kind,
-        source: None,
-        hops: Vec::new(),
-        nexthop: None,
-        kernel_managed: protocol == RTPROT_RA,
-    };
+    let kernel_managed = protocol == Protocol::Advertised;
+    let mut route = Route { kernel_managed, protocol, ..Route::new(slot, kind, None) };
     let mut hop = Hop { dead: flags & u32::from(RTNH_F_DEAD) != 0, ..NEW_HOP };
     for attribute in values {
         match attribute? {
             (RTA_DST, value) => {
                 route.slot.destination = prefix(family, Some(ip(family, value)?), prefix_length)?;
-                if !route_is_wanted(route.slot.destination, kind, watched) {
+                if !is_wanted(kind, protocol, Prefix(route.slot.destination)) {
                     return Ok(None);
                 }
             }
@@ -87,6 +127,8 @@ pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
             (RTA_NH_ID, value) => route.nexthop = Some(u32_at(value, 0)?),
             (RTA_MULTIPATH, value) => route.hops = decode_multipath(family, value)?,
             (RTA_CACHEINFO, value) => route.kernel_managed |= u32_at(value, 8)? != 0,
+            (RTA_METRICS, value) => route.options.extend(route_options::of_metrics(value)),
+            (RTA_PREF, value) => route.options.extend(route_options::of_preference(value)),
             (RTA_OIF, value) => hop.link = u32_at(value, 0)?,
             (kind, value) => read_gateway(family, kind, value, &mut hop)?,
         }

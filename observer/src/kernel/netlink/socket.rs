@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use anyhow::{Context, Result};
 use bytes::{BufMut, BytesMut};
 use rtnetlink::packet_core::{
-    NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
+    Emitable, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
 };
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 use rtnetlink::sys::{Socket, SocketAddr};
@@ -19,8 +19,8 @@ use super::message::messages;
 pub const LARGEST_MESSAGE: usize = 128 * 1024;
 /// The kernel caps it at `net.core.rmem_max`.
 const EVENT_QUEUE_BYTES: i32 = 2 << 20;
-/// Links, IPv4 addresses, routes and rules, and the same for IPv6, with its forwarding setting.
-const GROUPS: [u32; 8] = [1, 5, 7, 8, 9, 11, 19, 25];
+/// Links; addresses, routes and rules for IPv4, and for IPv6; and the sysctls of each.
+const GROUPS: [u32; 9] = [1, 5, 7, 8, 9, 11, 19, 24, 25];
 const NEXTHOP_GROUP: u32 = 32;
 
 pub struct Connection {
@@ -32,8 +32,12 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(piece: usize) -> Result<Self> {
+        Self::open_for(NETLINK_ROUTE, piece)
+    }
+
+    pub(super) fn open_for(protocol: isize, piece: usize) -> Result<Self> {
         let open = || -> io::Result<Socket> {
-            let mut socket = Socket::new(NETLINK_ROUTE)?;
+            let mut socket = Socket::new(protocol)?;
             socket.bind_auto()?;
             socket.connect(&SocketAddr::new(0, 0))?;
             Ok(socket)
@@ -60,6 +64,11 @@ impl Connection {
         // Kernels before 5.3 have no nexthop objects.
         let _ = socket.add_membership(NEXTHOP_GROUP);
         Ok(connection)
+    }
+
+    pub(super) fn listen_to(&self, group: u32) -> io::Result<()> {
+        self.socket.set_non_blocking(true)?;
+        self.socket.add_membership(group)
     }
 
     /// The kernel sizes each piece by the largest receive so far, and makes a dump's first piece
@@ -147,6 +156,12 @@ impl AsFd for Connection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
+}
+
+pub(crate) fn emit(message: &(impl Emitable + ?Sized)) -> Vec<u8> {
+    let mut bytes = vec![0; message.buffer_len()];
+    message.emit(&mut bytes);
+    bytes
 }
 
 /// A dump that fails halfway says so only here.

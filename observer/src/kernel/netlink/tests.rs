@@ -6,6 +6,8 @@ use crate::model::attribution::event::{Item, Message};
 use crate::model::attribution::replay::Replay;
 use crate::model::network::Link;
 
+const BGP: u8 = 186;
+
 fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
     let mut bytes =
         [&(4 + value.len() as u16).to_ne_bytes()[..], &kind.to_ne_bytes(), value].concat();
@@ -44,7 +46,7 @@ fn route_message(destination: [u8; 4], length: u8) -> Vec<u8> {
     let hop =
         [&16_u16.to_ne_bytes()[..], &[0, 2], &7_u32.to_ne_bytes(), &attribute(5, &[192, 0, 2, 1])]
             .concat();
-    let header = vec![AF_INET, length, 0, 0, 254, 3, 0, 1, 0, 0, 0, 0];
+    let header = vec![AF_INET, length, 0, 0, 254, BGP, 0, 1, 0, 0, 0, 0];
     message(
         RTM_NEWROUTE,
         &[header, attribute(1, &destination), attribute(9, &[hop.clone(), hop].concat())],
@@ -119,7 +121,7 @@ fn a_bridge_port_message_is_not_about_the_link() {
 }
 
 #[test]
-fn only_default_and_watched_routes_are_kept() {
+fn of_a_daemons_routes_only_default_and_watched_ones_are_kept() {
     let watched = ["10.0.0.0/8".parse().unwrap()];
     for (destination, length, kept) in [
         ([128, 0, 0, 0], 1, true),

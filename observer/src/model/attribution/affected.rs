@@ -1,12 +1,12 @@
 //! The objects that one message can alter.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::event::{Item, Message, Verb};
 use super::index::{Edit, Index};
 use crate::model::facts::extract;
-use crate::model::facts::key::Facts;
-use crate::model::network::route::{Route, Slot};
+use crate::model::facts::key::{Facts, Key, RouteKey};
+use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 
@@ -91,18 +91,28 @@ impl<'a> Affected<'a> {
     }
 
     pub(super) fn facts(&self, network: &Network) -> Facts {
-        let links = self
-            .links
-            .iter()
-            .filter_map(|id| network.links.get(id))
-            .flat_map(|link| extract::of_link(network, link));
+        let links = self.links.iter().filter_map(|id| network.links.get(id)).flat_map(|link| {
+            // Whichever message comes next has what was negotiated, and its sender did nothing.
+            let is_stated = |key: &Key| !matches!(key, Key::Setting(_, own) if own.is_negotiated());
+            let settings =
+                extract::of_settings(network, link).filter(move |(key, _)| is_stated(key));
+            extract::of_link(network, link).into_iter().chain(settings)
+        });
         let addresses = self
             .addresses
             .iter()
             .filter_map(|id| extract::of_address(network, network.addresses.get(id)?));
-        let routes = self.routes(network).filter_map(|route| extract::of_route(network, route));
+        let routes = self.routes(network).flat_map(|route| {
+            [extract::of_route(network, route), extract::of_route_options(network, route)]
+        });
+        let routes = routes.flatten();
         let rule = self.rule.filter(|rule| network.rules.contains(rule)).map(extract::of_rule);
         links.chain(addresses).chain(routes).chain(rule).collect()
+    }
+
+    pub(super) fn add_kernel_routes(&self, network: &Network, keys: &mut HashSet<RouteKey>) {
+        let routes = self.routes(network).filter(|route| route.protocol == Protocol::Kernel);
+        keys.extend(routes.filter_map(|route| extract::route_key(network, route)));
     }
 
     pub(super) fn edit_index(&self, index: &mut Index, network: &Network, edit: Edit) {

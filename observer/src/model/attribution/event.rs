@@ -5,9 +5,11 @@ use std::net::Ipv6Addr;
 use jiff::{SignedDuration, Timestamp};
 
 use super::actor::Actor;
+use crate::model::network::name::Name;
 use crate::model::network::route::{Nexthop, Route};
 use crate::model::network::rule::Rule;
-use crate::model::network::{Address, Link};
+use crate::model::network::sysctl::{IP_FORWARD, Sysctl};
+use crate::model::network::{Address, Link, LinkId, Network};
 use crate::model::words::words;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,8 +40,46 @@ pub enum Content {
     Unrelated,
     /// A message that could not be decoded, so anything may have happened.
     Unreadable,
-    /// IPv6 forwarding was switched on, after which the kernel drops what routers advertised.
-    ForwardingOn,
+    Sysctl(SysctlWrite),
+}
+
+/// One of the few sysctls that the kernel announces got a new value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SysctlWrite {
+    pub(crate) family: &'static str,
+    pub(crate) target: SysctlTarget,
+    /// The last word of its name.
+    pub(crate) word: &'static str,
+    pub(crate) value: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SysctlTarget {
+    All,
+    /// What new links start with.
+    Default,
+    Link(LinkId),
+}
+
+impl SysctlWrite {
+    /// The kernel then drops what routers advertised.
+    pub(super) fn switches_ipv6_forwarding_on(&self) -> bool {
+        (self.family, self.word) == ("ipv6", "forwarding")
+            && self.target != SysctlTarget::Default
+            && self.value != 0
+    }
+
+    pub(super) fn names(&self, network: &Network) -> Vec<Name> {
+        let link = match self.target {
+            SysctlTarget::All => Some("all"),
+            SysctlTarget::Default => Some("default"),
+            SysctlTarget::Link(id) => network.name_of(id).map(Name::as_str),
+        };
+        let has_alias =
+            (self.family, self.target, self.word) == ("ipv4", SysctlTarget::All, "forwarding");
+        let name = link.map(|link| Sysctl::name_for(self.family, link, self.word));
+        name.into_iter().chain(has_alias.then(|| IP_FORWARD.into())).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +119,7 @@ words! {
         Rule = "rule",
         Nexthop = "nexthop",
         Notifier = "notifier",
+        Sysctl = "sysctl",
     }
 }
 
@@ -93,7 +134,8 @@ impl Content {
                 Item::Rule(_) => EventKind::Rule,
             }),
             Self::Notifier { .. } => Some(EventKind::Notifier),
-            Self::Unrelated | Self::Unreadable | Self::ForwardingOn => None,
+            Self::Sysctl(_) => Some(EventKind::Sysctl),
+            Self::Unrelated | Self::Unreadable => None,
         }
     }
 }

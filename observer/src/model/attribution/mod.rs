@@ -3,13 +3,17 @@
 pub(crate) mod actor;
 mod affected;
 pub(crate) mod cause;
+pub(crate) mod detached_ports;
 pub(crate) mod event;
+pub(crate) mod explanation;
 mod index;
+mod path_filter;
 mod prefix_routes;
 pub(crate) mod relevance;
 mod repeats;
 pub(crate) mod replay;
 pub(crate) mod resolver;
+pub(crate) mod routing_steps;
 pub(crate) mod timeline;
 pub(crate) mod tracker;
 

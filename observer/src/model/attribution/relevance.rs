@@ -3,6 +3,7 @@
 use super::event::{Item, Message, Verb};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::declarations::Declared;
+use crate::model::network::setting::Setting;
 use crate::model::network::{Address, AddressState, Link, Network};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +70,13 @@ fn of_link(
             || network.addresses_on(link.id).any(|address| declared.concerns(address.ip().into()))
     };
     let flapped = known.carrier_changes != link.carrier_changes && coverage.needs_carrier(link);
-    Relevance::of(moved && (covered || is_declared()), covered && (flapped || message.truncated))
+    // A bond announces its members, and not what it makes of them.
+    let master = link.master.and_then(|id| network.links.get(&id));
+    let aggregates = master.is_some_and(|master| master.has_setting(Setting::Aggregation));
+    Relevance::of(
+        moved && (covered || is_declared()),
+        covered && (flapped || message.truncated || aggregates || known.sysctls != link.sysctls),
+    )
 }
 
 fn of_address(
@@ -87,7 +94,7 @@ fn of_address(
     let is_declared = declared.concerns(address.ip().into())
         || (declared.names_link(link) && !address.is_link_local());
     let duplicate = address.is_lasting() && address.state == AddressState::Duplicate;
-    // A new privacy address becomes the egress source.
+    // A new privacy address becomes the egress source, and a deprecated one stops being it.
     let reported =
         coverage.has_device(&link.name) && (address.temporary || (address.is_lasting() && !moved));
     Relevance::of(moved && (is_declared || duplicate), reported)

@@ -3,12 +3,12 @@
 //! The result says who did what, and whether a read is worthwhile. It is never published: where
 //! it is wrong, the next read disagrees and nobody is named.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::affected::{Affected, is_only_ipv4, keeps_nexthops, loses_ipv6};
 use super::event::{Item, Message, Verb};
 use super::index::{Edit, Index};
-use crate::model::facts::key::{Facts, Key, Property};
+use crate::model::facts::key::{Facts, Key, Property, RouteKey};
 use crate::model::network::route::{Hop, MAIN_TABLE, Nexthop, Route, RouteKind, Slot};
 use crate::model::network::{Address, Link, LinkId, Network};
 
@@ -40,6 +40,8 @@ pub(crate) struct Applied {
     pub(crate) changes: Vec<FactChange>,
     /// Where routes may have changed.
     pub(super) slots: BTreeSet<Slot>,
+    /// The routes there that the kernel made. Their keys do not say so.
+    pub(super) kernel_routes: HashSet<RouteKey>,
     /// How many other objects the message touched, which is what it cost.
     pub(crate) touched: usize,
 }
@@ -53,15 +55,22 @@ impl Replay {
         &self.network
     }
 
+    pub(super) fn ports_of(&self, master: LinkId) -> impl Iterator<Item = &Link> {
+        self.index.ports_of.get(master).filter_map(|id| self.network.links.get(&id))
+    }
+
     pub(crate) fn apply(&mut self, message: &Message) -> Applied {
         let Self { network, index } = self;
         let affected = Affected::by(message, network, index);
         let (old, touched) = (affected.facts(network), affected.others(network));
+        let mut kernel_routes: HashSet<RouteKey> = HashSet::new();
+        affected.add_kernel_routes(network, &mut kernel_routes);
         affected.edit_index(index, network, Edit::Remove);
         let route_origin = edit(network, message, &affected, index);
         affected.edit_index(index, network, Edit::Add);
         let changes = changes_between(old, affected.facts(network), route_origin);
-        Applied { changes, touched, slots: affected.slots }
+        affected.add_kernel_routes(network, &mut kernel_routes);
+        Applied { changes, touched, kernel_routes, slots: affected.slots }
     }
 }
 
@@ -89,7 +98,7 @@ fn changes_between(mut old: Facts, new: Facts, route_origin: Origin) -> Vec<Fact
     let change = |key: Key, old: Option<String>, new: Option<String>| {
         let origin = match key {
             Key::Property(_, Property::Carrier) => Origin::Carrier,
-            Key::Route(_) => route_origin,
+            Key::Route(_) | Key::RouteOptions(_) => route_origin,
             _ => Origin::Stated,
         };
         (old != new).then_some(FactChange { key, old, new, origin })
@@ -141,9 +150,11 @@ fn update_link(network: &mut Network, link: &Link, truncated: bool, affected: &A
         edit_routes(network, affected, |route| !route.slot.is_ipv6() || drop_hops(route, link.id));
     }
     if truncated {
-        // These two may have been in the part that is missing.
+        // These may have been in the part that is missing.
         let (altnames, permanent_mac) = (known.altnames, known.permanent_mac);
-        network.links.insert(link.id, Link { altnames, permanent_mac, ..link.clone() });
+        let settings =
+            if link.settings.is_empty() { known.settings } else { link.settings.clone() };
+        network.links.insert(link.id, Link { altnames, permanent_mac, settings, ..link.clone() });
     }
     if known.up != link.up {
         let outlives_down = |route: &Route| route.kind == RouteKind::Local && !route.slot.is_ipv6();

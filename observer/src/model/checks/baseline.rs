@@ -1,21 +1,27 @@
 //! The accepted network, with a record of what was looked at when it was taken.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use super::adoption::details::{self, Drift};
+use super::adoption::{links, paths, routes};
+use super::dependency::Dependency;
+use super::drift;
 use super::finding::Finding;
-use super::{adoption, drift};
 use crate::model::attribution::cause::Causes;
-use crate::model::facts::coverage::{Coverage, is_bulk_device};
+use crate::model::facts::coverage::Coverage;
 use crate::model::facts::fingerprint::fingerprint;
 use crate::model::facts::pattern::NamePattern;
-use crate::model::facts::scope::{Scope, any_contains, route_is_wanted};
-use crate::model::network::Network;
+use crate::model::facts::plumbing::is_bulk_device;
+use crate::model::facts::scope::{Scope, any_contains};
 use crate::model::network::name::Name;
-use crate::model::network::route::Route;
-use crate::model::network::section::{CNI, Sections};
+use crate::model::network::route::{HeldRoutes, Route};
+use crate::model::network::section::CNI;
+use crate::model::network::{Link, Network};
 use crate::model::words::words;
 
 words! {
@@ -34,6 +40,8 @@ pub struct Baseline {
     pub cni_paths: Vec<PathBuf>,
     /// Which workload links were looked at. `None` from format 1, until `completed` fills it in.
     pub named_links: Option<Vec<NamePattern>>,
+    /// Drift that was open when the `routes` section was adopted. What hangs on it was not.
+    pub awaited: BTreeSet<Dependency>,
 }
 
 impl Baseline {
@@ -57,7 +65,15 @@ impl Baseline {
     ) -> Self {
         let folders = network.sections.get(&CNI.into()).into_iter().flat_map(|cni| &cni.places);
         let cni_paths = folders.map(PathBuf::from).collect();
-        Self { state, taken, network, watched_routes, cni_paths, named_links }
+        Self {
+            state,
+            taken,
+            network,
+            watched_routes,
+            cni_paths,
+            named_links,
+            awaited: BTreeSet::new(),
+        }
     }
 
     /// Takes in what is looked at for the first time, so that neither an upgrade nor a wider config
@@ -70,25 +86,22 @@ impl Baseline {
         let is_new = |prefix: &&IpNet| !any_contains(&self.watched_routes, prefix);
         let new_prefixes: Vec<IpNet> =
             scope.watched_routes.iter().filter(is_new).copied().collect();
-        let sections = adoption::sections(&self.network.sections, &present.sections);
-        if new_names.is_empty() && new_prefixes.is_empty() && sections == self.network.sections {
-            return None;
+        let (mut network, mut awaited) = (Cow::Borrowed(&self.network), self.awaited.clone());
+        if !new_names.is_empty() || !new_prefixes.is_empty() {
+            let is_new = |link: &Link| new_names.iter().any(|name| name.matches_link(link));
+            links::newly_named(network.to_mut(), present, known, is_new);
+            let prefixes = [&self.watched_routes[..], &new_prefixes];
+            routes::of_new_prefixes(network.to_mut(), present, prefixes, scope);
         }
-        let mut network = self.network.clone();
-        if !sections.is_empty() {
-            network.set_sections(sections);
-        }
-        adoption::workload_links(&mut network, present, known, |link| {
-            new_names.iter().any(|name| name.matches_link(link))
-        });
-        adoption::routes(&mut network, present, |route| {
-            let is_in =
-                |prefixes: &[IpNet]| route_is_wanted(route.slot.destination, route.kind, prefixes);
-            is_in(&new_prefixes) && !is_in(&self.watched_routes)
-        });
-        let named_links = known.iter().chain(new_names).cloned().collect();
         let watched_routes = [&self.watched_routes[..], &new_prefixes].concat();
-        Some(Self::new(self.state, self.taken, network, watched_routes, Some(named_links)))
+        let adopted = adopt(&network, &mut awaited, present, scope);
+        let network = match (adopted, network) {
+            (Some(network), _) | (None, Cow::Owned(network)) => network,
+            (None, Cow::Borrowed(_)) => return None,
+        };
+        let named_links = known.iter().chain(new_names).cloned().collect();
+        let wider = Self::new(self.state, self.taken, network, watched_routes, Some(named_links));
+        Some(Self { awaited, ..wider })
     }
 
     /// Fills in what format 1 did not record, from the first read after the upgrade. `None` if
@@ -111,7 +124,7 @@ impl Baseline {
             let link = self.network.link_named(name);
             link.is_some_and(|link| self.network.addresses_on(link.id).next().is_some())
         };
-        adoption::workload_links(&mut network, present, &[], |link| {
+        links::newly_named(&mut network, present, &[], |link| {
             !same_fingerprint
                 && is_bulk_device(link)
                 && scope.names_link(link)
@@ -143,32 +156,60 @@ impl Baseline {
         causes: &Causes,
         now: Timestamp,
     ) -> Vec<Finding> {
-        drift::findings(&self.network, present, scope, causes, now)
+        let changes = drift::changes([&self.network, present], scope, &self.awaited);
+        changes.into_iter().map(|change| drift::finding(change, causes, now)).collect()
+    }
+}
+
+/// What joins a baseline with no edit of the config. `None` if nothing does.
+fn adopt(
+    accepted: &Network,
+    awaited: &mut BTreeSet<Dependency>,
+    present: &Network,
+    scope: &Scope,
+) -> Option<Network> {
+    let (mut network, before) = (Cow::Borrowed(accepted), awaited.clone());
+    let drift = Drift::new(Box::new(|| drift::changes([accepted, present], scope, &before)));
+    details::settings(&mut network, present, &drift);
+    details::places(&mut network, present, &drift);
+    details::sysctls(&mut network, present, &drift);
+    routes::complete(&mut network, present);
+    routes::of_section(
+        &mut network,
+        awaited,
+        present,
+        |route| scope.always_holds(&route.slot, route.kind),
+        |own| Dependency::of_drift(&drift, [own, present]),
+    );
+    paths::adopt(&mut network, present, scope, |own| {
+        drift::changes([own, present], scope, awaited)
+    });
+    match network {
+        Cow::Owned(network) => Some(network),
+        Cow::Borrowed(_) => None,
     }
 }
 
 /// What is worth storing of a read: no fleeting addresses, nexthop ids or errors.
 pub(crate) fn lasting_part(present: &Network, scope: &Scope) -> Network {
-    let mut network = Network {
-        links: present.links.clone(),
-        rules: present.rules.clone(),
-        ..Network::default()
-    };
+    let links = present.links.iter().map(|(id, link)| (*id, details::lasting_link(present, link)));
+    let mut network =
+        Network { links: links.collect(), rules: present.rules.clone(), ..Network::default() };
     for link in
         present.links.values().filter(|link| !is_bulk_device(link) || scope.names_link(link))
     {
         let lasting = present.addresses_on(link.id).filter(|address| address.is_lasting());
         network.addresses.extend(lasting.map(|address| (address.id, *address)));
     }
-    let is_wanted =
-        |route: &&Route| route_is_wanted(route.slot.destination, route.kind, &scope.watched_routes);
-    for route in present.all_routes().filter(is_wanted) {
+    let held = if present.has_static_routes() { HeldRoutes::All } else { HeldRoutes::None };
+    for route in present.all_routes().filter(|route| scope.holds(route, held)) {
         network.add_route(Route { hops: present.hops_of(route), nexthop: None, ..route.clone() });
     }
     network.set_sections(if present.sections.is_empty() {
         present.host.to_sections(&scope.declared.cni_paths)
     } else {
-        adoption::sections(&Sections::new(), &present.sections)
+        details::lasting_sections(present)
     });
+    network.paths.answers = present.paths.answers.clone();
     network
 }

@@ -1,55 +1,73 @@
 //! How the present differs from the baseline, as findings.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use super::dependency::{Dependency, is_of_member};
 use super::finding::{Finding, FindingKey, Observed, Severity, Source};
+use super::{order, renumbering};
 use crate::model::attribution::cause::{Cause, Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::diff::{Action, Change, diff, join_replacements};
+use crate::model::facts::diff::{Action, Change, distinct_changes, join_replacements};
 use crate::model::facts::key::{Facts, Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::RouteKind;
+use crate::model::network::section::DNS;
+use crate::model::network::setting::Setting;
+use crate::model::network::sysctl::BRIDGE_FILTERING;
 
-pub(crate) fn findings(
-    accepted: &Network,
-    present: &Network,
+/// The differences that are drift. Static routes that hang on `awaited` are not compared yet.
+pub(super) fn changes(
+    networks: [&Network; 2],
     scope: &Scope,
-    causes: &Causes,
-    now: Timestamp,
-) -> Vec<Finding> {
-    let [accepted, current] = facts_without_floating([accepted, present], scope);
-    let finding = |change: Change| {
-        let cause = cause_of(&change, causes).or_else(|| maker_of_link(&change.key, causes));
-        let cause = cause.cloned().unwrap_or(Cause::unknown(now));
-        let severity =
-            if change.action == Action::Added { Severity::Info } else { Severity::Warning };
-        let kind = format!("{}_{}", change.key.object_name(), change.action);
-        Finding::new(
-            Source::Baseline,
-            &kind,
-            severity,
-            subject_of(&change.key),
-            advice(&change),
-            cause,
-        )
-        .about(FindingKey::Fact(change.key), Some(Observed::Drift(change.values)))
+    awaited: &BTreeSet<Dependency>,
+) -> Vec<Change> {
+    let mut facts = facts_without_floating(networks, scope);
+    renumbering::leave_out_replaced(&mut facts, networks, scope);
+    let all = distinct_changes(&facts[0], &facts[1]);
+    let is_drift = |change: &&Change| match &change.key {
+        Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => {
+            !awaited.iter().any(|dependency| dependency.holds_up(route))
+        }
+        Key::Setting(bond, Setting::Aggregation) => {
+            !all.iter().any(|other| is_of_member(other, bond, networks))
+        }
+        // A key that comes or goes with its module says nothing, unless filtering ends with it.
+        Key::Sysctl(sysctl) => match (change.values.old.as_deref(), &change.values.new) {
+            (None, _) => false,
+            (Some(old), None) => old != "0" && sysctl.name.as_str() == BRIDGE_FILTERING,
+            (Some(old), Some(_)) => old != "0" || !sysctl.is_switched_on_by_runtimes(),
+        },
+        key => !key.is_history_only(),
     };
-    join_replacements(diff(&accepted, &current)).into_iter().map(finding).collect()
+    let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
+    order::drop_harmless(&mut drift, networks, facts.each_ref());
+    join_replacements(drift)
 }
 
-/// A link that was made anew has the properties that its maker gave it. Carrier is not one of them.
-fn maker_of_link<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
+pub(super) fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
+    let cause = cause_of(&change, causes).or_else(|| maker(&change.key, causes));
+    let cause = cause.cloned().unwrap_or(Cause::unknown(now));
+    let severity = if change.action == Action::Added { Severity::Info } else { Severity::Warning };
+    let action = if matches!(change.key, Key::Sysctl(_)) { Action::Changed } else { change.action };
+    let kind = format!("{}_{action}", change.key.object_name());
+    Finding::new(Source::Baseline, &kind, severity, subject_of(&change.key), advice(&change), cause)
+        .about(FindingKey::Fact(change.key), Some(Observed::Drift(change.values)))
+}
+
+/// A link or a route that was made anew is as its maker made it, but for what the cable decides.
+fn maker<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
     match key {
-        Key::Property(name, property) if *property != Property::Carrier => {
-            causes.get(&Key::Link(name.clone()))
-        }
+        Key::Property(_, Property::Carrier) => None,
+        Key::Setting(_, setting) if setting.is_negotiated() => None,
+        Key::Property(name, _) | Key::Setting(name, _) => causes.get(&Key::Link(name.clone())),
+        Key::RouteOptions(route) => causes.get(&Key::Route(route.clone())),
         _ => None,
     }
 }
@@ -122,10 +140,16 @@ pub(crate) fn describe_drift(change: &Change) -> String {
     let Change { key, action, value, old, .. } = change;
     let what = match key {
         Key::Link(name) if old.is_none() => format!("Link {name} ({value})"),
-        Key::Link(name) | Key::Property(name, _) => format!("Link {name}"),
+        Key::Link(name) | Key::Property(name, _) | Key::Setting(name, _) => format!("Link {name}"),
         Key::Address(name, ..) => format!("Address {value} on {name}"),
-        Key::Route(_) if old.is_some() => "A route".into(),
-        Key::Route(_) => format!("Route `{value}`"),
+        Key::Route(_) | Key::RouteOptions(_) if old.is_some() => "A route".into(),
+        Key::Route(_) | Key::RouteOptions(_) => format!("Route `{value}`"),
+        Key::SubnetRoute(name, subnet) => format!("The route to {name}'s subnet {subnet}"),
+        Key::Sysctl(sysctl) => return describe_value(&sysctl.name, change),
+        Key::Section(section, name) if section.as_str() == DNS => {
+            return describe_value(&format!("The resolver's `{name}`"), change);
+        }
+        Key::Path(path) => format!("The path to {path}"),
         Key::Rule(_) => format!("Rule `{value}`"),
         Key::Bridge => "Bridge support".into(),
         Key::CniPlugin(name) => format!("CNI plugin {name}"),
@@ -137,5 +161,13 @@ pub(crate) fn describe_drift(change: &Change) -> String {
         Action::Changed => {
             format!("{what} changed from `{}` to `{value}`", old.as_deref().unwrap_or_default())
         }
+    }
+}
+
+fn describe_value(what: &str, change: &Change) -> String {
+    let old = change.values.old.as_deref().unwrap_or_default();
+    match &change.values.new {
+        Some(new) => format!("{what} changed from `{old}` to `{new}`"),
+        None => format!("{what} was `{old}`, and is gone with its module"),
     }
 }

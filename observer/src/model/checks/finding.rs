@@ -10,17 +10,24 @@ use crate::model::attribution::actor::Actor;
 use crate::model::attribution::cause::Cause;
 use crate::model::facts::diff::{Change, Values};
 use crate::model::facts::key::Key;
+use crate::model::facts::path_summary::PathSummary;
 use crate::model::network::BridgeSupport;
 use crate::model::network::name::Name;
 use crate::model::words::words;
 
 words! {
-    Source { Baseline = "baseline", Config = "config", Kernel = "kernel", Nomad = "nomad" }
+    Source {
+        Baseline = "baseline",
+        Config = "config",
+        Kernel = "kernel",
+        Nomad = "nomad",
+        Path = "path",
+    }
 }
 
 impl Source {
     /// Their checks are made from each read. Every other source is a scheduler.
-    pub(crate) const OF_READS: [Self; 3] = [Self::Baseline, Self::Config, Self::Kernel];
+    pub(crate) const OF_READS: [Self; 4] = [Self::Baseline, Self::Config, Self::Kernel, Self::Path];
 }
 
 words! {
@@ -80,6 +87,18 @@ pub enum Observed {
     Bridge(BridgeSupport),
     /// Those whose coming or going caused it.
     Addresses(Vec<IpAddr>),
+    /// Those that one change moved, the worst first.
+    Paths {
+        moved: Vec<MovedPath>,
+        omitted: usize,
+    },
+    Ports(Vec<Name>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MovedPath {
+    pub(crate) old: PathSummary,
+    pub(crate) new: PathSummary,
 }
 
 impl Finding {

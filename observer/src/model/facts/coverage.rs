@@ -3,17 +3,16 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::extract;
-use super::key::{Facts, Key, Property};
-use super::scope::Scope;
-use crate::model::network::name::Name;
-use crate::model::network::route::Route;
-use crate::model::network::rule::{Rule, RuleAction, is_single};
-use crate::model::network::section::Section;
-use crate::model::network::{Address, AddressState, Link, Network};
+use ipnet::IpNet;
 
-/// Devices that hold one address for every service in a cluster.
-const BULK_DEVICES: [&str; 2] = ["kube-ipvs0", "kube-dummy-if"];
+use super::key::{Key, NamedHop, Property, RouteKey};
+use super::plumbing::{self, guest_bridges};
+use super::scope::{OptionalSection, Scope, any_contains};
+use crate::model::network::name::Name;
+use crate::model::network::path::RouteRole;
+use crate::model::network::route::{MAIN_TABLE, Route};
+use crate::model::network::rule::{Rule, RuleAction, is_single};
+use crate::model::network::{Address, AddressState, Link, Network};
 
 /// The part of one or more networks that the fingerprint covers.
 ///
@@ -25,11 +24,19 @@ pub struct Coverage {
     /// Bridges with no uplink port, whose carrier and MTU follow their containers.
     portless: HashSet<Name>,
     own_addresses: HashSet<IpAddr>,
+    own_subnets: HashSet<(Name, IpNet)>,
+    /// Bridges that serve one guest. They stay out while their ports leave.
+    guest_bridges: HashSet<Name>,
+    /// Covered links that look like a workload's, and those of them that carry the node's traffic.
+    plumbing: HashSet<Name>,
+    uplinks: HashSet<Name>,
+    tunnels: HashSet<Name>,
+    overlays: HashSet<Name>,
 }
 
 impl Coverage {
     pub fn of(network: &Network, scope: &Scope) -> Self {
-        let mut coverage = Self::default();
+        let mut coverage = Self { guest_bridges: guest_bridges(network), ..Self::default() };
         for link in network.links.values() {
             coverage.admit_link(link, scope);
         }
@@ -64,20 +71,41 @@ impl Coverage {
     }
 
     pub fn merge_devices(&mut self, other: &Self) {
-        self.devices.extend(other.devices.iter().cloned());
+        for (own, others) in [
+            (&mut self.devices, &other.devices),
+            (&mut self.plumbing, &other.plumbing),
+            (&mut self.uplinks, &other.uplinks),
+            (&mut self.tunnels, &other.tunnels),
+            (&mut self.overlays, &other.overlays),
+        ] {
+            own.extend(others.iter().cloned());
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.merge_devices(other);
         self.portless.extend(other.portless.iter().cloned());
         self.own_addresses.extend(&other.own_addresses);
+        self.own_subnets.extend(other.own_subnets.iter().cloned());
     }
 
     /// Returns whether the link is newly covered.
     pub fn admit_link(&mut self, link: &Link, scope: &Scope) -> bool {
-        let wanted =
-            (!link.has_plumbing_kind() && !is_workload_device(link)) || scope.names_link(link);
-        wanted && self.admit(link, scope)
+        (!self.is_plumbing(link) || scope.names_link(link)) && self.admit(link, scope)
+    }
+
+    fn is_plumbing(&self, link: &Link) -> bool {
+        self.may_be_uplink(link) || plumbing::is_named_as_workloads(link)
+    }
+
+    fn may_be_uplink(&self, link: &Link) -> bool {
+        link.has_plumbing_kind() || self.guest_bridges.contains(&link.name)
+    }
+
+    /// For a bridge that has just turned out to serve one guest.
+    pub(crate) fn exclude_guest_bridge(&mut self, name: &Name) {
+        self.exclude_device(name);
+        self.guest_bridges.insert(name.clone());
     }
 
     pub fn admit_address(&mut self, network: &Network, address: &Address, scope: &Scope) {
@@ -87,14 +115,13 @@ impl Coverage {
         if !address.is_lasting() || scope.ignores_address(address.ip()) {
             return;
         }
-        if link.has_plumbing_kind()
-            && !is_single(&address.id.cidr)
-            && address.state == AddressState::Ready
-        {
-            self.admit(link, scope);
+        let is_subnet = !is_single(&address.id.cidr) && address.state == AddressState::Ready;
+        if self.may_be_uplink(link) && (is_subnet || link.is_bridge()) {
+            self.admit_uplink(link, scope);
         }
         if self.has_device(&link.name) {
             self.own_addresses.insert(address.ip());
+            self.own_subnets.extend(address.subnet().map(|subnet| (link.name.clone(), subnet)));
         }
     }
 
@@ -102,18 +129,31 @@ impl Coverage {
         if route.slot.is_default() && scope.covers_route(&route.slot, route.kind) {
             for hop in network.hops_of(route) {
                 if let Some(link) =
-                    network.links.get(&hop.link).filter(|link| link.has_plumbing_kind())
+                    network.links.get(&hop.link).filter(|link| self.may_be_uplink(link))
                 {
-                    self.admit(link, scope);
+                    self.admit_uplink(link, scope);
                 }
             }
         }
     }
 
+    fn admit_uplink(&mut self, link: &Link, scope: &Scope) {
+        self.admit(link, scope);
+        self.uplinks.insert(link.name.clone());
+    }
+
     fn admit(&mut self, link: &Link, scope: &Scope) -> bool {
-        !self.has_device(&link.name)
-            && !scope.ignores_link(link)
-            && self.devices.insert(link.name.clone())
+        if self.has_device(&link.name) || scope.ignores_link(link) {
+            return false;
+        }
+        for (belongs, names) in [
+            (self.is_plumbing(link), &mut self.plumbing),
+            (link.is_tunnel(), &mut self.tunnels),
+            (link.is_overlay(), &mut self.overlays),
+        ] {
+            names.extend(belongs.then(|| link.name.clone()));
+        }
+        self.devices.insert(link.name.clone())
     }
 
     pub fn exclude_device(&mut self, name: &Name) {
@@ -144,17 +184,72 @@ impl Coverage {
             Key::Address(name, cidr, _) => {
                 self.has_device(name) && !scope.ignores_address(cidr.addr())
             }
-            Key::Route(route) => {
-                scope.covers_route(&route.slot, route.kind)
-                    && (route.devices.is_empty()
-                        || route.devices.iter().any(|device| self.has_device(device)))
-            }
+            Key::Route(route) => self.includes_route(route, scope),
             Key::Rule(rule) => self.includes_rule(rule, scope),
-            Key::Bridge | Key::CniPlugin(_) | Key::Section(..) => true,
+            Key::Bridge | Key::CniPlugin(_) | Key::Section(..) | Key::Path(_) => true,
+            Key::RouteOptions(route) => {
+                !scope.ignores_section(OptionalSection::Routes) && self.includes_route(route, scope)
+            }
+            Key::SubnetRoute(name, subnet) => {
+                // A watched one is a route like any other.
+                !scope.ignores_section(OptionalSection::Routes)
+                    && self.own_subnets.contains(&(name.clone(), *subnet))
+                    && self.has_device(name)
+                    && !any_contains(&scope.watched_routes, subnet)
+                    && !any_contains(&scope.ignored_routes, subnet)
+            }
+            Key::Setting(name, _) => {
+                !scope.ignores_section(OptionalSection::Settings) && self.has_device(name)
+            }
+            Key::Sysctl(sysctl) => {
+                !scope.ignores_sysctl(sysctl)
+                    && sysctl.link.iter().all(|name| self.has_device(name))
+            }
         }
     }
 
-    fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
+    /// Outside the `v1:` fingerprint, the route has to be a static one as well.
+    pub(crate) fn includes_route(&self, route: &RouteKey, scope: &Scope) -> bool {
+        if scope.always_holds(&route.slot, route.kind) {
+            return scope.covers_route(&route.slot, route.kind)
+                && (route.devices.is_empty()
+                    || route.devices.iter().any(|device| self.has_device(device)));
+        }
+        // Whoever put the route to a subnet there, it only matters whether there is one.
+        let is_subnets = route.slot.table == MAIN_TABLE && self.leads_to_own_subnet(route);
+        !scope.ignores_section(OptionalSection::Routes)
+            && !scope.ignores_route(&route.slot)
+            && !is_subnets
+            && self.role_of(route) == RouteRole::Own
+    }
+
+    pub(crate) fn leads_to_own_subnet(&self, route: &RouteKey) -> bool {
+        route
+            .direct_link()
+            .is_some_and(|link| self.own_subnets.contains(&(link.clone(), route.slot.destination)))
+    }
+
+    /// By the links that it leads through.
+    pub(crate) fn role_of(&self, route: &RouteKey) -> RouteRole {
+        let is_host = is_single(&route.slot.destination);
+        let role = |NamedHop { device, gateway, .. }: &NamedHop| {
+            let is_own = self.has_device(device)
+                && (!self.plumbing.contains(device) || self.uplinks.contains(device));
+            let to_peer = self.overlays.contains(device)
+                || plumbing::leads_to_peers(device)
+                || (is_host && (!is_own || self.tunnels.contains(device)))
+                || (is_host && gateway.is_none() && self.portless.contains(device));
+            match (to_peer && !route.slot.is_default(), is_own) {
+                (true, _) => RouteRole::Peer,
+                (false, true) => RouteRole::Own,
+                (false, false) => RouteRole::Workload,
+            }
+        };
+        let roles = route.hops.iter().map(role);
+        roles.min().filter(|_| !self.leads_to_own_subnet(route)).unwrap_or(RouteRole::Own)
+    }
+
+    pub(crate) fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
         let per_pod = rule.single_addresses().next().is_some()
             && !rule.single_addresses().any(|ip| self.own_addresses.contains(&ip));
         let ignored_table = matches!(
@@ -168,47 +263,13 @@ impl Coverage {
         network.links.values().filter(|link| self.has_device(&link.name))
     }
 
-    pub fn facts(&self, network: &Network, scope: &Scope) -> Facts {
-        let of_links = self.links(network).flat_map(|link| {
-            let addresses = network
-                .addresses_on(link.id)
-                .filter_map(|address| extract::of_address(network, address));
-            extract::of_link(network, link).into_iter().chain(addresses)
-        });
-        of_links
-            .chain(network.all_routes().filter_map(|route| extract::of_route(network, route)))
-            .chain(network.rules.iter().map(extract::of_rule))
-            .chain(extract::of_sections(network))
-            .filter(|(key, _)| self.includes(key, scope))
-            .collect()
+    /// Those that are covered, and ready or not.
+    pub(crate) fn addresses<'a>(
+        &'a self,
+        network: &'a Network,
+        scope: &'a Scope,
+    ) -> impl Iterator<Item = &'a Address> {
+        let all = self.links(network).flat_map(|link| network.addresses_on(link.id));
+        all.filter(|address| address.is_lasting() && !scope.ignores_address(address.ip()))
     }
-
-    /// The facts of two networks, to be compared.
-    pub(crate) fn comparable_facts(&self, [old, new]: [&Network; 2], scope: &Scope) -> [Facts; 2] {
-        [self.facts_beside(old, new, scope), self.facts_beside(new, old, scope)]
-    }
-
-    /// Without the facts from places where `other` did not look.
-    pub(crate) fn facts_beside(&self, network: &Network, other: &Network, scope: &Scope) -> Facts {
-        let (mut facts, unread) = (self.facts(network, scope), Section::default());
-        for (title, section) in network.sections.iter().filter(|_| !other.sections.is_empty()) {
-            let counterpart = other.sections.get(title).unwrap_or(&unread);
-            for name in section.facts.keys().filter(|name| !section.can_compare(counterpart, name))
-            {
-                facts.remove(&Key::in_section(title, name));
-            }
-        }
-        facts
-    }
-}
-
-fn is_workload_device(link: &Link) -> bool {
-    let is_project_id =
-        |id: &str| id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-    is_bulk_device(link)
-        || (link.is_bridge() && link.name.strip_prefix("br-").is_some_and(is_project_id))
-}
-
-pub fn is_bulk_device(link: &Link) -> bool {
-    BULK_DEVICES.contains(&link.name.as_str())
 }

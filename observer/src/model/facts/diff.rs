@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::key::{Facts, Key};
+use super::key::{Facts, Key, MISSING};
 use super::text::text_of;
 use crate::model::network::route::Slot;
+use crate::model::network::sysctl::Sysctl;
 use crate::model::words::words;
 
 words! {
@@ -38,7 +39,7 @@ impl Change {
     /// `None` when there is nothing to say. Properties come and go with their link, unremarked.
     pub fn between(key: &Key, old: Option<&String>, new: Option<&String>) -> Option<Self> {
         let comes_or_goes = old.is_none() || new.is_none();
-        if old == new || (comes_or_goes && matches!(key, Key::Property(..))) {
+        if old == new || (comes_or_goes && key.is_dependent()) {
             return None;
         }
         Some(Self::of(key.clone(), Values { old: old.cloned(), new: new.cloned(), replaced: None }))
@@ -46,8 +47,13 @@ impl Change {
 
     pub(crate) fn of(key: Key, values: Values) -> Self {
         let old_key = values.replaced.as_ref().unwrap_or(&key);
-        let old = values.old.as_ref().map(|old| text_of(old_key, old));
-        let (action, value, old) = match (old, &values.new) {
+        let [old, new] = [&values.old, &values.new].map(|value| match (&key, value.as_deref()) {
+            (Key::SubnetRoute(..), Some(MISSING)) => None,
+            // A route with no options is there all the same.
+            (Key::RouteOptions(_), None) => Some(""),
+            (_, value) => value,
+        });
+        let (action, value, old) = match (old.map(|old| text_of(old_key, old)), new) {
             (None, Some(new)) => (Action::Added, text_of(&key, new), None),
             (old, Some(new)) => (Action::Changed, text_of(&key, new), old),
             (old, None) => (Action::Removed, old.unwrap_or_default(), None),
@@ -69,6 +75,28 @@ pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
     let mut changes: Vec<Change> =
         keys.filter_map(|key| Change::between(key, old.get(key), new.get(key))).collect();
     changes.sort_by(|a, b| a.key.cmp(&b.key));
+    changes
+}
+
+/// As `diff`, without what only follows from another change.
+pub(crate) fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
+    let mut changes = diff(old, new);
+    changes.retain(|change| match &change.key {
+        Key::RouteOptions(route) => {
+            let route = Key::Route(route.clone());
+            old.contains_key(&route) && new.contains_key(&route)
+        }
+        Key::Setting(link, _) => {
+            let kind = Key::Link(link.clone());
+            old.get(&kind) == new.get(&kind)
+        }
+        Key::Sysctl(sysctl) => !sysctl.leaders().into_iter().any(|leader| {
+            let leader = Key::Sysctl(Sysctl::named(leader));
+            let value = new.get(&leader);
+            value != old.get(&leader) && value == change.values.new.as_ref()
+        }),
+        _ => true,
+    });
     changes
 }
 

@@ -1,10 +1,14 @@
 //! The facts that each object of a network gives.
 
-use super::key::{Fact, Key, NamedHop, Property, RouteKey};
+use std::collections::HashSet;
+
+use ipnet::IpNet;
+
+use super::key::{Fact, Key, MISSING, NamedHop, Property, RouteKey};
 use crate::model::network::name::Name;
-use crate::model::network::route::{Hop, Route};
+use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind};
 use crate::model::network::rule::Rule;
-use crate::model::network::{Address, AddressState, Host, Link, Network};
+use crate::model::network::{Address, AddressState, Host, Link, LinkId, Network};
 
 pub fn of_link(network: &Network, link: &Link) -> Vec<Fact> {
     let property = |property: Property, value: &str| {
@@ -36,13 +40,56 @@ pub fn of_address(network: &Network, address: &Address) -> Option<Fact> {
     Some((address_key(network, address)?, String::new()))
 }
 
-pub fn of_route(network: &Network, route: &Route) -> Option<Fact> {
+pub(crate) fn of_settings(network: &Network, link: &Link) -> impl Iterator<Item = Fact> {
+    let settings = network.settings_of(link);
+    settings.map(|(setting, value)| (Key::Setting(link.name.clone(), setting), value.to_string()))
+}
+
+pub(crate) fn route_key(network: &Network, route: &Route) -> Option<RouteKey> {
     let named = |Hop { link, gateway, weight, .. }: Hop| {
         Some(NamedHop { device: network.name_of(link)?.clone(), gateway, weight })
     };
     let hops = network.hops_of(route).into_iter().map(named).collect::<Option<_>>()?;
-    let key = RouteKey::new(route.slot, route.kind, route.source, hops);
-    Some((Key::Route(Box::new(key)), String::new()))
+    Some(RouteKey::new(route.slot, route.kind, route.source, hops))
+}
+
+pub fn of_route(network: &Network, route: &Route) -> Option<Fact> {
+    Some((Key::Route(Box::new(route_key(network, route)?)), String::new()))
+}
+
+pub(crate) fn of_route_options(network: &Network, route: &Route) -> Option<Fact> {
+    if route.options.is_empty() {
+        return None;
+    }
+    let options = route.options.iter().map(|(word, value)| format!("{word} {value}"));
+    let text = options.collect::<Vec<String>>().join(" ");
+    Some((Key::RouteOptions(Box::new(route_key(network, route)?)), text))
+}
+
+/// Whether each subnet of these addresses has its route. A copy in a table for policy routing does
+/// not count, and a VRF's own table does.
+pub(crate) fn of_subnet_routes<'a>(
+    network: &Network,
+    addresses: impl Iterator<Item = &'a Address>,
+) -> Vec<Fact> {
+    let is_vrf_port = |link: LinkId| {
+        let master = network.links.get(&link).and_then(|link| network.links.get(&link.master?));
+        master.is_some_and(|master| master.kind.as_str() == "vrf")
+    };
+    let mut routed: HashSet<(LinkId, IpNet)> = HashSet::new();
+    for route in network.all_routes().filter(|route| route.kind == RouteKind::Unicast) {
+        let is_usual = route.protocol == Protocol::Kernel || route.slot.table == MAIN_TABLE;
+        let direct = network.hops_of(route).into_iter().filter(|hop| hop.gateway.is_none());
+        let links = direct.map(|hop| hop.link).filter(|link| is_usual || is_vrf_port(*link));
+        routed.extend(links.map(|link| (link, route.slot.destination)));
+    }
+    let fact = |address: &Address| {
+        let (link, subnet) = (network.links.get(&address.id.link)?, address.subnet()?);
+        let value = if routed.contains(&(link.id, subnet)) { "" } else { MISSING };
+        (link.up && !link.is_loopback() && address.state == AddressState::Ready)
+            .then(|| (Key::SubnetRoute(link.name.clone(), subnet), value.to_owned()))
+    };
+    addresses.filter_map(fact).collect()
 }
 
 pub fn of_rule(rule: &Rule) -> Fact {

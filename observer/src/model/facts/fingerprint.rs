@@ -1,10 +1,11 @@
 //! Hashes of facts. Scripts pin them, so what goes into each is fixed for its prefix.
 
+use std::collections::BTreeMap;
+
 use ring::digest::{Context, SHA256};
 
 use super::key::{Facts, Key, NamedHop, RouteKey};
 use crate::model::network::name::{Name, v1_form};
-use crate::model::network::section::{Section, Sections};
 
 pub(crate) const DIGEST_PREFIX: &str = "d1:";
 
@@ -36,7 +37,7 @@ fn with_v1_names(key: &Key) -> Key {
             **route = RouteKey::new(route.slot, route.kind, route.source, hops);
         }
         Key::Rule(rule) => rule.input.iter_mut().chain(&mut rule.output).for_each(convert),
-        Key::Bridge | Key::Section(..) => {}
+        _ => {}
     }
     key
 }
@@ -55,20 +56,23 @@ fn v1_line(key: &Key, value: &str) -> Option<String> {
         Key::Rule(rule) => format!("rule\t{rule}\t{value}\n"),
         Key::Bridge => format!("bridge\tbridge support\t{value}\n"),
         Key::CniPlugin(name) => format!("cni\t{name}\t{value}\n"),
-        Key::Section(..) => return None,
+        Key::Section(..)
+        | Key::RouteOptions(_)
+        | Key::SubnetRoute(..)
+        | Key::Setting(..)
+        | Key::Sysctl(_)
+        | Key::Path(_) => return None,
     })
 }
 
-pub(crate) fn section_fingerprint(section: &Section) -> String {
-    let lines = section.facts.iter().map(|(name, fact)| format!("{name}\t{}\n", fact.value.text));
-    format!("s1:{}", short_digest(lines))
+pub(crate) fn section_fingerprint(facts: &BTreeMap<Name, Name>) -> String {
+    format!("s1:{}", short_digest(facts.iter().map(|(name, value)| format!("{name}\t{value}\n"))))
 }
 
-/// Covers everything, so it also changes when a release adds a section.
-pub(crate) fn digest(v1: &str, sections: &Sections) -> String {
-    let lines = sections
-        .iter()
-        .map(|(name, section)| format!("{name}\t{}\n", section_fingerprint(section)));
+/// Covers everything, so it also changes when a release adds a section. `sections` are the names
+/// and the fingerprints.
+pub(crate) fn digest<'a>(v1: &str, sections: impl Iterator<Item = (&'a Name, &'a str)>) -> String {
+    let lines = sections.map(|(name, fingerprint)| format!("{name}\t{fingerprint}\n"));
     format!("{DIGEST_PREFIX}{}", short_digest(std::iter::once(format!("{v1}\n")).chain(lines)))
 }
 

@@ -7,9 +7,12 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::network::name::Name;
+use crate::model::network::path::PathKey;
 use crate::model::network::route::{Hop, Route, RouteKind, Slot};
 use crate::model::network::rule::Rule;
-use crate::model::network::section::{BRIDGE, CNI};
+use crate::model::network::section::{BRIDGE, CNI, SYSCTL};
+use crate::model::network::setting::Setting;
+use crate::model::network::sysctl::Sysctl;
 use crate::model::words::words;
 
 words! {
@@ -26,9 +29,19 @@ pub enum Key {
     Rule(Box<Rule>),
     Bridge,
     CniPlugin(Name),
-    /// A section's name and a fact's. These alone are outside the `v1:` fingerprint.
+    /// A section's name and a fact's. This and all below are outside the `v1:` fingerprint.
     Section(Name, Name),
+    /// There only while the route has any.
+    RouteOptions(Box<RouteKey>),
+    /// There while a link is up with an address in this subnet. Its value is empty, or `MISSING`.
+    SubnetRoute(Name, IpNet),
+    Setting(Name, Setting),
+    Sysctl(Sysctl),
+    /// Only in findings and the history: paths are not compared as text.
+    Path(PathKey),
 }
+
+pub(crate) const MISSING: &str = "missing";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RouteKey {
@@ -60,14 +73,23 @@ impl RouteKey {
             only.weight = 1;
         }
         hops.sort();
-        let route =
-            Route { slot, kind, source, hops: Vec::new(), nexthop: None, kernel_managed: false };
+        let route = Route::new(slot, kind, source);
         let described = hops.iter().map(|NamedHop { device, gateway, weight }| {
             (device.clone(), Hop { link: 0, gateway: *gateway, weight: *weight, dead: false })
         });
         let text = route.describe(&described.collect::<Vec<_>>());
         let devices = hops.iter().map(|hop| hop.device.clone()).collect();
         Self { slot, text, kind, source, devices, hops }
+    }
+
+    /// The link that it puts its destination on, with no gateway.
+    pub(crate) fn direct_link(&self) -> Option<&Name> {
+        match &self.hops[..] {
+            [NamedHop { device, gateway: None, .. }] if self.kind == RouteKind::Unicast => {
+                Some(device)
+            }
+            _ => None,
+        }
     }
 }
 
@@ -92,6 +114,9 @@ words! {
         Repair = "repair",
         /// A collector's fact. It is printed as its section's name; see `Key::object_name`.
         Section = "section",
+        Setting = "setting",
+        Sysctl = "sysctl",
+        Path = "path",
     }
 }
 
@@ -101,11 +126,12 @@ impl Object {
 }
 
 impl Key {
-    /// The first two sections have keys of their own, which keeps them inside `v1:`.
+    /// Keys of their own keep the first two inside `v1:`, and tie a sysctl to its link.
     pub(crate) fn in_section(section: &Name, name: &Name) -> Self {
         match section.as_str() {
             BRIDGE => Self::Bridge,
             CNI => Self::CniPlugin(name.clone()),
+            SYSCTL => Self::Sysctl(Sysctl::named(name.clone())),
             _ => Self::Section(section.clone(), name.clone()),
         }
     }
@@ -116,23 +142,46 @@ impl Key {
 
     pub(crate) fn devices(&self) -> &[Name] {
         match self {
-            Self::Link(name) | Self::Property(name, _) | Self::Address(name, ..) => {
-                std::slice::from_ref(name)
-            }
-            Self::Route(route) => &route.devices,
-            Self::Rule(_) | Self::Bridge | Self::CniPlugin(_) | Self::Section(..) => &[],
+            Self::Link(name)
+            | Self::Property(name, _)
+            | Self::Address(name, ..)
+            | Self::SubnetRoute(name, _)
+            | Self::Setting(name, _) => std::slice::from_ref(name),
+            Self::Route(route) | Self::RouteOptions(route) => &route.devices,
+            Self::Sysctl(sysctl) => sysctl.link.as_slice(),
+            Self::Rule(_)
+            | Self::Bridge
+            | Self::CniPlugin(_)
+            | Self::Section(..)
+            | Self::Path(_) => &[],
         }
+    }
+
+    /// It comes and goes with its link or address, and only a change of its value is one.
+    pub(crate) fn is_dependent(&self) -> bool {
+        match self {
+            Self::Property(..) | Self::SubnetRoute(..) | Self::Setting(..) => true,
+            Self::Sysctl(sysctl) => sysctl.link.is_some(),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn is_history_only(&self) -> bool {
+        matches!(self, Self::Setting(_, setting) if setting.is_history_only())
     }
 
     pub fn object(&self) -> Object {
         match self {
             Self::Link(_) | Self::Property(..) => Object::Link,
             Self::Address(..) => Object::Address,
-            Self::Route(_) => Object::Route,
+            Self::Route(_) | Self::RouteOptions(_) | Self::SubnetRoute(..) => Object::Route,
             Self::Rule(_) => Object::Rule,
             Self::Bridge => Object::Bridge,
             Self::CniPlugin(_) => Object::Cni,
             Self::Section(..) => Object::Section,
+            Self::Setting(..) => Object::Setting,
+            Self::Sysctl(_) => Object::Sysctl,
+            Self::Path(_) => Object::Path,
         }
     }
 

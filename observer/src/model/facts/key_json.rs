@@ -9,37 +9,44 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::key::{Key, NamedHop, Property, RouteKey};
 use crate::model::network::name::Name;
+use crate::model::network::path::PathKey;
 use crate::model::network::route::{RouteKind, Slot};
 use crate::model::network::rule::Rule;
-use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI};
+use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI, SYSCTL};
+use crate::model::network::setting::Setting;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum KeyJson {
-    Link {
-        device: Name,
-    },
-    Property {
-        device: Name,
-        property: Property,
-    },
-    Address {
-        device: Name,
-        cidr: IpNet,
-        peer: Option<IpAddr>,
-    },
-    Route {
-        #[serde(flatten)]
-        slot: Slot,
-        kind: RouteKind,
-        source: Option<IpAddr>,
-        hops: Vec<NamedHop>,
-    },
+    Link { device: Name },
+    Property { device: Name, property: Property },
+    Address { device: Name, cidr: IpNet, peer: Option<IpAddr> },
+    Route(RouteJson),
     Rule(Box<Rule>),
-    Section {
-        section: Name,
-        name: Name,
-    },
+    Section { section: Name, name: Name },
+    RouteOptions(RouteJson),
+    SubnetRoute { device: Name, subnet: IpNet },
+    Setting { device: Name, setting: Setting },
+    Path(PathKey),
+}
+
+#[derive(Serialize, Deserialize)]
+struct RouteJson {
+    #[serde(flatten)]
+    slot: Slot,
+    kind: RouteKind,
+    source: Option<IpAddr>,
+    hops: Vec<NamedHop>,
+}
+
+impl RouteJson {
+    fn of(RouteKey { slot, kind, source, hops, .. }: RouteKey) -> Self {
+        Self { slot, kind, source, hops }
+    }
+
+    fn into_key(self) -> Box<RouteKey> {
+        Box::new(RouteKey::new(self.slot, self.kind, self.source, self.hops))
+    }
 }
 
 impl Serialize for Key {
@@ -48,14 +55,16 @@ impl Serialize for Key {
             Self::Link(device) => KeyJson::Link { device },
             Self::Property(device, property) => KeyJson::Property { device, property },
             Self::Address(device, cidr, peer) => KeyJson::Address { device, cidr, peer },
-            Self::Route(route) => {
-                let RouteKey { slot, kind, source, hops, .. } = *route;
-                KeyJson::Route { slot, kind, source, hops }
-            }
+            Self::Route(route) => KeyJson::Route(RouteJson::of(*route)),
             Self::Rule(rule) => KeyJson::Rule(rule),
             Self::Bridge => KeyJson::Section { section: BRIDGE.into(), name: BRIDGE_FACT.into() },
             Self::CniPlugin(name) => KeyJson::Section { section: CNI.into(), name },
             Self::Section(section, name) => KeyJson::Section { section, name },
+            Self::RouteOptions(route) => KeyJson::RouteOptions(RouteJson::of(*route)),
+            Self::SubnetRoute(device, subnet) => KeyJson::SubnetRoute { device, subnet },
+            Self::Setting(device, setting) => KeyJson::Setting { device, setting },
+            Self::Sysctl(sysctl) => KeyJson::Section { section: SYSCTL.into(), name: sysctl.name },
+            Self::Path(path) => KeyJson::Path(path),
         };
         json.serialize(serializer)
     }
@@ -67,11 +76,13 @@ impl<'de> Deserialize<'de> for Key {
             KeyJson::Link { device } => Self::Link(device),
             KeyJson::Property { device, property } => Self::Property(device, property),
             KeyJson::Address { device, cidr, peer } => Self::Address(device, cidr, peer),
-            KeyJson::Route { slot, kind, source, hops } => {
-                Self::Route(Box::new(RouteKey::new(slot, kind, source, hops)))
-            }
+            KeyJson::Route(route) => Self::Route(route.into_key()),
             KeyJson::Rule(rule) => Self::Rule(rule),
             KeyJson::Section { section, name } => Self::in_section(&section, &name),
+            KeyJson::RouteOptions(route) => Self::RouteOptions(route.into_key()),
+            KeyJson::SubnetRoute { device, subnet } => Self::SubnetRoute(device, subnet),
+            KeyJson::Setting { device, setting } => Self::Setting(device, setting),
+            KeyJson::Path(path) => Self::Path(path),
         })
     }
 }

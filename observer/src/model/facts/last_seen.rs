@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::coverage::Coverage;
-use super::diff::diff;
+use super::diff::distinct_changes;
 use super::key::Key;
 use super::scope::Scope;
 use crate::model::network::Network;
@@ -23,7 +23,8 @@ impl LastSeen {
         let networks = [&*self.network, present];
         let [before, now] = [&self.scope, scope].map(|scope| {
             let [old, new] = Coverage::of_both(networks, scope).comparable_facts(networks, scope);
-            diff(&old, &new).into_iter().map(|change| change.key).collect::<HashSet<Key>>()
+            let keys = distinct_changes(&old, &new).into_iter().map(|change| change.key);
+            keys.filter(|key| !key.is_history_only()).collect::<HashSet<Key>>()
         });
         !before.is_disjoint(&now)
     }

@@ -1,13 +1,27 @@
 //! The operator's rules about what matters.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use ipnet::IpNet;
 
 use super::declarations::Declared;
 use super::pattern::NamePattern;
 use crate::model::network::Link;
-use crate::model::network::route::{RouteKind, Slot};
+use crate::model::network::route::{HeldRoutes, Protocol, Route, RouteKind, Slot};
+use crate::model::network::sysctl::Sysctl;
+use crate::model::words::words;
+
+words! {
+    /// What `ignore.sections` can switch off.
+    OptionalSection {
+        Routes = "routes",
+        Settings = "settings",
+        Sysctl = "sysctl",
+        Dns = "dns",
+        Paths = "paths",
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
@@ -17,6 +31,15 @@ pub struct Scope {
     pub watched_interfaces: Vec<NamePattern>,
     pub watched_routes: Vec<IpNet>,
     pub declared: Declared,
+    pub ignored_routes: Vec<IpNet>,
+    pub ignored_sysctls: Vec<NamePattern>,
+    pub ignored_sections: Vec<OptionalSection>,
+    /// Links on which a replaced address is no drift.
+    pub renumbered_interfaces: Vec<NamePattern>,
+    pub watched_paths: Vec<IpNet>,
+    pub watched_sysctls: Vec<NamePattern>,
+    /// `None` is the usual one.
+    pub resolv_conf: Option<PathBuf>,
 }
 
 impl Scope {
@@ -64,11 +87,65 @@ impl Scope {
             kind == RouteKind::Local && any_contains(&self.ignored_addresses, &slot.destination);
         route_is_wanted(slot.destination, kind, &self.watched_routes)
             && !ignored_local
-            && !self.ignored_tables.contains(&slot.table)
+            && !self.ignores_route(slot)
+    }
+
+    /// Between `watch.routes` and `ignore.routes` the longer prefix wins, and `watch` a tie.
+    pub(crate) fn ignores_route(&self, slot: &Slot) -> bool {
+        let longest = |prefixes: &[IpNet]| {
+            let around = prefixes.iter().filter(|prefix| prefix.contains(&slot.destination));
+            around.map(IpNet::prefix_len).max()
+        };
+        self.ignored_tables.contains(&slot.table)
+            || longest(&self.ignored_routes)
+                .is_some_and(|ignored| Some(ignored) > longest(&self.watched_routes))
+    }
+
+    /// Whether it is one of the routes of the `v1:` fingerprint, if it is covered at all.
+    pub(crate) fn always_holds(&self, slot: &Slot, kind: RouteKind) -> bool {
+        route_is_wanted(slot.destination, kind, &self.watched_routes)
+    }
+
+    pub(crate) fn holds(&self, route: &Route, held: HeldRoutes) -> bool {
+        let is_ignored =
+            || self.ignores_section(OptionalSection::Routes) || self.ignores_route(&route.slot);
+        self.always_holds(&route.slot, route.kind)
+            || match (held, route.protocol) {
+                (HeldRoutes::None, _) | (_, Protocol::Daemon | Protocol::Unknown) => false,
+                (HeldRoutes::All, _) | (_, Protocol::Kernel) => true,
+                (HeldRoutes::NotIgnored, _) => !is_ignored(),
+                (HeldRoutes::Subnets, _) => false,
+            }
+    }
+
+    pub(crate) fn ignores_section(&self, section: OptionalSection) -> bool {
+        self.ignored_sections.contains(&section)
+    }
+
+    /// A key that `watch.sysctls` spells out is never ignored.
+    pub(crate) fn ignores_sysctl(&self, sysctl: &Sysctl) -> bool {
+        let matches = |name: &str| self.ignored_sysctls.iter().any(|pattern| pattern.matches(name));
+        let follows_ignored = || {
+            let mut leaders = sysctl.leaders().into_iter();
+            sysctl.is_overwritten_by_all()
+                && leaders.any(|leader| !leader.contains(".default.") && matches(&leader))
+        };
+        !self.ignored_sysctls.is_empty()
+            && (matches(&sysctl.name) || follows_ignored())
+            && !self.watched_sysctls.iter().any(|named| named.as_str() == sysctl.name.as_str())
+    }
+
+    pub(crate) fn allows_renumbering(&self, link: &Link) -> bool {
+        self.renumbered_interfaces.iter().any(|pattern| pattern.matches_link(link))
+    }
+
+    /// Such an address says nothing by coming or going.
+    pub(crate) fn lets_address_vary(&self, address: IpAddr) -> bool {
+        self.declared.is_floating(address) || self.ignores_address(address)
     }
 }
 
-/// The routes worth keeping in memory. The eBPF filter makes the same choice in the kernel.
+/// The routes that are kept whoever made them. The eBPF filter makes the same choice in the kernel.
 pub fn route_is_wanted(destination: IpNet, kind: RouteKind, watched: &[IpNet]) -> bool {
     // Every link has a route to fe80::/64.
     let link_local = matches!(destination.addr(), IpAddr::V6(ip) if ip.is_unicast_link_local());

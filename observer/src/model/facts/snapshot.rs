@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
 use super::fingerprint::{digest, fingerprint, section_fingerprint};
-use super::key::Key;
+use super::key::{Facts, Key, MISSING};
+use super::path_summary::PathSummary;
 use super::scope::Scope;
+use super::text::subject_of;
 use crate::model::network::name::Name;
-use crate::model::network::section::Section;
+use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI, ROUTES, SETTINGS, SYSCTL};
 use crate::model::network::{BridgeSupport, Egress, Network};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub struct Snapshot {
     pub digest: String,
     #[serde(default)]
     pub sections: BTreeMap<Name, SectionSummary>,
+    #[serde(default)]
+    pub paths: Vec<PathSummary>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,16 +42,35 @@ pub struct SectionSummary {
     pub(crate) error: Option<String>,
 }
 
-impl SectionSummary {
-    fn of(section: &Section) -> Self {
-        let facts =
-            section.facts.iter().map(|(name, fact)| (name.clone(), fact.value.text.clone()));
-        Self {
-            fingerprint: section_fingerprint(section),
-            facts: facts.collect(),
-            error: section.error.clone(),
+/// The section that lists a fact, and its name there.
+fn place_in_sections(key: &Key, value: &str, scope: &Scope) -> Option<(Name, Name)> {
+    let section = match key {
+        Key::Bridge => return Some((BRIDGE.into(), BRIDGE_FACT.into())),
+        Key::CniPlugin(_) => CNI,
+        Key::Section(section, _) => section,
+        Key::Sysctl(_) => SYSCTL,
+        Key::Setting(..) if !key.is_history_only() => SETTINGS,
+        Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => ROUTES,
+        Key::RouteOptions(_) => ROUTES,
+        Key::SubnetRoute(..) if value == MISSING => ROUTES,
+        _ => return None,
+    };
+    Some((section.into(), Name::from_escaped(subject_of(key))))
+}
+
+fn sections_of(network: &Network, facts: &Facts, scope: &Scope) -> BTreeMap<Name, SectionSummary> {
+    let mut listed: BTreeMap<Name, BTreeMap<Name, Name>> = BTreeMap::new();
+    for (key, value) in facts {
+        if let Some((section, name)) = place_in_sections(key, value, scope) {
+            listed.entry(section).or_default().insert(name, Name::from_escaped(value.clone()));
         }
     }
+    let summaries = network.sections.iter().map(|(name, section)| {
+        let facts = listed.remove(name).unwrap_or_default();
+        let (fingerprint, error) = (section_fingerprint(&facts), section.error.clone());
+        (name.clone(), SectionSummary { fingerprint, facts, error })
+    });
+    summaries.collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +98,12 @@ impl LinkSummary {
 
 impl Snapshot {
     pub fn of(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
-        let facts = coverage.facts(network, scope);
+        let mut facts = coverage.all_facts(network, scope, network.has_static_routes());
+        let sections = sections_of(network, &facts, scope);
+        facts.retain(|key, _| match key {
+            Key::Route(route) => scope.always_holds(&route.slot, route.kind),
+            _ => true,
+        });
         let mut links: BTreeMap<&Name, LinkSummary> = BTreeMap::new();
         for link in coverage.links(network) {
             let summary = LinkSummary {
@@ -105,14 +133,12 @@ impl Snapshot {
             }
         }
         let fingerprint = fingerprint(&facts);
-        let sections = network
-            .sections
-            .iter()
-            .map(|(name, section)| (name.clone(), SectionSummary::of(section)));
+        let fingerprints = sections.iter().map(|(name, section)| (name, &*section.fingerprint));
         Self {
             host: network.host_name.clone(),
-            digest: digest(&fingerprint, &network.sections),
-            sections: sections.collect(),
+            digest: digest(&fingerprint, fingerprints),
+            sections,
+            paths: PathSummary::of_all(&network.paths),
             fingerprint,
             links: links.into_values().collect(),
             routes,

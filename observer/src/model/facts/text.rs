@@ -9,7 +9,14 @@ pub fn subject_of(key: &Key) -> String {
         Key::Property(name, property) => format!("{name} {property}"),
         Key::Address(name, ..) => format!("{name} {}", text_of(key, "")),
         Key::Bridge => "bridge support".into(),
-        Key::Route(_) | Key::Rule(_) | Key::CniPlugin(_) => text_of(key, ""),
+        Key::Setting(name, setting) => format!("{name} {setting}"),
+        Key::Sysctl(sysctl) => sysctl.name.to_string(),
+        Key::Path(path) => path.to_string(),
+        Key::Route(_)
+        | Key::RouteOptions(_)
+        | Key::SubnetRoute(..)
+        | Key::Rule(_)
+        | Key::CniPlugin(_) => text_of(key, ""),
     }
 }
 
@@ -19,7 +26,12 @@ pub(crate) fn text_of(key: &Key, value: &str) -> String {
         Key::Property(_, property) => format!("{property} {value}"),
         Key::Address(_, cidr, None) => cidr.to_string(),
         Key::Address(_, cidr, Some(peer)) => format!("{cidr} peer {peer}"),
-        Key::Route(route) => route.text.clone(),
+        Key::RouteOptions(route) if !value.is_empty() => format!("{} {value}", route.text),
+        Key::Route(route) | Key::RouteOptions(route) => route.text.clone(),
+        Key::SubnetRoute(device, subnet) => format!("{subnet} dev {device}"),
+        Key::Setting(_, setting) => format!("{setting} {value}"),
+        Key::Sysctl(sysctl) => format!("{} {value}", sysctl.name),
+        Key::Path(path) => format!("{path}: {value}"),
         Key::Rule(rule) => rule.to_string(),
         Key::Section(_, name) if !value.is_empty() => format!("{name} {value}"),
         Key::CniPlugin(name) | Key::Section(_, name) => name.to_string(),

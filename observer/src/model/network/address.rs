@@ -34,6 +34,9 @@ pub struct Address {
     /// The kernel made it from a router advertisement.
     #[serde(skip)]
     pub autoconfigured: bool,
+    /// It is past its preferred lifetime, and only serves connections that have it already.
+    #[serde(skip)]
+    pub deprecated: bool,
     /// Seconds left when it was read; `None` is for ever.
     #[serde(skip)]
     pub valid_for: Option<u32>,
@@ -50,6 +53,13 @@ impl Address {
     pub fn is_link_local(&self) -> bool {
         self.scope == AddressScope::Link
             || matches!(self.ip(), IpAddr::V4(ip) if ip.is_link_local())
+    }
+
+    /// What it puts on its link directly. A lone address puts nothing there.
+    pub(crate) fn subnet(&self) -> Option<IpNet> {
+        let AddressId { cidr, peer, .. } = self.id;
+        let subnet = IpNet::new(peer.unwrap_or(cidr.addr()), cidr.prefix_len()).ok()?.trunc();
+        (peer.is_some() || cidr.prefix_len() < cidr.max_prefix_len()).then_some(subnet)
     }
 
     /// Global and meant to stay, whatever its state.

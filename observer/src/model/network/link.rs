@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::name::Name;
+use super::setting::{Setting, SettingValue};
+use super::sysctl::LinkSysctls;
 
 /// The kernel's ifindex. It only ties objects together and is never compared across reads.
 pub type LinkId = u32;
@@ -23,6 +25,13 @@ pub struct Link {
     pub virtual_router: bool,
     #[serde(skip)]
     pub carrier_changes: u32,
+    /// A veth whose other end is in this namespace too.
+    #[serde(skip)]
+    pub has_local_peer: bool,
+    #[serde(skip)]
+    pub settings: Box<[(Setting, SettingValue)]>,
+    #[serde(skip)]
+    pub sysctls: LinkSysctls,
 }
 
 impl Link {
@@ -36,6 +45,29 @@ impl Link {
 
     /// The kinds that runtimes make one of for each container or VM.
     pub fn has_plumbing_kind(&self) -> bool {
-        matches!(self.kind.as_str(), "veth" | "tap" | "netkit")
+        matches!(self.kind.as_str(), "veth" | "tap" | "netkit" | "ifb" | "macvtap" | "ipvtap")
+    }
+
+    /// The kinds that clusters run between their nodes, with a route for each.
+    pub(crate) fn is_overlay(&self) -> bool {
+        matches!(self.kind.as_str(), "vxlan" | "geneve" | "ipip" | "ip6tnl")
+    }
+
+    pub(crate) fn is_tunnel(&self) -> bool {
+        const OTHERS: &str =
+            "tun tap wireguard ovpn ovpn-dco ppp gre gretap ip6gre ip6gretap sit vti vti6 xfrm";
+        self.is_overlay() || OTHERS.split(' ').any(|kind| kind == self.kind.as_str())
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.kind.as_str() == "loopback"
+    }
+
+    pub(crate) fn has_setting(&self, wanted: Setting) -> bool {
+        self.settings.iter().any(|(setting, _)| *setting == wanted)
+    }
+
+    pub(crate) fn add_settings(&mut self, more: impl IntoIterator<Item = (Setting, SettingValue)>) {
+        self.settings = std::mem::take(&mut self.settings).into_iter().chain(more).collect();
     }
 }

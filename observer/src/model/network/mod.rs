@@ -5,12 +5,16 @@ mod egress;
 mod host;
 mod link;
 pub(crate) mod name;
+pub(crate) mod path;
+pub(crate) mod prefixes;
 pub(crate) mod route;
 pub(crate) mod rule;
 pub(crate) mod section;
+pub(crate) mod setting;
+pub(crate) mod sysctl;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
@@ -19,21 +23,26 @@ pub use self::egress::{Egress, Exit};
 pub use self::host::{BridgeSupport, Host};
 pub use self::link::{Link, LinkId};
 use self::name::Name;
-use self::route::{Hop, Nexthop, Route, Slot};
+use self::path::Paths;
+use self::route::{HeldRoutes, Hop, Nexthop, Route, Slot};
 use self::rule::Rule;
-use self::section::Sections;
+use self::section::{DNS, NAME_SERVERS, ROUTES, Sections};
+use self::setting::{Setting, SettingValue};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     pub links: BTreeMap<LinkId, Link>,
     pub addresses: BTreeMap<AddressId, Address>,
-    /// Default, `local` and watched routes only; within a slot, in the kernel's order.
+    /// Of a routing daemon's, only default, `local` and watched ones. Within a slot, in the
+    /// kernel's order.
     pub routes: BTreeMap<Slot, Vec<Route>>,
+    pub held_routes: HeldRoutes,
     pub nexthops: BTreeMap<u32, Nexthop>,
     pub rules: BTreeSet<Rule>,
     pub host: Host,
     pub egress: Egress,
     pub sections: Sections,
+    pub paths: Paths,
     pub host_name: Name,
 }
 
@@ -47,6 +56,30 @@ impl Network {
     /// Why a part of the section could not be read.
     pub(crate) fn section_error(&self, name: &str) -> Option<String> {
         Some(format!("section {name}: {}", self.sections.get(&name.into())?.error.as_ref()?))
+    }
+
+    /// Whether the `routes` section was read, and whole.
+    pub(crate) fn has_static_routes(&self) -> bool {
+        self.sections.get(&ROUTES.into()).is_some_and(|section| section.error.is_none())
+    }
+
+    pub(crate) fn section_value(&self, section: &str, name: &Name) -> Option<&Name> {
+        Some(&self.sections.get(&section.into())?.facts.get(name)?.value.text)
+    }
+
+    /// Without those that name a link, which no look-up by address alone reaches.
+    pub(crate) fn name_servers(&self) -> impl Iterator<Item = IpAddr> {
+        let listed = self.section_value(DNS, &NAME_SERVERS.into()).into_iter();
+        listed.flat_map(|listed| listed.split(' ')).filter_map(|server| server.parse().ok())
+    }
+
+    pub(crate) fn settings_of(&self, link: &Link) -> impl Iterator<Item = (Setting, Name)> {
+        link.settings.iter().map(|(setting, value)| match value {
+            SettingValue::Text(text) => (*setting, text.clone()),
+            SettingValue::Link(id) => {
+                (*setting, self.name_of(*id).cloned().unwrap_or_else(|| "none".into()))
+            }
+        })
     }
 
     pub fn name_of(&self, link: LinkId) -> Option<&Name> {
@@ -66,8 +99,26 @@ impl Network {
             .take_while(move |address| address.id.link == link)
     }
 
+    pub(crate) fn address(&self, ip: IpAddr) -> Option<&Address> {
+        self.addresses.values().find(|address| address.ip() == ip)
+    }
+
     pub fn all_routes(&self) -> impl Iterator<Item = &Route> {
         self.routes.values().flatten()
+    }
+
+    /// In one table, by their metric and then in the kernel's order.
+    pub(crate) fn routes_like(&self, slot: Slot) -> impl Iterator<Item = &Route> {
+        let slots =
+            self.routes.range(Slot { metric: 0, ..slot }..=Slot { metric: u32::MAX, ..slot });
+        slots.flat_map(|(_, routes)| routes)
+    }
+
+    pub(crate) fn retain_routes(&mut self, mut keep: impl FnMut(&Route) -> bool) {
+        self.routes.retain(|_, routes| {
+            routes.retain(&mut keep);
+            !routes.is_empty()
+        });
     }
 
     pub fn has_route(&self, route: &Route) -> bool {

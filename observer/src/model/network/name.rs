@@ -19,6 +19,11 @@ impl Name {
         Self(render(bytes, is_invisible).into())
     }
 
+    /// For text that is put together from names, and so is escaped already.
+    pub(crate) fn from_escaped(text: String) -> Self {
+        Self(text.into())
+    }
+
     pub(crate) fn in_v1_form(&self) -> Self {
         Self(v1_form(self).into())
     }

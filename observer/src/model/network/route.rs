@@ -1,5 +1,6 @@
 //! Routes, their next hops, and how they are written.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::net::IpAddr;
 
@@ -47,6 +48,50 @@ words! {
     }
 }
 
+words! {
+    /// Who a route says that it is from.
+    #[derive(Default)]
+    Protocol {
+        /// Release 0.1.0 stored neither this nor the options.
+        #[default]
+        Unknown = "unknown",
+        Kernel = "kernel",
+        /// `boot`, `static` or `dhcp`.
+        Configured = "configured",
+        Advertised = "advertised",
+        Daemon = "daemon",
+    }
+}
+
+impl Protocol {
+    /// The protocols of the `routes` section.
+    pub(crate) fn is_static(self) -> bool {
+        matches!(self, Self::Configured | Self::Advertised)
+    }
+}
+
+/// Which routes a read holds besides the default, `local` and watched ones. Each step is taken
+/// when the one before would be past the limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub enum HeldRoutes {
+    /// Static routes, and the kernel's routes to subnets.
+    #[default]
+    All,
+    NotIgnored,
+    Subnets,
+    None,
+}
+
+impl HeldRoutes {
+    pub(crate) fn fewer(self) -> Self {
+        match self {
+            Self::All => Self::NotIgnored,
+            Self::NotIgnored => Self::Subnets,
+            Self::Subnets | Self::None => Self::None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     #[serde(flatten)]
@@ -60,6 +105,11 @@ pub struct Route {
     /// The kernel learnt it from a router or will expire it.
     #[serde(skip)]
     pub kernel_managed: bool,
+    #[serde(skip)]
+    pub protocol: Protocol,
+    /// Such as `mtu`, by their words in `ip route`.
+    #[serde(skip)]
+    pub options: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,6 +137,20 @@ pub enum Nexthop {
 }
 
 impl Route {
+    /// With no hops and no options yet.
+    pub(crate) fn new(slot: Slot, kind: RouteKind, source: Option<IpAddr>) -> Self {
+        Self {
+            slot,
+            kind,
+            source,
+            hops: Vec::new(),
+            nexthop: None,
+            kernel_managed: false,
+            protocol: Protocol::Unknown,
+            options: BTreeMap::new(),
+        }
+    }
+
     /// Whether both are one route to the kernel, whatever their flags.
     pub fn is_same(&self, other: &Self) -> bool {
         (self.slot, self.kind, self.source, self.nexthop)

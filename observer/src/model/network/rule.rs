@@ -46,6 +46,36 @@ impl Rule {
     pub fn devices(&self) -> impl Iterator<Item = &Name> {
         self.input.iter().chain(&self.output)
     }
+
+    /// False only if it cannot apply to a look-up of anything in `to`, with this source or none.
+    pub(crate) fn may_match(&self, to: IpNet, from: Option<IpAddr>) -> bool {
+        let selects = self.to.is_none_or(|own| overlap(own, to))
+            && self.from.is_none_or(|own| from.is_some_and(|from| own.contains(&from)))
+            && self.input.as_deref().is_none_or(|device| device == "lo")
+            && self.options.get("fwmark").is_none_or(|mark| mark.split('/').next() == Some("0x0"));
+        self.ipv6 == to.addr().is_ipv6() && (selects || self.inverted)
+    }
+
+    /// False only if no packet can match both.
+    pub(crate) fn may_share_packets(&self, other: &Self) -> bool {
+        let nets = [self.from.zip(other.from), self.to.zip(other.to)];
+        let devices = [(&self.input, &other.input), (&self.output, &other.output)];
+        let differs = |word: &str| match (self.options.get(word), other.options.get(word)) {
+            // A mask lets different marks match.
+            (Some(own), Some(others)) => own != others && !format!("{own}{others}").contains('/'),
+            _ => false,
+        };
+        let is_apart = nets.into_iter().flatten().any(|(own, others)| !overlap(own, others))
+            || devices
+                .iter()
+                .any(|(own, others)| own.is_some() && others.is_some() && own != others)
+            || ["fwmark", "ipproto", "tos", "dscp"].into_iter().any(differs);
+        self.ipv6 == other.ipv6 && (!is_apart || self.inverted || other.inverted)
+    }
+}
+
+pub(crate) fn overlap(one: IpNet, other: IpNet) -> bool {
+    one.contains(&other) || other.contains(&one)
 }
 
 pub fn is_single(net: &IpNet) -> bool {

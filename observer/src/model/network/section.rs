@@ -7,6 +7,13 @@ use super::name::Name;
 pub(crate) const BRIDGE: &str = "bridge";
 pub(crate) const BRIDGE_FACT: &str = "support";
 pub(crate) const CNI: &str = "cni";
+pub(crate) const SYSCTL: &str = "sysctl";
+pub(crate) const DNS: &str = "dns";
+pub(crate) const NAME_SERVERS: &str = "nameservers";
+/// The facts of these two are in the network's routes and links. Their entries among the sections
+/// only say that they were read.
+pub(crate) const ROUTES: &str = "routes";
+pub(crate) const SETTINGS: &str = "settings";
 
 pub(crate) type Sections = BTreeMap<Name, Section>;
 
@@ -32,6 +39,12 @@ pub(crate) struct Value {
     pub(crate) text: Name,
     /// A finer state that may change by itself. It is never compared or hashed.
     pub(crate) detail: Option<Name>,
+}
+
+impl Value {
+    pub(crate) fn of(text: &str) -> Self {
+        Self { text: text.into(), detail: None }
+    }
 }
 
 impl Section {

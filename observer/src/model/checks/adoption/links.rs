@@ -1,41 +1,23 @@
-//! Copies into a baseline's network what is looked at for the first time.
+//! Adopts the workload links that the config newly names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::net::IpAddr;
 
+use super::details::lasting_link;
+use super::routes::{self, ids_by_name};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::extract;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::network::name::Name;
-use crate::model::network::route::{Hop, Route};
+use crate::model::network::route::Route;
 use crate::model::network::rule::Rule;
-use crate::model::network::section::Sections;
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
-
-pub(super) fn sections(accepted: &Sections, present: &Sections) -> Sections {
-    let mut sections = accepted.clone();
-    for (name, section) in present {
-        sections.entry(name.clone()).or_default().adopt_new_places(section);
-    }
-    sections
-}
-
-/// A route through a link that the baseline lacks is left out: undoing that drift removes it.
-pub(super) fn routes(accepted: &mut Network, present: &Network, is_new: impl Fn(&Route) -> bool) {
-    let ids = ids_by_name(accepted);
-    for route in present.all_routes().filter(|route| is_new(route)) {
-        let renumber = |hop: Hop| Some(Hop { link: *ids.get(present.name_of(hop.link)?)?, ..hop });
-        if let Some(hops) = present.hops_of(route).into_iter().map(renumber).collect() {
-            accepted.add_route(Route { hops, nexthop: None, ..route.clone() });
-        }
-    }
-}
 
 /// Makes newly named workload links what they are now, with all that is covered because they are.
 ///
 /// A link that was covered already, or only ignored, is left as it is, since it may have drifted.
-pub(super) fn workload_links(
+pub(crate) fn newly_named(
     accepted: &mut Network,
     present: &Network,
     named_before: &[NamePattern],
@@ -71,7 +53,7 @@ pub(super) fn workload_links(
     accepted.routes.clear();
     kept.into_iter().for_each(|route| accepted.add_route(route));
     replace_links(accepted, present, &names, &before);
-    routes(accepted, present, |route| is_new(present, route));
+    routes::add(accepted, present, |route| is_new(present, route));
 }
 
 fn replace_links(
@@ -99,7 +81,7 @@ fn replace_links(
         let master = link.master.and_then(|id| present.links.get(&id));
         let master =
             master.and_then(|master| adopt_master(accepted, id_of(master), master, before));
-        accepted.links.insert(id, Link { id, master, ..link.clone() });
+        accepted.links.insert(id, Link { id, master, ..lasting_link(present, link) });
         for address in present.addresses_on(link.id).filter(|address| address.is_lasting()) {
             let id = AddressId { link: id, ..address.id };
             accepted.addresses.insert(id, Address { id, ..*address });
@@ -123,10 +105,6 @@ fn adopt_master(
         (own.carrier, own.mtu) = (master.carrier, master.mtu);
     }
     Some(id)
-}
-
-fn ids_by_name(network: &Network) -> HashMap<Name, LinkId> {
-    network.links.values().map(|link| (link.name.clone(), link.id)).collect()
 }
 
 fn addresses_on<'a>(

@@ -1,0 +1,100 @@
+//! The check of the source `path`.
+
+use std::time::Duration;
+
+use super::input::Now;
+use crate::model::attribution::detached_ports::DetachedPorts;
+use crate::model::checks::finding::{Finding, FindingKey, Source};
+use crate::model::checks::lifecycle::Lifecycle;
+use crate::model::checks::path_findings::PATH_LOST;
+use crate::model::checks::paths::{PathCauses, detached};
+use crate::model::facts::key::Key;
+use crate::model::facts::scope::OptionalSection;
+use crate::model::network::Network;
+use crate::model::network::section::ROUTES;
+use crate::store::findings::SavedFindings;
+use crate::view::View;
+
+/// For this long after boot, a path that has not come up yet is not lost.
+const BOOT: Duration = Duration::from_secs(120);
+
+pub(super) struct PathCheck {
+    pub(super) causes: PathCauses,
+    is_coming_up: bool,
+    any_lost: bool,
+}
+
+impl PathCheck {
+    pub(super) fn new(saved: &SavedFindings) -> Self {
+        Self {
+            causes: PathCauses::restore(&saved.moved_paths),
+            is_coming_up: false,
+            any_lost: false,
+        }
+    }
+
+    /// Nobody means to lose a path, however long it stays lost.
+    pub(super) fn holds_acceptance_back(&self) -> bool {
+        self.any_lost || self.is_coming_up
+    }
+
+    /// How long until the check would come out otherwise with no change.
+    pub(super) fn due(&self, now: Now) -> Option<Duration> {
+        self.is_coming_up.then(|| BOOT.saturating_sub(now.uptime))
+    }
+
+    /// Call it after the baseline's own check. Returns whether there is a new finding.
+    pub(super) fn check(
+        &mut self,
+        view: &mut View,
+        lifecycle: &Lifecycle,
+        ports: &mut DetachedPorts,
+        now: Now,
+    ) -> bool {
+        let (network, scope) = (&*view.network, &view.config.scope);
+        let is_off = scope.ignores_section(OptionalSection::Paths);
+        if let Some(why) = lifecycle.unreadable().filter(|_| !is_off) {
+            view.checks.fail(Source::Path, why.clone());
+            return false;
+        }
+        let Some(baseline) = lifecycle.accepted().filter(|_| !is_off) else {
+            *self = Self::new(&SavedFindings::default());
+            ports.accept();
+            view.checks.succeed(Source::Path, Vec::new());
+            if is_off {
+                view.checks.remove(Source::Path);
+            }
+            return false;
+        };
+        let open =
+            |source: Source| view.checks.get(source).map_or(&[][..], |check| &check.findings);
+        let networks = [&baseline.network, network];
+        let drift = self.causes.check(
+            networks,
+            scope,
+            open(Source::Baseline),
+            (now.time, now.uptime < BOOT),
+        );
+        let mut findings = drift.findings;
+        findings.extend(detached(ports.all(), network, &view.coverage));
+        findings.extend(
+            open(Source::Path).iter().filter(|open| is_unanswered(open, networks)).cloned(),
+        );
+        self.is_coming_up = drift.is_coming_up;
+        self.any_lost = findings.iter().any(|finding| finding.kind == PATH_LOST);
+        let any_new = view.checks.replace(Source::Path, findings);
+        if let Some(why) = &network.paths.error {
+            view.checks.fail(Source::Path, why.clone());
+        }
+        any_new
+    }
+}
+
+/// A finding stands while its path cannot be looked up.
+fn is_unanswered(finding: &Finding, [accepted, present]: [&Network; 2]) -> bool {
+    let is_partial = present.paths.error.is_some() || present.section_error(ROUTES).is_some();
+    matches!(&finding.key, Some(FindingKey::Fact(Key::Path(key)))
+        if is_partial
+            && accepted.paths.answers.get(key).is_some_and(|path| path.is_reachable())
+            && !present.paths.answers.contains_key(key))
+}

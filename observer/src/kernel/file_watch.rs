@@ -1,0 +1,149 @@
+//! Notices writes to the files that the last read looked at, through inotify.
+//!
+//! It only makes a read come sooner. What it cannot watch is still read once a minute.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+/// A user's watches are limited, and shared with its other programs.
+const MOST_FOLDERS: usize = 512;
+
+/// The default watches nothing.
+#[derive(Clone, Default)]
+pub(crate) struct FileWatch(Option<Arc<Watches>>);
+
+struct Watches {
+    inotify: OwnedFd,
+    /// By watch descriptor.
+    folders: Mutex<HashMap<i32, Folder>>,
+}
+
+struct Folder {
+    path: PathBuf,
+    /// By name. A sysctl has its value: runtimes write the same one again for each container.
+    files: Vec<(OsString, Option<String>)>,
+    /// The read in progress has asked for it.
+    is_wanted: bool,
+}
+
+impl FileWatch {
+    pub(crate) fn open() -> Self {
+        match inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK) {
+            Ok(inotify) => Self(Some(Arc::new(Watches { inotify, folders: Mutex::default() }))),
+            Err(error) => {
+                log::warn!(
+                    "resolv.conf and most sysctls are read only once a minute: inotify: {error}"
+                );
+                Self(None)
+            }
+        }
+    }
+
+    pub(crate) fn fd(&self) -> Option<BorrowedFd<'_>> {
+        self.0.as_ref().map(|watches| watches.inotify.as_fd())
+    }
+
+    /// Call it before the file is read. For one that is missing, it watches the first missing part
+    /// of the path.
+    pub(crate) fn add(&self, file: &Path) {
+        let _ = file.ancestors().any(|part| {
+            let (folder, name) = (part.parent(), part.file_name().unwrap_or_default());
+            folder.is_none_or(|folder| self.add_in(folder, [(name, None)]))
+        });
+    }
+
+    /// Returns whether the folder is there to be watched. Watches are made again at each read, since
+    /// the kernel may drop a folder of `/proc` from its cache, and its watch with it.
+    pub(crate) fn add_in<'a>(
+        &self,
+        folder: &Path,
+        files: impl IntoIterator<Item = (&'a OsStr, Option<&'a str>)>,
+    ) -> bool {
+        let Some(watches) = self.0.as_ref().filter(|watches| watches.lock().len() < MOST_FOLDERS)
+        else {
+            return true;
+        };
+        let flags = WatchFlags::MODIFY
+            | WatchFlags::ATTRIB
+            | WatchFlags::CREATE
+            | WatchFlags::DELETE
+            | WatchFlags::MOVE
+            | WatchFlags::MOVE_SELF
+            | WatchFlags::ONLYDIR;
+        let Ok(descriptor) = inotify::add_watch(&watches.inotify, folder, flags) else {
+            return false;
+        };
+        let mut folders = watches.lock();
+        let new = || Folder { path: folder.to_owned(), files: Vec::new(), is_wanted: false };
+        let watched = folders.entry(descriptor).or_insert_with(new);
+        watched.is_wanted = true;
+        for (name, value) in files {
+            watched.files.retain(|(known, _)| known != name);
+            watched.files.push((name.to_owned(), value.map(str::to_owned)));
+        }
+        true
+    }
+
+    /// Ends the watches that no read has asked for since the last call.
+    pub(crate) fn drop_unwanted(&self) {
+        for watches in self.0.iter() {
+            watches.lock().retain(|descriptor, folder| {
+                let is_wanted = std::mem::take(&mut folder.is_wanted);
+                if !is_wanted {
+                    // It fails for a folder that has gone, whose watch has ended with it.
+                    let _ = inotify::remove_watch(&watches.inotify, *descriptor);
+                }
+                is_wanted
+            });
+        }
+    }
+
+    /// Takes every waiting event, and returns whether a watched file may have changed.
+    pub(crate) fn take_events(&self) -> bool {
+        let Some(watches) = &self.0 else {
+            return false;
+        };
+        let (mut buffer, mut any) = ([MaybeUninit::uninit(); 4096], false);
+        let mut reader = inotify::Reader::new(&watches.inotify, &mut buffer);
+        while let Ok(event) = reader.next() {
+            let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+            let mut folders = watches.lock();
+            any |= event.events().contains(ReadFlags::QUEUE_OVERFLOW)
+                || folders.get_mut(&event.wd()).is_some_and(|folder| folder.has_changed(name));
+        }
+        any
+    }
+}
+
+impl Watches {
+    fn lock(&self) -> MutexGuard<'_, HashMap<i32, Folder>> {
+        self.folders.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Folder {
+    /// With no name, the event is about the folder itself.
+    fn has_changed(&mut self, name: Option<&OsStr>) -> bool {
+        match self.files.iter_mut().find(|(known, _)| Some(known.as_os_str()) == name) {
+            Some((name, Some(known))) => {
+                let value = read_sysctl(&self.path.join(name)).unwrap_or_default();
+                std::mem::replace(known, value) != *known
+            }
+            Some((_, None)) => true,
+            None => name.is_none(),
+        }
+    }
+}
+
+/// A value of several numbers has tabs between them.
+pub(crate) fn read_sysctl(file: &Path) -> std::io::Result<String> {
+    Ok(fs::read_to_string(file)?.split_whitespace().collect::<Vec<&str>>().join(" "))
+}

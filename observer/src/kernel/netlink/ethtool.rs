@@ -1,0 +1,97 @@
+//! A physical link's speed and duplex, of which rtnetlink says nothing. Kernels before 5.6 lack this.
+
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rtnetlink::packet_core::{DefaultNla, NLA_F_NESTED};
+use rtnetlink::sys::protocols::NETLINK_GENERIC;
+
+use super::attributes::{attributes, nested, u16_at, u32_at};
+use super::constants::HEADER_BYTES;
+use super::socket::{Connection, emit};
+use crate::model::network::LinkId;
+use crate::model::network::setting::{Setting, SettingValue};
+
+const CONTROL_FAMILY: u16 = 16;
+const CTRL_CMD_GETFAMILY: u8 = 3;
+const CTRL_ATTR_FAMILY_ID: u16 = 1;
+const CTRL_ATTR_FAMILY_NAME: u16 = 2;
+const CTRL_ATTR_MCAST_GROUPS: u16 = 7;
+const CTRL_ATTR_MCAST_GRP_ID: u16 = 2;
+
+const LINKMODES_GET: u8 = 4;
+const LINKMODES_NTF: u8 = 5;
+const A_HEADER: u16 = 1;
+const A_HEADER_DEV_INDEX: u16 = 1;
+const A_HEADER_FLAGS: u16 = 3;
+const FLAG_COMPACT_BITSETS: u32 = 1;
+const A_SPEED: u16 = 5;
+const A_DUPLEX: u16 = 6;
+
+/// The command, the version and two spare bytes.
+const GENERIC_HEADER_BYTES: usize = 4;
+const LARGEST_ANSWER: usize = 4096;
+
+pub(crate) struct Ethtool {
+    connection: Connection,
+    family: u16,
+    /// Its only one, for notifications.
+    group: u32,
+}
+
+fn request(command: u8, kind: u16, value: Vec<u8>) -> Vec<u8> {
+    [vec![command, 1, 0, 0], emit(&DefaultNla::new(kind, value))].concat()
+}
+
+impl Ethtool {
+    pub(crate) fn open() -> Option<Self> {
+        let mut connection = Connection::open_for(NETLINK_GENERIC, LARGEST_ANSWER).ok()?;
+        let question = request(CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME, b"ethtool\0".into());
+        let answer = connection.ask(CONTROL_FAMILY, &question).ok()?.get(GENERIC_HEADER_BYTES..)?;
+        let family = u16_at(nested(answer, CTRL_ATTR_FAMILY_ID).next()?, 0).ok()?;
+        let (_, group) = attributes(nested(answer, CTRL_ATTR_MCAST_GROUPS).next()?).next()?.ok()?;
+        let group = u32_at(nested(group, CTRL_ATTR_MCAST_GRP_ID).next()?, 0).ok()?;
+        Some(Self { connection, family, group })
+    }
+
+    /// Empty where the driver does not say, as virtual and wireless ones do not.
+    pub(crate) fn settings_of(&mut self, link: LinkId) -> Vec<(Setting, SettingValue)> {
+        let header = [(A_HEADER_DEV_INDEX, link), (A_HEADER_FLAGS, FLAG_COMPACT_BITSETS)]
+            .map(|(kind, value)| emit(&DefaultNla::new(kind, value.to_ne_bytes().into())));
+        let question = request(LINKMODES_GET, A_HEADER | NLA_F_NESTED, header.concat());
+        let answer = self.connection.ask(self.family, &question).unwrap_or_default();
+        let answer = answer.get(GENERIC_HEADER_BYTES..).unwrap_or_default();
+        let speed = nested(answer, A_SPEED).find_map(|value| match u32_at(value, 0).ok()? {
+            0 | 0xffff | u32::MAX => None,
+            speed => Some((Setting::Speed, format!("{speed}Mb/s"))),
+        });
+        let duplex = nested(answer, A_DUPLEX).find_map(|value| {
+            let word = ["half", "full"].get(usize::from(*value.first()?))?;
+            Some((Setting::Duplex, (*word).to_owned()))
+        });
+        let both = speed.into_iter().chain(duplex);
+        both.map(|(setting, text)| (setting, SettingValue::Text(text.as_str().into()))).collect()
+    }
+
+    pub(crate) fn subscribe() -> Option<Self> {
+        Self::open().filter(|ethtool| ethtool.connection.listen_to(ethtool.group).is_ok())
+    }
+
+    /// Takes every waiting notification, and returns whether a speed may have been set.
+    pub(crate) fn take_notifications(&mut self) -> bool {
+        let mut any = false;
+        loop {
+            match self.connection.receive() {
+                Ok((message, _)) => any |= message.get(HEADER_BYTES) == Some(&LINKMODES_NTF),
+                // Any other error says that some were lost.
+                Err(error) => return any || error.kind() != ErrorKind::WouldBlock,
+            }
+        }
+    }
+}
+
+impl AsFd for Ethtool {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.connection.as_fd()
+    }
+}

@@ -1,0 +1,92 @@
+//! Holds the steps since the last read against what the next one found.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::cause::{Cause, Causes, cause_of};
+use super::timeline::Timeline;
+use crate::model::facts::diff::{Change, distinct_changes, join_replacements};
+use crate::model::facts::key::{Facts, Key, Object};
+use crate::model::history::Entry;
+use crate::model::network::sysctl::Sysctl;
+
+#[derive(Debug, Default)]
+pub struct SettledChanges {
+    /// Settled and transient changes, oldest first.
+    pub entries: Vec<Entry>,
+    pub causes: Causes,
+    pub blips: HashMap<Object, u64>,
+    /// There were too many events to follow, so the changes have no actor.
+    pub overwhelmed: bool,
+}
+
+/// Leaves in `timelines` only the steps that came too late for the read with this number.
+pub(super) fn explain(
+    timelines: &mut HashMap<Key, Timeline>,
+    [old, new]: [&Facts; 2],
+    read: u64,
+    cause_without_steps: impl Fn(&Change) -> Cause,
+    now: Timestamp,
+) -> SettledChanges {
+    let (mut settled, mut disputed): (SettledChanges, Vec<Key>) = Default::default();
+    let led = led_sysctls(timelines);
+    for (key, mut timeline) in std::mem::take(timelines) {
+        let Some(mut seen) = timeline.take_until(new.get(&key), read) else {
+            if old.get(&key) != new.get(&key) {
+                disputed.push(key);
+            }
+            continue;
+        };
+        if old.get(&key) != new.get(&key)
+            && let Some(last) = seen.steps.pop()
+        {
+            settled.causes.insert(key.clone(), last.cause);
+        }
+        if has_blips_of_its_own(&key, [old, new]) && !led.contains(&key) {
+            *settled.blips.entry(key.object()).or_default() +=
+                seen.into_transients(&key, &mut settled.entries);
+        }
+        if !timeline.steps.is_empty() {
+            timelines.insert(key, timeline);
+        }
+    }
+    let changes = distinct_changes(old, new);
+    for change in &changes {
+        settled.causes.entry(change.key.clone()).or_insert_with(|| cause_without_steps(change));
+    }
+    // Or the property of a new link would be taken for its maker's doing.
+    for key in disputed {
+        settled.causes.entry(key).or_insert(Cause::unknown(now));
+    }
+    for change in join_replacements(changes) {
+        let cause = cause_of(&change, &settled.causes).cloned().unwrap_or(Cause::unknown(now));
+        settled.entries.push(Entry::of_change(change, cause, false));
+    }
+    settled.entries.sort_by_key(|entry| entry.time);
+    settled
+}
+
+/// Setting up or tearing down a link or a route is part of its coming or going.
+fn has_blips_of_its_own(key: &Key, facts: [&Facts; 2]) -> bool {
+    match key {
+        Key::Property(name, _) | Key::Setting(name, _) => {
+            facts.iter().all(|facts| facts.contains_key(&Key::Link(name.clone())))
+        }
+        _ => !matches!(key, Key::RouteOptions(_)),
+    }
+}
+
+/// The sysctls whose steps only copy those of a wider key.
+fn led_sysctls(timelines: &HashMap<Key, Timeline>) -> HashSet<Key> {
+    let is_led = |(key, own): &(&Key, &Timeline)| {
+        let Key::Sysctl(sysctl) = key else {
+            return false;
+        };
+        let leaders = sysctl.leaders().into_iter().map(|name| Key::Sysctl(Sysctl::named(name)));
+        leaders.filter_map(|leader| timelines.get(&leader)).any(|leader| {
+            leader.steps.iter().map(|step| &step.value).eq(own.steps.iter().map(|step| &step.value))
+        })
+    };
+    timelines.iter().filter(is_led).map(|(key, _)| key.clone()).collect()
+}

@@ -1,0 +1,64 @@
+//! Whether a change to something that is not covered can move a path, and so is worth a read.
+
+use std::collections::HashSet;
+
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::key::{Key, Property};
+use crate::model::network::name::Name;
+use crate::model::network::path::{Destination, Paths, Purpose, RouteRole};
+use crate::model::network::prefixes::Prefixes;
+use crate::model::network::rule::is_single;
+
+#[derive(Default)]
+pub(super) struct PathFilter {
+    prefixes: Prefixes,
+    /// Single addresses, which even the route to one workload can take.
+    hosts: Prefixes,
+    /// The addresses that stand for the Internet.
+    internet: Prefixes,
+    /// The links that the paths to those two leave through.
+    devices: HashSet<Name>,
+}
+
+impl PathFilter {
+    pub(super) fn of(paths: &Paths) -> Self {
+        let mut filter = Self::default();
+        for (key, path) in &paths.answers {
+            match key.destination {
+                Destination::Prefix(prefix) if path.purpose != Purpose::Watched => {
+                    filter.prefixes.insert(prefix);
+                    continue;
+                }
+                Destination::Internet(_) => filter.internet.insert(path.probe.into()),
+                watched => filter.hosts.insert(watched.prefix()),
+            }
+            // A guest on a bridge comes and goes with the bridge's carrier.
+            let hops = path.way.iter().flat_map(|way| &way.hops);
+            let needed =
+                hops.filter(|hop| hop.gateway.is_some() || path.purpose == Purpose::Watched);
+            filter.devices.extend(needed.map(|hop| hop.device.clone()));
+        }
+        filter
+    }
+
+    pub(super) fn may_move_a_path(&self, key: &Key, coverage: &Coverage) -> bool {
+        match key {
+            Key::Route(route) => {
+                let destination = route.slot.destination;
+                let takes_part = || {
+                    (self.prefixes.overlaps(destination) || self.internet.overlaps(destination))
+                        && coverage.role_of(route) != RouteRole::Peer
+                };
+                self.hosts.inside(destination).next().is_some() || takes_part()
+            }
+            Key::Rule(rule) => match rule.to.filter(is_single) {
+                Some(to) => self.hosts.inside(to).next().is_some(),
+                None => rule.single_addresses().next().is_none(),
+            },
+            Key::Property(device, Property::State | Property::Carrier) => {
+                self.devices.contains(device)
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The kernel's answers to "how would traffic to there leave?".
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::name::Name;
+use super::route::Slot;
+use crate::model::words::words;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Paths {
+    pub(crate) answers: BTreeMap<PathKey, Path>,
+    /// Why some are missing.
+    pub(crate) error: Option<String>,
+    pub(crate) is_past_limit: bool,
+}
+
+/// The most telling kind comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    /// One half of it, since a VPN can take either.
+    Internet(IpNet),
+    Address(IpAddr),
+    Prefix(IpNet),
+}
+
+impl Destination {
+    pub(crate) fn prefix(self) -> IpNet {
+        match self {
+            Self::Internet(prefix) | Self::Prefix(prefix) => prefix,
+            Self::Address(address) => address.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PathKey {
+    pub(crate) destination: Destination,
+    /// An address of this node that a rule names.
+    pub(crate) from: Option<IpAddr>,
+}
+
+impl PathKey {
+    pub(crate) fn to(destination: Destination) -> Self {
+        Self { destination, from: None }
+    }
+}
+
+words! {
+    /// Why a destination is looked up. Of several reasons the first counts.
+    Purpose {
+        Internet = "internet",
+        Watched = "watched",
+        NameServer = "name_server",
+        Gateway = "gateway",
+        Subnet = "subnet",
+        Route = "route",
+        /// A prefix of `watch.routes`. It only shows a workload's network taking it.
+        WatchedRoutes = "watched_routes",
+        /// What a route that is not covered, or a rule, takes out of one of the above.
+        Part = "part",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path {
+    pub(crate) purpose: Purpose,
+    /// The address that was looked up.
+    pub(crate) probe: IpAddr,
+    /// `None` if there is no route.
+    pub(crate) way: Option<Way>,
+}
+
+impl Path {
+    pub(crate) fn is_reachable(&self) -> bool {
+        self.way.as_ref().is_some_and(|way| way.usable)
+    }
+}
+
+words! {
+    /// Whose a route is. Of a route with several hops, the first of these that any has.
+    RouteRole {
+        Own = "own",
+        /// It leads into a network of containers or guests.
+        Workload = "workload",
+        /// It leads to one workload, or to a peer of an overlay or a mesh.
+        Peer = "peer",
+        /// A routing daemon's, or one that is there only with a floating address.
+        Moving = "moving",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Way {
+    /// Of the route that matched.
+    pub(crate) slot: Slot,
+    pub(crate) role: RouteRole,
+    /// Sorted.
+    pub(crate) hops: Vec<WayHop>,
+    /// The hops are equal routers, of which the kernel uses whichever answers.
+    pub(crate) any_hop: bool,
+    /// `None` where it varies by itself.
+    pub(crate) source: Option<IpAddr>,
+    /// A link of it is up, with carrier.
+    pub(crate) usable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WayHop {
+    pub(crate) device: Name,
+    pub(crate) gateway: Option<IpAddr>,
+}
+
+impl Way {
+    pub(crate) fn has_hops_of(&self, other: &Self) -> bool {
+        if self.any_hop || other.any_hop {
+            self.hops.iter().any(|hop| other.hops.contains(hop))
+        } else {
+            self.hops == other.hops
+        }
+    }
+
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &Name> {
+        self.hops.iter().map(|hop| &hop.device)
+    }
+}
+
+impl fmt::Display for PathKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.destination {
+            Destination::Internet(IpNet::V4(_)) => f.write_str("internet ipv4")?,
+            Destination::Internet(IpNet::V6(_)) => f.write_str("internet ipv6")?,
+            Destination::Address(address) => write!(f, "{address}")?,
+            Destination::Prefix(prefix) => write!(f, "{prefix}")?,
+        }
+        self.from.map_or(Ok(()), |from| write!(f, " from {from}"))
+    }
+}
+
+/// Much as `ip route get` writes it.
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hops = self.hops.iter().map(|WayHop { device, gateway }| match gateway {
+            Some(gateway) => format!("via {gateway} dev {device}"),
+            None => format!("dev {device}"),
+        });
+        f.write_str(&hops.collect::<Vec<String>>().join(if self.any_hop {
+            " or "
+        } else {
+            " and "
+        }))?;
+        if let Some(source) = self.source {
+            write!(f, " src {source}")?;
+        }
+        if self.usable { Ok(()) } else { f.write_str(" (no usable link)") }
+    }
+}
+
+pub(crate) fn describe_way(way: Option<&Way>) -> String {
+    way.map_or("no route".into(), Way::to_string)
+}

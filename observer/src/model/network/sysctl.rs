@@ -1,0 +1,119 @@
+//! The sysctls that decide whether packets flow, and how their names are built.
+
+use super::name::Name;
+
+pub(crate) const IP_FORWARD: &str = "net.ipv4.ip_forward";
+/// It stands for its module, whose three keys come and go together.
+pub(crate) const BRIDGE_FILTERING: &str = "net.bridge.bridge-nf-call-iptables";
+
+pub(crate) const OF_THE_NODE: [&str; 6] = [
+    IP_FORWARD,
+    "net.ipv4.ip_nonlocal_bind",
+    "net.ipv6.ip_nonlocal_bind",
+    BRIDGE_FILTERING,
+    "net.bridge.bridge-nf-call-ip6tables",
+    "net.bridge.bridge-nf-call-arptables",
+];
+
+/// The family and the last word of each that exists for `all`, `default` and every link.
+pub(crate) const OF_EACH_LINK: [(&str, &str); 11] = [
+    ("ipv4", "forwarding"),
+    ("ipv4", "rp_filter"),
+    ("ipv4", "arp_ignore"),
+    ("ipv4", "arp_announce"),
+    ("ipv4", "proxy_arp"),
+    ("ipv4", "route_localnet"),
+    ("ipv4", "src_valid_mark"),
+    ("ipv4", "promote_secondaries"),
+    ("ipv6", "forwarding"),
+    ("ipv6", "accept_ra"),
+    ("ipv6", "disable_ipv6"),
+];
+
+/// A link's values, in the order of `OF_EACH_LINK`. They are small, since every veth has them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LinkSysctls(pub(crate) [Option<i8>; OF_EACH_LINK.len()]);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Sysctl {
+    /// As the `sysctl` program writes it, with a slash for each dot in a link's name.
+    pub(crate) name: Name,
+    pub(crate) link: Option<Name>,
+}
+
+impl Sysctl {
+    pub(crate) fn named(name: Name) -> Self {
+        let link = parts(&name)
+            .map(|[_, _, link, _]| link)
+            .filter(|link| !matches!(*link, "all" | "default"))
+            .map(|link| Name::from_escaped(link.replace('/', ".")));
+        Self { name, link }
+    }
+
+    /// `link` is a link's name, `all` or `default`.
+    pub(crate) fn name_for(family: &str, link: &str, last: &str) -> Name {
+        Name::from_escaped(format!("net.{family}.conf.{}.{last}", link.replace('.', "/")))
+    }
+
+    fn last_word(&self) -> &str {
+        self.name.rsplit('.').next().unwrap_or_default()
+    }
+
+    /// The keys whose value this one can take over, the widest first.
+    pub(crate) fn leaders(&self) -> Vec<Name> {
+        let Some([family, group, link, last]) = parts(&self.name) else {
+            return Vec::new();
+        };
+        let alias = ((family, last) == ("ipv4", "forwarding")).then(|| IP_FORWARD.into());
+        let wider = ["all", "default"].into_iter().take_while(|wider| *wider != link);
+        let wider =
+            wider.map(|wider| Name::from_escaped(format!("net.{family}.{group}.{wider}.{last}")));
+        alias.into_iter().chain(wider).collect()
+    }
+
+    /// A write to `all` sets these on every link.
+    pub(crate) fn is_overwritten_by_all(&self) -> bool {
+        matches!(self.last_word(), "forwarding" | "disable_ipv6")
+    }
+
+    /// Container runtimes switch these on with their first container.
+    pub(crate) fn is_switched_on_by_runtimes(&self) -> bool {
+        matches!(self.last_word(), "ip_forward" | "forwarding" | "route_localnet")
+            || self.last_word().starts_with("bridge-nf-call-")
+    }
+
+    /// Whether this value takes IPv6 addresses or advertised routes away.
+    pub(crate) fn holds_ipv6_back(&self, value: &str) -> bool {
+        self.name.starts_with("net.ipv6.")
+            && match self.last_word() {
+                "accept_ra" => value == "0",
+                "disable_ipv6" | "forwarding" => value != "0",
+                _ => false,
+            }
+    }
+}
+
+/// Of a key that each link has: the family, the group, the link and the last word.
+fn parts(name: &str) -> Option<[&str; 4]> {
+    let mut words = name.strip_prefix("net.")?.split('.');
+    let parts = [words.next()?, words.next()?, words.next()?, words.next()?];
+    matches!(parts[1], "conf" | "neigh").then_some(parts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_leads_back_to_its_link_and_to_the_keys_that_it_follows() {
+        let vlan = Sysctl::named(Sysctl::name_for("ipv4", "eth0.7", "forwarding"));
+        assert_eq!(vlan.name.as_str(), "net.ipv4.conf.eth0/7.forwarding");
+        assert_eq!(vlan.link.as_deref(), Some("eth0.7"));
+        let leaders =
+            [IP_FORWARD, "net.ipv4.conf.all.forwarding", "net.ipv4.conf.default.forwarding"];
+        assert_eq!(vlan.leaders(), leaders.map(Name::from));
+
+        let all = Sysctl::named("net.ipv6.conf.all.forwarding".into());
+        assert!(all.link.is_none() && all.leaders().is_empty());
+    }
+}

@@ -1,0 +1,171 @@
+//! The destinations of a network, and the addresses that stand for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+
+use super::way::role_of;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::extract::route_key;
+use crate::model::facts::scope::Scope;
+use crate::model::network::path::{Destination, Purpose, RouteRole};
+use crate::model::network::prefixes::{Prefixes, middle};
+use crate::model::network::route::{Protocol, Route, RouteKind};
+use crate::model::network::rule::is_single;
+use crate::model::network::{Address, AddressState, Network};
+
+/// Two root name servers' addresses stand for the Internet. They are looked up, and sent nothing.
+pub(crate) const FAR_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 41, 0, 4));
+pub(crate) const FAR_IPV6: IpAddr =
+    IpAddr::V6(Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30));
+/// No root server is in the lower half. IPv6 has no Internet in its upper one.
+const FAR_LOWER_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(93, 184, 215, 14));
+const INTERNET: [IpAddr; 3] = [FAR_LOWER_IPV4, FAR_IPV4, FAR_IPV6];
+/// A VPN that spares the private ranges takes the Internet in pieces of up to this length.
+const LONGEST_INTERNET_PIECE: u8 = 7;
+const MOST_SOURCES: usize = 16;
+
+pub(super) struct Destinations {
+    pub(super) purposes: BTreeMap<Destination, Purpose>,
+    /// This node's addresses that a rule names as `from`.
+    pub(super) sources: Vec<IpAddr>,
+    /// Of every route, rule and address, which a probe of a wider prefix has to keep out of.
+    taken: Prefixes,
+}
+
+impl Destinations {
+    pub(super) fn of(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
+        let routes = network.all_routes().map(|route| route.slot.destination);
+        let rules = network.rules.iter().filter_map(|rule| rule.to);
+        let addresses = network.addresses.values().map(|address| IpNet::from(address.ip()));
+        let own: Vec<&Address> = coverage
+            .addresses(network, scope)
+            .filter(|address| address.state == AddressState::Ready)
+            .filter(|address| !scope.lets_address_vary(address.ip()))
+            .collect();
+        let mut all = Self {
+            purposes: BTreeMap::new(),
+            sources: sources(&own, network, coverage, scope),
+            taken: routes.chain(rules).chain(addresses).collect(),
+        };
+        all.add_named(network, scope);
+        let is_on_wire = |link| network.links.get(link).is_some_and(|link| !link.is_loopback());
+        for subnet in own.iter().filter(|own| is_on_wire(&own.id.link)).flat_map(|own| own.subnet())
+        {
+            all.add_prefix(subnet, Purpose::Subnet);
+        }
+        all.add_routes(network, coverage, scope);
+        all
+    }
+
+    fn add(&mut self, destination: Destination, purpose: Purpose) {
+        let known = self.purposes.entry(destination).or_insert(purpose);
+        *known = purpose.min(*known);
+    }
+
+    fn add_prefix(&mut self, prefix: IpNet, purpose: Purpose) {
+        if prefix.prefix_len() > 1 {
+            self.add(Destination::Prefix(prefix), purpose);
+        }
+    }
+
+    fn add_host(&mut self, address: IpAddr, purpose: Purpose, scope: &Scope) {
+        // A link-local address means nothing without its link.
+        let needs_link = matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local());
+        let is_here = address.is_loopback() || address.is_unspecified();
+        if !needs_link && !is_here && !scope.lets_address_vary(address) {
+            self.add(Destination::Address(address), purpose);
+        }
+    }
+
+    fn add_named(&mut self, network: &Network, scope: &Scope) {
+        for address in INTERNET {
+            let half = IpNet::new_assert(address, 1).trunc();
+            self.add(Destination::Internet(half), Purpose::Internet);
+        }
+        for watched in &scope.watched_paths {
+            match is_single(watched) {
+                true => self.add(Destination::Address(watched.addr()), Purpose::Watched),
+                false => self.add_prefix(*watched, Purpose::Watched),
+            }
+        }
+        network.name_servers().for_each(|server| self.add_host(server, Purpose::NameServer, scope));
+        for prefix in &scope.watched_routes {
+            self.add_prefix(*prefix, Purpose::WatchedRoutes);
+        }
+    }
+
+    fn add_routes(&mut self, network: &Network, coverage: &Coverage, scope: &Scope) {
+        let mut parts: Vec<IpNet> = Vec::new();
+        for route in network.all_routes().filter(|route| !only_repeats_an_address(route)) {
+            let Some(key) = route_key(network, route) else {
+                continue;
+            };
+            let role = role_of(route, &key, network, coverage, scope);
+            let is_fact = scope.always_holds(&key.slot, key.kind) || route.protocol.is_static();
+            if role == RouteRole::Moving || scope.ignores_route(&key.slot) {
+                continue;
+            } else if is_fact
+                && key.kind != RouteKind::Local
+                && coverage.includes_route(&key, scope)
+            {
+                self.add_prefix(key.slot.destination, Purpose::Route);
+                for gateway in key.hops.iter().filter_map(|hop| hop.gateway) {
+                    self.add_host(gateway, Purpose::Gateway, scope);
+                }
+            } else if role != RouteRole::Peer {
+                parts.push(key.slot.destination);
+            }
+        }
+        let rules = network.rules.iter().filter(|rule| coverage.includes_rule(rule, scope));
+        parts.extend(rules.filter_map(|rule| rule.to).filter(|to| !is_single(to)));
+        let wholes = self.purposes.keys().filter_map(|destination| match destination {
+            Destination::Prefix(prefix) => Some(*prefix),
+            _ => None,
+        });
+        let wholes: Prefixes = wholes.collect();
+        for part in parts.into_iter().filter(|part| wholes.around(*part).next().is_some()) {
+            self.add_prefix(part.trunc(), Purpose::Part);
+        }
+    }
+
+    /// The second is for when a route that is not held, such as a routing daemon's, has the first.
+    pub(super) fn probes(&self, destination: Destination) -> impl Iterator<Item = IpAddr> {
+        let prefix = destination.prefix();
+        let (starts, length) = match destination {
+            Destination::Address(address) => return vec![address].into_iter(),
+            Destination::Internet(_) => {
+                let far = INTERNET.into_iter().find(|address| prefix.contains(address));
+                ([far.unwrap_or(prefix.addr()), middle(prefix)], LONGEST_INTERNET_PIECE)
+            }
+            Destination::Prefix(_) => ([prefix.addr(), middle(prefix)], prefix.prefix_len()),
+        };
+        let free = starts.map(|start| self.taken.free_address(prefix, start, length));
+        let mut probes: Vec<IpAddr> = free.into_iter().flatten().collect();
+        probes.dedup();
+        probes.into_iter()
+    }
+}
+
+/// Whether the route that matched is for the destination as a whole, and not for a part of it.
+pub(super) fn speaks_for(route: &Route, destination: Destination) -> bool {
+    route.slot.destination.prefix_len()
+        <= match destination {
+            Destination::Internet(_) => LONGEST_INTERNET_PIECE,
+            _ => destination.prefix().prefix_len(),
+        }
+}
+
+fn only_repeats_an_address(route: &Route) -> bool {
+    is_single(&route.slot.destination)
+        && (route.kind == RouteKind::Local || route.protocol == Protocol::Kernel)
+}
+
+fn sources(own: &[&Address], network: &Network, coverage: &Coverage, scope: &Scope) -> Vec<IpAddr> {
+    let rules = network.rules.iter().filter(|rule| coverage.includes_rule(rule, scope));
+    let named: Prefixes = rules.filter_map(|rule| rule.from).collect();
+    let own: BTreeSet<IpAddr> = own.iter().map(|address| address.ip()).collect();
+    let is_named = |address: &IpAddr| named.around((*address).into()).next().is_some();
+    own.into_iter().filter(is_named).take(MOST_SOURCES).collect()
+}
