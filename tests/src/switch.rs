@@ -23,7 +23,7 @@ impl Switch {
 
     /// Gives `node` a cable called `device`, up and with no address. Returns the switch's port.
     pub fn connect(&self, node: &Node, device: &str) -> String {
-        let port = format!("port{}", self.ports.fetch_add(1, Ordering::Relaxed));
+        let port = self.next_port();
         self.node.batch(format!(
             "link add {port} type veth peer name {device} netns {}
              link set {port} master br0 up\n",
@@ -43,6 +43,13 @@ impl Switch {
         (node, port)
     }
 
+    /// A port for a VM. Returns its name.
+    pub fn add_tap(&self) -> String {
+        let port = self.next_port();
+        self.node.batch(format!("tuntap add {port} mode tap\nlink set {port} master br0 up\n"));
+        port
+    }
+
     /// A DHCP server or a router on the bridge, with no DNS.
     pub fn dnsmasq(&self, options: &[&str]) -> Process {
         self.node
@@ -52,5 +59,9 @@ impl Switch {
             .arg(format!("--dhcp-leasefile={}", self.node.path("leases").display()))
             .args(options)
             .start()
+    }
+
+    fn next_port(&self) -> String {
+        format!("port{}", self.ports.fetch_add(1, Ordering::Relaxed))
     }
 }

@@ -1,5 +1,6 @@
 //! Runs tests of the current test binary on Debian's kernels, under QEMU with no network.
 
+mod archive;
 mod initramfs;
 mod system;
 
@@ -9,7 +10,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::{Run, eventually_within, paths, tools};
-pub use system::{System, debian_archive};
+pub use archive::{debian_archive, in_root};
+pub use system::System;
 
 /// Set inside a VM, to the kernel's version.
 const KERNEL_VARIABLE: &str = "NETDRIFT_VM";

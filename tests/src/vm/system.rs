@@ -1,18 +1,34 @@
-//! A whole Debian system under systemd, in a VM with no network, driven over a serial port.
+//! A whole Debian system under systemd, in a VM with no uplink, driven over a serial port.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::archive::{debian_archive, debian_archive_with};
 use super::{Kernel, TIME_LIMIT};
-use crate::{Process, Run, eventually, eventually_within, paths, tools};
+use crate::{Process, Run, Switch, eventually, tools};
 
-const SUITE: &str = "bookworm";
-const PACKAGES: &str = "systemd,systemd-sysv,dbus,libpam-systemd,polkitd,iproute2,kmod";
+/// With `norandmaps`, the emulator need not translate each library again for each process.
+const PARAMETERS: &str = "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet no_timer_check \
+    mitigations=off cryptomgr.notests norandmaps";
+
+/// No test needs these, and they take seconds of each boot.
+const MASKED_UNITS: &[&str] = &[
+    "getty.target",
+    "dev-hugepages.mount",
+    "dev-mqueue.mount",
+    "e2scrub_reap.service",
+    "modprobe@.service",
+    "sys-fs-fuse-connections.mount",
+    "sys-kernel-config.mount",
+    "timers.target",
+];
+
 /// Starts each line that the shell itself prints. An exit status follows.
 const MARK: &str = "@@shell ";
 
@@ -39,11 +55,42 @@ pub struct System {
 }
 
 impl System {
+    /// What udev calls the network card of [`Self::boot_on`], after its PCI slot.
+    pub const DEVICE: &str = "ens5";
+
     /// `prepare` may add files to the root folder first. Returns when the boot is complete.
     pub fn boot(kernel: Kernel, prepare: impl FnOnce(&Path)) -> Self {
+        Self::launch(kernel, &debian_archive(), prepare, Command::start)
+    }
+
+    /// The same, with a network card on `switch`, and with udev and `packages` installed.
+    pub fn boot_on(
+        switch: &Switch,
+        kernel: Kernel,
+        packages: &[&str],
+        prepare: impl FnOnce(&Path),
+    ) -> Self {
+        let archive = debian_archive_with(&[&["udev"], packages].concat());
+        let tap = format!("tap,id=lan,ifname={},script=no,downscript=no", switch.add_tap());
+        let card = "virtio-net-pci,netdev=lan,addr=5,mac=02:00:00:00:00:10,romfile=";
+        let prepare = |root: &Path| {
+            keep_udev_to_the_card(root);
+            prepare(root);
+        };
+        Self::launch(kernel, &archive, prepare, |qemu| {
+            switch.node.enter(|| qemu.args(["-netdev", &tap, "-device", card]).start())
+        })
+    }
+
+    fn launch(
+        kernel: Kernel,
+        archive: &Path,
+        prepare: impl FnOnce(&Path),
+        start: impl FnOnce(&mut Command) -> Process,
+    ) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let [root, disk, socket] = ["root", "disk", "serial"].map(|name| folder.path().join(name));
-        unpack(kernel, &root);
+        unpack(kernel, archive, &root);
         prepare(&root);
         let mut mke2fs = tools::command("mke2fs");
         mke2fs.args(["-q", "-t", "ext4", "-d"]);
@@ -53,17 +100,11 @@ impl System {
         let listener = UnixListener::bind(&socket).expect("a socket");
         listener.set_nonblocking(true).expect("a socket");
         let drive = format!("file={},format=raw,if=none,id=disk,cache=unsafe", disk.display());
-        let machine = kernel
-            .qemu()
-            .args(["-serial", &format!("unix:{}", socket.display())])
+        let mut qemu = kernel.qemu();
+        qemu.args(["-serial", &format!("unix:{}", socket.display())])
             .args(["-drive", &drive, "-device", "nvme,drive=disk,serial=disk"])
-            .arg("-append")
-            // Without udev, a serial login would wait for its device until it timed out.
-            .arg(
-                "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet no_timer_check mitigations=off \
-                 cryptomgr.notests systemd.getty_auto=no systemd.mask=getty.target",
-            )
-            .start();
+            .args(["-append", PARAMETERS]);
+        let machine = start(&mut qemu);
         let (serial, _) = eventually("QEMU to connect", || listener.accept().ok());
         serial.set_read_timeout(Some(TIME_LIMIT)).expect("a socket");
         let mut system =
@@ -121,44 +162,28 @@ impl System {
     }
 }
 
-fn unpack(kernel: Kernel, root: &Path) {
+fn unpack(kernel: Kernel, archive: &Path, root: &Path) {
     fs::create_dir(root).expect("a writable folder");
     let mut tar = tools::command("tar");
-    tar.arg("-xf").arg(debian_archive()).arg("-C").arg(root).succeed();
+    tar.arg("-xf").arg(archive).arg("-C").arg(root).succeed();
     let modules = kernel.root().join("lib/modules");
     let mut cp = tools::command("cp");
     cp.arg("-a").arg(modules).arg(root.join("usr/lib")).succeed();
     fs::write(root.join("usr/local/lib/shell.sh"), SHELL).expect("a writable root");
     System::add_unit(root, "shell.service", SHELL_UNIT);
+    for unit in MASKED_UNITS {
+        symlink("/dev/null", root.join("etc/systemd/system").join(unit)).expect("a writable root");
+    }
+    // None has anything to generate here, and each is a program to emulate.
+    fs::remove_dir_all(root.join("usr/lib/systemd/system-generators")).expect("a writable root");
 }
 
-/// A tar file of a minimal Debian. Made on first use, not by `cargo xtask tools`, because debootstrap needs root.
-pub fn debian_archive() -> PathBuf {
-    tools::assert_declared("debootstrap");
-    let archive = paths::tools().join(format!("{SUITE}-{PACKAGES}.tar"));
-    let lock = File::create(paths::tools().join("debootstrap.lock")).expect("a tools folder");
-    lock.lock().expect("a lock");
-    if archive.exists() {
-        return archive;
-    }
-    let root = tempfile::tempdir().expect("a temporary folder");
-    let partial = archive.with_extension("partial");
-    let scripts = [paths::debian(), "/".into()].map(|base| base.join("usr/share/debootstrap"));
-    // In a mount namespace, so that nothing stays mounted if it is interrupted.
-    let mut bootstrap = tools::command("unshare")
-        .args(["--mount", "debootstrap", "--variant=minbase"])
-        .args([&format!("--include={PACKAGES}"), SUITE])
-        .arg(root.path())
-        .envs(scripts.iter().find(|f| f.is_dir()).map(|f| ("DEBOOTSTRAP_DIR", f)))
-        .start();
-    eventually_within(TIME_LIMIT, "debootstrap", || !bootstrap.is_running());
-    assert_eq!(bootstrap.wait().code, Some(0));
-    tools::command("tar")
-        .args(["--exclude=./var/cache/apt", "--exclude=./var/lib/apt", "-cf"])
-        .arg(&partial)
-        .arg(".")
-        .current_dir(&root)
-        .succeed();
-    fs::rename(partial, &archive).expect("a tools folder");
-    archive
+/// Going through every device, and loading its driver, would add seconds to each boot.
+fn keep_udev_to_the_card(root: &Path) {
+    let drop_ins = root.join("etc/systemd/system/systemd-udev-trigger.service.d");
+    let trigger =
+        "[Service]\nExecStart=\nExecStart=udevadm trigger --action=add --subsystem-match=net\n";
+    fs::create_dir(&drop_ins).expect("a writable root");
+    fs::write(drop_ins.join("net.conf"), trigger).expect("a writable root");
+    fs::write(root.join("etc/modules-load.d/card.conf"), "virtio_net\n").expect("a writable root");
 }
