@@ -64,6 +64,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("kubernetes", &[Tool("schemas"), NODE_JS]),
     fast("kubernetes", &[Nodes]).only(&["capabilities"]),
     fast("limits", &[Nodes, WholeMachine]),
+    slow("managers", &[Nodes, KernelVms, Tool("debootstrap"), Tool("dhcp")]),
     fast("missed_changes", &[Nodes]),
     fast("missed_changes", &[Tool("prometheus")]).only(&["odd_names"]),
     fast("missed_changes", &[Tool("qemu")]).only(&["merged_carrier_flaps"]),
