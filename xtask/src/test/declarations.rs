@@ -78,6 +78,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("privilege", &[Nodes]),
     fast("requirements", &[Nodes]),
     fast("requirements", &[Tool("cni")]).only(&["cni_"]),
+    slow("routing_daemon", &[Nodes, WholeMachine, Tool("frr")]),
     fast("startup", &[Nodes]),
     slow("startup", &[KernelVms]).only(&["_on_linux_"]),
     fast("status_page", &[Nodes]),
