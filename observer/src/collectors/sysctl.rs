@@ -47,14 +47,18 @@ impl Collector for Sysctls {
     fn read(&mut self, place: &str, node: &Node) -> Result<Vec<(Name, Value)>> {
         let pattern = node.scope.watched_sysctls.iter().find(|pattern| pattern.as_str() == place);
         let facts = pattern.map_or_else(|| usual(node), |pattern| matching(pattern, node))?;
-        let mut folders: BTreeMap<PathBuf, Vec<(OsString, &str)>> = BTreeMap::new();
+        // There may be no room to watch every link, so the links come last.
+        let mut folders: BTreeMap<(bool, PathBuf), Vec<(OsString, &str)>> = BTreeMap::new();
         for (name, value) in &facts {
             let mut file = path_of(name);
             let last = file.file_name().unwrap_or_default().to_owned();
             file.pop();
-            folders.entry(file).or_default().push((last, value));
+            folders
+                .entry((Sysctl::named(name.clone()).link.is_some(), file))
+                .or_default()
+                .push((last, value));
         }
-        for (folder, files) in &folders {
+        for ((_, folder), files) in &folders {
             node.watch.add_in(folder, files.iter().map(|(name, value)| (&**name, Some(*value))));
         }
         Ok(facts.iter().map(|(name, value)| (name.clone(), Value::of(value))).collect())

@@ -14,6 +14,7 @@ use super::hints::did_you_mean;
 use crate::model::facts::declarations::FloatingMode;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::OptionalSection;
+use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
 
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
@@ -212,7 +213,7 @@ impl FromTyped for PathTarget {
             _ if target.prefix_len() <= 1 => {
                 Err("the Internet is always watched; give an address or a narrower prefix".into())
             }
-            IpAddr::V6(ip) if ip.is_unicast_link_local() => {
+            ip if needs_link(ip) => {
                 Err(format!("`{text}` is link-local, so no route decides its way"))
             }
             ip if ip.is_multicast() || ip.is_unspecified() => {

@@ -9,11 +9,12 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-/// A user's watches are limited, and shared with its other programs.
+/// In one read. A user's watches are limited, and shared with its other programs.
 const MOST_FOLDERS: usize = 512;
 
 /// The default watches nothing.
@@ -24,6 +25,8 @@ struct Watches {
     inotify: OwnedFd,
     /// By watch descriptor.
     folders: Mutex<HashMap<i32, Folder>>,
+    /// By the read in progress.
+    asked: AtomicUsize,
 }
 
 struct Folder {
@@ -37,7 +40,11 @@ struct Folder {
 impl FileWatch {
     pub(crate) fn open() -> Self {
         match inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK) {
-            Ok(inotify) => Self(Some(Arc::new(Watches { inotify, folders: Mutex::default() }))),
+            Ok(inotify) => Self(Some(Arc::new(Watches {
+                inotify,
+                folders: Mutex::default(),
+                asked: 0.into(),
+            }))),
             Err(error) => {
                 log::warn!(
                     "resolv.conf and most sysctls are read only once a minute: inotify: {error}"
@@ -67,8 +74,9 @@ impl FileWatch {
         folder: &Path,
         files: impl IntoIterator<Item = (&'a OsStr, Option<&'a str>)>,
     ) -> bool {
-        let Some(watches) = self.0.as_ref().filter(|watches| watches.lock().len() < MOST_FOLDERS)
-        else {
+        let has_room =
+            |watches: &&Arc<Watches>| watches.asked.fetch_add(1, Ordering::Relaxed) < MOST_FOLDERS;
+        let Some(watches) = self.0.as_ref().filter(has_room) else {
             return true;
         };
         let flags = WatchFlags::MODIFY
@@ -84,7 +92,10 @@ impl FileWatch {
         let mut folders = watches.lock();
         let new = || Folder { path: folder.to_owned(), files: Vec::new(), is_wanted: false };
         let watched = folders.entry(descriptor).or_insert_with(new);
-        watched.is_wanted = true;
+        if !std::mem::replace(&mut watched.is_wanted, true) {
+            // A link may lead to another name each time.
+            watched.files.retain(|(_, value)| value.is_some());
+        }
         for (name, value) in files {
             watched.files.retain(|(known, _)| known != name);
             watched.files.push((name.to_owned(), value.map(str::to_owned)));
@@ -94,7 +105,8 @@ impl FileWatch {
 
     /// Ends the watches that no read has asked for since the last call.
     pub(crate) fn drop_unwanted(&self) {
-        for watches in self.0.iter() {
+        if let Some(watches) = &self.0 {
+            watches.asked.store(0, Ordering::Relaxed);
             watches.lock().retain(|descriptor, folder| {
                 let is_wanted = std::mem::take(&mut folder.is_wanted);
                 if !is_wanted {

@@ -27,7 +27,7 @@ struct Format2 {
     watched_routes: Vec<IpNet>,
     named_links: Option<Vec<NamePattern>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    awaited: BTreeSet<Dependency>,
+    deferred: BTreeSet<Dependency>,
     #[serde(flatten)]
     network: StoredNetwork,
 }
@@ -52,7 +52,7 @@ pub(super) fn path(folder: &Path) -> PathBuf {
 /// The baseline, and the machine that it was taken on.
 pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
     file::load(&path(folder), FORMAT, |format, bytes| {
-        let Format2 { machine, state, taken, watched_routes, named_links, awaited, network } =
+        let Format2 { machine, state, taken, watched_routes, named_links, deferred, network } =
             serde_json::from_slice(bytes)?;
         let mut network = Network::from(network);
         if format == 1 {
@@ -61,7 +61,7 @@ pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
             network.set_sections(host.to_sections(&cni_paths));
         }
         let baseline = Baseline::new(state, taken, network, watched_routes, named_links);
-        Ok((Baseline { awaited, ..baseline }, machine))
+        Ok((Baseline { deferred, ..baseline }, machine))
     })
 }
 
@@ -86,7 +86,7 @@ pub(super) fn write(
         taken: baseline.taken,
         watched_routes: baseline.watched_routes.clone(),
         named_links: baseline.named_links.clone(),
-        awaited: baseline.awaited.clone(),
+        deferred: baseline.deferred.clone(),
         network: (&baseline.network).into(),
     };
     file::save(&path(folder), FORMAT, &stored, keep_old)

@@ -22,6 +22,8 @@ use crate::model::facts::key::Object;
 use crate::model::fixture::{WAN, address, at, link, node, process, route};
 use crate::model::history::Entry;
 use crate::model::network::Network;
+use crate::model::network::path::{Destination, Path, PathKey, Purpose, RouteRole, Way, WayHop};
+use crate::model::paths::destinations::FAR_IPV4;
 use crate::model::reads::incomplete::Incomplete;
 use crate::schedulers::report::Report;
 use crate::serve::control::AcceptRequest;
@@ -368,7 +370,7 @@ fn an_incomplete_read_fails_the_checks_and_is_made_again_soon() {
         let reading = Reading { network: node(&[], &[]), incomplete, ..Reading::default() };
         scene.send(Input::Read(Box::new(Ok(reading))));
         assert_eq!(scene.pass(0), NOTHING);
-        assert!(scene.failed_checks() == 3 && scene.drift().is_empty());
+        assert!(scene.failed_checks() == 4 && scene.drift().is_empty());
         scene.pass(1);
         assert!(scene.failed_checks() == 0 && scene.drift() == [VIP_DRIFT]);
     }
@@ -394,7 +396,7 @@ fn a_read_that_never_ends_fails_the_checks_and_refuses_accepts() {
     scene.pass(19);
     assert_eq!(scene.failed_checks(), 0);
     scene.pass(1);
-    assert_eq!(scene.failed_checks(), 3);
+    assert_eq!(scene.failed_checks(), 4);
     for mut answer in [waiting, scene.accept(None)] {
         assert!(matches!(answer.try_recv(), Ok(Reply::Error(_))));
     }
@@ -465,4 +467,38 @@ fn each_half_of_a_replaced_route_keeps_its_own_actor() {
             assert_eq!(format!("{} {}", found.kind, found.actor.label()), finding);
         }
     }
+}
+
+fn with_internet(is_reachable: bool) -> Network {
+    let mut network = node(&[], &[]);
+    let way = Way {
+        slot: network.all_routes().next().unwrap().slot,
+        role: RouteRole::Own,
+        hops: vec![WayHop { device: "wan0".into(), gateway: "192.0.2.1".parse().ok() }],
+        any_hop: false,
+        source: None,
+        usable: true,
+    };
+    let path =
+        Path { purpose: Purpose::Internet, probe: FAR_IPV4, way: is_reachable.then_some(way) };
+    let key = PathKey::to(Destination::Internet("128.0.0.0/1".parse().unwrap()));
+    network.paths.answers.insert(key, path);
+    network
+}
+
+#[test]
+fn after_boot_a_path_is_lost_once_it_was_up_or_two_minutes_have_passed() {
+    let lost = ["path_lost internet ipv4"];
+    let mut scene = Scene::start("", with_internet(true));
+    scene.kernel = with_internet(false);
+    scene.pass(61_000);
+    assert_eq!(scene.drift(), lost);
+
+    let mut scene = Scene::start("", with_internet(true));
+    scene.kernel = with_internet(false);
+    scene.restart("");
+    scene.pass(119_000);
+    assert_eq!(scene.drift(), NOTHING);
+    scene.pass(1500);
+    assert_eq!(scene.drift(), lost);
 }

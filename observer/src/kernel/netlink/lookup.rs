@@ -1,7 +1,7 @@
 //! Route look-ups, as `ip route get` makes them.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use anyhow::Result;
 use ipnet::IpNet;
@@ -12,6 +12,7 @@ use super::constants::{GET, RTM_NEWROUTE};
 use super::route::{decode_exit, decode_match};
 use super::socket::{Connection, emit};
 use crate::model::network::LinkId;
+use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::Route;
 use crate::model::paths::survey::Lookup;
 
@@ -47,7 +48,9 @@ impl Lookup for KernelLookup {
     type Error = io::Error;
 
     fn route(&mut self, to: IpAddr, from: Option<IpAddr>) -> io::Result<Option<Route>> {
-        match self.ask(to, from, RouteFlags::FibMatch) {
+        // Unless it is asked, IPv4 calls every table `main`. IPv6 refuses the question.
+        let table = if to.is_ipv4() { RouteFlags::LookupTable } else { RouteFlags::empty() };
+        match self.ask(to, from, RouteFlags::FibMatch | table) {
             Ok(answer) => decode_match(answer).map_err(|_| io::ErrorKind::InvalidData.into()),
             Err(error) => match error.raw_os_error() {
                 // No route, `unreachable`, `prohibit`, `blackhole` and `throw`; or no IPv6 at all.
@@ -66,6 +69,8 @@ impl Lookup for KernelLookup {
     }
 
     fn source(&mut self, to: IpAddr) -> Option<IpAddr> {
-        self.exit(to)?.1
+        let none =
+            if to.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        Some(self.exit(to)?.1.filter(|source| !needs_link(*source)).unwrap_or(none))
     }
 }

@@ -55,6 +55,9 @@ impl PathFilter {
                 Some(to) => self.hosts.inside(to).next().is_some(),
                 None => rule.single_addresses().next().is_none(),
             },
+            Key::Address(device, ..) => {
+                self.devices.contains(device) && !coverage.has_device(device)
+            }
             Key::Property(device, Property::State | Property::Carrier) => {
                 self.devices.contains(device)
             }

@@ -71,8 +71,9 @@ impl RoutingSteps {
         later
     }
 
-    pub(crate) fn has_route_to(&self, destination: IpNet) -> bool {
+    pub(crate) fn has_step_for(&self, destination: IpNet) -> bool {
         self.routes.contains_key(&destination)
+            || self.rules.keys().any(|rule| rule.to == Some(destination))
     }
 
     /// The last step of this kind among the routes to `destination` that `is_meant` picks.

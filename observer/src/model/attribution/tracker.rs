@@ -23,7 +23,7 @@ use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::plumbing::is_guest_bridge;
 use crate::model::facts::scope::Scope;
 use crate::model::network::name::Name;
-use crate::model::network::route::{Route, Slot};
+use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::section::SYSCTL;
 use crate::model::network::{Link, Network};
 use crate::model::reads::unexplained_loss::UnexplainedLoss;
@@ -177,8 +177,13 @@ impl ChangeTracker {
         if let Item::Route(route) = &message.item
             && !self.scope.holds(route, self.settled.held_routes)
         {
-            // Enough of them may have gone for the rest to be held again.
-            return if message.verb == Verb::Delete { Relevance::Detail } else { Relevance::None };
+            return match (route.protocol, message.verb) {
+                // A config that is about to take effect watches it.
+                (Protocol::Daemon, _) => Relevance::Change,
+                // Enough of them may have gone for the rest to be held again.
+                (_, Verb::Delete) => Relevance::Detail,
+                _ => Relevance::None,
+            };
         }
         if let Some(unread) = &mut self.unread {
             unread.push(message.clone());

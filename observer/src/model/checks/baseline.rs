@@ -41,7 +41,7 @@ pub struct Baseline {
     /// Which workload links were looked at. `None` from format 1, until `completed` fills it in.
     pub named_links: Option<Vec<NamePattern>>,
     /// Drift that was open when the `routes` section was adopted. What hangs on it was not.
-    pub awaited: BTreeSet<Dependency>,
+    pub deferred: BTreeSet<Dependency>,
 }
 
 impl Baseline {
@@ -72,7 +72,7 @@ impl Baseline {
             watched_routes,
             cni_paths,
             named_links,
-            awaited: BTreeSet::new(),
+            deferred: BTreeSet::new(),
         }
     }
 
@@ -86,7 +86,7 @@ impl Baseline {
         let is_new = |prefix: &&IpNet| !any_contains(&self.watched_routes, prefix);
         let new_prefixes: Vec<IpNet> =
             scope.watched_routes.iter().filter(is_new).copied().collect();
-        let (mut network, mut awaited) = (Cow::Borrowed(&self.network), self.awaited.clone());
+        let (mut network, mut deferred) = (Cow::Borrowed(&self.network), self.deferred.clone());
         if !new_names.is_empty() || !new_prefixes.is_empty() {
             let is_new = |link: &Link| new_names.iter().any(|name| name.matches_link(link));
             links::newly_named(network.to_mut(), present, known, is_new);
@@ -94,14 +94,14 @@ impl Baseline {
             routes::of_new_prefixes(network.to_mut(), present, prefixes, scope);
         }
         let watched_routes = [&self.watched_routes[..], &new_prefixes].concat();
-        let adopted = adopt(&network, &mut awaited, present, scope);
+        let adopted = adopt(&network, &mut deferred, present, scope);
         let network = match (adopted, network) {
             (Some(network), _) | (None, Cow::Owned(network)) => network,
             (None, Cow::Borrowed(_)) => return None,
         };
         let named_links = known.iter().chain(new_names).cloned().collect();
         let wider = Self::new(self.state, self.taken, network, watched_routes, Some(named_links));
-        Some(Self { awaited, ..wider })
+        Some(Self { deferred, ..wider })
     }
 
     /// Fills in what format 1 did not record, from the first read after the upgrade. `None` if
@@ -156,7 +156,7 @@ impl Baseline {
         causes: &Causes,
         now: Timestamp,
     ) -> Vec<Finding> {
-        let changes = drift::changes([&self.network, present], scope, &self.awaited);
+        let changes = drift::changes([&self.network, present], scope, &self.deferred);
         changes.into_iter().map(|change| drift::finding(change, causes, now)).collect()
     }
 }
@@ -164,11 +164,11 @@ impl Baseline {
 /// What joins a baseline with no edit of the config. `None` if nothing does.
 fn adopt(
     accepted: &Network,
-    awaited: &mut BTreeSet<Dependency>,
+    deferred: &mut BTreeSet<Dependency>,
     present: &Network,
     scope: &Scope,
 ) -> Option<Network> {
-    let (mut network, before) = (Cow::Borrowed(accepted), awaited.clone());
+    let (mut network, before) = (Cow::Borrowed(accepted), deferred.clone());
     let drift = Drift::new(Box::new(|| drift::changes([accepted, present], scope, &before)));
     details::settings(&mut network, present, &drift);
     details::places(&mut network, present, &drift);
@@ -176,13 +176,13 @@ fn adopt(
     routes::complete(&mut network, present);
     routes::of_section(
         &mut network,
-        awaited,
+        deferred,
         present,
         |route| scope.always_holds(&route.slot, route.kind),
         |own| Dependency::of_drift(&drift, [own, present]),
     );
     paths::adopt(&mut network, present, scope, |own| {
-        drift::changes([own, present], scope, awaited)
+        drift::changes([own, present], scope, deferred)
     });
     match network {
         Cow::Owned(network) => Some(network),

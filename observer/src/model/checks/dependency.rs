@@ -1,6 +1,6 @@
 //! What else comes and goes with a drifted link or address.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::{Key, NamedHop, Property, RouteKey};
 use crate::model::network::name::Name;
-use crate::model::network::{Address, Network};
+use crate::model::network::prefixes::needs_link;
+use crate::model::network::{Network, subnet_of};
 
 /// Something that routes need, and that only one of the baseline and the present has.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,34 +24,27 @@ pub enum Dependency {
 
 impl Dependency {
     pub(super) fn of_drift(drift: &[Change], networks: [&Network; 2]) -> BTreeSet<Self> {
-        let mut all: BTreeSet<Self> = BTreeSet::new();
+        let (mut all, shared) = (BTreeSet::new(), SharedSubnets::of(networks));
         for change in drift {
             match &change.key {
                 Key::Link(name)
                 | Key::Property(name, Property::State | Property::Carrier | Property::Master) => {
                     all.insert(Self::Link(name.clone()));
                 }
-                Key::Address(device, cidr, _) => {
+                Key::Address(device, cidr, peer) => {
                     all.insert(Self::Source(cidr.addr()));
-                    let subnet = own_subnet(device, *cidr, networks);
+                    let subnet = shared.own_subnet(device, *cidr, *peer);
                     all.extend(subnet.map(|subnet| Self::Subnet(device.clone(), subnet)));
                     // IPv4 routes go with a link's last address.
-                    let has_none = |network: &&Network| {
-                        !addresses(network, device).any(|own| own.ip().is_ipv4())
-                    };
-                    if cidr.addr().is_ipv4() && networks.iter().any(has_none) {
+                    if cidr.addr().is_ipv4() && !shared.with_ipv4.contains(device) {
                         all.insert(Self::Link(device.clone()));
                     }
                 }
                 // A router's other routes come and go with its default route.
                 Key::Route(route) if route.slot.is_default() => {
                     for NamedHop { device, gateway, .. } in &route.hops {
-                        let is_local = |ip: &IpAddr| matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
-                        all.extend(
-                            gateway
-                                .filter(is_local)
-                                .map(|ip| Self::Subnet(device.clone(), ip.into())),
-                        );
+                        let router = gateway.filter(|gateway| needs_link(*gateway));
+                        all.extend(router.map(|ip| Self::Subnet(device.clone(), ip.into())));
                     }
                 }
                 _ => {}
@@ -59,38 +53,53 @@ impl Dependency {
         all
     }
 
-    pub(super) fn holds_up(&self, route: &RouteKey) -> bool {
-        match self {
-            Self::Link(name) => route.devices.contains(name),
-            Self::Subnet(name, subnet) => route.hops.iter().any(|hop| {
-                hop.device == *name
-                    && hop
-                        .gateway
-                        .map_or(route.slot.destination == *subnet, |ip| subnet.contains(&ip))
-            }),
-            Self::Source(address) => route.source == Some(*address),
-        }
+    pub(super) fn any_holds_up(all: &BTreeSet<Self>, route: &RouteKey) -> bool {
+        let holds_hop = |NamedHop { device, gateway, .. }: &NamedHop| {
+            let has_subnet = |subnet: IpNet| all.contains(&Self::Subnet(device.clone(), subnet));
+            let mut around = std::iter::successors(gateway.map(IpNet::from), IpNet::supernet);
+            all.contains(&Self::Link(device.clone()))
+                || around.any(has_subnet)
+                || (gateway.is_none() && has_subnet(route.slot.destination))
+        };
+        !all.is_empty()
+            && (route.source.is_some_and(|source| all.contains(&Self::Source(source)))
+                || route.hops.iter().any(holds_hop))
     }
 }
 
-fn addresses<'a>(
-    network: &'a Network,
-    device: &Name,
-) -> impl Iterator<Item = &'a Address> + use<'a> {
-    let link = network.link_named(device).map(|link| link.id);
-    link.into_iter().flat_map(|link| network.addresses_on(link))
+/// What each link has in both networks, whichever addresses have drifted.
+pub(super) struct SharedSubnets {
+    subnets: HashSet<(Name, IpNet)>,
+    with_ipv4: HashSet<Name>,
 }
 
-/// The subnet of a drifted address, unless its link is in that subnet with it and without it.
-pub(super) fn own_subnet(device: &Name, cidr: IpNet, networks: [&Network; 2]) -> Option<IpNet> {
-    let mut all = networks.into_iter().flat_map(|network| addresses(network, device));
-    let subnet = all.find(|address| address.id.cidr == cidr)?.subnet()?;
-    let has =
-        |network: &&Network| addresses(network, device).any(|own| own.subnet() == Some(subnet));
-    (!networks.iter().all(has)).then_some(subnet)
+impl SharedSubnets {
+    pub(super) fn of(networks: [&Network; 2]) -> Self {
+        let [old, new] = networks.map(|network| {
+            let mut own = Self { subnets: HashSet::new(), with_ipv4: HashSet::new() };
+            for address in network.addresses.values().filter(|address| address.is_lasting()) {
+                for name in network.name_of(address.id.link).into_iter() {
+                    own.subnets.extend(address.subnet().map(|subnet| (name.clone(), subnet)));
+                    own.with_ipv4.extend(address.ip().is_ipv4().then(|| name.clone()));
+                }
+            }
+            own
+        });
+        Self { subnets: &old.subnets & &new.subnets, with_ipv4: &old.with_ipv4 & &new.with_ipv4 }
+    }
+
+    /// The subnet that comes and goes with a drifted address.
+    pub(super) fn own_subnet(
+        &self,
+        link: &Name,
+        cidr: IpNet,
+        peer: Option<IpAddr>,
+    ) -> Option<IpNet> {
+        subnet_of(cidr, peer).filter(|subnet| !self.subnets.contains(&(link.clone(), *subnet)))
+    }
 }
 
-/// Whether a change is to a link that is a member of `bond` in either network.
+/// Whether a change is to `bond`, or to a link that is its member in either network.
 pub(super) fn is_of_member(change: &Change, bond: &Name, networks: [&Network; 2]) -> bool {
     let (Key::Link(name) | Key::Property(name, _)) = &change.key else {
         return false;

@@ -22,18 +22,18 @@ use crate::model::network::section::DNS;
 use crate::model::network::setting::Setting;
 use crate::model::network::sysctl::BRIDGE_FILTERING;
 
-/// The differences that are drift. Static routes that hang on `awaited` are not compared yet.
+/// The differences that are drift. Static routes that hang on `deferred` are not compared yet.
 pub(super) fn changes(
     networks: [&Network; 2],
     scope: &Scope,
-    awaited: &BTreeSet<Dependency>,
+    deferred: &BTreeSet<Dependency>,
 ) -> Vec<Change> {
     let mut facts = facts_without_floating(networks, scope);
     renumbering::leave_out_replaced(&mut facts, networks, scope);
     let all = distinct_changes(&facts[0], &facts[1]);
     let is_drift = |change: &&Change| match &change.key {
         Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => {
-            !awaited.iter().any(|dependency| dependency.holds_up(route))
+            !Dependency::any_holds_up(deferred, route)
         }
         Key::Setting(bond, Setting::Aggregation) => {
             !all.iter().any(|other| is_of_member(other, bond, networks))

@@ -68,7 +68,7 @@ impl PathCauses {
         let mut moved = moves(networks, scope);
         // Otherwise it was there before, and is only looked up for the first time.
         moved.retain(|moved| {
-            !moved.is_new_part || steps.has_route_to(moved.key.destination.prefix())
+            !moved.is_new_part || steps.has_step_for(moved.key.destination.prefix())
         });
         if moved.is_empty() {
             return Vec::new();

@@ -55,15 +55,18 @@ impl Address {
             || matches!(self.ip(), IpAddr::V4(ip) if ip.is_link_local())
     }
 
-    /// What it puts on its link directly. A lone address puts nothing there.
     pub(crate) fn subnet(&self) -> Option<IpNet> {
-        let AddressId { cidr, peer, .. } = self.id;
-        let subnet = IpNet::new(peer.unwrap_or(cidr.addr()), cidr.prefix_len()).ok()?.trunc();
-        (peer.is_some() || cidr.prefix_len() < cidr.max_prefix_len()).then_some(subnet)
+        subnet_of(self.id.cidr, self.id.peer)
     }
 
     /// Global and meant to stay, whatever its state.
     pub fn is_lasting(&self) -> bool {
         self.scope == AddressScope::Global && !self.temporary
     }
+}
+
+/// What an address puts on its link directly. A lone address puts nothing there.
+pub(crate) fn subnet_of(cidr: IpNet, peer: Option<IpAddr>) -> Option<IpNet> {
+    let subnet = IpNet::new(peer.unwrap_or(cidr.addr()), cidr.prefix_len()).ok()?.trunc();
+    (peer.is_some() || cidr.prefix_len() < cidr.max_prefix_len()).then_some(subnet)
 }

@@ -18,6 +18,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
+pub(crate) use self::address::subnet_of;
 pub use self::address::{Address, AddressId, AddressScope, AddressState};
 pub use self::egress::{Egress, Exit};
 pub use self::host::{BridgeSupport, Host};

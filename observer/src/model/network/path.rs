@@ -154,8 +154,10 @@ impl fmt::Display for Way {
         } else {
             " and "
         }))?;
-        if let Some(source) = self.source {
-            write!(f, " src {source}")?;
+        match self.source {
+            Some(source) if source.is_unspecified() => f.write_str(" with no source address")?,
+            Some(source) => write!(f, " src {source}")?,
+            None => {}
         }
         if self.usable { Ok(()) } else { f.write_str(" (no usable link)") }
     }

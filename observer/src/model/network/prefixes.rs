@@ -60,6 +60,11 @@ impl Prefixes {
     }
 }
 
+/// A link-local IPv6 address means nothing without its link.
+pub(crate) fn needs_link(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local())
+}
+
 /// An address in the upper half of a prefix.
 pub(crate) fn middle(prefix: IpNet) -> IpAddr {
     let (first, last) = (number(prefix.network()), number(prefix.broadcast()));

@@ -10,7 +10,7 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::extract::route_key;
 use crate::model::facts::scope::Scope;
 use crate::model::network::path::{Destination, Purpose, RouteRole};
-use crate::model::network::prefixes::{Prefixes, middle};
+use crate::model::network::prefixes::{Prefixes, middle, needs_link};
 use crate::model::network::route::{Protocol, Route, RouteKind};
 use crate::model::network::rule::is_single;
 use crate::model::network::{Address, AddressState, Network};
@@ -50,9 +50,11 @@ impl Destinations {
             taken: routes.chain(rules).chain(addresses).collect(),
         };
         all.add_named(network, scope);
-        let is_on_wire = |link| network.links.get(link).is_some_and(|link| !link.is_loopback());
-        for subnet in own.iter().filter(|own| is_on_wire(&own.id.link)).flat_map(|own| own.subnet())
-        {
+        let stays_on_wire = |address: &&Address| {
+            let link = network.links.get(&address.id.link).filter(|link| !link.is_loopback());
+            link.is_some_and(|link| !(address.deprecated && scope.allows_renumbering(link)))
+        };
+        for subnet in own.into_iter().filter(stays_on_wire).filter_map(Address::subnet) {
             all.add_prefix(subnet, Purpose::Subnet);
         }
         all.add_routes(network, coverage, scope);
@@ -71,10 +73,8 @@ impl Destinations {
     }
 
     fn add_host(&mut self, address: IpAddr, purpose: Purpose, scope: &Scope) {
-        // A link-local address means nothing without its link.
-        let needs_link = matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local());
         let is_here = address.is_loopback() || address.is_unspecified();
-        if !needs_link && !is_here && !scope.lets_address_vary(address) {
+        if !needs_link(address) && !is_here && !scope.lets_address_vary(address) {
             self.add(Destination::Address(address), purpose);
         }
     }
@@ -98,7 +98,8 @@ impl Destinations {
 
     fn add_routes(&mut self, network: &Network, coverage: &Coverage, scope: &Scope) {
         let mut parts: Vec<IpNet> = Vec::new();
-        for route in network.all_routes().filter(|route| !only_repeats_an_address(route)) {
+        let routes = network.all_routes().filter(|route| route.protocol != Protocol::Daemon);
+        for route in routes.filter(|route| !only_repeats_an_address(route)) {
             let Some(key) = route_key(network, route) else {
                 continue;
             };

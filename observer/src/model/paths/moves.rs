@@ -107,7 +107,9 @@ fn outcome([old, new]: [&Path; 2], networks: [&Network; 2], scope: &Scope) -> Op
         (.., false, true) => return Some(Outcome::Regained),
         _ => return None,
     };
-    let is_same = before.has_hops_of(now) && is_same_source([before, now], networks, scope);
+    if before.has_hops_of(now) && is_same_source([before, now], networks, scope) {
+        return None;
+    }
     let varies =
         |role: RouteRole| role == RouteRole::Moving || (role == RouteRole::Peer && !is_watched);
     // When such a route goes, traffic falls back on one that was there all along.
@@ -117,7 +119,7 @@ fn outcome([old, new]: [&Path; 2], networks: [&Network; 2], scope: &Scope) -> Op
         || (is_workloads(old) && is_workloads(new) && before.slot == now.slot)
         || is_ignored(old, networks[0])
         || is_ignored(new, networks[1]);
-    (!is_same && !is_excused).then_some(Outcome::Changed)
+    (!is_excused).then_some(Outcome::Changed)
 }
 
 fn is_ignored(way: &Way, network: &Network, scope: &Scope) -> bool {
@@ -152,7 +154,7 @@ fn is_same_source(ways: [&Way; 2], [old, new]: [&Network; 2], scope: &Scope) -> 
     };
     before == now
         || [before, now].into_iter().any(|ip| scope.lets_address_vary(ip))
-        || may_be_renumbered()
+        || (!scope.renumbered_interfaces.is_empty() && may_be_renumbered())
         || [before, now].into_iter().all(is_one_of_the_leased)
 }
 

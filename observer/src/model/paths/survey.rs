@@ -19,6 +19,7 @@ pub(crate) trait Lookup {
     /// The route that wins, or `None` if the packet would be refused or dropped.
     fn route(&mut self, to: IpAddr, from: Option<IpAddr>) -> Result<Option<Route>, Self::Error>;
 
+    /// The unspecified address if there is none that an answer could be sent to.
     fn source(&mut self, to: IpAddr) -> Option<IpAddr>;
 }
 

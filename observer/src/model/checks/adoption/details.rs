@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 use std::cell::LazyCell;
+use std::collections::HashSet;
+
+use ipnet::IpNet;
 
 use super::routes::ids_by_name;
 use crate::model::checks::dependency::is_of_member;
@@ -33,8 +36,8 @@ pub(crate) fn lasting_link(present: &Network, link: &Link) -> Link {
 pub(crate) fn places(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
     for (name, section) in &present.sections {
         let known = accepted.sections.get(name);
-        let is_awaited = name.as_str() == DNS && known.is_none() && may_move_dns(present, drift);
-        if [ROUTES, SYSCTL].contains(&name.as_str()) || is_awaited {
+        let is_deferred = name.as_str() == DNS && known.is_none() && may_move_dns(present, drift);
+        if [ROUTES, SYSCTL].contains(&name.as_str()) || is_deferred {
             continue;
         }
         let mut wider = known.cloned().unwrap_or_default();
@@ -49,10 +52,10 @@ pub(crate) fn places(accepted: &mut Cow<Network>, present: &Network, drift: &Dri
 
 /// Name servers come and go with a lease.
 fn may_move_dns(present: &Network, drift: &Drift) -> bool {
+    let leased = present.addresses.values().filter(|address| address.valid_for.is_some());
+    let leased: HashSet<IpNet> = leased.map(|address| address.id.cidr).collect();
     drift.iter().any(|change| match (&change.key, change.action) {
-        (Key::Address(_, cidr, _), Action::Added) => {
-            present.address(cidr.addr()).is_some_and(|address| address.valid_for.is_some())
-        }
+        (Key::Address(_, cidr, _), Action::Added) => leased.contains(cidr),
         (Key::Address(..), _) => present.name_servers().next().is_none(),
         _ => false,
     })

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::model::checks::dependency::own_subnet;
+use crate::model::checks::dependency::SharedSubnets;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
@@ -77,8 +77,8 @@ struct Reach {
 
 impl Reach {
     fn of(drift: Vec<Change>, networks: [&Network; 2], scope: &Scope) -> Self {
-        let mut reach = Self::default();
-        drift.into_iter().for_each(|change| reach.add(change, networks));
+        let (mut reach, shared) = (Self::default(), SharedSubnets::of(networks));
+        drift.into_iter().for_each(|change| reach.add(change, &shared));
         let moved = moves(networks, scope).into_iter().filter(|moved| {
             moved.outcome != Outcome::Regained
                 && (!moved.is_new_part || moved.new.purpose == Purpose::Part)
@@ -93,7 +93,7 @@ impl Reach {
         reach
     }
 
-    fn add(&mut self, change: Change, networks: [&Network; 2]) {
+    fn add(&mut self, change: Change, shared: &SharedSubnets) {
         match change.key {
             Key::Route(route) if route.slot.is_default() => {
                 self.defaults.push(route.slot.destination)
@@ -101,9 +101,9 @@ impl Reach {
             Key::Route(route) => self.prefixes.insert(route.slot.destination),
             Key::SubnetRoute(_, subnet) => self.prefixes.insert(subnet),
             Key::Rule(rule) => self.rules.push(*rule),
-            Key::Address(device, cidr, _) => {
+            Key::Address(device, cidr, peer) => {
                 self.sources.insert(cidr.addr());
-                if let Some(subnet) = own_subnet(&device, cidr, networks) {
+                if let Some(subnet) = shared.own_subnet(&device, cidr, peer) {
                     self.prefixes.insert(subnet);
                     self.lacks_routes |= change.action == Action::Removed;
                 }

@@ -88,28 +88,28 @@ pub(crate) fn complete(accepted: &mut Cow<Network>, present: &Network) {
     }
 }
 
-/// Adopts the `routes` section, but for what hangs on open drift. That is `awaited`, and is adopted
+/// Adopts the `routes` section, but for what hangs on open drift. That is `deferred`, and is adopted
 /// when the drift closes.
 pub(crate) fn of_section(
     accepted: &mut Cow<Network>,
-    awaited: &mut BTreeSet<Dependency>,
+    deferred: &mut BTreeSet<Dependency>,
     present: &Network,
     is_watched: impl Fn(&RouteKey) -> bool,
     open: impl FnOnce(&Network) -> BTreeSet<Dependency>,
 ) {
     let is_first = !accepted.has_static_routes();
-    if !present.has_static_routes() || (!is_first && awaited.is_empty()) {
+    if !present.has_static_routes() || (!is_first && deferred.is_empty()) {
         return;
     }
     let mut still = open(accepted);
-    still.retain(|dependency| is_first || awaited.contains(dependency));
-    let closed = &*awaited - &still;
+    still.retain(|dependency| is_first || deferred.contains(dependency));
+    let closed = &*deferred - &still;
     if !is_first && closed.is_empty() {
         return;
     }
     let accepted = accepted.to_mut();
     replace(accepted, present, |route, key| {
-        let hangs_on = |all: &BTreeSet<Dependency>| all.iter().any(|one| one.holds_up(key));
+        let hangs_on = |all: &BTreeSet<Dependency>| Dependency::any_holds_up(all, key);
         route.protocol != Protocol::Unknown
             && !is_watched(key)
             && (is_first || hangs_on(&closed))
@@ -121,5 +121,5 @@ pub(crate) fn of_section(
             .get_key_value(&ROUTES.into())
             .map(|(name, read)| (name.clone(), read.clone())),
     );
-    *awaited = still;
+    *deferred = still;
 }
