@@ -35,6 +35,23 @@ tests:
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
       - {eval_time: 6m, alertname: NetdriftDrift, exp_alerts: []}
 
+  - name: a program that keeps writing a sysctl is flapping, though the fingerprint stays
+    interval: 1m
+    input_series:
+      - series: 'netdrift_changes_total{job="edge", instance="a", object="sysctl"}'
+        values: 0+1x15
+      - series: 'netdrift_changes_total{job="edge", instance="b", object="route"}'
+        values: 0 500x14
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: NetdriftFlapping
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, severity: warning}
+            exp_annotations:
+              summary: A node's network keeps changing.
+              description: "a changed ten times or more in 15 minutes. `netdrift log --since 15m` there names who does it."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
+
   - name: a long list of findings is cut short
     interval: 1m
     input_series:

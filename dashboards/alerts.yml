@@ -1,5 +1,5 @@
 # Prometheus rules for netdrift. docs/alerts.md explains each alert and what to do about it.
-# No rule names a job or sets an interval, so the file works as it is.
+# No rule names a job, so the file works as it is.
 groups:
   - name: netdrift-drift
     rules:
@@ -26,6 +26,8 @@ groups:
               increase(netdrift_fingerprint_changes_total[15m]) >= 10
             or
               max without (object) (changes(netdrift_transient_changes_total[15m])) >= 10
+            or
+              max without (object) (changes(netdrift_changes_total{object=~"route|setting|sysctl|dns"}[15m])) >= 10
           )
           unless on (job, instance) netdrift_baseline_info{state="learning"}
         for: 2m
@@ -60,6 +62,41 @@ groups:
             {{ $labels.instance }} cannot use an address that failed duplicate address detection.
             `netdrift status` there names it.
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftduplicateaddress
+
+  # Prometheus evaluates once a minute unless it is told otherwise, which is too slow for a page.
+  - name: netdrift-paths
+    interval: 10s
+    rules:
+      # `for` outlasts one scrape, which may fall into a restart of the network manager.
+      - alert: NetdriftPathLost
+        expr: netdrift_findings{source="path", severity="critical"} > 0
+        for: 20s
+        labels:
+          severity: critical
+        annotations:
+          summary: A node can no longer reach a destination that it could.
+          description: >-
+            {{ $labels.instance }} has lost a way out.
+            {{- range $i, $f := printf "netdrift_finding_info{source='path',kind='path_lost',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }} (actor: {{ $f.Labels.actor }}).
+            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
+            `netdrift status` there says what it was.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
+
+      - alert: NetdriftPathChanged
+        expr: netdrift_findings{source="path", severity="warning"} > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node's traffic no longer goes where it went.
+          description: >-
+            Traffic on {{ $labels.instance }} has moved.
+            {{- range $i, $f := printf "netdrift_finding_info{source='path',kind!='path_lost',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }} (actor: {{ $f.Labels.actor }}).
+            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
+            Run `netdrift status` there, then undo it or run `netdrift accept`.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathchanged
 
   - name: netdrift-requirements
     rules:

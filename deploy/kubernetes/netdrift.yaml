@@ -13,7 +13,10 @@ metadata:
   namespace: netdrift
 data:
   config.toml: |
-    # Every key is optional. docs/configuration.md has recipes for Calico, Cilium and EKS.
+    # docs/configuration.md has recipes for Calico, Cilium, flannel and EKS.
+    [watch]
+    # The pod's own resolv.conf is a copy, which never changes.
+    resolv_conf = "/host/etc/resolv.conf"
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -76,6 +79,8 @@ spec:
             - {name: machine-id, mountPath: /etc/machine-id, readOnly: true}
             - {name: modules, mountPath: /lib/modules, readOnly: true}
             - {name: cni, mountPath: /opt/cni/bin, readOnly: true}
+            - {name: etc, mountPath: /host/etc, readOnly: true}
+            - {name: resolved, mountPath: /host/run/systemd/resolve, readOnly: true}
       volumes:
         - name: config
           configMap: {name: netdrift}
@@ -90,3 +95,9 @@ spec:
         - name: cni
           # Wherever your nodes keep their CNI plugins.
           hostPath: {path: /opt/cni/bin}
+        - name: etc
+          # The whole folder, since resolv.conf is replaced by rename.
+          hostPath: {path: /etc, type: Directory}
+        - name: resolved
+          # Where resolv.conf leads under systemd-resolved. Add any other folder that it is a link into.
+          hostPath: {path: /run/systemd/resolve, type: DirectoryOrCreate}

@@ -1,0 +1,47 @@
+# Run with `promtool test rules paths.test.yml`. These rules have an interval of their own.
+rule_files: [alerts.yml]
+evaluation_interval: 10s
+
+tests:
+  - name: a lost path pages within a minute; one that a single scrape saw is quiet
+    interval: 15s
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="path", severity="critical"}'
+        values: 0 1x4 0x4
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="path_lost", subject="internet ipv4", actor="ip"}'
+        values: _ 1x4 stale
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="path_changed", subject="10.20.0.5", actor="dockerd"}'
+        values: 1x9
+      - series: 'netdrift_findings{job="edge", instance="b", source="path", severity="critical"}'
+        values: 0 1 0 1 0x5
+    alert_rule_test:
+      - eval_time: 40s
+        alertname: NetdriftPathLost
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: path, severity: critical}
+            exp_annotations:
+              summary: A node can no longer reach a destination that it could.
+              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip). `netdrift status` there says what it was."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
+      - {eval_time: 100s, alertname: NetdriftPathLost, exp_alerts: []}
+
+  - name: a moved path and detached ports warn; a short move is quiet
+    interval: 1m
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="path", severity="warning"}'
+        values: 2x4
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="path_changed", subject="10.20.0.5", actor="dockerd"}'
+        values: 1x4
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="port_detached", subject="br0", actor="ip"}'
+        values: 1x4
+      - series: 'netdrift_findings{job="edge", instance="b", source="path", severity="warning"}'
+        values: 0 0 1 1 0
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NetdriftPathChanged
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: path, severity: warning}
+            exp_annotations:
+              summary: A node's traffic no longer goes where it went.
+              description: "Traffic on a has moved. path_changed: 10.20.0.5 (actor: dockerd). port_detached: br0 (actor: ip). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathchanged
