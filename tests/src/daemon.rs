@@ -242,6 +242,17 @@ impl Daemon {
         self.process.signal(Signal::HUP);
     }
 
+    /// The same, and waits until the new config is in use.
+    #[track_caller]
+    pub fn reload_and_wait(&self, text: &str) {
+        let reloads = || self.process.stderr().matches("config is reloaded").count();
+        let before = reloads();
+        self.reload(text);
+        eventually("the reload", || reloads() > before);
+        // The line is logged before the view is published, and this is answered after.
+        self.cli("accept --fingerprint none").outcome();
+    }
+
     #[track_caller]
     pub fn get(&self, path: &str) -> http::Response {
         http::get(self.node(), self.launch.port, path).expect("the daemon answers HTTP")
@@ -306,6 +317,12 @@ impl Daemon {
         let mut lines: Vec<_> = self.findings().iter().map(line).collect();
         lines.sort();
         lines
+    }
+
+    /// Only the lost and changed paths.
+    #[track_caller]
+    pub fn path_drift(&self) -> Vec<String> {
+        self.drift().into_iter().filter(|line| line.starts_with("path_")).collect()
     }
 
     /// Waits until the findings are exactly these, each as `kind subject`.

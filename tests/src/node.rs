@@ -225,6 +225,16 @@ impl Node {
             .unwrap_or_else(|error| panic!("cannot set {key}: {error}"));
     }
 
+    /// The same, in a process called `name`. It fails for a key that is not there.
+    pub fn sysctl_called(&self, name: &str, key: &str, value: &str) -> Outcome {
+        let alias = self.path("writers").join(name);
+        fs::create_dir_all(self.path("writers")).expect("a writable folder");
+        if !alias.exists() {
+            symlink(tools::find("sh"), &alias).expect("a writable folder");
+        }
+        self.command(alias).args(["-c", &format!("echo {value} > /proc/sys/net/{key}")]).outcome()
+    }
+
     /// Puts an empty folder over `folder`, for this node alone.
     #[track_caller]
     pub fn hide(&self, folder: &str) {

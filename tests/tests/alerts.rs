@@ -18,6 +18,13 @@ fn the_drift_alert_fires_and_resolves() {
     let description = text(&alert["annotations"]["description"]);
     assert!(description.contains("default via 192.0.2.1"), "{description}");
 
+    let page = alertmanager.webhook.wait_for("NetdriftPathLost", "firing");
+    assert_eq!(page["labels"]["severity"], "critical");
+    assert!(
+        text(&page["annotations"]["description"]).contains("internet ipv4 (actor: ip)"),
+        "{page}"
+    );
+
     node.ip("route add default via 192.0.2.1");
     alertmanager.webhook.wait_for("NetdriftDrift", "resolved");
     eventually_eq("no alert", [""; 0], || prometheus.firing());

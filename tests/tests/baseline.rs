@@ -34,7 +34,7 @@ fn accept_with_a_fingerprint_refuses_any_other() {
 
     let refusal = daemon.cli(&format!("accept --fingerprint {reviewed}")).outcome();
     assert_eq!(refusal.code, Some(1), "{refusal:?}");
-    assert_eq!(daemon.drift().len(), 2);
+    assert_eq!(daemon.drift().len(), 3);
 
     let present = daemon.fingerprint();
     daemon.cli(&format!("accept --fingerprint {present}")).succeed();
@@ -124,9 +124,9 @@ fn watched_veths_and_prefixes_are_covered() {
     let daemon = Daemon::on(&node).config(config).start();
     node.batch(
         "link add veth-uplink type veth peer name veth-other
-         route add 11.0.0.0/8 via 192.0.2.1
-         route add 10.0.0.0/7 via 192.0.2.1
-         route add 10.1.0.0/16 via 192.0.2.1",
+         route add 11.0.0.0/8 via 192.0.2.1 proto bgp
+         route add 10.0.0.0/7 via 192.0.2.1 proto bgp
+         route add 10.1.0.0/16 via 192.0.2.1 proto bgp",
     );
     let expected = ["link_added veth-uplink", "route_added 10.1.0.0/16 via 192.0.2.1 dev wan0"];
     eventually_eq("the drift", expected, || daemon.drift());

@@ -106,7 +106,7 @@ fn an_unreadable_plugin_folder_fails_the_check_and_removes_nothing() {
 
         set_mode(0o755);
         read_now(&daemon);
-        assert_eq!(daemon.metric(CHECKS_PASSING), 3.0);
+        assert_eq!(daemon.metric(CHECKS_PASSING), 4.0);
     }
     assert!(daemon.log().iter().all(|entry| entry["object"] != "cni"));
 }

@@ -50,7 +50,10 @@ fn renewal_by_delete_and_add_is_transient_only_if_the_route_comes_back() {
     assert_eq!(daemon.fingerprint_changes(), 0.0);
 
     let ip = node.batch(RENEWAL);
-    daemon.wait_for_drift(&["route_removed default via 192.0.2.1 dev wan0"]);
+    daemon.wait_for_drift(&[
+        "path_lost internet ipv4",
+        "route_removed default via 192.0.2.1 dev wan0",
+    ]);
     assert_actor(&daemon.findings()[0], "ip", &ip);
 }
 

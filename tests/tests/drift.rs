@@ -102,8 +102,12 @@ fn accept_clears_drift_and_a_change_while_down_is_drift_at_the_start() {
     daemon.stop();
     node.ip("route del default");
     daemon.restart();
-    assert_eq!(daemon.drift(), ["route_removed default via 192.0.2.1 dev wan0"]);
-    assert_eq!(daemon.findings()[0]["actor"]["kind"], "unknown");
+    // In a VM that has only just booted, the path may yet come up.
+    let mut drift = daemon.drift();
+    drift.retain(|finding| !vm::inside() || !finding.starts_with("path_"));
+    let expected = ["path_lost internet ipv4", "route_removed default via 192.0.2.1 dev wan0"];
+    assert_eq!(drift, expected[usize::from(vm::inside())..]);
+    assert!(daemon.findings().iter().all(|finding| finding["actor"]["kind"] == "unknown"));
 }
 
 #[test]
@@ -145,7 +149,7 @@ fn a_finding_says_how_bad_since_when_and_what_to_do() {
     }
     let metrics = daemon.metrics();
     assert_eq!(metrics.value(r#"netdrift_findings{severity="warning"}"#), 2.0);
-    assert_eq!(metrics.select("netdrift_finding_info").len(), 3);
+    assert_eq!(metrics.select("netdrift_finding_info").len(), 4);
     let changed = metrics.value("netdrift_last_change_timestamp_seconds");
     assert!(changed >= before.as_second() as f64);
 }

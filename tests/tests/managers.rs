@@ -13,7 +13,8 @@ const DEVICE: &str = System::DEVICE;
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// All are in one archive, which is quicker to make than three.
-const PACKAGES: &[&str] = &["systemd-resolved", "network-manager", "ifupdown", "isc-dhcp-client"];
+const PACKAGES: &[&str] =
+    &["systemd-resolved", "network-manager", "ifupdown", "isc-dhcp-client", "ethtool"];
 
 /// Of the lease and of the advertised prefix, in seconds.
 const LIFETIME: u64 = 3600;
@@ -83,10 +84,10 @@ fn network_manager_leaves_no_finding() {
 }
 
 #[test]
-fn ifupdown_leaves_no_finding() {
+fn ifupdown_leaves_no_finding_and_the_unit_hears_of_speeds_and_sysctls() {
     let mut host = Host::boot(Manager {
         unit: "networking",
-        packages: &["ifupdown", "isc-dhcp-client"],
+        packages: &["ifupdown", "isc-dhcp-client", "ethtool"],
         config: Some((
             "etc/network/interfaces.d/lan",
             format!("auto {DEVICE}\niface {DEVICE} inet dhcp\niface {DEVICE} inet6 auto\n"),
@@ -96,6 +97,19 @@ fn ifupdown_leaves_no_finding() {
         name_servers: &["192.0.2.53"],
     });
     host.renew_restart_and_reboot();
+
+    // Only this VM has a physical card, and the unit's sandbox a `/proc` of its own.
+    host.system.sh(&format!("ethtool -s {DEVICE} speed 1000 duplex full; netdrift accept"));
+    for (change, subject) in [
+        (format!("ethtool -s {DEVICE} speed 100"), format!("{DEVICE} speed")),
+        ("echo 1 > /proc/sys/net/ipv4/ip_nonlocal_bind".into(), "net.ipv4.ip_nonlocal_bind".into()),
+    ] {
+        host.system.sh(&change);
+        // Short of the periodic read.
+        eventually_within(Duration::from_secs(30), &subject, || {
+            host.system.outcome("netdrift status").1.contains(&subject)
+        });
+    }
 }
 
 struct Host {

@@ -67,7 +67,10 @@ fn nexthop_objects_are_resolved_and_followed() {
         if events == "ebpf" {
             assert_actor(&entry, "ip", &ip);
         }
-        daemon.wait_for_drift(&[&format!("route_removed {DEFAULT_ROUTE}")]);
+        daemon.wait_for_drift(&[
+            "path_lost internet ipv4",
+            &format!("route_removed {DEFAULT_ROUTE}"),
+        ]);
     }
 }
 
@@ -137,7 +140,7 @@ fn an_interrupted_dump_is_never_a_removal() {
 
     node.sh("touch /run/enough");
     churn.wait();
-    daemon.wait_for_drift(&[&format!("route_removed {DEFAULT_ROUTE}")]);
+    daemon.wait_for_drift(&["path_lost internet ipv4", &format!("route_removed {DEFAULT_ROUTE}")]);
     let mut addresses = daemon.log().into_iter().filter(|entry| entry["object"] == "address");
     assert_eq!(addresses.find(|entry| entry["value"] != RESTLESS), None);
 }
@@ -234,6 +237,7 @@ fn policy_routing_is_covered_and_moves_the_egress() {
     assert_eq!(node.snapshot()["egress"]["ipv4"]["device"], "wan0");
     node.batch("route add default via 198.51.100.1 table 1000\nrule add pref 100 lookup 1000");
     daemon.wait_for_drift(&[
+        "path_changed internet ipv4",
         "route_added default via 198.51.100.1 dev wan1 table 1000",
         "rule_added pref 100 from all lookup 1000",
     ]);
@@ -247,7 +251,7 @@ fn status_works_when_deleted_rules_break_loopback() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).start();
     node.batch("rule add pref 100 lookup local\nrule del pref 0");
-    daemon.wait_for_finding("rule_removed", "pref 0 from all lookup local");
+    daemon.wait_for_entry("rule", "removed", "pref 0 from all lookup local");
     daemon.accept();
 
     let culprit = node.ip_called("networkd").input("rule del pref 100").succeed();

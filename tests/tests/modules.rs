@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use netdrift_tests::{Daemon, Node, Run, assert_actor, text, vm};
+use netdrift_tests::{Daemon, Node, Run, assert_actor, eventually, json, text, vm};
 
 const REQUIRE_BRIDGE: &str = "[require]\nbridge = true";
 
@@ -111,18 +111,103 @@ fn stacked_bond_vlan_and_vrf_links_are_covered() {
     assert_eq!(daemon.metric("netdrift_decode_errors_total"), 0.0);
     daemon.accept();
 
-    daemon.assert_ignores(|| drop(node.ip("link set bond0 type bond active_slave eth1")));
+    let ip = node.ip("link set bond0 type bond active_slave eth1");
+    assert_actor(&daemon.wait_for_entry("setting", "changed", "active_member eth1"), "ip", &ip);
+    assert_eq!(daemon.drift(), [""; 0]);
 
     let ip = node.ip("link del bond0");
     assert_actor(&daemon.wait_for_finding("link_removed", "bond0.7"), "ip", &ip);
     assert_actor(&daemon.wait_for_finding("route_removed", route), "ip", &ip);
 }
 
+#[test]
+#[ignore = "runs in a VM, from modules_on_linux_*"]
+fn stacked_links_that_get_other_settings_are_drift() {
+    let node = Node::empty();
+    node.batch(
+        "link add eth0 type dummy
+         link add eth1 type dummy
+         link add bond1 type bond mode active-backup
+         link add vlan7 link eth0 type vlan id 7
+         link add blue type vrf table 10",
+    );
+    let daemon = Daemon::on(&node).events("ebpf").start();
+    let ip = node.batch(
+        "link set bond1 type bond mode balance-xor miimon 50
+         link del vlan7
+         link add vlan7 link eth1 type vlan proto 802.1ad id 8
+         link del blue
+         link add blue type vrf table 11",
+    );
+    let expected = [
+        ("bond1 mode", "active-backup", "balance-xor"),
+        ("vlan7 id", "7", "8"),
+        ("vlan7 parent", "eth0", "eth1"),
+        ("vlan7 protocol", "802.1Q", "802.1ad"),
+        ("blue table", "10", "11"),
+    ];
+    let drift = expected.map(|(subject, ..)| format!("setting_changed {subject}"));
+    daemon.wait_for_drift(&drift.each_ref().map(String::as_str));
+    for (subject, old, new) in expected {
+        let finding = daemon.wait_for_finding("setting_changed", subject);
+        assert_eq!(finding["values"]["drift"], json!({"old": old, "new": new}));
+        assert_actor(&finding, "ip", &ip);
+    }
+}
+
+#[test]
+#[ignore = "runs in a VM, from modules_on_linux_*"]
+fn stacked_links_that_stop_aggregating_are_drift() {
+    let (node, switch) = (Node::empty(), Node::empty());
+    for n in 0..2 {
+        node.ip(&format!("link add eth{n} type veth peer name eth{n} netns {}", switch.pid()));
+    }
+    for side in [&node, &switch] {
+        side.batch(
+            "link add bond1 up type bond mode 802.3ad lacp_rate fast miimon 100
+             link set eth0 master bond1
+             link set eth1 master bond1",
+        );
+    }
+    eventually("the aggregation", || {
+        node.snapshot()["sections"]["settings"]["facts"]["bond1 aggregation"] == "2 members"
+    });
+    let daemon = Daemon::on(&node).config("watch.interfaces = ['eth*']").start();
+
+    // The switch's port keeps its carrier, and falls silent.
+    switch.batch("link set eth1 nomaster\nlink set eth1 up");
+    daemon.wait_for_drift(&["setting_changed bond1 aggregation"]);
+    assert_ne!(daemon.findings()[0]["actor"]["kind"], "process");
+}
+
+#[test]
+#[ignore = "runs in a VM, from modules_on_linux_*"]
+fn the_keys_of_br_netfilter_join_the_baseline_and_switching_them_off_is_drift() {
+    let node = Node::empty();
+    let daemon = Daemon::on(&node).start();
+    let key = "net.bridge.bridge-nf-call-iptables";
+    let read_now = || daemon.cli("accept --fingerprint none").outcome();
+    node.sh("modprobe br_netfilter");
+    read_now();
+    daemon.wait_for_entry("sysctl", "added", &format!("{key} 1"));
+    assert_eq!(daemon.drift(), [""; 0]);
+
+    node.sysctl("bridge/bridge-nf-call-iptables", "0");
+    daemon.wait_for_drift(&[&format!("sysctl_changed {key}")]);
+    node.sh("rmmod br_netfilter");
+    read_now();
+    assert_eq!(daemon.drift(), [format!("sysctl_changed {key}")]);
+    assert_eq!(daemon.findings()[0]["values"]["drift"], json!({"old": "1", "new": null}));
+}
+
 /// The first needs the bridge module unloaded.
-const IN_ORDER: [&str; 3] = [
+const IN_ORDER: [&str; 6] = [
     "bridges_are_absent_then_loadable_then_available",
     "bridges_are_available_with_every_module_file_hidden",
     "stacked_bond_vlan_and_vrf_links_are_covered",
+    "stacked_links_that_get_other_settings_are_drift",
+    "stacked_links_that_stop_aggregating_are_drift",
+    "the_keys_of_br_netfilter_join_the_baseline_and_switching_them_off_is_drift",
 ];
 
 #[test]

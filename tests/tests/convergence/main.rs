@@ -4,7 +4,9 @@
 mod observer;
 mod operations;
 mod oracle;
+mod paths;
 mod record;
+mod route_get;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -40,10 +42,13 @@ fn config(watches_ipv6: bool) -> String {
     format!("[debounce]\nquiet = \"5ms\"\nmax = \"50ms\"\n[watch]\nroutes = [\"10.0.0.0/8\"{ipv6}]")
 }
 
+fn wanted_operations() -> usize {
+    std::env::var("NETDRIFT_OPERATIONS").map_or(QUICK_RUN, |n| n.parse().unwrap())
+}
+
 #[test]
 fn the_view_equals_one_derived_from_ip_and_every_name_is_right() {
-    let wanted = std::env::var("NETDRIFT_OPERATIONS").map_or(QUICK_RUN, |n| n.parse().unwrap());
-    let mut random = seeded();
+    let (wanted, mut random) = (wanted_operations(), seeded());
     std::thread::scope(|scope| {
         for _ in 0..NODES {
             let random = random.fork();
@@ -144,6 +149,9 @@ impl Trial {
         // The first part is queued, and what undoes it may be lost.
         let (queued, lost) = commands.split_at(if overflows { count / 2 } else { count });
         self.run(&format!("op{}", self.turns), queued);
+        if self.random.u8(..4) == 0 {
+            self.write_sysctl();
+        }
         if overflows {
             self.node.batch(overflow("pod1"));
             self.run(&format!("lost{}", self.turns), lost);
@@ -196,7 +204,24 @@ impl Trial {
             pids.push(outcome.pid);
             rest = rest.get(reached + 1..).unwrap_or_default();
         }
-        let turn = Turn { pids, commands: commands.to_vec(), began, ended: Timestamp::now() };
+        self.end_turn(
+            name,
+            Turn { pids, commands: commands.to_vec(), began, ended: Timestamp::now() },
+        );
+    }
+
+    fn write_sysctl(&mut self) {
+        let (name, write) =
+            (format!("sysctl{}", self.turns), operations::pick_sysctl(&mut self.random));
+        let ((key, value), began) = (write.split_once('=').unwrap(), Timestamp::now());
+        let outcome = self.node.sysctl_called(&name, key, value);
+        self.applied += usize::from(outcome.code == Some(0));
+        self.round += &format!("sysctl {write}\n");
+        let (pids, commands) = (vec![outcome.pid], vec![format!("sysctl {write}")]);
+        self.end_turn(&name, Turn { pids, commands, began, ended: Timestamp::now() });
+    }
+
+    fn end_turn(&mut self, name: &str, turn: Turn) {
         let before = std::mem::replace(&mut self.kernel, Kernel::read(&self.node));
         self.record.add(name.to_owned(), turn, [&before.facts, &self.kernel.facts]);
     }

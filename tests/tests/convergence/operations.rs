@@ -29,6 +29,9 @@ const COMMANDS: &[(u32, &str)] = &[
     (1, "addr flush dev <link>"),
     (10, "route <put> <to4> <way4> <where>"),
     (8, "route <put> <to6> <way6> <where>"),
+    (3, "route <put> <to4> <way4> <where> <extra>"),
+    (2, "route <put> <to6> <way6> <where> <extra>"),
+    (1, "route del <subnet>"),
     (3, "route <put> <to4> <where> <hop4> <hop4>"),
     (2, "route <put> <to6> <where> <hop6> <hop6>"),
     (1, "route <put> <reject> <to4> <where>"),
@@ -48,7 +51,21 @@ const COMMANDS: &[(u32, &str)] = &[
     (1, "rule del pref 20<digit> from 2001:db8:<digit>::/48"),
 ];
 
+/// Those that the kernel announces, and two that it does not.
+const SYSCTLS: [&str; 6] = [
+    "ipv4/ip_forward=<flag>",
+    "ipv4/conf/<group>/forwarding=<flag>",
+    "ipv6/conf/<group>/forwarding=<flag>",
+    "ipv4/conf/<group>/rp_filter=<flag>",
+    "ipv4/conf/<group>/arp_ignore=<flag>",
+    "ipv6/conf/<group>/accept_ra=<flag>",
+];
+
 const CHOICES: &[(&str, &[&str])] = &[
+    ("flag", &["0", "1"]),
+    ("group", &["all", "default", "<link>", "<link>"]),
+    ("extra", &["mtu 1300", "proto static", "proto dhcp"]),
+    ("subnet", &["192.0.2.0/24", "2001:db8::/64"]),
     ("veth", &["eth0", "eth1", "eth2"]),
     ("peer", &["far0", "far1"]),
     ("bridge", &["br0", "br1"]),
@@ -108,7 +125,16 @@ const CHOICES: &[(&str, &[&str])] = &[
 
 pub fn pick(random: &mut Rng) -> String {
     let tickets = COMMANDS.iter().flat_map(|(weight, command)| (0..*weight).map(move |_| *command));
-    let mut command = random.choice(tickets.collect::<Vec<_>>()).unwrap().to_owned();
+    fill(random.choice(tickets.collect::<Vec<_>>()).unwrap(), random)
+}
+
+/// As `KEY=VALUE`, with the key's path under `net`.
+pub fn pick_sysctl(random: &mut Rng) -> String {
+    fill(random.choice(SYSCTLS).unwrap(), random)
+}
+
+fn fill(command: &str, random: &mut Rng) -> String {
+    let mut command = command.to_owned();
     while let Some((before, rest)) = command.split_once('<') {
         let (word, after) = rest.split_once('>').unwrap();
         let (_, choices) = CHOICES.iter().find(|(name, _)| *name == word).unwrap();

@@ -1,10 +1,11 @@
 //! What the daemon should show, worked out from `ip -json` with none of the daemon's code.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 
 use netdrift_tests::{Node, Run, Value, View, text, tools};
 
-/// One line for each link, address, route and rule.
+/// One line for each link, address, route, rule and sysctl.
 pub type Lines = BTreeSet<String>;
 
 /// Of every link, covered or not, each fact's name and its value.
@@ -12,6 +13,13 @@ pub type Facts = BTreeMap<String, String>;
 
 const UNICAST: &str = "1";
 const LOCAL: &str = "2";
+const SYSCTLS: [(&str, &str); 5] = [
+    ("ipv4", "forwarding"),
+    ("ipv4", "rp_filter"),
+    ("ipv4", "arp_ignore"),
+    ("ipv6", "forwarding"),
+    ("ipv6", "accept_ra"),
+];
 
 pub fn from_view(view: &View) -> Lines {
     let mut lines = Lines::new();
@@ -30,13 +38,31 @@ pub fn from_view(view: &View) -> Lines {
         lines.extend(view.addresses(name).iter().map(|a| format!("address {name} {a}")));
     }
     lines.extend(view.routes().iter().map(|route| format!("route {route}")));
+    let section = |name: &str| view.0["sections"][name]["facts"].as_object().cloned().unwrap();
+    for (route, value) in section("routes") {
+        lines.insert(match text(&value) {
+            "missing" => format!("no route to {route}"),
+            _ => format!("route {route}"),
+        });
+    }
+    for (name, value) in section("sysctl") {
+        let words: Vec<&str> = name.split('.').collect();
+        if words.len() == 5 && SYSCTLS.contains(&(words[1], words[4])) {
+            lines.insert(format!("sysctl {name} {}", text(&value)));
+        }
+    }
     lines.extend(view.rules().iter().map(|rule| format!("rule {rule}")));
     lines
 }
 
 pub struct Kernel {
     links: Vec<Value>,
+    /// Every IPv4 route and every IPv6 route, in the kernel's order.
+    pub rows: [Vec<Value>; 2],
+    pub nexthops: Vec<Value>,
     routes: Vec<Route>,
+    /// By `all`, `default` or a link's name; then by name.
+    sysctls: BTreeMap<String, BTreeMap<String, String>>,
     /// With the family's prefix.
     rules: Vec<(&'static str, Value)>,
     pub facts: Facts,
@@ -55,7 +81,7 @@ impl Kernel {
             let arrays = serde_json::Deserializer::from_str(&printed.stdout).into_iter();
             arrays.map(Result::unwrap).collect()
         };
-        let (mut plain, ipv4, ipv6, mut ipv6_rules) = node.enter(|| {
+        let (mut plain, mut ipv4, mut ipv6, mut ipv6_rules) = node.enter(|| {
             let routes =
                 |family: &str| show(&format!("{family} -Numeric -details"), "route show table all");
             (
@@ -73,8 +99,59 @@ impl Kernel {
             rows.filter_map(|(row, ipv6)| Route::if_wanted(row, ipv6, &nexthops)).collect();
         let ipv6_rules = ipv6_rules.remove(0).into_iter().map(|rule| ("ipv6 ", rule));
         let rules = ipv4_rules.into_iter().map(|rule| ("", rule)).chain(ipv6_rules).collect();
-        let kernel = Self { links, routes, rules, facts: Facts::new() };
+        let names = links.iter().map(|link| text(&link["ifname"])).chain(["all", "default"]);
+        let names: Vec<&str> = names.collect();
+        let sysctls =
+            node.enter(|| names.iter().map(|name| (name.to_string(), sysctls_of(name))).collect());
+        let rows = [ipv4.remove(0), ipv6.remove(0)];
+        let kernel = Self { links, rows, nexthops, routes, sysctls, rules, facts: Facts::new() };
         Self { facts: kernel.facts(), ..kernel }
+    }
+
+    /// `Null` for one that has just gone.
+    pub fn link(&self, name: &str) -> &Value {
+        self.links.iter().find(|link| link["ifname"] == name).unwrap_or(&Value::Null)
+    }
+
+    pub fn is_covered(&self, link: &Value) -> bool {
+        let is_subnet = |address: &String| !address.ends_with("/32") && !address.ends_with("/128");
+        let on_it = |route: &Route| route.devices.iter().any(|device| link["ifname"] == *device);
+        let is_uplink = addresses(link).iter().any(is_subnet)
+            || self.routes.iter().any(|route| route.is_default && on_it(route));
+        is_uplink || (kind(link) != "veth" && !self.is_guest_bridge(link))
+    }
+
+    fn ports(&self, bridge: &Value) -> Vec<&Value> {
+        self.links.iter().filter(|port| port["master"] == bridge["ifname"]).collect()
+    }
+
+    /// Every veth here has its peer in the same namespace.
+    fn is_guest_bridge(&self, link: &Value) -> bool {
+        let ports = self.ports(link);
+        let is_bare = |link: &Value| items(&link["addr_info"]).all(|own| own["scope"] != "global");
+        kind(link) == "bridge"
+            && ports.len() == 2
+            && is_bare(link)
+            && ports.into_iter().all(is_bare)
+    }
+
+    pub fn is_portless_bridge(&self, link: &Value) -> bool {
+        kind(link) == "bridge" && !self.ports(link).into_iter().any(|port| self.is_covered(port))
+    }
+
+    /// Each as `PREFIX dev LINK`.
+    fn direct_routes(&self) -> BTreeSet<String> {
+        let rows = self
+            .rows
+            .iter()
+            .flatten()
+            .filter(|row| row["type"] == UNICAST && row["table"] == "254");
+        let hops = rows
+            .flat_map(|row| hops(row, &self.nexthops).into_iter().map(move |(hop, _)| (row, hop)));
+        let direct = hops.filter(|(_, hop)| hop["gateway"].is_null() && hop["via"].is_null());
+        direct
+            .map(|(row, hop)| format!("{} dev {}", text(&row["dst"]), text(&hop["dev"])))
+            .collect()
     }
 
     /// An address counts from when it is added, usable or not.
@@ -92,6 +169,9 @@ impl Kernel {
             ] {
                 facts.insert(format!("link {name}{property}"), value.to_owned());
             }
+            if kind(link) == "macvlan" {
+                facts.insert(format!("setting {name} parent"), text(&link["link"]).to_owned());
+            }
             facts.insert(format!("ifindex {name}"), link["ifindex"].to_string());
             let global = items(&link["addr_info"]).filter(|address| address["scope"] == "global");
             facts.extend(
@@ -101,7 +181,20 @@ impl Kernel {
         // Two routes can read the same, so each adds a mark.
         for route in &self.routes {
             facts.entry(format!("route {}", route.text)).or_default().push('+');
+            facts.extend(
+                route.mtu.map(|mtu| (format!("options {}", route.text), format!("mtu {mtu}"))),
+            );
         }
+        facts.extend(
+            self.direct_routes()
+                .into_iter()
+                .map(|route| (format!("subnet {route}"), String::new())),
+        );
+        for (name, value) in self.sysctls.values().flatten() {
+            facts.insert(format!("sysctl {name}"), value.clone());
+        }
+        let forwarding = facts["sysctl net.ipv4.conf.all.forwarding"].clone();
+        facts.insert("sysctl net.ipv4.ip_forward".into(), forwarding);
         let rules =
             self.rules.iter().map(|(prefix, rule)| format!("rule {prefix}{}", rule_text(rule)));
         facts.extend(rules.map(|rule| (rule, String::new())));
@@ -109,16 +202,11 @@ impl Kernel {
     }
 
     pub fn covered(&self, watches_ipv6: bool) -> Lines {
-        let is_covered = |link: &&Value| {
-            let is_subnet =
-                |address: &String| !address.ends_with("/32") && !address.ends_with("/128");
-            let on_it =
-                |route: &Route| route.devices.iter().any(|device| link["ifname"] == *device);
-            kind(link) != "veth"
-                || addresses(link).iter().any(is_subnet)
-                || self.routes.iter().any(|route| route.is_default && on_it(route))
+        let covered: Vec<_> = self.links.iter().filter(|link| self.is_covered(link)).collect();
+        let is_watched = |prefix: &str| {
+            prefix.starts_with("10.") || (watches_ipv6 && prefix.starts_with("fd00:"))
         };
-        let covered: Vec<_> = self.links.iter().filter(is_covered).collect();
+        let direct = self.direct_routes();
 
         let mut lines = Lines::new();
         for link in &covered {
@@ -133,10 +221,24 @@ impl Kernel {
                 has_port: covered.iter().any(|port| port["master"] == name),
             }));
             lines.extend(addresses(link).iter().map(|a| format!("address {name} {a}")));
+            let subnets = addresses(link).into_iter().filter_map(|address| subnet(&address));
+            let subnets = subnets.filter(|subnet| has_flag(link, "UP") && !is_watched(subnet));
+            let routes = subnets.map(|subnet| format!("{subnet} dev {name}"));
+            lines.extend(
+                routes
+                    .filter(|route| !direct.contains(route))
+                    .map(|route| format!("no route to {route}")),
+            );
         }
-        for route in self.routes.iter().filter(|route| watches_ipv6 || !route.is_watched_ipv6) {
+        for group in covered.iter().map(|link| text(&link["ifname"])).chain(["all", "default"]) {
+            lines.extend(
+                self.sysctls[group].iter().map(|(name, value)| format!("sysctl {name} {value}")),
+            );
+        }
+        for route in &self.routes {
             let is_covered = |device: &String| covered.iter().any(|link| link["ifname"] == *device);
-            if route.devices.is_empty() || route.devices.iter().any(is_covered) {
+            let is_wanted = route.is_default || route.is_static || is_watched(&route.destination);
+            if is_wanted && (route.devices.is_empty() || route.devices.iter().any(is_covered)) {
                 lines.insert(format!("route {}", route.text));
             }
         }
@@ -149,6 +251,25 @@ impl Kernel {
             }
         }
         lines
+    }
+}
+
+/// Call it inside the node. A link with a small MTU has no IPv6 keys.
+fn sysctls_of(group: &str) -> BTreeMap<String, String> {
+    let read = |(family, last): (&str, &str)| {
+        let value =
+            fs::read_to_string(format!("/proc/sys/net/{family}/conf/{group}/{last}")).ok()?;
+        Some((format!("net.{family}.conf.{group}.{last}"), value.trim().to_owned()))
+    };
+    SYSCTLS.into_iter().filter_map(read).collect()
+}
+
+/// The operations use only these two lengths, and single addresses.
+fn subnet(address: &str) -> Option<String> {
+    match address.rsplit_once('/')? {
+        (ip, "24") => Some(format!("{}.0/24", ip.rsplit_once('.')?.0)),
+        (ip, "64") => Some(format!("{}::/64", ip.split_once("::")?.0)),
+        _ => None,
     }
 }
 
@@ -186,7 +307,7 @@ fn cidr(address: &Value) -> String {
     format!("{}/{}", text(&address["local"]), address["prefixlen"])
 }
 
-fn has_flag(link: &Value, flag: &str) -> bool {
+pub fn has_flag(link: &Value, flag: &str) -> bool {
     items(&link["flags"]).any(|set| set == flag)
 }
 
@@ -194,7 +315,10 @@ struct Route {
     text: String,
     devices: Vec<String>,
     is_default: bool,
-    is_watched_ipv6: bool,
+    destination: String,
+    /// Every route that the operations add is.
+    is_static: bool,
+    mtu: Option<u64>,
 }
 
 impl Route {
@@ -212,7 +336,7 @@ impl Route {
         let hops = hops(row, nexthops);
         let kind = match text(&row["type"]) {
             LOCAL if !by_kernel => "local ",
-            _ if !is_default && !is_watched => return None,
+            _ if by_kernel && !is_default && !is_watched => return None,
             UNICAST if !hops.is_empty() => "",
             UNICAST | "6" => "blackhole ",
             "7" => "unreachable ",
@@ -241,12 +365,13 @@ impl Route {
             line += &word(" metric ", &row["metric"]);
         }
         let devices = hops.iter().map(|(hop, _)| text(&hop["dev"]).to_owned()).collect();
-        Some(Self { text: line, devices, is_default, is_watched_ipv6: is_watched && ipv6 })
+        let mtu = row["metrics"][0]["mtu"].as_u64();
+        Some(Self { text: line, devices, is_default, destination, is_static: !by_kernel, mtu })
     }
 }
 
 /// The rows that hold a route's gateways and devices, with their weights.
-fn hops<'a>(route: &'a Value, nexthops: &'a [Value]) -> Vec<(&'a Value, u64)> {
+pub fn hops<'a>(route: &'a Value, nexthops: &'a [Value]) -> Vec<(&'a Value, u64)> {
     let object = |id: &Value| nexthops.iter().find(|nexthop| nexthop["id"] == *id);
     let weight = |row: &Value| row["weight"].as_u64().unwrap_or(1);
     let mut hops: Vec<_> = match object(&route["nhid"]) {
@@ -296,6 +421,6 @@ fn word(label: &str, value: &Value) -> String {
     }
 }
 
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(array: &Value) -> impl Iterator<Item = &Value> {
     array.as_array().into_iter().flatten()
 }

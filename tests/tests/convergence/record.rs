@@ -63,6 +63,7 @@ impl Record {
         let present = |value: &str| (entry["action"] != "removed").then(|| value.to_owned());
         let mut claims: Vec<Claim> = match (object, value.split_once(' ')) {
             ("gap" | "baseline", _) => return,
+            _ if let Some(claims) = claims_by_key(&entry["key"], value, &entry["values"]) => claims,
             ("link", Some((property, value))) => {
                 vec![(format!("link {device} {property}"), present(value))]
             }
@@ -70,7 +71,7 @@ impl Record {
             ("address", _) => vec![(format!("address {device} {value}"), present(""))],
             _ => vec![(format!("{object} {value}"), present(""))],
         };
-        if object == "route" && entry["old"].is_string() {
+        if entry["key"]["type"] == "route" && entry["old"].is_string() {
             claims.push((format!("route {}", text(&entry["old"])), None));
         }
         // An IPv6 address counts once it is usable, which can be long after.
@@ -79,6 +80,14 @@ impl Record {
     }
 
     pub fn check_finding(&mut self, finding: &Value) {
+        let subject = text(&finding["subject"]);
+        let claims = match finding["kind"] == "port_detached" {
+            true => Some(vec![(format!("link {subject}"), None)]),
+            false => claims_by_key(&finding["key"], subject, &finding["values"]["drift"]),
+        };
+        if let Some(claims) = claims {
+            return self.check(finding, &claims, None);
+        }
         let (object, _) = text(&finding["kind"]).split_once('_').unwrap();
         let fact = format!("{object} {}", text(&finding["subject"]));
         let new = finding["values"]["drift"]["new"].as_str();
@@ -138,6 +147,26 @@ impl Record {
     }
 }
 
+/// For the facts outside the fingerprint. Whoever made a link or a route also gave it its details.
+fn claims_by_key(key: &Value, words: &str, values: &Value) -> Option<Vec<Claim>> {
+    let (device, new) = (text(&key["device"]), values["new"].as_str().map(String::from));
+    Some(match text(&key["type"]) {
+        // `paths.rs` holds these names against `ip route get`.
+        "path" => vec![("path of any kind".into(), None)],
+        "section" => vec![(format!("sysctl {}", text(&key["name"])), new)],
+        "subnet_route" => vec![(format!("subnet {words}"), new.filter(String::is_empty))],
+        "setting" => {
+            let own = (format!("setting {device} {}", text(&key["setting"])), new);
+            vec![own, (format!("link {device}"), Some("macvlan".into()))]
+        }
+        "route_options" => {
+            let route = words.split(" mtu ").next().unwrap();
+            vec![(format!("options {route}"), new), (format!("route {route}"), Some(String::new()))]
+        }
+        _ => return None,
+    })
+}
+
 /// `ip` shows only where a turn ended. A change that the turn undid itself needs a command that bears
 /// on the fact. One command alone can do that only in passing, as a link goes down before it is
 /// deleted, or to an address that expires at once.
@@ -149,10 +178,12 @@ fn may_have_undone(turn: &Turn, fact: &str, is_transient: bool) -> bool {
             command.contains(&format!("pref {}", word(1 + usize::from(word(0) == "ipv6"))))
         }
         ("address", "addr") => command.contains(&format!("dev {}", word(0))),
-        ("link" | "address", "link") | ("route", "link" | "addr" | "route" | "nexthop") => true,
+        ("link" | "address" | "setting", "link") | ("path", "rule") => true,
+        ("route" | "options" | "subnet" | "path", "link" | "addr" | "route" | "nexthop") => true,
         _ => false,
     };
     // A route to a blackhole nexthop reads as a blackhole route, so one can replace the other unseen.
-    let hides_alone = is_transient || word(0) == EXPIRING_LINK || word(0) == "blackhole";
+    let hides_alone =
+        is_transient || object == "path" || word(0) == EXPIRING_LINK || word(0) == "blackhole";
     (hides_alone || turn.commands.len() > 1) && turn.commands.iter().any(bears_on_it)
 }

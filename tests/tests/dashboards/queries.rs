@@ -166,6 +166,12 @@ fn every_query_shows_what_happened() {
     b.batch("addr add 203.0.113.5/32 dev eth0\naddr del 203.0.113.5/32 dev eth0\n");
     switch.node.batch(format!("link set {b_port} down\nlink set {b_port} up\n"));
     scraped("netdrift_carrier_changes_total{instance='b',device='eth0'} > 2");
+    b.ip("route del default");
+    scraped("netdrift_findings{source='path'} == 1");
+    let without_default = on_b.fingerprint();
+    let lost = Viewer { prometheus: &prometheus, start, instance: ".+" }.view(&dashboard("fleet"));
+    Unchecked(lost).shows("Nodes with a lost path", &[("", &[1.0])]);
+    b.ip("route add default via 192.0.2.1");
     a.ip("addr del 192.0.2.100/32 dev eth0");
     scraped("sum(netdrift_floating_held{floating='ingress'}) == 0");
     b.ip("addr add 192.0.2.100/32 dev eth0");
@@ -190,6 +196,7 @@ fn every_query_shows_what_happened() {
     ] {
         fleet.shows(title, &[("", &[1.0])]);
     }
+    fleet.shows("Nodes with a lost path", &[("", &[0.0])]);
     let findings = fleet.take("Open findings");
     for row in
         ["b | baseline | link_added | docker0 | ip", "a | config | network_not_ready | docker"]
@@ -218,10 +225,13 @@ fn every_query_shows_what_happened() {
     let bridge = on_b.status()["snapshot"]["bridge"].take();
     node.lists("Bridge support", &[text(&bridge)]);
     node.peaks("Findings", &["link_added docker0 (ip)"], any.clone());
-    let fingerprints = [first_fingerprint, second_fingerprint, on_b.fingerprint()];
-    assert_eq!(BTreeSet::from(fingerprints.clone()).len(), 3);
+    let fingerprints = [first_fingerprint, second_fingerprint, without_default, on_b.fingerprint()];
+    assert_eq!(BTreeSet::from(fingerprints.clone()).len(), 4);
     node.peaks("Fingerprints", &fingerprints.each_ref().map(String::as_str), any.clone());
     node.peaks("Changes", &["link", "address", "address, transient"], any.clone());
+    assert_eq!(node.take("Paths")["internet ipv4"], [1.0, 0.0, 1.0]);
+    let dns = format!("dns {}", text(&on_b.view().0["sections"]["dns"]["fingerprint"]));
+    node.peaks("Sections", &[&dns], any.clone());
     node.peaks("Links", &["docker0", "eth0"], 1.0..2.0);
     node.lists(
         "Addresses",

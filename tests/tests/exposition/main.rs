@@ -9,6 +9,14 @@ const GOLDEN: &str = "tests/tests/exposition/golden.prom";
 
 /// Brings out every metric. Nothing listens at Nomad's address.
 const CONFIG: &str = r#"
+[watch]
+paths = ["10.20.0.5"]
+resolv_conf = "/dev/null"
+
+# Their values are inherited from the machine.
+[ignore]
+sysctls = ["net.*"]
+
 [[network]]
 name = "docker"
 interface = "docker0"

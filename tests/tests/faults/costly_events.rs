@@ -32,7 +32,8 @@ fn a_nexthop_that_moves_every_route_again_and_again_holds_up_no_change_and_no_st
     let moves = "nexthop replace id 1 via 198.51.100.2 dev wan1\nnexthop replace id 1 via 198.51.100.1 dev wan1\n";
     node.batch(moves.repeat(1000) + "route del default");
     eventually_within(IN_TIME, "the finding", || {
-        daemon.drift() == ["route_removed default via 192.0.2.1 dev wan0"]
+        daemon.drift()
+            == ["path_lost internet ipv4", "route_removed default via 192.0.2.1 dev wan0"]
     });
 
     let _churn = node.churn(moves.repeat(10));

@@ -9,6 +9,7 @@ mod callers;
 mod compare;
 mod config_keys;
 mod flags;
+mod new_sections;
 mod outputs;
 mod release;
 mod scenario;

@@ -49,7 +49,7 @@ pub const TOOLS: &[Tool] = &[
     tool("node-exporter", Debian(&["prometheus-node-exporter"]), &["prometheus-node-exporter"]),
     tool("perf", Debian(&["linux-perf"]), &["perf"]),
     tool("keepalived", Debian(&["keepalived"]), &["keepalived"]).or_installed(),
-    tool("frr", Debian(&["frr"]), &["zebra", "bgpd", "vtysh"]),
+    tool("frr", Debian(&["frr"]), &["zebra", "vtysh"]),
     tool("cni", Debian(&["containernetworking-plugins"]), &["host-local"]),
     tool("dhcp", Debian(&["dnsmasq-base", "isc-dhcp-client"]), &["dnsmasq", "dhclient-script"]),
     tool("docker", Debian(&["docker.io"]), &["docker", "dockerd"]),

@@ -1,0 +1,47 @@
+//! What breaks a node is a finding, ranked by what it does to traffic, with whoever did it.
+
+mod dns;
+mod links;
+mod paths;
+mod routes;
+mod sysctls;
+
+use std::time::Duration;
+
+use netdrift_tests::{Daemon, Node, Outcome, Run, Value, assert_actor};
+
+const DEFAULT_ROUTE: &str = "default via 192.0.2.1 dev wan0";
+const NAME_SERVER: &str = "10.53.0.2";
+/// Short of the periodic read, which finds any change in the end.
+const SOONER_THAN_POLLING: Duration = Duration::from_secs(15);
+
+/// A daemon that reads the node's own `resolv.conf`, with these keys of `[watch]` and more.
+fn start(node: &Node, watch: &str) -> Daemon {
+    let file = node.write("resolv.conf", format!("nameserver {NAME_SERVER}\n"));
+    Daemon::on(node).config(&format!("[watch]\nresolv_conf = {file:?}\n{watch}")).start()
+}
+
+/// Makes a change in one process, and expects exactly these findings, all with its name.
+#[track_caller]
+fn assert_causes(daemon: &Daemon, commands: &str, drift: &[&str]) -> Vec<Value> {
+    let culprit = daemon.node().ip_called("culprit").input(commands).succeed();
+    assert_findings_of(daemon, ("culprit", &culprit), drift)
+}
+
+#[track_caller]
+fn assert_findings_of(
+    daemon: &Daemon,
+    (name, culprit): (&str, &Outcome),
+    drift: &[&str],
+) -> Vec<Value> {
+    daemon.wait_for_drift(drift);
+    let findings = daemon.findings();
+    findings.iter().for_each(|finding| assert_actor(finding, name, culprit));
+    findings
+}
+
+#[track_caller]
+fn undo(daemon: &Daemon, commands: &str) {
+    daemon.node().batch(commands);
+    daemon.wait_for_drift(&[]);
+}
