@@ -20,6 +20,14 @@ address = "192.0.2.100"
 mode = "shared"
 "#;
 
+const WATCHED: &str = r#"[watch]
+paths = ["10.20.0.5", "10.30.0.0/16"]
+sysctls = ["net.core.somaxconn", "net.ipv4.conf.eth0/7.arp_filter"]
+
+[ignore]
+sections = ["dns"]
+"#;
+
 fn parse(text: &str) -> Config {
     Config::parse(text.as_bytes(), "config.toml").unwrap()
 }
@@ -68,6 +76,38 @@ fn a_file_as_people_save_and_type_it_reads_as_the_clean_one() {
     assert_eq!(Config::parse(&utf16, "config.toml").unwrap(), clean);
     let big_endian: Vec<u8> = utf16.chunks(2).flat_map(|unit| [unit[1], unit[0]]).collect();
     assert_eq!(Config::parse(&big_endian, "config.toml").unwrap(), clean);
+}
+
+#[test]
+fn a_path_or_a_sysctl_as_other_tools_write_it_reads_as_the_clean_one() {
+    for (from, to) in [
+        ("10.20.0.5", "10.20.0.5/32"),
+        ("10.20.0.5", "10.20.0.5/24"),
+        ("10.30.0.0/16", "10.30.0.0/255.255.0.0"),
+        ("net.core.somaxconn", "net/core/somaxconn"),
+        ("net.core.somaxconn", "/proc/sys/net/core/somaxconn"),
+        ("net.ipv4.conf.eth0/7.arp_filter", "net/ipv4/conf/eth0.7/arp_filter"),
+        ("dns", " DNS"),
+    ] {
+        assert_eq!(parse(&WATCHED.replace(from, to)), parse(WATCHED), "{from:?} typed as {to:?}");
+    }
+}
+
+#[test]
+fn a_path_a_sysctl_or_a_section_that_cannot_be_watched_is_refused() {
+    for (from, to, words) in [
+        ("10.20.0.5", "db.example.com", "looks no names up"),
+        ("10.20.0.5", "0.0.0.0/0", "always watched"),
+        ("10.20.0.5", "fe80::1", "is link-local"),
+        ("10.20.0.5", "224.0.0.18", "not the address of a host"),
+        ("net.core.somaxconn", "net.core.somaxconn = 4096", "with no value"),
+        ("net.core.somaxconn", "vm.swappiness", "under `net.`"),
+        ("net.core.somaxconn", "net/../kernel/hostname", "under `net.`"),
+        ("dns", "sysctls", "did you mean `sysctl`?"),
+    ] {
+        let message = refusal(&WATCHED.replace(from, to));
+        assert!(message.contains(words), "{to}: {message}");
+    }
 }
 
 #[test]

@@ -222,7 +222,8 @@ impl Kernel {
             }));
             lines.extend(addresses(link).iter().map(|a| format!("address {name} {a}")));
             let subnets = addresses(link).into_iter().filter_map(|address| subnet(&address));
-            let subnets = subnets.filter(|subnet| has_flag(link, "UP") && !is_watched(subnet));
+            let has_routes = has_flag(link, "UP") && !has_flag(link, "LOOPBACK");
+            let subnets = subnets.filter(|subnet| has_routes && !is_watched(subnet));
             let routes = subnets.map(|subnet| format!("{subnet} dev {name}"));
             lines.extend(
                 routes

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use ipnet::IpNet;
+
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::{Key, Property};
 use crate::model::network::name::Name;
@@ -39,6 +41,12 @@ impl PathFilter {
             filter.devices.extend(needed.map(|hop| hop.device.clone()));
         }
         filter
+    }
+
+    /// Whether a destination is among addresses that become, or stop being, the node's own.
+    pub(super) fn has_destination_in(&self, local: IpNet) -> bool {
+        let is_part = !is_single(&local) && self.prefixes.overlaps(local);
+        is_part || self.hosts.overlaps(local) || self.internet.overlaps(local)
     }
 
     pub(super) fn may_move_a_path(&self, key: &Key, coverage: &Coverage) -> bool {

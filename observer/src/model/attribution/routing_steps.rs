@@ -11,7 +11,7 @@ use crate::model::facts::extract::address_key;
 use crate::model::facts::key::{Key, NamedHop, Property, RouteKey};
 use crate::model::network::Network;
 use crate::model::network::path::{Way, WayHop};
-use crate::model::network::route::{RouteKind, Slot};
+use crate::model::network::route::{LOCAL_TABLE, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::paths::moves::{Move, Outcome, has_route_of};
 
@@ -26,6 +26,10 @@ impl LastSteps {
     fn get(&self, added: bool) -> Option<&Cause> {
         if added { &self.added } else { &self.removed }.as_ref()
     }
+
+    fn set(&mut self, added: bool, cause: Cause) {
+        *(if added { &mut self.added } else { &mut self.removed }) = Some(cause);
+    }
 }
 
 /// Since the last read.
@@ -33,6 +37,8 @@ impl LastSteps {
 pub(crate) struct RoutingSteps {
     routes: HashMap<IpNet, HashMap<RouteKey, LastSteps>>,
     rules: HashMap<Rule, LastSteps>,
+    /// What an address makes the node's own. The kernel's route for it is never held.
+    local: HashMap<IpNet, LastSteps>,
 }
 
 impl RoutingSteps {
@@ -45,7 +51,11 @@ impl RoutingSteps {
             Key::Rule(rule) => self.rules.entry(Rule::clone(rule)).or_default(),
             _ => return,
         };
-        *(if added { &mut steps.added } else { &mut steps.removed }) = Some(cause);
+        steps.set(added, cause);
+    }
+
+    pub(super) fn record_local(&mut self, prefix: IpNet, added: bool, cause: Cause) {
+        self.local.entry(prefix).or_default().set(added, cause);
     }
 
     /// For a route whose message named nobody.
@@ -64,6 +74,7 @@ impl RoutingSteps {
             steps.added.is_some() || steps.removed.is_some()
         };
         later.rules.retain(|_, steps| keep(steps));
+        later.local.retain(|_, steps| keep(steps));
         later.routes.retain(|_, routes| {
             routes.retain(|_, steps| keep(steps));
             !routes.is_empty()
@@ -88,10 +99,12 @@ impl RoutingSteps {
     }
 
     fn of_way(&self, way: &Way, added: bool) -> Option<&Cause> {
-        self.of_routes(way.slot.destination, added, |route| {
+        let of_route = self.of_routes(way.slot.destination, added, |route| {
             let has = |hop: &_| route.hops.iter().any(|own| is_hop(own, hop));
             route.slot == way.slot && way.hops.iter().any(has)
-        })
+        });
+        let local = self.local.get(&way.slot.destination).filter(|_| way.slot.table == LOCAL_TABLE);
+        of_route.or_else(|| local?.get(added))
     }
 
     /// `causes` are those of the facts that changed between the two networks.

@@ -200,9 +200,10 @@ impl ChangeTracker {
         let mut relevance =
             relevance::beyond_facts(message, network, &self.coverage, &self.scope.declared);
         let cause = Cause { time: event.time, actor };
-        let concerns_detached = self.observe_port(message, &cause);
+        let moves_traffic =
+            self.observe_port(message, &cause) || self.observe_local(message, &cause);
         let (Applied { changes, kernel_routes, .. }, coverage_moved) = self.replay(message);
-        if coverage_moved || concerns_detached || self.is_stale() {
+        if coverage_moved || moves_traffic || self.is_stale() {
             relevance = Relevance::Change;
         }
         if changes.is_empty() && cause.actor.is_process() {
@@ -228,6 +229,21 @@ impl ChangeTracker {
             let step = (known, (message.verb != Verb::Delete).then_some(link));
             self.detached_ports.observe(step, network, &self.coverage, || cause.clone())
         })
+    }
+
+    /// An address of any scope, on any link, keeps the traffic for it on this node.
+    fn observe_local(&mut self, message: &Message, cause: &Cause) -> bool {
+        let (Item::Address(address), network) = (&message.item, self.expected.network()) else {
+            return false;
+        };
+        let (local, added) = (network.made_local_by(address), message.verb != Verb::Delete);
+        let is_renewal = added
+            && network.addresses.get(&address.id).is_some_and(|known| known.state == address.state);
+        let matters = !is_renewal && self.path_filter.has_destination_in(local);
+        if matters && !self.is_stale() {
+            self.routing.record_local(local, added, cause.clone());
+        }
+        matters
     }
 
     /// Returns whether the effect is worth a read.

@@ -100,6 +100,13 @@ impl Network {
             .take_while(move |address| address.id.link == link)
     }
 
+    /// On the loopback link an IPv4 address brings its whole subnet.
+    pub(crate) fn made_local_by(&self, address: &Address) -> IpNet {
+        let is_on_loopback = self.links.get(&address.id.link).is_some_and(Link::is_loopback);
+        let subnet = address.subnet().filter(|_| is_on_loopback && address.ip().is_ipv4());
+        subnet.unwrap_or(address.ip().into())
+    }
+
     pub(crate) fn address(&self, ip: IpAddr) -> Option<&Address> {
         self.addresses.values().find(|address| address.ip() == ip)
     }
