@@ -1,32 +1,22 @@
-//! Follows events between reads, then tells what each read changed and who did it.
+//! Applies each event to the expected network, and records its steps.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
 
-use jiff::Timestamp;
-
-use super::actor::{Actor, ActorKind};
-use super::cause::Cause;
-use super::detached_ports::DetachedPorts;
-use super::event::{Content, Event, Item, Message, SysctlWrite, Verb};
-use super::explanation::{SettledChanges, explain};
-use super::path_filter::PathFilter;
-use super::relevance::{self, Relevance};
-use super::replay::{Applied, FactChange, Origin, Replay};
-use super::resolver::ActorResolver;
-use super::routing_steps::RoutingSteps;
-use super::timeline::{Step, Timeline};
-use crate::model::facts::coverage::Coverage;
-use crate::model::facts::diff::{Action, Change};
+use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::attribution::cause::Cause;
+use crate::model::attribution::event::{Content, Event, Item, Message, SysctlWrite, Verb};
+use crate::model::attribution::relevance::{self, Relevance};
+use crate::model::attribution::replay::{Applied, FactChange, Origin};
+use crate::model::attribution::timeline::{Step, Timeline};
 use crate::model::facts::extract;
-use crate::model::facts::key::{Key, Property, RouteKey};
+use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::plumbing::is_guest_bridge;
-use crate::model::facts::scope::Scope;
+use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::section::SYSCTL;
-use crate::model::network::{Link, Network};
-use crate::model::reads::unexplained_loss::UnexplainedLoss;
+
+use super::ChangeTracker;
 
 /// Workload churn alone starts no read, so past this many steps one is asked for to clear them.
 const STEPS_BEFORE_READ: usize = 10_000;
@@ -34,103 +24,7 @@ const STEPS_BEFORE_READ: usize = 10_000;
 /// followed until the next. That bounds the memory and the time that they take.
 const MOST_STEPS: usize = 100_000;
 
-pub struct ChangeTracker {
-    scope: Arc<Scope>,
-    settled: Arc<Network>,
-    expected: Replay,
-    coverage: Coverage,
-    /// The links that only an event has added to `coverage`.
-    new_links: HashSet<Name>,
-    path_filter: PathFilter,
-    /// Since the last read, and up to it.
-    routing: RoutingSteps,
-    settled_routing: RoutingSteps,
-    pub(crate) detached_ports: DetachedPorts,
-    resolver: ActorResolver,
-    timelines: HashMap<Key, Timeline>,
-    steps: usize,
-    /// Since the last read, by messages about something else.
-    touched: usize,
-    reads_begun: u64,
-    /// Messages since the read in progress began, which it may not show.
-    unread: Option<Vec<Message>>,
-    /// The time of the last event, and of the last one before the read in progress.
-    last_event: Timestamp,
-    read_began_after: Timestamp,
-    /// The value of `reads_begun` when events were last lost. A later read clears it.
-    lost_events_at: Option<u64>,
-    overwhelmed: bool,
-    /// Whether events say which task caused them, as they do with eBPF.
-    sees_tasks: bool,
-}
-
 impl ChangeTracker {
-    pub fn new(scope: Arc<Scope>, sees_tasks: bool) -> Self {
-        Self {
-            scope,
-            settled: Arc::default(),
-            expected: Replay::default(),
-            coverage: Coverage::default(),
-            new_links: HashSet::new(),
-            path_filter: PathFilter::default(),
-            routing: RoutingSteps::default(),
-            settled_routing: RoutingSteps::default(),
-            detached_ports: DetachedPorts::default(),
-            resolver: ActorResolver::default(),
-            timelines: HashMap::new(),
-            steps: 0,
-            touched: 0,
-            reads_begun: 0,
-            unread: None,
-            last_event: Timestamp::MIN,
-            read_began_after: Timestamp::MIN,
-            lost_events_at: Some(0),
-            overwhelmed: false,
-            sees_tasks,
-        }
-    }
-
-    /// The last read that settled.
-    pub fn settled(&self) -> &Arc<Network> {
-        &self.settled
-    }
-
-    /// That read, with every message since applied to it.
-    pub fn expected(&self) -> &Network {
-        self.expected.network()
-    }
-
-    /// Whether `expected` lacks events, and so says nothing about the kernel.
-    pub(crate) fn is_stale(&self) -> bool {
-        self.lost_events_at.is_some()
-    }
-
-    /// Whether the read in progress has all that the last one and the events since lead to.
-    pub(crate) fn confirms(&self, read: &Network) -> bool {
-        let during_read = self.unread.as_deref().unwrap_or_default();
-        !self.is_stale()
-            && UnexplainedLoss::of(self.expected(), read).without(during_read).is_empty()
-    }
-
-    pub fn attribution(&self) -> &ActorResolver {
-        &self.resolver
-    }
-
-    /// What led up to the read that has just settled.
-    pub(crate) fn take_routing_steps(&mut self) -> RoutingSteps {
-        std::mem::take(&mut self.settled_routing)
-    }
-
-    /// A lost event may have changed any fact after the steps recorded for it, so all steps are
-    /// dropped and nobody is named until a later read has settled.
-    pub fn lose_events(&mut self) {
-        self.lost_events_at = Some(self.reads_begun);
-        self.timelines = HashMap::new();
-        self.routing = RoutingSteps::default();
-        self.steps = 0;
-        self.resolver = ActorResolver::default();
-    }
-
     pub fn observe(&mut self, event: &Event) -> Relevance {
         self.last_event = event.time;
         if let Some((route, time)) = self.resolver.earlier_prefix_route(event) {
@@ -274,7 +168,7 @@ impl ChangeTracker {
         matters
     }
 
-    fn keeps_up(&mut self) -> bool {
+    pub(super) fn keeps_up(&mut self) -> bool {
         if !self.overwhelmed && self.steps.max(self.touched) >= MOST_STEPS {
             self.give_up();
         }
@@ -287,7 +181,7 @@ impl ChangeTracker {
     }
 
     /// Also returns whether the message made a link covered, or showed one to be a workload's.
-    fn replay(&mut self, message: &Message) -> (Applied, bool) {
+    pub(super) fn replay(&mut self, message: &Message) -> (Applied, bool) {
         let applied = self.expected.apply(message);
         // While stale no steps are kept, and a missed removal leaves its object here.
         self.touched += applied.touched + usize::from(self.is_stale());
@@ -334,7 +228,7 @@ impl ChangeTracker {
         was_mistaken
     }
 
-    fn count_steps(&mut self) {
+    pub(super) fn count_steps(&mut self) {
         self.steps = self.timelines.values().map(|timeline| timeline.steps.len()).sum();
     }
 
@@ -392,98 +286,5 @@ impl ChangeTracker {
             .steps
             .push(step);
         self.steps += 1;
-    }
-
-    pub fn begin_read(&mut self) {
-        self.reads_begun += 1;
-        self.read_began_after = self.last_event;
-        self.unread = Some(Vec::new());
-    }
-
-    pub fn abandon_read(&mut self) {
-        self.unread = None;
-    }
-
-    /// Takes a read as the truth. `coverage` is that of `network` alone.
-    pub fn settle(
-        &mut self,
-        network: Arc<Network>,
-        coverage: &Coverage,
-        now: Timestamp,
-    ) -> SettledChanges {
-        self.coverage.merge(coverage);
-        let [old, new] = self.coverage.comparable_facts([&self.settled, &network], &self.scope);
-        self.detached_ports.settle([&self.settled, &network], &self.coverage, &self.scope, now);
-        let mut timelines = std::mem::take(&mut self.timelines);
-        timelines.retain(|key, _| self.coverage.includes(key, &self.scope));
-        let cause = |change: &Change| self.cause_without_steps(change, &network, now);
-        let mut settled = explain(&mut timelines, [&old, &new], self.reads_begun, cause, now);
-        self.timelines = timelines;
-        self.count_steps();
-        settled.overwhelmed = std::mem::take(&mut self.overwhelmed);
-        self.restart_from(network, coverage, now);
-        settled
-    }
-
-    /// Until the next read, follows the baseline's links too: a veth that has lost its address is
-    /// out of the fingerprint, and can still drift further.
-    pub fn follow_links_of(&mut self, baseline: &Coverage) {
-        self.coverage.merge_devices(baseline);
-    }
-
-    /// Switches to a new config's rules, without reporting what they newly cover or leave out.
-    pub fn rescope(&mut self, scope: Arc<Scope>) {
-        self.coverage = Coverage::of(&self.settled, &scope);
-        self.coverage.merge(&Coverage::of(self.expected.network(), &scope));
-        self.scope = scope;
-    }
-
-    /// For a read that has fewer routes. `scope` differs from the present one in nothing else.
-    pub(crate) fn limit_routes(&mut self, scope: Arc<Scope>) {
-        self.scope = scope;
-    }
-
-    fn restart_from(&mut self, network: Arc<Network>, coverage: &Coverage, now: Timestamp) {
-        (self.expected, self.touched) = (Replay::new(Network::clone(&network)), 0);
-        self.path_filter = PathFilter::of(&network.paths);
-        self.settled = network;
-        self.coverage = coverage.clone();
-        self.new_links.clear();
-        self.settled_routing = std::mem::take(&mut self.routing);
-        // The read may have missed some, which then explain the next one.
-        if self.unread.as_ref().is_some_and(|unread| !unread.is_empty()) {
-            self.routing = self.settled_routing.since(self.read_began_after);
-        }
-        self.lost_events_at = self.lost_events_at.filter(|since| *since == self.reads_begun);
-        for message in self.unread.take().unwrap_or_default() {
-            if self.keeps_up() {
-                self.replay(&message);
-            }
-        }
-        self.resolver.prune(self.expected.network(), now);
-    }
-
-    /// A read can show two things before their message comes: carrier, which is the kernel's doing,
-    /// and an IPv6 address whose adder is already known. A subnet's route has no steps of its own.
-    fn cause_without_steps(&self, change: &Change, network: &Network, now: Timestamp) -> Cause {
-        let known = match &change.key {
-            Key::Property(_, Property::Carrier) if self.sees_tasks => {
-                Some(Cause { time: now, actor: Actor::kernel() })
-            }
-            Key::Address(device, cidr, _)
-                if cidr.addr().is_ipv6() && change.action == Action::Added && !self.is_stale() =>
-            {
-                network
-                    .link_named(device)
-                    .and_then(|link| self.resolver.adder(link.id, cidr.addr(), now))
-                    .cloned()
-            }
-            Key::SubnetRoute(device, subnet) => {
-                let is_it = |route: &RouteKey| route.direct_link() == Some(device);
-                self.routing.of_routes(*subnet, change.action == Action::Added, is_it).cloned()
-            }
-            _ => None,
-        };
-        known.unwrap_or(Cause::unknown(now))
     }
 }

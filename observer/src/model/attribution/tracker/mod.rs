@@ -1,0 +1,121 @@
+//! Follows events between reads, then tells what each read changed and who did it.
+
+mod events;
+mod reads;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::detached_ports::DetachedPorts;
+use super::event::Message;
+use super::path_filter::PathFilter;
+use super::replay::Replay;
+use super::resolver::ActorResolver;
+use super::routing_steps::RoutingSteps;
+use super::timeline::Timeline;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::key::Key;
+use crate::model::facts::scope::Scope;
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::reads::unexplained_loss::UnexplainedLoss;
+
+pub struct ChangeTracker {
+    scope: Arc<Scope>,
+    settled: Arc<Network>,
+    expected: Replay,
+    coverage: Coverage,
+    /// The links that only an event has added to `coverage`.
+    new_links: HashSet<Name>,
+    path_filter: PathFilter,
+    /// Since the last read, and up to it.
+    routing: RoutingSteps,
+    settled_routing: RoutingSteps,
+    pub(crate) detached_ports: DetachedPorts,
+    resolver: ActorResolver,
+    timelines: HashMap<Key, Timeline>,
+    steps: usize,
+    /// Since the last read, by messages about something else.
+    touched: usize,
+    reads_begun: u64,
+    /// Messages since the read in progress began, which it may not show.
+    unread: Option<Vec<Message>>,
+    /// The time of the last event, and of the last one before the read in progress.
+    last_event: Timestamp,
+    read_began_after: Timestamp,
+    /// The value of `reads_begun` when events were last lost. A later read clears it.
+    lost_events_at: Option<u64>,
+    overwhelmed: bool,
+    /// Whether events say which task caused them, as they do with eBPF.
+    sees_tasks: bool,
+}
+
+impl ChangeTracker {
+    pub fn new(scope: Arc<Scope>, sees_tasks: bool) -> Self {
+        Self {
+            scope,
+            settled: Arc::default(),
+            expected: Replay::default(),
+            coverage: Coverage::default(),
+            new_links: HashSet::new(),
+            path_filter: PathFilter::default(),
+            routing: RoutingSteps::default(),
+            settled_routing: RoutingSteps::default(),
+            detached_ports: DetachedPorts::default(),
+            resolver: ActorResolver::default(),
+            timelines: HashMap::new(),
+            steps: 0,
+            touched: 0,
+            reads_begun: 0,
+            unread: None,
+            last_event: Timestamp::MIN,
+            read_began_after: Timestamp::MIN,
+            lost_events_at: Some(0),
+            overwhelmed: false,
+            sees_tasks,
+        }
+    }
+
+    /// The last read that settled.
+    pub fn settled(&self) -> &Arc<Network> {
+        &self.settled
+    }
+
+    /// That read, with every message since applied to it.
+    pub fn expected(&self) -> &Network {
+        self.expected.network()
+    }
+
+    /// Whether `expected` lacks events, and so says nothing about the kernel.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.lost_events_at.is_some()
+    }
+
+    /// Whether the read in progress has all that the last one and the events since lead to.
+    pub(crate) fn confirms(&self, read: &Network) -> bool {
+        let during_read = self.unread.as_deref().unwrap_or_default();
+        !self.is_stale()
+            && UnexplainedLoss::of(self.expected(), read).without(during_read).is_empty()
+    }
+
+    pub fn attribution(&self) -> &ActorResolver {
+        &self.resolver
+    }
+
+    /// What led up to the read that has just settled.
+    pub(crate) fn take_routing_steps(&mut self) -> RoutingSteps {
+        std::mem::take(&mut self.settled_routing)
+    }
+
+    /// A lost event may have changed any fact after the steps recorded for it, so all steps are
+    /// dropped and nobody is named until a later read has settled.
+    pub fn lose_events(&mut self) {
+        self.lost_events_at = Some(self.reads_begun);
+        self.timelines = HashMap::new();
+        self.routing = RoutingSteps::default();
+        self.steps = 0;
+        self.resolver = ActorResolver::default();
+    }
+}
