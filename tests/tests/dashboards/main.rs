@@ -59,7 +59,8 @@ fn every_panel_is_described_and_follows_the_variables() {
 
 #[test]
 fn every_alert_has_a_runbook_entry_and_a_firing_case() {
-    let (rules, cases) = (read("dashboards/alerts.yml"), read("dashboards/alerts.test.yml"));
+    let rules = read("dashboards/alerts.yml");
+    let cases = read("dashboards/alerts.test.yml") + &read("dashboards/paths.test.yml");
     let runbook = read("docs/alerts.md");
     let alerts = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: "));
     let entries = runbook.lines().filter_map(|line| line.strip_prefix("### "));

@@ -491,14 +491,14 @@ fn after_boot_a_path_is_lost_once_it_was_up_or_two_minutes_have_passed() {
     let lost = ["path_lost internet ipv4"];
     let mut scene = Scene::start("", with_internet(true));
     scene.kernel = with_internet(false);
-    scene.pass(61_000);
+    scene.pass(61);
     assert_eq!(scene.drift(), lost);
 
     let mut scene = Scene::start("", with_internet(true));
     scene.kernel = with_internet(false);
     scene.restart("");
-    scene.pass(119_000);
+    scene.pass(119);
     assert_eq!(scene.drift(), NOTHING);
-    scene.pass(1500);
+    scene.pass(2);
     assert_eq!(scene.drift(), lost);
 }
