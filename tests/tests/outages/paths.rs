@@ -197,3 +197,21 @@ fn doctor_fails_a_watched_path_with_no_route_and_warns_of_a_key_that_does_not_ex
     // It was never reachable, so nothing was lost.
     assert_eq!(daemon.drift(), [""; 0]);
 }
+
+#[test]
+fn a_destination_that_becomes_the_nodes_own_is_a_move_with_or_without_rules() {
+    for rules in ["", "rule add fwmark 1 lookup 7"] {
+        let node = Node::with_uplinks();
+        node.batch(rules);
+        let daemon = start(&node, "");
+        for (object, finding) in [
+            ("addr VERB 10.53.0.2/32 dev lo", Some("address_added lo 10.53.0.2/32")),
+            ("addr VERB 10.53.0.2/32 dev wan1 scope link", None),
+            ("route VERB local 10.53.0.2 dev lo", Some("route_added local 10.53.0.2/32 dev lo")),
+        ] {
+            let drift: Vec<_> = finding.into_iter().chain(["path_changed 10.53.0.2"]).collect();
+            assert_causes(&daemon, &object.replace("VERB", "add"), &drift);
+            undo(&daemon, &object.replace("VERB", "del"));
+        }
+    }
+}

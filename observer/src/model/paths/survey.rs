@@ -9,7 +9,7 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::path::{Destination, Path, PathKey, Paths, Purpose};
-use crate::model::network::route::Route;
+use crate::model::network::route::{LOCAL_TABLE, MAIN_TABLE, Route, RouteKind};
 use crate::model::network::{LinkId, Network};
 
 /// The kernel's route look-up. No packet is sent.
@@ -78,6 +78,17 @@ fn within_limit(destinations: &Destinations) -> (Vec<(PathKey, Purpose)>, bool) 
         .unwrap_or_else(|| (up_to(Purpose::NameServer), false))
 }
 
+/// Until the first rule is added, IPv4 keeps the table `local` inside `main`, and answers so.
+fn in_its_own_table(mut route: Route, network: &Network) -> Route {
+    let mut in_slot = network.routes.get(&route.slot).into_iter().flatten();
+    if (route.kind, route.slot.table) == (RouteKind::Local, MAIN_TABLE)
+        && !in_slot.any(|own| own.kind == RouteKind::Local)
+    {
+        route.slot.table = LOCAL_TABLE;
+    }
+    route
+}
+
 impl<L: Lookup> Survey<'_, L> {
     /// `None` if more specific routes have all of the destination that was tried.
     fn path(&mut self, key: PathKey, purpose: Purpose) -> Result<Option<Path>, L::Error> {
@@ -88,6 +99,7 @@ impl<L: Lookup> Survey<'_, L> {
                 continue;
             };
             let node = self.node;
+            let route = in_its_own_table(route, node.0);
             let source = || key.from.is_none().then(|| self.source(&route, probe)).flatten();
             let Some(mut way) = way_of(&route, key.destination, node, source) else {
                 continue;
