@@ -45,7 +45,7 @@ fn an_overflow_leaves_no_ghost_and_hides_no_loss(events: &str) {
         daemon.accept();
         daemon.metric("netdrift_dump_retries_total") > 0.0
     });
-    assert_eq!(daemon.metric("netdrift_check_success"), 3.0);
+    assert_eq!(daemon.metric("netdrift_check_success"), 4.0);
 }
 
 #[test]
