@@ -133,7 +133,8 @@ fn stacked_links_that_get_other_settings_are_drift() {
     );
     let daemon = Daemon::on(&node).events("ebpf").start();
     let ip = node.batch(
-        "link set bond1 type bond mode balance-xor miimon 50
+        "link del bond1
+         link add bond1 type bond mode balance-xor miimon 50
          link del vlan7
          link add vlan7 link eth1 type vlan proto 802.1ad id 8
          link del blue

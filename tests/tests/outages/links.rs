@@ -81,3 +81,18 @@ fn a_tunnels_new_mac_is_history_with_its_actor() {
     assert_actor(&daemon.wait_for_entry("setting", "changed", "mac 02:00:00:00:00:22"), "ip", &ip);
     assert_eq!((daemon.drift().len(), daemon.status()["digest"].take()), (0, digest));
 }
+
+#[test]
+fn a_setting_that_changed_while_its_link_was_down_does_not_name_who_brought_it_up() {
+    let node = Node::with_uplinks();
+    node.ip("link add vx0 up type vxlan id 42 dstport 4789 remote 192.0.2.7");
+    let daemon = start(&node, "");
+    let change = "link set vx0 type vxlan remote 192.0.2.8";
+    assert_causes(&daemon, change, &["setting_changed vx0 remote"]);
+    undo(&daemon, "link set vx0 type vxlan remote 192.0.2.7");
+
+    node.batch(format!("link set vx0 down\n{change}"));
+    node.ip_called("bystander").input("link set vx0 up").succeed();
+    daemon.wait_for_drift(&["setting_changed vx0 remote"]);
+    assert_eq!(daemon.findings()[0]["actor"]["kind"], "unknown");
+}

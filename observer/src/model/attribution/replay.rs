@@ -9,6 +9,7 @@ use super::affected::{Affected, is_only_ipv4, keeps_nexthops, loses_ipv6};
 use super::event::{Item, Message, Verb};
 use super::index::{Edit, Index};
 use crate::model::facts::key::{Facts, Key, Property, RouteKey};
+use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, MAIN_TABLE, Nexthop, Route, RouteKind, Slot};
 use crate::model::network::{Address, Link, LinkId, Network};
 
@@ -28,6 +29,8 @@ pub enum Origin {
     Inferred,
     /// Carrier, or a result of losing it. Whichever task next looks at the link announces that.
     Carrier,
+    /// A setting of a link that was down. That changes in silence, and shows in any later message.
+    Unannounced,
 }
 
 #[derive(Default)]
@@ -66,9 +69,14 @@ impl Replay {
         let mut kernel_routes: HashSet<RouteKey> = HashSet::new();
         affected.add_kernel_routes(network, &mut kernel_routes);
         affected.edit_index(index, network, Edit::Remove);
+        let down_link = match &message.item {
+            Item::Link(link) => network.links.get(&link.id).filter(|known| !known.up),
+            _ => None,
+        };
+        let down_link = down_link.map(|known| known.name.clone());
         let route_origin = edit(network, message, &affected, index);
         affected.edit_index(index, network, Edit::Add);
-        let changes = changes_between(old, affected.facts(network), route_origin);
+        let changes = changes_between(old, affected.facts(network), route_origin, down_link);
         affected.add_kernel_routes(network, &mut kernel_routes);
         Applied { changes, touched, kernel_routes, slots: affected.slots }
     }
@@ -94,9 +102,21 @@ fn edit(network: &mut Network, message: &Message, affected: &Affected, index: &I
     Origin::Inferred
 }
 
-fn changes_between(mut old: Facts, new: Facts, route_origin: Origin) -> Vec<FactChange> {
+fn changes_between(
+    mut old: Facts,
+    new: Facts,
+    route_origin: Origin,
+    down_link: Option<Name>,
+) -> Vec<FactChange> {
     let change = |key: Key, old: Option<String>, new: Option<String>| {
-        let origin = match key {
+        let origin = match &key {
+            Key::Setting(link, setting)
+                if down_link.as_ref() == Some(link)
+                    && !setting.is_history_only()
+                    && new.is_some() =>
+            {
+                Origin::Unannounced
+            }
             Key::Property(_, Property::Carrier) => Origin::Carrier,
             Key::Route(_) | Key::RouteOptions(_) => route_origin,
             _ => Origin::Stated,

@@ -104,9 +104,11 @@ impl ChangeTracker {
             self.correct_removal(message, &cause);
         }
         for effect in changes {
-            let by_kernel =
-                effect.origin == Origin::Carrier && event.task.kind != ActorKind::Unknown;
-            let actor = if by_kernel { Actor::kernel() } else { cause.actor.clone() };
+            let actor = match effect.origin {
+                Origin::Carrier if event.task.kind != ActorKind::Unknown => Actor::kernel(),
+                Origin::Unannounced => Actor::unknown(),
+                _ => cause.actor.clone(),
+            };
             if self.follow(effect, &kernel_routes, Cause { time: event.time, actor }) {
                 relevance = Relevance::Change;
             }
