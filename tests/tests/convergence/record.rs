@@ -74,8 +74,12 @@ impl Record {
         if entry["key"]["type"] == "route" && entry["old"].is_string() {
             claims.push((format!("route {}", text(&entry["old"])), None));
         }
-        // An IPv6 address counts once it is usable, which can be long after.
-        let comes_later = object == "address" && entry["action"] == "added" && value.contains(':');
+        // An IPv6 address counts once it is usable, which can be long after, and so does a path from it.
+        let comes_later = match object {
+            "address" => entry["action"] == "added" && value.contains(':'),
+            "path" => value.rsplit_once(" src ").is_some_and(|(_, source)| source.contains(':')),
+            _ => false,
+        };
         self.check(entry, &claims, (!comes_later).then(|| text(&entry["time"]).parse().unwrap()));
     }
 

@@ -47,7 +47,10 @@ pub fn run(report: &mut Report) -> Result<()> {
     });
     let targets: Vec<String> =
         (0..NODES).map(|n| format!("127.1.{}.{}:{}", n / 250, n % 250 + 1, Daemon::PORT)).collect();
-    let rules = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"))?
+    let shipped = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"))?;
+    let rules: Vec<&str> = shipped.lines().filter(|line| !line.contains(" interval: ")).collect();
+    let rules = rules
+        .join("\n")
         .replace("\n    rules:", &format!("\n    interval: {SCRAPE_SECONDS}s\n    rules:"));
     let scrape = |seconds: u64, times: u64| {
         let job = json!({
