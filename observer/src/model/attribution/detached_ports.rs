@@ -79,6 +79,9 @@ impl DetachedPorts {
                 self.detached.insert(left.port.clone(), left);
             }
         }
+        if self.detached.is_empty() {
+            return;
+        }
         let is_loose = |link: &&Link| link.master.is_none() && !coverage.has_device(&link.name);
         let loose = new.links.values().filter(is_loose);
         let still = loose.filter_map(|link| {

@@ -260,7 +260,8 @@ impl Coverage {
     }
 
     pub fn links<'a>(&'a self, network: &'a Network) -> impl Iterator<Item = &'a Link> {
-        network.links.values().filter(|link| self.has_device(&link.name))
+        // The node's own links are usually its first, ahead of thousands of veths.
+        network.links.values().filter(|link| self.has_device(&link.name)).take(self.devices.len())
     }
 
     /// Those that are covered, and ready or not.

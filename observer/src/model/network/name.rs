@@ -44,7 +44,7 @@ fn render(bytes: &[u8], must_escape: fn(char) -> bool) -> String {
         let valid = chunk.valid();
         for (at, character) in valid.char_indices() {
             let rest = &valid.as_bytes()[at..];
-            if must_escape(character) || looks_escaped(rest) {
+            if (!character.is_ascii_graphic() && must_escape(character)) || looks_escaped(rest) {
                 escape(&rest[..character.len_utf8()], &mut text);
             } else {
                 text.push(character);

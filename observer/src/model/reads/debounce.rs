@@ -97,7 +97,7 @@ impl Debounce {
         Some(match self.burst {
             _ if !self.has_read => self.last_end,
             Some(burst) => {
-                let head_start = (self.last_cost * 2 + MARGIN).min(self.timing.quiet / 2);
+                let head_start = (self.last_cost * 2 + MARGIN).min(self.timing.quiet * 4 / 5);
                 self.end_of(burst, head_start)
             }
             None if self.urgent => self.last_end,
@@ -209,7 +209,7 @@ mod tests {
 
     #[test]
     fn a_slow_read_begins_early_and_counts_only_if_the_rest_stays_quiet() {
-        for (cost, begins, disturbed) in [(40, 160, false), (40, 160, true), (600, 125, false)] {
+        for (cost, begins, disturbed) in [(40, 160, false), (40, 160, true), (600, 50, false)] {
             let (mut debounce, start) = idle();
             debounce.begin_read(start);
             debounce.note_answer(start + ms(cost));
