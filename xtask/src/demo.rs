@@ -29,7 +29,9 @@ pub fn run() -> Result<()> {
 
 fn play() {
     let node = Node::with_uplinks();
-    let daemon = Daemon::on(&node).config(CONFIG).start();
+    let resolv_conf = node.write("resolv.conf", "nameserver 192.0.2.53\n");
+    let config = format!("watch.resolv_conf = {resolv_conf:?}\n{CONFIG}");
+    let daemon = Daemon::on(&node).config(&config).start();
     let ip = |arguments| {
         println!("$ ip {arguments}");
         node.ip(arguments);
