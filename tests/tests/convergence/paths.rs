@@ -164,11 +164,14 @@ impl Trial {
         });
         verdicts.values().for_each(|verdict| *self.seen.entry(*verdict).or_default() += 1);
         for finding in findings.iter().filter(|finding| finding["actor"]["kind"] == "process") {
-            for destination in moved(finding).map(|path| text(&path["destination"])) {
-                let is_right = self
-                    .movers
-                    .get(destination)
-                    .is_none_or(|names| names.contains(text(&finding["actor"]["comm"])));
+            let named = text(&finding["actor"]["comm"]);
+            for path in moved(finding) {
+                let (destination, source) = (text(&path["destination"]), text(&path["source"]));
+                // An IPv6 address becomes a source a second or two after it was added.
+                let added_the_source = source.contains(':')
+                    && self.story.contains(&format!("{named}: addr add {source}/"));
+                let is_right = added_the_source
+                    || self.movers.get(destination).is_none_or(|names| names.contains(named));
                 assert!(
                     is_right,
                     "a wrong name for {destination} after:\n{}{finding:#}",
