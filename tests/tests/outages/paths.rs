@@ -1,8 +1,10 @@
 use std::fs;
 
-use netdrift_tests::{Daemon, Node, Run, assert_actor, eventually, text};
+use netdrift_tests::{Daemon, Node, Run, assert_actor, eventually, eventually_within, text};
 
-use crate::{DEFAULT_ROUTE, NAME_SERVER, assert_causes, start, undo};
+use crate::{
+    DEFAULT_ROUTE, NAME_SERVER, SOONER_THAN_POLLING, assert_causes, assert_findings_of, start, undo,
+};
 
 const CHANGED: &str = "path_changed internet ipv4";
 const LOST: &str = "path_lost internet ipv4";
@@ -214,4 +216,26 @@ fn a_destination_that_becomes_the_nodes_own_is_a_move_with_or_without_rules() {
             undo(&daemon, &object.replace("VERB", "del"));
         }
     }
+}
+
+#[test]
+fn a_link_with_no_address_takes_its_source_from_a_workloads_link_without_polling() {
+    let node = Node::empty();
+    // The kernel takes the source from the oldest link that has one.
+    node.batch(
+        "link add pod0 up type veth peer name pod1
+         link add wan0 up type veth peer name far0
+         link set far0 up
+         addr add 192.0.2.11/24 dev wan0
+         link add vpn0 up type vxlan id 1 dstport 4789
+         route add 10.20.0.5 dev vpn0",
+    );
+    node.wait_for_carrier("wan0");
+    let daemon = start(&node, "paths = ['10.20.0.5']");
+    let culprit = node.ip_called("culprit").input("addr add 10.244.0.1/32 dev pod0").succeed();
+    let drift = ["path_changed 10.20.0.5"];
+    eventually_within(SOONER_THAN_POLLING, "the move", || daemon.drift() == drift);
+    assert_findings_of(&daemon, ("culprit", &culprit), &drift);
+    node.ip("addr del 10.244.0.1/32 dev pod0");
+    eventually_within(SOONER_THAN_POLLING, "the move back", || daemon.drift().is_empty());
 }

@@ -1,14 +1,17 @@
 //! Whether a change to something that is not covered can move a path, and so is worth a read.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::{Key, Property};
+use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::network::path::{Destination, Paths, Purpose, RouteRole};
-use crate::model::network::prefixes::Prefixes;
+use crate::model::network::path::{Destination, Purpose, RouteRole, Way};
+use crate::model::network::prefixes::{Prefixes, needs_link};
+use crate::model::network::route::LOCAL_TABLE;
 use crate::model::network::rule::is_single;
 
 #[derive(Default)]
@@ -20,12 +23,14 @@ pub(super) struct PathFilter {
     internet: Prefixes,
     /// The links that the paths to those two leave through.
     devices: HashSet<Name>,
+    /// The sources of paths through links with no address, which any link can supply.
+    borrowed: HashSet<IpAddr>,
 }
 
 impl PathFilter {
-    pub(super) fn of(paths: &Paths) -> Self {
-        let mut filter = Self::default();
-        for (key, path) in &paths.answers {
+    pub(super) fn of(network: &Network) -> Self {
+        let mut filter = Self { borrowed: borrowed_sources(network), ..Self::default() };
+        for (key, path) in &network.paths.answers {
             match key.destination {
                 Destination::Prefix(prefix) if path.purpose != Purpose::Watched => {
                     filter.prefixes.insert(prefix);
@@ -47,6 +52,10 @@ impl PathFilter {
     pub(super) fn has_destination_in(&self, local: IpNet) -> bool {
         let is_part = !is_single(&local) && self.prefixes.overlaps(local);
         is_part || self.hosts.overlaps(local) || self.internet.overlaps(local)
+    }
+
+    pub(super) fn may_be_borrowed(&self, address: IpAddr) -> bool {
+        !needs_link(address) && self.borrowed.iter().any(|own| own.is_ipv4() == address.is_ipv4())
     }
 
     pub(super) fn may_move_a_path(&self, key: &Key, coverage: &Coverage) -> bool {
@@ -72,4 +81,22 @@ impl PathFilter {
             _ => false,
         }
     }
+}
+
+fn borrowed_sources(network: &Network) -> HashSet<IpAddr> {
+    let is_the_kernels_pick = |way: &&Way| {
+        let mut routes = network.routes.get(&way.slot).into_iter().flatten();
+        way.role != RouteRole::Moving
+            && way.slot.table != LOCAL_TABLE
+            && routes.all(|route| route.source.is_none())
+    };
+    let ways = network.paths.answers.values().filter_map(|path| path.way.as_ref());
+    let exits: HashSet<(&Name, IpAddr)> = ways
+        .filter(is_the_kernels_pick)
+        .filter_map(|way| way.devices().next().zip(way.source))
+        .collect();
+    let own: HashSet<(&Name, IpAddr)> = (network.addresses.values())
+        .filter_map(|address| Some((network.name_of(address.id.link)?, address.ip())))
+        .collect();
+    exits.difference(&own).map(|(_, source)| *source).collect()
 }

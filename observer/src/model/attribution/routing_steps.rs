@@ -127,7 +127,7 @@ impl RoutingSteps {
                 if old.usable != new.usable {
                     return of_links();
                 }
-                cause_of_source([old, new], networks, causes).or(latest([removal, addition]))
+                self.of_source([old, new], networks, causes).or(latest([removal, addition]))
             }
             (Some(old), Some(new)) if old.slot.table == new.slot.table => {
                 let of_routes = addition.filter(|_| beats(new.slot, old.slot));
@@ -138,6 +138,21 @@ impl RoutingSteps {
             _ => latest([removal, addition, self.of_others(moved, networks)]),
         }
         .or_else(of_links)
+    }
+
+    /// The old source went, or else the new one came.
+    fn of_source<'a>(
+        &'a self,
+        ways: [&Way; 2],
+        networks: [&Network; 2],
+        causes: &'a Causes,
+    ) -> Option<&'a Cause> {
+        let of = |source: Option<IpAddr>, network: &Network, added: bool| {
+            let address = network.address(source?)?;
+            let of_fact = causes.get(&address_key(network, address)?);
+            of_fact.or_else(|| self.local.get(&address.ip().into())?.get(added))
+        };
+        of(ways[0].source, networks[0], false).or(of(ways[1].source, networks[1], true))
     }
 
     /// The rules that lead to another table, and the routes that refuse traffic or were its last resort.
@@ -203,16 +218,4 @@ fn cause_of_carrier<'a, 'w>(
         let of = |property: Property| causes.get(&Key::Property(device.clone(), property));
         of(Property::State).or(of(Property::Carrier))
     }))
-}
-
-/// The old source went, or else the new one came.
-fn cause_of_source<'a>(
-    ways: [&Way; 2],
-    networks: [&Network; 2],
-    causes: &'a Causes,
-) -> Option<&'a Cause> {
-    let of = |source: Option<IpAddr>, network: &Network| {
-        causes.get(&address_key(network, network.address(source?)?)?)
-    };
-    of(ways[0].source, networks[0]).or(of(ways[1].source, networks[1]))
 }

@@ -127,7 +127,7 @@ impl ChangeTracker {
         })
     }
 
-    /// An address of any scope, on any link, keeps the traffic for it on this node.
+    /// An address of any scope, on any link, keeps the traffic for it on this node, and can be a source.
     fn observe_local(&mut self, message: &Message, cause: &Cause) -> bool {
         let (Item::Address(address), network) = (&message.item, self.expected.network()) else {
             return false;
@@ -135,7 +135,9 @@ impl ChangeTracker {
         let (local, added) = (network.made_local_by(address), message.verb != Verb::Delete);
         let is_renewal = added
             && network.addresses.get(&address.id).is_some_and(|known| known.state == address.state);
-        let matters = !is_renewal && self.path_filter.has_destination_in(local);
+        let matters = !is_renewal
+            && (self.path_filter.has_destination_in(local)
+                || self.path_filter.may_be_borrowed(address.ip()));
         if matters && !self.is_stale() {
             self.routing.record_local(local, added, cause.clone());
         }

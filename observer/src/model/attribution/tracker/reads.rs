@@ -69,7 +69,7 @@ impl ChangeTracker {
 
     fn restart_from(&mut self, network: Arc<Network>, coverage: &Coverage, now: Timestamp) {
         (self.expected, self.touched) = (Replay::new(Network::clone(&network)), 0);
-        self.path_filter = PathFilter::of(&network.paths);
+        self.path_filter = PathFilter::of(&network);
         self.settled = network;
         self.coverage = coverage.clone();
         self.new_links.clear();
