@@ -374,20 +374,27 @@ impl Daemon {
     }
 
     /// Does `work`, and returns the history entries that it caused.
-    ///
-    /// No time of waiting proves that nothing more will come, so this adds a link and removes it
-    /// again, and waits for each: events are handled in order.
     #[track_caller]
     pub fn entries_from(&self, work: impl FnOnce()) -> Vec<Value> {
+        // The history is written after the findings are published, so earlier entries may be due.
+        self.mark_history();
         let earlier = self.log().len();
         work();
-        let marker = format!("marker{earlier}");
+        let marker = self.mark_history();
+        let entries = self.log().into_iter().skip(earlier);
+        entries.filter(|entry| entry["device"] != *marker).collect()
+    }
+
+    /// No time of waiting proves that nothing more will come, so this adds a link and removes it
+    /// again, and waits for each: events are handled in order. Returns the link's name.
+    #[track_caller]
+    fn mark_history(&self) -> String {
+        let marker = format!("marker{}", self.log().len());
         self.node().ip(&format!("link add {marker} type bridge"));
         self.wait_for_entry("link", "added", &marker);
         self.node().ip(&format!("link del {marker}"));
         self.wait_for_entry("link", "removed", &marker);
-        let entries = self.log().into_iter().skip(earlier);
-        entries.filter(|entry| entry["device"] != *marker).collect()
+        marker
     }
 
     /// Does `work`, which must leave no trace: no entry, and no move of the fingerprint.
@@ -396,8 +403,8 @@ impl Daemon {
         let (fingerprint, changes) = (self.fingerprint(), self.fingerprint_changes());
         assert_eq!(self.entries_from(work), [] as [Value; 0]);
         self.wait_for_fingerprint(&fingerprint);
-        // The marker's two.
-        assert_eq!(self.fingerprint_changes(), changes + 2.0);
+        // Two for each marker.
+        assert_eq!(self.fingerprint_changes(), changes + 4.0);
     }
 
     #[track_caller]
