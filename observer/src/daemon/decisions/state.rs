@@ -137,8 +137,10 @@ impl State {
         scope: &Scope,
         now: Now,
     ) -> bool {
-        let (networks, steps) = ([before, &self.view.network], self.tracker.take_routing_steps());
-        let moves = self.baseline.paths.causes.follow(networks, scope, (&steps, changes), now.time);
+        let (networks, evidence) =
+            ([before, &self.view.network], self.tracker.take_path_evidence());
+        let moves =
+            self.baseline.paths.causes.follow(networks, scope, (&evidence, changes), now.time);
         let any = !moves.is_empty();
         changes.entries.extend(moves);
         changes.entries.sort_by_key(|entry| entry.time);

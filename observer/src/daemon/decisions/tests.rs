@@ -502,3 +502,23 @@ fn after_boot_a_path_is_lost_once_it_was_up_or_two_minutes_have_passed() {
     scene.pass(2);
     assert_eq!(scene.drift(), lost);
 }
+
+#[test]
+fn a_path_that_moves_between_a_reads_dumps_and_its_look_ups_names_its_actor() {
+    let mut scene = Scene::start("", with_internet(true));
+    scene.controller.note_hint(scene.now().instant);
+    scene.elapsed += Duration::from_secs(1);
+    let begun = scene.controller.tick(scene.now()).unwrap();
+    // Past `debounce.max`, so that the read counts though a change ran into it.
+    scene.elapsed += Duration::from_secs(2);
+    scene.announce("ip", Verb::Delete, Item::Route(route("0.0.0.0/0", "192.0.2.1", WAN)), 0);
+    scene.kernel = with_internet(false);
+    scene.carry_out(begun);
+    assert_eq!(scene.pass(0), ["changed internet ipv4: no route by ip"]);
+
+    scene.kernel.routes.clear();
+    assert_eq!(scene.pass(1), ["removed default via 192.0.2.1 dev wan0 by ip"]);
+    let findings = scene.controller.view().checks.findings();
+    let actors: Vec<_> = findings.iter().map(|finding| finding.actor.label()).collect();
+    assert_eq!(actors, ["ip", "ip"]);
+}

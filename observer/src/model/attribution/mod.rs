@@ -7,6 +7,7 @@ pub(crate) mod detached_ports;
 pub(crate) mod event;
 pub(crate) mod explanation;
 mod index;
+pub(crate) mod path_evidence;
 mod path_filter;
 mod prefix_routes;
 pub(crate) mod relevance;

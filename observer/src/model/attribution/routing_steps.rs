@@ -108,7 +108,7 @@ impl RoutingSteps {
     }
 
     /// `causes` are those of the facts that changed between the two networks.
-    pub(crate) fn cause_of<'a>(
+    pub(super) fn cause_of<'a>(
         &'a self,
         moved: &Move,
         networks: [&Network; 2],

@@ -12,7 +12,7 @@ use crate::model::attribution::actor::Actor;
 use crate::model::attribution::cause::Cause;
 use crate::model::attribution::detached_ports::DetachedPort;
 use crate::model::attribution::explanation::SettledChanges;
-use crate::model::attribution::routing_steps::RoutingSteps;
+use crate::model::attribution::path_evidence::PathEvidence;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Change, Values};
 use crate::model::facts::key::Key;
@@ -62,13 +62,13 @@ impl PathCauses {
         &mut self,
         networks: [&Network; 2],
         scope: &Scope,
-        (steps, changes): (&RoutingSteps, &SettledChanges),
+        (evidence, changes): (&PathEvidence, &SettledChanges),
         now: Timestamp,
     ) -> Vec<Entry> {
         let mut moved = moves(networks, scope);
         // Otherwise it was there before, and is only looked up for the first time.
         moved.retain(|moved| {
-            !moved.is_new_part || steps.has_step_for(moved.key.destination.prefix())
+            !moved.is_new_part || evidence.steps.has_step_for(moved.key.destination.prefix())
         });
         if moved.is_empty() {
             return Vec::new();
@@ -76,7 +76,7 @@ impl PathCauses {
         // One command can send several messages.
         let mut times: HashMap<Actor, Timestamp> = HashMap::new();
         for moved in &moved {
-            let cause = steps.cause_of(moved, networks, &changes.causes);
+            let cause = evidence.cause_of(moved, networks, &changes.causes);
             let Cause { time, actor } = cause.cloned().unwrap_or(Cause::unknown(now));
             self.0.insert(
                 moved.key,

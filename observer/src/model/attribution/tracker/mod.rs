@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::detached_ports::DetachedPorts;
 use super::event::Message;
+use super::path_evidence::PathEvidence;
 use super::path_filter::PathFilter;
 use super::replay::Replay;
 use super::resolver::ActorResolver;
@@ -104,9 +105,16 @@ impl ChangeTracker {
         &self.resolver
     }
 
-    /// What led up to the read that has just settled.
-    pub(crate) fn take_routing_steps(&mut self) -> RoutingSteps {
-        std::mem::take(&mut self.settled_routing)
+    /// What led up to the paths of the read that has just settled.
+    pub(crate) fn take_path_evidence(&mut self) -> PathEvidence<'_> {
+        let last_steps = self.timelines.iter().filter_map(|(key, timeline)| {
+            Some((key.clone(), timeline.steps.last()?.cause.clone()))
+        });
+        PathEvidence {
+            late_causes: last_steps.collect(),
+            steps: std::mem::take(&mut self.settled_routing),
+            expected: self.expected.network(),
+        }
     }
 
     /// A lost event may have changed any fact after the steps recorded for it, so all steps are
