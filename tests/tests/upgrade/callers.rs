@@ -14,9 +14,6 @@ edition = "2024"
 
 [workspace]
 
-[profile.dev]
-debug = false
-
 [dependencies]
 libfuzzer-sys = { version = "0.4", default-features = false }
 tempfile = "3"
@@ -44,6 +41,9 @@ fn the_released_main_and_fuzz_targets_compile_against_the_present_library() {
     // It pins the library's dependencies and the fuzzer's alike.
     let versions = fs::read(paths::workspace().join("tests/fuzz/Cargo.lock")).unwrap();
     developer::write(&package.join("Cargo.lock"), versions);
-    let outcome = release::cargo(&package, "check --bins --keep-going").outcome();
+    // A check replaces no binary, and clippy has left the dependencies in that folder.
+    let mut check = developer::cargo(&package);
+    check.args(["check", "--bins", "--keep-going", "--target-dir"]).arg(paths::target());
+    let outcome = check.outcome();
     assert!(outcome.code == Some(0), "{}", outcome.stderr);
 }

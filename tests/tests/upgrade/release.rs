@@ -40,7 +40,7 @@ pub fn read(path: &str) -> String {
 
 pub fn binary() -> &'static Path {
     static BINARY: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
-        let outcome = cargo(&source(), "build --locked --package netdrift").outcome();
+        let outcome = build_command().outcome();
         (outcome.code == Some(0)).then(|| builds().join("debug/netdrift")).ok_or(outcome.stderr)
     });
     // Before the cell, so that every test tells of a missing commit and none of a poisoned cell.
@@ -48,10 +48,10 @@ pub fn binary() -> &'static Path {
     BINARY.as_ref().unwrap_or_else(|errors| panic!("the release does not build:\n{errors}"))
 }
 
-/// cargo with a build folder apart from the workspace's, whose `netdrift` it would replace.
-pub fn cargo(package: &Path, arguments: &str) -> Command {
-    let mut cargo = developer::cargo(package);
-    cargo.args(arguments.split(' ')).arg("--target-dir").arg(builds());
+/// Its folder is apart from the workspace's, whose `netdrift` it would replace.
+fn build_command() -> Command {
+    let mut cargo = developer::cargo(&source());
+    cargo.args(["build", "--locked", "--package", "netdrift", "--target-dir"]).arg(builds());
     // Nothing here has to keep up with a storm, and none of it is edited.
     cargo.args(["--config", "profile.dev.opt-level=0"]).env("CARGO_INCREMENTAL", "0");
     cargo

@@ -77,9 +77,11 @@ fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
         }
         Origin::Kernel(meta_package) => install_kernel(meta_package, folder, apt),
         Origin::Conda(package) => install_conda(package, folder),
-        Origin::Crate(package) => {
-            run(cargo().args(["install", "--locked", package, "--root"]).arg(folder))
-        }
+        // The linker leaves its work to LLVM, so optimising it only makes its build longer.
+        Origin::Crate(package) => run(cargo()
+            .args(["install", "--locked", "--debug", "--config", "profile.dev.debug=false"])
+            .args([package, "--root"])
+            .arg(folder)),
         Origin::Npm(packages) => run(Command::new("npm")
             .args(["install", "--ignore-scripts", "--no-audit", "--no-fund"])
             .args(["--loglevel=error", "--prefix"])
