@@ -14,7 +14,7 @@ pub(crate) mod relevance;
 mod repeats;
 pub(crate) mod replay;
 pub(crate) mod resolver;
-pub(crate) mod routing_steps;
+mod routing_steps;
 pub(crate) mod timeline;
 pub(crate) mod tracker;
 
