@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use netdrift_tests::{Daemon, Node, assert_actor, eventually_within, host, lines};
 
-/// Short of the periodic read. Looking at every route for each message would take many minutes.
-const IN_TIME: Duration = Duration::from_secs(40);
+/// `debounce.max`, and room for a busy test machine.
+const IN_TIME: Duration = Duration::from_secs(2 + 8);
 
 fn router() -> (Node, Daemon) {
     let node = Node::with_uplinks();

@@ -4,7 +4,7 @@
 //! contain one of its words.
 
 use super::need::Need::{
-    self, Command, EbpfToolchain, KernelVms, Nodes, ReleaseBuild, Tool, WholeMachine,
+    self, Command, EbpfToolchain, KernelVms, Nodes, OneAtATime, ReleaseBuild, Tool, WholeMachine,
 };
 
 /// promtool's tests of `dashboards/*.test.yml`.
@@ -44,8 +44,8 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("false_changes", &[Nodes]),
     fast("faults", &[Nodes]),
     fast("faults", &[Tool("dhcp")]).only(&["advertised_route"]),
+    slow("faults", &[WholeMachine, OneAtATime]).only(&["costly_events::"]),
     slow("faults", &[WholeMachine]).only(&[
-        "costly_events::",
         "history::",
         "lost_events::",
         "random_damage::",

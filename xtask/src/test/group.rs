@@ -15,7 +15,7 @@ use crate::tools::TOOLS;
 use crate::{ebpf, shell};
 
 /// System tests mostly wait, so more of them run at once than a small machine has cores.
-const SYSTEM_TEST_THREADS: &str = "--test-threads=3";
+const SYSTEM_TEST_THREADS: usize = 3;
 
 pub fn run(group: &Group, options: &Options) -> Result<()> {
     let name = group.suite.name.as_str();
@@ -64,9 +64,10 @@ fn system_test_command(binary: &Binary, group: &Group, options: &Options) -> Com
     let declared = group.tools();
     let undeclared = TOOLS.iter().filter(|tool| !declared.contains(tool.name));
     let undeclared: Vec<_> = undeclared.flat_map(|tool| tool.programs).copied().collect();
+    let threads = if group.needs.contains(&Need::OneAtATime) { 1 } else { SYSTEM_TEST_THREADS };
     let mut command = test_command(binary, group);
     command
-        .arg(SYSTEM_TEST_THREADS)
+        .arg(format!("--test-threads={threads}"))
         .env(tools::UNDECLARED_VARIABLE, undeclared.join(" "))
         .env(paths::TOOLS_VARIABLE, paths::tools())
         .env(paths::BINARY_VARIABLE, paths::binary())

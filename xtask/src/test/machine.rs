@@ -45,7 +45,11 @@ pub fn obstacles(needs: impl IntoIterator<Item = Need>) -> Result<BTreeMap<Need,
             Need::EbpfToolchain => {
                 (shell::rustc_version()? != ebpf::RUST_VERSION).then_some(Obstacle::OtherRust)
             }
-            Need::KernelVms | Need::Tool(_) | Need::ReleaseBuild | Need::WholeMachine => None,
+            Need::KernelVms
+            | Need::Tool(_)
+            | Need::ReleaseBuild
+            | Need::WholeMachine
+            | Need::OneAtATime => None,
         };
         obstacles.extend(own.or_else(|| missing_tool(need)).map(|obstacle| (need, obstacle)));
     }

@@ -16,6 +16,8 @@ pub enum Need {
     EbpfToolchain,
     /// No other file runs meanwhile: it keeps the cores busy, or has peers that mind delays.
     WholeMachine,
+    /// No other test of its file runs meanwhile: it has a time limit and a busy daemon.
+    OneAtATime,
 }
 
 impl Need {
@@ -27,7 +29,7 @@ impl Need {
             Self::Tool(name) => std::slice::from_ref(name),
             // The build itself installs bpf-linker, so that no test waits for that.
             Self::EbpfToolchain => &["rust-src"],
-            Self::Command(_) | Self::ReleaseBuild | Self::WholeMachine => &[],
+            Self::Command(_) | Self::ReleaseBuild | Self::WholeMachine | Self::OneAtATime => &[],
         }
     }
 }
