@@ -1,7 +1,7 @@
 # Runs netdrift on every client: nomad job run netdrift.nomad.hcl
 #
-# It needs the raw_exec driver, and the binary on each node. Prefer the systemd unit where you
-# can: a job cannot run before Nomad does, nor hold Nomad back.
+# It needs Nomad 1.6.2 or later, the raw_exec driver, and the binary and `ip` on each node. Prefer
+# the systemd unit where you can: a job cannot run before Nomad does, nor hold Nomad back.
 
 variable "binary" {
   type    = string
@@ -20,6 +20,12 @@ variable "config" {
   default     = "# Defaults"
 }
 
+variable "interfaces" {
+  description = "Where to find the service's next address once its first is gone, in go-sockaddr's words"
+  type        = string
+  default     = "GetDefaultInterfaces"
+}
+
 job "netdrift" {
   type      = "system"
   node_pool = "all"
@@ -33,19 +39,6 @@ job "netdrift" {
     network {
       port "metrics" {
         static = 10947
-      }
-    }
-
-    service {
-      name     = "netdrift"
-      provider = "nomad"
-      port     = "metrics"
-
-      check {
-        type     = "http"
-        path     = "/-/healthy"
-        interval = "1m"
-        timeout  = "5s"
       }
     }
 
@@ -78,6 +71,53 @@ job "netdrift" {
         cpu = 20
         # Reading the kernel's type information at start takes far more than running does.
         memory = 128
+      }
+    }
+
+    # A port keeps its address for good, and so would a service that had no other. This task ends
+    # when the service's address has left the node, and registers a new one as it starts again.
+    task "service" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args    = ["-c", "while [ -n \"$(ip -oneline address show to $ADDRESS)\" ]; do sleep 5; done"]
+      }
+
+      service {
+        name     = "netdrift"
+        provider = "nomad"
+        port     = "metrics"
+        address  = "${ADDRESS}"
+      }
+
+      template {
+        env         = true
+        destination = "local/address.env"
+        data        = <<-EOT
+          {{ $first := env "NOMAD_IP_metrics" -}}
+          {{ $here := sockaddr "GetAllInterfaces | join `address` ` `" | split " " -}}
+          {{ $family := "IPv4" }}{{ if regexMatch ":" $first }}{{ $family = "IPv6" }}{{ end -}}
+          {{ $next := printf `%s | include "type" %q | exclude "flags" "link-local unicast" | attr "address"` `${var.interfaces}` $family -}}
+          ADDRESS={{ if in $here $first }}{{ $first }}{{ else }}{{ or (sockaddr $next) $first }}{{ end }}
+        EOT
+      }
+
+      restart {
+        render_templates = true
+        mode             = "delay"
+        attempts         = 1
+        interval         = "5s"
+        delay            = "2s"
+      }
+
+      logs {
+        disabled = true
+      }
+
+      resources {
+        cpu    = 5
+        memory = 16
       }
     }
   }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
+use crate::model::attribution::address_blips::AddressBlips;
 use crate::model::attribution::cause::Causes;
 use crate::model::checks::baseline::BaselineState;
 use crate::model::checks::declared::Resolved;
@@ -30,6 +31,7 @@ pub struct View {
     pub resolved: Arc<Resolved>,
     /// Who was behind the latest changes.
     pub causes: Arc<Causes>,
+    pub address_blips: Arc<AddressBlips>,
     /// `None` while the stored baseline cannot be read.
     pub baseline: Option<BaselineSummary>,
     pub checks: Checks,

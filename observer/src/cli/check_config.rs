@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::outcome::Outcome;
+use super::outcome::{Outcome, complain};
 use super::terminal;
 use crate::daemon::load_config;
+use crate::schedulers;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -15,7 +16,9 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<Outcome> {
-    load_config(Some(&options.file))?;
+    for warning in schedulers::warnings(&load_config(Some(&options.file))?) {
+        complain(&format!("warning: {warning}"));
+    }
     terminal::print(&format!("{} is valid.\n", options.file.display()))?;
     Ok(Outcome::Fine)
 }

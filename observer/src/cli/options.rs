@@ -28,6 +28,13 @@ pub(crate) struct SocketOption {
 }
 
 #[derive(Args)]
+pub(crate) struct StateOption {
+    /// Where the baseline and the history are kept
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/netdrift")]
+    pub(crate) state_dir: PathBuf,
+}
+
+#[derive(Args)]
 pub(crate) struct JsonOption {
     /// Print JSON
     #[arg(long)]

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use log::LevelFilter;
 
-use super::options::{ConfigOption, SocketOption};
+use super::options::{ConfigOption, SocketOption, StateOption};
 use super::outcome::Outcome;
 use crate::kernel::events::Mode;
 use crate::{daemon, logging};
@@ -15,9 +15,8 @@ use crate::{daemon, logging};
 pub struct Options {
     #[command(flatten)]
     config: ConfigOption,
-    /// Where the baseline and the history are kept
-    #[arg(long, value_name = "DIR", default_value = "/var/lib/netdrift")]
-    state_dir: PathBuf,
+    #[command(flatten)]
+    state: StateOption,
     #[command(flatten)]
     socket: SocketOption,
     /// Where to serve metrics; `:PORT` is every address of both families
@@ -37,12 +36,11 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<Outcome> {
-    let Options { config, state_dir, socket, listen_address, web_config, events, log_level } =
-        options;
+    let Options { config, state, socket, listen_address, web_config, events, log_level } = options;
     logging::init(log_level);
     daemon::run(&daemon::Options {
         config: config.config,
-        state_dir,
+        state_dir: state.state_dir,
         socket: socket.socket,
         listen_address,
         web_config,

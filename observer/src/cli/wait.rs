@@ -9,18 +9,19 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::options::ConfigOption;
+use super::options::{ConfigOption, StateOption};
 use super::outcome::{Outcome, complain};
-use crate::config::{did_you_mean, values};
+use crate::config::{Config, did_you_mean, values};
 use crate::kernel::events::{Events, Mode};
 use crate::model::attribution::relevance::Relevance;
 use crate::model::attribution::tracker::ChangeTracker;
+use crate::model::checks::declared::NetworkState;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::declarations::DeclaredNetwork;
 use crate::model::facts::pattern::NamePattern;
-use crate::model::facts::scope::Scope;
 use crate::model::reads::debounce::PERIODIC_READ;
 use crate::reader::Reader;
+use crate::schedulers::{Awaited, WaitOptions};
 
 const BATCH: usize = 512;
 
@@ -41,6 +42,10 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     timeout: Option<Duration>,
     #[command(flatten)]
+    scheduler: WaitOptions,
+    #[command(flatten)]
+    state: StateOption,
+    #[command(flatten)]
     config: ConfigOption,
 }
 
@@ -57,9 +62,9 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let started = Instant::now();
-    let mut scope = options.config.load()?.scope;
-    scope.declared.networks = wanted(options, &scope)?;
-    let scope = Arc::new(scope);
+    let mut config = options.config.load()?;
+    config.scope.declared.networks = wanted(options, &config)?;
+    let scope = Arc::new(config.scope);
     // Subscribed before the first read, so that nothing falls between the two.
     let mut events = Events::open(Mode::Netlink, &[])?;
     let (mut reader, mut tracker) = (Reader::default(), ChangeTracker::new(scope.clone(), false));
@@ -69,12 +74,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
             Ok(network) => {
                 let (coverage, network) = (Coverage::of(&network, &scope), Arc::new(network));
                 tracker.settle(network.clone(), &coverage, Timestamp::now());
-                let states = scope.declared.resolve(&network, &coverage).networks.into_iter();
-                states
-                    .filter_map(|state| {
-                        Some(format!("{} is not ready: {}", state.name, state.problem?))
-                    })
-                    .collect()
+                not_ready(&scope.declared.resolve(&network, &coverage).networks)
             }
             // Any further event is then worth another read.
             Err(error) => {
@@ -100,8 +100,19 @@ pub fn run(options: &Options) -> Result<Outcome> {
     }
 }
 
-fn wanted(options: &Options, scope: &Scope) -> Result<Vec<DeclaredNetwork>> {
-    let declared = &scope.declared.networks;
+/// Of networks with one name, any will do.
+fn not_ready(states: &[NetworkState]) -> Vec<String> {
+    let is_ready = |name: &str| states.iter().any(|state| state.name == name && state.ready);
+    let missing = states.iter().filter(|state| !is_ready(&state.name));
+    missing
+        .filter_map(|state| {
+            Some(format!("{} is not ready: {}", state.name, state.problem.as_ref()?))
+        })
+        .collect()
+}
+
+fn wanted(options: &Options, config: &Config) -> Result<Vec<DeclaredNetwork>> {
+    let declared = &config.scope.declared.networks;
     let titled = |network: &DeclaredNetwork| DeclaredNetwork {
         name: format!("network {}", network.name),
         ..network.clone()
@@ -136,11 +147,16 @@ fn wanted(options: &Options, scope: &Scope) -> Result<Vec<DeclaredNetwork>> {
     if wanted.is_empty() {
         wanted.extend(declared.iter().map(titled));
     }
-    ensure!(
-        !wanted.is_empty(),
-        "nothing to wait for: give --network, --interface or --address, or declare a [[network]] \
-         in the config"
-    );
+    match options.scheduler.awaited(&options.state.state_dir, config)? {
+        Awaited::Networks(networks) => wanted.extend(networks),
+        // The agent's first start must not be held back for want of them.
+        Awaited::Unknown(why) => complain(&why),
+        Awaited::NotAsked => ensure!(
+            !wanted.is_empty(),
+            "nothing to wait for: give --network, --interface or --address, or declare a \
+             [[network]] in the config"
+        ),
+    }
     Ok(wanted)
 }
 

@@ -1,7 +1,7 @@
 //! What the author of a mistake in the config probably meant.
 
 /// Keys that belong to a section, for one that was typed outside it or in the wrong one.
-const HOMES: [(&str, &str); 15] = [
+const HOMES: [(&str, &str); 18] = [
     ("quiet", "[debounce]"),
     ("max", "[debounce]"),
     ("settle", "[baseline]"),
@@ -17,6 +17,9 @@ const HOMES: [(&str, &str); 15] = [
     ("cidr", "[[network]]"),
     ("mode", "[[floating]]"),
     ("publish_meta", "[nomad]"),
+    ("stop_stranded", "[nomad]"),
+    ("stranded_after", "[nomad]"),
+    ("optional_networks", "[nomad]"),
 ];
 
 /// `is_valid` says whether a line would do in the place of this one.

@@ -7,9 +7,10 @@ use std::time::Duration;
 use hyper::Uri;
 use serde::Deserialize;
 
-use super::values::{CommandLine, FromTyped, Typed};
+use super::values::{CommandLine, FromTyped, Label, Typed};
 
-const LONGEST_JITTER: Duration = Duration::from_secs(3600);
+const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+const STRANDED_AFTER: Duration = Duration::from_secs(10);
 
 /// What is `None` comes from Nomad's own environment variables.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -24,6 +25,19 @@ pub struct NomadConfig {
     pub reload_command: Option<CommandLine>,
     pub restart_command: Option<CommandLine>,
     pub jitter: Option<Typed<Jitter>>,
+    pub stop_stranded: bool,
+    pub stranded_after: Option<Typed<Delay>>,
+    pub optional_networks: Vec<Typed<Label>>,
+}
+
+impl NomadConfig {
+    pub(crate) fn stranded_after(&self) -> Duration {
+        self.stranded_after.as_ref().map_or(STRANDED_AFTER, |typed| typed.0.0)
+    }
+
+    pub(crate) fn is_optional(&self, network: &str) -> bool {
+        self.optional_networks.iter().any(|name| name.0.0 == network)
+    }
 }
 
 /// Where the agent's HTTP API is.
@@ -104,8 +118,20 @@ impl FromTyped for Jitter {
     const EXPECTED: &str = Duration::EXPECTED;
 
     fn from_typed(text: &str) -> Result<Self, String> {
+        Delay::from_typed(text).map(|delay| Self(delay.0))
+    }
+}
+
+/// A duration of at most an hour.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delay(Duration);
+
+impl FromTyped for Delay {
+    const EXPECTED: &str = Duration::EXPECTED;
+
+    fn from_typed(text: &str) -> Result<Self, String> {
         match Duration::from_typed(text)? {
-            jitter if jitter <= LONGEST_JITTER => Ok(Self(jitter)),
+            delay if delay <= LONGEST_DELAY => Ok(Self(delay)),
             _ => Err(format!("`{text}` is longer than the limit of one hour")),
         }
     }

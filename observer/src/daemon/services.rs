@@ -1,6 +1,7 @@
 //! The thread that talks to others: HTTP, the control socket, actions and schedulers.
 
 use std::os::unix::net;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -26,6 +27,7 @@ pub struct Services {
     pub control: Control,
     pub actions: Actions,
     pub counters: Counters,
+    pub state_dir: PathBuf,
     pub reports: mpsc::Sender<(Source, Report)>,
 }
 
@@ -50,7 +52,7 @@ impl Services {
         for construct in schedulers::ALL {
             let (reports, counters) = (self.reports.clone(), self.counters.clone());
             supervisors.spawn_on(
-                supervise(*construct, views.clone(), reports, counters),
+                supervise(*construct, views.clone(), reports, counters, self.state_dir.clone()),
                 runtime.handle(),
             );
         }

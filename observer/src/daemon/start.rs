@@ -118,6 +118,7 @@ pub(crate) async fn run_until(
         control: Control { views: views.subscribe(), accepts: send_accept, history, history_grew },
         actions: actions.clone(),
         counters: counters.clone(),
+        state_dir: options.state_dir.clone(),
         reports: send_report,
     };
     let writer = DiskThread {

@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+pub(crate) const LOADED_MODULES: &str = "/proc/modules";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ModuleState {
@@ -13,12 +15,11 @@ pub enum ModuleState {
 }
 
 pub fn module_state(module: &str) -> ModuleState {
-    let folder = Path::new("/lib/modules")
-        .join(rustix::system::uname().release().to_string_lossy().as_ref());
+    let folder = index_folder();
     let lists = |index: &str| any_line(&folder.join(index), |line| names_module(line, module));
     let loading_is_off =
         || fs::read("/proc/sys/kernel/modules_disabled").is_ok_and(|text| text.starts_with(b"1"));
-    if any_line(Path::new("/proc/modules"), |line| line.split(' ').next() == Some(module))
+    if any_line(Path::new(LOADED_MODULES), |line| line.split(' ').next() == Some(module))
         || lists("modules.builtin")
     {
         ModuleState::Loaded
@@ -29,7 +30,11 @@ pub fn module_state(module: &str) -> ModuleState {
     }
 }
 
-fn any_line(path: &Path, matches: impl Fn(&str) -> bool) -> bool {
+pub(crate) fn index_folder() -> PathBuf {
+    Path::new("/lib/modules").join(rustix::system::uname().release().to_string_lossy().as_ref())
+}
+
+pub(crate) fn any_line(path: &Path, matches: impl Fn(&str) -> bool) -> bool {
     File::open(path).is_ok_and(|file| {
         BufReader::new(file).lines().map_while(Result::ok).any(|line| matches(&line))
     })

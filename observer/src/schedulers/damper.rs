@@ -62,6 +62,10 @@ impl<T: Ord + Clone> Damper<T> {
         self.items.get(key).is_none_or(|item| item.settles_at.is_none())
     }
 
+    pub(crate) fn last_flip(&self, key: &T) -> Option<Instant> {
+        self.items.get(key)?.flips.back().copied()
+    }
+
     pub(crate) fn deadline(&self) -> Option<Instant> {
         self.items.values().filter_map(|item| item.settles_at).min()
     }

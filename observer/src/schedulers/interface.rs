@@ -1,5 +1,6 @@
 //! All that the daemon and `doctor` know of a scheduler.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -31,13 +32,16 @@ pub(crate) trait Scheduler: Send + Sync {
     /// Checks the settings without opening a file or a socket.
     fn check_settings(&self) -> Result<()>;
 
+    /// What is amiss in the config, and is no reason to refuse it.
+    fn warnings(&self, declared: &Declared) -> Vec<String>;
+
     /// Compares the scheduler's view of the node with the network once, and changes nothing.
     fn check_once<'a>(
         &'a self,
         network: &'a Network,
         coverage: &'a Coverage,
         declared: &'a Declared,
-    ) -> Work<'a, Result<Vec<Finding>>>;
+    ) -> Work<'a, Result<Vec<Diagnosed>>>;
 
     /// What `doctor` advises when `check_once` fails.
     fn advice_on_failure(&self) -> &'static str;
@@ -46,11 +50,18 @@ pub(crate) trait Scheduler: Send + Sync {
     fn run(&self, context: TaskContext) -> Work<'static, ()>;
 }
 
+pub(crate) struct Diagnosed {
+    pub(crate) finding: Finding,
+    /// Shell commands that end it, for `doctor` to print.
+    pub(crate) fix: Option<String>,
+}
+
 /// A task's connections to the daemon.
 pub(crate) struct TaskContext {
     pub(crate) views: watch::Receiver<Arc<View>>,
     pub(crate) reports: mpsc::Sender<Report>,
     pub(crate) counters: Counters,
+    pub(crate) state_dir: PathBuf,
     /// The task may still clean up afterwards, briefly: the daemon waits for it.
     pub(crate) stop: oneshot::Receiver<()>,
 }

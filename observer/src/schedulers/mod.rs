@@ -8,12 +8,53 @@ pub(crate) mod report;
 pub(crate) mod supervisor;
 mod tls;
 
+use std::path::Path;
+
+use anyhow::Result;
+
 use self::interface::{Constructor, Scheduler};
 use crate::config::Config;
+use crate::model::facts::declarations::DeclaredNetwork;
 
 /// A new scheduler is one line here.
 pub(crate) const ALL: &[Constructor] = &[nomad::from_config];
 
 pub(crate) fn configured(config: &Config) -> impl Iterator<Item = Box<dyn Scheduler>> {
     ALL.iter().filter_map(|construct| construct(config))
+}
+
+pub(crate) fn warnings(config: &Config) -> Vec<String> {
+    configured(config).flat_map(|scheduler| scheduler.warnings(&config.scope.declared)).collect()
+}
+
+/// The flags of `netdrift wait` that name a scheduler.
+#[derive(clap::Args)]
+pub(crate) struct WaitOptions {
+    /// Also wait for the host networks that the Nomad agent last declared
+    #[arg(long)]
+    nomad: bool,
+}
+
+/// What a scheduler last declared. Networks of one name are alternatives.
+pub(crate) enum Awaited {
+    NotAsked,
+    /// With the reason.
+    Unknown(String),
+    Networks(Vec<DeclaredNetwork>),
+}
+
+impl WaitOptions {
+    pub(crate) fn awaited(&self, state_dir: &Path, config: &Config) -> Result<Awaited> {
+        if !self.nomad {
+            return Ok(Awaited::NotAsked);
+        }
+        Ok(match nomad::awaited::load(state_dir, config)? {
+            Some(networks) => Awaited::Networks(networks),
+            None => Awaited::Unknown(format!(
+                "Nomad's host networks are not known: the daemon stores them in {} once it has \
+                 reached the agent, with [nomad] in its config",
+                state_dir.display()
+            )),
+        })
+    }
 }

@@ -1,5 +1,6 @@
 //! Keeps one scheduler's task running with the present config.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot, watch};
@@ -16,6 +17,7 @@ pub(crate) async fn supervise(
     mut views: watch::Receiver<Arc<View>>,
     reports: mpsc::Sender<(Source, Report)>,
     counters: Counters,
+    state_dir: PathBuf,
 ) {
     while let Some(scheduler) = configured(construct, &mut views).await {
         let (stop, stopped) = oneshot::channel();
@@ -24,6 +26,7 @@ pub(crate) async fn supervise(
             views: views.clone(),
             reports: own_reports,
             counters: counters.clone(),
+            state_dir: state_dir.clone(),
             stop: stopped,
         }));
         let forward = async {

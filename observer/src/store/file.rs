@@ -22,7 +22,7 @@ words! {
 
 /// Changes when a file is edited or replaced.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     /// Its device and inode.
     pub(super) file: (u64, u64),
     length: u64,
@@ -109,7 +109,7 @@ fn read(file: File, newest: u32) -> Result<(u32, Vec<u8>)> {
 }
 
 /// Returns once the content would survive a power cut.
-pub(super) fn save(
+pub(crate) fn save(
     path: &Path,
     format: u32,
     content: &impl Serialize,

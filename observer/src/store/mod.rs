@@ -1,7 +1,7 @@
 //! The state folder. `docs/architecture.md` describes its files.
 
 pub mod baseline;
-mod file;
+pub(crate) mod file;
 pub(crate) mod findings;
 mod folder;
 pub mod history;

@@ -31,6 +31,10 @@ const CONTENTS: &[(&str, &str)] = &[
     ("deploy/systemd/drop-ins", "share/netdrift/drop-ins"),
     ("deploy/systemd/netdrift.service", "lib/systemd/system/netdrift.service"),
     ("deploy/systemd/netdrift-wait.service", "lib/systemd/system/netdrift-wait.service"),
+    (
+        "deploy/systemd/netdrift-wait-nomad.service",
+        "lib/systemd/system/netdrift-wait-nomad.service",
+    ),
     ("deploy/systemd/netdrift.sysusers", "lib/sysusers.d/netdrift.conf"),
 ];
 

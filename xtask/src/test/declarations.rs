@@ -4,7 +4,8 @@
 //! contain one of its words.
 
 use super::need::Need::{
-    self, Command, EbpfToolchain, KernelVms, Nodes, OneAtATime, ReleaseBuild, Tool, WholeMachine,
+    self, Command, EbpfToolchain, KernelVms, MostlyWaiting, Nodes, OneAtATime, ReleaseBuild, Tool,
+    WholeMachine,
 };
 
 /// promtool's tests of `dashboards/*.test.yml`.
@@ -71,7 +72,9 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("missed_changes", &[Tool("qemu")]).only(&["merged_carrier_flaps"]),
     fast("modules", &[Nodes]),
     slow("modules", &[KernelVms]).only(&["_on_linux_"]),
-    slow("nomad", &[Nodes, WholeMachine, Tool("nomad")]),
+    slow("nomad", &[Nodes, WholeMachine, MostlyWaiting, Tool("nomad"), Tool("busybox")]),
+    slow("nomad", &[Tool("keepalived"), Tool("dhcp"), Tool("prometheus")]),
+    slow("nomad", &[Tool("nomad-1.4"), Tool("nomad-1.5"), Tool("nomad-1.7")]),
     fast("normal_life", &[Nodes]),
     fast("normal_life", &[Tool("dhcp")]).only(&["real_advertisements"]),
     fast("outages", &[Nodes]),

@@ -16,6 +16,7 @@ use crate::{ebpf, shell};
 
 /// System tests mostly wait, so more of them run at once than a small machine has cores.
 const SYSTEM_TEST_THREADS: usize = 3;
+const WAITING_TEST_THREADS: usize = 8;
 
 pub fn run(group: &Group, options: &Options) -> Result<()> {
     let name = group.suite.name.as_str();
@@ -64,7 +65,13 @@ fn system_test_command(binary: &Binary, group: &Group, options: &Options) -> Com
     let declared = group.tools();
     let undeclared = TOOLS.iter().filter(|tool| !declared.contains(tool.name));
     let undeclared: Vec<_> = undeclared.flat_map(|tool| tool.programs).copied().collect();
-    let threads = if group.needs.contains(&Need::OneAtATime) { 1 } else { SYSTEM_TEST_THREADS };
+    let threads = if group.needs.contains(&Need::OneAtATime) {
+        1
+    } else if group.needs.contains(&Need::MostlyWaiting) {
+        WAITING_TEST_THREADS
+    } else {
+        SYSTEM_TEST_THREADS
+    };
     let mut command = test_command(binary, group);
     command
         .arg(format!("--test-threads={threads}"))

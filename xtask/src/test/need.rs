@@ -18,6 +18,8 @@ pub enum Need {
     WholeMachine,
     /// No other test of its file runs meanwhile: it has a time limit and a busy daemon.
     OneAtATime,
+    /// Many tests of its file run at once: they spend their time on a peer's timers.
+    MostlyWaiting,
 }
 
 impl Need {
@@ -29,7 +31,11 @@ impl Need {
             Self::Tool(name) => std::slice::from_ref(name),
             // The build itself installs bpf-linker, so that no test waits for that.
             Self::EbpfToolchain => &["rust-src"],
-            Self::Command(_) | Self::ReleaseBuild | Self::WholeMachine | Self::OneAtATime => &[],
+            Self::Command(_)
+            | Self::ReleaseBuild
+            | Self::WholeMachine
+            | Self::OneAtATime
+            | Self::MostlyWaiting => &[],
         }
     }
 }

@@ -214,6 +214,9 @@ impl State {
         if !causes.is_empty() {
             self.view.causes = Arc::new(causes);
         }
+        if entries.iter().any(|entry| entry.transient) {
+            Arc::make_mut(&mut self.view.address_blips).note(&entries, now.instant);
+        }
         if !entries.is_empty() {
             let views = [before, self.view.clone()].map(Arc::new);
             self.effects.extend([Effect::CountBlips(blips), Effect::Changes { entries, views }]);

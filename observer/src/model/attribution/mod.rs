@@ -1,6 +1,7 @@
 //! Who made each change.
 
 pub(crate) mod actor;
+pub(crate) mod address_blips;
 mod affected;
 pub(crate) mod cause;
 pub(crate) mod detached_ports;

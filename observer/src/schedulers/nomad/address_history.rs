@@ -12,6 +12,7 @@ use super::state::NomadState;
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
+use crate::model::network::route::RouteKind;
 use crate::view::View;
 
 /// Under steady change the daemon reads every `debounce.max`, by default 2 s.
@@ -20,8 +21,12 @@ const FREQUENT_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct AddressHistory {
-    /// The addresses on the node's links in the last view.
+    /// In the last view: the addresses on links, and the floating ones in `local` routes.
     present: BTreeSet<IpAddr>,
+    /// The floating addresses that could be used.
+    held: BTreeSet<IpAddr>,
+    /// Where each address that the agent advertises was last seen.
+    advertised_on: BTreeMap<IpAddr, Name>,
     /// Who brought or took each address. A view only tells of its own changes.
     causes: BTreeMap<IpAddr, Cause>,
     last_causes: Arc<Causes>,
@@ -39,33 +44,57 @@ impl AddressHistory {
             self.reads.truncate(FREQUENT_READS - 1);
             self.reads.push_front(now);
         }
-        let present: BTreeSet<IpAddr> =
-            view.network.addresses.values().map(|address| address.ip()).collect();
+        let declared = &view.config.scope.declared;
+        let states = view.resolved.floating.iter().filter(|state| state.held == Some(true));
+        let held: BTreeSet<IpAddr> = states.map(|state| state.floating.address).collect();
+        let on_links = view.network.addresses.values().map(|address| address.ip());
+        let present: BTreeSet<IpAddr> = on_links.chain(held.iter().copied()).collect();
         let moved: BTreeSet<IpAddr> =
             present.symmetric_difference(&self.present).copied().collect();
         self.causes.retain(|ip, _| {
-            !moved.contains(ip) && (present.contains(ip) || self.known_to_nomad.contains(ip))
+            let matters = self.known_to_nomad.contains(ip) || declared.is_floating(*ip);
+            !moved.contains(ip) && (present.contains(ip) || matters)
         });
         // A view keeps its causes until a read brings new ones.
         if !Arc::ptr_eq(&view.causes, &self.last_causes) {
             self.last_causes = view.causes.clone();
-            let held: BTreeSet<(&Name, IpAddr)> = (view.network.addresses.values())
-                .filter_map(|address| Some((view.network.name_of(address.id.link)?, address.ip())))
-                .collect();
-            for (key, cause) in view.causes.iter() {
-                let Key::Address(device, cidr, _) = key else {
-                    continue;
-                };
-                let ip = cidr.addr();
-                // Taking an address from one of two devices neither brought nor took it.
-                if !present.contains(&ip) || held.contains(&(device, ip)) {
-                    self.causes.entry(ip).or_insert_with(|| cause.clone());
-                }
-            }
+            self.take_causes(view, &present);
         }
         self.unread.retain(|_, named| view.last_read <= *named);
-        self.present = present;
-        moved.iter().any(|ip| self.known_to_nomad.contains(ip) && !self.present.contains(ip))
+        let lost_floating = !self.held.is_subset(&held);
+        (self.present, self.held) = (present, held);
+        lost_floating
+            || moved.iter().any(|ip| self.known_to_nomad.contains(ip) && !self.present.contains(ip))
+    }
+
+    fn take_causes(&mut self, view: &View, present: &BTreeSet<IpAddr>) {
+        let on_links: BTreeSet<(&Name, IpAddr)> = (view.network.addresses.values())
+            .filter_map(|address| Some((view.network.name_of(address.id.link)?, address.ip())))
+            .collect();
+        let floating = view.config.scope.declared.floating.iter().map(|floating| floating.address);
+        for (key, cause) in view.causes.iter() {
+            let mut note = |ip: IpAddr| {
+                self.causes.entry(ip).or_insert_with(|| cause.clone());
+            };
+            match key {
+                // Taking an address from one of two devices neither brought nor took it.
+                Key::Address(device, cidr, _)
+                    if !present.contains(&cidr.addr())
+                        || on_links.contains(&(device, cidr.addr())) =>
+                {
+                    note(cidr.addr());
+                }
+                Key::Route(route) if route.kind == RouteKind::Local => {
+                    let in_route = |ip: &IpAddr| route.slot.destination.contains(ip);
+                    floating
+                        .clone()
+                        .filter(in_route)
+                        .filter(|ip| !present.contains(ip))
+                        .for_each(note);
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Changes to workloads' devices start no read, so the view can be a minute behind Nomad.
@@ -84,6 +113,17 @@ impl AddressHistory {
         self.unread.extend(learnt.map(|ip| (*ip, now)));
         self.unread.retain(|ip, _| known_to_nomad.contains(ip));
         self.known_to_nomad = known_to_nomad;
+        let advertised = &nomad.agent.advertises;
+        self.advertised_on.retain(|ip, _| advertised.contains(ip));
+        let here =
+            view.network.addresses.values().filter(|address| advertised.contains(&address.ip()));
+        self.advertised_on.extend(here.filter_map(|address| {
+            Some((address.ip(), view.network.name_of(address.id.link)?.clone()))
+        }));
+    }
+
+    pub fn advertised_on(&self) -> &BTreeMap<IpAddr, Name> {
+        &self.advertised_on
     }
 
     pub fn present(&self) -> &BTreeSet<IpAddr> {

@@ -1,50 +1,49 @@
 //! One comparison with Nomad, with no task and no repair.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::compare::Comparison;
+use super::bridge::BridgeTest;
+use super::comparison::Comparison;
 use super::connection::AgentConnection;
+use super::problem::Mismatch;
 use super::settings::Settings;
 use super::{advice, api};
 use crate::config::NomadConfig;
 use crate::model::attribution::cause::Cause;
-use crate::model::checks::finding::Finding;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::declarations::Declared;
 use crate::model::network::Network;
+use crate::schedulers::interface::Diagnosed;
 
 /// Compares once, and changes nothing.
-pub async fn check_once(
+pub(crate) async fn diagnose(
     config: &NomadConfig,
     network: &Network,
     coverage: &Coverage,
     declared: &Declared,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<Diagnosed>> {
     let settings = Settings::from_environment(config)?;
     let mut connection = AgentConnection::open(&settings, network).await?;
-    let nomad = api::state(&mut connection, None).await?;
+    let nomad = api::state(&mut connection, &settings, None).await?;
     let comparison = Comparison {
         network,
         coverage,
         declared,
+        resolved: &declared.resolve(network, coverage),
+        config,
         nomad: &nomad,
         unread: &BTreeSet::new(),
-        bridge_module_shows: bridge_module_shows(),
-        publishes_meta: config.publish_meta,
+        advertised_on: &BTreeMap::new(),
+        bridge_module_shows: BridgeTest::default().passes(&nomad, Instant::now()),
     };
     let cause = Cause::unknown(Timestamp::now());
-    let mismatches = comparison.mismatches();
-    Ok(mismatches
-        .iter()
-        .map(|mismatch| advice::finding(mismatch, &comparison, config, cause.clone()))
-        .collect())
-}
-
-/// Nomad looks here first, so a reload finds a module that was loaded after it started.
-pub(super) fn bridge_module_shows() -> bool {
-    Path::new("/sys/module/bridge").exists()
+    let diagnosed = |mismatch: &Mismatch| Diagnosed {
+        finding: advice::finding(mismatch, &comparison, cause.clone()),
+        fix: advice::fix(mismatch, &comparison),
+    };
+    Ok(comparison.mismatches().iter().map(diagnosed).collect())
 }

@@ -1,11 +1,13 @@
 //! Why a repair would do harm, or could not work.
 
-use super::offers::{default_link, is_link_local, is_local};
-use super::remedy::Remedy;
-use super::state::NomadState;
-use crate::model::network::Network;
+use std::net::IpAddr;
 
-pub fn hazard(remedy: Remedy, network: &Network, nomad: &NomadState) -> Option<String> {
+use super::comparison::Comparison;
+use super::offers::{default_link, is_link_local, is_local, link};
+use super::remedy::Remedy;
+
+pub fn hazard(remedy: Remedy, comparison: &Comparison) -> Option<String> {
+    let Comparison { network, nomad, .. } = comparison;
     let agent = &nomad.agent;
     let Some(link) = default_link(network, agent) else {
         return Some(match &agent.network_interface {
@@ -19,6 +21,11 @@ pub fn hazard(remedy: Remedy, network: &Network, nomad: &NomadState) -> Option<S
     if let Some(ip) = agent.listens_on.iter().find(|ip| !is_local(network, **ip)) {
         return Some(format!(
             "the agent listens on {ip}, which is gone, and might not start again"
+        ));
+    }
+    if let Some(ip) = agent.advertises.iter().find(|ip| cannot_be_advertised(**ip, comparison)) {
+        return Some(format!(
+            "the agent advertises {ip} (AdvertiseAddrs), which is gone, and might not start again"
         ));
     }
     if network.addresses_on(link.id).all(|address| is_link_local(address.ip())) {
@@ -40,4 +47,34 @@ pub fn hazard(remedy: Remedy, network: &Network, nomad: &NomadState) -> Option<S
         return None;
     };
     Some(reason.into())
+}
+
+/// The agent does not tell whether a template gave the address. One that finds nothing ends it.
+fn cannot_be_advertised(ip: IpAddr, comparison: &Comparison) -> bool {
+    let Comparison { network, declared, advertised_on, nomad, .. } = comparison;
+    if is_local(network, ip) {
+        return false;
+    }
+    let recorded = nomad.record.offers.addresses.iter().find(|offer| offer.ip == ip);
+    match advertised_on.get(&ip).or(recorded.map(|offer| &offer.device)) {
+        // A template finds the device's new address.
+        Some(device) => !link(network, device).is_some_and(|link| {
+            let mut left = network.addresses_on(link.id).map(|address| address.ip());
+            left.any(|other| other.is_ipv4() == ip.is_ipv4() && !is_link_local(other))
+        }),
+        // It may never have been here, as behind NAT, or be an earlier lease.
+        None => {
+            is_private(ip)
+                && !declared.is_floating(ip)
+                && !network.addresses.keys().any(|id| id.cidr.contains(&ip))
+        }
+    }
+}
+
+fn is_private(ip: IpAddr) -> bool {
+    match ip {
+        // Mesh VPNs use 100.64.0.0/10.
+        IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]),
+        IpAddr::V6(ip) => ip.is_unique_local(),
+    }
 }

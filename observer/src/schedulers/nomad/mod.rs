@@ -1,24 +1,33 @@
 //! Compares Nomad's record of this node with the kernel, and repairs it where permitted.
 //!
-//! `settings`, `tls`, `connection`, `api`, `watcher`, `check` and `task` do the I/O. The rest is
-//! pure, with time passed in.
+//! `task` is the daemon's loop for it, and `check` serves `doctor`. `comparison` and its rules
+//! (`mismatches`, `unusable`, `stranded`) and the policies (`repair`, `stop`) are pure.
 
 mod address_history;
 mod advice;
 mod api;
-mod check;
-mod compare;
+mod assessment;
+pub(crate) mod awaited;
+mod bridge;
+pub(crate) mod check;
+mod comparison;
 mod connection;
 mod hazard;
 mod meta;
+mod mismatches;
 mod offers;
+mod problem;
 mod remedy;
 mod repair;
+mod reporter;
 mod settings;
 mod state;
-mod task;
+mod stop;
+mod stranded;
+pub(crate) mod task;
 mod tls;
 mod topic;
+mod unusable;
 mod watcher;
 
 #[cfg(test)]
@@ -26,12 +35,11 @@ mod tests;
 
 use anyhow::Result;
 
-pub use self::check::check_once;
+use self::awaited::AwaitedWriter;
 use self::settings::Settings;
-pub use self::task::run;
-use super::interface::{Scheduler, TaskContext, Work};
+use super::interface::{Diagnosed, Scheduler, TaskContext, Work};
 use crate::config::{Config, NomadConfig};
-use crate::model::checks::finding::{Finding, Source};
+use crate::model::checks::finding::Source;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::declarations::Declared;
 use crate::model::network::Network;
@@ -60,13 +68,17 @@ impl Scheduler for Nomad {
         preflight(&self.0)
     }
 
+    fn warnings(&self, declared: &Declared) -> Vec<String> {
+        meta::warnings(&self.0, declared)
+    }
+
     fn check_once<'a>(
         &'a self,
         network: &'a Network,
         coverage: &'a Coverage,
         declared: &'a Declared,
-    ) -> Work<'a, Result<Vec<Finding>>> {
-        Box::pin(check_once(&self.0, network, coverage, declared))
+    ) -> Work<'a, Result<Vec<Diagnosed>>> {
+        Box::pin(check::diagnose(&self.0, network, coverage, declared))
     }
 
     fn advice_on_failure(&self) -> &'static str {
@@ -74,7 +86,13 @@ impl Scheduler for Nomad {
     }
 
     fn run(&self, context: TaskContext) -> Work<'static, ()> {
-        let TaskContext { views, reports, counters, stop } = context;
-        Box::pin(run(self.0.clone(), views, reports, counters.nomad_repairs, stop))
+        let TaskContext { views, reports, counters, state_dir, stop } = context;
+        let (config, file) = (self.0.clone(), [self.source().as_str()]);
+        Box::pin(async move {
+            let writer =
+                AwaitedWriter::new(&state_dir, counters.store_success.with_label_values(&file));
+            task::run(config, views, (reports, counters.nomad_repairs), Some(writer), stop).await;
+            let _ = counters.store_success.remove_label_values(&file);
+        })
     }
 }

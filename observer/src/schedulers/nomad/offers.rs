@@ -53,24 +53,27 @@ pub fn default_link<'a>(network: &'a Network, agent: &Agent) -> Option<&'a Link>
     })
 }
 
-/// The addresses that a newly started agent would offer, leaving out link-local ones.
+/// The addresses that a newly started agent would offer.
 pub fn at_start(network: &Network, agent: &Agent, recorded: &Offers) -> Vec<Offer> {
     let default = default_link(network, agent).map(|link| link.id);
     let mut offers = Vec::new();
     for link in network.links.values() {
-        let mut addresses: Vec<_> =
-            network.addresses_on(link.id).filter(|address| !is_link_local(address.ip())).collect();
+        let mut addresses: Vec<_> = network.addresses_on(link.id).collect();
         addresses.sort_by_key(|address| {
             (address.ip().is_ipv6() != agent.prefers_ipv6, address.position)
         });
+        let (mut routable, mut link_local) = (Vec::new(), Vec::new());
         for ip in addresses.iter().map(|address| address.ip()) {
             let matching =
                 agent.host_networks.iter().filter(|host| matches(host, link, ip, recorded));
             let names = matching
                 .map(|host| host.name.clone())
                 .chain((default == Some(link.id)).then(|| DEFAULT.into()));
-            offers.extend(names.map(|network| Offer { network, device: link.name.clone(), ip }));
+            let found = if is_link_local(ip) { &mut link_local } else { &mut routable };
+            found.extend(names.map(|network| Offer { network, device: link.name.clone(), ip }));
         }
+        let falls_back = routable.is_empty() && !agent.disallows_link_local;
+        offers.extend(if falls_back { link_local } else { routable });
     }
     offers
 }

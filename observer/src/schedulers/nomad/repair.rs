@@ -12,10 +12,12 @@ use crate::model::words::words;
 /// SIGHUP kills an agent that answers HTTP and has yet to install its signal handler.
 const AGENT_AGE: Duration = Duration::from_secs(3);
 /// A registration reaches the servers within 10 s.
-const CONFIRM_WITHIN: Duration = Duration::from_secs(45);
+pub const CONFIRM_WITHIN: Duration = Duration::from_secs(45);
 /// After the first and the second failure in a row. The third is the last.
 const BACK_OFF: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(120)];
-const HOUR: Duration = Duration::from_secs(3600);
+/// After so many reloads in a row that drop a network, a restart is tried.
+const MOST_DROPS: usize = 2;
+pub const HOUR: Duration = Duration::from_secs(3600);
 
 words! {
     RepairResult { Ok = "ok", Failed = "failed", Refused = "refused" }
@@ -28,6 +30,8 @@ pub struct Need {
     pub remedy: Option<Remedy>,
     /// Its addresses have stopped coming and going.
     pub steady: bool,
+    /// It is a missing network that any reload may leave out again.
+    pub reload_may_drop: bool,
 }
 
 /// The outcome of a check that succeeded.
@@ -60,6 +64,8 @@ pub struct Policy {
     tracks: BTreeMap<Remedy, Track>,
     attempt: Option<Attempt>,
     wake_due: bool,
+    /// Attempts in a row that harmed the record.
+    harmful: usize,
 }
 
 #[derive(Default)]
@@ -88,7 +94,7 @@ struct Attempt {
 impl Policy {
     pub fn new(jitter: Duration) -> Self {
         let tracks = Remedy::ALL.iter().map(|remedy| (*remedy, Track::default())).collect();
-        Self { jitter, tracks, attempt: None, wake_due: false }
+        Self { jitter, tracks, attempt: None, wake_due: false, harmful: 0 }
     }
 
     /// Call it again after anything but `Wait`. `random_share` is random, from 0 to 1.
@@ -169,6 +175,11 @@ impl Policy {
         self.wake_due = false;
     }
 
+    /// Whether a network that reloads may drop had better be left to a restart.
+    pub fn reloads_keep_dropping(&self) -> bool {
+        self.harmful >= MOST_DROPS
+    }
+
     fn confirm(&mut self, situation: &Situation, now: Instant) -> RepairStep {
         let record = situation.record;
         let Some(attempt) = &mut self.attempt else {
@@ -177,7 +188,9 @@ impl Policy {
         if record.meta.get(REPAIRED) != attempt.record_before.meta.get(REPAIRED) {
             attempt.offers_at_wake.get_or_insert_with(|| record.offers.clone());
         }
-        let open = situation.needs.iter().any(|need| attempt.topics.contains(&need.topic));
+        let (harm, others): (Vec<&Need>, Vec<&Need>) =
+            situation.needs.iter().partition(|need| attempt.caused(need, &record.offers));
+        let open = others.iter().any(|need| attempt.topics.contains(&need.topic));
         if open || !record.ready || record.index == attempt.record_before.index {
             return if now < attempt.deadline {
                 RepairStep::Wait(Some(attempt.deadline))
@@ -195,8 +208,16 @@ impl Policy {
         self.wake_due |= woke_early || remedy == Remedy::Restart;
         self.attempt = None;
         let track = self.track(remedy);
+        // The command works, so mending its harm needs no pause.
         (track.failures, track.not_before) = (0, None);
-        RepairStep::Record(RepairOutcome { remedy, result: RepairResult::Ok, detail })
+        if harm.is_empty() {
+            self.harmful = 0;
+            return RepairStep::Record(RepairOutcome { remedy, result: RepairResult::Ok, detail });
+        }
+        self.harmful += 1;
+        let harm = listed(harm.iter().map(|need| &need.topic));
+        let detail = format!("it left the record with {harm} ({detail})");
+        RepairStep::Record(RepairOutcome { remedy, result: RepairResult::Failed, detail })
     }
 
     fn fail(&mut self, why: &str, now: Instant) -> RepairOutcome {
@@ -227,6 +248,25 @@ impl Policy {
 
     fn track(&mut self, remedy: Remedy) -> &mut Track {
         self.tracks.entry(remedy).or_default()
+    }
+}
+
+impl Attempt {
+    /// Whether the record, which now has `offers`, is the worse for this attempt.
+    fn caused(&self, need: &Need, offers: &Offers) -> bool {
+        let before = &self.record_before.offers;
+        match &need.topic {
+            // The wake-up shares a reload's registration, so it shows that the reload is over.
+            Topic::MissingNetwork(_) if need.reload_may_drop && self.offers_at_wake.is_some() => {
+                true
+            }
+            Topic::MissingNetwork(name) => {
+                before.of(name).count() > 0 && offers.of(name).count() == 0
+            }
+            Topic::LinkLocalNetwork(name) => before.of(name).next() != offers.of(name).next(),
+            Topic::MissedBridge => before.bridge,
+            _ => false,
+        }
     }
 }
 

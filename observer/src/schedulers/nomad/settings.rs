@@ -24,6 +24,9 @@ pub struct Settings {
     pub identity: Option<(PathBuf, PathBuf)>,
     pub server_name: Option<String>,
     pub skip_verify: bool,
+    pub stops_allocations: bool,
+    /// Its id, where netdrift runs as a job.
+    pub own_allocation: Option<String>,
 }
 
 enum Token {
@@ -95,6 +98,8 @@ impl Settings {
             identity,
             server_name: variable("NOMAD_TLS_SERVER_NAME"),
             skip_verify,
+            stops_allocations: config.stop_stranded,
+            own_allocation: variable("NOMAD_ALLOC_ID"),
         })
     }
 

@@ -1,7 +1,6 @@
 //! The daemon's Nomad task: follows the agent and the views, reports, and acts.
 
 use std::future::pending;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,64 +10,52 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, sleep_until, timeout};
 
 use super::address_history::AddressHistory;
-use super::advice;
-use super::check::bridge_module_shows;
-use super::compare::{Comparison, Mismatch};
-use super::hazard::hazard;
-use super::meta::{self, Changes, Claim};
+use super::assessment::{Assessment, Assessor, Circumstances};
+use super::awaited::AwaitedWriter;
+use super::bridge::BridgeTest;
+use super::comparison::Comparison;
+use super::meta::{self, Changes};
 use super::remedy::Remedy;
-use super::repair::{Need, Policy, RepairOutcome, RepairResult, RepairStep, Situation};
+use super::repair::RepairStep;
+use super::reporter::Reporter;
 use super::settings::Settings;
+use super::stop::{Stop, StopStep};
 use super::watcher::Watcher;
 use crate::command;
 use crate::config::NomadConfig;
-use crate::model::attribution::actor::{Actor, ActorKind};
-use crate::model::attribution::cause::Cause;
-use crate::model::checks::finding::{Finding, Source};
-use crate::model::facts::key::Object;
-use crate::model::history::Entry;
-use crate::schedulers::damper::Damper;
+use crate::model::checks::finding::Source;
 use crate::schedulers::report::Report;
 use crate::view::View;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
-/// A reload command returns before the agent has acted on its signal.
-const RELOAD_TAKES: Duration = Duration::from_millis(500);
+/// A reload command returns before the agent has acted on it, and a stop before the scheduler has.
+const NOMAD_TAKES: Duration = Duration::from_millis(500);
 const STOP_WITHIN: Duration = Duration::from_millis(2500);
 
 /// Runs until `stop`, then clears the metadata that it keeps.
-pub async fn run(
+pub(crate) async fn run(
     config: NomadConfig,
     views: watch::Receiver<Arc<View>>,
-    reports: mpsc::Sender<Report>,
-    repairs: IntCounterVec,
+    (reports, repairs): (mpsc::Sender<Report>, IntCounterVec),
+    awaited: Option<AwaitedWriter>,
     stop: oneshot::Receiver<()>,
 ) {
-    for remedy in Remedy::ALL {
-        for result in RepairResult::ALL {
-            repairs.with_label_values(&[remedy.as_str(), result.as_str()]);
-        }
-    }
+    let mut reporter = Reporter::new(reports, repairs, &config);
     let settings = match Settings::from_environment(&config) {
         Ok(settings) => settings,
-        Err(error) => {
-            let _ = reports.send(Report::Checked(Err(format!("{error:#}")))).await;
-            return;
-        }
+        Err(error) => return reporter.checked(Err(format!("{error:#}"))).await,
     };
     let view = views.borrow().clone();
     let mut task = Task {
-        policy: Policy::new(config.jitter.as_ref().map_or(Duration::ZERO, |typed| typed.0.0)),
+        assessor: Assessor::new(&config),
         config,
         watcher: Watcher::new(settings),
         views,
         view,
-        reports,
-        repairs,
+        reporter,
+        awaited,
         address_history: AddressHistory::default(),
-        addresses: Damper::default(),
-        claims: Damper::default(),
-        reported: None,
+        bridge_test: BridgeTest::default(),
     };
     tokio::select! {
         () = task.follow() => {}
@@ -90,25 +77,17 @@ struct Task {
     watcher: Watcher,
     views: watch::Receiver<Arc<View>>,
     view: Arc<View>,
-    reports: mpsc::Sender<Report>,
-    repairs: IntCounterVec,
+    reporter: Reporter,
+    awaited: Option<AwaitedWriter>,
     address_history: AddressHistory,
-    addresses: Damper<IpAddr>,
-    claims: Damper<Claim>,
-    policy: Policy,
-    reported: Option<Result<Vec<Finding>, String>>,
-}
-
-/// What one comparison calls for.
-struct Assessment {
-    findings: Vec<Finding>,
-    step: RepairStep,
-    meta: Changes,
+    bridge_test: BridgeTest,
+    assessor: Assessor,
 }
 
 impl Task {
     /// Returns when the daemon's loop has gone.
     async fn follow(&mut self) {
+        self.warn_about_config();
         self.address_history.see_view(&self.view, Instant::now());
         loop {
             let mut looked = false;
@@ -116,12 +95,8 @@ impl Task {
                 self.look().await;
                 looked = true;
             }
-            let deadlines = [
-                self.act(looked).await,
-                self.watcher.look_at,
-                self.addresses.deadline(),
-                self.claims.deadline(),
-            ];
+            let deadlines =
+                [self.act(looked).await, self.watcher.look_at, self.assessor.deadline()];
             if !self.wait(deadlines.into_iter().flatten().min()).await {
                 return;
             }
@@ -150,10 +125,14 @@ impl Task {
     /// Returns whether the newest view holds anything that matters here.
     fn take_view(&mut self) -> bool {
         let view = self.views.borrow_and_update().clone();
+        let same_config = Arc::ptr_eq(&view.config, &self.view.config);
         let same = view.last_read == self.view.last_read
-            && Arc::ptr_eq(&view.config, &self.view.config)
+            && same_config
             && kernel_failure(&view) == kernel_failure(&self.view);
         self.view = view;
+        if !same_config {
+            self.warn_about_config();
+        }
         if !same && self.address_history.see_view(&self.view, Instant::now()) {
             self.watcher.list_allocations_soon();
         }
@@ -164,98 +143,119 @@ impl Task {
         let first = self.watcher.nomad.is_none() && self.watcher.failure.is_none();
         if let Some(nomad) = self.watcher.look(&self.view.network).await {
             self.address_history.see_state(nomad, &self.view, first, Timestamp::now());
+            if let Some(awaited) = &mut self.awaited {
+                awaited.update(nomad);
+            }
         }
         self.take_view();
     }
 
+    fn warn_about_config(&self) {
+        for warning in meta::warnings(&self.config, &self.view.config.scope.declared) {
+            log::warn!("{warning}");
+        }
+    }
+
     /// Reports and acts on what is known now. Returns when to come back.
     async fn act(&mut self, just_looked: bool) -> Option<Instant> {
-        let (checked, step) = match self.assess(Instant::now()) {
-            Ok(Assessment { findings, step, meta }) => match self.write_meta(meta).await {
-                Ok(()) => (Ok(findings), step),
-                Err(why) if matches!(step, RepairStep::Run(_)) => {
-                    (Err(why), RepairStep::Wait(None))
-                }
-                Err(why) => (Err(why), step),
-            },
+        let assessment = match self.assess(Instant::now()) {
+            Ok(assessment) => assessment,
             Err(why) => {
-                let step = self.policy.step_without_check(&why, Instant::now());
-                (Err(why), step)
+                let step = self.assessor.repairs.step_without_check(&why, Instant::now());
+                self.reporter.checked(Err(why)).await;
+                return self.take_repair_step(step, false).await;
             }
         };
-        self.report(checked).await;
-        match step {
-            RepairStep::Wait(deadline) => return deadline,
-            RepairStep::Record(outcome) => self.record(outcome).await,
-            RepairStep::Run(remedy) if just_looked => self.repair(remedy).await,
-            // The last answer may be a minute old, so ask again before repairing.
-            RepairStep::Run(_) => self.watcher.look_soon(),
-        }
-        Some(Instant::now())
+        let Assessment { findings, repair, stop, meta, allocations_matter, bridge_is_missed } =
+            assessment;
+        self.watcher.follow_allocations(allocations_matter, &self.view.network);
+        let written = self.write(meta).await;
+        // The last answer may be a minute old, so nothing is done without asking again.
+        let may_act = just_looked && written.is_ok();
+        self.reporter.checked(written.map(|()| findings)).await;
+        let deadlines = [
+            self.take_stop_step(stop, may_act).await,
+            self.take_repair_step(repair, may_act).await,
+            self.bridge_test.expires().filter(|_| bridge_is_missed),
+        ];
+        deadlines.into_iter().flatten().min()
     }
 
     fn assess(&mut self, now: Instant) -> Result<Assessment, String> {
-        let (view, frequent_reads) = (&self.view, self.address_history.has_frequent_reads(now));
-        self.addresses.update(self.address_history.present(), frequent_reads, now);
+        let (view, history) = (&self.view, &self.address_history);
         let Some(nomad) = &self.watcher.nomad else {
+            self.assessor.damp(history, None, now);
             return Err(self.watcher.failure.clone().unwrap_or_default());
         };
         let comparison = Comparison {
             network: &view.network,
             coverage: &view.coverage,
             declared: &view.config.scope.declared,
+            resolved: &view.resolved,
+            config: &self.config,
             nomad,
-            unread: &self.address_history.unread(),
-            bridge_module_shows: !nomad.record.offers.bridge && bridge_module_shows(),
-            publishes_meta: self.config.publish_meta,
+            unread: &history.unread(),
+            advertised_on: history.advertised_on(),
+            bridge_module_shows: self.bridge_test.passes(nomad, now),
         };
-        self.claims.update(&meta::claims(&view.resolved, &comparison), frequent_reads, now);
+        self.assessor.damp(history, Some(&comparison), now);
         if let Some(why) = self.watcher.failure.clone().or_else(|| kernel_failure(view)) {
             return Err(why);
         }
-        let mismatches = comparison.mismatches();
-        let finding = |mismatch: &Mismatch| {
-            let cause = self.address_history.cause(&mismatch.problem.addresses()).cloned();
-            let cause = cause.unwrap_or_else(|| Cause::unknown(Timestamp::now()));
-            advice::finding(mismatch, &comparison, &self.config, cause)
-        };
-        let need = |mismatch: &Mismatch| Need {
-            topic: mismatch.problem.topic(),
-            remedy: mismatch.remedy.filter(|remedy| remedy.command(&self.config).is_some()),
-            steady: mismatch.problem.addresses().iter().all(|ip| self.addresses.is_steady(ip)),
-        };
-        let hazards = Remedy::ALL
-            .iter()
-            .filter_map(|remedy| Some((*remedy, hazard(*remedy, &view.network, nomad)?)));
-        let situation = Situation {
-            needs: &mismatches.iter().map(need).collect::<Vec<_>>(),
-            record: &nomad.record,
-            agent_seen: self.watcher.agent_seen.unwrap_or(now),
-            hazards: hazards.collect(),
-        };
-        let findings = mismatches.iter().map(finding).collect();
-        let step = self.policy.step(&situation, fastrand::f64(), now);
-        let wanted = self
-            .config
-            .publish_meta
-            .then(|| meta::published(self.claims.settled(), view.network.host.bridge));
-        let mut meta = meta::corrections(&nomad.agent.dynamic_meta, &wanted.unwrap_or_default());
-        if self.policy.wake_due() {
-            meta.insert(meta::REPAIRED, Some(format!("{:.3}", Timestamp::now())));
-        }
-        let allocations_matter =
-            mismatches.iter().any(|mismatch| mismatch.problem.involves_allocations());
-        self.watcher.follow_allocations(allocations_matter, &view.network);
-        Ok(Assessment { findings, step, meta })
+        let (blips, agent_seen) = (&view.address_blips, self.watcher.agent_seen.unwrap_or(now));
+        Ok(self.assessor.assess(&comparison, &Circumstances { history, blips, agent_seen, now }))
     }
 
-    async fn write_meta(&mut self, changes: Changes) -> Result<(), String> {
-        let wakes = changes.contains_key(meta::REPAIRED);
-        self.watcher.write_meta(changes, &self.view.network).await?;
-        if wakes {
-            self.policy.woke();
+    /// The writes that are part of a check.
+    async fn write(&mut self, changes: Changes) -> Result<(), String> {
+        if self.assessor.stops.evaluation_due() {
+            self.watcher.evaluate_node(&self.view.network).await?;
+            self.assessor.stops.evaluated();
         }
+        self.watcher.write_meta(changes, &self.view.network).await?;
+        self.assessor.repairs.woke();
         Ok(())
+    }
+
+    async fn take_repair_step(&mut self, step: RepairStep, may_act: bool) -> Option<Instant> {
+        match step {
+            RepairStep::Wait(deadline) => return deadline,
+            RepairStep::Record(outcome) => self.reporter.repaired(outcome).await,
+            RepairStep::Run(remedy) if may_act => self.repair(remedy).await,
+            RepairStep::Run(_) => self.watcher.look_soon(),
+        }
+        Some(Instant::now())
+    }
+
+    async fn take_stop_step(&mut self, step: StopStep, may_act: bool) -> Option<Instant> {
+        for outcome in step.outcomes {
+            self.reporter.stopped(outcome).await;
+        }
+        if !step.due.is_empty() {
+            if may_act {
+                self.stop_allocations(step.due).await;
+            }
+            self.watcher.list_allocations_soon();
+        }
+        step.next
+    }
+
+    /// It ends at a failure or a new read, after which the rest are judged again.
+    async fn stop_allocations(&mut self, stops: Vec<Stop>) {
+        for stop in stops {
+            if self.views.borrow().last_read != self.view.last_read {
+                break;
+            }
+            log::info!("stopping {stop}");
+            let answer =
+                self.watcher.stop_allocation(&stop.allocation.id, &self.view.network).await;
+            let answer = answer.map_err(|error| format!("{error:#}"));
+            if let Some(failure) = self.assessor.stops.asked(stop, answer, Instant::now()) {
+                self.reporter.stopped(failure).await;
+                break;
+            }
+        }
+        sleep(NOMAD_TAKES).await;
     }
 
     async fn repair(&mut self, remedy: Remedy) {
@@ -270,48 +270,16 @@ impl Task {
             Ok(result) => result.map_err(|failure| failure.to_string()),
             Err(error) => Err(error.to_string()),
         };
-        if let Some(outcome) = self.policy.ran(remedy, record_before, result, Instant::now()) {
-            self.record(outcome).await;
+        if let Some(outcome) =
+            self.assessor.repairs.ran(remedy, record_before, result, Instant::now())
+        {
+            self.reporter.repaired(outcome).await;
         }
         match remedy {
-            Remedy::Reload => sleep(RELOAD_TAKES).await,
+            Remedy::Reload => sleep(NOMAD_TAKES).await,
             Remedy::Restart => self.watcher.agent_seen = None,
         }
         self.watcher.look_soon();
-    }
-
-    async fn record(&mut self, outcome: RepairOutcome) {
-        let RepairOutcome { remedy, result, detail } = outcome;
-        self.repairs.with_label_values(&[remedy.as_str(), result.as_str()]).inc();
-        let actor = Actor {
-            kind: ActorKind::Process,
-            pid: Some(std::process::id()),
-            comm: Some("netdrift".into()),
-            uid: Some(rustix::process::getuid().as_raw()),
-            ..Actor::default()
-        };
-        let cause = Cause { time: Timestamp::now(), actor };
-        let entry =
-            Entry::note(Object::Repair, format!("nomad {remedy} {result}: {detail}"), cause);
-        let _ = self.reports.send(Report::Repair(entry)).await;
-    }
-
-    /// Every report makes a new view, so only news is sent.
-    async fn report(&mut self, checked: Result<Vec<Finding>, String>) {
-        let alike = |a: &Finding, b: &Finding| {
-            (&a.subject, a.severity, &a.message) == (&b.subject, b.severity, &b.message)
-        };
-        let known = match (&self.reported, &checked) {
-            (Some(Ok(old)), Ok(new)) => {
-                old.len() == new.len() && old.iter().zip(new).all(|(a, b)| alike(a, b))
-            }
-            (Some(Err(old)), Err(new)) => old == new,
-            _ => false,
-        };
-        if !known {
-            self.reported = Some(checked.clone());
-            let _ = self.reports.send(Report::Checked(checked)).await;
-        }
     }
 }
 

@@ -75,7 +75,7 @@ impl Watcher {
             self.nomad.as_ref().filter(|_| !self.allocations_due && self.agent_seen.is_some());
         let answer = async {
             let mut connection = AgentConnection::open(settings, network).await?;
-            let nomad = api::state(&mut connection, earlier).await?;
+            let nomad = api::state(&mut connection, settings, earlier).await?;
             anyhow::Ok((nomad, connection))
         };
         let (nomad, connection) = match answer.await {
@@ -148,8 +148,25 @@ impl Watcher {
         Ok(())
     }
 
+    pub async fn stop_allocation(&mut self, id: &str, network: &Network) -> Result<()> {
+        api::stop_allocation(&mut AgentConnection::open(&self.settings, network).await?, id).await
+    }
+
+    /// A failure fails the check.
+    pub async fn evaluate_node(&mut self, network: &Network) -> Result<(), String> {
+        let node_id = self.nomad.as_ref().map_or("", |nomad| &nomad.agent.node_id);
+        let ask = async {
+            api::evaluate_node(&mut AgentConnection::open(&self.settings, network).await?, node_id)
+                .await
+        };
+        ask.await.map_err(|error| self.fail(&error))
+    }
+
     /// Asks the agent alone, which can answer without its servers.
     pub async fn clear_meta(&mut self, network: &Network) -> Result<()> {
+        if self.nomad.as_ref().is_some_and(|nomad| !nomad.agent.has_dynamic_meta()) {
+            return Ok(());
+        }
         let mut connection = AgentConnection::open(&self.settings, network).await?;
         let removals = meta::removals(&api::dynamic_meta(&mut connection).await?);
         if removals.is_empty() {

@@ -1,0 +1,170 @@
+//! Turns one comparison, and what is remembered of earlier ones, into what to report and do.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::address_history::AddressHistory;
+use super::advice;
+use super::comparison::Comparison;
+use super::hazard::hazard;
+use super::meta::{self, Changes, Claim};
+use super::problem::{Mismatch, Problem, Stranding};
+use super::remedy::Remedy;
+use super::repair::{Need, Policy, RepairStep, Situation};
+use super::stop::{Stop, StopPolicy, StopStep, Stranded};
+use crate::config::NomadConfig;
+use crate::model::attribution::address_blips::AddressBlips;
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::finding::Finding;
+use crate::schedulers::damper::Damper;
+
+pub struct Assessor {
+    pub repairs: Policy,
+    pub stops: StopPolicy,
+    addresses: Damper<IpAddr>,
+    claims: Damper<Claim>,
+}
+
+/// What one comparison calls for.
+pub struct Assessment {
+    pub findings: Vec<Finding>,
+    pub repair: RepairStep,
+    pub stop: StopStep,
+    pub meta: Changes,
+    /// They may become stranded, or cease to be.
+    pub allocations_matter: bool,
+    pub bridge_is_missed: bool,
+}
+
+/// What a comparison alone does not tell.
+pub struct Circumstances<'a> {
+    pub history: &'a AddressHistory,
+    pub blips: &'a AddressBlips,
+    pub agent_seen: Instant,
+    pub now: Instant,
+}
+
+impl Assessor {
+    pub fn new(config: &NomadConfig) -> Self {
+        Self {
+            repairs: Policy::new(config.jitter.as_ref().map_or(Duration::ZERO, |typed| typed.0.0)),
+            stops: StopPolicy::new(config.stranded_after()),
+            addresses: Damper::default(),
+            claims: Damper::default(),
+        }
+    }
+
+    /// Also while the check fails, so that no flap is missed.
+    pub fn damp(
+        &mut self,
+        history: &AddressHistory,
+        comparison: Option<&Comparison>,
+        now: Instant,
+    ) {
+        let frequent_reads = history.has_frequent_reads(now);
+        self.addresses.update(history.present(), frequent_reads, now);
+        if let Some(comparison) = comparison {
+            self.claims.update(&meta::claims(comparison), frequent_reads, now);
+        }
+    }
+
+    /// When something that is damped settles.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.addresses.deadline().into_iter().chain(self.claims.deadline()).min()
+    }
+
+    pub fn assess(&mut self, comparison: &Comparison, circumstances: &Circumstances) -> Assessment {
+        let Circumstances { history, blips, agent_seen, now } = *circumstances;
+        let (nomad, mismatches) = (comparison.nomad, comparison.mismatches());
+        let finding = |mismatch: &Mismatch| {
+            let cause = history.cause(&mismatch.problem.addresses()).cloned();
+            let cause = cause.unwrap_or_else(|| Cause::unknown(Timestamp::now()));
+            advice::finding(mismatch, comparison, cause)
+        };
+        let hazards: BTreeMap<Remedy, String> = (Remedy::ALL.iter())
+            .filter_map(|remedy| Some((*remedy, hazard(*remedy, comparison)?)))
+            .collect();
+        let may_restart = !hazards.contains_key(&Remedy::Restart)
+            && Remedy::Restart.command(comparison.config).is_some();
+        let needs: Vec<Need> = mismatches
+            .iter()
+            .map(|mismatch| self.need(mismatch, comparison, may_restart))
+            .collect();
+        let situation = Situation { needs: &needs, record: &nomad.record, agent_seen, hazards };
+        let repair = self.repairs.step(&situation, fastrand::f64(), now);
+        let problems = mismatches.iter().map(|mismatch| &mismatch.problem);
+        let stranded: Vec<Stranded> = problems
+            .clone()
+            .filter_map(|problem| self.stranded(problem, comparison, blips))
+            .collect();
+        Assessment {
+            findings: mismatches.iter().map(finding).collect(),
+            repair,
+            stop: self.stops.step(&stranded, &nomad.allocations.live, now),
+            meta: self.meta(comparison),
+            allocations_matter: problems.clone().any(Problem::involves_allocations)
+                || self.stops.awaits_confirmation(),
+            bridge_is_missed: problems.clone().any(|problem| *problem == Problem::BridgeMissed),
+        }
+    }
+
+    fn need(&self, mismatch: &Mismatch, comparison: &Comparison, may_restart: bool) -> Need {
+        let Mismatch { problem, remedy } = mismatch;
+        let reload_may_drop = matches!(
+            problem, Problem::NetworkMissing { wanted, .. } if comparison.reload_may_drop(wanted)
+        );
+        // At a start, the network's entry always wins.
+        let restarts = reload_may_drop && may_restart && self.repairs.reloads_keep_dropping();
+        let remedy = if restarts { Some(Remedy::Restart) } else { *remedy };
+        Need {
+            topic: problem.topic(),
+            remedy: remedy.filter(|remedy| remedy.command(comparison.config).is_some()),
+            steady: problem.addresses().iter().all(|ip| self.addresses.is_steady(ip)),
+            reload_may_drop,
+        }
+    }
+
+    fn stranded(
+        &self,
+        problem: &Problem,
+        comparison: &Comparison,
+        blips: &AddressBlips,
+    ) -> Option<Stranded> {
+        let Problem::AllocationStranded { allocation, why: why @ Stranding::Left { floating, .. } } =
+            problem
+        else {
+            return None;
+        };
+        let lost = why.addresses_that_left();
+        let claims: Vec<Claim> = floating.iter().map(Claim::from).collect();
+        let moves = lost.iter().flat_map(|ip| [self.addresses.last_flip(ip), blips.last(*ip)]);
+        let moves = moves.chain(claims.iter().map(|claim| self.claims.last_flip(claim)));
+        Some(Stranded {
+            last_moved: moves.flatten().max(),
+            may_stop: comparison.config.stop_stranded
+                && comparison.nomad.record.ready
+                && comparison.spared(allocation, why).is_none()
+                && lost.iter().all(|ip| self.addresses.is_steady(ip))
+                && claims.iter().all(|claim| self.claims.is_steady(claim)),
+            stop: Stop { allocation: allocation.clone(), lost },
+        })
+    }
+
+    fn meta(&self, comparison: &Comparison) -> Changes {
+        let agent = &comparison.nomad.agent;
+        if !agent.has_dynamic_meta() {
+            return Changes::new();
+        }
+        let bridge = comparison.network.host.bridge;
+        let wanted =
+            comparison.config.publish_meta.then(|| meta::published(self.claims.settled(), bridge));
+        let mut changes = meta::corrections(&agent.dynamic_meta, &wanted.unwrap_or_default());
+        if self.repairs.wake_due() {
+            changes.insert(meta::REPAIRED.into(), Some(format!("{:.3}", Timestamp::now())));
+        }
+        changes
+    }
+}

@@ -1,0 +1,156 @@
+//! The host networks that the agent last declared, stored for `netdrift wait`, which runs before it.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use ipnet::IpNet;
+use prometheus::IntGauge;
+use serde::{Deserialize, Serialize};
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::state::{DEFAULT, HostNetwork, Interface, NomadState};
+use crate::config::Config;
+use crate::model::facts::declarations::{Declared, DeclaredNetwork};
+use crate::model::network::name::Name;
+use crate::store::file::{self, Loaded};
+
+const FILE: &str = "nomad.json";
+const FORMAT: u32 = 1;
+/// Enough to tell a network's family, and whether it holds more than floating addresses.
+const MOST_ADDRESSES: usize = 16;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    host_networks: Vec<StoredNetwork>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct StoredNetwork {
+    name: Name,
+    interface: Option<Name>,
+    /// Empty for any address.
+    cidrs: Vec<IpNet>,
+    /// Those that Nomad offered in it.
+    addresses: Vec<IpAddr>,
+}
+
+impl Stored {
+    /// Without what could never be ready before the agent starts.
+    pub fn of(nomad: &NomadState) -> Self {
+        let NomadState { agent, record, .. } = nomad;
+        // The route that picks the default's device is gone at boot, as a template's answer is.
+        let interface =
+            agent.network_interface.clone().map_or(Interface::Template, Interface::Named);
+        let default = HostNetwork { name: DEFAULT.into(), cidrs: None, interface };
+        let stored = |host: &HostNetwork| {
+            let last_device = record.offers.of(&host.name).next().map(|offer| &offer.device);
+            let interface = match &host.interface {
+                Interface::Any => None,
+                Interface::Named(name) => Some(name),
+                Interface::Template => Some(last_device?),
+            };
+            let is_nomads_own = interface.or(last_device) == Some(&agent.bridge_device);
+            let matches_nothing = host.cidrs.as_ref().is_some_and(Vec::is_empty);
+            let addresses = record.offers.of(&host.name).map(|offer| offer.ip);
+            (!is_nomads_own && !matches_nothing).then(|| StoredNetwork {
+                name: host.name.clone(),
+                interface: interface.cloned(),
+                cidrs: host.cidrs.clone().unwrap_or_default(),
+                addresses: addresses.take(MOST_ADDRESSES).collect(),
+            })
+        };
+        let declared =
+            agent.host_networks.iter().chain([&default]).filter(|_| !agent.skips_network);
+        Self { host_networks: declared.filter_map(stored).collect() }
+    }
+
+    /// Those of one name are alternatives.
+    pub fn awaited(&self, config: &Config) -> Result<Vec<DeclaredNetwork>> {
+        let mut awaited = Vec::new();
+        for network in &self.host_networks {
+            let is_optional = config.nomad.as_ref().is_some_and(|it| it.is_optional(&network.name));
+            if is_optional || network.is_floating(&config.scope.declared) {
+                continue;
+            }
+            let literal = |name: &Name| glob::Pattern::escape(name).parse();
+            let interface = network.interface.as_ref().map(literal).transpose();
+            let interface = interface.map_err(|why: String| anyhow!(why))?;
+            awaited.extend(network.ranges().into_iter().map(|cidr| DeclaredNetwork {
+                name: format!("host network {}", network.name),
+                interface: interface.clone(),
+                cidr,
+            }));
+        }
+        Ok(awaited)
+    }
+}
+
+impl StoredNetwork {
+    fn is_floating(&self, declared: &Declared) -> bool {
+        let has_own_address = self.addresses.iter().any(|ip| !declared.is_floating(*ip));
+        let (name, cidrs) = (self.name.clone(), Some(self.cidrs.clone()));
+        (!has_own_address && !self.addresses.is_empty())
+            || HostNetwork { name, cidrs, interface: Interface::Any }
+                .is_floating(declared, has_own_address)
+    }
+
+    fn ranges(&self) -> Vec<Option<IpNet>> {
+        if !self.cidrs.is_empty() {
+            return self.cidrs.iter().copied().map(Some).collect();
+        }
+        // An advertised IPv6 address often comes before the lease.
+        let had_ipv4 = self.addresses.first().is_some_and(IpAddr::is_ipv4);
+        vec![had_ipv4.then(|| IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0))]
+    }
+}
+
+/// `None` if the daemon has never seen the agent.
+pub fn load(state_dir: &Path, config: &Config) -> Result<Option<Vec<DeclaredNetwork>>> {
+    match read(&state_dir.join(FILE)) {
+        Loaded::Absent => Ok(None),
+        Loaded::Found(stored) => stored.awaited(config).map(Some),
+        Loaded::Unreadable(why) => bail!(why),
+    }
+}
+
+fn read(path: &Path) -> Loaded<Stored> {
+    file::load(path, FORMAT, |_, bytes| serde_json::from_slice(bytes))
+}
+
+/// Keeps the file current.
+pub struct AwaitedWriter {
+    path: PathBuf,
+    success: IntGauge,
+    write: Option<JoinHandle<()>>,
+}
+
+impl AwaitedWriter {
+    pub fn new(state_dir: &Path, success: IntGauge) -> Self {
+        success.set(1);
+        Self { path: state_dir.join(FILE), success, write: None }
+    }
+
+    /// A slow disk holds no repair back: a later call makes up for one that is skipped.
+    pub fn update(&mut self, nomad: &NomadState) {
+        if self.write.as_ref().is_some_and(|write| !write.is_finished()) {
+            return;
+        }
+        let (path, success, stored) = (self.path.clone(), self.success.clone(), Stored::of(nomad));
+        self.write = Some(spawn_blocking(move || {
+            let result = write_if_different(&path, &stored);
+            if let (Err(error), 1) = (&result, success.get()) {
+                log::error!("cannot write {}: {error}", path.display());
+            }
+            success.set(result.is_ok().into());
+        }));
+    }
+}
+
+fn write_if_different(path: &Path, stored: &Stored) -> io::Result<()> {
+    match read(path) {
+        Loaded::Found(found) if found == *stored => Ok(()),
+        found => file::save(path, FORMAT, stored, matches!(found, Loaded::Unreadable(_))).map(drop),
+    }
+}
