@@ -1,7 +1,8 @@
-//! Just enough HTTP to ask a server on a node's loopback.
+//! Just enough HTTP to ask a server on a node's loopback, or from a node.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use crate::{Node, patience};
 
@@ -25,7 +26,23 @@ pub fn request(
     headers: &str,
     body: &str,
 ) -> io::Result<Response> {
-    let mut stream = node.enter(|| TcpStream::connect(("127.0.0.1", port)))?;
+    let stream = node.enter(|| TcpStream::connect(("127.0.0.1", port)))?;
+    exchange(stream, method, path, headers, body)
+}
+
+/// An address that nobody holds gives no answer, so the connection has only a moment.
+pub fn get_at(node: &Node, address: SocketAddr, path: &str) -> io::Result<Response> {
+    let stream = node.enter(|| TcpStream::connect_timeout(&address, Duration::from_millis(500)))?;
+    exchange(stream, "GET", path, "", "")
+}
+
+fn exchange(
+    mut stream: TcpStream,
+    method: &str,
+    path: &str,
+    headers: &str,
+    body: &str,
+) -> io::Result<Response> {
     stream.set_read_timeout(Some(patience()))?;
     // HTTP/1.0 rules out chunks, and ends the body by closing.
     let length = body.len();

@@ -1,5 +1,6 @@
 //! Real DHCP and router advertisements, from dnsmasq.
 
+use netdrift_tests::peers::dhclient;
 use netdrift_tests::{Daemon, Node, Process, Run, Switch, eventually, text, tools};
 
 /// Keeps every processor in a process of the node, for interrupts to land on.
@@ -52,19 +53,7 @@ fn a_dhcp_client_is_named_and_its_renewals_change_nothing() {
     let switch = Switch::new("192.0.2.1/24");
     let (node, daemon) = node_on(&switch);
     let _server = switch.dnsmasq(&["--dhcp-range=192.0.2.50,192.0.2.50,10m"]);
-    // Its script rewrites resolv.conf, runs the machine's hooks, and may set the host name.
-    node.overlay("/etc");
-    node.hide("/etc/dhcp");
-    let client = node
-        .command("unshare")
-        .args(["--uts", "dhclient", "-d", "-4", "--no-pid", "-sf"])
-        .arg(tools::find("dhclient-script"))
-        .arg("-cf")
-        .arg(node.write("dhclient.conf", "supersede dhcp-renewal-time 2;"))
-        .arg("-lf")
-        .arg(node.write("dhclient.leases", ""))
-        .arg("eth0")
-        .start();
+    let client = dhclient(&node, "eth0");
 
     daemon.wait_for_drift(&[
         "address_added eth0 192.0.2.50/24",

@@ -1,9 +1,7 @@
 //! Three nodes with real keepalived, scraped by Prometheus, with the shipped rules.
 
-use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules};
-use netdrift_tests::{
-    Daemon, Process, Run, Signal, Switch, eventually, eventually_eq, text, tools,
-};
+use netdrift_tests::peers::{Alertmanager, Prometheus, keepalived, shipped_rules};
+use netdrift_tests::{Daemon, Process, Signal, Switch, eventually, eventually_eq, text};
 
 const CONFIG: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"";
 /// Stands for the rules' `for`: longer than a failover, with its scrapes.
@@ -25,29 +23,8 @@ struct Cluster {
 impl Member {
     fn join(switch: &Switch, host: u8, option: &str) -> Self {
         let (node, port) = switch.add_node(&format!("192.0.2.{host}/24"));
-        let config = format!(
-            "global_defs {{
-                vrrp_version 3
-            }}
-            vrrp_instance ingress {{
-                interface eth0
-                virtual_router_id 51
-                priority {}
-                advert_int 0.4
-                {option}
-                virtual_ipaddress {{
-                    192.0.2.100/32
-                }}
-            }}",
-            200 - host
-        );
-        let keepalived = node
-            .command(tools::find("keepalived"))
-            .args(["--dont-fork", "--log-console", "--no-syslog", "--vrrp", "--use-file"])
-            .arg(node.write("keepalived.conf", config))
-            .start();
+        let keepalived = keepalived(&node, "eth0", 200 - host, option);
         // As on a machine that has finished booting, the baseline has keepalived's own link.
-        eventually("keepalived", || keepalived.stderr().contains("Entering BACKUP STATE"));
         if !option.is_empty() {
             node.wait_for_carrier("vrrp.51");
         }

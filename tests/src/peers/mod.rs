@@ -1,14 +1,18 @@
 //! Real programs that run beside the daemon.
 
 mod alertmanager;
+mod dhclient;
 mod docker;
 mod frr;
+mod keepalived;
 pub mod nomad;
 mod prometheus;
 mod webhook;
 
 pub use alertmanager::Alertmanager;
+pub use dhclient::dhclient;
 pub use docker::{DOCKER_HOST, dockerd};
 pub use frr::Frr;
+pub use keepalived::keepalived;
 pub use prometheus::{Prometheus, shipped_rules};
 pub use webhook::Webhook;

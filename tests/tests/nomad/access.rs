@@ -6,13 +6,6 @@ use super::*;
 /// Longer than netdrift waits before a reload.
 const LONG_ENOUGH_TO_ACT: Duration = Duration::from_secs(5);
 
-fn tls_keys(cluster: &Cluster) -> String {
-    let [ca, certificate, key] = cluster.tls_files();
-    format!(
-        "address = \"https://localhost:4646\"\nca_file = {ca:?}\ncert_file = {certificate:?}\nkey_file = {key:?}\n"
-    )
-}
-
 #[track_caller]
 fn wait_for_failure(daemon: &Daemon, cause: &str) {
     eventually(&format!("a check that fails with: {cause}"), || {
@@ -49,7 +42,7 @@ fn the_shipped_policy_suffices_over_mtls_from_nomads_own_variables_and_the_token
         .env("NOMAD_CLIENT_CERT", certificate)
         .env("NOMAD_CLIENT_KEY", key)
         .start();
-    wait_for_kinds(&daemon, &[]);
+    wait_for_kinds(&daemon, &["nomad_network_absent"]);
     cluster.run_example("host-network", "web", "");
     cluster.wait_until_blocked("web");
 
@@ -106,6 +99,36 @@ fn a_token_that_is_missing_refused_or_blind_to_allocations_fails_the_check_and_r
 }
 
 #[test]
+fn stop_stranded_fails_the_check_by_name_until_the_token_may_stop_allocations() {
+    let cluster = Cluster::secured();
+    let node = cluster.add_node();
+    let _client = Client::start(&cluster, &node, "");
+    let least = Cluster::shipped("policy.hcl");
+    let token = node.write("token", cluster.token("netdrift", &least));
+    let config =
+        format!("[nomad]\nstop_stranded = true\ntoken_file = {token:?}\n{}", tls_keys(&cluster));
+    let mut daemon = Daemon::on(&node).config(&config).start();
+    wait_for_failure(&daemon, "nomad.stop_stranded needs a token with `alloc-lifecycle`");
+
+    cluster.token("stop", &Cluster::shipped("policy-stop-stranded.hcl"));
+    cluster.token("read-only", &least.replace("\"write\"", "\"read\""));
+    node.write("token", cluster.token_with(&["read-only", "stop"]));
+    daemon.restart();
+    wait_for_failure(&daemon, "nomad.stop_stranded needs a token with `node {");
+
+    let short_form = least.replace("capabilities = [\"read-job\"]", "policy = \"write\"");
+    for secret in [
+        cluster.token_with(&["netdrift", "stop"]),
+        cluster.token("short-form", &short_form),
+        cluster.management_token.clone(),
+    ] {
+        node.write("token", secret);
+        daemon.restart();
+        wait_for_kinds(&daemon, &[]);
+    }
+}
+
+#[test]
 fn certificates_are_checked_both_ways_and_a_read_only_token_cannot_publish() {
     let cluster = Cluster::secured();
     let node = cluster.add_node();
@@ -142,7 +165,7 @@ fn certificates_are_checked_both_ways_and_a_read_only_token_cannot_publish() {
 fn with_the_servers_down_the_check_fails_and_nothing_is_repaired() {
     let mut cluster = Cluster::start();
     let client = Client::start(&cluster, &cluster.add_node(), DOCKER_NETWORK);
-    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
+    let daemon = watch(&client, &client.repair_commands());
 
     cluster.kill_server();
     wait_for_failure(&daemon, "cannot read /v1/node/");

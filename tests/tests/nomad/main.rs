@@ -1,19 +1,29 @@
 //! The daemon beside a real Nomad server and real clients.
 
 mod access;
+mod failover;
 mod findings;
+mod harmful_repairs;
 mod metadata;
+mod own_job;
 mod repair;
+mod restraint;
+mod versions;
+mod wait;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use netdrift_tests::peers::nomad::Client;
+use netdrift_tests::peers::nomad::{Client, Cluster};
 use netdrift_tests::{Daemon, Node, Value, eventually_eq, text};
 
 const CHECK: &str = r#"netdrift_check_success{source="nomad"}"#;
 const REPAIRS: &str = "netdrift_nomad_repairs_total";
 const DOCKER_NETWORK: &str = r#"client { host_network "docker0" { interface = "docker0" } }"#;
+/// The address that `keepalived` moves, for the agent and for netdrift.
+const INGRESS_NETWORK: &str = r#"client { host_network "ingress" { cidr = "192.0.2.100/32" } }"#;
+const INGRESS_ADDRESS: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"\n";
+const ON_DEFAULT: &str = "network = \"default\"";
 /// The agent sends a change to the servers within 10 s, and netdrift acts on one after 1 s.
 const LONGEST_REACTION: Duration = Duration::from_secs(13);
 
@@ -26,6 +36,34 @@ fn watch(client: &Client, keys: &str) -> Daemon {
 
 fn add_docker0(node: &Node) {
     node.batch("link add docker0 up type bridge\naddr add 172.17.0.1/16 dev docker0\n");
+}
+
+/// As a new lease does.
+fn renumber(node: &Node) {
+    node.batch(
+        "addr del 192.0.2.10/24 dev wan0
+         addr add 192.0.2.77/24 dev wan0
+         route add default via 192.0.2.1\n",
+    );
+}
+
+/// Bridges still work, as in a container or a microVM.
+fn hide_module_files(node: &Node) {
+    node.hide("/sys/module");
+    node.overlay("/usr/lib");
+    node.sh("mkdir -p /lib/modules; mount -t tmpfs tmpfs /lib/modules
+             if [ -e /proc/modules ]; then mount --bind /dev/null /proc/modules; fi");
+}
+
+#[track_caller]
+fn assert_says(finding: &Value, words: &[&str]) {
+    assert!(words.iter().all(|word| text(&finding["message"]).contains(word)), "{finding}");
+}
+
+/// Waits until the example job at `address` answers from this client's node.
+#[track_caller]
+fn wait_for_answer(cluster: &Cluster, address: &str, from: &Client) {
+    eventually_eq(address, Some(from.id.clone()), || cluster.visit(address));
 }
 
 /// Waits until the check succeeds, and its findings are of exactly these kinds.
@@ -61,4 +99,12 @@ fn throughout(time: Duration, mut assert: impl FnMut()) {
         sleep(Duration::from_millis(500));
         assert();
     }
+}
+
+/// The lines under `[nomad]` for a secured cluster, but for the token.
+fn tls_keys(cluster: &Cluster) -> String {
+    let [ca, certificate, key] = cluster.tls_files();
+    format!(
+        "address = \"https://localhost:4646\"\nca_file = {ca:?}\ncert_file = {certificate:?}\nkey_file = {key:?}\n"
+    )
 }

@@ -10,10 +10,10 @@ use super::*;
 fn a_job_blocked_by_a_late_docker0_runs_with_nobody_acting() {
     let cluster = Cluster::start();
     let client = Client::start(&cluster, &cluster.add_node(), DOCKER_NETWORK);
-    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
+    let daemon = watch(&client, &client.repair_commands());
     cluster.run_example("host-network", "web", "");
     cluster.wait_until_blocked("web");
-    wait_for_kinds(&daemon, &[]);
+    wait_for_kinds(&daemon, &["nomad_network_absent"]);
 
     let appeared = Instant::now();
     add_docker0(&client.node);
@@ -61,19 +61,15 @@ fn without_repair_the_job_stays_blocked_and_the_finding_says_why() {
 fn after_an_address_change_new_allocations_get_the_new_one_and_the_stranded_are_reported() {
     let cluster = Cluster::start();
     let client = Client::start(&cluster, &cluster.add_node(), "");
-    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
-    cluster.run_example("host-network", "old", "network = \"default\"");
+    let daemon = watch(&client, &client.repair_commands());
+    cluster.run_example("host-network", "old", ON_DEFAULT);
     let old = cluster.wait_until_running("old");
     assert_eq!(port_address(&old), "192.0.2.10");
 
-    client.node.batch(
-        "addr del 192.0.2.10/24 dev wan0
-         addr add 192.0.2.77/24 dev wan0
-         route add default via 192.0.2.1\n",
-    );
+    renumber(&client.node);
     daemon.wait_for_finding("nomad_address_stale", "wan0 192.0.2.10");
     wait_for_repairs(&daemon, "reload", "ok", 1);
-    cluster.run_example("host-network", "new", "network = \"default\"");
+    cluster.run_example("host-network", "new", ON_DEFAULT);
     assert_eq!(port_address(&cluster.wait_until_running("new")), "192.0.2.77");
 
     wait_for_kinds(&daemon, &["nomad_allocation_stranded"]);
@@ -93,8 +89,8 @@ fn a_restart_clears_a_deleted_device_and_tasks_survive() {
     let node = cluster.add_node();
     add_docker0(&node);
     let client = Client::start(&cluster, &node, DOCKER_NETWORK);
-    let daemon = watch(&client, &(client.reload_command() + &client.restart_command()));
-    cluster.run_example("host-network", "web", "network = \"default\"");
+    let daemon = watch(&client, &client.repair_commands());
+    cluster.run_example("host-network", "web", ON_DEFAULT);
     let allocation = cluster.wait_until_running("web");
     let tasks = task_pids(&node, text(&allocation["ID"]));
     assert_eq!(tasks.len(), 1);
@@ -103,7 +99,7 @@ fn a_restart_clears_a_deleted_device_and_tasks_survive() {
     let finding = daemon.wait_for_finding("nomad_device_stale", "docker0");
     assert_eq!(finding["actor"]["comm"], "ip");
     wait_for_repairs(&daemon, "restart", "ok", 1);
-    wait_for_kinds(&daemon, &[]);
+    wait_for_kinds(&daemon, &["nomad_network_absent"]);
     assert!(client.offers(&cluster, "docker0").is_empty());
     assert_eq!((client.reloads(), client.starts()), (0, 2));
     assert_eq!(task_pids(&node, text(&allocation["ID"])), tasks);
@@ -146,7 +142,7 @@ fn a_daemon_that_starts_before_the_agent_finds_it_and_follows_its_restarts() {
     let daemon = Daemon::on(&node).config("[nomad]").start();
     daemon.wait_for_metric(CHECK, 0);
     let client = Client::start(&cluster, &node, DOCKER_NETWORK);
-    wait_for_kinds(&daemon, &[]);
+    wait_for_kinds(&daemon, &["nomad_network_absent"]);
 
     add_docker0(&node);
     wait_for_kinds(&daemon, &["nomad_network_missing"]);

@@ -49,7 +49,8 @@ pub fn obstacles(needs: impl IntoIterator<Item = Need>) -> Result<BTreeMap<Need,
             | Need::Tool(_)
             | Need::ReleaseBuild
             | Need::WholeMachine
-            | Need::OneAtATime => None,
+            | Need::OneAtATime
+            | Need::MostlyWaiting => None,
         };
         obstacles.extend(own.or_else(|| missing_tool(need)).map(|obstacle| (need, obstacle)));
     }

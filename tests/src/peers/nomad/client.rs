@@ -21,9 +21,14 @@ impl Client {
     /// `config` is further HCL for the agent. Returns when the node is ready.
     pub fn start(cluster: &Cluster, node: &Node, config: &str) -> Self {
         let config = format!("{config}\n{}", cluster.client_security());
-        let supervisor =
-            agent_command(node, &["sh", "-c", SUPERVISOR, "supervisor"], "-client", &config)
-                .start();
+        let supervisor = agent_command(
+            node,
+            &["sh", "-c", SUPERVISOR, "supervisor"],
+            &cluster.nomad,
+            "-client",
+            &config,
+        )
+        .start();
         let id = eventually("the Nomad client to be ready", || {
             let id = fs::read_to_string(node.inside("/run/nomad/client/client-id")).ok()?;
             let nodes = cluster.list("/v1/nodes");
@@ -43,6 +48,11 @@ impl Client {
         let body =
             format!("old={AGENT_PID}; kill $old; while [ {AGENT_PID} = $old ]; do sleep 0.1; done");
         format!("restart_command = [{:?}]\n", self.node.script("restart-nomad", &body))
+    }
+
+    /// The lines that permit both repairs.
+    pub fn repair_commands(&self) -> String {
+        self.reload_command() + &self.restart_command()
     }
 
     /// Its supervisor starts it again.
@@ -83,6 +93,21 @@ impl Client {
         eventually_eq(key, value.map(str::to_owned), || {
             self.record(cluster)["Meta"][key].as_str().map(str::to_owned)
         });
+    }
+
+    /// The ids of the allocations that run here or are meant to, sorted.
+    pub fn allocations(&self, cluster: &Cluster) -> Vec<String> {
+        let all = cluster.list(&format!("/v1/node/{}/allocations", self.id));
+        let live =
+            all.iter().filter(|it| it["DesiredStatus"] == "run" || it["ClientStatus"] == "running");
+        let mut ids: Vec<String> = live.map(|it| text(&it["ID"]).to_owned()).collect();
+        ids.sort();
+        ids
+    }
+
+    /// The file that the agent's log goes to.
+    pub fn log_file(&self) -> String {
+        format!("/proc/{}/fd/1", self.supervisor.pid())
     }
 
     /// How often the agent has printed this.

@@ -5,33 +5,43 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{HTTP_PORT, agent_command, forget_cgroups};
-use crate::{Node, Process, Run, Signal, Switch, eventually, http, paths, text, tools};
+use crate::{Node, Process, Run, Signal, Switch, eventually, http, paths, text};
 
 const SERVER: &str = "addresses { rpc = \"10.0.0.1\" }\nadvertise { rpc = \"10.0.0.1\" }\n";
 
 /// The server. Its own HTTP is always plain, and the tests ask it, never a client.
 pub struct Cluster {
     server: Process,
+    pub(super) nomad: PathBuf,
     switch: Switch,
+    /// The nodes' gateway, at 192.0.2.1, from where the tests visit jobs.
+    pub wan: Switch,
     nodes: Cell<u8>,
     secured: bool,
-    management_token: String,
+    pub management_token: String,
 }
 
 impl Cluster {
     pub fn start() -> Self {
-        Self::launch(false)
+        Self::launch("nomad", false)
+    }
+
+    /// `tool` is an older Nomad of the catalog, for the server and the clients alike.
+    pub fn of_version(tool: &str) -> Self {
+        Self::launch(tool, false)
     }
 
     /// With ACLs, and mTLS on RPC and on the clients' HTTP.
     pub fn secured() -> Self {
-        let mut cluster = Self::launch(true);
+        let mut cluster = Self::launch("nomad", true);
         let token = cluster.post("/v1/acl/bootstrap", &json!({}));
         text(&token["SecretID"]).clone_into(&mut cluster.management_token);
         cluster
     }
 
-    fn launch(secured: bool) -> Self {
+    fn launch(tool: &str, secured: bool) -> Self {
+        let nomad = paths::tools().join(tool).join("bin/nomad");
+        assert!(nomad.exists(), "{tool} is missing: run `cargo xtask tools`");
         let switch = Switch::new("10.0.0.1/24");
         let node = &switch.node;
         forget_cgroups(node);
@@ -41,17 +51,30 @@ impl Cluster {
                 "cd '{}'; export CHECKPOINT_DISABLE=1; nomad='{}'; \"$nomad\" tls ca create
                  for role in server client cli; do \"$nomad\" tls cert create -$role; done",
                 node.path("").display(),
-                tools::find("nomad").display()
+                nomad.display()
             ));
             config += &security(node, "server");
         }
-        let server = agent_command(node, &[], "-server", &config).start();
+        let server = agent_command(node, &[], &nomad, "-server", &config).start();
         // A client that comes before the signing key backs off for up to half a minute.
-        eventually("Nomad's signing key", || {
-            http::get(node, HTTP_PORT, "/.well-known/jwks.json")
-                .is_ok_and(|reply| reply.body.contains("kid"))
+        // Before 1.7 no call tells of the key.
+        let (path, sign) = match tool {
+            "nomad-1.4" | "nomad-1.5" => ("/v1/status/leader", "10.0.0.1"),
+            _ => ("/.well-known/jwks.json", "kid"),
+        };
+        eventually("the Nomad server", || {
+            http::get(node, HTTP_PORT, path).is_ok_and(|reply| reply.body.contains(sign))
         });
-        Self { server, switch, nodes: Cell::new(0), secured, management_token: String::new() }
+        let wan = Switch::new("192.0.2.1/24");
+        Self {
+            server,
+            nomad,
+            switch,
+            wan,
+            nodes: Cell::new(0),
+            secured,
+            management_token: String::new(),
+        }
     }
 
     /// The nth has 192.0.2.n0/24 and the default route on `wan0`. It reaches the server by `lan0`,
@@ -61,16 +84,30 @@ impl Cluster {
         let (node, host) = (Node::empty(), self.nodes.get() * 10);
         forget_cgroups(&node);
         self.switch.connect(&node, "lan0");
+        self.wan.connect(&node, "wan0");
         node.batch(format!(
             "addr add 10.0.0.{host}/24 dev lan0
-             link add wan0 type veth peer name sw0
-             link set sw0 up
-             link set wan0 up
              addr add 192.0.2.{host}/24 dev wan0
              route add default via 192.0.2.1\n"
         ));
-        node.wait_for_carrier("wan0");
         node
+    }
+
+    /// The node whose loopback has the server's HTTP.
+    pub fn server_node(&self) -> &Node {
+        &self.switch.node
+    }
+
+    /// What a web server at `address`, with its port, answers to the gateway.
+    pub fn visit(&self, address: &str) -> Option<String> {
+        let reply = http::get_at(&self.wan.node, address.parse().expect("an address"), "/");
+        Some(reply.ok()?.body)
+    }
+
+    /// Each registration of a Nomad service, as `address:port`.
+    pub fn service(&self, name: &str) -> Vec<String> {
+        let registered = self.list(&format!("/v1/service/{name}"));
+        registered.iter().map(|it| format!("{}:{}", text(&it["Address"]), it["Port"])).collect()
     }
 
     pub(super) fn client_security(&self) -> String {
@@ -85,7 +122,12 @@ impl Cluster {
     /// The secret of a new token with these rules.
     pub fn token(&self, name: &str, rules: &str) -> String {
         self.post(&format!("/v1/acl/policy/{name}"), &json!({"Name": name, "Rules": rules}));
-        let token = self.post("/v1/acl/token", &json!({"Type": "client", "Policies": [name]}));
+        self.token_with(&[name])
+    }
+
+    /// The secret of a new token with policies that `token` has made.
+    pub fn token_with(&self, policies: &[&str]) -> String {
+        let token = self.post("/v1/acl/token", &json!({"Type": "client", "Policies": policies}));
         text(&token["SecretID"]).to_owned()
     }
 
@@ -97,7 +139,10 @@ impl Cluster {
 
     /// Runs a shipped example job under another name, with `variables` in HCL.
     pub fn run_example(&self, example: &str, job: &str, variables: &str) {
-        let source = Self::shipped(&format!("examples/{example}.nomad.hcl"));
+        self.run(&Self::shipped(&format!("examples/{example}.nomad.hcl")), job, variables);
+    }
+
+    pub fn run(&self, source: &str, job: &str, variables: &str) {
         let mut parsed =
             self.post("/v1/jobs/parse", &json!({"JobHCL": source, "Variables": variables}));
         (parsed["ID"], parsed["Name"]) = (job.into(), job.into());

@@ -3,12 +3,13 @@
 mod client;
 mod cluster;
 
+use std::path::Path;
 use std::process::Command;
 
 pub use client::Client;
 pub use cluster::Cluster;
 
-use crate::{Node, tools};
+use crate::Node;
 
 const HTTP_PORT: u16 = 4646;
 
@@ -18,12 +19,12 @@ fn forget_cgroups(node: &Node) {
 }
 
 /// `program`, and then the words that start an agent with this role and further config.
-fn agent_command(node: &Node, program: &[&str], role: &str, config: &str) -> Command {
+fn agent_command(node: &Node, program: &[&str], nomad: &Path, role: &str, config: &str) -> Command {
     let mut command = node.command("env");
     command
         .args(["CHECKPOINT_DISABLE=1", "TMPDIR=/run"])
         .args(program)
-        .arg(tools::find("nomad"))
+        .arg(nomad)
         .args(["agent", role, "-data-dir=/run/nomad", "-config"])
         .arg(node.write("nomad/agent.hcl", include_str!("agent.hcl")))
         .arg("-config")

@@ -1,0 +1,1 @@
+d=/etc/systemd/system/nomad.service.d && mkdir -p $d && echo kernel/net/bridge/bridge.ko > $d/modules.builtin && printf '%s\n' '[Service]' TemporaryFileSystem=/lib/modules BindReadOnlyPaths=$d/modules.builtin:/lib/modules/%v/modules.builtin > $d/netdrift-bridge.conf && systemctl daemon-reload && systemctl restart nomad
