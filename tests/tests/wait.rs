@@ -91,3 +91,17 @@ fn nothing_to_wait_for_or_an_undeclared_network_is_an_error() {
     let outcome = wait(&node, NETWORKS, "--network dokcer --timeout 30s").outcome();
     assert!(outcome.code == Some(2) && outcome.stderr.contains("dokcer"), "{outcome:?}");
 }
+
+#[test]
+fn without_stored_host_networks_nomad_is_not_held_back_and_damaged_ones_are_an_error() {
+    let node = Node::with_uplinks();
+    let arguments = format!("--nomad --timeout 0 --state-dir {}", node.path("").display());
+    let outcome = wait(&node, "", &arguments).succeed();
+    assert!(outcome.stderr.contains("host networks are not known"), "{outcome:?}");
+    assert_eq!(wait(&node, NETWORKS, &arguments).outcome().code, Some(1));
+    for (content, cause) in [("{", "damaged"), (r#"{"format": 2}"#, "from a newer netdrift")] {
+        node.write("nomad.json", content);
+        let outcome = wait(&node, "", &arguments).outcome();
+        assert!(outcome.code == Some(2) && outcome.stderr.contains(cause), "{outcome:?}");
+    }
+}

@@ -28,6 +28,10 @@ ExecStart=sleep infinity
 ExecReload=sh -c 'echo reloaded >> /run/nomad.log'
 ";
 
+/// As the daemon stores what a real agent declares.
+const STORED_NETWORKS: &str = r#"{"format": 1, "host_networks":
+    [{"name": "mesh", "interface": null, "cidrs": ["10.7.0.0/24"], "addresses": []}]}"#;
+
 const CONFIG: &str = r#"
 [baseline]
 settle = "0s"
@@ -72,6 +76,7 @@ fn the_deb_runs_hardened_and_keeps_its_state() {
     the_watchdog_replaces_a_stuck_daemon(system);
     holds_nomad_back_once(system);
     may_reload_nomad_and_little_else(system);
+    the_bridge_fix_shows_to_nomad_alone(system);
     only_a_purge_takes_its_state(system);
     the_tarball_installs_as_the_manual_says(system);
 }
@@ -168,15 +173,22 @@ fn the_watchdog_replaces_a_stuck_daemon(system: &mut System) {
 }
 
 fn holds_nomad_back_once(system: &mut System) {
+    system
+        .sh(&format!("echo '{STORED_NETWORKS}' | {AS_NETDRIFT} tee /var/lib/netdrift/nomad.json"));
     system.sh("systemctl start --no-block nomad");
-    eventually("the wait", || property(system, "netdrift-wait", "ActiveState") == "activating");
+    eventually("the wait", || {
+        property(system, "netdrift-wait-nomad", "ActiveState") == "activating"
+    });
     assert_eq!(property(system, "nomad", "ActiveState"), "inactive");
-    system.sh("ip addr add 203.0.113.9/24 dev eth0; systemctl start nomad");
-    assert!(system.sh("cat /run/nomad.log").contains("203.0.113.9/24"));
+    system.sh("ip addr add 203.0.113.9/24 dev eth0; systemctl start netdrift-wait");
+    assert_eq!(property(system, "nomad", "ActiveState"), "inactive");
+    system.sh("ip addr add 10.7.0.9/24 dev eth0; systemctl start nomad");
+    let found = system.sh("cat /run/nomad.log");
+    assert!(found.contains("203.0.113.9/24") && found.contains("10.7.0.9/24"), "{found}");
 
-    let waited = property(system, "netdrift-wait", "InvocationID");
+    let waited = property(system, "netdrift-wait-nomad", "InvocationID");
     system.sh("systemctl restart nomad");
-    assert_eq!(property(system, "netdrift-wait", "InvocationID"), waited);
+    assert_eq!(property(system, "netdrift-wait-nomad", "InvocationID"), waited);
 }
 
 fn may_reload_nomad_and_little_else(system: &mut System) {
@@ -190,6 +202,15 @@ fn may_reload_nomad_and_little_else(system: &mut System) {
         let (status, output) = system.outcome(&format!("{user} systemctl {request}"));
         assert!(status != 0 && output.contains("authentication required"), "{request}: {output}");
     }
+}
+
+fn the_bridge_fix_shows_to_nomad_alone(system: &mut System) {
+    let look = "grep -c /bridge.ko$ /lib/modules/$(uname -r)/modules.builtin";
+    system.sh(include_str!("../nomad/bridge-fix.sh"));
+    let pid = property(system, "nomad", "MainPID");
+    // A simple service counts as started before its mounts are made.
+    eventually("the line", || system.outcome(&format!("nsenter -m -t {pid} {look}")).1 == "1");
+    assert_eq!(system.outcome(look).1, "0");
 }
 
 fn only_a_purge_takes_its_state(system: &mut System) {

@@ -73,7 +73,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("modules", &[Nodes]),
     slow("modules", &[KernelVms]).only(&["_on_linux_"]),
     slow("nomad", &[Nodes, WholeMachine, MostlyWaiting, Tool("nomad"), Tool("busybox")]),
-    slow("nomad", &[Tool("keepalived"), Tool("dhcp"), Tool("prometheus")]),
+    slow("nomad", &[Tool("keepalived"), Tool("dhcp")]),
     slow("nomad", &[Tool("nomad-1.4"), Tool("nomad-1.5"), Tool("nomad-1.7")]),
     fast("normal_life", &[Nodes]),
     fast("normal_life", &[Tool("dhcp")]).only(&["real_advertisements"]),

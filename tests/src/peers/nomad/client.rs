@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -106,8 +107,8 @@ impl Client {
     }
 
     /// The file that the agent's log goes to.
-    pub fn log_file(&self) -> String {
-        format!("/proc/{}/fd/1", self.supervisor.pid())
+    pub fn log_file(&self) -> PathBuf {
+        fs::read_link(format!("/proc/{}/fd/1", self.supervisor.pid())).expect("a live supervisor")
     }
 
     /// How often the agent has printed this.

@@ -59,7 +59,7 @@ impl Cluster {
         // A client that comes before the signing key backs off for up to half a minute.
         // Before 1.7 no call tells of the key.
         let (path, sign) = match tool {
-            "nomad-1.4" | "nomad-1.5" => ("/v1/status/leader", "10.0.0.1"),
+            "nomad-1.4" | "nomad-1.5" => ("/v1/status/leader", ":4647"),
             _ => ("/.well-known/jwks.json", "kid"),
         };
         eventually("the Nomad server", || {
@@ -91,11 +91,6 @@ impl Cluster {
              route add default via 192.0.2.1\n"
         ));
         node
-    }
-
-    /// The node whose loopback has the server's HTTP.
-    pub fn server_node(&self) -> &Node {
-        &self.switch.node
     }
 
     /// What a web server at `address`, with its port, answers to the gateway.

@@ -27,9 +27,9 @@ async fn exchange(status: &str, body: &str) -> (String, String) {
         head
     };
     let ask = async {
-        let mut connection =
-            AgentConnection::open(&settings.unwrap(), &Network::default()).await.unwrap();
-        format!("{:#}", api::state(&mut connection, None).await.unwrap_err())
+        let settings = settings.unwrap();
+        let mut connection = AgentConnection::open(&settings, &Network::default()).await.unwrap();
+        format!("{:#}", api::state(&mut connection, &settings, None).await.unwrap_err())
     };
     tokio::join!(serve, ask)
 }

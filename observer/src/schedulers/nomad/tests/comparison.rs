@@ -1,136 +1,22 @@
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::config::NomadConfig;
-use crate::model::attribution::cause::Cause;
-use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::{Floating, FloatingMode};
-use crate::model::facts::scope::Scope;
-use crate::model::fixture::{WAN, address, at, link, node, route};
+use super::story::{NONE, Story, VIP, ip};
+use crate::model::facts::declarations::FloatingMode;
+use crate::model::fixture::{WAN, at, route};
+use crate::model::network::BridgeSupport;
 use crate::model::network::route::{LOCAL_TABLE, Route, RouteKind};
-use crate::model::network::{BridgeSupport, Exit, LinkId, Network};
 use crate::schedulers::nomad::address_history::AddressHistory;
-use crate::schedulers::nomad::compare::Comparison;
-use crate::schedulers::nomad::hazard::hazard;
+use crate::schedulers::nomad::meta;
 use crate::schedulers::nomad::remedy::Remedy;
-use crate::schedulers::nomad::state::{Allocation, HostNetwork, Interface, NomadState};
-use crate::schedulers::nomad::{advice, meta, offers};
+use crate::schedulers::nomad::state::Interface;
 use crate::view::View;
-
-const NONE: [&str; 0] = [];
-const VIP: &str = "203.0.113.80";
-
-struct Story {
-    network: Network,
-    scope: Scope,
-    nomad: NomadState,
-    bridge_module_shows: bool,
-    publishes_meta: bool,
-}
-
-fn ip(text: &str) -> IpAddr {
-    text.parse().unwrap()
-}
-
-impl Story {
-    /// An agent that has started on `wan0`, with host networks given as name, interface and CIDR.
-    fn new(host_networks: &[(&str, &str, &str)]) -> Self {
-        let mut story = Self {
-            network: node(&[], &[]),
-            scope: Scope::default(),
-            nomad: NomadState::default(),
-            bridge_module_shows: false,
-            publishes_meta: false,
-        };
-        story.nomad.agent.version = "1.11.3".into();
-        for (name, interface, cidr) in host_networks {
-            story.nomad.agent.host_networks.push(HostNetwork {
-                name: (*name).into(),
-                cidrs: cidr.parse().ok().map(|cidr| vec![cidr]),
-                interface: if interface.is_empty() {
-                    Interface::Any
-                } else {
-                    Interface::Named((*interface).into())
-                },
-            });
-        }
-        story.leave_by("wan0", "192.0.2.10");
-        story.restart();
-        story
-    }
-
-    fn restart(&mut self) {
-        let NomadState { agent, record, .. } = &mut self.nomad;
-        record.offers.addresses = offers::at_start(&self.network, agent, &record.offers);
-    }
-
-    fn add_link(&mut self, id: LinkId, name: &str, kind: &str, cidr: &str) {
-        self.network.links.insert(id, link(id, name, kind));
-        self.add(id, cidr);
-    }
-
-    fn add(&mut self, link: LinkId, cidr: &str) {
-        let mut address = address(link, cidr);
-        address.position =
-            self.network.addresses.values().map(|known| known.position + 1).max().unwrap_or(0);
-        self.network.addresses.insert(address.id, address);
-    }
-
-    fn delete(&mut self, text: &str) {
-        self.network.addresses.retain(|id, _| id.cidr.addr() != ip(text));
-    }
-
-    fn leave_by(&mut self, device: &str, source: &str) {
-        self.network.egress.ipv4 = Some(Exit { device: device.into(), source: Some(ip(source)) });
-    }
-
-    fn only_route(&mut self, route: Route) {
-        self.network.routes.clear();
-        self.network.add_route(route);
-    }
-
-    fn declare(&mut self, address: &str, mode: FloatingMode) {
-        let floating = Floating { name: "vip".into(), address: ip(address), mode };
-        self.scope.declared.floating.push(floating);
-    }
-
-    fn compare<T>(&self, read: impl FnOnce(&Comparison) -> T) -> T {
-        read(&Comparison {
-            network: &self.network,
-            coverage: &Coverage::of(&self.network, &self.scope),
-            declared: &self.scope.declared,
-            nomad: &self.nomad,
-            unread: &BTreeSet::new(),
-            bridge_module_shows: self.bridge_module_shows,
-            publishes_meta: self.publishes_meta,
-        })
-    }
-
-    /// Each as `kind subject: remedy`.
-    fn findings(&self) -> Vec<String> {
-        self.compare(|comparison| {
-            let mismatches = comparison.mismatches().into_iter();
-            let lines = mismatches.map(|mismatch| {
-                let finding = advice::finding(
-                    &mismatch,
-                    comparison,
-                    &NomadConfig::default(),
-                    Cause::unknown(at(0)),
-                );
-                let remedy = mismatch.remedy.map_or("by hand", Remedy::as_str);
-                format!("{} {}: {remedy}", &finding.kind["nomad_".len()..], finding.subject)
-            });
-            lines.collect()
-        })
-    }
-}
 
 #[test]
 fn a_late_host_network_takes_a_reload_or_on_an_old_agent_a_restart() {
     let mut story = Story::new(&[("docker", "docker0", "")]);
-    assert_eq!(story.findings(), NONE);
+    assert_eq!(story.findings(), ["network_absent docker: by hand"]);
     story.add_link(3, "docker0", "bridge", "172.17.0.1/16");
     for (version, remedy) in [
         ("1.11.2", "reload"),
@@ -142,7 +28,7 @@ fn a_late_host_network_takes_a_reload_or_on_an_old_agent_a_restart() {
         assert_eq!(story.findings(), [format!("network_missing docker: {remedy}")]);
     }
     story.network.links.get_mut(&3).unwrap().up = false;
-    assert_eq!(story.findings(), NONE);
+    assert_eq!(story.findings(), ["network_absent docker: by hand"]);
 }
 
 #[test]
@@ -172,12 +58,7 @@ fn a_reload_mends_a_changed_address_and_not_a_lost_one() {
     let mut story = Story::new(&[("docker", "docker0", "")]);
     story.add_link(3, "docker0", "bridge", "172.17.0.1/16");
     story.restart();
-    story.nomad.allocations.live.push(Allocation {
-        id: "0123456789".into(),
-        name: "web.web[0]".into(),
-        namespace: "default".into(),
-        addresses: vec![ip("192.0.2.10"), ip("172.17.0.1")],
-    });
+    story.run(&[("default", "192.0.2.10"), ("docker", "172.17.0.1")]);
     let stranded = "allocation_stranded web.web[0] 01234567: by hand";
     story.delete("172.17.0.1");
     story.add(3, "172.18.0.1/16");
@@ -271,7 +152,7 @@ fn a_local_route_is_a_finding_only_where_jobs_need_to_see_it() {
         ("0.0.0.0/0", true, &[]),
     ] {
         let mut story = Story::new(&[("public", "", cidr)]);
-        story.publishes_meta = publishes_meta;
+        story.config.publish_meta = publishes_meta;
         story.declare(VIP, FloatingMode::Exclusive);
         assert_eq!(story.findings(), NONE);
         story.network.add_route(local.clone());
@@ -283,9 +164,9 @@ fn a_local_route_is_a_finding_only_where_jobs_need_to_see_it() {
 fn a_floating_address_costs_a_reload_only_in_a_network_made_for_it() {
     let mut story = Story::new(&[("public", "", "203.0.113.0/24")]);
     story.declare("192.0.2.100", FloatingMode::Exclusive);
+    story.declare("203.0.113.81", FloatingMode::Exclusive);
     story.add(WAN, "192.0.2.100/32");
     assert_eq!(story.findings(), NONE);
-    story.declare("203.0.113.81", FloatingMode::Exclusive);
     story.add(1, "203.0.113.81/32");
     assert_eq!(story.findings(), ["network_missing public: reload"]);
     story.restart();
@@ -308,11 +189,7 @@ fn routes_that_nomad_cannot_read_fail_its_next_start_and_forbid_repair() {
         let mut story = Story::new(&[]);
         story.only_route(unreadable);
         assert_eq!(story.findings(), ["start_would_fail network_interface: by hand"]);
-        assert!(
-            Remedy::ALL
-                .iter()
-                .all(|remedy| hazard(*remedy, &story.network, &story.nomad).is_some())
-        );
+        assert!(Remedy::ALL.iter().all(|remedy| story.hazard(*remedy).is_some()));
         story.nomad.agent.network_interface = Some("wan0".into());
         assert_eq!(story.findings(), NONE);
     }
@@ -331,10 +208,10 @@ fn a_restart_that_would_do_harm_is_named() {
     for (change, reason) in changes {
         let mut story = Story::new(&[]);
         story.nomad.agent.leaves_on_signal = true;
-        assert_eq!(hazard(Remedy::Restart, &story.network, &story.nomad), None);
+        assert_eq!(story.hazard(Remedy::Restart), None);
         change(&mut story);
-        assert_eq!(hazard(Remedy::Reload, &story.network, &story.nomad), None);
-        assert!(hazard(Remedy::Restart, &story.network, &story.nomad).unwrap().contains(reason));
+        assert_eq!(story.hazard(Remedy::Reload), None);
+        assert!(story.hazard(Remedy::Restart).unwrap().contains(reason));
     }
 }
 
@@ -359,13 +236,67 @@ fn metadata_lists_what_is_ready_and_held_and_is_written_only_where_it_differs() 
     let mut story = Story::new(&[("docker", "docker0", ""), ("absent", "eth9", "")]);
     story.add_link(3, "docker0", "bridge", "172.17.0.1/16");
     story.declare(VIP, FloatingMode::External);
-    let claims =
-        story.compare(|it| meta::claims(&it.declared.resolve(it.network, it.coverage), it));
+    let claims = story.compare(meta::claims);
     let wanted = meta::published(claims.iter(), BridgeSupport::Loadable);
-    assert_eq!(wanted.values().collect::<Vec<_>>(), ["loadable", "vip", "default,docker"]);
+    assert_eq!(wanted.values().collect::<Vec<_>>(), [VIP, "loadable", "vip", "default,docker"]);
     let mut current = wanted.clone();
     current.extend([meta::REPAIRED, "rack"].map(|key| (key.to_owned(), "1".to_owned())));
     assert!(meta::corrections(&current, &wanted).is_empty());
     meta::apply(meta::removals(&current), &mut current);
     assert_eq!(current.keys().collect::<Vec<_>>(), ["rack"]);
+}
+
+#[test]
+fn a_link_local_address_is_a_finding_only_where_nobody_chose_it() {
+    let finding = ["network_link_local local: by hand"];
+    for (cidr, address, findings) in [
+        ("", "fe80::1/64", &finding[..]),
+        ("", "169.254.7.9/16", &finding),
+        ("", "169.254.1.1/32", &[]),
+        ("169.254.0.0/16", "169.254.1.1/16", &[]),
+    ] {
+        let mut story = Story::new(&[("local", "dummy0", cidr)]);
+        story.add_link(3, "dummy0", "dummy", address);
+        story.restart();
+        assert_eq!(story.findings(), findings, "{address}");
+    }
+}
+
+#[test]
+fn no_repair_is_chosen_that_would_leave_a_link_local_address() {
+    let mut story = Story::new(&[("san", "san0", "")]);
+    story.add_link(3, "san0", "device", "fe80::1/64");
+    assert_eq!(story.findings(), ["network_absent san: by hand"]);
+    story.add(3, "10.0.0.1/24");
+    story.restart();
+    story.delete("10.0.0.1");
+    assert_eq!(
+        story.findings(),
+        ["network_link_local san: by hand", "address_stale san0 10.0.0.1: by hand"]
+    );
+    story.nomad.agent.disallows_link_local = true;
+    assert_eq!(story.findings(), ["address_stale san0 10.0.0.1: restart"]);
+}
+
+#[test]
+fn an_advertised_address_forbids_a_restart_only_if_a_template_might_find_nothing() {
+    let mut story = Story::new(&[("mesh", "wg0", "")]);
+    story.add_link(3, "wg0", "wireguard", "198.51.100.1/32");
+    story.add_link(4, "lan0", "device", "10.1.0.7/24");
+    story.restart();
+    story.delete("198.51.100.1");
+    story.delete("192.0.2.10");
+    story.add(WAN, "192.168.7.7/24");
+    story.declare("10.3.0.1", FloatingMode::External);
+    for (advertised, what, refused) in [
+        ("198.51.100.1", "on a link that has no address now", true),
+        ("10.2.0.1", "private, and of an unknown link", true),
+        ("192.0.2.10", "on a link that has another now", false),
+        ("10.1.0.6", "an earlier lease", false),
+        (VIP, "public, as behind NAT", false),
+        ("10.3.0.1", "declared external", false),
+    ] {
+        story.nomad.agent.advertises = vec![ip(advertised)];
+        assert_eq!(story.hazard(Remedy::Restart).is_some(), refused, "{what}");
+    }
 }

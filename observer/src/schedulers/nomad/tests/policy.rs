@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use crate::schedulers::nomad::meta::REPAIRED;
 use crate::schedulers::nomad::remedy::Remedy::{self, Reload, Restart};
 use crate::schedulers::nomad::repair::{Need, Policy, RepairStep, Situation};
-use crate::schedulers::nomad::state::Record;
+use crate::schedulers::nomad::state::{Offer, Record};
 use crate::schedulers::nomad::topic::Topic;
 
 const NOTHING: [&str; 0] = [];
@@ -47,6 +47,7 @@ impl Story {
             topic: Topic::StaleDevice(remedy.as_str().into()),
             remedy: Some(remedy),
             steady: true,
+            reload_may_drop: false,
         });
     }
 
@@ -203,4 +204,27 @@ fn jitter_delays_by_its_random_share() {
     let mut story = Story::new(20);
     story.need(Reload);
     assert_eq!(story.pass(20), ["11 reload"]);
+}
+
+#[test]
+fn a_reload_that_drops_a_network_fails_and_is_followed_by_another_with_no_pause() {
+    let mut story = Story::needing(Reload);
+    let offer =
+        Offer { network: "own".into(), device: "nomad".into(), ip: [172, 26, 64, 1].into() };
+    story.record.offers.addresses.push(offer);
+    assert_eq!(story.pass(5), ["1 reload"]);
+    story.mend();
+    story.record.offers.addresses.clear();
+    let topic = Topic::MissingNetwork("own".into());
+    story.needs.push(Need { topic, remedy: Some(Reload), steady: true, reload_may_drop: true });
+    assert_eq!(story.pass(5), ["0 reload failed", "1 reload"]);
+    assert!(!story.policy.reloads_keep_dropping());
+
+    story.record.index += 1;
+    story.record.meta.insert(REPAIRED.into(), "now".into());
+    assert_eq!(story.pass(5), ["0 reload failed", "0 reload"]);
+    assert!(story.policy.reloads_keep_dropping());
+    story.mend();
+    assert_eq!(story.pass(0), ["0 reload ok"]);
+    assert!(!story.policy.reloads_keep_dropping());
 }
