@@ -420,6 +420,8 @@ tests:
         values: _ 1x8
       - series: 'netdrift_nomad_repairs_total{job="edge", instance="a", action="reload", result="failed"}'
         values: 0 1x8
+      - series: 'netdrift_nomad_repairs_total{job="edge", instance="a", action="stop", result="refused"}'
+        values: 0 1x8
       - series: 'netdrift_findings{job="edge", instance="b", source="nomad", severity="critical"}'
         values: 0 1 1 0x6
       - series: 'netdrift_nomad_repairs_total{job="edge", instance="b", action="reload", result="failed"}'
@@ -442,6 +444,11 @@ tests:
             exp_annotations:
               summary: netdrift cannot repair Nomad's view of a node.
               description: "A reload of Nomad on a failed or was refused. `netdrift log` there has each attempt."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
+          - exp_labels: {job: edge, instance: a, action: stop, severity: warning}
+            exp_annotations:
+              summary: netdrift cannot repair Nomad's view of a node.
+              description: "A stop of an allocation on a failed or was refused. `netdrift log` there has each attempt."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
 
   - name: a daemon that died or never started is down; a restart and other exporters are not

@@ -229,7 +229,8 @@ groups:
         annotations:
           summary: netdrift cannot repair Nomad's view of a node.
           description: >-
-            A {{ $labels.action }} of Nomad on {{ $labels.instance }} failed or was refused.
+            A {{ $labels.action }} of {{ if eq $labels.action "stop" }}an allocation{{ else }}Nomad{{ end }}
+            on {{ $labels.instance }} failed or was refused.
             `netdrift log` there has each attempt.
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
 

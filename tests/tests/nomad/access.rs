@@ -1,5 +1,5 @@
 use netdrift_tests::peers::nomad::{Client, Cluster};
-use netdrift_tests::{Daemon, Run, eventually, local_routes};
+use netdrift_tests::{Daemon, Run, eventually, json, local_routes};
 
 use super::*;
 
@@ -117,7 +117,12 @@ fn stop_stranded_fails_the_check_by_name_until_the_token_may_stop_allocations() 
     wait_for_failure(&daemon, "nomad.stop_stranded needs a token with `node {");
 
     let short_form = least.replace("capabilities = [\"read-job\"]", "policy = \"write\"");
+    let role = json!({"Name": "netdrift", "Policies": [{"Name": "netdrift"}, {"Name": "stop"}]});
+    cluster.post("/v1/acl/role", &role);
+    let by_role =
+        cluster.post("/v1/acl/token", &json!({"Type": "client", "Roles": [{"Name": "netdrift"}]}));
     for secret in [
+        text(&by_role["SecretID"]).to_owned(),
         cluster.token_with(&["netdrift", "stop"]),
         cluster.token("short-form", &short_form),
         cluster.management_token.clone(),

@@ -6,11 +6,19 @@ use super::*;
 
 #[test]
 fn the_shipped_job_stays_scrapable_after_an_address_change_and_is_never_stopped() {
-    let cluster = Cluster::start();
+    stays_scrapable(Cluster::start());
+}
+
+#[test]
+fn it_does_so_on_1_7_too_where_it_restarts_its_own_agent() {
+    stays_scrapable(Cluster::of_version("nomad-1.7"));
+}
+
+fn stays_scrapable(cluster: Cluster) {
     let client = Client::start(&cluster, &cluster.add_node(), "");
     let config = format!(
         "[nomad]\nstop_stranded = true\nstranded_after = \"0s\"\n{}",
-        client.reload_command()
+        client.repair_commands()
     );
     let variables =
         format!("binary = {:?}\nstate_dir = \"/run/state\"\nconfig = {config:?}", Node::NETDRIFT);

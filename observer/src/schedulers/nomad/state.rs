@@ -178,8 +178,7 @@ pub enum JobType {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     pub ip: IpAddr,
-    /// `None` where the job names it by a variable.
-    pub network: Option<Name>,
+    pub network: Name,
 }
 
 impl NomadState {

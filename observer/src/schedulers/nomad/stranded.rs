@@ -50,7 +50,7 @@ impl Comparison<'_> {
     }
 
     fn misplaced(&self, port: &Port, fresh: &[Offer]) -> Option<Stranding> {
-        let (network, offered) = (port.network.as_ref()?, &self.nomad.record.offers);
+        let (network, offered) = (&port.network, &self.nomad.record.offers);
         let instead = offered.of(network).next().filter(|offer| self.is_worth_offering(offer))?;
         let mut known = offered.of(network).chain(in_network(fresh, network));
         (is_local(self.network, port.ip) && known.all(|offer| offer.ip != port.ip))
@@ -89,16 +89,15 @@ impl Comparison<'_> {
 
     fn record_is_right(&self, port: &Port) -> bool {
         let offers = self.nomad.record.offers.addresses.iter();
-        let mut related = offers
-            .filter(|offer| offer.ip == port.ip || Some(&offer.network) == port.network.as_ref());
+        let mut related =
+            offers.filter(|offer| offer.ip == port.ip || offer.network == port.network);
         !related.any(|offer| self.is_gone(offer.ip))
     }
 
     /// A node that loses its lease often keeps an address of the other family, a floating one or
     /// a container bridge. None of those reaches the job's clients.
     fn has_replacement(&self, port: &Port, offers: &[Offer]) -> bool {
-        let first = port.network.as_ref().and_then(|network| in_network(offers, network).next());
-        first.is_some_and(|offer| {
+        in_network(offers, &port.network).next().is_some_and(|offer| {
             let on_container_bridge = offers::link(self.network, &offer.device)
                 .is_some_and(|link| !self.coverage.needs_carrier(link));
             self.is_worth_offering(offer)

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use crate::model::network::name::Name;
 use crate::schedulers::nomad::meta;
 use crate::schedulers::nomad::state::{Allocation, DEFAULT, JobType, Port};
 
@@ -31,10 +30,12 @@ struct AllocatedResources {
     shared: SharedResources,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
 struct SharedResources {
     ports: Option<Vec<AssignedPort>>,
+    /// As the job asks for them, with its variables filled in.
+    networks: Option<Vec<GroupNetwork>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,7 +62,6 @@ struct Job {
 struct Group {
     name: String,
     constraints: Option<Vec<Constraint>>,
-    networks: Option<Vec<GroupNetwork>>,
     services: Option<Vec<Service>>,
     tasks: Option<Vec<Task>>,
 }
@@ -114,10 +114,7 @@ impl ListedAllocation {
         let constraints = [&job.constraints, &group.constraints].into_iter();
         let constraints = constraints.chain(tasks.clone().map(|task| &task.constraints));
         let services = tasks.map(|task| &task.services).chain([&group.services]);
-        let assigned = self.allocated_resources.and_then(|resources| resources.shared.ports);
-        let port = |port: AssignedPort| {
-            Some(Port { ip: port.host_ip.parse().ok()?, network: group.network_of(&port.label) })
-        };
+        let shared = self.allocated_resources.map(|it| it.shared).unwrap_or_default();
         Some(Allocation {
             runs_netdrift: job.id == OWN_JOB || own == Some(&self.id),
             id: self.id.as_str().into(),
@@ -128,21 +125,23 @@ impl ListedAllocation {
                 "system" => JobType::System,
                 _ => JobType::Batch,
             },
-            ports: assigned.into_iter().flatten().filter_map(port).collect(),
+            ports: shared.ports(),
             needs_floating: constraints.flatten().flatten().flat_map(Constraint::needs).collect(),
             registers_port_address: services.flatten().flatten().any(|it| it.address.is_empty()),
         })
     }
 }
 
-impl Group {
-    fn network_of(&self, label: &str) -> Option<Name> {
+impl SharedResources {
+    fn ports(&self) -> Vec<Port> {
         let networks = self.networks.iter().flatten();
         let lists = networks.flat_map(|network| [&network.reserved_ports, &network.dynamic_ports]);
-        match lists.flatten().flatten().find(|port| port.label == label)?.host_network.as_str() {
-            "" => Some(DEFAULT.into()),
-            name => Some(name).filter(|name| !name.contains("${")).map(Name::from),
-        }
+        let port = |port: &AssignedPort| {
+            let asked = lists.clone().flatten().flatten().find(|asked| asked.label == port.label);
+            let name = asked.map(|asked| asked.host_network.as_str()).filter(|it| !it.is_empty());
+            Some(Port { ip: port.host_ip.parse().ok()?, network: name.unwrap_or(DEFAULT).into() })
+        };
+        self.ports.iter().flatten().filter_map(port).collect()
     }
 }
 

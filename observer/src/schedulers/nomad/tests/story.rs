@@ -117,8 +117,7 @@ impl Story {
 
     /// A service job's, with a port on each address in its host network.
     pub fn run(&mut self, ports: &[(&str, &str)]) -> &mut Allocation {
-        let port =
-            |(network, at): &(&str, &str)| Port { ip: ip(at), network: Some((*network).into()) };
+        let port = |(network, at): &(&str, &str)| Port { ip: ip(at), network: (*network).into() };
         self.nomad.allocations.live = vec![Allocation {
             id: "0123456789".into(),
             name: "web.web[0]".into(),
