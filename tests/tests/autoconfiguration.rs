@@ -1,7 +1,7 @@
 //! Real DHCP and router advertisements, from dnsmasq.
 
 use netdrift_tests::peers::dhclient;
-use netdrift_tests::{Daemon, Node, Process, Run, Switch, eventually, text, tools};
+use netdrift_tests::{Daemon, Node, Process, Run, Switch, eventually, text};
 
 /// Keeps every processor in a process of the node, for interrupts to land on.
 fn bystanders(node: &Node) -> Vec<Process> {
