@@ -54,9 +54,10 @@ job "load-balancer" {
         LISTEN_IP = var.behind_nat ? "$${NOMAD_IP_http}" : local.address
       }
 
+      # IPv6 needs the brackets, and BusyBox takes them for IPv4 too.
       config {
         command = "busybox"
-        args    = ["httpd", "-f", "-p", "${LISTEN_IP}:${NOMAD_PORT_http}", "-h", "${NOMAD_TASK_DIR}"]
+        args    = ["httpd", "-f", "-p", "[${LISTEN_IP}]:${NOMAD_PORT_http}", "-h", "${NOMAD_TASK_DIR}"]
       }
 
       template {

@@ -7,6 +7,8 @@ use super::*;
 
 const PROMISED: Duration = Duration::from_secs(30);
 const JOBS: [(&str, u16); 2] = [("keepalived-service", 8081), ("keepalived-system", 8082)];
+/// An address that leaves sooner after it came is flapping, and is damped.
+const HELD_FOR: Duration = Duration::from_secs(5);
 
 /// Counts from now.
 #[track_caller]
@@ -52,6 +54,7 @@ fn a_service_and_a_system_job_follow_a_keepalived_failover_with_the_shipped_poli
     let stranded = old.2.allocations(&cluster);
     assert_eq!(stranded.len(), 2);
 
+    sleep(HELD_FOR);
     old.1.end(Signal::TERM);
     assert_answer_in_time(&cluster, &addresses, &new.2);
     eventually("the old holder to be empty", || old.2.allocations(&cluster).is_empty());
@@ -100,6 +103,23 @@ fn a_service_and_a_system_job_follow_a_new_lease_and_a_batch_job_is_left_alone()
 }
 
 #[test]
+fn jobs_follow_an_address_that_the_agent_reached_its_servers_from_with_the_manuals_keep_alive() {
+    const MANUAL: &str = include_str!("../../../docs/nomad.md");
+    let keep_alive = MANUAL.split("```hcl\n").find(|block| block.starts_with("rpc {")).unwrap();
+    let cluster = Cluster::start();
+    let node = cluster.add_node();
+    let client = Client::start(&cluster, &node, keep_alive.split("```").next().unwrap());
+    let _daemon = watch(&client, &format!("stop_stranded = true\n{}", client.repair_commands()));
+    for (job, port) in JOBS {
+        cluster.run_example(job, job, ON_DEFAULT);
+        wait_for_answer(&cluster, &format!("192.0.2.10:{port}"), &client);
+    }
+    node.batch("addr del 10.0.0.10/24 dev lan0\naddr add 10.0.0.77/24 dev lan0\n");
+    renumber(&node);
+    assert_answer_in_time(&cluster, &JOBS.map(|(_, port)| format!("192.0.2.77:{port}")), &client);
+}
+
+#[test]
 fn the_load_balancer_job_answers_at_the_address_in_a_local_route_and_follows_it() {
     const ADDRESS: &str = "203.0.113.80:8080";
     let cluster = Cluster::start();
@@ -120,6 +140,7 @@ fn the_load_balancer_job_answers_at_the_address_in_a_local_route_and_follows_it(
     assert_eq!(cluster.visit("192.0.2.10:8080"), None);
     let stranded = old.allocations(&cluster);
 
+    sleep(HELD_FOR);
     old.node.ip("route del local 203.0.113.80/32 dev wan0");
     send_to(new, "192.0.2.20");
     let finding = daemons[0].wait_for_finding("nomad_allocation_stranded", "web.web[0]");

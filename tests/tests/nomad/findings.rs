@@ -46,7 +46,7 @@ fn an_absent_host_network_is_a_warning_unless_it_is_optional_or_floating() {
     eventually_eq("the findings", absent.clone(), || daemon.drift());
     let finding = daemon.wait_for_finding("nomad_network_absent", "docker0");
     assert_eq!(finding["severity"], "warning");
-    assert_says(&finding, &["no usable address on docker0", "stay blocked", "optional_networks"]);
+    assert_says(&finding, &["on interface docker0", "stay blocked", "optional_networks"]);
     let doctor = client.node.netdrift("doctor --config").arg(daemon.config_file()).outcome();
     assert!(doctor.code == Some(1) && !doctor.stdout.contains("is right"), "{doctor:?}");
 

@@ -122,7 +122,7 @@ fn why_absent(network: &Name, comparison: &Comparison) -> String {
     };
     let place = match &host.interface {
         Interface::Any => "on this node".into(),
-        Interface::Named(name) => format!("on {name}"),
+        Interface::Named(name) => format!("on interface {name}"),
         Interface::Template => "on the interface that its template gave".to_owned(),
     };
     match &host.cidrs {
