@@ -11,13 +11,35 @@ groups:
           severity: "{{ $labels.severity }}"
         annotations:
           summary: A node's network differs from its accepted baseline.
-          description: >-
-            {{ $labels.instance }} has drifted.
-            {{- range $i, $f := printf "netdrift_finding_info{source='baseline',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
-            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }} (actor: {{ $f.Labels.actor }}).
-            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
+          # Every alert about findings shares this text. A daemon of release 0.1.0 has only the last metric.
+          description: &findings >-
+            {{- $most := 5 }}{{ $more := gt $value 5.0 }}{{ $also := "" }}{{ $kinds := ".+" }}
+            {{- if $labels.change }}{{ $most = 3 }}{{ $more = gt $value 3.0 }}{{ $labels.instance }} has a new change.
+            {{- else if eq $labels.source "baseline" }}{{ $also = "|info" }}{{ $labels.instance }} has drifted.
+            {{- else if eq $labels.severity "critical" }}{{ $kinds = "path_lost" }}{{ $labels.instance }} has lost a way out.
+            {{- else }}{{ $kinds = "path_changed|port_detached" }}Traffic on {{ $labels.instance }} has moved.{{ end }}
+            {{- $node := printf "source=%q,job=%q,instance=%q" $labels.source $labels.job $labels.instance }}
+            {{- $change := "" }}{{ with $labels.change }}{{ $change = printf ",change=%q" . }}{{ end }}
+            {{- $found := printf "netdrift_finding_timestamp_seconds{%s,severity=~'%s%s'%s}" $node $labels.severity $also $change | query | sortByLabel "rank" }}
+            {{- if not $found }}{{ $found = printf "netdrift_finding_info{%s,kind=~%q}" $node $kinds | query | sortByLabel "subject" }}{{ end }}
+            {{- range $i, $f := $found }}{{ if lt $i $most }}{{ with $f.Labels }} {{ .kind }}: {{ .subject }} (actor: {{ .actor }}
+            {{- with .login }}, login {{ . }}{{ end }}{{ with .ancestors }}, parent {{ . }}{{ end }}{{ with .unit }}, {{ . }}{{ end }})
+            {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
+            {{- end }}{{ end }}{{ end }}
+            {{- if or $more (gt (len $found) $most) }} There is more.{{ end }}
             Run `netdrift status` there, then undo it or run `netdrift accept`.
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
+
+      # Alertmanager sends nothing when only an annotation changes, so each change has an alert of its own.
+      - alert: NetdriftChange
+        expr: netdrift_change_findings{severity!="critical"} > 0
+        for: 2m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations: &change
+          summary: A change has made a node's network differ from its baseline.
+          description: *findings
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftchange
 
       # changes() counts the scrapes that saw a blip, so one blip of many routes counts once.
       - alert: NetdriftFlapping
@@ -75,13 +97,15 @@ groups:
           severity: critical
         annotations:
           summary: A node can no longer reach a destination that it could.
-          description: >-
-            {{ $labels.instance }} has lost a way out.
-            {{- range $i, $f := printf "netdrift_finding_info{source='path',kind='path_lost',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
-            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }} (actor: {{ $f.Labels.actor }}).
-            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
-            `netdrift status` there says what it was.
+          description: *findings
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
+
+      - alert: NetdriftChange
+        expr: netdrift_change_findings{severity="critical"} > 0
+        for: 20s
+        labels:
+          severity: critical
+        annotations: *change
 
       - alert: NetdriftPathChanged
         expr: netdrift_findings{source="path", severity="warning"} > 0
@@ -90,12 +114,7 @@ groups:
           severity: warning
         annotations:
           summary: A node's traffic no longer goes where it went.
-          description: >-
-            Traffic on {{ $labels.instance }} has moved.
-            {{- range $i, $f := printf "netdrift_finding_info{source='path',kind!='path_lost',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
-            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }} (actor: {{ $f.Labels.actor }}).
-            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
-            Run `netdrift status` there, then undo it or run `netdrift accept`.
+          description: *findings
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathchanged
 
   - name: netdrift-requirements

@@ -21,7 +21,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: path, severity: critical}
             exp_annotations:
               summary: A node can no longer reach a destination that it could.
-              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip). `netdrift status` there says what it was."
+              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip). Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
       - {eval_time: 100s, alertname: NetdriftPathLost, exp_alerts: []}
 

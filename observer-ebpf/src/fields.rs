@@ -54,6 +54,7 @@ fields! {
     AddressValue = "inet6_ifaddr.addr",
     AddressFlags = "inet6_ifaddr.flags",
     AddressWork = "inet6_ifaddr.dad_work.work.data",
+    TaskLogin = "task_struct.loginuid",
 }
 
 impl Field {
@@ -73,4 +74,5 @@ pub struct Settings {
     pub net_namespace: u32,
     pub pid_namespace: u32,
     pub offsets: [u32; Field::ALL.len()],
+    pub padding: [u32; Field::ALL.len() % 2],
 }

@@ -5,6 +5,11 @@ use bytemuck::{Pod, Zeroable};
 /// Enough to reach the unit or container from a cgroup that either made inside itself.
 pub const CGROUP_LEVELS: usize = 4;
 pub const CGROUP_NAME_BYTES: usize = 256;
+/// How many ancestors are named, and how far up they are looked for: a repeated name counts once.
+pub const ANCESTORS: usize = 4;
+pub const ANCESTOR_LEVELS: usize = 10;
+/// The kernel's login uid of a process that no login started.
+pub const NO_LOGIN: u32 = u32::MAX;
 /// A longer message is sent as its first and its last this many bytes.
 pub const MESSAGE_END_BYTES: usize = 2560;
 
@@ -16,6 +21,7 @@ pub enum Kind {
     Message = 1,
     Hit = 2,
     Cgroup = 3,
+    Ancestors = 4,
 }
 
 /// The time and the task, copied while the task still exists.
@@ -36,6 +42,9 @@ pub struct Header {
     pub uid: u32,
     pub comm: [u8; 16],
     pub parent_comm: [u8; 16],
+    pub login_uid: u32,
+    /// The id of an `AncestorsRecord`.
+    pub ancestors: u32,
 }
 
 /// A process ran a notifier chain.
@@ -56,6 +65,17 @@ pub struct CgroupRecord {
     pub id: u64,
     /// C strings, innermost first.
     pub names: [[u8; CGROUP_NAME_BYTES]; CGROUP_LEVELS],
+}
+
+/// Sent ahead of a record whose ancestors differ from the last, for the same reason.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct AncestorsRecord {
+    pub kind: u32,
+    /// A hash of the names.
+    pub id: u32,
+    /// C strings, the parent's first. Empty past the last.
+    pub names: [[u64; 2]; ANCESTORS],
 }
 
 /// The address family, then the address.

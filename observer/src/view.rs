@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::config::Config;
 use crate::model::attribution::address_blips::AddressBlips;
 use crate::model::attribution::cause::Causes;
-use crate::model::checks::baseline::BaselineState;
+use crate::model::attribution::detached_ports::DetachedPort;
+use crate::model::checks::baseline::{Baseline, BaselineState};
 use crate::model::checks::declared::Resolved;
 use crate::model::checks::results::Checks;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::model::network::Network;
 
@@ -34,6 +36,10 @@ pub struct View {
     pub address_blips: Arc<AddressBlips>,
     /// `None` while the stored baseline cannot be read.
     pub baseline: Option<BaselineSummary>,
+    pub baseline_network: Option<Arc<Baseline>>,
+    pub detached_ports: Arc<[DetachedPort]>,
+    /// The last settled changes since the start, oldest first.
+    pub recent_changes: Arc<[Entry]>,
     pub checks: Checks,
     pub events: EventStatus,
     pub limits_exceeded: BTreeSet<Limit>,

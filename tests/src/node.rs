@@ -1,4 +1,4 @@
-//! A node: network and mount namespaces of its own, with no uplink.
+//! A node: network, mount and UTS namespaces of its own, with no uplink.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -77,7 +77,7 @@ impl Node {
             .tempdir()
             .expect("a temporary folder");
         let mut keeper = tools::command("unshare")
-            .args(["--net", "--mount", "sh", "-c", KEEPER, "keeper"])
+            .args(["--net", "--mount", "--uts", "sh", "-c", KEEPER, "keeper"])
             .arg(paths::binary())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -143,10 +143,24 @@ impl Node {
         tools::assert_declared(&program);
         let mut command = tools::command("nsenter");
         command
-            .args(["--net", "--mount", "--target", &self.pid().to_string()])
+            .args(["--net", "--mount", "--uts", "--target", &self.pid().to_string()])
             .arg(program)
             .stdin(Stdio::null());
         command
+    }
+
+    /// A command with this login uid, or with none, as a service has.
+    pub fn command_as_login(&self, uid: Option<u32>, program: impl AsRef<OsStr>) -> Command {
+        let script =
+            format!(r#"printf {} > /proc/self/loginuid && exec "$@""#, uid.unwrap_or(u32::MAX));
+        let mut command = self.command("sh");
+        command.args(["-c", &script, "login"]).arg(program);
+        command
+    }
+
+    #[track_caller]
+    pub fn ip_as_login(&self, uid: Option<u32>, arguments: &str) -> Outcome {
+        self.command_as_login(uid, "ip").args(arguments.split_whitespace()).succeed()
     }
 
     /// `netdrift` with these space-separated arguments.
@@ -233,6 +247,11 @@ impl Node {
             symlink(tools::find("sh"), &alias).expect("a writable folder");
         }
         self.command(alias).args(["-c", &format!("echo {value} > /proc/sys/net/{key}")]).outcome()
+    }
+
+    /// Only the node's own, in its UTS namespace.
+    pub fn set_host_name(&self, name: &str) {
+        self.command("hostname").arg(name).succeed();
     }
 
     /// Puts an empty folder over `folder`, for this node alone.

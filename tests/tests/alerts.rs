@@ -1,7 +1,9 @@
 //! The shipped rules, in a real Prometheus that scrapes the real daemon.
 
 use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules};
-use netdrift_tests::{Daemon, Node, Privilege, eventually_eq, text};
+use netdrift_tests::{
+    Daemon, Node, Privilege, Value, eventually, eventually_eq, host, lines, text,
+};
 
 const TARGET: [&str; 1] = ["127.0.0.1:10947"];
 
@@ -42,4 +44,70 @@ fn what_a_node_lacks_and_its_daemons_death_raise_alerts() {
 
     daemon.stop();
     eventually_eq("the alerts", ["NetdriftAbsent", "NetdriftDown"], || prometheus.firing());
+}
+
+fn descriptions<'a>(notification: &'a Value, name: &str) -> Vec<&'a str> {
+    let alerts = notification["alerts"].as_array().unwrap().iter();
+    let alerts =
+        alerts.filter(|alert| alert["labels"]["alertname"] == name && alert["status"] == "firing");
+    alerts.map(|alert| text(&alert["annotations"]["description"])).collect()
+}
+
+fn notification_with(alertmanager: &Alertmanager, words: &str) -> Value {
+    eventually(words, || {
+        let mut all = alertmanager.webhook.notifications().into_iter();
+        all.find(|own| descriptions(own, "NetdriftChange").iter().any(|text| text.contains(words)))
+    })
+}
+
+#[test]
+fn each_change_on_a_drifted_node_is_a_new_notification_with_both_values() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).events("ebpf").config("[expose]\nactors = \"full\"").start();
+    let alertmanager = Alertmanager::shipped(&node, "1s");
+    let _prometheus = Prometheus::start(&node, &TARGET, &shipped_rules("1s"));
+
+    node.ip("link add a0 type bridge");
+    let first = notification_with(&alertmanager, "link_added: a0");
+    node.ip("link set wan0 mtu 1400");
+    assert_ne!(notification_with(&alertmanager, "1500 -> 1400"), first);
+    // This one opens no finding, and changes no count.
+    node.ip_as_login(Some(0), "link set wan0 mtu 1300");
+    let third = notification_with(&alertmanager, "1500 -> 1300");
+    let time = text(&daemon.wait_for_finding("link_changed", "wan0 mtu")["changed"])[..19]
+        .replace('T', " ");
+    let told = descriptions(&third, "NetdriftChange").concat();
+    assert!(told.contains("wan0 mtu (actor: ip, login root") && told.contains(&time), "{told}");
+    let worst = descriptions(&third, "NetdriftDrift")
+        .into_iter()
+        .find(|text| text.contains("wan0 mtu"))
+        .unwrap();
+    assert!(worst.find("wan0 mtu").unwrap() < worst.find("link_added: a0").unwrap(), "{worst}");
+    assert_eq!(third["receiver"], "chat");
+
+    node.ip("route del default");
+    assert_eq!(notification_with(&alertmanager, "-> no route")["receiver"], "pager");
+}
+
+#[test]
+fn a_thousand_findings_give_one_message_of_bounded_size() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).start();
+    let alertmanager = Alertmanager::shipped(&node, "3s");
+    let prometheus = Prometheus::start(&node, &TARGET, &shipped_rules("2s"));
+    // An alert that arrives late is sent at once, without the rest of its group.
+    eventually("Alertmanager to be discovered", || {
+        prometheus.api("alertmanagers")["activeAlertmanagers"][0].is_object()
+    });
+    node.batch(lines(0..1000, |n| format!("addr add {}/32 dev wan1", host(n))));
+    daemon.wait_for_metric(r#"netdrift_findings{source="baseline"}"#, 1000);
+    let storm = notification_with(&alertmanager, "There is more.");
+    assert!(storm.to_string().len() < 8000, "{storm:#}");
+
+    // Whatever else the storm had to send would come before this.
+    node.ip("link set wan0 mtu 1400");
+    notification_with(&alertmanager, "1500 -> 1400");
+    let mut all = alertmanager.webhook.notifications();
+    all.retain(|own| !own.to_string().contains("wan0 mtu"));
+    assert_eq!(all, [storm]);
 }

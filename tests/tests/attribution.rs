@@ -95,14 +95,17 @@ fn a_process_that_is_long_gone_is_named_with_its_user_and_parent() {
          echo $!; wait $!",
     );
     daemon.process.pause();
-    let pid: u32 = node.command(script).succeed().stdout.trim().parse().unwrap();
+    let pid: u32 =
+        node.command_as_login(Some(4321), script).succeed().stdout.trim().parse().unwrap();
     daemon.process.resume();
 
     let actor = daemon.wait_for_entry("address", "added", "192.0.2.100/32")["actor"].take();
     assert_eq!(actor["pid"], pid, "{actor}");
     assert_eq!(actor["comm"], "ip", "{actor}");
     assert_eq!(actor["uid"], 1234, "{actor}");
+    assert_eq!(actor["login_uid"], 4321, "{actor}");
     assert_eq!(actor["parent"], "deploy", "{actor}");
+    assert!(actor["ancestors"][0] == "deploy" && actor["ancestors"][1].is_string(), "{actor}");
     let history = daemon.cli("log --json").succeed().stdout;
     let recorded = history + &daemon.stop_and_read_stderr();
     assert!(!recorded.contains("s3cret"), "a command line was recorded");
@@ -174,7 +177,7 @@ fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
     const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
     let node = Node::with_uplinks();
     node.sh("mount -t cgroup2 cgroup2 /sys/fs/cgroup");
-    let daemon = Daemon::on(&node).events("ebpf").start();
+    let daemon = Daemon::on(&node).events("ebpf").config("[[accept]]\nunit = \"frr\"").start();
     let cases = [
         ("system.slice/systemd-networkd.service", "unit", "systemd-networkd.service"),
         ("system.slice/frr.service/zebra", "unit", "frr.service"),
@@ -193,6 +196,9 @@ fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
         let entry = daemon.wait_for_entry("address", "added", &address);
         assert!(text(&entry["actor"][field]).starts_with(name), "{entry}");
     }
+    // The rule took its unit's change, and no other.
+    let left = [0, 2, 3].map(|host| format!("address_added wan0 203.0.113.{host}/32"));
+    daemon.wait_for_drift(&left.each_ref().map(String::as_str));
 }
 
 const ON_EVERY_KERNEL: [&str; 3] = [

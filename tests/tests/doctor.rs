@@ -1,6 +1,6 @@
 //! `netdrift doctor`: each check with its result, cause and remedy.
 
-use netdrift_tests::{Node, Run, Value, text};
+use netdrift_tests::{Node, Privilege, Run, Value, text};
 
 struct Report {
     code: Option<i32>,
@@ -85,5 +85,76 @@ fn a_missing_cni_plugin_fails() {
 
 #[test]
 fn no_way_out_is_pointed_out() {
-    Report::on(&Node::empty(), "").assert("ipv4", &["warn", "fail"], &[]);
+    let report = Report::on(&Node::empty(), "");
+    report.assert("ipv4", &["warn", "fail"], &[]);
+    let fix =
+        |name| report.checks.iter().find(|check| check["name"] == name).unwrap()["fix"].to_string();
+    assert!(
+        fix("egress ipv4").contains("ip route add")
+            && fix("egress ipv6").contains("ip -6 route add")
+    );
+}
+
+#[test]
+fn what_is_not_checked_is_listed_with_the_reason() {
+    let node = Node::with_uplinks();
+    let config = node.write("doctor.toml", "ignore.sections = [\"dns\"]");
+    let doctor = |json: &[&str]| {
+        Privilege::NoCapabilities
+            .netdrift(&node)
+            .args(["doctor", "--config"])
+            .arg(&config)
+            .args(json)
+            .succeed()
+    };
+    let skipped = doctor(&["--json"]).json()["skipped"].take();
+    let names: Vec<_> =
+        skipped.as_array().unwrap().iter().map(|check| text(&check["name"])).collect();
+    assert_eq!(names, ["ebpf hooks", "ebpf as the service", "section dns", "networks", "nomad"]);
+    let printed = doctor(&[]).stdout;
+    assert!(
+        printed.lines().any(|line| line.starts_with("skip") && line.contains("ignore.sections")),
+        "{printed}"
+    );
+}
+
+#[test]
+fn ebpf_is_tried_with_what_the_service_has() {
+    let node = Node::with_uplinks();
+    for (capabilities, result) in [("cap_syslog cap_perfmon cap_bpf", "ok"), ("cap_syslog", "warn")]
+    {
+        let unit = format!(
+            "LoadState=loaded\nUser=netdrift\nLimitMEMLOCKSoft=8388608\n\
+             AmbientCapabilities={capabilities}\nCapabilityBoundingSet={capabilities}"
+        );
+        node.script("bin/systemctl", &format!("echo '{unit}'"));
+        let mut doctor = node.command("env");
+        doctor.arg(format!("PATH={}", node.path("bin").display())).args([
+            Node::NETDRIFT,
+            "doctor",
+            "--json",
+            "--config",
+        ]);
+        let outcome = doctor.arg(node.write("doctor.toml", "")).succeed();
+        let report = Report {
+            code: outcome.code,
+            checks: outcome.json()["checks"].as_array().unwrap().clone(),
+        };
+        report.assert("ebpf filter", &["ok"], &[]);
+        report.assert("ebpf as the service", &[result], &["netdrift.service", "8192 KiB"]);
+    }
+}
+
+#[test]
+fn check_config_reads_the_standard_path_by_default() {
+    let node = Node::empty();
+    node.overlay("/etc");
+    node.sh("mkdir -p /etc/netdrift; echo '[[accept]]' > /etc/netdrift/config.toml");
+    let refusal = node.netdrift("check-config").outcome();
+    assert!(refusal.code == Some(2) && refusal.stderr.contains("needs a `login`"), "{refusal:?}");
+    node.sh("echo 'login = \"deploy\"' >> /etc/netdrift/config.toml");
+    assert_eq!(
+        node.netdrift("check-config").succeed().stdout,
+        "/etc/netdrift/config.toml is valid.\n"
+    );
 }

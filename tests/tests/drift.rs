@@ -189,3 +189,32 @@ fn drift_on_linux_6_1() {
 fn drift_on_linux_6_12() {
     vm::LINUX_6_12.run(&ON_EVERY_KERNEL);
 }
+
+#[test]
+fn status_groups_what_one_change_caused_and_ends_on_its_worst_finding() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node)
+        .events("ebpf")
+        .config("[[network]]\nname = \"app\"\ninterface = \"app0\"")
+        .start();
+    let status = || daemon.cli("status").outcome().stdout;
+    let last_line = || status().lines().last().unwrap().to_owned();
+    node.ip("link set wan1 mtu 1400");
+    daemon.wait_for_finding("link_changed", "wan1 mtu");
+    assert!(!status().contains("unknown") && status().contains("1500 -> 1400"), "{}", status());
+    assert!(last_line().contains("lacks what its config requires"), "{}", status());
+
+    daemon.reload_and_wait("");
+    assert!(last_line().contains("netdrift accept"), "{}", status());
+    let pid = node.ip("link set wan0 down").pid;
+    daemon.wait_for_finding("path_lost", "internet ipv4");
+    let printed = status();
+    let group = printed.split("\n\n").nth(1).unwrap();
+    assert_eq!(printed.matches(&format!("pid {pid},")).count(), 1, "{printed}");
+    for words in
+        [&format!("pid {pid},"), "path_lost", "wan0 state", "default via 192.0.2.1 dev wan0"]
+    {
+        assert!(group.contains(words) && !group.contains("wan1 mtu"), "{words}: {printed}");
+    }
+    assert!(last_line().starts_with("Traffic is affected"), "{printed}");
+}

@@ -20,7 +20,10 @@ fn an_entry_says_what_changed_from_what() {
     let pid = ip.pid.to_string();
     daemon.wait_for_line(&["mtu 1400"]);
     for text in [daemon.cli("log").succeed().stdout, daemon.process.stderr()] {
-        let lines: Vec<_> = text.lines().filter(|line| line.contains("mtu 1400")).collect();
+        let lines: Vec<_> = text
+            .lines()
+            .filter(|line| line.contains("mtu 1400") && !line.contains("msg=finding"))
+            .collect();
         assert!(
             matches!(lines[..], [line] if line.contains("wan1") && line.contains(&pid)),
             "{text}"

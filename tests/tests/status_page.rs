@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use netdrift_tests::{Daemon, Node, Run, golden, paths};
+use netdrift_tests::{Daemon, Node, Run, golden, paths, text};
 
 const CONFIG: &str = r#"
 [[network]]
@@ -27,29 +27,47 @@ address = "203.0.113.80"
 mode = "external"
 "#;
 
-/// Opens the page with one more switch, and returns what Chromium prints.
-fn chromium(node: &Node, switch: &str) -> String {
+const DESKTOP: &str = "1100,1500";
+const PAGE: &str = "http://127.0.0.1:10947/";
+
+/// Opens a page with one more switch, and returns what Chromium prints.
+fn chromium(node: &Node, url: &str, switch: &str) -> String {
     let mut chromium = node.command(paths::debian().join("usr/lib/chromium/chromium"));
     chromium
         // It refuses to run as root otherwise. The node has no uplink.
         .args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-quic"])
         .args(["--no-first-run", "--disable-background-networking"])
         .args(["--disable-component-update", "--disable-sync"])
-        .args(["--hide-scrollbars", "--window-size=1100,980", switch])
+        .args(["--hide-scrollbars", &format!("--window-size={DESKTOP}"), switch])
         .arg(format!("--user-data-dir={}", node.path("chromium").display()))
-        .arg(format!("http://127.0.0.1:{}/", Daemon::PORT))
+        .arg(url)
         .env("HOME", node.path("chromium"));
     chromium.succeed().stdout
 }
 
-/// The text of each table row in a serialised DOM, with single spaces between its parts.
+/// The text of each table row and list item in a serialised DOM, with single spaces between its parts.
 fn rows(dom: &str) -> Vec<String> {
     let text = |row: &str| {
         let row = row.split("</tr>").next().unwrap();
         let parts = row.split('<').filter_map(|part| Some(part.split_once('>')?.1));
         parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
     };
-    dom.split("<tr").skip(1).map(text).collect()
+    dom.replace("article>", "tr>").split("<tr").skip(1).map(text).collect()
+}
+
+/// The parts that are wider than their box, in a frame of this width. A headless window is never
+/// as narrow as a phone, and the page itself may run no script, so a copy of it is measured.
+fn overflowing(node: &Node, page: &str, width: u32) -> String {
+    let page = page.replace('&', "&amp;").replace('"', "&quot;");
+    let harness = format!(
+        r#"<meta charset=utf-8><iframe width={width} height=3000 srcdoc="{page}" onload="
+        const all = [...this.contentDocument.querySelectorAll('html, dl, section, article, header')];
+        const wide = all.filter(part => part.scrollWidth > part.clientWidth).map(part => part.innerText);
+        document.body.textContent = 'width ' + this.contentWindow.innerWidth + ', too wide: [' + wide + ']';
+        "></iframe>"#
+    );
+    let url = format!("file://{}", node.write("frame.html", harness).display());
+    chromium(node, &url, "--dump-dom")
 }
 
 #[test]
@@ -58,23 +76,39 @@ fn shows_the_node_and_keeps_a_name_like_a_tag_as_text() {
     // Chromium looks for libraries and fonts where Debian would install them.
     node.overlay("/usr/lib");
     node.overlay("/usr/share");
+    node.set_host_name("node-1");
     node.ip("addr add 192.0.2.100/32 dev wan0");
-    let daemon = Daemon::on(&node).config(CONFIG).events("ebpf").start();
+    let resolv_conf = node.write("resolv.conf", "nameserver 192.0.2.53\n");
+    let config = format!("watch.resolv_conf = {resolv_conf:?}\n{CONFIG}");
+    let daemon = Daemon::on(&node).config(&config).events("ebpf").start();
     node.batch(
         "link add docker0 up type bridge
          addr add 172.17.0.1/16 dev docker0
          link set wan1 mtu 1400
-         link add <script> type bridge\n",
+         route replace default via 198.51.100.1\n",
     );
-    daemon.wait_for_finding("link_added", "<script>");
+    daemon.wait_for_finding("path_changed", "internet");
+    let screenshot = node.path("screenshot.png");
+    chromium(&node, PAGE, &format!("--screenshot={}", screenshot.display()));
+    let picture = fs::read(screenshot).unwrap();
+    assert!(picture.starts_with(b"\x89PNG"));
+    if golden::blessing() {
+        fs::write(paths::workspace().join("docs/status-page.png"), picture).unwrap();
+    }
 
-    let dom = chromium(&node, "--dump-dom");
-    assert!(dom.contains(&daemon.fingerprint()), "{dom}");
+    node.batch("link add <script> type bridge\naddr add 2001:db8:1111:2222:3333:4444:5555:6666/64 dev wan0 nodad");
+    daemon.wait_for_finding("address_added", "6666");
+    let dom = chromium(&node, PAGE, "--dump-dom");
+    assert!(dom.contains(&daemon.fingerprint()) && dom.contains("<h1>node-1</h1>"), "{dom}");
     assert!(!dom.contains("<script"), "{dom}");
+    let since = &daemon.wait_for_finding("link_changed", "wan1 mtu")["since"];
+    let time = text(since)[..19].replace('T', " ");
     let rows = rows(&dom);
     for expected in [
-        "info link added &lt;script&gt; baseline ip",
-        "warning link changed wan1 mtu baseline ip",
+        "info link added &lt;script&gt; ",
+        &format!("warning link changed wan1 mtu {time} UTC by ip 1500 → 1400 Link wan1 changed"),
+        &format!("link changed wan1 mtu 1500 → 1400 {time} UTC by ip"),
+        "critical network not ready storage since ",
         "&lt;script&gt; down",
         "docker0 up 172.17.0.1/16",
         "docker ready",
@@ -84,15 +118,11 @@ fn shows_the_node_and_keeps_a_name_like_a_tag_as_text() {
         "public 203.0.113.80 external not visible",
         "filter attached",
     ] {
-        assert!(rows.iter().any(|row| row == expected), "{expected}: {rows:#?}");
+        assert!(rows.iter().any(|row| row.starts_with(expected)), "{expected}: {rows:#?}");
     }
-
-    let screenshot = node.path("screenshot.png");
-    chromium(&node, &format!("--screenshot={}", screenshot.display()));
-    let picture = fs::read(screenshot).unwrap();
-    assert!(picture.starts_with(b"\x89PNG"));
-    if golden::blessing() {
-        fs::write(paths::workspace().join("docs/status-page.png"), picture).unwrap();
+    for width in [360, 1100] {
+        let measured = overflowing(&node, &daemon.get("/").body, width);
+        assert!(measured.contains(&format!("width {width}, too wide: []")), "{measured}");
     }
 }
 
@@ -100,6 +130,19 @@ fn shows_the_node_and_keeps_a_name_like_a_tag_as_text() {
 fn loads_nothing_from_elsewhere_and_shows_no_more_than_the_metrics() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).events("ebpf").start();
+    let titles = || {
+        daemon
+            .get("/")
+            .body
+            .split("<h2>")
+            .skip(1)
+            .map(|rest| rest.split('<').next().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(titles(), ["Interfaces", "eBPF hooks"]);
+    node.ip("route add 10.77.0.0/16 via 192.0.2.1");
+    daemon.wait_for_finding("route_added", "10.77.0.0/16");
+    daemon.accept();
     let pid = node.ip("link add docker0 type bridge").pid;
     daemon.wait_for_finding("link_added", "docker0");
 
@@ -110,8 +153,9 @@ fn loads_nothing_from_elsewhere_and_shows_no_more_than_the_metrics() {
     }
     // The process id, and routes that have not drifted, are for the control socket.
     let words: Vec<_> = page.body.split(|c: char| !c.is_alphanumeric() && c != '.').collect();
-    assert!(words.contains(&"docker0"));
-    for private in [&pid.to_string(), "192.0.2.1"] {
+    assert!(words.contains(&"docker0") && page.body.contains("route added"));
+    assert_eq!(titles(), ["Findings", "Recent changes", "Interfaces", "eBPF hooks"]);
+    for private in [&pid.to_string(), "192.0.2.1", "10.77.0.0"] {
         assert!(!words.contains(&private), "{private}: {}", page.body);
     }
 }

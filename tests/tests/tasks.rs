@@ -50,12 +50,15 @@ fn run_works_for_any_user() {
 }
 
 #[test]
-fn the_demo_shows_a_late_bridge_and_a_floating_address() {
+fn the_demo_shows_who_did_it_a_partial_accept_the_undo_and_a_floating_address() {
     let node = Node::empty();
     let mut demo = xtask(&node, 0, "demo");
     // Its own node has another /run.
     let shown = demo.env(paths::BINARY_VARIABLE, paths::binary()).succeed().stdout;
     let log = shown.split("$ netdrift log").nth(1).unwrap();
-    assert!(log.contains("172.17.0.1/16") && log.contains("192.0.2.100/32"), "{shown}");
+    for words in ["login operator", "accepted wan1 mtu", "jumbo frames", "192.0.2.100/32"] {
+        assert!(log.contains(words), "{words}: {shown}");
+    }
+    assert!(shown.split("--undo | sh").nth(1).unwrap().contains("No drift."), "{shown}");
     assert_eq!(node.sh("ls /sys/class/net").stdout, "lo\n");
 }

@@ -1,7 +1,7 @@
 //! Shows what netdrift reports, on a node that exists only for the purpose.
 
-use std::env;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Result;
 use netdrift_tests::{Daemon, Node, Run, paths};
@@ -14,6 +14,10 @@ name = "ingress"
 address = "192.0.2.100"
 "#;
 
+const USERS: &str = "root:x:0:0::/:\ndeploy:x:1001:1001::/:\noperator:x:1002:1002::/:\n";
+const DEPLOY: (&str, u32) = ("deploy", 1001);
+const OPERATOR: (&str, u32) = ("operator", 1002);
+
 pub fn run() -> Result<()> {
     let task = env::current_exe()?;
     crate::run::build()?;
@@ -23,24 +27,36 @@ pub fn run() -> Result<()> {
         unshare.arg("--map-root-user").arg(task).arg("demo");
         return shell::run(unshare.env(paths::BINARY_VARIABLE, paths::binary()));
     }
-    play();
+    // In a user namespace a process cannot be given a login.
+    play(fs::read_to_string("/proc/self/uid_map")?.contains(&u32::MAX.to_string()));
     Ok(())
 }
 
-fn play() {
+fn play(has_logins: bool) {
     let node = Node::with_uplinks();
+    node.set_host_name("node-1");
+    node.sh(&format!("mount --bind {} /etc/passwd", node.write("passwd", USERS).display()));
     let resolv_conf = node.write("resolv.conf", "nameserver 192.0.2.53\n");
     let config = format!("watch.resolv_conf = {resolv_conf:?}\n{CONFIG}");
     let daemon = Daemon::on(&node).config(&config).start();
-    let ip = |arguments| {
-        println!("$ ip {arguments}");
-        node.ip(arguments);
+    let ip = |(user, uid): (&str, u32), arguments: &str| {
+        println!("{user}$ ip {arguments}");
+        if has_logins {
+            node.ip_as_login(Some(uid), arguments)
+        } else {
+            node.ip(arguments)
+        };
     };
-    let netdrift = |arguments| {
-        println!("$ netdrift {arguments}");
-        println!("{}", daemon.cli(arguments).outcome().stdout);
+    let netdrift = |command: &str, more: &[&str]| -> String {
+        let quote = |word: &&str| {
+            if word.contains(' ') { format!(" '{word}'") } else { format!(" {word}") }
+        };
+        let quoted: String = more.iter().map(quote).collect();
+        let printed = daemon.cli(command).args(more).outcome().stdout;
+        println!("$ netdrift {command}{quoted}\n{printed}");
+        printed
     };
-    let wait_until_held = |held| {
+    let wait_until_held = |held: u8| {
         daemon.wait_for_metric("netdrift_floating_held", held);
         println!("$ curl -s localhost:{}/metrics | grep ^netdrift_floating_held", Daemon::PORT);
         let scrape = daemon.metrics().text;
@@ -49,25 +65,32 @@ fn play() {
     };
 
     println!("# A throwaway node has started, and its network is the baseline.");
-    netdrift("status");
+    netdrift("status", &[]);
 
-    println!("# Docker starts late. That is drift.");
-    ip("link add docker0 up type bridge");
-    ip("address add 172.17.0.1/16 dev docker0");
-    daemon.wait_for_finding("address_added", "172.17.0.1/16");
-    netdrift("status");
+    println!("# One change is planned, and one is a mistake.");
+    ip(DEPLOY, "link set wan1 mtu 9000");
+    ip(OPERATOR, "route replace default via 198.51.100.1");
+    daemon.wait_for_finding("path_changed", "internet");
+    netdrift("status", &[]);
 
-    println!("# It is meant to be there.");
-    netdrift("accept");
+    println!("# Accept only what was meant.");
+    netdrift("accept", &["* mtu", "--reason", "jumbo frames"]);
+
+    println!("# Undo the rest. netdrift only prints the script.");
+    let script = netdrift("status --undo", &[]);
+    println!("$ netdrift status --undo | sh");
+    node.sh(&script);
+    daemon.wait_for_drift(&[]);
+    netdrift("status", &[]);
 
     println!("# A declared floating address comes and goes. That is tracked, and is no drift.");
-    ip("address add 192.0.2.100/32 dev wan0");
+    ip(OPERATOR, "address add 192.0.2.100/32 dev wan0");
     wait_until_held(1);
-    netdrift("status");
-    ip("address del 192.0.2.100/32 dev wan0");
+    netdrift("diff", &[]);
+    ip(OPERATOR, "address del 192.0.2.100/32 dev wan0");
     wait_until_held(0);
 
     println!("# Who did what?");
     daemon.wait_for_entry("address", "removed", "192.0.2.100/32");
-    netdrift("log");
+    netdrift("log", &[]);
 }

@@ -10,7 +10,7 @@ use aya_ebpf::programs::SkBuffContext;
 use aya_log_ebpf::{debug, warn};
 use netdrift_ebpf::{Header, Kind, MESSAGE_END_BYTES, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
-use crate::task::Task;
+use crate::task::{Announced, Task};
 use crate::{recent, ring};
 
 const RTM_NEWROUTE: u16 = 24;
@@ -109,19 +109,19 @@ fn is_unwanted_route(context: &SkBuffContext) -> bool {
 #[inline(always)]
 fn forward(context: &SkBuffContext) {
     let (task, length) = (Task::current(), context.len() as usize);
-    let cgroup = task.announce_cgroup();
+    let names = &task.announce();
     recent::note_message(task.process());
     let sent = if length <= SMALL {
-        send::<SMALL>(context, task, cgroup)
+        send::<SMALL>(context, task, names)
     } else if length <= MEDIUM {
-        send::<MEDIUM>(context, task, cgroup)
+        send::<MEDIUM>(context, task, names)
     } else if length <= LARGE {
-        send::<LARGE>(context, task, cgroup)
+        send::<LARGE>(context, task, names)
     } else if length <= MESSAGE_END_BYTES {
-        send::<MESSAGE_END_BYTES>(context, task, cgroup)
+        send::<MESSAGE_END_BYTES>(context, task, names)
     } else {
         debug!(context, "keeping both ends of a message of {} bytes", length);
-        send_ends(context, task, cgroup)
+        send_ends(context, task, names)
     };
     if !sent && ring::count_loss() {
         warn!(context, "the ring buffer is full; netdrift_events_lost_total counts from here on");
@@ -129,9 +129,9 @@ fn forward(context: &SkBuffContext) {
 }
 
 #[inline(always)]
-fn send<const N: usize>(context: &SkBuffContext, task: Task, cgroup: u64) -> bool {
+fn send<const N: usize>(context: &SkBuffContext, task: Task, names: &Announced) -> bool {
     ring::send(|record: &mut MessageRecord<[u8; N]>| {
-        describe(context, task, cgroup, &mut record.header);
+        describe(context, task, names, &mut record.header);
         let (length, target) = (u64::from(context.len()), record.message.as_mut_ptr().cast());
         // SAFETY: `length` is at most the size of `message`.
         aya_ebpf::check_bounds_signed(length as i64, 1, N as i64)
@@ -141,10 +141,10 @@ fn send<const N: usize>(context: &SkBuffContext, task: Task, cgroup: u64) -> boo
 
 /// What makes a message outsized is a link's altnames, which some kernels put first and some last.
 #[inline(always)]
-fn send_ends(context: &SkBuffContext, task: Task, cgroup: u64) -> bool {
+fn send_ends(context: &SkBuffContext, task: Task, names: &Announced) -> bool {
     const BYTES: u32 = MESSAGE_END_BYTES as u32;
     ring::send(|record: &mut MessageRecord<[[u8; MESSAGE_END_BYTES]; 2]>| {
-        describe(context, task, cgroup, &mut record.header);
+        describe(context, task, names, &mut record.header);
         let load = |from: u32, end: &mut [u8; MESSAGE_END_BYTES]| {
             // SAFETY: `end` holds `BYTES` bytes.
             unsafe { bpf_skb_load_bytes(context.as_ptr(), from, end.as_mut_ptr().cast(), BYTES) }
@@ -155,8 +155,8 @@ fn send_ends(context: &SkBuffContext, task: Task, cgroup: u64) -> bool {
 }
 
 #[inline(always)]
-fn describe(context: &SkBuffContext, task: Task, cgroup: u64, header: &mut Header) {
-    task.describe(cgroup, header);
+fn describe(context: &SkBuffContext, task: Task, names: &Announced, header: &mut Header) {
+    task.describe(names, header);
     header.kind = Kind::Message as u32;
     header.length = context.len();
 }

@@ -6,6 +6,7 @@
 #![expect(internal_features, reason = "the bpf target has atomic adds only as an intrinsic")]
 #![expect(unsafe_code, reason = "reading kernel memory is what these programs do")]
 
+mod ancestors;
 mod filter;
 mod memory;
 mod notifier;

@@ -13,6 +13,7 @@ static SETTINGS: Settings = Settings {
     net_namespace: 0,
     pid_namespace: 0,
     offsets: [0; Field::ALL.len()],
+    padding: [0; Field::ALL.len() % 2],
 };
 
 /// Reads one setting. The loader fills them in, so the compiler must not assume their value.
@@ -45,8 +46,13 @@ impl Pointer {
 
     #[inline(always)]
     pub fn load<T: Default>(self) -> T {
+        self.load_or(T::default())
+    }
+
+    #[inline(always)]
+    pub fn load_or<T>(self, otherwise: T) -> T {
         // SAFETY: the helper checks the address, and callers read only integers.
-        unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or_default()
+        unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or(otherwise)
     }
 
     #[inline(always)]

@@ -102,9 +102,9 @@ fn report(context: &impl EbpfContext, task: Task, address: Pointer) {
     if address.is_null() && recent::has_spoken(task.process()) {
         return;
     }
-    let cgroup = task.announce_cgroup();
+    let names = &task.announce();
     let sent = ring::send(|record: &mut HitRecord| {
-        task.describe(cgroup, &mut record.header);
+        task.describe(names, &mut record.header);
         record.header.kind = Kind::Hit as u32;
         record.header.length = 0;
         // Null gives zeros. Linux 6.1 drops a copy that follows a test for null here.

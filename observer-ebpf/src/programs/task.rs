@@ -3,10 +3,10 @@
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_ktime_get_boot_ns};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use netdrift_ebpf::{CgroupRecord, Field, Header, Kind};
+use netdrift_ebpf::{CgroupRecord, Field, Header, Kind, NO_LOGIN};
 
 use crate::memory::{Pointer, has, setting};
-use crate::ring;
+use crate::{ancestors, ring};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
 const DEEPEST_PID_NAMESPACE: u32 = 8;
@@ -14,6 +14,12 @@ const UPID_BYTES: u64 = 16;
 
 #[map]
 static LAST_CGROUP: Array<u64> = Array::with_max_entries(1, 0);
+
+/// The ids of the records that hold a task's longer names.
+pub struct Announced {
+    cgroup: u64,
+    ancestors: u32,
+}
 
 #[derive(Clone, Copy)]
 pub struct Task(Pointer);
@@ -40,9 +46,14 @@ impl Task {
         self.0.follow(Field::TaskNamespaces).follow(Field::NamespacesNet)
     }
 
-    /// Makes sure that the daemon has the names of this task's cgroup, and returns its id.
+    /// Makes sure that the daemon has the names of this task's cgroup and ancestors.
+    #[inline(always)]
+    pub fn announce(self) -> Announced {
+        Announced { cgroup: self.announce_cgroup(), ancestors: ancestors::announce(self.0) }
+    }
+
     #[inline(never)]
-    pub fn announce_cgroup(self) -> u64 {
+    fn announce_cgroup(self) -> u64 {
         if !has(Field::TaskCgroups) {
             return 0;
         }
@@ -58,10 +69,12 @@ impl Task {
 
     /// Fills in all but `kind` and `length`.
     #[inline(never)]
-    pub fn describe(self, cgroup: u64, header: &mut Header) {
+    pub fn describe(self, announced: &Announced, header: &mut Header) {
         // SAFETY: the helper takes nothing and cannot fail.
         header.time = unsafe { bpf_ktime_get_boot_ns() };
-        header.cgroup = cgroup;
+        header.cgroup = announced.cgroup;
+        header.ancestors = announced.ancestors;
+        header.login_uid = self.login_uid();
         header.process = if self.is_kernel_thread() { 0 } else { self.process() };
         header.uid = self.0.follow(Field::TaskCred).read(Field::CredUid);
         // A thread may have a name of its own, such as "tokio-worker".
@@ -71,6 +84,15 @@ impl Task {
         parent.at(Field::TaskComm).copy_to(&mut header.parent_comm);
         header.pid = visible_pid(leader);
         header.parent_pid = visible_pid(parent);
+    }
+
+    /// A failed read must not give 0, which is root.
+    #[inline(always)]
+    fn login_uid(self) -> u32 {
+        match has(Field::TaskLogin) {
+            true => self.0.at(Field::TaskLogin).load_or(NO_LOGIN),
+            false => NO_LOGIN,
+        }
     }
 }
 

@@ -6,12 +6,14 @@ use anyhow::Result;
 
 use super::outcome::{Outcome, complain};
 use super::terminal;
+use crate::config::DEFAULT_PATH;
 use crate::daemon::load_config;
 use crate::schedulers;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The file to check
+    #[arg(default_value = DEFAULT_PATH)]
     file: PathBuf,
 }
 

@@ -3,15 +3,19 @@
 mod accept;
 mod check_config;
 mod client;
+mod diff;
 mod doctor;
+mod findings;
 mod generate;
 mod log;
 mod options;
 mod outcome;
+mod past;
 mod run;
 mod snapshot;
 mod status;
 mod terminal;
+mod time;
 mod wait;
 
 use std::process::ExitCode;
@@ -25,7 +29,7 @@ use self::outcome::{Outcome, complain};
 #[command(
     name = "netdrift",
     version,
-    after_help = "Exit status: 0 fine; 1 drift, a failed check or a time-out; 2 error."
+    after_help = "Exit status: 0 fine; 1 drift, a difference, a failed check or a time-out; 2 error."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -36,13 +40,15 @@ struct Arguments {
 enum Command {
     /// Run the daemon
     Run(run::Options),
-    /// Print the network and its fingerprint; needs no daemon and no privilege
+    /// Print the network and its fingerprint, as it is or as it was; needs no daemon
     Snapshot(snapshot::Options),
-    /// Show the daemon's fingerprint and findings
+    /// Show how the baseline, the present, an earlier time or a snapshot file differ
+    Diff(diff::Options),
+    /// Show the daemon's fingerprint and findings, or the commands that undo them
     Status(status::Options),
     /// Show the history of changes, and who made them
     Log(log::Options),
-    /// Make the present network the baseline
+    /// Make the present network, or a part of its drift, the baseline
     Accept(accept::Options),
     /// Block until networks, interfaces or addresses are ready; needs no daemon
     Wait(wait::Options),
@@ -64,7 +70,8 @@ pub fn main() -> ExitCode {
         Command::Run(options) => run::run(options),
         Command::Snapshot(options) => snapshot::run(&options),
         Command::Status(options) => status::run(&options),
-        Command::Log(options) => log::run(options),
+        Command::Diff(options) => diff::run(&options),
+        Command::Log(options) => log::run(&options),
         Command::Accept(options) => accept::run(options),
         Command::Wait(options) => wait::run(&options),
         Command::Doctor(options) => doctor::run(&options),
@@ -74,6 +81,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::NotFine) => ExitCode::from(1),
+        Ok(Outcome::Failed) => ExitCode::from(2),
         Err(error) => {
             complain(&format!("{error:#}"));
             ExitCode::from(2)

@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::config::Config;
+use crate::model::network::name::escape_invisible;
 
 #[derive(Args)]
 pub(crate) struct ConfigOption {
@@ -39,4 +40,12 @@ pub(crate) struct JsonOption {
     /// Print JSON
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+/// The value of `--by`.
+pub(crate) fn parse_actor(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("give a login, a unit or a process name"),
+        name => Ok(escape_invisible(name)),
+    }
 }

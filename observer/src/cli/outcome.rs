@@ -5,8 +5,10 @@ use std::io::Write;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Outcome {
     Fine,
-    /// Drift, a failed check or a time-out.
+    /// Drift, a difference, a failed check or a time-out.
     NotFine,
+    /// An error that has been reported.
+    Failed,
 }
 
 impl Outcome {

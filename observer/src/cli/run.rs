@@ -9,6 +9,7 @@ use log::LevelFilter;
 use super::options::{ConfigOption, SocketOption, StateOption};
 use super::outcome::Outcome;
 use crate::kernel::events::Mode;
+use crate::logging::Format;
 use crate::{daemon, logging};
 
 #[derive(clap::Args)]
@@ -33,18 +34,29 @@ pub struct Options {
     #[arg(value_parser = PossibleValuesParser::new(["error", "warn", "info", "debug"])
         .try_map(|level| level.parse::<LevelFilter>()))]
     log_level: LevelFilter,
+    /// How each line of the log is written
+    #[arg(long = "log.format", value_name = "FORMAT", value_enum, default_value_t)]
+    log_format: Format,
 }
 
 pub fn run(options: Options) -> Result<Outcome> {
-    let Options { config, state, socket, listen_address, web_config, events, log_level } = options;
-    logging::init(log_level);
-    daemon::run(&daemon::Options {
-        config: config.config,
-        state_dir: state.state_dir,
-        socket: socket.socket,
-        listen_address,
-        web_config,
-        events,
-    })?;
-    Ok(Outcome::Fine)
+    logging::set_format(options.log_format);
+    logging::init(options.log_level);
+    let ended = daemon::run(&daemon::Options {
+        config: options.config.config,
+        state_dir: options.state.state_dir,
+        socket: options.socket.socket,
+        listen_address: options.listen_address,
+        web_config: options.web_config,
+        events: options.events,
+    });
+    match ended {
+        // A reader of JSON would drop a plain line.
+        Err(error) if options.log_format == Format::Json => {
+            log::error!("{error:#}");
+            log::logger().flush();
+            Ok(Outcome::Failed)
+        }
+        ended => ended.map(|()| Outcome::Fine),
+    }
 }

@@ -6,26 +6,33 @@ use anyhow::Result;
 
 use super::options::{ConfigOption, JsonOption};
 use super::outcome::Outcome;
+use super::past::{PastOptions, parse_when, read_snapshot};
 use super::terminal::{Cell, Tone, plain, table};
-use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::{LinkSummary, Snapshot};
 use crate::model::network::name::Name;
 use crate::model::network::section::{BRIDGE, CNI, ROUTES, SYSCTL};
 use crate::model::network::sysctl::Sysctl;
-use crate::reader::Reader;
+use crate::serve::protocol::When;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Show it as it was: `baseline`, a time ago ("1h30m"), a local time ("yesterday 03:00") or RFC 3339
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true, value_parser = parse_when)]
+    at: Option<When>,
     #[command(flatten)]
     config: ConfigOption,
+    #[command(flatten)]
+    past: PastOptions,
     #[command(flatten)]
     output: JsonOption,
 }
 
 pub fn run(options: &Options) -> Result<Outcome> {
-    let scope = options.config.load()?.scope;
-    let network = Reader::default().read(&scope)?.into_whole()?;
-    options.output.print(&Snapshot::of(&network, &Coverage::of(&network, &scope), &scope), text)?;
+    let snapshot = match options.at {
+        Some(when) => options.past.snapshot(when, &options.config)?,
+        None => read_snapshot(&options.config)?,
+    };
+    options.output.print(&snapshot, text)?;
     Ok(Outcome::Fine)
 }
 

@@ -1,20 +1,23 @@
 //! `netdrift status`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::client;
+use super::client::{self, Failure};
+use super::findings;
 use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
-use super::terminal::{Cell, Tone, local_time, plain, sign, table};
+use super::terminal::{self, Cell, Tone, local_time, table};
 use crate::kernel::event_status::{EventSource, Hook};
-use crate::model::checks::drift::describe_drift;
-use crate::model::checks::finding::{Finding, Severity};
-use crate::model::facts::diff::Action;
+use crate::model::checks::finding::{Finding, Source};
+use crate::model::checks::path_findings::PATH_LOST;
 use crate::model::network::path::Purpose;
 use crate::serve::protocol::{Reply, Request, Status};
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Print a shell script that brings the baseline back. Nothing is run.
+    #[arg(long, conflicts_with = "json")]
+    undo: bool,
     #[command(flatten)]
     socket: SocketOption,
     #[command(flatten)]
@@ -25,12 +28,48 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let Reply::Status(status) = options.socket.ask(&Request::Status)?.next()? else {
         return Err(client::unexpected());
     };
-    options
-        .output
-        .print(&*status, |status| format!("{}\n{}", table(&overview(status)), findings(status)))?;
-    Ok(Outcome::fine_if(
-        status.findings.is_empty() && status.checks.values().all(|check| check.success),
-    ))
+    if options.undo {
+        terminal::print(&(status.undo.as_ref().context(Failure::OlderDaemon)?.join("\n") + "\n"))?;
+    } else {
+        options.output.print(&*status, text)?;
+    }
+    Ok(Outcome::fine_if(status.findings.is_empty() && is_all_checked(&status)))
+}
+
+fn is_all_checked(status: &Status) -> bool {
+    status.checks.values().all(|check| check.success)
+}
+
+fn text(status: &Status) -> String {
+    let body = match status.findings.first() {
+        None if is_all_checked(status) => Tone::Good.paint("No drift."),
+        None => "No findings, but not every check could be made.".into(),
+        Some(worst) => {
+            let omitted = status.omitted_findings;
+            let more = if omitted > 0 { format!("and {omitted} more\n") } else { String::new() };
+            format!("{}{more}\n{}", findings::full(&status.findings), next_step(worst))
+        }
+    };
+    format!("{}\n{body}\n", table(&overview(status)))
+}
+
+fn next_step(worst: &Finding) -> &'static str {
+    match worst.source {
+        Source::Path if worst.kind == PATH_LOST => {
+            "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
+        }
+        _ if worst.is_from_a_change() => {
+            "Undo the drift (`netdrift status --undo`), or run `netdrift accept` if it is intended."
+        }
+        Source::Baseline => "Drift cannot be judged until the baseline is restored or replaced.",
+        Source::Config => {
+            "The node lacks what its config requires. `netdrift doctor` has the fixes."
+        }
+        Source::Kernel => {
+            "Another machine has one of this node's addresses. Remove it from one of them."
+        }
+        _ => "The scheduler's view of this node is wrong. `netdrift doctor` has the fixes.",
+    }
 }
 
 fn overview(status: &Status) -> Vec<Vec<Cell>> {
@@ -84,56 +123,4 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
         row("failed check", Tone::Bad, format!("{source}: {why}"));
     }
     rows
-}
-
-fn findings(status: &Status) -> String {
-    if status.findings.is_empty() {
-        let all_checked = status.checks.values().all(|check| check.success);
-        return if all_checked {
-            Tone::Good.paint("No drift.")
-        } else {
-            "No findings, but not every check could be made.".into()
-        } + "\n";
-    }
-    let mut rows: Vec<Vec<Cell>> = Vec::new();
-    for finding in &status.findings {
-        let change = finding.change();
-        rows.push(finding_row(finding, change.as_ref().map(|change| change.action)));
-        match change {
-            Some(change) if change.action == Action::Changed => {
-                rows.push(vec![plain(""), Tone::Dim.cell(describe_drift(&change))]);
-            }
-            // The row says all that the message does.
-            Some(_) => {}
-            None => rows.push(vec![plain(""), plain(&finding.message)]),
-        }
-    }
-    if status.omitted_findings > 0 {
-        rows.push(vec![plain(""), plain(format!("and {} more", status.omitted_findings))]);
-    }
-    let drifted = status.findings.iter().any(|finding| finding.change().is_some());
-    table(&rows)
-        + if drifted {
-            "\nUndo the drift, or run `netdrift accept` if it is intended.\n"
-        } else {
-            ""
-        }
-}
-
-/// `action` is for a difference from the baseline.
-fn finding_row(finding: &Finding, action: Option<Action>) -> Vec<Cell> {
-    let severity = match finding.severity {
-        Severity::Critical => Tone::Bad,
-        Severity::Warning => Tone::Warning,
-        Severity::Info => Tone::Plain,
-    };
-    let (mark, tone) = action.map_or(("!", severity), sign);
-    let when_and_who = format!("{} by {}", local_time(finding.since), finding.actor);
-    vec![
-        tone.cell(mark),
-        tone.cell(&finding.subject),
-        severity.cell(finding.severity),
-        plain(&finding.kind),
-        plain(when_and_who),
-    ]
 }

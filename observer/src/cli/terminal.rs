@@ -90,6 +90,10 @@ pub fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
+pub(super) fn exact_local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T%.3f").to_string()
+}
+
 /// Returns false once nobody reads any more.
 pub fn print(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();

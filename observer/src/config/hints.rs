@@ -1,7 +1,7 @@
 //! What the author of a mistake in the config probably meant.
 
 /// Keys that belong to a section, for one that was typed outside it or in the wrong one.
-const HOMES: [(&str, &str); 18] = [
+const HOMES: [(&str, &str); 21] = [
     ("quiet", "[debounce]"),
     ("max", "[debounce]"),
     ("settle", "[baseline]"),
@@ -16,6 +16,9 @@ const HOMES: [(&str, &str); 18] = [
     ("cni_plugins", "[require]"),
     ("cidr", "[[network]]"),
     ("mode", "[[floating]]"),
+    ("login", "[[accept]]"),
+    ("subjects", "[[accept]]"),
+    ("actors", "[expose]"),
     ("publish_meta", "[nomad]"),
     ("stop_stranded", "[nomad]"),
     ("stranded_after", "[nomad]"),

@@ -10,6 +10,8 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::accept::AcceptSection;
+use super::actor_detail::ActorDetail;
 use super::diagnostic::Mistake;
 use super::hints::did_you_mean;
 use super::nomad::NomadConfig;
@@ -41,7 +43,15 @@ pub struct File {
     network: Vec<Spanned<NetworkSection>>,
     floating: Vec<Spanned<FloatingSection>>,
     action: Vec<Spanned<ActionSection>>,
+    accept: Vec<Spanned<AcceptSection>>,
+    expose: ExposeSection,
     nomad: Option<NomadConfig>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an [expose] section")]
+struct ExposeSection {
+    actors: Option<Typed<ActorDetail>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -176,6 +186,11 @@ impl File {
         check_length("[[network]]", &self.network)?;
         check_length("[[floating]]", &self.floating)?;
         check_length("[[action]]", &self.action)?;
+        check_length("[[accept]]", &self.accept)?;
+        for rule in &self.accept {
+            check_length("accept.subjects", rule.get_ref().subjects())?;
+            rule.get_ref().check(rule.span())?;
+        }
         let floating = self.floating.iter().map(Spanned::get_ref);
         check_unique(
             "network name",
@@ -318,6 +333,8 @@ impl File {
             accept_after: self.baseline.accept_after.and_then(|typed| typed.0),
             scope,
             nomad: self.nomad,
+            accept_rules: self.accept.iter().map(|rule| rule.get_ref().to_rule()).collect(),
+            exposed_actors: self.expose.actors.map(|typed| typed.0).unwrap_or_default(),
         }
     }
 }

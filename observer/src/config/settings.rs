@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use super::actor_detail::ActorDetail;
 use super::nomad::NomadConfig;
+use crate::model::checks::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::reads::debounce::Timing;
@@ -16,6 +18,8 @@ pub struct Config {
     pub scope: Scope,
     pub actions: Vec<ActionConfig>,
     pub nomad: Option<NomadConfig>,
+    pub accept_rules: Vec<AcceptRule>,
+    pub exposed_actors: ActorDetail,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -111,6 +111,27 @@ fn a_path_a_sysctl_or_a_section_that_cannot_be_watched_is_refused() {
 }
 
 #[test]
+fn an_accept_rule_that_would_not_do_what_it_seems_to_is_refused() {
+    let clean =
+        "[[accept]]\nlogin = \"deploy\"\nsubjects = [\"* mtu\"]\n[expose]\nactors = \"full\"";
+    assert_eq!(parse(&clean.replace("* mtu", " *  mtu ")), parse(clean));
+    for (from, to, words) in [
+        ("login = \"deploy\"", "", "needs a `login`, a `unit` or both"),
+        ("login", "comm", "unknown key `comm`"),
+        ("deploy", "deploy*", "not one exact name"),
+        ("deploy", "deploy, ansible", "not one exact name"),
+        ("deploy", "", "1 to 255 characters"),
+        ("[\"* mtu\"]", "[]", "would accept nothing"),
+        ("[\"* mtu\"]", "\"* mtu\"", "write a list"),
+        ("[[accept]]", "[accept]", "write [[accept]]"),
+        ("full", "ful", "did you mean `full`?"),
+    ] {
+        let message = refusal(&clean.replace(from, to));
+        assert!(message.contains(words), "{to}: {message}");
+    }
+}
+
+#[test]
 fn another_encoding_is_refused_with_its_line() {
     let error = Config::parse(b"[debounce]\n# caf\xe9\n", "config.toml").unwrap_err().to_string();
     assert_eq!(error, "config.toml: line 2 is not UTF-8; save the file as UTF-8");

@@ -10,6 +10,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::de::{self, Deserialize, Deserializer};
 
+use super::actor_detail::ActorDetail;
 use super::hints::did_you_mean;
 use crate::model::facts::declarations::FloatingMode;
 use crate::model::facts::pattern::NamePattern;
@@ -178,6 +179,14 @@ impl FromTyped for OptionalSection {
 
     fn from_typed(text: &str) -> Result<Self, String> {
         one_of("section", text, Self::ALL, Self::as_str)
+    }
+}
+
+impl FromTyped for ActorDetail {
+    const EXPECTED: &str = "\"name\" or \"full\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        one_of("value", text, Self::ALL, Self::as_str)
     }
 }
 

@@ -12,6 +12,7 @@ use crate::command::{self, Failure};
 use crate::config::ActionConfig;
 use crate::model::history::Entry;
 use crate::model::network::Link;
+use crate::model::network::name::Name;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
@@ -21,6 +22,7 @@ const RESULTS: [&str; 3] = ["ok", "failed", "timeout"];
 /// An action's standard input: all that happened since its last run began.
 #[derive(Serialize)]
 struct Batch {
+    host: Name,
     fingerprint: String,
     previous_fingerprint: String,
     digest: String,
@@ -90,6 +92,7 @@ impl Actions {
                 !entry.transient && concerns(&action.config, entry, &links, [before, after])
             }) {
                 let batch = action.waiting.get_or_insert_with(|| Batch {
+                    host: after.snapshot.host.clone(),
                     fingerprint: String::new(),
                     previous_fingerprint: before.snapshot.fingerprint.clone(),
                     digest: String::new(),

@@ -21,6 +21,8 @@ use crate::store::writer::StateWriter;
 const RETRY: Duration = Duration::from_secs(2);
 /// How soon a file that something else deleted or replaced is written again.
 const CHECK: Duration = Duration::from_secs(5);
+/// How soon a new snapshot is first noted to have held, which is all that a kill leaves of it.
+const CONFIRM: Duration = Duration::from_secs(1);
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
 /// What waits to be written. For a file that is replaced whole, only the newest content does.
@@ -88,6 +90,11 @@ impl Disk {
         });
     }
 
+    /// For a snapshot, which waits in a queue of its own.
+    pub(super) fn wake(&self) {
+        self.update(|_| {});
+    }
+
     pub fn is_dropping_entries(&self) -> bool {
         self.lock().dropped > 0
     }
@@ -116,7 +123,11 @@ impl DiskThread {
             let accept;
             (accept, stopping) = self.take_work(disk.wait_until(wait, |pending| pending.has_work));
             let accepted = accept.map(|baseline| self.writer.accept(baseline));
-            wait = if self.flush(disk) { CHECK } else { RETRY };
+            wait = match (self.flush(disk), self.writer.wrote_snapshot) {
+                (false, _) => RETRY,
+                (true, true) => CONFIRM,
+                (true, false) => CHECK,
+            };
             if let Some(result) = accepted {
                 let _ = self.inbox.blocking_send(Input::BaselineSaved(result));
             }

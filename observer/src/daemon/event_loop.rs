@@ -81,6 +81,7 @@ impl EventLoop {
             if self.controller.is_due(Instant::now()) {
                 self.tick()?;
             }
+            self.outputs.snapshots.set_unsettled_since(self.controller.unsettled_since());
             if watchdog_due.is_some_and(|due| due <= Instant::now()) {
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
                 watchdog_due = watchdog_every.map(|every| Instant::now() + every);
@@ -111,7 +112,7 @@ impl EventLoop {
 
     fn take_hints(&mut self) {
         if self.hints.take() {
-            self.controller.note_hint(Instant::now());
+            self.controller.note_hint(now());
         }
     }
 

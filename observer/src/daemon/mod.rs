@@ -7,6 +7,7 @@ mod decisions;
 mod disk;
 mod event_loop;
 mod hints;
+mod login_thread;
 mod outputs;
 mod privileges;
 mod reader_thread;

@@ -9,13 +9,16 @@ use super::decisions::effect::{Effect, ReadRequest};
 use super::disk::Disk;
 use crate::logging;
 use crate::serve::counters::Counters;
+use crate::store::history::snapshots::Snapshots;
 use crate::view::View;
 
 pub(super) struct Outputs {
     pub(super) views: watch::Sender<Arc<View>>,
     pub(super) reads: mpsc::Sender<Box<ReadRequest>>,
     pub(super) reloads: mpsc::Sender<()>,
+    pub(super) logins: mpsc::SyncSender<u32>,
     pub(super) disk: Disk,
+    pub(super) snapshots: Snapshots,
     pub(super) actions: Actions,
     pub(super) counters: Counters,
 }
@@ -47,6 +50,19 @@ impl Outputs {
                 self.disk.record(entries);
             }
             Effect::Record(entry) => self.disk.record([*entry]),
+            Effect::RecordAccept(entry) => {
+                logging::accept(&entry);
+                self.disk.record([*entry]);
+            }
+            Effect::RecordSnapshot(moment) => {
+                self.snapshots.queue(moment);
+                self.disk.wake();
+            }
+            Effect::LogFindings(events) => {
+                events.iter().for_each(|(event, finding)| logging::finding(*event, finding))
+            }
+            // The queue is full only while a look-up hangs.
+            Effect::LookUpLogin(uid) => drop(self.logins.try_send(uid)),
             Effect::SaveBaseline(write) => self.disk.save_baseline(write),
             Effect::SaveFindings { saved, changed } => self.disk.save_findings(*saved, changed),
             Effect::Publish(view) => drop(self.views.send_replace(view)),

@@ -19,7 +19,7 @@ use super::event_loop::{EventLoop, Inboxes};
 use super::hints::Hints;
 use super::outputs::Outputs;
 use super::services::Services;
-use super::{privileges, reader_thread};
+use super::{login_thread, privileges, reader_thread};
 use crate::collectors::interface::Collector;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::kernel::events::{Events, Mode};
@@ -111,6 +111,8 @@ pub(crate) async fn run_until(
     let (history_written, history_grew) = watch::channel(());
     let (reads, waiting_reads) = std::sync::mpsc::channel();
     let (reloads, waiting_reloads) = std::sync::mpsc::channel();
+    let (logins, waiting_logins) = std::sync::mpsc::sync_channel(QUEUE);
+    let snapshots = history.snapshots().clone();
     let services = Services {
         listeners,
         web_config,
@@ -132,6 +134,8 @@ pub(crate) async fn run_until(
     let reader = Reader::new(collectors, last_sections.unwrap_or_default(), files);
     let named = |name: &str| thread::Builder::new().name(name.into());
     named("disk").spawn(move || writer.run(&queue))?;
+    let names = send_input.clone();
+    named("logins").spawn(move || login_thread::run(waiting_logins, &names))?;
     named("reader").spawn(move || reader_thread::run(reader, waiting_reads, &send_input))?;
     named("config").spawn(move || loader.serve(waiting_reloads, &send_config))?;
 
@@ -142,7 +146,8 @@ pub(crate) async fn run_until(
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         Ok(())
     };
-    let outputs = Outputs { views, reads, reloads, disk: disk.clone(), actions, counters };
+    let outputs =
+        Outputs { views, reads, reloads, logins, disk: disk.clone(), snapshots, actions, counters };
     let inboxes = Inboxes { inputs, configs, accepts, reports, hangup };
     let outcome = EventLoop { controller, events, hints, outputs }.run(inboxes, stop, serve).await;
 

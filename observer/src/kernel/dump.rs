@@ -183,7 +183,7 @@ impl Reading {
                     network.addresses.insert(address.id, Address { position, ..address });
                 }
                 Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(id, nexthop)),
-                Item::Route(route) => network.add_route(route),
+                Item::Route(route) => network.add_dumped_route(route),
                 Item::Rule(rule) => drop(network.rules.insert(rule)),
             }
         }

@@ -9,7 +9,9 @@ pub(crate) mod file_watch;
 pub(crate) mod machine;
 pub(crate) mod modules;
 pub mod netlink;
+pub(crate) mod own_process;
 pub mod sys;
+pub(crate) mod users;
 
 #[doc(hidden)]
 pub use crate::released::kernel::{host, reader};

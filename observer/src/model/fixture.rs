@@ -56,6 +56,8 @@ pub fn route(destination: &str, gateway: &str, link: LinkId) -> Route {
         nexthop: None,
         kernel_managed: false,
         protocol: Protocol::Configured,
+        leased: false,
+        variant: 0,
         options: Default::default(),
     }
 }

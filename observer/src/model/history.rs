@@ -25,6 +25,12 @@ pub struct Entry {
     pub key: Option<Key>,
     pub values: Option<Values>,
     pub repeats: Option<Repeats>,
+    /// Filled in as it is stored.
+    pub host: Option<Name>,
+    /// Why a baseline was accepted.
+    pub reason: Option<Name>,
+    /// Its place in the history. Filled in as it is read.
+    pub cursor: Option<String>,
 }
 
 /// An entry stands for this many equal changes, from its own time until this one.
@@ -36,19 +42,10 @@ pub struct Repeats {
 
 impl Entry {
     pub fn of_change(change: Change, cause: Cause, transient: bool) -> Self {
-        Self {
-            time: cause.time,
-            object: change.key.object(),
-            action: change.action,
-            device: change.key.device().cloned(),
-            value: change.value,
-            old: change.old,
-            transient,
-            actor: cause.actor,
-            key: Some(change.key),
-            values: Some(change.values),
-            repeats: None,
-        }
+        let (object, device) = (change.key.object(), change.key.device().cloned());
+        let Change { key, action, value, old, values } = change;
+        let (key, values) = (Some(key), Some(values));
+        Self { action, device, old, transient, key, values, ..Self::note(object, value, cause) }
     }
 
     /// An entry that is not a change to the network: a gap, an accepted baseline or a repair.
@@ -65,6 +62,9 @@ impl Entry {
             key: None,
             values: None,
             repeats: None,
+            host: None,
+            reason: None,
+            cursor: None,
         }
     }
 
@@ -121,6 +121,12 @@ struct EntryJson {
     count: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    host: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cursor: Option<String>,
 }
 
 impl From<Entry> for EntryJson {
@@ -141,6 +147,9 @@ impl From<Entry> for EntryJson {
             values,
             count,
             until,
+            host: entry.host,
+            reason: entry.reason,
+            cursor: entry.cursor,
         }
     }
 }
@@ -167,6 +176,9 @@ impl TryFrom<EntryJson> for Entry {
             key,
             values,
             repeats,
+            host: json.host,
+            reason: json.reason,
+            cursor: json.cursor,
         })
     }
 }

@@ -10,22 +10,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::peer::{Peer, Role};
-use super::protocol::{Reply, Request, Status};
+use super::protocol::{AcceptOptions, NOT_UNDERSTOOD, Reply, Request, Status, When};
+use super::snapshots;
+use crate::kernel::machine::host_name;
 use crate::model::attribution::actor::Actor;
-use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 use crate::model::network::name::escape_invisible;
 use crate::store::history::History;
+use crate::store::history::selection::Wanted;
 use crate::view::View;
 
-const LONGEST_REQUEST: u64 = 4096;
+pub(crate) const LONGEST_REQUEST: u64 = 64 << 10;
 /// Of one role, so that nobody crowds out anyone more trusted. As many again may follow the history.
 const TRUSTED_CLIENTS: usize = 64;
 const OTHER_CLIENTS: usize = 8;
@@ -36,6 +37,8 @@ pub struct AcceptRequest {
     pub fingerprint: Option<String>,
     pub actor: Actor,
     pub reply: oneshot::Sender<Reply>,
+    /// `None` from a client of release 0.1.0, which is answered in its own way.
+    pub options: Option<Box<AcceptOptions>>,
 }
 
 pub struct Control {
@@ -131,83 +134,88 @@ impl Control {
             Reply::Error(format!("permission denied: only root and {who} may {what}"))
         };
         let reply = match serde_json::from_slice(&line) {
-            Err(error) => {
-                Reply::Error(format!("the daemon does not understand the request: {error}"))
-            }
-            Ok(Request::Status) => self.status(peer),
-            Ok(Request::Accept { .. }) if peer.role < Role::Owner => {
+            Err(error) => Reply::Error(format!("{NOT_UNDERSTOOD}: {error}")),
+            Ok(Request::Status) => self.status(peer).await?,
+            Ok(Request::Accept { .. } | Request::AcceptWith { .. }) if peer.role < Role::Owner => {
                 denied("accept a baseline", "the daemon's user")
             }
-            Ok(Request::Accept { fingerprint }) => self.accept(fingerprint, peer.actor()).await,
-            Ok(Request::Log { .. }) if peer.role < Role::Member => {
+            Ok(Request::Accept { fingerprint }) => self.accept(fingerprint, None, peer).await,
+            Ok(Request::AcceptWith { fingerprint, options }) => {
+                self.accept(fingerprint, Some(options), peer).await
+            }
+            Ok(Request::Log { .. } | Request::Snapshot(When::At(_)))
+                if peer.role < Role::Member =>
+            {
                 denied("read the history", "the daemon's user or group")
             }
-            Ok(Request::Log { since, device, follow: false }) => {
-                self.log(&mut stream, since, device, false).await?
+            Ok(Request::Snapshot(when)) => {
+                snapshots::answer(when, &self.views, &self.history).await?
             }
-            Ok(Request::Log { since, device, follow: true }) => match followers.try_acquire() {
-                Ok(_following) => {
-                    drop(place);
-                    self.log(&mut stream, since, device, true).await?
+            Ok(Request::Log { since, device, follow, after }) => {
+                let wanted = Wanted { since, device: self.names_of(device), after };
+                match follow.then(|| followers.try_acquire()).transpose() {
+                    Ok(following) => {
+                        let _place = following.is_none().then_some(place);
+                        self.log(&mut stream, wanted, follow).await?
+                    }
+                    Err(_) => {
+                        Reply::Error(format!("past the limit of {TRUSTED_CLIENTS} followers"))
+                    }
                 }
-                Err(_) => Reply::Error(format!("past the limit of {TRUSTED_CLIENTS} followers")),
-            },
+            }
         };
         send(&mut stream, [reply]).await
     }
 
-    fn status(&self, peer: &Peer) -> Reply {
+    async fn status(&self, peer: &Peer) -> io::Result<Reply> {
         let view = self.views.borrow().clone();
-        let mut status = Status::of(&view);
+        // The undo of much drift takes long enough to hold a scrape up.
+        let mut status = tokio::task::spawn_blocking(move || Status::of(&view)).await?;
         if peer.role < Role::Member {
             status.findings.iter_mut().for_each(|finding| finding.actor = finding.actor.reduced());
         }
-        Reply::Status(Box::new(status))
+        Ok(Reply::Status(Box::new(status)))
     }
 
-    async fn accept(&self, fingerprint: Option<String>, actor: Actor) -> Reply {
+    async fn accept(
+        &self,
+        fingerprint: Option<String>,
+        options: Option<Box<AcceptOptions>>,
+        peer: &Peer,
+    ) -> Reply {
         let (reply, answer) = oneshot::channel();
-        let _ = self.accepts.send(AcceptRequest { fingerprint, actor, reply }).await;
+        let actor = peer.actor(options.as_ref().map(|options| options.client.clone()));
+        let _ = self.accepts.send(AcceptRequest { fingerprint, actor, reply, options }).await;
         answer.await.unwrap_or(Reply::Error("the daemon is stopping".into()))
+    }
+
+    /// The history has a link's name, and the reader may know it by another.
+    fn names_of(&self, device: Option<String>) -> Vec<String> {
+        let (view, device) = (self.views.borrow(), device.as_deref().map(escape_invisible));
+        let link = device.as_ref().and_then(|device| view.network.link_named(device));
+        link.map(|link| link.name.to_string()).into_iter().chain(device).collect()
     }
 
     async fn log(
         &self,
         stream: &mut UnixStream,
-        since: Option<Timestamp>,
-        device: Option<String>,
+        wanted: Wanted,
         follow: bool,
     ) -> io::Result<Reply> {
-        let (view, device) = (self.views.borrow().clone(), device.as_deref().map(escape_invisible));
-        // The history has a link's name, and the reader may know it by another.
-        let name = device
-            .as_ref()
-            .and_then(|device| view.network.link_named(device))
-            .map(|link| link.name.to_string());
-        drop(view);
-        let is_wanted = |entry: &Entry| {
-            // A gap concerns every device.
-            let on_device = device.is_none()
-                || entry.object == Object::Gap
-                || entry.devices().any(|own| {
-                    [&device, &name].iter().any(|wanted| wanted.as_deref() == Some(own))
-                });
-            on_device && since.is_none_or(|since| entry.last_time() >= since)
-        };
-        let (mut cursor, mut grew) = (self.history.cursor(), self.history_grew.clone());
+        let (mut entries, mut grew) = (self.history.select(wanted), self.history_grew.clone());
+        let host = host_name();
+        // Release 0.1.0 stored no host name, and a reader makes some gaps up.
+        let with_host = |entry: Entry| Entry { host: entry.host.or(Some(host.clone())), ..entry };
         loop {
             grew.mark_unchanged();
             let batch;
-            (batch, cursor) =
-                tokio::task::spawn_blocking(move || (cursor.next_batch(), cursor)).await?;
+            (batch, entries) =
+                tokio::task::spawn_blocking(move || (entries.next_batch(), entries)).await?;
             match batch {
                 Err(error) => return Ok(Reply::Error(format!("cannot read the history: {error}"))),
-                Ok(batch) if !batch.is_empty() => {
-                    send(
-                        stream,
-                        batch.into_iter().filter(is_wanted).map(Box::new).map(Reply::Entry),
-                    )
-                    .await?
+                Ok(Some(batch)) => {
+                    send(stream, batch.into_iter().map(with_host).map(Box::new).map(Reply::Entry))
+                        .await?
                 }
                 Ok(_) if !follow => return Ok(Reply::End),
                 Ok(_) => tokio::select! {

@@ -7,6 +7,7 @@ use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, Encoder, GaugeVec, Opts, Registry, TextEncoder};
 
+use super::alert_details::{AlertDetails, CHANGE_LABELS, FINDING_LABELS};
 use crate::kernel::event_status::Reason;
 use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
@@ -17,6 +18,7 @@ pub fn render(counters: &Registry, view: &View) -> Vec<u8> {
     let mut scrape = Scrape(counters.gather());
     scrape.daemon(view);
     scrape.findings(view);
+    scrape.alert_details(AlertDetails::of(view));
     if view.has_network() {
         scrape.network(view);
         scrape.declared(view);
@@ -171,6 +173,21 @@ impl Scrape {
             "The worst open findings, for the texts of alerts.",
             ["source", "kind", "subject", "actor"],
             texts,
+        );
+    }
+
+    fn alert_details(&mut self, AlertDetails { changes, findings }: AlertDetails) {
+        self.add(
+            "change_findings",
+            "Open findings from each of the latest changes.",
+            CHANGE_LABELS,
+            changes.into_iter().map(|(labels, count)| (labels, count as f64)),
+        );
+        self.add(
+            "finding_timestamp_seconds",
+            "When each of the worst and latest differences from the baseline was made.",
+            FINDING_LABELS,
+            findings.into_iter().map(|(labels, time)| (labels, time.as_second() as f64)),
         );
     }
 

@@ -1,5 +1,6 @@
 //! What the daemon offers to others.
 
+mod alert_details;
 pub mod control;
 pub mod counters;
 pub mod metrics;
@@ -7,4 +8,5 @@ pub mod page;
 mod peer;
 pub mod protocol;
 pub mod site;
+mod snapshots;
 pub mod web;

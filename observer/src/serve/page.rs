@@ -1,36 +1,39 @@
-//! The status page. Anyone who can scrape can see it, so it shows no more than the metrics do:
-//! no routes, no messages, and of an actor only its name.
+//! The status page. Anyone who can scrape can see it, so beyond the findings it shows no more than
+//! the metrics do.
 
+mod drift;
 mod html;
 
 use jiff::Timestamp;
 
-use self::html::{BadgeColour, Html};
+use self::drift::{colour, open_findings, utc};
+use self::html::{BadgeColour, Html, MOST_ROWS};
 use crate::kernel::event_status::Hook;
 use crate::model::checks::finding::Severity;
-use crate::model::limits::Limit;
 use crate::view::View;
 
 const HEAD: &str = concat!(
     "<!doctype html><html lang=en><meta charset=utf-8>",
     "<meta name=viewport content='width=device-width,initial-scale=1'>",
     // An empty icon spares the browser a request for one.
-    "<title>netdrift</title><link rel=icon href=data:,><style>",
+    "<link rel=icon href=data:,><style>",
     include_str!("page/style.css"),
     "</style>",
 );
-const MOST_ROWS: usize = Limit::Series.most();
 
 pub fn render(view: &View) -> String {
     let mut page = Html::new(HEAD);
+    let host = &view.snapshot.host;
+    page.text("title", format_args!("{host} netdrift"));
     page.element("header", |page| {
-        page.markup("<h1>netdrift</h1>");
+        page.text("h1", if host.is_empty() { "netdrift" } else { host });
         overall_state(page, view);
         page.markup("<nav><a href=metrics>Metrics</a></nav>");
     });
     page.element("main", |page| {
+        drift::findings(page, view);
         summary(page, view);
-        findings(page, view);
+        drift::recent_changes(page, view);
         interfaces(page, view);
         page.element("div", |page| {
             networks(page, view);
@@ -39,25 +42,12 @@ pub fn render(view: &View) -> String {
         });
     });
     page.markup(concat!(
-        "<footer>Version ",
+        "<footer>netdrift ",
         env!("CARGO_PKG_VERSION"),
-        ". On the node, <code>netdrift status</code> says what to do about each finding, ",
+        ". On the node, <code>netdrift status --undo</code> prints what reverses the drift, ",
         "and <code>netdrift log</code> has the history.</footer>",
     ));
     page.finish()
-}
-
-fn tone(severity: Severity) -> BadgeColour {
-    match severity {
-        Severity::Critical => BadgeColour::Bad,
-        Severity::Warning => BadgeColour::Warning,
-        Severity::Info => BadgeColour::Info,
-    }
-}
-
-fn open_findings(view: &View, severity: Severity) -> usize {
-    let checks = view.checks.iter();
-    checks.filter_map(|(_, check)| check.open.get(&severity)).sum()
 }
 
 fn overall_state(page: &mut Html, view: &View) {
@@ -65,7 +55,7 @@ fn overall_state(page: &mut Html, view: &View) {
     for &severity in Severity::ALL {
         let count = open_findings(view, severity);
         if count > 0 {
-            badges.push((tone(severity), format!("{count} {severity}")));
+            badges.push((colour(severity), format!("{count} {severity}")));
         }
     }
     for (source, _) in view.checks.iter().filter(|(_, check)| check.error.is_some()) {
@@ -86,7 +76,6 @@ fn overall_state(page: &mut Html, view: &View) {
 }
 
 fn summary(page: &mut Html, view: &View) {
-    let time = |time: Timestamp| time.strftime("%F %T UTC").to_string();
     let baseline = view.baseline.as_ref();
     let baseline =
         baseline.map(|baseline| format!("{} ({})", baseline.fingerprint, baseline.state));
@@ -101,8 +90,8 @@ fn summary(page: &mut Html, view: &View) {
         for (term, value) in [
             ("Fingerprint", Some(view.snapshot.fingerprint.clone())),
             ("Baseline", baseline),
-            ("Last change", view.last_change.map(time)),
-            ("Last read", last_read.map(time)),
+            ("Last change", view.last_change.map(utc)),
+            ("Last read", last_read.map(utc)),
             ("IPv4 egress", ipv4),
             ("IPv6 egress", ipv6),
             ("Bridge support", Some(view.snapshot.bridge.to_string())),
@@ -121,21 +110,6 @@ fn event_source(view: &View) -> String {
         Some(reason) => format!("{} ({reason})", view.events.source),
         None => view.events.source.to_string(),
     }
-}
-
-fn findings(page: &mut Html, view: &View) {
-    let findings = view.checks.findings();
-    let shown = &findings[..findings.len().min(MOST_ROWS)];
-    let columns = ["Severity", "Kind", "Subject", "Source", "Actor"];
-    page.table("Findings", &columns, shown, |row, finding| {
-        row.badge_cell(tone(finding.severity), finding.severity);
-        row.text("td", finding.kind.replace('_', " "));
-        row.code_cell([&finding.subject]);
-        row.text("td", finding.source);
-        row.text("td", finding.actor.label());
-    });
-    let open = Severity::ALL.iter().map(|&severity| open_findings(view, severity));
-    page.omitted(open.sum::<usize>().saturating_sub(shown.len()), "findings");
 }
 
 fn interfaces(page: &mut Html, view: &View) {
@@ -213,7 +187,7 @@ mod tests {
     fn findings_are_capped_and_their_names_stay_text() {
         let finding = |number| {
             let cause = Cause { time: at(1), actor: process("<b>&\"") };
-            let (subject, message) = (format!("<i>{number}"), "private advice".to_owned());
+            let (subject, message) = (format!("<i>{number}"), "run `<u>`".to_owned());
             Finding::new(Source::Baseline, "link_added", Severity::Info, subject, message, cause)
         };
         let mut view = View::default();
@@ -221,6 +195,7 @@ mod tests {
         let page = render(&view);
         assert_eq!(page.matches("&lt;i&gt;").count(), MOST_ROWS);
         assert_eq!(page.matches("&lt;b&gt;&amp;&quot;").count(), MOST_ROWS);
-        assert!(page.contains("7 more findings") && !page.contains("private advice"));
+        assert_eq!(page.matches("run <code>&lt;u&gt;</code>").count(), MOST_ROWS);
+        assert!(page.contains("7 more findings"));
     }
 }

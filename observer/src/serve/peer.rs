@@ -41,14 +41,19 @@ impl Peer {
         Ok(Self { role, uid: peer.uid(), pid })
     }
 
-    pub(super) fn actor(&self) -> Actor {
-        let comm = self.pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok());
+    /// The kernel's word on the pid and the user counts over the client's own.
+    pub(super) fn actor(&self, described: Option<Actor>) -> Actor {
+        let described = described.unwrap_or_else(|| {
+            let comm = self.pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok());
+            let comm = comm.map(|comm| Name::from_bytes(comm.trim_ascii_end()));
+            Actor { comm, ..Actor::default() }
+        });
         Actor {
             kind: ActorKind::Process,
             pid: self.pid,
-            comm: comm.map(|comm| Name::from_bytes(comm.trim_ascii_end())),
+            parent_pid: None,
             uid: Some(self.uid),
-            ..Actor::default()
+            ..described
         }
     }
 }

@@ -63,6 +63,11 @@ struct StoredAddress {
     temporary: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     deprecated: bool,
+    /// Both are false too where that was not looked at, until the address is seen again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    leased: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    advertised: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -131,16 +136,17 @@ impl From<&Network> for StoredNetwork {
             has_local_peer: link.has_local_peer,
             settings: network.settings_of(link).collect(),
         };
-        let address =
-            |&Address { id, scope, state, temporary, deprecated, .. }: &Address| StoredAddress {
-                link: id.link,
-                cidr: id.cidr,
-                peer: id.peer,
-                scope,
-                state,
-                temporary,
-                deprecated,
-            };
+        let address = |address: &Address| StoredAddress {
+            link: address.id.link,
+            cidr: address.id.cidr,
+            peer: address.id.peer,
+            scope: address.scope,
+            state: address.state,
+            temporary: address.temporary,
+            deprecated: address.deprecated,
+            leased: address.valid_for.is_some(),
+            advertised: address.autoconfigured,
+        };
         let hop = |Hop { link, gateway, weight, .. }: Hop| StoredHop { link, gateway, weight };
         let route = |route: &Route| {
             let Slot { table, destination, from, tos, metric } = route.slot;
@@ -206,9 +212,12 @@ impl From<StoredNetwork> for Network {
             network.links.insert(link.id, link);
         }
         for address in stored.addresses {
-            let StoredAddress { link, cidr, peer, scope, state, temporary, deprecated } = address;
+            let StoredAddress { link, cidr, peer, scope, state, temporary, deprecated, .. } =
+                address;
             let id = AddressId { link, cidr, peer };
-            let (autoconfigured, valid_for, position) = (false, None, 0);
+            // How long it had left says nothing later.
+            let (autoconfigured, valid_for, position) =
+                (address.advertised, address.leased.then_some(0), 0);
             let address = Address {
                 id,
                 scope,

@@ -86,6 +86,25 @@ fn a_state_folder_of_format_2_opens_whole() {
     }
 }
 
+/// Written by a real daemon too, and never to be edited.
+#[test]
+fn snapshots_of_format_1_open_whole() {
+    let history = history::History::in_folder(&fixture(1));
+    for (time, digest, mtu, gateway) in [
+        ("01:34:30", "d1:3d811eec9714758f", 1500, "192.0.2.1"),
+        ("01:34:50", "d1:216c74f904b9addd", 9000, "192.0.2.1"),
+        ("01:35:00", "d1:aab6abe95cb856cb", 9000, "198.51.100.1"),
+        ("01:35:11", "d1:216c74f904b9addd", 9000, "192.0.2.1"),
+    ] {
+        let (time, stored) = (format!("2026-12-29T{time}Z").parse().unwrap(), history.snapshots());
+        let snapshot = stored.at(time, stored.stored_held()).unwrap().unwrap();
+        assert_eq!((snapshot.digest.as_str(), snapshot.links[2].mtu), (digest, mtu));
+        let json = serde_json::to_value(snapshot).unwrap();
+        assert_eq!(json["sections"]["sysctl"]["facts"]["net.ipv4.ip_forward"], "0");
+        assert_eq!(json["paths"][0]["hops"][0]["gateway"], gateway);
+    }
+}
+
 fn fixture(format: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/store/format-{format}"))
 }

@@ -10,9 +10,11 @@ use jiff::Timestamp;
 use super::file::{Stamp, StoredFile};
 use super::findings::SavedFindings;
 use super::folder::Folder;
+use super::history::snapshots::writer::SnapshotWriter;
 use super::history::{self, History};
 use super::restore::{Restored, restore};
 use super::{baseline, findings};
+use crate::kernel::machine::host_name;
 use crate::model::attribution::cause::Cause;
 use crate::model::checks::baseline::Baseline;
 use crate::model::checks::lifecycle::StoredBaseline;
@@ -54,6 +56,9 @@ pub(crate) struct StateWriter {
     /// When the baseline on the disk was taken.
     stored_baseline: Option<Timestamp>,
     history: history::Writer,
+    snapshots: SnapshotWriter,
+    /// Whether the last `flush` did.
+    pub(crate) wrote_snapshot: bool,
     /// Not yet written.
     pub(crate) entries: VecDeque<Entry>,
 }
@@ -89,6 +94,8 @@ impl StateWriter {
                 is_due: false,
             },
             history: history.writer().continuing(restored.findings.history_serial),
+            snapshots: SnapshotWriter::new(history.snapshots().clone()),
+            wrote_snapshot: false,
             entries: VecDeque::new(),
             folder,
             machine,
@@ -131,7 +138,7 @@ impl StateWriter {
             let result = match (&locked, file) {
                 (Err(error), _) => Err(io::Error::new(error.kind(), error.to_string())),
                 (_, StoredFile::Baseline) => self.flush_baseline(),
-                (_, StoredFile::History) => self.history.append(&mut self.entries),
+                (_, StoredFile::History) => self.flush_history(),
                 (_, StoredFile::Findings) => self.flush_findings(),
             };
             (file, result)
@@ -170,6 +177,15 @@ impl StateWriter {
         self.baseline = WholeFile { content: Some(new), is_due: false, stamp: Some(stamp) };
         self.keep_old_format = false;
         Ok(())
+    }
+
+    fn flush_history(&mut self) -> io::Result<()> {
+        let host = host_name();
+        self.entries.iter_mut().for_each(|entry| entry.host = Some(host.clone()));
+        let entries = self.history.append(&mut self.entries);
+        let snapshots = self.snapshots.flush(Timestamp::now());
+        self.wrote_snapshot = matches!(snapshots, Ok(true));
+        entries.and(snapshots.map(drop))
     }
 
     fn flush_findings(&mut self) -> io::Result<()> {

@@ -7,6 +7,7 @@ mod frr;
 mod keepalived;
 pub mod nomad;
 mod prometheus;
+mod sshd;
 mod webhook;
 
 pub use alertmanager::Alertmanager;
@@ -15,4 +16,5 @@ pub use docker::{DOCKER_HOST, dockerd};
 pub use frr::Frr;
 pub use keepalived::keepalived;
 pub use prometheus::{Prometheus, shipped_rules};
+pub use sshd::{Sshd, add_user};
 pub use webhook::Webhook;

@@ -11,7 +11,7 @@ use crate::{Node, eventually};
 pub struct Webhook {
     listener: Arc<TcpListener>,
     address: SocketAddr,
-    alerts: Arc<Mutex<Vec<Value>>>,
+    notifications: Arc<Mutex<Vec<Value>>>,
 }
 
 impl Webhook {
@@ -21,13 +21,13 @@ impl Webhook {
         let webhook = Self {
             address: listener.local_addr().expect("a bound socket"),
             listener: Arc::clone(&listener),
-            alerts: Arc::default(),
+            notifications: Arc::default(),
         };
-        let alerts = Arc::clone(&webhook.alerts);
+        let notifications = Arc::clone(&webhook.notifications);
         std::thread::spawn(move || {
             while let Ok((stream, _)) = listener.accept() {
-                let received = receive(&stream).unwrap_or_default();
-                alerts.lock().expect("no panic").extend(received);
+                let received = receive(&stream);
+                notifications.lock().expect("no panic").extend(received);
             }
         });
         webhook
@@ -39,7 +39,13 @@ impl Webhook {
 
     /// Every alert received so far, each with its `status`, `labels` and `annotations`.
     pub fn alerts(&self) -> Vec<Value> {
-        self.alerts.lock().expect("no panic").clone()
+        let alerts = |notification: Value| notification["alerts"].as_array().cloned();
+        self.notifications().into_iter().filter_map(alerts).flatten().collect()
+    }
+
+    /// Every message so far, each with its `receiver` and its `alerts`.
+    pub fn notifications(&self) -> Vec<Value> {
+        self.notifications.lock().expect("no panic").clone()
     }
 
     /// `status` is `firing` or `resolved`.
@@ -59,12 +65,12 @@ impl Drop for Webhook {
     }
 }
 
-fn receive(mut stream: &TcpStream) -> Option<Vec<Value>> {
+fn receive(mut stream: &TcpStream) -> Option<Value> {
     let mut reader = BufReader::new(stream);
     let mut head = (&mut reader).lines().map_while(Result::ok);
     head.find(String::is_empty)?;
     let mut documents = serde_json::Deserializer::from_reader(reader).into_iter::<Value>();
     let notification = documents.next()?.ok()?;
     stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n").ok()?;
-    notification["alerts"].as_array().cloned()
+    Some(notification)
 }

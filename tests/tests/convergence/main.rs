@@ -1,12 +1,14 @@
 //! After any sequence of operations and upsets, the daemon's view is the kernel's, and every process
-//! that it names made that change.
+//! that it names made that change. What it showed at each quiet point stays on record.
 
 mod observer;
 mod operations;
 mod oracle;
+mod past;
 mod paths;
 mod record;
 mod route_get;
+mod undo;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -50,9 +52,9 @@ fn wanted_operations() -> usize {
 fn the_view_equals_one_derived_from_ip_and_every_name_is_right() {
     let (wanted, mut random) = (wanted_operations(), seeded());
     std::thread::scope(|scope| {
-        for _ in 0..NODES {
+        for number in 0..NODES {
             let random = random.fork();
-            scope.spawn(move || Trial::start(random).play(wanted.div_ceil(NODES)));
+            scope.spawn(move || Trial::start(random).play(wanted.div_ceil(NODES), number == 0));
         }
     });
 }
@@ -98,7 +100,7 @@ impl Trial {
     }
 
     /// Applies at least `wanted` operations, and compares after each round of them.
-    fn play(mut self, wanted: usize) {
+    fn play(mut self, wanted: usize, rotates: bool) {
         let mut comparisons = 0;
         while self.applied < wanted || self.upsets.len() < UPSETS.len() {
             // Any later event can cover for a missed one, so most turns are one operation.
@@ -121,6 +123,16 @@ impl Trial {
                 snapshot.arg(daemon.config_file()).succeed().json()["fingerprint"]
                     == daemon.fingerprint()
             });
+        }
+        if rotates {
+            self.observers[1].daemon.stop();
+            past::rotate_history(&self.observers[0].daemon);
+        }
+        for observer in &mut self.observers {
+            let checked = observer.quiet_points.check(&observer.daemon, 1);
+            assert!(checked > comparisons / 2, "only {checked} quiet points");
+            observer.daemon.process.end(Signal::TERM);
+            observer.quiet_points.check(&observer.daemon, 10);
         }
     }
 
@@ -253,6 +265,7 @@ impl Trial {
         });
         for observer in &mut self.observers {
             observer.new_entries().iter().for_each(|entry| self.record.check_entry(entry));
+            observer.quiet_points.note(&observer.daemon);
         }
         if self.churn.take().is_some() {
             self.node.batch("link del kube-ipvs0\naddr flush dev pod0");

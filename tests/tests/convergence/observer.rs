@@ -4,23 +4,24 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use netdrift_tests::{Daemon, Node, Process, Run, Signal, Value, text};
+use netdrift_tests::{Daemon, Node, Process, Run, Signal, Value};
+
+use crate::past::QuietPoints;
 
 pub struct Observer {
     pub events: &'static str,
     pub daemon: Daemon,
+    pub quiet_points: QuietPoints,
     follower: Child,
     printed: BufReader<File>,
     /// The start of a line that the follower has not finished.
     line: String,
-    /// The time of the last entry, where a new follower starts.
-    since: String,
     accepts: Vec<Process>,
 }
 
-fn follow(daemon: &Daemon, events: &str, since: &str) -> (Child, BufReader<File>) {
+fn follow(daemon: &Daemon, events: &str) -> (Child, BufReader<File>) {
     let path = daemon.node().write(&format!("{events}.log"), "");
-    let mut log = daemon.cli(&format!("log --follow --json --since {since}"));
+    let mut log = daemon.cli("log --follow --json");
     let follower = log.stdout(File::create(&path).unwrap()).stderr(Stdio::null()).spawn().unwrap();
     (follower, BufReader::new(File::open(path).unwrap()))
 }
@@ -28,14 +29,14 @@ fn follow(daemon: &Daemon, events: &str, since: &str) -> (Child, BufReader<File>
 impl Observer {
     pub fn start(node: &Node, events: &'static str, port: u16, config: &str) -> Self {
         let daemon = Daemon::on(node).named(events, port).events(events).config(config).start();
-        let (follower, printed) = follow(&daemon, events, "1h");
+        let (follower, printed) = follow(&daemon, events);
         Self {
             events,
             daemon,
+            quiet_points: QuietPoints::default(),
             follower,
             printed,
             line: String::new(),
-            since: "1h".into(),
             accepts: Vec::new(),
         }
     }
@@ -44,9 +45,6 @@ impl Observer {
         let mut entries: Vec<Value> = Vec::new();
         while self.printed.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
             entries.push(std::mem::take(&mut self.line).parse().unwrap());
-        }
-        if let Some(last) = entries.last() {
-            self.since = text(&last["time"]).to_owned();
         }
         entries
     }
@@ -64,11 +62,11 @@ impl Observer {
 
     pub fn restart(&mut self, signal: Signal) {
         self.end_accepts();
+        if signal == Signal::KILL {
+            self.quiet_points.wait_until_stored(&self.daemon);
+        }
         self.daemon.process.end(signal);
-        self.follower.wait().unwrap();
         self.daemon.restart();
-        (self.follower, self.printed) = follow(&self.daemon, self.events, &self.since);
-        self.line.clear();
     }
 }
 

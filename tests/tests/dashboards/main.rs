@@ -60,11 +60,16 @@ fn every_panel_is_described_and_follows_the_variables() {
 #[test]
 fn every_alert_has_a_runbook_entry_and_a_firing_case() {
     let rules = read("dashboards/alerts.yml");
-    let cases = read("dashboards/alerts.test.yml") + &read("dashboards/paths.test.yml");
+    let cases = ["alerts", "paths", "changes"]
+        .map(|name| read(&format!("dashboards/{name}.test.yml")))
+        .concat();
     let runbook = read("docs/alerts.md");
     let alerts = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: "));
     let entries = runbook.lines().filter_map(|line| line.strip_prefix("### "));
-    assert_eq!(alerts.clone().collect::<Vec<_>>(), entries.collect::<Vec<_>>());
+    // One alert can have a rule for each severity.
+    let mut seen = std::collections::HashSet::new();
+    let names = alerts.clone().filter(|name| seen.insert(*name));
+    assert_eq!(names.collect::<Vec<_>>(), entries.collect::<Vec<_>>());
     for alert in alerts {
         // Only a case in which the alert fires states its annotations.
         let link = format!("alerts.md#{}\n", alert.to_lowercase());

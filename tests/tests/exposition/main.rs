@@ -80,7 +80,13 @@ fn masked(scrape: &str) -> String {
         }
         _ => line.replace(env!("CARGO_PKG_VERSION"), "VERSION") + "\n",
     };
-    scrape.lines().map(mask).collect()
+    let without_time = |line: String| match line.split_once(r#"change=""#) {
+        Some((start, rest)) => {
+            format!(r#"{start}change="TIME{}"#, &rest[rest.find('"').unwrap()..])
+        }
+        None => line,
+    };
+    scrape.lines().map(mask).map(without_time).collect()
 }
 
 /// The words in backticks, such as `name` from `name{label}` or `[[name]]`.
@@ -163,7 +169,7 @@ fn the_manual_lists_exactly_the_real_config_keys() {
     let mut real = BTreeSet::new();
     for section in real_keys(&node, "") {
         let header = match section.as_str() {
-            "network" | "floating" | "action" => format!("[[{section}]]"),
+            "network" | "floating" | "action" | "accept" => format!("[[{section}]]"),
             _ => format!("[{section}]"),
         };
         real.extend(real_keys(&node, &header).iter().map(|key| format!("{section}.{key}")));

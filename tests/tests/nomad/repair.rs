@@ -27,6 +27,7 @@ fn a_job_blocked_by_a_late_docker0_runs_with_nobody_acting() {
     wait_for_repairs(&daemon, "reload", "ok", 1);
     wait_for_kinds(&daemon, &[]);
     assert_eq!(repair_history(&daemon), ["nomad reload ok: missing network docker0"]);
+    daemon.wait_for_line(&["msg=repair source=nomad action=reload result=ok", "docker0"]);
     assert_eq!((client.reloads(), client.starts()), (1, 1));
 }
 

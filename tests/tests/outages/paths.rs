@@ -129,6 +129,21 @@ fn a_source_rule_that_goes_moves_the_path_from_its_address() {
 }
 
 #[test]
+fn a_path_that_opens_when_another_tables_default_goes_is_not_lost_when_that_is_back() {
+    let node = Node::with_uplinks();
+    node.batch(
+        "route add blackhole default table 7\nrule add pref 100 to 198.51.100.0/24 lookup 7",
+    );
+    let daemon = start(&node, "");
+    assert_causes(
+        &daemon,
+        "route del default table 7",
+        &["route_removed blackhole default table 7"],
+    );
+    undo(&daemon, "route add blackhole default table 7");
+}
+
+#[test]
 fn two_changes_that_move_paths_are_two_findings() {
     let node = Node::with_uplinks();
     node.ip("route add default via 2001:db8:1::1");

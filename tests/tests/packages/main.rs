@@ -64,6 +64,7 @@ fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
         ("share/doc/netdrift/THIRD-PARTY", "rustls v"),
         ("share/man/man1/netdrift.1.gz", ".TH"),
         ("share/man/man1/netdrift-wait.1.gz", "timeout"),
+        ("share/netdrift/alertmanager.yml", "group_by"),
         ("share/netdrift/alerts.yml", "alert: NetdriftDrift"),
         ("share/netdrift/config.toml", "[[network]]"),
         ("share/netdrift/dashboards/fleet.json", "netdrift-fleet"),

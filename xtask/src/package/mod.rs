@@ -25,6 +25,7 @@ const CONTENTS: &[(&str, &str)] = &[
     ("dashboards/fleet.json", "share/netdrift/dashboards/fleet.json"),
     ("dashboards/node.json", "share/netdrift/dashboards/node.json"),
     ("deploy/config.toml", "share/netdrift/config.toml"),
+    ("deploy/alertmanager.yml", "share/netdrift/alertmanager.yml"),
     ("deploy/web.yml", "share/netdrift/web.yml"),
     ("deploy/kubernetes", "share/netdrift/kubernetes"),
     ("deploy/nomad", "share/netdrift/nomad"),

@@ -8,7 +8,7 @@ use crate::model::network::Network;
 use crate::model::words::words;
 
 words! {
-    Grade { Ok = "ok", Warn = "warn", Fail = "fail" }
+    Grade { Ok = "ok", Warn = "warn", Fail = "fail", Skip = "skip" }
 }
 
 #[derive(Serialize)]

@@ -5,6 +5,8 @@ mod networks;
 mod node;
 mod scheduler;
 mod sections;
+mod service;
+mod skipped;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -28,6 +30,8 @@ pub struct Options {
 #[derive(Serialize)]
 struct Diagnoses {
     checks: Vec<Diagnosis>,
+    /// Apart, since scripts take every check that is not `ok` for a problem.
+    skipped: Vec<Diagnosis>,
 }
 
 pub fn run(options: &Options) -> Result<Outcome> {
@@ -51,17 +55,20 @@ pub fn run(options: &Options) -> Result<Outcome> {
     for scheduler in schedulers::configured(&config) {
         checks.extend(scheduler::diagnose(&*scheduler, &reading)?);
     }
+    checks.extend(skipped::by_config(&config));
     let outcome = Outcome::fine_if(checks.iter().all(|check| check.result != Grade::Fail));
-    options.output.print(&Diagnoses { checks }, text)?;
+    let (skipped, checks) = checks.into_iter().partition(|check| check.result == Grade::Skip);
+    options.output.print(&Diagnoses { checks, skipped }, text)?;
     Ok(outcome)
 }
 
 fn text(report: &Diagnoses) -> String {
-    let rows = report.checks.iter().flat_map(|check| {
+    let rows = report.checks.iter().chain(&report.skipped).flat_map(|check| {
         let tone = match check.result {
             Grade::Ok => Tone::Good,
             Grade::Warn => Tone::Warning,
             Grade::Fail => Tone::Bad,
+            Grade::Skip => Tone::Dim,
         };
         let fix = check
             .fix

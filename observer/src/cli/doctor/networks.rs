@@ -9,6 +9,14 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
     let egress = &reading.network.egress;
     egress.families().map(|(family, exit)| {
         let name = format!("egress {family}");
+        let (unpick, add_route) = match family {
+            "ipv4" => ("as a /32", "ip route add default via GATEWAY"),
+            _ => (
+                "with `preferred_lft 0`",
+                "ip -6 route add default via GATEWAY dev LINK, or for a router's advertisements \
+                 sysctl -w net.ipv6.conf.LINK.accept_ra=2",
+            ),
+        };
         match exit {
             Some(exit)
                 if exit.source.is_some_and(|source| reading.scope.declared.is_floating(source)) =>
@@ -18,12 +26,12 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
                         name,
                         format!("{exit}, a floating address: connections break when it moves"),
                     )
-                    .fix("add the floating address as a /32, or set `src` on the default route")
+                    .fix(format!(
+                        "add the floating address {unpick}, or set `src` on the default route"
+                    ))
             }
             Some(exit) => Grade::Ok.of(name, exit),
-            None if *egress == Egress::default() => {
-                Grade::Warn.of(name, "no route").fix("ip route add default via GATEWAY")
-            }
+            None if *egress == Egress::default() => Grade::Warn.of(name, "no route").fix(add_route),
             None => Grade::Ok.of(name, "no route; the other family has one"),
         }
     })

@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::diagnosis::{Diagnosis, Grade, NodeReading};
+use super::service;
 use crate::kernel::event_status::{Hook, Reason};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::modules::{ModuleState, module_state};
@@ -26,7 +27,7 @@ pub fn ebpf() -> Vec<Diagnosis> {
                  allows fentry",
             ),
         });
-        return std::iter::once(capable).chain(hooks).collect();
+        return std::iter::once(capable).chain(hooks).chain([service::diagnose(&status)]).collect();
     };
     let cause = status.hooks.get(&Hook::Filter).map_or("", |filter| &filter.detail);
     let without = |name: &str, fix: &str| {
@@ -34,7 +35,7 @@ pub fn ebpf() -> Vec<Diagnosis> {
             .of(name, format!("{cause}; without eBPF, changes are seen but not who made them"))
             .fix(fix)
     };
-    match reason {
+    let mut diagnoses = match reason {
         Reason::NoCapability => vec![without(
             "capabilities",
             "sudo netdrift doctor; the daemon needs AmbientCapabilities=CAP_BPF CAP_PERFMON \
@@ -49,7 +50,10 @@ pub fn ebpf() -> Vec<Diagnosis> {
             capable,
             without("ebpf", "netdrift run --log.level debug, which shows the kernel's reasons"),
         ],
-    }
+    };
+    let untried = ["ebpf hooks", service::NAME];
+    diagnoses.extend(untried.map(|name| Grade::Skip.of(name, "this process cannot load eBPF")));
+    diagnoses
 }
 
 pub fn bridge(reading: &NodeReading) -> Diagnosis {

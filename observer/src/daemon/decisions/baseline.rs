@@ -1,23 +1,25 @@
 //! The baseline's check, and the requests that wait for a new baseline to be stored.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use log::Level;
-
+use super::accepts::{self, Taken};
 use super::effect::Effect;
 use super::input::Now;
 use super::paths::PathCheck;
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::attribution::detached_ports::DetachedPorts;
+use crate::model::attribution::explanation::SettledChanges;
 use crate::model::checks::accept_timer::AcceptTimer;
+use crate::model::checks::acceptance::partial::OpenDrift;
+use crate::model::checks::acceptance::rules::MatchedSteps;
+use crate::model::checks::baseline::BaselineState;
 use crate::model::checks::finding::{Finding, FindingKey, Severity, Source};
 use crate::model::checks::lifecycle::{Lifecycle, Present, StoredBaseline};
 use crate::model::checks::route_causes::RouteCauses;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::fingerprint::DIGEST_PREFIX;
-use crate::model::facts::key::{Key, Object};
-use crate::model::facts::snapshot::Snapshot;
+use crate::model::facts::key::Key;
 use crate::model::network::section::ROUTES;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
@@ -26,10 +28,11 @@ use crate::view::{BaselineSummary, View};
 
 pub(super) struct BaselineCheck {
     lifecycle: Lifecycle,
-    /// They share one write, which is recorded as the first one's.
-    waiting: Vec<AcceptRequest>,
+    /// The request whose baseline is on its way to the disk.
+    waiting: Option<(AcceptRequest, Taken)>,
     /// Of the changes that settled while that write was under way.
     since_accept: Causes,
+    pub(super) matched_steps: MatchedSteps,
     /// The baseline's own, as of the last check.
     pub(super) coverage: Coverage,
     pub(super) route_causes: RouteCauses,
@@ -41,7 +44,8 @@ impl BaselineCheck {
     pub(super) fn new(stored: StoredBaseline, saved: &SavedFindings) -> Self {
         Self {
             lifecycle: Lifecycle::new(stored, saved.fingerprint.clone()),
-            waiting: Vec::new(),
+            waiting: None,
+            matched_steps: MatchedSteps::default(),
             since_accept: Causes::new(),
             coverage: Coverage::default(),
             route_causes: RouteCauses::restore(&saved.findings, saved.replaced_routes.clone()),
@@ -59,11 +63,12 @@ impl BaselineCheck {
     pub(super) fn follow(
         &mut self,
         view: &mut View,
-        (causes, ports): (&Causes, &mut DetachedPorts),
+        (settled, ports): (&SettledChanges, &mut DetachedPorts),
         changed: bool,
         now: Now,
         effects: &mut Vec<Effect>,
     ) -> Option<Duration> {
+        let (causes, config) = (&settled.causes, view.config.clone());
         let settling = view.config.settle.checked_sub(now.uptime).filter(|left| !left.is_zero());
         let write = self.lifecycle.follow(present(view, now), settling.is_some());
         effects.extend(write.map(Effect::SaveBaseline));
@@ -71,7 +76,19 @@ impl BaselineCheck {
             self.since_accept.extend(causes.clone());
         }
         // An edit of the config can bring drift to light with no change.
+        let has_rules = !config.accept_rules.is_empty();
+        // Past the limit it is not known which facts had drifted before.
+        let before = (has_rules && !view.checks.past_limit())
+            .then(|| view.checks.findings_of(Source::Baseline).to_vec());
         let any_new = self.check(view, causes, ports, now);
+        match before {
+            Some(before) => {
+                let findings = [&before[..], view.checks.findings_of(Source::Baseline)];
+                self.matched_steps.follow(&config.accept_rules, findings, settled);
+                self.accept_by_rule(view, ports, now, effects);
+            }
+            None => self.matched_steps = MatchedSteps::default(),
+        }
         let unchanged_for = self.accept_timer.follow(changed || any_new, now.uptime);
         if self.lifecycle.is_held() {
             return None;
@@ -82,48 +99,70 @@ impl BaselineCheck {
         if self.paths.holds_acceptance_back() {
             return self.paths.due(now);
         }
-        let checks = [Source::Baseline, Source::Path].map(|source| view.checks.get(source));
-        let has_drift = checks.into_iter().flatten().any(|check| !check.findings.is_empty());
+        let has_drift = view.checks.count_drift() > 0;
         let left = view.config.accept_after.filter(|_| has_drift)?.saturating_sub(unchanged_for);
         if !left.is_zero() {
             return Some(left);
         }
-        effects.push(Effect::SaveBaseline(self.lifecycle.accept_at_once(present(view, now))));
+        let baseline = present(view, now).as_baseline(BaselineState::Accepted);
+        effects.push(Effect::SaveBaseline(self.lifecycle.replace(baseline)));
         let text = format!("accepted {} after baseline.accept_after", view.snapshot.fingerprint);
-        effects.extend(Effect::note(Level::Info, Object::Baseline, text, Cause::unknown(now.time)));
+        effects.push(accepts::note(text, Cause::unknown(now.time), None));
         ports.accept();
         self.check(view, causes, ports, now);
         None
     }
 
-    /// `view` must come from a read that began after the requests.
+    /// Before the view is published, so that what a rule accepts is never seen as a finding.
+    fn accept_by_rule(
+        &mut self,
+        view: &mut View,
+        ports: &mut DetachedPorts,
+        now: Now,
+        effects: &mut Vec<Effect>,
+    ) {
+        let rules = &view.config.accept_rules;
+        let is_open = !rules.is_empty() && !self.lifecycle.is_held();
+        let Some(baseline) = self.lifecycle.accepted().filter(|_| is_open) else {
+            return;
+        };
+        let (findings, present) = (&accepts::open_drift(view), present(view, now));
+        let drift = OpenDrift { baseline, present, findings, path_causes: &self.paths.causes };
+        if let Some(result) = self.matched_steps.accept(rules, &drift) {
+            effects.push(Effect::SaveBaseline(self.lifecycle.replace(result.baseline)));
+            effects.extend(accepts::notes_of_rules(&result.accepted, present));
+            self.check(view, &Causes::new(), ports, now);
+        }
+    }
+
+    /// `view` must come from a read that began after the requests. Each starts from the baseline
+    /// that the one before left, so those that have to wait for a write are returned.
     pub(super) fn accept(
         &mut self,
         requests: Vec<AcceptRequest>,
         view: &View,
         now: Now,
         effects: &mut Vec<Effect>,
-    ) {
-        let Snapshot { fingerprint, digest, .. } = &*view.snapshot;
-        for request in requests {
-            let is_digest = |wanted: &String| wanted.starts_with(DIGEST_PREFIX);
-            let actual = if request.fingerprint.as_ref().is_some_and(is_digest) {
-                digest
-            } else {
-                fingerprint
-            };
-            if request.fingerprint.as_ref().is_some_and(|wanted| wanted != actual) {
-                effects.push(Effect::Reply(request.reply, Reply::Moved(actual.clone())));
-                continue;
+    ) -> Vec<AcceptRequest> {
+        let mut requests = requests.into_iter();
+        while !self.is_accepting()
+            && let Some(request) = requests.next()
+        {
+            let is_dry_run = request.options.as_ref().is_some_and(|options| options.dry_run);
+            let state = (&self.lifecycle, &self.paths.causes);
+            match accepts::plan(&request, state, view, present(view, now)) {
+                Err(reply) => effects.push(Effect::Reply(request.reply, reply)),
+                Ok((Some(baseline), taken)) if !is_dry_run => {
+                    effects.push(Effect::SaveBaseline(self.lifecycle.begin_accept(baseline)));
+                    self.waiting = Some((request, taken));
+                }
+                Ok((_, taken)) => effects.push(accepts::reply(request, taken, view, false)),
             }
-            if !self.is_accepting() {
-                effects.push(Effect::SaveBaseline(self.lifecycle.begin_accept(present(view, now))));
-            }
-            self.waiting.push(request);
         }
+        requests.collect()
     }
 
-    /// Returns the replies, which are to be sent once the view is published.
+    /// Returns the reply, which is to be sent once the view is published.
     pub(super) fn saved(
         &mut self,
         result: io::Result<()>,
@@ -131,27 +170,40 @@ impl BaselineCheck {
         ports: &mut DetachedPorts,
         now: Now,
         effects: &mut Vec<Effect>,
-    ) -> Vec<Effect> {
+    ) -> Option<Effect> {
         self.lifecycle.end_accept(result.is_ok());
-        if result.is_ok() {
-            ports.accept();
+        let (request, taken) = self.waiting.take()?;
+        match result {
+            Ok(()) if taken.is_whole => ports.accept(),
+            Ok(()) => ports.accept_those_of(&accepts::bridges_of(&taken.findings)),
+            Err(_) => {}
         }
         let causes = std::mem::take(&mut self.since_accept);
         let any_new = self.check(view, &causes, ports, now);
         self.accept_timer.follow(any_new, now.uptime);
-        let answer = match (result, &view.baseline, self.waiting.first()) {
-            (Ok(()), Some(summary), Some(first)) => {
-                let text = format!("accepted {}", summary.fingerprint);
-                let cause = Cause { time: summary.taken, actor: first.actor.clone() };
-                effects.extend(Effect::note(Level::Info, Object::Baseline, text, cause));
-                Reply::Accepted(summary.clone())
+        if let Some(BaselineSummary { fingerprint, taken: time, .. }) =
+            view.baseline.as_ref().filter(|_| result.is_ok())
+        {
+            let text = match taken.is_whole || taken.findings.is_empty() {
+                true => format!("accepted {fingerprint}"),
+                false => accepts::describe(taken.findings.iter()),
+            };
+            let reason = request.options.as_ref().and_then(|options| options.reason.clone());
+            effects.push(accepts::note(
+                text,
+                Cause { time: *time, actor: request.actor.clone() },
+                reason,
+            ));
+        }
+        self.accept_by_rule(view, ports, now, effects);
+        Some(match result {
+            Ok(()) => accepts::reply(request, taken, view, true),
+            Err(error) => {
+                let why =
+                    format!("the baseline is unchanged, since it could not be stored: {error}");
+                Effect::Reply(request.reply, Reply::Error(why))
             }
-            (Err(error), ..) => Reply::Error(format!(
-                "the baseline is unchanged, since it could not be stored: {error}"
-            )),
-            _ => return Vec::new(),
-        };
-        self.waiting.drain(..).map(|request| Effect::Reply(request.reply, answer.clone())).collect()
+        })
     }
 
     /// Returns whether there is a new finding.
@@ -168,11 +220,10 @@ impl BaselineCheck {
             (self.coverage, fingerprint) = baseline.beside(network, scope);
             BaselineSummary { fingerprint, state: baseline.state, taken: baseline.taken }
         });
+        view.baseline_network = self.lifecycle.baseline().cloned();
         let findings = match (self.lifecycle.unreadable(), self.lifecycle.accepted()) {
             (Some(why), _) => {
-                let still_open =
-                    view.checks.get(Source::Baseline).map_or(&[][..], |check| &check.findings);
-                [&[unreadable(why, now)], still_open].concat()
+                [&[unreadable(why, now)], view.checks.findings_of(Source::Baseline)].concat()
             }
             (None, Some(baseline)) => {
                 let causes = self.route_causes.with(causes);
@@ -190,14 +241,15 @@ impl BaselineCheck {
         if let Some(why) = self.lifecycle.unreadable().cloned().or_else(section_error) {
             view.checks.fail(Source::Baseline, why);
         }
-        any_new | self.paths.check(view, &self.lifecycle, ports, now)
+        let any_new_path = self.paths.check(view, &self.lifecycle, ports, now);
+        view.detached_ports = ports.all().cloned().collect::<Arc<[_]>>();
+        any_new || any_new_path
     }
 }
 
 /// They stand while the section cannot be read.
 fn open_in_routes_section(view: &View) -> impl Iterator<Item = &Finding> {
-    let open = view.checks.get(Source::Baseline).into_iter().flat_map(|check| &check.findings);
-    open.filter(|finding| match &finding.key {
+    view.checks.findings_of(Source::Baseline).iter().filter(|finding| match &finding.key {
         Some(FindingKey::Fact(Key::Route(route))) => {
             !view.config.scope.always_holds(&route.slot, route.kind)
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use jiff::Timestamp;
 
 use super::effect::{Effect, ReadRequest};
 use super::input::{Input, Now};
@@ -80,11 +81,21 @@ impl Controller {
 
     /// When to call `tick`, if nothing happens before.
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let read = self.early_read.as_ref().map(|(due, _)| *due).or(self.debounce.next_read());
+        let read = self.early_read_due().or(self.debounce.next_read());
         [read, self.notifier_calls.next_deadline(), self.baseline_due, self.stuck_at]
             .into_iter()
             .flatten()
             .min()
+    }
+
+    fn early_read_due(&self) -> Option<Instant> {
+        let (due, _) = self.early_read.as_ref()?;
+        Some(self.state.logins.answers_due().map_or(*due, |until| until.max(*due)))
+    }
+
+    /// Since when the view may be out of date.
+    pub(crate) fn unsettled_since(&self) -> Option<Timestamp> {
+        self.state.moments.unsettled_since()
     }
 
     /// Events should be left in the kernel's queue until then.
@@ -107,7 +118,12 @@ impl Controller {
             }
             Content::Unreadable => self.lost_events += 1,
         }
-        match self.state.tracker.observe(event) {
+        let relevance = self.state.tracker.observe(event);
+        self.state.moments.window.note_event(event.time, relevance);
+        if let Some(uid) = event.task.login_uid {
+            self.state.logins.note(uid, now);
+        }
+        match relevance {
             Relevance::Change => *any_change = true,
             Relevance::Detail => self.debounce.read_lazily(),
             Relevance::None => {}
@@ -120,6 +136,7 @@ impl Controller {
         if lost > 0 {
             self.lost_events += lost;
             self.state.tracker.lose_events();
+            self.state.moments.window.note_loss();
             any_change = true;
         }
         if any_change {
@@ -129,8 +146,9 @@ impl Controller {
     }
 
     /// Something changed, and no event says what or who.
-    pub(crate) fn note_hint(&mut self, now: Instant) {
-        self.debounce.note_change(now);
+    pub(crate) fn note_hint(&mut self, now: Now) {
+        self.debounce.note_change(now.instant);
+        self.state.moments.window.note_hint(now.time);
     }
 
     pub(crate) fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
@@ -163,6 +181,7 @@ impl Controller {
                     self.debounce.read_at_once();
                 }
             }
+            Input::LoginName(uid, name) => self.state.logins.answer(uid, name),
             Input::Scheduler(source, report) => self.state.take_report(source, *report),
         }
         self.take_effects()
@@ -193,7 +212,9 @@ impl Controller {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
             self.fail(&anyhow!("the kernel has not answered a read for {LONGEST_READ:?}"), now);
         }
-        if let Some((_, reading)) = self.early_read.take_if(|(due, _)| *due <= now.instant) {
+        self.state.effects.extend(self.state.logins.ask(now.instant));
+        let is_due = self.early_read_due().is_some_and(|due| due <= now.instant);
+        if let Some((_, reading)) = self.early_read.take_if(|_| is_due) {
             self.end_read(reading, now)?;
         } else if self.debounce.next_read().is_some_and(|due| due <= now.instant) {
             self.begin_read(now.instant);
@@ -212,6 +233,7 @@ impl Controller {
     fn begin_read(&mut self, now: Instant) {
         self.debounce.begin_read(now);
         self.state.tracker.begin_read();
+        self.state.moments.window.begin_read();
         self.for_this_read.config =
             self.for_next_read.config.take().or(self.for_this_read.config.take());
         if !self.state.baseline.is_accepting() {
@@ -268,7 +290,8 @@ impl Controller {
         Ok(())
     }
 
-    fn settle(&mut self, network: Network, now: Now) {
+    fn settle(&mut self, mut network: Network, now: Now) {
+        network.paths.may_be_ahead = self.debounce.is_settling();
         let (Requests { accepts, config }, state) =
             (std::mem::take(&mut self.for_this_read), &mut self.state);
         if let lost @ 1.. = std::mem::take(&mut self.lost_events) {
@@ -281,7 +304,8 @@ impl Controller {
         self.effort = Effort::Quick;
         state.view.last_attempt = Some(now.instant);
         state.publish();
-        state.baseline.accept(accepts, &state.view, now, &mut state.effects);
+        let later = state.baseline.accept(accepts, &state.view, now, &mut state.effects);
+        self.for_next_read.accepts.splice(..0, later);
     }
 
     fn fail(&mut self, error: &anyhow::Error, now: Now) {

@@ -8,13 +8,15 @@ use tokio::sync::oneshot;
 
 use crate::config::Config;
 use crate::kernel::dump::Effort;
-use crate::model::attribution::cause::Cause;
+use crate::model::checks::finding::Finding;
 use crate::model::checks::lifecycle::BaselineWrite;
+use crate::model::checks::results::FindingEvent;
 use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
 use crate::model::history::Entry;
 use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
+use crate::store::history::snapshots::Moment;
 use crate::view::View;
 
 pub(crate) struct ReadRequest {
@@ -41,6 +43,12 @@ pub(crate) enum Effect {
     },
     /// Add a note to the history.
     Record(Box<Entry>),
+    /// Log it, too.
+    RecordAccept(Box<Entry>),
+    RecordSnapshot(Moment),
+    LogFindings(Vec<(FindingEvent, Finding)>),
+    /// Answered with `Input::LoginName`.
+    LookUpLogin(u32),
     SaveBaseline(BaselineWrite),
     /// Unchanged ones are written only if their file gets lost.
     SaveFindings {
@@ -50,11 +58,4 @@ pub(crate) enum Effect {
     Publish(Arc<View>),
     Reply(oneshot::Sender<Reply>, Reply),
     Log(Level, String),
-}
-
-impl Effect {
-    /// Logs the text, and adds it to the history.
-    pub(super) fn note(level: Level, object: Object, text: String, cause: Cause) -> [Self; 2] {
-        [Self::Log(level, text.clone()), Self::Record(Box::new(Entry::note(object, text, cause)))]
-    }
 }

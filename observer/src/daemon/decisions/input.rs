@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use crate::config::Config;
 use crate::kernel::dump::Reading;
 use crate::model::checks::finding::Source;
+use crate::model::network::name::Name;
 use crate::schedulers::report::Report;
 use crate::serve::control::AcceptRequest;
 
@@ -21,6 +22,7 @@ pub(crate) enum Input {
     Config(Option<Arc<Config>>),
     Accept(AcceptRequest),
     BaselineSaved(io::Result<()>),
+    LoginName(u32, Option<Name>),
     Scheduler(Source, Box<Report>),
 }
 

@@ -1,9 +1,13 @@
 //! What the daemon does next. Inputs and the time go in and effects come out, with no I/O.
 
+mod accepts;
 mod baseline;
 pub(super) mod controller;
+mod downtime;
 pub(super) mod effect;
 pub(super) mod input;
+mod logins;
+mod moments;
 mod paths;
 mod reload;
 pub(super) mod state;

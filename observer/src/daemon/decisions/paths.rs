@@ -66,8 +66,7 @@ impl PathCheck {
             }
             return false;
         };
-        let open =
-            |source: Source| view.checks.get(source).map_or(&[][..], |check| &check.findings);
+        let open = |source: Source| view.checks.findings_of(source);
         let networks = [&baseline.network, network];
         let drift = self.causes.check(
             networks,

@@ -8,11 +8,14 @@ use jiff::Timestamp;
 use log::Level;
 
 use super::baseline::BaselineCheck;
+use super::downtime;
 use super::effect::Effect;
 use super::input::Now;
+use super::logins::Logins;
+use super::moments::Moments;
 use crate::config::Config;
 use crate::kernel::event_status::{EventSource, EventStatus};
-use crate::model::attribution::cause::{Cause, Causes};
+use crate::model::attribution::cause::Causes;
 use crate::model::attribution::detached_ports::DetachedPorts;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::attribution::tracker::ChangeTracker;
@@ -21,10 +24,10 @@ use crate::model::checks::lifecycle::StoredBaseline;
 use crate::model::checks::requirements::{config_findings, duplicate_addresses};
 use crate::model::checks::results::Checks;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::key::Object;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::scope::{OptionalSection, Scope};
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::history::Entry;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::Network;
 use crate::model::network::section::{CNI, ROUTES};
@@ -34,11 +37,17 @@ use crate::serve::metrics;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
 
+const RECENT_CHANGES: usize = 10;
+
 pub(crate) struct State {
     /// The next to be published.
     pub(super) view: View,
     pub(super) tracker: ChangeTracker,
     pub(super) baseline: BaselineCheck,
+    pub(super) logins: Logins,
+    pub(super) moments: Moments,
+    /// The last to be published, or at first the last run's findings.
+    published: Arc<View>,
     /// Not yet handed to the loop.
     pub(super) effects: Vec<Effect>,
     pub(super) history_overflows: bool,
@@ -58,16 +67,20 @@ impl State {
         let sees_tasks = events.source == EventSource::Ebpf;
         let mut tracker = ChangeTracker::new(Arc::new(config.scope.clone()), sees_tasks);
         tracker.detached_ports = DetachedPorts::restore(&saved.detached_ports);
+        let view = View {
+            checks: Checks::restore(saved.findings.clone()),
+            last_change: saved.last_change,
+            events,
+            config,
+            ..View::default()
+        };
         Self {
             tracker,
             baseline: BaselineCheck::new(baseline, &saved),
-            view: View {
-                checks: Checks::restore(saved.findings.clone()),
-                last_change: saved.last_change,
-                events,
-                config,
-                ..View::default()
-            },
+            logins: Logins::default(),
+            moments: Moments::default(),
+            published: Arc::new(view.clone()),
+            view,
             effects: Vec::new(),
             history_overflows: false,
             saved,
@@ -83,7 +96,8 @@ impl State {
         config: Option<Arc<Config>>,
         now: Now,
     ) -> Option<Duration> {
-        let before = self.view.clone();
+        let (before, is_reload) = (self.view.clone(), config.is_some());
+        let mut last_run: Option<View> = None;
         self.view.network = Arc::new(network);
         // A reload's read is reported under the old rules, but has only the new config's routes.
         let old = &before.config.scope;
@@ -106,18 +120,28 @@ impl State {
         } else {
             // The tracker has compared the first read with an empty network.
             changes = SettledChanges::default();
-            self.note_downtime(scope, now)
+            let changed;
+            (changed, last_run) = self.note_downtime(&mut changes.entries, now);
+            changed
         };
         if let Some(config) = config {
             self.reconfigure(config);
         }
-        let events = (&changes.causes, &mut self.tracker.detached_ports);
-        let due = self.baseline.follow(&mut self.view, events, changed, now, &mut self.effects);
+        self.logins.name(changes.entries.iter_mut().map(|entry| &mut entry.actor));
+        self.logins.name(changes.causes.values_mut().map(|cause| &mut cause.actor));
+        // An accept by a rule is recorded after the changes that it takes.
+        let mut later: Vec<Effect> = Vec::new();
+        let events = (&changes, &mut self.tracker.detached_ports);
+        let due = self.baseline.follow(&mut self.view, events, changed, now, &mut later);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
         self.view.last_read = now.time;
         self.view.limits_exceeded.retain(|limit| !limit.fails_reads());
-        self.report(changes, before, now);
+        let moment = self.moments.settle([&before, &self.view], &changes.entries, is_reload);
+        self.effects.extend(moment.map(Effect::RecordSnapshot));
+        self.log_section_errors(&before);
+        self.report(changes, last_run.unwrap_or(before), now);
+        self.effects.append(&mut later);
         due
     }
 
@@ -139,8 +163,9 @@ impl State {
     ) -> bool {
         let (networks, evidence) =
             ([before, &self.view.network], self.tracker.take_path_evidence());
-        let moves =
-            self.baseline.paths.causes.follow(networks, scope, (&evidence, changes), now.time);
+        let causes = &mut self.baseline.paths.causes;
+        let moves = causes.follow(networks, scope, (&evidence, changes), now.time);
+        self.logins.name(causes.actors_mut());
         let any = !moves.is_empty();
         changes.entries.extend(moves);
         changes.entries.sort_by_key(|entry| entry.time);
@@ -153,29 +178,33 @@ impl State {
         }
     }
 
-    /// Returns whether the network changed since the last run.
-    fn note_downtime(&mut self, scope: &Scope, now: Now) -> bool {
+    /// Returns whether the network changed since the last run, and that run's view if it is known.
+    fn note_downtime(&mut self, entries: &mut Vec<Entry>, now: Now) -> (bool, Option<View>) {
         if self.saved.fingerprint.is_empty() {
-            return false;
+            return (false, None);
         }
         let moved = self.saved.fingerprint != self.view.snapshot.fingerprint;
         // Release 0.1.0 stored the fingerprint alone.
-        let last_seen = self.saved.last_seen.take();
-        let changed = last_seen.map_or(moved, |seen| {
-            let networks = [&*seen.network, &self.view.network];
+        let last_run = self.saved.last_seen.take().map(|seen| {
+            let (networks, scope) = ([&*seen.network, &self.view.network], &self.view.config.scope);
             let coverage = Coverage::of_both(networks, scope);
             self.tracker.detached_ports.settle(networks, &coverage, scope, now.time);
-            let any_path = self.baseline.paths.causes.forget_moved(networks, scope);
-            any_path || seen.differs_from(&self.view.network, scope)
+            let paths = &mut self.baseline.paths.causes;
+            *entries = downtime::entries(&seen, &self.view, paths, now.time);
+            downtime::last_view(seen, self.saved.fingerprint.clone(), &self.view)
         });
+        let changed = if last_run.is_some() { !entries.is_empty() } else { moved };
         self.note_change(changed && moved, now);
         let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
         self.note_gap(format!("netdrift was not running{meanwhile}"), now);
-        changed
+        (changed, last_run)
     }
 
     fn reconfigure(&mut self, config: Arc<Config>) {
         self.tracker.rescope(Arc::new(config.scope.clone()));
+        if config.accept_rules != self.view.config.accept_rules {
+            self.baseline.matched_steps = Default::default();
+        }
         self.view.config = config.clone();
         self.describe(&config.scope);
         self.effects.push(Effect::ConfigureActions(config));
@@ -197,14 +226,17 @@ impl State {
         checks.keep_schedulers(&sources.collect::<Vec<_>>());
     }
 
-    fn report(&mut self, changes: SettledChanges, before: View, now: Now) {
-        let SettledChanges { entries, causes, blips, overwhelmed } = changes;
+    fn log_section_errors(&mut self, before: &View) {
         for name in self.view.network.sections.keys() {
             let error = self.view.network.section_error(name);
             let new_error =
                 error.filter(|why| before.network.section_error(name).as_ref() != Some(why));
             self.effects.extend(new_error.map(|why| Effect::Log(Level::Error, why)));
         }
+    }
+
+    fn report(&mut self, changes: SettledChanges, before: View, now: Now) {
+        let SettledChanges { entries, causes, blips, overwhelmed } = changes;
         if overwhelmed {
             self.note_gap(
                 "there were too many events to follow, so the next changes have no actor".into(),
@@ -218,18 +250,24 @@ impl State {
             Arc::make_mut(&mut self.view.address_blips).note(&entries, now.instant);
         }
         if !entries.is_empty() {
+            let all = self.view.recent_changes.iter().chain(&entries).rev();
+            let recent: Vec<&Entry> =
+                all.filter(|own| !own.transient).take(RECENT_CHANGES).collect();
+            self.view.recent_changes = recent.into_iter().rev().cloned().collect();
             let views = [before, self.view.clone()].map(Arc::new);
             self.effects.extend([Effect::CountBlips(blips), Effect::Changes { entries, views }]);
         }
     }
 
     pub(super) fn note_gap(&mut self, why: String, now: Now) {
-        self.effects.extend(Effect::note(Level::Warn, Object::Gap, why, Cause::unknown(now.time)));
+        let gap = Box::new(Entry::gap(why.clone(), now.time));
+        self.effects.extend([Effect::Log(Level::Warn, why), Effect::Record(gap)]);
     }
 
     /// Everything stays as it was last seen, and no check looks healthy.
     pub(super) fn fail(&mut self, error: &anyhow::Error) {
         let why = format!("{error:#}");
+        self.moments.fail(self.view.last_read);
         if self.view.checks.get(Source::Kernel).and_then(|check| check.error.as_ref()) != Some(&why)
         {
             self.effects.push(Effect::Log(Level::Error, why.clone()));
@@ -247,10 +285,10 @@ impl State {
 
     pub(super) fn baseline_saved(&mut self, result: io::Result<()>, now: Now) {
         let ports = &mut self.tracker.detached_ports;
-        let replies = self.baseline.saved(result, &mut self.view, ports, now, &mut self.effects);
+        let reply = self.baseline.saved(result, &mut self.view, ports, now, &mut self.effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.publish();
-        self.effects.extend(replies);
+        self.effects.extend(reply);
     }
 
     pub(super) fn take_report(&mut self, source: Source, report: Report) {
@@ -279,7 +317,10 @@ impl State {
                 self.effects.push(Effect::Log(Level::Warn, LimitExceeded(limit).to_string()));
             }
         }
-        self.effects.push(Effect::Publish(Arc::new(self.view.clone())));
+        self.logins.name(self.view.checks.actors_mut());
+        let events = self.view.checks.events_since(&self.published.checks);
+        self.published = Arc::new(self.view.clone());
+        self.effects.extend([Effect::LogFindings(events), Effect::Publish(self.published.clone())]);
         if self.view.has_network() {
             self.save();
         }

@@ -18,7 +18,6 @@ use crate::model::attribution::event::{Content, Event, Item, Message, Verb};
 use crate::model::checks::baseline::{Baseline, BaselineState};
 use crate::model::checks::finding::Source;
 use crate::model::checks::lifecycle::StoredBaseline;
-use crate::model::facts::key::Object;
 use crate::model::fixture::{WAN, address, at, link, node, process, route};
 use crate::model::history::Entry;
 use crate::model::network::Network;
@@ -115,9 +114,7 @@ impl Scene {
                     };
                     self.done.extend(entries.iter().map(line));
                 }
-                Effect::Record(entry) if entry.object == Object::Baseline => {
-                    self.done.push("note an accept".into())
-                }
+                Effect::RecordAccept(_) => self.done.push("note an accept".into()),
                 Effect::Record(entry) => self.done.push(entry.value),
                 Effect::SaveBaseline(write) if write.awaited => {
                     self.done.push("store and answer".into())
@@ -165,7 +162,8 @@ impl Scene {
     fn accept(&mut self, fingerprint: Option<&str>) -> oneshot::Receiver<Reply> {
         let (reply, answer) = oneshot::channel();
         let fingerprint = fingerprint.map(str::to_owned);
-        self.send(Input::Accept(AcceptRequest { fingerprint, actor: process("operator"), reply }));
+        let actor = process("operator");
+        self.send(Input::Accept(AcceptRequest { fingerprint, actor, reply, options: None }));
         answer
     }
 
@@ -329,18 +327,19 @@ fn drift_that_an_edit_brings_to_light_waits_the_whole_time() {
 #[test]
 fn a_restart_reports_a_change_only_if_the_old_and_the_new_rules_cover_it() {
     let ignoring = "ignore.interfaces = ['tun*']";
-    for (old, new, meanwhile, changed) in [
-        ("", ignoring, with_tunnel(), false),
-        (ignoring, "", with_tunnel(), false),
-        ("", ignoring, node(&[], &[]), false),
-        ("", "", node(&[], &[]), true),
-        ("", ignoring, with_vip(), true),
+    for (old, new, meanwhile, change) in [
+        ("", ignoring, with_tunnel(), None),
+        (ignoring, "", with_tunnel(), None),
+        ("", ignoring, node(&[], &[]), None),
+        ("", "", node(&[], &[]), Some("removed tun by unknown")),
+        ("", ignoring, with_vip(), Some("added 192.0.2.100/32 by unknown")),
     ] {
         let mut scene = Scene::start(old, with_tunnel());
         scene.kernel = meanwhile;
-        let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
-        assert_eq!(scene.restart(new), [format!("netdrift was not running{meanwhile}")]);
-        assert_eq!(scene.controller.view().last_change.is_some(), changed);
+        let meanwhile = if change.is_some() { ", and the network changed meanwhile" } else { "" };
+        let gap = format!("netdrift was not running{meanwhile}");
+        assert_eq!(scene.restart(new), Vec::from_iter([gap.as_str()].into_iter().chain(change)));
+        assert_eq!(scene.controller.view().last_change.is_some(), change.is_some());
     }
 }
 
@@ -506,7 +505,7 @@ fn after_boot_a_path_is_lost_once_it_was_up_or_two_minutes_have_passed() {
 #[test]
 fn a_path_that_moves_between_a_reads_dumps_and_its_look_ups_names_its_actor() {
     let mut scene = Scene::start("", with_internet(true));
-    scene.controller.note_hint(scene.now().instant);
+    scene.controller.note_hint(scene.now());
     scene.elapsed += Duration::from_secs(1);
     let begun = scene.controller.tick(scene.now()).unwrap();
     // Past `debounce.max`, so that the read counts though a change ran into it.
@@ -521,4 +520,28 @@ fn a_path_that_moves_between_a_reads_dumps_and_its_look_ups_names_its_actor() {
     let findings = scene.controller.view().checks.findings();
     let actors: Vec<_> = findings.iter().map(|finding| finding.actor.label()).collect();
     assert_eq!(actors, ["ip", "ip"]);
+}
+
+#[test]
+fn a_path_that_is_ahead_of_its_reads_dumps_does_not_join_the_baseline() {
+    let mut before = with_internet(false);
+    before.routes.clear();
+    let mut scene = Scene::start("", before.clone());
+    scene.pass(200);
+    scene.controller.note_hint(scene.now());
+    scene.elapsed += Duration::from_secs(1);
+    let begun = scene.controller.tick(scene.now()).unwrap();
+    scene.elapsed += Duration::from_secs(2);
+    let default = || Item::Route(route("0.0.0.0/0", "192.0.2.1", WAN));
+    scene.announce("ip", Verb::New, default(), 0);
+    scene.kernel.paths = with_internet(true).paths;
+    scene.carry_out(begun);
+    scene.pass(0);
+    scene.kernel = with_internet(true);
+    scene.pass(1);
+
+    scene.kernel = before;
+    scene.announce("ip", Verb::Delete, default(), 0);
+    scene.pass(1);
+    assert_eq!(scene.drift(), NOTHING);
 }

@@ -2,25 +2,29 @@
 
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::try_pod_read_unaligned;
 use ipnet::IpNet;
 use jiff::Timestamp;
-use netdrift_ebpf::{CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES};
+use netdrift_ebpf::{
+    AncestorsRecord, CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES, NO_LOGIN,
+};
 
 use crate::kernel::netlink::{self, content_of};
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::attribution::event::{Content, Event};
 use crate::model::network::name::Name;
 
-/// The kernel sends a cgroup's names again whenever another came between, so few are needed.
-const MOST_CGROUPS: usize = 256;
+/// Of cgroups, and of ancestors. The kernel sends their names again whenever others came between.
+const MOST_REMEMBERED: usize = 256;
 
 #[derive(Default)]
 pub struct Records {
     /// An actor with only its unit and container filled in, by cgroup id.
     cgroups: HashMap<u64, Actor>,
+    ancestors: HashMap<u32, Arc<[Name]>>,
 }
 
 impl Records {
@@ -34,7 +38,13 @@ impl Records {
         if let Ok(cgroup) = try_pod_read_unaligned::<CgroupRecord>(bytes)
             && cgroup.kind == Kind::Cgroup as u32
         {
-            self.remember(&cgroup);
+            self.remember_cgroup(&cgroup);
+            return None;
+        }
+        if let Ok(ancestors) = try_pod_read_unaligned::<AncestorsRecord>(bytes)
+            && ancestors.kind == Kind::Ancestors as u32
+        {
+            self.remember_ancestors(&ancestors);
             return None;
         }
         let (header, rest) = bytes.split_at_checked(size_of::<Header>())?;
@@ -55,8 +65,16 @@ impl Records {
         Some(Event { time, task: self.task(&header), process: header.process, content })
     }
 
-    fn remember(&mut self, cgroup: &CgroupRecord) {
-        if self.cgroups.len() >= MOST_CGROUPS {
+    fn remember_ancestors(&mut self, record: &AncestorsRecord) {
+        if self.ancestors.len() >= MOST_REMEMBERED {
+            self.ancestors.clear();
+        }
+        let names = record.names.iter().map(|name| Name::from_c_bytes(bytemuck::bytes_of(name)));
+        self.ancestors.insert(record.id, names.filter(|name| !name.is_empty()).collect());
+    }
+
+    fn remember_cgroup(&mut self, cgroup: &CgroupRecord) {
+        if self.cgroups.len() >= MOST_REMEMBERED {
             self.cgroups.clear();
         }
         let names: Vec<Name> = cgroup
@@ -80,7 +98,9 @@ impl Records {
             uid: Some(header.uid),
             parent: Some(Name::from_c_bytes(&header.parent_comm)),
             parent_pid: visible(header.parent_pid),
+            ancestors: self.ancestors.get(&header.ancestors).cloned().unwrap_or_default(),
             ..self.cgroups.get(&header.cgroup).cloned().unwrap_or_default()
         }
+        .with_login(Some(header.login_uid).filter(|uid| *uid != NO_LOGIN))
     }
 }

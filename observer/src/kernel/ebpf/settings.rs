@@ -29,6 +29,7 @@ pub fn for_this_kernel(btf: &[u8]) -> Result<Settings> {
         net_namespace: namespace("net")?,
         pid_namespace: namespace("pid")?,
         offsets,
+        padding: Default::default(),
     })
 }
 

@@ -81,6 +81,7 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
     };
     link.has_local_peer =
         link.kind.as_str() == "veth" && parts.parent != 0 && !parts.is_linked_elsewhere;
+    link.peer = link.has_local_peer.then_some(parts.parent);
     link.settings = settings::decode(&link, &parts).into();
     Ok(Some(Link { name: name.ok_or(Undecodable)?, mtu: mtu.ok_or(Undecodable)?, ..link }))
 }

@@ -36,6 +36,7 @@ const NHA_GATEWAY: u16 = 6;
 
 const RTM_F_CLONED: u32 = 0x200;
 const RTNH_F_DEAD: u8 = 1;
+const RTNH_F_ONLINK: u8 = 4;
 const NEW_HOP: Hop = Hop { link: 0, gateway: None, weight: 1, dead: false };
 
 /// Of a routing daemon's routes, only the default, `local` and watched ones.
@@ -89,6 +90,8 @@ fn decode_if(
         9 => RouteKind::Throw,
         _ => return Ok(None),
     };
+    let leased = protocol == RTPROT_DHCP;
+    let variant = u16::from_be_bytes([protocol, flags as u8 & RTNH_F_ONLINK]);
     let protocol = match protocol {
         RTPROT_KERNEL => Protocol::Kernel,
         RTPROT_BOOT | RTPROT_STATIC | RTPROT_DHCP => Protocol::Configured,
@@ -108,7 +111,8 @@ fn decode_if(
         metric: 0,
     };
     let kernel_managed = protocol == Protocol::Advertised;
-    let mut route = Route { kernel_managed, protocol, ..Route::new(slot, kind, None) };
+    let mut route =
+        Route { kernel_managed, protocol, leased, variant, ..Route::new(slot, kind, None) };
     let mut hop = Hop { dead: flags & u32::from(RTNH_F_DEAD) != 0, ..NEW_HOP };
     for attribute in values {
         match attribute? {

@@ -1,6 +1,7 @@
 //! Who made a change.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,11 @@ pub struct Actor {
     pub parent_pid: Option<u32>,
     pub unit: Option<Name>,
     pub container: Option<Name>,
+    /// Who logged in, whatever `sudo` followed: a name, or the number if it has none.
+    pub login: Option<Name>,
+    pub login_uid: Option<u32>,
+    /// Their comms, from the parent up. A repeated one is there once.
+    pub ancestors: Arc<[Name]>,
 }
 
 impl Actor {
@@ -49,6 +55,39 @@ impl Actor {
     /// No more than `label` tells.
     pub fn reduced(&self) -> Self {
         Self { kind: self.kind, comm: self.comm.clone(), ..Self::default() }
+    }
+
+    /// The login is its number until its name is known.
+    pub(crate) fn with_login(self, login_uid: Option<u32>) -> Self {
+        let login = login_uid.map(|uid| Name::from_escaped(uid.to_string()));
+        Self { login, login_uid, ..self }
+    }
+
+    /// By name or by number.
+    pub(crate) fn has_login(&self, login: &str) -> bool {
+        self.login.as_deref() == Some(login)
+            || self.login_uid.is_some_and(|uid| login.parse() == Ok(uid))
+    }
+
+    /// As with `systemctl`, a service needs no suffix.
+    pub(crate) fn has_unit(&self, unit: &str) -> bool {
+        let own = self.unit.as_deref();
+        own.is_some_and(|own| own == unit || own.strip_suffix(".service") == Some(unit))
+    }
+
+    /// What `--by` selects: a process name, `kernel`, `unknown`, a unit, a container or a login.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        self.label() == name
+            || self.has_unit(name)
+            || self.has_login(name)
+            || self.container.as_deref() == Some(name)
+    }
+
+    /// Such as `sudo < bash < sshd`. Release 0.1.0 recorded the parent alone.
+    pub(crate) fn chain(&self) -> Option<String> {
+        let parent = self.parent.iter().filter(|_| self.ancestors.is_empty());
+        let names: Vec<&str> = parent.chain(&*self.ancestors).map(Name::as_str).collect();
+        (!names.is_empty()).then(|| names.join(" < "))
     }
 
     /// Fills in the unit and container from the names in a cgroup path, innermost first.
@@ -75,9 +114,10 @@ fn container_id(cgroup: &str) -> Option<Name> {
 impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let details: Vec<String> = [
+            self.login.as_ref().map(|login| format!("login {login}")),
             self.pid.map(|pid| format!("pid {pid}")),
             self.uid.filter(|uid| *uid != 0).map(|uid| format!("uid {uid}")),
-            self.parent.as_ref().map(|parent| format!("parent {parent}")),
+            self.chain().map(|chain| format!("parent {chain}")),
             match &self.container {
                 Some(container) => Some(format!("container {container}")),
                 None => self.unit.as_ref().map(Name::to_string),

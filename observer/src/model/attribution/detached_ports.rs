@@ -39,6 +39,10 @@ impl DetachedPorts {
         self.detached.clear();
     }
 
+    pub(crate) fn accept_those_of(&mut self, bridges: &[Name]) {
+        self.detached.retain(|_, port| !bridges.contains(&port.bridge));
+    }
+
     /// `link` is `None` once it is deleted. Returns whether a detached port has rejoined or gone.
     pub(super) fn observe(
         &mut self,

@@ -18,10 +18,12 @@ use crate::model::facts::fingerprint::fingerprint;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::plumbing::is_bulk_device;
 use crate::model::facts::scope::{Scope, any_contains};
+use crate::model::facts::snapshot::Snapshot;
 use crate::model::network::name::Name;
 use crate::model::network::route::{HeldRoutes, Route};
 use crate::model::network::section::CNI;
-use crate::model::network::{Link, Network};
+use crate::model::network::{Egress, Exit, Link, Network};
+use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
 use crate::model::words::words;
 
 words! {
@@ -149,6 +151,26 @@ impl Baseline {
         (coverage, fingerprint)
     }
 
+    /// As `netdrift snapshot` would have shown it, under today's rules and in today's places.
+    pub(crate) fn snapshot_beside(&self, present: &Network, scope: &Scope) -> Snapshot {
+        let mut network = Network { host_name: present.host_name.clone(), ..self.network.clone() };
+        let mut sections = std::mem::take(&mut network.sections);
+        sections.retain(|title, _| present.sections.contains_key(title));
+        for (title, section) in &mut sections {
+            let (own, now) = (section.clone(), &present.sections[title]);
+            section.facts.retain(|name, _| own.can_compare(now, name));
+        }
+        network.set_sections(sections);
+        let [ipv4, ipv6] = [FAR_IPV4, FAR_IPV6].map(|far| {
+            let mut paths = network.paths.answers.iter();
+            let (_, path) = paths.find(|(key, path)| key.from.is_none() && path.probe == far)?;
+            let way = path.way.as_ref()?;
+            Some(Exit { device: way.devices().next()?.clone(), source: way.source })
+        });
+        network.egress = Egress { ipv4, ipv6 };
+        Snapshot::of(&network, &Coverage::of(&network, scope), scope)
+    }
+
     pub fn findings(
         &self,
         present: &Network,
@@ -171,6 +193,7 @@ fn adopt(
     let (mut network, before) = (Cow::Borrowed(accepted), deferred.clone());
     let drift = Drift::new(Box::new(|| drift::changes([accepted, present], scope, &before)));
     details::settings(&mut network, present, &drift);
+    details::leases(&mut network, present);
     details::places(&mut network, present, &drift);
     details::sysctls(&mut network, present, &drift);
     routes::complete(&mut network, present);

@@ -68,13 +68,13 @@ impl Dependency {
 }
 
 /// What each link has in both networks, whichever addresses have drifted.
-pub(super) struct SharedSubnets {
+pub(crate) struct SharedSubnets {
     subnets: HashSet<(Name, IpNet)>,
     with_ipv4: HashSet<Name>,
 }
 
 impl SharedSubnets {
-    pub(super) fn of(networks: [&Network; 2]) -> Self {
+    pub(crate) fn of(networks: [&Network; 2]) -> Self {
         let [old, new] = networks.map(|network| {
             let mut own = Self { subnets: HashSet::new(), with_ipv4: HashSet::new() };
             for address in network.addresses.values().filter(|address| address.is_lasting()) {

@@ -23,13 +23,12 @@ use crate::model::network::setting::Setting;
 use crate::model::network::sysctl::BRIDGE_FILTERING;
 
 /// The differences that are drift. Static routes that hang on `deferred` are not compared yet.
-pub(super) fn changes(
+pub(crate) fn changes(
     networks: [&Network; 2],
     scope: &Scope,
     deferred: &BTreeSet<Dependency>,
 ) -> Vec<Change> {
-    let mut facts = facts_without_floating(networks, scope);
-    renumbering::leave_out_replaced(&mut facts, networks, scope);
+    let facts = compared_facts(networks, scope);
     let all = distinct_changes(&facts[0], &facts[1]);
     let is_drift = |change: &&Change| match &change.key {
         Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => {
@@ -49,6 +48,12 @@ pub(super) fn changes(
     let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
     order::drop_harmless(&mut drift, networks, facts.each_ref());
     join_replacements(drift)
+}
+
+pub(crate) fn compared_facts(networks: [&Network; 2], scope: &Scope) -> [Facts; 2] {
+    let mut facts = facts_without_floating(networks, scope);
+    renumbering::leave_out_replaced(&mut facts, networks, scope);
+    facts
 }
 
 pub(super) fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
@@ -136,7 +141,7 @@ fn advice(change: &Change) -> String {
 }
 
 /// One sentence, without its full stop.
-pub(crate) fn describe_drift(change: &Change) -> String {
+fn describe_drift(change: &Change) -> String {
     let Change { key, action, value, old, .. } = change;
     let what = match key {
         Key::Link(name) if old.is_none() => format!("Link {name} ({value})"),

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::obstacle::Obstacle;
-use crate::model::attribution::actor::Actor;
+use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::attribution::cause::Cause;
 use crate::model::facts::diff::{Change, Values};
 use crate::model::facts::key::Key;
 use crate::model::facts::path_summary::PathSummary;
 use crate::model::network::BridgeSupport;
 use crate::model::network::name::Name;
+use crate::model::network::path::PathKey;
 use crate::model::words::words;
 
 words! {
@@ -52,6 +53,20 @@ pub struct Finding {
     /// What was found. When this changes, the finding gets a new actor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values: Option<Observed>,
+    /// These two are `values` in words, as in the history.
+    #[serde(default)]
+    pub old: Option<String>,
+    #[serde(default)]
+    pub value: Option<String>,
+    /// When it got its present values, if that was after it opened.
+    #[serde(default)]
+    pub changed: Option<Timestamp>,
+    /// The time of the last change that the same read found, if that was another's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_with: Option<Timestamp>,
+    /// The commands that reverse it, or comments that say why none does. Only a status has them.
+    #[serde(default)]
+    pub undo: Vec<String>,
 }
 
 /// What a finding is about.
@@ -120,11 +135,60 @@ impl Finding {
             message,
             key: None,
             values: None,
+            old: None,
+            value: None,
+            changed: None,
+            found_with: None,
+            undo: Vec::new(),
         }
     }
 
     pub(crate) fn about(self, key: FindingKey, values: Option<Observed>) -> Self {
-        Self { key: Some(key), values, ..self }
+        let finding = Self { key: Some(key), values, ..self };
+        let (old, value) = match finding.change() {
+            Some(change) => (change.old, Some(change.value)),
+            None => finding.old_and_new().unzip(),
+        };
+        Self { old, value, ..finding }
+    }
+
+    /// What `subject` was and is, in as few words as will do beside it.
+    pub(crate) fn old_and_new(&self) -> Option<(String, String)> {
+        if let Some(Observed::Paths { moved, .. }) = &self.values {
+            return moved.first().map(|worst| (worst.old.way.clone(), worst.new.way.clone()));
+        }
+        self.change().map(|change| change.old_and_new())
+    }
+
+    /// When `actor` acted.
+    pub(crate) fn time(&self) -> Timestamp {
+        self.changed.unwrap_or(self.since)
+    }
+
+    /// Equal for the findings that one read opened or changed.
+    pub(crate) fn change_time(&self) -> Timestamp {
+        self.found_with.unwrap_or(self.time())
+    }
+
+    pub(crate) fn path(&self) -> Option<PathKey> {
+        match self.key {
+            Some(FindingKey::Fact(Key::Path(key))) => Some(key),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_from_a_change(&self) -> bool {
+        self.is_drift() && self.key != Some(FindingKey::Node)
+    }
+
+    /// Somebody made every difference from the baseline. Other findings may have no cause but a lack.
+    pub(crate) fn has_actor(&self) -> bool {
+        self.actor.kind != ActorKind::Unknown || self.is_from_a_change()
+    }
+
+    /// Whether `accept` can clear it.
+    pub(crate) fn is_drift(&self) -> bool {
+        matches!(self.source, Source::Baseline | Source::Path)
     }
 
     /// For a difference from the baseline.

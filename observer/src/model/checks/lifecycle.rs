@@ -36,7 +36,7 @@ pub(crate) struct Present<'a> {
 }
 
 impl Present<'_> {
-    fn as_baseline(&self, state: BaselineState) -> Baseline {
+    pub(crate) fn as_baseline(&self, state: BaselineState) -> Baseline {
         Baseline::of(self.network, self.scope, state, self.time)
     }
 }
@@ -61,13 +61,13 @@ impl Lifecycle {
         }
     }
 
-    pub(crate) fn baseline(&self) -> Option<&Baseline> {
-        self.baseline.as_deref()
+    pub(crate) fn baseline(&self) -> Option<&Arc<Baseline>> {
+        self.baseline.as_ref()
     }
 
     /// The baseline, unless it is still being learnt.
     pub(crate) fn accepted(&self) -> Option<&Baseline> {
-        self.baseline().filter(|baseline| baseline.state == BaselineState::Accepted)
+        self.baseline.as_deref().filter(|baseline| baseline.state == BaselineState::Accepted)
     }
 
     pub(crate) fn unreadable(&self) -> Option<&String> {
@@ -97,21 +97,14 @@ impl Lifecycle {
                 completed.as_ref().unwrap_or(accepted).widened(network, scope).or(completed)?
             }
             None if !settling => present.as_baseline(BaselineState::Accepted),
-            None if self.baseline().is_some_and(is_current) => return None,
+            None if self.baseline.as_deref().is_some_and(is_current) => return None,
             None => present.as_baseline(BaselineState::Learning),
         };
         Some(self.replace(next))
     }
 
-    /// For `baseline.accept_after`, where nobody waits for the disk.
-    pub(crate) fn accept_at_once(&mut self, present: Present) -> BaselineWrite {
-        self.replace(present.as_baseline(BaselineState::Accepted))
-    }
-
-    pub(crate) fn begin_accept(&mut self, present: Present) -> BaselineWrite {
-        let baseline =
-            self.accepting.insert(Arc::new(present.as_baseline(BaselineState::Accepted)));
-        BaselineWrite { baseline: baseline.clone(), awaited: true }
+    pub(crate) fn begin_accept(&mut self, baseline: Baseline) -> BaselineWrite {
+        BaselineWrite { baseline: self.accepting.insert(Arc::new(baseline)).clone(), awaited: true }
     }
 
     pub(crate) fn end_accept(&mut self, stored: bool) {
@@ -120,7 +113,8 @@ impl Lifecycle {
         }
     }
 
-    fn replace(&mut self, baseline: Baseline) -> BaselineWrite {
+    /// Nobody waits for the disk.
+    pub(crate) fn replace(&mut self, baseline: Baseline) -> BaselineWrite {
         BaselineWrite { baseline: self.baseline.insert(Arc::new(baseline)).clone(), awaited: false }
     }
 }

@@ -1,7 +1,8 @@
 //! What is wrong with a network: against the baseline, and against the config.
 
 pub(crate) mod accept_timer;
-mod adoption;
+pub(crate) mod acceptance;
+pub(crate) mod adoption;
 pub(crate) mod baseline;
 pub(crate) mod declared;
 pub(crate) mod dependency;

@@ -49,12 +49,33 @@ impl PathCauses {
         by_cause(keys.into_iter().map(|key| (self.0[&key].clone(), key)))
     }
 
-    /// Nobody saw who moved these while the daemon was down. Returns whether any moved.
-    pub(crate) fn forget_moved(&mut self, networks: [&Network; 2], scope: &Scope) -> bool {
-        let moved = moves(networks, scope);
+    pub(crate) fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {
+        self.0.values_mut().map(|cause| &mut cause.actor)
+    }
+
+    /// These paths, and the others that the same changes moved.
+    pub(crate) fn moved_with(&self, keys: impl Iterator<Item = PathKey>) -> HashSet<PathKey> {
+        let causes = keys.filter_map(|key| self.0.get(&key));
+        let causes: HashSet<(Timestamp, &Actor)> =
+            causes.map(|cause| (cause.time, &cause.actor)).collect();
+        let alike = self.0.iter().filter(|(_, cause)| causes.contains(&(cause.time, &cause.actor)));
+        alike.map(|(key, _)| *key).collect()
+    }
+
+    /// Nobody saw who moved these while the daemon was down. Returns an entry if any moved.
+    pub(crate) fn follow_downtime(
+        &mut self,
+        networks: [&Network; 2],
+        scope: &Scope,
+        changes: &[Change],
+        now: Timestamp,
+    ) -> Option<Entry> {
+        let (mut moved, known) = (moves(networks, scope), KnownChanges::of(changes.to_vec()));
         moved.iter().for_each(|moved| drop(self.0.remove(&moved.key)));
         // A wider config brings new parts to light.
-        moved.iter().any(|moved| !moved.is_new_part)
+        moved.retain(|moved| !moved.is_new_part && !known.say_all_of(moved));
+        let worst = moved.iter().min_by_key(|moved| (moved.outcome, moved.new.purpose, moved.key));
+        worst.map(|moved| entry_of(moved, Cause::unknown(now)))
     }
 
     /// Notes who moved what between two reads. Returns an entry for each change that moved any.

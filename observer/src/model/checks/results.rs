@@ -3,7 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::finding::{Finding, FindingKey, Severity, Source};
+use crate::model::attribution::actor::Actor;
 use crate::model::limits::Limit;
+use crate::model::words::words;
+
+words! {
+    FindingEvent { Opened = "finding_opened", Changed = "finding_changed", Closed = "finding_closed" }
+}
 
 /// The outcome of comparing the network with one source.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,18 +54,28 @@ impl Checks {
         findings.sort_by_key(|finding| finding.severity);
         let mut seen: HashSet<Identity> = HashSet::new();
         findings.retain(|finding| seen.insert(Identity::of(finding)));
-        let mut any_new = false;
+        let (mut any_new, mut fresh): (bool, Vec<&mut Finding>) = Default::default();
         for (number, finding) in findings.iter_mut().enumerate() {
             *open.entry(finding.severity).or_default() += 1;
             let same = earlier.get(&Identity::of(finding));
             if let Some(earlier) = same.or_else(|| earlier.get(&Identity::keyless(finding))) {
-                finding.since = earlier.since;
+                let time = std::mem::replace(&mut finding.since, earlier.since);
                 if found_the_same(earlier, finding) {
                     finding.actor = earlier.actor.clone();
+                    (finding.changed, finding.found_with) = (earlier.changed, earlier.found_with);
+                    continue;
                 }
+                finding.changed = Some(time).filter(|time| *time != earlier.since);
             } else {
                 any_new |= number < Limit::Findings.most();
             }
+            if number < Limit::Findings.most() {
+                fresh.push(finding);
+            }
+        }
+        let latest = fresh.iter().map(|finding| finding.time()).max();
+        for finding in fresh {
+            finding.found_with = latest.filter(|latest| *latest != finding.time());
         }
         findings.truncate(Limit::Findings.most());
         *check = Check { findings, open, error: None };
@@ -99,6 +115,47 @@ impl Checks {
             self.0.values().flat_map(|check| &check.findings).collect();
         findings.sort_by_key(|finding| finding.severity);
         findings
+    }
+
+    pub(crate) fn findings_of(&self, source: Source) -> &[Finding] {
+        self.get(source).map_or(&[], |check| &check.findings)
+    }
+
+    /// The open findings that `accept` can clear, those past the limit too.
+    pub(crate) fn count_drift(&self) -> usize {
+        let checks =
+            [Source::Baseline, Source::Path].into_iter().filter_map(|source| self.get(source));
+        checks.flat_map(|check| check.open.values()).sum()
+    }
+
+    pub(crate) fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {
+        let findings = self.0.values_mut().flat_map(|check| &mut check.findings);
+        findings.map(|finding| &mut finding.actor)
+    }
+
+    /// What opened, got other values or closed since `earlier`.
+    pub(crate) fn events_since(&self, earlier: &Self) -> Vec<(FindingEvent, Finding)> {
+        let mut events: Vec<(FindingEvent, Finding)> = Vec::new();
+        for source in Source::ALL {
+            let [before, now] = [earlier, self].map(|checks| checks.findings_of(*source));
+            if before == now {
+                continue;
+            }
+            let mut open: HashMap<Identity, &Finding> =
+                before.iter().map(|finding| (Identity::of(finding), finding)).collect();
+            for finding in now {
+                let same = open.remove(&Identity::of(finding));
+                let event = match same.or_else(|| open.remove(&Identity::keyless(finding))) {
+                    None => FindingEvent::Opened,
+                    Some(same) if found_the_same(same, finding) => continue,
+                    Some(_) => FindingEvent::Changed,
+                };
+                events.push((event, finding.clone()));
+            }
+            let closed = before.iter().filter(|finding| open.contains_key(&Identity::of(finding)));
+            events.extend(closed.map(|finding| (FindingEvent::Closed, finding.clone())));
+        }
+        events
     }
 
     pub fn past_limit(&self) -> bool {
@@ -162,7 +219,8 @@ mod tests {
         checks.succeed(Source::Baseline, vec![finding("eth0 mtu", "1400", 2, "bystander")]);
         assert_eq!(checks.findings(), [&finding("eth0 mtu", "1400", 1, "first")]);
         checks.succeed(Source::Baseline, vec![finding("eth0 mtu", "1300", 3, "second")]);
-        assert_eq!(checks.findings(), [&finding("eth0 mtu", "1300", 1, "second")]);
+        let changed = Finding { changed: Some(at(3)), ..finding("eth0 mtu", "1300", 1, "second") };
+        assert_eq!(checks.findings(), [&changed]);
     }
 
     fn mtu_finding(mtu: &str, words: &str, second: i64, comm: &str) -> Finding {
@@ -177,7 +235,8 @@ mod tests {
         checks.succeed(Source::Baseline, vec![mtu_finding("1400", "new words", 2, "bystander")]);
         assert_eq!(checks.findings(), [&mtu_finding("1400", "new words", 1, "first")]);
         checks.succeed(Source::Baseline, vec![mtu_finding("1300", "new words", 3, "second")]);
-        assert_eq!(checks.findings(), [&mtu_finding("1300", "new words", 1, "second")]);
+        let changed = mtu_finding("1300", "new words", 1, "second");
+        assert_eq!(checks.findings(), [&Finding { changed: Some(at(3)), ..changed }]);
     }
 
     #[test]

@@ -162,7 +162,11 @@ fn only_a_stored_accept_replaces_an_unreadable_baseline() {
     let mut lifecycle = Lifecycle::new(StoredBaseline::Unreadable("torn".into()), String::new());
     for stored in [false, true] {
         assert!(lifecycle.follow(present(&network, &scope), false).is_none());
-        assert!(lifecycle.begin_accept(present(&network, &scope)).awaited);
+        assert!(
+            lifecycle
+                .begin_accept(present(&network, &scope).as_baseline(BaselineState::Accepted))
+                .awaited
+        );
         lifecycle.end_accept(stored);
         assert_eq!(
             (lifecycle.unreadable().is_none(), lifecycle.accepted().is_some()),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::key::{Facts, Key, MISSING};
-use super::text::text_of;
+use super::text::{subject_of, text_of};
 use crate::model::network::route::Slot;
 use crate::model::network::sysctl::Sysctl;
 use crate::model::words::words;
@@ -59,6 +59,30 @@ impl Change {
             (old, None) => (Action::Removed, old.unwrap_or_default(), None),
         };
         Self { key, action, value, old, values }
+    }
+
+    /// Its own, and that of the route which it replaced.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.key).chain(&self.values.replaced)
+    }
+
+    pub(crate) fn subject(&self) -> String {
+        subject_of(&self.key)
+    }
+
+    /// Without what the subject says already.
+    pub(crate) fn old_and_new(&self) -> (String, String) {
+        if let (Some(_), Some(old)) = (&self.values.replaced, &self.old) {
+            return (old.clone(), self.value.clone());
+        }
+        let words = |value: &Option<String>| match (&self.key, value.as_deref()) {
+            (Key::RouteOptions(_), None) => "no options".to_owned(),
+            (_, None | Some(MISSING)) => "absent".to_owned(),
+            (Key::Section(..), Some("")) if self.action == Action::Changed => "none".to_owned(),
+            (_, Some("")) => "present".to_owned(),
+            (_, Some(value)) => value.to_owned(),
+        };
+        (words(&self.values.old), words(&self.values.new))
     }
 
     fn slot(&self) -> Option<Slot> {

@@ -166,6 +166,11 @@ impl Key {
         }
     }
 
+    /// The kernel sends no event for it, or not for every change.
+    pub(crate) fn may_be_only_polled(&self) -> bool {
+        matches!(self, Self::Bridge | Self::CniPlugin(_) | Self::Section(..) | Self::Sysctl(_))
+    }
+
     pub(crate) fn is_history_only(&self) -> bool {
         matches!(self, Self::Setting(_, setting) if setting.is_history_only())
     }

@@ -1,10 +1,10 @@
-//! What the daemon last saw, to tell after a restart whether the network changed meanwhile.
+//! What the daemon last saw, to tell after a restart what changed meanwhile.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::coverage::Coverage;
-use super::diff::distinct_changes;
+use super::diff::{Change, distinct_changes, join_replacements};
 use super::key::Key;
 use super::scope::Scope;
 use crate::model::network::Network;
@@ -19,13 +19,14 @@ pub struct LastSeen {
 impl LastSeen {
     /// A difference counts only if both the old and the new rules cover it, so that an edit of the
     /// config is no change.
-    pub(crate) fn differs_from(&self, present: &Network, scope: &Scope) -> bool {
+    pub(crate) fn changes_to(&self, present: &Network, scope: &Scope) -> Vec<Change> {
         let networks = [&*self.network, present];
-        let [before, now] = [&self.scope, scope].map(|scope| {
+        let [before, mut now] = [&self.scope, scope].map(|scope| {
             let [old, new] = Coverage::of_both(networks, scope).comparable_facts(networks, scope);
-            let keys = distinct_changes(&old, &new).into_iter().map(|change| change.key);
-            keys.filter(|key| !key.is_history_only()).collect::<HashSet<Key>>()
+            distinct_changes(&old, &new)
         });
-        !before.is_disjoint(&now)
+        let before: HashSet<Key> = before.into_iter().map(|change| change.key).collect();
+        now.retain(|change| before.contains(&change.key) && !change.key.is_history_only());
+        join_replacements(now)
     }
 }

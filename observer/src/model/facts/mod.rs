@@ -14,4 +14,5 @@ pub(crate) mod plumbing;
 pub(crate) mod scope;
 mod selection;
 pub(crate) mod snapshot;
+pub(crate) mod snapshot_diff;
 pub(crate) mod text;

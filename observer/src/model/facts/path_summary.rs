@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::network::path::{Path, PathKey, Paths, Purpose, WayHop, describe_way};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PathSummary {
     pub(crate) destination: String,
     pub(crate) purpose: Purpose,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 
 use super::declarations::Declared;
+use super::key::{Key, Object};
 use super::pattern::NamePattern;
 use crate::model::network::Link;
 use crate::model::network::route::{HeldRoutes, Protocol, Route, RouteKind, Slot};
@@ -104,6 +105,15 @@ impl Scope {
     /// Whether it is one of the routes of the `v1:` fingerprint, if it is covered at all.
     pub(crate) fn always_holds(&self, slot: &Slot, kind: RouteKind) -> bool {
         route_is_wanted(slot.destination, kind, &self.watched_routes)
+    }
+
+    /// Whether the `v1:` fingerprint has this fact, if it is covered at all.
+    pub(crate) fn is_in_v1(&self, key: &Key) -> bool {
+        match key {
+            Key::Route(route) => self.always_holds(&route.slot, route.kind),
+            Key::RouteOptions(_) | Key::SubnetRoute(..) => false,
+            other => Object::OF_NETWORK.contains(&other.object()),
+        }
     }
 
     pub(crate) fn holds(&self, route: &Route, held: HeldRoutes) -> bool {

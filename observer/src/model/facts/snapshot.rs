@@ -73,7 +73,7 @@ fn sections_of(network: &Network, facts: &Facts, scope: &Scope) -> BTreeMap<Name
     summaries.collect()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LinkSummary {
     pub name: Name,
     pub kind: Name,
@@ -97,6 +97,13 @@ impl LinkSummary {
 }
 
 impl Snapshot {
+    /// How many things it lists.
+    pub(crate) fn size(&self) -> usize {
+        let on_links: usize = self.links.iter().map(|link| 1 + link.addresses.len()).sum();
+        let in_sections: usize = self.sections.values().map(|section| section.facts.len()).sum();
+        on_links + in_sections + self.routes.len() + self.rules.len() + self.paths.len()
+    }
+
     pub fn of(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
         let mut facts = coverage.all_facts(network, scope, network.has_static_routes());
         let sections = sections_of(network, &facts, scope);

@@ -9,6 +9,9 @@ use super::sysctl::LinkSysctls;
 /// The kernel's ifindex. It only ties objects together and is never compared across reads.
 pub type LinkId = u32;
 
+/// Below this a link loses IPv6, with its addresses and its sysctls.
+pub(crate) const LEAST_IPV6_MTU: u32 = 1280;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Link {
     pub id: LinkId,
@@ -28,6 +31,9 @@ pub struct Link {
     /// A veth whose other end is in this namespace too.
     #[serde(skip)]
     pub has_local_peer: bool,
+    /// That other end. No stored network has it.
+    #[serde(skip)]
+    pub peer: Option<LinkId>,
     #[serde(skip)]
     pub settings: Box<[(Setting, SettingValue)]>,
     #[serde(skip)]

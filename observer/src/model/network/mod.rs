@@ -22,6 +22,7 @@ pub(crate) use self::address::subnet_of;
 pub use self::address::{Address, AddressId, AddressScope, AddressState};
 pub use self::egress::{Egress, Exit};
 pub use self::host::{BridgeSupport, Host};
+pub(crate) use self::link::LEAST_IPV6_MTU;
 pub use self::link::{Link, LinkId};
 use self::name::Name;
 use self::path::Paths;
@@ -37,6 +38,9 @@ pub struct Network {
     /// Of a routing daemon's, only default, `local` and watched ones. Within a slot, in the
     /// kernel's order.
     pub routes: BTreeMap<Slot, Vec<Route>>,
+    /// Further routes that differ from one above only in their options or `variant`. They are no
+    /// facts, but each takes a deletion of its own.
+    pub twin_routes: Vec<Route>,
     pub held_routes: HeldRoutes,
     pub nexthops: BTreeMap<u32, Nexthop>,
     pub rules: BTreeSet<Rule>,
@@ -81,6 +85,10 @@ impl Network {
                 (*setting, self.name_of(*id).cloned().unwrap_or_else(|| "none".into()))
             }
         })
+    }
+
+    pub(crate) fn setting_of(&self, link: &Link, wanted: Setting) -> Option<Name> {
+        self.settings_of(link).find(|(setting, _)| *setting == wanted).map(|(_, value)| value)
     }
 
     pub fn name_of(&self, link: LinkId) -> Option<&Name> {
@@ -138,6 +146,21 @@ impl Network {
     pub fn add_route(&mut self, route: Route) {
         if !self.has_route(&route) {
             self.routes.entry(route.slot).or_default().push(route);
+        }
+    }
+
+    /// Dumps can overlap, so a route may come twice.
+    pub(crate) fn add_dumped_route(&mut self, route: Route) {
+        const MOST_TWINS: usize = 1000;
+        if !self.has_route(&route) {
+            return self.add_route(route);
+        }
+        let mut known = self.routes[&route.slot].iter().chain(&self.twin_routes);
+        let is_it = |own: &Route| {
+            own.is_same(&route) && (own.variant, &own.options) == (route.variant, &route.options)
+        };
+        if self.twin_routes.len() < MOST_TWINS && !known.any(is_it) {
+            self.twin_routes.push(route);
         }
     }
 

@@ -68,15 +68,20 @@ pub(crate) fn escape_invisible(text: &str) -> String {
     escaped
 }
 
-/// A name as release 0.1.0 wrote it. `v1:` fingerprints hash that, and its configs match that.
-pub(crate) fn v1_form(name: &str) -> String {
+/// The bytes that a name's text stands for.
+pub(crate) fn unescape(name: &str) -> Vec<u8> {
     let (mut bytes, mut rest): (Vec<u8>, &[u8]) = (Vec::new(), name.as_bytes());
     while let Some(first) = rest.first() {
         let escaped = looks_escaped(rest).then(|| hex::decode(&rest[2..4]).ok()).flatten();
         rest = &rest[if escaped.is_some() { 4 } else { 1 }..];
         bytes.extend(escaped.unwrap_or(vec![*first]));
     }
-    render(&bytes, |character| {
+    bytes
+}
+
+/// A name as release 0.1.0 wrote it. `v1:` fingerprints hash that, and its configs match that.
+pub(crate) fn v1_form(name: &str) -> String {
+    render(&unescape(name), |character| {
         character.is_control()
             || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     })

@@ -17,6 +17,8 @@ pub struct Paths {
     /// Why some are missing.
     pub(crate) error: Option<String>,
     pub(crate) is_past_limit: bool,
+    /// A change ran into the read, so these may show what its links and routes do not yet.
+    pub(crate) may_be_ahead: bool,
 }
 
 /// The most telling kind comes first.
@@ -110,7 +112,7 @@ pub struct Way {
     pub(crate) usable: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WayHop {
     pub(crate) device: Name,
     pub(crate) gateway: Option<IpAddr>,

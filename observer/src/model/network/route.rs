@@ -68,6 +68,10 @@ impl Protocol {
     pub(crate) fn is_static(self) -> bool {
         matches!(self, Self::Configured | Self::Advertised)
     }
+
+    pub(crate) fn is_kernel(self) -> bool {
+        self == Self::Kernel
+    }
 }
 
 /// Which routes a read holds besides the default, `local` and watched ones. Each step is taken
@@ -107,6 +111,12 @@ pub struct Route {
     pub kernel_managed: bool,
     #[serde(skip)]
     pub protocol: Protocol,
+    /// Its protocol is `dhcp`. No stored network says so.
+    #[serde(skip)]
+    pub leased: bool,
+    /// The protocol's number and the `onlink` flag, by which the kernel tells like routes apart.
+    #[serde(skip)]
+    pub variant: u16,
     /// Such as `mtu`, by their words in `ip route`.
     #[serde(skip)]
     pub options: BTreeMap<String, String>,
@@ -147,6 +157,8 @@ impl Route {
             nexthop: None,
             kernel_managed: false,
             protocol: Protocol::Unknown,
+            leased: false,
+            variant: 0,
             options: BTreeMap::new(),
         }
     }

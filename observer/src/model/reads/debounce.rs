@@ -85,6 +85,10 @@ impl Debounce {
         }
     }
 
+    pub(crate) fn is_settling(&self) -> bool {
+        self.burst.is_some()
+    }
+
     pub(crate) fn is_reading(&self) -> bool {
         self.reading.is_some()
     }

@@ -1,6 +1,7 @@
 //! Tells the daemon what the task found and did.
 
 use jiff::Timestamp;
+use log::Level;
 use prometheus::IntCounterVec;
 use tokio::sync::mpsc;
 
@@ -8,6 +9,7 @@ use super::remedy::Remedy;
 use super::repair::{RepairOutcome, RepairResult};
 use super::stop::StopOutcome;
 use crate::config::NomadConfig;
+use crate::logging::log_fields;
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::attribution::cause::Cause;
 use crate::model::checks::finding::Finding;
@@ -66,6 +68,14 @@ impl Reporter {
 
     async fn record(&self, action: &str, result: RepairResult, detail: &str) {
         self.repairs.with_label_values(&[action, result.as_str()]).inc();
+        let level = if result == RepairResult::Ok { Level::Info } else { Level::Warn };
+        let fields = [
+            ("source", "nomad"),
+            ("action", action),
+            ("result", result.as_str()),
+            ("detail", detail),
+        ];
+        log_fields(level, "repair", fields.map(|(key, text)| (key, text.into())).into());
         let actor = Actor {
             kind: ActorKind::Process,
             pid: Some(std::process::id()),

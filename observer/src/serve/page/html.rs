@@ -2,6 +2,10 @@
 
 use std::fmt::Display;
 
+use crate::model::limits::Limit;
+
+pub(super) const MOST_ROWS: usize = Limit::Series.most();
+
 #[derive(Clone, Copy)]
 pub enum BadgeColour {
     Good,
@@ -63,17 +67,46 @@ impl Html {
         rows: &[T],
         mut cells: impl FnMut(&mut Self, &T),
     ) {
-        self.element("section", |section| {
-            section.text("h2", title);
-            if rows.is_empty() {
-                return section.text("p", "None");
-            }
+        self.card(title, rows, |section| {
             section.element("table", |table| {
                 table.element("tr", |row| columns.iter().for_each(|name| row.text("th", name)));
                 for item in rows {
                     table.element("tr", |row| cells(row, item));
                 }
             });
+        });
+    }
+
+    pub(super) fn list<T>(
+        &mut self,
+        title: &'static str,
+        items: &[T],
+        mut content: impl FnMut(&mut Self, &T),
+    ) {
+        self.card(title, items, |section| {
+            items.iter().for_each(|item| section.element("article", |html| content(html, item)));
+        });
+    }
+
+    /// There is none for nothing.
+    fn card<T>(&mut self, title: &'static str, items: &[T], content: impl FnOnce(&mut Self)) {
+        if !items.is_empty() {
+            self.element("section", |section| {
+                section.text("h2", title);
+                content(section);
+            });
+        }
+    }
+
+    /// What stands in backticks is code.
+    pub(super) fn prose(&mut self, text: &str) {
+        self.element("p", |html| {
+            for (number, part) in text.split('`').enumerate() {
+                let [start, end] = if number % 2 == 1 { ["<code>", "</code>"] } else { ["", ""] };
+                html.markup(start);
+                html.escaped(part);
+                html.markup(end);
+            }
         });
     }
 

@@ -12,6 +12,9 @@ use crate::model::history::Entry;
 
 const BATCH: usize = 256;
 
+/// An entry, and the highest serial that is accounted for with it.
+pub(super) type Numbered = (u64, Entry);
+
 /// Which lines are passed over, until one that is new.
 #[derive(Clone, Copy, PartialEq)]
 enum Skip {
@@ -49,10 +52,18 @@ impl Cursor {
         }
     }
 
+    pub(super) fn rewind(&mut self) {
+        *self = Self::new(self.folders.clone());
+    }
+
     /// Empty at the end.
     pub fn next_batch(&mut self) -> io::Result<Vec<Entry>> {
+        Ok(self.next_numbered()?.into_iter().map(|(_, entry)| entry).collect())
+    }
+
+    pub(super) fn next_numbered(&mut self) -> io::Result<Vec<Numbered>> {
         let written = self.folders.written.load(Ordering::Acquire);
-        let mut entries: Vec<Entry> = Vec::new();
+        let mut entries: Vec<Numbered> = Vec::new();
         // Entries that have moved are looked for among the older ones.
         while !self.read_files(&mut entries)? {
             (self.file, self.skip) =
@@ -66,7 +77,7 @@ impl Cursor {
     }
 
     /// Returns false if a recent file that it needs has gone.
-    fn read_files(&mut self, entries: &mut Vec<Entry>) -> io::Result<bool> {
+    fn read_files(&mut self, entries: &mut Vec<Numbered>) -> io::Result<bool> {
         // Listed first: a file with a successor is complete.
         let (files, start) = (self.folders.list()?, self.file);
         if start.is_some_and(|id| id.age == Age::Recent && !files.contains(&id)) {
@@ -104,7 +115,7 @@ impl Cursor {
         self.offset = 0;
     }
 
-    fn show(&mut self, line: Line, entries: &mut Vec<Entry>) {
+    fn show(&mut self, line: Line, entries: &mut Vec<Numbered>) {
         let (place, entry) = (line.place(), line.entry);
         let lacks_file = std::mem::take(&mut self.lacks_file);
         let was_shown = match place {
@@ -119,18 +130,18 @@ impl Cursor {
         // A gap has the time of the entry after it, so `--since` shows it whenever it could matter.
         match place.filter(|place| place.after > self.serial && !after_damage) {
             Some(place) => entries.push(self.missing(place.after, entry.time)),
-            None if lacks_file && !is_gap => {
-                entries.push(Entry::gap("earlier entries were dropped".into(), entry.time))
-            }
+            None if lacks_file && !is_gap => entries
+                .push((self.serial, Entry::gap("earlier entries were dropped".into(), entry.time))),
             None => {}
         }
         if let Some(place) = place {
             (self.serial, self.skip) = (place.serial, Skip::Nothing);
         }
-        entries.push(entry);
+        entries.push((self.serial, entry));
     }
 
-    fn missing(&self, up_to: u64, time: Timestamp) -> Entry {
-        Entry::gap(format!("{} earlier entries were dropped or deleted", up_to - self.serial), time)
+    fn missing(&self, up_to: u64, time: Timestamp) -> Numbered {
+        let why = format!("{} earlier entries were dropped or deleted", up_to - self.serial);
+        (up_to, Entry::gap(why, time))
     }
 }

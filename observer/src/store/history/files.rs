@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -12,7 +12,7 @@ use crate::store::file::{self, Version, unless_missing};
 
 /// In bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Sizes {
+pub(crate) struct Sizes {
     pub(super) file: u64,
     /// Of the older files together.
     pub(super) older: u64,
@@ -44,8 +44,8 @@ pub(super) struct Folders {
 }
 
 impl Folders {
-    pub(super) fn in_state(state: &Path, sizes: Sizes) -> Self {
-        Self { recent: state.join("history"), sizes, written: Arc::default() }
+    pub(super) fn at(folder: PathBuf, sizes: Sizes) -> Self {
+        Self { recent: folder, sizes, written: Arc::default() }
     }
 
     fn folder(&self, age: Age) -> PathBuf {

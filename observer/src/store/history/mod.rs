@@ -7,6 +7,8 @@ mod condense;
 mod cursor;
 mod files;
 mod line;
+pub(crate) mod selection;
+pub(crate) mod snapshots;
 mod writer;
 
 #[cfg(test)]
@@ -16,20 +18,26 @@ use std::path::Path;
 
 pub use self::cursor::Cursor;
 use self::files::{Folders, Sizes};
+use self::selection::{SelectedEntries, Wanted};
+use self::snapshots::Snapshots;
 pub use self::writer::Writer;
 
 #[derive(Clone)]
-pub struct History(Folders);
+pub struct History(Folders, Snapshots);
 
 impl History {
     pub fn in_folder(state: &Path) -> Self {
-        Self(Folders::in_state(state, Sizes::REAL))
+        Self::with_sizes(state, Sizes::REAL)
+    }
+
+    fn with_sizes(state: &Path, sizes: Sizes) -> Self {
+        Self(Folders::at(state.join("history"), sizes), Snapshots::in_state(state, sizes))
     }
 
     /// Files that hold only a few entries.
     #[cfg(test)]
     pub(super) fn with_small_files(state: &Path) -> Self {
-        Self(Folders::in_state(state, Sizes { file: 4000, older: 20_000 }))
+        Self::with_sizes(state, Sizes { file: 4000, older: 20_000 })
     }
 
     pub(super) fn exists(&self) -> bool {
@@ -42,5 +50,13 @@ impl History {
 
     pub fn cursor(&self) -> Cursor {
         Cursor::new(self.0.clone())
+    }
+
+    pub(crate) fn select(&self, wanted: Wanted) -> SelectedEntries {
+        SelectedEntries::new(self.cursor(), wanted)
+    }
+
+    pub(crate) fn snapshots(&self) -> &Snapshots {
+        &self.1
     }
 }

@@ -104,7 +104,7 @@ fn neither_blips_nor_a_flapping_fact_push_a_settled_change_out() {
     let sizes = super::Sizes { file: 100_000, older: 500_000 };
     for transient in [true, false] {
         let folder = tempfile::tempdir().unwrap();
-        let history = History(super::Folders::in_state(folder.path(), sizes));
+        let history = History::with_sizes(folder.path(), sizes);
         let mut writer = history.writer();
         append(&mut writer, 0..3);
         let link = |number: i64| if transient { format!("veth{number}") } else { "flapper".into() };
@@ -125,12 +125,12 @@ fn a_move_that_was_cut_short_shows_and_stores_nothing_twice() {
     let mut writer = history.writer();
     append(&mut writer, 0..20);
     let first = fs::read(recent(&history, 1)).unwrap();
-    append(&mut writer, 20..45);
+    append(&mut writer, 20..40);
     assert!(!recent(&history, 1).exists() && recent(&history, 2).exists());
     fs::write(recent(&history, 1), first).unwrap();
-    assert_eq!(read(&mut history.cursor()), (0..45).map(Some).collect::<Vec<_>>());
-    append(&mut writer, 45..60);
-    assert_eq!(read(&mut history.cursor()), (0..60).map(Some).collect::<Vec<_>>());
+    assert_eq!(read(&mut history.cursor()), (0..40).map(Some).collect::<Vec<_>>());
+    append(&mut writer, 40..55);
+    assert_eq!(read(&mut history.cursor()), (0..55).map(Some).collect::<Vec<_>>());
 }
 
 #[test]

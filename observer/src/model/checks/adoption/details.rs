@@ -14,7 +14,7 @@ use crate::model::network::name::Name;
 use crate::model::network::section::{DNS, ROUTES, SETTINGS, SYSCTL, Section, Sections};
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::sysctl::Sysctl;
-use crate::model::network::{Link, Network};
+use crate::model::network::{Address, AddressId, Link, Network};
 
 /// The open drift, which is worked out only if something waits to be adopted.
 pub(crate) type Drift<'a> = LazyCell<Vec<Change>, Box<dyn FnOnce() -> Vec<Change> + 'a>>;
@@ -99,6 +99,24 @@ fn removes_ipv6(change: &Change) -> bool {
             Key::Route(route) => route.slot.is_ipv6(),
             _ => false,
         }
+}
+
+/// Undo has to know which addresses were leased, also once they are gone. Release 0.1.0 did not say.
+pub(crate) fn leases(accepted: &mut Cow<Network>, present: &Network) {
+    let ids = LazyCell::new(|| ids_by_name(accepted));
+    let completed = |address: &Address| {
+        let id = AddressId { link: *ids.get(present.name_of(address.id.link)?)?, ..address.id };
+        let own = accepted.addresses.get(&id).filter(|own| own.valid_for.is_none())?;
+        Some(Address {
+            valid_for: address.valid_for,
+            autoconfigured: address.autoconfigured,
+            ..*own
+        })
+    };
+    let leased = present.addresses.values().filter(|address| address.valid_for.is_some());
+    for address in leased.filter_map(completed).collect::<Vec<Address>>() {
+        accepted.to_mut().addresses.insert(address.id, address);
+    }
 }
 
 /// A speed shows only with carrier, and release 0.1.0 stored no settings.

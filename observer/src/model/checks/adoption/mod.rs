@@ -3,4 +3,5 @@
 pub(super) mod details;
 pub(super) mod links;
 pub(super) mod paths;
-pub(super) mod routes;
+pub(crate) mod reach;
+pub(crate) mod routes;

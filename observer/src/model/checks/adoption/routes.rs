@@ -15,12 +15,16 @@ use crate::model::network::route::{Hop, Protocol, Route};
 use crate::model::network::section::ROUTES;
 use crate::model::network::{LinkId, Network};
 
-pub(super) fn ids_by_name(network: &Network) -> HashMap<Name, LinkId> {
+pub(crate) fn ids_by_name(network: &Network) -> HashMap<Name, LinkId> {
     network.links.values().map(|link| (link.name.clone(), link.id)).collect()
 }
 
 /// With the baseline's link ids. `None` for a route through a link that the baseline lacks.
-fn as_accepted(route: &Route, present: &Network, ids: &HashMap<Name, LinkId>) -> Option<Route> {
+pub(crate) fn as_accepted(
+    route: &Route,
+    present: &Network,
+    ids: &HashMap<Name, LinkId>,
+) -> Option<Route> {
     let renumber = |hop: Hop| Some(Hop { link: *ids.get(present.name_of(hop.link)?)?, ..hop });
     let hops = present.hops_of(route).into_iter().map(renumber).collect::<Option<_>>()?;
     Some(Route { hops, nexthop: None, ..route.clone() })

@@ -1,0 +1,105 @@
+//! `netdrift diff`.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Serialize;
+
+use super::options::{ConfigOption, JsonOption};
+use super::outcome::{Outcome, complain};
+use super::past::{PastOptions, parse_when};
+use super::terminal::{Cell, Tone, plain, sign, table};
+use crate::config::text::decode;
+use crate::model::facts::snapshot::Snapshot;
+use crate::model::facts::snapshot_diff::{Difference, differences, uncompared_sections};
+use crate::model::network::name::Name;
+
+/// Above what a network at every limit takes.
+const MOST_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// `baseline`, `now`, a time, or a file from `netdrift snapshot --json`; `-` is standard input
+    #[arg(default_value = "baseline")]
+    a: String,
+    /// The same, for the other side
+    #[arg(default_value = "now")]
+    b: String,
+    #[command(flatten)]
+    past: PastOptions,
+    #[command(flatten)]
+    config: ConfigOption,
+    #[command(flatten)]
+    output: JsonOption,
+}
+
+#[derive(Serialize)]
+struct Side<'a> {
+    host: &'a Name,
+    fingerprint: &'a str,
+    digest: &'a str,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    a: Side<'a>,
+    b: Side<'a>,
+    changes: Vec<Difference>,
+}
+
+pub fn run(options: &Options) -> Result<Outcome> {
+    let load = |side: &str| match parse_when(side) {
+        Ok(when) => options.past.snapshot(when, &options.config),
+        Err(_) => read_file(side),
+    };
+    let snapshots = [&load(&options.a)?, &load(&options.b)?];
+    for section in uncompared_sections(snapshots) {
+        complain(&format!("the section {section} is not compared, since one side lacks it"));
+    }
+    let [a, b] = snapshots.map(|Snapshot { host, fingerprint, digest, .. }| Side {
+        host,
+        fingerprint,
+        digest,
+    });
+    let report = Report { a, b, changes: differences(snapshots) };
+    options.output.print(&report, text)?;
+    Ok(Outcome::fine_if(report.changes.is_empty()))
+}
+
+fn read_file(path: &str) -> Result<Snapshot> {
+    let file: Box<dyn Read> = match File::open(path) {
+        _ if path == "-" => Box::new(io::stdin()),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            bail!(
+                "`{path}` is not `baseline`, `now`, a time such as \"yesterday 03:00\", or a file"
+            )
+        }
+        file => Box::new(file.with_context(|| format!("cannot open {path}"))?),
+    };
+    let mut bytes: Vec<u8> = Vec::new();
+    file.take(MOST_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {path}"))?;
+    ensure!(bytes.len() as u64 <= MOST_BYTES, "{path} is larger than the limit of 256 MiB");
+    let text = decode(&bytes).map_err(|line| anyhow!("{path}: line {line} is not UTF-8"))?;
+    serde_json::from_str(&text)
+        .with_context(|| format!("{path} is not from `netdrift snapshot --json`"))
+}
+
+fn text(report: &Report) -> String {
+    let row = |Difference { object, action, subject, old, value }: &Difference| {
+        let (mark, tone) = sign(*action);
+        let shown = |text: &str| if text.is_empty() { "none".to_owned() } else { text.to_owned() };
+        let values = match (old, value) {
+            (Some(old), Some(new)) => format!("{} -> {}", shown(old), shown(new)),
+            _ => old.clone().or(value.clone()).unwrap_or_default(),
+        };
+        let values = (!values.is_empty()).then(|| plain(values));
+        [tone.cell(mark), plain(object), tone.cell(subject)].into_iter().chain(values).collect()
+    };
+    match report.changes.is_empty() {
+        true => Tone::Good.paint("No differences.") + "\n",
+        false => table(&report.changes.iter().map(row).collect::<Vec<Vec<Cell>>>()),
+    }
+}

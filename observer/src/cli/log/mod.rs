@@ -1,0 +1,144 @@
+//! `netdrift log`.
+
+mod text;
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::client::{self, Failure, Replies};
+use super::options::{JsonOption, parse_actor};
+use super::outcome::{Outcome, complain};
+use super::past::PastOptions;
+use super::time;
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
+use crate::model::network::name::escape_invisible;
+use crate::serve::protocol::{Reply, Request};
+use crate::store::history::selection::{Position, Wanted};
+
+const RECONNECT: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Start here: a time ago ("1h30m"), a local time ("yesterday 03:00", "03:00") or RFC 3339
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time::parse)]
+    since: Option<Timestamp>,
+    /// End here
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time::parse)]
+    #[arg(conflicts_with = "follow")]
+    until: Option<Timestamp>,
+    /// Only changes to this device, its addresses and its routes
+    #[arg(long, value_name = "NAME")]
+    device: Option<String>,
+    /// Only what this login, unit or process name did
+    #[arg(long, value_name = "ACTOR", value_parser = parse_actor)]
+    by: Option<String>,
+    /// Start after the entry with this `cursor`, from --json
+    #[arg(long, value_name = "CURSOR")]
+    after_cursor: Option<Position>,
+    /// Keep printing changes as they settle, across restarts of the daemon
+    #[arg(long, short)]
+    follow: bool,
+    #[command(flatten)]
+    past: PastOptions,
+    #[command(flatten)]
+    output: JsonOption,
+}
+
+struct Printer<'a> {
+    options: &'a Options,
+    /// Of the last entry that arrived.
+    after: Option<Position>,
+    /// The last entry was later than `--until`.
+    is_past_end: bool,
+    /// The daemon is of release 0.1.0, so there is nothing to resume from.
+    lacks_cursors: bool,
+}
+
+pub fn run(options: &Options) -> Result<Outcome> {
+    let is_in_order = options.since.zip(options.until).is_none_or(|(since, until)| since <= until);
+    ensure!(is_in_order, "--until is earlier than --since");
+    let mut printer =
+        Printer { options, after: options.after_cursor, is_past_end: false, lacks_cursors: false };
+    let (mut is_first, mut is_waiting) = (true, false);
+    loop {
+        let request = Request::Log {
+            since: options.since,
+            device: options.device.clone(),
+            follow: options.follow,
+            after: printer.after,
+        };
+        let is_done = match options.past.socket.ask_if_running(&request) {
+            Ok(Some(replies)) => {
+                is_waiting = false;
+                printer.print_replies(replies)
+            }
+            Ok(None) if is_first => {
+                printer.print_stored().map(|is_read| !is_read || !options.follow)
+            }
+            Ok(None) => Ok(false),
+            Err(error) => Err(error),
+        };
+        let can_resume = options.follow && !printer.lacks_cursors;
+        match is_done {
+            Ok(true) => return Ok(Outcome::Fine),
+            Err(error) if !can_resume || error.downcast_ref() != Some(&Failure::Closed) => {
+                return Err(error);
+            }
+            _ if is_waiting => {}
+            _ => complain("waiting for the daemon"),
+        }
+        (is_first, is_waiting) = (false, true);
+        sleep(RECONNECT);
+    }
+}
+
+impl Printer<'_> {
+    fn print_replies(&mut self, mut replies: Replies) -> Result<bool> {
+        loop {
+            match replies.next()? {
+                Reply::Entry(entry) if self.print(&entry)? => {}
+                Reply::Entry(_) | Reply::End => return Ok(true),
+                _ => return Err(client::unexpected()),
+            }
+        }
+    }
+
+    /// Returns false once nobody reads any more.
+    fn print_stored(&mut self) -> Result<bool> {
+        let Options { since, device, past, .. } = self.options;
+        let device = device.iter().map(|name| escape_invisible(name)).collect();
+        let mut entries =
+            past.stored_history()?.select(Wanted { since: *since, device, after: self.after });
+        while let Some(batch) = entries.next_batch().context("cannot read the history")? {
+            for entry in batch {
+                if !self.print(&entry)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Returns false once nobody reads any more.
+    fn print(&mut self, entry: &Entry) -> Result<bool> {
+        let Options { until, by, output, .. } = self.options;
+        match &entry.cursor {
+            Some(cursor) => self.after = Some(cursor.parse().map_err(|_| client::unexpected())?),
+            None if self.after.is_some() => bail!(Failure::OlderDaemon),
+            None => self.lacks_cursors = true,
+        }
+        // A gap has the time of its end, and concerns every actor.
+        let (is_gap, is_late) =
+            (entry.object == Object::Gap, until.is_some_and(|until| entry.time > until));
+        let was_past_end = std::mem::replace(&mut self.is_past_end, is_late);
+        let is_wanted = match is_gap {
+            true => !(is_late && was_past_end),
+            false => !is_late && by.as_ref().is_none_or(|by| entry.actor.is_called(by)),
+        };
+        if is_wanted { output.print(entry, text::line_of) } else { Ok(true) }
+    }
+}

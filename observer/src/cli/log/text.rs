@@ -1,0 +1,60 @@
+//! One entry of the history as a line of text.
+
+use crate::cli::terminal::{Tone, line, local_time, plain, sign};
+use crate::model::facts::diff::Values;
+use crate::model::facts::key::Key;
+use crate::model::facts::text::subject_of;
+use crate::model::history::{Entry, Repeats};
+
+/// Fixed, since entries are printed as they come.
+const WIDTHS: [usize; 6] = [19, 1, 8, 10, 32, 0];
+
+pub(super) fn line_of(entry: &Entry) -> String {
+    let time = plain(local_time(entry.time));
+    if entry.is_note() {
+        let by =
+            if entry.actor.is_process() { format!(" by {}", entry.actor) } else { String::new() };
+        let reason = entry.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        return line(
+            &[
+                time,
+                Tone::Bold.cell("*"),
+                plain(entry.object_name()),
+                plain(format!("{}{by}{reason}", entry.value)),
+            ],
+            &WIDTHS,
+        );
+    }
+    let (mark, tone) = sign(entry.action);
+    let tone = if entry.transient { Tone::Dim } else { tone };
+    let value = match (&entry.key, &entry.values, &entry.old) {
+        // These names are long, and would be there twice.
+        (
+            Some(key @ (Key::Path(_) | Key::Sysctl(_))),
+            Some(Values { old: Some(old), new: Some(new), .. }),
+            _,
+        ) => {
+            format!("{}: {old} -> {new}", subject_of(key))
+        }
+        (.., Some(old)) => format!("{old} -> {}", entry.value),
+        _ => entry.value.clone(),
+    };
+    let by = match entry.repeats {
+        Some(Repeats { count, until }) => {
+            format!("{} [transient, {count} times until {}]", entry.actor, local_time(until))
+        }
+        None if entry.transient => format!("{} [transient]", entry.actor),
+        None => entry.actor.to_string(),
+    };
+    line(
+        &[
+            time,
+            tone.cell(mark),
+            plain(entry.object_name()),
+            plain(entry.device.as_deref().unwrap_or("-")),
+            tone.cell(value),
+            plain(by),
+        ],
+        &WIDTHS,
+    )
+}

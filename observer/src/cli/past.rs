@@ -1,0 +1,116 @@
+//! Where `snapshot --at`, `diff` and `log` get the past from: the daemon, or its state folder.
+
+use std::fs;
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+
+use super::client;
+use super::options::{ConfigOption, SocketOption, StateOption};
+use super::terminal::exact_local_time;
+use super::time;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::snapshot::Snapshot;
+use crate::reader::Reader;
+use crate::serve::protocol::{Reply, Request, When};
+use crate::store::history::History;
+use crate::store::history::snapshots::Break;
+use crate::store::history::snapshots::search::NotOnRecord;
+use crate::store::{Loaded, baseline};
+
+#[derive(clap::Args)]
+pub(super) struct PastOptions {
+    #[command(flatten)]
+    pub(super) socket: SocketOption,
+    #[command(flatten)]
+    state: StateOption,
+}
+
+pub(super) fn parse_when(text: &str) -> Result<When, String> {
+    match text.trim().to_lowercase().as_str() {
+        "baseline" => Ok(When::Baseline),
+        "now" => Ok(When::Now),
+        _ => time::parse(text).map(When::At),
+    }
+}
+
+pub(super) fn read_snapshot(config: &ConfigOption) -> Result<Snapshot> {
+    let scope = config.load()?.scope;
+    let network = Reader::default().read(&scope)?.into_whole()?;
+    Ok(Snapshot::of(&network, &Coverage::of(&network, &scope), &scope))
+}
+
+impl PastOptions {
+    /// For when the daemon is down.
+    pub(super) fn stored_history(&self) -> Result<History> {
+        let folder = &self.state.state_dir;
+        let why = match fs::read_dir(folder).and_then(|_| fs::metadata(folder.join("lock"))) {
+            Ok(_) => return Ok(History::in_folder(folder)),
+            Err(error) if error.kind() == ErrorKind::NotFound => "holds no state".to_owned(),
+            Err(error) => format!("cannot be read: {error}"),
+        };
+        bail!("{} And {} {why}", self.socket.unreachable(), folder.display())
+    }
+
+    /// `config` counts only while the daemon is down.
+    pub(super) fn snapshot(&self, when: When, config: &ConfigOption) -> Result<Snapshot> {
+        if let When::At(time) = when {
+            ensure!(time <= Timestamp::now(), "{} is in the future", exact_local_time(time));
+        }
+        let reply = self.socket.ask_if_running(&Request::Snapshot(when))?.map(|mut own| own.next());
+        match (reply.transpose()?, when) {
+            (Some(Reply::Snapshot(snapshot)), _) => Ok(*snapshot),
+            (Some(Reply::NotOnRecord(stretch)), When::At(time)) => {
+                Err(not_on_record(time, &stretch))
+            }
+            (Some(_), _) => Err(client::unexpected()),
+            (None, When::Now) => read_snapshot(config),
+            (None, When::Baseline) => self.stored_baseline(config),
+            (None, When::At(time)) => {
+                let history = self.stored_history()?;
+                let found = history.snapshots().at(time, history.snapshots().stored_held());
+                found
+                    .context("cannot read the history")?
+                    .map_err(|stretch| not_on_record(time, &stretch))
+            }
+        }
+    }
+
+    fn stored_baseline(&self, config: &ConfigOption) -> Result<Snapshot> {
+        self.stored_history()?;
+        let baseline = match baseline::load(&self.state.state_dir) {
+            Loaded::Found((baseline, _)) => baseline,
+            Loaded::Absent => bail!("{} holds no baseline", self.state.state_dir.display()),
+            Loaded::Unreadable(why) => bail!(why),
+        };
+        let scope = config.load()?.scope;
+        Ok(baseline.snapshot_beside(&Reader::default().read(&scope)?.into_whole()?, &scope))
+    }
+}
+
+fn not_on_record(time: Timestamp, stretch: &NotOnRecord) -> anyhow::Error {
+    // Rounded towards what is known, so that either can be typed back in.
+    let until = stretch.known_until.map(exact_local_time);
+    let from = stretch
+        .known_from
+        .map(|from| exact_local_time(from + jiff::SignedDuration::from_nanos(999_999)));
+    let why = stretch.why.map(|why| match why {
+        Break::Changing => "it changed in between",
+        Break::Stopped => "netdrift was not running in between",
+        Break::Unread => "it could not be read in between",
+        Break::Dropped => "that part of the record is lost",
+    });
+    let known = match (until, from) {
+        (Some(until), Some(from)) => format!("it is known until {until} and from {from}, and "),
+        (Some(until), None) => format!("the record ends at {until}"),
+        (None, Some(from)) => format!("the record starts at {from}"),
+        (None, None) if why.is_none() => "there is no record".to_owned(),
+        (None, None) => String::new(),
+    };
+    anyhow!(
+        "the network at {} is not known: {known}{}",
+        exact_local_time(time),
+        why.unwrap_or_default()
+    )
+}

@@ -1,0 +1,80 @@
+//! The `[[accept]]` sections.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::diagnostic::Mistake;
+use super::values::{FromTyped, Typed};
+use crate::model::checks::acceptance::rules::AcceptRule;
+use crate::model::facts::pattern::NamePattern;
+
+/// A cgroup's name, and so a unit's, is no longer.
+const LONGEST_NAME: usize = 255;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [[accept]] section")]
+pub(super) struct AcceptSection {
+    login: Option<Typed<ExactName>>,
+    unit: Option<Typed<ExactName>>,
+    subjects: Option<Vec<Spanned<Typed<SubjectPattern>>>>,
+}
+
+impl AcceptSection {
+    pub(super) fn subjects(&self) -> &[Spanned<Typed<SubjectPattern>>] {
+        self.subjects.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn check(&self, span: Range<usize>) -> Result<(), Mistake> {
+        let message = if self.login.is_none() && self.unit.is_none() {
+            "this rule needs a `login`, a `unit` or both"
+        } else if self.subjects.as_ref().is_some_and(Vec::is_empty) {
+            "`subjects` is empty, so this rule would accept nothing; give a pattern, or leave it out"
+        } else {
+            return Ok(());
+        };
+        Err(Mistake { span, message: message.into() })
+    }
+
+    pub(super) fn to_rule(&self) -> AcceptRule {
+        let name = |name: &Option<Typed<ExactName>>| name.as_ref().map(|name| name.0.0.clone());
+        let patterns = self.subjects().iter().map(|pattern| pattern.get_ref().0.0.clone());
+        AcceptRule {
+            login: name(&self.login),
+            unit: name(&self.unit),
+            subjects: self.subjects.is_some().then(|| patterns.collect()),
+        }
+    }
+}
+
+struct ExactName(String);
+
+impl FromTyped for ExactName {
+    const EXPECTED: &str = "one name, such as \"deploy\" or \"puppet.service\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        if text.is_empty() || text.len() > LONGEST_NAME {
+            Err(format!("a login or a unit has 1 to {LONGEST_NAME} characters"))
+        } else if text.contains(['*', '?', ',']) || text.contains(char::is_whitespace) {
+            Err(format!("`{text}` is not one exact name; write an [[accept]] for each"))
+        } else {
+            Ok(Self(text.to_owned()))
+        }
+    }
+}
+
+/// A finding's subject, or a pattern for it.
+#[derive(Clone)]
+pub(crate) struct SubjectPattern(pub(crate) NamePattern);
+
+impl FromTyped for SubjectPattern {
+    const EXPECTED: &str = "a subject or a pattern, such as \"* mtu\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        match text.split_whitespace().collect::<Vec<&str>>().join(" ") {
+            empty if empty.is_empty() => Err("a pattern cannot be empty".into()),
+            pattern => pattern.parse().map(Self),
+        }
+    }
+}

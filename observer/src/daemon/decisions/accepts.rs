@@ -1,0 +1,129 @@
+//! What an `accept` would take, and how it is answered and recorded.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::effect::Effect;
+use crate::model::attribution::actor::Actor;
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::acceptance::partial::{OpenDrift, PartialAccept};
+use crate::model::checks::baseline::{Baseline, BaselineState};
+use crate::model::checks::finding::{Finding, FindingKey, Source};
+use crate::model::checks::lifecycle::{Lifecycle, Present};
+use crate::model::checks::paths::PathCauses;
+use crate::model::facts::fingerprint::DIGEST_PREFIX;
+use crate::model::facts::key::{Key, Object};
+use crate::model::history::Entry;
+use crate::model::network::name::Name;
+use crate::serve::control::AcceptRequest;
+use crate::serve::protocol::{Acceptance, Reply, Waiting};
+use crate::view::View;
+
+/// Subjects in one note of the history.
+const MOST_NAMED: usize = 10;
+
+/// What one request takes.
+#[derive(Default)]
+pub(super) struct Taken {
+    /// The present becomes the baseline, with what is ignored too.
+    pub(super) is_whole: bool,
+    pub(super) findings: Vec<Finding>,
+    waiting: Vec<Waiting>,
+}
+
+pub(super) fn open_drift(view: &View) -> Vec<&Finding> {
+    view.checks.findings().into_iter().filter(|finding| finding.is_drift()).collect()
+}
+
+/// Returns the new baseline, if there is to be one. The error is the reply.
+pub(super) fn plan(
+    request: &AcceptRequest,
+    (lifecycle, path_causes): (&Lifecycle, &PathCauses),
+    view: &View,
+    present: Present,
+) -> Result<(Option<Baseline>, Taken), Reply> {
+    let only_v1 = request.fingerprint.as_ref().is_some_and(|own| !own.starts_with(DIGEST_PREFIX));
+    let actual = if only_v1 { &view.snapshot.fingerprint } else { &view.snapshot.digest };
+    if request.fingerprint.as_ref().is_some_and(|wanted| wanted != actual) {
+        return Err(Reply::Moved(actual.clone()));
+    }
+    let selection = request.options.as_ref().map(|own| own.selection.clone()).unwrap_or_default();
+    let findings = open_drift(view);
+    let partial = lifecycle.accepted().filter(|_| only_v1 || !selection.is_everything());
+    let partial = partial.map(|baseline| {
+        selection
+            .accept(&OpenDrift { baseline, present, findings: &findings, path_causes }, only_v1)
+    });
+    match partial {
+        Some(PartialAccept { baseline, accepted, waiting })
+            if !selection.is_everything() || accepted.len() < view.checks.count_drift() =>
+        {
+            let waiting = waiting.into_iter().map(|(subject, link)| Waiting { subject, link });
+            let is_new = selection.is_everything() || !accepted.is_empty();
+            let taken = Taken { is_whole: false, findings: accepted, waiting: waiting.collect() };
+            Ok((is_new.then_some(baseline), taken))
+        }
+        _ if selection.is_everything() => {
+            let findings = findings.into_iter().cloned().collect();
+            let taken = Taken { is_whole: true, findings, waiting: Vec::new() };
+            Ok((Some(present.as_baseline(BaselineState::Accepted)), taken))
+        }
+        _ if lifecycle.unreadable().is_some() => Err(Reply::Error(
+            "nothing was accepted: the stored baseline is unreadable, so it can only be replaced whole"
+                .into(),
+        )),
+        _ => Ok((None, Taken::default())),
+    }
+}
+
+/// `view` is the one after the accept, or the one before if `is_stored` is false.
+pub(super) fn reply(request: AcceptRequest, taken: Taken, view: &View, is_stored: bool) -> Effect {
+    let reply = match (request.options, &view.baseline) {
+        (None, Some(baseline)) => Reply::Accepted(baseline.clone()),
+        _ => {
+            let identity = |finding: &Finding| (finding.kind.clone(), finding.key.clone());
+            let gone: HashSet<(String, Option<FindingKey>)> =
+                taken.findings.iter().filter(|_| !is_stored).map(identity).collect();
+            let open = view.checks.findings().into_iter();
+            let left = open.filter(|finding| !gone.contains(&identity(finding))).cloned().collect();
+            let (baseline, accepted, waiting) =
+                (view.baseline.clone(), taken.findings, taken.waiting);
+            let acceptance = Acceptance { baseline, stored: is_stored, accepted, left, waiting };
+            Reply::Acceptance(Box::new(acceptance))
+        }
+    };
+    Effect::Reply(request.reply, reply)
+}
+
+pub(super) fn note(text: String, cause: Cause, reason: Option<Name>) -> Effect {
+    Effect::RecordAccept(Box::new(Entry { reason, ..Entry::note(Object::Baseline, text, cause) }))
+}
+
+pub(super) fn describe<'a>(accepted: impl ExactSizeIterator<Item = &'a Finding>) -> String {
+    let more = accepted.len().saturating_sub(MOST_NAMED);
+    let subjects: Vec<&str> = accepted.take(MOST_NAMED).map(|one| one.subject.as_str()).collect();
+    let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+    format!("accepted {}{more}", subjects.join(", "))
+}
+
+/// One note for each login and unit, whose actor is that of its first change.
+pub(super) fn notes_of_rules(accepted: &[Finding], present: Present) -> Vec<Effect> {
+    let mut groups: BTreeMap<(Option<u32>, Option<&Name>), Vec<&Finding>> = BTreeMap::new();
+    for finding in accepted {
+        let Actor { login_uid, unit, .. } = &finding.actor;
+        groups.entry((*login_uid, unit.as_ref())).or_default().push(finding);
+    }
+    let note = |findings: Vec<&Finding>| {
+        let cause = Cause { time: present.time, actor: findings[0].actor.clone() };
+        note(describe(findings.into_iter()), cause, Some("an [[accept]] rule".into()))
+    };
+    groups.into_values().map(note).collect()
+}
+
+/// The bridges whose `port_detached` is among these.
+pub(super) fn bridges_of(accepted: &[Finding]) -> Vec<Name> {
+    let bridge = |finding: &Finding| match (&finding.key, finding.source) {
+        (Some(FindingKey::Fact(Key::Link(bridge))), Source::Path) => Some(bridge.clone()),
+        _ => None,
+    };
+    accepted.iter().filter_map(bridge).collect()
+}

@@ -1,0 +1,63 @@
+//! The lines that a log system can select by their `msg`. `docs/commands.md` lists them.
+
+use log::Level;
+use serde_json::{Value, json};
+
+use super::line::Field;
+use super::output::log_fields;
+use crate::model::attribution::actor::Actor;
+use crate::model::checks::finding::{Finding, Severity};
+use crate::model::checks::results::FindingEvent;
+use crate::model::history::Entry;
+
+/// One line for one settled change.
+pub fn change(entry: &Entry) {
+    let fields = vec![
+        ("object", json!(entry.object_name())),
+        ("action", json!(entry.action)),
+        ("device", json!(entry.device)),
+        ("value", json!(entry.value)),
+        ("old", json!(entry.old)),
+    ];
+    log_fields(Level::Info, "change", [fields, actor_fields(&entry.actor)].concat());
+}
+
+pub(crate) fn accept(entry: &Entry) {
+    let fields = vec![("value", json!(entry.value)), ("reason", json!(entry.reason))];
+    log_fields(Level::Info, "accept", [fields, actor_fields(&entry.actor)].concat());
+}
+
+pub(crate) fn finding(event: FindingEvent, finding: &Finding) {
+    let is_open = event != FindingEvent::Closed;
+    let mut fields = vec![
+        ("source", json!(finding.source)),
+        ("kind", json!(finding.kind)),
+        ("severity", json!(finding.severity)),
+        ("subject", json!(finding.subject)),
+        ("since", json!(finding.since)),
+    ];
+    // Whoever closed it is in the change before, and need not be the finding's actor.
+    if is_open {
+        fields.extend([("value", json!(finding.value)), ("old", json!(finding.old))]);
+        fields.extend(actor_fields(&finding.actor));
+    }
+    let level =
+        if is_open && finding.severity != Severity::Info { Level::Warn } else { Level::Info };
+    log_fields(level, event.as_str(), fields);
+}
+
+fn actor_fields(actor: &Actor) -> Vec<Field> {
+    let ancestors = if actor.ancestors.is_empty() { Value::Null } else { json!(actor.ancestors) };
+    vec![
+        ("actor", json!(actor.kind)),
+        ("comm", json!(actor.comm)),
+        ("pid", json!(actor.pid)),
+        ("uid", json!(actor.uid)),
+        ("parent", json!(actor.parent)),
+        ("unit", json!(actor.unit)),
+        ("container", json!(actor.container)),
+        ("login", json!(actor.login)),
+        ("login_uid", json!(actor.login_uid)),
+        ("ancestors", ancestors),
+    ]
+}

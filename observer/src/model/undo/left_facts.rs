@@ -1,0 +1,56 @@
+//! Comments on the facts that would still differ, so that the script never claims more than it does.
+
+use std::collections::HashSet;
+
+use super::plan::{Owner, Plan, Step};
+use crate::model::checks::baseline::Baseline;
+use crate::model::checks::drift;
+use crate::model::facts::diff::Change;
+use crate::model::facts::key::{Key, Property};
+use crate::model::network::section::DNS;
+
+pub(super) fn leave_facts(plan: &mut Plan, baseline: &Baseline) {
+    let has_comment: HashSet<Owner> = plan
+        .steps
+        .iter()
+        .filter(|(_, step)| matches!(step, Step::Leave(_)))
+        .map(|step| step.0)
+        .collect();
+    plan.work.routes.retain(|_, routes| !routes.is_empty());
+    for change in
+        drift::changes([&baseline.network, &plan.work], plan.drift.scope, &baseline.deferred)
+    {
+        let owner = change.keys().find_map(|key| plan.owner(key));
+        match (owner, plan.owner_on_link(&change.key)) {
+            (Some(owner), _) if has_comment.contains(&owner) => {}
+            (Some(owner), _) => plan.leave(owner, why_no_command(&change)),
+            (None, Some(owner)) => {
+                let why = why_no_command(&change);
+                plan.leave(owner, format!("{} will differ then; {why}", change.subject()))
+            }
+            (None, None) => {}
+        }
+    }
+}
+
+fn why_no_command(change: &Change) -> String {
+    let (old, _) = change.old_and_new();
+    match &change.key {
+        Key::Property(_, Property::Carrier) => {
+            "carrier is up to the cable and its other end".into()
+        }
+        Key::Property(_, Property::Mac) => "the hardware was replaced".into(),
+        Key::Setting(_, setting) if setting.is_negotiated() => {
+            format!("it is negotiated with the other end, and was {old}")
+        }
+        Key::Setting(..) | Key::Link(_) => {
+            format!("the link would have to be made anew; it was {old}")
+        }
+        Key::Section(section, _) if section.as_str() == DNS => {
+            format!("another program may write the resolver's file; it was {old}")
+        }
+        Key::Sysctl(_) if change.values.new.is_none() => "load its module again".into(),
+        Key::CniPlugin(_) | Key::Bridge => "that is a matter of installed files".into(),
+        _ => "it hangs on something else that is left".into(),
+    }
+}

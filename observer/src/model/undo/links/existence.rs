@@ -1,0 +1,187 @@
+//! Renames, deletes and makes links.
+
+use crate::model::facts::key::{Key, Property};
+use crate::model::network::name::Name;
+use crate::model::network::setting::{Setting, SettingValue};
+use crate::model::network::{Address, Link, LinkId};
+use crate::model::undo::commands;
+use crate::model::undo::plan::{Owner, Plan};
+use crate::model::undo::shell::word;
+
+use super::properties::is_set_in_place;
+
+/// Each comes with its module, and the kernel ignores its deletion.
+const FALLBACK_TUNNELS: [&str; 9] =
+    ["tunl0", "sit0", "gre0", "gretap0", "erspan0", "ip6tnl0", "ip6gre0", "ip_vti0", "ip6_vti0"];
+
+impl Plan<'_> {
+    fn is_in_baseline(&self, name: &Name) -> bool {
+        self.drift.facts[0].contains_key(&Key::Link(name.clone()))
+    }
+
+    pub(super) fn rename_links(&mut self, accepted: &[&Link]) {
+        for link in accepted {
+            let Some(owner) = self.owner(&Key::Link(link.name.clone())) else {
+                continue;
+            };
+            let is_it = |other: &&Link| {
+                (other.kind == link.kind && other.permanent_mac == link.permanent_mac)
+                    && (link.permanent_mac.is_some() || other.id == link.id)
+                    && !self.is_in_baseline(&other.name)
+            };
+            let other =
+                self.work.links.values().find(is_it).filter(|_| self.link(&link.name).is_none());
+            let Some(Link { id, name, .. }) = other.cloned() else {
+                continue;
+            };
+            if let Some(why) = self.why_link_stays(id) {
+                self.leave(
+                    owner,
+                    format!("it is now called {name}, and renaming takes it down: {why}"),
+                );
+                self.kept_links.insert(id, why);
+                continue;
+            }
+            self.set_down(id, owner);
+            self.run(owner, commands::set_link(&name, &format!("name {}", word(&link.name))));
+            self.rename_sysctls(&name, &link.name);
+            self.touch_link(id, owner);
+            self.edit_link(id, |own| own.name = link.name.clone());
+            self.ids.remove(&name);
+            self.ids.insert(link.name.clone(), id);
+            self.touch_link(id, owner);
+        }
+    }
+
+    pub(super) fn delete_links(&mut self, accepted: &[&Link]) {
+        let added = self.work.links.values().filter(|link| !self.is_in_baseline(&link.name));
+        let mut doomed: Vec<(LinkId, Owner)> = added
+            .filter_map(|link| Some((link.id, self.owner(&Key::Link(link.name.clone()))?)))
+            .collect();
+        doomed.extend(accepted.iter().filter_map(|link| self.needs_making_anew(link)));
+        // What stands on a link was made after it.
+        doomed.sort_by_key(|(id, _)| std::cmp::Reverse(*id));
+        for (id, owner) in doomed {
+            if self.work.links.contains_key(&id) {
+                self.delete_link(id, owner, accepted);
+            }
+        }
+    }
+
+    fn needs_making_anew(&self, link: &Link) -> Option<(LinkId, Owner)> {
+        let fixed = link.settings.iter().map(|(setting, _)| *setting);
+        let fixed = fixed.filter(|setting| !is_set_in_place(link, *setting));
+        let keys = fixed.map(|setting| Key::Setting(link.name.clone(), setting));
+        let owner = keys.chain([Key::Link(link.name.clone())]).find_map(|key| self.owner(&key))?;
+        // A link that was renamed has the finding of a removed one.
+        let own = self.link(&link.name).filter(|_| !self.touched_links.contains_key(&link.name))?;
+        self.can_make(link).then_some((own.id, owner))
+    }
+
+    fn can_make(&self, link: &Link) -> bool {
+        let parent = self.drift.accepted.setting_of(link, Setting::Parent);
+        let has_parent = parent.filter(|name| name.as_str() != "none").is_none_or(|name| {
+            self.link(&name).is_some()
+                || self.drift.accepted.link_named(&name).is_some_and(|parent| {
+                    !parent.has_setting(Setting::Parent) && self.can_make(parent)
+                })
+        });
+        has_parent && commands::add_link(link, self.drift.accepted).is_some()
+    }
+
+    fn delete_link(&mut self, id: LinkId, owner: Owner, accepted: &[&Link]) {
+        let taken = self.taken_with(id);
+        if let Some(why) = self.kept_links.get(&id).cloned() {
+            return self.leave(owner, why);
+        }
+        for link in
+            taken.iter().filter_map(|id| self.work.links.get(id)).cloned().collect::<Vec<Link>>()
+        {
+            let name = &link.name;
+            let is_lost = |own: &&&Link| own.name == *name && !self.can_make(own);
+            let ports = self.work.links.values().filter(|port| port.master == Some(link.id));
+            let ports: Vec<Name> = ports.map(|port| port.name.clone()).collect();
+            let (why, is_kept) = if let Some(why) = self.why_link_stays(link.id) {
+                (why, true)
+            } else if let Some(port) = ports.first() {
+                let is_released = |port: &Name| {
+                    self.owner(&Key::Property(port.clone(), Property::Master)).is_some()
+                };
+                let why = format!("deleting {name} would cut off its ports, such as {port}");
+                (why, !ports.iter().all(is_released))
+            } else if matches!(link.kind.as_str(), "device" | "loopback")
+                || FALLBACK_TUNNELS.contains(&name.as_str())
+            {
+                (format!("{name} comes with its hardware or its module"), false)
+            } else if accepted.iter().any(|own| is_lost(&own)) {
+                (format!("{name} would go with it, and cannot be made again"), false)
+            } else {
+                continue;
+            };
+            if is_kept && !self.is_in_baseline(&self.name(id)) {
+                self.kept_links.insert(id, why.clone());
+            }
+            return self.leave(owner, why);
+        }
+        for id in &taken {
+            self.lose_link(*id, owner);
+            let addresses: Vec<Address> = self.work.addresses_on(*id).copied().collect();
+            self.lose_addresses(*id, &addresses, owner);
+        }
+        self.run(owner, format!("ip link del dev {}", word(&self.name(id))));
+        for id in &taken {
+            if let Some(link) = self.work.links.remove(id) {
+                self.ids.remove(&link.name);
+                self.forget_sysctls(&link.name, "");
+                self.touch_master(link.master, owner);
+            }
+        }
+    }
+
+    /// The link, its peer, and all that stands on them.
+    fn taken_with(&self, id: LinkId) -> Vec<LinkId> {
+        let (mut taken, mut next): (Vec<LinkId>, usize) = (vec![id], 0);
+        while let Some(id) = taken.get(next).copied() {
+            let parent = (Setting::Parent, SettingValue::Link(id));
+            let is_tied = |link: &&Link| link.peer == Some(id) || link.settings.contains(&parent);
+            let tied = self.work.links.values().filter(is_tied).map(|link| link.id);
+            let new: Vec<LinkId> = tied.filter(|id| !taken.contains(id)).collect();
+            taken.extend(new);
+            next += 1;
+        }
+        taken
+    }
+
+    pub(super) fn make_link(&mut self, link: &Link) {
+        let owner = self.owner_on_link(&Key::Link(link.name.clone()));
+        let Some(owner) = owner.filter(|_| self.link(&link.name).is_none()) else {
+            return;
+        };
+        let parent = self.drift.accepted.setting_of(link, Setting::Parent);
+        let parent = parent.filter(|name| name.as_str() != "none");
+        let mtu = match parent.as_ref().map(|name| self.link(name).ok_or(name)).transpose() {
+            Ok(parent) => parent.map_or(1500, |parent| parent.mtu),
+            Err(name) => return self.leave(owner, format!("its parent {name} is not there")),
+        };
+        let Some(command) = commands::add_link(link, self.drift.accepted) else {
+            return self.leave(
+                owner,
+                match link.kind.as_str() {
+                    "device" => "it is hardware; look at its driver and at `dmesg`".to_owned(),
+                    kind => format!("the baseline does not hold all that a {kind} is made from"),
+                },
+            );
+        };
+        self.run(owner, command);
+        let id =
+            [&self.work, self.drift.present].iter().filter_map(|own| own.links.keys().last()).max();
+        let id = id.map_or(1, |last| last + 1);
+        // A tunnel's MTU is less than its parent's by an amount that varies.
+        let mtu = if matches!(link.kind.as_str(), "vxlan" | "vrf") { 0 } else { mtu };
+        self.work
+            .links
+            .insert(id, Link { id, up: false, master: None, mtu, peer: None, ..link.clone() });
+        self.ids.insert(link.name.clone(), id);
+        self.touch_link(id, owner);
+    }
+}

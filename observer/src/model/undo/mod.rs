@@ -1,0 +1,23 @@
+//! The shell commands that bring the baseline back. netdrift prints them, and never runs them.
+//!
+//! Each stage holds the baseline against a copy of the present to which the earlier commands have
+//! been applied, so it also mends what those take along.
+
+mod addresses;
+mod commands;
+mod consequences;
+mod holds;
+mod left_facts;
+mod left_paths;
+mod links;
+mod paths;
+mod plan;
+mod routes;
+mod rules;
+mod script;
+mod shell;
+mod sources;
+mod stages;
+mod sysctls;
+
+pub(crate) use self::script::script;

@@ -1,0 +1,300 @@
+//! Makes the routes of each prefix that has drifted, or that a step has touched, the baseline's again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::commands;
+use super::consequences::{is_through, local_prefix};
+use super::holds::why_not_static;
+use super::plan::{Owner, Plan};
+use crate::model::facts::extract::route_key;
+use crate::model::facts::key::{Key, RouteKey};
+use crate::model::network::prefixes::needs_link;
+use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
+use crate::model::network::rule::RuleAction;
+use crate::model::network::{LEAST_IPV6_MTU, Network};
+
+/// By table and destination, with all metrics.
+type Prefix = (u32, IpNet);
+
+fn routes_to(network: &Network, (table, destination): Prefix) -> impl Iterator<Item = &Route> {
+    let first = Slot { table, destination, from: None, tos: 0, metric: 0 };
+    let slots = network.routes.range(first..);
+    let slots =
+        slots.take_while(move |(slot, _)| (slot.table, slot.destination) == (table, destination));
+    slots.flat_map(|(_, routes)| routes)
+}
+
+impl Plan<'_> {
+    pub(super) fn restore_routes(&mut self) {
+        let mut prefixes: BTreeMap<Prefix, Owner> = std::mem::take(&mut self.touched_routes);
+        let mut drifted: Vec<(&Key, &Owner)> = self.drift.owners.iter().collect();
+        drifted.sort();
+        for (key, owner) in drifted {
+            let prefix = match key {
+                Key::Route(route) | Key::RouteOptions(route) => {
+                    (route.slot.table, route.slot.destination)
+                }
+                Key::SubnetRoute(_, subnet) => (MAIN_TABLE, *subnet),
+                _ => continue,
+            };
+            prefixes.entry(prefix).or_insert(*owner);
+        }
+        let mut prefixes: Vec<(Prefix, Owner)> = prefixes.into_iter().collect();
+        // A gateway needs the route that leads to it.
+        prefixes.sort_by_key(|(prefix, _)| {
+            let mut hops = routes_to(self.drift.accepted, *prefix).flat_map(|route| &route.hops);
+            hops.all(|hop| hop.gateway.is_some())
+        });
+        prefixes.into_iter().for_each(|(prefix, owner)| self.restore_prefix(prefix, owner));
+    }
+
+    fn restore_prefix(&mut self, prefix: Prefix, owner: Owner) {
+        let (mut wanted, is_whole) = self.wanted_routes(prefix, owner);
+        let is_wanted = |own: &&Route| wanted.iter().any(|other| self.is_equal(own, other));
+        let extra =
+            routes_to(&self.work, prefix).filter(|own| !is_wanted(own) && self.is_extra(own));
+        let mut doomed: Vec<Route> = Vec::new();
+        for route in extra.cloned().collect::<Vec<Route>>() {
+            let own = self.owner_of_route(&route, &self.work);
+            let stands_in = (!is_whole && wanted.is_empty())
+                .then(|| "the baseline's route cannot come back in its place".to_owned());
+            match self.why_route_stays(&route, own).or(stands_in) {
+                Some(why) => {
+                    self.leave(own.unwrap_or(owner), why);
+                    // Beside it, the baseline's could take the traffic to a gateway that is gone.
+                    wanted.retain(|other| {
+                        other.slot != route.slot || self.drift.present.has_route(other)
+                    });
+                }
+                None => doomed.push(route),
+            }
+        }
+        let slots: BTreeSet<Slot> = wanted.iter().map(|route| route.slot).collect();
+        for slot in slots {
+            let own: Vec<&Route> = wanted.iter().filter(|route| route.slot == slot).collect();
+            self.restore_slot(slot, &own, &mut doomed, owner);
+        }
+        for route in doomed {
+            self.delete_route(&route, self.owner_of_route(&route, &self.work).unwrap_or(owner));
+        }
+    }
+
+    /// With the links' present ids. Also returns whether every one of the baseline's can be there.
+    fn wanted_routes(&mut self, prefix: Prefix, owner: Owner) -> (Vec<Route>, bool) {
+        let (accepted, present) = (self.drift.accepted, self.drift.present);
+        let own = routes_to(accepted, prefix).filter(|route| self.is_compared(route, accepted, 0));
+        // Ignored routes are as they are now, unless a step has taken them.
+        let others = routes_to(present, prefix)
+            .filter(|route| route.protocol.is_static() && !self.is_compared(route, present, 1));
+        let mut all: Vec<(&Route, &Network)> = own
+            .map(|route| (route, accepted))
+            .chain(others.map(|route| (route, present)))
+            .collect();
+        let order: Vec<Option<RouteKey>> =
+            routes_to(accepted, prefix).map(|route| route_key(accepted, route)).collect();
+        all.sort_by_cached_key(|(route, network)| {
+            let key = route_key(network, route);
+            order.iter().position(|own| *own == key).unwrap_or(usize::MAX)
+        });
+        let (mut wanted, mut is_whole): (Vec<Route>, bool) = (Vec::new(), true);
+        for (route, network) in all {
+            let here = |hop: Hop| {
+                let name = network.name_of(hop.link).cloned().unwrap_or_default();
+                let link = self.ids.get(&name).ok_or(format!("{name} is not there"))?;
+                Ok(Hop { link: *link, ..hop })
+            };
+            let hops: Result<Vec<Hop>, String> =
+                network.hops_of(route).into_iter().map(here).collect();
+            let moved = hops.map(|hops| Route { hops, nexthop: None, ..route.clone() });
+            let checked = moved.and_then(|own| {
+                let is_there =
+                    routes_to(&self.work, prefix).any(|other| self.is_equal(other, &own));
+                self.why_route_not_added(&own).filter(|_| !is_there).map_or(Ok(own), Err)
+            });
+            match (checked, self.owner_of_route(route, network)) {
+                (Ok(route), _) => wanted.push(route),
+                // It follows its address, which has a finding of its own.
+                (Err(_), None) if route.protocol.is_kernel() => is_whole = false,
+                (Err(why), own) => {
+                    is_whole = false;
+                    match (own, route_key(network, route)) {
+                        (None, Some(key)) => {
+                            self.leave(owner, format!("{} will be gone then; {why}", key.text))
+                        }
+                        _ => self.leave(own.unwrap_or(owner), why),
+                    }
+                }
+            }
+        }
+        (wanted, is_whole)
+    }
+
+    /// `side` is 0 for the baseline and 1 for the present. Whichever route leads to one of the
+    /// baseline's subnets is compared too, though it is no fact of its own.
+    fn is_compared(&self, route: &Route, network: &Network, side: usize) -> bool {
+        route_key(network, route).is_some_and(|key| {
+            let is_subnets = key.direct_link().is_some_and(|link| {
+                let subnet = Key::SubnetRoute(link.clone(), key.slot.destination);
+                key.slot.table == MAIN_TABLE && self.drift.facts[0].contains_key(&subnet)
+            });
+            is_subnets || self.drift.facts[side].contains_key(&Key::Route(Box::new(key)))
+        })
+    }
+
+    /// For a route that the baseline lacks.
+    fn is_extra(&self, route: &Route) -> bool {
+        let follows_address = route.protocol.is_kernel()
+            && route.hops.iter().any(|hop| {
+                let wanted = self.wanted_on(hop.link);
+                let mut addresses = self.work.addresses_on(hop.link);
+                addresses.any(|own| {
+                    own.id.cidr.trunc() == route.slot.destination
+                        && !wanted.iter().any(|other| other.id == own.id)
+                })
+            });
+        let is_watched = self.drift.scope.covers_route(&route.slot, route.kind);
+        !follows_address
+            && (self.is_compared(route, &self.work, 1)
+                || self.owner_of_route(route, self.drift.present).is_some()
+                || (is_watched && route.protocol.is_kernel()))
+    }
+
+    fn owner_of_route(&self, route: &Route, network: &Network) -> Option<Owner> {
+        let key = Box::new(route_key(network, route)?);
+        let subnet =
+            key.direct_link().map(|link| Key::SubnetRoute(link.clone(), key.slot.destination));
+        let keys = [Key::Route(key.clone()), Key::RouteOptions(key)].into_iter().chain(subnet);
+        keys.into_iter().find_map(|key| self.owner(&key))
+    }
+
+    /// `wanted` may be from release 0.1.0, which stored no options.
+    fn is_equal(&self, route: &Route, wanted: &Route) -> bool {
+        let keys: [Option<RouteKey>; 2] = [route, wanted].map(|own| route_key(&self.work, own));
+        keys[0] == keys[1]
+            && (route.options == wanted.options || wanted.protocol == Protocol::Unknown)
+    }
+
+    fn why_route_not_added(&self, route: &Route) -> Option<String> {
+        let is_own = |ip: &IpAddr| {
+            let mut addresses = self.work.addresses.values();
+            !needs_link(*ip) && addresses.any(|own| local_prefix(&self.work, own).contains(ip))
+        };
+        let on_link = |hop: &Hop| {
+            let link = self.work.links.get(&hop.link)?;
+            let has_gateway = |network: &Network, id| {
+                let mut subnets = network.addresses_on(id).filter_map(|address| address.subnet());
+                subnets.any(|subnet| hop.gateway.is_some_and(|ip| subnet.contains(&ip)))
+            };
+            let accepted = self.drift.accepted.link_named(&link.name);
+            if !link.up && (route.kind != RouteKind::Local || route.slot.is_ipv6()) {
+                Some(format!("{} is down", link.name))
+            } else if route.slot.is_ipv6() && (1..LEAST_IPV6_MTU).contains(&link.mtu) {
+                Some(format!("the MTU of {} is too low for IPv6", link.name))
+            } else if let Some(gateway) =
+                hop.gateway.filter(|ip| is_own(ip) && (ip.is_ipv6() || self.needs_onlink(hop)))
+            {
+                Some(format!("its gateway {gateway} is now an address of this node"))
+            } else if accepted.is_some_and(|own| has_gateway(self.drift.accepted, own.id))
+                && !has_gateway(&self.work, link.id)
+            {
+                Some(format!("it comes with an address on {} that is not back", link.name))
+            } else {
+                self.kept_links.get(&link.id).cloned()
+            }
+        };
+        let is_subnets = |hop: &Hop| {
+            self.work.addresses_on(hop.link).any(|own| {
+                own.id.cidr.trunc() == route.slot.destination
+                    || own.subnet() == Some(route.slot.destination)
+            })
+        };
+        if let Some(why) = why_not_static(route) {
+            Some(why.into())
+        } else if route.kind == RouteKind::Unicast && route.hops.is_empty() {
+            Some("it used a nexthop object, which the baseline does not hold".into())
+        } else if let Some(source) = route.source.filter(|ip| self.work.address(*ip).is_none()) {
+            Some(format!("it comes with the address {source}, which is not back"))
+        } else if route.protocol.is_kernel() && !route.hops.iter().all(is_subnets) {
+            Some("it comes with an address that is not back".into())
+        } else {
+            route.hops.iter().find_map(on_link)
+        }
+    }
+
+    /// The kernel takes the first route of a slot, so their order is restored too.
+    fn restore_slot(
+        &mut self,
+        slot: Slot,
+        wanted: &[&Route],
+        doomed: &mut Vec<Route>,
+        owner: Owner,
+    ) {
+        let routes = |plan: &Self| plan.work.routes.get(&slot).cloned().unwrap_or_default();
+        let owner_of =
+            |plan: &Self, route: &Route| plan.owner_of_route(route, &plan.work).unwrap_or(owner);
+        let mut here: Vec<Route> = doomed.extract_if(.., |route| route.slot == slot).collect();
+        let count: usize = here.iter().map(|route| 1 + self.twins_of(route)).sum();
+        if let ([only], true) = (wanted, routes(self).len() == here.len() && count <= 1) {
+            let before = self.drift.present.routes.get(&slot).map_or(0, Vec::len);
+            let verb = if before == 0 && here.is_empty() { "add" } else { "replace" };
+            // A step may have spared the wanted route, and `replace` fails if that stands second.
+            for route in here.iter().filter(|_| before > 1) {
+                self.delete_route(route, owner_of(self, route));
+            }
+            self.work.routes.remove(&slot);
+            return self.put_route(verb, only, owner_of(self, only));
+        }
+        let kept = loop {
+            for route in here.drain(..) {
+                self.delete_route(&route, owner_of(self, &route));
+            }
+            let mut kept = 0;
+            for route in routes(self) {
+                match wanted.iter().position(|other| self.is_equal(&route, other)) {
+                    Some(at) if at == kept => kept += 1,
+                    Some(at) if at > kept && why_not_static(&route).is_none() => here.push(route),
+                    _ => {}
+                }
+            }
+            if here.is_empty() {
+                break kept;
+            }
+        };
+        for route in &wanted[kept..] {
+            if !routes(self).iter().any(|own| self.is_equal(own, route)) {
+                self.put_route("append", route, owner_of(self, route));
+            }
+        }
+    }
+
+    fn put_route(&mut self, verb: &str, route: &Route, owner: Owner) {
+        self.run(owner, commands::route(verb, route, &self.work, |hop| self.needs_onlink(hop)));
+        self.work.routes.entry(route.slot).or_default().push(route.clone());
+        self.restored_routes.insert((route.slot.table, route.slot.destination), owner);
+    }
+
+    /// The flag is not recorded. It is given wherever the kernel might not find the gateway.
+    fn needs_onlink(&self, hop: &Hop) -> bool {
+        let Some(gateway) = hop.gateway.filter(|ip| ip.is_ipv4() || !needs_link(*ip)) else {
+            return false;
+        };
+        let around = std::iter::successors(Some(IpNet::from(gateway)), IpNet::supernet);
+        let mut routes = around.flat_map(|prefix| routes_to(&self.work, (MAIN_TABLE, prefix)));
+        let is_direct =
+            |route: &Route| is_through(route, hop.link) && route.hops[0].gateway.is_none();
+        let first = routes.find(|route| route.hops.is_empty() || is_direct(route));
+        let is_refused = self.work.rules.iter().any(|rule| {
+            matches!(
+                rule.action,
+                RuleAction::Blackhole | RuleAction::Unreachable | RuleAction::Prohibit
+            ) && rule.may_match(gateway.into(), None)
+        });
+        // A node whose subnet routes are not read has them all the same.
+        let mut subnets = self.work.addresses_on(hop.link).filter_map(|address| address.subnet());
+        let is_unread = !self.work.has_static_routes() && subnets.any(|own| own.contains(&gateway));
+        is_refused || !(is_unread || first.is_some_and(is_direct))
+    }
+}

@@ -1,0 +1,107 @@
+//! The steps as a script, and as each finding's own lines.
+
+use std::collections::HashSet;
+
+use super::plan::{Drift, Owner, Plan, Step};
+use super::{paths, stages};
+use crate::model::attribution::detached_ports::DetachedPort;
+use crate::model::checks::baseline::Baseline;
+use crate::model::checks::finding::Finding;
+use crate::model::facts::key::{Key, Property};
+use crate::model::facts::scope::Scope;
+use crate::model::network::Network;
+use crate::model::paths::moves::{Move, moves};
+
+/// The work grows with their square, and nobody would read such a script.
+const MOST_FINDINGS: usize = 2000;
+
+/// Returns the script's lines, and fills in each finding's own.
+pub(crate) fn script(
+    baseline: Option<&Baseline>,
+    (present, scope, detached): (&Network, &Scope, &[DetachedPort]),
+    findings: &mut [Finding],
+) -> Vec<String> {
+    let count = findings.iter().filter(|finding| finding.is_drift()).count();
+    let without = |why: &str| {
+        let line = format!("# There is no script, since {why}.");
+        (vec![line.clone()], vec![vec![line]; findings.len()])
+    };
+    let (lines, own) = match baseline {
+        _ if count == 0 => without("nothing differs from the baseline"),
+        Some(baseline) if count <= MOST_FINDINGS => {
+            write(&Drift::new([&baseline.network, present], scope, findings), baseline, detached)
+        }
+        Some(_) => without(&format!("there are more than {MOST_FINDINGS} findings")),
+        None => without("the baseline or the network cannot be read"),
+    };
+    for (finding, own) in findings.iter_mut().zip(own) {
+        finding.undo = match finding.is_drift() {
+            true => own,
+            false => vec![
+                "# This is no difference from the baseline. Its message says what to do.".into(),
+            ],
+        };
+    }
+    lines
+}
+
+/// Returns the script, and the lines of each finding.
+fn write(
+    drift: &Drift,
+    baseline: &Baseline,
+    detached: &[DetachedPort],
+) -> (Vec<String>, Vec<Vec<String>>) {
+    let moved: Vec<Move> = moves([drift.accepted, drift.present], drift.scope);
+    let mut plan = stages::plan(drift, baseline, &moved, detached);
+    let mut said: HashSet<(Owner, Step)> = HashSet::new();
+    plan.steps.retain(|step| matches!(step.1, Step::Run(_)) || said.insert(step.clone()));
+    let mut own = steps_by_finding(&plan);
+    let mut lines = paths::warning(drift, &moved, &own);
+    paths::add_steps_of_causes(drift, &moved, &mut own);
+    for (owner, steps) in own.iter_mut().enumerate() {
+        if steps.is_empty() && drift.findings[owner].is_drift() {
+            plan.leave(owner, "no command is known for it; `netdrift log` shows what led to it");
+            steps.extend(plan.steps.last().map(|(_, step)| step.clone()));
+        }
+    }
+
+    let line = |owner: Owner, step: &Step| match (step, &drift.findings[owner]) {
+        (Step::Run(command), _) => command.clone(),
+        (Step::Leave(why), Finding { kind, subject, .. }) => {
+            format!("# Left: {kind} {subject}: {why}.")
+        }
+    };
+    let host = &drift.present.host_name;
+    lines.push(format!("# This brings back the baseline of {host}. Read it, then run it as root."));
+    plan.steps.sort_by_key(|(_, step)| matches!(step, Step::Leave(_)));
+    lines.extend(plan.steps.iter().map(|(owner, step)| line(*owner, step)));
+    let own = own.iter().enumerate();
+    (
+        lines,
+        own.map(|(owner, steps)| steps.iter().map(|step| line(owner, step)).collect()).collect(),
+    )
+}
+
+/// A finding that needs no step of its own, such as an address that goes with its link, gets that link's.
+fn steps_by_finding(plan: &Plan) -> Vec<Vec<Step>> {
+    let mut own: Vec<Vec<Step>> = vec![Vec::new(); plan.drift.findings.len()];
+    plan.steps.iter().for_each(|(owner, step)| own[*owner].push(step.clone()));
+    for (owner, change) in plan.drift.changes() {
+        let by_link =
+            change.keys().flat_map(Key::devices).find_map(|name| plan.touched_links.get(name));
+        let by_other = || match &change.key {
+            Key::Property(name, Property::Carrier) => {
+                plan.touched_links.get(&plan.name(plan.link(name)?.peer?))
+            }
+            // The route that takes another's place undoes both.
+            Key::Route(route) => {
+                plan.restored_routes.get(&(route.slot.table, route.slot.destination))
+            }
+            _ => None,
+        };
+        if let Some(other) = by_other().or(by_link).filter(|_| own[owner].is_empty()) {
+            own[owner] = own[*other].clone();
+        }
+    }
+    own
+}

@@ -1,0 +1,118 @@
+//! Sets sysctls back, the wider ones first, since a write to them changes the others.
+
+use std::collections::BTreeMap;
+
+use super::plan::{Owner, Plan};
+use super::shell::word;
+use crate::model::facts::key::Key;
+use crate::model::network::name::Name;
+use crate::model::network::section::{SYSCTL, SectionFact, Value};
+use crate::model::network::sysctl::{OF_EACH_LINK, Sysctl};
+use crate::model::network::{LEAST_IPV6_MTU, LinkId};
+
+/// No sysctl has this value, so one that is given it is written in any case.
+const UNCERTAIN: &str = "?";
+
+impl Plan<'_> {
+    fn sysctls(&mut self) -> &mut BTreeMap<Name, SectionFact> {
+        &mut self.work.sections.entry(SYSCTL.into()).or_default().facts
+    }
+
+    /// A link that is new, or has IPv6 anew, starts with the defaults.
+    pub(super) fn sysctl(&self, sysctl: &Sysctl) -> Option<&Name> {
+        let default = sysctl.leaders().pop().filter(|_| sysctl.link.is_some());
+        let value = self.work.section_value(SYSCTL, &sysctl.name);
+        value.or_else(|| self.drift.present.section_value(SYSCTL, &default?))
+    }
+
+    pub(super) fn rename_sysctls(&mut self, from: &Name, to: &Name) {
+        for (family, last) in OF_EACH_LINK {
+            let fact = self.sysctls().remove(&Sysctl::name_for(family, from, last));
+            self.sysctls().extend(fact.map(|fact| (Sysctl::name_for(family, to, last), fact)));
+        }
+    }
+
+    /// Of the families that start with `family`.
+    pub(super) fn forget_sysctls(&mut self, link: &Name, family: &str) {
+        for (own, last) in OF_EACH_LINK.into_iter().filter(|(own, _)| own.starts_with(family)) {
+            self.sysctls().remove(&Sysctl::name_for(own, link, last));
+        }
+    }
+
+    pub(super) fn restore_sysctls(&mut self) {
+        let accepted = self.drift.accepted.sections.get(&SYSCTL.into());
+        let facts = accepted.into_iter().flat_map(|section| &section.facts);
+        let mut wanted: Vec<(Sysctl, &SectionFact)> =
+            facts.map(|(name, fact)| (Sysctl::named(name.clone()), fact)).collect();
+        wanted.retain(|(sysctl, _)| self.drift.facts[0].contains_key(&Key::Sysctl(sysctl.clone())));
+        wanted.sort_by_key(|(sysctl, _)| sysctl.leaders().len());
+        let mut written: BTreeMap<Name, Owner> = BTreeMap::new();
+        let by_address = self.drift.changes().filter_map(|(owner, change)| match change.key {
+            Key::Address(link, ..) => Some((link, owner)),
+            _ => None,
+        });
+        let by_address: BTreeMap<Name, Owner> = by_address.collect();
+        for (sysctl, fact) in &wanted {
+            // A link that is covered again only once its address is back has no findings for these.
+            let is_unread = self.work.section_value(SYSCTL, &sysctl.name).is_none();
+            let by_address =
+                || by_address.get(sysctl.link.as_ref().filter(|_| is_unread)?).copied();
+            let owner = self.owner_on_link(&Key::Sysctl(sysctl.clone())).or_else(by_address);
+            let by_leader = || sysctl.leaders().iter().find_map(|name| written.get(name).copied());
+            let differs = self.sysctl(sysctl).is_some_and(|now| *now != fact.value.text);
+            if let Some(owner) = owner.or_else(by_leader).filter(|_| differs && self.exists(sysctl))
+                && self.write_sysctl(sysctl, fact, owner)
+            {
+                written.insert(sysctl.name.clone(), owner);
+                self.note_followers(sysctl, &fact.value, &wanted);
+            }
+        }
+    }
+
+    fn exists(&self, sysctl: &Sysctl) -> bool {
+        let needs = if sysctl.name.starts_with("net.ipv6.") { LEAST_IPV6_MTU } else { 0 };
+        sysctl.link.iter().all(|name| self.link(name).is_some_and(|link| link.mtu >= needs))
+    }
+
+    fn write_sysctl(&mut self, sysctl: &Sysctl, fact: &SectionFact, owner: Owner) -> bool {
+        let value = &fact.value.text;
+        if sysctl.name.ends_with(".disable_ipv6") && value.as_str() != "0" {
+            let is_all = sysctl.name.contains(".all.");
+            let links = self.work.links.values();
+            let links = links.filter(|link| is_all || sysctl.link.as_ref() == Some(&link.name));
+            let links: Vec<LinkId> = links.map(|link| link.id).collect();
+            let addresses = links.iter().flat_map(|id| self.work.addresses_on(*id));
+            let addresses = addresses.filter(|address| address.ip().is_ipv6());
+            let why = addresses.filter_map(|address| self.why_address_stays(address, None)).next();
+            if let Some(why) = why {
+                self.leave(owner, why);
+                return false;
+            }
+            links.into_iter().for_each(|id| self.lose_ipv6(id, owner));
+        }
+        let path = sysctl.name.split('.').map(|part| part.replace('/', "."));
+        let path = format!("/proc/sys/{}", path.collect::<Vec<String>>().join("/"));
+        self.run(owner, format!("echo {} > {}", word(value), word(&path)));
+        self.sysctls().insert(sysctl.name.clone(), fact.clone());
+        true
+    }
+
+    fn note_followers(&mut self, leader: &Sysctl, value: &Value, all: &[(Sysctl, &SectionFact)]) {
+        let is_default = leader.name.contains(".conf.default.");
+        if leader.link.is_some() {
+            return;
+        }
+        for (sysctl, fact) in all.iter().filter(|(own, _)| own.leaders().contains(&leader.name)) {
+            let value = match is_default {
+                false if leader.is_overwritten_by_all() || sysctl.is_overwritten_by_all() => {
+                    value.clone()
+                }
+                // It reaches each link on which the key was never written.
+                true if self.sysctl(sysctl) != Some(&value.text) => Value::of(UNCERTAIN),
+                _ => continue,
+            };
+            self.sysctls()
+                .insert(sysctl.name.clone(), SectionFact { value, places: fact.places.clone() });
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The cards for the findings and the recent changes.
+
+use jiff::Timestamp;
+
+use super::html::{BadgeColour, Html, MOST_ROWS};
+use crate::model::attribution::actor::Actor;
+use crate::model::checks::finding::{Finding, FindingKey, Severity};
+use crate::model::facts::diff::{Action, Change};
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
+use crate::view::View;
+
+pub(super) fn colour(severity: Severity) -> BadgeColour {
+    match severity {
+        Severity::Critical => BadgeColour::Bad,
+        Severity::Warning => BadgeColour::Warning,
+        Severity::Info => BadgeColour::Info,
+    }
+}
+
+pub(super) fn open_findings(view: &View, severity: Severity) -> usize {
+    view.checks.iter().filter_map(|(_, check)| check.open.get(&severity)).sum()
+}
+
+pub(super) fn utc(time: Timestamp) -> String {
+    time.strftime("%F %T UTC").to_string()
+}
+
+fn when_and_who(time: Timestamp, actor: &Actor, view: &View) -> String {
+    format!("{} by {}", utc(time), view.config.exposed_actors.of(actor))
+}
+
+pub(super) fn findings(page: &mut Html, view: &View) {
+    let findings = view.checks.findings();
+    let shown = &findings[..findings.len().min(MOST_ROWS)];
+    page.list("Findings", shown, |item, finding| describe_finding(item, finding, view));
+    let open = Severity::ALL.iter().map(|&severity| open_findings(view, severity));
+    page.omitted(open.sum::<usize>().saturating_sub(shown.len()), "findings");
+}
+
+fn describe_finding(item: &mut Html, finding: &Finding, view: &View) {
+    item.element("div", |line| {
+        line.badge(colour(finding.severity), finding.severity);
+        line.text("b", finding.kind.replace('_', " "));
+        line.text("code", &finding.subject);
+        match finding.has_actor() {
+            true => line.text("small", when_and_who(finding.time(), &finding.actor, view)),
+            false => line.text("small", format_args!("since {}", utc(finding.time()))),
+        }
+    });
+    if let Some((old, new)) = finding.old_and_new() {
+        item.element("div", |line| old_and_new(line, &old, &new));
+    }
+    item.prose(&finding.message);
+}
+
+fn old_and_new(line: &mut Html, old: &str, new: &str) {
+    line.text("del", old);
+    line.markup("→");
+    line.text("ins", new);
+}
+
+pub(super) fn recent_changes(page: &mut Html, view: &View) {
+    let newest_first: Vec<&Entry> = view.recent_changes.iter().rev().collect();
+    page.list("Recent changes", &newest_first, |item, entry| {
+        item.element("div", |line| describe_entry(line, entry, view));
+    });
+}
+
+/// Routes, rules and the like are shown only while they are findings, as in the metrics.
+fn describe_entry(line: &mut Html, entry: &Entry, view: &View) {
+    line.text("b", format_args!("{} {}", entry.object_name(), entry.action));
+    let change =
+        entry.key.clone().zip(entry.values.clone()).map(|(key, values)| Change::of(key, values));
+    let is_public = |change: &Change| {
+        let key = Some(FindingKey::Fact(change.key.clone()));
+        let mut open = view.checks.iter().flat_map(|(_, check)| &check.findings);
+        matches!(entry.object, Object::Link | Object::Address)
+            || open.any(|own| own.key == key && own.old_and_new() == Some(change.old_and_new()))
+    };
+    match change.filter(is_public) {
+        Some(change) if change.action == Action::Changed => {
+            let (subject, (old, new)) = (change.subject(), change.old_and_new());
+            if subject != new {
+                line.text("code", subject);
+            }
+            old_and_new(line, &old, &new);
+        }
+        Some(change) => line.text("code", change.subject()),
+        None => {
+            entry.device.iter().for_each(|device| line.text("code", format_args!("on {device}")))
+        }
+    }
+    line.text("small", when_and_who(entry.time, &entry.actor, view));
+}

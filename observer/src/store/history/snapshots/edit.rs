@@ -1,0 +1,145 @@
+//! How one snapshot becomes the next.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::Hash;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::facts::path_summary::PathSummary;
+use crate::model::facts::snapshot::{LinkSummary, SectionSummary, Snapshot};
+use crate::model::network::name::Name;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Edit {
+    /// The new snapshot, with none of the lists and facts below.
+    rest: Snapshot,
+    links: Vec<Splice<LinkSummary>>,
+    routes: Vec<Splice<String>>,
+    rules: Vec<Splice<String>>,
+    paths: Vec<Splice<PathSummary>>,
+    /// By section and name. `None` removes a fact.
+    facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>>,
+}
+
+/// `at` counts in the list as the earlier splices left it.
+#[derive(Serialize, Deserialize)]
+struct Splice<T> {
+    at: usize,
+    remove: usize,
+    insert: Vec<T>,
+}
+
+impl Edit {
+    pub(super) fn between(old: &Snapshot, new: &Snapshot) -> Self {
+        let mut facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>> = BTreeMap::new();
+        let mut sections: BTreeMap<Name, SectionSummary> = BTreeMap::new();
+        let none = BTreeMap::new();
+        for (title, SectionSummary { fingerprint, facts: now, error }) in &new.sections {
+            let before = old.sections.get(title).map_or(&none, |section| &section.facts);
+            let names = before.keys().chain(now.keys());
+            for name in names.filter(|name| before.get(name) != now.get(name)) {
+                facts
+                    .entry(title.clone())
+                    .or_default()
+                    .insert(name.clone(), now.get(name).cloned());
+            }
+            let (fingerprint, error) = (fingerprint.clone(), error.clone());
+            sections
+                .insert(title.clone(), SectionSummary { fingerprint, facts: none.clone(), error });
+        }
+        // Every field is named, so that a new one cannot be forgotten.
+        let rest = Snapshot {
+            fingerprint: new.fingerprint.clone(),
+            bridge: new.bridge,
+            cni_plugins: new.cni_plugins.clone(),
+            egress: new.egress.clone(),
+            host: new.host.clone(),
+            digest: new.digest.clone(),
+            sections,
+            links: Vec::new(),
+            routes: Vec::new(),
+            rules: Vec::new(),
+            paths: Vec::new(),
+        };
+        Self {
+            rest,
+            links: splices(&old.links, &new.links),
+            routes: splices(&old.routes, &new.routes),
+            rules: splices(&old.rules, &new.rules),
+            paths: splices(&old.paths, &new.paths),
+            facts,
+        }
+    }
+
+    /// `None` if the edit does not fit.
+    pub(super) fn apply(mut self, mut old: Snapshot) -> Option<Snapshot> {
+        for (title, section) in &mut self.rest.sections {
+            section.facts = old.sections.remove(title).map(|old| old.facts).unwrap_or_default();
+            for (name, value) in self.facts.remove(title).into_iter().flatten() {
+                section.facts.remove(&name);
+                section.facts.extend(value.map(|value| (name, value)));
+            }
+        }
+        Some(Snapshot {
+            links: spliced(old.links, self.links)?,
+            routes: spliced(old.routes, self.routes)?,
+            rules: spliced(old.rules, self.rules)?,
+            paths: spliced(old.paths, self.paths)?,
+            ..self.rest
+        })
+    }
+}
+
+/// Short when the items that stay keep their order, and right in any case.
+fn splices<T: Clone + Eq + Hash>(old: &[T], new: &[T]) -> Vec<Splice<T>> {
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let (old, new) = (&old[start..], &new[start..]);
+    let end = old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count();
+    let (mut old, mut new) = (&old[..old.len() - end], &new[..new.len() - end]);
+    let (staying, mut at): (HashSet<&T>, usize) = (new.iter().collect(), start);
+    let mut all: Vec<Splice<T>> = Vec::new();
+    while !old.is_empty() || !new.is_empty() {
+        let remove =
+            old.iter().take_while(|item| new.is_empty() || !staying.contains(item)).count();
+        old = &old[remove..];
+        let insert = new.iter().take_while(|item| old.first() != Some(item)).count();
+        all.push(Splice { at, remove, insert: new[..insert].to_vec() });
+        new = &new[insert..];
+        let same = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+        (old, new, at) = (&old[same..], &new[same..], at + insert + same);
+    }
+    all
+}
+
+fn spliced<T>(mut list: Vec<T>, splices: Vec<Splice<T>>) -> Option<Vec<T>> {
+    for Splice { at, remove, insert } in splices {
+        let end = at.checked_add(remove).filter(|end| *end <= list.len())?;
+        list.splice(at..end, insert);
+    }
+    Some(list)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn splices_turn_any_list_into_any_other(
+            [old, new] in prop::array::uniform2(prop::collection::vec(0..8_u8, 0..12))
+        ) {
+            prop_assert_eq!(spliced(old.clone(), splices(&old, &new)), Some(new));
+        }
+    }
+
+    #[test]
+    fn two_distant_changes_carry_nothing_between_them() {
+        let old: Vec<u32> = (0..1000).collect();
+        let new: Vec<u32> = [5000].into_iter().chain(0..999).collect();
+        let inserted: Vec<u32> = splices(&old, &new).into_iter().flat_map(|s| s.insert).collect();
+        assert_eq!(inserted, [5000]);
+    }
+}

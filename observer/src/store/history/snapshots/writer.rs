@@ -1,0 +1,130 @@
+//! Writes the waiting snapshots, and makes room for them.
+
+use std::sync::Arc;
+use std::{fs, io};
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+
+use super::edit::Edit;
+use super::record::{Break, Held, Moment, Record, rebuild, records};
+use super::shared::Snapshots;
+use crate::model::facts::snapshot::Snapshot;
+use crate::store::history::files::{Age, FileId, OpenFile};
+use crate::store::history::line;
+
+/// JSON numbers are exact up to here in every reader.
+const HIGHEST_ID: u64 = 1 << 53;
+
+pub(crate) struct SnapshotWriter {
+    shared: Snapshots,
+    /// With the length of its first record. The file ends in `last`.
+    open: Option<(OpenFile, u64)>,
+    last: Option<(Held, Arc<Snapshot>)>,
+    has_resumed: bool,
+}
+
+impl SnapshotWriter {
+    pub(crate) fn new(shared: Snapshots) -> Self {
+        Self { shared, open: None, last: None, has_resumed: false }
+    }
+
+    /// Returns whether it wrote a snapshot.
+    pub(crate) fn flush(&mut self, now: Timestamp) -> io::Result<bool> {
+        if !self.has_resumed {
+            self.resume()?;
+            self.has_resumed = true;
+        }
+        if let Some((open, _)) = &self.open
+            && !self.shared.folders.is_intact(open)?
+        {
+            self.open = None;
+        }
+        let mut wrote = false;
+        while let Some(moment) = self.next() {
+            let id = self.write(moment)?;
+            let mut live = self.shared.live();
+            live.waiting.pop_front();
+            (live.written, wrote) = (Some(id), true);
+        }
+        // Its file was deleted or replaced, and the present still has to be answered for.
+        if let (None, Some((_, snapshot)), Some(held)) =
+            (&self.open, &self.last, self.shared.held(now))
+        {
+            let (time, snapshot) = (held.until, snapshot.clone());
+            let id =
+                self.write(Moment { from: Some(time), time, why: Break::Dropped, snapshot })?;
+            (self.shared.live().written, wrote) = (Some(id), true);
+        }
+        if let Some((open, _)) = self.open.as_ref().filter(|_| wrote) {
+            open.sync()?;
+        }
+        // Without it the record only answers for less.
+        let _ = self.shared.held(now).map(|held| self.shared.store_held(held));
+        Ok(wrote)
+    }
+
+    fn next(&self) -> Option<Moment> {
+        self.shared.live().waiting.front().cloned()
+    }
+
+    /// Goes on from the last run's last record, so that restarts take little room.
+    fn resume(&mut self) -> io::Result<()> {
+        let folders = &self.shared.folders;
+        let Some(newest) = folders.list_of(Age::Recent)?.pop() else {
+            return Ok(());
+        };
+        let last = folders.open(newest)?.map(records::<IgnoredAny>).transpose()?;
+        let Some(Record { id, time, .. }) = last.and_then(Iterator::last).transpose()? else {
+            return Ok(());
+        };
+        let held = self.shared.stored_held().filter(|held| held.id == id);
+        if let Some(snapshot) =
+            folders.open(newest)?.map(|file| rebuild(file, id)).transpose()?.flatten()
+        {
+            self.open = folders.resume(newest)?.map(|open| (open, 0));
+            self.last = Some((held.unwrap_or(Held { id, until: time }), Arc::new(snapshot)));
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, Moment { from, time, why, snapshot }: Moment) -> io::Result<u64> {
+        let size = self.shared.folders.sizes.file;
+        let open = self.open.as_mut().filter(|(open, first)| open.end < first + size.max(*first));
+        let last = self.last.as_ref();
+        let start = last.filter(|_| open.is_some()).map(|(_, snapshot)| snapshot.clone());
+        let record = Record {
+            id: fastrand::u64(..HIGHEST_ID),
+            time,
+            after: last.map(|(held, _)| Held { until: from.unwrap_or(held.until), ..*held }),
+            why,
+            whole: start.is_none(),
+            edit: Edit::between(&start.unwrap_or_default(), &snapshot),
+        };
+        let mut bytes: Vec<u8> = Vec::new();
+        line::encode(&record, &mut bytes)?;
+        match open {
+            Some((open, _)) => open.append(&bytes)?,
+            None => self.start_file(&bytes)?,
+        }
+        self.last = Some((Held { id: record.id, until: time }, snapshot));
+        Ok(record.id)
+    }
+
+    fn start_file(&mut self, line: &[u8]) -> io::Result<()> {
+        self.open.as_ref().map_or(Ok(()), |(open, _)| open.sync())?;
+        let folders = &self.shared.folders;
+        let earlier = folders.list_of(Age::Recent)?;
+        let mut total = line.len() as u64;
+        for (newer, id) in earlier.iter().rev().enumerate() {
+            total += fs::metadata(folders.path(*id))?.len();
+            if newer > 0 && total > folders.sizes.older {
+                folders.remove(*id)?;
+            }
+        }
+        let number = earlier.last().map_or(1, |id| id.number.saturating_add(1));
+        let open = folders.create(FileId { age: Age::Recent, number }, line)?;
+        self.open = Some((open, line.len() as u64));
+        Ok(())
+    }
+}
