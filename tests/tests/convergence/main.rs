@@ -175,12 +175,14 @@ impl Trial {
     fn cause(&mut self, upset: Upset) {
         match upset {
             Upset::Overflow if self.churn.is_none() => {
-                // Enough service addresses for a dump to come in pieces.
+                // Enough service addresses for a dump to come in pieces. With a wider scope they
+                // would move paths, as the source for links that have no address.
                 let services = lines(0..600, |n| {
-                    format!("addr add 172.30.{}.{}/32 dev kube-ipvs0", n / 250, n % 250)
+                    format!("addr add 172.30.{}.{}/32 dev kube-ipvs0 scope link", n / 250, n % 250)
                 });
                 self.node.batch(format!("link add kube-ipvs0 type bridge\n{services}"));
-                let changes = "addr add 172.31.0.1/32 dev pod0\naddr del 172.31.0.1/32 dev pod0\n";
+                let changes =
+                    "addr add 172.31.0.1/32 dev pod0 scope link\naddr del 172.31.0.1/32 dev pod0\n";
                 self.churn = Some(self.node.churn(changes.repeat(5)));
             }
             Upset::Overflow => {}
