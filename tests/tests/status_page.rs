@@ -104,11 +104,16 @@ fn shows_the_node_and_keeps_a_name_like_a_tag_as_text() {
     let since = &daemon.wait_for_finding("link_changed", "wan1 mtu")["since"];
     let time = text(since)[..19].replace('T', " ");
     let rows = rows(&dom);
-    for expected in [
+    // A finding's item goes on with its advice.
+    for start in [
         "info link added &lt;script&gt; ",
         &format!("warning link changed wan1 mtu {time} UTC by ip 1500 → 1400 Link wan1 changed"),
-        &format!("link changed wan1 mtu 1500 → 1400 {time} UTC by ip"),
         "critical network not ready storage since ",
+    ] {
+        assert!(rows.iter().any(|row| row.starts_with(start)), "{start}: {rows:#?}");
+    }
+    for expected in [
+        &format!("link changed wan1 mtu 1500 → 1400 {time} UTC by ip"),
         "&lt;script&gt; down",
         "docker0 up 172.17.0.1/16",
         "docker ready",
@@ -118,7 +123,7 @@ fn shows_the_node_and_keeps_a_name_like_a_tag_as_text() {
         "public 203.0.113.80 external not visible",
         "filter attached",
     ] {
-        assert!(rows.iter().any(|row| row.starts_with(expected)), "{expected}: {rows:#?}");
+        assert!(rows.iter().any(|row| row == expected), "{expected}: {rows:#?}");
     }
     for width in [360, 1100] {
         let measured = overflowing(&node, &daemon.get("/").body, width);
