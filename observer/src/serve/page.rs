@@ -6,7 +6,7 @@ mod html;
 
 use jiff::Timestamp;
 
-use self::drift::{colour, open_findings, utc};
+use self::drift::{colour, utc};
 use self::html::{BadgeColour, Html, MOST_ROWS};
 use crate::kernel::event_status::Hook;
 use crate::model::checks::finding::Severity;
@@ -53,7 +53,8 @@ pub fn render(view: &View) -> String {
 fn overall_state(page: &mut Html, view: &View) {
     let mut badges = Vec::new();
     for &severity in Severity::ALL {
-        let count = open_findings(view, severity);
+        let count: usize =
+            view.checks.iter().filter_map(|(_, check)| check.open.get(&severity)).sum();
         if count > 0 {
             badges.push((colour(severity), format!("{count} {severity}")));
         }

@@ -131,7 +131,7 @@ impl Status {
         let baseline = view.baseline_network.as_deref().filter(|_| view.has_network());
         let present = (&*view.network, &view.config.scope, &*view.detached_ports);
         let undo = Some(undo::script(baseline, present, &mut findings));
-        let open: usize = view.checks.iter().flat_map(|(_, check)| check.open.values()).sum();
+        let open = view.checks.count_open();
         Self {
             host: view.snapshot.host.clone(),
             digest: view.snapshot.digest.clone(),

@@ -9,7 +9,6 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::protocol::{Reply, When};
-use crate::model::checks::finding::Source;
 use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::History;
 use crate::view::View;
@@ -47,8 +46,7 @@ pub(super) async fn answer(
         }
     }
     let view = views.borrow().clone();
-    let unread = view.checks.get(Source::Kernel).and_then(|check| check.error.as_ref());
-    Ok(match (when, unread, &view.baseline_network) {
+    Ok(match (when, view.checks.read_error(), &view.baseline_network) {
         (_, Some(why), _) => Reply::Error(format!("the daemon cannot read the network: {why}")),
         (When::Baseline, _, None) => {
             Reply::Error("the stored baseline is unreadable; see `netdrift status`".into())

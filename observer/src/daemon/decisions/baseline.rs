@@ -75,11 +75,11 @@ impl BaselineCheck {
         if self.is_accepting() {
             self.since_accept.extend(causes.clone());
         }
-        // An edit of the config can bring drift to light with no change.
         let has_rules = !config.accept_rules.is_empty();
         // Past the limit it is not known which facts had drifted before.
         let before = (has_rules && !view.checks.past_limit())
             .then(|| view.checks.findings_of(Source::Baseline).to_vec());
+        // An edit of the config can bring drift to light with no change.
         let any_new = self.check(view, causes, ports, now);
         match before {
             Some(before) => {

@@ -268,8 +268,7 @@ impl State {
     pub(super) fn fail(&mut self, error: &anyhow::Error) {
         let why = format!("{error:#}");
         self.moments.fail(self.view.last_read);
-        if self.view.checks.get(Source::Kernel).and_then(|check| check.error.as_ref()) != Some(&why)
-        {
+        if self.view.checks.read_error() != Some(&why) {
             self.effects.push(Effect::Log(Level::Error, why.clone()));
         }
         self.view

@@ -11,6 +11,7 @@ use crate::model::facts::extract::address_key;
 use crate::model::facts::key::{Key, NamedHop, Property, RouteKey};
 use crate::model::network::Network;
 use crate::model::network::path::{Way, WayHop};
+use crate::model::network::prefixes::prefixes_around;
 use crate::model::network::route::{LOCAL_TABLE, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::paths::moves::{Move, Outcome, has_route_of};
@@ -173,8 +174,7 @@ impl RoutingSteps {
             (has_effect && matches && added != old.rules.contains(rule)).then(|| steps.get(added))
         });
         let is_lost = moved.outcome == Outcome::Lost;
-        let around = std::iter::successors(Some(probe), IpNet::supernet);
-        let routes = around.flat_map(|destination| {
+        let routes = prefixes_around(moved.new.probe).flat_map(|destination| {
             let refuses = |route: &RouteKey| {
                 (route.hops.is_empty() && (old_table.is_none() || new_table.is_none()))
                     || route.kind == RouteKind::Throw

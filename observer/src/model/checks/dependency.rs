@@ -10,6 +10,7 @@ use crate::model::facts::diff::Change;
 use crate::model::facts::key::{Key, NamedHop, Property, RouteKey};
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::needs_link;
+use crate::model::network::prefixes::prefixes_around;
 use crate::model::network::{Network, subnet_of};
 
 /// Something that routes need, and that only one of the baseline and the present has.
@@ -56,7 +57,7 @@ impl Dependency {
     pub(super) fn any_holds_up(all: &BTreeSet<Self>, route: &RouteKey) -> bool {
         let holds_hop = |NamedHop { device, gateway, .. }: &NamedHop| {
             let has_subnet = |subnet: IpNet| all.contains(&Self::Subnet(device.clone(), subnet));
-            let mut around = std::iter::successors(gateway.map(IpNet::from), IpNet::supernet);
+            let mut around = gateway.iter().copied().flat_map(prefixes_around);
             all.contains(&Self::Link(device.clone()))
                 || around.any(has_subnet)
                 || (gateway.is_none() && has_subnet(route.slot.destination))

@@ -22,6 +22,12 @@ pub struct Check {
     pub error: Option<String>,
 }
 
+impl Check {
+    fn count_open(&self) -> usize {
+        self.open.values().sum()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checks(BTreeMap<Source, Check>);
 
@@ -125,7 +131,17 @@ impl Checks {
     pub(crate) fn count_drift(&self) -> usize {
         let checks =
             [Source::Baseline, Source::Path].into_iter().filter_map(|source| self.get(source));
-        checks.flat_map(|check| check.open.values()).sum()
+        checks.map(Check::count_open).sum()
+    }
+
+    /// Those past the limit too.
+    pub(crate) fn count_open(&self) -> usize {
+        self.0.values().map(Check::count_open).sum()
+    }
+
+    /// Why the network cannot be read.
+    pub(crate) fn read_error(&self) -> Option<&String> {
+        self.get(Source::Kernel)?.error.as_ref()
     }
 
     pub(crate) fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {
@@ -159,7 +175,7 @@ impl Checks {
     }
 
     pub fn past_limit(&self) -> bool {
-        self.0.values().any(|check| check.open.values().sum::<usize>() > check.findings.len())
+        self.0.values().any(|check| check.count_open() > check.findings.len())
     }
 }
 

@@ -60,6 +60,11 @@ impl Prefixes {
     }
 }
 
+/// Every prefix that contains the address, the longest first.
+pub(crate) fn prefixes_around(address: IpAddr) -> impl Iterator<Item = IpNet> {
+    std::iter::successors(Some(address.into()), IpNet::supernet)
+}
+
 /// A link-local IPv6 address means nothing without its link.
 pub(crate) fn needs_link(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local())

@@ -11,6 +11,7 @@ use crate::model::facts::extract::{address_key, route_key};
 use crate::model::facts::key::{Key, RouteKey};
 use crate::model::network::name::Name;
 use crate::model::network::path::{Path, PathKey, RouteRole, Way};
+use crate::model::network::prefixes::prefixes_around;
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressScope, LinkId, Network};
 use crate::model::paths::moves::{Move, has_route_of};
@@ -94,15 +95,14 @@ fn new_addresses<'a>(plan: &'a Plan) -> impl Iterator<Item = &'a Address> {
 }
 
 fn why_taken(taken: &HashMap<IpNet, Name>, old: &Path, probe: IpAddr) -> Option<String> {
-    let mut around = std::iter::successors(Some(IpNet::from(probe)), IpNet::supernet);
     let is_other = |link: &&Name| old.way.iter().flat_map(Way::devices).all(|own| own != *link);
-    let link = around.find_map(|prefix| taken.get(&prefix).filter(is_other))?;
+    let link = prefixes_around(probe).find_map(|prefix| taken.get(&prefix).filter(is_other))?;
     Some(format!("what can lead it to {link} is not covered, and stays"))
 }
 
 fn why_not_led_back(plan: &Plan, moved: &Move) -> Option<String> {
     let way = moved.old.way.as_ref().filter(|way| way.role != RouteRole::Moving)?;
-    let is_foreign = |name: &&Name| !plan.drift.facts[0].contains_key(&Key::Link((*name).clone()));
+    let is_foreign = |name: &&Name| !plan.drift.is_in_baseline(name);
     let link = way.devices().find(is_foreign).filter(|_| !has_route_of(&plan.work, way))?;
     Some(format!("what led it to {link} is not covered, and does not come back"))
 }

@@ -54,6 +54,10 @@ impl<'a> Drift<'a> {
         drift
     }
 
+    pub(super) fn is_in_baseline(&self, link: &Name) -> bool {
+        self.facts[0].contains_key(&Key::Link(link.clone()))
+    }
+
     pub(super) fn path_owners(&self) -> HashMap<PathKey, Owner> {
         let findings = self.findings.iter().enumerate();
         findings.filter_map(|(owner, finding)| Some((finding.path()?, owner))).collect()

@@ -11,7 +11,7 @@ use super::holds::why_not_static;
 use super::plan::{Owner, Plan};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
-use crate::model::network::prefixes::needs_link;
+use crate::model::network::prefixes::{needs_link, prefixes_around};
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::RuleAction;
 use crate::model::network::{LEAST_IPV6_MTU, Network};
@@ -281,8 +281,8 @@ impl Plan<'_> {
         let Some(gateway) = hop.gateway.filter(|ip| ip.is_ipv4() || !needs_link(*ip)) else {
             return false;
         };
-        let around = std::iter::successors(Some(IpNet::from(gateway)), IpNet::supernet);
-        let mut routes = around.flat_map(|prefix| routes_to(&self.work, (MAIN_TABLE, prefix)));
+        let mut routes =
+            prefixes_around(gateway).flat_map(|prefix| routes_to(&self.work, (MAIN_TABLE, prefix)));
         let is_direct =
             |route: &Route| is_through(route, hop.link) && route.hops[0].gateway.is_none();
         let first = routes.find(|route| route.hops.is_empty() || is_direct(route));

@@ -23,7 +23,6 @@ use super::stop::{Stop, StopStep};
 use super::watcher::Watcher;
 use crate::command;
 use crate::config::NomadConfig;
-use crate::model::checks::finding::Source;
 use crate::schedulers::report::Report;
 use crate::view::View;
 
@@ -284,7 +283,7 @@ impl Task {
 }
 
 fn kernel_failure(view: &View) -> Option<String> {
-    let error = view.checks.get(Source::Kernel)?.error.as_ref()?;
+    let error = view.checks.read_error()?;
     Some(format!("the kernel's network cannot be read: {error}"))
 }
 

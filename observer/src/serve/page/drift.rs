@@ -18,10 +18,6 @@ pub(super) fn colour(severity: Severity) -> BadgeColour {
     }
 }
 
-pub(super) fn open_findings(view: &View, severity: Severity) -> usize {
-    view.checks.iter().filter_map(|(_, check)| check.open.get(&severity)).sum()
-}
-
 pub(super) fn utc(time: Timestamp) -> String {
     time.strftime("%F %T UTC").to_string()
 }
@@ -34,8 +30,7 @@ pub(super) fn findings(page: &mut Html, view: &View) {
     let findings = view.checks.findings();
     let shown = &findings[..findings.len().min(MOST_ROWS)];
     page.list("Findings", shown, |item, finding| describe_finding(item, finding, view));
-    let open = Severity::ALL.iter().map(|&severity| open_findings(view, severity));
-    page.omitted(open.sum::<usize>().saturating_sub(shown.len()), "findings");
+    page.omitted(view.checks.count_open().saturating_sub(shown.len()), "findings");
 }
 
 fn describe_finding(item: &mut Html, finding: &Finding, view: &View) {

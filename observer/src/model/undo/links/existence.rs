@@ -15,10 +15,6 @@ const FALLBACK_TUNNELS: [&str; 9] =
     ["tunl0", "sit0", "gre0", "gretap0", "erspan0", "ip6tnl0", "ip6gre0", "ip_vti0", "ip6_vti0"];
 
 impl Plan<'_> {
-    fn is_in_baseline(&self, name: &Name) -> bool {
-        self.drift.facts[0].contains_key(&Key::Link(name.clone()))
-    }
-
     pub(super) fn rename_links(&mut self, accepted: &[&Link]) {
         for link in accepted {
             let Some(owner) = self.owner(&Key::Link(link.name.clone())) else {
@@ -27,7 +23,7 @@ impl Plan<'_> {
             let is_it = |other: &&Link| {
                 (other.kind == link.kind && other.permanent_mac == link.permanent_mac)
                     && (link.permanent_mac.is_some() || other.id == link.id)
-                    && !self.is_in_baseline(&other.name)
+                    && !self.drift.is_in_baseline(&other.name)
             };
             let other =
                 self.work.links.values().find(is_it).filter(|_| self.link(&link.name).is_none());
@@ -54,7 +50,7 @@ impl Plan<'_> {
     }
 
     pub(super) fn delete_links(&mut self, accepted: &[&Link]) {
-        let added = self.work.links.values().filter(|link| !self.is_in_baseline(&link.name));
+        let added = self.work.links.values().filter(|link| !self.drift.is_in_baseline(&link.name));
         let mut doomed: Vec<(LinkId, Owner)> = added
             .filter_map(|link| Some((link.id, self.owner(&Key::Link(link.name.clone()))?)))
             .collect();
@@ -118,7 +114,7 @@ impl Plan<'_> {
             } else {
                 continue;
             };
-            if is_kept && !self.is_in_baseline(&self.name(id)) {
+            if is_kept && !self.drift.is_in_baseline(&self.name(id)) {
                 self.kept_links.insert(id, why.clone());
             }
             return self.leave(owner, why);

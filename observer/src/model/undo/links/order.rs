@@ -1,6 +1,5 @@
 //! In which order links are mended.
 
-use crate::model::facts::key::Key;
 use crate::model::network::setting::Setting;
 use crate::model::network::{Link, Network};
 use crate::model::undo::plan::Drift;
@@ -11,8 +10,7 @@ const MOST_DEPTH: usize = 8;
 /// The baseline's covered links: each after its parent, and a master after its ports.
 pub(super) fn covered_links<'a>(drift: &Drift<'a>) -> Vec<&'a Link> {
     let all = drift.accepted.links.values();
-    let mut links: Vec<&Link> =
-        all.filter(|link| drift.facts[0].contains_key(&Key::Link(link.name.clone()))).collect();
+    let mut links: Vec<&Link> = all.filter(|link| drift.is_in_baseline(&link.name)).collect();
     links.sort_by_cached_key(|link| (depth(link, drift.accepted), can_have_ports(link)));
     links
 }
