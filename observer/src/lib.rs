@@ -6,6 +6,7 @@ mod collectors;
 pub mod command;
 pub mod config;
 pub mod daemon;
+mod file_stamp;
 pub mod kernel;
 pub mod logging;
 pub mod model;

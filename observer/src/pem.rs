@@ -13,35 +13,55 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Every certificate in the file, in order; at least one.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read(path)?)
-        .collect::<Result<_, _>>()
-        .map_err(|_| damaged(path))?;
-    ensure!(!certificates.is_empty(), "{} holds no PEM certificate", path.display());
-    Ok(certificates)
+    Pem::read(path)?.certificates()
 }
 
 /// The first PKCS #8, PKCS #1 or SEC1 key in the file.
 pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_slice(&read(path)?).map_err(|error| match error {
-        Error::NoItemsFound => anyhow!("{} holds no unencrypted PEM private key", path.display()),
-        _ => damaged(path),
-    })
+    Pem::read(path)?.private_key()
 }
 
-/// Leaves out the parser's own message, which can quote a line of a key.
-fn damaged(path: &Path) -> anyhow::Error {
-    anyhow!("{} is not valid PEM: is it cut short?", path.display())
+pub(crate) struct Pem {
+    bytes: Vec<u8>,
+    /// Names it in errors.
+    pub(crate) origin: String,
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display());
-    // Windows editors save a byte order mark, which would hide the first BEGIN line.
-    if bytes.starts_with("\u{feff}".as_bytes()) {
-        bytes.drain(..3);
+impl Pem {
+    pub(crate) fn new(mut bytes: Vec<u8>, origin: String) -> Self {
+        // Windows editors save a byte order mark, which would hide the first BEGIN line.
+        if bytes.starts_with("\u{feff}".as_bytes()) {
+            bytes.drain(..3);
+        }
+        Self { bytes, origin }
     }
-    Ok(bytes)
+
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display());
+        Ok(Self::new(bytes, path.display().to_string()))
+    }
+
+    pub(crate) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let certificates: Vec<_> = CertificateDer::pem_slice_iter(&self.bytes)
+            .collect::<Result<_, _>>()
+            .map_err(|_| self.damaged())?;
+        ensure!(!certificates.is_empty(), "{} holds no PEM certificate", self.origin);
+        Ok(certificates)
+    }
+
+    pub(crate) fn private_key(&self) -> Result<PrivateKeyDer<'static>> {
+        PrivateKeyDer::from_pem_slice(&self.bytes).map_err(|error| match error {
+            Error::NoItemsFound => anyhow!("{} holds no unencrypted PEM private key", self.origin),
+            _ => self.damaged(),
+        })
+    }
+
+    /// Leaves out the parser's own message, which can quote a line of a key.
+    fn damaged(&self) -> anyhow::Error {
+        anyhow!("{} is not valid PEM: is it cut short?", self.origin)
+    }
 }

@@ -55,6 +55,12 @@ impl View {
     pub fn has_network(&self) -> bool {
         !self.snapshot.fingerprint.is_empty()
     }
+
+    /// Why nothing can be compared with the network.
+    pub(crate) fn read_failure(&self) -> Option<String> {
+        let error = self.checks.read_error()?;
+        Some(format!("the kernel's network cannot be read: {error}"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

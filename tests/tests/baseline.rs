@@ -83,6 +83,21 @@ fn a_cloned_image_learns_its_own_baseline() {
     assert_eq!(daemon.drift(), [""; 0]);
 }
 
+#[test]
+fn the_machine_id_can_be_another_file_and_one_that_is_absent_proves_nothing() {
+    let node = Node::with_uplinks();
+    let file = node.write("machine-id", "1");
+    let mut daemon = Daemon::on(&node).arg("--machine-id-file").arg(&file).start();
+    node.ip(VIP);
+    std::fs::remove_file(&file).unwrap();
+    daemon.restart();
+    assert_eq!(daemon.drift(), [VIP_DRIFT]);
+
+    node.write("machine-id", "2");
+    daemon.restart();
+    assert_eq!(daemon.drift(), [""; 0]);
+}
+
 const IGNORE: &str = r#"
 [ignore]
 interfaces = ["tailscale*"]

@@ -217,3 +217,16 @@ fn check_config_gives_a_true_hint_or_none() {
         assert_eq!((refusal.code, heading.split_once("; ").map(|(_, hint)| hint)), (Some(2), hint));
     }
 }
+
+#[test]
+fn with_auto_reload_a_changed_file_takes_effect_by_itself_unless_it_is_bad() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).arg("--config.auto-reload").start();
+    node.ip("link add docker0 type bridge");
+    daemon.wait_for_drift(&["link_added docker0"]);
+    daemon.write_config("ignore.interfaces = docker0");
+    daemon.wait_for_metric("netdrift_config_reload_success", 0);
+    daemon.write_config("ignore.interfaces = ['docker0']");
+    daemon.wait_for_drift(&[]);
+    assert_eq!(daemon.metric("netdrift_config_reload_success"), 1.0);
+}

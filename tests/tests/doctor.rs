@@ -110,7 +110,10 @@ fn what_is_not_checked_is_listed_with_the_reason() {
     let skipped = doctor(&["--json"]).json()["skipped"].take();
     let names: Vec<_> =
         skipped.as_array().unwrap().iter().map(|check| text(&check["name"])).collect();
-    assert_eq!(names, ["ebpf hooks", "ebpf as the service", "section dns", "networks", "nomad"]);
+    assert_eq!(
+        names,
+        ["ebpf hooks", "ebpf as the service", "section dns", "networks", "nomad", "kubernetes"]
+    );
     let printed = doctor(&[]).stdout;
     assert!(
         printed.lines().any(|line| line.starts_with("skip") && line.contains("ignore.sections")),

@@ -14,6 +14,7 @@ use crate::config::text::decode;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::facts::snapshot_diff::{Difference, differences, uncompared_sections};
 use crate::model::network::name::Name;
+use crate::model::shape::without_own;
 
 /// Above what a network at every limit takes.
 const MOST_BYTES: u64 = 256 << 20;
@@ -26,6 +27,9 @@ pub struct Options {
     /// The same, for the other side
     #[arg(default_value = "now")]
     b: String,
+    /// Leave out what is a node's own, such as its addresses and MACs
+    #[arg(long)]
+    shape: bool,
     #[command(flatten)]
     past: PastOptions,
     #[command(flatten)]
@@ -62,7 +66,13 @@ pub fn run(options: &Options) -> Result<Outcome> {
         fingerprint,
         digest,
     });
-    let report = Report { a, b, changes: differences(snapshots) };
+    let changes = if options.shape {
+        let declared = options.config.load()?.scope.declared;
+        differences(snapshots.map(|own| without_own(own, &declared)).each_ref())
+    } else {
+        differences(snapshots)
+    };
+    let report = Report { a, b, changes };
     options.output.print(&report, text)?;
     Ok(Outcome::fine_if(report.changes.is_empty()))
 }

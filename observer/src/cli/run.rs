@@ -9,6 +9,7 @@ use log::LevelFilter;
 use super::options::{ConfigOption, SocketOption, StateOption};
 use super::outcome::Outcome;
 use crate::kernel::events::Mode;
+use crate::kernel::machine;
 use crate::logging::Format;
 use crate::{daemon, logging};
 
@@ -16,6 +17,9 @@ use crate::{daemon, logging};
 pub struct Options {
     #[command(flatten)]
     config: ConfigOption,
+    /// Reload the config whenever its file has changed
+    #[arg(long = "config.auto-reload")]
+    auto_reload: bool,
     #[command(flatten)]
     state: StateOption,
     #[command(flatten)]
@@ -29,6 +33,9 @@ pub struct Options {
     /// How to learn of changes
     #[arg(long, value_enum, default_value_t)]
     events: Mode,
+    /// What tells this machine's state from a copy of another's; it may be absent
+    #[arg(long, value_name = "FILE", default_value = machine::ID_FILE)]
+    machine_id_file: PathBuf,
     /// The least that is logged
     #[arg(long = "log.level", value_name = "LEVEL", default_value = "info")]
     #[arg(value_parser = PossibleValuesParser::new(["error", "warn", "info", "debug"])
@@ -49,6 +56,8 @@ pub fn run(options: Options) -> Result<Outcome> {
         listen_address: options.listen_address,
         web_config: options.web_config,
         events: options.events,
+        auto_reload: options.auto_reload,
+        machine_id_file: options.machine_id_file,
     });
     match ended {
         // A reader of JSON would drop a plain line.

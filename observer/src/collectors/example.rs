@@ -69,6 +69,8 @@ mod tests {
                 listen_address: format!("{HOST}:{port}"),
                 web_config: None,
                 events: Mode::Netlink,
+                auto_reload: false,
+                machine_id_file: folder.join("machine-id"),
             };
             let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
             let daemon = thread::spawn(move || {

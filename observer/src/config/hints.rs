@@ -1,7 +1,7 @@
 //! What the author of a mistake in the config probably meant.
 
 /// Keys that belong to a section, for one that was typed outside it or in the wrong one.
-const HOMES: [(&str, &str); 21] = [
+const HOMES: [(&str, &str); 24] = [
     ("quiet", "[debounce]"),
     ("max", "[debounce]"),
     ("settle", "[baseline]"),
@@ -23,6 +23,9 @@ const HOMES: [(&str, &str); 21] = [
     ("stop_stranded", "[nomad]"),
     ("stranded_after", "[nomad]"),
     ("optional_networks", "[nomad]"),
+    ("group", "[fleet]"),
+    ("node_name", "[kubernetes]"),
+    ("kubeconfig", "[kubernetes]"),
 ];
 
 /// `is_valid` says whether a line would do in the place of this one.

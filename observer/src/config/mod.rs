@@ -4,6 +4,7 @@ mod accept;
 mod actor_detail;
 mod diagnostic;
 mod hints;
+mod kubernetes;
 mod load;
 mod nomad;
 mod sections;
@@ -17,6 +18,7 @@ mod tests;
 
 pub(crate) use self::accept::SubjectPattern;
 pub use self::hints::did_you_mean;
+pub(crate) use self::kubernetes::{KubernetesConfig, NodeName};
 pub use self::load::DEFAULT_PATH;
 pub use self::nomad::{AgentAddress, NomadConfig};
 pub use self::settings::{ActionConfig, Config};

@@ -14,6 +14,7 @@ use super::accept::AcceptSection;
 use super::actor_detail::ActorDetail;
 use super::diagnostic::Mistake;
 use super::hints::did_you_mean;
+use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
 use super::settings::{ActionConfig, Config};
 use super::values::{CommandLine, Label, PathTarget, SysctlPattern, Table, Typed};
@@ -45,7 +46,15 @@ pub struct File {
     action: Vec<Spanned<ActionSection>>,
     accept: Vec<Spanned<AcceptSection>>,
     expose: ExposeSection,
+    fleet: FleetSection,
     nomad: Option<NomadConfig>,
+    kubernetes: Option<KubernetesConfig>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [fleet] section")]
+struct FleetSection {
+    group: Option<Typed<Label>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -333,6 +342,8 @@ impl File {
             accept_after: self.baseline.accept_after.and_then(|typed| typed.0),
             scope,
             nomad: self.nomad,
+            kubernetes: self.kubernetes,
+            fleet_group: self.fleet.group.map(|typed| typed.0.0),
             accept_rules: self.accept.iter().map(|rule| rule.get_ref().to_rule()).collect(),
             exposed_actors: self.expose.actors.map(|typed| typed.0).unwrap_or_default(),
         }

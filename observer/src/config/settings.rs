@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::actor_detail::ActorDetail;
+use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
 use crate::model::checks::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
@@ -20,6 +21,9 @@ pub struct Config {
     pub nomad: Option<NomadConfig>,
     pub accept_rules: Vec<AcceptRule>,
     pub exposed_actors: ActorDetail,
+    pub kubernetes: Option<KubernetesConfig>,
+    /// The nodes that should be alike.
+    pub fleet_group: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -54,6 +54,14 @@ impl<'de, T: FromTyped> Deserialize<'de> for Typed<T> {
             fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
                 self.visit_str(&number.to_string())
             }
+
+            /// Helm writes 100 as `100.0`.
+            fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
+                match number.fract() {
+                    0.0 => self.visit_str(&number.to_string()),
+                    _ => Err(E::invalid_type(de::Unexpected::Float(number), &self)),
+                }
+            }
         }
 
         deserializer.deserialize_any(Visitor(PhantomData))

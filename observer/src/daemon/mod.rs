@@ -3,6 +3,7 @@
 mod action_filter;
 mod actions;
 mod config_loader;
+mod config_watch;
 mod decisions;
 mod disk;
 mod event_loop;

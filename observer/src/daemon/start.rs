@@ -19,8 +19,10 @@ use super::event_loop::{EventLoop, Inboxes};
 use super::hints::Hints;
 use super::outputs::Outputs;
 use super::services::Services;
-use super::{login_thread, privileges, reader_thread};
+use super::{config_watch, login_thread, privileges, reader_thread};
 use crate::collectors::interface::Collector;
+use crate::config::DEFAULT_PATH;
+use crate::file_stamp::FileStamp;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::file_watch::FileWatch;
@@ -47,6 +49,8 @@ pub struct Options {
     pub listen_address: String,
     pub web_config: Option<PathBuf>,
     pub events: Mode,
+    pub auto_reload: bool,
+    pub machine_id_file: PathBuf,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -75,6 +79,8 @@ pub(crate) async fn run_until(
 ) -> Result<()> {
     // First of all, so that an early reload does not kill the daemon.
     let hangup = signal(SignalKind::hangup())?;
+    let config_file = options.config.clone().unwrap_or(DEFAULT_PATH.into());
+    let config_stamp = options.auto_reload.then(|| FileStamp::new(config_file));
     let mut loader = ConfigLoader::new(options.config.clone());
     let config = Arc::new(loader.load()?);
     let folder = Folder::open(&options.state_dir)?;
@@ -97,7 +103,8 @@ pub(crate) async fn run_until(
     let actions = Actions::new(counters.clone());
     actions.configure(&config.actions);
     let history = History::in_folder(folder.path());
-    let (writer, restored) = StateWriter::open(folder, machine::machine(), &history);
+    let machine = machine::identified_by(&options.machine_id_file);
+    let (writer, restored) = StateWriter::open(folder, machine, &history);
     let last_sections =
         restored.findings.last_seen.as_ref().map(|seen| seen.network.sections.clone());
     let state = State::new(config, events.status().clone(), restored.baseline, restored.findings);
@@ -134,6 +141,10 @@ pub(crate) async fn run_until(
     let reader = Reader::new(collectors, last_sections.unwrap_or_default(), files);
     let named = |name: &str| thread::Builder::new().name(name.into());
     named("disk").spawn(move || writer.run(&queue))?;
+    if let Some(stamp) = config_stamp {
+        let inputs = send_input.clone();
+        named("config-watch").spawn(move || config_watch::run(stamp, &inputs))?;
+    }
     let names = send_input.clone();
     named("logins").spawn(move || login_thread::run(waiting_logins, &names))?;
     named("reader").spawn(move || reader_thread::run(reader, waiting_reads, &send_input))?;

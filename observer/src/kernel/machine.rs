@@ -1,13 +1,20 @@
 //! Which machine this is.
 
 use std::fs;
+use std::path::Path;
 
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::network::name::Name;
 
-/// Tells machines apart without giving away the machine id, which is meant to stay private.
+pub(crate) const ID_FILE: &str = "/etc/machine-id";
+
 pub fn machine() -> Option<String> {
-    let id = fs::read_to_string("/etc/machine-id").ok()?;
+    identified_by(Path::new(ID_FILE))
+}
+
+/// Tells machines apart without giving away the machine id, which is meant to stay private.
+pub(crate) fn identified_by(id_file: &Path) -> Option<String> {
+    let id = fs::read_to_string(id_file).ok()?;
     let id = id.trim();
     (!id.is_empty() && id != "uninitialized")
         .then(|| short_digest([format!("netdrift machine {id}")]))

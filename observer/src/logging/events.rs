@@ -56,6 +56,7 @@ fn actor_fields(actor: &Actor) -> Vec<Field> {
         ("parent", json!(actor.parent)),
         ("unit", json!(actor.unit)),
         ("container", json!(actor.container)),
+        ("pod", json!(actor.pod)),
         ("login", json!(actor.login)),
         ("login_uid", json!(actor.login_uid)),
         ("ancestors", ancestors),

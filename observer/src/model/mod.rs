@@ -10,6 +10,7 @@ pub mod limits;
 pub mod network;
 pub(crate) mod paths;
 pub(crate) mod reads;
+pub(crate) mod shape;
 pub(crate) mod undo;
 pub(crate) mod words;
 

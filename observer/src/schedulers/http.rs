@@ -13,6 +13,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use crate::model::network::name::Name;
+
+const MOST_ERROR_CHARACTERS: usize = 300;
 /// A scheduler lists each workload with its whole specification.
 const MOST_BODY_BYTES: usize = 64 << 20;
 
@@ -53,6 +56,12 @@ pub(crate) async fn read_body(response: Response<Incoming>) -> Result<Bytes> {
         }
         Err(error) => Err(anyhow!(error)),
     }
+}
+
+/// A server's complaint, fit for a log.
+pub(crate) fn quotable(said: &str, token: Option<&str>) -> Name {
+    let text = token.map_or(said.to_owned(), |token| said.replace(token, "<token>"));
+    text.trim().chars().take(MOST_ERROR_CHARACTERS).collect::<String>().as_str().into()
 }
 
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -1,8 +1,11 @@
 //! Compares what a scheduler has on record about this node with the kernel.
 
 mod damper;
+mod deadline;
+mod files;
 mod http;
 pub(crate) mod interface;
+mod kubernetes;
 pub(crate) mod nomad;
 pub(crate) mod report;
 pub(crate) mod supervisor;
@@ -17,7 +20,7 @@ use crate::config::Config;
 use crate::model::facts::declarations::DeclaredNetwork;
 
 /// A new scheduler is one line here.
-pub(crate) const ALL: &[Constructor] = &[nomad::from_config];
+pub(crate) const ALL: &[Constructor] = &[nomad::from_config, kubernetes::from_config];
 
 pub(crate) fn configured(config: &Config) -> impl Iterator<Item = Box<dyn Scheduler>> {
     ALL.iter().filter_map(|construct| construct(config))

@@ -1,5 +1,6 @@
 //! What a scheduler's task tells the daemon's loop.
 
+use crate::model::attribution::pods::PodNames;
 use crate::model::checks::finding::Finding;
 use crate::model::history::Entry;
 
@@ -8,6 +9,16 @@ use crate::model::history::Entry;
 pub enum Report {
     /// All of the scheduler's findings, or why they could not be worked out.
     Checked(Result<Vec<Finding>, String>),
+    /// The findings as far as they are known, and why the check fails all the same.
+    CheckedInPart(Vec<Finding>, String),
     /// For the history.
     Repair(Entry),
+    Pods(PodNames),
+}
+
+pub(super) fn say_the_same(old: &[Finding], new: &[Finding]) -> bool {
+    let alike = |a: &Finding, b: &Finding| {
+        (&a.subject, a.severity, &a.message) == (&b.subject, b.severity, &b.message)
+    };
+    old.len() == new.len() && old.iter().zip(new).all(|(a, b)| alike(a, b))
 }

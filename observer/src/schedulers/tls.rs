@@ -1,6 +1,5 @@
 //! TLS towards a scheduler. Files are read for each connection, so renewed ones apply at once.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -16,7 +15,7 @@ use tokio_rustls::rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-use crate::pem;
+use crate::pem::Pem;
 
 pub(crate) enum Trust {
     Roots(RootCertStore),
@@ -24,12 +23,26 @@ pub(crate) enum Trust {
     Any,
 }
 
-/// `identity` is the files of a client certificate and its key.
+impl Trust {
+    /// `None` if none of them is usable.
+    pub(crate) fn in_roots(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates);
+        (!roots.is_empty()).then_some(Self::Roots(roots))
+    }
+}
+
+/// A client's.
+pub(crate) struct Identity {
+    pub(crate) certificate: Pem,
+    pub(crate) key: Pem,
+}
+
 pub(crate) async fn connect(
     stream: TcpStream,
     name: &str,
     trust: Trust,
-    identity: Option<&(PathBuf, PathBuf)>,
+    identity: Option<Identity>,
 ) -> Result<TlsStream<TcpStream>> {
     let name = ServerName::try_from(name.to_owned())
         .with_context(|| format!("`{name}` is not a TLS server name"))?;
@@ -37,7 +50,7 @@ pub(crate) async fn connect(
     connector.connect(name, stream).await.context("the TLS handshake failed")
 }
 
-fn client_config(trust: Trust, identity: Option<&(PathBuf, PathBuf)>) -> Result<ClientConfig> {
+fn client_config(trust: Trust, identity: Option<Identity>) -> Result<ClientConfig> {
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but is small and simple to build"
@@ -52,12 +65,12 @@ fn client_config(trust: Trust, identity: Option<&(PathBuf, PathBuf)>) -> Result<
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms))),
     };
-    let Some((certificate, key)) = identity else {
+    let Some(Identity { certificate, key }) = identity else {
         return Ok(builder.with_no_client_auth());
     };
     builder
-        .with_client_auth_cert(pem::certificates(certificate)?, pem::private_key(key)?)
-        .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
+        .with_client_auth_cert(certificate.certificates()?, key.private_key()?)
+        .with_context(|| format!("cannot use {} with {}", certificate.origin, key.origin))
 }
 
 /// Checks the handshake's signatures, and not whose certificate it is.

@@ -14,7 +14,7 @@ const MOST_FINDINGS_OF_A_CHANGE: usize = 3;
 const LONGEST_LABEL: usize = 200;
 
 pub(super) const CHANGE_LABELS: [&str; 3] = ["source", "severity", "change"];
-pub(super) const FINDING_LABELS: [&str; 12] = [
+pub(super) const FINDING_LABELS: [&str; 13] = [
     "source",
     "severity",
     "change",
@@ -27,6 +27,8 @@ pub(super) const FINDING_LABELS: [&str; 12] = [
     "login",
     "unit",
     "ancestors",
+    // Service discovery gives targets a `pod` of their own.
+    "actor_pod",
 ];
 
 #[derive(Default)]
@@ -66,12 +68,13 @@ impl AlertDetails {
         let rank = format!("{:02}", self.findings.len());
         let (old, value) = finding.old_and_new().unwrap_or_default();
         let actor = view.config.exposed_actors.of(&finding.actor);
-        let [login, unit] =
-            [&actor.login, &actor.unit].map(|name| name.as_deref().unwrap_or_default().to_owned());
+        let [login, unit, pod] = [&actor.login, &actor.unit, &actor.pod]
+            .map(|name| name.as_deref().unwrap_or_default().to_owned());
         let (kind, subject) = (finding.kind.clone(), finding.subject.clone());
         let (name, ancestors) = (actor.label().to_owned(), actor.chain().unwrap_or_default());
         let labels = [
-            source, severity, change, rank, kind, subject, old, value, name, login, unit, ancestors,
+            source, severity, change, rank, kind, subject, old, value, name, login, unit,
+            ancestors, pod,
         ];
         self.findings.push((labels.map(shortened), finding.time()));
     }
@@ -86,7 +89,7 @@ fn change_labels(finding: &Finding) -> [String; CHANGE_LABELS.len()] {
 }
 
 /// A route can have hundreds of hops.
-fn shortened(text: String) -> String {
+pub(super) fn shortened(text: String) -> String {
     match text.char_indices().nth(LONGEST_LABEL) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,

@@ -8,6 +8,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, Encoder, GaugeVec, Opts, Registry, TextEncoder};
 
 use super::alert_details::{AlertDetails, CHANGE_LABELS, FINDING_LABELS};
+use super::shape_series::ShapeSeries;
 use crate::kernel::event_status::Reason;
 use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
@@ -22,6 +23,7 @@ pub fn render(counters: &Registry, view: &View) -> Vec<u8> {
     if view.has_network() {
         scrape.network(view);
         scrape.declared(view);
+        scrape.shape(ShapeSeries::of(view));
     }
     let mut families = scrape.0;
     families.retain(|family| !family.get_metric().is_empty());
@@ -188,6 +190,27 @@ impl Scrape {
             "When each of the worst and latest differences from the baseline was made.",
             FINDING_LABELS,
             findings.into_iter().map(|(labels, time)| (labels, time.as_second() as f64)),
+        );
+    }
+
+    fn shape(&mut self, ShapeSeries { whole, parts, facts }: ShapeSeries) {
+        self.add(
+            "shape_info",
+            "The fingerprint of what the node should share with its group.",
+            ["fleet_group", "fingerprint"],
+            whole.map(|labels| (labels, 1.0)),
+        );
+        self.add(
+            "shape_part_info",
+            "The fingerprint of each part of the shape.",
+            ["fleet_group", "part", "fingerprint"],
+            parts.into_iter().map(|labels| (labels, 1.0)),
+        );
+        self.add(
+            "shape_fact_info",
+            "What each part of the shape holds, for the texts of alerts.",
+            ["fleet_group", "part", "fact"],
+            facts.into_iter().map(|labels| (labels, 1.0)),
         );
     }
 

@@ -7,6 +7,7 @@ pub mod metrics;
 pub mod page;
 mod peer;
 pub mod protocol;
+mod shape_series;
 pub mod site;
 mod snapshots;
 pub mod web;

@@ -40,6 +40,9 @@ name = "notify"
 command = ["true"]
 devices = ["no-such-device"]
 
+[fleet]
+group = "web"
+
 [nomad]
 address = "http://127.0.0.1:4646"
 "#;

@@ -90,7 +90,7 @@ impl Controller {
 
     fn early_read_due(&self) -> Option<Instant> {
         let (due, _) = self.early_read.as_ref()?;
-        Some(self.state.logins.answers_due().map_or(*due, |until| until.max(*due)))
+        Some(self.state.names.logins.answers_due().map_or(*due, |until| until.max(*due)))
     }
 
     /// Since when the view may be out of date.
@@ -121,7 +121,7 @@ impl Controller {
         let relevance = self.state.tracker.observe(event);
         self.state.moments.window.note_event(event.time, relevance);
         if let Some(uid) = event.task.login_uid {
-            self.state.logins.note(uid, now);
+            self.state.names.logins.note(uid, now);
         }
         match relevance {
             Relevance::Change => *any_change = true,
@@ -181,7 +181,7 @@ impl Controller {
                     self.debounce.read_at_once();
                 }
             }
-            Input::LoginName(uid, name) => self.state.logins.answer(uid, name),
+            Input::LoginName(uid, name) => self.state.names.logins.answer(uid, name),
             Input::Scheduler(source, report) => self.state.take_report(source, *report),
         }
         self.take_effects()
@@ -212,7 +212,7 @@ impl Controller {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
             self.fail(&anyhow!("the kernel has not answered a read for {LONGEST_READ:?}"), now);
         }
-        self.state.effects.extend(self.state.logins.ask(now.instant));
+        self.state.effects.extend(self.state.names.logins.ask(now.instant));
         let is_due = self.early_read_due().is_some_and(|due| due <= now.instant);
         if let Some((_, reading)) = self.early_read.take_if(|_| is_due) {
             self.end_read(reading, now)?;

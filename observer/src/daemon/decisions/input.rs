@@ -16,7 +16,7 @@ use crate::serve::control::AcceptRequest;
 
 pub(crate) enum Input {
     Read(Box<Result<Reading>>),
-    /// SIGHUP.
+    /// SIGHUP, or a change of the file.
     Reload,
     /// `None` if the file could not be used.
     Config(Option<Arc<Config>>),

@@ -58,14 +58,12 @@ impl Logins {
     }
 
     /// Only a number is replaced: the uid may have been another user's when the change was made.
-    pub(super) fn name<'a>(&self, actors: impl Iterator<Item = &'a mut Actor>) {
-        for actor in actors {
-            if let Some(uid) = actor.login_uid
-                && let Some((Some(name), _)) = self.known.get(&uid)
-                && actor.login.as_ref().is_some_and(|login| login.parse() == Ok(uid))
-            {
-                actor.login = Some(name.clone());
-            }
+    pub(super) fn name(&self, actor: &mut Actor) {
+        if let Some(uid) = actor.login_uid
+            && let Some((Some(name), _)) = self.known.get(&uid)
+            && actor.login.as_ref().is_some_and(|login| login.parse() == Ok(uid))
+        {
+            actor.login = Some(name.clone());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What the daemon does next. Inputs and the time go in and effects come out, with no I/O.
 
 mod accepts;
+mod actor_names;
 mod baseline;
 pub(super) mod controller;
 mod downtime;

@@ -7,14 +7,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use log::Level;
 
+use super::actor_names::ActorNames;
 use super::baseline::BaselineCheck;
 use super::downtime;
 use super::effect::Effect;
 use super::input::Now;
-use super::logins::Logins;
 use super::moments::Moments;
 use crate::config::Config;
 use crate::kernel::event_status::{EventSource, EventStatus};
+use crate::model::attribution::actor::Actor;
 use crate::model::attribution::cause::Causes;
 use crate::model::attribution::detached_ports::DetachedPorts;
 use crate::model::attribution::explanation::SettledChanges;
@@ -44,7 +45,7 @@ pub(crate) struct State {
     pub(super) view: View,
     pub(super) tracker: ChangeTracker,
     pub(super) baseline: BaselineCheck,
-    pub(super) logins: Logins,
+    pub(super) names: ActorNames,
     pub(super) moments: Moments,
     /// The last to be published, or at first the last run's findings.
     published: Arc<View>,
@@ -77,7 +78,7 @@ impl State {
         Self {
             tracker,
             baseline: BaselineCheck::new(baseline, &saved),
-            logins: Logins::default(),
+            names: ActorNames::default(),
             moments: Moments::default(),
             published: Arc::new(view.clone()),
             view,
@@ -127,8 +128,8 @@ impl State {
         if let Some(config) = config {
             self.reconfigure(config);
         }
-        self.logins.name(changes.entries.iter_mut().map(|entry| &mut entry.actor));
-        self.logins.name(changes.causes.values_mut().map(|cause| &mut cause.actor));
+        self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
+        self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
         // An accept by a rule is recorded after the changes that it takes.
         let mut later: Vec<Effect> = Vec::new();
         let events = (&changes, &mut self.tracker.detached_ports);
@@ -165,7 +166,7 @@ impl State {
             ([before, &self.view.network], self.tracker.take_path_evidence());
         let causes = &mut self.baseline.paths.causes;
         let moves = causes.follow(networks, scope, (&evidence, changes), now.time);
-        self.logins.name(causes.actors_mut());
+        self.names.fill_in(causes.actors_mut());
         let any = !moves.is_empty();
         changes.entries.extend(moves);
         changes.entries.sort_by_key(|entry| entry.time);
@@ -293,10 +294,22 @@ impl State {
     pub(super) fn take_report(&mut self, source: Source, report: Report) {
         match report {
             Report::Repair(entry) => return self.effects.push(Effect::Record(Box::new(entry))),
+            Report::Pods(pods) => {
+                self.names.pods = pods;
+                let is_nameless =
+                    |actor: &mut Actor| actor.pod_uid.is_some() && actor.pod.is_none();
+                if !self.view.checks.actors_mut().any(is_nameless) {
+                    return;
+                }
+            }
             // It was sent before a reload stopped the task.
-            Report::Checked(_) if self.view.checks.get(source).is_none() => return,
+            _ if self.view.checks.get(source).is_none() => return,
             Report::Checked(Ok(findings)) => self.view.checks.succeed(source, findings),
             Report::Checked(Err(why)) => self.view.checks.fail(source, why),
+            Report::CheckedInPart(findings, why) => {
+                self.view.checks.succeed(source, findings);
+                self.view.checks.fail(source, why);
+            }
         }
         self.publish();
     }
@@ -316,7 +329,7 @@ impl State {
                 self.effects.push(Effect::Log(Level::Warn, LimitExceeded(limit).to_string()));
             }
         }
-        self.logins.name(self.view.checks.actors_mut());
+        self.names.fill_in(self.view.checks.actors_mut());
         let events = self.view.checks.events_since(&self.published.checks);
         self.published = Arc::new(self.view.clone());
         self.effects.extend([Effect::LogFindings(events), Effect::Publish(self.published.clone())]);

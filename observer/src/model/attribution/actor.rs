@@ -32,6 +32,9 @@ pub struct Actor {
     pub login_uid: Option<u32>,
     /// Their comms, from the parent up. A repeated one is there once.
     pub ancestors: Arc<[Name]>,
+    /// `namespace/name`, where the cluster knows the uid.
+    pub pod: Option<Name>,
+    pub pod_uid: Option<Name>,
 }
 
 impl Actor {
@@ -75,12 +78,12 @@ impl Actor {
         own.is_some_and(|own| own == unit || own.strip_suffix(".service") == Some(unit))
     }
 
-    /// What `--by` selects: a process name, `kernel`, `unknown`, a unit, a container or a login.
+    /// What `--by` selects: a process name, `kernel`, `unknown`, a unit, container, pod or login.
     pub(crate) fn is_called(&self, name: &str) -> bool {
         self.label() == name
             || self.has_unit(name)
             || self.has_login(name)
-            || self.container.as_deref() == Some(name)
+            || [&self.container, &self.pod].iter().any(|own| own.as_deref() == Some(name))
     }
 
     /// Such as `sudo < bash < sshd`. Release 0.1.0 recorded the parent alone.
@@ -90,9 +93,10 @@ impl Actor {
         (!names.is_empty()).then(|| names.join(" < "))
     }
 
-    /// Fills in the unit and container from the names in a cgroup path, innermost first.
+    /// Fills in the unit, container and pod from the names in a cgroup path, innermost first.
     pub fn in_cgroup(mut self, names: &[Name]) -> Self {
         self.container = names.iter().find_map(|name| container_id(name));
+        self.pod_uid = names.iter().find_map(|name| pod_uid(name));
         self.unit = names
             .iter()
             .find(|name| name.ends_with(".service") || name.ends_with(".scope"))
@@ -111,6 +115,14 @@ fn container_id(cgroup: &str) -> Option<Name> {
     (is_id && !cgroup.contains("conmon")).then(|| id[..12].into())
 }
 
+/// The kubelet names a cgroup `pod<uid>`, or under systemd `…-pod<uid>.slice` with `_` for each `-`.
+fn pod_uid(cgroup: &str) -> Option<Name> {
+    let (_, uid) = cgroup.trim_end_matches(".slice").rsplit_once("pod")?;
+    let digits: Vec<char> = uid.chars().filter(|digit| !"-_".contains(*digit)).collect();
+    let is_uid = digits.len() == 32 && digits.iter().all(char::is_ascii_hexdigit);
+    is_uid.then(|| uid.replace('_', "-").as_str().into())
+}
+
 impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let details: Vec<String> = [
@@ -118,6 +130,7 @@ impl fmt::Display for Actor {
             self.pid.map(|pid| format!("pid {pid}")),
             self.uid.filter(|uid| *uid != 0).map(|uid| format!("uid {uid}")),
             self.chain().map(|chain| format!("parent {chain}")),
+            self.pod.as_ref().map(|pod| format!("pod {pod}")),
             match &self.container {
                 Some(container) => Some(format!("container {container}")),
                 None => self.unit.as_ref().map(Name::to_string),
@@ -157,6 +170,21 @@ mod tests {
             let names: Vec<Name> = path.into_iter().map(Name::from).collect();
             let actor = Actor::unknown().in_cgroup(&names);
             assert_eq!((actor.unit.as_deref(), actor.container.as_deref()), (unit, container));
+        }
+    }
+
+    #[test]
+    fn cgroup_names_of_either_driver_give_the_pods_uid() {
+        let (uid, of_static_pod) = ("0a1b2c3d-1111-2222-3333-444455556666", "ab".repeat(16));
+        for (name, expected) in [
+            (format!("pod{uid}"), Some(uid)),
+            (format!("kubepods-burstable-pod{}.slice", uid.replace('-', "_")), Some(uid)),
+            (format!("kubepods-pod{of_static_pod}.slice"), Some(&of_static_pod)),
+            ("kubepods-besteffort.slice".into(), None),
+            (format!("libpod-{}.scope", "c".repeat(64)), None),
+        ] {
+            let actor = Actor::unknown().in_cgroup(&["inner".into(), name.as_str().into()]);
+            assert_eq!(actor.pod_uid.as_deref(), expected, "{name}");
         }
     }
 }

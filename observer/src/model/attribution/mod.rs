@@ -10,6 +10,7 @@ pub(crate) mod explanation;
 mod index;
 pub(crate) mod path_evidence;
 mod path_filter;
+pub(crate) mod pods;
 mod prefix_routes;
 pub(crate) mod relevance;
 mod repeats;

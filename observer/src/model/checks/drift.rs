@@ -16,6 +16,7 @@ use crate::model::facts::key::{Facts, Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
 use crate::model::network::Network;
+use crate::model::network::link::CARRIERS_OF_FLOATING;
 use crate::model::network::name::Name;
 use crate::model::network::route::RouteKind;
 use crate::model::network::section::DNS;
@@ -114,7 +115,7 @@ fn links_only_for<'a>(
         let candidates = network
             .links
             .values()
-            .filter(|link| matches!(link.kind.as_str(), "macvlan" | "ipvlan" | "dummy"));
+            .filter(|link| CARRIERS_OF_FLOATING.contains(&link.kind.as_str()));
         for link in candidates.filter(|link| !scope.names_link(link)) {
             if link.virtual_router {
                 carriers.insert(&link.name);

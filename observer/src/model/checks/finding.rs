@@ -23,6 +23,7 @@ words! {
         Kernel = "kernel",
         Nomad = "nomad",
         Path = "path",
+        Kubernetes = "kubernetes",
     }
 }
 
@@ -84,6 +85,10 @@ pub enum FindingKey {
     /// An address in a scheduler's record, which has no prefix length.
     RecordedAddress {
         device: Name,
+        address: IpAddr,
+    },
+    /// The same, where the record names no device.
+    NodeAddress {
         address: IpAddr,
     },
     Workload {

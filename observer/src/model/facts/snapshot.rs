@@ -87,6 +87,11 @@ pub struct LinkSummary {
 }
 
 impl LinkSummary {
+    /// A shape has none for a bridge whose MTU follows its containers.
+    pub(crate) fn known_mtu(&self) -> Option<u32> {
+        Some(self.mtu).filter(|mtu| *mtu != 0)
+    }
+
     pub fn state(&self) -> &'static str {
         match (self.up, self.usable) {
             (false, _) => "down",

@@ -73,11 +73,13 @@ fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> Lines {
         add(Object::Link, name.to_string(), &link.kind, false);
         for (property, value) in [
             ("state", link.state()),
-            ("mtu", &link.mtu.to_string()),
             ("master", link.master.as_deref().unwrap_or("none")),
             ("mac", link.mac.as_deref().unwrap_or("none")),
         ] {
             add(Object::Link, format!("{name} {property}"), value, true);
+        }
+        if let Some(mtu) = link.known_mtu() {
+            add(Object::Link, format!("{name} mtu"), &mtu.to_string(), true);
         }
         link.addresses
             .iter()

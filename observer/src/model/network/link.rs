@@ -9,6 +9,9 @@ use super::sysctl::LinkSysctls;
 /// The kernel's ifindex. It only ties objects together and is never compared across reads.
 pub type LinkId = u32;
 
+/// The kinds of link that are made only to hold a floating address.
+pub(crate) const CARRIERS_OF_FLOATING: [&str; 3] = ["macvlan", "ipvlan", "dummy"];
+
 /// Below this a link loses IPv6, with its addresses and its sysctls.
 pub(crate) const LEAST_IPV6_MTU: u32 = 1280;
 

@@ -3,7 +3,7 @@
 mod address;
 mod egress;
 mod host;
-mod link;
+pub(crate) mod link;
 pub(crate) mod name;
 pub(crate) mod path;
 pub(crate) mod prefixes;
@@ -117,6 +117,13 @@ impl Network {
 
     pub(crate) fn address(&self, ip: IpAddr) -> Option<&Address> {
         self.addresses.values().find(|address| address.ip() == ip)
+    }
+
+    /// On any link, or by a `local` route.
+    pub(crate) fn holds(&self, ip: IpAddr) -> bool {
+        let makes_local =
+            |route: &Route| route.holds_addresses() && route.slot.destination.contains(&ip);
+        ip.is_loopback() || self.address(ip).is_some() || self.all_routes().any(makes_local)
     }
 
     pub fn all_routes(&self) -> impl Iterator<Item = &Route> {

@@ -55,6 +55,12 @@ impl Sysctl {
         Name::from_escaped(format!("net.{family}.conf.{}.{last}", link.replace('.', "/")))
     }
 
+    /// For a key that each link has: the key with `*` for the link, and the link as it is written.
+    pub(crate) fn split_at_link(name: &str) -> Option<(String, &str)> {
+        let [family, group, link, last] = parts(name)?;
+        Some((format!("net.{family}.{group}.*.{last}"), link))
+    }
+
     fn last_word(&self) -> &str {
         self.name.rsplit('.').next().unwrap_or_default()
     }

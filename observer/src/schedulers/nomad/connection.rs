@@ -18,13 +18,11 @@ use super::settings::Settings;
 use super::tls;
 use crate::config::AgentAddress;
 use crate::model::network::Network;
-use crate::model::network::name::Name;
-use crate::schedulers::http::{Client, read_body, within};
+use crate::schedulers::http::{Client, quotable, read_body, within};
 
 /// The agent holds a request for 5 s while the servers elect a leader.
 const TIMEOUT: Duration = Duration::from_secs(15);
 const BLOCK_FOR: Duration = Duration::from_secs(60);
-const MOST_ERROR_CHARACTERS: usize = 200;
 
 pub struct AgentConnection {
     client: Client,
@@ -113,7 +111,8 @@ impl AgentConnection {
         if status == StatusCode::OK {
             return Ok(response);
         }
-        let said = self.quotable(&read_body(response).await.unwrap_or_default());
+        let body = read_body(response).await.unwrap_or_default();
+        let said = quotable(&String::from_utf8_lossy(&body), self.token.as_deref());
         if status != StatusCode::FORBIDDEN {
             bail!("{status}: {said}");
         }
@@ -123,15 +122,6 @@ impl AgentConnection {
             }
             None => bail!("a token with {} is needed; set nomad.token_file", call.needs),
         }
-    }
-
-    fn quotable(&self, body: &[u8]) -> Name {
-        let mut text = String::from_utf8_lossy(body).into_owned();
-        if let Some(token) = &self.token {
-            text = text.replace(token, "<token>");
-        }
-        let start: String = text.trim().chars().take(MOST_ERROR_CHARACTERS).collect();
-        start.as_str().into()
     }
 }
 

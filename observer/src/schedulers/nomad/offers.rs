@@ -11,12 +11,7 @@ use crate::model::network::{Link, Network};
 /// Whether a socket can be bound to it here.
 pub fn is_local(network: &Network, ip: IpAddr) -> bool {
     let ip = ip.to_canonical();
-    ip.is_loopback()
-        || ip.is_unspecified()
-        || network.addresses.values().any(|address| address.ip() == ip)
-        || network
-            .all_routes()
-            .any(|route| route.holds_addresses() && route.slot.destination.contains(&ip))
+    ip.is_unspecified() || network.holds(ip)
 }
 
 /// By the address alone, as Nomad judges it.

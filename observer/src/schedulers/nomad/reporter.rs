@@ -15,7 +15,7 @@ use crate::model::attribution::cause::Cause;
 use crate::model::checks::finding::Finding;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
-use crate::schedulers::report::Report;
+use crate::schedulers::report::{Report, say_the_same};
 
 const STOP: &str = "stop";
 
@@ -42,13 +42,8 @@ impl Reporter {
 
     /// Every report makes a new view, so only news is sent.
     pub async fn checked(&mut self, checked: Result<Vec<Finding>, String>) {
-        let alike = |a: &Finding, b: &Finding| {
-            (&a.subject, a.severity, &a.message) == (&b.subject, b.severity, &b.message)
-        };
         let known = match (&self.reported, &checked) {
-            (Some(Ok(old)), Ok(new)) => {
-                old.len() == new.len() && old.iter().zip(new).all(|(a, b)| alike(a, b))
-            }
+            (Some(Ok(old)), Ok(new)) => say_the_same(old, new),
             (Some(Err(old)), Err(new)) => old == new,
             _ => false,
         };

@@ -1,16 +1,12 @@
 //! How to reach the agent: the config first, then Nomad's own environment variables.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::config::values::{self, Typed};
 use crate::config::{AgentAddress, NomadConfig};
-
-/// Room for a workload identity, which is a signed JWT.
-const MOST_TOKEN_BYTES: u64 = 16 << 10;
+use crate::schedulers::files::{one_word, read_token};
 
 /// It holds secrets, so it is not `Debug`.
 pub struct Settings {
@@ -111,29 +107,6 @@ impl Settings {
             Some(Token::File(path)) => read_token(path).map(Some),
         }
     }
-}
-
-fn read_token(path: &Path) -> Result<String> {
-    let origin = format!("the token file {}", path.display());
-    // Opening a pipe would block the whole daemon.
-    let metadata = path.metadata().with_context(|| format!("cannot read {origin}"))?;
-    ensure!(metadata.is_file(), "{origin} is not a regular file");
-    ensure!(metadata.len() <= MOST_TOKEN_BYTES, "{origin} is larger than 16 KiB");
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MOST_TOKEN_BYTES).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {origin}"))?;
-    one_word(&String::from_utf8_lossy(&bytes), &origin)
-}
-
-fn one_word(text: &str, origin: &str) -> Result<String> {
-    let token = text.trim_start_matches('\u{feff}').trim();
-    ensure!(!token.is_empty(), "{origin} is empty");
-    ensure!(
-        token.bytes().all(|byte| byte.is_ascii_graphic()),
-        "{origin} must hold the token's Secret ID and nothing else"
-    );
-    Ok(token.to_owned())
 }
 
 #[cfg(test)]

@@ -1,13 +1,12 @@
 //! The daemon's Nomad task: follows the agent and the views, reports, and acts.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use prometheus::IntCounterVec;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::address_history::AddressHistory;
 use super::assessment::{Assessment, Assessor, Circumstances};
@@ -23,6 +22,7 @@ use super::stop::{Stop, StopStep};
 use super::watcher::Watcher;
 use crate::command;
 use crate::config::NomadConfig;
+use crate::schedulers::deadline::until;
 use crate::schedulers::report::Report;
 use crate::view::View;
 
@@ -127,7 +127,7 @@ impl Task {
         let same_config = Arc::ptr_eq(&view.config, &self.view.config);
         let same = view.last_read == self.view.last_read
             && same_config
-            && kernel_failure(&view) == kernel_failure(&self.view);
+            && view.read_failure() == self.view.read_failure();
         self.view = view;
         if !same_config {
             self.warn_about_config();
@@ -198,7 +198,7 @@ impl Task {
             bridge_module_shows: self.bridge_test.passes(nomad, now),
         };
         self.assessor.damp(history, Some(&comparison), now);
-        if let Some(why) = self.watcher.failure.clone().or_else(|| kernel_failure(view)) {
+        if let Some(why) = self.watcher.failure.clone().or_else(|| view.read_failure()) {
             return Err(why);
         }
         let (blips, agent_seen) = (&view.address_blips, self.watcher.agent_seen.unwrap_or(now));
@@ -279,17 +279,5 @@ impl Task {
             Remedy::Restart => self.watcher.agent_seen = None,
         }
         self.watcher.look_soon();
-    }
-}
-
-fn kernel_failure(view: &View) -> Option<String> {
-    let error = view.checks.read_error()?;
-    Some(format!("the kernel's network cannot be read: {error}"))
-}
-
-async fn until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline.into()).await,
-        None => pending().await,
     }
 }

@@ -2,27 +2,32 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
-use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 
 use super::settings::Settings;
-use crate::pem;
-use crate::schedulers::tls::{Trust, connect};
+use crate::pem::{self, Pem};
+use crate::schedulers::tls::{Identity, Trust, connect};
 
 pub async fn handshake(
     settings: &Settings,
     host: &str,
     stream: TcpStream,
 ) -> Result<TlsStream<TcpStream>> {
-    let trust = if settings.skip_verify { Trust::Any } else { Trust::Roots(roots(settings)?) };
+    let trust = if settings.skip_verify { Trust::Any } else { roots(settings)? };
     let server_name = settings.server_name.as_deref().unwrap_or(host);
-    connect(stream, server_name, trust, settings.identity.as_ref()).await
+    let identity = match &settings.identity {
+        Some((certificate, key)) => {
+            Some(Identity { certificate: Pem::read(certificate)?, key: Pem::read(key)? })
+        }
+        None => None,
+    };
+    connect(stream, server_name, trust, identity).await
 }
 
-fn roots(settings: &Settings) -> Result<RootCertStore> {
+fn roots(settings: &Settings) -> Result<Trust> {
     let certificates = match (&settings.ca_file, &settings.ca_folder) {
         (Some(file), _) => pem::certificates(file)?,
         (None, Some(folder)) => {
@@ -33,10 +38,7 @@ fn roots(settings: &Settings) -> Result<RootCertStore> {
         }
         (None, None) => rustls_native_certs::load_native_certs().certs,
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    ensure!(!roots.is_empty(), "there is no usable CA certificate; set nomad.ca_file");
-    Ok(roots)
+    Trust::in_roots(certificates).context("there is no usable CA certificate; set nomad.ca_file")
 }
 
 fn certificates_in(paths: impl Iterator<Item = PathBuf>) -> Vec<CertificateDer<'static>> {

@@ -1,9 +1,8 @@
 //! `--web.config.file`, in the format of Prometheus's exporter-toolkit, followed as it changes.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -12,6 +11,7 @@ use serde::Deserialize;
 
 use super::auth::Users;
 use super::tls::{self, Tls};
+use crate::file_stamp::FileStamp;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -37,12 +37,6 @@ struct Followed {
     settings: Settings,
     /// The files behind the last attempt to load, as they were just before it.
     sources: Vec<FileStamp>,
-}
-
-struct FileStamp {
-    path: PathBuf,
-    /// Inode, size and change time; the last also moves when permissions are mended.
-    stamp: Option<(u64, u64, i64, i64)>,
 }
 
 impl WebConfig {
@@ -114,21 +108,5 @@ impl Document {
         serde_saphyr::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}'))
             .map(Option::unwrap_or_default)
             .map_err(|error| anyhow!("{}", error.without_snippet()))
-    }
-}
-
-impl FileStamp {
-    fn new(path: PathBuf) -> Self {
-        let stamp = Self::stamp(&path);
-        Self { path, stamp }
-    }
-
-    fn has_changed(&self) -> bool {
-        Self::stamp(&self.path) != self.stamp
-    }
-
-    fn stamp(path: &Path) -> Option<(u64, u64, i64, i64)> {
-        let file = fs::metadata(path).ok()?;
-        Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
     }
 }

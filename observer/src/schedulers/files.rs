@@ -1,0 +1,38 @@
+//! Reads the small files that hold credentials.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// Room for a signed JWT.
+const MOST_TOKEN_KIB: u64 = 16;
+
+/// `origin` names the file in errors.
+pub(super) fn read(path: &Path, origin: &str, most_kib: u64) -> Result<Vec<u8>> {
+    // Opening a pipe would block the whole daemon.
+    let metadata = path.metadata().with_context(|| format!("cannot read {origin}"))?;
+    ensure!(metadata.is_file(), "{origin} is not a regular file");
+    ensure!(metadata.len() <= most_kib << 10, "{origin} is larger than {most_kib} KiB");
+    let mut bytes: Vec<u8> = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(most_kib << 10).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {origin}"))?;
+    Ok(bytes)
+}
+
+pub(super) fn read_token(path: &Path) -> Result<String> {
+    let origin = format!("the token file {}", path.display());
+    one_word(&String::from_utf8_lossy(&read(path, &origin, MOST_TOKEN_KIB)?), &origin)
+}
+
+pub(super) fn one_word(text: &str, origin: &str) -> Result<String> {
+    let token = text.trim_start_matches('\u{feff}').trim();
+    ensure!(!token.is_empty(), "{origin} is empty");
+    ensure!(
+        token.bytes().all(|byte| byte.is_ascii_graphic()),
+        "{origin} must hold the token's secret and nothing else"
+    );
+    Ok(token.to_owned())
+}

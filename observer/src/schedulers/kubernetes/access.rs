@@ -1,0 +1,76 @@
+//! Where the API server is, and how to be trusted by it.
+//!
+//! It is read for each connection, so a rotated token or certificate applies at once.
+
+use std::env;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use hyper::Uri;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+
+use crate::pem;
+use crate::schedulers::files::read_token;
+use crate::schedulers::tls::{Identity, Trust};
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+pub(super) struct Access {
+    pub(super) server: Server,
+    /// In the server's certificate, if that is not its host.
+    pub(super) server_name: Option<String>,
+    pub(super) trust: Trust,
+    pub(super) identity: Option<Identity>,
+    pub(super) token: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Server {
+    pub(super) authority: String,
+    pub(super) host: String,
+    pub(super) port: u16,
+    /// What a proxy in front of several clusters puts before each path.
+    pub(super) prefix: String,
+}
+
+impl Server {
+    pub(super) fn parse(url: &str) -> Result<Self> {
+        // Checked before any message quotes the text.
+        ensure!(!url.contains(['@', '?']), "the server's URL cannot hold a password or a query");
+        let uri: Uri = url.trim().parse().with_context(|| format!("`{url}` is not a URL"))?;
+        let (Some("https"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
+            bail!("the server's URL `{url}` must start with https://");
+        };
+        let has_port = authority.as_str() != authority.host();
+        Ok(Self {
+            authority: authority.to_string(),
+            host: authority.host().trim_matches(['[', ']']).to_owned(),
+            port: (authority.port_u16().or((!has_port).then_some(443)))
+                .with_context(|| format!("the port in `{url}` must be 1 to 65535"))?,
+            prefix: uri.path().trim_end_matches('/').to_owned(),
+        })
+    }
+}
+
+impl Access {
+    pub(super) fn of_service_account() -> Result<Self> {
+        let (Ok(host), Ok(port)) =
+            (env::var("KUBERNETES_SERVICE_HOST"), env::var("KUBERNETES_SERVICE_PORT"))
+        else {
+            bail!("this is not a pod, so it has no service account; set kubernetes.kubeconfig");
+        };
+        let host = if host.contains(':') { format!("[{host}]") } else { host };
+        let folder = Path::new(SERVICE_ACCOUNT);
+        Ok(Self {
+            server: Server::parse(&format!("https://{host}:{port}"))?,
+            server_name: None,
+            token: Some(read_token(&folder.join("token"))?),
+            trust: trust_in(pem::certificates(&folder.join("ca.crt"))?)?,
+            identity: None,
+        })
+    }
+}
+
+pub(super) fn trust_in(certificates: Vec<CertificateDer<'static>>) -> Result<Trust> {
+    Trust::in_roots(certificates).context("there is no usable CA certificate for the API server")
+}

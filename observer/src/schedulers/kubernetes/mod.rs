@@ -1,0 +1,84 @@
+//! Compares Kubernetes's record of this node with the kernel, and tells it of findings.
+//!
+//! `task` is the daemon's loop for it. `comparison`, `pods`, `wording` and `publishing` are pure.
+
+mod access;
+mod comparison;
+mod connection;
+mod kubeconfig;
+mod objects;
+mod pods;
+mod publishing;
+mod settings;
+mod task;
+mod watch;
+mod wording;
+mod writes;
+
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use self::comparison::Comparison;
+use self::connection::Connection;
+use self::objects::{List, Node};
+use self::settings::Settings;
+use super::interface::{Diagnosed, Scheduler, TaskContext, Work};
+use crate::config::{Config, KubernetesConfig};
+use crate::model::attribution::cause::Causes;
+use crate::model::checks::finding::Source;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::declarations::Declared;
+use crate::model::network::Network;
+
+struct Kubernetes(KubernetesConfig);
+
+pub(super) fn from_config(config: &Config) -> Option<Box<dyn Scheduler>> {
+    Some(Box::new(Kubernetes(config.kubernetes.clone()?)))
+}
+
+impl Scheduler for Kubernetes {
+    fn source(&self) -> Source {
+        Source::Kubernetes
+    }
+
+    fn has_settings_of(&self, config: &Config) -> bool {
+        config.kubernetes.as_ref() == Some(&self.0)
+    }
+
+    /// The rest comes from the node and the pod, and a config is also checked away from both.
+    fn check_settings(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn warnings(&self, _: &Declared) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn check_once<'a>(
+        &'a self,
+        network: &'a Network,
+        _: &'a Coverage,
+        declared: &'a Declared,
+    ) -> Work<'a, Result<Vec<Diagnosed>>> {
+        Box::pin(async move {
+            let settings = Settings::of(&self.0)?;
+            let mut connection = Connection::open(&settings).await?;
+            let nodes: List<Node> = connection.list(&settings.node_name).await?;
+            let node = nodes.items.first().ok_or_else(|| settings.no_such_node())?;
+            let comparison =
+                Comparison { network, declared, causes: &Causes::new(), now: Timestamp::now() };
+            Ok(comparison.diagnose(node))
+        })
+    }
+
+    fn advice_on_failure(&self) -> &'static str {
+        "check the [kubernetes] section, and `kubectl get nodes`"
+    }
+
+    fn run(&self, context: TaskContext) -> Work<'static, ()> {
+        Box::pin(task::run(self.0.clone(), context))
+    }
+}

@@ -1,0 +1,61 @@
+//! The names of this node's pods, and of those that have just gone.
+
+use std::collections::{HashSet, VecDeque};
+
+use super::objects::Pod;
+use crate::model::attribution::pods::PodNames;
+use crate::model::network::name::Name;
+
+const MOST_PODS: usize = 4096;
+/// A job's pod can be deleted before its change has settled.
+const MOST_GONE: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Pods {
+    pub(super) names: PodNames,
+    /// The oldest first.
+    gone: VecDeque<Name>,
+}
+
+impl Pods {
+    /// Returns whether any name is new.
+    pub(super) fn replace(&mut self, pods: &[Pod]) -> bool {
+        let present: HashSet<Name> = pods.iter().map(uid_of).collect();
+        let missing: Vec<Name> =
+            self.names.0.keys().filter(|uid| !present.contains(uid)).cloned().collect();
+        missing.into_iter().for_each(|uid| self.note_gone(uid));
+        pods.iter().filter(|pod| self.add(pod)).count() > 0
+    }
+
+    /// Returns whether its name is new.
+    pub(super) fn add(&mut self, pod: &Pod) -> bool {
+        let uid = uid_of(pod);
+        // A static pod's mirror comes back under the same uid.
+        self.gone.retain(|gone| *gone != uid);
+        let name = format!("{}/{}", pod.metadata.namespace, pod.metadata.name);
+        let is_new = self.names.0.len() < MOST_PODS && !self.names.0.contains_key(&uid);
+        if is_new {
+            self.names.0.insert(uid, name.as_str().into());
+        }
+        is_new
+    }
+
+    pub(super) fn remove(&mut self, pod: &Pod) {
+        self.note_gone(uid_of(pod));
+    }
+
+    fn note_gone(&mut self, uid: Name) {
+        if !self.gone.contains(&uid) {
+            self.gone.push_back(uid);
+        }
+        if self.gone.len() > MOST_GONE
+            && let Some(oldest) = self.gone.pop_front()
+        {
+            self.names.0.remove(&oldest);
+        }
+    }
+}
+
+fn uid_of(Pod { metadata }: &Pod) -> Name {
+    metadata.annotations.static_uid.as_ref().unwrap_or(&metadata.uid).as_str().into()
+}

@@ -1,0 +1,178 @@
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::access::Server;
+use super::kubeconfig;
+use super::objects::{ConditionStatus, Pod, WatchEvent};
+use super::pods::Pods;
+use super::publishing::{Publishing, Step, Write};
+use crate::model::attribution::actor::Actor;
+use crate::model::attribution::cause::Cause;
+use crate::model::checks::finding::{Finding, Severity, Source};
+use crate::model::fixture::{at, process};
+use crate::view::View;
+
+/// Runs the policy second by second, and gives each write with its second.
+fn writes(seconds: u64, mut view_at: impl FnMut(u64) -> View, fails: bool) -> Vec<(u64, Value)> {
+    let start = Instant::now();
+    let (mut publishing, mut writes) = (Publishing::new(start), Vec::new());
+    for second in 0..seconds {
+        let (view, now) = (view_at(second), start + Duration::from_secs(second));
+        while let Step::Write(write) = publishing.next_step(&view, now, at(second as i64)) {
+            writes.push(match &write {
+                Write::Condition(own) => (second, json!([own.status, own.reason])),
+                Write::Event(own) => (second, json!(own.statement.message)),
+            });
+            publishing.note(write, fails.then(|| "refused".into()), now);
+            assert_eq!(publishing.failure().is_some(), fails);
+        }
+    }
+    writes
+}
+
+fn view_with(findings: &[(&str, Timestamp)]) -> View {
+    let finding = |(subject, time): &(&str, Timestamp)| {
+        let actor = Actor { login: Some("deploy".into()), ..process("ip") };
+        let (subject, cause) = (subject.to_string(), Cause { time: *time, actor });
+        Finding::new(Source::Baseline, "link_added", Severity::Info, subject, "New.".into(), cause)
+    };
+    let mut view = View::default();
+    view.checks.succeed(Source::Baseline, findings.iter().map(finding).collect());
+    view
+}
+
+#[test]
+fn a_quiet_node_writes_a_heartbeat_every_five_minutes_and_nothing_else() {
+    let expected = (0..12).map(|n| (n * 301, json!(["False", "NoDrift"])));
+    assert_eq!(writes(3600, |_| view_with(&[]), false), expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn findings_that_open_together_are_one_event_with_no_more_of_the_actor_than_metrics_have() {
+    let all = [("br0", at(1)), ("br1", at(1)), ("br2", at(9))];
+    let writes = writes(20, |second| view_with(&all[..if second < 9 { 2 } else { 3 }]), false);
+    assert_eq!(
+        writes.into_iter().filter(|(_, write)| write.is_string()).collect::<Vec<_>>(),
+        [
+            (0, json!("link_added br0, by ip. New. Also link_added br1, by ip.")),
+            (9, json!("link_added br2, by ip. New.")),
+        ]
+    );
+}
+
+#[test]
+fn a_node_that_flaps_for_an_hour_writes_little_and_ends_with_the_truth() {
+    let view_at = |second: u64| match second {
+        3600.. => view_with(&[]),
+        _ => view_with(&[("br0", at(second as i64))][..(second % 2) as usize]),
+    };
+    let (events, conditions): (Vec<_>, Vec<_>) =
+        writes(3631, view_at, false).into_iter().partition(|(_, write)| write.is_string());
+    assert!((10..=10 + 12).contains(&events.len()), "{events:?}");
+    assert!((10..=10 + 121).contains(&conditions.len()), "{conditions:?}");
+    assert_eq!(conditions.last().unwrap().1, json!(["False", "NoDrift"]));
+}
+
+#[test]
+fn a_refused_write_is_tried_again_every_ten_seconds() {
+    let seconds = writes(25, |_| view_with(&[]), true).into_iter().map(|(second, _)| second);
+    assert_eq!(seconds.collect::<Vec<_>>(), [0, 10, 20]);
+}
+
+#[test]
+fn a_failing_check_is_never_published_as_no_drift() {
+    let mut view = view_with(&[]);
+    view.checks.fail(Source::Kernel, "no answer".into());
+    let unknown = json!([ConditionStatus::Unknown, "CheckFailing"]);
+    assert_eq!(writes(1, |_| view.clone(), false), [(0, unknown)]);
+}
+
+fn pod(name: &str, annotations: Value) -> Pod {
+    let metadata =
+        json!({"namespace": "web", "name": name, "uid": name, "annotations": annotations});
+    serde_json::from_value(json!({"metadata": metadata})).unwrap()
+}
+
+#[test]
+fn a_pod_is_named_by_the_uid_that_it_runs_under_also_just_after_it_has_gone() {
+    let mut pods = Pods::default();
+    let name = |pods: &Pods, uid: &str| {
+        let mut actor = Actor { pod_uid: Some(uid.into()), ..process("ip") };
+        pods.names.name(&mut actor);
+        actor.pod.map(|name| name.to_string())
+    };
+    let mirror = || pod("vip", json!({"kubernetes.io/config.mirror": "hash"}));
+    assert!(pods.replace(&[pod("job", json!({})), mirror()]));
+    assert!(!pods.replace(&[mirror()]));
+    assert_eq!(name(&pods, "job").unwrap(), "web/job");
+    for other in (0..1000).map(|n| pod(&n.to_string(), json!({}))) {
+        assert!(pods.add(&other));
+        pods.remove(&other);
+    }
+    assert_eq!((name(&pods, "job"), pods.names.0.len()), (None, 257));
+    assert_eq!(name(&pods, "hash").unwrap(), "web/vip");
+}
+
+#[test]
+fn a_watch_that_is_too_old_is_told_from_a_bookmark() {
+    let parse = |line: &str| serde_json::from_str::<WatchEvent<Pod>>(line).unwrap();
+    let gone = r#"{"type":"ERROR","object":{"kind":"Status","message":"too old","code":410}}"#;
+    assert!(matches!(parse(gone), WatchEvent::Error(failure) if failure.code == 410));
+    let bookmark = r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"7"}}}"#;
+    assert!(matches!(parse(bookmark), WatchEvent::Bookmark {}));
+}
+
+const KUBECONFIG: &str = "\
+current-context: b
+contexts:
+- {name: a, context: {cluster: other, user: other}}
+- {name: b, context: {cluster: c, user: u}}
+clusters:
+- name: c
+  cluster:
+    server: https://[2001:db8::1]:6443/k8s/clusters/c/
+    insecure-skip-tls-verify: true
+users:
+- name: other
+  user: {exec: {command: login}}
+- name: u
+  user:
+    token: hunter2
+";
+
+#[test]
+fn a_kubeconfig_gives_its_current_context_however_it_was_saved() {
+    let windows = format!("\u{feff}{}", KUBECONFIG.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [KUBECONFIG.as_bytes(), windows.as_bytes(), &utf16] {
+        let access = kubeconfig::parse(bytes, Path::new("/nowhere")).unwrap();
+        let Server { host, port, prefix, .. } = &access.server;
+        assert_eq!((&**host, *port, &**prefix), ("2001:db8::1", 6443, "/k8s/clusters/c"));
+        assert_eq!(access.token.as_deref(), Some("hunter2"));
+    }
+}
+
+#[test]
+fn a_kubeconfig_that_cannot_be_used_names_the_cause_and_never_a_secret() {
+    for (old, new, cause) in [
+        (KUBECONFIG, "", "no current-context"),
+        ("user: u}", "user: nobody}", "no user `nobody`"),
+        ("user: u}", "user: other}", "`exec` is not supported"),
+        ("https://", "http://", "must start with https://"),
+        ("https://", "https://me:hunter2@", "cannot hold a password"),
+        ("6443", "99999", "1 to 65535"),
+        ("token: hunter2", "tokenFile: token", "/nowhere/token"),
+        ("token: hunter2", "token: Bearer hunter2", "and nothing else"),
+        ("token: hunter2", "token: [hunter2]", "line 15"),
+        ("token: hunter2", "client-key-data: hunter2!", "client-key-data is not base64"),
+        ("token: hunter2", "client-key-data: aHVudGVyMg==", "must be given together"),
+    ] {
+        let text = KUBECONFIG.replace(old, new);
+        let error = kubeconfig::parse(text.as_bytes(), Path::new("/nowhere")).err().expect(cause);
+        let error = format!("{error:#}");
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,35 @@
+//! The series by which Prometheus compares a node with its group.
+
+use super::alert_details::shortened;
+use crate::model::facts::fingerprint::short_digest;
+use crate::model::limits::Limit;
+use crate::model::shape::Shape;
+use crate::view::View;
+
+/// With the seven fingerprints, a node with `lo` and two uplinks has at most 60 series.
+const FACTS_OF_ANY_NODE: usize = 44;
+const FACTS_OF_A_LINK: usize = 3;
+
+/// Each holds the values of a metric's labels.
+#[derive(Default)]
+pub(super) struct ShapeSeries {
+    pub(super) whole: Option<[String; 2]>,
+    pub(super) parts: Vec<[String; 3]>,
+    pub(super) facts: Vec<[String; 3]>,
+}
+
+impl ShapeSeries {
+    /// A node that cannot read its network has no say in what its group looks like.
+    pub(super) fn of(view: &View) -> Self {
+        let (Some(group), None) = (&view.config.fleet_group, view.checks.read_error()) else {
+            return Self::default();
+        };
+        let shape = Shape::of(&view.snapshot, &view.config.scope.declared);
+        let labels = |(part, text)| [group.clone(), format!("{part}"), shortened(text)];
+        let parts: Vec<[String; 3]> = shape.fingerprints().map(labels).collect();
+        let whole = short_digest(parts.iter().flat_map(|[_, part, hash]| [part, hash]));
+        let most = FACTS_OF_ANY_NODE + FACTS_OF_A_LINK * view.snapshot.links.len();
+        let facts = shape.into_lines(most.min(Limit::Series.most())).map(labels).collect();
+        Self { whole: Some([group.clone(), whole]), parts, facts }
+    }
+}
