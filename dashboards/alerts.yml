@@ -23,7 +23,7 @@ groups:
             {{- $found := printf "netdrift_finding_timestamp_seconds{%s,severity=~'%s%s'%s}" $node $labels.severity $also $change | query | sortByLabel "rank" }}
             {{- if not $found }}{{ $found = printf "netdrift_finding_info{%s,kind=~%q}" $node $kinds | query | sortByLabel "subject" }}{{ end }}
             {{- range $i, $f := $found }}{{ if lt $i $most }}{{ with $f.Labels }} {{ .kind }}: {{ .subject }} (actor: {{ .actor }}
-            {{- with .login }}, login {{ . }}{{ end }}{{ with .ancestors }}, parent {{ . }}{{ end }}{{ with .unit }}, {{ . }}{{ end }})
+            {{- with .login }}, login {{ . }}{{ end }}{{ with .ancestors }}, parent {{ . }}{{ end }}{{ with .actor_pod }}, pod {{ . }}{{ else }}{{ with .unit }}, {{ . }}{{ end }}{{ end }})
             {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
             {{- end }}{{ end }}{{ end }}
             {{- if or $more (gt (len $found) $most) }} There is more.{{ end }}
@@ -219,6 +219,89 @@ groups:
           summary: A floating address keeps moving.
           description: "{{ $labels.floating }} moved four times or more in 15 minutes."
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmoving
+
+  # One group is one `fleet_group` and `site`. Each part of the shape is compared by itself.
+  - name: netdrift-fleet
+    rules:
+      # The inner aggregation keeps a node that two jobs scrape from counting twice.
+      - record: fleet_group_part:netdrift_shape_nodes:count
+        expr: |
+          count by (fleet_group, site, part, fingerprint) (
+            group by (fleet_group, site, part, fingerprint, instance) (netdrift_shape_part_info)
+          )
+
+      # Three quarters of at least four nodes.
+      - record: fleet_group_part:netdrift_shape_majority:count
+        expr: |2
+            fleet_group_part:netdrift_shape_nodes:count
+          >= on (fleet_group, site, part) group_left
+            0.75 * (sum by (fleet_group, site, part) (fleet_group_part:netdrift_shape_nodes:count) >= 4)
+
+      - record: instance_part:netdrift_shape_outlier:info
+        expr: |2
+            netdrift_shape_part_info
+          unless on (fleet_group, site, part, fingerprint)
+            fleet_group_part:netdrift_shape_majority:count
+          and on (fleet_group, site, part)
+            fleet_group_part:netdrift_shape_majority:count
+
+      # One node that is with each majority, to say what an outlier should look like.
+      - record: fleet_group:netdrift_shape_reference:info
+        expr: |
+          topk by (fleet_group, site) (
+            1, netdrift_shape_info unless on (instance) instance_part:netdrift_shape_outlier:info
+          )
+
+      # A node with two fingerprints in the range has changed, even if it was restarted in between.
+      - record: fleet_group:netdrift_shape_changed:count
+        expr: |
+          count by (fleet_group, site) (
+            count by (fleet_group, site, instance) (
+              group by (fleet_group, site, instance, fingerprint) (last_over_time(netdrift_shape_info[15m]))
+            ) > 1
+          )
+
+      - alert: NetdriftOutlier
+        expr: |2
+            count without (part, fingerprint) (instance_part:netdrift_shape_outlier:info)
+          unless on (fleet_group, site)
+            fleet_group:netdrift_shape_changed:count
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node's network differs from that of the rest of its group.
+          description: >-
+            {{- $node := printf "job=%q,instance=%q" $labels.job $labels.instance }}{{ $parts := "" }}{{ $other := "" }}{{ $reference := "" }}
+            {{- $labels.instance }} differs from the group {{ $labels.fleet_group }} in
+            {{- range printf "instance_part:netdrift_shape_outlier:info{%s} or fleet_group:netdrift_shape_reference:info{fleet_group=%q,site=%q}" $node $labels.fleet_group $labels.site | query | sortByLabel "part" }}{{ with .Labels }}
+            {{- if .part }}{{ if $parts }},{{ end }} {{ .part }}{{ $parts = printf "%s|%s" $parts .part }}
+            {{- else }}{{ $other = .instance }}{{ $reference = printf "job=%q,instance=%q" .job .instance }}{{ end }}
+            {{- end }}{{ end }}.
+            {{- if $other }}
+            {{- $own := printf "netdrift_shape_fact_info{%s,part=~%q}" $node $parts }}{{ $theirs := printf "netdrift_shape_fact_info{%s,part=~%q}" $reference $parts }}
+            {{- $found := printf "%s unless on (fact) %s or 0 * %s unless on (fact) %s" $own $theirs $theirs $own | query | sortByLabel "fact" }}
+            {{- $n := "" }}{{ range $found }}{{ if .Value }}{{ if lt (len $n) 6 }}{{ if $n }};{{ else }} It has:{{ end }} {{ .Labels.fact }}{{ else if eq (len $n) 6 }}; and more{{ end }}{{ $n = print $n "." }}{{ end }}{{ end }}{{ if $n }}.{{ end }}
+            {{- $n = "" }}{{ range $found }}{{ if not .Value }}{{ if lt (len $n) 6 }}{{ if $n }};{{ else }} It lacks:{{ end }} {{ .Labels.fact }}{{ else if eq (len $n) 6 }}; and more{{ end }}{{ $n = print $n "." }}{{ end }}{{ end }}{{ if $n }}.{{ end }}
+            Compare it with {{ $other }}, by `netdrift diff --shape`.{{ end }}
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftoutlier
+
+  - name: netdrift-kubernetes
+    rules:
+      # A kubelet without --node-ip follows a new address well within this time.
+      - alert: NetdriftKubernetesMismatch
+        expr: netdrift_findings{source="kubernetes"} > 0
+        for: 3m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: Kubernetes has a wrong address for a node.
+          description: >-
+            The InternalIP of {{ $labels.instance }} is lost or floating.
+            {{- range printf "netdrift_finding_info{source='kubernetes',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- " " }}{{ .Labels.kind }}: {{ .Labels.subject }}.{{ end }}
+            `netdrift status` there says what to do.
+          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftkubernetesmismatch
 
   - name: netdrift-nomad
     rules:

@@ -1,3 +1,5 @@
+# Generated from chart/; see docs/kubernetes.md.
+---
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -6,17 +8,60 @@ metadata:
     # The node's own network and processes are what it watches.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Outside kube-system, GKE admits this priority class only under a quota that names it.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: netdrift
+  namespace: netdrift
+  labels:
+    app.kubernetes.io/name: netdrift
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: netdrift
+  namespace: netdrift
+  labels:
+    app.kubernetes.io/name: netdrift
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: netdrift
   namespace: netdrift
+  labels:
+    app.kubernetes.io/name: netdrift
 data:
   config.toml: |
-    # docs/configuration.md has recipes for Calico, Cilium, flannel and EKS.
+    [kubernetes]
+      publish = false
+
     [watch]
-    # The pod's own resolv.conf is a copy, which never changes.
-    resolv_conf = "/host/etc/resolv.conf"
+      resolv_conf = "/host/etc/resolv.conf"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: netdrift
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: netdrift
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: netdrift}
+subjects:
+  - {kind: ServiceAccount, name: netdrift, namespace: netdrift}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -39,7 +84,7 @@ spec:
     spec:
       hostNetwork: true
       hostPID: true
-      automountServiceAccountToken: false
+      serviceAccountName: netdrift
       priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux
@@ -47,9 +92,17 @@ spec:
         - operator: Exists
       containers:
         - name: netdrift
-          # Build it with the Dockerfile beside this file, and push it to your registry.
           image: localhost/netdrift:0.1.0
-          args: [run]
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --config.auto-reload
+            - --machine-id-file=/host/etc/machine-id
+            - --web.listen-address=:10947
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
           ports:
             - name: metrics
               containerPort: 10947
@@ -59,9 +112,11 @@ spec:
             httpGet: {path: /-/healthy, port: metrics, host: 127.0.0.1}
             periodSeconds: 30
           resources:
-            requests: {cpu: 5m, memory: 32Mi}
-            # Reading the kernel's type information at start takes far more than running does.
-            limits: {memory: 128Mi}
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
           securityContext:
             # Kubernetes gives added capabilities to user 0 only. All are dropped once attached.
             runAsUser: 0
@@ -71,16 +126,15 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile:
-              type: RuntimeDefault
+              type: Unconfined
           volumeMounts:
             - {name: config, mountPath: /etc/netdrift, readOnly: true}
             - {name: state, mountPath: /var/lib/netdrift}
             - {name: run, mountPath: /run/netdrift}
-            - {name: machine-id, mountPath: /etc/machine-id, readOnly: true}
-            - {name: modules, mountPath: /lib/modules, readOnly: true}
-            - {name: cni, mountPath: /opt/cni/bin, readOnly: true}
             - {name: etc, mountPath: /host/etc, readOnly: true}
-            - {name: resolved, mountPath: /host/run/systemd/resolve, readOnly: true}
+            - {name: resolver-0, mountPath: /host/run/systemd/resolve, readOnly: true}
+            - {name: host-0, mountPath: /lib/modules, readOnly: true}
+            - {name: host-1, mountPath: /opt, readOnly: true}
       volumes:
         - name: config
           configMap: {name: netdrift}
@@ -88,16 +142,12 @@ spec:
           hostPath: {path: /var/lib/netdrift, type: DirectoryOrCreate}
         - name: run
           emptyDir: {medium: Memory}
-        - name: machine-id
-          hostPath: {path: /etc/machine-id, type: File}
-        - name: modules
-          hostPath: {path: /lib/modules}
-        - name: cni
-          # Wherever your nodes keep their CNI plugins.
-          hostPath: {path: /opt/cni/bin}
         - name: etc
-          # The whole folder, since resolv.conf is replaced by rename.
+          # The whole folder, since resolv.conf is replaced by rename and machine-id may be absent.
           hostPath: {path: /etc, type: Directory}
-        - name: resolved
-          # Where resolv.conf leads under systemd-resolved. Add any other folder that it is a link into.
+        - name: resolver-0
           hostPath: {path: /run/systemd/resolve, type: DirectoryOrCreate}
+        - name: host-0
+          hostPath: {path: /lib/modules, type: DirectoryOrCreate}
+        - name: host-1
+          hostPath: {path: /opt, type: DirectoryOrCreate}

@@ -1,9 +1,12 @@
-# For the Prometheus Operator. Add the labels that your Prometheus selects PodMonitors by.
+# Generated from chart/; see docs/kubernetes.md.
+---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: netdrift
   namespace: netdrift
+  labels:
+    app.kubernetes.io/name: netdrift
 spec:
   selector:
     matchLabels:

@@ -5,6 +5,7 @@
 mod daemon;
 pub mod developer;
 pub mod golden;
+pub mod helm;
 pub mod http;
 mod metrics;
 mod node;

@@ -23,10 +23,14 @@ impl Authority {
 
     /// Writes `NAME.crt` and `NAME.key`, good for a client, and for a server on 127.0.0.1.
     pub fn issue(&self, name: &str) {
+        self.issue_for(name, "127.0.0.1");
+    }
+
+    pub fn issue_for(&self, name: &str, address: &str) {
         self.request(name, &format!("/CN={name}"))
             .args(["-CA", "ca.crt", "-CAkey", "ca.key"])
             .args(["-addext", "basicConstraints=CA:FALSE"])
-            .args(["-addext", "subjectAltName=IP:127.0.0.1"])
+            .args(["-addext", &format!("subjectAltName=IP:{address}")])
             .succeed();
     }
 

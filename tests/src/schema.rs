@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::{Run, Value, paths, tools};
 
@@ -29,9 +29,8 @@ pub fn complaints(types: &str, values: &[(&str, &Value)]) -> String {
     outcome.stdout
 }
 
-/// The documents in a YAML file.
-pub fn yaml(path: &Path) -> Vec<Value> {
-    let text = fs::read(path).expect("a readable file");
+/// The documents in a YAML text.
+pub fn yaml(text: &str) -> Vec<Value> {
     let mut yaml = tools::command(modules().join(".bin/yaml"));
     let documents = yaml.args(["--json", "--strict"]).input(text).succeed().json();
     documents.as_array().expect("a list of documents").clone()

@@ -5,8 +5,9 @@ mod dhclient;
 mod docker;
 mod frr;
 mod keepalived;
+pub mod kubernetes;
 pub mod nomad;
-mod prometheus;
+pub mod prometheus;
 mod sshd;
 mod webhook;
 

@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -7,6 +8,23 @@ use crate::{Node, Process, Run, Signal, eventually, http, paths, tools};
 
 const PORT: u16 = 9090;
 const RULES: &str = "prometheus/rules.yml";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Version {
+    Two,
+    Three,
+}
+
+impl Version {
+    pub const ALL: [Self; 2] = [Self::Two, Self::Three];
+
+    pub fn program(self, name: &str) -> PathBuf {
+        match self {
+            Self::Two => tools::find(name),
+            Self::Three => paths::tools().join("prometheus-3/usr/bin").join(name),
+        }
+    }
+}
 
 /// A Prometheus on a node's loopback, which scrapes and evaluates several times a second.
 pub struct Prometheus {
@@ -33,6 +51,10 @@ impl Prometheus {
 
     /// `job` is one scrape config. Alerts go to the node's Alertmanager, if it has one.
     pub fn with_job(node: &Node, job: &Value, rules: &str) -> Self {
+        Self::of_version(Version::Two, node, job, rules)
+    }
+
+    pub fn of_version(version: Version, node: &Node, job: &Value, rules: &str) -> Self {
         let alertmanager = format!("127.0.0.1:{}", Alertmanager::PORT);
         // JSON is YAML.
         let config = json!({
@@ -42,7 +64,7 @@ impl Prometheus {
             "scrape_configs": [job],
         });
         let process = node
-            .command(tools::find("prometheus"))
+            .command(version.program("prometheus"))
             .arg("--config.file")
             .arg(node.write("prometheus/config.yml", config.to_string()))
             .arg("--storage.tsdb.path")

@@ -39,8 +39,9 @@ pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     archive.finish()
 }
 
-fn libraries(program: &Path) -> Vec<PathBuf> {
-    let listing = tools::command("ldd").arg(program).succeed().stdout;
+/// `ldd` fails for a static program, which needs none.
+pub(crate) fn libraries(program: &Path) -> Vec<PathBuf> {
+    let listing = tools::command("ldd").arg(program).outcome().stdout;
     let path = |line: &str| Some(line[line.find('/')?..line.rfind(" (")?].into());
     listing.lines().filter_map(path).collect()
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crate::{Run, eventually_within, paths, tools};
 pub use archive::{debian_archive, in_root};
+pub(crate) use initramfs::libraries;
 pub use system::System;
 
 /// Set inside a VM, to the kernel's version.

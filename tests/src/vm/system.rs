@@ -94,7 +94,7 @@ impl System {
         prepare(&root);
         let mut mke2fs = tools::command("mke2fs");
         mke2fs.args(["-q", "-t", "ext4", "-d"]);
-        mke2fs.args([&root, &disk]).arg("1G").succeed();
+        mke2fs.args([&root, &disk]).arg("2G").succeed();
         fs::remove_dir_all(root).expect("our own folder");
 
         let listener = UnixListener::bind(&socket).expect("a socket");

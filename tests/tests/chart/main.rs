@@ -1,83 +1,117 @@
-//! The Kubernetes files, as far as they can be tested without a cluster.
+//! The Helm chart and the plain manifests, as far as they can be tested without a cluster.
 
-use netdrift_tests::Metrics;
-use netdrift_tests::{Node, Run, Value, eventually, http, json, paths, schema};
+mod in_a_node;
+
+use std::fs;
+
+use netdrift_tests::{Run, Value, golden, helm, json, paths, schema, text};
 
 const TYPES: &str = r#"
-import type { INamespace, IConfigMap } from "kubernetes-models/v1";
+import type { INamespace, IConfigMap, IResourceQuota, IServiceAccount } from "kubernetes-models/v1";
 import type { IDaemonSet } from "kubernetes-models/apps/v1";
-import type { IPodMonitor } from "@kubernetes-models/prometheus-operator/monitoring.coreos.com/v1";
+import type { IClusterRole, IClusterRoleBinding, IRole, IRoleBinding } from "kubernetes-models/rbac.authorization.k8s.io/v1";
+import type { IPodMonitor, IPrometheusRule } from "@kubernetes-models/prometheus-operator/monitoring.coreos.com/v1";
 "#;
+const EVERYTHING: &str = "--set createNamespace=true,config.kubernetes.publish=true \
+    --api-versions monitoring.coreos.com/v1/PodMonitor,monitoring.coreos.com/v1/PrometheusRule";
 
-fn objects() -> Vec<Value> {
-    let folder = paths::workspace().join("deploy/kubernetes");
-    let files = ["netdrift.yaml", "podmonitor.yaml"];
-    files.iter().flat_map(|file| schema::yaml(&folder.join(file))).collect()
+fn objects(arguments: &str) -> Vec<Value> {
+    schema::yaml(&helm::render(arguments))
 }
 
-fn object(kind: &str) -> Value {
-    objects().into_iter().find(|object| object["kind"] == kind).expect(kind)
+fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).expect(kind)
 }
 
-fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().unwrap().iter().map(|item| item.as_str().unwrap())
+fn read(path: &str) -> String {
+    fs::read_to_string(paths::workspace().join(path)).unwrap()
+}
+
+#[test]
+fn the_plain_manifests_are_what_the_chart_gives() {
+    // They have to work on an old cluster too.
+    let whole = "--kube-version 1.24.0 --set createNamespace=true,dashboards.enabled=false";
+    let monitor = "--set podMonitor.enabled=true --show-only templates/podmonitor.yaml";
+    for (file, arguments) in [("netdrift.yaml", whole), ("podmonitor.yaml", monitor)] {
+        let mut expected = "# Generated from chart/; see docs/kubernetes.md.\n".to_owned();
+        let rendered = helm::render(arguments);
+        let lines = rendered.lines().filter(|line| !line.starts_with("# Source: "));
+        expected.extend(lines.map(|line| format!("{}\n", line.trim_end())));
+        let path = format!("deploy/kubernetes/{file}");
+        if golden::blessing() {
+            fs::write(paths::workspace().join(&path), &expected).unwrap();
+        }
+        assert_eq!(read(&path), expected, "NETDRIFT_BLESS=1 writes it anew");
+    }
 }
 
 #[test]
 fn the_objects_fit_their_schemas() {
-    let objects = objects();
-    let types = ["INamespace", "IConfigMap", "IDaemonSet", "IPodMonitor"];
-    assert_eq!(objects.len(), types.len());
-    let typed: Vec<_> = types.into_iter().zip(&objects).collect();
+    let objects = objects(EVERYTHING);
+    let types: Vec<String> = objects.iter().map(|own| format!("I{}", text(&own["kind"]))).collect();
+    assert_eq!(types.len(), 12, "{types:?}");
+    let typed: Vec<_> = types.iter().map(String::as_str).zip(&objects).collect();
     let complaints = schema::complaints(TYPES, &typed);
     assert!(complaints.is_empty(), "{complaints}");
 
-    let mut misspelt = object("DaemonSet");
+    let mut misspelt = find(&objects, "DaemonSet").clone();
     misspelt["spec"]["template"]["spec"]["hostNetwerk"] = json!(true);
     assert!(schema::complaints(TYPES, &[("IDaemonSet", &misspelt)]).contains("hostNetwerk"));
 }
 
 #[test]
-fn the_pod_monitor_selects_the_pods_and_their_port() {
-    let (monitor, pod) = (object("PodMonitor"), object("DaemonSet")["spec"]["template"].take());
+fn prometheus_and_grafana_get_the_pods_the_shipped_rules_and_the_dashboards() {
+    let objects = objects(&format!("{EVERYTHING} --set podMonitor.labels.release=main"));
+    let (monitor, pod) =
+        (find(&objects, "PodMonitor"), &find(&objects, "DaemonSet")["spec"]["template"]);
+    assert_eq!(monitor["metadata"]["labels"]["release"], "main");
     assert_eq!(monitor["spec"]["selector"]["matchLabels"], pod["metadata"]["labels"]);
-    let port = &pod["spec"]["containers"][0]["ports"][0]["name"];
-    assert_eq!(&monitor["spec"]["podMetricsEndpoints"][0]["port"], port);
+    let container = &pod["spec"]["containers"][0];
+    assert_eq!(monitor["spec"]["podMetricsEndpoints"][0]["port"], container["ports"][0]["name"]);
+    assert_eq!(container["image"], concat!("localhost/netdrift:", env!("CARGO_PKG_VERSION")));
+
+    let rules = schema::yaml(&read("dashboards/alerts.yml"));
+    assert_eq!(find(&objects, "PrometheusRule")["spec"], rules[0]);
+    let map = objects.iter().find(|own| own["metadata"]["labels"]["grafana_dashboard"] == "1");
+    for name in ["fleet", "node"] {
+        let shipped = read(&format!("dashboards/{name}.json"));
+        assert_eq!(map.unwrap()["data"][format!("netdrift-{name}.json")], shipped);
+    }
 }
 
 #[test]
-fn the_containers_arguments_mounts_and_capabilities_suffice() {
-    let container = object("DaemonSet")["spec"]["template"]["spec"]["containers"][0].take();
-    let node = Node::with_uplinks();
-    for folder in ["/etc", "/var/lib"] {
-        node.overlay(folder);
-    }
-    for mount in container["volumeMounts"].as_array().unwrap() {
-        let path = mount["mountPath"].as_str().unwrap();
-        if path.ends_with("/netdrift") {
-            node.sh(&format!("mkdir -p {path}"));
-            node.hide(path);
-        }
-    }
-    let config = object("ConfigMap")["data"]["config.toml"].take();
-    std::fs::write(node.inside("/etc/netdrift/config.toml"), config.as_str().unwrap()).unwrap();
-    node.sh("for folder in /etc /etc/netdrift /var/lib /run /; do mount -o remount,bind,ro $folder; done");
+fn rights_are_given_only_for_what_the_config_asks() {
+    let rights = |arguments: &str| {
+        let rules = objects(arguments).into_iter().flat_map(|own| own["rules"].as_array().cloned());
+        rules
+            .flatten()
+            .map(|rule| format!("{} {}", rule["verbs"], rule["resources"]))
+            .collect::<Vec<_>>()
+    };
+    let read = r#"["list","watch"] ["nodes","pods"]"#;
+    assert_eq!(rights("--set config.kubernetes=null"), [""; 0]);
+    assert_eq!(rights(""), [read]);
+    assert_eq!(
+        rights("--set config.kubernetes.publish=true"),
+        [read, r#"["patch"] ["nodes/status"]"#, r#"["create"] ["events"]"#]
+    );
+}
 
-    let added = texts(&container["securityContext"]["capabilities"]["add"]);
-    let added: String = added.map(|name| format!(",+{}", name.to_lowercase())).collect();
-    let _daemon = node
-        .command("setpriv")
-        .args(["--no-new-privs", "--inh-caps=-all"])
-        .args([&format!("--bounding-set=-all{added}"), Node::NETDRIFT])
-        .args(texts(&container["args"]))
-        .start();
-    let port = container["ports"][0]["containerPort"].as_u64().unwrap() as u16;
-    for probe in ["readinessProbe", "livenessProbe"] {
-        let path = container[probe]["httpGet"]["path"].as_str().unwrap();
-        eventually(probe, || http::is_ok(&node, port, path));
+#[test]
+fn a_cluster_that_may_have_an_old_cri_o_gets_no_seccomp_profile() {
+    for (arguments, profile) in [
+        ("--kube-version v1.33.9-gke.100", "Unconfined"),
+        ("--kube-version v1.34.0-eks-1", "RuntimeDefault"),
+        ("--kube-version 1.28.0 --set seccompProfile=RuntimeDefault", "RuntimeDefault"),
+    ] {
+        let objects = objects(arguments);
+        let container = &find(&objects, "DaemonSet")["spec"]["template"]["spec"]["containers"][0];
+        assert_eq!(container["securityContext"]["seccompProfile"]["type"], profile);
     }
-    let metrics = Metrics::parse(http::get(&node, port, "/metrics").unwrap().body);
-    for hook in ["filter", "netdevice", "inetaddr"] {
-        assert_eq!(metrics.value(&format!("netdrift_ebpf_attached{{hook=\"{hook}\"}}")), 1.0);
-    }
+}
+
+#[test]
+fn a_mistyped_switch_is_refused_by_name() {
+    let outcome = helm::template("--set podMonitor.enabled=yes").outcome();
+    assert!(outcome.stderr.contains("PodMonitor is true, false or auto"), "{outcome:?}");
 }

@@ -60,7 +60,7 @@ fn every_panel_is_described_and_follows_the_variables() {
 #[test]
 fn every_alert_has_a_runbook_entry_and_a_firing_case() {
     let rules = read("dashboards/alerts.yml");
-    let cases = ["alerts", "paths", "changes"]
+    let cases = ["alerts", "paths", "changes", "groups", "kubernetes"]
         .map(|name| read(&format!("dashboards/{name}.test.yml")))
         .concat();
     let runbook = read("docs/alerts.md");

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use netdrift_tests::peers::Prometheus;
+use netdrift_tests::peers::prometheus::Version;
+use netdrift_tests::peers::{Prometheus, shipped_rules};
 use netdrift_tests::{Daemon, Switch, Value, eventually, http, json, text};
 
 use crate::{dashboard, list};
@@ -132,7 +133,51 @@ impl Unchecked {
 }
 
 #[test]
-fn every_query_shows_what_happened() {
+fn every_query_shows_what_happened_in_prometheus_2() {
+    every_query_shows_what_happened(Version::Two);
+}
+
+#[test]
+fn every_query_shows_what_happened_in_prometheus_3() {
+    every_query_shows_what_happened(Version::Three);
+}
+
+#[test]
+fn groups_and_outliers_show_in_prometheus_2() {
+    groups_and_outliers_show(Version::Two);
+}
+
+#[test]
+fn groups_and_outliers_show_in_prometheus_3() {
+    groups_and_outliers_show(Version::Three);
+}
+
+fn target(name: &str, host: u8) -> Value {
+    json!({"targets": [format!("192.0.2.{host}:{}", Daemon::PORT)], "labels": {"instance": name}})
+}
+
+fn groups_and_outliers_show(version: Version) {
+    let switch = Switch::new("192.0.2.1/24");
+    let nodes = [("a", "web"), ("b", "web"), ("c", "web"), ("odd", "web"), ("e", "db")];
+    let start = |((name, group), host): ((&str, &str), u8)| {
+        let (node, _) = switch.add_node(&format!("192.0.2.{host}/24"));
+        if name == "odd" {
+            node.ip("link set eth0 mtu 1400");
+        }
+        (Daemon::on(&node).config(&format!("fleet.group = '{group}'")).start(), target(name, host))
+    };
+    let (_daemons, targets): (Vec<_>, Vec<_>) = nodes.into_iter().zip(11..).map(start).unzip();
+    let job = json!({"job_name": "edge", "static_configs": targets});
+    let prometheus = Prometheus::of_version(version, &switch.node, &job, &shipped_rules("1s"));
+    let ready = "instance_part:netdrift_shape_outlier:info and on () sum(up) == 5";
+    eventually("the outlier", || !prometheus.query(ready).is_empty());
+    let viewer = Viewer { prometheus: &prometheus, start: now() - 1.0, instance: ".+" };
+    let mut fleet = Unchecked(viewer.view(&dashboard("fleet")));
+    fleet.shows("Groups", &[("db", &[1.0]), ("web", &[4.0])]);
+    fleet.lists("Outliers", &["web | odd | links"]);
+}
+
+fn every_query_shows_what_happened(version: Version) {
     let start = now();
     let switch = Switch::new("192.0.2.1/24");
     let [(a, _), (b, b_port), (c, _)] =
@@ -146,11 +191,9 @@ fn every_query_shows_what_happened() {
         .start();
     let mut on_c =
         Daemon::on(&c).config("[[floating]]\nname = \"mail\"\naddress = \"192.0.2.13\"").start();
-    let targets = [("a", 11), ("b", 12), ("c", 13)].map(|(name, n)| {
-        json!({"targets": [format!("192.0.2.{n}:{}", Daemon::PORT)], "labels": {"instance": name}})
-    });
+    let targets = [("a", 11), ("b", 12), ("c", 13)].map(|(name, host)| target(name, host));
     let job = json!({"job_name": "edge", "static_configs": targets});
-    let prometheus = Prometheus::with_job(&switch.node, &job, "groups: []");
+    let prometheus = Prometheus::of_version(version, &switch.node, &job, "groups: []");
     // Each step lasts for several scrapes, so that it shows on the timelines.
     let scraped = |query: &str| {
         let lasting = format!("count_over_time(({query})[1m:500ms]) >= 3");
@@ -215,6 +258,8 @@ fn every_query_shows_what_happened() {
     let reasons = on_a.metrics().labels("netdrift_event_source_info", "reason");
     fleet.lists("Why eBPF is off", &[&format!("a | {}", reasons[0])]);
     fleet.lists("Failing checks", &["a | nomad"]);
+    fleet.lists("Groups", &[]);
+    fleet.lists("Outliers", &[]);
     fleet.finish();
 
     node.shows("Open findings", &[("", &[on_b.findings().len() as f64])]);

@@ -69,6 +69,7 @@ fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
         ("share/netdrift/config.toml", "[[network]]"),
         ("share/netdrift/dashboards/fleet.json", "netdrift-fleet"),
         ("share/netdrift/dashboards/node.json", "netdrift-node"),
+        ("share/netdrift/kubernetes/chart/files/alerts.yml", "alert: NetdriftDrift"),
     ] {
         let text = tools::command("zcat").arg("-f").arg(prefix.path().join(file)).succeed();
         assert!(text.stdout.contains(content), "{file}");

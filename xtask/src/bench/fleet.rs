@@ -19,6 +19,8 @@ const SCRAPE_SECONDS: u64 = 15;
 const SAMPLES: u64 = 15 * 60 / SCRAPE_SECONDS;
 const FILL_SECONDS: u64 = 2;
 const CONFIG: &str = r#"
+[fleet]
+group = "web"
 [require]
 bridge = true
 [[network]]

@@ -1,9 +1,11 @@
 //! Runs one group of tests.
 
 use std::io::{self, Seek, Write};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, bail, ensure};
+use netdrift_tests::peers::prometheus::Version;
 use netdrift_tests::{paths, tools};
 
 use super::declarations::{ALERT_RULES, EBPF_OBJECT};
@@ -23,7 +25,10 @@ pub fn run(group: &Group, options: &Options) -> Result<()> {
     let mut command = match &group.suite.kind {
         Kind::Unit(binary) => test_command(binary, group),
         Kind::System(binary) => system_test_command(binary, group, options),
-        Kind::Check if name == ALERT_RULES => alert_rules_command()?,
+        Kind::Check if name == ALERT_RULES => {
+            let promtools = Version::ALL.map(|version| version.program("promtool"));
+            return promtools.iter().try_for_each(|promtool| test_alert_rules(promtool));
+        }
         Kind::Check if name == EBPF_OBJECT => return ebpf::check(),
         Kind::Check => bail!("no such check"),
     };
@@ -83,14 +88,16 @@ fn system_test_command(binary: &Binary, group: &Group, options: &Options) -> Com
     command
 }
 
-fn alert_rules_command() -> Result<Command> {
+fn test_alert_rules(promtool: &Path) -> Result<()> {
     let mut files = Vec::new();
     for entry in paths::workspace().join("dashboards").read_dir()? {
         files.push(entry?.path());
     }
     files.retain(|path| path.to_string_lossy().ends_with(".test.yml"));
     ensure!(!files.is_empty(), "dashboards/ has no *.test.yml");
-    let mut promtool = tools::command("promtool");
-    promtool.args(["test", "rules"]).args(files);
-    Ok(promtool)
+    let name = format!("{ALERT_RULES} with {}", promtool.display());
+    let status =
+        run_and_print_whole(&name, tools::command(promtool).args(["test", "rules"]).args(files))?;
+    ensure!(status.success(), "{name}: {status}");
+    Ok(())
 }

@@ -9,14 +9,34 @@ use anyhow::{Context, Result};
 use super::remove_folder;
 use crate::shell::{read, run};
 
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
 pub struct Apt {
     folder: PathBuf,
+    /// In place of the machine's.
+    sources: Option<PathBuf>,
     updated: bool,
 }
 
 impl Apt {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, updated: false }
+        Self { folder, sources: None, updated: false }
+    }
+
+    /// For another release, from the mirror that the machine uses.
+    pub fn of_release(&mut self, release: &str) -> Result<Self> {
+        let mirrors = read(self.command("apt-get")?.args([
+            "indextargets",
+            "--format=$(REPO_URI)",
+            "Origin: Debian",
+            "Codename: bookworm",
+        ]))?;
+        let mirror = mirrors.lines().next().context("apt has no Debian mirror")?;
+        let folder = self.folder.join(release);
+        let sources = folder.join("sources.list");
+        fs::create_dir_all(&folder)?;
+        fs::write(&sources, format!("deb [signed-by={KEYRING}] {mirror} {release} main\n"))?;
+        Ok(Self { sources: Some(sources), ..Self::new(folder) })
     }
 
     /// The packages, and whatever else apt would install for them on this machine.
@@ -71,6 +91,11 @@ impl Apt {
                 .args(["-o", &format!("Dir::Cache={}", self.folder.display())])
                 .args(["-o", "Dir::Cache::pkgcache=pkgcache.bin"])
                 .args(["-o", "Acquire::Retries=3"]);
+            if let Some(sources) = &self.sources {
+                command
+                    .args(["-o", &format!("Dir::Etc::SourceList={}", sources.display())])
+                    .args(["-o", "Dir::Etc::SourceParts=-"]);
+            }
             command
         };
         if !self.updated {

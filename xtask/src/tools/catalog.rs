@@ -5,6 +5,8 @@
 pub enum Origin {
     /// Packages, with the dependencies that this machine lacks, unpacked into `debian/`.
     Debian(&'static [&'static str]),
+    /// Packages of a later Debian that run on this one, unpacked into `<name>/`.
+    LaterDebian(&'static str, &'static [&'static str]),
     /// The kernel that a Debian meta-package points to, unpacked into `<name>/`.
     Kernel(&'static str),
     /// A conda-forge package, installed into `<name>/`.
@@ -17,7 +19,7 @@ pub enum Origin {
     RustSource,
 }
 
-use Origin::{Conda, Crate, Debian, Kernel, Npm, RustSource};
+use Origin::{Conda, Crate, Debian, Kernel, LaterDebian, Npm, RustSource};
 
 pub struct Tool {
     pub name: &'static str,
@@ -45,6 +47,7 @@ pub const TOOLS: &[Tool] = &[
     tool("rust-src", RustSource, &[]),
     tool("iproute2", Debian(&["iproute2"]), &["ip", "ss"]).or_installed(),
     tool("prometheus", Debian(&["prometheus"]), &["prometheus", "promtool"]).or_installed(),
+    tool("prometheus-3", LaterDebian("forky", &["prometheus", "promtool"]), &[]),
     tool("alertmanager", Debian(&["prometheus-alertmanager"]), &["prometheus-alertmanager"]),
     tool("node-exporter", Debian(&["prometheus-node-exporter"]), &["prometheus-node-exporter"]),
     tool("perf", Debian(&["linux-perf"]), &["perf"]),
@@ -61,6 +64,10 @@ pub const TOOLS: &[Tool] = &[
     tool("nomad-1.4", Conda("nomad=1.4.9"), &[]),
     tool("nomad-1.5", Conda("nomad=1.5.6"), &[]),
     tool("nomad-1.7", Conda("nomad=1.7.7"), &[]),
+    tool("etcd", Debian(&["etcd-server"]), &["etcd"]),
+    tool("kubernetes", Conda("kubernetes-server=1.34.3"), &["kube-apiserver", "kubelet"]),
+    tool("kubectl", Conda("kubernetes-client=1.34.3"), &["kubectl"]),
+    tool("helm", Conda("kubernetes-helm=3.15.1"), &["helm"]),
     tool("busybox", Debian(&["busybox-static"]), &[]),
     tool("tls-clients", Debian(&["curl", "openssl"]), &["curl", "openssl"]).or_installed(),
     tool("ssh", Debian(&["openssh-server", "openssh-client", "sudo"]), &["sshd", "ssh-keygen"]),

@@ -75,6 +75,10 @@ fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
             let packages = apt.with_missing_dependencies(packages)?;
             apt.unpack(&packages, &paths::debian())
         }
+        Origin::LaterDebian(release, packages) => {
+            remove_folder(folder)?;
+            apt.of_release(release)?.unpack(packages, folder)
+        }
         Origin::Kernel(meta_package) => install_kernel(meta_package, folder, apt),
         Origin::Conda(package) => install_conda(package, folder),
         // The linker leaves its work to LLVM, so optimising it only makes its build longer.

@@ -1,0 +1,9 @@
+{{- if .Values.createNamespace }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ .Release.Namespace }}
+  labels:
+    # The node's own network and processes are what it watches.
+    pod-security.kubernetes.io/enforce: privileged
+{{- end }}
