@@ -1,5 +1,5 @@
 # Prometheus rules for netdrift. docs/alerts.md explains each alert and what to do about it.
-# No rule names a job, so the file works as it is.
+# No rule names a job, so the file works as it is. A rule costs what it selects, so each selects little.
 groups:
   - name: netdrift-drift
     rules:
@@ -63,7 +63,7 @@ groups:
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
 
       - alert: NetdriftCarrierFlapping
-        expr: increase(netdrift_carrier_changes_total[15m]) >= 10
+        expr: increase(netdrift_carrier_changes_total{device!="lo"}[15m]) >= 10
         for: 2m
         labels:
           severity: warning
@@ -74,7 +74,7 @@ groups:
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcarrierflapping
 
       - alert: NetdriftDuplicateAddress
-        expr: max without (severity) (netdrift_findings{source="kernel"}) > 0
+        expr: max without (severity) (netdrift_findings{source="kernel", severity="warning"}) > 0
         for: 2m
         labels:
           severity: warning
@@ -164,9 +164,8 @@ groups:
         expr: |2
             max by (job, instance, floating, address, site) (timestamp(netdrift_floating_held))
           or
-            0 * (instance:netdrift_floating_declared:timestamp_seconds > 0 and on (job, instance) up == 1)
-          or
-            (instance:netdrift_floating_declared:timestamp_seconds > 0 and on (job, instance) up == 0)
+            (instance:netdrift_floating_declared:timestamp_seconds > 0)
+              * on (job, instance) group_left () (1 - max by (job, instance) (up))
           or
             last_over_time(instance:netdrift_floating_declared:timestamp_seconds[1h]) > time() - 86400
 
@@ -223,12 +222,42 @@ groups:
   # One group is one `fleet_group` and `site`. Each part of the shape is compared by itself.
   - name: netdrift-fleet
     rules:
-      # The inner aggregation keeps a node that two jobs scrape from counting twice.
-      - record: fleet_group_part:netdrift_shape_nodes:count
+      # A group has few shapes, so the parts are compared by shape and not by node. The inner
+      # aggregation keeps a node that two jobs scrape from counting twice.
+      - record: fleet_group_shape:netdrift_shape_nodes:count
         expr: |
-          count by (fleet_group, site, part, fingerprint) (
-            group by (fleet_group, site, part, fingerprint, instance) (netdrift_shape_part_info)
+          count without (instance) (
+            group by (fleet_group, site, instance, shape, links, gateways, routes, sysctl, dns, plugins) (netdrift_shape_info)
           )
+
+      # The same, with a series for each part that the shape has.
+      - record: fleet_group_shape_part:netdrift_shape_nodes:count
+        labels: {part: links}
+        expr: |
+          label_replace(fleet_group_shape:netdrift_shape_nodes:count{links!=""}, "fingerprint", "$1", "links", "(.*)")
+      - record: fleet_group_shape_part:netdrift_shape_nodes:count
+        labels: {part: gateways}
+        expr: |
+          label_replace(fleet_group_shape:netdrift_shape_nodes:count{gateways!=""}, "fingerprint", "$1", "gateways", "(.*)")
+      - record: fleet_group_shape_part:netdrift_shape_nodes:count
+        labels: {part: routes}
+        expr: |
+          label_replace(fleet_group_shape:netdrift_shape_nodes:count{routes!=""}, "fingerprint", "$1", "routes", "(.*)")
+      - record: fleet_group_shape_part:netdrift_shape_nodes:count
+        labels: {part: sysctl}
+        expr: |
+          label_replace(fleet_group_shape:netdrift_shape_nodes:count{sysctl!=""}, "fingerprint", "$1", "sysctl", "(.*)")
+      - record: fleet_group_shape_part:netdrift_shape_nodes:count
+        labels: {part: dns}
+        expr: |
+          label_replace(fleet_group_shape:netdrift_shape_nodes:count{dns!=""}, "fingerprint", "$1", "dns", "(.*)")
+      - record: fleet_group_shape_part:netdrift_shape_nodes:count
+        labels: {part: plugins}
+        expr: |
+          label_replace(fleet_group_shape:netdrift_shape_nodes:count{plugins!=""}, "fingerprint", "$1", "plugins", "(.*)")
+
+      - record: fleet_group_part:netdrift_shape_nodes:count
+        expr: sum by (fleet_group, site, part, fingerprint) (fleet_group_shape_part:netdrift_shape_nodes:count)
 
       # Three quarters of at least four nodes.
       - record: fleet_group_part:netdrift_shape_majority:count
@@ -237,33 +266,38 @@ groups:
           >= on (fleet_group, site, part) group_left
             0.75 * (sum by (fleet_group, site, part) (fleet_group_part:netdrift_shape_nodes:count) >= 4)
 
-      - record: instance_part:netdrift_shape_outlier:info
-        expr: |2
-            netdrift_shape_part_info
-          unless on (fleet_group, site, part, fingerprint)
-            fleet_group_part:netdrift_shape_majority:count
-          and on (fleet_group, site, part)
-            fleet_group_part:netdrift_shape_majority:count
+      - record: instance:netdrift_shape_outlier:info
+        expr: |
+          group without (shape, links, gateways, routes, sysctl, dns, plugins) (
+              netdrift_shape_info
+            and on (fleet_group, site, shape) (
+                fleet_group_shape_part:netdrift_shape_nodes:count
+              unless on (fleet_group, site, part, fingerprint)
+                fleet_group_part:netdrift_shape_majority:count
+              and on (fleet_group, site, part)
+                fleet_group_part:netdrift_shape_majority:count
+            )
+          )
 
       # One node that is with each majority, to say what an outlier should look like.
       - record: fleet_group:netdrift_shape_reference:info
         expr: |
           topk by (fleet_group, site) (
-            1, netdrift_shape_info unless on (instance) instance_part:netdrift_shape_outlier:info
+            1, netdrift_shape_info unless on (instance) instance:netdrift_shape_outlier:info
           )
 
-      # A node with two fingerprints in the range has changed, even if it was restarted in between.
+      # A node with two shapes in the range has changed, even if it was restarted in between.
       - record: fleet_group:netdrift_shape_changed:count
         expr: |
           count by (fleet_group, site) (
             count by (fleet_group, site, instance) (
-              group by (fleet_group, site, instance, fingerprint) (last_over_time(netdrift_shape_info[15m]))
+              group by (fleet_group, site, instance, shape) (last_over_time(netdrift_shape_info[15m]))
             ) > 1
           )
 
       - alert: NetdriftOutlier
         expr: |2
-            count without (part, fingerprint) (instance_part:netdrift_shape_outlier:info)
+            instance:netdrift_shape_outlier:info
           unless on (fleet_group, site)
             fleet_group:netdrift_shape_changed:count
         for: 10m
@@ -273,8 +307,9 @@ groups:
           summary: A node's network differs from that of the rest of its group.
           description: >-
             {{- $node := printf "job=%q,instance=%q" $labels.job $labels.instance }}{{ $parts := "" }}{{ $other := "" }}{{ $reference := "" }}
+            {{- $group := printf "{fleet_group=%q,site=%q}" $labels.fleet_group $labels.site }}{{ $majority := print "fleet_group_part:netdrift_shape_majority:count" $group }}
             {{- $labels.instance }} differs from the group {{ $labels.fleet_group }} in
-            {{- range printf "instance_part:netdrift_shape_outlier:info{%s} or fleet_group:netdrift_shape_reference:info{fleet_group=%q,site=%q}" $node $labels.fleet_group $labels.site | query | sortByLabel "part" }}{{ with .Labels }}
+            {{- range printf "netdrift_shape_part_info{%s} unless on (part, fingerprint) %s and on (part) %s or fleet_group:netdrift_shape_reference:info%s" $node $majority $majority $group | query | sortByLabel "part" }}{{ with .Labels }}
             {{- if .part }}{{ if $parts }},{{ end }} {{ .part }}{{ $parts = printf "%s|%s" $parts .part }}
             {{- else }}{{ $other = .instance }}{{ $reference = printf "job=%q,instance=%q" .job .instance }}{{ end }}
             {{- end }}{{ end }}.
@@ -362,7 +397,7 @@ groups:
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
 
       - alert: NetdriftAbsent
-        expr: absent(netdrift_build_info)
+        expr: absent(job_port:netdrift_targets:count)
         for: 10m
         labels:
           severity: warning

@@ -1,4 +1,5 @@
 # Run with `promtool test rules groups.test.yml`. Members are scraped once a minute.
+# Any node of the majority can be the reference. Where the text names it, the value 2 picks it.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 
@@ -6,15 +7,12 @@ tests:
   - name: one of four differs in a part; a part with no majority is not compared
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_part_info{job="edge", instance="a", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="b", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="c", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="a", links="usual", routes="a"}', values: 2x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="b", links="usual", routes="b"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="c", links="usual", routes="c"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="d", links="odd", routes="d"}', values: 1x40}
       - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="links", fingerprint="odd"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="a", fleet_group="web", part="routes", fingerprint="a"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="b", fleet_group="web", part="routes", fingerprint="b"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="c", fleet_group="web", part="routes", fingerprint="c"}', values: 1x40}
       - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="routes", fingerprint="d"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", fingerprint="a"}', values: 1x40}
       - {series: 'netdrift_shape_fact_info{job="edge", instance="a", fleet_group="web", part="links", fact="eth0 mtu 1500"}', values: 1x40}
       - {series: 'netdrift_shape_fact_info{job="edge", instance="a", fleet_group="web", part="links", fact="lo"}', values: 1x40}
       - {series: 'netdrift_shape_fact_info{job="edge", instance="a", fleet_group="web", part="routes", fact="of a"}', values: 1x40}
@@ -42,13 +40,13 @@ tests:
   - name: a change of any member is a rollout for 15 minutes, across a reboot too
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_part_info{job="edge", instance="a", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="b", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="c", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual"}', values: 2x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="old", links="usual"}', values: 1x4 stale}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual"}', values: _x8 1x32}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd"}', values: 1x40}
       - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="links", fingerprint="odd"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", fingerprint="old"}', values: 1x4 stale}
-      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", fingerprint="new"}', values: _x8 1x32}
-      - {series: 'netdrift_shape_fact_info{job="edge", instance="b", fleet_group="web", part="links", fact="eth1"}', values: 1x40}
+      - {series: 'netdrift_shape_fact_info{job="edge", instance="a", fleet_group="web", part="links", fact="eth1"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 12m, alertname: NetdriftOutlier, exp_alerts: []}
       - {eval_time: 28m, alertname: NetdriftOutlier, exp_alerts: []}
@@ -58,29 +56,29 @@ tests:
           - exp_labels: {job: edge, instance: d, fleet_group: web, severity: warning}
             exp_annotations:
               summary: A node's network differs from that of the rest of its group.
-              description: "d differs from the group web in links. It lacks: eth1. Compare it with b, by `netdrift diff --shape`."
+              description: "d differs from the group web in links. It lacks: eth1. Compare it with a, by `netdrift diff --shape`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftoutlier
 
   - name: three nodes are no group, whether the fourth is down, elsewhere or one scraped twice
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_part_info{job="edge", instance="a", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="other", instance="a", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="b", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="c", fleet_group="web", part="links", fingerprint="usual"}', values: 1x4 stale}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="links", fingerprint="odd"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="e", fleet_group="db", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="f", fleet_group="web", site="paris", part="links", fingerprint="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="other", instance="a", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual"}', values: 1x4 stale}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="e", fleet_group="db", shape="usual", links="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="f", fleet_group="web", shape="usual", links="usual", site="paris"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 30m, alertname: NetdriftOutlier, exp_alerts: []}
 
-  - name: three of five are no clear majority
+  - name: three of five are no clear majority, and a node that lacks a part does not differ in it
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_part_info{job="edge", instance="a", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="b", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="c", fleet_group="web", part="links", fingerprint="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="links", fingerprint="odd"}', values: 1x40}
-      - {series: 'netdrift_shape_part_info{job="edge", instance="e", fleet_group="web", part="links", fingerprint="odd"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual", dns="x"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual", dns="x"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual", dns="x"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd", dns="x"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="e", fleet_group="web", shape="no-dns", links="odd"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 30m, alertname: NetdriftOutlier, exp_alerts: []}

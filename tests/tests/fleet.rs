@@ -102,7 +102,7 @@ fn of_five_nodes_none_is_an_outlier_while_an_mtu_is_rolled_out_or_an_address_mov
     let ever =
         |series: &str| group.prometheus.query(&format!("count_over_time({series}[1h])")).len();
     // The first and the last did stand alone.
-    assert!(ever("instance_part:netdrift_shape_outlier:info") >= 2);
+    assert!(ever("instance:netdrift_shape_outlier:info") >= 2);
     assert_eq!(ever(&format!("ALERTS{{alertname='{OUTLIER}', alertstate='firing'}}")), 0);
 }
 
@@ -117,12 +117,12 @@ fn a_group_adds_at_most_sixty_series_and_no_group_adds_none() {
     assert_eq!(daemon.metrics().samples.len() - without, count());
 
     let mut counts = Vec::new();
-    for n in 0..25 {
+    for n in 0..40 {
         counts.push(count());
         node.batch(lines(n..n + 1, |n| format!("route add 10.{n}.0.0/16 via 192.0.2.2")));
         daemon.wait_for_finding("route_added", &format!("10.{n}.0.0/16"));
     }
-    assert!(counts[0] > 30 && counts.iter().max() == Some(&60), "{counts:?}");
+    assert!(counts[0] > 20 && counts.iter().max() == Some(&60), "{counts:?}");
 }
 
 #[test]

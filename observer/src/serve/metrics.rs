@@ -8,7 +8,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, Encoder, GaugeVec, Opts, Registry, TextEncoder};
 
 use super::alert_details::{AlertDetails, CHANGE_LABELS, FINDING_LABELS};
-use super::shape_series::ShapeSeries;
+use super::shape_series::{ShapeSeries, WHOLE_LABELS};
 use crate::kernel::event_status::Reason;
 use crate::model::checks::finding::Severity;
 use crate::model::limits::Limit;
@@ -196,8 +196,8 @@ impl Scrape {
     fn shape(&mut self, ShapeSeries { whole, parts, facts }: ShapeSeries) {
         self.add(
             "shape_info",
-            "The fingerprint of what the node should share with its group.",
-            ["fleet_group", "fingerprint"],
+            "The fingerprints of what the node should share with its group, whole and by part.",
+            WHOLE_LABELS,
             whole.map(|labels| (labels, 1.0)),
         );
         self.add(

@@ -3,17 +3,21 @@
 use super::alert_details::shortened;
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::limits::Limit;
-use crate::model::shape::Shape;
+use crate::model::shape::{Part, Shape};
 use crate::view::View;
 
 /// With the seven fingerprints, a node with `lo` and two uplinks has at most 60 series.
 const FACTS_OF_ANY_NODE: usize = 44;
 const FACTS_OF_A_LINK: usize = 3;
 
+/// Rules cost what they select, so one series of a node has all of its fingerprints.
+pub(super) const WHOLE_LABELS: [&str; 2 + Part::ALL.len()] =
+    ["fleet_group", "shape", "links", "gateways", "routes", "sysctl", "dns", "plugins"];
+
 /// Each holds the values of a metric's labels.
 #[derive(Default)]
 pub(super) struct ShapeSeries {
-    pub(super) whole: Option<[String; 2]>,
+    pub(super) whole: Option<[String; WHOLE_LABELS.len()]>,
     pub(super) parts: Vec<[String; 3]>,
     pub(super) facts: Vec<[String; 3]>,
 }
@@ -27,9 +31,16 @@ impl ShapeSeries {
         let shape = Shape::of(&view.snapshot, &view.config.scope.declared);
         let labels = |(part, text)| [group.clone(), format!("{part}"), shortened(text)];
         let parts: Vec<[String; 3]> = shape.fingerprints().map(labels).collect();
-        let whole = short_digest(parts.iter().flat_map(|[_, part, hash]| [part, hash]));
+        let whole = WHOLE_LABELS.map(|label| match label {
+            "fleet_group" => group.clone(),
+            "shape" => short_digest(parts.iter().flat_map(|[_, part, hash]| [part, hash])),
+            _ => {
+                let own = parts.iter().find(|[_, part, _]| part == label);
+                own.map(|[.., hash]| hash.clone()).unwrap_or_default()
+            }
+        });
         let most = FACTS_OF_ANY_NODE + FACTS_OF_A_LINK * view.snapshot.links.len();
         let facts = shape.into_lines(most.min(Limit::Series.most())).map(labels).collect();
-        Self { whole: Some([group.clone(), whole]), parts, facts }
+        Self { whole: Some(whole), parts, facts }
     }
 }

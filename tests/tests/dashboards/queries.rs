@@ -169,7 +169,7 @@ fn groups_and_outliers_show(version: Version) {
     let (_daemons, targets): (Vec<_>, Vec<_>) = nodes.into_iter().zip(11..).map(start).unzip();
     let job = json!({"job_name": "edge", "static_configs": targets});
     let prometheus = Prometheus::of_version(version, &switch.node, &job, &shipped_rules("1s"));
-    let ready = "instance_part:netdrift_shape_outlier:info and on () sum(up) == 5";
+    let ready = "instance:netdrift_shape_outlier:info and on () sum(up) == 5";
     eventually("the outlier", || !prometheus.query(ready).is_empty());
     let viewer = Viewer { prometheus: &prometheus, start: now() - 1.0, instance: ".+" };
     let mut fleet = Unchecked(viewer.view(&dashboard("fleet")));

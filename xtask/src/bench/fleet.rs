@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{IpAddr, TcpListener, TcpStream};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use netdrift_tests::peers::Prometheus;
 use netdrift_tests::{Daemon, Node, Value, http, json, paths, text};
 
@@ -32,13 +32,17 @@ address = "192.0.2.100"
 "#;
 
 pub fn run(report: &mut Report) -> Result<()> {
-    report.heading("1,000 nodes in Prometheus, every tenth drifting");
+    report
+        .heading("1,000 nodes in Prometheus, every tenth drifting and every hundredth an outlier");
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).config(CONFIG).start();
     let healthy = daemon.metrics();
-    node.ip("link add docker0 type bridge");
-    daemon.wait_for_drift(&["link_added docker0"]);
-    let scrapes = [healthy.text, daemon.metrics().text];
+    node.ip("addr add 192.0.2.11/24 dev wan0");
+    daemon.wait_for_drift(&["address_added wan0 192.0.2.11/24"]);
+    let drifting = daemon.metrics();
+    node.batch("link set wan0 mtu 1400\nroute replace default via 192.0.2.254");
+    daemon.accept();
+    let scrapes = [healthy.text, drifting.text, daemon.metrics().text];
     drop(daemon);
     report.figure("series per node", healthy.samples.len() as f64, "");
 
@@ -86,6 +90,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         "ms",
         1000.0,
     );
+    let outliers = prometheus.query(r#"ALERTS{alertname="NetdriftOutlier"}"#).len();
+    ensure!(outliers == NODES / 100, "the rules found {outliers} outliers");
     let samples = prometheus.query("min(count_over_time(up[15m]))")[0]["value"][1].take();
     report.figure("samples of each series, at least", text(&samples).parse()?, "");
     let head: Value = prometheus.api("status/tsdb")["headStats"].take();
@@ -103,10 +109,15 @@ pub fn run(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn answer(mut stream: &TcpStream, [healthy, drifting]: &[String; 2]) -> Result<()> {
+fn answer(mut stream: &TcpStream, [healthy, drifting, odd]: &[String; 3]) -> Result<()> {
     BufReader::new(stream).lines().map_while(Result::ok).find(String::is_empty);
-    let body =
-        if stream.local_addr()?.ip().to_string().ends_with('0') { drifting } else { healthy };
+    let IpAddr::V4(address) = stream.local_addr()?.ip() else { bail!("not a node's address") };
+    let [.., block, host] = address.octets().map(usize::from);
+    let body = match block * 250 + host {
+        node if node % 10 == 0 => drifting,
+        node if node % 100 == 1 => odd,
+        _ => healthy,
+    };
     Ok(stream.write_all(
         format!("HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n{body}").as_bytes(),
     )?)

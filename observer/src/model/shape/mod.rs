@@ -10,4 +10,4 @@ mod route_text;
 mod tests;
 
 pub(crate) use self::common::without_own;
-pub(crate) use self::parts::Shape;
+pub(crate) use self::parts::{Part, Shape};

@@ -100,15 +100,18 @@ fn link_line(link: &LinkSummary, settings: Option<&SectionFacts>) -> String {
 }
 
 /// A key that each link has is one line, which names only the links that differ from `default`.
+/// Most keys are 0 throughout, and have none.
 fn sysctl_lines(facts: &SectionFacts) -> BTreeSet<String> {
     let mut lines: BTreeSet<String> = BTreeSet::new();
     let mut by_link: BTreeMap<String, BTreeMap<&str, &Name>> = BTreeMap::new();
     for (name, value) in facts {
         match Sysctl::split_at_link(name) {
             Some((key, link)) => drop(by_link.entry(key).or_default().insert(link, value)),
+            None if value.as_str() == "0" => {}
             None => drop(lines.insert(format!("{name} {value}"))),
         }
     }
+    by_link.retain(|_, values| values.values().any(|value| value.as_str() != "0"));
     for (key, values) in by_link {
         let default = values.get("default");
         let others = values.iter().filter(|(_, value)| Some(*value) != default);

@@ -42,6 +42,8 @@ fn node(n: u32) -> Value {
             "settings": section(json!({"eth0 speed": "1000"})),
             "sysctl": section(json!({
                 "net.ipv4.ip_forward": "1",
+                "net.ipv4.ip_nonlocal_bind": "0",
+                "net.ipv4.conf.eth0.proxy_arp": "0",
                 "net.ipv4.conf.all.rp_filter": "0",
                 "net.ipv4.conf.default.rp_filter": "2",
                 "net.ipv4.conf.eth0.rp_filter": "2",
@@ -141,6 +143,7 @@ fn each_difference_moves_its_own_part() {
         ("/sections/routes/facts", json!({}), "routes"),
         ("/rules", json!([]), "routes"),
         ("/sections/sysctl/facts/net.ipv4.conf.eth0.rp_filter", json!("1"), "sysctl"),
+        ("/sections/sysctl/facts/net.ipv4.ip_nonlocal_bind", json!("1"), "sysctl"),
         ("/sections/dns/facts/nameservers", json!("192.0.2.53"), "dns"),
         ("/cni_plugins", json!(["bridge"]), "plugins"),
     ] {
