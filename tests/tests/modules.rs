@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use netdrift_tests::{Daemon, Node, Run, assert_actor, eventually, json, text, vm};
+use netdrift_tests::{Daemon, Node, Privilege, Run, assert_actor, eventually, json, text, vm};
 
 const REQUIRE_BRIDGE: &str = "[require]\nbridge = true";
 
@@ -14,7 +14,9 @@ fn assert_bridge_support(node: &Node, state: &str) -> (Daemon, String) {
     assert_eq!(metrics.value(&format!("netdrift_bridge_support{{state=\"{state}\"}}")), 1.0);
     assert_eq!(metrics.value("netdrift_bridge_support"), 1.0);
 
-    let mut doctor = node.netdrift("doctor --json --config");
+    // With capabilities it would try every eBPF hook, which takes a VM most of a minute.
+    let mut doctor = Privilege::NoCapabilities.netdrift(node);
+    doctor.args(["doctor", "--json", "--config"]);
     let report = doctor.arg(daemon.config_file()).outcome().json();
     let checks = report["checks"].as_array().unwrap();
     let check = checks.iter().find(|check| text(&check["name"]).contains("bridge")).unwrap();
