@@ -56,9 +56,7 @@ impl Comparison<'_> {
             Finding::new(Source::Kubernetes, kind, severity, address.to_string(), message, cause);
         Some(Diagnosed {
             finding: finding.about(FindingKey::NodeAddress { address }, lost),
-            fix: own.map(|own| {
-                format!("# give the kubelet --node-ip={own}, then:\nsystemctl restart kubelet")
-            }),
+            fix: own.map(|own| format!("start the kubelet again with --node-ip={own}")),
         })
     }
 
