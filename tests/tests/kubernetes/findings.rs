@@ -59,9 +59,9 @@ fn stale_and_floating_addresses_are_found_with_read_rights_alone() {
     assert_eq!(checks[0]["detail"], daemon.findings()[0]["message"]);
     assert!(text(&checks[0]["fix"]).contains("--node-ip=192.0.2.10"), "{checks:?}");
 
-    node.ip_called("keepalived").input("addr del 192.0.2.100/32 dev eth0").succeed();
+    node.ip_called("vrrp-script").input("addr del 192.0.2.100/32 dev eth0").succeed();
     daemon.wait_for_metric(r#"netdrift_findings{source="kubernetes",severity="critical"}"#, 1);
-    assert_eq!(daemon.findings()[0]["actor"]["comm"], "keepalived");
+    assert_eq!(daemon.findings()[0]["actor"]["comm"], "vrrp-script");
     cluster.report(&[ADDRESS]);
     daemon.wait_for_drift(&[]);
 
