@@ -35,11 +35,10 @@ fn expired_watches_and_rotated_tokens_recover_and_refusals_fail_the_check() {
         assert_eq!(daemon.metric(CHECK), 1.0);
         plane.kubectl(&format!("get --raw /api --token={old}")).outcome().code != Some(0)
     });
-    let watches = || plane.requests().iter().filter(|own| *own == "watch nodes").count();
-    let earlier = watches();
+    let earlier = cluster.ended_watches();
     eventually("more watches to expire", || {
         assert_eq!(daemon.metric(CHECK), 1.0);
-        watches() >= earlier + 2
+        cluster.ended_watches() >= earlier + 2
     });
     assert_follows(&cluster, &daemon);
 

@@ -79,6 +79,10 @@ impl Cluster {
         self.patch_status("merge", json!({"addresses": addresses(internal)}));
     }
 
+    fn ended_watches(&self) -> usize {
+        self.plane.requests().iter().filter(|request| *request == "watch nodes").count()
+    }
+
     fn writes(&self) -> Vec<String> {
         let is_read =
             |request: &String| request.starts_with("list") || request.starts_with("watch");

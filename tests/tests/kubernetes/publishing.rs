@@ -81,18 +81,16 @@ fn a_quiet_node_writes_only_when_its_last_heartbeat_is_five_minutes_old() {
     let time =
         |condition: &Value| text(&condition["lastHeartbeatTime"]).parse::<Timestamp>().unwrap();
     let stay_quiet = || {
-        let watches = || plane.requests().iter().filter(|own| *own == "watch nodes").count();
-        let earlier = watches();
+        let earlier = cluster.ended_watches();
         let ready = json!({"type": "Ready", "lastHeartbeatTime": Timestamp::now()});
         cluster.patch_status("strategic", json!({"conditions": [ready]}));
         daemon.cli("accept --dry-run").succeed();
-        eventually("new watches", || watches() >= earlier + 3);
+        eventually("new watches", || cluster.ended_watches() >= earlier + 3);
     };
     stay_quiet();
     assert_eq!(cluster.writes(), ["patch nodes/status"]);
 
-    let backdated =
-        time(&json!({"lastHeartbeatTime": Timestamp::now()})) - SignedDuration::from_secs(290);
+    let backdated = Timestamp::now() - SignedDuration::from_secs(290);
     let own = json!({"type": "NetworkDrift", "lastHeartbeatTime": backdated});
     cluster.patch_status("strategic", json!({"conditions": [own]}));
     eventually("a heartbeat", || cluster.writes().len() > 1);

@@ -8,7 +8,6 @@ use anyhow::{Error, Result, anyhow};
 use crate::config::{KubernetesConfig, NodeName, values};
 use crate::kernel::machine::host_name;
 
-#[derive(Clone, PartialEq)]
 pub(super) struct Settings {
     pub(super) node_name: NodeName,
     /// `None` is the pod's service account.
