@@ -15,6 +15,7 @@ mod reader;
 mod released;
 mod schedulers;
 pub mod serve;
+mod small_file;
 pub mod store;
 mod timed_calls;
 pub mod view;

@@ -1,15 +1,17 @@
 //! Certificates and private keys in PEM files.
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use tokio_rustls::rustls::pki_types::{
     CertificateDer, PrivateKeyDer,
     pem::{Error, PemObject},
 };
 
+use crate::small_file;
+
 /// Several times a distribution's whole CA bundle.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MOST_KIB: u64 = 1024;
 
 /// Every certificate in the file, in order; at least one.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
@@ -37,12 +39,8 @@ impl Pem {
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display());
-        Ok(Self::new(bytes, path.display().to_string()))
+        let origin = path.display().to_string();
+        Ok(Self::new(small_file::read(path, &origin, MOST_KIB)?, origin))
     }
 
     pub(crate) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {

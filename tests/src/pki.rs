@@ -27,10 +27,15 @@ impl Authority {
     }
 
     pub fn issue_for(&self, name: &str, address: &str) {
+        self.issue_with_names(name, &format!("IP:{address}"));
+    }
+
+    /// `names` are subject alternative names, as `openssl` takes them.
+    pub fn issue_with_names(&self, name: &str, names: &str) {
         self.request(name, &format!("/CN={name}"))
             .args(["-CA", "ca.crt", "-CAkey", "ca.key"])
             .args(["-addext", "basicConstraints=CA:FALSE"])
-            .args(["-addext", &format!("subjectAltName=IP:{address}")])
+            .args(["-addext", &format!("subjectAltName={names}")])
             .succeed();
     }
 

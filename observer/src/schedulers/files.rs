@@ -1,10 +1,10 @@
 //! Reads the small files that hold credentials.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::small_file;
 
 /// Room for a signed JWT.
 const MOST_TOKEN_KIB: u64 = 16;
@@ -14,12 +14,7 @@ pub(super) fn read(path: &Path, origin: &str, most_kib: u64) -> Result<Vec<u8>> 
     // Opening a pipe would block the whole daemon.
     let metadata = path.metadata().with_context(|| format!("cannot read {origin}"))?;
     ensure!(metadata.is_file(), "{origin} is not a regular file");
-    ensure!(metadata.len() <= most_kib << 10, "{origin} is larger than {most_kib} KiB");
-    let mut bytes: Vec<u8> = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(most_kib << 10).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {origin}"))?;
-    Ok(bytes)
+    small_file::read(path, origin, most_kib)
 }
 
 pub(super) fn read_token(path: &Path) -> Result<String> {

@@ -1,24 +1,28 @@
 //! `--web.config.file`, in the format of Prometheus's exporter-toolkit, followed as it changes.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use hyper::HeaderMap;
 use serde::Deserialize;
 
 use super::auth::Users;
+use super::headers::HttpSection;
+use super::rate_limit::{Rate, RateSection};
 use super::tls::{self, Tls};
 use crate::file_stamp::FileStamp;
+use crate::small_file;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MOST_KIB: u64 = 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
     tls_server_config: Option<tls::TlsSection>,
+    http_server_config: Option<HttpSection>,
+    rate_limit: Option<RateSection>,
     basic_auth_users: Option<BTreeMap<String, String>>,
 }
 
@@ -26,6 +30,8 @@ struct Document {
 pub(super) struct Settings {
     pub tls: Option<Tls>,
     pub users: Option<Arc<Users>>,
+    pub headers: Arc<HeaderMap>,
+    pub rate: Option<Rate>,
 }
 
 /// The default is plain HTTP for anyone.
@@ -73,11 +79,13 @@ impl Followed {
         self.sources.clear();
         let new = Settings::read(&self.path, &mut self.sources)?;
         // A file caught half written must not open the server to everyone.
-        let client_auth = |settings: &Settings| settings.tls.as_ref().map(|tls| tls.client_auth);
+        let client_auth = |settings: &Settings| {
+            settings.tls.as_ref().map(|tls| (tls.client_auth, tls.allowed_names.is_some()))
+        };
         ensure!(
             client_auth(&new) >= client_auth(&self.settings)
                 && new.users.is_some() >= self.settings.users.is_some(),
-            "switching off TLS, client certificates or passwords takes a restart"
+            "switching off TLS, client certificates, client_allowed_sans or passwords takes a restart"
         );
         self.settings = new;
         Ok(())
@@ -93,18 +101,21 @@ impl Settings {
             let folder = path.parent().unwrap_or(path);
             sources.extend(section.locate_files(folder).into_iter().map(FileStamp::new));
         }
-        let tls = document.tls_server_config.map(|section| section.build());
         let hashes = document.basic_auth_users.filter(|users| !users.is_empty());
-        Ok(Self { tls: tls.transpose()?, users: hashes.map(Users::new).transpose()?.map(Arc::new) })
+        Ok(Self {
+            tls: document.tls_server_config.unwrap_or_default().build()?,
+            users: hashes.map(Users::new).transpose()?.map(Arc::new),
+            headers: Arc::new(document.http_server_config.unwrap_or_default().build()?),
+            rate: document.rate_limit.unwrap_or_default().build()?,
+        })
     }
 }
 
 impl Document {
     fn read(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
-        ensure!(text.len() as u64 <= MAX_FILE_BYTES, "larger than 1 MiB");
-        // A snippet would copy password hashes into the log.
+        let bytes = small_file::read(path, "the file", MOST_KIB)?;
+        let text = String::from_utf8(bytes).context("the file is not UTF-8")?;
+        // A snippet would copy keys and password hashes into the log.
         serde_saphyr::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}'))
             .map(Option::unwrap_or_default)
             .map_err(|error| anyhow!("{}", error.without_snippet()))

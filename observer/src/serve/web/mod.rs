@@ -1,9 +1,14 @@
 //! The read-only HTTP server: metrics, health and the status page.
 
+mod algorithms;
 mod auth;
+mod client_names;
 mod config;
 mod connections;
+mod headers;
 mod listen;
+mod rate_limit;
+mod refusal_log;
 mod routes;
 mod server;
 #[cfg(test)]
@@ -48,6 +53,8 @@ pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>)
         site,
         connections: Arc::default(),
         passwords: PasswordChecker::default(),
+        allowance: Default::default(),
+        refusals: Default::default(),
     });
     let mut acceptors = JoinSet::new();
     for listener in listeners.into_sockets() {
@@ -107,27 +114,35 @@ async fn serve_tls_or_plain(
     server: &Server,
 ) -> anyhow::Result<()> {
     let Some(tls) = server.config.current().tls.clone() else {
-        return serve_http(stream, connection, server).await;
+        return serve_http(stream, connection, &[], server).await;
     };
     let stream = tls
         .acceptor
         .accept_with(stream, |session| {
             session.set_buffer_limit(Some(MAX_TLS_BUFFER_BYTES));
         })
-        .await?;
-    serve_http(stream, connection, server).await
+        .await
+        .inspect_err(|error| {
+            if let Some(cause) = refusal_log::cause_of(error) {
+                server.refusals.note(connection.peer().address, &cause);
+            }
+        })?;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let names = certificate.map(|own| client_names::of(own)).unwrap_or_default();
+    serve_http(stream, connection, &names, server).await
 }
 
 async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     connection: &Connection,
+    client_names: &[String],
     server: &Server,
 ) -> anyhow::Result<()> {
     let service = service_fn(|request| async move {
         connection.begin_request();
         // Pipelined requests must not keep the daemon's loop from its turn.
         yield_now().await;
-        Ok::<_, Infallible>(routes::respond(request, connection, server).await)
+        Ok::<_, Infallible>(routes::respond(request, connection, client_names, server).await)
     });
     http1::Builder::new()
         .max_buf_size(MAX_HEAD_BYTES)

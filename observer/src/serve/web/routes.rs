@@ -1,5 +1,7 @@
 //! What each request is answered with.
 
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -7,7 +9,9 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
 use super::auth::Access;
+use super::config::Settings;
 use super::connections::Connection;
+use super::headers;
 use super::server::Server;
 
 type Response = hyper::Response<Full<Bytes>>;
@@ -19,26 +23,58 @@ const TEXT: &str = "text/plain; charset=utf-8";
 const PAGE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
                            base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
+/// `client_names` are those in the client's certificate.
 pub async fn respond(
     request: Request<Incoming>,
     connection: &Connection,
+    client_names: &[String],
     server: &Server,
 ) -> Response {
-    if let Some(users) = server.config.current().users {
-        let authorization = request.headers().get(header::AUTHORIZATION);
-        let queue = &connection.peer().password_checks;
-        match server.passwords.check(users, authorization, queue).await {
-            Access::Allowed => {}
-            Access::Refused => {
-                let response = refusal(StatusCode::UNAUTHORIZED, "Wrong user or password\n");
-                return with(response, header::WWW_AUTHENTICATE, "Basic realm=\"netdrift\"");
-            }
-            Access::TooManyAttempts => {
-                let response = refusal(StatusCode::TOO_MANY_REQUESTS, "Too many logins at once\n");
-                return with(response, header::RETRY_AFTER, "1");
-            }
-        }
+    let settings = server.config.current();
+    let mut response = match refuse(&request, connection, client_names, &settings, server).await {
+        None => content(&request, connection, server),
+        Some(refusal) => refusal,
+    };
+    headers::add(&settings.headers, response.headers_mut());
+    response
+}
+
+/// `None` lets the request through.
+async fn refuse(
+    request: &Request<Incoming>,
+    connection: &Connection,
+    client_names: &[String],
+    settings: &Settings,
+    server: &Server,
+) -> Option<Response> {
+    let allowed = settings.tls.as_ref().and_then(|tls| tls.allowed_names.as_ref());
+    if allowed.is_some_and(|allowed| !client_names.iter().any(|name| allowed.contains(name))) {
+        let cause = format!("client_allowed_sans has none of its names, {client_names:?}");
+        server.refusals.note(connection.peer().address, &cause);
+        return Some(refusal(StatusCode::FORBIDDEN, "This certificate is not allowed\n"));
     }
+    if let Some(Err(wait)) = settings.rate.map(|rate| server.allowance.take(rate, Instant::now())) {
+        return Some(too_many("Too many requests\n", wait));
+    }
+    let authorization = request.headers().get(header::AUTHORIZATION);
+    let queue = &connection.peer().password_checks;
+    match server.passwords.check(settings.users.clone()?, authorization, queue).await {
+        Access::Allowed => None,
+        Access::Refused => {
+            let response = refusal(StatusCode::UNAUTHORIZED, "Wrong user or password\n");
+            Some(with(response, header::WWW_AUTHENTICATE, "Basic realm=\"netdrift\""))
+        }
+        Access::TooManyAttempts => Some(too_many("Too many logins at once\n", Duration::ZERO)),
+    }
+}
+
+fn too_many(body: &'static str, wait: Duration) -> Response {
+    let mut response = refusal(StatusCode::TOO_MANY_REQUESTS, body);
+    response.headers_mut().insert(header::RETRY_AFTER, (wait.as_secs() + 1).into());
+    response
+}
+
+fn content(request: &Request<Incoming>, connection: &Connection, server: &Server) -> Response {
     if ![Method::GET, Method::HEAD].contains(request.method()) {
         let response = refusal(StatusCode::METHOD_NOT_ALLOWED, "This server is read-only\n");
         return with(response, header::ALLOW, "GET, HEAD");

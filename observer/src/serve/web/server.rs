@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::auth::PasswordChecker;
 use super::config::WebConfig;
 use super::connections::Connections;
+use super::rate_limit::Allowance;
+use super::refusal_log::RefusalLog;
 
 /// The content. Its methods run on the daemon's thread, so they only read what is published.
 pub trait Site: Send + Sync + 'static {
@@ -21,4 +23,6 @@ pub(crate) struct Server {
     pub(crate) site: Arc<dyn Site>,
     pub(crate) connections: Arc<Connections>,
     pub(crate) passwords: PasswordChecker,
+    pub(super) allowance: Allowance,
+    pub(super) refusals: RefusalLog,
 }

@@ -144,19 +144,65 @@ fn a_new_password_applies_at_once_but_an_emptied_file_opens_nothing() {
 fn reads_files_as_people_save_them() {
     let windows = format!("\u{feff}{}", users("x").replace('\n', "\r\n"));
     assert!(load(&windows).1.unwrap().current().users.is_some());
-    for open in ["", "# nothing yet\n", "basic_auth_users:\n"] {
-        assert!(load(open).1.unwrap().current().users.is_none(), "{open:?}");
+    for open in [
+        "",
+        "# nothing yet\n",
+        "basic_auth_users:\ntls_server_config:\nhttp_server_config:\nrate_limit:\n",
+        "basic_auth_users: {}\ntls_server_config: {}\nhttp_server_config: {}\nrate_limit: {}\n",
+        "tls_server_config:\n  cert_file: \"\"\n  key_file:\n  client_auth_type: ''\n",
+        "http_server_config:\n  http2: false\n  headers:\n    X-Frame-Options:\nrate_limit:\n  interval: 0\n  burst: 0\n",
+    ] {
+        let settings = load(open).1.expect(open).current();
+        let is_open = settings.users.is_none() && settings.tls.is_none() && settings.rate.is_none();
+        assert!(is_open, "{open:?}");
     }
+}
+
+#[test]
+fn configured_headers_are_on_every_response_and_leave_the_pages_policy() {
+    let (_file, config) = load(
+        "http_server_config:\n  http2: true\n  headers:\n    X-Frame-Options: deny\n    \
+         X-XSS-Protection: 0\n    Content-Security-Policy: default-src *\n",
+    );
+    let address = start(config.unwrap());
+    for request in ["GET /", "GET /metrics", "GET /absent"] {
+        let response = ask(address, request, "");
+        for line in ["x-frame-options: deny", "x-xss-protection: 0", "policy: default-src *"] {
+            assert!(response.contains(line), "{response}");
+        }
+    }
+    assert!(ask(address, "GET /", "").contains("policy: default-src 'none'"));
+}
+
+#[test]
+fn past_the_rate_limit_a_request_is_told_when_to_return() {
+    let (_file, config) = load("rate_limit:\n  interval: 1h\n  burst: 2\n");
+    let address = start(config.unwrap());
+    let responses = [(); 3].map(|()| ask(address, "GET /metrics", ""));
+    assert_eq!(responses.each_ref().map(|response| status(response)), ["200", "200", "429"]);
+    assert!(responses[2].contains("retry-after: 3"), "{}", responses[2]);
 }
 
 #[test]
 fn a_bad_config_is_refused_by_name_without_quoting_secrets() {
     let tls = "tls_server_config:\n  cert_file: absent.crt\n  key_file: absent.key\n";
     for (yaml, cause) in [
-        ("http_server_config:\n  http2: true\n", "http_server_config"),
+        ("http_server_config:\n  headers:\n    Server: x\n", "\"Server\" cannot be set"),
+        ("http_server_config:\n  headers:\n    X-Frame-Options: all\n", "deny or sameorigin"),
+        ("rate_limit:\n  interval: 1s\n", "burst"),
+        ("rate_limit:\n  interval: 5\n  burst: 5\n", "no unit"),
+        ("tls_server_config:\n  min_version: TLS13\n", "cert_file or cert"),
+        ("tls_server_config:\n  cert: hunter2\n  key: hunter2\n", "`cert` holds no PEM"),
         ("basic_auth_users:\n  bob: hunter2\n", "not a bcrypt hash"),
         ("basic_auth_user:\n  bob: hunter2\n", "`basic_auth_user`"),
-        (&format!("{tls}  key: hunter2\n"), "`key`"),
+        (&format!("{tls}  client_allowed_sans: [a]\n"), "client_allowed_sans needs"),
+        (&format!("{tls}  client_allowed_sans: []\n"), "client_allowed_sans is empty"),
+        (&format!("{tls}  cipher_suites: [RC4]\n"), "\"RC4\" is not known"),
+        (
+            &format!("{tls}  cipher_suites: [TLS_RSA_WITH_AES_128_CBC_SHA]\n"),
+            "does not offer TLS_RSA",
+        ),
+        (&format!("{tls}  curve_preferences: [CurveP521]\n"), "does not offer CurveP521"),
         (&format!("{tls}  min_version: TLS10\n"), "TLS10"),
         (&format!("{tls}  client_ca_file: ca\n"), "client_auth_type"),
         (&format!("{tls}  client_auth_type: RequireAnyClientCert\n"), "RequireAnyClientCert"),

@@ -9,29 +9,36 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
-use tokio_rustls::rustls::{self, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{self, RootCertStore, ServerConfig, SupportedProtocolVersion};
 
-use crate::pem;
+use super::algorithms;
+use crate::pem::Pem;
 
-#[derive(Deserialize)]
+/// Templates write a key that is not used with no value, or with an empty one.
+#[derive(Default, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct TlsSection {
-    cert_file: PathBuf,
-    key_file: PathBuf,
+    cert: Option<String>,
+    cert_file: Option<PathBuf>,
+    key: Option<String>,
+    key_file: Option<PathBuf>,
+    client_ca: Option<String>,
     client_ca_file: Option<PathBuf>,
-    #[serde(default)]
-    client_auth_type: ClientAuth,
+    client_auth_type: Option<String>,
+    client_allowed_sans: Option<Vec<String>>,
     min_version: Option<Version>,
     max_version: Option<Version>,
+    cipher_suites: Option<Vec<String>>,
+    curve_preferences: Option<Vec<String>>,
+    prefer_server_cipher_suites: Option<bool>,
 }
 
-/// Go's names, weakest first. Those that accept a certificate unverified are left out.
-#[derive(Clone, Copy, Default, Deserialize, PartialEq, PartialOrd)]
+/// Weakest first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum ClientAuth {
-    #[default]
-    NoClientCert,
-    VerifyClientCertIfGiven,
-    RequireAndVerifyClientCert,
+    None,
+    IfGiven,
+    Required,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, PartialOrd)]
@@ -45,84 +52,147 @@ enum Version {
 pub struct Tls {
     pub acceptor: TlsAcceptor,
     pub client_auth: ClientAuth,
+    /// A client's certificate must have one of these, if there is a list.
+    pub allowed_names: Option<Arc<[String]>>,
 }
 
 impl TlsSection {
     /// Makes relative paths start at `folder`, and returns them all.
     pub fn locate_files(&mut self, folder: &Path) -> Vec<PathBuf> {
-        [&mut self.cert_file, &mut self.key_file]
-            .into_iter()
-            .chain(&mut self.client_ca_file)
-            .map(|path| {
-                *path = folder.join(&path);
-                path.clone()
-            })
-            .collect()
+        let locate = |file: &mut Option<PathBuf>| {
+            *file =
+                file.take().filter(|path| *path != PathBuf::new()).map(|path| folder.join(path));
+            file.clone()
+        };
+        let files = [&mut self.cert_file, &mut self.key_file, &mut self.client_ca_file];
+        files.into_iter().filter_map(locate).collect()
     }
 
-    pub fn build(&self) -> Result<Tls> {
-        let allowed =
-            self.min_version.unwrap_or(Version::Tls12)..=self.max_version.unwrap_or(Version::Tls13);
-        ensure!(!allowed.is_empty(), "min_version is above max_version");
-        let versions: Vec<_> =
-            [(Version::Tls13, &rustls::version::TLS13), (Version::Tls12, &rustls::version::TLS12)]
-                .into_iter()
-                .filter_map(|(name, version)| allowed.contains(&name).then_some(version))
-                .collect();
+    /// `None` for a section that sets nothing.
+    pub fn build(mut self) -> Result<Option<Tls>> {
+        for text in [&mut self.cert, &mut self.key, &mut self.client_ca, &mut self.client_auth_type]
+        {
+            text.take_if(|text| text.trim().is_empty());
+        }
+        if self == Self::default() {
+            return Ok(None);
+        }
+        let client_auth = self.client_auth()?;
+        let allowed_names = self.allowed_names(client_auth)?;
+        let provider = Arc::new(self.provider()?);
+        let builder = ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&self.versions()?)
+            .context("cipher_suites has none that max_version allows")?
+            .with_client_cert_verifier(self.client_verifier(client_auth, provider)?);
 
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is small and simple to build"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&versions)?
-            .with_client_cert_verifier(self.client_verifier(provider)?)
-            .with_single_cert(
-                pem::certificates(&self.cert_file)?,
-                pem::private_key(&self.key_file)?,
-            )
-            .map_err(|error| {
-                let (key, certificate) = (self.key_file.display(), self.cert_file.display());
-                match error {
-                    rustls::Error::InconsistentKeys(_) => {
-                        anyhow!("{key} is not the key of {certificate}")
-                    }
-                    _ => anyhow!("cannot use {certificate} with {key}: {error}"),
-                }
-            })?;
+        let required = |key: &str, text: &Option<String>, file: &Option<PathBuf>| {
+            pem(key, text, file)?
+                .with_context(|| format!("tls_server_config needs {key}_file or {key}"))
+        };
+        let certificate = required("cert", &self.cert, &self.cert_file)?;
+        let key = required("key", &self.key, &self.key_file)?;
+        let config = builder.with_single_cert(certificate.certificates()?, key.private_key()?);
+        let (key, certificate) = (key.origin, certificate.origin);
+        let mut config = config.map_err(|error| match error {
+            rustls::Error::InconsistentKeys(_) => anyhow!("{key} is not the key of {certificate}"),
+            _ => anyhow!("cannot use {certificate} with {key}: {error}"),
+        })?;
+        config.ignore_client_order = self.prefer_server_cipher_suites == Some(true);
         config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         // Scrapers keep their connection, so resumption would only cost memory.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Ok(Tls { acceptor: Arc::new(config).into(), client_auth: self.client_auth_type })
+        Ok(Some(Tls { acceptor: Arc::new(config).into(), client_auth, allowed_names }))
+    }
+
+    fn client_auth(&self) -> Result<ClientAuth> {
+        Ok(match self.client_auth_type.as_deref().map(str::trim) {
+            None | Some("NoClientCert") => ClientAuth::None,
+            Some("VerifyClientCertIfGiven") => ClientAuth::IfGiven,
+            Some("RequireAndVerifyClientCert") => ClientAuth::Required,
+            Some(name @ ("RequestClientCert" | "RequireAnyClientCert" | "RequireClientCert")) => {
+                bail!(
+                    "client_auth_type: {name} would take any certificate unverified; use \
+                 RequireAndVerifyClientCert"
+                )
+            }
+            Some(other) => bail!(
+                "client_auth_type: {other:?} is not NoClientCert, VerifyClientCertIfGiven or \
+                 RequireAndVerifyClientCert"
+            ),
+        })
+    }
+
+    fn allowed_names(&self, client_auth: ClientAuth) -> Result<Option<Arc<[String]>>> {
+        let Some(names) = &self.client_allowed_sans else {
+            return Ok(None);
+        };
+        ensure!(!names.is_empty(), "client_allowed_sans is empty, so no client would pass");
+        ensure!(
+            client_auth == ClientAuth::Required,
+            "client_allowed_sans needs `client_auth_type: RequireAndVerifyClientCert`"
+        );
+        Ok(Some(names.iter().map(|name| name.trim().to_owned()).collect()))
+    }
+
+    fn versions(&self) -> Result<Vec<&'static SupportedProtocolVersion>> {
+        let allowed =
+            self.min_version.unwrap_or(Version::Tls12)..=self.max_version.unwrap_or(Version::Tls13);
+        ensure!(!allowed.is_empty(), "min_version is above max_version");
+        let all =
+            [(Version::Tls13, &rustls::version::TLS13), (Version::Tls12, &rustls::version::TLS12)];
+        Ok(all
+            .into_iter()
+            .filter_map(|(name, own)| allowed.contains(&name).then_some(own))
+            .collect())
+    }
+
+    fn provider(&self) -> Result<CryptoProvider> {
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but is small and simple to build"
+        )]
+        let mut provider = rustls::crypto::ring::default_provider();
+        let suites =
+            self.cipher_suites.as_deref().filter(|_| self.min_version < Some(Version::Tls13));
+        algorithms::keep_suites(&mut provider, suites.unwrap_or_default())?;
+        algorithms::keep_curves(
+            &mut provider,
+            self.curve_preferences.as_deref().unwrap_or_default(),
+        )?;
+        Ok(provider)
     }
 
     fn client_verifier(
         &self,
+        client_auth: ClientAuth,
         provider: Arc<CryptoProvider>,
     ) -> Result<Arc<dyn ClientCertVerifier>> {
-        let path = match (&self.client_ca_file, self.client_auth_type) {
-            (None, ClientAuth::NoClientCert) => return Ok(WebPkiClientVerifier::no_client_auth()),
-            (None, _) => bail!("client_auth_type needs a client_ca_file"),
-            (Some(_), ClientAuth::NoClientCert) => {
-                bail!(
-                    "client_ca_file would not be used: add `client_auth_type: \
-                     RequireAndVerifyClientCert`"
-                )
-            }
-            (Some(path), _) => path,
-        };
+        if client_auth == ClientAuth::None {
+            ensure!(
+                self.client_ca.is_none() && self.client_ca_file.is_none(),
+                "the client CA would not be used: add `client_auth_type: RequireAndVerifyClientCert`"
+            );
+            return Ok(WebPkiClientVerifier::no_client_auth());
+        }
+        let authorities = pem("client_ca", &self.client_ca, &self.client_ca_file)?
+            .context("client_auth_type needs client_ca_file or client_ca")?;
         let mut roots = RootCertStore::empty();
-        for certificate in pem::certificates(path)? {
+        for certificate in authorities.certificates()? {
             roots
                 .add(certificate)
-                .with_context(|| format!("cannot use {} as a CA", path.display()))?;
+                .with_context(|| format!("cannot use {} as a CA", authorities.origin))?;
         }
         let mut verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
-        if self.client_auth_type == ClientAuth::VerifyClientCertIfGiven {
+        if client_auth == ClientAuth::IfGiven {
             verifier = verifier.allow_unauthenticated();
         }
         Ok(verifier.build()?)
     }
+}
+
+/// As in the exporter-toolkit, the file wins.
+fn pem(key: &str, text: &Option<String>, file: &Option<PathBuf>) -> Result<Option<Pem>> {
+    let inline = || text.clone().map(|text| Pem::new(text.into_bytes(), format!("`{key}`")));
+    Ok(file.as_deref().map(Pem::read).transpose()?.or_else(inline))
 }

@@ -1,0 +1,91 @@
+//! Says why a client's certificate was refused, without letting clients fill the log.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio_rustls::rustls::{CertificateError, Error};
+
+use crate::model::network::name::escape_invisible;
+
+/// A scraper that fails every 15 s is logged once in this time, and does not hide another.
+const WINDOW: Duration = Duration::from_secs(60);
+const MOST_IN_WINDOW: usize = 10;
+const LONGEST_CAUSE: usize = 300;
+
+#[derive(Default)]
+pub(super) struct RefusalLog(Mutex<Logged>);
+
+#[derive(Default)]
+struct Logged {
+    lines: Vec<(Instant, IpAddr, String)>,
+    left_out: u64,
+}
+
+impl RefusalLog {
+    pub(super) fn note(&self, client: IpAddr, cause: &str) {
+        let cause = escape_invisible(&cause.chars().take(LONGEST_CAUSE).collect::<String>());
+        let mut logged = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(left_out) = logged.admit(client, &cause, Instant::now()) {
+            let more = (left_out > 0).then(|| format!(" ({left_out} refusals were not logged)"));
+            let (client, more) = (client.to_canonical(), more.unwrap_or_default());
+            log::warn!("refused the client certificate of {client}: {cause}{more}");
+        }
+    }
+}
+
+impl Logged {
+    /// If this one is to be logged, how many before it were not.
+    fn admit(&mut self, client: IpAddr, cause: &str, now: Instant) -> Option<u64> {
+        self.lines.retain(|(time, ..)| now < *time + WINDOW);
+        let is_repeat = self.lines.iter().any(|(_, who, why)| (*who, &**why) == (client, cause));
+        if is_repeat || self.lines.len() >= MOST_IN_WINDOW {
+            self.left_out += 1;
+            return None;
+        }
+        self.lines.push((now, client, cause.to_owned()));
+        Some(std::mem::take(&mut self.left_out))
+    }
+}
+
+/// `None` for a handshake that failed over something else.
+pub(super) fn cause_of(handshake: &io::Error) -> Option<String> {
+    let known = match handshake.get_ref()?.downcast_ref::<Error>()? {
+        Error::NoCertificatesPresented => {
+            "it sent none; a client also does that if its key is P-521, or its CA is not asked for"
+        }
+        Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+            "no CA in client_ca_file signed it"
+        }
+        // rustls passes these on from a crate that it does not export.
+        Error::InvalidCertificate(other) => match other.to_string() {
+            text if text.contains("UnsupportedCertVersion") => {
+                "it is X.509 v1; issue it with an extension, such as a subjectAltName"
+            }
+            text if text.contains("CaUsedAsEndEntity") => {
+                "it is self-signed or a CA's own; issue one from a CA, with CA:FALSE"
+            }
+            text => return Some(text),
+        },
+        _ => return None,
+    };
+    Some(known.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_and_floods_are_counted_and_not_logged() {
+        let (mut logged, start) = (Logged::default(), Instant::now());
+        let client = |n: u8| IpAddr::from([192, 0, 2, n]);
+        assert_eq!(logged.admit(client(0), "expired", start), Some(0));
+        assert_eq!(logged.admit(client(0), "expired", start), None);
+        assert_eq!(logged.admit(client(0), "unknown", start), Some(1));
+        let admitted = (1..=100).filter_map(|n| logged.admit(client(n), "expired", start));
+        assert_eq!(admitted.count(), MOST_IN_WINDOW - 2);
+        assert_eq!(logged.admit(client(0), "expired", start + WINDOW), Some(92));
+    }
+}

@@ -1,0 +1,6 @@
+//! The HTTP server.
+
+mod crowds;
+mod listening;
+mod secured;
+mod tls;
