@@ -2,6 +2,8 @@
 
 mod accept;
 mod actor_detail;
+mod consistency;
+mod defaults;
 mod diagnostic;
 mod hints;
 mod kubernetes;

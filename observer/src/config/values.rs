@@ -55,6 +55,10 @@ impl<'de, T: FromTyped> Deserialize<'de> for Typed<T> {
                 self.visit_str(&number.to_string())
             }
 
+            fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+                self.visit_str(&number.to_string())
+            }
+
             /// Helm writes 100 as `100.0`.
             fn visit_f64<E: de::Error>(self, number: f64) -> Result<Self::Value, E> {
                 match number.fract() {
