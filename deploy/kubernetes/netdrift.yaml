@@ -122,7 +122,8 @@ spec:
             runAsUser: 0
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYSLOG]
+              # Before Linux 5.11 it takes SYS_RESOURCE to lock enough memory for the eBPF maps.
+              add: [BPF, PERFMON, SYSLOG, SYS_RESOURCE]
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile:

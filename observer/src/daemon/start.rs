@@ -26,7 +26,7 @@ use crate::file_stamp::FileStamp;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::file_watch::FileWatch;
-use crate::kernel::{machine, sys};
+use crate::kernel::{locked_memory, machine, sys};
 use crate::reader::Reader;
 use crate::serve::control::{self, Control};
 use crate::serve::counters::Counters;
@@ -85,7 +85,8 @@ pub(crate) async fn run_until(
     let config = Arc::new(loader.load()?);
     let folder = Folder::open(&options.state_dir)?;
     let listeners = web::bind(&options.listen_address)?;
-    let events = Events::open(options.events, &config.scope.watched_routes)?;
+    let events =
+        locked_memory::with_most(|| Events::open(options.events, &config.scope.watched_routes))?;
     privileges::drop_all(&events)?;
 
     // What is read or written again later has to work without capabilities.

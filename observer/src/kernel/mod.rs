@@ -6,6 +6,7 @@ pub mod ebpf;
 pub(crate) mod event_status;
 pub mod events;
 pub(crate) mod file_watch;
+pub(crate) mod locked_memory;
 pub(crate) mod machine;
 pub(crate) mod modules;
 pub mod netlink;

@@ -100,22 +100,46 @@ pub fn release_free_memory() {
     }
 }
 
-/// Unmaps the program's own code and constants, much of which only the start needs. What is used
-/// again comes back from the page cache.
-pub(crate) fn release_unused_code() {
-    let Ok((maps, program)) = Process::myself().and_then(|own| Ok((own.maps()?, own.exe()?)))
-    else {
-        return;
+/// A ring buffer is mapped twice in a row, so that a record can run past its end. This drops the
+/// second mapping but for `longest_record` bytes, or the ring would count twice as resident memory.
+pub(crate) fn release_ring_repeat(ring_bytes: u64, longest_record: u64) {
+    let page = procfs::page_size();
+    let maps = Process::myself().and_then(|own| own.maps()).into_iter().flatten();
+    for MemoryMap { address: (start, end), pathname, .. } in maps {
+        let is_map =
+            matches!(pathname, MMapPath::Path(path) if path.ends_with("anon_inode:bpf-map"));
+        if is_map && end - start == page + 2 * ring_bytes {
+            // SAFETY: every record starts in the first mapping, so nothing reads this far.
+            unsafe { drop_pages(end - ring_bytes + longest_record.next_multiple_of(page), end) };
+        }
+    }
+}
+
+/// # Safety
+///
+/// The pages must come back unchanged when they are next read, or never be read.
+unsafe fn drop_pages(start: u64, end: u64) {
+    // SAFETY: the caller vouches for the content, and the range stays mapped.
+    unsafe {
+        libc::madvise(start as *mut libc::c_void, (end - start) as usize, libc::MADV_DONTNEED)
     };
-    let own = maps.into_iter().filter(|map| map.pathname == MMapPath::Path(program.clone()));
-    // After the code come the parts that the loader has written to.
-    let unwritten = own.take_while(|map| !map.perms.contains(MMPermissions::WRITE));
-    let unwritten: Vec<MemoryMap> = unwritten.collect();
-    let code = unwritten.iter().rposition(|map| map.perms.contains(MMPermissions::EXECUTE));
-    for MemoryMap { address: (start, end), .. } in &unwritten[..code.map_or(0, |last| last + 1)] {
-        // SAFETY: these pages equal the file's, so dropping them loses nothing.
-        unsafe {
-            libc::madvise(*start as *mut libc::c_void, (end - start) as usize, libc::MADV_DONTNEED)
-        };
+}
+
+/// Unmaps the code and constants of the program and its libraries, much of which only the start
+/// needs. What is used again comes back from the page cache.
+pub(crate) fn release_unused_code() {
+    let maps: Vec<MemoryMap> =
+        Process::myself().and_then(|own| own.maps()).into_iter().flatten().collect();
+    let files = maps.chunk_by(|a, b| a.pathname == b.pathname);
+    for own in files.filter(|own| matches!(own[0].pathname, MMapPath::Path(_))) {
+        // After the code come the parts that the loader has written to.
+        let unwritten = own.iter().take_while(|map| !map.perms.contains(MMPermissions::WRITE));
+        let unwritten: Vec<&MemoryMap> = unwritten.collect();
+        let code = unwritten.iter().rposition(|map| map.perms.contains(MMPermissions::EXECUTE));
+        for MemoryMap { address: (start, end), .. } in &unwritten[..code.map_or(0, |last| last + 1)]
+        {
+            // SAFETY: these pages equal the file's, so dropping them loses nothing.
+            unsafe { drop_pages(*start, *end) };
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::diagnosis::{Diagnosis, Grade, NodeReading};
 use super::service;
 use crate::kernel::event_status::{Hook, Reason};
 use crate::kernel::events::{Events, Mode};
+use crate::kernel::locked_memory;
 use crate::kernel::modules::{ModuleState, module_state};
 use crate::model::checks::requirements::{bridge_advice, cni_folders};
 use crate::model::network::BridgeSupport;
@@ -14,7 +15,7 @@ const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
 
 /// Attaches the hooks for a moment, which is the only sure test.
 pub fn ebpf() -> Vec<Diagnosis> {
-    let status = match Events::open(Mode::Auto, &[]) {
+    let status = match locked_memory::with_most(|| Events::open(Mode::Auto, &[])) {
         Ok(events) => events.status().clone(),
         Err(error) => return vec![Grade::Fail.of("events", format!("{error:#}"))],
     };

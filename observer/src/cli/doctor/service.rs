@@ -11,8 +11,8 @@ use crate::kernel::event_status::EventStatus;
 use crate::kernel::events::{Events, Mode};
 
 pub(super) const NAME: &str = "ebpf as the service";
-/// What systemd gives a unit before version 253.
-const LEAST_LOCKED_BYTES: u64 = 64 << 10;
+/// The shipped unit's `LimitMEMLOCK`.
+const SHIPPED_LOCKED_BYTES: u64 = 16 << 20;
 const NEEDED: [(&str, CapabilitySet); 3] = [
     ("cap_bpf", CapabilitySet::BPF),
     ("cap_perfmon", CapabilitySet::PERFMON),
@@ -29,7 +29,7 @@ struct Limits {
 impl Limits {
     fn shipped() -> Self {
         let capabilities = NEEDED.into_iter().map(|(_, capability)| capability).collect();
-        Self { capabilities, locked_bytes: Some(LEAST_LOCKED_BYTES), origin: "the shipped unit" }
+        Self { capabilities, locked_bytes: Some(SHIPPED_LOCKED_BYTES), origin: "the shipped unit" }
     }
 
     fn of_installed_unit() -> Option<Self> {

@@ -11,13 +11,14 @@ use rustix::thread::{CapabilitySet, capabilities};
 
 use super::settings;
 use crate::kernel::event_status::{Hook, HookStatus, Reason};
+use crate::kernel::locked_memory;
 use crate::kernel::netlink::socket::Connection;
 use crate::model::limits::Limit;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../observer-ebpf/netdrift.bpf.o");
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-/// About 11,000 address changes. The ring is mapped twice, and counts twice as resident memory.
-const RING_BYTES: u32 = 2 << 20;
+/// About 11,000 address changes.
+pub(super) const RING_BYTES: u32 = 2 << 20;
 const LOG_RING_BYTES: u32 = 32 << 10;
 
 /// Why eBPF cannot be used.
@@ -79,8 +80,15 @@ pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
         .map_max_entries("AYA_LOGS", LOG_RING_BYTES)
         // A reload adds the new prefixes before it removes the old.
         .map_max_entries("WATCHED_ROUTES", 2 * Limit::Series.most() as u32);
-    let mut ebpf =
-        loader.load(OBJECT).context("cannot load the eBPF object").map_err(Unavailable::refused)?;
+    let cannot_load = || match locked_memory::limit_on_maps() {
+        Some(bytes) => format!(
+            "cannot load the eBPF object with {} KiB of locked memory; before Linux 5.11 it takes \
+             LimitMEMLOCK=16M or CAP_SYS_RESOURCE",
+            bytes >> 10
+        ),
+        None => "cannot load the eBPF object".into(),
+    };
+    let mut ebpf = loader.load(OBJECT).with_context(cannot_load).map_err(Unavailable::refused)?;
     let subscription =
         with_filter.then(|| attach_filter(&mut ebpf)).transpose().map_err(Unavailable::refused)?;
     let mut hooks = attach_notifiers(&mut ebpf, &settings, &btf);

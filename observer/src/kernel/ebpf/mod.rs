@@ -14,7 +14,7 @@ use aya::maps::lpm_trie::{Key, LpmTrie};
 use aya::maps::{Array, Map, MapData, MapError, RingBuf};
 use aya_log::EbpfLogger;
 use ipnet::IpNet;
-use netdrift_ebpf::{ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
+use netdrift_ebpf::{Header, MESSAGE_END_BYTES, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
 use self::attach::Attached;
 pub use self::attach::Unavailable;
@@ -23,6 +23,9 @@ use super::event_status::{Hook, HookStatus};
 use super::netlink::{AF_INET, AF_INET6};
 use super::{clock, sys};
 use crate::model::attribution::event::Event;
+
+/// With the ring's own header.
+const LONGEST_RECORD_BYTES: usize = 8 + size_of::<Header>() + 2 * MESSAGE_END_BYTES;
 
 pub struct Probes {
     attached: Attached,
@@ -38,7 +41,9 @@ impl Probes {
         let attached = attach::attach(with_filter);
         // Parsing the kernel's BTF took several times the memory that the daemon lives in.
         sys::release_free_memory();
-        Self::open_maps(attached?).map_err(Unavailable::refused)
+        let probes = Self::open_maps(attached?).map_err(Unavailable::refused)?;
+        sys::release_ring_repeat(attach::RING_BYTES.into(), LONGEST_RECORD_BYTES as u64);
+        Ok(probes)
     }
 
     fn open_maps(mut attached: Attached) -> Result<Self> {
