@@ -1,10 +1,10 @@
-//! One whole read of the node: the kernel's objects, each collector's section, then the paths.
+//! One read of the node: the kernel's objects, each collector's section, then the paths.
 
 use anyhow::Result;
 
 use crate::collectors;
 use crate::collectors::interface::{Collector, Node, collect};
-use crate::kernel::dump::{self, Effort, Reading};
+use crate::kernel::dump::{self, Answer, Effort, Reading, Walks};
 use crate::kernel::file_watch::FileWatch;
 use crate::kernel::machine::host_name;
 use crate::kernel::netlink::ethtool::Ethtool;
@@ -18,6 +18,7 @@ use crate::model::network::section::{ROUTES, SETTINGS, Section, Sections};
 use crate::model::network::{Egress, Exit, Network};
 use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
 use crate::model::paths::survey::survey;
+use crate::model::reads::touched::Reread;
 
 pub struct Reader {
     collectors: Vec<Box<dyn Collector>>,
@@ -42,11 +43,22 @@ impl Reader {
     }
 
     pub fn read(&mut self, scope: &Scope) -> Result<Reading> {
-        self.read_with(scope, Effort::Thorough)
+        self.read_with(scope, Effort::Thorough, None, Walks::default()).reading
     }
 
-    pub(crate) fn read_with(&mut self, scope: &Scope, effort: Effort) -> Result<Reading> {
-        let mut reading = dump::read(scope, effort)?;
+    /// The arguments are those of `dump::read`.
+    pub(crate) fn read_with(
+        &mut self,
+        scope: &Scope,
+        effort: Effort,
+        reread: Option<&Reread>,
+        walks: Walks,
+    ) -> Answer {
+        let answer = dump::read(scope, effort, reread, walks);
+        Answer { reading: answer.reading.and_then(|own| self.complete(own, scope)), ..answer }
+    }
+
+    fn complete(&mut self, mut reading: Reading, scope: &Scope) -> Result<Reading> {
         let network = &mut reading.network;
         let coverage = &Coverage::of(network, scope);
         let mut sections =

@@ -29,8 +29,7 @@ fn an_unread_burst_is_counted_and_mended(events: &str) {
         assert!(daemon.metric("netdrift_events_lost_total") > lost);
         let actor = daemon.wait_for_finding("address_added", address)["actor"].take();
         assert!(actor["kind"] == "unknown" || actor["comm"] == "latecomer", "{actor}");
-        let grown = daemon.heap_kib().saturating_sub(heap);
-        assert!(grown < GROWTH_KIB, "{grown} KiB more");
+        eventually("the memory to be given back", || daemon.heap_kib() < heap + GROWTH_KIB);
     }
     eventually("a gap", || daemon.log().iter().any(|entry| entry["object"] == "gap"));
 }

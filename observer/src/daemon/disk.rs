@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use prometheus::IntGaugeVec;
@@ -21,6 +21,9 @@ use crate::store::writer::StateWriter;
 const RETRY: Duration = Duration::from_secs(2);
 /// How soon a file that something else deleted or replaced is written again.
 const CHECK: Duration = Duration::from_secs(5);
+/// The same once the network has not changed for `IDLE_AFTER`. Each check wakes the machine.
+const IDLE_CHECK: Duration = Duration::from_secs(30);
+const IDLE_AFTER: Duration = Duration::from_secs(60);
 /// How soon a new snapshot is first noted to have held, which is all that a kill leaves of it.
 const CONFIRM: Duration = Duration::from_secs(1);
 const LAST_WRITES: Duration = Duration::from_secs(5);
@@ -119,14 +122,19 @@ pub struct DiskThread {
 impl DiskThread {
     pub fn run(mut self, disk: &Disk) {
         let (mut wait, mut stopping) = (Duration::ZERO, false);
+        let mut last_change = Instant::now();
         while !stopping {
             let accept;
             (accept, stopping) = self.take_work(disk.wait_until(wait, |pending| pending.has_work));
             let accepted = accept.map(|baseline| self.writer.accept(baseline));
             wait = match (self.flush(disk), self.writer.wrote_snapshot) {
                 (false, _) => RETRY,
-                (true, true) => CONFIRM,
-                (true, false) => CHECK,
+                (true, true) => {
+                    last_change = Instant::now();
+                    CONFIRM
+                }
+                (true, false) if last_change.elapsed() < IDLE_AFTER => CHECK,
+                (true, false) => IDLE_CHECK,
             };
             if let Some(result) = accepted {
                 let _ = self.inbox.blocking_send(Input::BaselineSaved(result));

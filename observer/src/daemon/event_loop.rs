@@ -26,6 +26,10 @@ use crate::serve::control::AcceptRequest;
 const BATCH: usize = 512;
 /// More than the kernel can queue, so it reaches every event from before the call.
 const BACKLOG: usize = 50_000;
+/// Giving memory back locks the heap, so it waits until a new view has been served and stored.
+const RELEASE_AFTER: Duration = Duration::from_millis(50);
+/// The runtime's timers can be this late, so the end of a wait is left to the kernel's.
+const TIMER_LAG: Duration = Duration::from_millis(2);
 
 pub(super) struct Inboxes {
     pub(super) inputs: Receiver<Input>,
@@ -54,12 +58,14 @@ impl EventLoop {
         let watchdog_every = sd_notify::watchdog_enabled().map(|limit| limit / 2);
         let mut watchdog_due = watchdog_every.map(|every| Instant::now() + every);
         let (mut stop, mut serve) = (std::pin::pin!(stop), Some(serve));
+        let mut release_due: Option<Instant> = None;
         loop {
-            let wake = [self.controller.next_deadline(), watchdog_due].into_iter().flatten().min();
+            let wake = [self.controller.next_deadline(), watchdog_due, release_due];
+            let wake = wake.into_iter().flatten().min();
             let wake = wake.unwrap_or_else(|| Instant::now() + Duration::from_secs(3600));
             if let Some(until) = self.controller.pause_until() {
                 // A wait in the runtime would still be woken by each event.
-                std::thread::sleep(until.min(wake).saturating_duration_since(Instant::now()));
+                sleep_until(until.min(wake));
             }
             tokio::select! {
                 guard = ready.readable() => if self.drain(BATCH)? {
@@ -68,7 +74,7 @@ impl EventLoop {
                     tokio::task::yield_now().await;
                 },
                 () = self.hints.wait() => self.take_hints(),
-                () = tokio::time::sleep_until(wake.into()) => {}
+                () = tokio::time::sleep_until((wake - TIMER_LAG).into()) => sleep_until(wake),
                 Some(input) = inboxes.inputs.recv() => self.handle(input),
                 Some(config) = inboxes.configs.recv() => self.handle_config(config),
                 Some(request) = inboxes.accepts.recv() => self.handle(Input::Accept(request)),
@@ -78,8 +84,12 @@ impl EventLoop {
                 _ = inboxes.hangup.recv() => self.handle(Input::Reload),
                 () = &mut stop => return Ok(()),
             }
-            if self.controller.is_due(Instant::now()) {
-                self.tick()?;
+            if self.controller.is_due(Instant::now()) && self.tick()? {
+                release_due.get_or_insert(Instant::now() + RELEASE_AFTER);
+            }
+            if release_due.take_if(|due| *due <= Instant::now()).is_some() {
+                self.controller.free_outdated();
+                sys::release_free_memory();
             }
             self.outputs.snapshots.set_unsettled_since(self.controller.unsettled_since());
             if watchdog_due.is_some_and(|due| due <= Instant::now()) {
@@ -116,16 +126,14 @@ impl EventLoop {
         }
     }
 
-    fn tick(&mut self) -> Result<()> {
+    /// Returns whether it published a view.
+    fn tick(&mut self) -> Result<bool> {
         self.take_hints();
         self.drain(BACKLOG)?;
         let effects = self.controller.tick(now())?;
         let published = effects.iter().any(|effect| matches!(effect, Effect::Publish(_)));
         self.carry_out(effects);
-        if published {
-            sys::release_free_memory();
-        }
-        Ok(())
+        Ok(published)
     }
 
     fn handle(&mut self, input: Input) {
@@ -152,6 +160,10 @@ impl EventLoop {
             self.controller.note_history_overflow(self.outputs.disk.is_dropping_entries());
         effects.into_iter().for_each(|effect| self.outputs.carry_out(effect));
     }
+}
+
+fn sleep_until(end: Instant) {
+    std::thread::sleep(end.saturating_duration_since(Instant::now()));
 }
 
 fn now() -> Now {

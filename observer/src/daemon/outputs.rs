@@ -6,6 +6,7 @@ use tokio::sync::watch;
 
 use super::actions::Actions;
 use super::decisions::effect::{Effect, ReadRequest};
+use super::decisions::finished_read::ReadCounts;
 use super::disk::Disk;
 use crate::logging;
 use crate::serve::counters::Counters;
@@ -30,7 +31,8 @@ impl Outputs {
             Effect::Read(request) => drop(self.reads.send(request)),
             Effect::LoadConfig => drop(self.reloads.send(())),
             Effect::ConfigureActions(config) => self.actions.configure(&config.actions),
-            Effect::CountRead { retries, undecodable, failed } => {
+            Effect::CountRead(ReadCounts { walks, retries, undecodable, failed }) => {
+                counters.table_walks.inc_by(walks);
                 counters.reads.inc();
                 counters.read_failures.inc_by(failed.into());
                 counters.dump_retries.inc_by(retries);

@@ -5,6 +5,7 @@ use std::sync::mpsc::Receiver;
 use tokio::sync::mpsc::Sender;
 
 use super::decisions::effect::ReadRequest;
+use super::decisions::finished_read::FinishedRead;
 use super::decisions::input::Input;
 use crate::reader::Reader;
 
@@ -15,7 +16,8 @@ pub(super) fn run(
     inputs: &Sender<Input>,
 ) {
     for request in requests {
-        let reading = reader.read_with(&request.scope, request.effort);
-        let _ = inputs.blocking_send(Input::Read(Box::new(reading)));
+        let ReadRequest { scope, effort, reread, walks } = *request;
+        let answer = reader.read_with(&scope, effort, reread.as_ref(), walks);
+        let _ = inputs.blocking_send(Input::Read(Box::new(FinishedRead::of(answer, &scope))));
     }
 }

@@ -43,8 +43,7 @@ impl Services {
             UnixListener::from_std(self.control_listener)?
         };
         let views = self.control.views.clone();
-        let site =
-            Arc::new(Site { views: views.clone(), counters: self.counters.registry.clone() });
+        let site = Arc::new(Site::new(views.clone(), self.counters.registry.clone()));
         runtime.spawn(web::serve(self.listeners, self.web_config, site));
         runtime.spawn(self.control.serve(control_listener));
         runtime.spawn(self.actions.run());

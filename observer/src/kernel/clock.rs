@@ -1,4 +1,4 @@
-//! Time since boot.
+//! Time since boot, and processor time.
 
 use std::fs;
 use std::sync::LazyLock;
@@ -15,6 +15,11 @@ pub fn uptime() -> Duration {
 
 fn boot_clock() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
+}
+
+/// What this thread has used, in the kernel too.
+pub(crate) fn thread_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
 /// When the kernel's own boot clock, which eBPF programs read, was zero.

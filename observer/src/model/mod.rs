@@ -5,6 +5,7 @@
 pub mod attribution;
 pub(crate) mod checks;
 pub(crate) mod facts;
+pub(crate) mod few;
 pub(crate) mod history;
 pub mod limits;
 pub mod network;

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use super::attribution::actor::Actor;
 use super::attribution::cause::Causes;
 use super::attribution::event::{Content, Event, Item, Message, Verb};
+use super::attribution::expected::Expected;
 use super::attribution::relevance::Relevance;
-use super::attribution::replay::Replay;
 use super::attribution::tracker::ChangeTracker;
 use super::checks::baseline::{Baseline, BaselineState};
 use super::facts::coverage::Coverage;
 use super::facts::declarations::{DeclaredNetwork, Floating, FloatingMode};
 use super::facts::scope::Scope;
 use super::facts::snapshot::Snapshot;
+use super::few::Few;
 use super::fixture::{WAN, address, at, link, node, process, route};
 use super::network::route::{Nexthop, Route};
 use super::network::{Address, AddressScope, AddressState, Link, Network};
@@ -252,13 +253,15 @@ fn a_read_is_held_against_what_was_announced_before_it_began() {
     scene.by("adder", Verb::New, Item::Address(vip()));
     scene.tracker.begin_read();
     scene.by("late", Verb::New, Item::Address(address(WAN, "192.0.2.101/32")));
-    assert!(scene.tracker.confirms(&node(&[], &[vip()])));
-    assert!(!scene.tracker.confirms(&node(&[], &[])));
+    assert!(scene.tracker.confirms(&node(&[], &[vip()]), &Few::ANY));
+    assert!(!scene.tracker.confirms(&node(&[], &[]), &Few::ANY));
     assert!(
-        !scene.tracker.confirms(&Network { routes: Default::default(), ..node(&[], &[vip()]) })
+        !scene
+            .tracker
+            .confirms(&Network { routes: Default::default(), ..node(&[], &[vip()]) }, &Few::ANY)
     );
     scene.tracker.lose_events();
-    assert!(!scene.tracker.confirms(&node(&[], &[vip()])));
+    assert!(!scene.tracker.confirms(&node(&[], &[vip()]), &Few::ANY));
 }
 
 #[test]
@@ -470,7 +473,7 @@ fn a_message_visits_only_what_depends_on_its_object() {
         (Verb::Delete, Item::Address(address(WAN, "192.0.2.10/24")), 1001),
     ] {
         let message = Message { item, verb, requested: true, truncated: false };
-        assert_eq!(Replay::new(router()).apply(&message).touched, touched, "{message:?}");
+        assert_eq!(Expected::new(router().into()).apply(&message).touched, touched, "{message:?}");
     }
 }
 

@@ -72,14 +72,14 @@ pub mod hits {
 
 pub mod mirror {
     use crate::model::attribution::event::Message;
-    use crate::model::attribution::replay::Replay;
+    use crate::model::attribution::expected::Expected;
     pub use crate::model::attribution::replay::{FactChange as Effect, Origin};
     use crate::model::network::Network;
 
     pub fn apply(network: &mut Network, message: &Message) -> Vec<Effect> {
-        let mut replay = Replay::new(std::mem::take(network));
+        let mut replay = Expected::new(std::mem::take(network).into());
         let effects = replay.apply(message).changes;
-        network.clone_from(replay.network());
+        network.clone_from(replay.whole());
         effects
     }
 }

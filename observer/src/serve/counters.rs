@@ -3,6 +3,7 @@
 use prometheus::core::{Atomic, Collector, GenericCounterVec};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
 
+use super::process_series::ProcessSeries;
 use crate::model::attribution::event::EventKind;
 use crate::model::facts::key::Object;
 use crate::store::StoredFile;
@@ -16,6 +17,7 @@ pub struct Counters {
     pub transient_changes: IntCounterVec,
     pub reads: IntCounter,
     pub read_failures: IntCounter,
+    pub(crate) table_walks: IntCounter,
     pub dump_retries: IntCounter,
     pub decode_errors: IntCounter,
     pub store_success: IntGaugeVec,
@@ -70,8 +72,9 @@ impl Counters {
                 "Changes undone before the network settled.",
                 &["object"],
             )?,
-            reads: counter("netdrift_reads_total", "Full reads of the network.")?,
-            read_failures: counter("netdrift_read_failures_total", "Full reads that failed.")?,
+            reads: counter("netdrift_reads_total", "Reads of the network.")?,
+            read_failures: counter("netdrift_read_failures_total", "Reads that failed.")?,
+            table_walks: counter("netdrift_table_walks_total", "Whole dumps of a large table.")?,
             dump_retries: counter(
                 "netdrift_dump_retries_total",
                 "Dumps that a concurrent change interrupted.",
@@ -109,7 +112,7 @@ impl Counters {
             )?,
             registry: registry.clone(),
         };
-        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        registry.register(Box::new(ProcessSeries::new()?))?;
         start_at_zero(&all.events, EventKind::ALL.iter().map(|kind| kind.as_str()));
         start_at_zero(&all.changes, Object::OF_NETWORK.map(Object::as_str));
         start_at_zero(&all.changes, [Object::Setting, Object::Path].map(Object::as_str));

@@ -9,15 +9,21 @@ use crate::view::View;
 /// With the seven fingerprints, a node with `lo` and two uplinks has at most 60 series.
 const FACTS_OF_ANY_NODE: usize = 44;
 const FACTS_OF_A_LINK: usize = 3;
+const WHOLE_LABELS: usize = 2 + Part::ALL.len();
 
 /// Rules cost what they select, so one series of a node has all of its fingerprints.
-pub(super) const WHOLE_LABELS: [&str; 2 + Part::ALL.len()] =
-    ["fleet_group", "shape", "links", "gateways", "routes", "sysctl", "dns", "plugins"];
+pub(super) fn whole_labels() -> [&'static str; WHOLE_LABELS] {
+    std::array::from_fn(|at| match at {
+        0 => "fleet_group",
+        1 => "shape",
+        _ => Part::ALL[at - 2].as_str(),
+    })
+}
 
 /// Each holds the values of a metric's labels.
 #[derive(Default)]
 pub(super) struct ShapeSeries {
-    pub(super) whole: Option<[String; WHOLE_LABELS.len()]>,
+    pub(super) whole: Option<[String; WHOLE_LABELS]>,
     pub(super) parts: Vec<[String; 3]>,
     pub(super) facts: Vec<[String; 3]>,
 }
@@ -31,7 +37,7 @@ impl ShapeSeries {
         let shape = Shape::of(&view.snapshot, &view.config.scope.declared);
         let labels = |(part, text)| [group.clone(), format!("{part}"), shortened(text)];
         let parts: Vec<[String; 3]> = shape.fingerprints().map(labels).collect();
-        let whole = WHOLE_LABELS.map(|label| match label {
+        let whole = whole_labels().map(|label| match label {
             "fleet_group" => group.clone(),
             "shape" => short_digest(parts.iter().flat_map(|[_, part, hash]| [part, hash])),
             _ => {

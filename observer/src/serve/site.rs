@@ -1,6 +1,6 @@
 //! What the HTTP server shows: the latest view.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use prometheus::Registry;
 use tokio::sync::watch;
@@ -12,9 +12,15 @@ use crate::view::View;
 pub struct Site {
     pub views: watch::Receiver<Arc<View>>,
     pub counters: Registry,
+    /// The metrics of the view that was last scraped.
+    rendered: Mutex<(Weak<View>, Vec<u8>)>,
 }
 
 impl Site {
+    pub(crate) fn new(views: watch::Receiver<Arc<View>>, counters: Registry) -> Self {
+        Self { views, counters, rendered: Mutex::default() }
+    }
+
     /// A clone, so that the loop never waits for a scrape to let go.
     fn view(&self) -> Arc<View> {
         self.views.borrow().clone()
@@ -23,7 +29,12 @@ impl Site {
 
 impl web::Site for Site {
     fn metrics(&self) -> Vec<u8> {
-        metrics::render(&self.counters, &self.view())
+        let view = self.view();
+        let mut rendered = self.rendered.lock().unwrap_or_else(PoisonError::into_inner);
+        if rendered.0.as_ptr() != Arc::as_ptr(&view) {
+            *rendered = (Arc::downgrade(&view), metrics::of_view(&view));
+        }
+        metrics::with_counters(&self.counters, &rendered.1)
     }
 
     fn page(&self) -> String {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Loaded, Stamp};
-use super::network::StoredNetwork;
+use super::network::{RoutesOf, StoredNetwork};
 use crate::model::checks::baseline::{Baseline, BaselineState};
 use crate::model::checks::dependency::Dependency;
 use crate::model::facts::pattern::NamePattern;
@@ -20,7 +20,7 @@ const NAME: &str = "baseline.json";
 const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
-struct Format2 {
+struct Format2<'a> {
     machine: Option<String>,
     state: BaselineState,
     taken: Timestamp,
@@ -28,8 +28,9 @@ struct Format2 {
     named_links: Option<Vec<NamePattern>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     deferred: BTreeSet<Dependency>,
-    #[serde(flatten)]
-    network: StoredNetwork,
+    /// It is read by itself, since serde would first copy all that is flattened.
+    #[serde(flatten, skip_deserializing)]
+    network: Option<StoredNetwork<RoutesOf<'a>>>,
 }
 
 /// Format 1 is format 2 with these in place of the sections, and without `named_links`.
@@ -52,9 +53,9 @@ pub(super) fn path(folder: &Path) -> PathBuf {
 /// The baseline, and the machine that it was taken on.
 pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
     file::load(&path(folder), FORMAT, |format, bytes| {
-        let Format2 { machine, state, taken, watched_routes, named_links, deferred, network } =
+        let Format2 { machine, state, taken, watched_routes, named_links, deferred, .. } =
             serde_json::from_slice(bytes)?;
-        let mut network = Network::from(network);
+        let mut network = Network::from(serde_json::from_slice::<StoredNetwork>(bytes)?);
         if format == 1 {
             let Format1Extras { cni_paths, host } = serde_json::from_slice(bytes)?;
             let host = Host { bridge: host.bridge, cni_plugins: host.cni_plugins };
@@ -87,7 +88,7 @@ pub(super) fn write(
         watched_routes: baseline.watched_routes.clone(),
         named_links: baseline.named_links.clone(),
         deferred: baseline.deferred.clone(),
-        network: (&baseline.network).into(),
+        network: Some((&baseline.network).into()),
     };
     file::save(&path(folder), FORMAT, &stored, keep_old)
 }

@@ -54,7 +54,7 @@ pub struct SavedFindings {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredLastSeen {
+struct StoredLastSeen<N> {
     ignored_interfaces: Vec<NamePattern>,
     ignored_addresses: Vec<IpNet>,
     ignored_tables: Vec<u32>,
@@ -67,7 +67,7 @@ struct StoredLastSeen {
     ignored_sysctls: Vec<NamePattern>,
     #[serde(default)]
     ignored_sections: Vec<OptionalSection>,
-    network: StoredNetwork,
+    network: N,
 }
 
 pub(super) fn path(folder: &Path) -> PathBuf {
@@ -96,6 +96,7 @@ impl Serialize for LastSeen {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let scope = self.scope.clone();
         let declared = scope.declared.networks.into_iter().filter_map(|network| network.interface);
+        let network = lasting_part(&self.network, &self.scope);
         let stored = StoredLastSeen {
             ignored_interfaces: scope.ignored_interfaces,
             ignored_addresses: scope.ignored_addresses,
@@ -106,7 +107,7 @@ impl Serialize for LastSeen {
             ignored_routes: scope.ignored_routes,
             ignored_sysctls: scope.ignored_sysctls,
             ignored_sections: scope.ignored_sections,
-            network: (&lasting_part(&self.network, &self.scope)).into(),
+            network: StoredNetwork::from(&network),
         };
         stored.serialize(serializer)
     }
@@ -114,7 +115,7 @@ impl Serialize for LastSeen {
 
 impl<'de> Deserialize<'de> for LastSeen {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let stored = StoredLastSeen::deserialize(deserializer)?;
+        let stored = StoredLastSeen::<StoredNetwork>::deserialize(deserializer)?;
         // Of a declared network, only its interface decides what is covered.
         let declared = |interface: NamePattern| DeclaredNetwork {
             name: String::new(),

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::paths::StoredPath;
 use crate::model::network::name::Name;
@@ -20,10 +20,10 @@ use crate::model::network::{
 };
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredNetwork {
+pub(super) struct StoredNetwork<Routes = Vec<StoredRoute>> {
     links: Vec<StoredLink>,
     addresses: Vec<StoredAddress>,
-    routes: Vec<StoredRoute>,
+    routes: Routes,
     rules: Vec<StoredRule>,
     #[serde(default)]
     sections: BTreeMap<Name, StoredSection>,
@@ -71,7 +71,7 @@ struct StoredAddress {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredRoute {
+pub(super) struct StoredRoute {
     table: u32,
     destination: IpNet,
     from: Option<IpNet>,
@@ -120,8 +120,35 @@ struct StoredFact {
     places: Vec<String>,
 }
 
-impl From<&Network> for StoredNetwork {
-    fn from(network: &Network) -> Self {
+/// Routes can be most of a network, so they are converted one at a time as they are written.
+pub(super) struct RoutesOf<'a>(&'a Network);
+
+impl Serialize for RoutesOf<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let hop = |Hop { link, gateway, weight, .. }: Hop| StoredHop { link, gateway, weight };
+        let route = |route: &Route| {
+            let Slot { table, destination, from, tos, metric } = route.slot;
+            let Route { kind, source, protocol, options, .. } = route.clone();
+            let hops = self.0.hops_of(route).into_iter().map(hop).collect();
+            StoredRoute {
+                table,
+                destination,
+                from,
+                tos,
+                metric,
+                kind,
+                source,
+                hops,
+                protocol,
+                options,
+            }
+        };
+        serializer.collect_seq(self.0.all_routes().map(route))
+    }
+}
+
+impl<'a> From<&'a Network> for StoredNetwork<RoutesOf<'a>> {
+    fn from(network: &'a Network) -> Self {
         let link = |link: &Link| StoredLink {
             id: link.id,
             name: link.name.clone(),
@@ -147,24 +174,6 @@ impl From<&Network> for StoredNetwork {
             leased: address.valid_for.is_some(),
             advertised: address.autoconfigured,
         };
-        let hop = |Hop { link, gateway, weight, .. }: Hop| StoredHop { link, gateway, weight };
-        let route = |route: &Route| {
-            let Slot { table, destination, from, tos, metric } = route.slot;
-            let Route { kind, source, protocol, options, .. } = route.clone();
-            let hops = network.hops_of(route).into_iter().map(hop).collect();
-            StoredRoute {
-                table,
-                destination,
-                from,
-                tos,
-                metric,
-                kind,
-                source,
-                hops,
-                protocol,
-                options,
-            }
-        };
         let rule = |rule: &Rule| {
             let Rule { ipv6, priority, inverted, from, to, input, output, options, action } =
                 rule.clone();
@@ -179,7 +188,7 @@ impl From<&Network> for StoredNetwork {
         Self {
             links: network.links.values().map(link).collect(),
             addresses: network.addresses.values().map(address).collect(),
-            routes: network.all_routes().map(route).collect(),
+            routes: RoutesOf(network),
             rules: network.rules.iter().map(rule).collect(),
             sections: network.sections.clone().into_iter().map(section).collect(),
             paths: network.paths.answers.iter().map(StoredPath::of).collect(),
@@ -253,6 +262,7 @@ impl From<StoredNetwork> for Network {
             let hops = hops.into_iter().map(hop).collect();
             network.add_route(Route { hops, protocol, options, ..Route::new(slot, kind, source) });
         }
+        network.compact_routes();
         network.paths.answers = stored.paths.into_iter().map(StoredPath::into_path).collect();
         for rule in stored.rules {
             let StoredRule { ipv6, priority, inverted, from, to, input, output, options, action } =

@@ -19,7 +19,11 @@ use crate::model::attribution::cause::Cause;
 use crate::model::checks::baseline::Baseline;
 use crate::model::checks::lifecycle::StoredBaseline;
 use crate::model::facts::key::Object;
+use crate::model::facts::last_seen::LastSeen;
 use crate::model::history::Entry;
+
+/// A network with more would take a megabyte at each change, so it is stored only when the daemon stops.
+const MOST_LINKS_AND_ROUTES: usize = 4000;
 
 /// A file that is replaced whole.
 struct WholeFile<T> {
@@ -53,6 +57,7 @@ pub(crate) struct StateWriter {
     /// The stored baseline is of format 1, and is kept for a return to that release.
     keep_old_format: bool,
     findings: WholeFile<SavedFindings>,
+    is_stopping: bool,
     /// When the baseline on the disk was taken.
     stored_baseline: Option<Timestamp>,
     history: history::Writer,
@@ -96,6 +101,7 @@ impl StateWriter {
             history: history.writer().continuing(restored.findings.history_serial),
             snapshots: SnapshotWriter::new(history.snapshots().clone()),
             wrote_snapshot: false,
+            is_stopping: false,
             entries: VecDeque::new(),
             folder,
             machine,
@@ -147,7 +153,7 @@ impl StateWriter {
 
     /// Before the last `flush`, so that the next run can tell whether the history has lost its end.
     pub(crate) fn prepare_to_stop(&mut self) {
-        self.findings.is_due = true;
+        (self.findings.is_due, self.is_stopping) = (true, true);
     }
 
     fn note(&mut self, object: Object, text: String) {
@@ -196,7 +202,13 @@ impl StateWriter {
         if let Some(saved) = file.content.as_mut().filter(|_| file.is_due) {
             (saved.baseline_taken, saved.history_serial) =
                 (self.stored_baseline, self.history.serial());
-            file.stamp = Some(findings::write(folder, saved, file.stamp.is_none())?);
+            let is_costly = |LastSeen { network, .. }: &mut LastSeen| {
+                network.links.len() + network.routes.len() > MOST_LINKS_AND_ROUTES
+            };
+            let left_out = saved.last_seen.take_if(|seen| !self.is_stopping && is_costly(seen));
+            let written = findings::write(folder, saved, file.stamp.is_none());
+            saved.last_seen = saved.last_seen.take().or(left_out);
+            file.stamp = Some(written?);
             file.is_due = false;
         }
         Ok(())

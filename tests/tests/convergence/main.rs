@@ -1,6 +1,7 @@
 //! After any sequence of operations and upsets, the daemon's view is the kernel's, and every process
 //! that it names made that change. What it showed at each quiet point stays on record.
 
+mod filler;
 mod observer;
 mod operations;
 mod oracle;
@@ -54,9 +55,15 @@ fn the_view_equals_one_derived_from_ip_and_every_name_is_right() {
     std::thread::scope(|scope| {
         for number in 0..NODES {
             let random = random.fork();
-            scope.spawn(move || Trial::start(random).play(wanted.div_ceil(NODES), number == 0));
+            let trial = move || Trial::start(random, Node::empty());
+            scope.spawn(move || trial().play(wanted.div_ceil(NODES), number == 0));
         }
     });
+}
+
+#[test]
+fn the_same_holds_where_every_table_is_large_and_so_is_read_in_part() {
+    Trial::start(seeded(), filler::node()).play(wanted_operations().div_ceil(2 * NODES), false);
 }
 
 struct Trial {
@@ -77,8 +84,7 @@ struct Trial {
 }
 
 impl Trial {
-    fn start(random: Rng) -> Self {
-        let node = Node::empty();
+    fn start(random: Rng, node: Node) -> Self {
         node.batch(format!(
             "link add {EXPIRING_LINK} up type bridge\nlink add pod0 up type veth peer name pod1"
         ));

@@ -5,6 +5,8 @@ use std::fs;
 
 use netdrift_tests::{Node, Run, Value, View, text, tools};
 
+use crate::filler;
+
 /// One line for each link, address, route, rule and sysctl.
 pub type Lines = BTreeSet<String>;
 
@@ -92,7 +94,8 @@ impl Kernel {
             )
         });
         let (ipv4_rules, nexthops, mut links) = (plain.remove(2), plain.remove(1), plain.remove(0));
-        links.retain(|link| link["ifname"] != "kube-ipvs0");
+        links.retain(|link| link["ifname"] != "kube-ipvs0" && !filler::is_link(&link["ifname"]));
+        ipv4.iter_mut().chain(&mut ipv6).for_each(|rows| rows.retain(|row| !filler::is_route(row)));
         let rows =
             ipv4[0].iter().map(|row| (row, false)).chain(ipv6[0].iter().map(|row| (row, true)));
         let routes =

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::accepts::{self, Taken};
+use super::drifting_slots::DriftingSlots;
 use super::effect::Effect;
 use super::input::Now;
 use super::paths::PathCheck;
+use super::summarised::Summarised;
 use crate::model::attribution::cause::{Cause, Causes};
 use crate::model::attribution::detached_ports::DetachedPorts;
 use crate::model::attribution::explanation::SettledChanges;
@@ -15,6 +17,7 @@ use crate::model::checks::accept_timer::AcceptTimer;
 use crate::model::checks::acceptance::partial::OpenDrift;
 use crate::model::checks::acceptance::rules::MatchedSteps;
 use crate::model::checks::baseline::BaselineState;
+use crate::model::checks::drift::Known;
 use crate::model::checks::finding::{Finding, FindingKey, Severity, Source};
 use crate::model::checks::lifecycle::{Lifecycle, Present, StoredBaseline};
 use crate::model::checks::route_causes::RouteCauses;
@@ -35,6 +38,8 @@ pub(super) struct BaselineCheck {
     pub(super) matched_steps: MatchedSteps,
     /// The baseline's own, as of the last check.
     pub(super) coverage: Coverage,
+    summarised: Option<Summarised>,
+    pub(super) drifting_slots: DriftingSlots,
     pub(super) route_causes: RouteCauses,
     pub(super) accept_timer: AcceptTimer,
     pub(super) paths: PathCheck,
@@ -48,6 +53,8 @@ impl BaselineCheck {
             matched_steps: MatchedSteps::default(),
             since_accept: Causes::new(),
             coverage: Coverage::default(),
+            summarised: None,
+            drifting_slots: DriftingSlots::default(),
             route_causes: RouteCauses::restore(&saved.findings, saved.replaced_routes.clone()),
             accept_timer: AcceptTimer { since: saved.unchanged_since },
             paths: PathCheck::new(saved),
@@ -216,9 +223,13 @@ impl BaselineCheck {
     ) -> bool {
         let (network, scope) = (&view.network, &view.config.scope);
         view.baseline = self.lifecycle.baseline().map(|baseline| {
-            let fingerprint;
-            (self.coverage, fingerprint) = baseline.beside(network, scope);
-            BaselineSummary { fingerprint, state: baseline.state, taken: baseline.taken }
+            let known = self.summarised.take().filter(|known| known.is_for(baseline, view));
+            let Summarised { summary, .. } = self.summarised.insert(known.unwrap_or_else(|| {
+                let fingerprint;
+                (self.coverage, fingerprint) = baseline.beside(network, scope);
+                Summarised::new(baseline, view, fingerprint)
+            }));
+            summary.clone()
         });
         view.baseline_network = self.lifecycle.baseline().cloned();
         let findings = match (self.lifecycle.unreadable(), self.lifecycle.accepted()) {
@@ -227,7 +238,12 @@ impl BaselineCheck {
             }
             (None, Some(baseline)) => {
                 let causes = self.route_causes.with(causes);
-                let mut findings = baseline.findings(network, scope, &causes, now.time);
+                let known = Known {
+                    differing_slots: self.drifting_slots.find(baseline, network),
+                    coverages: Some([&self.coverage, &view.coverage]),
+                };
+                let mut findings =
+                    baseline.findings_with(&known, network, scope, &causes, now.time);
                 if baseline.network.has_static_routes() && network.section_error(ROUTES).is_some() {
                     findings.extend(open_in_routes_section(view).cloned());
                 }

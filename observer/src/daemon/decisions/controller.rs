@@ -7,18 +7,18 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 use super::effect::{Effect, ReadRequest};
+use super::finished_read::{FinishedRead, WholeRead};
 use super::input::{Input, Now};
 use super::reload::Reload;
 use super::state::State;
 use crate::config::Config;
-use crate::kernel::dump::{Effort, Reading};
+use crate::kernel::dump::{Effort, Walks};
 use crate::kernel::event_status::EventSource;
 use crate::model::attribution::event::{Content, Event};
 use crate::model::attribution::relevance::Relevance;
 use crate::model::limits::LimitExceeded;
-use crate::model::network::Network;
 use crate::model::reads::batching::Batching;
-use crate::model::reads::debounce::Debounce;
+use crate::model::reads::debounce::{Debounce, PERIODIC_READ};
 use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::notifier_calls::NotifierCalls;
 use crate::serve::control::AcceptRequest;
@@ -44,7 +44,9 @@ pub(crate) struct Controller {
     for_next_read: Requests,
     for_this_read: Requests,
     /// A read that came early, and when its quiet time ends.
-    early_read: Option<(Instant, Result<Reading>)>,
+    early_read: Option<(Instant, FinishedRead)>,
+    /// As of the last read that settled.
+    walks: Walks,
     /// Of the read in progress. Once thorough, it stays so until a read has settled.
     effort: Effort,
     /// When the read in progress counts as stuck.
@@ -67,6 +69,7 @@ impl Controller {
             for_next_read: Requests::default(),
             for_this_read: Requests::default(),
             early_read: None,
+            walks: Walks::default(),
             effort: Effort::Quick,
             stuck_at: None,
             baseline_due: None,
@@ -153,9 +156,9 @@ impl Controller {
 
     pub(crate) fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
         match input {
-            Input::Read(reading) => {
+            Input::Read(read) => {
                 self.stuck_at = None;
-                self.early_read = Some((self.debounce.note_answer(now.instant), *reading));
+                self.early_read = Some((self.debounce.note_answer(now.instant), *read));
             }
             Input::Reload => self.state.effects.extend(self.reload.ask()),
             Input::Config(config) => {
@@ -203,6 +206,7 @@ impl Controller {
     /// Ends a read, or else begins one, if that is due. It fails if the daemon cannot go on.
     pub(crate) fn tick(&mut self, now: Now) -> Result<Vec<Effect>> {
         if self.notifier_calls.take_unexplained(now.instant) {
+            self.state.tracker.doubt_all_links();
             self.debounce.read_lazily();
         }
         if self.baseline_due.take_if(|due| *due <= now.instant).is_some() {
@@ -214,12 +218,16 @@ impl Controller {
         }
         self.state.effects.extend(self.state.names.logins.ask(now.instant));
         let is_due = self.early_read_due().is_some_and(|due| due <= now.instant);
-        if let Some((_, reading)) = self.early_read.take_if(|_| is_due) {
-            self.end_read(reading, now)?;
+        if let Some((_, read)) = self.early_read.take_if(|_| is_due) {
+            self.end_read(read, now)?;
         } else if self.debounce.next_read().is_some_and(|due| due <= now.instant) {
             self.begin_read(now.instant);
         }
         Ok(self.take_effects())
+    }
+
+    pub(crate) fn free_outdated(&mut self) {
+        self.state.tracker.free_outdated();
     }
 
     fn is_stuck(&self) -> bool {
@@ -231,6 +239,8 @@ impl Controller {
     }
 
     fn begin_read(&mut self, now: Instant) {
+        // A walk that is due waits a while for a read that no change is waiting for.
+        let patience = if self.debounce.is_settling() { PERIODIC_READ } else { Duration::ZERO };
         self.debounce.begin_read(now);
         self.state.tracker.begin_read();
         self.state.moments.window.begin_read();
@@ -246,32 +256,34 @@ impl Controller {
         self.stuck_at = Some(now + LONGEST_READ);
         let scope =
             self.for_this_read.config.as_ref().unwrap_or(&self.state.view.config).scope.clone();
-        self.state.effects.push(Effect::Read(Box::new(ReadRequest { scope, effort: self.effort })));
+        let walks_all = self.effort == Effort::Thorough
+            || self.state.view.events.source == EventSource::Notifier
+            || !self.for_this_read.accepts.is_empty()
+            || self.walks.are_due(now, patience);
+        let reread = (!walks_all).then(|| self.state.tracker.reread());
+        let request = ReadRequest { scope, effort: self.effort, reread, walks: self.walks.clone() };
+        self.state.effects.push(Effect::Read(Box::new(request)));
     }
 
-    fn end_read(&mut self, reading: Result<Reading>, now: Now) -> Result<()> {
+    fn end_read(&mut self, read: FinishedRead, now: Now) -> Result<()> {
+        let FinishedRead { result, walks, counts } = read;
         let undisturbed = self.debounce.end_read(now.instant);
-        let (retries, undecodable) =
-            reading.as_ref().map_or((0, 0), |reading| (reading.retries, reading.undecodable));
-        let network = reading.and_then(Reading::into_whole);
-        self.state.effects.push(Effect::CountRead {
-            retries,
-            undecodable,
-            failed: network.is_err(),
-        });
-        match network {
+        self.state.effects.push(Effect::CountRead(counts));
+        match result {
             Ok(_) if !undisturbed => {}
-            Ok(network)
-                if self.effort == Effort::Thorough || self.state.tracker.confirms(&network) =>
+            Ok(read)
+                if self.effort == Effort::Thorough
+                    || self.state.tracker.confirms(&read.network, &read.read_slots) =>
             {
-                self.settle(network, now)
+                self.walks = walks;
+                self.settle(read, now)
             }
             Ok(_) => {
                 self.effort = Effort::Thorough;
                 self.debounce.read_again();
             }
             // What kept changing is read again at the pace of changes.
-            Err(error) if error.is::<Incomplete>() && undecodable == 0 => {
+            Err(error) if error.is::<Incomplete>() && counts.undecodable == 0 => {
                 self.debounce.note_change(now.instant);
                 self.fail(&error, now);
             }
@@ -290,8 +302,8 @@ impl Controller {
         Ok(())
     }
 
-    fn settle(&mut self, mut network: Network, now: Now) {
-        network.paths.may_be_ahead = self.debounce.is_settling();
+    fn settle(&mut self, mut read: WholeRead, now: Now) {
+        read.network.paths.may_be_ahead = self.debounce.is_settling();
         let (Requests { accepts, config }, state) =
             (std::mem::take(&mut self.for_this_read), &mut self.state);
         if let lost @ 1.. = std::mem::take(&mut self.lost_events) {
@@ -300,7 +312,7 @@ impl Controller {
                 now,
             );
         }
-        self.baseline_due = state.settle(network, config, now).map(|wait| now.instant + wait);
+        self.baseline_due = state.settle(read, config, now).map(|wait| now.instant + wait);
         self.effort = Effort::Quick;
         state.view.last_attempt = Some(now.instant);
         state.publish();

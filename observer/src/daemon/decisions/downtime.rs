@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::input::Now;
+use super::state::State;
 use crate::model::attribution::cause::Cause;
 use crate::model::checks::paths::PathCauses;
 use crate::model::facts::coverage::Coverage;
@@ -12,8 +14,38 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::model::history::Entry;
 use crate::view::View;
 
+impl State {
+    /// Returns whether the network changed since the last run, and that run's view if it is known.
+    pub(super) fn note_downtime(
+        &mut self,
+        entries: &mut Vec<Entry>,
+        now: Now,
+    ) -> (bool, Option<View>) {
+        if self.saved.fingerprint.is_empty() {
+            return (false, None);
+        }
+        let moved = self.saved.fingerprint != self.view.snapshot.fingerprint;
+        // Release 0.1.0 stored the fingerprint alone.
+        let last_run = self.saved.last_seen.take().map(|seen| {
+            let (networks, scope) = ([&*seen.network, &self.view.network], &self.view.config.scope);
+            let coverage = Coverage::of_both(networks, scope);
+            self.tracker.detached_ports.settle(networks, &coverage, scope, now.time);
+            let paths = &mut self.baseline.paths.causes;
+            *entries = entries_since(&seen, &self.view, paths, now.time);
+            last_view(seen, self.saved.fingerprint.clone(), &self.view)
+        });
+        let changed = if last_run.is_some() { !entries.is_empty() } else { moved };
+        if changed && moved {
+            self.view.last_change = Some(now.time);
+        }
+        let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
+        self.note_gap(format!("netdrift was not running{meanwhile}"), now);
+        (changed, last_run)
+    }
+}
+
 /// Nobody saw who made them or when, so they have the time of the read that found them.
-pub(super) fn entries(
+fn entries_since(
     seen: &LastSeen,
     view: &View,
     paths: &mut PathCauses,
@@ -27,7 +59,7 @@ pub(super) fn entries(
 }
 
 /// As much of the last run's last view as actions need.
-pub(super) fn last_view(seen: LastSeen, fingerprint: String, view: &View) -> View {
+fn last_view(seen: LastSeen, fingerprint: String, view: &View) -> View {
     let (network, scope) = (seen.network, &view.config.scope);
     let resolved = Arc::new(scope.declared.resolve(&network, &Coverage::of(&network, scope)));
     let snapshot = Arc::new(Snapshot { fingerprint, ..Snapshot::default() });

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use log::Level;
 use tokio::sync::oneshot;
 
+use super::finished_read::ReadCounts;
 use crate::config::Config;
-use crate::kernel::dump::Effort;
+use crate::kernel::dump::{Effort, Walks};
 use crate::model::checks::finding::Finding;
 use crate::model::checks::lifecycle::BaselineWrite;
 use crate::model::checks::results::FindingEvent;
 use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
 use crate::model::history::Entry;
+use crate::model::reads::touched::Reread;
 use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
 use crate::store::history::snapshots::Moment;
@@ -22,6 +24,10 @@ use crate::view::View;
 pub(crate) struct ReadRequest {
     pub(crate) scope: Scope,
     pub(crate) effort: Effort,
+    /// `None` has every table walked.
+    pub(crate) reread: Option<Reread>,
+    /// As of the last read that settled.
+    pub(crate) walks: Walks,
 }
 
 pub(crate) enum Effect {
@@ -30,11 +36,7 @@ pub(crate) enum Effect {
     /// Answered with `Input::Config`.
     LoadConfig,
     ConfigureActions(Arc<Config>),
-    CountRead {
-        retries: u64,
-        undecodable: u64,
-        failed: bool,
-    },
+    CountRead(ReadCounts),
     CountBlips(HashMap<Object, u64>),
     /// Count and log the settled ones, run actions, and add all to the history.
     Changes {

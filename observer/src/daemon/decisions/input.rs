@@ -4,18 +4,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use jiff::Timestamp;
 
+use super::finished_read::FinishedRead;
 use crate::config::Config;
-use crate::kernel::dump::Reading;
 use crate::model::checks::finding::Source;
 use crate::model::network::name::Name;
 use crate::schedulers::report::Report;
 use crate::serve::control::AcceptRequest;
 
 pub(crate) enum Input {
-    Read(Box<Result<Reading>>),
+    Read(Box<FinishedRead>),
     /// SIGHUP, or a change of the file.
     Reload,
     /// `None` if the file could not be used.

@@ -9,15 +9,18 @@ use tokio::sync::oneshot;
 
 use super::controller::Controller;
 use super::effect::Effect;
+use super::finished_read::FinishedRead;
 use super::input::{Input, Now};
 use super::state::State;
 use crate::config::Config;
-use crate::kernel::dump::Reading;
+use crate::kernel::dump::{Answer, Reading, Walks};
 use crate::kernel::event_status::EventStatus;
 use crate::model::attribution::event::{Content, Event, Item, Message, Verb};
 use crate::model::checks::baseline::{Baseline, BaselineState};
 use crate::model::checks::finding::Source;
 use crate::model::checks::lifecycle::StoredBaseline;
+use crate::model::facts::scope::Scope;
+use crate::model::few::Few;
 use crate::model::fixture::{WAN, address, at, link, node, process, route};
 use crate::model::history::Entry;
 use crate::model::network::Network;
@@ -48,6 +51,11 @@ struct Scene {
 fn config(text: &str) -> Arc<Config> {
     let settle = if text.contains("settle") { "" } else { "baseline.settle = '0s'\n" };
     Arc::new(Config::parse(format!("{settle}{text}").as_bytes(), "test").unwrap())
+}
+
+fn read_of(reading: anyhow::Result<Reading>, scope: &Scope) -> Input {
+    let answer = Answer { reading, walks: Walks::default(), walked: 0, read_slots: Few::ANY };
+    Input::Read(Box::new(FinishedRead::of(answer, scope)))
 }
 
 fn with_vip() -> Network {
@@ -103,9 +111,9 @@ impl Scene {
     fn carry_out(&mut self, effects: Vec<Effect>) {
         for effect in effects {
             match effect {
-                Effect::Read(_) => {
+                Effect::Read(request) => {
                     let reading = Reading { network: self.kernel.clone(), ..Reading::default() };
-                    self.send(Input::Read(Box::new(Ok(reading))));
+                    self.send(read_of(Ok(reading), &request.scope));
                 }
                 Effect::LoadConfig => self.done.push("load the config".into()),
                 Effect::Changes { entries, .. } => {
@@ -229,7 +237,7 @@ fn a_failed_read_fails_the_checks_and_keeps_the_findings() {
     scene.pass(1);
     let mut answer = scene.accept(None);
     scene.controller.tick(scene.now()).unwrap();
-    scene.send(Input::Read(Box::new(Err(anyhow::anyhow!("no netlink")))));
+    scene.send(read_of(Err(anyhow::anyhow!("no netlink")), &Scope::default()));
     scene.pass(0);
     assert!(matches!(answer.try_recv(), Ok(Reply::Error(why)) if why == "no netlink"));
     assert_eq!(scene.drift(), [VIP_DRIFT]);
@@ -367,7 +375,7 @@ fn an_incomplete_read_fails_the_checks_and_is_made_again_soon() {
         scene.controller.tick(scene.now()).unwrap();
         let incomplete = Incomplete { addresses: true, ..Incomplete::default() };
         let reading = Reading { network: node(&[], &[]), incomplete, ..Reading::default() };
-        scene.send(Input::Read(Box::new(Ok(reading))));
+        scene.send(read_of(Ok(reading), &Scope::default()));
         assert_eq!(scene.pass(0), NOTHING);
         assert!(scene.failed_checks() == 4 && scene.drift().is_empty());
         scene.pass(1);
@@ -399,8 +407,8 @@ fn a_read_that_never_ends_fails_the_checks_and_refuses_accepts() {
     for mut answer in [waiting, scene.accept(None)] {
         assert!(matches!(answer.try_recv(), Ok(Reply::Error(_))));
     }
-    scene
-        .send(Input::Read(Box::new(Ok(Reading { network: node(&[], &[]), ..Reading::default() }))));
+    let reading = Reading { network: node(&[], &[]), ..Reading::default() };
+    scene.send(read_of(Ok(reading), &Scope::default()));
     scene.pass(0);
     assert_eq!(scene.failed_checks(), 0);
 }

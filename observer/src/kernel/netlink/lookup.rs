@@ -17,7 +17,7 @@ use crate::model::network::route::Route;
 use crate::model::paths::survey::Lookup;
 
 /// Room for a route with the most hops that the kernel allows in an answer.
-const LARGEST_ANSWER: usize = 16 * 1024;
+pub(crate) const LARGEST_ANSWER: usize = 16 * 1024;
 
 pub(crate) struct KernelLookup(Connection);
 

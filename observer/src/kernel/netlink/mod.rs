@@ -29,5 +29,6 @@ pub use self::constants::{
 pub(crate) use self::message::content_of;
 pub use self::message::{decode, join_ends, messages};
 pub use self::route::decode_exit;
+pub(crate) use self::route::decode_match;
 #[doc(hidden)]
 pub use crate::released::netlink::sieve;

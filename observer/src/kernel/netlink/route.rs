@@ -58,7 +58,7 @@ pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
 }
 
 /// The answer to a look-up, whoever's route it is.
-pub(super) fn decode_match(bytes: &[u8]) -> Decoded<Option<Route>> {
+pub(crate) fn decode_match(bytes: &[u8]) -> Decoded<Option<Route>> {
     decode_if(Payload { bytes, truncated: false }, |_, _, _| true)
 }
 

@@ -102,14 +102,32 @@ impl Connection {
 
     /// Returns the payload of the answer, which may be cut short.
     pub fn ask(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
-        self.send(message_type, 0, payload)?;
+        Ok(&self.ask_for_message(message_type, payload)?[HEADER_BYTES..])
+    }
+
+    /// As `ask`, with the answer's header.
+    pub(crate) fn ask_for_message(
+        &mut self,
+        message_type: u16,
+        payload: &[u8],
+    ) -> io::Result<&[u8]> {
+        self.exchange(message_type, 0, payload)
+    }
+
+    /// The start of a dump. The socket is of no further use.
+    pub(crate) fn first_piece(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
+        self.exchange(message_type, NLM_F_DUMP, payload)
+    }
+
+    fn exchange(&mut self, message_type: u16, flags: u16, payload: &[u8]) -> io::Result<&[u8]> {
+        self.send(message_type, flags, payload)?;
         let (answer, _) = self.receive()?;
         let (header, payload) =
             answer.split_at_checked(HEADER_BYTES).ok_or(ErrorKind::InvalidData)?;
         if NetlinkBuffer::new(header).message_type() == NLMSG_ERROR {
             check_code(payload)?;
         }
-        Ok(payload)
+        Ok(answer)
     }
 
     /// Hands over each message, and returns whether the kernel says that none was skipped.

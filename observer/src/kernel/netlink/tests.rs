@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::constants::*;
 use super::*;
 use crate::model::attribution::event::{Item, Message};
-use crate::model::attribution::replay::Replay;
+use crate::model::attribution::expected::Expected;
 use crate::model::network::Link;
 
 const BGP: u8 = 186;
@@ -153,7 +153,7 @@ proptest! {
         bytes.truncate(cut.map_or(usize::MAX, |at| at.index(bytes.len())));
         prop_assert!(messages(&bytes).count() <= bytes.len() / 16 + 1);
         match decode(&bytes, &[]) {
-            Ok(Some(message)) => drop(Replay::default().apply(&message)),
+            Ok(Some(message)) => drop(Expected::default().apply(&message)),
             _ => prop_assert!(!edits.is_empty() || cut.is_some()),
         }
     }

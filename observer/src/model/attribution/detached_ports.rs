@@ -70,9 +70,11 @@ impl DetachedPorts {
         scope: &Scope,
         now: Timestamp,
     ) {
-        for port in old.links.values() {
-            let bridge = bridge_of_guest(port, old, coverage);
-            if let Some(bridge) = bridge.filter(|bridge| !new.links.contains_key(&bridge.id)) {
+        let is_gone = |link: &&Link| link.is_bridge() && !new.links.contains_key(&link.id);
+        // Ports are many and bridges seldom go, so they are looked at only then.
+        let ports = coverage.links(old).find(is_gone).into_iter().flat_map(|_| old.links.values());
+        for port in ports {
+            if let Some(bridge) = bridge_of_guest(port, old, coverage).filter(is_gone) {
                 let (name, cause) = (port.name.clone(), Cause::unknown(now));
                 let left = DetachedPort { port: name, bridge: bridge.name.clone(), cause };
                 self.leaving.entry(port.id).or_insert((bridge.id, left));

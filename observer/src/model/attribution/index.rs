@@ -47,13 +47,29 @@ pub(super) struct Index {
 }
 
 impl Index {
+    /// Without routes, which `set_routes` adds.
     pub(super) fn of(network: &Network) -> Self {
         let mut index = Self::default();
         network.links.values().for_each(|link| index.link(link, Edit::Add));
         network.addresses.values().for_each(|address| index.address(address, Edit::Add));
         network.nexthops.iter().for_each(|(id, nexthop)| index.nexthop(*id, nexthop, Edit::Add));
-        network.all_routes().for_each(|route| index.route(route, Edit::Add));
         index
+    }
+
+    pub(super) fn set_routes<'a>(&mut self, routes: impl Iterator<Item = &'a Route>) {
+        // One sort is several times faster than adding each route.
+        let (mut through, mut with_nexthop, mut with_source): ([Vec<_>; 2], Vec<_>, Vec<_>) =
+            Default::default();
+        for Route { slot, hops, nexthop, source, .. } in routes {
+            let through = &mut through[usize::from(slot.is_ipv6())];
+            through.extend(hops.iter().map(|hop| (hop.link, Some(*slot))));
+            with_nexthop.extend(nexthop.map(|id| (id, Some(*slot))));
+            with_source.extend(source.map(|source| (source, Some(*slot))));
+        }
+        [self.ipv4_routes_through, self.ipv6_routes_through] =
+            through.map(|pairs| Pairs(pairs.into_iter().collect()));
+        self.routes_with_nexthop = Pairs(with_nexthop.into_iter().collect());
+        self.routes_with_source = Pairs(with_source.into_iter().collect());
     }
 
     pub(super) fn link(&mut self, link: &Link, edit: Edit) {

@@ -6,6 +6,7 @@ mod affected;
 pub(crate) mod cause;
 pub(crate) mod detached_ports;
 pub(crate) mod event;
+pub(crate) mod expected;
 pub(crate) mod explanation;
 mod index;
 pub(crate) mod path_evidence;

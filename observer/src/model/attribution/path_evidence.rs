@@ -1,6 +1,7 @@
 //! All that can say who moved a path between two reads.
 
 use super::cause::{Cause, Causes};
+use super::expected::Expected;
 use super::routing_steps::RoutingSteps;
 use crate::model::network::Network;
 use crate::model::paths::moves::Move;
@@ -8,7 +9,7 @@ use crate::model::paths::moves::Move;
 pub(crate) struct PathEvidence<'a> {
     pub(crate) steps: RoutingSteps,
     /// The later read, with the changes that came too late for its dumps.
-    pub(super) expected: &'a Network,
+    pub(super) expected: &'a Expected,
     /// Of those changes.
     pub(super) late_causes: Causes,
 }
@@ -21,7 +22,8 @@ impl PathEvidence<'_> {
         [old, new]: [&Network; 2],
         causes: &'a Causes,
     ) -> Option<&'a Cause> {
-        let of_late = || self.steps.cause_of(moved, [old, self.expected], &self.late_causes);
+        let of_late =
+            || self.steps.cause_of(moved, [old, self.expected.whole()], &self.late_causes);
         self.steps.cause_of(moved, [old, new], causes).or_else(of_late)
     }
 }

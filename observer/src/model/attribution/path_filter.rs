@@ -85,7 +85,7 @@ impl PathFilter {
 
 fn borrowed_sources(network: &Network) -> HashSet<IpAddr> {
     let is_the_kernels_pick = |way: &&Way| {
-        let mut routes = network.routes.get(&way.slot).into_iter().flatten();
+        let mut routes = network.routes_in(&way.slot).iter();
         way.role != RouteRole::Moving
             && way.slot.table != LOCAL_TABLE
             && routes.all(|route| route.source.is_none())
@@ -95,7 +95,9 @@ fn borrowed_sources(network: &Network) -> HashSet<IpAddr> {
         .filter(is_the_kernels_pick)
         .filter_map(|way| way.devices().next().zip(way.source))
         .collect();
+    // A path's source is never link-local, and containers' links have no other address.
     let own: HashSet<(&Name, IpAddr)> = (network.addresses.values())
+        .filter(|address| !needs_link(address.ip()))
         .filter_map(|address| Some((network.name_of(address.id.link)?, address.ip())))
         .collect();
     exits.difference(&own).map(|(_, source)| *source).collect()

@@ -33,12 +33,6 @@ pub enum Origin {
     Unannounced,
 }
 
-#[derive(Default)]
-pub(crate) struct Replay {
-    network: Network,
-    index: Index,
-}
-
 pub(crate) struct Applied {
     pub(crate) changes: Vec<FactChange>,
     /// Where routes may have changed.
@@ -49,37 +43,27 @@ pub(crate) struct Applied {
     pub(crate) touched: usize,
 }
 
-impl Replay {
-    pub(crate) fn new(network: Network) -> Self {
-        Self { index: Index::of(&network), network }
-    }
-
-    pub(crate) fn network(&self) -> &Network {
-        &self.network
-    }
-
-    pub(super) fn ports_of(&self, master: LinkId) -> impl Iterator<Item = &Link> {
-        self.index.ports_of.get(master).filter_map(|id| self.network.links.get(&id))
-    }
-
-    pub(crate) fn apply(&mut self, message: &Message) -> Applied {
-        let Self { network, index } = self;
-        let affected = Affected::by(message, network, index);
-        let (old, touched) = (affected.facts(network), affected.others(network));
-        let mut kernel_routes: HashSet<RouteKey> = HashSet::new();
-        affected.add_kernel_routes(network, &mut kernel_routes);
-        affected.edit_index(index, network, Edit::Remove);
-        let down_link = match &message.item {
-            Item::Link(link) => network.links.get(&link.id).filter(|known| !known.up),
-            _ => None,
-        };
-        let down_link = down_link.map(|known| known.name.clone());
-        let route_origin = edit(network, message, &affected, index);
-        affected.edit_index(index, network, Edit::Add);
-        let changes = changes_between(old, affected.facts(network), route_origin, down_link);
-        affected.add_kernel_routes(network, &mut kernel_routes);
-        Applied { changes, touched, kernel_routes, slots: affected.slots }
-    }
+/// `network` has all that is `affected`, and `index` is kept in step with it.
+pub(super) fn apply(
+    message: &Message,
+    affected: Affected,
+    network: &mut Network,
+    index: &mut Index,
+) -> Applied {
+    let (old, touched) = (affected.facts(network), affected.others(network));
+    let mut kernel_routes: HashSet<RouteKey> = HashSet::new();
+    affected.add_kernel_routes(network, &mut kernel_routes);
+    affected.edit_index(index, network, Edit::Remove);
+    let down_link = match &message.item {
+        Item::Link(link) => network.links.get(&link.id).filter(|known| !known.up),
+        _ => None,
+    };
+    let down_link = down_link.map(|known| known.name.clone());
+    let route_origin = edit(network, message, &affected, index);
+    affected.edit_index(index, network, Edit::Add);
+    let changes = changes_between(old, affected.facts(network), route_origin, down_link);
+    affected.add_kernel_routes(network, &mut kernel_routes);
+    Applied { changes, touched, kernel_routes, slots: affected.slots }
 }
 
 /// Returns the origin of any change to a route. `index` lacks what is affected.

@@ -62,7 +62,7 @@ impl ActorResolver {
         route: &Route,
         network: &Network,
     ) -> Actor {
-        let mut known = network.routes.get(&route.slot).into_iter().flatten();
+        let mut known = network.routes_in(&route.slot).iter();
         let managed =
             route.kernel_managed || known.any(|known| known.kernel_managed && known.is_same(route));
         let purges = self.forwarding_on.is_some_and(|(process, time)| {

@@ -10,11 +10,10 @@ use jiff::Timestamp;
 use super::adoption::details::{self, Drift};
 use super::adoption::{links, paths, routes};
 use super::dependency::Dependency;
-use super::drift;
+use super::drift::{self, Known};
 use super::finding::Finding;
 use crate::model::attribution::cause::Causes;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::fingerprint::fingerprint;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::plumbing::is_bulk_device;
 use crate::model::facts::scope::{Scope, any_contains};
@@ -147,7 +146,7 @@ impl Baseline {
     /// As `under`, without the facts from places where `present` did not look.
     pub(crate) fn beside(&self, present: &Network, scope: &Scope) -> (Coverage, String) {
         let coverage = Coverage::of(&self.network, scope);
-        let fingerprint = fingerprint(&coverage.facts_beside(&self.network, present, scope));
+        let fingerprint = coverage.fingerprint_beside(&self.network, present, scope);
         (coverage, fingerprint)
     }
 
@@ -178,7 +177,18 @@ impl Baseline {
         causes: &Causes,
         now: Timestamp,
     ) -> Vec<Finding> {
-        let changes = drift::changes([&self.network, present], scope, &self.deferred);
+        self.findings_with(&Known::of([&self.network, present]), present, scope, causes, now)
+    }
+
+    pub(crate) fn findings_with(
+        &self,
+        known: &Known,
+        present: &Network,
+        scope: &Scope,
+        causes: &Causes,
+        now: Timestamp,
+    ) -> Vec<Finding> {
+        let changes = drift::changes_with(known, [&self.network, present], scope, &self.deferred);
         changes.into_iter().map(|change| drift::finding(change, causes, now)).collect()
     }
 }
@@ -228,6 +238,7 @@ pub(crate) fn lasting_part(present: &Network, scope: &Scope) -> Network {
     for route in present.all_routes().filter(|route| scope.holds(route, held)) {
         network.add_route(Route { hops: present.hops_of(route), nexthop: None, ..route.clone() });
     }
+    network.compact_routes();
     network.set_sections(if present.sections.is_empty() {
         present.host.to_sections(&scope.declared.cni_paths)
     } else {

@@ -1,24 +1,22 @@
 //! How the present differs from the baseline, as findings.
 
-use std::collections::{BTreeSet, HashSet};
-use std::net::IpAddr;
+use std::collections::BTreeSet;
 
-use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::dependency::{Dependency, is_of_member};
 use super::finding::{Finding, FindingKey, Observed, Severity, Source};
-use super::{order, renumbering};
+use super::{floating, order, renumbering};
 use crate::model::attribution::cause::{Cause, Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change, distinct_changes, join_replacements};
+use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::{Facts, Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
+use crate::model::few::Few;
 use crate::model::network::Network;
-use crate::model::network::link::CARRIERS_OF_FLOATING;
-use crate::model::network::name::Name;
-use crate::model::network::route::RouteKind;
+use crate::model::network::route::Slot;
 use crate::model::network::section::DNS;
 use crate::model::network::setting::Setting;
 use crate::model::network::sysctl::BRIDGE_FILTERING;
@@ -29,7 +27,30 @@ pub(crate) fn changes(
     scope: &Scope,
     deferred: &BTreeSet<Dependency>,
 ) -> Vec<Change> {
-    let facts = compared_facts(networks, scope);
+    changes_with(&Known::of(networks), networks, scope, deferred)
+}
+
+/// What a caller has worked out about two networks already.
+pub(crate) struct Known<'a> {
+    pub(crate) differing_slots: BTreeSet<Slot>,
+    pub(crate) coverages: Option<[&'a Coverage; 2]>,
+}
+
+impl Known<'_> {
+    pub(crate) fn of(networks: [&Network; 2]) -> Self {
+        Self { differing_slots: differing_slots(networks, &Few::ANY), coverages: None }
+    }
+}
+
+pub(crate) fn changes_with(
+    known: &Known,
+    networks: [&Network; 2],
+    scope: &Scope,
+    deferred: &BTreeSet<Dependency>,
+) -> Vec<Change> {
+    let (coverage, fixed) = floating::left_out_of(known.coverages, networks, scope);
+    let facts = coverage.facts_in(&known.differing_slots, networks, &fixed);
+    let facts = without_what_may_vary(facts, networks, scope);
     let all = distinct_changes(&facts[0], &facts[1]);
     let is_drift = |change: &&Change| match &change.key {
         Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => {
@@ -52,7 +73,16 @@ pub(crate) fn changes(
 }
 
 pub(crate) fn compared_facts(networks: [&Network; 2], scope: &Scope) -> [Facts; 2] {
-    let mut facts = facts_without_floating(networks, scope);
+    let (coverage, fixed) = floating::left_out_of(None, networks, scope);
+    without_what_may_vary(coverage.comparable_facts(networks, &fixed), networks, scope)
+}
+
+fn without_what_may_vary(
+    mut facts: [Facts; 2],
+    networks: [&Network; 2],
+    scope: &Scope,
+) -> [Facts; 2] {
+    facts.iter_mut().for_each(|facts| floating::leave_out_routes(facts, scope));
     renumbering::leave_out_replaced(&mut facts, networks, scope);
     facts
 }
@@ -76,60 +106,6 @@ fn maker<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
         Key::RouteOptions(route) => causes.get(&Key::Route(route.clone())),
         _ => None,
     }
-}
-
-/// A failover is not drift: floating addresses go, with all that exists only for them.
-fn facts_without_floating(networks: [&Network; 2], scope: &Scope) -> [Facts; 2] {
-    let floating: Vec<IpAddr> =
-        scope.declared.floating.iter().map(|floating| floating.address).collect();
-    let mut scope = scope.clone();
-    scope.ignored_addresses.extend(floating.iter().copied().map(IpNet::from));
-    let mut coverage = Coverage::of_both(networks, &scope);
-    if !floating.is_empty() {
-        for name in links_only_for(&floating, networks, &scope) {
-            coverage.exclude_device(name);
-        }
-    }
-    let serves_floating = |key: &Key| match key {
-        Key::Route(route) => floating.iter().any(|ip| {
-            route.source == Some(*ip)
-                || (route.kind == RouteKind::Local
-                    && !route.slot.is_default()
-                    && route.slot.destination.contains(ip))
-        }),
-        _ => false,
-    };
-    coverage.comparable_facts(networks, &scope).map(|mut facts| {
-        facts.retain(|key, _| !serves_floating(key));
-        facts
-    })
-}
-
-fn links_only_for<'a>(
-    floating: &[IpAddr],
-    networks: [&'a Network; 2],
-    scope: &Scope,
-) -> HashSet<&'a Name> {
-    let (mut carriers, mut with_own_address) = (HashSet::new(), HashSet::new());
-    for network in networks {
-        let candidates = network
-            .links
-            .values()
-            .filter(|link| CARRIERS_OF_FLOATING.contains(&link.kind.as_str()));
-        for link in candidates.filter(|link| !scope.names_link(link)) {
-            if link.virtual_router {
-                carriers.insert(&link.name);
-            }
-            for address in network.addresses_on(link.id).filter(|address| address.is_lasting()) {
-                if floating.contains(&address.ip()) {
-                    carriers.insert(&link.name);
-                } else if !address.autoconfigured {
-                    with_own_address.insert(&link.name);
-                }
-            }
-        }
-    }
-    &carriers - &with_own_address
 }
 
 fn advice(change: &Change) -> String {

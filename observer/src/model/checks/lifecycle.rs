@@ -66,8 +66,8 @@ impl Lifecycle {
     }
 
     /// The baseline, unless it is still being learnt.
-    pub(crate) fn accepted(&self) -> Option<&Baseline> {
-        self.baseline.as_deref().filter(|baseline| baseline.state == BaselineState::Accepted)
+    pub(crate) fn accepted(&self) -> Option<&Arc<Baseline>> {
+        self.baseline.as_ref().filter(|baseline| baseline.state == BaselineState::Accepted)
     }
 
     pub(crate) fn unreadable(&self) -> Option<&String> {

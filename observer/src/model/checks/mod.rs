@@ -8,6 +8,7 @@ pub(crate) mod declared;
 pub(crate) mod dependency;
 pub(crate) mod drift;
 pub(crate) mod finding;
+mod floating;
 pub(crate) mod lifecycle;
 pub(crate) mod obstacle;
 mod order;

@@ -13,6 +13,9 @@ const MOST_ADDRESSES: usize = 256;
 
 /// Takes the replaced addresses and their successors out of both sides, with all that names them.
 pub(super) fn leave_out_replaced(facts: &mut [Facts; 2], networks: [&Network; 2], scope: &Scope) {
+    if scope.renumbered_interfaces.is_empty() {
+        return;
+    }
     for link in networks[1].links.values().filter(|link| scope.allows_renumbering(link)) {
         for is_ipv6 in [false, true] {
             let [old, new] = networks.map(|network| -> Vec<&Address> {

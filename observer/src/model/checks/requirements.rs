@@ -170,17 +170,11 @@ pub fn duplicate_addresses(
     attribution: &ActorResolver,
     now: Timestamp,
 ) -> Vec<Finding> {
-    let failed = network
-        .addresses
-        .values()
-        .filter(|address| address.state == AddressState::Duplicate && address.is_lasting());
-    failed
-        .filter(|address| !scope.ignores_address(address.ip()))
+    coverage
+        .addresses(network, scope)
+        .filter(|address| address.state == AddressState::Duplicate)
         .filter_map(|address| {
-            let (device, cidr) = (
-                network.name_of(address.id.link).filter(|name| coverage.has_device(name))?,
-                address.id.cidr,
-            );
+            let (device, cidr) = (network.name_of(address.id.link)?, address.id.cidr);
             let cause = attribution
                 .adder(address.id.link, address.ip(), now)
                 .cloned()

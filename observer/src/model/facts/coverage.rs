@@ -40,7 +40,7 @@ impl Coverage {
         for link in network.links.values() {
             coverage.admit_link(link, scope);
         }
-        for route in network.all_routes() {
+        for route in network.default_routes() {
             coverage.admit_route(network, route, scope);
         }
         // A second pass, since one address can admit the link that others are on.
@@ -65,9 +65,12 @@ impl Coverage {
     }
 
     pub(crate) fn of_both(networks: [&Network; 2], scope: &Scope) -> Self {
-        let mut coverage = Self::of(networks[0], scope);
-        coverage.merge(&Self::of(networks[1], scope));
-        coverage
+        Self::of(networks[0], scope).merged_with(&Self::of(networks[1], scope))
+    }
+
+    pub(crate) fn merged_with(mut self, other: &Self) -> Self {
+        self.merge(other);
+        self
     }
 
     pub fn merge_devices(&mut self, other: &Self) {
@@ -164,6 +167,14 @@ impl Coverage {
         self.devices.contains(name)
     }
 
+    /// Of a route's. One that has none, such as a blackhole, counts too.
+    pub(super) fn has_any_device<'a>(
+        &self,
+        mut names: impl ExactSizeIterator<Item = &'a Name>,
+    ) -> bool {
+        names.len() == 0 || names.any(|name| self.has_device(name))
+    }
+
     /// An empty `docker0` has no carrier, and its addresses work all the same.
     pub fn needs_carrier(&self, link: &Link) -> bool {
         !self.portless.contains(&link.name)
@@ -212,8 +223,7 @@ impl Coverage {
     pub(crate) fn includes_route(&self, route: &RouteKey, scope: &Scope) -> bool {
         if scope.always_holds(&route.slot, route.kind) {
             return scope.covers_route(&route.slot, route.kind)
-                && (route.devices.is_empty()
-                    || route.devices.iter().any(|device| self.has_device(device)));
+                && self.has_any_device(route.devices.iter());
         }
         // Whoever put the route to a subnet there, it only matters whether there is one.
         let is_subnets = route.slot.table == MAIN_TABLE && self.leads_to_own_subnet(route);

@@ -45,11 +45,14 @@ pub(crate) fn of_settings(network: &Network, link: &Link) -> impl Iterator<Item 
     settings.map(|(setting, value)| (Key::Setting(link.name.clone(), setting), value.to_string()))
 }
 
+pub(super) fn named_hops(network: &Network, route: &Route) -> Option<Vec<(Name, Hop)>> {
+    let named = |hop: &Hop| Some((network.name_of(hop.link)?.clone(), *hop));
+    network.borrow_hops(route).iter().map(named).collect()
+}
+
 pub(crate) fn route_key(network: &Network, route: &Route) -> Option<RouteKey> {
-    let named = |Hop { link, gateway, weight, .. }: Hop| {
-        Some(NamedHop { device: network.name_of(link)?.clone(), gateway, weight })
-    };
-    let hops = network.hops_of(route).into_iter().map(named).collect::<Option<_>>()?;
+    let named = |(device, Hop { gateway, weight, .. })| NamedHop { device, gateway, weight };
+    let hops = named_hops(network, route)?.into_iter().map(named).collect();
     Some(RouteKey::new(route.slot, route.kind, route.source, hops))
 }
 
@@ -76,10 +79,15 @@ pub(crate) fn of_subnet_routes<'a>(
         let master = network.links.get(&link).and_then(|link| network.links.get(&link.master?));
         master.is_some_and(|master| master.kind.as_str() == "vrf")
     };
+    let addresses: Vec<&Address> = addresses.collect();
+    let subnets = addresses.iter().filter_map(|address| address.subnet());
     let mut routed: HashSet<(LinkId, IpNet)> = HashSet::new();
-    for route in network.all_routes().filter(|route| route.kind == RouteKind::Unicast) {
+    for route in
+        network.routes_to(subnets.collect()).filter(|route| route.kind == RouteKind::Unicast)
+    {
         let is_usual = route.protocol == Protocol::Kernel || route.slot.table == MAIN_TABLE;
-        let direct = network.hops_of(route).into_iter().filter(|hop| hop.gateway.is_none());
+        let hops = network.borrow_hops(route);
+        let direct = hops.iter().filter(|hop| hop.gateway.is_none());
         let links = direct.map(|hop| hop.link).filter(|link| is_usual || is_vrf_port(*link));
         routed.extend(links.map(|link| (link, route.slot.destination)));
     }
@@ -89,7 +97,7 @@ pub(crate) fn of_subnet_routes<'a>(
         (link.up && !link.is_loopback() && address.state == AddressState::Ready)
             .then(|| (Key::SubnetRoute(link.name.clone(), subnet), value.to_owned()))
     };
-    addresses.filter_map(fact).collect()
+    addresses.into_iter().filter_map(fact).collect()
 }
 
 pub fn of_rule(rule: &Rule) -> Fact {

@@ -11,16 +11,45 @@ pub(crate) const DIGEST_PREFIX: &str = "d1:";
 
 /// Equal for equal configurations. It covers every fact but those of later sections.
 pub fn fingerprint(facts: &Facts) -> String {
-    let mut has_escapes = false;
-    let lines = facts.iter().filter_map(|(key, value)| v1_line(key, value));
-    let mut digest = short_digest(lines.inspect(|line| has_escapes |= line.contains("\\x")));
-    // Names were escaped less when this form was fixed, which also sorts them otherwise.
-    if has_escapes {
+    let routes = facts.keys().filter_map(|key| match key {
+        Key::Route(route) => Some(&route.text),
+        _ => None,
+    });
+    fingerprint_with_routes(facts, routes).unwrap_or_else(|| {
         let facts: Facts =
             facts.iter().map(|(key, value)| (with_v1_names(key), v1_form(value))).collect();
-        digest = short_digest(facts.iter().filter_map(|(key, value)| v1_line(key, value)));
-    }
-    format!("v1:{digest}")
+        format!("v1:{}", short_digest(facts.iter().filter_map(|(key, value)| v1_line(key, value))))
+    })
+}
+
+/// The same, with the texts in `routes` in place of the routes among `facts`. `None` if a name has
+/// an escape: names were escaped less when this form was fixed, which also sorts them otherwise.
+pub(super) fn fingerprint_with_routes(
+    facts: &Facts,
+    routes: impl Iterator<Item = impl AsRef<str>>,
+) -> Option<String> {
+    let is_before_routes =
+        |key: &Key| matches!(key, Key::Link(_) | Key::Property(..) | Key::Address(..));
+    let lines = |before_routes: bool| {
+        let others = facts.iter().filter(|(key, _)| !matches!(key, Key::Route(_)));
+        let own = others.filter(move |(key, _)| is_before_routes(key) == before_routes);
+        own.filter_map(|(key, value)| v1_line(key, value))
+    };
+    let (mut routes, mut has_escapes) = (routes.peekable(), false);
+    // A digest takes a large piece much faster than as many lines.
+    let pieces = std::iter::from_fn(|| {
+        routes.peek()?;
+        let mut piece = String::new();
+        routes.by_ref().take(1000).for_each(|own| piece.extend(route_line(own.as_ref())));
+        Some(piece)
+    });
+    let all = lines(true).chain(pieces).chain(lines(false));
+    let digest = short_digest(all.inspect(|text| has_escapes |= text.contains("\\x")));
+    (!has_escapes).then(|| format!("v1:{digest}"))
+}
+
+fn route_line(text: &str) -> [&str; 3] {
+    ["route\t", text, "\t\n"]
 }
 
 fn with_v1_names(key: &Key) -> Key {
@@ -52,7 +81,7 @@ fn v1_line(key: &Key, value: &str) -> Option<String> {
         Key::Address(name, cidr, Some(peer)) => {
             format!("address\t{name} {cidr} peer {peer}\t{value}\n")
         }
-        Key::Route(route) => format!("route\t{}\t{value}\n", route.text),
+        Key::Route(route) => route_line(&route.text).concat(),
         Key::Rule(rule) => format!("rule\t{rule}\t{value}\n"),
         Key::Bridge => format!("bridge\tbridge support\t{value}\n"),
         Key::CniPlugin(name) => format!("cni\t{name}\t{value}\n"),

@@ -126,6 +126,14 @@ impl Object {
 }
 
 impl Key {
+    /// That of a route, or of its options.
+    pub(crate) fn slot(&self) -> Option<Slot> {
+        match self {
+            Self::Route(route) | Self::RouteOptions(route) => Some(route.slot),
+            _ => None,
+        }
+    }
+
     /// Keys of their own keep the first two inside `v1:`, and tie a sysctl to its link.
     pub(crate) fn in_section(section: &Name, name: &Name) -> Self {
         match section.as_str() {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::coverage::Coverage;
 use super::diff::{Change, distinct_changes, join_replacements};
+use super::differing_slots::differing_slots;
 use super::key::Key;
 use super::scope::Scope;
+use crate::model::few::Few;
 use crate::model::network::Network;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,8 +23,9 @@ impl LastSeen {
     /// config is no change.
     pub(crate) fn changes_to(&self, present: &Network, scope: &Scope) -> Vec<Change> {
         let networks = [&*self.network, present];
+        let slots = differing_slots(networks, &Few::ANY);
         let [before, mut now] = [&self.scope, scope].map(|scope| {
-            let [old, new] = Coverage::of_both(networks, scope).comparable_facts(networks, scope);
+            let [old, new] = Coverage::of_both(networks, scope).facts_in(&slots, networks, scope);
             distinct_changes(&old, &new)
         });
         let before: HashSet<Key> = before.into_iter().map(|change| change.key).collect();

@@ -3,6 +3,7 @@
 pub(crate) mod coverage;
 pub(crate) mod declarations;
 pub(crate) mod diff;
+pub(crate) mod differing_slots;
 pub(crate) mod extract;
 pub(crate) mod fingerprint;
 pub(crate) mod key;
@@ -16,3 +17,4 @@ mod selection;
 pub(crate) mod snapshot;
 pub(crate) mod snapshot_diff;
 pub(crate) mod text;
+mod v1_routes;

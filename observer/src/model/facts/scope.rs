@@ -9,6 +9,7 @@ use super::declarations::Declared;
 use super::key::{Key, Object};
 use super::pattern::NamePattern;
 use crate::model::network::Link;
+use crate::model::network::prefixes::number;
 use crate::model::network::route::{HeldRoutes, Protocol, Route, RouteKind, Slot};
 use crate::model::network::sysctl::Sysctl;
 use crate::model::words::words;
@@ -165,5 +166,33 @@ pub fn route_is_wanted(destination: IpNet, kind: RouteKind, watched: &[IpNet]) -
 }
 
 pub fn any_contains(prefixes: &[IpNet], inner: &IpNet) -> bool {
-    prefixes.iter().any(|prefix| prefix.contains(inner))
+    // It runs several times for each route, and `IpNet::contains` works out four addresses.
+    let (address, length) = (number(inner.addr()), inner.prefix_len());
+    prefixes.iter().any(|prefix| {
+        let host_bits = u32::from(prefix.max_prefix_len() - prefix.prefix_len());
+        prefix.max_prefix_len() == inner.max_prefix_len()
+            && prefix.prefix_len() <= length
+            && (number(prefix.addr()) ^ address).unbounded_shr(host_bits) == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn containment_is_that_of_the_library() {
+        let all = "0.0.0.0/0 10.0.0.0/7 10.0.0.0/8 10.1.2.3/8 10.1.2.3/32 11.0.0.0/8 ::/0 ::/96 \
+                   ::a01:203/128 8000::/1 2001:db8::/32 2001:db8::1/64";
+        let all: Vec<IpNet> = all.split(' ').map(|prefix| prefix.parse().unwrap()).collect();
+        for outer in &all {
+            for inner in &all {
+                assert_eq!(
+                    any_contains(&[*outer], inner),
+                    outer.contains(inner),
+                    "{outer} {inner}"
+                );
+            }
+        }
+    }
 }

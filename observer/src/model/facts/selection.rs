@@ -1,11 +1,15 @@
 //! The facts of a network that a coverage selects.
 
+use std::collections::BTreeSet;
+
 use super::coverage::Coverage;
 use super::extract;
+use super::fingerprint::{fingerprint, fingerprint_with_routes};
 use super::key::{Fact, Facts, Key};
 use super::scope::Scope;
+use super::v1_routes::v1_routes;
 use crate::model::network::Network;
-use crate::model::network::route::Route;
+use crate::model::network::route::{Route, Slot};
 use crate::model::network::section::Section;
 
 impl Coverage {
@@ -15,6 +19,17 @@ impl Coverage {
     }
 
     pub(crate) fn all_facts(&self, network: &Network, scope: &Scope, static_routes: bool) -> Facts {
+        self.facts_with(network.all_routes(), network, scope, static_routes)
+    }
+
+    /// As `all_facts`, with no other routes than these.
+    pub(super) fn facts_with<'a>(
+        &self,
+        routes: impl Iterator<Item = &'a Route>,
+        network: &Network,
+        scope: &Scope,
+        static_routes: bool,
+    ) -> Facts {
         let mut facts: Vec<Fact> = Vec::new();
         for link in self.links(network) {
             facts.extend(extract::of_link(network, link));
@@ -26,7 +41,7 @@ impl Coverage {
             scope.always_holds(&route.slot, route.kind)
                 || (static_routes && route.protocol.is_static())
         };
-        for route in network.all_routes().filter(is_fact) {
+        for route in routes.filter(is_fact) {
             facts.extend(extract::of_route(network, route));
             facts.extend(extract::of_route_options(network, route).filter(|_| static_routes));
         }
@@ -47,9 +62,37 @@ impl Coverage {
         })
     }
 
+    /// As `comparable_facts`, with only the routes in `slots`.
+    pub(crate) fn facts_in(
+        &self,
+        slots: &BTreeSet<Slot>,
+        networks: [&Network; 2],
+        scope: &Scope,
+    ) -> [Facts; 2] {
+        let static_routes = networks.iter().all(|network| network.has_static_routes());
+        [0, 1].map(|own: usize| {
+            let routes = slots.iter().flat_map(|slot| networks[own].routes_in(slot));
+            let facts = self.facts_with(routes, networks[own], scope, static_routes);
+            where_both_looked(facts, networks[own], networks[1 - own])
+        })
+    }
+
     /// As `facts`, without those from places where `other` did not look.
     pub(crate) fn facts_beside(&self, network: &Network, other: &Network, scope: &Scope) -> Facts {
         where_both_looked(self.facts(network, scope), network, other)
+    }
+
+    /// Their fingerprint.
+    pub(crate) fn fingerprint_beside(
+        &self,
+        network: &Network,
+        other: &Network,
+        scope: &Scope,
+    ) -> String {
+        let facts = self.facts_with(std::iter::empty(), network, scope, false);
+        let facts = where_both_looked(facts, network, other);
+        fingerprint_with_routes(&facts, v1_routes(network, self, scope).iter())
+            .unwrap_or_else(|| fingerprint(&self.facts_beside(network, other, scope)))
     }
 }
 

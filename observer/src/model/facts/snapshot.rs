@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
-use super::fingerprint::{digest, fingerprint, section_fingerprint};
+use super::fingerprint::{digest, fingerprint, fingerprint_with_routes, section_fingerprint};
 use super::key::{Facts, Key, MISSING};
 use super::path_summary::PathSummary;
 use super::scope::Scope;
 use super::text::subject_of;
+use super::v1_routes::v1_routes;
 use crate::model::network::name::Name;
+use crate::model::network::route::Route;
 use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI, ROUTES, SETTINGS, SYSCTL};
 use crate::model::network::{BridgeSupport, Egress, Network};
 
@@ -110,12 +112,14 @@ impl Snapshot {
     }
 
     pub fn of(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
-        let mut facts = coverage.all_facts(network, scope, network.has_static_routes());
+        let is_in_section = |route: &&Route| {
+            !route.options.is_empty()
+                || (route.protocol.is_static() && !scope.always_holds(&route.slot, route.kind))
+        };
+        let in_section = network.all_routes().filter(is_in_section);
+        let facts = coverage.facts_with(in_section, network, scope, network.has_static_routes());
         let sections = sections_of(network, &facts, scope);
-        facts.retain(|key, _| match key {
-            Key::Route(route) => scope.always_holds(&route.slot, route.kind),
-            _ => true,
-        });
+        let routes = v1_routes(network, coverage, scope);
         let mut links: BTreeMap<&Name, LinkSummary> = BTreeMap::new();
         for link in coverage.links(network) {
             let summary = LinkSummary {
@@ -131,7 +135,7 @@ impl Snapshot {
             };
             links.insert(&link.name, summary);
         }
-        let (mut routes, mut rules) = (Vec::new(), Vec::new());
+        let mut rules: Vec<String> = Vec::new();
         for key in facts.keys() {
             match key {
                 Key::Address(device, cidr, _) => {
@@ -139,12 +143,12 @@ impl Snapshot {
                         link.addresses.push(cidr.to_string());
                     }
                 }
-                Key::Route(route) => routes.push(route.text.clone()),
                 Key::Rule(rule) => rules.push(rule.to_string()),
                 _ => {}
             }
         }
-        let fingerprint = fingerprint(&facts);
+        let fingerprint = fingerprint_with_routes(&facts, routes.iter())
+            .unwrap_or_else(|| fingerprint(&coverage.facts(network, scope)));
         let fingerprints = sections.iter().map(|(name, section)| (name, &*section.fingerprint));
         Self {
             host: network.host_name.clone(),

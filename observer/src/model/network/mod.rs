@@ -8,13 +8,14 @@ pub(crate) mod name;
 pub(crate) mod path;
 pub(crate) mod prefixes;
 pub(crate) mod route;
+mod route_table;
 pub(crate) mod rule;
 pub(crate) mod section;
 pub(crate) mod setting;
 pub(crate) mod sysctl;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
@@ -26,7 +27,7 @@ pub(crate) use self::link::LEAST_IPV6_MTU;
 pub use self::link::{Link, LinkId};
 use self::name::Name;
 use self::path::Paths;
-use self::route::{HeldRoutes, Hop, Nexthop, Route, Slot};
+use self::route::{HeldRoutes, Nexthop, Route, Slot};
 use self::rule::Rule;
 use self::section::{DNS, NAME_SERVERS, ROUTES, Sections};
 use self::setting::{Setting, SettingValue};
@@ -56,6 +57,24 @@ impl Network {
     pub(crate) fn set_sections(&mut self, sections: Sections) {
         self.host = Host::of(&sections);
         self.sections = sections;
+    }
+
+    pub(crate) fn without_routes(&self) -> Self {
+        // Every field is named, so that a new one cannot be forgotten.
+        Self {
+            links: self.links.clone(),
+            addresses: self.addresses.clone(),
+            routes: BTreeMap::new(),
+            twin_routes: self.twin_routes.clone(),
+            held_routes: self.held_routes,
+            nexthops: self.nexthops.clone(),
+            rules: self.rules.clone(),
+            host: self.host.clone(),
+            egress: self.egress.clone(),
+            sections: self.sections.clone(),
+            paths: self.paths.clone(),
+            host_name: self.host_name.clone(),
+        }
     }
 
     /// Why a part of the section could not be read.
@@ -100,12 +119,12 @@ impl Network {
         self.links.values().find(|link| link.names().any(|known| known.as_str() == name))
     }
 
-    pub fn addresses_on(&self, link: LinkId) -> impl Iterator<Item = &Address> {
+    pub fn addresses_on(&self, link: LinkId) -> impl DoubleEndedIterator<Item = &Address> {
         let cidr = IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0);
-        self.addresses
-            .range(AddressId { link, cidr, peer: None }..)
-            .map(|(_, address)| address)
-            .take_while(move |address| address.id.link == link)
+        let highest = IpAddr::V6(Ipv6Addr::from_bits(u128::MAX));
+        let first = AddressId { link, cidr, peer: None };
+        let last = AddressId { link, cidr: highest.into(), peer: Some(highest) };
+        self.addresses.range(first..=last).map(|(_, address)| address)
     }
 
     /// On the loopback link an IPv4 address brings its whole subnet.
@@ -124,67 +143,5 @@ impl Network {
         let makes_local =
             |route: &Route| route.holds_addresses() && route.slot.destination.contains(&ip);
         ip.is_loopback() || self.address(ip).is_some() || self.all_routes().any(makes_local)
-    }
-
-    pub fn all_routes(&self) -> impl Iterator<Item = &Route> {
-        self.routes.values().flatten()
-    }
-
-    /// In one table, by their metric and then in the kernel's order.
-    pub(crate) fn routes_like(&self, slot: Slot) -> impl Iterator<Item = &Route> {
-        let slots =
-            self.routes.range(Slot { metric: 0, ..slot }..=Slot { metric: u32::MAX, ..slot });
-        slots.flat_map(|(_, routes)| routes)
-    }
-
-    pub(crate) fn retain_routes(&mut self, mut keep: impl FnMut(&Route) -> bool) {
-        self.routes.retain(|_, routes| {
-            routes.retain(&mut keep);
-            !routes.is_empty()
-        });
-    }
-
-    pub fn has_route(&self, route: &Route) -> bool {
-        self.routes
-            .get(&route.slot)
-            .is_some_and(|slot| slot.iter().any(|known| known.is_same(route)))
-    }
-
-    pub fn add_route(&mut self, route: Route) {
-        if !self.has_route(&route) {
-            self.routes.entry(route.slot).or_default().push(route);
-        }
-    }
-
-    /// Dumps can overlap, so a route may come twice.
-    pub(crate) fn add_dumped_route(&mut self, route: Route) {
-        const MOST_TWINS: usize = 1000;
-        if !self.has_route(&route) {
-            return self.add_route(route);
-        }
-        let mut known = self.routes[&route.slot].iter().chain(&self.twin_routes);
-        let is_it = |own: &Route| {
-            own.is_same(&route) && (own.variant, &own.options) == (route.variant, &route.options)
-        };
-        if self.twin_routes.len() < MOST_TWINS && !known.any(is_it) {
-            self.twin_routes.push(route);
-        }
-    }
-
-    /// Where a route leads, with nexthop objects and their groups resolved.
-    pub fn hops_of(&self, route: &Route) -> Vec<Hop> {
-        let single = |id: &u32| match self.nexthops.get(id) {
-            Some(Nexthop::Single(hop)) => Some(*hop),
-            _ => None,
-        };
-        match route.nexthop.map(|id| self.nexthops.get(&id)) {
-            None => route.hops.clone(),
-            Some(None | Some(Nexthop::Blackhole)) => Vec::new(),
-            Some(Some(Nexthop::Single(hop))) => vec![*hop],
-            Some(Some(Nexthop::Group(members))) => members
-                .iter()
-                .filter_map(|(id, weight)| Some(Hop { weight: *weight, ..single(id)? }))
-                .collect(),
-        }
     }
 }

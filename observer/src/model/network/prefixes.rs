@@ -2,28 +2,52 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Prefixes {
-    all: BTreeSet<IpNet>,
+    all: BTreeSet<Prefix>,
     /// Few lengths occur, and only these are searched.
     lengths: BTreeSet<u8>,
 }
 
+/// In the order of `IpNet`, whose comparison byte by byte takes several times as long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Prefix {
+    is_ipv6: bool,
+    /// The halves of the first address's number.
+    first: (u64, u64),
+    length: u8,
+}
+
+impl Prefix {
+    fn of(prefix: IpNet) -> Self {
+        let first = number(prefix.network());
+        let first = ((first >> 64) as u64, first as u64);
+        Self { is_ipv6: prefix.addr().is_ipv6(), first, length: prefix.prefix_len() }
+    }
+
+    fn net(self) -> IpNet {
+        let first = u128::from(self.first.0) << 64 | u128::from(self.first.1);
+        IpNet::new_assert(address(self.is_ipv6, first), self.length)
+    }
+}
+
 impl FromIterator<IpNet> for Prefixes {
     fn from_iter<T: IntoIterator<Item = IpNet>>(prefixes: T) -> Self {
-        let mut set = Self::default();
-        prefixes.into_iter().for_each(|prefix| set.insert(prefix));
-        set
+        let all: BTreeSet<Prefix> = prefixes.into_iter().map(Prefix::of).collect();
+        let mut lengths: BTreeSet<u8> = BTreeSet::new();
+        lengths.extend(all.iter().map(|prefix| prefix.length));
+        Self { all, lengths }
     }
 }
 
 impl Prefixes {
     pub(crate) fn insert(&mut self, prefix: IpNet) {
         self.lengths.insert(prefix.prefix_len());
-        self.all.insert(prefix.trunc());
+        self.all.insert(Prefix::of(prefix));
     }
 
     /// Those that contain `inner` or equal it, the longest first.
@@ -31,12 +55,14 @@ impl Prefixes {
         let lengths = self.lengths.range(..=inner.prefix_len()).rev();
         lengths
             .map(move |length| IpNet::new_assert(inner.addr(), *length).trunc())
-            .filter(|outer| self.all.contains(outer))
+            .filter(|outer| self.all.contains(&Prefix::of(*outer)))
     }
 
     /// Those that lie in `outer` or equal it, by their first address.
     pub(crate) fn inside(&self, outer: IpNet) -> impl DoubleEndedIterator<Item = IpNet> {
-        self.all.range(outer.trunc()..=IpNet::from(outer.broadcast())).copied()
+        self.all
+            .range(Prefix::of(outer)..=Prefix::of(outer.broadcast().into()))
+            .map(|own| own.net())
     }
 
     pub(crate) fn overlaps(&self, other: IpNet) -> bool {
@@ -48,16 +74,31 @@ impl Prefixes {
     pub(crate) fn free_address(&self, prefix: IpNet, start: IpAddr, length: u8) -> Option<IpAddr> {
         let margin = u128::from(prefix.max_prefix_len() - prefix.prefix_len() > 1);
         let last = number(prefix.broadcast()) - margin;
-        let mut next = number(start).max(number(prefix.network()) + margin);
-        while next <= last {
-            let address = address_like(start, next);
-            match self.around(address.into()).filter(|taken| taken.prefix_len() > length).last() {
-                Some(taken) => next = number(taken.broadcast()).checked_add(1)?,
-                None => return Some(address),
-            }
-        }
-        None
+        let next = number(start).max(number(prefix.network()) + margin);
+        let first = IpNet::from(address(start.is_ipv6(), next));
+        let later =
+            self.all.range(Prefix::of(first)..).take_while(|own| own.is_ipv6 == start.is_ipv6());
+        let members = self.around(first).chain(later.map(|own| own.net()));
+        first_free(next..=last, members, length).map(|free| address(start.is_ipv6(), free))
     }
+}
+
+/// `members` that begin inside `range` come in order, so none is looked at beyond the answer.
+fn first_free(
+    range: RangeInclusive<u128>,
+    members: impl Iterator<Item = IpNet>,
+    length: u8,
+) -> Option<u128> {
+    let (mut next, last) = range.into_inner();
+    for member in members {
+        if next > last || number(member.addr()) > next {
+            break;
+        }
+        if member.prefix_len() > length {
+            next = next.max(number(member.broadcast()).checked_add(1)?);
+        }
+    }
+    (next <= last).then_some(next)
 }
 
 /// Every prefix that contains the address, the longest first.
@@ -73,7 +114,7 @@ pub(crate) fn needs_link(address: IpAddr) -> bool {
 /// An address in the upper half of a prefix.
 pub(crate) fn middle(prefix: IpNet) -> IpAddr {
     let (first, last) = (number(prefix.network()), number(prefix.broadcast()));
-    address_like(prefix.addr(), last.min(first + (last - first) / 2 + 2))
+    address(prefix.addr().is_ipv6(), last.min(first + (last - first) / 2 + 2))
 }
 
 pub(crate) fn number(address: IpAddr) -> u128 {
@@ -83,10 +124,10 @@ pub(crate) fn number(address: IpAddr) -> u128 {
     }
 }
 
-fn address_like(family: IpAddr, number: u128) -> IpAddr {
-    match family {
-        IpAddr::V4(_) => Ipv4Addr::from_bits(number as u32).into(),
-        IpAddr::V6(_) => Ipv6Addr::from_bits(number).into(),
+fn address(is_ipv6: bool, number: u128) -> IpAddr {
+    match is_ipv6 {
+        false => Ipv4Addr::from_bits(number as u32).into(),
+        true => Ipv6Addr::from_bits(number).into(),
     }
 }
 
@@ -112,6 +153,17 @@ mod tests {
             let prefix: IpNet = prefix.parse().unwrap();
             let found = set(taken).free_address(prefix, prefix.addr(), prefix.prefix_len());
             assert_eq!(found.map(|address| address.to_string()).as_deref(), free, "{taken}");
+        }
+    }
+
+    #[test]
+    fn the_search_for_a_free_address_ends_at_the_next_prefix_of_any_length() {
+        for length in [24, 32] {
+            let size = 1 << (32 - length);
+            let mut members =
+                (1..=1000).map(|n| IpNet::new_assert(address(false, n * size), length));
+            assert_eq!(first_free(size..=2 * size - 1, &mut members, length), Some(size));
+            assert_eq!(members.count(), 998, "/{length}");
         }
     }
 

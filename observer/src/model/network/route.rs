@@ -76,7 +76,7 @@ impl Protocol {
 
 /// Which routes a read holds besides the default, `local` and watched ones. Each step is taken
 /// when the one before would be past the limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HeldRoutes {
     /// Static routes, and the kernel's routes to subnets.
     #[default]
@@ -180,12 +180,18 @@ impl Route {
     /// Writes the route much as `ip route` does, given its resolved hops and their devices.
     /// This notation is hashed into `v1:` fingerprints, so it cannot change.
     pub fn describe(&self, hops: &[(Name, Hop)]) -> String {
+        let mut text = String::new();
+        self.write(hops, &self.describe_hops(hops), &mut text);
+        text
+    }
+
+    /// The same, at the end of `text`. Many routes can share `ways`, from `describe_hops`.
+    pub(crate) fn write(&self, hops: &[(Name, Hop)], ways: &str, text: &mut String) {
         let Slot { table, destination, from, tos, metric } = self.slot;
         let kind = match self.kind {
             RouteKind::Unicast if hops.is_empty() => RouteKind::Blackhole,
             kind => kind,
         };
-        let mut text = String::new();
         if kind != RouteKind::Unicast {
             let _ = write!(text, "{kind} ");
         }
@@ -202,12 +208,7 @@ impl Route {
         if tos != 0 {
             let _ = write!(text, " tos {tos:#04x}");
         }
-        let mut ways: Vec<String> = hops
-            .iter()
-            .map(|(device, hop)| self.describe_hop(device, hop, hops.len() > 1))
-            .collect();
-        ways.sort();
-        text.extend(ways);
+        text.push_str(ways);
         if table != MAIN_TABLE && (kind, table) != (RouteKind::Local, LOCAL_TABLE) {
             let _ = write!(text, " table {}", table_name(table));
         }
@@ -217,7 +218,16 @@ impl Route {
         if metric != 0 {
             let _ = write!(text, " metric {metric}");
         }
-        text
+    }
+
+    /// Of the route itself, only its family matters.
+    pub(crate) fn describe_hops(&self, hops: &[(Name, Hop)]) -> String {
+        let mut ways: Vec<String> = hops
+            .iter()
+            .map(|(device, hop)| self.describe_hop(device, hop, hops.len() > 1))
+            .collect();
+        ways.sort();
+        ways.concat()
     }
 
     fn describe_hop(&self, device: &Name, hop: &Hop, multipath: bool) -> String {

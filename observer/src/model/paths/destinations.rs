@@ -36,7 +36,7 @@ pub(super) struct Destinations {
 
 impl Destinations {
     pub(super) fn of(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
-        let routes = network.all_routes().map(|route| route.slot.destination);
+        let routes = network.routes.keys().map(|slot| slot.destination);
         let rules = network.rules.iter().filter_map(|rule| rule.to);
         let addresses = network.addresses.values().map(|address| IpNet::from(address.ip()));
         let own: Vec<&Address> = coverage

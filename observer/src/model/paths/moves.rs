@@ -131,7 +131,7 @@ fn is_ignored(way: &Way, network: &Network, scope: &Scope) -> bool {
 }
 
 pub(crate) fn has_route_of(network: &Network, way: &Way) -> bool {
-    let routes = network.routes.get(&way.slot).into_iter().flatten();
+    let routes = network.routes_in(&way.slot).iter();
     routes.flat_map(|route| network.hops_of(route)).any(|hop| {
         let is_it = |device: &Name| network.name_of(hop.link) == Some(device);
         way.hops.iter().any(|own| own.gateway == hop.gateway && is_it(&own.device))

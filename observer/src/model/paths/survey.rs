@@ -80,7 +80,7 @@ fn within_limit(destinations: &Destinations) -> (Vec<(PathKey, Purpose)>, bool) 
 
 /// Until the first rule is added, IPv4 keeps the table `local` inside `main`, and answers so.
 fn in_its_own_table(mut route: Route, network: &Network) -> Route {
-    let mut in_slot = network.routes.get(&route.slot).into_iter().flatten();
+    let mut in_slot = network.routes_in(&route.slot).iter();
     if (route.kind, route.slot.table) == (RouteKind::Local, MAIN_TABLE)
         && !in_slot.any(|own| own.kind == RouteKind::Local)
     {

@@ -45,7 +45,7 @@ pub(super) fn way_of(
     (network, coverage, scope): (&Network, &Coverage, &Scope),
     source: impl FnOnce() -> Option<IpAddr>,
 ) -> Option<Way> {
-    let equals = || network.routes.get(&matched.slot).into_iter().flatten();
+    let equals = || network.routes_in(&matched.slot).iter();
     let route = match matched.slot.destination {
         // The look-up skips an IPv4 default whose gateway has not answered lately.
         to if to.prefix_len() == 0 && to.addr().is_ipv4() => {

@@ -6,4 +6,6 @@ pub(crate) mod debounce;
 pub(crate) mod incomplete;
 pub(crate) mod notifier_calls;
 pub(crate) mod pieces;
+pub(crate) mod slot_check;
+pub(crate) mod touched;
 pub(crate) mod unexplained_loss;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::model::attribution::event::{Item, Message};
+use crate::model::few::Few;
 use crate::model::network::route::{Route, Slot};
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Network};
@@ -18,12 +19,17 @@ pub struct UnexplainedLoss {
 impl UnexplainedLoss {
     /// `expected` has what the last read found and what was announced since.
     pub(crate) fn of(expected: &Network, read: &Network) -> Self {
+        Self::among(expected, read, &Few::ANY)
+    }
+
+    /// Of the routes, only those in `slots` count.
+    pub(crate) fn among(expected: &Network, read: &Network, slots: &Few<Slot>) -> Self {
         let addresses = expected.addresses.values().filter(|address| {
             !address.is_link_local() && !read.addresses.contains_key(&address.id)
         });
         Self {
             addresses: addresses.copied().collect(),
-            routes: expected.all_routes().filter(|route| !read.has_route(route)).cloned().collect(),
+            routes: lost_routes([expected, read], slots),
             rules: expected.rules.difference(&read.rules).cloned().collect(),
         }
     }
@@ -52,4 +58,11 @@ impl UnexplainedLoss {
     pub fn is_empty(&self) -> bool {
         self.addresses.is_empty() && self.routes.is_empty() && self.rules.is_empty()
     }
+}
+
+pub(crate) fn lost_routes(expected_and_read: [&Network; 2], among: &Few<Slot>) -> Vec<Route> {
+    let lost = Network::slots_among(expected_and_read, among).flat_map(|(_, [expected, found])| {
+        expected.iter().filter(|route| !found.iter().any(|own| own.is_same(route)))
+    });
+    lost.cloned().collect()
 }

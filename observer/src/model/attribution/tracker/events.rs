@@ -11,6 +11,7 @@ use crate::model::attribution::timeline::{Step, Timeline};
 use crate::model::facts::extract;
 use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::plumbing::is_guest_bridge;
+use crate::model::few::Few;
 use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Protocol, Route, Slot};
@@ -49,8 +50,11 @@ impl ChangeTracker {
         if write.switches_ipv6_forwarding_on() {
             self.resolver.note_forwarding_on(event);
         }
+        if write.word == "ignore_routes_with_linkdown" {
+            self.touched.exits = Few::ANY;
+        }
         let mut relevance = Relevance::None;
-        for name in write.names(self.expected()) {
+        for name in write.names(self.expected.in_part()) {
             let (key, new) =
                 (Key::in_section(&SYSCTL.into(), &name), Some(write.value.to_string()));
             let last_step = self.timelines.get(&key).and_then(|timeline| timeline.steps.last());
@@ -89,7 +93,8 @@ impl ChangeTracker {
         if !self.keeps_up() {
             return Relevance::Change;
         }
-        let network = self.expected.network();
+        self.expected.prepare_for(message);
+        let network = self.expected.in_part();
         let actor = self.resolver.actor_of(event, message, network);
         let mut relevance =
             relevance::beyond_facts(message, network, &self.coverage, &self.scope.declared);
@@ -113,12 +118,12 @@ impl ChangeTracker {
                 relevance = Relevance::Change;
             }
         }
-        let wants_read = self.steps.max(self.touched) > STEPS_BEFORE_READ;
+        let wants_read = self.steps.max(self.side_effects) > STEPS_BEFORE_READ;
         if wants_read { relevance.max(Relevance::Detail) } else { relevance }
     }
 
     fn observe_port(&mut self, message: &Message, cause: &Cause) -> bool {
-        let (Item::Link(link), network) = (&message.item, self.expected.network()) else {
+        let (Item::Link(link), network) = (&message.item, self.expected.in_part()) else {
             return false;
         };
         network.links.get(&link.id).is_some_and(|known| {
@@ -129,7 +134,7 @@ impl ChangeTracker {
 
     /// An address of any scope, on any link, keeps the traffic for it on this node, and can be a source.
     fn observe_local(&mut self, message: &Message, cause: &Cause) -> bool {
-        let (Item::Address(address), network) = (&message.item, self.expected.network()) else {
+        let (Item::Address(address), network) = (&message.item, self.expected.in_part()) else {
             return false;
         };
         let (local, added) = (network.made_local_by(address), message.verb != Verb::Delete);
@@ -164,7 +169,7 @@ impl ChangeTracker {
             covered || is_subnets || self.path_filter.may_move_a_path(&effect.key, &self.coverage);
         if matters && !self.is_stale() {
             self.routing.record(&effect.key, effect.new.is_some(), cause.clone());
-            self.touched += usize::from(!covered);
+            self.side_effects += usize::from(!covered);
         }
         if is_fact {
             self.record(effect, covered, cause);
@@ -173,7 +178,7 @@ impl ChangeTracker {
     }
 
     pub(super) fn keeps_up(&mut self) -> bool {
-        if !self.overwhelmed && self.steps.max(self.touched) >= MOST_STEPS {
+        if !self.overwhelmed && self.steps.max(self.side_effects) >= MOST_STEPS {
             self.give_up();
         }
         !self.overwhelmed
@@ -186,16 +191,18 @@ impl ChangeTracker {
 
     /// Also returns whether the message made a link covered, or showed one to be a workload's.
     pub(super) fn replay(&mut self, message: &Message) -> (Applied, bool) {
+        self.touched.note(message, self.expected.in_part());
         let applied = self.expected.apply(message);
+        self.touched.slots.add(applied.slots.iter().copied());
         // While stale no steps are kept, and a missed removal leaves its object here.
-        self.touched += applied.touched + usize::from(self.is_stale());
+        self.side_effects += applied.touched + usize::from(self.is_stale());
         let coverage_moved =
             message.verb != Verb::Delete && self.admit(&message.item, &applied.slots);
         (applied, coverage_moved)
     }
 
     fn admit(&mut self, item: &Item, slots: &BTreeSet<Slot>) -> bool {
-        let (coverage, network, scope) = (&mut self.coverage, self.expected.network(), &self.scope);
+        let (coverage, network, scope) = (&mut self.coverage, self.expected.in_part(), &self.scope);
         match item {
             Item::Link(link) => {
                 let admitted = coverage.admit_link(link, scope);
@@ -216,7 +223,7 @@ impl ChangeTracker {
 
     /// A bridge is made empty, and shows its role when its ports join.
     fn exclude_guest_bridge_of(&mut self, port: &Link) -> bool {
-        let network = self.expected.network();
+        let network = self.expected.in_part();
         let Some(bridge) = port.master.and_then(|id| network.links.get(&id)) else {
             return false;
         };
@@ -247,7 +254,7 @@ impl ChangeTracker {
     }
 
     fn correct_prefix_route(&mut self, route: Route, cause: Cause) {
-        if let Some(key) = extract::route_key(self.expected(), &route) {
+        if let Some(key) = extract::route_key(self.expected.in_part(), &route) {
             self.routing.correct(&key, &cause);
         }
         let step = self.last_step(&Item::Route(route));
@@ -258,7 +265,7 @@ impl ChangeTracker {
 
     fn last_step(&mut self, item: &Item) -> Option<&mut Step> {
         let (key, _) = match item {
-            Item::Route(route) => extract::of_route(self.expected(), route)?,
+            Item::Route(route) => extract::of_route(self.expected.in_part(), route)?,
             Item::Rule(rule) => extract::of_rule(rule),
             _ => return None,
         };

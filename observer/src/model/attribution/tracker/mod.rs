@@ -10,23 +10,26 @@ use jiff::Timestamp;
 
 use super::detached_ports::DetachedPorts;
 use super::event::Message;
+use super::expected::Expected;
 use super::path_evidence::PathEvidence;
 use super::path_filter::PathFilter;
-use super::replay::Replay;
 use super::resolver::ActorResolver;
 use super::routing_steps::RoutingSteps;
 use super::timeline::Timeline;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
+use crate::model::few::Few;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::reads::unexplained_loss::UnexplainedLoss;
+use crate::model::network::route::Slot;
+use crate::model::reads::touched::Touched;
 
 pub struct ChangeTracker {
     scope: Arc<Scope>,
     settled: Arc<Network>,
-    expected: Replay,
+    expected: Expected,
+    outdated: Option<Expected>,
     coverage: Coverage,
     /// The links that only an event has added to `coverage`.
     new_links: HashSet<Name>,
@@ -38,8 +41,11 @@ pub struct ChangeTracker {
     resolver: ActorResolver,
     timelines: HashMap<Key, Timeline>,
     steps: usize,
-    /// Since the last read, by messages about something else.
-    touched: usize,
+    /// How many objects were touched since the last read, by messages about something else.
+    side_effects: usize,
+    /// Since the latest read began, and before that since the start of the last one that settled.
+    touched: Touched,
+    touched_earlier: Touched,
     reads_begun: u64,
     /// Messages since the read in progress began, which it may not show.
     unread: Option<Vec<Message>>,
@@ -58,7 +64,8 @@ impl ChangeTracker {
         Self {
             scope,
             settled: Arc::default(),
-            expected: Replay::default(),
+            expected: Expected::default(),
+            outdated: None,
             coverage: Coverage::default(),
             new_links: HashSet::new(),
             path_filter: PathFilter::default(),
@@ -68,7 +75,9 @@ impl ChangeTracker {
             resolver: ActorResolver::default(),
             timelines: HashMap::new(),
             steps: 0,
-            touched: 0,
+            side_effects: 0,
+            touched: Touched::default(),
+            touched_earlier: Touched::default(),
             reads_begun: 0,
             unread: None,
             last_event: Timestamp::MIN,
@@ -86,7 +95,7 @@ impl ChangeTracker {
 
     /// That read, with every message since applied to it.
     pub fn expected(&self) -> &Network {
-        self.expected.network()
+        self.expected.whole()
     }
 
     /// Whether `expected` lacks events, and so says nothing about the kernel.
@@ -95,10 +104,10 @@ impl ChangeTracker {
     }
 
     /// Whether the read in progress has all that the last one and the events since lead to.
-    pub(crate) fn confirms(&self, read: &Network) -> bool {
+    pub(crate) fn confirms(&self, read: &Network, read_slots: &Few<Slot>) -> bool {
         let during_read = self.unread.as_deref().unwrap_or_default();
         !self.is_stale()
-            && UnexplainedLoss::of(self.expected(), read).without(during_read).is_empty()
+            && self.expected.missing_from(read, read_slots).without(during_read).is_empty()
     }
 
     pub fn attribution(&self) -> &ActorResolver {
@@ -113,7 +122,7 @@ impl ChangeTracker {
         PathEvidence {
             late_causes: last_steps.collect(),
             steps: std::mem::take(&mut self.settled_routing),
-            expected: self.expected.network(),
+            expected: &self.expected,
         }
     }
 

@@ -1,31 +1,79 @@
 //! Explains each read by the steps that led up to it, and starts again from it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use crate::model::attribution::actor::Actor;
 use crate::model::attribution::cause::Cause;
+use crate::model::attribution::expected::Expected;
 use crate::model::attribution::explanation::{SettledChanges, explain};
 use crate::model::attribution::path_filter::PathFilter;
-use crate::model::attribution::replay::Replay;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change};
+use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::scope::Scope;
+use crate::model::few::Few;
 use crate::model::network::Network;
+use crate::model::network::route::{HeldRoutes, Slot};
+use crate::model::reads::touched::{Reread, Touched};
 
 use super::ChangeTracker;
 
 impl ChangeTracker {
     pub fn begin_read(&mut self) {
+        // Or the read's copy would be a third one.
+        self.free_outdated();
         self.reads_begun += 1;
         self.read_began_after = self.last_event;
         self.unread = Some(Vec::new());
+        self.touched_earlier.merge(std::mem::take(&mut self.touched));
+    }
+
+    /// A notifier chain ran, and no message says for which link.
+    pub(crate) fn doubt_all_links(&mut self) {
+        self.touched.links = Few::ANY;
+    }
+
+    /// What the read that has just begun has to ask for.
+    pub(crate) fn reread(&mut self) -> Reread {
+        let Touched { mut links, mut slots, exits, rules_or_nexthops } =
+            self.touched_earlier.clone();
+        // Past the limit, only a walk shows whether enough routes have gone.
+        match exits.get().filter(|_| self.settled.held_routes < HeldRoutes::Subnets) {
+            Some(exits) => {
+                exits.iter().for_each(|link| slots.add(self.expected.slots_through(*link)))
+            }
+            None => slots = Few::ANY,
+        }
+        // Settings, sysctls and the time left of a lease change with no message.
+        let network = self.expected.in_part();
+        links.add(self.coverage.links(network).map(|link| link.id));
+        let leased = network.addresses.values().filter(|address| address.valid_for.is_some());
+        links.add(leased.map(|address| address.id.link));
+        let with_routes = |slot: &Slot| (*slot, self.expected.routes_in(*slot).to_vec());
+        Reread {
+            last: self.settled.clone(),
+            links: links.get().cloned(),
+            slots: slots.get().map(|slots| slots.iter().map(with_routes).collect()),
+            rules_or_nexthops,
+        }
     }
 
     pub fn abandon_read(&mut self) {
         self.unread = None;
+    }
+
+    /// Before the first `settle`, which then finds no change in it.
+    pub(crate) fn start_from(&mut self, network: Arc<Network>) {
+        self.settled = network;
+    }
+
+    /// Freeing a large network takes milliseconds, which `settle` leaves for after it is published.
+    pub(crate) fn free_outdated(&mut self) {
+        self.outdated = None;
     }
 
     /// Takes a read as the truth. `coverage` is that of `network` alone.
@@ -35,8 +83,22 @@ impl ChangeTracker {
         coverage: &Coverage,
         now: Timestamp,
     ) -> SettledChanges {
+        let changed = differing_slots([&self.settled, &network], &Few::ANY);
+        self.settle_with(network, coverage, changed, now)
+    }
+
+    /// The same, for a caller that knows the `slots` whose routes differ from the last read's.
+    pub(crate) fn settle_with(
+        &mut self,
+        network: Arc<Network>,
+        coverage: &Coverage,
+        mut slots: BTreeSet<Slot>,
+        now: Timestamp,
+    ) -> SettledChanges {
         self.coverage.merge(coverage);
-        let [old, new] = self.coverage.comparable_facts([&self.settled, &network], &self.scope);
+        slots.extend(self.timelines.keys().filter_map(Key::slot));
+        let networks = [&*self.settled, &network];
+        let [old, new] = self.coverage.facts_in(&slots, networks, &self.scope);
         self.detached_ports.settle([&self.settled, &network], &self.coverage, &self.scope, now);
         let mut timelines = std::mem::take(&mut self.timelines);
         timelines.retain(|key, _| self.coverage.includes(key, &self.scope));
@@ -58,7 +120,7 @@ impl ChangeTracker {
     /// Switches to a new config's rules, without reporting what they newly cover or leave out.
     pub fn rescope(&mut self, scope: Arc<Scope>) {
         self.coverage = Coverage::of(&self.settled, &scope);
-        self.coverage.merge(&Coverage::of(self.expected.network(), &scope));
+        self.coverage.merge(&Coverage::of(self.expected.whole(), &scope));
         self.scope = scope;
     }
 
@@ -68,7 +130,9 @@ impl ChangeTracker {
     }
 
     fn restart_from(&mut self, network: Arc<Network>, coverage: &Coverage, now: Timestamp) {
-        (self.expected, self.touched) = (Replay::new(Network::clone(&network)), 0);
+        self.outdated = Some(std::mem::replace(&mut self.expected, Expected::new(network.clone())));
+        self.side_effects = 0;
+        self.touched_earlier = Touched::default();
         self.path_filter = PathFilter::of(&network);
         self.settled = network;
         self.coverage = coverage.clone();
@@ -84,7 +148,7 @@ impl ChangeTracker {
                 self.replay(&message);
             }
         }
-        self.resolver.prune(self.expected.network(), now);
+        self.resolver.prune(self.expected.in_part(), now);
     }
 
     /// A read can show two things before their message comes: carrier, which is the kernel's doing,

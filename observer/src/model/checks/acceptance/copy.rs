@@ -129,7 +129,7 @@ impl<'a> Copier<'a> {
         let present = self.present;
         let keyed = |route: &'a Route| Some((route, route_key(present, route)?));
         let now: Vec<(&Route, RouteKey)> =
-            present.routes.get(&slot).into_iter().flatten().filter_map(keyed).collect();
+            present.routes_in(&slot).iter().filter_map(keyed).collect();
         let mut routes = self.accepted.routes.remove(&slot).unwrap_or_default();
         routes.retain(|own| route_key(self.accepted, own).is_none_or(|key| !is_meant(own, &key)));
         for (route, key) in now.iter().filter(|(route, key)| is_meant(route, key)) {

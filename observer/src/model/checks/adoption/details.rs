@@ -1,8 +1,8 @@
 //! Adopts sections, and the link settings and sysctls that show for the first time.
 
 use std::borrow::Cow;
-use std::cell::LazyCell;
-use std::collections::HashSet;
+use std::cell::{LazyCell, OnceCell};
+use std::collections::{HashMap, HashSet};
 
 use ipnet::IpNet;
 
@@ -14,10 +14,29 @@ use crate::model::network::name::Name;
 use crate::model::network::section::{DNS, ROUTES, SETTINGS, SYSCTL, Section, Sections};
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::sysctl::Sysctl;
-use crate::model::network::{Address, AddressId, Link, Network};
+use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 
 /// The open drift, which is worked out only if something waits to be adopted.
 pub(crate) type Drift<'a> = LazyCell<Vec<Change>, Box<dyn FnOnce() -> Vec<Change> + 'a>>;
+
+struct AcceptedLinks<'a> {
+    network: &'a Network,
+    ids: OnceCell<HashMap<Name, LinkId>>,
+}
+
+impl<'a> AcceptedLinks<'a> {
+    fn of(network: &'a Network) -> Self {
+        Self { network, ids: OnceCell::new() }
+    }
+
+    /// The one of the same name. It has usually kept its id, which spares indexing them all.
+    fn counterpart(&self, link: &Link) -> Option<&'a Link> {
+        let links = &self.network.links;
+        let by_name =
+            || links.get(self.ids.get_or_init(|| ids_by_name(self.network)).get(&link.name)?);
+        links.get(&link.id).filter(|own| own.name == link.name).or_else(by_name)
+    }
+}
 
 /// Without errors. A `routes` section that could not be read has looked nowhere.
 pub(crate) fn lasting_sections(present: &Network) -> Sections {
@@ -103,9 +122,10 @@ fn removes_ipv6(change: &Change) -> bool {
 
 /// Undo has to know which addresses were leased, also once they are gone. Release 0.1.0 did not say.
 pub(crate) fn leases(accepted: &mut Cow<Network>, present: &Network) {
-    let ids = LazyCell::new(|| ids_by_name(accepted));
+    let links = AcceptedLinks::of(accepted);
     let completed = |address: &Address| {
-        let id = AddressId { link: *ids.get(present.name_of(address.id.link)?)?, ..address.id };
+        let link = links.counterpart(present.links.get(&address.id.link)?)?;
+        let id = AddressId { link: link.id, ..address.id };
         let own = accepted.addresses.get(&id).filter(|own| own.valid_for.is_none())?;
         Some(Address {
             valid_for: address.valid_for,
@@ -121,9 +141,9 @@ pub(crate) fn leases(accepted: &mut Cow<Network>, present: &Network) {
 
 /// A speed shows only with carrier, and release 0.1.0 stored no settings.
 pub(crate) fn settings(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
-    let ids = LazyCell::new(|| ids_by_name(accepted));
+    let links = AcceptedLinks::of(accepted);
     let completed = |link: &Link| {
-        let own = accepted.links.get(ids.get(&link.name)?).filter(|own| own.kind == link.kind)?;
+        let own = links.counterpart(link).filter(|own| own.kind == link.kind)?;
         let mut wider =
             Link { has_local_peer: own.has_local_peer || link.has_local_peer, ..own.clone() };
         let is_new = |setting: Setting| {

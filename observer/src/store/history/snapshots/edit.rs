@@ -1,5 +1,6 @@
 //! How one snapshot becomes the next.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::hash::Hash;
 
@@ -10,27 +11,28 @@ use crate::model::facts::snapshot::{LinkSummary, SectionSummary, Snapshot};
 use crate::model::network::name::Name;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Edit {
+pub(super) struct Edit<'a> {
     /// The new snapshot, with none of the lists and facts below.
     rest: Snapshot,
-    links: Vec<Splice<LinkSummary>>,
-    routes: Vec<Splice<String>>,
-    rules: Vec<Splice<String>>,
-    paths: Vec<Splice<PathSummary>>,
+    links: Vec<Splice<'a, LinkSummary>>,
+    routes: Vec<Splice<'a, String>>,
+    rules: Vec<Splice<'a, String>>,
+    paths: Vec<Splice<'a, PathSummary>>,
     /// By section and name. `None` removes a fact.
     facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>>,
 }
 
 /// `at` counts in the list as the earlier splices left it.
 #[derive(Serialize, Deserialize)]
-struct Splice<T> {
+struct Splice<'a, T: Clone> {
     at: usize,
     remove: usize,
-    insert: Vec<T>,
+    /// Borrowed for writing, since in a file's first record it is the whole list.
+    insert: Cow<'a, [T]>,
 }
 
-impl Edit {
-    pub(super) fn between(old: &Snapshot, new: &Snapshot) -> Self {
+impl<'a> Edit<'a> {
+    pub(super) fn between(old: &Snapshot, new: &'a Snapshot) -> Self {
         let mut facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>> = BTreeMap::new();
         let mut sections: BTreeMap<Name, SectionSummary> = BTreeMap::new();
         let none = BTreeMap::new();
@@ -91,7 +93,7 @@ impl Edit {
 }
 
 /// Short when the items that stay keep their order, and right in any case.
-fn splices<T: Clone + Eq + Hash>(old: &[T], new: &[T]) -> Vec<Splice<T>> {
+fn splices<'a, T: Clone + Eq + Hash>(old: &[T], new: &'a [T]) -> Vec<Splice<'a, T>> {
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let (old, new) = (&old[start..], &new[start..]);
     let end = old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count();
@@ -103,7 +105,7 @@ fn splices<T: Clone + Eq + Hash>(old: &[T], new: &[T]) -> Vec<Splice<T>> {
             old.iter().take_while(|item| new.is_empty() || !staying.contains(item)).count();
         old = &old[remove..];
         let insert = new.iter().take_while(|item| old.first() != Some(item)).count();
-        all.push(Splice { at, remove, insert: new[..insert].to_vec() });
+        all.push(Splice { at, remove, insert: Cow::Borrowed(&new[..insert]) });
         new = &new[insert..];
         let same = old.iter().zip(new).take_while(|(a, b)| a == b).count();
         (old, new, at) = (&old[same..], &new[same..], at + insert + same);
@@ -111,10 +113,10 @@ fn splices<T: Clone + Eq + Hash>(old: &[T], new: &[T]) -> Vec<Splice<T>> {
     all
 }
 
-fn spliced<T>(mut list: Vec<T>, splices: Vec<Splice<T>>) -> Option<Vec<T>> {
+fn spliced<T: Clone>(mut list: Vec<T>, splices: Vec<Splice<T>>) -> Option<Vec<T>> {
     for Splice { at, remove, insert } in splices {
         let end = at.checked_add(remove).filter(|end| *end <= list.len())?;
-        list.splice(at..end, insert);
+        list.splice(at..end, insert.into_owned());
     }
     Some(list)
 }
@@ -131,7 +133,7 @@ mod tests {
         fn splices_turn_any_list_into_any_other(
             [old, new] in prop::array::uniform2(prop::collection::vec(0..8_u8, 0..12))
         ) {
-            prop_assert_eq!(spliced(old.clone(), splices(&old, &new)), Some(new));
+            prop_assert_eq!(spliced(old.clone(), splices(&old, &new)), Some(new.clone()));
         }
     }
 
@@ -139,7 +141,8 @@ mod tests {
     fn two_distant_changes_carry_nothing_between_them() {
         let old: Vec<u32> = (0..1000).collect();
         let new: Vec<u32> = [5000].into_iter().chain(0..999).collect();
-        let inserted: Vec<u32> = splices(&old, &new).into_iter().flat_map(|s| s.insert).collect();
+        let inserted: Vec<u32> =
+            splices(&old, &new).iter().flat_map(|s| s.insert.to_vec()).collect();
         assert_eq!(inserted, [5000]);
     }
 }

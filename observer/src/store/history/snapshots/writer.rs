@@ -107,7 +107,7 @@ impl SnapshotWriter {
             Some((open, _)) => open.append(&bytes)?,
             None => self.start_file(&bytes)?,
         }
-        self.last = Some((Held { id: record.id, until: time }, snapshot));
+        self.last = Some((Held { id: record.id, until: time }, snapshot.clone()));
         Ok(record.id)
     }
 

@@ -1,0 +1,62 @@
+//! Publishes the view, and stores what a restart needs of it.
+
+use std::sync::Arc;
+
+use log::Level;
+
+use super::effect::Effect;
+use super::state::State;
+use crate::model::facts::last_seen::LastSeen;
+use crate::model::limits::{Limit, LimitExceeded};
+use crate::model::network::section::ROUTES;
+use crate::serve::metrics;
+use crate::store::findings::SavedFindings;
+use crate::view::View;
+
+impl State {
+    pub(super) fn publish(&mut self) {
+        let limits = [
+            (Limit::Findings, self.view.checks.past_limit()),
+            (Limit::Series, metrics::is_capped(&self.view)),
+            (Limit::History, self.history_overflows),
+            (Limit::StaticRoutes, self.view.network.section_error(ROUTES).is_some()),
+            (Limit::Paths, self.view.network.paths.is_past_limit),
+        ];
+        for (limit, exceeded) in limits {
+            if !exceeded {
+                self.view.limits_exceeded.remove(&limit);
+            } else if self.view.limits_exceeded.insert(limit) {
+                self.effects.push(Effect::Log(Level::Warn, LimitExceeded(limit).to_string()));
+            }
+        }
+        self.names.fill_in(self.view.checks.actors_mut());
+        let events = self.view.checks.events_since(&self.published.checks);
+        self.published = Arc::new(self.view.clone());
+        self.effects.extend([Effect::LogFindings(events), Effect::Publish(self.published.clone())]);
+        if self.view.has_network() {
+            self.save();
+        }
+    }
+
+    fn save(&mut self) {
+        let View { snapshot, network, config, checks, .. } = &self.view;
+        let findings: Vec<_> = checks.findings().into_iter().cloned().collect();
+        let saved = SavedFindings {
+            machine: self.saved.machine.clone(),
+            fingerprint: snapshot.fingerprint.clone(),
+            last_change: self.view.last_change,
+            unchanged_since: self.baseline.accept_timer.since,
+            replaced_routes: self.baseline.route_causes.of_replaced(&findings),
+            moved_paths: self.baseline.paths.causes.to_saved(),
+            detached_ports: self.tracker.detached_ports.all().cloned().collect(),
+            findings,
+            ..SavedFindings::default()
+        };
+        let saved_for = Some((snapshot.digest.clone(), config.clone()));
+        let changed = saved != self.saved || saved_for != self.saved_for;
+        let last_seen = Some(LastSeen { network: network.clone(), scope: config.scope.clone() });
+        let whole = Box::new(SavedFindings { last_seen, ..saved.clone() });
+        self.effects.push(Effect::SaveFindings { saved: whole, changed });
+        (self.saved, self.saved_for) = (saved, saved_for);
+    }
+}

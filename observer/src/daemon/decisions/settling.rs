@@ -1,0 +1,187 @@
+//! Turns a settled read into the next view, its findings and its history.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use log::Level;
+
+use super::effect::Effect;
+use super::finished_read::{Description, WholeRead};
+use super::input::Now;
+use super::state::State;
+use crate::config::Config;
+use crate::model::attribution::cause::Causes;
+use crate::model::attribution::explanation::SettledChanges;
+use crate::model::checks::finding::Source;
+use crate::model::checks::requirements::{config_findings, duplicate_addresses};
+use crate::model::facts::differing_slots::changed_slots;
+use crate::model::facts::scope::Scope;
+use crate::model::few::Few;
+use crate::model::history::Entry;
+use crate::model::network::Network;
+use crate::model::network::route::Slot;
+use crate::model::network::section::CNI;
+use crate::schedulers;
+use crate::view::View;
+
+const RECENT_CHANGES: usize = 10;
+
+impl State {
+    /// Takes a read as the present, under a new config if there is one. Returns how long until the
+    /// baseline wants another.
+    pub(super) fn settle(
+        &mut self,
+        WholeRead { network, read_slots, description }: WholeRead,
+        config: Option<Arc<Config>>,
+        now: Now,
+    ) -> Option<Duration> {
+        let (before, is_reload) = (self.view.clone(), config.is_some());
+        self.view.network = Arc::new(network);
+        // A reload's read is reported under the old rules, but has only the new config's routes.
+        let old = &before.config.scope;
+        let limited = config.as_ref().map(|new| Arc::new(old.with_routes_of_both(&new.scope)));
+        match &limited {
+            Some(limited) => {
+                Description::of(&self.view.network, limited).put_in(&mut self.view);
+                self.tracker.limit_routes(limited.clone());
+            }
+            None => description.clone().put_in(&mut self.view),
+        }
+        if !before.has_network() {
+            self.tracker.start_from(self.view.network.clone());
+        }
+        let mut changes = self.explain_changes(&read_slots, now);
+        let (changed, last_run) = if before.has_network() {
+            let scope = limited.as_deref().unwrap_or(old);
+            (self.note_changes(&before, &mut changes, (scope, is_reload), now), None)
+        } else {
+            // What happened during the first read is part of the start.
+            changes = SettledChanges::default();
+            self.note_downtime(&mut changes.entries, now)
+        };
+        if let Some(config) = config {
+            self.reconfigure(config, description);
+        }
+        self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
+        self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
+        // An accept by a rule is recorded after the changes that it takes.
+        let mut later: Vec<Effect> = Vec::new();
+        let events = (&changes, &mut self.tracker.detached_ports);
+        let due = self.baseline.follow(&mut self.view, events, changed, now, &mut later);
+        self.tracker.follow_links_of(&self.baseline.coverage);
+        self.check_requirements(&before, &changes.causes, now.time);
+        self.view.last_read = now.time;
+        self.view.limits_exceeded.retain(|limit| !limit.fails_reads());
+        let moment = self.moments.settle([&before, &self.view], &changes.entries, is_reload);
+        self.effects.extend(moment.map(Effect::RecordSnapshot));
+        self.log_section_errors(&before);
+        self.report(changes, last_run.unwrap_or(before), now);
+        self.effects.append(&mut later);
+        due
+    }
+
+    fn explain_changes(&mut self, read_slots: &Few<Slot>, now: Now) -> SettledChanges {
+        let network = self.view.network.clone();
+        let slots = changed_slots([self.tracker.settled(), &network], read_slots);
+        self.baseline.drifting_slots.note_changes(&slots);
+        self.tracker.settle_with(network, &self.view.coverage, slots, now.time)
+    }
+
+    /// Returns whether anything changed that is more than history.
+    fn note_changes(
+        &mut self,
+        before: &View,
+        changes: &mut SettledChanges,
+        (scope, is_reload): (&Scope, bool),
+        now: Now,
+    ) -> bool {
+        // A reload's read looks in the new config's places, which by itself is no change.
+        let moved = before.snapshot.fingerprint != self.view.snapshot.fingerprint
+            && (!is_reload || !changes.causes.is_empty());
+        if moved {
+            self.view.fingerprint_changes += 1;
+            self.view.last_change = Some(now.time);
+        }
+        let any_path = self.follow_paths(&before.network, changes, scope, now);
+        moved || any_path || changes.causes.keys().any(|key| !key.is_history_only())
+    }
+
+    /// Adds the moves to the changes, and returns whether there were any.
+    fn follow_paths(
+        &mut self,
+        before: &Network,
+        changes: &mut SettledChanges,
+        scope: &Scope,
+        now: Now,
+    ) -> bool {
+        let (networks, evidence) =
+            ([before, &self.view.network], self.tracker.take_path_evidence());
+        let causes = &mut self.baseline.paths.causes;
+        let moves = causes.follow(networks, scope, (&evidence, changes), now.time);
+        self.names.fill_in(causes.actors_mut());
+        let any = !moves.is_empty();
+        changes.entries.extend(moves);
+        changes.entries.sort_by_key(|entry| entry.time);
+        any
+    }
+
+    fn reconfigure(&mut self, config: Arc<Config>, description: Description) {
+        self.tracker.rescope(Arc::new(config.scope.clone()));
+        if config.accept_rules != self.view.config.accept_rules {
+            self.baseline.matched_steps = Default::default();
+        }
+        self.view.config = config.clone();
+        description.put_in(&mut self.view);
+        self.effects.push(Effect::ConfigureActions(config));
+        self.effects.push(Effect::Log(Level::Info, "the config is reloaded".into()));
+    }
+
+    fn check_requirements(&mut self, before: &View, causes: &Causes, now: Timestamp) {
+        let View { config, network, coverage, resolved, checks, .. } = &mut self.view;
+        let (scope, declared) = (&config.scope, &config.scope.declared);
+        let unmet = config_findings(declared, network, [&before.resolved, resolved], causes, now);
+        checks.succeed(Source::Config, unmet);
+        if let Some(why) = network.section_error(CNI).filter(|_| !declared.cni_plugins.is_empty()) {
+            checks.fail(Source::Config, why);
+        }
+        let duplicates =
+            duplicate_addresses(network, coverage, scope, self.tracker.attribution(), now);
+        checks.succeed(Source::Kernel, duplicates);
+        let sources = schedulers::configured(config).map(|scheduler| scheduler.source());
+        checks.keep_schedulers(&sources.collect::<Vec<_>>());
+    }
+
+    fn log_section_errors(&mut self, before: &View) {
+        for name in self.view.network.sections.keys() {
+            let error = self.view.network.section_error(name);
+            let new_error =
+                error.filter(|why| before.network.section_error(name).as_ref() != Some(why));
+            self.effects.extend(new_error.map(|why| Effect::Log(Level::Error, why)));
+        }
+    }
+
+    fn report(&mut self, changes: SettledChanges, before: View, now: Now) {
+        let SettledChanges { entries, causes, blips, overwhelmed } = changes;
+        if overwhelmed {
+            self.note_gap(
+                "there were too many events to follow, so the next changes have no actor".into(),
+                now,
+            );
+        }
+        if !causes.is_empty() {
+            self.view.causes = Arc::new(causes);
+        }
+        if entries.iter().any(|entry| entry.transient) {
+            Arc::make_mut(&mut self.view.address_blips).note(&entries, now.instant);
+        }
+        if !entries.is_empty() {
+            let all = self.view.recent_changes.iter().chain(&entries).rev();
+            let recent: Vec<&Entry> =
+                all.filter(|own| !own.transient).take(RECENT_CHANGES).collect();
+            self.view.recent_changes = recent.into_iter().rev().cloned().collect();
+            let views = [before, self.view.clone()].map(Arc::new);
+            self.effects.extend([Effect::CountBlips(blips), Effect::Changes { entries, views }]);
+        }
+    }
+}

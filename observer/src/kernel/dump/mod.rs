@@ -1,0 +1,88 @@
+//! Reads the links, addresses, routes and rules from the kernel.
+
+mod attempt;
+mod partial;
+mod partial_routes;
+mod pass;
+mod reading;
+mod table;
+mod walks;
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+pub(crate) use self::attempt::{Effort, wait_for_announcements};
+use self::pass::{Pass, keep_routes_within_limit};
+pub(crate) use self::reading::Answer;
+pub use self::reading::Reading;
+use self::table::Table;
+pub(crate) use self::walks::Walks;
+use super::netlink::{AF_INET, AF_INET6, RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE};
+use crate::model::facts::scope::Scope;
+use crate::model::few::Few;
+use crate::model::reads::incomplete::Incomplete;
+use crate::model::reads::touched::Reread;
+
+/// With `reread`, a table that `walks` knows to be large is read only in part, if that will do.
+pub(crate) fn read(
+    scope: &Scope,
+    effort: Effort,
+    reread: Option<&Reread>,
+    mut walks: Walks,
+) -> Answer {
+    if reread.is_none() {
+        walks.note_all(Instant::now());
+    }
+    let read_slots = reread.map_or(Few::ANY, |_| Few::default());
+    let mut pass = Pass { reading: Reading::default(), scope, effort, walked: 0, read_slots };
+    let incomplete = read_tables(&mut pass, reread, &mut walks);
+    let Pass { reading, walked, read_slots, .. } = pass;
+    let holds_as_many = |own: &Reread| own.last.held_routes == reading.network.held_routes;
+    Answer {
+        read_slots: if reread.is_some_and(holds_as_many) { read_slots } else { Few::ANY },
+        reading: incomplete.map(|incomplete| Reading { incomplete, ..reading }),
+        walks,
+        walked,
+    }
+}
+
+fn read_tables(pass: &mut Pass, reread: Option<&Reread>, walks: &mut Walks) -> Result<Incomplete> {
+    let mut read = |table: Table| -> Result<bool> {
+        if let Some((size, reread)) = walks.size_of(table).zip(reread)
+            && let Some(is_whole) = pass.reread(table, size, reread)?
+        {
+            return Ok(is_whole);
+        }
+        let (is_whole, cost) = pass.dump(table, &table.request_for_all())?;
+        pass.walked += u64::from(walks.note(table, cost));
+        if let Some(reread) = reread.filter(|_| table.kind == RTM_NEWROUTE) {
+            let earlier =
+                reread.last.routes.keys().filter(|slot| slot.is_ipv6() == table.is_ipv6());
+            pass.read_slots.add(earlier.copied());
+        }
+        Ok(is_whole)
+    };
+    let mut is_whole =
+        |table: Table| read(table).with_context(|| format!("cannot read the {}", table.limit()));
+    let mut incomplete = Incomplete {
+        links: !is_whole(Table::LINKS)?,
+        routes: !is_whole(Table::NEXTHOPS)?,
+        ..Incomplete::default()
+    };
+    for family in [AF_INET, AF_INET6] {
+        incomplete.addresses |= !is_whole(Table { kind: RTM_NEWADDR, family })?;
+        incomplete.routes |= !is_whole(Table { kind: RTM_NEWROUTE, family })?;
+        incomplete.rules |= !is_whole(Table { kind: RTM_NEWRULE, family })?;
+    }
+    anyhow::ensure!(
+        !pass.reading.network.links.is_empty(),
+        "the kernel listed no links, not even loopback"
+    );
+    keep_routes_within_limit(&mut pass.reading.network, pass.scope)
+        .context("cannot read the routes")?;
+    if reread.is_none() {
+        pass.reading.network.compact_routes();
+    }
+    Ok(incomplete)
+}

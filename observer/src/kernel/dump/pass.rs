@@ -1,0 +1,116 @@
+//! A read in progress, which adds dump after dump to its network.
+
+use std::io;
+
+use anyhow::Result;
+
+use super::attempt::{Attempt, Effort, LARGEST_PIECE};
+use super::reading::Reading;
+use super::table::Table;
+use super::walks::Cost;
+use crate::kernel::netlink::{RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE};
+use crate::model::attribution::event::Item;
+use crate::model::facts::scope::Scope;
+use crate::model::few::Few;
+use crate::model::limits::Limit;
+use crate::model::network::route::{HeldRoutes, RouteKind, Slot};
+use crate::model::network::{Address, Network};
+use crate::model::reads::pieces::{self, Pieces};
+
+/// The size of the first piece in each attempt at a dump, which makes each cut elsewhere.
+const FIRST_PIECES: [usize; 6] = [LARGEST_PIECE, 20_000, 9_000, 26_000, 14_000, 29_000];
+/// A kernel may be built without IPv6, policy routing or nexthop objects.
+const UNSUPPORTED: [i32; 2] = [libc::EOPNOTSUPP, libc::EAFNOSUPPORT];
+
+pub(super) struct Pass<'a> {
+    pub(super) reading: Reading,
+    pub(super) scope: &'a Scope,
+    pub(super) effort: Effort,
+    /// These two are for the `Answer`.
+    pub(super) walked: u64,
+    pub(super) read_slots: Few<Slot>,
+}
+
+impl Pass<'_> {
+    /// Adds one dump to the network. Returns whether it is known to be complete, and what one
+    /// attempt cost.
+    pub(super) fn dump(&mut self, table: Table, request: &[u8]) -> Result<(bool, Cost)> {
+        let (kind, reading) = (table.kind, &mut self.reading);
+        let undecodable = reading.undecodable;
+        let (mut dumps, mut is_whole, mut cost): (Vec<Pieces>, bool, Cost) = Default::default();
+        for first_piece in FIRST_PIECES {
+            let held = (self.scope, &mut reading.network.held_routes);
+            let attempt = match Attempt::make(table, request, held, first_piece) {
+                Err(error) if table != Table::LINKS && has_code(&error, &UNSUPPORTED) => {
+                    return Ok((true, cost));
+                }
+                attempt => attempt?,
+            };
+            reading.undecodable += attempt.undecodable;
+            reading.retries += u64::from(attempt.interrupted);
+            (is_whole, cost) = (attempt.is_whole_alone(kind, self.effort), attempt.cost);
+            if is_whole {
+                dumps.clear();
+            }
+            dumps.push(attempt.pieces);
+            // Too few of a table's routes are kept to show how its pieces overlap.
+            is_whole |=
+                if kind == RTM_NEWROUTE { dumps.len() > 1 } else { pieces::skip_nothing(&dumps) };
+            if is_whole {
+                break;
+            }
+        }
+        self.add(table, dumps.into_iter().flatten().flatten())?;
+        Ok((is_whole && self.reading.undecodable == undecodable, cost))
+    }
+
+    pub(super) fn add(&mut self, table: Table, items: impl Iterator<Item = Item>) -> Result<()> {
+        let network = &mut self.reading.network;
+        for (item, position) in items.zip(0..) {
+            match item {
+                Item::Link(link) => drop(network.links.insert(link.id, link)),
+                Item::Address(address) => {
+                    network.addresses.insert(address.id, Address { position, ..address });
+                }
+                Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(id, nexthop)),
+                Item::Route(route) => {
+                    self.read_slots.add([route.slot]);
+                    network.add_dumped_route(route);
+                }
+                Item::Rule(rule) => drop(network.rules.insert(rule)),
+            }
+        }
+        // The two families count together.
+        let count = match table.kind {
+            RTM_NEWADDR => network.addresses.len(),
+            RTM_NEWRULE => network.rules.len(),
+            _ => 0,
+        };
+        Ok(table.limit().check(count)?)
+    }
+}
+
+/// For both families together.
+pub(super) fn keep_routes_within_limit(network: &mut Network, scope: &Scope) -> Result<()> {
+    loop {
+        let (held, mut all, mut optional): (HeldRoutes, usize, usize) = (network.held_routes, 0, 0);
+        network.routes.retain(|slot, routes| {
+            // Most slots of a large table tell by themselves, which spares a look at their routes.
+            if !scope.always_holds(slot, RouteKind::Unicast) {
+                routes.retain(|route| scope.holds(route, held));
+                optional += routes.iter().filter(|own| !scope.always_holds(slot, own.kind)).count();
+            }
+            all += routes.len();
+            !routes.is_empty()
+        });
+        if Limit::StaticRoutes.check(optional).is_ok() {
+            return Ok(Limit::Routes.check(all - optional)?);
+        }
+        network.held_routes = held.fewer();
+    }
+}
+
+pub(super) fn has_code(error: &anyhow::Error, codes: &[i32]) -> bool {
+    let code = error.downcast_ref().and_then(io::Error::raw_os_error);
+    code.is_some_and(|code| codes.contains(&code))
+}

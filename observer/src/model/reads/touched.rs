@@ -1,0 +1,66 @@
+//! What events can have altered since a read. Of a large table, only that is read again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::model::attribution::event::{Item, Message, Verb};
+use crate::model::few::Few;
+use crate::model::network::route::{Route, Slot};
+use crate::model::network::{Link, LinkId, Network};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Touched {
+    /// With their addresses.
+    pub(crate) links: Few<LinkId>,
+    pub(crate) slots: Few<Slot>,
+    /// The routes through these can have gone, or have other flags or options, with no message.
+    pub(crate) exits: Few<LinkId>,
+    pub(crate) rules_or_nexthops: bool,
+}
+
+impl Touched {
+    /// `network` is as before the message.
+    pub(crate) fn note(&mut self, message: &Message, network: &Network) {
+        match &message.item {
+            Item::Link(link) => {
+                let known = network.links.get(&link.id);
+                // A veth is not told that its other end has left the namespace.
+                let related =
+                    known.into_iter().chain([link]).flat_map(|own| [own.master, own.peer]);
+                self.links.add(related.flatten().chain([link.id]));
+                let state = |own: &Link| (own.up, own.carrier, own.mtu, own.master);
+                self.exits.add(known.filter(|own| state(own) != state(link)).map(|own| own.id));
+                self.rules_or_nexthops = true;
+            }
+            Item::Address(address) => {
+                let link = address.id.link;
+                self.links.add([link]);
+                // Switching IPv6 off announces nothing else.
+                let mut ipv6 =
+                    network.addresses_on(link).rev().take_while(|own| own.ip().is_ipv6());
+                let is_last = address.ip().is_ipv6() && ipv6.all(|own| own.id == address.id);
+                self.exits.add((message.verb == Verb::Delete && is_last).then_some(link));
+            }
+            Item::Route(route) => self.slots.add([route.slot]),
+            Item::Nexthop(..) | Item::Rule(_) => self.rules_or_nexthops = true,
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.links.merge(other.links);
+        self.slots.merge(other.slots);
+        self.exits.merge(other.exits);
+        self.rules_or_nexthops |= other.rules_or_nexthops;
+    }
+}
+
+/// What a read needs in order to leave the rest of a large table alone.
+pub(crate) struct Reread {
+    /// The last read that settled.
+    pub(crate) last: Arc<Network>,
+    /// To be asked for, with their addresses. `None` is all.
+    pub(crate) links: Option<BTreeSet<LinkId>>,
+    /// The touched slots, with the routes that the events leave there. `None` is all.
+    pub(crate) slots: Option<BTreeMap<Slot, Vec<Route>>>,
+    pub(crate) rules_or_nexthops: bool,
+}
