@@ -36,6 +36,11 @@ pub fn binary() -> PathBuf {
     overridden(BINARY_VARIABLE, target().join("debug/netdrift"))
 }
 
+/// The daemon and the test files, built for the arm64 VM.
+pub fn arm64_programs() -> PathBuf {
+    target().join("binaries/arm64-vm")
+}
+
 fn overridden(variable: &str, default: PathBuf) -> PathBuf {
     env::var_os(variable).map_or(default, |path| workspace().join(path))
 }

@@ -20,6 +20,14 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// A program of RPM, which has to be told where its own settings were unpacked.
+pub fn rpm(program: &str) -> Command {
+    let mut rpm = command(program);
+    let settings = paths::debian().join("usr/lib/rpm");
+    rpm.envs(settings.is_dir().then_some(("RPM_CONFIGDIR", settings)));
+    rpm
+}
+
 /// The full path of a fetched or installed program.
 pub fn find(program: &str) -> PathBuf {
     assert_declared(program);

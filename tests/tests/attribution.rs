@@ -208,11 +208,16 @@ const ON_EVERY_KERNEL: [&str; 3] = [
 ];
 
 #[test]
-fn attribution_on_linux_6_1() {
-    vm::LINUX_6_1.run(&ON_EVERY_KERNEL);
+fn attribution_on_arm64() {
+    vm::LINUX_6_12_ARM64.run(&ON_EVERY_KERNEL);
 }
 
 #[test]
-fn attribution_on_linux_6_12() {
-    vm::LINUX_6_12.run(&ON_EVERY_KERNEL);
+fn attribution_on_linux_5_10() {
+    vm::LINUX_5_10.run(&ON_EVERY_KERNEL);
+}
+
+#[test]
+fn attribution_on_linux_6_1() {
+    vm::LINUX_6_1.run(&ON_EVERY_KERNEL);
 }

@@ -181,13 +181,18 @@ const ON_EVERY_KERNEL: [&str; 3] = [
 ];
 
 #[test]
-fn drift_on_linux_6_1() {
-    vm::LINUX_6_1.run(&ON_EVERY_KERNEL);
+fn drift_on_arm64() {
+    vm::LINUX_6_12_ARM64.run(&ON_EVERY_KERNEL);
 }
 
 #[test]
-fn drift_on_linux_6_12() {
-    vm::LINUX_6_12.run(&ON_EVERY_KERNEL);
+fn drift_on_linux_5_10() {
+    vm::LINUX_5_10.run(&ON_EVERY_KERNEL);
+}
+
+#[test]
+fn drift_on_linux_6_1() {
+    vm::LINUX_6_1.run(&ON_EVERY_KERNEL);
 }
 
 #[test]

@@ -136,6 +136,23 @@ fn under_lockdown_it_runs_on_netlink_and_says_why() {
     assert_falls_back(&node, Privilege::Root, "lockdown");
 }
 
+#[test]
+#[ignore = "runs in a VM, from a_low_lock_limit_on_linux_5_10"]
+fn with_too_little_locked_memory_it_runs_on_netlink_and_says_why() {
+    let node = Node::with_uplinks();
+    assert_falls_back(&node, Privilege::Nobody(&["bpf", "perfmon"]), "64 KiB of locked memory");
+
+    let daemon = Daemon::on(&Node::empty()).events("ebpf").start();
+    let limits = fs::read_to_string(format!("/proc/{}/limits", daemon.process.pid())).unwrap();
+    let locked = limits.lines().find(|line| line.contains("locked memory")).unwrap();
+    assert_eq!(locked.matches(" 65536 ").count(), 2, "root keeps its limit: {locked}");
+}
+
+#[test]
+fn a_low_lock_limit_on_linux_5_10() {
+    vm::LINUX_5_10.run(&["with_too_little_locked_memory_it_runs_on_netlink_and_says_why"]);
+}
+
 fn lockdown(kernel: vm::Kernel) {
     let tests = ["under_lockdown_it_runs_on_netlink_and_says_why"];
     kernel.run_with("lockdown=confidentiality", &tests);

@@ -76,14 +76,11 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
     cargo
         .args([subcommand, "--package", "netdrift-ebpf"])
         .args(["--bin", "netdrift-programs", "--features", "programs"])
-        .args(["--profile", "ebpf", "--target", TARGET, "-Zbuild-std=core"])
+        .args(["--profile", "ebpf", "--target", TARGET])
         .env("CARGO_TARGET_DIR", build_folder())
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-        .env("CARGO_INCREMENTAL", "0")
-        // The target has no prebuilt `core`, and building one is unstable.
-        .env("RUSTC_BOOTSTRAP", "1")
-        // Cargo has no other way to take the library's source from outside the toolchain.
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
+        .env("CARGO_INCREMENTAL", "0");
+    tools::build_standard_library(&mut cargo, "core")?;
     Ok(cargo)
 }
 

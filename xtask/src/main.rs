@@ -31,8 +31,8 @@ enum Task {
     Bench(bench::Options),
     /// Run the fuzz targets
     Fuzz(fuzz::Options),
-    /// Build a .deb and a tarball in target/package
-    Package,
+    /// Build a .deb and a tarball for this machine, or every package
+    Package(package::Options),
     /// Fetch the programs that the tests need into target/tools, or $NETDRIFT_TOOLS
     Tools {
         /// Only these tools
@@ -49,7 +49,7 @@ fn main() -> Result<()> {
         Task::Lint => lint::run(),
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
-        Task::Package => package::build(),
+        Task::Package(options) => package::build(&options),
         Task::Tools { names } if names.is_empty() => tools::fetch_all(),
         Task::Tools { names } => tools::fetch(&names),
     }

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use netdrift_tests::{Run, paths};
+use netdrift_tests::{Run, Value, paths};
 
 /// The cargo that started this task, at the workspace's root.
 pub fn cargo() -> Command {
@@ -46,6 +46,13 @@ pub fn read(command: &mut Command) -> Result<String> {
     let status = output.status;
     ensure!(status.success(), "`{}` failed: {status}", command.words());
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Runs a cargo build, and returns its account of each executable that it made.
+pub fn executables(build: &mut Command) -> Result<Vec<Value>> {
+    let text = read(build.arg("--message-format=json-render-diagnostics"))?;
+    let messages: Vec<Value> = text.lines().map(str::parse).collect::<Result<_, _>>()?;
+    Ok(messages.into_iter().filter(|message| message["executable"].is_string()).collect())
 }
 
 /// Whether a command starts and succeeds. Its output is dropped.

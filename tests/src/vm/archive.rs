@@ -13,13 +13,22 @@ const PACKAGES: &str = "systemd,systemd-sysv,dbus,libpam-systemd,polkitd,iproute
 
 /// A minimal Debian, with systemd.
 pub fn debian_archive() -> PathBuf {
-    cached(&format!("{SUITE}-{PACKAGES}"), |root| {
+    bootstrap(SUITE, PACKAGES)
+}
+
+/// Debian 11, with glibc 2.31 and systemd 247, and with RPM.
+pub(super) fn debian_11_archive() -> PathBuf {
+    bootstrap("bullseye", "systemd,systemd-sysv,dbus,iproute2,kmod,rpm")
+}
+
+fn bootstrap(suite: &str, packages: &str) -> PathBuf {
+    cached(&format!("{suite}-{packages}"), |root| {
         let scripts = [paths::debian(), "/".into()].map(|base| base.join("usr/share/debootstrap"));
         // In a mount namespace, so that nothing stays mounted if it is interrupted.
         let mut bootstrap = tools::command("unshare");
         bootstrap
             .args(["--mount", "debootstrap", "--variant=minbase"])
-            .args([&format!("--include={PACKAGES}"), SUITE])
+            .args([&format!("--include={packages}"), suite])
             .arg(root)
             .envs(scripts.iter().find(|f| f.is_dir()).map(|f| ("DEBOOTSTRAP_DIR", f)));
         finish("debootstrap", &mut bootstrap);

@@ -17,9 +17,23 @@ const MODULES: [&str; 7] = ["8021q", "bonding", "br_netfilter", "bridge", "dummy
 pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     let mut archive = Archive::default();
     archive.add_file(Path::new("init"), init.as_bytes());
-    archive.copy(&tools::find("busybox"), "bin/busybox");
-
     let tests = std::env::current_exe().expect("the test binary");
+    if kernel.is_arm64() {
+        add_arm64_programs(&mut archive, &tests);
+    } else {
+        add_own_programs(&mut archive, tests);
+    }
+
+    let folder = Path::new("lib/modules").join(kernel.release());
+    for file in module_files(&kernel.root().join(&folder)) {
+        let path = folder.join(file);
+        archive.copy(&kernel.root().join(&path), &path);
+    }
+    archive.finish()
+}
+
+fn add_own_programs(archive: &mut Archive, tests: PathBuf) {
+    archive.copy(&tools::find("busybox"), "bin/busybox");
     let programs = PROGRAMS.map(|name| (name, tools::find(name)));
     let ours = [("tests", tests), ("netdrift", paths::binary())];
     for (name, path) in programs.into_iter().chain(ours) {
@@ -30,13 +44,38 @@ pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
             archive.copy(&library, installed.expect("an absolute path"));
         }
     }
+}
 
-    let folder = Path::new("lib/modules").join(kernel.release());
-    for file in module_files(&kernel.root().join(&folder)) {
-        let path = folder.join(file);
-        archive.copy(&kernel.root().join(&path), &path);
+/// The daemon is the one in the arm64 packages.
+fn add_arm64_programs(archive: &mut Archive, own_tests: &Path) {
+    let root = paths::tools().join("arm64/root");
+    let find = |folders: [&str; 2], name: &str| {
+        let mut places = folders.into_iter().map(|folder| root.join(folder).join(name));
+        places.find(|path| path.is_file()).unwrap_or_else(|| panic!("no {name} for arm64"))
+    };
+    let program = |name: &str| find(["bin", "usr/bin"], name);
+    archive.copy(&program("busybox"), "bin/busybox");
+    // Cargo ends a test binary's name with a hyphen and a hash.
+    let own_name = own_tests.file_name().unwrap_or_default().to_string_lossy();
+    let (file, _) = own_name.rsplit_once('-').expect("a test binary");
+    let ours = [("tests", file), ("netdrift", "netdrift")];
+    let ours = ours.map(|(name, built)| (name, paths::arm64_programs().join(built)));
+    let programs = PROGRAMS.map(|name| (name, program(name))).into_iter().chain(ours);
+    let mut left: Vec<(String, PathBuf)> =
+        programs.map(|(name, path)| (format!("usr/bin/{name}"), path)).collect();
+    while let Some((place, path)) = left.pop() {
+        if archive.paths.contains(Path::new(&place)) {
+            continue;
+        }
+        archive.copy(&path, place);
+        // `ldd` would have to run the program.
+        let section = tools::command("readelf").arg("--dynamic").arg(path).succeed().stdout;
+        let needed = section.lines().filter(|line| line.contains("(NEEDED)"));
+        for name in needed.filter_map(|line| line.split(['[', ']']).nth(1)) {
+            let library = find(["lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu"], name);
+            left.push((format!("lib/{name}"), library));
+        }
     }
-    archive.finish()
 }
 
 /// `ldd` fails for a static program, which needs none.

@@ -25,6 +25,10 @@ pub fn inside() -> bool {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Kernel(&'static str);
 
+/// The last on which eBPF's maps count as locked memory.
+pub const LINUX_5_10: Kernel = Kernel("5.10");
+/// Before 6.4, arm64 has no fentry on the kernel's own functions.
+pub const LINUX_6_12_ARM64: Kernel = Kernel("6.12-arm64");
 pub const LINUX_6_1: Kernel = Kernel("6.1");
 pub const LINUX_6_12: Kernel = Kernel("6.12");
 
@@ -32,6 +36,10 @@ impl Kernel {
     /// Whether this process runs in a VM with this kernel.
     pub fn is_running(self) -> bool {
         env::var(KERNEL_VARIABLE).is_ok_and(|version| version == self.0)
+    }
+
+    fn is_arm64(self) -> bool {
+        self == LINUX_6_12_ARM64
     }
 
     /// The unpacked package, with `boot/` and `lib/modules/`.
@@ -49,11 +57,15 @@ impl Kernel {
 
     /// QEMU with this kernel, no network, and the serial console on standard output.
     pub fn qemu(self) -> Command {
-        let mut qemu = tools::command(tools::find("qemu-system-x86_64"));
+        let (program, machine): (&str, &[&str]) = match self.is_arm64() {
+            true => ("qemu-system-aarch64", &["-machine", "virt", "-cpu", "cortex-a57"]),
+            // QEMU 7.2's cmpxchg16b can corrupt the flags register, and so crash the kernel.
+            false => ("qemu-system-x86_64", &["-cpu", "qemu64,-cx16"]),
+        };
+        let mut qemu = tools::command(tools::find(program));
         qemu.args(["-accel", "tcg", "-nic", "none", "-m", "1024"])
             .args(["-nodefaults", "-display", "none", "-serial", "stdio"])
-            // QEMU 7.2's cmpxchg16b can corrupt the flags register, and so crash the kernel.
-            .args(["-cpu", "qemu64,-cx16"])
+            .args(machine)
             .arg("-kernel")
             .arg(self.root().join(format!("boot/vmlinuz-{}", self.release())))
             .stdin(Stdio::null());
@@ -67,6 +79,7 @@ impl Kernel {
     }
 
     /// Boots once and runs the named tests, ignored ones too, one by one in alphabetical order.
+    /// They may lock 64 KiB of memory, as under an older systemd.
     #[track_caller]
     pub fn run(self, tests: &[&str]) {
         self.run_with("", tests);
@@ -88,6 +101,7 @@ impl Kernel {
             ln -s /usr/bin/kmod /sbin/modprobe
             ln -s kmod /usr/bin/modprobe
             tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id
+            ulimit -l 64
             tests --include-ignored --test-threads 1 --color never --exact {}
             reboot -f\n",
             self.0,
@@ -95,9 +109,10 @@ impl Kernel {
             tests.join(" "),
         );
         let archive = initramfs::build(self, &init);
+        let console = if self.is_arm64() { "ttyAMA0" } else { "ttyS0" };
         // A starved emulator can fail the kernel's check of the timer interrupt.
         let parameters = format!(
-            "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off \
+            "console={console} quiet panic=-1 no_timer_check mitigations=off \
              cryptomgr.notests {parameters}"
         );
         let mut qemu = self.qemu();

@@ -9,8 +9,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::archive::{debian_archive, debian_archive_with};
-use super::{Kernel, TIME_LIMIT};
+use super::archive::{debian_11_archive, debian_archive, debian_archive_with};
+use super::{Kernel, LINUX_5_10, TIME_LIMIT};
 use crate::{Process, Run, Switch, eventually, tools};
 
 /// With `norandmaps`, the emulator need not translate each library again for each process.
@@ -63,7 +63,12 @@ impl System {
         Self::launch(kernel, &debian_archive(), prepare, Command::start)
     }
 
-    /// The same, with a network card on `switch`, and with udev and `packages` installed.
+    /// The same, with Debian 11 and its own kernel.
+    pub fn boot_debian_11(prepare: impl FnOnce(&Path)) -> Self {
+        Self::launch(LINUX_5_10, &debian_11_archive(), prepare, Command::start)
+    }
+
+    /// The same as [`Self::boot`], with a network card on `switch`, and with udev and `packages` installed.
     pub fn boot_on(
         switch: &Switch,
         kernel: Kernel,
@@ -168,14 +173,17 @@ fn unpack(kernel: Kernel, archive: &Path, root: &Path) {
     tar.arg("-xf").arg(archive).arg("-C").arg(root).succeed();
     let modules = kernel.root().join("lib/modules");
     let mut cp = tools::command("cp");
-    cp.arg("-a").arg(modules).arg(root.join("usr/lib")).succeed();
+    cp.arg("-a").arg(modules).arg(root.join("lib/")).succeed();
     fs::write(root.join("usr/local/lib/shell.sh"), SHELL).expect("a writable root");
     System::add_unit(root, "shell.service", SHELL_UNIT);
+    // The lowest default of any systemd. Only Linux 5.10 counts eBPF's maps against it.
+    fs::write(root.join("etc/systemd/system.conf"), "[Manager]\nDefaultLimitMEMLOCK=64K\n")
+        .expect("a writable root");
     for unit in MASKED_UNITS {
         symlink("/dev/null", root.join("etc/systemd/system").join(unit)).expect("a writable root");
     }
     // None has anything to generate here, and each is a program to emulate.
-    fs::remove_dir_all(root.join("usr/lib/systemd/system-generators")).expect("a writable root");
+    fs::remove_dir_all(root.join("lib/systemd/system-generators")).expect("a writable root");
 }
 
 /// Going through every device, and loading its driver, would add seconds to each boot.

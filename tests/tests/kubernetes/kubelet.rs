@@ -1,4 +1,4 @@
-//! The chart's DaemonSet on a whole node.
+//! The chart's DaemonSet on a whole node, with Linux 5.10 and 64 KiB of locked memory.
 
 use std::time::Duration;
 

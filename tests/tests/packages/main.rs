@@ -1,6 +1,7 @@
 //! The ways to install netdrift, each with a release build.
 
 mod image;
+mod release;
 mod systemd;
 
 use std::path::{Path, PathBuf};
@@ -10,14 +11,20 @@ use std::sync::LazyLock;
 use netdrift_tests::{Daemon, Node, Run, developer, paths, tools};
 
 /// The folder that `cargo xtask package` filled.
-static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut xtask = as_developer(paths::target().join("debug/xtask"));
-    xtask.arg("package").succeed();
-    paths::target().join("package")
-});
+static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| build("package", &[]));
+/// The same with `--all`.
+static ALL_PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| build("package-all", &["--all"]));
+static NEXT_REVISION: LazyLock<PathBuf> =
+    LazyLock::new(|| build("package-next", &["--all", "--revision", "2"]));
 
-fn package(suffix: &str) -> PathBuf {
-    let mut files = PACKAGES.read_dir().unwrap().map(|entry| entry.unwrap().path());
+fn build(folder: &str, options: &[&str]) -> PathBuf {
+    let mut xtask = as_developer(paths::target().join("debug/xtask"));
+    xtask.args(["package", "--folder", folder]).args(options).succeed();
+    paths::target().join(folder)
+}
+
+fn package(folder: &Path, suffix: &str) -> PathBuf {
+    let mut files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     files.find(|path| path.to_string_lossy().ends_with(suffix)).expect(suffix)
 }
 
@@ -52,7 +59,7 @@ fn does_the_main_job(binary: &Path) {
 fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
     let prefix = tempfile::tempdir().unwrap();
     let mut tar = tools::command("tar");
-    tar.args(["--strip-components=1", "-xf"]).arg(package(".tar.gz"));
+    tar.args(["--strip-components=1", "-xf"]).arg(package(&PACKAGES, ".tar.gz"));
     tar.current_dir(&prefix).succeed();
     for (file, content) in [
         ("lib/systemd/system/netdrift.service", "Type=notify"),
@@ -94,8 +101,11 @@ fn cargo_install_from_git_gives_a_binary_that_does_the_main_job() {
             .succeed();
     }
 
-    // Both builds use `target/release`, so this one goes second and finds its dependencies built.
+    // The other builds write the same file, so this one goes last. Cargo reuses their work, so
+    // this shows that it finds and installs the package, not that the repository's files build.
     LazyLock::force(&PACKAGES);
+    LazyLock::force(&ALL_PACKAGES);
+    LazyLock::force(&NEXT_REVISION);
     as_developer(env!("CARGO"))
         .args(["install", "--locked", "netdrift", "--git"])
         .arg(format!("file://{}", repository.display()))

@@ -1,11 +1,11 @@
-//! The .deb's whole life, in a VM under real systemd. One boot is slow, so it is one story.
+//! Each package's whole life, in a VM under real systemd. One boot is slow, so it is one story.
 
 use std::fs;
 
 use netdrift_tests::vm::{LINUX_6_12, System};
 use netdrift_tests::{Metrics, Value, eventually};
 
-use crate::package;
+use crate::{ALL_PACKAGES, NEXT_REVISION, PACKAGES, package};
 
 const UPLINK_UNIT: &str = "
 [Unit]
@@ -59,7 +59,7 @@ const AS_NETDRIFT: &str = "setpriv --reuid=netdrift --regid=netdrift --clear-gro
 
 #[test]
 fn the_deb_runs_hardened_and_keeps_its_state() {
-    let (deb, tarball) = (package(".deb"), package(".tar.gz"));
+    let (deb, tarball) = (package(&PACKAGES, ".deb"), package(&PACKAGES, ".tar.gz"));
     let mut system = System::boot(LINUX_6_12, |root| {
         fs::copy(deb, root.join("root/netdrift.deb")).unwrap();
         fs::copy(tarball, root.join("root/netdrift.tar.gz")).unwrap();
@@ -79,6 +79,45 @@ fn the_deb_runs_hardened_and_keeps_its_state() {
     the_bridge_fix_shows_to_nomad_alone(system);
     only_a_purge_takes_its_state(system);
     the_tarball_installs_as_the_manual_says(system);
+}
+
+/// Its glibc is 2.31 and its kernel 5.10. RPM is told not to look for what dpkg has installed.
+#[test]
+fn on_debian_11_the_deb_runs_and_the_rpm_upgrades_with_its_config_and_state() {
+    let files = [
+        (package(&ALL_PACKAGES, "amd64.deb"), "netdrift.deb"),
+        (package(&ALL_PACKAGES, "-1.x86_64.rpm"), "first.rpm"),
+        (package(&NEXT_REVISION, "-2.x86_64.rpm"), "second.rpm"),
+    ];
+    let system = &mut System::boot_debian_11(|root| {
+        for (file, name) in files {
+            fs::copy(file, root.join("root").join(name)).unwrap();
+        }
+        System::add_unit(root, "uplink.service", UPLINK_UNIT);
+    });
+    assert_eq!(system.sh("ulimit -l"), "64");
+    system.sh("dpkg --install /root/netdrift.deb");
+    is_ready_with_its_hooks(system);
+    system.sh("dpkg --purge netdrift; userdel netdrift");
+
+    system.sh("rpm --install --nodeps /root/first.rpm; rpm --verify --nodeps netdrift");
+    is_ready_with_its_hooks(system);
+    reloads_its_config(system);
+    names_the_unit_that_changed_an_address(system);
+    let (before, pid) = (status(system), property(system, "netdrift", "MainPID"));
+    system.sh("rpm --upgrade --nodeps /root/second.rpm");
+    assert_eq!(system.sh("rpm --query --queryformat %{RELEASE} netdrift"), "2");
+    assert_ne!(property(system, "netdrift", "MainPID"), pid);
+    is_ready_with_its_hooks(system);
+    assert_eq!(system.sh("cat /etc/netdrift/config.toml"), CONFIG.trim());
+    let after = status(system);
+    assert_eq!(after["baseline"], before["baseline"]);
+    assert_eq!(after["findings"], before["findings"]);
+
+    system.sh("rpm --erase netdrift
+        ls /var/lib/netdrift/baseline.json /etc/netdrift/config.toml.rpmsave
+        test ! -e /usr/bin/netdrift; test ! -L /etc/systemd/system/multi-user.target.wants/netdrift.service");
+    assert_eq!(property(system, "netdrift", "ActiveState"), "inactive");
 }
 
 fn metrics(system: &mut System) -> Metrics {

@@ -7,21 +7,25 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use netdrift_tests::Value;
 
+use super::architecture::Architecture;
 use crate::shell::{cargo, read};
 
 /// Each crate with its terms, then each distinct licence text once.
-pub fn collect() -> Result<String> {
+pub fn collect(architecture: Architecture) -> Result<String> {
+    let target = architecture.rust_target();
     let linked = read(cargo().args(["tree", "--locked", "--package", "netdrift"]).args([
         "--edges",
         "normal,no-proc-macro",
         "--prefix",
         "none",
+        "--target",
+        &target,
     ]))?;
     let linked: BTreeSet<_> = linked.lines().map(|line| line.trim_end_matches(" (*)")).collect();
     let metadata = read(
         cargo()
             .args(["metadata", "--locked", "--format-version", "1"])
-            .args(["--filter-platform", "host-tuple"]),
+            .args(["--filter-platform", &target]),
     )?;
     let metadata: Value = metadata.parse()?;
 

@@ -4,8 +4,8 @@
 //! contain one of its words.
 
 use super::need::Need::{
-    self, Command, EbpfToolchain, KernelVms, MostlyWaiting, Nodes, OneAtATime, ReleaseBuild, Tool,
-    WholeMachine,
+    self, Arm64Vm, Command, EbpfToolchain, KernelVms, MostlyWaiting, Nodes, OneAtATime,
+    ReleaseBuild, Tool, WholeMachine,
 };
 
 /// promtool's tests of `dashboards/*.test.yml`.
@@ -26,6 +26,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("alerts", &[Nodes, Tool("prometheus"), Tool("alertmanager")]),
     fast("attribution", &[Nodes]),
     slow("attribution", &[KernelVms]).only(&["_on_linux_"]),
+    slow("attribution", &[ReleaseBuild, Arm64Vm]).only(&["_on_arm64"]),
     fast("autoconfiguration", &[Nodes]),
     fast("autoconfiguration", &[Tool("dhcp")]).only(&["router_advertisements", "dhcp"]),
     fast("baseline", &[Nodes]),
@@ -41,6 +42,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("doctor", &[Nodes]),
     fast("drift", &[Nodes]),
     slow("drift", &[KernelVms]).only(&["_on_linux_"]),
+    slow("drift", &[ReleaseBuild, Arm64Vm]).only(&["_on_arm64"]),
     fast("durability", &[Nodes]),
     fast("exposition", &[Nodes]),
     fast("exposition", &[Tool("prometheus")]).only(&["promtool"]),
@@ -71,6 +73,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     slow("kubernetes", &[Nodes, KernelVms, MostlyWaiting, Tool("debootstrap")]),
     slow("kubernetes", &[Tool("etcd"), Tool("kubernetes"), Tool("kubectl"), Tool("helm")]),
     slow("kubernetes", &[Tool("tls-clients")]),
+    fast("large_tables", &[Nodes]),
     fast("limits", &[Nodes, WholeMachine]),
     fast("logins", &[Nodes]),
     fast("logins", &[Tool("ssh")]).only(&["sshd"]),
@@ -87,10 +90,10 @@ pub const DECLARATIONS: &[Declaration] = &[
     fast("normal_life", &[Nodes]),
     fast("normal_life", &[Tool("dhcp")]).only(&["real_advertisements"]),
     fast("outages", &[Nodes]),
-    slow("packages", &[Nodes, ReleaseBuild, Command("dpkg-deb --version")]),
-    slow("packages", &[Command("git --version")]).only(&["from_git"]),
-    slow("packages", &[Tool("debootstrap"), Tool("docker")]).only(&["image::"]),
-    slow("packages", &[Tool("debootstrap"), KernelVms]).only(&["systemd::"]),
+    // One group, so that the packages are made once.
+    slow("packages", &[Nodes, ReleaseBuild, Command("dpkg-deb --version"), KernelVms]),
+    slow("packages", &[Command("git --version"), Tool("debootstrap"), Tool("docker")]),
+    slow("packages", &[Tool("rpm"), Tool("lintian")]),
     fast("past", &[Nodes]),
     fast("privilege", &[Nodes]),
     fast("requirements", &[Nodes]),

@@ -46,6 +46,7 @@ pub fn obstacles(needs: impl IntoIterator<Item = Need>) -> Result<BTreeMap<Need,
                 (shell::rustc_version()? != ebpf::RUST_VERSION).then_some(Obstacle::OtherRust)
             }
             Need::KernelVms
+            | Need::Arm64Vm
             | Need::Tool(_)
             | Need::ReleaseBuild
             | Need::WholeMachine

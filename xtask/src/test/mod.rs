@@ -9,13 +9,14 @@ mod select;
 mod suite;
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, panic, thread};
 
 use anyhow::{Context, Error, Result, ensure};
 
-use crate::package;
-use crate::tools::{self, Supply, TOOLS};
+use crate::package::{Architecture, binaries};
+use crate::tools;
 use declarations::{CHECKS, DECLARATIONS};
 use need::Need;
 use plan::Plan;
@@ -54,7 +55,7 @@ pub fn run(options: &Options) -> Result<()> {
         "CI is set, so no test may be skipped:\n{}",
         skips.join("\n")
     );
-    fetch(&plan.tools())?;
+    tools::fetch_missing(&Vec::from_iter(plan.tools()))?;
     let failures = run_all(&plan.runnable, options);
 
     skips.iter().for_each(|line| eprintln!("{line}"));
@@ -70,32 +71,56 @@ fn is_file(name: &str) -> Result<bool> {
     Ok(CHECKS.contains(&name) || suite::system_files()?.contains(name))
 }
 
-fn fetch(names: &BTreeSet<&str>) -> Result<()> {
-    let wanted = TOOLS.iter().filter(|tool| names.contains(tool.name));
-    let absent = wanted.filter(|tool| tools::supply(tool) == Ok(Supply::Fetch));
-    tools::fetch(&absent.map(|tool| tool.name).collect::<Vec<_>>())
-}
-
 /// Runs every group, even after one has failed, and returns the failures.
 fn run_all(groups: &[Group], options: &Options) -> Vec<Error> {
-    let run = |group: &Group| group::run(group, options).context(group.suite.name.clone()).err();
+    let for_arm64 = groups.iter().filter(|group| group.needs.contains(&Need::Arm64Vm));
+    let for_arm64: Vec<&str> = for_arm64.map(|group| group.suite.name.as_str()).collect();
+    let release: OnceLock<Result<()>> = OnceLock::new();
+    let run = |group: &Group| {
+        // A failed build is reported once, at the end.
+        if group.needs.contains(&Need::ReleaseBuild) && release.wait().is_err() {
+            return None;
+        }
+        group::run(group, options).context(group.suite.name.clone()).err()
+    };
     let needs_release = groups.iter().any(|group| group.needs.contains(&Need::ReleaseBuild));
     let (builds, tests): (Vec<_>, Vec<_>) =
         groups.iter().partition(|group| group.needs.contains(&Need::EbpfToolchain));
-    thread::scope(|scope| {
+    let mut failures = thread::scope(|scope| {
         let builder = scope.spawn(|| {
             // Builds take the time that tests spend waiting. The priority holds for this thread
             // and its children, and a refusal to lower it only slows the tests.
             let _ = rustix::process::nice(19);
-            let release = needs_release.then(package::release_binary).and_then(Result::err);
-            release.into_iter().chain(builds.into_iter().filter_map(run)).collect::<Vec<_>>()
+            if needs_release {
+                release.get_or_init(|| build_release(&for_arm64));
+            }
+            builds.into_iter().filter_map(run).collect::<Vec<_>>()
         });
         let (alone, shared): (Vec<_>, Vec<_>) =
             tests.into_iter().partition(|group| group.runs_alone());
+        // An emulator keeps one core busy.
+        let (emulated, alone): (Vec<_>, Vec<_>) =
+            alone.into_iter().partition(|group| group.needs.contains(&Need::Arm64Vm));
         let mut failures = two_at_a_time(shared, run);
         failures.extend(alone.into_iter().filter_map(run));
+        failures.extend(two_at_a_time(emulated, run));
         failures.extend(builder.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
         failures
+    });
+    failures.extend(release.into_inner().and_then(Result::err));
+    failures
+}
+
+/// Each build ends in a long step on one core, so two run side by side.
+fn build_release(files_for_arm64: &[&str]) -> Result<()> {
+    thread::scope(|scope| {
+        let arm64 = scope.spawn(|| match files_for_arm64 {
+            [] => binaries::portable(Architecture::Arm64).map(drop),
+            files => binaries::for_arm64_vm(files),
+        });
+        binaries::native()?;
+        binaries::portable(Architecture::X86_64)?;
+        arm64.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
     })
 }
 

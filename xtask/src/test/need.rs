@@ -1,5 +1,7 @@
 //! What a test can need beyond Rust.
 
+use crate::package::binaries::CROSS_TOOLS;
+
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Need {
     /// Root, the right to make namespaces, and iproute2.
@@ -10,7 +12,9 @@ pub enum Need {
     Tool(&'static str),
     /// A command that succeeds in the checkout, for what cannot be fetched. Spaces separate words.
     Command(&'static str),
-    /// The release binary, which is built while earlier tests run.
+    /// QEMU for arm64, Debian's kernel and programs for it, and a build of the test's file for it.
+    Arm64Vm,
+    /// The binaries of the packages, which are built while earlier tests run.
     ReleaseBuild,
     /// The Rust that the eBPF object is built with, and its library's source.
     EbpfToolchain,
@@ -27,15 +31,13 @@ impl Need {
     pub fn tools(&self) -> &[&'static str] {
         match self {
             Self::Nodes => &["iproute2"],
-            Self::KernelVms => &["qemu", "kmod", "linux-6.1", "linux-6.12"],
+            Self::KernelVms => &["qemu", "kmod", "linux-5.10", "linux-6.1", "linux-6.12"],
+            Self::Arm64Vm => &["qemu-arm64", "kmod", "linux-6.12-arm64", "arm64"],
+            Self::ReleaseBuild => &CROSS_TOOLS,
             Self::Tool(name) => std::slice::from_ref(name),
             // The build itself installs bpf-linker, so that no test waits for that.
             Self::EbpfToolchain => &["rust-src"],
-            Self::Command(_)
-            | Self::ReleaseBuild
-            | Self::WholeMachine
-            | Self::OneAtATime
-            | Self::MostlyWaiting => &[],
+            Self::Command(_) | Self::WholeMachine | Self::OneAtATime | Self::MostlyWaiting => &[],
         }
     }
 }

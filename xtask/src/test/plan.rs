@@ -79,7 +79,8 @@ mod tests {
 
     #[test]
     fn nothing_is_fetched_for_a_skipped_test() {
-        assert_eq!(plan(&suite(), &[(Nodes, Obstacle::NoRoot)]).tools(), ["schemas"].into());
+        let obstacles = [Nodes, ReleaseBuild].map(|need| (need, Obstacle::NoRoot));
+        assert_eq!(plan(&suite(), &obstacles).tools(), ["schemas"].into());
     }
 
     #[test]

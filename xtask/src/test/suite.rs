@@ -65,10 +65,9 @@ pub fn build(filter: &Filter, only_slow: bool) -> Result<Vec<Suite>> {
     // Selecting the whole workspace keeps the features the same, so all choices share one build.
     let mut build = cargo();
     build.args(["build", "--locked", "--workspace", "--bins"]).args(targets);
-    for line in shell::read(build.arg("--message-format=json-render-diagnostics"))?.lines() {
-        let message: Value = line.parse()?;
-        if message["profile"]["test"] == true {
-            suites.push(from_artifact(&message)?);
+    for artifact in shell::executables(&mut build)? {
+        if artifact["profile"]["test"] == true {
+            suites.push(from_artifact(&artifact)?);
         }
     }
     suites.sort_by_key(|suite| (!matches!(suite.kind, Kind::Unit(_)), suite.name.clone()));

@@ -13,18 +13,18 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 pub struct Apt {
     folder: PathBuf,
-    /// In place of the machine's.
-    sources: Option<PathBuf>,
+    /// Settings that replace the machine's.
+    overrides: Vec<String>,
     updated: bool,
 }
 
 impl Apt {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, sources: None, updated: false }
+        Self { folder, overrides: Vec::new(), updated: false }
     }
 
-    /// For another release, from the mirror that the machine uses.
-    pub fn of_release(&mut self, release: &str) -> Result<Self> {
+    /// For a system with nothing installed, from the mirror that the machine uses.
+    pub fn of_other_system(&mut self, release: &str, architecture: &str) -> Result<Self> {
         let mirrors = read(self.command("apt-get")?.args([
             "indextargets",
             "--format=$(REPO_URI)",
@@ -32,14 +32,21 @@ impl Apt {
             "Codename: bookworm",
         ]))?;
         let mirror = mirrors.lines().next().context("apt has no Debian mirror")?;
-        let folder = self.folder.join(release);
+        let folder = self.folder.join(format!("{release}-{architecture}"));
         let sources = folder.join("sources.list");
         fs::create_dir_all(&folder)?;
         fs::write(&sources, format!("deb [signed-by={KEYRING}] {mirror} {release} main\n"))?;
-        Ok(Self { sources: Some(sources), ..Self::new(folder) })
+        let overrides = vec![
+            format!("Dir::Etc::SourceList={}", sources.display()),
+            "Dir::Etc::SourceParts=-".to_owned(),
+            "Dir::State::Status=/dev/null".to_owned(),
+            format!("APT::Architecture={architecture}"),
+            format!("APT::Architectures={architecture}"),
+        ];
+        Ok(Self { overrides, ..Self::new(folder) })
     }
 
-    /// The packages, and whatever else apt would install for them on this machine.
+    /// The packages, and whatever else apt would install for them.
     pub fn with_missing_dependencies(&mut self, packages: &[&str]) -> Result<Vec<String>> {
         let plan = read(
             self.command("apt-get")?
@@ -69,6 +76,8 @@ impl Apt {
         let downloads = self.folder.join("downloads");
         remove_folder(&downloads)?;
         fs::create_dir_all(&downloads)?;
+        // dpkg makes only the last folder of the path.
+        fs::create_dir_all(root)?;
         run(self
             .command("apt-get")?
             .args(["download", "-qq"])
@@ -90,12 +99,8 @@ impl Apt {
                 .args(["-o", &format!("Dir::State::Lists={}", lists.display())])
                 .args(["-o", &format!("Dir::Cache={}", self.folder.display())])
                 .args(["-o", "Dir::Cache::pkgcache=pkgcache.bin"])
-                .args(["-o", "Acquire::Retries=3"]);
-            if let Some(sources) = &self.sources {
-                command
-                    .args(["-o", &format!("Dir::Etc::SourceList={}", sources.display())])
-                    .args(["-o", "Dir::Etc::SourceParts=-"]);
-            }
+                .args(["-o", "Acquire::Retries=3"])
+                .args(self.overrides.iter().flat_map(|setting| ["-o", setting]));
             command
         };
         if !self.updated {

@@ -7,8 +7,12 @@ pub enum Origin {
     Debian(&'static [&'static str]),
     /// Packages of a later Debian that run on this one, unpacked into `<name>/`.
     LaterDebian(&'static str, &'static [&'static str]),
+    /// Packages for arm64 with all their dependencies, unpacked into `<name>/root/`.
+    Arm64(&'static [&'static str]),
     /// The kernel that a Debian meta-package points to, unpacked into `<name>/`.
     Kernel(&'static str),
+    /// The cloud kernel of another release or architecture, in the same way.
+    OtherKernel { release: &'static str, architecture: &'static str },
     /// A conda-forge package, installed into `<name>/`.
     Conda(&'static str),
     /// A program from crates.io, built into `<name>/`.
@@ -19,7 +23,7 @@ pub enum Origin {
     RustSource,
 }
 
-use Origin::{Conda, Crate, Debian, Kernel, LaterDebian, Npm, RustSource};
+use Origin::{Arm64, Conda, Crate, Debian, Kernel, LaterDebian, Npm, OtherKernel, RustSource};
 
 pub struct Tool {
     pub name: &'static str,
@@ -58,8 +62,17 @@ pub const TOOLS: &[Tool] = &[
     tool("docker", Debian(&["docker.io"]), &["docker", "dockerd"]),
     tool("qemu", Debian(&["qemu-system-x86", "busybox-static"]), &["qemu-system-x86_64"]),
     tool("kmod", Debian(&["kmod"]), &["kmod"]),
+    tool("linux-5.10", OtherKernel { release: "bullseye", architecture: "amd64" }, &[]),
     tool("linux-6.1", Kernel("linux-image-cloud-amd64"), &[]),
     tool("linux-6.12", Kernel("linux-image-6.12-cloud-amd64"), &[]),
+    tool("linux-6.12-arm64", OtherKernel { release: "trixie", architecture: "arm64" }, &[]),
+    tool("qemu-arm64", Debian(&["qemu-system-arm"]), &["qemu-system-aarch64"]),
+    tool("arm64", Arm64(&["busybox-static", "dash", "iproute2", "kmod", "util-linux"]), &[]),
+    tool("gcc-arm64", Debian(&["gcc-12-aarch64-linux-gnu", "libc6-dev-arm64-cross"]), &[]),
+    tool("glibc-x86_64", Conda("sysroot_linux-64=2.17"), &[]),
+    tool("glibc-aarch64", Conda("sysroot_linux-aarch64=2.17"), &[]),
+    tool("rpm", Debian(&["rpm"]), &["rpm", "rpmbuild"]).or_installed(),
+    tool("lintian", Debian(&["lintian"]), &["lintian"]),
     tool("nomad", Conda("nomad=1.11.3"), &["nomad"]),
     tool("nomad-1.4", Conda("nomad=1.4.9"), &[]),
     tool("nomad-1.5", Conda("nomad=1.5.6"), &[]),

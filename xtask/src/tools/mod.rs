@@ -52,6 +52,13 @@ pub fn fetch(names: &[impl AsRef<str>]) -> Result<()> {
     Ok(())
 }
 
+/// The same, but for those that the machine's own programs stand in for.
+pub fn fetch_missing(names: &[&str]) -> Result<()> {
+    let wanted = TOOLS.iter().filter(|tool| names.contains(&tool.name));
+    let absent = wanted.filter(|tool| supply(tool) != Ok(Supply::Present));
+    fetch(&absent.map(|tool| tool.name).collect::<Vec<_>>())
+}
+
 fn is_fetched(tool: &Tool) -> bool {
     fs::read_to_string(receipts().join(tool.name)).is_ok_and(|text| text == receipt(tool))
 }
@@ -77,9 +84,21 @@ fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
         }
         Origin::LaterDebian(release, packages) => {
             remove_folder(folder)?;
-            apt.of_release(release)?.unpack(packages, folder)
+            apt.of_other_system(release, "amd64")?.unpack(packages, folder)
+        }
+        Origin::Arm64(packages) => {
+            remove_folder(folder)?;
+            let mut apt = apt.of_other_system("bookworm", "arm64")?;
+            let packages = apt.with_missing_dependencies(packages)?;
+            // Tests have each tool's own `bin` on their PATH.
+            apt.unpack(&packages, &folder.join("root"))
         }
         Origin::Kernel(meta_package) => install_kernel(meta_package, folder, apt),
+        Origin::OtherKernel { release, architecture } => install_kernel(
+            &format!("linux-image-cloud-{architecture}"),
+            folder,
+            &mut apt.of_other_system(release, architecture)?,
+        ),
         Origin::Conda(package) => install_conda(package, folder),
         // The linker leaves its work to LLVM, so optimising it only makes its build longer.
         Origin::Crate(package) => run(cargo()
@@ -110,6 +129,17 @@ pub fn rust_library() -> Result<PathBuf> {
     Ok(paths::tools().join("rust-src").join(LIBRARY_IN_SYSROOT))
 }
 
+/// Has `cargo` build these crates of the standard library, for a target that has none prebuilt.
+pub fn build_standard_library(cargo: &mut Command, crates: &str) -> Result<()> {
+    cargo
+        .arg(format!("-Zbuild-std={crates}"))
+        // That option is unstable.
+        .env("RUSTC_BOOTSTRAP", "1")
+        // Cargo has no other way to take the library's source from outside the toolchain.
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", rust_library()?);
+    Ok(())
+}
+
 fn rustup_library() -> Result<PathBuf> {
     let sysroot = read(Command::new("rustc").args(["--print", "sysroot"]))?;
     Ok(Path::new(sysroot.trim()).join(LIBRARY_IN_SYSROOT))
@@ -119,6 +149,10 @@ fn install_kernel(meta_package: &str, folder: &Path, apt: &mut Apt) -> Result<()
     let package = apt.first_dependency(meta_package)?;
     remove_folder(folder)?;
     apt.unpack(&[&package], folder)?;
+    // Since Debian 13 the package has its modules under /usr.
+    if !folder.join("lib").exists() {
+        std::os::unix::fs::symlink("usr/lib", folder.join("lib"))?;
+    }
     // depmod acts on the name that kmod is called by.
     let mut depmod = tools::command("kmod");
     depmod.arg0("depmod");

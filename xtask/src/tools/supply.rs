@@ -71,20 +71,17 @@ impl Host<'_> {
 
     fn can_fetch(&self, origin: &Origin) -> Result<(), Unfetchable> {
         let program = match origin {
-            Origin::Debian(_) | Origin::LaterDebian(..) | Origin::Kernel(_) | Origin::Conda(_)
-                if self.architecture != "x86_64" =>
-            {
-                return Err(Unfetchable::OtherArchitecture);
-            }
-            Origin::Debian(_) | Origin::LaterDebian(..) | Origin::Kernel(_)
-                if !self.is_debian_12() =>
-            {
-                return Err(Unfetchable::NotDebian12);
-            }
-            Origin::Debian(_) | Origin::LaterDebian(..) | Origin::Kernel(_) => "apt-get",
-            Origin::Conda(_) | Origin::RustSource => "micromamba",
-            Origin::Npm(_) => "npm",
             Origin::Crate(_) => return Ok(()),
+            Origin::Npm(_) => "npm",
+            Origin::RustSource => "micromamba",
+            _ if self.architecture != "x86_64" => return Err(Unfetchable::OtherArchitecture),
+            Origin::Conda(_) => "micromamba",
+            _ if !self.is_debian_12() => return Err(Unfetchable::NotDebian12),
+            Origin::Debian(_)
+            | Origin::LaterDebian(..)
+            | Origin::Arm64(_)
+            | Origin::Kernel(_)
+            | Origin::OtherKernel { .. } => "apt-get",
         };
         if (self.is_on_path)(program) { Ok(()) } else { Err(Unfetchable::NoProgram(program)) }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{ControlPlane, images};
-use crate::vm::{LINUX_6_1, System};
+use crate::vm::{LINUX_5_10, System};
 use crate::{paths, tools};
 
 /// It sleeps, unless a pod gives it a command.
@@ -25,7 +25,7 @@ options = {SystemdCgroup = true}
 /// CNI plugin, so only pods on the host's network start. `before_kubelet` is a script.
 pub fn boot_worker(plane: &ControlPlane, address: &str, before_kubelet: &str) -> System {
     let prepare = |root: &Path| add_files(plane, root);
-    let mut system = System::boot_on(&plane.switch, LINUX_6_1, &["containerd"], prepare);
+    let mut system = System::boot_on(&plane.switch, LINUX_5_10, &["containerd"], prepare);
     let device = System::DEVICE;
     system.sh(&format!(
         "ip link set {device} up

@@ -1,0 +1,119 @@
+//! Builds the binary for this machine, or for either architecture and an old glibc.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use netdrift_tests::paths;
+
+use super::architecture::Architecture;
+use crate::shell::{cargo, executables, read, run};
+use crate::tools;
+
+/// What the portable binaries are built with.
+pub const CROSS_TOOLS: [&str; 4] = ["rust-src", "gcc-arm64", "glibc-x86_64", "glibc-aarch64"];
+/// The minor version of the newest glibc that a portable binary may need.
+const NEWEST_PORTABLE_GLIBC: u32 = 28;
+const RELEASE: [&str; 6] = ["--locked", "--release", "--package", "netdrift", "--bin", "netdrift"];
+
+/// For this machine's architecture and glibc. It takes only Rust.
+pub fn native() -> Result<PathBuf> {
+    keep("native", cargo().arg("build").args(RELEASE), &paths::target())
+}
+
+pub fn portable(architecture: Architecture) -> Result<PathBuf> {
+    tools::fetch(&CROSS_TOOLS)?;
+    let name = architecture.name();
+    let binary = match architecture {
+        // Only the link differs, so this shares its libraries with the native build.
+        Architecture::X86_64 => {
+            let mut build = cargo();
+            build.arg("rustc").args(RELEASE).arg("--").args(old_glibc_flags(architecture));
+            keep(name, &mut build, &paths::target())?
+        }
+        Architecture::Arm64 => {
+            let folder = arm64_folder().join(architecture.rust_target());
+            keep(name, cargo_for_arm64("std,panic_abort")?.args(RELEASE), &folder)?
+        }
+    };
+    let glibc = newest_glibc(&binary)?;
+    ensure!(glibc <= NEWEST_PORTABLE_GLIBC, "the binary for {name} needs glibc 2.{glibc}");
+    Ok(binary)
+}
+
+/// Puts the daemon and these files of `tests/tests` where the arm64 VM takes them from.
+pub fn for_arm64_vm(files: &[&str]) -> Result<()> {
+    let folder = paths::arm64_programs();
+    fs::create_dir_all(&folder)?;
+    fs::copy(portable(Architecture::Arm64)?, folder.join("netdrift"))?;
+    let mut build = cargo_for_arm64("std")?;
+    build.args(["--locked", "--package", "netdrift-tests"]);
+    build.args(["--config", "profile.dev.opt-level=0"]);
+    build.args(files.iter().flat_map(|file| ["--test", file]));
+    for artifact in executables(&mut build)? {
+        let fields = artifact["executable"].as_str().zip(artifact["target"]["name"].as_str());
+        let (built, name) = fields.context("cargo gave no name")?;
+        fs::copy(built, folder.join(name))?;
+    }
+    Ok(())
+}
+
+/// The minor version of the latest glibc whose symbols the binary asks for.
+pub fn newest_glibc(binary: &Path) -> Result<u32> {
+    let needs = read(Command::new("readelf").arg("--version-info").arg(binary))?;
+    let minor = |word: &str| word.strip_prefix("GLIBC_2.")?.parse::<u32>().ok();
+    needs.split_whitespace().filter_map(minor).max().context("the binary needs no glibc")
+}
+
+/// Runs a release build, and returns a copy of its binary: two of the builds write the same file.
+fn keep(name: &str, build: &mut Command, target_folder: &Path) -> Result<PathBuf> {
+    let folder = paths::target().join("binaries").join(name);
+    fs::create_dir_all(&folder)?;
+    fs::create_dir_all(target_folder)?;
+    let lock = File::create(target_folder.join("release.lock"))?;
+    lock.lock()?;
+    run(build)?;
+    // By a rename, since another task may be reading or running the last copy.
+    let (fresh, binary) = (folder.join("fresh"), folder.join("netdrift"));
+    fs::copy(target_folder.join("release/netdrift"), &fresh)?;
+    fs::rename(fresh, &binary)?;
+    Ok(binary)
+}
+
+/// `cargo build`, with these crates of the standard library built from source.
+fn cargo_for_arm64(standard_crates: &str) -> Result<Command> {
+    let gcc = paths::debian().join("usr/bin/aarch64-linux-gnu-gcc-12");
+    let mut flags = old_glibc_flags(Architecture::Arm64);
+    flags.push(format!("-Clinker={}", gcc.display()));
+    let mut build = cargo();
+    build.args(["build", "--target", &Architecture::Arm64.rust_target()]);
+    tools::build_standard_library(&mut build, standard_crates)?;
+    build
+        .env("CARGO_TARGET_DIR", arm64_folder())
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env("CC_aarch64_unknown_linux_gnu", gcc)
+        .env("AR_aarch64_unknown_linux_gnu", "ar")
+        .env("LD_LIBRARY_PATH", paths::debian().join("usr/lib/x86_64-linux-gnu"));
+    Ok(build)
+}
+
+/// Apart from the others, whose build scripts would run again under this build's variables.
+fn arm64_folder() -> PathBuf {
+    paths::target().join("arm64")
+}
+
+fn old_glibc_flags(architecture: Architecture) -> Vec<String> {
+    let name = architecture.name();
+    let root = paths::tools().join(format!("glibc-{name}/{name}-conda-linux-gnu/sysroot"));
+    let root = root.display();
+    let for_the_linker = [
+        format!("--sysroot={root}"),
+        // Debian's gcc looks among its own libraries before it looks in the sysroot.
+        format!("-B{root}/usr/lib64"),
+        format!("-L{root}/usr/lib64"),
+        // The compiler's libgcc_s needs a newer glibc. A node has its own.
+        "-Wl,--allow-shlib-undefined".to_owned(),
+    ];
+    for_the_linker.map(|flag| format!("-Clink-arg={flag}")).into()
+}
