@@ -1,4 +1,4 @@
-//! The steady state: containers coming and going, and nothing happening at all.
+//! Containers coming and going.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -7,13 +7,12 @@ use anyhow::Result;
 use netdrift_tests::Node;
 
 use super::latency::Changer;
-use super::meter::{self, SOURCES, cpu_ms, cpu_ms_during, ms, wakeups};
+use super::meter::{self, SOURCES, cpu_ms_during, ms};
 use super::report::Report;
 
 const PER_SECOND: u32 = 20;
 /// Long enough to hold a periodic read.
 const CHURN_SECONDS: u32 = 65;
-const IDLE_MINUTES: u32 = 2;
 
 pub fn containers(report: &mut Report) -> Result<()> {
     report.heading("20 container starts and stops a second, 5,000 links present");
@@ -57,34 +56,6 @@ fn churn(node: &Node, containers: &Node, cycles: u32) -> Result<()> {
             stopper.send(&format!("link del veth{old}"))?;
         }
         sleep((Duration::from_secs(1) * (n + 1) / PER_SECOND).saturating_sub(start.elapsed()));
-    }
-    Ok(())
-}
-
-pub fn idle(report: &mut Report) -> Result<()> {
-    report.heading("Idle, with ten links");
-    let daemons = SOURCES.map(|events| meter::daemon(&meter::node_with_links(10), events));
-    sleep(Duration::from_secs(5));
-    let sample = || {
-        daemons
-            .iter()
-            .map(|daemon| Ok((cpu_ms(&daemon.process)?, wakeups(&daemon.process)?)))
-            .collect::<Result<Vec<_>>>()
-    };
-    let (before, span) = (sample()?, Duration::from_secs(60) * IDLE_MINUTES);
-    sleep(span);
-    for ((events, before), after) in SOURCES.into_iter().zip(before).zip(sample()?) {
-        report.at_most(
-            &format!("{events}: share of a core"),
-            (after.0 - before.0) / ms(span) * 100.0,
-            "%",
-            0.01,
-        );
-        report.figure(
-            &format!("{events}: thread wake-ups a minute"),
-            (after.1 - before.1) as f64 / f64::from(IDLE_MINUTES),
-            "",
-        );
     }
     Ok(())
 }

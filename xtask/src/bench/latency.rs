@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use netdrift_tests::{Daemon, Node};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 
-use super::meter::{self, QUIET, SOURCES, median, ms, percentile};
+use super::meter::{self, QUIET, SOURCES, ms, percentile};
+use super::raw_dump;
 use super::report::Report;
 
 const CHANGES: usize = 200;
@@ -39,22 +39,20 @@ impl Changer {
         changes: [&str; 2],
         count: usize,
     ) -> Result<Vec<f64>> {
-        let time = |change: &str| {
-            let before = format!("fingerprint_info{{fingerprint=\"{}\"}}", daemon.fingerprint());
-            let start = Instant::now();
-            self.send(change)?;
-            sleep(QUIET);
-            while daemon.get("/metrics").body.contains(&before) {
-                ensure!(
-                    start.elapsed() < Duration::from_secs(30),
-                    "`{change}` was never published"
-                );
-                // Less often during a long read, which would otherwise share its core.
-                sleep(POLL.max((start.elapsed() - QUIET) / 50));
-            }
-            Ok(ms(start.elapsed()))
-        };
-        changes.into_iter().cycle().take(count).map(time).collect()
+        changes.into_iter().cycle().take(count).map(|change| self.time(daemon, change)).collect()
+    }
+
+    pub fn time(&mut self, daemon: &Daemon, change: &str) -> Result<f64> {
+        let before = format!("fingerprint_info{{fingerprint=\"{}\"}}", daemon.fingerprint());
+        let start = Instant::now();
+        self.send(change)?;
+        sleep(QUIET);
+        while daemon.get("/metrics").body.contains(&before) {
+            ensure!(start.elapsed() < Duration::from_secs(30), "`{change}` was never published");
+            // Less often during a long read, which would otherwise share its core.
+            sleep(POLL.max((start.elapsed() - QUIET) / 50));
+        }
+        Ok(ms(start.elapsed()))
     }
 
     pub fn toggle_address(&mut self, daemon: &Daemon, count: usize) -> Result<Vec<f64>> {
@@ -78,12 +76,10 @@ pub fn run(report: &mut Report) -> Result<()> {
     for links in [10, 5000] {
         let node = meter::node_with_links(links);
         meter::wait_until_idle()?;
-        let dump = median((0..21).map(|_| node.enter(raw_link_dump)).collect::<Result<_>>()?);
+        let dump = raw_dump::of_links_ms(&node)?;
         report.figure(&format!("{links} links: a raw link dump"), dump, "ms");
-        if links == 10 {
-            let floor = scrapes_after_quiet(&meter::daemon(&node, "netlink"));
-            report.figure("the probe alone: 99th percentile", percentile(floor, 99), "ms");
-        }
+        let floor = percentile(scrapes_after_quiet(&meter::daemon(&node, "netlink")), 99);
+        report.figure(&format!("{links} links, the probe alone: 99th percentile"), floor, "ms");
         for events in SOURCES {
             let times =
                 Changer::new(&node)?.toggle_address(&meter::daemon(&node, events), CHANGES)?;
@@ -93,7 +89,7 @@ pub fn run(report: &mut Report) -> Result<()> {
                 &format!("{links} links, {events}: 99th percentile"),
                 beyond(99),
                 "ms",
-                if links == 10 { 10.0 } else { 2.0 * dump },
+                10.0,
             );
         }
     }
@@ -110,32 +106,4 @@ fn scrapes_after_quiet(daemon: &Daemon) -> Vec<f64> {
         meter::elapsed_ms(probe) - ms(QUIET)
     };
     (0..CHANGES).map(late).collect()
-}
-
-/// Asks for every link, and only looks for the end of the answer.
-fn raw_link_dump() -> Result<f64> {
-    const RTM_GETLINK: u16 = 18;
-    const REQUEST_AND_DUMP: u16 = 0x301;
-    const NLMSG_DONE: u16 = 3;
-    const DONE_BYTES: usize = 20;
-    let request = [
-        &32_u32.to_ne_bytes()[..],
-        &RTM_GETLINK.to_ne_bytes(),
-        &REQUEST_AND_DUMP.to_ne_bytes(),
-        &[0; 24],
-    ]
-    .concat();
-    let (socket, mut buffer) =
-        (net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?, vec![0_u8; 32 << 10]);
-    let start = Instant::now();
-    net::send(&socket, &request, SendFlags::empty())?;
-    loop {
-        let (length, _) = net::recv(&socket, &mut buffer[..], RecvFlags::empty())?;
-        let last = &buffer[length.saturating_sub(DONE_BYTES)..length];
-        if last.starts_with(
-            &[&(DONE_BYTES as u32).to_ne_bytes()[..], &NLMSG_DONE.to_ne_bytes()].concat(),
-        ) {
-            return Ok(ms(start.elapsed()));
-        }
-    }
 }

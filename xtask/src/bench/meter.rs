@@ -4,9 +4,10 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use netdrift_tests::{Daemon, Node, Process, lines};
+use netdrift_tests::{Daemon, Node, Process, bgp_routes, lines};
 
 pub const SOURCES: [&str; 2] = ["ebpf", "netlink"];
+pub const GATEWAY: &str = "192.0.2.1";
 pub const QUIET: Duration = Duration::from_millis(250);
 
 /// With the default debounce, which the harness would shorten.
@@ -17,6 +18,9 @@ pub fn daemon(node: &Node, events: &str) -> Daemon {
 /// A node with two uplinks, and veths that are up until it has `links` links.
 pub fn node_with_links(links: usize) -> Node {
     let node = Node::with_uplinks();
+    // No router answers, so each link would go on asking. With thousands, the kernel's work for that
+    // comes in waves that hold any process up for tens of milliseconds.
+    node.sysctl("ipv6/conf/default/router_solicitations", "0");
     let pair = |n: usize| format!("link add va{n} up type veth peer name vb{n}\nlink set vb{n} up");
     node.batch(lines(0..links.saturating_sub(5).div_ceil(2), pair));
     // The kernel passes carrier on at a limited rate, and only then gives out IPv6 addresses.
@@ -25,6 +29,13 @@ pub fn node_with_links(links: usize) -> Node {
             && node.ip("-6 address show tentative").stdout.is_empty()
     };
     netdrift_tests::eventually_within(Duration::from_secs(180), "the links to come up", at_rest);
+    node
+}
+
+/// A node with two uplinks, and a million BGP routes through the first.
+pub fn router() -> Node {
+    let node = Node::with_uplinks();
+    node.batch(bgp_routes(0..1_000_000, GATEWAY));
     node
 }
 

@@ -3,13 +3,16 @@
 mod churn;
 mod fleet;
 mod hook;
+mod idle;
 mod latency;
 mod messages;
 mod meter;
+mod raw_dump;
 mod report;
 mod routes;
 mod scaling;
 mod scrape;
+mod tables;
 
 use std::env;
 use std::process::Command;
@@ -23,7 +26,7 @@ use crate::{package, shell, tools};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these; all of them take about twenty minutes
+    /// Only these; all of them take about fifty minutes, of which `idle` takes thirty
     parts: Vec<Part>,
 }
 
@@ -31,6 +34,7 @@ pub struct Options {
 enum Part {
     Bgp,
     FullTable,
+    Watched,
     Scrape,
     Latency,
     Churn,
@@ -47,7 +51,9 @@ pub fn run(options: &Options) -> Result<()> {
     if env::var_os(paths::BINARY_VARIABLE).is_none() {
         tools::fetch(&["iproute2", "prometheus", "node-exporter", "perf"])?;
         let mut again = Command::new(env::current_exe()?);
-        again.args(env::args_os().skip(1)).env(paths::BINARY_VARIABLE, package::release_binary()?);
+        again
+            .args(env::args_os().skip(1))
+            .env(paths::BINARY_VARIABLE, package::binaries::native()?);
         return shell::run(&mut again);
     }
     let mut report = Report::start()?;
@@ -56,11 +62,12 @@ pub fn run(options: &Options) -> Result<()> {
         let start = meter::Ticks::now()?;
         match part {
             Part::Bgp => routes::bgp(&mut report),
-            Part::FullTable => routes::full_table(&mut report),
+            Part::FullTable => tables::full(&mut report),
+            Part::Watched => tables::watched(&mut report),
             Part::Scrape => scrape::run(&mut report),
             Part::Latency => latency::run(&mut report),
             Part::Churn => churn::containers(&mut report),
-            Part::Idle => churn::idle(&mut report),
+            Part::Idle => idle::run(&mut report),
             Part::Hook => hook::run(&mut report),
             Part::Scaling => scaling::run(&mut report),
             Part::Messages => messages::run(&mut report),

@@ -1,4 +1,4 @@
-//! A router: BGP routes being added, and a full table being there.
+//! A router, while BGP routes are being added.
 
 use std::array;
 use std::time::Duration;
@@ -6,14 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use netdrift_tests::{Node, Process, Run, bgp_routes};
 
-use super::latency::Changer;
-use super::meter::{self, SOURCES, cpu_ms, elapsed_ms, median, memory_mib};
+use super::meter::{self, GATEWAY, cpu_ms, elapsed_ms, median};
 use super::report::Report;
 
 const ROUNDS: usize = 5;
 const ROUTES: usize = 200_000;
 const TURN: usize = 2500;
-const GATEWAY: &str = "192.0.2.1";
 
 pub fn bgp(report: &mut Report) -> Result<()> {
     report.heading("200,000 BGP routes added");
@@ -64,47 +62,5 @@ pub fn bgp(report: &mut Report) -> Result<()> {
     report.at_most("writer slower with ebpf", slower(1), "%", 5.0);
     report.figure("writer slower with netlink", slower(2), "%");
     report.figure("writer slower with ip monitor", slower(3), "%");
-    Ok(())
-}
-
-pub fn full_table(report: &mut Report) -> Result<()> {
-    report.heading("1,000,000 routes present");
-    let (empty, full) = (Node::with_uplinks(), Node::with_uplinks());
-    full.batch(bgp_routes(0..1_000_000, GATEWAY));
-    for events in SOURCES {
-        let measure = |node: &Node| -> Result<[f64; 3]> {
-            let (daemon, mut changer) = (meter::daemon(node, events), Changer::new(node)?);
-            let route = changer.toggle(
-                &daemon,
-                ["route replace default via 192.0.2.2", "route replace default via 192.0.2.1"],
-                10,
-            )?;
-            let address = changer.toggle_address(&daemon, 10)?;
-            Ok([
-                memory_mib(&daemon.process, "RssAnon")?,
-                meter::percentile(route, 100),
-                meter::percentile(address, 100),
-            ])
-        };
-        let ([without, ..], [with, route, address]) = (measure(&empty)?, measure(&full)?);
-        report.at_most(
-            &format!("{events}: heap, more than with none"),
-            with - without,
-            "MiB",
-            0.25,
-        );
-        report.at_most(
-            &format!("{events}: default route published, slowest of 10"),
-            route,
-            "ms",
-            1000.0,
-        );
-        report.at_most(
-            &format!("{events}: address published, slowest of 10"),
-            address,
-            "ms",
-            1000.0,
-        );
-    }
     Ok(())
 }

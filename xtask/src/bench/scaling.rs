@@ -1,12 +1,12 @@
-//! Ten times the links, addresses or events.
+//! Ten times the links, addresses, routes, rules or events.
 
 use std::thread::sleep;
 
 use anyhow::Result;
-use netdrift_tests::{Node, host, lines};
+use netdrift_tests::{Daemon, Node, host, lines};
 
 use super::latency::Changer;
-use super::meter::{self, QUIET, cpu_ms_during, memory_mib};
+use super::meter::{self, GATEWAY, QUIET, cpu_ms_during, memory_mib};
 use super::report::Report;
 
 const CHANGES: usize = 20;
@@ -19,9 +19,11 @@ type Measure = fn(usize) -> Result<Cost>;
 
 pub fn run(report: &mut Report) -> Result<()> {
     report.heading("Ten times as much, with eBPF");
-    let subjects: [(&str, usize, Measure); 3] = [
+    let subjects: [(&str, usize, Measure); 5] = [
         ("links, per change", 500, links),
         ("addresses, per change", 2000, addresses),
+        ("static routes, per change", 1500, static_routes),
+        ("rules, per change", 500, rules),
         ("events, in all", 10_000, events),
     ];
     for (what, size, measure) in subjects {
@@ -39,7 +41,13 @@ fn per_change(node: &Node) -> Result<Cost> {
     let cpu = cpu_ms_during(&daemon.process, || {
         Changer::new(node)?.toggle_address(&daemon, CHANGES).map(drop)
     })?;
-    Ok([cpu / CHANGES as f64, memory_mib(&daemon.process, "RssAnon")?])
+    Ok([cpu / CHANGES as f64, heap_at_rest(&daemon)?])
+}
+
+/// Memory is given back a moment after a view is published.
+fn heap_at_rest(daemon: &Daemon) -> Result<f64> {
+    sleep(QUIET);
+    memory_mib(&daemon.process, "RssAnon")
 }
 
 fn links(count: usize) -> Result<Cost> {
@@ -51,6 +59,19 @@ fn addresses(count: usize) -> Result<Cost> {
     let node = Node::with_uplinks();
     node.batch(lines(0..40, |n| format!("link add hold{n} type bridge")));
     node.batch(lines(0..count, |n| format!("addr add {}/32 dev hold{}", host(n), n % 40)));
+    per_change(&node)
+}
+
+/// Each is a path that a read looks up.
+fn static_routes(count: usize) -> Result<Cost> {
+    let node = Node::with_uplinks();
+    node.batch(lines(0..count, |n| format!("route add {}/32 via {GATEWAY}", host(n))));
+    per_change(&node)
+}
+
+fn rules(count: usize) -> Result<Cost> {
+    let node = Node::with_uplinks();
+    node.batch(lines(0..count, |n| format!("rule add to {}/32 lookup 100 pref 100", host(n))));
     per_change(&node)
 }
 
@@ -69,5 +90,5 @@ fn events(count: usize) -> Result<Cost> {
     })?;
     // The memory of the last burst is given back after the next read.
     Changer::new(&node)?.toggle_address(&daemon, 2)?;
-    Ok([cpu, memory_mib(&daemon.process, "RssAnon")?])
+    Ok([cpu, heap_at_rest(&daemon)?])
 }

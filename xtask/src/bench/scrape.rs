@@ -7,26 +7,50 @@ use super::meter::{self, SOURCES, cpu_ms_during, memory_mib};
 use super::report::Report;
 
 const EXPORTER_PORT: u16 = 9100;
+const ROUNDS: u32 = 10;
 
+#[derive(Clone, Copy, Default)]
 struct Cost {
     cpu_ms: f64,
     memory_mib: f64,
     series: f64,
 }
 
-fn cost(node: &Node, process: &Process, port: u16, scrapes: u32) -> Result<Cost> {
-    let series = Metrics::parse(http::get(node, port, "/metrics")?.body).samples.len() as f64;
-    let cpu_ms = cpu_ms_during(process, || {
-        (0..scrapes).try_for_each(|_| {
-            ensure!(http::is_ok(node, port, "/metrics"), "a scrape failed");
-            Ok(())
-        })
-    })?;
-    Ok(Cost {
-        cpu_ms: cpu_ms / f64::from(scrapes),
-        memory_mib: memory_mib(process, "VmRSS")?,
-        series,
-    })
+#[derive(Clone, Copy)]
+struct Target<'a> {
+    process: &'a Process,
+    port: u16,
+    path: &'a str,
+    /// In each round.
+    requests: u32,
+}
+
+impl<'a> Target<'a> {
+    fn of(daemon: &'a Daemon, path: &'a str) -> Self {
+        Self { process: &daemon.process, port: Daemon::PORT, path, requests: 100 }
+    }
+}
+
+/// The targets take turns, so that the machine's changing speed affects all alike.
+fn costs<const N: usize>(node: &Node, targets: [Target; N]) -> Result<[Cost; N]> {
+    let mut costs = [Cost::default(); N];
+    for _ in 0..ROUNDS {
+        for (Target { process, port, path, requests }, cost) in targets.into_iter().zip(&mut costs)
+        {
+            let cpu_ms = cpu_ms_during(process, || {
+                (0..requests).try_for_each(|_| {
+                    ensure!(http::is_ok(node, port, path), "a request for {path} failed");
+                    Ok(())
+                })
+            })?;
+            cost.cpu_ms += cpu_ms / f64::from(requests * ROUNDS);
+        }
+    }
+    for (Target { process, port, .. }, cost) in targets.into_iter().zip(&mut costs) {
+        cost.memory_mib = memory_mib(process, "VmRSS")?;
+        cost.series = Metrics::parse(http::get(node, port, "/metrics")?.body).samples.len() as f64;
+    }
+    Ok(costs)
 }
 
 fn node_exporter(node: &Node) -> Process {
@@ -44,21 +68,25 @@ fn node_exporter(node: &Node) -> Process {
 pub fn run(report: &mut Report) -> Result<()> {
     report.heading("A scrape with 1,000 container veths");
     let (small, large) = (meter::node_with_links(10), meter::node_with_links(1005));
-    let peer = cost(&large, &node_exporter(&large), EXPORTER_PORT, 30)?;
-    report.figure("node_exporter: CPU", peer.cpu_ms, "ms");
-    report.figure("node_exporter: resident", peer.memory_mib, "MiB");
-    report.figure("node_exporter: series", peer.series, "");
+    let exporter = node_exporter(&large);
+    let exporter =
+        Target { process: &exporter, port: EXPORTER_PORT, path: "/metrics", requests: 3 };
     for events in SOURCES {
-        let measure =
-            |node: &Node| cost(node, &meter::daemon(node, events).process, Daemon::PORT, 1000);
-        let (few, many) = (measure(&small)?, measure(&large)?);
+        let [few] = costs(&small, [Target::of(&meter::daemon(&small, events), "/metrics")])?;
+        let daemon = meter::daemon(&large, events);
+        let [scrape, ready] = ["/metrics", "/-/ready"].map(|path| Target::of(&daemon, path));
+        let [many, empty, peer] = costs(&large, [scrape, ready, exporter])?;
+        report.figure("node_exporter: CPU", peer.cpu_ms, "ms");
+        report.figure("node_exporter: resident", peer.memory_mib, "MiB");
+        report.figure("node_exporter: series", peer.series, "");
         report.figure(&format!("{events}: CPU"), many.cpu_ms, "ms");
+        report.figure(&format!("{events}: CPU for /-/ready"), empty.cpu_ms, "ms");
         report.figure(&format!("{events}: resident"), many.memory_mib, "MiB");
         report.at_most(
             &format!("{events}: CPU / node_exporter's"),
             many.cpu_ms / peer.cpu_ms,
             "",
-            0.01,
+            0.001,
         );
         report.at_most(
             &format!("{events}: resident / node_exporter's"),
@@ -72,7 +100,7 @@ pub fn run(report: &mut Report) -> Result<()> {
             "",
             few.series,
         );
-        report.at_most(&format!("{events}: resident with ten links"), few.memory_mib, "MiB", 12.0);
+        report.at_most(&format!("{events}: resident with ten links"), few.memory_mib, "MiB", 10.0);
     }
     Ok(())
 }
