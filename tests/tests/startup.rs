@@ -153,6 +153,25 @@ fn a_low_lock_limit_on_linux_5_10() {
     vm::LINUX_5_10.run(&["with_too_little_locked_memory_it_runs_on_netlink_and_says_why"]);
 }
 
+/// The verifier refuses a program at a million instructions, and its work delays every start.
+#[test]
+#[ignore = "runs in a VM, from the_verifier_on_linux_6_1"]
+fn each_program_stays_under_a_tenth_of_the_verifiers_limit() {
+    let node = Node::empty();
+    let daemon = Daemon::on(&node).events("ebpf").start();
+    let files = fs::read_dir(format!("/proc/{}/fdinfo", daemon.process.pid())).unwrap();
+    let details: String = files.flat_map(|file| fs::read_to_string(file?.path())).collect();
+    let counts = details.lines().filter_map(|line| line.strip_prefix("verified_insns:\t"));
+    let counts: Vec<u32> = counts.map(|count| count.parse().unwrap()).collect();
+    assert!(counts.len() == 4 && counts.iter().all(|count| *count < 100_000), "{counts:?}");
+}
+
+/// The oldest of the kernels that tell the count.
+#[test]
+fn the_verifier_on_linux_6_1() {
+    vm::LINUX_6_1.run(&["each_program_stays_under_a_tenth_of_the_verifiers_limit"]);
+}
+
 fn lockdown(kernel: vm::Kernel) {
     let tests = ["under_lockdown_it_runs_on_netlink_and_says_why"];
     kernel.run_with("lockdown=confidentiality", &tests);

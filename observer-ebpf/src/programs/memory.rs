@@ -1,7 +1,7 @@
 //! The settings from the daemon, and kernel memory read through them.
 
 use core::ffi::c_void;
-use core::ptr::read_volatile;
+use core::ptr::{from_mut, read_volatile};
 
 use aya_ebpf::helpers::{bpf_probe_read_kernel, generated};
 use netdrift_ebpf::{ABSENT, Field, Settings};
@@ -44,9 +44,13 @@ impl Pointer {
         self.0 == 0
     }
 
+    /// It does not test for failure: an older verifier would walk all that follows once more for
+    /// each such branch.
     #[inline(always)]
     pub fn load<T: Default>(self) -> T {
-        self.load_or(T::default())
+        let mut value = T::default();
+        self.copy_to(&mut value);
+        value
     }
 
     #[inline(always)]
@@ -77,12 +81,12 @@ impl Pointer {
     }
 
     #[inline(always)]
-    pub fn copy_to<const N: usize>(self, bytes: &mut [u8; N]) {
-        // SAFETY: it writes exactly N bytes, and zeros them if the address is bad.
+    pub fn copy_to<T>(self, target: &mut T) {
+        // SAFETY: it fills `target`, with zeros if the address is bad, and callers read only integers.
         unsafe {
             generated::bpf_probe_read_kernel(
-                bytes.as_mut_ptr().cast(),
-                N as u32,
+                from_mut(target).cast(),
+                size_of::<T>() as u32,
                 self.0 as *const c_void,
             )
         };
