@@ -92,7 +92,7 @@ spec:
         - operator: Exists
       containers:
         - name: netdrift
-          image: localhost/netdrift:0.1.0
+          image: localhost/netdrift:0.2.0
           imagePullPolicy: IfNotPresent
           args:
             - run
