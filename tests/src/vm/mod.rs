@@ -88,6 +88,10 @@ impl Kernel {
     /// The same, with more kernel parameters.
     #[track_caller]
     pub fn run_with(self, parameters: &str, tests: &[&str]) {
+        // The names are relative to the top module of the calling test, which names its thread.
+        let caller = std::thread::current();
+        let module = caller.name().and_then(|name| name.split("::").next()).unwrap_or_default();
+        let tests: Vec<_> = tests.iter().map(|test| format!("{module}::{test}")).collect();
         let init = format!(
             "#!/bin/busybox sh
             export PATH=/usr/bin:/bin {KERNEL_VARIABLE}={} {}=/usr/bin/netdrift

@@ -2,7 +2,7 @@
 
 use netdrift_tests::{Daemon, Node, Outcome, Run, Signal, Value, eventually, text};
 
-use crate::{DEPLOY, MALLORY, with_users};
+use super::{DEPLOY, MALLORY, with_users};
 
 const MTU: &str = "link_changed wan0 mtu";
 const RULE: &str = "rule_added pref 100 from all lookup 100";

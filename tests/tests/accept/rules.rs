@@ -3,7 +3,7 @@
 use netdrift_tests::peers::{Prometheus, shipped_rules};
 use netdrift_tests::{Daemon, Node, Switch, eventually, eventually_eq, text};
 
-use crate::{DEPLOY, MALLORY, with_users};
+use super::{DEPLOY, MALLORY, with_users};
 
 const ANY_BY_DEPLOY: &str = "[[accept]]\nlogin = \"deploy\"";
 

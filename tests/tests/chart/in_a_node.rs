@@ -4,7 +4,7 @@ use std::fs;
 
 use netdrift_tests::{Metrics, Node, Run, Value, eventually, helm, http, json, schema, text};
 
-use crate::{find, read};
+use super::{find, read};
 
 fn texts(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().unwrap().iter().map(text)

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 
 use netdrift_tests::{Daemon, Node, Process, Run, Signal, Value};
 
-use crate::past::QuietPoints;
+use super::past::QuietPoints;
 
 pub struct Observer {
     pub events: &'static str,

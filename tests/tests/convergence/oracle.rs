@@ -5,7 +5,7 @@ use std::fs;
 
 use netdrift_tests::{Node, Run, Value, View, text, tools};
 
-use crate::filler;
+use super::filler;
 
 /// One line for each link, address, route, rule and sysctl.
 pub type Lines = BTreeSet<String>;

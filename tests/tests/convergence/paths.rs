@@ -6,8 +6,8 @@ use std::time::Instant;
 use fastrand::Rng;
 use netdrift_tests::{Daemon, Node, Run, Value, eventually, seeded, text};
 
-use crate::route_get::{Answer, Verdict, route_get};
-use crate::{LIMIT, operations, wanted_operations};
+use super::route_get::{Answer, Verdict, route_get};
+use super::{LIMIT, operations, wanted_operations};
 
 const NODES: usize = 3;
 /// Each round waits for the kernel, so there are fewer operations than in the other run.

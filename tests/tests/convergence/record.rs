@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::{SignedDuration, Timestamp};
 use netdrift_tests::{Value, text};
 
-use crate::operations::EXPIRING_LINK;
-use crate::oracle::Facts;
+use super::operations::EXPIRING_LINK;
+use super::oracle::Facts;
 
 /// The daemon works an event's time out from the boot clock.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_millis(50);

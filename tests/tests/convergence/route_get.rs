@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use netdrift_tests::{Node, Run, Value, text, tools};
 
-use crate::oracle::{Kernel, has_flag, hops, items};
+use super::oracle::{Kernel, has_flag, hops, items};
 
 /// The worst comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

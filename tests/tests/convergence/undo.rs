@@ -6,7 +6,7 @@ use std::time::Instant;
 use fastrand::Rng;
 use netdrift_tests::{Daemon, Node, Run, Value, eventually, seeded, text};
 
-use crate::{LIMIT, operations, wanted_operations};
+use super::{LIMIT, operations, wanted_operations};
 
 const NODES: usize = 3;
 /// Each round waits for the kernel, so there are fewer operations than in the other runs.

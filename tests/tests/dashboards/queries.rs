@@ -7,7 +7,7 @@ use netdrift_tests::peers::prometheus::Version;
 use netdrift_tests::peers::{Prometheus, shipped_rules};
 use netdrift_tests::{Daemon, Switch, Value, eventually, http, json, text};
 
-use crate::{dashboard, list};
+use super::{dashboard, list};
 
 const CONFIG: &str = r#"
 [[network]]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use netdrift_tests::{Daemon, Run, Signal, eventually, eventually_within};
 
-use crate::{ADDRESS, CHECK, Cluster, publishing, wait_for_failure};
+use super::{ADDRESS, CHECK, Cluster, publishing, wait_for_failure};
 
 const STALE: &str = "kubernetes_address_stale 192.0.2.99";
 
@@ -27,7 +27,7 @@ fn expired_watches_and_rotated_tokens_recover_and_refusals_fail_the_check() {
     let mut daemon = cluster.daemon("[kubernetes]").start();
     assert_follows(&cluster, &daemon);
 
-    let old = std::fs::read_to_string(cluster.node.inside(crate::SECRETS).join("token")).unwrap();
+    let old = std::fs::read_to_string(cluster.node.inside(super::SECRETS).join("token")).unwrap();
     let new = cluster.new_token("");
     cluster.use_token(&new);
     plane.kubectl("delete secret lease --namespace=netdrift").succeed();

@@ -3,7 +3,7 @@
 use netdrift_tests::peers::kubernetes::ControlPlane;
 use netdrift_tests::{Daemon, Run, Value, text};
 
-use crate::{ADDRESS, CHECK, Cluster, publishing, wait_for_failure};
+use super::{ADDRESS, CHECK, Cluster, publishing, wait_for_failure};
 
 const FLOATING: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"";
 

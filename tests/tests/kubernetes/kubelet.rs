@@ -6,7 +6,7 @@ use netdrift_tests::peers::kubernetes::{BUSYBOX_IMAGE, ControlPlane, boot_worker
 use netdrift_tests::vm::System;
 use netdrift_tests::{Daemon, Metrics, Run, Value, eventually_within, http, json, text};
 
-use crate::{ADDRESS, CHECK, condition, events, publishing};
+use super::{ADDRESS, CHECK, condition, events, publishing};
 
 /// An emulated kubelet is slow.
 const PATIENCE: Duration = Duration::from_secs(420);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use netdrift_tests::{Run, Value, eventually, eventually_within, json, text};
 
-use crate::{ADDRESS, CHECK, Cluster, PUBLISH, condition, events, wait_for_condition};
+use super::{ADDRESS, CHECK, Cluster, PUBLISH, condition, events, wait_for_condition};
 
 const PROMISED: Duration = Duration::from_secs(15);
 const STALE: &str = "KubernetesAddressStale";

@@ -2,7 +2,7 @@
 
 use netdrift_tests::{Daemon, Node, assert_actor, eventually};
 
-use crate::assert_no_drift_after;
+use super::assert_no_drift_after;
 
 #[test]
 fn network_managers_penalty_on_the_only_default_route_is_history() {

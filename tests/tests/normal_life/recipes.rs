@@ -4,7 +4,7 @@ use std::fs;
 
 use netdrift_tests::{Daemon, Node, Switch, eventually, paths, text};
 
-use crate::assert_no_drift_after;
+use super::assert_no_drift_after;
 
 fn recipe(title: &str) -> String {
     let manual = fs::read_to_string(paths::workspace().join("docs/configuration.md")).unwrap();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use netdrift_tests::{Daemon, Node, eventually};
 
-use crate::assert_no_drift_after;
+use super::assert_no_drift_after;
 
 fn guest(bridge: &str, id: u32) -> String {
     format!(

@@ -1,6 +1,6 @@
 use netdrift_tests::{Daemon, Node, Run, eventually_within, text};
 
-use crate::SOONER_THAN_POLLING;
+use super::SOONER_THAN_POLLING;
 
 const BOTH: &str = "printf 'nameserver 192.0.2.53\\nnameserver 192.0.2.54\\nsearch a.test\\n'";
 

@@ -1,6 +1,6 @@
 use netdrift_tests::{Node, Run, assert_actor, eventually_eq, json, lines};
 
-use crate::{assert_causes, assert_findings_of, start, undo};
+use super::{assert_causes, assert_findings_of, start, undo};
 
 const BRIDGE: &str = "link add br0 up type bridge\naddr add 10.9.0.1/24 dev br0\n";
 

@@ -2,7 +2,7 @@ use std::fs;
 
 use netdrift_tests::{Daemon, Node, Run, assert_actor, eventually, eventually_within, text};
 
-use crate::{
+use super::{
     DEFAULT_ROUTE, NAME_SERVER, SOONER_THAN_POLLING, assert_causes, assert_findings_of, start, undo,
 };
 

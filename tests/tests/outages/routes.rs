@@ -1,6 +1,6 @@
 use netdrift_tests::{Daemon, Node, Run, assert_actor, text};
 
-use crate::{DEFAULT_ROUTE, assert_causes, assert_findings_of, start, undo};
+use super::{DEFAULT_ROUTE, assert_causes, assert_findings_of, start, undo};
 
 #[test]
 fn a_restart_that_restores_only_the_default_route_names_who_took_the_link_down() {

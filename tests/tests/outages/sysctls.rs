@@ -2,7 +2,7 @@ use std::fs;
 
 use netdrift_tests::{Daemon, Node, Run, assert_actor, eventually_within, text};
 
-use crate::{SOONER_THAN_POLLING, assert_findings_of, start};
+use super::{SOONER_THAN_POLLING, assert_findings_of, start};
 
 #[test]
 fn an_announced_write_is_one_warning_that_names_its_writer() {

@@ -4,7 +4,7 @@ use netdrift_tests::peers::{DOCKER_HOST, dockerd};
 use netdrift_tests::vm::debian_archive;
 use netdrift_tests::{Node, Run, Signal, eventually, paths, tools};
 
-use crate::PACKAGES;
+use super::PACKAGES;
 
 #[test]
 fn the_image_builds_and_its_entry_point_runs_in_its_files() {

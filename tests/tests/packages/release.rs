@@ -4,7 +4,7 @@ use std::fs;
 
 use netdrift_tests::{Run, paths, tools};
 
-use crate::{ALL_PACKAGES, PACKAGES, package};
+use super::{ALL_PACKAGES, PACKAGES, package};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -5,7 +5,7 @@ use std::fs;
 use netdrift_tests::vm::{LINUX_6_12, System};
 use netdrift_tests::{Metrics, Value, eventually};
 
-use crate::{ALL_PACKAGES, NEXT_REVISION, PACKAGES, package};
+use super::{ALL_PACKAGES, NEXT_REVISION, PACKAGES, package};
 
 const UPLINK_UNIT: &str = "
 [Unit]

@@ -4,7 +4,7 @@ use std::fs;
 
 use netdrift_tests::{Daemon, Node, Run, Signal, Value, eventually, eventually_eq, json, text};
 
-use crate::{cli, set_mtu};
+use super::{cli, set_mtu};
 
 fn log(daemon: &Daemon, arguments: &str) -> Vec<Value> {
     cli(daemon, &format!("log --json {arguments}")).succeed().json_lines()

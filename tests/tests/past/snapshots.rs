@@ -5,7 +5,7 @@ use std::fs;
 use jiff::Timestamp;
 use netdrift_tests::{Daemon, Node, Privilege, Run, Value, eventually, json};
 
-use crate::{cli, set_mtu};
+use super::{cli, set_mtu};
 
 #[track_caller]
 fn assert_unknown(daemon: &Daemon, when: impl std::fmt::Display, words: &str) {

@@ -5,8 +5,8 @@ use std::fs;
 
 use netdrift_tests::paths;
 
-use crate::compare::assert_none_lost;
-use crate::release;
+use super::compare::assert_none_lost;
+use super::release;
 
 const RULES: &str = "dashboards/alerts.yml";
 

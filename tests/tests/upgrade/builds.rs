@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use netdrift_tests::{Daemon, Node, Run, paths};
 
-use crate::release;
+use super::release;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Build {

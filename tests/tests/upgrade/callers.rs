@@ -4,7 +4,7 @@ use std::fs;
 
 use netdrift_tests::{Run, developer, paths};
 
-use crate::release;
+use super::release;
 
 /// libFuzzer itself is left out, since nothing is linked and it needs a C++ compiler.
 const MANIFEST: &str = r#"

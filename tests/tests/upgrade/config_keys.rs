@@ -5,9 +5,9 @@ use std::fs;
 
 use netdrift_tests::{Daemon, Node, Outcome, Run};
 
-use crate::builds::Build;
-use crate::compare::assert_none_lost;
-use crate::release;
+use super::builds::Build;
+use super::compare::assert_none_lost;
+use super::release;
 
 /// Only checked, never run. The test holds it against the keys that the release lists.
 const EVERY_KEY: &str = r#"

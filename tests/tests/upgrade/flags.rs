@@ -4,7 +4,7 @@ use std::fs;
 
 use netdrift_tests::{Node, Run};
 
-use crate::builds::Build;
+use super::builds::Build;
 
 /// Neither the help nor the completions show this.
 const HIDDEN_VALUE: &str = "run --events notifier";

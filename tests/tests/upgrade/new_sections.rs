@@ -2,7 +2,7 @@
 
 use netdrift_tests::{Daemon, Node, Run, eventually, eventually_eq};
 
-use crate::builds::{Build, upgrade};
+use super::builds::{Build, upgrade};
 
 /// Each is a drift, and what undoes it. The release sees no static route come or go with them.
 const STORIES: [(&str, &str); 8] = [

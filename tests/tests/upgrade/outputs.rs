@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use netdrift_tests::{Daemon, Metrics, Run, Sample, Value, eventually, json, text};
 
-use crate::builds::{Build, upgrade};
-use crate::compare::{assert_fields_kept, assert_none_lost, assert_values_kept};
-use crate::release;
-use crate::scenario::{self, tells_of};
+use super::builds::{Build, upgrade};
+use super::compare::{assert_fields_kept, assert_none_lost, assert_values_kept};
+use super::release;
+use super::scenario::{self, tells_of};
 
 /// Gauges whose value depends on the clock or on the process.
 const VARYING: [&str; 3] = [

@@ -4,7 +4,7 @@ use std::fs;
 
 use netdrift_tests::{Daemon, Node, Run, Value, assert_actor, eventually, text};
 
-use crate::builds::Build;
+use super::builds::Build;
 
 /// What the baseline has beyond the uplinks.
 const ACCEPTED: &str = "

@@ -2,9 +2,9 @@
 
 use netdrift_tests::{Daemon, Run, Value, eventually, json, text};
 
-use crate::builds::upgrade;
-use crate::compare::assert_values_kept;
-use crate::scenario::{self, LAST_CHANGE, tells_of};
+use super::builds::upgrade;
+use super::compare::assert_values_kept;
+use super::scenario::{self, LAST_CHANGE, tells_of};
 
 const GAP: &str = "netdrift was not running";
 const DEVICES: [&str; 4] = ["wan0", "wan1", "app0", "docker0"];

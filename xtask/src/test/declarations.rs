@@ -137,6 +137,7 @@ impl Declaration {
     }
 
     pub fn covers(&self, test: &str) -> bool {
+        let test = test.strip_prefix(&format!("{}::", self.file)).unwrap_or(test);
         self.words.is_empty() || self.words.iter().any(|word| test.contains(word))
     }
 }

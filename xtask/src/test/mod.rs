@@ -74,7 +74,7 @@ fn is_file(name: &str) -> Result<bool> {
 /// Runs every group, even after one has failed, and returns the failures.
 fn run_all(groups: &[Group], options: &Options) -> Vec<Error> {
     let for_arm64 = groups.iter().filter(|group| group.needs.contains(&Need::Arm64Vm));
-    let for_arm64: Vec<&str> = for_arm64.map(|group| group.suite.name.as_str()).collect();
+    let for_arm64: Vec<&str> = for_arm64.map(|_| "system").take(1).collect();
     let release: OnceLock<Result<()>> = OnceLock::new();
     let run = |group: &Group| {
         // A failed build is reported once, at the end.

@@ -28,7 +28,7 @@ pub enum Kind {
     Check,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Binary {
     pub path: PathBuf,
     /// The folder of its package.
@@ -44,10 +44,11 @@ pub fn system_files() -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for entry in system_folder().read_dir()? {
         let path = entry?.path();
-        if path.extension().is_some_and(|end| end == "rs") || path.join("main.rs").exists() {
+        if path.extension().is_some_and(|end| end == "rs") || path.join("mod.rs").exists() {
             names.extend(path.file_stem().map(|name| name.to_string_lossy().into_owned()));
         }
     }
+    names.remove("main");
     Ok(names)
 }
 
@@ -58,8 +59,8 @@ pub fn build(filter: &Filter, only_slow: bool) -> Result<Vec<Suite>> {
         .into();
     let targets: &[&str] = match filter {
         Filter::File(name) if CHECKS.contains(&name.as_str()) => return Ok(suites),
-        Filter::File(name) => &["--test", name],
-        _ if only_slow => &["--test", "*"],
+        Filter::File(_) => &["--test", "system"],
+        _ if only_slow => &["--test", "system"],
         _ => &["--tests"],
     };
     // Selecting the whole workspace keeps the features the same, so all choices share one build.
@@ -67,25 +68,28 @@ pub fn build(filter: &Filter, only_slow: bool) -> Result<Vec<Suite>> {
     build.args(["build", "--locked", "--workspace", "--bins"]).args(targets);
     for artifact in shell::executables(&mut build)? {
         if artifact["profile"]["test"] == true {
-            suites.push(from_artifact(&artifact)?);
+            suites.extend(from_artifact(&artifact)?);
         }
     }
     suites.sort_by_key(|suite| (!matches!(suite.kind, Kind::Unit(_)), suite.name.clone()));
     Ok(suites)
 }
 
-fn from_artifact(artifact: &Value) -> Result<Suite> {
+fn from_artifact(artifact: &Value) -> Result<Vec<Suite>> {
     let path = |field: &Value| field.as_str().map(PathBuf::from).context("cargo gave no path");
     let source = path(&artifact["target"]["src_path"])?;
     let package = path(&artifact["manifest_path"])?.parent().context("no package")?.to_owned();
     let binary = Binary { path: path(&artifact["executable"])?, package };
     let tests = list(&binary.path)?;
     if source.starts_with(system_folder()) {
-        let name = artifact["target"]["name"].as_str().context("cargo gave no name")?;
-        return Ok(Suite { name: name.to_owned(), kind: Kind::System(binary), tests });
+        let suite = |name: String| {
+            let own = tests.iter().filter(|test| test.starts_with(&format!("{name}::")));
+            Suite { tests: own.cloned().collect(), kind: Kind::System(binary.clone()), name }
+        };
+        return Ok(system_files()?.into_iter().map(suite).collect());
     }
     let name = source.strip_prefix(paths::workspace())?.display().to_string();
-    Ok(Suite { name, kind: Kind::Unit(binary), tests })
+    Ok(vec![Suite { name, kind: Kind::Unit(binary), tests }])
 }
 
 fn list(binary: &Path) -> Result<Vec<String>> {
