@@ -9,12 +9,12 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="docker0", actor="dockerd"}'
-        values: _ 1x4 stale
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="docker0", old="absent", value="bridge", actor="dockerd", login="", unit="", ancestors="", actor_pod=""}'
+        values: _ 1772334000x4 stale
       - series: 'netdrift_findings{job="edge", instance="b", source="baseline", severity="warning"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_info{job="edge", instance="b", source="baseline", kind="address_removed", subject="eth0 192.0.2.10/24", actor="dhclient"}'
-        values: _ 1x4 stale
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="address_removed", subject="eth0 192.0.2.10/24", old="present", value="absent", actor="dhclient", login="", unit="", ancestors="", actor_pod=""}'
+        values: _ 1772334000x4 stale
       - series: 'netdrift_findings{job="edge", instance="c", source="baseline", severity="warning"}'
         values: 0 0 0 1 1 0x4
       - series: 'netdrift_findings{job="edge", instance="c", source="config", severity="critical"}'
@@ -26,14 +26,31 @@ tests:
           - exp_labels: {job: edge, instance: a, source: baseline, severity: info}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. link_added: docker0 (actor: dockerd). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a has drifted. link_added: docker0 (actor: dockerd), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
           - exp_labels: {job: edge, instance: b, source: baseline, severity: warning}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "b has drifted. address_removed: eth0 192.0.2.10/24 (actor: dhclient). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "b has drifted. address_removed: eth0 192.0.2.10/24 (actor: dhclient), present -> absent, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
       - {eval_time: 6m, alertname: NetdriftDrift, exp_alerts: []}
+
+  - name: an unreadable baseline is named, though no change caused it
+    interval: 1m
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="critical"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="baseline_unreadable", subject="baseline", actor="unknown"}'
+        values: 1x3
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NetdriftDrift
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: baseline, severity: critical}
+            exp_annotations:
+              summary: A node's network differs from its accepted baseline.
+              description: "a has drifted. baseline_unreadable: baseline (actor: unknown). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
   - name: a program that keeps writing a sysctl is flapping, though the fingerprint stays
     interval: 1m
@@ -57,20 +74,16 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
         values: 7x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br0", actor="ip"}'
-        values: 1x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br1", actor="ip"}'
-        values: 1x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br2", actor="ip"}'
-        values: 1x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br3", actor="ip"}'
-        values: 1x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br4", actor="ip"}'
-        values: 1x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br5", actor="ip"}'
-        values: 1x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="link_added", subject="br6", actor="ip"}'
-        values: 1x3
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x3
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="01", kind="link_added", subject="br1", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x3
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="02", kind="link_added", subject="br2", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x3
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="03", kind="link_added", subject="br3", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x3
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="04", kind="link_added", subject="br4", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x3
     alert_rule_test:
       - eval_time: 3m
         alertname: NetdriftDrift
@@ -78,7 +91,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: baseline, severity: info}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. link_added: br0 (actor: ip). link_added: br1 (actor: ip). link_added: br2 (actor: ip). link_added: br3 (actor: ip). link_added: br4 (actor: ip). There is more. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a has drifted. link_added: br0 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br1 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br2 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br3 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br4 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. There is more. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
   - name: steady changes and steady blips flap; a boot, a failover and one large blip do not
@@ -90,7 +103,7 @@ tests:
         values: 0+1x20
       - series: 'netdrift_fingerprint_changes_total{job="edge", instance="booting"}'
         values: 0+1x20
-      - series: 'netdrift_baseline_info{job="edge", instance="booting", state="learning"}'
+      - series: 'netdrift_baseline_info{job="edge", instance="booting", fingerprint="v1:9c6726bc343f5395", state="learning"}'
         values: 1x20
       - series: 'netdrift_fingerprint_changes_total{job="edge", instance="failover"}'
         values: 0x9 2 4x9
@@ -199,9 +212,9 @@ tests:
   - name: a failover seen as a gap, and a failback seen as an overlap, raise nothing
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1 1 0 0 0 0 1 1 1 1 1
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 0 0 0 0 1 1 1 1 0 0 0
     alert_rule_test:
       - {eval_time: 3m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
@@ -251,24 +264,14 @@ tests:
               description: "ingress is held by 2 nodes: c, d."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
 
-  - name: a dead node that older rules recorded with no address raises nothing
-    interval: 1m
-    input_series:
-      - series: 'instance:netdrift_floating_declared:timestamp_seconds{job="edge", instance="a", floating="ingress"}'
-        values: 1x5
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
-        values: 1x5
-    alert_rule_test:
-      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
-
   - name: a failover after the holder died raises nothing
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1 1 stale
       - series: 'up{job="edge", instance="a"}'
         values: 1 1 0x8
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 0 0 0 1x7
     alert_rule_test:
       - {eval_time: 2m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
@@ -284,15 +287,15 @@ tests:
   - name: nobody holds the address
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1 0x3 1
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 0x5
     alert_rule_test:
       - eval_time: 3m
         alertname: NetdriftFloatingNoHolder
         exp_alerts: &no-holder
-          - exp_labels: {floating: ingress, severity: critical}
+          - exp_labels: {floating: ingress, address: 192.0.2.100, severity: critical}
             exp_annotations:
               summary: No visible node holds a floating address.
               description: None of the nodes that declare ingress is seen to hold it.
@@ -302,9 +305,9 @@ tests:
   - name: every candidate is down, for more than a day
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1 1 stale
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 0 0 stale
       - series: 'up{job="edge", instance="a"}'
         values: 1 1 0x1500
@@ -317,7 +320,7 @@ tests:
   - name: every candidate has left service discovery, which is forgotten after a day
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1 1 stale
       - series: 'up{job="edge", instance="a"}'
         values: 1 1 stale
@@ -329,7 +332,7 @@ tests:
   - name: an address taken out of the config stays retired, also when its node then dies
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1 1 stale
       - series: 'up{job="edge", instance="a"}'
         values: 1x5 0x10
@@ -347,17 +350,17 @@ tests:
   - name: a split brain
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1x5
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 0 1x3 0
-      - series: 'netdrift_floating_held{job="edge", instance="c", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="c", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 0x5
     alert_rule_test:
       - eval_time: 3m
         alertname: NetdriftFloatingMultipleHolders
         exp_alerts:
-          - exp_labels: {floating: ingress, severity: critical}
+          - exp_labels: {floating: ingress, address: 192.0.2.100, severity: critical}
             exp_annotations:
               summary: Several nodes hold an exclusive floating address.
               description: "ingress is held by 2 nodes: a, b."
@@ -367,11 +370,11 @@ tests:
   - name: a shared address may have many holders, which come and go
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="shared"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="shared"}'
         values: 1x10
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="shared"}'
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="shared"}'
         values: 1 1 1 0 1 0 1 0 1 0 1
-      - series: 'netdrift_floating_held{job="edge", instance="c", floating="ingress", mode="shared"}'
+      - series: 'netdrift_floating_held{job="edge", instance="c", floating="ingress", address="192.0.2.100", mode="shared"}'
         values: 1 1 1 0 1 0 1 0 1 0 1
     alert_rule_test:
       - {eval_time: 2m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
@@ -384,9 +387,9 @@ tests:
   - name: a holder that two jobs scrape is one holder
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1x5
-      - series: 'netdrift_floating_held{job="copy", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="copy", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1x5
     alert_rule_test:
       - {eval_time: 5m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
@@ -396,15 +399,15 @@ tests:
   - name: an address that keeps moving
     interval: 1m
     input_series:
-      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 1 0 1 0 1x20
-      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", mode="exclusive"}'
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="ingress", address="192.0.2.100", mode="exclusive"}'
         values: 0 1 0 1 0x20
     alert_rule_test:
       - eval_time: 5m
         alertname: NetdriftFloatingMoving
         exp_alerts:
-          - exp_labels: {floating: ingress, severity: warning}
+          - exp_labels: {floating: ingress, address: 192.0.2.100, severity: warning}
             exp_annotations:
               summary: A floating address keeps moving.
               description: ingress moved four times or more in 15 minutes.
@@ -454,13 +457,13 @@ tests:
   - name: a daemon that died or never started is down; a restart and other exporters are not
     interval: 1m
     input_series:
-      - series: 'netdrift_build_info{job="edge", instance="a:10947"}'
+      - series: 'netdrift_build_info{job="edge", instance="a:10947", version="0.2.0"}'
         values: 1 1 stale
       - series: 'up{job="edge", instance="a:10947"}'
         values: 1 1 0x8
       - series: 'up{job="edge", instance="[2001:db8::b]:10947"}'
         values: 0x10
-      - series: 'netdrift_build_info{job="edge", instance="c:10947"}'
+      - series: 'netdrift_build_info{job="edge", instance="c:10947", version="0.2.0"}'
         values: 1x7 stale 1 1
       - series: 'up{job="edge", instance="c:10947"}'
         values: 1x7 0 1 1
@@ -488,7 +491,7 @@ tests:
   - name: the only daemon, named without a port, stays down for hours
     interval: 1m
     input_series:
-      - series: 'netdrift_build_info{job="edge", instance="a"}'
+      - series: 'netdrift_build_info{job="edge", instance="a", version="0.2.0"}'
         values: 1 1 stale
       - series: 'up{job="edge", instance="a"}'
         values: 1 1 0x180

@@ -1,9 +1,11 @@
 # Prometheus rules for netdrift. docs/alerts.md explains each alert and what to do about it.
-# No rule names a job, so the file works as it is. A rule costs what it selects, so each selects little.
+# No rule names a job, so the file works as it is. A rule's cost grows with the number of series
+# that it selects, so each rule selects as few as it can.
 groups:
   - name: netdrift-drift
     rules:
-      # The severity is the findings': info for additions, warning for removals and changes.
+      # The alert takes the severity of its findings: info for additions, and warning for removals
+      # and changes.
       - alert: NetdriftDrift
         expr: netdrift_findings{source="baseline"} > 0
         for: 2m
@@ -11,17 +13,18 @@ groups:
           severity: "{{ $labels.severity }}"
         annotations:
           summary: A node's network differs from its accepted baseline.
-          # Every alert about findings shares this text. A daemon of release 0.1.0 has only the last metric.
+          # All alerts about drift share this text, which quotes the worst and newest findings. No change
+          # causes an unreadable baseline, so that finding has no timestamp and is looked up by its kind.
           description: &findings >-
-            {{- $most := 5 }}{{ $more := gt $value 5.0 }}{{ $also := "" }}{{ $kinds := ".+" }}
+            {{- $most := 5 }}{{ $more := gt $value 5.0 }}{{ $also := "" }}
             {{- if $labels.change }}{{ $most = 3 }}{{ $more = gt $value 3.0 }}{{ $labels.instance }} has a new change.
             {{- else if eq $labels.source "baseline" }}{{ $also = "|info" }}{{ $labels.instance }} has drifted.
-            {{- else if eq $labels.severity "critical" }}{{ $kinds = "path_lost" }}{{ $labels.instance }} has lost a way out.
-            {{- else }}{{ $kinds = "path_changed|port_detached" }}Traffic on {{ $labels.instance }} has moved.{{ end }}
+            {{- else if eq $labels.severity "critical" }}{{ $labels.instance }} has lost a way out.
+            {{- else }}Traffic on {{ $labels.instance }} has moved.{{ end }}
             {{- $node := printf "source=%q,job=%q,instance=%q" $labels.source $labels.job $labels.instance }}
             {{- $change := "" }}{{ with $labels.change }}{{ $change = printf ",change=%q" . }}{{ end }}
             {{- $found := printf "netdrift_finding_timestamp_seconds{%s,severity=~'%s%s'%s}" $node $labels.severity $also $change | query | sortByLabel "rank" }}
-            {{- if not $found }}{{ $found = printf "netdrift_finding_info{%s,kind=~%q}" $node $kinds | query | sortByLabel "subject" }}{{ end }}
+            {{- if not $found }}{{ $found = printf "netdrift_finding_info{%s,kind='baseline_unreadable'}" $node | query }}{{ end }}
             {{- range $i, $f := $found }}{{ if lt $i $most }}{{ with $f.Labels }} {{ .kind }}: {{ .subject }} (actor: {{ .actor }}
             {{- with .login }}, login {{ . }}{{ end }}{{ with .ancestors }}, parent {{ . }}{{ end }}{{ with .actor_pod }}, pod {{ . }}{{ else }}{{ with .unit }}, {{ . }}{{ end }}{{ end }})
             {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
@@ -41,7 +44,8 @@ groups:
           description: *findings
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftchange
 
-      # changes() counts the scrapes that saw a blip, so one blip of many routes counts once.
+      # changes() counts the scrapes at which a counter had risen, so one change to many routes
+      # counts once.
       - alert: NetdriftFlapping
         expr: |
           (
@@ -89,7 +93,8 @@ groups:
   - name: netdrift-paths
     interval: 10s
     rules:
-      # `for` outlasts one scrape, which may fall into a restart of the network manager.
+      # `for` is longer than one scrape interval, because a single scrape may fall into a restart of
+      # the network manager.
       - alert: NetdriftPathLost
         expr: netdrift_findings{source="path", severity="critical"} > 0
         for: 20s
@@ -151,15 +156,16 @@ groups:
           description: "{{ $labels.instance }} does not meet the requirement {{ $labels.requirement }}."
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcnipluginmissing
 
-  # One floating address is one name, address and `site`. That target label is optional.
+  # A floating address is identified by its name, its address and the optional target label `site`.
   - name: netdrift-floating
     rules:
-      # When each node last declared each address. A dead node's series vanish, so the rule
-      # carries its own last value forward. In order, a node is one that:
-      #   declares the address now;
-      #   answers and no longer declares it, which 0 marks;
-      #   is a target that does not answer, for however long;
-      #   left service discovery less than a day ago. The range bridges an outage of Prometheus.
+      # This records when each node last declared each address. A dead node's series vanish, so the
+      # rule carries its own last value forward. Its three parts cover these cases:
+      #   1. The node declares the address now, so the value is the time of the scrape.
+      #   2. The node is still a target. If it answers, it no longer declares the address, and the
+      #      value becomes 0. If it does not answer, the value is kept for as long as that lasts.
+      #   3. The node has left service discovery, and the value is kept for a day. The range of one
+      #      hour bridges an outage of Prometheus.
       - record: instance:netdrift_floating_declared:timestamp_seconds
         expr: |2
             max by (job, instance, floating, address, site) (timestamp(netdrift_floating_held))
@@ -170,15 +176,12 @@ groups:
             last_over_time(instance:netdrift_floating_declared:timestamp_seconds[1h]) > time() - 86400
 
       # Nodes are not scraped at the same instant, so a failover can look like no holder, or
-      # like two, for one scrape interval. `for` outlasts that at intervals up to a minute.
+      # like two, for one scrape interval. `for` is longer than that for intervals up to a minute.
       - alert: NetdriftFloatingNoHolder
         expr: |2
             count by (floating, address, site) (instance:netdrift_floating_declared:timestamp_seconds > 0)
           unless on (floating, address, site)
             netdrift_floating_held == 1
-          # What the rules of release 0.1.0 recorded has no address, and goes by its name alone.
-          unless on (floating, address)
-            group by (floating) (netdrift_floating_held == 1)
         for: 90s
         labels:
           severity: critical
@@ -219,18 +222,20 @@ groups:
           description: "{{ $labels.floating }} moved four times or more in 15 minutes."
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmoving
 
-  # One group is one `fleet_group` and `site`. Each part of the shape is compared by itself.
+  # A group is the nodes with the same `fleet_group` and `site`. Each part of their shape, such as
+  # the links or the routes, is compared by itself.
   - name: netdrift-fleet
     rules:
-      # A group has few shapes, so the parts are compared by shape and not by node. The inner
-      # aggregation keeps a node that two jobs scrape from counting twice.
+      # This counts the nodes that have each shape. A group has few shapes, so the rules below work
+      # on shapes and not on nodes. The inner aggregation keeps a node that two jobs scrape from
+      # counting twice.
       - record: fleet_group_shape:netdrift_shape_nodes:count
         expr: |
           count without (instance) (
             group by (fleet_group, site, instance, shape, links, gateways, routes, sysctl, dns, plugins) (netdrift_shape_info)
           )
 
-      # The same, with a series for each part that the shape has.
+      # These six rules repeat each shape's count, once for each part that the shape has.
       - record: fleet_group_shape_part:netdrift_shape_nodes:count
         labels: {part: links}
         expr: |
@@ -256,16 +261,18 @@ groups:
         expr: |
           label_replace(fleet_group_shape:netdrift_shape_nodes:count{plugins!=""}, "fingerprint", "$1", "plugins", "(.*)")
 
+      # This counts the nodes that have each fingerprint of each part.
       - record: fleet_group_part:netdrift_shape_nodes:count
         expr: sum by (fleet_group, site, part, fingerprint) (fleet_group_shape_part:netdrift_shape_nodes:count)
 
-      # Three quarters of at least four nodes.
+      # A fingerprint has the majority if three quarters of at least four nodes have it.
       - record: fleet_group_part:netdrift_shape_majority:count
         expr: |2
             fleet_group_part:netdrift_shape_nodes:count
           >= on (fleet_group, site, part) group_left
             0.75 * (sum by (fleet_group, site, part) (fleet_group_part:netdrift_shape_nodes:count) >= 4)
 
+      # A node is an outlier if some part has a majority, and the node's fingerprint is another.
       - record: instance:netdrift_shape_outlier:info
         expr: |
           group without (shape, links, gateways, routes, sysctl, dns, plugins) (
@@ -279,14 +286,16 @@ groups:
             )
           )
 
-      # One node that is with each majority, to say what an outlier should look like.
+      # This picks one node of each group that is no outlier, so that the alert can say what an
+      # outlier should look like.
       - record: fleet_group:netdrift_shape_reference:info
         expr: |
           topk by (fleet_group, site) (
             1, netdrift_shape_info unless on (instance) instance:netdrift_shape_outlier:info
           )
 
-      # A node with two shapes in the range has changed, even if it was restarted in between.
+      # This counts the nodes whose shape has just changed, which means that a rollout is under way.
+      # It looks for two shapes in the range, so it also sees a change across a restart.
       - record: fleet_group:netdrift_shape_changed:count
         expr: |
           count by (fleet_group, site) (
@@ -406,7 +415,8 @@ groups:
           description: These rules are loaded, but no target has netdrift's metrics.
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftabsent
 
-      # Compared with itself, not with time(), so that a node's wrong clock raises nothing.
+      # The timestamp is compared with its own earlier value and not with time(), so that a node
+      # with a wrong clock raises nothing.
       - alert: NetdriftStale
         expr: netdrift_last_read_timestamp_seconds == netdrift_last_read_timestamp_seconds offset 5m
         for: 1m
@@ -417,7 +427,8 @@ groups:
           description: "{{ $labels.instance }} has not read its network for five minutes, so its metrics are old."
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstale
 
-      # Only the filter: some healthy kernels lack a notifier hook, and nothing rests on one.
+      # Only the filter counts, because some healthy kernels lack a notifier hook and netdrift works
+      # without those.
       - alert: NetdriftEbpfOff
         expr: netdrift_ebpf_attached{hook="filter"} == 0
         for: 5m
@@ -462,7 +473,8 @@ groups:
           description: "{{ $labels.instance }} is past the limit on {{ $labels.limit }}, so its report is incomplete."
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftlimitexceeded
 
-      # One overflow mends itself with a full read. Loss at three scrapes is a pattern.
+      # netdrift recovers from a single overflow with a full read, so this fires only when three
+      # scrapes have seen a loss.
       - alert: NetdriftEventsLost
         expr: changes(netdrift_events_lost_total[15m]) - resets(netdrift_events_lost_total[15m]) >= 3
         for: 1m

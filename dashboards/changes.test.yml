@@ -1,4 +1,4 @@
-# Run with `promtool test rules changes.test.yml`. The other files test the texts for release 0.1.0's metrics.
+# Run with `promtool test rules changes.test.yml`.
 rule_files: [alerts.yml]
 evaluation_interval: 10s
 
@@ -8,22 +8,22 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="warning"}'
         values: 1x9
-      - series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="warning", change="first"}'
+      - series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z"}'
         values: 1x9
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="first", rank="00", kind="link_changed", subject="wan0 mtu", old="1500", value="1400", actor="ip"}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_changed", subject="wan0 mtu", old="1500", value="1400", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
         values: 1772334000x9
-      - series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="info", change="second"}'
+      - series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:04:00.000000Z"}'
         values: _ _ _ _ 1x5
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="second", rank="01", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="deploy", ancestors="sudo < bash < sshd", unit="session-7.scope"}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:04:00.000000Z", rank="01", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="deploy", ancestors="sudo < bash < sshd", unit="session-7.scope", actor_pod=""}'
         values: _ _ _ _ 1772334240x5
-      - series: 'netdrift_change_findings{job="edge", instance="b", source="baseline", severity="warning", change="brief"}'
+      - series: 'netdrift_change_findings{job="edge", instance="b", source="baseline", severity="warning", change="2026-03-01T03:02:00.000000Z"}'
         values: _ _ 1 1 stale
     alert_rule_test:
       - eval_time: 4m
         alertname: NetdriftChange
         exp_alerts:
           - &first
-            exp_labels: {job: edge, instance: a, source: baseline, severity: warning, change: first}
+            exp_labels: {job: edge, instance: a, source: baseline, severity: warning, change: "2026-03-01T03:00:00.000000Z"}
             exp_annotations:
               summary: A change has made a node's network differ from its baseline.
               description: "a has a new change. link_changed: wan0 mtu (actor: ip), 1500 -> 1400, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
@@ -32,7 +32,7 @@ tests:
         alertname: NetdriftChange
         exp_alerts:
           - *first
-          - exp_labels: {job: edge, instance: a, source: baseline, severity: info, change: second}
+          - exp_labels: {job: edge, instance: a, source: baseline, severity: info, change: "2026-03-01T03:04:00.000000Z"}
             exp_annotations:
               summary: A change has made a node's network differ from its baseline.
               description: "a has a new change. link_added: br0 (actor: ip, login deploy, parent sudo < bash < sshd, session-7.scope), absent -> bridge, at 2026-03-01 03:04:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
@@ -49,16 +49,16 @@ tests:
   - name: a change that loses a path pages as soon as NetdriftPathLost does
     interval: 15s
     input_series:
-      - series: 'netdrift_change_findings{job="edge", instance="a", source="path", severity="critical", change="first"}'
+      - series: 'netdrift_change_findings{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z"}'
         values: _ 1x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="first", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip"}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
         values: _ 1772334000x4
     alert_rule_test:
       - {eval_time: 30s, alertname: NetdriftChange, exp_alerts: []}
       - eval_time: 40s
         alertname: NetdriftChange
         exp_alerts:
-          - exp_labels: {job: edge, instance: a, source: path, severity: critical, change: first}
+          - exp_labels: {job: edge, instance: a, source: path, severity: critical, change: "2026-03-01T03:00:00.000000Z"}
             exp_annotations:
               summary: A change has made a node's network differ from its baseline.
               description: "a has a new change. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."

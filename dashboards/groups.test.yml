@@ -7,10 +7,10 @@ tests:
   - name: one of four differs in a part; a part with no majority is not compared
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="a", links="usual", routes="a"}', values: 2x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="b", links="usual", routes="b"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="c", links="usual", routes="c"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="d", links="odd", routes="d"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="a", links="usual", gateways="usual", routes="a", sysctl="usual", dns="usual", plugins="usual"}', values: 2x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="b", links="usual", gateways="usual", routes="b", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="c", links="usual", gateways="usual", routes="c", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="d", links="odd", gateways="usual", routes="d", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
       - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="links", fingerprint="odd"}', values: 1x40}
       - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="routes", fingerprint="d"}', values: 1x40}
       - {series: 'netdrift_shape_fact_info{job="edge", instance="a", fleet_group="web", part="links", fact="eth0 mtu 1500"}', values: 1x40}
@@ -40,11 +40,11 @@ tests:
   - name: a change of any member is a rollout for 15 minutes, across a reboot too
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual"}', values: 2x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="old", links="usual"}', values: 1x4 stale}
-      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual"}', values: _x8 1x32}
-      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 2x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="old", links="usual", gateways="usual", routes="usual", sysctl="old", dns="usual", plugins="usual"}', values: 1x4 stale}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: _x8 1x32}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
       - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="links", fingerprint="odd"}', values: 1x40}
       - {series: 'netdrift_shape_fact_info{job="edge", instance="a", fleet_group="web", part="links", fact="eth1"}', values: 1x40}
     alert_rule_test:
@@ -62,23 +62,23 @@ tests:
   - name: three nodes are no group, whether the fourth is down, elsewhere or one scraped twice
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="other", instance="a", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual"}', values: 1x4 stale}
-      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="e", fleet_group="db", shape="usual", links="usual"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="f", fleet_group="web", shape="usual", links="usual", site="paris"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="other", instance="a", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x4 stale}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="e", fleet_group="db", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="f", site="paris", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 30m, alertname: NetdriftOutlier, exp_alerts: []}
 
   - name: three of five are no clear majority, and a node that lacks a part does not differ in it
     interval: 1m
     input_series:
-      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual", dns="x"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual", dns="x"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual", dns="x"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd", dns="x"}', values: 1x40}
-      - {series: 'netdrift_shape_info{job="edge", instance="e", fleet_group="web", shape="no-dns", links="odd"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="odd", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="e", fleet_group="web", shape="no-dns", links="odd", gateways="usual", routes="usual", sysctl="usual", dns="", plugins="usual"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 30m, alertname: NetdriftOutlier, exp_alerts: []}

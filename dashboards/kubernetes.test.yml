@@ -27,8 +27,8 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="warning"}'
         values: 1x5
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", pod="netdrift-1", source="baseline", severity="warning", rank="00", kind="link_changed", subject="eth0 mtu", actor="ip", unit="cri-containerd-1.scope", actor_pod="kube-system/cilium-x7k2p"}'
-        values: 0x5
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_changed", subject="eth0 mtu", old="1500", value="1400", actor="ip", login="", unit="cri-containerd-1.scope", ancestors="", actor_pod="kube-system/cilium-x7k2p", pod="netdrift-1"}'
+        values: 1772334000x5
     alert_rule_test:
       - eval_time: 3m
         alertname: NetdriftDrift
@@ -36,5 +36,5 @@ tests:
           - exp_labels: {job: edge, instance: a, source: baseline, severity: warning}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. link_changed: eth0 mtu (actor: ip, pod kube-system/cilium-x7k2p), at 1970-01-01 00:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a has drifted. link_changed: eth0 mtu (actor: ip, pod kube-system/cilium-x7k2p), 1500 -> 1400, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift

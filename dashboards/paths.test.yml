@@ -8,10 +8,10 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="path", severity="critical"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="path_lost", subject="internet ipv4", actor="ip"}'
-        values: _ 1x4 stale
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="path_changed", subject="10.20.0.5", actor="dockerd"}'
-        values: 1x9
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="no route", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: _ 1772334000x4 stale
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="01", kind="path_changed", subject="10.20.0.5", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="dev docker0 src 10.20.0.1", actor="dockerd", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x9
       - series: 'netdrift_findings{job="edge", instance="b", source="path", severity="critical"}'
         values: 0 1 0 1 0x5
     alert_rule_test:
@@ -21,7 +21,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: path, severity: critical}
             exp_annotations:
               summary: A node can no longer reach a destination that it could.
-              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 src 192.0.2.10 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
       - {eval_time: 100s, alertname: NetdriftPathLost, exp_alerts: []}
 
@@ -30,10 +30,10 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="path", severity="warning"}'
         values: 2x4
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="path_changed", subject="10.20.0.5", actor="dockerd"}'
-        values: 1x4
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="path", kind="port_detached", subject="br0", actor="ip"}'
-        values: 1x4
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_changed", subject="10.20.0.5", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="dev docker0 src 10.20.0.1", actor="dockerd", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x4
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="01", kind="port_detached", subject="br0", old="", value="", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000x4
       - series: 'netdrift_findings{job="edge", instance="b", source="path", severity="warning"}'
         values: 0 0 1 1 0
     alert_rule_test:
@@ -43,5 +43,5 @@ tests:
           - exp_labels: {job: edge, instance: a, source: path, severity: warning}
             exp_annotations:
               summary: A node's traffic no longer goes where it went.
-              description: "Traffic on a has moved. path_changed: 10.20.0.5 (actor: dockerd). port_detached: br0 (actor: ip). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "Traffic on a has moved. path_changed: 10.20.0.5 (actor: dockerd), via 192.0.2.1 dev wan0 src 192.0.2.10 -> dev docker0 src 10.20.0.1, at 2026-03-01 03:00:00 +0000 UTC. port_detached: br0 (actor: ip), at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathchanged
