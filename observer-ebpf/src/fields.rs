@@ -1,7 +1,7 @@
-//! The kernel's struct members that the programs read.
+//! The members of kernel structs that the programs read, and the settings that locate them.
 //!
-//! Rust has no CO-RE relocations, so the daemon looks each up in the kernel's BTF and passes its
-//! offset in. That is what lets one object run on every kernel.
+//! Rust has no CO-RE relocations, so the daemon looks each member up in the kernel's BTF and
+//! passes its offset in. That is what lets one object run on every kernel.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,13 +10,14 @@ pub const ABSENT: u32 = u32::MAX;
 
 macro_rules! fields {
     ($($variant:ident = $path:literal),+ $(,)?) => {
+        /// A member of a kernel struct. Its number is its index in `Settings::offsets`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Field { $($variant),+ }
 
         impl Field {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
-            /// The struct, then the members that lead to it.
+            /// The struct's name and the members that lead to the field, as in `net.ns.inum`.
             pub const fn path(self) -> &'static str {
                 match self { $(Self::$variant => $path),+ }
             }
@@ -41,7 +42,7 @@ fields! {
     NumberValue = "upid.nr",
     NumberNamespace = "upid.ns",
     PidNamespaceInode = "pid_namespace.ns.inum",
-    // From here on, attribution only gets less detailed where one is absent.
+    // The fields from here on are optional. Without one, actors are only named in less detail.
     TaskCgroups = "task_struct.cgroups",
     CgroupsUnified = "css_set.dfl_cgrp",
     CgroupNode = "cgroup.kn",
@@ -58,21 +59,27 @@ fields! {
 }
 
 impl Field {
+    /// Whether the programs cannot run on a kernel that lacks this field.
     pub fn is_required(self) -> bool {
         self < Self::TaskCgroups
     }
 }
 
+/// What the programs need to know about this kernel and this daemon.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Settings {
-    /// The addresses of callbacks on the netdevice and inetaddr chains, or 0.
+    /// The address of one callback on the netdevice chain and of one on the inetaddr chain, or 0
+    /// where it is not known. The tracepoint is told only the callback, and so finds the chain.
     pub callbacks: [u64; 2],
-    /// The same for the inet6addr chain.
+    /// The address of one callback on the inet6addr chain, or 0.
     pub inet6_callback: u64,
-    /// The inode numbers of the daemon's namespaces.
+    /// The inode number of the daemon's network namespace.
     pub net_namespace: u32,
+    /// The inode number of the daemon's PID namespace.
     pub pid_namespace: u32,
+    /// Each field's offset in bytes from the start of its struct, or `ABSENT`.
     pub offsets: [u32; Field::ALL.len()],
+    /// Fills the struct up to a multiple of eight bytes, because `Pod` allows no implicit padding.
     pub padding: [u32; Field::ALL.len() % 2],
 }

@@ -1,4 +1,7 @@
-//! What netdrift's kernel programs and its daemon agree on: settings go in, records come out.
+//! The types that netdrift's kernel programs share with its daemon.
+//!
+//! The daemon gives the programs their `Settings` when it loads them, and the programs send records
+//! back through a ring buffer. The programs themselves are in `programs/`.
 
 #![no_std]
 
@@ -7,9 +10,6 @@ mod records;
 
 pub use fields::{ABSENT, Field, Settings};
 pub use records::{
-    CGROUP_LEVELS, CGROUP_NAME_BYTES, CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES,
-    ROUTE_KEY_HEAD_BITS, RouteKey, route_key,
+    ANCESTOR_LEVELS, ANCESTORS, AncestorsRecord, CGROUP_LEVELS, CGROUP_NAME_BYTES, CgroupRecord,
+    Header, HitRecord, Kind, MESSAGE_END_BYTES, NO_LOGIN, ROUTE_KEY_HEAD_BITS, RouteKey, route_key,
 };
-// Only for the daemon and the kernel programs, which are other crates.
-#[doc(hidden)]
-pub use records::{ANCESTOR_LEVELS, ANCESTORS, AncestorsRecord, NO_LOGIN};

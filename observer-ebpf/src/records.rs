@@ -2,84 +2,99 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// Enough to reach the unit or container from a cgroup that either made inside itself.
+/// How many cgroups are named, from the task's own upwards. A unit or a container can make cgroups
+/// inside its own, so the innermost name is not enough to identify it.
 pub const CGROUP_LEVELS: usize = 4;
+/// The room for one cgroup's name, with its terminating zero.
 pub const CGROUP_NAME_BYTES: usize = 256;
-/// How many ancestors are named, and how far up they are looked for: a repeated name counts once.
+/// The largest number of a process's ancestors that are named.
 pub const ANCESTORS: usize = 4;
+/// How many generations are searched for those names. It is more than `ANCESTORS`, because a name
+/// that repeats counts once.
 pub const ANCESTOR_LEVELS: usize = 10;
 /// The kernel's login uid of a process that no login started.
 pub const NO_LOGIN: u32 = u32::MAX;
-/// A longer message is sent as its first and its last this many bytes.
+/// The longest netlink message that is sent whole. Of a longer one, this many bytes are sent from
+/// its start and as many from its end.
 pub const MESSAGE_END_BYTES: usize = 2560;
 
-/// The first word of every record.
+/// The type of a record, which is stored in its first four bytes.
 #[repr(u32)]
 #[derive(Clone, Copy)]
 pub enum Kind {
     /// A `Header`, then a netlink message or its two ends.
     Message = 1,
+    /// A `HitRecord`.
     Hit = 2,
+    /// A `CgroupRecord`.
     Cgroup = 3,
+    /// An `AncestorsRecord`.
     Ancestors = 4,
 }
 
-/// The time and the task, copied while the task still exists.
+/// When an event happened and which task caused it. This is copied in the kernel, because the task
+/// may have exited by the time that the daemon reads the record.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header {
     pub kind: u32,
-    /// Of the whole message.
+    /// The length of the whole netlink message, even if only its ends follow. It is 0 for a hit.
     pub length: u32,
-    /// Nanoseconds since boot.
+    /// The time in nanoseconds since boot.
     pub time: u64,
+    /// The id of the `CgroupRecord` that names the task's cgroup.
     pub cgroup: u64,
-    /// The process in the initial PID namespace; 0 for a kernel thread.
+    /// The process id in the initial PID namespace, or 0 for a kernel thread.
     pub process: u32,
-    /// In the daemon's PID namespace; 0 outside it.
+    /// The process id in the daemon's PID namespace, or 0 if the process is not visible there.
     pub pid: u32,
     pub parent_pid: u32,
     pub uid: u32,
     pub comm: [u8; 16],
     pub parent_comm: [u8; 16],
     pub login_uid: u32,
-    /// The id of an `AncestorsRecord`.
+    /// The id of the `AncestorsRecord` that names the task's ancestors.
     pub ancestors: u32,
 }
 
-/// A process ran a notifier chain.
+/// A notifier hit: a process has made the kernel run one of the hooked notifier chains.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct HitRecord {
     pub header: Header,
-    /// An IPv6 address that the process added and a worker will announce, or all zeros.
+    /// An IPv6 address that the process added, or all zeros. A kernel worker will send the netlink
+    /// message about it, so only this record can name the process.
     pub unannounced: [u8; 16],
 }
 
-/// Sent ahead of a record whose cgroup differs from the last, to keep the others small.
+/// The names of a cgroup and its parents. They are long, so they are sent only when a record's
+/// cgroup differs from that of the record before, and each `Header` holds just the id.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct CgroupRecord {
     pub kind: u32,
+    /// How many of `names` are filled in.
     pub levels: u32,
     pub id: u64,
-    /// C strings, innermost first.
+    /// The names as C strings, with the innermost cgroup first.
     pub names: [[u8; CGROUP_NAME_BYTES]; CGROUP_LEVELS],
 }
 
-/// Sent ahead of a record whose ancestors differ from the last, for the same reason.
+/// The names of a process's ancestors. Like a `CgroupRecord`, it is sent only when they differ from
+/// those of the record before.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct AncestorsRecord {
     pub kind: u32,
     /// A hash of the names.
     pub id: u32,
-    /// C strings, the parent's first. Empty past the last.
+    /// The names as C strings of 16 bytes, with the parent's first. Unused ones are empty.
     pub names: [[u64; 2]; ANCESTORS],
 }
 
-/// The address family, then the address.
+/// A key of the map of watched routes: four bytes for the address family, then the address.
 pub type RouteKey = [u8; 20];
+/// The bits of a `RouteKey` that come before the address. A prefix length in the map counts them.
 pub const ROUTE_KEY_HEAD_BITS: u32 = 32;
 
 pub fn route_key(family: u8, address: [u8; 16]) -> RouteKey {

@@ -7,20 +7,21 @@ use netdrift_ebpf::{ANCESTOR_LEVELS, ANCESTORS, AncestorsRecord, Field, Kind};
 use crate::memory::Pointer;
 use crate::ring;
 
-const INIT: u32 = 1;
-/// Odd, with its bits well mixed.
-const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+const INIT_PID: u32 = 1;
+/// The hash of the names multiplies by this number, which is odd and has well mixed bits.
+const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
+/// The id of the names that were sent last.
 #[map]
 static LAST_ANCESTORS: Array<u32> = Array::with_max_entries(1, 0);
 
-/// Makes sure that the daemon has the names, and returns their id.
+/// Sends the names of the task's ancestors unless they were the last ones sent. Returns their id.
 #[inline(never)]
-pub fn announce(task: Pointer) -> u32 {
+pub fn send_names(task: Pointer) -> u32 {
     let mut record =
         AncestorsRecord { kind: Kind::Ancestors as u32, id: 0, names: [[0; 2]; ANCESTORS] };
     copy_names(task, &mut record.names);
-    let mix = |hash: u64, word: &u64| (hash ^ word).wrapping_mul(MULTIPLIER).rotate_left(32);
+    let mix = |hash: u64, word: &u64| (hash ^ word).wrapping_mul(HASH_MULTIPLIER).rotate_left(32);
     record.id = record.names.as_flattened().iter().fold(0, mix) as u32;
     let fill = |sent: &mut AncestorsRecord| {
         *sent = record;
@@ -32,24 +33,24 @@ pub fn announce(task: Pointer) -> u32 {
     record.id
 }
 
-/// sudo and sshd each fork themselves, which would use the places up. Every chain ends in init, so
-/// that is named only as a parent.
+/// Fills `names`, starting with the parent's. A name that repeats is copied once, because sudo and
+/// sshd each fork themselves. Every chain ends in init, so init is named only if it is the parent.
 #[inline(always)]
 fn copy_names(task: Pointer, names: &mut [[u64; 2]; ANCESTORS]) {
     let (mut ancestor, mut last) = (task.follow(Field::TaskLeader), [0_u64; 2]);
-    let mut places = names.iter_mut();
+    let mut unused = names.iter_mut();
     for level in 0..ANCESTOR_LEVELS {
         ancestor = ancestor.follow(Field::TaskParent).follow(Field::TaskLeader);
-        if level > 0 && ancestor.read::<u32>(Field::TaskTgid) <= INIT {
+        if level > 0 && ancestor.read::<u32>(Field::TaskTgid) <= INIT_PID {
             return;
         }
-        // A fork copies all 16 bytes.
+        // A fork copies all 16 bytes of the name, so a repeated name is equal past its end too.
         let name: [u64; 2] = ancestor.read(Field::TaskComm);
         if name[0] != last[0] || name[1] != last[1] {
-            let Some(place) = places.next() else {
+            let Some(next) = unused.next() else {
                 return;
             };
-            (*place, last) = (name, name);
+            (*next, last) = (name, name);
         }
     }
 }

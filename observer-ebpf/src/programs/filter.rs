@@ -1,6 +1,7 @@
 //! The socket filter on the daemon's rtnetlink subscription.
 //!
-//! It runs in the task that made a change, so message, task and time travel as one record.
+//! The kernel runs it in the task that made a change, so it can send the message, the task and the
+//! time to the daemon as one record.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::generated::bpf_skb_load_bytes;
@@ -10,30 +11,38 @@ use aya_ebpf::programs::SkBuffContext;
 use aya_log_ebpf::{debug, warn};
 use netdrift_ebpf::{Header, Kind, MESSAGE_END_BYTES, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
-use crate::task::{Announced, Task};
-use crate::{recent, ring};
+use crate::task::{NameIds, Task};
+use crate::{recent_senders, ring};
 
+/// Where `nlmsghdr` holds the type of the message.
+const MESSAGE_TYPE_OFFSET: usize = 4;
 const RTM_NEWROUTE: u16 = 24;
 const RTM_DELROUTE: u16 = 25;
 const RTM_NEWNETCONF: u16 = 80;
 const RTM_DELNETCONF: u16 = 81;
-/// The headers, the link's index and one value.
+/// The length of a netconf message about one sysctl: the headers, the link's index and one value.
 const ONE_SYSCTL_BYTES: u32 = 36;
 const RTN_LOCAL: u8 = 2;
 const RTN_BROADCAST: u8 = 3;
 const RTN_MULTICAST: u8 = 5;
 const RTPROT_KERNEL: u8 = 2;
-/// `boot`, `static`, `ra` and `dhcp`, as bits.
-const STATIC_PROTOCOLS: u32 = 1 << 3 | 1 << 4 | 1 << 9 | 1 << 16;
+const RTPROT_BOOT: u8 = 3;
+const RTPROT_STATIC: u8 = 4;
+const RTPROT_RA: u8 = 9;
+const RTPROT_DHCP: u8 = 16;
+/// The protocols of routes that no routing daemon manages, with one bit for each.
+const STATIC_PROTOCOLS: u32 =
+    1 << RTPROT_BOOT | 1 << RTPROT_STATIC | 1 << RTPROT_RA | 1 << RTPROT_DHCP;
 const RTA_DST: u16 = 1;
 const AF_INET: u8 = 2;
 
-/// The ring reserves only constant sizes: for an address, a route, and a plain link.
-const SMALL: usize = 96;
-const MEDIUM: usize = 384;
-const LARGE: usize = 1664;
+// A program can reserve only a constant size in the ring buffer, so each message gets the smallest
+// of these that it fits. They are chosen for an address, a route and a plain link.
+const SMALL_MESSAGE_BYTES: usize = 96;
+const MEDIUM_MESSAGE_BYTES: usize = 384;
+const LARGE_MESSAGE_BYTES: usize = 1664;
 
-/// The daemon sets its size.
+/// The prefixes of `watch.routes`. The daemon sets the map's size when it loads the programs.
 #[map]
 static WATCHED_ROUTES: LpmTrie<RouteKey, u8> = LpmTrie::with_max_entries(1, 0);
 
@@ -60,9 +69,10 @@ struct RouteStart {
 
 #[socket_filter]
 pub fn filter(context: SkBuffContext) -> i64 {
-    let is_wanted = match context.load::<u16>(4) {
+    let is_wanted = match context.load::<u16>(MESSAGE_TYPE_OFFSET) {
         Ok(RTM_NEWROUTE | RTM_DELROUTE) => !is_unwanted_route(&context),
-        // A link that comes or goes announces all of its sysctls, and a write only one.
+        // A link that comes or goes announces all of its sysctls in one message. Only a write to a
+        // sysctl is of interest, and its message holds just that one.
         Ok(RTM_NEWNETCONF) => context.len() <= ONE_SYSCTL_BYTES,
         Ok(RTM_DELNETCONF) => false,
         _ => true,
@@ -70,11 +80,12 @@ pub fn filter(context: SkBuffContext) -> i64 {
     if is_wanted {
         forward(&context);
     }
-    // Nobody reads the socket itself.
+    // This drops the message from the socket, which nobody reads.
     0
 }
 
-/// The same choice as the daemon's decoder, made here so that BGP never wakes it.
+/// Whether the daemon's decoder would discard this route message. Dropping it here means that a
+/// routing daemon's updates never wake netdrift.
 #[inline(always)]
 fn is_unwanted_route(context: &SkBuffContext) -> bool {
     let Ok(route) = context.load::<RouteStart>(0) else {
@@ -106,17 +117,18 @@ fn is_unwanted_route(context: &SkBuffContext) -> bool {
     loaded && route.attribute_type == RTA_DST && WATCHED_ROUTES.get(&key).is_none()
 }
 
+/// Sends the message to the daemon with the running task, or counts it as lost.
 #[inline(always)]
 fn forward(context: &SkBuffContext) {
     let (task, length) = (Task::current(), context.len() as usize);
-    let names = &task.announce();
-    recent::note_message(task.process());
-    let sent = if length <= SMALL {
-        send::<SMALL>(context, task, names)
-    } else if length <= MEDIUM {
-        send::<MEDIUM>(context, task, names)
-    } else if length <= LARGE {
-        send::<LARGE>(context, task, names)
+    let names = &task.send_names();
+    recent_senders::note_message(task.process());
+    let sent = if length <= SMALL_MESSAGE_BYTES {
+        send::<SMALL_MESSAGE_BYTES>(context, task, names)
+    } else if length <= MEDIUM_MESSAGE_BYTES {
+        send::<MEDIUM_MESSAGE_BYTES>(context, task, names)
+    } else if length <= LARGE_MESSAGE_BYTES {
+        send::<LARGE_MESSAGE_BYTES>(context, task, names)
     } else if length <= MESSAGE_END_BYTES {
         send::<MESSAGE_END_BYTES>(context, task, names)
     } else {
@@ -129,9 +141,9 @@ fn forward(context: &SkBuffContext) {
 }
 
 #[inline(always)]
-fn send<const N: usize>(context: &SkBuffContext, task: Task, names: &Announced) -> bool {
+fn send<const N: usize>(context: &SkBuffContext, task: Task, names: &NameIds) -> bool {
     ring::send(|record: &mut MessageRecord<[u8; N]>| {
-        describe(context, task, names, &mut record.header);
+        fill_header(context, task, names, &mut record.header);
         let (length, target) = (u64::from(context.len()), record.message.as_mut_ptr().cast());
         // SAFETY: `length` is at most the size of `message`.
         aya_ebpf::check_bounds_signed(length as i64, 1, N as i64)
@@ -139,12 +151,13 @@ fn send<const N: usize>(context: &SkBuffContext, task: Task, names: &Announced) 
     })
 }
 
-/// What makes a message outsized is a link's altnames, which some kernels put first and some last.
+/// Sends the start and the end of a message that is too long for one record. Only a link's altnames
+/// make a message so long, and some kernels put them first and others last.
 #[inline(always)]
-fn send_ends(context: &SkBuffContext, task: Task, names: &Announced) -> bool {
+fn send_ends(context: &SkBuffContext, task: Task, names: &NameIds) -> bool {
     const BYTES: u32 = MESSAGE_END_BYTES as u32;
     ring::send(|record: &mut MessageRecord<[[u8; MESSAGE_END_BYTES]; 2]>| {
-        describe(context, task, names, &mut record.header);
+        fill_header(context, task, names, &mut record.header);
         let load = |from: u32, end: &mut [u8; MESSAGE_END_BYTES]| {
             // SAFETY: `end` holds `BYTES` bytes.
             unsafe { bpf_skb_load_bytes(context.as_ptr(), from, end.as_mut_ptr().cast(), BYTES) }
@@ -155,8 +168,8 @@ fn send_ends(context: &SkBuffContext, task: Task, names: &Announced) -> bool {
 }
 
 #[inline(always)]
-fn describe(context: &SkBuffContext, task: Task, names: &Announced, header: &mut Header) {
-    task.describe(names, header);
+fn fill_header(context: &SkBuffContext, task: Task, names: &NameIds, header: &mut Header) {
+    task.fill_header(names, header);
     header.kind = Kind::Message as u32;
     header.length = context.len();
 }

@@ -10,10 +10,11 @@ mod ancestors;
 mod filter;
 mod memory;
 mod notifier;
-mod recent;
+mod recent_senders;
 mod ring;
 mod task;
 
+/// The kernel lets a program read its memory only under a licence that is compatible with the GPL.
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]
 static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

@@ -1,4 +1,4 @@
-//! The settings from the daemon, and kernel memory read through them.
+//! Reads the daemon's settings, and reads kernel structs at the offsets that those give.
 
 use core::ffi::c_void;
 use core::ptr::{from_mut, read_volatile};
@@ -6,6 +6,7 @@ use core::ptr::{from_mut, read_volatile};
 use aya_ebpf::helpers::{bpf_probe_read_kernel, generated};
 use netdrift_ebpf::{ABSENT, Field, Settings};
 
+/// The daemon overwrites these zeros when it loads the programs.
 #[unsafe(no_mangle)]
 static SETTINGS: Settings = Settings {
     callbacks: [0; 2],
@@ -24,12 +25,13 @@ pub fn setting<T: Copy + 'static>(pick: impl Fn(&'static Settings) -> &'static T
 }
 
 #[inline(always)]
-pub fn offset(field: Field) -> u64 {
+fn offset(field: Field) -> u64 {
     setting(|settings| &settings.offsets[field as usize]).into()
 }
 
+/// Whether this kernel has the field.
 #[inline(always)]
-pub fn has(field: Field) -> bool {
+pub fn kernel_has(field: Field) -> bool {
     offset(field) != u64::from(ABSENT)
 }
 
@@ -39,13 +41,15 @@ pub fn has(field: Field) -> bool {
 pub struct Pointer(pub u64);
 
 impl Pointer {
+    pub const NULL: Self = Self(0);
+
     #[inline(always)]
     pub fn is_null(self) -> bool {
         self.0 == 0
     }
 
-    /// It does not test for failure: an older verifier would walk all that follows once more for
-    /// each such branch.
+    /// Reads the value at this address. It does not test for failure, because an older verifier
+    /// would check all the code that follows once more for each such branch.
     #[inline(always)]
     pub fn load<T: Default>(self) -> T {
         let mut value = T::default();
@@ -53,28 +57,32 @@ impl Pointer {
         value
     }
 
+    /// Reads the value at this address, where zero would be a wrong answer for a failed read.
     #[inline(always)]
     pub fn load_or<T>(self, otherwise: T) -> T {
         // SAFETY: the helper checks the address, and callers read only integers.
         unsafe { bpf_probe_read_kernel(self.0 as *const T) }.unwrap_or(otherwise)
     }
 
+    /// The address of a member of this struct.
     #[inline(always)]
-    pub fn at(self, field: Field) -> Self {
+    pub fn member(self, field: Field) -> Self {
         Self(self.0.wrapping_add(offset(field)))
     }
 
+    /// Reads a member of this struct.
     #[inline(always)]
     pub fn read<T: Default>(self, field: Field) -> T {
-        self.at(field).load()
+        self.member(field).load()
     }
 
+    /// Reads a member that points to another struct.
     #[inline(always)]
     pub fn follow(self, field: Field) -> Self {
         self.read(field)
     }
 
-    /// The struct that holds this one as `field`.
+    /// The struct that holds this one as its member `field`, like the kernel's `container_of`.
     #[inline(always)]
     pub fn container(self, field: Field) -> Self {
         Self(self.0.wrapping_sub(offset(field)))
@@ -82,7 +90,8 @@ impl Pointer {
 
     #[inline(always)]
     pub fn copy_to<T>(self, target: &mut T) {
-        // SAFETY: it fills `target`, with zeros if the address is bad, and callers read only integers.
+        // SAFETY: the helper fills `target`, with zeros if the address is bad, and callers read
+        // only integers.
         unsafe {
             generated::bpf_probe_read_kernel(
                 from_mut(target).cast(),
@@ -94,7 +103,7 @@ impl Pointer {
 
     #[inline(always)]
     pub fn copy_string_to<const N: usize>(self, bytes: &mut [u8; N]) {
-        // SAFETY: it writes at most N bytes, the terminator included.
+        // SAFETY: the helper writes at most N bytes, the terminator included.
         unsafe {
             generated::bpf_probe_read_kernel_str(
                 bytes.as_mut_ptr().cast(),

@@ -5,15 +5,17 @@ use core::intrinsics::{AtomicOrdering, atomic_xadd};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 
-/// The daemon sets its size.
+/// The ring buffer that holds the records. The daemon sets its size when it loads the programs.
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(1 << 12, 0);
 
-/// The filter keeps every message off the socket, so no overflow there tells of a loss.
+/// The number of records that did not fit. The filter keeps every message off the socket, so the
+/// daemon cannot learn of a loss from an overflow there.
 #[map]
 static LOST: Array<u64> = Array::with_max_entries(1, 0);
 
-/// Sends a record that `fill` writes in place, unless that returns false. Returns whether it went.
+/// Reserves a record, lets `fill` write it in place, and sends it unless `fill` returns false.
+/// Returns whether it was sent.
 #[inline(always)]
 pub fn send<T: 'static>(fill: impl FnOnce(&mut T) -> bool) -> bool {
     let Some(mut entry) = EVENTS.reserve::<T>(0) else {
@@ -29,13 +31,13 @@ pub fn send<T: 'static>(fill: impl FnOnce(&mut T) -> bool) -> bool {
     filled
 }
 
-/// Returns whether this is the first loss.
+/// Counts one lost record, and returns whether it is the first.
 #[inline(always)]
 pub fn count_loss() -> bool {
     let Some(lost) = LOST.get_ptr_mut(0) else {
         return false;
     };
-    // SAFETY: it points into the map, which outlives the program.
+    // SAFETY: `lost` points into the map, which outlives the program.
     unsafe {
         let first = lost.read_volatile() == 0;
         atomic_xadd::<u64, u64, { AtomicOrdering::Relaxed }>(lost, 1);

@@ -1,26 +1,31 @@
-//! Copies who is running. `/proc` would be too late: `ip` is gone a millisecond after its change.
+//! Copies the identity of the running task. The daemon could not read it from `/proc` in time,
+//! because `ip` is gone a millisecond after its change.
 
 use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_ktime_get_boot_ns};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use netdrift_ebpf::{CgroupRecord, Field, Header, Kind, NO_LOGIN};
 
-use crate::memory::{Pointer, has, setting};
+use crate::memory::{Pointer, kernel_has, setting};
 use crate::{ancestors, ring};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
-const DEEPEST_PID_NAMESPACE: u32 = 8;
+/// How many nested PID namespaces are searched for the daemon's. The verifier needs a bound.
+const MAX_PID_NAMESPACE_LEVELS: u32 = 8;
+/// The size of the kernel's `struct upid`, which holds a process's id in one namespace.
 const UPID_BYTES: u64 = 16;
 
+/// The id of the cgroup whose names were sent last.
 #[map]
 static LAST_CGROUP: Array<u64> = Array::with_max_entries(1, 0);
 
-/// The ids of the records that hold a task's longer names.
-pub struct Announced {
+/// The ids of the records that name a task's cgroup and its ancestors.
+pub struct NameIds {
     cgroup: u64,
     ancestors: u32,
 }
 
+/// A pointer to the kernel's `task_struct`.
 #[derive(Clone, Copy)]
 pub struct Task(Pointer);
 
@@ -36,73 +41,76 @@ impl Task {
         self.0.read::<u32>(Field::TaskFlags) & PF_KTHREAD != 0
     }
 
+    /// The id of the task's process in the initial PID namespace.
     #[inline(always)]
     pub fn process(self) -> u32 {
         self.0.read(Field::TaskTgid)
     }
 
+    /// The task's network namespace.
     #[inline(always)]
     pub fn net(self) -> Pointer {
         self.0.follow(Field::TaskNamespaces).follow(Field::NamespacesNet)
     }
 
-    /// Makes sure that the daemon has the names of this task's cgroup and ancestors.
+    /// Sends the names of the task's cgroup and ancestors, unless they were the last ones sent.
     #[inline(always)]
-    pub fn announce(self) -> Announced {
-        Announced { cgroup: self.announce_cgroup(), ancestors: ancestors::announce(self.0) }
+    pub fn send_names(self) -> NameIds {
+        NameIds { cgroup: self.send_cgroup_names(), ancestors: ancestors::send_names(self.0) }
     }
 
     #[inline(never)]
-    fn announce_cgroup(self) -> u64 {
-        if !has(Field::TaskCgroups) {
+    fn send_cgroup_names(self) -> u64 {
+        if !kernel_has(Field::TaskCgroups) {
             return 0;
         }
         let cgroup = self.0.follow(Field::TaskCgroups).follow(Field::CgroupsUnified);
         let id: u64 = cgroup.follow(Field::CgroupNode).read(Field::NodeId);
         if LAST_CGROUP.get(0).is_some_and(|last| *last != id)
-            && ring::send(|record| describe_cgroup(cgroup, id, record))
+            && ring::send(|record| fill_cgroup_record(cgroup, id, record))
         {
             let _ = LAST_CGROUP.set(0, id, 0);
         }
         id
     }
 
-    /// Fills in all but `kind` and `length`.
+    /// Fills in every field of the header but `kind` and `length`.
     #[inline(never)]
-    pub fn describe(self, announced: &Announced, header: &mut Header) {
+    pub fn fill_header(self, names: &NameIds, header: &mut Header) {
         // SAFETY: the helper takes nothing and cannot fail.
         header.time = unsafe { bpf_ktime_get_boot_ns() };
-        header.cgroup = announced.cgroup;
-        header.ancestors = announced.ancestors;
+        header.cgroup = names.cgroup;
+        header.ancestors = names.ancestors;
         header.login_uid = self.login_uid();
         header.process = if self.is_kernel_thread() { 0 } else { self.process() };
         header.uid = self.0.follow(Field::TaskCred).read(Field::CredUid);
-        // A thread may have a name of its own, such as "tokio-worker".
+        // The name is taken from the main thread, since others have names such as "tokio-worker".
         let leader = self.0.follow(Field::TaskLeader);
         let parent = leader.follow(Field::TaskParent).follow(Field::TaskLeader);
-        leader.at(Field::TaskComm).copy_to(&mut header.comm);
-        parent.at(Field::TaskComm).copy_to(&mut header.parent_comm);
+        leader.member(Field::TaskComm).copy_to(&mut header.comm);
+        parent.member(Field::TaskComm).copy_to(&mut header.parent_comm);
         header.pid = visible_pid(leader);
         header.parent_pid = visible_pid(parent);
     }
 
-    /// A failed read must not give 0, which is root.
+    /// The user who logged in. A failed read gives `NO_LOGIN`, because 0 would name root.
     #[inline(always)]
     fn login_uid(self) -> u32 {
-        match has(Field::TaskLogin) {
-            true => self.0.at(Field::TaskLogin).load_or(NO_LOGIN),
+        match kernel_has(Field::TaskLogin) {
+            true => self.0.member(Field::TaskLogin).load_or(NO_LOGIN),
             false => NO_LOGIN,
         }
     }
 }
 
+/// The task's id in the daemon's PID namespace, or 0 if it has none there.
 #[inline(never)]
 fn visible_pid(task: Pointer) -> u32 {
     let pid = task.follow(Field::TaskPid);
     let deepest: u32 = pid.read(Field::PidLevel);
-    for level in 0..DEEPEST_PID_NAMESPACE {
+    for level in 0..MAX_PID_NAMESPACE_LEVELS {
         let number =
-            Pointer(pid.at(Field::PidNumbers).0.wrapping_add(u64::from(level) * UPID_BYTES));
+            Pointer(pid.member(Field::PidNumbers).0.wrapping_add(u64::from(level) * UPID_BYTES));
         if number.follow(Field::NumberNamespace).read::<u32>(Field::PidNamespaceInode)
             == setting(|settings| &settings.pid_namespace)
         {
@@ -115,8 +123,10 @@ fn visible_pid(task: Pointer) -> u32 {
     0
 }
 
+/// Copies the names of a cgroup and its parents, without the root. It always returns true, which
+/// tells `ring::send` to send the record.
 #[inline(always)]
-fn describe_cgroup(mut cgroup: Pointer, id: u64, record: &mut CgroupRecord) -> bool {
+fn fill_cgroup_record(mut cgroup: Pointer, id: u64, record: &mut CgroupRecord) -> bool {
     record.kind = Kind::Cgroup as u32;
     record.id = id;
     record.levels = 0;
