@@ -17,12 +17,6 @@ pub fn assert_values_kept(what: &str, old: &Value, new: &Value) {
     assert_none_lost(what, &values(old), &values(new));
 }
 
-/// Each field keeps its place and its type, whatever its value.
-#[track_caller]
-pub fn assert_fields_kept(what: &str, old: &Value, new: &Value) {
-    assert_none_lost(what, &fields(old), &fields(new));
-}
-
 /// A line such as `.links[0].mtu = 1500` for each value.
 fn values(value: &Value) -> BTreeSet<String> {
     match value {
@@ -40,7 +34,7 @@ fn values(value: &Value) -> BTreeSet<String> {
 }
 
 /// Lines such as `.links[].mtu` and `.links[].mtu: number` for each field. A null has no type.
-fn fields(value: &Value) -> BTreeSet<String> {
+pub fn fields(value: &Value) -> BTreeSet<String> {
     let (kind, inner) = match value {
         Value::Null => return [String::new()].into(),
         Value::Bool(_) => ("boolean", Vec::new()),

@@ -1,72 +1,39 @@
-//! Every config that was written for the release is still valid.
+//! Every config that was written for an earlier release is still valid.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 
 use netdrift_tests::{Daemon, Node, Outcome, Run};
 
-use super::builds::Build;
 use super::compare::assert_none_lost;
-use super::release;
+use super::release::{Release, names_in, read};
 
-/// Only checked, never run. The test holds it against the keys that the release lists.
-const EVERY_KEY: &str = r#"
-[debounce]
-quiet = "250ms"
-max = "1m30s"
-[baseline]
-settle = "7d"
-accept_after = "never"
-[ignore]
-interfaces = ["tun[0-9]", "veth*"]
-addresses = ["198.51.100.7/24", "2001:db8::1"]
-tables = [52]
-[watch]
-interfaces = ["app?"]
-routes = ["10.0.0.0/8"]
-[require]
-bridge = true
-cni_plugins = ["portmap"]
-cni_paths = ["/opt/cni/bin"]
-[[network]]
-name = "uplink"
-interface = "eth0"
-cidr = "192.0.2.0/24"
-[[floating]]
-name = "ingress"
-address = "192.0.2.100"
-mode = "exclusive"
-[[action]]
-name = "notify"
-command = ["true"]
-timeout = "30s"
-min_interval = "1s"
-devices = ["eth0"]
-networks = ["uplink"]
-[nomad]
-address = "https://127.0.0.1:4646"
-token_file = "/run/nomad/token"
-ca_file = "/run/nomad/ca.pem"
-cert_file = "/run/nomad/client.pem"
-key_file = "/run/nomad/client.key"
-publish_meta = true
-reload_command = ["true"]
-restart_command = ["true"]
-jitter = "30s"
-"#;
+/// A config that sets each of the release's keys. It is only checked, and never run.
+const EVERY_KEY: &str = "every-key.toml";
+/// The config that the release shipped, and each one in its manual.
+const EXAMPLES: &str = "example-configs.txt";
+const EXAMPLE_SEPARATOR: &str = "-----\n";
+const WEB_CONFIG_KEYS: &str = "web-config-keys.txt";
+
+pub fn record(release: &Release, source: &Path) {
+    let node = Node::empty();
+    assert_has_every_key(&node, &read(release.interface_file(EVERY_KEY)));
+    fs::write(release.interface_file(EXAMPLES), examples(source).join(EXAMPLE_SEPARATOR)).unwrap();
+    assert_configs_are_valid(&node, release);
+    release.write_list(WEB_CONFIG_KEYS, &web_config_keys(&node));
+}
 
 fn check(node: &Node, config: &str) -> Outcome {
     node.netdrift("check-config").arg(node.write("checked.toml", config)).outcome()
 }
 
 #[track_caller]
-fn assert_valid_in_both_builds(configs: &[String]) {
-    for build in [Build::Release, Build::Present] {
-        let node = build.node();
-        for config in configs {
-            let outcome = check(&node, config);
-            assert_eq!(outcome.code, Some(0), "{build:?} refuses:\n{config}\n{}", outcome.stderr);
-        }
+fn assert_configs_are_valid(node: &Node, release: &Release) {
+    let [every_key, examples] = [EVERY_KEY, EXAMPLES].map(|f| read(release.interface_file(f)));
+    for config in examples.split(EXAMPLE_SEPARATOR).chain([every_key.as_str()]) {
+        let outcome = check(node, config);
+        assert_eq!(outcome.code, Some(0), "refused:\n{config}\n{}", outcome.stderr);
     }
 }
 
@@ -78,58 +45,66 @@ fn offered_keys(refusal: &str) -> BTreeSet<String> {
     words.map(str::to_owned).collect()
 }
 
-#[test]
-fn every_key_is_still_accepted() {
-    let node = Build::Release.node();
+/// Holds a config against the sections and keys that the node's binary offers.
+fn assert_has_every_key(node: &Node, config: &str) {
     let keys_after =
-        |header: &str| offered_keys(&check(&node, &format!("{header}\nzzz = 1")).stderr);
-    let (mut sections, mut released, mut used) =
-        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        |header: &str| offered_keys(&check(node, &format!("{header}\nzzz = 1")).stderr);
+    let (mut sections, mut offered, mut used) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     let mut header = "";
-    for line in EVERY_KEY.trim().lines() {
+    for line in config.lines() {
         if let Some((key, _)) = line.split_once(" = ") {
             used.insert(format!("{header} {key}"));
         } else {
             header = line;
             sections.insert(header.trim_matches(['[', ']']).to_owned());
-            released.extend(keys_after(header).iter().map(|key| format!("{header} {key}")));
+            offered.extend(keys_after(header).iter().map(|key| format!("{header} {key}")));
         }
     }
     assert_eq!(sections, keys_after(""));
-    assert_eq!(used, released);
-
-    assert_valid_in_both_builds(&[EVERY_KEY.to_owned()]);
+    assert_eq!(used, offered);
 }
 
-#[test]
-fn the_shipped_config_and_every_documented_one_are_still_valid() {
-    let shipped = release::read("deploy/config.toml");
-    let uncommented = shipped.lines().map(|line| match line.strip_prefix('#') {
-        Some(setting) if !setting.starts_with(' ') => format!("{setting}\n"),
-        _ => format!("{line}\n"),
-    });
-    let mut configs = vec![uncommented.collect(), shipped.clone()];
-    for page in release::source().join("docs").read_dir().unwrap() {
-        let page = fs::read_to_string(page.unwrap().path()).unwrap_or_default();
+/// A checkout's shipped config, as it is and with its settings uncommented, and those in its manual.
+fn examples(checkout: &Path) -> Vec<String> {
+    let shipped = read(checkout.join("deploy/config.toml"));
+    let settings = shipped.lines().filter_map(|line| line.strip_prefix('#'));
+    let settings = settings.filter(|line| !line.is_empty() && !line.starts_with(' '));
+    let mut configs = vec![settings.map(|line| format!("{line}\n")).collect(), shipped.clone()];
+    for page in names_in(&checkout.join("docs")).iter().filter(|name| name.ends_with(".md")) {
+        let page = read(checkout.join("docs").join(page));
         let blocks = page.split("```toml\n").skip(1);
         configs.extend(blocks.map(|block| block.split("```").next().unwrap().to_owned()));
     }
     assert!(configs.iter().any(|config| config.contains("cilium_host")), "no recipe was found");
+    configs
+}
 
-    assert_valid_in_both_builds(&configs);
+/// The keys at the top of the web config, and those under `tls_server_config`.
+fn web_config_keys(node: &Node) -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    for (prefix, probe) in
+        [("", "zzz: 1\n"), ("tls_server_config.", "tls_server_config:\n  zzz: 1\n")]
+    {
+        let daemon = Daemon::on(node).arg("--web.config.file").arg(node.write("web.yml", probe));
+        let offered = offered_keys(&daemon.outcome().stderr);
+        keys.extend(offered.iter().map(|key| format!("{prefix}{key}")));
+    }
+    assert!(keys.contains("basic_auth_users") && keys.contains("tls_server_config.cert_file"));
+    keys
+}
+
+#[test]
+fn every_key_and_every_shipped_or_documented_config_is_still_accepted() {
+    let node = Node::empty();
+    for release in Release::all() {
+        assert_configs_are_valid(&node, &release);
+    }
 }
 
 #[test]
 fn every_key_of_the_web_config_is_still_known() {
-    for (probe, known) in
-        [("zzz: 1\n", "basic_auth_users"), ("tls_server_config:\n  zzz: 1\n", "cert_file")]
-    {
-        let [old, new] = [Build::Release, Build::Present].map(|build| {
-            let node = build.node();
-            let daemon = Daemon::on(&node).arg("--web.config.file");
-            offered_keys(&daemon.arg(node.write("web.yml", probe)).outcome().stderr)
-        });
-        assert!(old.contains(known), "{old:?}");
-        assert_none_lost("keys of the web config", &old, &new);
+    let today = web_config_keys(&Node::empty());
+    for release in Release::all() {
+        assert_none_lost("keys of the web config", &release.list(WEB_CONFIG_KEYS), &today);
     }
 }

@@ -1,10 +1,15 @@
-//! Every command, flag, listed value and default of the release is still there.
+//! Every command, flag, listed value and default of each release is still there.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use netdrift_tests::{Node, Run};
 
-use super::builds::Build;
+use super::compare::assert_none_lost;
+use super::release::Release;
+
+const USES: &str = "flags.txt";
+const DEFAULTS: &str = "flag-defaults.txt";
 
 /// Neither the help nor the completions show this.
 const HIDDEN_VALUE: &str = "run --events notifier";
@@ -54,7 +59,8 @@ impl Argument {
         }
         vec![match self.usage().find(|word| word.starts_with('<')) {
             None => "",
-            Some("<TIME>" | "<DURATION>") => "90s",
+            Some("<TIME>" | "<WHEN>" | "<DURATION>") => "90s",
+            Some("<CURSOR>") => "1-0-0000000000000",
             Some("<FINGERPRINT>") => "v1:0123456789abcdef",
             Some("<ADDRESS>") => self.default().unwrap_or("192.0.2.1"),
             Some(_) => "name",
@@ -71,7 +77,8 @@ impl Argument {
     }
 }
 
-/// From the completions, which have the hidden commands too. The empty one is `netdrift` itself.
+/// The commands, taken from the completions because those have the hidden ones too. The empty one
+/// is `netdrift` itself.
 fn commands(node: &Node) -> Vec<String> {
     node.netdrift("generate completions").arg(node.path("completions")).succeed();
     let script = fs::read_to_string(node.path("completions/netdrift.bash")).unwrap();
@@ -87,38 +94,53 @@ fn accepts(node: &Node, arguments: &str) -> bool {
     node.netdrift(&format!("{arguments} --help")).outcome().code == Some(0)
 }
 
+#[track_caller]
+fn assert_accepts_all(node: &Node, uses: &BTreeSet<String>) {
+    assert!(!accepts(node, "run --no-such-flag") && !accepts(node, "run --events none"));
+    let refused: Vec<_> = uses.iter().filter(|words| !accepts(node, words)).collect();
+    assert!(refused.is_empty(), "refused: {refused:#?}");
+}
+
+/// A line such as `run --events auto` for each flag whose help shows a default.
+fn defaults(node: &Node) -> BTreeSet<String> {
+    let mut defaults = BTreeSet::new();
+    for command in commands(node) {
+        for argument in Argument::all_of(node, &command) {
+            if let (Some(flag), Some(default)) = (argument.flags().pop(), argument.default()) {
+                defaults.insert(format!("{command} {flag} {default}"));
+            }
+        }
+    }
+    defaults
+}
+
+pub fn record(release: &Release) {
+    let node = Node::empty();
+    let mut uses = BTreeSet::from([HIDDEN_VALUE.to_owned()]);
+    for command in commands(&node) {
+        for words in Argument::all_of(&node, &command).iter().flat_map(Argument::uses) {
+            let line = format!("{command} {words}");
+            uses.insert(line.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+    }
+    for known in ["generate man", "log -f", "run --log.level debug", "--version"] {
+        assert!(uses.contains(known), "no `{known}` in {uses:#?}");
+    }
+    assert_accepts_all(&node, &uses);
+    release.write_list(USES, &uses);
+    release.write_list(DEFAULTS, &defaults(&node));
+}
+
 #[test]
 fn every_command_flag_and_listed_value_is_still_accepted() {
-    let [old, new] = [Build::Release, Build::Present].map(Build::node);
-    let mut uses = vec![HIDDEN_VALUE.to_owned()];
-    for command in commands(&old) {
-        let arguments = Argument::all_of(&old, &command);
-        uses.extend(arguments.iter().flat_map(Argument::uses).map(|u| format!("{command} {u}")));
-    }
-    for known in ["generate  man ", "log -f  ", "run --log.level debug ", " --version  "] {
-        assert!(uses.iter().any(|found| found == known), "no `{known}` in {uses:#?}");
-    }
-    for node in [old, new] {
-        assert!(!accepts(&node, "run --no-such-flag") && !accepts(&node, "run --events none"));
-        let refused: Vec<_> = uses.iter().filter(|words| !accepts(&node, words)).collect();
-        assert!(refused.is_empty(), "refused: {refused:#?}");
-    }
+    let uses = Release::all().iter().flat_map(|release| release.list(USES)).collect();
+    assert_accepts_all(&Node::empty(), &uses);
 }
 
 #[test]
 fn every_flag_keeps_its_default() {
-    let [old, new] = [Build::Release, Build::Present].map(Build::node);
-    let mut compared = 0;
-    for command in commands(&old) {
-        let present = Argument::all_of(&new, &command);
-        for released in Argument::all_of(&old, &command).iter().filter(|a| a.default().is_some()) {
-            let flag = released.flags().pop().unwrap();
-            // A flag that is hidden now shows no default.
-            if let Some(present) = present.iter().find(|a| a.flags().contains(&flag)) {
-                assert_eq!(present.default(), released.default(), "{command} {flag}");
-                compared += 1;
-            }
-        }
+    let today = defaults(&Node::empty());
+    for release in Release::all() {
+        assert_none_lost("defaults", &release.list(DEFAULTS), &today);
     }
-    assert!(compared > 0);
 }

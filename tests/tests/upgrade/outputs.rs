@@ -1,20 +1,57 @@
-//! Every metric, label, HTTP route and JSON field of the release is still there.
+//! Every metric, label, HTTP route and JSON field of each release is still there.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use netdrift_tests::{Daemon, Metrics, Run, Sample, Value, eventually, json, text};
+use netdrift_tests::{Daemon, Metrics, Node, Run, Sample, Value, eventually, text};
 
-use super::builds::{Build, upgrade};
-use super::compare::{assert_fields_kept, assert_none_lost, assert_values_kept};
-use super::release;
-use super::scenario::{self, tells_of};
+use super::compare::{assert_none_lost, fields};
+use super::release::{Release, read};
+use super::scenario::{action_inputs, tells_of, wait_for_absent_nomad};
+use super::transcript::Printed;
 
-/// Gauges whose value depends on the clock or on the process.
-const VARYING: [&str; 3] = [
+const SERIES: &str = "series.txt";
+const HTTP_ROUTES: &str = "http-routes.txt";
+const JSON_FIELDS: &str = "json-fields.txt";
+const DOCTOR_CHECKS: &str = "doctor-checks.txt";
+
+/// Gauges whose value depends on the clock, the process or the kernel.
+const VARYING_GAUGES: [&str; 4] = [
     "process_",
     "netdrift_last_read_timestamp_seconds",
     "netdrift_address_expiry_timestamp_seconds",
+    "netdrift_ebpf_attached",
 ];
+
+/// Metrics of which only the labels' names are compared. An upgrade changes the version, and a
+/// restart groups the open findings into other changes.
+const VARYING_LABELS: [&str; 3] =
+    ["netdrift_build_info", "netdrift_change_findings", "netdrift_finding_timestamp_seconds"];
+
+pub fn record_series(release: &Release, source: &Path, daemon: &Daemon) {
+    let (metrics, manual) = (daemon.metrics(), read(source.join("docs/metrics.md")));
+    let rows = manual.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    let documented = rows.filter(|name| name.starts_with("netdrift_")).map(str::to_owned).collect();
+    let scraped = metrics.samples.iter().map(|sample| sample.name.clone()).collect();
+    assert_none_lost("metrics that the scenario must bring out", &documented, &scraped);
+    release.write_list(SERIES, &series(&metrics));
+}
+
+pub fn record_routes_and_fields(release: &Release, daemon: &Daemon) {
+    wait_for_absent_nomad(daemon);
+    // A daemon names its routes when it is asked for another.
+    let hint = daemon.get("/no-such-page").body;
+    let routes: Vec<_> = hint.split([' ', ',', '\n']).filter(|w| w.starts_with('/')).collect();
+    assert!(routes.contains(&"/metrics"), "{hint}");
+    release.write_list(HTTP_ROUTES, &routes.iter().map(|r| http_answer(daemon, r)).collect());
+    release.write_list(DOCTOR_CHECKS, &doctor_checks(daemon));
+
+    // A field's own line is implied by the line with its type, so only a null needs it.
+    let all = json_fields(daemon);
+    let typed: BTreeSet<_> = all.iter().filter_map(|line| Some(line.split_once(": ")?.0)).collect();
+    let needed = all.iter().filter(|line| !typed.contains(line.as_str()));
+    release.write_list(JSON_FIELDS, &needed.cloned().collect());
+}
 
 /// Each metric's type, each series, and the value of each gauge that a restart leaves alone.
 fn series(metrics: &Metrics) -> BTreeSet<String> {
@@ -22,9 +59,9 @@ fn series(metrics: &Metrics) -> BTreeSet<String> {
     let types: BTreeSet<_> = types.map(str::to_owned).collect();
     let line = |Sample { name, labels, value }: &Sample| {
         let is_gauge = types.contains(&format!("# TYPE {name} gauge"));
-        if name == "netdrift_build_info" {
+        if VARYING_LABELS.contains(&name.as_str()) {
             format!("{name} {:?}", labels.keys())
-        } else if is_gauge && !VARYING.iter().any(|start| name.starts_with(start)) {
+        } else if is_gauge && !VARYING_GAUGES.iter().any(|start| name.starts_with(start)) {
             format!("{name} {labels:?} = {value}")
         } else {
             format!("{name} {labels:?}")
@@ -33,94 +70,87 @@ fn series(metrics: &Metrics) -> BTreeSet<String> {
     metrics.samples.iter().map(line).chain(types.clone()).collect()
 }
 
-#[test]
-fn every_metric_keeps_its_type_its_series_and_their_labels() {
-    let mut daemon = scenario::drifted_release();
-    let old = daemon.metrics();
-    let manual = release::read("docs/metrics.md");
-    let rows = manual.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
-    let documented = rows.filter(|name| name.starts_with("netdrift_")).map(str::to_owned).collect();
-    let scraped = old.samples.iter().map(|sample| sample.name.clone()).collect();
-    assert_none_lost("metrics that the scenario must bring out", &documented, &scraped);
-
-    upgrade(&mut daemon);
-    assert_none_lost("series", &series(&old), &series(&daemon.metrics()));
+/// A route with the status and the content type of its answer.
+fn http_answer(daemon: &Daemon, route: &str) -> String {
+    let response = daemon.get(route);
+    let head = response.head.to_lowercase();
+    let content_type = head.lines().find(|line| line.starts_with("content-type:"));
+    format!("{route} {} {}", response.status, content_type.unwrap_or_default())
 }
 
-#[test]
-fn every_http_route_answers_with_the_same_status_and_type() {
-    let node = Build::Release.node();
-    let mut daemon = Daemon::on(&node).start();
-    // The release names its routes when it is asked for another.
-    let hint = daemon.get("/no-such-page").body;
-    let routes: Vec<_> = hint.split([' ', ',', '\n']).filter(|w| w.starts_with('/')).collect();
-    assert!(routes.contains(&"/metrics"), "{hint}");
-    let answers = |daemon: &Daemon| {
-        let answer = |route: &&str| {
-            let response = daemon.get(route);
-            let head = response.head.to_lowercase();
-            let content_type = head.lines().find(|line| line.starts_with("content-type:"));
-            format!("{route} {} {content_type:?}", response.status)
-        };
-        routes.iter().map(answer).collect()
+/// Each check of `doctor` as `name result`. Of those that look at the machine, it is only the name.
+fn doctor_checks(daemon: &Daemon) -> BTreeSet<String> {
+    const OF_THE_MACHINE: [&str; 2] = ["ebpf", "br_netfilter"];
+    let doctor = daemon.node().netdrift("doctor --json").outcome().json();
+    let line = |check: &Value| match text(&check["name"]) {
+        name if OF_THE_MACHINE.iter().any(|start| name.starts_with(start)) => name.to_owned(),
+        name => format!("{name} {}", text(&check["result"])),
     };
-    let old = answers(&daemon);
-
-    upgrade(&mut daemon);
-    assert_none_lost("HTTP answers", &old, &answers(&daemon));
+    doctor["checks"].as_array().unwrap().iter().map(line).collect()
 }
 
-/// The JSON of a command that reads the config, and needs no daemon.
-fn standalone(daemon: &Daemon, command: &str) -> Value {
-    let mut command = daemon.node().netdrift(&format!("{command} --json --config"));
-    command.arg(daemon.config_file()).outcome().json()
+/// The fields of each command's JSON, and of what a new change and its accept print. It changes
+/// the node and the baseline.
+fn json_fields(daemon: &Daemon) -> BTreeSet<String> {
+    let mut printed = Vec::new();
+    for command in ["status", "log", "snapshot", "doctor", "diff"] {
+        let run = |flag| Printed::run(daemon.node(), &format!("netdrift {command} {flag}"));
+        // An early release has no `diff`.
+        if run("--help").code == 0 {
+            printed.extend(run("--json").values().into_iter().map(|value| (command, value)));
+        }
+    }
+    printed.extend(json_of_a_change(daemon));
+    let lines = printed.iter().flat_map(|(origin, value)| {
+        fields(value).into_iter().map(move |field| format!("{origin}{field}"))
+    });
+    // The names of facts are data, which the scenarios compare.
+    lines.filter(|line| !line.contains(".facts.")).collect()
 }
 
-/// Each check as `name result`.
-fn verdicts(doctor: &Value) -> BTreeSet<String> {
-    let checks = doctor["checks"].as_array().unwrap().iter();
-    checks.map(|check| format!("{} {}", text(&check["name"]), text(&check["result"]))).collect()
-}
-
-#[test]
-fn every_json_field_of_the_commands_that_report_is_still_there() {
-    let mut daemon = scenario::drifted_release();
-    let (status, log) = (daemon.status(), json!(daemon.log()));
-    let [snapshot, doctor] = ["snapshot", "doctor"].map(|command| standalone(&daemon, command));
-
-    upgrade(&mut daemon);
-    assert_fields_kept("fields of status", &status, &daemon.status());
-    assert_fields_kept("fields of log", &log, &json!(daemon.log()));
-    assert_values_kept("snapshot", &snapshot, &standalone(&daemon, "snapshot"));
-    let new_doctor = standalone(&daemon, "doctor");
-    assert_fields_kept("fields of doctor", &doctor, &new_doctor);
-    assert_none_lost("checks of doctor", &verdicts(&doctor), &verdicts(&new_doctor));
-}
-
-/// What is printed for one change and its `accept`, none of it read from an earlier build's files.
-fn json_of_a_change(daemon: &Daemon, mtu: u32) -> Value {
-    let value = format!("mtu {mtu}");
-    daemon.node().ip(&format!("link set app0 {value}"));
-    let entry = daemon.wait_for_entry("link", "changed", &value);
+/// What is printed for one change and its `accept`, none of it read from an earlier release's files.
+fn json_of_a_change(daemon: &Daemon) -> [(&'static str, Value); 5] {
+    const VALUE: &str = "mtu 1350";
+    daemon.accept();
+    daemon.node().ip(&format!("link set app0 {VALUE}"));
+    let entry = daemon.wait_for_entry("link", "changed", VALUE);
     let finding = daemon.wait_for_finding("link_changed", "app0 mtu");
     let action = eventually("the action", || {
-        scenario::action_inputs(daemon.node()).into_iter().find(|input| tells_of(input, &value))
+        action_inputs(daemon.node()).into_iter().find(|input| tells_of(input, VALUE))
     });
     let accept = daemon.cli("accept --json").succeed().json();
     let accepted = format!("accepted {}", text(&accept["fingerprint"]));
     let accept_entry = daemon.wait_for_entry("baseline", "changed", &accepted);
-    json!({
-        "entry": entry, "finding": finding, "action": action,
-        "accept": accept, "accept_entry": accept_entry,
-    })
+    [
+        ("new_entry", entry),
+        ("new_finding", finding),
+        ("action_input", action),
+        ("accept", accept),
+        ("accept_entry", accept_entry),
+    ]
 }
 
 #[test]
-fn every_json_field_of_a_new_change_its_action_and_its_accept_is_still_there() {
-    let mut daemon = scenario::drifted_release();
-    daemon.accept();
-    let old = json_of_a_change(&daemon, 1350);
+fn every_metric_keeps_its_type_its_series_and_their_labels() {
+    for release in Release::all() {
+        let daemon = release.scenario("drifted").upgraded();
+        assert_none_lost("series", &release.list(SERIES), &series(&daemon.metrics()));
+    }
+}
 
-    upgrade(&mut daemon);
-    assert_fields_kept("fields", &old, &json_of_a_change(&daemon, 1450));
+#[test]
+fn every_http_route_answers_with_the_same_status_and_type() {
+    let daemon = Daemon::on(&Node::empty()).start();
+    for answer in Release::all().iter().flat_map(|release| release.list(HTTP_ROUTES)) {
+        assert_eq!(http_answer(&daemon, answer.split(' ').next().unwrap()), answer);
+    }
+}
+
+#[test]
+fn every_json_field_and_every_check_of_doctor_is_still_there() {
+    for release in Release::all() {
+        let daemon = release.scenario("drifted").upgraded();
+        assert_none_lost("checks of doctor", &release.list(DOCTOR_CHECKS), &doctor_checks(&daemon));
+        assert_none_lost("JSON fields", &release.list(JSON_FIELDS), &json_fields(&daemon));
+    }
 }

@@ -1,80 +1,67 @@
-//! The release's source and binary, made from the history once and kept in `target/upgrade`.
+//! The checked-in folder of one earlier release.
 
-use std::fs::{self, File};
+use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::LazyLock;
 
-use netdrift_tests::{Run, developer, paths};
+use netdrift_tests::paths;
 
-const COMMIT: &str = "8bd6ef1aab7b1a5d6920e00cb82d3e96e8e5d19f";
+use super::scenario::Scenario;
 
-pub fn folder() -> PathBuf {
-    paths::target().join("upgrade")
+pub struct Release {
+    /// The short hash of its commit.
+    pub name: String,
+    pub folder: PathBuf,
 }
 
-/// Keeps other threads and test runs out of `folder()` until it is dropped.
-pub fn lock() -> File {
-    developer::make_folder(&folder());
-    let lock = File::open(folder()).unwrap();
-    lock.lock().unwrap();
-    lock
-}
-
-/// The root of the release's files.
-pub fn source() -> PathBuf {
-    let source = folder().join("source");
-    if !source.exists() {
-        let _lock = lock();
-        if !source.exists() {
-            unpack(&source);
-        }
+impl Release {
+    pub fn all() -> Vec<Self> {
+        names_in(&releases_folder()).iter().map(|name| Self::named(name)).collect()
     }
-    source
+
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), folder: releases_folder().join(name) }
+    }
+
+    pub fn scenarios(&self) -> Vec<Scenario> {
+        names_in(&self.folder.join("scenarios")).iter().map(|name| self.scenario(name)).collect()
+    }
+
+    pub fn scenario(&self, name: &str) -> Scenario {
+        Scenario { folder: self.folder.join("scenarios").join(name) }
+    }
+
+    pub fn interface_file(&self, name: &str) -> PathBuf {
+        self.folder.join("interface").join(name)
+    }
+
+    /// The lines of a file in `interface/`.
+    pub fn list(&self, name: &str) -> BTreeSet<String> {
+        let list: BTreeSet<_> = read(self.interface_file(name)).lines().map(Into::into).collect();
+        assert!(!list.is_empty(), "{name} of {} is empty", self.name);
+        list
+    }
+
+    pub fn write_list(&self, name: &str, list: &BTreeSet<String>) {
+        let lines: String = list.iter().map(|line| format!("{line}\n")).collect();
+        fs::write(self.interface_file(name), lines).unwrap();
+    }
 }
 
-/// One of the release's files.
-pub fn read(path: &str) -> String {
-    fs::read_to_string(source().join(path)).expect(path)
+#[track_caller]
+pub fn read(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
-pub fn binary() -> &'static Path {
-    static BINARY: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
-        let outcome = build_command().outcome();
-        (outcome.code == Some(0)).then(|| builds().join("debug/netdrift")).ok_or(outcome.stderr)
-    });
-    // Before the cell, so that every test tells of a missing commit and none of a poisoned cell.
-    source();
-    BINARY.as_ref().unwrap_or_else(|errors| panic!("the release does not build:\n{errors}"))
+/// The sorted names in a folder. A test that looped over an empty one would prove nothing.
+pub fn names_in(folder: &Path) -> BTreeSet<String> {
+    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+    let names: BTreeSet<_> = entries.map(|name| name.into_string().unwrap()).collect();
+    assert!(!names.is_empty(), "{} is empty", folder.display());
+    names
 }
 
-/// Its folder is apart from the workspace's, whose `netdrift` it would replace.
-fn build_command() -> Command {
-    let mut cargo = developer::cargo(&source());
-    cargo.args(["build", "--locked", "--package", "netdrift", "--target-dir"]).arg(builds());
-    // Nothing here has to keep up with a storm, and none of it is edited.
-    cargo.args(["--config", "profile.dev.opt-level=0"]).env("CARGO_INCREMENTAL", "0");
-    cargo
-}
-
-fn builds() -> PathBuf {
-    folder().join("build")
-}
-
-fn unpack(source: &Path) {
-    let (archive, partial) = (source.with_extension("tar"), source.with_extension("partial"));
-    let mut git = developer::command("git");
-    git.current_dir(paths::workspace()).args(["archive", COMMIT, "--output"]).arg(&archive);
-    let outcome = git.outcome();
-    assert!(
-        outcome.code == Some(0),
-        "cannot take the release, commit {COMMIT}, from the history. A tarball or a shallow clone \
-         lacks it: use a full clone, or run `git fetch --unshallow`.\n{}",
-        outcome.stderr
-    );
-    developer::make_folder(&partial);
-    developer::command("tar").arg("-xf").arg(&archive).arg("-C").arg(&partial).succeed();
-    fs::remove_file(archive).unwrap();
-    // Last, so that an interrupted run leaves nothing that looks whole.
-    fs::rename(partial, source).unwrap();
+fn releases_folder() -> PathBuf {
+    paths::workspace().join("tests/tests/upgrade/releases")
 }

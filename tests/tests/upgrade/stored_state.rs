@@ -1,105 +1,198 @@
-//! The present build carries on from the release's state folder.
+//! Today's daemon carries on from the state folder of each release.
 
-use netdrift_tests::{Daemon, Run, Value, eventually, json, text};
+use std::fs;
 
-use super::builds::upgrade;
+use netdrift_tests::{Daemon, Node, Run, Value, eventually, golden, json, text};
+
 use super::compare::assert_values_kept;
-use super::scenario::{self, LAST_CHANGE, tells_of};
+use super::release::Release;
+use super::scenario::{self, SAVED_FOLDER, STATE_FOLDER, Scenario, action_inputs, tells_of};
+use super::transcript::{self, Printed};
 
 const GAP: &str = "netdrift was not running";
-const DEVICES: [&str; 4] = ["wan0", "wan1", "app0", "docker0"];
+/// The digest covers every section, so it changes when a release adds one. `found_with` groups the
+/// findings of one change; it is not in the manual, and a restart sets it anew.
+const UNSTABLE_FIELDS: [&str; 2] = ["digest", "found_with"];
+const BLESS: &str = "If the new wording is intended, run with NETDRIFT_BLESS=1.";
 
-/// What a daemon reports of its stored state.
-struct Report {
-    status: Value,
-    log: Vec<Value>,
-    device_logs: [Vec<Value>; DEVICES.len()],
+fn all_scenarios() -> impl Iterator<Item = Scenario> {
+    Release::all().into_iter().flat_map(|release| release.scenarios())
 }
 
-impl Report {
-    fn of(daemon: &Daemon) -> Self {
-        let mut status = daemon.status();
-        // These describe the running process.
+/// What the release printed for one of the commands in `json.txt`.
+fn released(scenario: &Scenario, command: &str) -> Vec<Value> {
+    let transcript = Printed::parse_all(&scenario.read("json.txt"));
+    transcript.iter().find(|printed| printed.command == command).expect(command).values()
+}
+
+fn released_status(scenario: &Scenario) -> Value {
+    released(scenario, "netdrift status --json").remove(0)
+}
+
+/// A command's JSON without the fields that may differ after an upgrade.
+fn lasting_values(printed: &Printed) -> Vec<Value> {
+    let mut values = printed.values();
+    for value in &mut values {
+        remove_everywhere(value, &UNSTABLE_FIELDS);
+        // These fields of `status` describe the running process.
         for key in ["last_read", "events", "checks"] {
-            status.as_object_mut().unwrap().remove(key);
+            value.as_object_mut().unwrap().remove(key);
         }
-        let log_of = |device| daemon.cli(&format!("log --json --device {device}")).succeed();
-        let device_logs = DEVICES.map(|device| log_of(device).json_lines());
-        Self { status, log: daemon.log(), device_logs }
     }
+    values
+}
 
-    /// The daemon reports the same, and has recorded nothing but a gap for each of its starts.
-    #[track_caller]
-    fn assert_kept(&self, daemon: &Daemon, starts: usize) {
-        eventually("the gap", || daemon.log().len() >= self.log.len() + starts);
-        let new = Self::of(daemon);
-        assert_values_kept("status", &self.status, &new.status);
-        assert_only_gaps_added("log", &self.log, &new.log, starts);
-        for ((device, old), new) in DEVICES.iter().zip(&self.device_logs).zip(&new.device_logs) {
-            assert_only_gaps_added(&format!("log of {device}"), old, new, starts);
+fn remove_everywhere(value: &mut Value, keys: &[&str]) {
+    match value {
+        Value::Object(object) => {
+            object.retain(|key, _| !keys.contains(&key.as_str()));
+            object.values_mut().for_each(|inner| remove_everywhere(inner, keys));
         }
-        assert_eq!(daemon.status()["checks"]["baseline"]["success"], true);
-        assert_eq!(daemon.fingerprint_changes(), 0.0);
-        assert_eq!(daemon.metric("netdrift_changes_total"), 0.0);
+        Value::Array(list) => list.iter_mut().for_each(|inner| remove_everywhere(inner, keys)),
+        _ => {}
     }
 }
 
+/// The daemon prints the release's JSON, and has recorded nothing but a gap for each of its starts.
 #[track_caller]
-fn assert_only_gaps_added(what: &str, old: &[Value], new: &[Value], gaps: usize) {
-    let (kept, added) = new.split_at(old.len().min(new.len()));
-    assert_values_kept(what, &json!(old), &json!(kept));
-    let added: Vec<_> = added.iter().map(|e| (text(&e["object"]), text(&e["value"]))).collect();
-    assert_eq!(added, vec![("gap", GAP); gaps], "new in the {what}");
-}
+fn assert_json_kept(scenario: &Scenario, daemon: &Daemon, starts: usize) {
+    let entries = released(scenario, "netdrift log --json").len();
+    eventually("the gap", || daemon.log().len() >= entries + starts);
+    for old in Printed::parse_all(&scenario.read("json.txt")) {
+        let new = Printed::run(daemon.node(), &old.command);
+        assert_eq!(new.code, old.code, "{new}");
+        let (old_values, new_values) = (lasting_values(&old), lasting_values(&new));
+        let (kept, added) = new_values.split_at(old_values.len().min(new_values.len()));
+        assert_values_kept(&old.command, &json!(old_values), &json!(kept));
 
-/// An equal report proves only as much as the release's had in it.
-fn assert_rich(Report { status, log, device_logs }: &Report) {
-    assert_eq!(status["baseline"]["state"], "accepted");
-    assert!(status["last_change"].is_string(), "{status:#}");
-    for object in ["link", "address", "route", "rule", "cni", "baseline"] {
-        assert!(log.iter().any(|entry| entry["object"] == object), "no {object} in {log:#?}");
+        let gaps = if old.command.starts_with("netdrift log") { starts } else { 0 };
+        let added: Vec<_> = added.iter().map(|e| (text(&e["object"]), text(&e["value"]))).collect();
+        assert_eq!(added, vec![("gap", GAP); gaps], "new in `{}`", old.command);
     }
-    let [wan0, wan1, ..] = device_logs;
-    let of_both = wan0.iter().filter(|entry| wan1.contains(entry));
-    assert_eq!(of_both.count(), 2, "the replaced route and the multipath one");
+    let mut snapshot = scenario.read("saved/after.json").parse().unwrap();
+    remove_everywhere(&mut snapshot, &UNSTABLE_FIELDS);
+    let today = daemon.node().netdrift("snapshot --json").succeed().json();
+    assert_values_kept("snapshot", &snapshot, &today);
+
+    assert_eq!(daemon.status()["checks"]["baseline"]["success"], true);
+    assert_eq!(daemon.fingerprint_changes(), 0.0);
+    assert_eq!(daemon.metric("netdrift_changes_total"), 0.0);
 }
 
 #[test]
-fn an_upgrade_keeps_the_baseline_the_findings_and_the_history() {
-    let mut daemon = scenario::drifted_release();
-    let released = Report::of(&daemon);
-    assert_rich(&released);
+fn an_upgrade_keeps_the_baseline_the_findings_the_history_and_the_snapshots() {
+    for scenario in all_scenarios() {
+        let mut daemon = scenario.upgraded();
+        assert_json_kept(&scenario, &daemon, 1);
 
-    upgrade(&mut daemon);
-    released.assert_kept(&daemon, 1);
+        // This start reads whatever the first one migrated or wrote anew.
+        daemon.restart();
+        assert_json_kept(&scenario, &daemon, 2);
 
-    // This start reads whatever the first one migrated or wrote anew.
-    daemon.restart();
-    released.assert_kept(&daemon, 2);
+        // The first change also shows that no entry was still on its way.
+        assert_eq!(daemon.entries_from(|| {}), [] as [Value; 0]);
+        daemon.wait_for_fingerprint(text(&released_status(&scenario)["fingerprint"]));
+    }
+}
 
-    // The first change also shows that no entry was still on its way.
-    let entries = daemon.entries_from(|| {});
-    assert_eq!(entries, [] as [Value; 0]);
-    daemon.wait_for_fingerprint(text(&released.status["fingerprint"]));
+#[test]
+fn the_commands_print_the_same_text() {
+    let with_text: Vec<_> =
+        all_scenarios().filter(|s| s.folder.join("text.txt").exists()).collect();
+    assert!(!with_text.is_empty());
+    for scenario in with_text {
+        let daemon = scenario.upgraded();
+        let old = Printed::parse_all(&scenario.read("text.txt"));
+        let new: Vec<_> = old.iter().map(|old| Printed::run(daemon.node(), &old.command)).collect();
+        if golden::blessing() {
+            fs::write(scenario.folder.join("text.txt"), transcript::to_text(&new)).unwrap();
+            continue;
+        }
+        for (old, new) in old.iter().zip(&new) {
+            let (old, new) = (old.to_string(), new.to_string());
+            let first = old.lines().zip(new.lines()).find(|(old, new)| old != new);
+            assert!(old == new, "{new}\nfirst difference, old and new: {first:#?}\n{BLESS}");
+        }
+    }
+}
 
-    scenario::undo_drift(daemon.node());
-    daemon.wait_for_drift(&[]);
-    assert_values_kept("baseline", &released.status["baseline"], &daemon.status()["baseline"]);
+#[test]
+fn undoing_the_drift_of_a_release_closes_every_finding() {
+    for release in Release::all() {
+        let scenario = release.scenario("drifted");
+        let daemon = scenario.upgraded();
+        daemon.node().sh(&scenario.read("undo.sh"));
+        daemon.wait_for_drift(&[]);
+        let baseline = &released_status(&scenario)["baseline"];
+        assert_values_kept("baseline", baseline, &daemon.status()["baseline"]);
+    }
 }
 
 #[test]
 fn an_upgrade_runs_no_action() {
-    let mut daemon = scenario::drifted_release();
-    let node = daemon.node().clone();
-    let told_of =
-        |value| scenario::action_inputs(&node).iter().position(|input| tells_of(input, value));
-    let last = eventually("the release's last action", || told_of(LAST_CHANGE));
-    let fingerprint = daemon.fingerprint();
+    for release in Release::all() {
+        let scenario = release.scenario("drifted");
+        let daemon = scenario.upgraded();
+        daemon.node().ip("addr add 192.0.2.30/24 dev wan0");
+        let first = eventually("an action", || action_inputs(daemon.node()).into_iter().next());
+        assert!(tells_of(&first, "192.0.2.30/24"), "{first:#}");
+        assert_eq!(first["changes"].as_array().unwrap().len(), 1, "{first:#}");
+        assert_eq!(first["previous_fingerprint"], released_status(&scenario)["fingerprint"]);
+    }
+}
 
-    upgrade(&mut daemon);
-    node.ip("addr add 192.0.2.30/24 dev wan0");
-    let first = eventually("the first action", || told_of("192.0.2.30/24"));
-    let input = &scenario::action_inputs(&node)[first];
-    assert_eq!((first, input["changes"].as_array().unwrap().len()), (last + 1, 1), "{input:#}");
-    assert_eq!(input["previous_fingerprint"], fingerprint);
+#[test]
+fn a_saved_snapshot_still_works_in_diff() {
+    for release in Release::all() {
+        let daemon = release.scenario("drifted").upgraded();
+        let changes = |a: &str, b: &str| {
+            let diff = daemon.node().netdrift(&format!("diff --json {a} {b}")).outcome().json();
+            let line = |c: &Value| ["object", "action", "subject"].map(|k| text(&c[k])).join(" ");
+            diff["changes"].as_array().unwrap().iter().map(line).collect::<Vec<_>>()
+        };
+        let [before, after] = ["before", "after"].map(|name| format!("{SAVED_FOLDER}/{name}.json"));
+        assert_eq!(changes(&after, "now"), [""; 0]);
+        let between_files = changes(&before, &after);
+        assert_eq!(changes(&before, "now"), between_files);
+        for change in [
+            "link added docker0",
+            "link changed wan1 mtu",
+            "address removed wan1 203.0.113.10/24",
+            "route added 10.3.0.0/16 via 192.0.2.1 dev wan0",
+            "rule added pref 100 from 172.21.0.0/16 lookup 100",
+            "cni removed portmap",
+        ] {
+            assert!(between_files.contains(&change.to_owned()), "{change}: {between_files:#?}");
+        }
+    }
+}
+
+#[test]
+fn wait_knows_the_host_networks_that_a_release_stored_for_nomad() {
+    let states = all_scenarios().map(|scenario| scenario.folder.join("state"));
+    let with_networks: Vec<_> = states.filter(|state| state.join("nomad.json").exists()).collect();
+    assert!(!with_networks.is_empty());
+    for state in with_networks {
+        let node = Node::empty();
+        scenario::copy_folder(&state, &node.inside(STATE_FOLDER));
+        let wait = || {
+            let arguments = format!("wait --nomad --timeout 0 --state-dir {STATE_FOLDER} --config");
+            node.netdrift(&arguments).arg(node.write("empty.toml", "")).outcome()
+        };
+        let outcome = wait();
+        assert_eq!(outcome.code, Some(1), "{outcome:?}");
+        for name in ["docker0", "storage", "default"] {
+            assert!(outcome.stderr.contains(&format!("host network {name} ")), "{outcome:?}");
+        }
+
+        node.batch(
+            "link add docker0 up type bridge
+             addr add 172.17.0.1/16 dev docker0
+             link add wan0 up type bridge
+             addr add 192.0.2.10/24 dev wan0
+             addr add 10.7.0.10/24 dev lo",
+        );
+        let outcome = wait();
+        assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    }
 }

@@ -1,0 +1,2 @@
+# A bridge proves the support.
+ip link add br0 type bridge
