@@ -9,7 +9,10 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::report::text;
-use crate::{Metrics, Node, Outcome, Process, Run, View, eventually, eventually_eq, http};
+use crate::wait::START_TIMEOUT;
+use crate::{
+    Metrics, Node, Outcome, Process, Run, View, eventually, eventually_eq, eventually_within, http,
+};
 
 const NOBODY: u32 = 65534;
 
@@ -196,7 +199,7 @@ impl Daemon {
 
     #[track_caller]
     pub fn wait_until_ready(&mut self) {
-        eventually("the daemon to be ready", || {
+        eventually_within(START_TIMEOUT, "the daemon to be ready", || {
             assert!(self.process.is_running(), "the daemon ended");
             http::is_ok(self.node(), self.launch.port, "/-/ready")
         });

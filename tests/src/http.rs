@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use crate::{Node, patience};
+use crate::{Node, timeout};
 
 #[derive(Debug)]
 pub struct Response {
@@ -43,7 +43,7 @@ fn exchange(
     headers: &str,
     body: &str,
 ) -> io::Result<Response> {
-    stream.set_read_timeout(Some(patience()))?;
+    stream.set_read_timeout(Some(timeout()))?;
     // HTTP/1.0 rules out chunks, and ends the body by closing.
     let length = body.len();
     let request = format!(

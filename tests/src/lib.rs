@@ -28,7 +28,15 @@ pub use report::{View, assert_actor, text};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use switch::Switch;
-pub use wait::{eventually, eventually_eq, eventually_within, patience};
+pub use wait::{AT_ONCE, eventually, eventually_eq, eventually_within, extend_timeout, timeout};
+
+/// `cargo xtask test` sets this for a test that declares `FullLength` in the running tier.
+pub const FULL_LENGTH_VARIABLE: &str = "NETDRIFT_FULL_LENGTH";
+
+/// Chooses how much work a long test does: `short` in its lowest tier, and `full` in a higher one.
+pub fn length(short: usize, full: usize) -> usize {
+    if std::env::var_os(FULL_LENGTH_VARIABLE).is_some() { full } else { short }
+}
 
 /// Random choices that repeat from run to run, unless `NETDRIFT_SEED` picks others.
 pub fn seeded() -> fastrand::Rng {

@@ -36,7 +36,28 @@ pub fn binary() -> PathBuf {
     overridden(BINARY_VARIABLE, target().join("debug/netdrift"))
 }
 
-/// The daemon and the test files, built for the arm64 VM.
+/// The sets of packages that `cargo xtask test` builds for the tests that declare them.
+#[derive(Clone, Copy)]
+pub enum TestPackages {
+    /// What `cargo xtask package` makes.
+    Native,
+    /// What `cargo xtask package --all` makes.
+    All,
+    /// The same with `--revision 2`, to upgrade to.
+    NextRevision,
+}
+
+impl TestPackages {
+    pub fn folder(self) -> PathBuf {
+        target().join(match self {
+            Self::Native => "package-test",
+            Self::All => "package-test-all",
+            Self::NextRevision => "package-test-next",
+        })
+    }
+}
+
+/// The folder of the daemon and the system tests, built for the arm64 VM.
 pub fn arm64_programs() -> PathBuf {
     target().join("binaries/arm64-vm")
 }

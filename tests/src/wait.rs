@@ -1,12 +1,34 @@
 //! Waiting for conditions.
+//!
+//! The daemon reads the whole network once a minute, and that read mends whatever an event failed
+//! to tell it. A wait must give up long before, or a test of a broken event path would still pass.
 
+use std::cell::Cell;
 use std::fmt::Debug;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// How long a condition may take. Only a failing test waits this long, so it is generous.
-pub fn patience() -> Duration {
-    Duration::from_secs(if crate::vm::inside() { 180 } else { 45 })
+/// The limit for what the manual says happens at once. It is all slack for a busy machine.
+pub const AT_ONCE: Duration = Duration::from_secs(5);
+/// The limit for a program to start, of which no test promises anything. An emulated kernel takes
+/// long to verify the eBPF programs.
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(180);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+const EXTENDED_TIMEOUT: Duration = Duration::from_secs(45);
+
+thread_local! {
+    static TIMEOUT: Cell<Duration> = const { Cell::new(DEFAULT_TIMEOUT) };
+}
+
+/// How long the current test waits for a condition, unless it names a limit.
+pub fn timeout() -> Duration {
+    TIMEOUT.get()
+}
+
+/// Lets the rest of the current test wait longer. Peers with slow timers of their own, such as
+/// Nomad, call this when they start. Such a test must name the limit for anything that is prompt.
+pub fn extend_timeout() {
+    TIMEOUT.set(EXTENDED_TIMEOUT);
 }
 
 /// What a probe answers: `true`, or `Some` value.
@@ -32,7 +54,7 @@ impl<T> Answer for Option<T> {
 /// Repeats `probe` until it gives `true` or `Some`.
 #[track_caller]
 pub fn eventually<A: Answer>(what: &str, probe: impl FnMut() -> A) -> A::Value {
-    eventually_within(patience(), what, probe)
+    eventually_within(timeout(), what, probe)
 }
 
 #[track_caller]
@@ -54,7 +76,7 @@ where
     T: PartialEq<E> + Debug,
     E: Debug,
 {
-    if poll(patience(), || probe() == expected).is_none() {
+    if poll(timeout(), || probe() == expected).is_none() {
         assert_eq!(probe(), expected, "waited in vain for: {what}");
     }
 }

@@ -171,7 +171,7 @@ fn an_odd_process_name_stays_text() {
 }
 
 #[test]
-#[ignore = "makes cgroups, so it runs in a VM, from attribution_on_linux_*"]
+#[ignore = "makes cgroups, so `kernels` runs it in a VM"]
 fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
     assert!(vm::inside());
     const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
@@ -199,25 +199,4 @@ fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
     // The rule took its unit's change, and no other.
     let left = [0, 2, 3].map(|host| format!("address_added wan0 203.0.113.{host}/32"));
     daemon.wait_for_drift(&left.each_ref().map(String::as_str));
-}
-
-const ON_EVERY_KERNEL: [&str; 3] = [
-    "a_process_that_is_long_gone_is_named_with_its_user_and_parent",
-    "an_ipv6_address_names_its_process_though_a_kernel_worker_announces_it",
-    "a_cgroup_that_is_long_gone_names_the_unit_or_container",
-];
-
-#[test]
-fn attribution_on_arm64() {
-    vm::LINUX_6_12_ARM64.run(&ON_EVERY_KERNEL);
-}
-
-#[test]
-fn attribution_on_linux_5_10() {
-    vm::LINUX_5_10.run(&ON_EVERY_KERNEL);
-}
-
-#[test]
-fn attribution_on_linux_6_1() {
-    vm::LINUX_6_1.run(&ON_EVERY_KERNEL);
 }

@@ -174,27 +174,6 @@ fn equal_configurations_have_equal_fingerprints_whatever_their_order() {
     assert_ne!(Node::empty().snapshot()["fingerprint"], fingerprint);
 }
 
-const ON_EVERY_KERNEL: [&str; 3] = [
-    "each_change_moves_the_fingerprint_once_and_undoing_it_restores_it",
-    "accept_clears_drift_and_a_change_while_down_is_drift_at_the_start",
-    "the_notifier_hooks_alone_catch_a_link_and_an_address",
-];
-
-#[test]
-fn drift_on_arm64() {
-    vm::LINUX_6_12_ARM64.run(&ON_EVERY_KERNEL);
-}
-
-#[test]
-fn drift_on_linux_5_10() {
-    vm::LINUX_5_10.run(&ON_EVERY_KERNEL);
-}
-
-#[test]
-fn drift_on_linux_6_1() {
-    vm::LINUX_6_1.run(&ON_EVERY_KERNEL);
-}
-
 #[test]
 fn status_groups_what_one_change_caused_and_ends_on_its_worst_finding() {
     let node = Node::with_uplinks();

@@ -2,6 +2,7 @@
 
 mod accept;
 mod actions;
+mod alert_rules;
 mod alerts;
 mod attribution;
 mod autoconfiguration;
@@ -23,6 +24,7 @@ mod floating;
 mod harness;
 mod history;
 mod keepalived;
+mod kernels;
 mod kubernetes;
 mod large_tables;
 mod limits;

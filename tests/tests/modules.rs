@@ -48,7 +48,7 @@ fn bridges_are_available_with_every_module_file_hidden() {
 }
 
 #[test]
-#[ignore = "runs in a VM, from modules_on_linux_*"]
+#[ignore = "loads modules, so `kernels` runs it in a VM"]
 fn bridges_are_absent_then_loadable_then_available() {
     assert!(vm::inside() && !bridge_is_loaded());
     let node = Node::empty();
@@ -80,7 +80,7 @@ fn bridges_are_absent_then_loadable_then_available() {
 }
 
 #[test]
-#[ignore = "runs in a VM, from modules_on_linux_*"]
+#[ignore = "loads modules, so `kernels` runs it in a VM"]
 fn stacked_bond_vlan_and_vrf_links_are_covered() {
     let node = Node::empty();
     node.batch("link add eth0 type dummy\nlink add eth1 type dummy");
@@ -123,7 +123,7 @@ fn stacked_bond_vlan_and_vrf_links_are_covered() {
 }
 
 #[test]
-#[ignore = "runs in a VM, from modules_on_linux_*"]
+#[ignore = "loads modules, so `kernels` runs it in a VM"]
 fn stacked_links_that_get_other_settings_are_drift() {
     let node = Node::empty();
     node.batch(
@@ -159,7 +159,7 @@ fn stacked_links_that_get_other_settings_are_drift() {
 }
 
 #[test]
-#[ignore = "runs in a VM, from modules_on_linux_*"]
+#[ignore = "loads modules, so `kernels` runs it in a VM"]
 fn stacked_links_that_stop_aggregating_are_drift() {
     let (node, switch) = (Node::empty(), Node::empty());
     for n in 0..2 {
@@ -184,7 +184,7 @@ fn stacked_links_that_stop_aggregating_are_drift() {
 }
 
 #[test]
-#[ignore = "runs in a VM, from modules_on_linux_*"]
+#[ignore = "loads modules, so `kernels` runs it in a VM"]
 fn the_keys_of_br_netfilter_join_the_baseline_and_switching_them_off_is_drift() {
     let node = Node::empty();
     let daemon = Daemon::on(&node).start();
@@ -201,24 +201,4 @@ fn the_keys_of_br_netfilter_join_the_baseline_and_switching_them_off_is_drift() 
     read_now();
     assert_eq!(daemon.drift(), [format!("sysctl_changed {key}")]);
     assert_eq!(daemon.findings()[0]["values"]["drift"], json!({"old": "1", "new": null}));
-}
-
-/// The first needs the bridge module unloaded.
-const IN_ORDER: [&str; 6] = [
-    "bridges_are_absent_then_loadable_then_available",
-    "bridges_are_available_with_every_module_file_hidden",
-    "stacked_bond_vlan_and_vrf_links_are_covered",
-    "stacked_links_that_get_other_settings_are_drift",
-    "stacked_links_that_stop_aggregating_are_drift",
-    "the_keys_of_br_netfilter_join_the_baseline_and_switching_them_off_is_drift",
-];
-
-#[test]
-fn modules_on_linux_6_1() {
-    vm::LINUX_6_1.run(&IN_ORDER);
-}
-
-#[test]
-fn modules_on_linux_6_12() {
-    vm::LINUX_6_12.run(&IN_ORDER);
 }

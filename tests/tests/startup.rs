@@ -129,15 +129,17 @@ fn with_damaged_btf_it_runs_on_netlink_and_says_why() {
 }
 
 #[test]
-#[ignore = "runs in a VM, from lockdown_on_linux_*"]
+#[ignore = "locks the kernel down, so `kernels` runs it in a VM"]
 fn under_lockdown_it_runs_on_netlink_and_says_why() {
+    assert!(vm::inside());
     let node = Node::with_uplinks();
     node.sh("mount -t securityfs securityfs /sys/kernel/security");
+    node.sh("echo confidentiality > /sys/kernel/security/lockdown");
     assert_falls_back(&node, Privilege::Root, "lockdown");
 }
 
 #[test]
-#[ignore = "runs in a VM, from a_low_lock_limit_on_linux_5_10"]
+#[ignore = "needs Linux 5.10, so `kernels` runs it in a VM"]
 fn with_too_little_locked_memory_it_runs_on_netlink_and_says_why() {
     let node = Node::with_uplinks();
     assert_falls_back(&node, Privilege::Nobody(&["bpf", "perfmon"]), "64 KiB of locked memory");
@@ -148,14 +150,9 @@ fn with_too_little_locked_memory_it_runs_on_netlink_and_says_why() {
     assert_eq!(locked.matches(" 65536 ").count(), 2, "root keeps its limit: {locked}");
 }
 
-#[test]
-fn a_low_lock_limit_on_linux_5_10() {
-    vm::LINUX_5_10.run(&["with_too_little_locked_memory_it_runs_on_netlink_and_says_why"]);
-}
-
 /// The verifier refuses a program at a million instructions, and its work delays every start.
 #[test]
-#[ignore = "runs in a VM, from the_verifier_on_linux_6_1"]
+#[ignore = "needs every hook, so `kernels` runs it in a VM"]
 fn each_program_stays_under_a_tenth_of_the_verifiers_limit() {
     let node = Node::empty();
     let daemon = Daemon::on(&node).events("ebpf").start();
@@ -164,27 +161,6 @@ fn each_program_stays_under_a_tenth_of_the_verifiers_limit() {
     let counts = details.lines().filter_map(|line| line.strip_prefix("verified_insns:\t"));
     let counts: Vec<u32> = counts.map(|count| count.parse().unwrap()).collect();
     assert!(counts.len() == 4 && counts.iter().all(|count| *count < 100_000), "{counts:?}");
-}
-
-/// The oldest of the kernels that tell the count.
-#[test]
-fn the_verifier_on_linux_6_1() {
-    vm::LINUX_6_1.run(&["each_program_stays_under_a_tenth_of_the_verifiers_limit"]);
-}
-
-fn lockdown(kernel: vm::Kernel) {
-    let tests = ["under_lockdown_it_runs_on_netlink_and_says_why"];
-    kernel.run_with("lockdown=confidentiality", &tests);
-}
-
-#[test]
-fn lockdown_on_linux_6_1() {
-    lockdown(vm::LINUX_6_1);
-}
-
-#[test]
-fn lockdown_on_linux_6_12() {
-    lockdown(vm::LINUX_6_12);
 }
 
 /// What systemd's `RestrictAddressFamilies=` does, to this thread and its children.

@@ -92,9 +92,7 @@ fn shows_the_node_and_keeps_a_name_like_a_tag_as_text() {
     chromium(&node, PAGE, &format!("--screenshot={}", screenshot.display()));
     let picture = fs::read(screenshot).unwrap();
     assert!(picture.starts_with(b"\x89PNG"));
-    if golden::blessing() {
-        fs::write(paths::workspace().join("docs/status-page.png"), picture).unwrap();
-    }
+    golden::update("docs/status-page.png", &picture);
 
     node.batch("link add <script> type bridge\naddr add 2001:db8:1111:2222:3333:4444:5555:6666/64 dev wan0 nodad");
     daemon.wait_for_finding("address_added", "6666");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use netdrift_tests::{Node, Privilege, Run};
+use netdrift_tests::{AT_ONCE, Node, Privilege, Process, Run, eventually_within};
 
 const NETWORKS: &str = r#"network = [
     { name = "lan", cidr = "192.0.2.0/24" },
@@ -17,6 +17,13 @@ fn wait(node: &Node, config: &str, arguments: &str) -> Command {
     wait
 }
 
+/// `wait` also looks once more when its time is up, so its exit status alone would show nothing.
+#[track_caller]
+fn assert_succeeds_at_once(mut waiting: Process) {
+    eventually_within(AT_ONCE, "the end of `wait`", || !waiting.is_running());
+    assert_eq!(waiting.wait().code, Some(0));
+}
+
 #[test]
 fn what_is_ready_returns_at_once() {
     let node = Node::with_uplinks();
@@ -28,7 +35,7 @@ fn what_is_ready_returns_at_once() {
         "--address 192.0.2.10",
         "--address 2001:DB8:1::10",
     ] {
-        wait(&node, NETWORKS, &format!("{target} --timeout 30s")).succeed();
+        assert_succeeds_at_once(wait(&node, NETWORKS, &format!("{target} --timeout 30s")).start());
     }
 }
 
@@ -64,24 +71,25 @@ fn it_waits_for_every_declared_network_to_be_usable() {
     }
     // Carrier was all that was missing.
     node.ip("link set san-switch up");
-    assert_eq!(waiting.wait().code, Some(0));
+    assert_succeeds_at_once(waiting);
 }
 
 #[test]
 fn a_tentative_address_is_not_ready() {
     let node = Node::with_uplinks();
     node.ip("addr add 2001:db8:1::77/64 dev wan0");
-    wait(&node, "", "--address 2001:db8:1::77 --timeout 30s").succeed();
+    // Duplicate address detection takes up to two seconds.
+    assert_eq!(wait(&node, "", "--address 2001:db8:1::77").start().wait().code, Some(0));
     assert_eq!(node.ip("addr show dev wan0 scope global tentative").stdout, "");
 }
 
 #[test]
 fn a_local_route_ends_the_wait_for_an_address() {
     let node = Node::with_uplinks();
-    let mut waiting = wait(&node, "", "--address 203.0.113.80").start();
+    let waiting = wait(&node, "", "--address 203.0.113.80").start();
     assert_eq!(wait(&node, "", "--address 203.0.113.80 --timeout 200ms").outcome().code, Some(1));
     node.ip("route add local 203.0.113.80/32 dev wan0");
-    assert_eq!(waiting.wait().code, Some(0));
+    assert_succeeds_at_once(waiting);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::{shell, tools};
 const OBJECT: &str = "observer-ebpf/netdrift.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
 /// Another compiler gives other bytes, and its LLVM may not suit the linker.
-pub const RUST_VERSION: &str = "1.95.0";
+const RUST_VERSION: &str = "1.95.0";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,7 +23,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     if options.check {
-        return check();
+        return shell::step("Checking the eBPF object", check);
     }
     let object = build()?;
     if !is_checked_in(&object) {
@@ -33,7 +33,7 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub fn check() -> Result<()> {
+fn check() -> Result<()> {
     let fresh = is_checked_in(&build()?);
     ensure!(fresh, "{OBJECT} is stale: run `cargo xtask ebpf`");
     println!("{OBJECT} matches its source");

@@ -21,8 +21,11 @@ enum Task {
     Run(run::Options),
     /// Play a late docker0 and a floating address in a throwaway namespace
     Demo,
-    /// Run the fast tests, or the slow or named ones, and fetch what they need
+    /// Run the everyday tests, another tier or the named tests, and fetch what they need
     Test(test::Options),
+    /// Start one test for nextest
+    #[command(hide = true)]
+    LaunchTest(test::launch::Options),
     /// Check formatting, and run clippy with warnings denied
     Lint,
     /// Rebuild the checked-in eBPF object
@@ -46,6 +49,7 @@ fn main() -> Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
+        Task::LaunchTest(options) => test::launch::run(&options),
         Task::Lint => lint::run(),
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),

@@ -1,6 +1,7 @@
 //! Running other programs, with errors that name them.
 
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use netdrift_tests::{Run, Value, paths};
@@ -25,7 +26,15 @@ pub fn remove_package_variables(command: &mut Command) {
     }
 }
 
-/// Such as `1.95.0`.
+/// Does one step of a task, and prints how long it took.
+pub fn step<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    let result = work();
+    eprintln!("==> {name} took {:.0} s", start.elapsed().as_secs_f64());
+    result
+}
+
+/// The compiler's version, such as `1.95.0`.
 pub fn rustc_version() -> Result<String> {
     let line = read(Command::new("rustc").arg("--version"))?;
     let version = line.split(' ').nth(1).context("rustc has no version")?;

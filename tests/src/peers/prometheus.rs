@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::Alertmanager;
-use crate::{Node, Process, Run, Signal, eventually, http, paths, tools};
+use crate::{Node, Process, Run, Signal, eventually, extend_timeout, http, paths, tools};
 
 const PORT: u16 = 9090;
 const RULES: &str = "prometheus/rules.yml";
@@ -55,6 +55,7 @@ impl Prometheus {
     }
 
     pub fn of_version(version: Version, node: &Node, job: &Value, rules: &str) -> Self {
+        extend_timeout();
         let alertmanager = format!("127.0.0.1:{}", Alertmanager::PORT);
         // JSON is YAML.
         let config = json!({

@@ -67,7 +67,7 @@ fn chroot(root: &Path, namespaces: &[&str], program: &str) -> Command {
 fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     tools::assert_declared("debootstrap");
     let archive = paths::tools().join(format!("{name}.tar"));
-    let lock = File::create(paths::tools().join("debootstrap.lock")).expect("a tools folder");
+    let lock = File::create(archive.with_extension("lock")).expect("a tools folder");
     lock.lock().expect("a lock");
     if archive.exists() {
         return archive;

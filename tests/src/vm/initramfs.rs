@@ -17,11 +17,10 @@ const MODULES: [&str; 7] = ["8021q", "bonding", "br_netfilter", "bridge", "dummy
 pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     let mut archive = Archive::default();
     archive.add_file(Path::new("init"), init.as_bytes());
-    let tests = std::env::current_exe().expect("the test binary");
     if kernel.is_arm64() {
-        add_arm64_programs(&mut archive, &tests);
+        add_arm64_programs(&mut archive);
     } else {
-        add_own_programs(&mut archive, tests);
+        add_own_programs(&mut archive);
     }
 
     let folder = Path::new("lib/modules").join(kernel.release());
@@ -32,7 +31,8 @@ pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     archive.finish()
 }
 
-fn add_own_programs(archive: &mut Archive, tests: PathBuf) {
+fn add_own_programs(archive: &mut Archive) {
+    let tests = std::env::current_exe().expect("the test binary");
     archive.copy(&tools::find("busybox"), "bin/busybox");
     let programs = PROGRAMS.map(|name| (name, tools::find(name)));
     let ours = [("tests", tests), ("netdrift", paths::binary())];
@@ -47,7 +47,7 @@ fn add_own_programs(archive: &mut Archive, tests: PathBuf) {
 }
 
 /// The daemon is the one in the arm64 packages.
-fn add_arm64_programs(archive: &mut Archive, own_tests: &Path) {
+fn add_arm64_programs(archive: &mut Archive) {
     let root = paths::tools().join("arm64/root");
     let find = |folders: [&str; 2], name: &str| {
         let mut places = folders.into_iter().map(|folder| root.join(folder).join(name));
@@ -55,11 +55,7 @@ fn add_arm64_programs(archive: &mut Archive, own_tests: &Path) {
     };
     let program = |name: &str| find(["bin", "usr/bin"], name);
     archive.copy(&program("busybox"), "bin/busybox");
-    // Cargo ends a test binary's name with a hyphen and a hash.
-    let own_name = own_tests.file_name().unwrap_or_default().to_string_lossy();
-    let (file, _) = own_name.rsplit_once('-').expect("a test binary");
-    let ours = [("tests", file), ("netdrift", "netdrift")];
-    let ours = ours.map(|(name, built)| (name, paths::arm64_programs().join(built)));
+    let ours = ["tests", "netdrift"].map(|name| (name, paths::arm64_programs().join(name)));
     let programs = PROGRAMS.map(|name| (name, program(name))).into_iter().chain(ours);
     let mut left: Vec<(String, PathBuf)> =
         programs.map(|(name, path)| (format!("usr/bin/{name}"), path)).collect();

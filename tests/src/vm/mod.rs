@@ -33,11 +33,6 @@ pub const LINUX_6_1: Kernel = Kernel("6.1");
 pub const LINUX_6_12: Kernel = Kernel("6.12");
 
 impl Kernel {
-    /// Whether this process runs in a VM with this kernel.
-    pub fn is_running(self) -> bool {
-        env::var(KERNEL_VARIABLE).is_ok_and(|version| version == self.0)
-    }
-
     fn is_arm64(self) -> bool {
         self == LINUX_6_12_ARM64
     }
@@ -78,7 +73,7 @@ impl Kernel {
         qemu
     }
 
-    /// Boots once and runs the named tests, ignored ones too, one by one in alphabetical order.
+    /// Boots once and runs the named tests, ignored ones too, one by one in the order given.
     /// They may lock 64 KiB of memory, as under an older systemd.
     #[track_caller]
     pub fn run(self, tests: &[&str]) {
@@ -88,10 +83,6 @@ impl Kernel {
     /// The same, with more kernel parameters.
     #[track_caller]
     pub fn run_with(self, parameters: &str, tests: &[&str]) {
-        // The names are relative to the top module of the calling test, which names its thread.
-        let caller = std::thread::current();
-        let module = caller.name().and_then(|name| name.split("::").next()).unwrap_or_default();
-        let tests: Vec<_> = tests.iter().map(|test| format!("{module}::{test}")).collect();
         let init = format!(
             "#!/bin/busybox sh
             export PATH=/usr/bin:/bin {KERNEL_VARIABLE}={} {}=/usr/bin/netdrift
@@ -106,7 +97,9 @@ impl Kernel {
             ln -s kmod /usr/bin/modprobe
             tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id
             ulimit -l 64
-            tests --include-ignored --test-threads 1 --color never --exact {}
+            for test in {}; do
+                tests --include-ignored --color never --exact $test
+            done
             reboot -f\n",
             self.0,
             paths::BINARY_VARIABLE,
@@ -122,12 +115,16 @@ impl Kernel {
         let mut qemu = self.qemu();
         qemu.args(["-no-reboot", "-append", &parameters, "-initrd"]);
         let mut machine = qemu.arg(archive.path()).start();
-        eventually_within(TIME_LIMIT, "the VM to finish", || !machine.is_running());
-
+        // Each test has the whole time limit, so that a longer list needs no longer limit.
+        for (earlier, test) in tests.iter().enumerate() {
+            eventually_within(TIME_LIMIT, test, || {
+                !machine.is_running() || machine.stdout().matches("test result:").count() > earlier
+            });
+        }
         let console = machine.stdout();
         println!("{console}");
         // The count also catches a misspelt name, which would run nothing.
-        let verdict = format!("test result: ok. {} passed", tests.len());
-        assert!(console.contains(&verdict), "on Linux {}", self.0);
+        let passed = console.matches("test result: ok. 1 passed").count();
+        assert_eq!(passed, tests.len(), "the number of tests that passed on Linux {}", self.0);
     }
 }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::archive::{debian_11_archive, debian_archive, debian_archive_with};
 use super::{Kernel, LINUX_5_10, TIME_LIMIT};
-use crate::{Process, Run, Switch, eventually, tools};
+use crate::{Process, Run, Switch, eventually, extend_timeout, tools};
 
 /// With `norandmaps`, the emulator need not translate each library again for each process.
 const PARAMETERS: &str = "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet no_timer_check \
@@ -93,6 +93,7 @@ impl System {
         prepare: impl FnOnce(&Path),
         start: impl FnOnce(&mut Command) -> Process,
     ) -> Self {
+        extend_timeout();
         let folder = tempfile::tempdir().expect("a temporary folder");
         let [root, disk, socket] = ["root", "disk", "serial"].map(|name| folder.path().join(name));
         unpack(kernel, archive, &root);

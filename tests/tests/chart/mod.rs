@@ -37,11 +37,7 @@ fn the_plain_manifests_are_what_the_chart_gives() {
         let rendered = helm::render(arguments);
         let lines = rendered.lines().filter(|line| !line.starts_with("# Source: "));
         expected.extend(lines.map(|line| format!("{}\n", line.trim_end())));
-        let path = format!("deploy/kubernetes/{file}");
-        if golden::blessing() {
-            fs::write(paths::workspace().join(&path), &expected).unwrap();
-        }
-        assert_eq!(read(&path), expected, "NETDRIFT_BLESS=1 writes it anew");
+        golden::assert_matches(&format!("deploy/kubernetes/{file}"), &expected);
     }
 }
 

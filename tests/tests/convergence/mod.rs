@@ -16,13 +16,14 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use netdrift_tests::{Node, Process, Run, Signal, View, eventually, lines, overflow, seeded};
+use netdrift_tests::{
+    Node, Process, Run, Signal, View, eventually, length, lines, overflow, seeded,
+};
 use observer::Observer;
 use operations::EXPIRING_LINK;
 use oracle::Kernel;
 use record::{Record, Turn};
 
-const QUICK_RUN: usize = 3000;
 /// A round mostly waits for the kernel to announce carrier, so several nodes share the work.
 const NODES: usize = 4;
 /// Well short of the periodic read, which would mend a missed event unnoticed.
@@ -46,7 +47,7 @@ fn config(watches_ipv6: bool) -> String {
 }
 
 fn wanted_operations() -> usize {
-    std::env::var("NETDRIFT_OPERATIONS").map_or(QUICK_RUN, |n| n.parse().unwrap())
+    std::env::var("NETDRIFT_OPERATIONS").map_or(length(1000, 3000), |n| n.parse().unwrap())
 }
 
 #[test]

@@ -115,15 +115,8 @@ fn exported(metrics: &Metrics) -> BTreeSet<&str> {
 #[test]
 fn a_scrape_equals_the_golden_one_and_promtool_accepts_both() {
     let scrape = scrape().text;
-    if golden::blessing() {
-        fs::write(paths::workspace().join(GOLDEN), masked(&scrape)).unwrap();
-    }
-    let (actual, golden) = (masked(&scrape), read(GOLDEN));
-    let [actual_lines, golden_lines] =
-        [&actual, &golden].map(|text| text.lines().collect::<BTreeSet<_>>());
-    let differing: Vec<_> = actual_lines.symmetric_difference(&golden_lines).collect();
-    assert!(actual == golden, "if intended, run with NETDRIFT_BLESS=1: {differing:#?}");
-    for text in [scrape, golden] {
+    golden::assert_matches(GOLDEN, &masked(&scrape));
+    for text in [scrape, read(GOLDEN)] {
         tools::command("promtool").args(["check", "metrics"]).input(text).succeed();
     }
 }

@@ -1,6 +1,6 @@
 //! An actor comes from evidence about that very change.
 
-use netdrift_tests::{Daemon, Node, Run, Switch, assert_actor, eventually, lines, text, tools, vm};
+use netdrift_tests::{Daemon, Node, Run, Switch, assert_actor, eventually, lines, text, tools};
 
 #[test]
 fn addresses_that_expire_in_a_bystanders_call_are_the_kernels() {
@@ -59,7 +59,7 @@ fn a_lost_default_route_names_who_deleted_it_whatever_came_and_went_since() {
 }
 
 #[test]
-#[ignore = "needs fentry, so it runs in a VM, from hooks_on_linux_6_12"]
+#[ignore = "needs fentry, so `kernels` runs it in a VM"]
 fn a_callback_that_is_built_in_and_not_registered_is_not_relied_on() {
     let node = Node::with_uplinks();
     let symbols = node.path("kallsyms").display().to_string();
@@ -73,11 +73,6 @@ fn a_callback_that_is_built_in_and_not_registered_is_not_relied_on() {
     assert!(text(&hook["detail"]).starts_with("fentry"), "{hook}");
     let ip = node.ip("addr add 2001:db8:1::a/64 dev wan0 nodad");
     assert_actor(&daemon.wait_for_entry("address", "added", "2001:db8:1::a/64"), "ip", &ip);
-}
-
-#[test]
-fn hooks_on_linux_6_12() {
-    vm::LINUX_6_12.run(&["blame::a_callback_that_is_built_in_and_not_registered_is_not_relied_on"]);
 }
 
 #[test]

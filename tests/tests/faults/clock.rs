@@ -11,7 +11,7 @@ fn step_clock(hours: i64) {
 }
 
 #[test]
-#[ignore = "sets the clock, so it runs in a VM, from clock_steps_on_linux_6_1"]
+#[ignore = "sets the clock, so `kernels` runs it in a VM"]
 fn elapsed_time_decides_when_drift_is_accepted() {
     let after = |time: &str| format!("[baseline]\nsettle = \"0s\"\naccept_after = \"{time}\"");
     let node = Node::with_uplinks();
@@ -29,9 +29,4 @@ fn elapsed_time_decides_when_drift_is_accepted() {
     step_clock(-4);
     daemon.reload(&after("5s"));
     daemon.wait_for_drift(&[]);
-}
-
-#[test]
-fn clock_steps_on_linux_6_1() {
-    vm::LINUX_6_1.run(&["clock::elapsed_time_decides_when_drift_is_accepted"]);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netdrift_tests::{Daemon, Run, Signal, eventually, eventually_within};
+use netdrift_tests::{AT_ONCE, Daemon, Run, Signal, eventually, eventually_within};
 
 use super::{ADDRESS, CHECK, Cluster, publishing, wait_for_failure};
 
@@ -69,6 +69,7 @@ fn a_server_that_is_down_or_hangs_fails_the_check_until_it_is_back() {
     assert_follows(&cluster, &daemon);
 
     cluster.plane.api_server.end(Signal::KILL);
+    eventually_within(AT_ONCE, "the failure", || daemon.metric(CHECK) == 0.0);
     wait_for_failure(&daemon, "cannot reach the API server at 192.0.2.1");
     daemon.restart();
     wait_for_failure(&daemon, "cannot reach the API server");

@@ -1,14 +1,13 @@
 //! The container image's recipe, built by a real Docker daemon. Nothing is run in a container.
 
+use netdrift_tests::paths::TestPackages::Native;
 use netdrift_tests::peers::{DOCKER_HOST, dockerd};
 use netdrift_tests::vm::debian_archive;
 use netdrift_tests::{Node, Run, Signal, eventually, paths, tools};
 
-use super::PACKAGES;
-
 #[test]
 fn the_image_builds_and_its_entry_point_runs_in_its_files() {
-    let (base, context) = (debian_archive(), PACKAGES.join("tree"));
+    let (base, context) = (debian_archive(), Native.folder().join("tree"));
     let node = Node::with_uplinks();
     let mut dockerd = dockerd(&node, "--bridge=none");
     let docker = |arguments: &str| {

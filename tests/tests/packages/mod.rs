@@ -1,4 +1,7 @@
-//! The ways to install netdrift, each with a release build.
+//! The ways to install netdrift, from packages that `cargo xtask test` has built beforehand.
+//!
+//! In the landing tier the native packages hold the debug binary, which spares a long link. The
+//! release tier runs the same tests on the optimised one.
 
 mod image;
 mod release;
@@ -6,25 +9,13 @@ mod systemd;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
+use netdrift_tests::paths::TestPackages::{self, Native};
 use netdrift_tests::{Daemon, Node, Run, developer, paths, tools};
 
-/// The folder that `cargo xtask package` filled.
-static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| build("package", &[]));
-/// The same with `--all`.
-static ALL_PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| build("package-all", &["--all"]));
-static NEXT_REVISION: LazyLock<PathBuf> =
-    LazyLock::new(|| build("package-next", &["--all", "--revision", "2"]));
-
-fn build(folder: &str, options: &[&str]) -> PathBuf {
-    let mut xtask = as_developer(paths::target().join("debug/xtask"));
-    xtask.args(["package", "--folder", folder]).args(options).succeed();
-    paths::target().join(folder)
-}
-
-fn package(folder: &Path, suffix: &str) -> PathBuf {
-    let mut files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+/// The file among `packages` whose name ends in `suffix`.
+fn package(packages: TestPackages, suffix: &str) -> PathBuf {
+    let mut files = packages.folder().read_dir().unwrap().map(|entry| entry.unwrap().path());
     files.find(|path| path.to_string_lossy().ends_with(suffix)).expect(suffix)
 }
 
@@ -42,7 +33,8 @@ fn does_the_main_job(binary: &Path) {
     node.command("mount").arg("--bind").arg(binary).arg(Node::NETDRIFT).succeed();
     // It must need nothing from where it was built.
     let sources = ["observer", "observer-ebpf"].map(|folder| paths::workspace().join(folder));
-    for folder in sources.into_iter().chain([paths::target().join("release")]) {
+    let builds = ["debug", "release"].map(|profile| paths::target().join(profile));
+    for folder in sources.into_iter().chain(builds).filter(|folder| folder.exists()) {
         node.hide(&folder.to_string_lossy());
     }
     let daemon = Daemon::on(&node).events("ebpf").start();
@@ -59,7 +51,7 @@ fn does_the_main_job(binary: &Path) {
 fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
     let prefix = tempfile::tempdir().unwrap();
     let mut tar = tools::command("tar");
-    tar.args(["--strip-components=1", "-xf"]).arg(package(&PACKAGES, ".tar.gz"));
+    tar.args(["--strip-components=1", "-xf"]).arg(package(Native, ".tar.gz"));
     tar.current_dir(&prefix).succeed();
     for (file, content) in [
         ("lib/systemd/system/netdrift.service", "Type=notify"),
@@ -101,11 +93,8 @@ fn cargo_install_from_git_gives_a_binary_that_does_the_main_job() {
             .succeed();
     }
 
-    // The other builds write the same file, so this one goes last. Cargo reuses their work, so
-    // this shows that it finds and installs the package, not that the repository's files build.
-    LazyLock::force(&PACKAGES);
-    LazyLock::force(&ALL_PACKAGES);
-    LazyLock::force(&NEXT_REVISION);
+    // Cargo reuses the build of the native package. So this shows that it finds and installs the
+    // crate, and not that the repository's files build.
     as_developer(env!("CARGO"))
         .args(["install", "--locked", "netdrift", "--git"])
         .arg(format!("file://{}", repository.display()))

@@ -2,16 +2,17 @@
 
 use std::fs;
 
+use netdrift_tests::paths::TestPackages::{All, Native};
 use netdrift_tests::{Run, paths, tools};
 
-use super::{ALL_PACKAGES, PACKAGES, package};
+use super::package;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[test]
 fn there_are_three_packages_for_each_architecture_with_checksums() {
     let mut check = tools::command("sha256sum");
-    let checked = check.args(["--check", "SHA256SUMS"]).current_dir(&*ALL_PACKAGES).succeed();
+    let checked = check.args(["--check", "SHA256SUMS"]).current_dir(All.folder()).succeed();
     let expected = [("x86_64", "amd64"), ("aarch64", "arm64")].map(|(name, debian)| {
         format!(
             "netdrift-{VERSION}-linux-{name}.tar.gz: OK\n\
@@ -31,7 +32,7 @@ fn each_architectures_packages_hold_one_binary_that_an_old_glibc_runs() {
             |command: &mut std::process::Command| command.current_dir(&folder).succeed().stdout;
         let [tarball, deb, rpm] =
             [format!("{name}.tar.gz"), format!("{debian}.deb"), format!("{name}.rpm")]
-                .map(|suffix| package(&ALL_PACKAGES, &suffix));
+                .map(|suffix| package(All, &suffix));
         run(tools::command("tar").args(["--strip-components=1", "-xf"]).arg(tarball));
         run(tools::command("dpkg-deb").arg("-x").arg(deb).arg("."));
         let binary = |path| fs::read(folder.path().join(path)).unwrap();
@@ -60,7 +61,7 @@ fn lintian_finds_no_error_in_a_deb() {
     let modules = std::env::join_paths(modules.map(|folder| paths::debian().join(folder))).unwrap();
     let mut lintian = tools::command("lintian");
     lintian.env("PERL5LIB", modules).args(["--allow-root", "--no-cfg", "--fail-on", "error"]);
-    let debs = [package(&PACKAGES, ".deb"), package(&ALL_PACKAGES, "arm64.deb")];
+    let debs = [package(Native, ".deb"), package(All, "arm64.deb")];
     let outcome = lintian.args(debs).outcome();
     assert_eq!(outcome.code, Some(0), "{outcome:#?}");
 }

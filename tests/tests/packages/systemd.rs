@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use netdrift_tests::paths::TestPackages::{All, Native, NextRevision};
 use netdrift_tests::vm::{LINUX_6_12, System};
 use netdrift_tests::{Metrics, Value, eventually};
 
-use super::{ALL_PACKAGES, NEXT_REVISION, PACKAGES, package};
+use super::package;
 
 const UPLINK_UNIT: &str = "
 [Unit]
@@ -59,7 +60,7 @@ const AS_NETDRIFT: &str = "setpriv --reuid=netdrift --regid=netdrift --clear-gro
 
 #[test]
 fn the_deb_runs_hardened_and_keeps_its_state() {
-    let (deb, tarball) = (package(&PACKAGES, ".deb"), package(&PACKAGES, ".tar.gz"));
+    let (deb, tarball) = (package(Native, ".deb"), package(Native, ".tar.gz"));
     let mut system = System::boot(LINUX_6_12, |root| {
         fs::copy(deb, root.join("root/netdrift.deb")).unwrap();
         fs::copy(tarball, root.join("root/netdrift.tar.gz")).unwrap();
@@ -85,9 +86,9 @@ fn the_deb_runs_hardened_and_keeps_its_state() {
 #[test]
 fn on_debian_11_the_deb_runs_and_the_rpm_upgrades_with_its_config_and_state() {
     let files = [
-        (package(&ALL_PACKAGES, "amd64.deb"), "netdrift.deb"),
-        (package(&ALL_PACKAGES, "-1.x86_64.rpm"), "first.rpm"),
-        (package(&NEXT_REVISION, "-2.x86_64.rpm"), "second.rpm"),
+        (package(All, "amd64.deb"), "netdrift.deb"),
+        (package(All, "-1.x86_64.rpm"), "first.rpm"),
+        (package(NextRevision, "-2.x86_64.rpm"), "second.rpm"),
     ];
     let system = &mut System::boot_debian_11(|root| {
         for (file, name) in files {

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use netdrift_tests::{Daemon, Node, eventually, http, patience};
+use netdrift_tests::{Daemon, Node, eventually, http, timeout};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::secured::{MUTUAL_TLS, Secured, USERS};
@@ -86,7 +86,7 @@ fn a_client_that_never_finishes_its_request_is_dropped() {
     let node = Node::empty();
     let _daemon = Daemon::on(&node).start();
     let mut slow = node.enter(|| TcpStream::connect(("127.0.0.1", Daemon::PORT)).unwrap());
-    slow.set_read_timeout(Some(patience())).unwrap();
+    slow.set_read_timeout(Some(timeout())).unwrap();
     slow.write_all(b"GET /metr").unwrap();
     assert_eq!(slow.read(&mut [0]).unwrap(), 0);
 }

@@ -28,12 +28,8 @@ fn a_bare_port_works_with_ipv6_off_and_loopback_down() {
 }
 
 #[test]
+#[ignore = "needs a kernel parameter, so `kernels` runs it in a VM"]
 fn a_bare_port_works_on_a_kernel_without_ipv6() {
-    if netdrift_tests::vm::inside() {
-        assert!(!fs::exists("/proc/sys/net/ipv6").unwrap());
-        assert_eq!(Daemon::on(&Node::empty()).start().get("/metrics").status, 200);
-    } else {
-        let this_test = "listening::a_bare_port_works_on_a_kernel_without_ipv6";
-        netdrift_tests::vm::LINUX_6_12.run_with("ipv6.disable=1", &[this_test]);
-    }
+    assert!(!fs::exists("/proc/sys/net/ipv6").unwrap());
+    assert_eq!(Daemon::on(&Node::empty()).start().get("/metrics").status, 200);
 }

@@ -56,6 +56,8 @@ pub fn run(options: &Options) -> Result<()> {
             .env(paths::BINARY_VARIABLE, package::binaries::native()?);
         return shell::run(&mut again);
     }
+    // A slow result should be reported as a figure, and not end the run.
+    netdrift_tests::extend_timeout();
     let mut report = Report::start()?;
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         meter::wait_until_idle()?;

@@ -22,6 +22,18 @@ pub fn native() -> Result<PathBuf> {
     keep("native", cargo().arg("build").args(RELEASE), &paths::target())
 }
 
+/// The binary that the tests use, without its symbols.
+pub fn debug() -> Result<PathBuf> {
+    // These targets select the same features as the tests do, so their build is reused.
+    run(cargo().args(["build", "--locked", "--workspace", "--bins", "--test", "system"]))?;
+    let folder = paths::target().join("binaries/debug");
+    fs::create_dir_all(&folder)?;
+    let (built, stripped) = (paths::target().join("debug/netdrift"), folder.join("netdrift"));
+    run(Command::new("strip").arg(built).arg("-o").arg(&stripped))?;
+    Ok(stripped)
+}
+
+/// Builds the optimised binary for `architecture`, linked against an old glibc.
 pub fn portable(architecture: Architecture) -> Result<PathBuf> {
     tools::fetch(&CROSS_TOOLS)?;
     let name = architecture.name();
@@ -42,20 +54,17 @@ pub fn portable(architecture: Architecture) -> Result<PathBuf> {
     Ok(binary)
 }
 
-/// Puts the daemon and these files of `tests/tests` where the arm64 VM takes them from.
-pub fn for_arm64_vm(files: &[&str]) -> Result<()> {
+/// Puts the daemon and the system tests where the arm64 VM takes them from.
+pub fn for_arm64_vm() -> Result<()> {
     let folder = paths::arm64_programs();
     fs::create_dir_all(&folder)?;
     fs::copy(portable(Architecture::Arm64)?, folder.join("netdrift"))?;
     let mut build = cargo_for_arm64("std")?;
     build.args(["--locked", "--package", "netdrift-tests"]);
     build.args(["--config", "profile.dev.opt-level=0"]);
-    build.args(files.iter().flat_map(|file| ["--test", file]));
-    for artifact in executables(&mut build)? {
-        let fields = artifact["executable"].as_str().zip(artifact["target"]["name"].as_str());
-        let (built, name) = fields.context("cargo gave no name")?;
-        fs::copy(built, folder.join(name))?;
-    }
+    let artifacts = executables(build.args(["--test", "system"]))?;
+    let tests = artifacts.last().and_then(|artifact| artifact["executable"].as_str());
+    fs::copy(tests.context("cargo built no test binary")?, folder.join("tests"))?;
     Ok(())
 }
 

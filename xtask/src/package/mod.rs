@@ -25,13 +25,16 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Options {
     /// Build a .deb, an .rpm and a tarball for x86-64 and for arm64, which run on an old glibc
     #[arg(long)]
-    all: bool,
+    pub all: bool,
+    /// Package the debug build, which is much quicker to make; for trying out the packaging
+    #[arg(long, conflicts_with = "all")]
+    pub debug: bool,
     /// Counts the packages made of one version
     #[arg(long, default_value_t = 1)]
-    revision: u32,
+    pub revision: u32,
     /// Fill target/NAME, which is emptied first
     #[arg(long, value_name = "NAME", default_value = "package", value_parser = package_folder)]
-    folder: PathBuf,
+    pub folder: PathBuf,
 }
 
 /// The name's start keeps a slip from emptying some other folder.
@@ -47,6 +50,8 @@ pub fn build(options: &Options) -> Result<()> {
         tools::fetch_missing(&["rpm"])?;
         let build = |architecture| Ok((architecture, binaries::portable(architecture)?));
         Architecture::ALL.into_iter().map(build).collect::<Result<_>>()?
+    } else if options.debug {
+        vec![(own, binaries::debug()?)]
     } else {
         vec![(own, binaries::native()?)]
     };

@@ -6,12 +6,11 @@ use std::io::{self, IsTerminal};
 use std::process::Command;
 use std::{env, fmt};
 
-use anyhow::Result;
 use netdrift_tests::paths;
 
 use super::need::Need;
+use crate::shell;
 use crate::tools::{self, TOOLS, Unfetchable};
-use crate::{ebpf, shell};
 
 /// Why a test cannot run here.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +19,6 @@ pub enum Obstacle {
     NoNamespaces,
     NoTool(&'static str, Unfetchable),
     CommandFails(&'static str),
-    OtherRust,
 }
 
 impl fmt::Display for Obstacle {
@@ -30,32 +28,22 @@ impl fmt::Display for Obstacle {
             Self::NoNamespaces => write!(f, "root cannot make namespaces here with `unshare`"),
             Self::NoTool(name, cause) => write!(f, "{name} cannot be fetched: {cause}"),
             Self::CommandFails(command) => write!(f, "`{command}` fails"),
-            Self::OtherRust => write!(f, "this is not Rust {}", ebpf::RUST_VERSION),
         }
     }
 }
 
 /// Those of `needs` that cannot be met, each with the reason.
-pub fn obstacles(needs: impl IntoIterator<Item = Need>) -> Result<BTreeMap<Need, Obstacle>> {
+pub fn obstacles(needs: impl IntoIterator<Item = Need>) -> BTreeMap<Need, Obstacle> {
     let mut obstacles = BTreeMap::new();
     for need in needs {
         let own = match need {
             Need::Nodes => obstacle_to_nodes(),
             Need::Command(line) => (!succeeds(line)).then_some(Obstacle::CommandFails(line)),
-            Need::EbpfToolchain => {
-                (shell::rustc_version()? != ebpf::RUST_VERSION).then_some(Obstacle::OtherRust)
-            }
-            Need::KernelVms
-            | Need::Arm64Vm
-            | Need::Tool(_)
-            | Need::ReleaseBuild
-            | Need::WholeMachine
-            | Need::OneAtATime
-            | Need::MostlyWaiting => None,
+            _ => None,
         };
         obstacles.extend(own.or_else(|| missing_tool(need)).map(|obstacle| (need, obstacle)));
     }
-    Ok(obstacles)
+    obstacles
 }
 
 /// A command that runs `program` as root.
@@ -74,10 +62,15 @@ pub fn as_root(program: impl AsRef<OsStr>) -> Command {
     sudo
 }
 
+/// On a terminal this asks for the password, which sudo then remembers for the tests.
+pub fn can_become_root() -> bool {
+    shell::succeeds(&mut as_root("true"))
+}
+
 fn obstacle_to_nodes() -> Option<Obstacle> {
     if !shell::is_root() {
         eprintln!("The system tests make namespaces and load eBPF, so they try sudo.");
-        if !shell::succeeds(&mut as_root("true")) {
+        if !can_become_root() {
             return Some(Obstacle::NoRoot);
         }
     }

@@ -1,183 +1,203 @@
-//! Chooses the tests of a run, and works out what each needs.
+//! Chooses the tests of a run, and sets aside those that this machine cannot run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
-use super::declarations::Declaration;
+use super::declarations::{self, Declaration};
+use super::machine::Obstacle;
 use super::need::Need;
-use super::suite::{Kind, Suite};
+use super::tier::Tier;
+
+/// nextest's name for the binary that is built from `tests/tests`.
+const SYSTEM_BINARY: &str = "netdrift-tests::system";
+
+/// A test, by nextest's names for it and for its binary.
+#[derive(Debug)]
+pub struct Test {
+    pub binary: String,
+    pub name: String,
+}
+
+impl Test {
+    fn is_system(&self) -> bool {
+        self.binary == SYSTEM_BINARY
+    }
+}
+
+#[derive(Debug)]
+pub struct Chosen<'a> {
+    pub test: &'a Test,
+    pub needs: BTreeSet<Need>,
+}
 
 pub enum Filter {
     None,
+    /// A file or folder in `tests/tests`.
     File(String),
+    /// A part of a test's name.
     Word(String),
 }
 
-/// Tests of one suite that have the same needs, and so run together.
-#[derive(Debug)]
-pub struct Group<'a> {
-    pub suite: &'a Suite,
-    pub needs: BTreeSet<Need>,
-    pub tests: Vec<&'a str>,
-}
-
-impl Group<'_> {
-    pub fn tools(&self) -> BTreeSet<&'static str> {
-        self.needs.iter().flat_map(Need::tools).copied().collect()
+impl Filter {
+    pub fn new(text: Option<&str>, lines: &[Declaration]) -> Self {
+        match text {
+            None => Self::None,
+            Some(name) if lines.iter().any(|line| line.file == name) => Self::File(name.into()),
+            Some(word) => Self::Word(word.into()),
+        }
     }
 
-    pub fn runs_alone(&self) -> bool {
-        let heavy = [Need::WholeMachine, Need::KernelVms, Need::ReleaseBuild];
-        heavy.iter().any(|need| self.needs.contains(need))
+    fn matches(&self, test: &Test) -> bool {
+        match self {
+            Self::None => true,
+            Self::File(name) => test.is_system() && declarations::file_of(&test.name) == name,
+            Self::Word(word) => test.name.contains(word),
+        }
     }
 }
 
-pub fn select<'a>(
-    suites: &'a [Suite],
-    declarations: &[Declaration],
-    filter: &Filter,
-    only_slow: bool,
-) -> Result<Vec<Group<'a>>> {
-    let mut groups = Vec::new();
-    for suite in suites {
-        let lines = lines_for(suite, declarations)?;
-        let mut by_needs = BTreeMap::<BTreeSet<Need>, Vec<&str>>::new();
-        for test in &suite.tests {
-            let lines = lines.iter().filter(|line| line.covers(test));
-            let is_slow = lines.clone().any(|line| line.is_slow);
-            let matches = match filter {
-                Filter::None => is_slow == only_slow,
-                Filter::File(name) => suite.name == *name,
-                // A word as common as `ebpf` must not install a linker.
-                Filter::Word(word) => !matches!(suite.kind, Kind::Check) && test.contains(word),
-            };
-            if matches && (is_slow || !only_slow) {
-                let needs = lines.flat_map(|line| line.needs).copied().collect();
-                by_needs.entry(needs).or_default().push(test);
+/// What the command line asks for.
+pub struct Selection {
+    pub filter: Filter,
+    pub tier: Tier,
+    /// Whether to leave out what the tier below runs in the same way.
+    pub only_added: bool,
+}
+
+impl Selection {
+    pub fn choose<'a>(&self, tests: &'a [Test], lines: &[Declaration]) -> Result<Vec<Chosen<'a>>> {
+        let system = tests.iter().filter(|test| test.is_system()).map(|test| test.name.as_str());
+        declarations::check(lines, &system.collect::<Vec<_>>())?;
+
+        let mut chosen = Vec::new();
+        for test in tests.iter().filter(|test| self.filter.matches(test)) {
+            // A unit test has no declaration, so it needs nothing and is in the lowest tier.
+            let lines = if test.is_system() { lines } else { &[] };
+            let first_tier = declarations::first_tier(lines, &test.name);
+            let is_added =
+                first_tier == self.tier || declarations::repeats_in(lines, &test.name, self.tier);
+            if first_tier <= self.tier && (is_added || !self.only_added) {
+                let needs = declarations::needs(lines, &test.name, self.tier);
+                chosen.push(Chosen { test, needs });
             }
         }
-        groups.extend(by_needs.into_iter().map(|(needs, tests)| Group { suite, needs, tests }));
+        ensure!(!chosen.is_empty(), "no test matches");
+        Ok(chosen)
     }
-    ensure!(!groups.is_empty(), "no {}test matches", if only_slow { "slow " } else { "" });
-    Ok(groups)
 }
 
-/// A suite's declarations, which must fit its tests.
-fn lines_for<'a>(suite: &Suite, declarations: &'a [Declaration]) -> Result<Vec<&'a Declaration>> {
-    const TABLE: &str = "xtask/src/test/declarations.rs";
-    if matches!(suite.kind, Kind::Unit(_)) {
-        return Ok(Vec::new());
+/// Everything that any of these tests needs.
+pub fn needs(tests: &[Chosen]) -> BTreeSet<Need> {
+    tests.iter().flat_map(|chosen| &chosen.needs).copied().collect()
+}
+
+/// Returns the tests that can run, and for each of the others a line that says why it cannot.
+pub fn skip_obstructed<'a>(
+    tests: Vec<Chosen<'a>>,
+    obstacles: &BTreeMap<Need, Obstacle>,
+) -> (Vec<Chosen<'a>>, Vec<String>) {
+    let (mut runnable, mut skips) = (Vec::new(), Vec::new());
+    for chosen in tests {
+        match chosen.needs.iter().find_map(|need| obstacles.get(need)) {
+            Some(obstacle) => skips.push(format!("SKIPPED {}: {obstacle}", chosen.test.name)),
+            None => runnable.push(chosen),
+        }
     }
-    let name = &suite.name;
-    let lines: Vec<_> = declarations.iter().filter(|line| line.file == name).collect();
-    ensure!(lines.iter().any(|line| line.words.is_empty()), "`{name}` has no line in {TABLE}");
-    for word in lines.iter().flat_map(|line| line.words) {
-        let is_used = suite.tests.iter().any(|test| test.contains(word));
-        ensure!(is_used, "no test in `{name}` has `{word}` in its name: correct {TABLE}");
-    }
-    Ok(lines)
+    (runnable, skips)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::test::declarations::{fast, slow};
-    use crate::test::need::Need::{Nodes, Tool};
-    use crate::test::suite::Binary;
+    use crate::test::declarations::{again, everyday, landing, release};
+    use crate::test::need::Need::{FullLength, Nodes, Tool};
+    use crate::test::tier::Tier::{Everyday, Landing, Release};
+    use crate::tools::Unfetchable;
 
     const LINES: &[Declaration] = &[
-        slow("object", &[Tool("rust-src")]),
-        fast("jobs", &[Nodes, Tool("nomad")]),
-        fast("page", &[Nodes]),
-        slow("page", &[Tool("chromium")]).only(&["browser"]),
+        landing("jobs", &[Tool("nomad")]),
+        release("jobs", &[Tool("nomad-1.4")]).only(&["old"]),
+        everyday("page", &[Nodes]),
+        again(Release, "page", &[FullLength]).only(&["storm"]),
     ];
 
-    fn suites() -> [Suite; 4] {
-        let suite = |name: &str, kind, tests: &[&str]| Suite {
-            name: name.to_owned(),
-            kind,
-            tests: tests.iter().map(ToString::to_string).collect(),
-        };
-        [
-            suite("src/lib.rs", Kind::Unit(Binary::default()), &["parses_an_object"]),
-            suite("object", Kind::Check, &["object"]),
-            suite("jobs", Kind::System(Binary::default()), &["job_runs", "job_shows"]),
-            suite("page", Kind::System(Binary::default()), &["curl_shows", "browser_shows"]),
-        ]
+    fn tests() -> Vec<Test> {
+        let test = |binary: &str, name: &str| Test { binary: binary.into(), name: name.into() };
+        let system = ["jobs::run", "jobs::run_on_old", "page::shows", "page::storm"];
+        let mut tests = vec![test("netdrift", "jobs::parse")];
+        tests.extend(system.map(|name| test(SYSTEM_BINARY, name)));
+        tests
     }
 
-    /// A line for each group: its tests, then its tools.
-    fn chosen(filter: Filter, only_slow: bool) -> Vec<String> {
-        let line = |group: &Group| format!("{}: {:?}", group.tests.join(" "), group.tools());
-        let suites = suites();
-        let groups = select(&suites, LINES, &filter, only_slow).unwrap();
-        groups.iter().map(|group| line(group).replace('"', "")).collect()
+    fn selection(filter: Option<&str>, tier: Tier) -> Selection {
+        Selection { filter: Filter::new(filter, LINES), tier, only_added: false }
     }
 
-    fn refusal(lines: &[Declaration], filter: Filter, only_slow: bool) -> String {
-        select(&suites(), lines, &filter, only_slow).unwrap_err().to_string()
+    fn added(tier: Tier) -> Selection {
+        Selection { only_added: true, ..selection(None, tier) }
     }
 
-    #[test]
-    fn each_test_is_in_either_the_fast_run_or_the_slow_one() {
-        assert_eq!(
-            chosen(Filter::None, false),
-            [
-                "parses_an_object: {}",
-                "job_runs job_shows: {iproute2, nomad}",
-                "curl_shows: {iproute2}"
-            ]
-        );
-        assert_eq!(
-            chosen(Filter::None, true),
-            ["object: {rust-src}", "browser_shows: {chromium, iproute2}"]
-        );
+    fn names(selection: Selection) -> Vec<String> {
+        let tests = tests();
+        let chosen = selection.choose(&tests, LINES).unwrap();
+        chosen.iter().map(|chosen| chosen.test.name.clone()).collect()
+    }
+
+    fn needs_of(filter: &str, tier: Tier) -> BTreeSet<Need> {
+        needs(&selection(Some(filter), tier).choose(&tests(), LINES).unwrap())
     }
 
     #[test]
-    fn a_named_file_runs_whole_with_only_its_own_tools() {
-        assert_eq!(
-            chosen(Filter::File("page".into()), false),
-            ["curl_shows: {iproute2}", "browser_shows: {chromium, iproute2}"]
-        );
-        assert_eq!(chosen(Filter::File("object".into()), false), ["object: {rust-src}"]);
+    fn each_tier_includes_the_one_below() {
+        assert_eq!(names(selection(None, Everyday)), ["jobs::parse", "page::shows", "page::storm"]);
+        assert_eq!(names(selection(None, Landing)).len(), 4);
+        assert_eq!(names(selection(None, Release)).len(), tests().len());
     }
 
     #[test]
-    fn a_word_takes_only_the_tools_of_the_tests_that_it_matches() {
-        assert_eq!(chosen(Filter::Word("curl".into()), false), ["curl_shows: {iproute2}"]);
-        assert_eq!(chosen(Filter::Word("shows".into()), false).len(), 3);
+    fn a_tier_adds_its_own_tests_and_those_that_it_repeats() {
+        assert_eq!(names(added(Landing)), ["jobs::run"]);
+        assert_eq!(names(added(Release)), ["jobs::run_on_old", "page::storm"]);
     }
 
     #[test]
-    fn a_word_matches_unit_tests_and_no_check() {
-        assert_eq!(chosen(Filter::Word("object".into()), false), ["parses_an_object: {}"]);
+    fn a_repeated_test_has_its_further_needs_only_in_the_higher_tier() {
+        assert_eq!(needs_of("storm", Landing), [Nodes].into());
+        assert_eq!(needs_of("storm", Release), [Nodes, FullLength].into());
     }
 
     #[test]
-    fn slow_narrows_a_file_or_a_word() {
-        for filter in [Filter::File("page".into()), Filter::Word("shows".into())] {
-            assert_eq!(chosen(filter, true), ["browser_shows: {chromium, iproute2}"]);
-        }
+    fn a_file_chooses_only_system_tests_and_a_word_chooses_any() {
+        assert_eq!(names(selection(Some("jobs"), Release)), ["jobs::run", "jobs::run_on_old"]);
+        assert_eq!(names(selection(Some("job"), Landing)), ["jobs::parse", "jobs::run"]);
+    }
+
+    #[test]
+    fn only_the_needs_of_the_chosen_tests_count() {
+        assert_eq!(needs_of("parse", Release), [].into());
+        assert_eq!(needs_of("jobs", Landing), [Tool("nomad")].into());
+        assert_eq!(needs_of("old", Release), [Tool("nomad"), Tool("nomad-1.4")].into());
     }
 
     #[test]
     fn choosing_nothing_is_an_error() {
-        assert_eq!(refusal(LINES, Filter::Word("typo".into()), false), "no test matches");
-        assert_eq!(refusal(LINES, Filter::File("jobs".into()), true), "no slow test matches");
+        for selection in [selection(Some("typo"), Release), selection(Some("jobs"), Everyday)] {
+            let error = selection.choose(&tests(), LINES).unwrap_err();
+            assert_eq!(error.to_string(), "no test matches");
+        }
     }
 
     #[test]
-    fn a_file_without_a_line_for_all_its_tests_is_an_error() {
-        let partial = [fast("object", &[]), fast("jobs", &[]).only(&["job_runs"])];
-        assert!(refusal(&partial[..1], Filter::None, false).starts_with("`jobs` has no line"));
-        assert!(refusal(&partial, Filter::None, false).starts_with("`jobs` has no line"));
-    }
-
-    #[test]
-    fn a_declared_word_that_matches_no_test_is_an_error() {
-        let stale = [fast("object", &[]), fast("jobs", &[]), slow("jobs", &[]).only(&["renamed"])];
-        assert!(refusal(&stale, Filter::None, false).contains("`renamed`"));
+    fn a_skip_names_the_test_and_the_reason_and_nothing_is_fetched_for_it() {
+        let tests = tests();
+        let chosen = selection(None, Landing).choose(&tests, LINES).unwrap();
+        let obstacle = Obstacle::NoTool("nomad", Unfetchable::NoProgram("micromamba"));
+        let (runnable, skips) = skip_obstructed(chosen, &[(Tool("nomad"), obstacle)].into());
+        assert_eq!(
+            skips,
+            ["SKIPPED jobs::run: nomad cannot be fetched: micromamba is not on the PATH"]
+        );
+        assert_eq!(needs(&runnable), [Nodes].into());
     }
 }

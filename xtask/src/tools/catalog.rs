@@ -17,13 +17,17 @@ pub enum Origin {
     Conda(&'static str),
     /// A program from crates.io, built into `<name>/`.
     Crate(&'static str),
+    /// A program that both have under this name and version. conda-forge's saves a build.
+    CondaOrCrate { name: &'static str, version: &'static str },
     /// Packages from npm, installed into `<name>/node_modules/`.
     Npm(&'static [&'static str]),
     /// The standard library's source: rustup's, or else conda-forge's in `<name>/`.
     RustSource,
 }
 
-use Origin::{Arm64, Conda, Crate, Debian, Kernel, LaterDebian, Npm, OtherKernel, RustSource};
+use Origin::{
+    Arm64, Conda, CondaOrCrate, Crate, Debian, Kernel, LaterDebian, Npm, OtherKernel, RustSource,
+};
 
 pub struct Tool {
     pub name: &'static str,
@@ -47,6 +51,7 @@ impl Tool {
 
 /// In order: a kernel's module index is made with `kmod`.
 pub const TOOLS: &[Tool] = &[
+    tool("nextest", CondaOrCrate { name: "cargo-nextest", version: "0.9.132" }, &[]),
     tool("bpf-linker", Crate("bpf-linker@0.10.3"), &[]),
     tool("rust-src", RustSource, &[]),
     tool("iproute2", Debian(&["iproute2"]), &["ip", "ss"]).or_installed(),

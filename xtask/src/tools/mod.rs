@@ -100,11 +100,13 @@ fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
             &mut apt.of_other_system(release, architecture)?,
         ),
         Origin::Conda(package) => install_conda(package, folder),
-        // The linker leaves its work to LLVM, so optimising it only makes its build longer.
-        Origin::Crate(package) => run(cargo()
-            .args(["install", "--locked", "--debug", "--config", "profile.dev.debug=false"])
-            .args([package, "--root"])
-            .arg(folder)),
+        Origin::Crate(package) => install_crate(package, folder),
+        Origin::CondaOrCrate { name, version } if supply::has_conda() => {
+            install_conda(&format!("{name}={version}"), folder)
+        }
+        Origin::CondaOrCrate { name, version } => {
+            install_crate(&format!("{name}@{version}"), folder)
+        }
         Origin::Npm(packages) => run(Command::new("npm")
             .args(["install", "--ignore-scripts", "--no-audit", "--no-fund"])
             .args(["--loglevel=error", "--prefix"])
@@ -165,6 +167,14 @@ fn install_conda(package: &str, folder: &Path) -> Result<()> {
     run(Command::new("micromamba")
         .args(["create", "--yes", "--quiet", "--override-channels"])
         .args(["--channel", "conda-forge", package, "--prefix"])
+        .arg(folder))
+}
+
+/// These programs leave the heavy work to others, so optimising them only makes the build longer.
+fn install_crate(package: &str, folder: &Path) -> Result<()> {
+    run(cargo()
+        .args(["install", "--locked", "--debug", "--config", "profile.dev.debug=false"])
+        .args([package, "--root"])
         .arg(folder))
 }
 

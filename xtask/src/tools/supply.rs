@@ -46,6 +46,11 @@ pub fn supply(tool: &Tool) -> Result<Supply, Unfetchable> {
     host.supply(tool)
 }
 
+/// Whether this machine can install and run conda-forge's programs.
+pub fn has_conda() -> bool {
+    env::consts::ARCH == "x86_64" && is_on_path("micromamba")
+}
+
 fn is_on_path(program: &str) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path).any(|folder| folder.join(program).is_file())
@@ -71,7 +76,7 @@ impl Host<'_> {
 
     fn can_fetch(&self, origin: &Origin) -> Result<(), Unfetchable> {
         let program = match origin {
-            Origin::Crate(_) => return Ok(()),
+            Origin::Crate(_) | Origin::CondaOrCrate { .. } => return Ok(()),
             Origin::Npm(_) => "npm",
             Origin::RustSource => "micromamba",
             _ if self.architecture != "x86_64" => return Err(Unfetchable::OtherArchitecture),

@@ -8,10 +8,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::pki::Authority;
-use crate::{Process, Run, Signal, Switch, eventually_within, helm, tools};
+use crate::wait::START_TIMEOUT;
+use crate::{Process, Run, Signal, Switch, eventually_within, extend_timeout, helm, tools};
 
-/// It shares two cores with other servers and a VM.
-const START: Duration = Duration::from_secs(180);
 const TOKENS: &str = "admin,admin,1,system:masters\nkubelet,system:node:node-1,2,system:nodes\n";
 const ACCOUNT: &str = "system:serviceaccount:netdrift:netdrift";
 
@@ -28,6 +27,7 @@ impl ControlPlane {
     pub const ADDRESS: &str = "192.0.2.1";
 
     pub fn start(flags: &[&str]) -> Self {
+        extend_timeout();
         let switch = Switch::new(&format!("{}/24", Self::ADDRESS));
         let node = &switch.node;
         let authority = Authority::new(node.path("pki"));
@@ -76,7 +76,7 @@ impl ControlPlane {
     }
 
     fn wait_until_ready(&mut self) {
-        eventually_within(START, "the API server", || {
+        eventually_within(START_TIMEOUT, "the API server", || {
             assert!(self.api_server.is_running(), "the API server ended");
             // Each try is a program to start, which the server would rather have the time for.
             std::thread::sleep(Duration::from_secs(1));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::{HTTP_PORT, agent_command, forget_cgroups};
-use crate::{Node, Process, Run, Signal, Switch, eventually, http, paths, text};
+use crate::{Node, Process, Run, Signal, Switch, eventually, extend_timeout, http, paths, text};
 
 const SERVER: &str = "addresses { rpc = \"10.0.0.1\" }\nadvertise { rpc = \"10.0.0.1\" }\n";
 
@@ -40,6 +40,7 @@ impl Cluster {
     }
 
     fn launch(tool: &str, secured: bool) -> Self {
+        extend_timeout();
         let nomad = paths::tools().join(tool).join("bin/nomad");
         assert!(nomad.exists(), "{tool} is missing: run `cargo xtask tools`");
         let switch = Switch::new("10.0.0.1/24");
