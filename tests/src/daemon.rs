@@ -26,7 +26,7 @@ pub enum Privilege {
 }
 
 impl Privilege {
-    /// `netdrift` in `node`, with this privilege.
+    /// Returns a command that runs `netdrift` in `node` with this privilege.
     pub fn netdrift(self, node: &Node) -> Command {
         let mut command = node.command("setpriv");
         match self {
@@ -48,7 +48,7 @@ impl Privilege {
     }
 }
 
-/// How to start a daemon.
+/// A builder for the command line and the config that a daemon starts with.
 #[derive(Clone)]
 pub struct Launch {
     node: Node,
@@ -62,8 +62,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// The config file's text. Unless it has those tables, the first read is accepted as the
-    /// baseline and the debounce is short.
+    /// Sets the config file's text. Unless the text has its own `[baseline]` and `[debounce]`
+    /// tables, the first read is accepted as the baseline and the debounce is short.
     pub fn config(mut self, text: &str) -> Self {
         text.clone_into(&mut self.config);
         self
@@ -88,7 +88,7 @@ impl Launch {
         self
     }
 
-    /// Another port, folder and socket, for a second daemon in the same node.
+    /// Gives the daemon its own port, folder and socket, so that two can run in one node.
     pub fn named(mut self, name: &str, port: u16) -> Self {
         name.clone_into(&mut self.name);
         self.port = port;
@@ -160,7 +160,7 @@ impl Launch {
 }
 
 pub struct Daemon {
-    /// For signals, `pause`, `stderr` and the like.
+    /// The daemon's process, which tests can signal, pause and read the output of.
     pub process: Process,
     launch: Launch,
 }
@@ -211,7 +211,8 @@ impl Daemon {
         assert_eq!(self.process.end(Signal::TERM).code, Some(0));
     }
 
-    /// All of standard error, to show that something is not in it. Only a stop flushes it.
+    /// Stops the daemon and returns all of its standard error, which only a stop flushes. Use this
+    /// to show that something was never logged.
     #[track_caller]
     pub fn stop_and_read_stderr(&mut self) -> String {
         self.stop();
@@ -245,14 +246,15 @@ impl Daemon {
         self.process.signal(Signal::HUP);
     }
 
-    /// The same, and waits until the new config is in use.
+    /// Replaces the config file, sends SIGHUP, and waits until the new config is in use.
     #[track_caller]
     pub fn reload_and_wait(&self, text: &str) {
         let reloads = || self.process.stderr().matches("config is reloaded").count();
         let before = reloads();
         self.reload(text);
         eventually("the reload", || reloads() > before);
-        // The line is logged before the view is published, and this is answered after.
+        // The daemon logs that line before it publishes the new view, but answers this request only
+        // afterwards.
         self.cli("accept --fingerprint none").outcome();
     }
 
@@ -293,7 +295,7 @@ impl Daemon {
         eventually_eq("the fingerprint", expected, || self.fingerprint());
     }
 
-    /// A command that asks this daemon, such as `log --follow`.
+    /// Returns a command that talks to this daemon, such as `log --follow`.
     pub fn cli(&self, arguments: &str) -> Command {
         let mut command = self.node().netdrift(arguments);
         command.arg("--socket").arg(self.socket());
@@ -322,7 +324,7 @@ impl Daemon {
         lines
     }
 
-    /// Only the lost and changed paths.
+    /// Returns only the findings about lost and changed paths, in the form of [`Self::drift`].
     #[track_caller]
     pub fn path_drift(&self) -> Vec<String> {
         self.drift().into_iter().filter(|line| line.starts_with("path_")).collect()
@@ -367,7 +369,8 @@ impl Daemon {
         })
     }
 
-    /// Waits for a line of standard error with all of `words`. A thread writes it, a bit late.
+    /// Waits for a line of standard error that has all of `words`. The daemon logs from another
+    /// thread, so a line can come after the event that it tells of.
     #[track_caller]
     pub fn wait_for_line(&self, words: &[&str]) {
         let has_all = |line: &str| words.iter().all(|word| line.contains(word));
@@ -388,8 +391,9 @@ impl Daemon {
         entries.filter(|entry| entry["device"] != *marker).collect()
     }
 
-    /// No time of waiting proves that nothing more will come, so this adds a link and removes it
-    /// again, and waits for each: events are handled in order. Returns the link's name.
+    /// Adds a link and removes it again, waits for both entries, and returns the link's name.
+    /// Events are handled in order, so every earlier entry has then been written. No fixed wait
+    /// could prove that.
     #[track_caller]
     fn mark_history(&self) -> String {
         let marker = format!("marker{}", self.log().len());
@@ -406,7 +410,7 @@ impl Daemon {
         let (fingerprint, changes) = (self.fingerprint(), self.fingerprint_changes());
         assert_eq!(self.entries_from(work), [] as [Value; 0]);
         self.wait_for_fingerprint(&fingerprint);
-        // Two for each marker.
+        // Each of the two markers changed the fingerprint twice.
         assert_eq!(self.fingerprint_changes(), changes + 4.0);
     }
 

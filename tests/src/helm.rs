@@ -1,4 +1,4 @@
-//! The shipped chart.
+//! Renders the shipped Helm chart.
 
 use std::path::PathBuf;
 use std::process::Command;

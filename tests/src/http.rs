@@ -17,7 +17,7 @@ pub fn get(node: &Node, port: u16, path: &str) -> io::Result<Response> {
     request(node, port, "GET", path, "", "")
 }
 
-/// Each of `headers` ends in CRLF.
+/// Sends one request from inside `node`. Each line of `headers` must end in CRLF.
 pub fn request(
     node: &Node,
     port: u16,
@@ -30,7 +30,8 @@ pub fn request(
     exchange(stream, method, path, headers, body)
 }
 
-/// An address that nobody holds gives no answer, so the connection has only a moment.
+/// Sends a GET to another node. The time to connect is short, because an address that nobody holds
+/// never answers.
 pub fn get_at(node: &Node, address: SocketAddr, path: &str) -> io::Result<Response> {
     let stream = node.enter(|| TcpStream::connect_timeout(&address, Duration::from_millis(500)))?;
     exchange(stream, "GET", path, "", "")

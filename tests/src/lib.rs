@@ -38,14 +38,15 @@ pub fn length(short: usize, full: usize) -> usize {
     if std::env::var_os(FULL_LENGTH_VARIABLE).is_some() { full } else { short }
 }
 
-/// Random choices that repeat from run to run, unless `NETDRIFT_SEED` picks others.
+/// Returns a random generator whose choices repeat from run to run, unless `NETDRIFT_SEED` picks
+/// others.
 pub fn seeded() -> fastrand::Rng {
     let seed = std::env::var("NETDRIFT_SEED").map_or(1, |seed| seed.parse().expect("a number"));
     println!("seed: {seed}");
     fastrand::Rng::with_seed(seed)
 }
 
-/// One line for each number, as for `Node::batch`.
+/// Joins one line for each number into a text, such as the input of `Node::batch`.
 pub fn lines(numbers: std::ops::Range<usize>, line: impl Fn(usize) -> String) -> String {
     numbers.map(|number| line(number) + "\n").collect()
 }
@@ -71,8 +72,8 @@ pub fn host(n: usize) -> String {
     format!("10.{}.{}.{}", n >> 16, n >> 8 & 255, n & 255)
 }
 
-/// Commands for `Node::batch` with more events than the kernel queues for a paused daemon. On a veth
-/// they change nothing that is covered.
+/// Returns commands for `Node::batch` that cause more events than the kernel queues for a paused
+/// daemon. If `device` is a veth, they change nothing that the daemon watches.
 pub fn overflow(device: &str) -> String {
     format!("addr add 172.31.9.9/32 dev {device}\naddr del 172.31.9.9/32 dev {device}\n")
         .repeat(7500)

@@ -1,4 +1,4 @@
-//! One scrape, parsed.
+//! Parses a scrape of `/metrics`, and selects series from it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,8 @@ pub struct Sample {
     pub value: f64,
 }
 
-/// Selectors are PromQL's simplest: `netdrift_findings{source="baseline"}`.
+/// A parsed scrape. Its methods take simple PromQL selectors, such as
+/// `netdrift_findings{source="baseline"}`.
 #[derive(Debug)]
 pub struct Metrics {
     pub text: String,

@@ -102,7 +102,7 @@ impl Node {
         node
     }
 
-    /// The process that stands for the namespaces, as in `ip link set eth0 netns PID`.
+    /// The id of the process that holds the namespaces, for use as in `ip link set eth0 netns PID`.
     pub fn pid(&self) -> u32 {
         self.0.keeper.id()
     }
@@ -112,7 +112,8 @@ impl Node {
         self.0.folder.path().join(name)
     }
 
-    /// How the test reaches an absolute path as the node sees it, with the node's own mounts.
+    /// Translates an absolute path inside the node, with its own mounts, to one that the test can
+    /// open.
     pub fn inside(&self, path: impl AsRef<Path>) -> PathBuf {
         format!("/proc/{}/root{}", self.pid(), path.as_ref().display()).into()
     }
@@ -138,7 +139,8 @@ impl Node {
         path
     }
 
-    /// A command in the node. The child's id is the program's own.
+    /// Returns a command that runs in the node. `nsenter` replaces itself with the program, so the
+    /// child's process id is the program's.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         tools::assert_declared(&program);
         let mut command = tools::command("nsenter");
@@ -149,7 +151,8 @@ impl Node {
         command
     }
 
-    /// A command with this login uid, or with none, as a service has.
+    /// Returns a command that runs with this login uid. With `None` it has no login, like a
+    /// service.
     pub fn command_as_login(&self, uid: Option<u32>, program: impl AsRef<OsStr>) -> Command {
         let script =
             format!(r#"printf {} > /proc/self/loginuid && exec "$@""#, uid.unwrap_or(u32::MAX));
@@ -190,7 +193,7 @@ impl Node {
         ip.args(["-batch", "-"]).input(lines).succeed()
     }
 
-    /// A path that runs `ip` in a process called `name`.
+    /// Returns the path of a link to `ip`, which runs it in a process called `name`.
     pub fn ip_alias(&self, name: &str) -> PathBuf {
         let alias = self.path(name);
         if !alias.exists() {
@@ -199,18 +202,19 @@ impl Node {
         alias
     }
 
-    /// `ip` reading commands from its input, in a process called `name`.
+    /// Returns an `ip` that reads commands from its input, in a process called `name`.
     pub fn ip_called(&self, name: &str) -> Command {
         let mut ip = self.command(self.ip_alias(name));
         ip.args(["-batch", "-"]);
         ip
     }
 
-    /// Runs these lines again and again, with a moment between, in one process called `churn`.
+    /// Runs these `ip` commands again and again, with a short pause between rounds, in one process
+    /// called `churn`.
     pub fn churn(&self, lines: String) -> Process {
         let (input, mut feed) = std::io::pipe().expect("a pipe");
         let churn = self.ip_called("churn").stdin(input).start();
-        // It ends when the process does.
+        // The thread ends when the process does, because its write then fails.
         std::thread::spawn(move || {
             while feed.write_all(lines.as_bytes()).is_ok() {
                 std::thread::sleep(Duration::from_millis(5));
@@ -225,7 +229,8 @@ impl Node {
         rows.as_array().expect("ip prints an array").clone()
     }
 
-    /// The kernel passes carrier on to the operational state up to a second late.
+    /// Waits until `device` is operationally up. The kernel reports that up to a second after the
+    /// carrier has come.
     #[track_caller]
     pub fn wait_for_carrier(&self, device: &str) {
         eventually(&format!("carrier on {device}"), || {
@@ -233,13 +238,14 @@ impl Node {
         });
     }
 
-    /// Sets a key under `net.`, such as `ipv4/nexthop_compat_mode`. Those are the node's own.
+    /// Sets a sysctl under `net.`, such as `ipv4/nexthop_compat_mode`. Those belong to the node's
+    /// namespace.
     pub fn sysctl(&self, key: &str, value: &str) {
         self.enter(|| fs::write(format!("/proc/sys/net/{key}"), value))
             .unwrap_or_else(|error| panic!("cannot set {key}: {error}"));
     }
 
-    /// The same, in a process called `name`. It fails for a key that is not there.
+    /// Sets a sysctl from a process called `name`. The process fails if the key does not exist.
     pub fn sysctl_called(&self, name: &str, key: &str, value: &str) -> Outcome {
         let alias = self.path("writers").join(name);
         fs::create_dir_all(self.path("writers")).expect("a writable folder");
@@ -249,7 +255,7 @@ impl Node {
         self.command(alias).args(["-c", &format!("echo {value} > /proc/sys/net/{key}")]).outcome()
     }
 
-    /// Only the node's own, in its UTS namespace.
+    /// Sets the host name in the node's own UTS namespace.
     pub fn set_host_name(&self, name: &str) {
         self.command("hostname").arg(name).succeed();
     }

@@ -1,4 +1,5 @@
-//! Where things are. Each variable overrides a default under `target/`.
+//! The paths of the checkout, the tools and the builds. Environment variables can override those
+//! under `target/`.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ pub fn target() -> PathBuf {
     overridden("CARGO_TARGET_DIR", workspace().join("target"))
 }
 
-/// What `cargo xtask tools` fills.
+/// The folder that tools are fetched into.
 pub fn tools() -> PathBuf {
     overridden(TOOLS_VARIABLE, target().join("tools"))
 }

@@ -30,7 +30,8 @@ impl Authority {
         self.issue_with_names(name, &format!("IP:{address}"));
     }
 
-    /// `names` are subject alternative names, as `openssl` takes them.
+    /// Issues a certificate for `names`, which are subject alternative names as `openssl` takes
+    /// them.
     pub fn issue_with_names(&self, name: &str, names: &str) {
         self.request(name, &format!("/CN={name}"))
             .args(["-CA", "ca.crt", "-CAkey", "ca.key"])

@@ -14,7 +14,7 @@ use crate::eventually;
 #[derive(Debug)]
 pub struct Outcome {
     pub pid: u32,
-    /// `None` after a signal.
+    /// The exit status, or `None` if a signal ended the program.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -105,7 +105,8 @@ impl Process {
         self.child.id()
     }
 
-    /// Only for a process that was not seen to end: after that, its id may be another's.
+    /// Sends a signal. Do not call this once the process was seen to end, because its id may then
+    /// belong to another.
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).expect("the process exists");
     }
@@ -169,7 +170,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Both fail only when it has ended already.
+        // These calls fail only if the process has ended already.
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::Outcome;
 
-/// A JSON string's text, or nothing for another value.
+/// Returns a JSON string's text, or the empty string for any other value.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -17,7 +17,7 @@ pub fn assert_actor(entry: &Value, comm: &str, outcome: &Outcome) {
     assert!(named, "not by {comm}, pid {}: {entry:#}", outcome.pid);
 }
 
-/// A snapshot.
+/// A snapshot of the network, as `status --json` and `snapshot --json` print it.
 #[derive(Debug)]
 pub struct View(pub Value);
 
@@ -30,7 +30,7 @@ impl View {
         sorted(self.links().iter().map(|link| &link["name"]))
     }
 
-    /// `Null` if there is none.
+    /// Returns the link of that name, or `Null` if there is none.
     pub fn link(&self, name: &str) -> Value {
         let link = self.links().iter().find(|link| link["name"] == name);
         link.cloned().unwrap_or_default()

@@ -10,8 +10,8 @@ use crate::{Run, Value, paths, tools};
 const JSON_TYPE: &str = "type Json<T> = T extends string ? `${T}` : T extends number ? number \
                          : T extends object ? { [K in keyof T]: Json<T[K]> } : T;";
 
-/// The compiler's complaints about each `(type, value)`, where `types` declares the types.
-/// An unknown key is one of them.
+/// Type-checks each `(type, value)` against the TypeScript declarations in `types`, and returns the
+/// compiler's complaints. An unknown key causes a complaint too.
 pub fn complaints(types: &str, values: &[(&str, &Value)]) -> String {
     let mut source = format!("{types}\n{JSON_TYPE}\n");
     for (index, (name, value)) in values.iter().enumerate() {

@@ -11,10 +11,11 @@ pub struct Switch {
 }
 
 impl Switch {
-    /// `address`, such as `192.0.2.1/24`, is the switch's own.
+    /// Makes a switch that has `address` itself, such as `192.0.2.1/24`.
     pub fn new(address: &str) -> Self {
         let node = Node::empty();
-        // A fixed MAC, or it would follow the ports and leave stale neighbour entries.
+        // Without a fixed MAC the bridge would take that of a port, and a change would leave stale
+        // neighbour entries.
         node.ip("link add br0 address 02:00:00:00:00:01 up type bridge mcast_snooping 0");
         node.ip(&format!("addr add {address} dev br0"));
         let ports = AtomicU32::new(0);
@@ -35,7 +36,8 @@ impl Switch {
         port
     }
 
-    /// A new node with `address` on `eth0`, and the switch's port for it.
+    /// Makes a node with `address` on `eth0`, and returns it with the name of its port on the
+    /// switch.
     pub fn add_node(&self, address: &str) -> (Node, String) {
         let node = Node::empty();
         let port = self.connect(&node, "eth0");
@@ -43,14 +45,14 @@ impl Switch {
         (node, port)
     }
 
-    /// A port for a VM. Returns its name.
+    /// Adds a tap device as a port for a VM, and returns its name.
     pub fn add_tap(&self) -> String {
         let port = self.next_port();
         self.node.batch(format!("tuntap add {port} mode tap\nlink set {port} master br0 up\n"));
         port
     }
 
-    /// A DHCP server or a router on the bridge, with no DNS.
+    /// Starts dnsmasq on the bridge as a DHCP server or a router, with no DNS.
     pub fn dnsmasq(&self, options: &[&str]) -> Process {
         self.node
             .command(tools::find("dnsmasq"))

@@ -7,7 +7,8 @@ use std::process::Command;
 
 use crate::paths;
 
-/// The programs, separated by spaces, of the tools that the running tests do not declare.
+/// This variable lists the programs of the tools that the running test does not declare, separated
+/// by spaces.
 pub const UNDECLARED_VARIABLE: &str = "NETDRIFT_UNDECLARED";
 
 /// A command that finds the fetched programs and their libraries, as do its children.
@@ -34,12 +35,13 @@ pub fn find(program: &str) -> PathBuf {
     locate(program).unwrap_or_else(|| panic!("{program} is missing: run `cargo xtask tools`"))
 }
 
-/// The same, for a program that may be missing.
+/// Like [`find`], but returns `None` for a missing program.
 pub fn locate(program: &str) -> Option<PathBuf> {
     program_folders().map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
-/// Without this, a test could pass only because another test had its tool fetched.
+/// Fails if the running test has not declared the tool of `program`. Such a test could otherwise
+/// pass only because the tool was fetched for another.
 pub(crate) fn assert_declared(program: impl AsRef<OsStr>) {
     let name = Path::new(&program).file_name().unwrap_or_default();
     let undeclared = env::var(UNDECLARED_VARIABLE).unwrap_or_default();

@@ -21,7 +21,7 @@ fn inputs(node: &Node, name: &str) -> Vec<Value> {
     lines_of(node, name).iter().map(|line| line.parse().unwrap()).collect()
 }
 
-/// The values of the changes that each run was told of.
+/// Returns, for each run of the action, the values of the changes that it was told of.
 fn runs(node: &Node, name: &str) -> Vec<Vec<String>> {
     let values = |input: &Value| {
         let changes = input["changes"].as_array().unwrap().iter();

@@ -71,7 +71,7 @@ fn each_change_on_a_drifted_node_is_a_new_notification_with_both_values() {
     let first = notification_with(&alertmanager, "link_added: a0");
     node.ip("link set wan0 mtu 1400");
     assert_ne!(notification_with(&alertmanager, "1500 -> 1400"), first);
-    // This one opens no finding, and changes no count.
+    // This change opens no new finding, and changes no count.
     node.ip_as_login(Some(0), "link set wan0 mtu 1300");
     let third = notification_with(&alertmanager, "1500 -> 1300");
     let time = text(&daemon.wait_for_finding("link_changed", "wan0 mtu")["changed"])[..19]

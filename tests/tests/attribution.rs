@@ -8,7 +8,8 @@ use netdrift_tests::{Daemon, Node, Run, Value, assert_actor, eventually, text, v
 
 const WORKERS: usize = 8;
 
-/// The 1,250 changes of one worker. Each has the worker's number in its device or its prefix.
+/// Returns the 1,250 changes of one worker. Each has the worker's number in its device or its
+/// prefix.
 fn changes_of(worker: usize) -> Vec<String> {
     let host = |n: usize| format!("10.{worker}.{}.{}", n / 200, n % 200 + 1);
     let address = |n| format!("{}/32 dev work{worker}", host(n));

@@ -3,7 +3,8 @@
 use netdrift_tests::peers::dhclient;
 use netdrift_tests::{Daemon, Node, Process, Run, Switch, eventually, text};
 
-/// Keeps every processor in a process of the node, for interrupts to land on.
+/// Keeps every processor busy with a process of the node. The kernel's own changes then interrupt
+/// such a process, which must not be blamed.
 fn bystanders(node: &Node) -> Vec<Process> {
     let processors = std::thread::available_parallelism().unwrap().get();
     let spin = |_| node.command("nice").args(["-n19", "sh", "-c", "while :; do :; done"]).start();

@@ -8,8 +8,8 @@ use netdrift_tests::{Daemon, Node, Run, Value, eventually, eventually_eq, text};
 
 const CHECKS_PASSING: &str = "netdrift_check_success";
 
-/// A reload, and a restart.
-const WAYS: [fn(&mut Daemon, &str); 2] = [
+/// The two ways to apply a new config: a reload, and a restart.
+const RELOAD_AND_RESTART: [fn(&mut Daemon, &str); 2] = [
     |daemon, config| {
         let reloads =
             |daemon: &Daemon| daemon.process.stderr().matches("config is reloaded").count();
@@ -28,7 +28,8 @@ fn cni_paths(node: &Node, folders: &[&str]) -> String {
     format!("[require]\ncni_paths = {paths:?}\n")
 }
 
-/// Files send no event, and an `accept` that is refused still has the daemon read first.
+/// Makes the daemon read now, since files send no event. It reads before it answers an `accept`,
+/// even one that it refuses.
 fn read_now(daemon: &Daemon) {
     assert_eq!(daemon.cli("accept --fingerprint none").outcome().code, Some(1));
 }
@@ -53,7 +54,7 @@ fn assert_no_change(daemon: &mut Daemon, apply: fn(&mut Daemon, &str), config: &
 
 #[test]
 fn a_removed_plugin_stays_drift_when_a_folder_is_added_or_taken_out() {
-    for apply in WAYS {
+    for apply in RELOAD_AND_RESTART {
         let node = Node::with_uplinks();
         let [_, portmap, tuning] =
             ["a/bridge", "a/portmap", "b/tuning"].map(|name| node.script(name, ""));
@@ -82,7 +83,7 @@ fn an_unreadable_plugin_folder_fails_the_check_and_removes_nothing() {
     let set_mode =
         |mode| fs::set_permissions(node.path("a"), Permissions::from_mode(mode)).unwrap();
 
-    // With 0o400 the names can be listed, and not whether they are programs.
+    // With 0o400 the daemon can list the names, but cannot tell whether they are programs.
     for mode in [0o000, 0o400] {
         set_mode(mode);
         for look in [|daemon: &mut Daemon| read_now(daemon), Daemon::restart] {
@@ -113,7 +114,7 @@ fn an_unreadable_plugin_folder_fails_the_check_and_removes_nothing() {
 
 #[test]
 fn a_new_or_dropped_rule_is_no_change() {
-    for apply in WAYS {
+    for apply in RELOAD_AND_RESTART {
         let node = Node::with_uplinks();
         node.batch(
             "link add tailscale0 up type bridge
@@ -155,7 +156,7 @@ fn a_real_change_beside_a_new_ignore_rule_is_still_reported() {
 
 #[test]
 fn a_newly_watched_workload_link_is_adopted_with_its_addresses() {
-    for apply in WAYS {
+    for apply in RELOAD_AND_RESTART {
         let node = Node::with_uplinks();
         node.batch("link add kube-ipvs0 type bridge\naddr add 10.96.0.1/32 dev kube-ipvs0");
         let mut daemon = Daemon::on(&node).start();
@@ -185,7 +186,7 @@ fn drift_of_a_link_that_is_no_longer_ignored_waits_the_whole_time() {
         let entries = daemon.log().into_iter().filter(|entry| entry["object"] == "baseline");
         entries.map(|entry| time(&entry["time"])).collect::<Vec<_>>()
     };
-    for apply in WAYS {
+    for apply in RELOAD_AND_RESTART {
         let node = Node::with_uplinks();
         let config = format!("{AFTER}[ignore]\ninterfaces = [\"wan1\"]");
         let mut daemon = Daemon::on(&node).config(&config).start();

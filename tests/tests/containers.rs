@@ -23,7 +23,7 @@ fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
         addresses.contains("172.17.0.1/16").then(Instant::now)
     });
     assert_eq!(wait.wait().code, Some(0));
-    // One second, and slack for a busy machine.
+    // The promise is one second, and the rest is slack for a busy machine.
     assert!(usable.elapsed() < Duration::from_secs(3));
 
     daemon.wait_for_metric("netdrift_network_ready", 1);

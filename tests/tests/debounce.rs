@@ -1,10 +1,11 @@
-//! When a read happens: after a quiet spell, or at the ceiling.
+//! A read happens when the network has been quiet for a while, or after `debounce.max` at the
+//! latest.
 
 use std::time::Duration;
 
 use netdrift_tests::{Daemon, Node, Run, assert_actor, eventually, eventually_within};
 
-/// A blip stays inside this even on a busy machine.
+/// A debounce so long that a change and its undoing share one window, even on a busy machine.
 const WIDE_WINDOW: &str = "[debounce]\nquiet = \"2s\"\nmax = \"20s\"";
 
 fn a_blip_is_counted_and_changes_nothing(events: &str) {

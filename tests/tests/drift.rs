@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use netdrift_tests::{Daemon, Node, Privilege, Run, eventually_within, text, vm};
 
-/// Long enough for the steps of one change to share a window on a busy machine.
+/// A debounce long enough for the steps of one change to share a window on a busy machine.
 const ONE_WINDOW: &str = "[debounce]\nquiet = \"1s\"\nmax = \"20s\"";
 
 struct Story {
@@ -119,7 +119,7 @@ fn the_notifier_hooks_alone_catch_a_link_and_an_address() {
         assert_eq!(daemon.metric(&selector), attached, "{hook}");
     }
 
-    // Both together stay short of the periodic read.
+    // The two waits together stay short of the periodic read.
     let limit = Duration::from_secs(20);
     node.ip("link add docker0 type bridge");
     eventually_within(limit, "the link", || daemon.drift() == ["link_added docker0"]);

@@ -68,7 +68,7 @@ fn with_a_full_disk_it_keeps_serving_and_says_so() {
     let filler = node.inside("/run/disk/filler");
     fs::write(&filler, vec![0; 2 << 20]).unwrap_err();
 
-    // More history than fits in the rest of the file's last page.
+    // This makes more history than fits in the rest of the file's last page.
     node.batch(netdrift_tests::lines(0..50, |n| format!("addr add 203.0.113.{n}/32 dev wan1")));
     daemon.wait_for_metric("netdrift_findings", 50);
     daemon.wait_for_metric(r#"netdrift_store_success{file="history"}"#, 0);

@@ -92,7 +92,8 @@ fn of_five_nodes_none_is_an_outlier_while_an_mtu_is_rolled_out_or_an_address_mov
     assert_eq!(group.prometheus.query("fleet_group:netdrift_shape_changed:count").len(), 0);
 
     for n in 0..5 {
-        // As by a reboot, after which the daemon has seen no change.
+        // The node changes while its daemon is down, as in a reboot, so the daemon sees no change
+        // happen.
         group.daemons[n].stop();
         group.daemons[n].node().ip("link set eth0 mtu 9000");
         group.daemons[n].restart();
@@ -101,7 +102,7 @@ fn of_five_nodes_none_is_an_outlier_while_an_mtu_is_rolled_out_or_an_address_mov
     }
     let ever =
         |series: &str| group.prometheus.query(&format!("count_over_time({series}[1h])")).len();
-    // The first and the last did stand alone.
+    // The first node to change and the last were each an outlier for a while.
     assert!(ever("instance:netdrift_shape_outlier:info") >= 2);
     assert_eq!(ever(&format!("ALERTS{{alertname='{OUTLIER}', alertstate='firing'}}")), 0);
 }

@@ -9,7 +9,7 @@ fn daemon_declaring(node: &Node, address: &str) -> Daemon {
     Daemon::on(node).config(&config).start()
 }
 
-/// The address is held after `take` and not after `release`, and neither is drift.
+/// Checks that the address is held after `take` and not after `release`, and that neither is drift.
 #[track_caller]
 fn assert_held_between(address: &str, take: &str, release: &str) -> Daemon {
     let node = Node::with_uplinks();

@@ -1,4 +1,4 @@
-//! What the other tests take for granted.
+//! Tests of the harness itself, for what the other tests take for granted.
 
 use std::fs;
 

@@ -4,7 +4,7 @@ use netdrift_tests::peers::{Alertmanager, Prometheus, keepalived, shipped_rules}
 use netdrift_tests::{Daemon, Process, Signal, Switch, eventually, eventually_eq, text};
 
 const CONFIG: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"";
-/// Stands for the rules' `for`: longer than a failover, with its scrapes.
+/// This replaces the rules' `for`. It is longer than a failover and the scrapes that show it.
 const HOLD_SECONDS: u32 = 5;
 
 struct Member {
@@ -96,7 +96,7 @@ fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
     let mut cluster = Cluster::start("");
     let webhook = &cluster.alertmanager.webhook;
 
-    // The third no longer hears the others, but Prometheus still reaches it.
+    // The third node no longer hears the others, but Prometheus still reaches it.
     let port = &cluster.members[2].port;
     cluster.switch.node.ip(&format!("link set {port} type bridge_slave mcast_flood off"));
     let alert = webhook.wait_for("NetdriftFloatingMultipleHolders", "firing");
@@ -110,7 +110,7 @@ fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
     let alert = webhook.wait_for("NetdriftFloatingNoHolder", "firing");
     assert_eq!(alert["labels"]["floating"], "ingress");
 
-    // It goes on when every candidate is down too.
+    // The alert keeps firing when every candidate is down too.
     cluster.members.iter_mut().for_each(|member| member.daemon.stop());
     let firing = eventually("the daemons to be missed", || {
         Some(cluster.prometheus.firing()).filter(|names| names.contains(&"NetdriftDown".into()))

@@ -1,10 +1,11 @@
-//! Of a large table only what changed is read, and the result is that of a walk.
+//! The daemon reads only what changed in a large table, and gets the same result as from a full
+//! dump.
 
 use netdrift_tests::{Daemon, Node, Run, bgp_routes, eventually, host, lines, overflow};
 
 const WALKS: &str = "netdrift_table_walks_total";
 
-/// Both families of routes are large.
+/// Makes a node with large route tables in both address families.
 fn router() -> Node {
     let node = Node::with_uplinks();
     node.batch(bgp_routes(0..20_000, "192.0.2.1"));
@@ -23,7 +24,8 @@ fn assert_equals_a_fresh_read(daemon: &Daemon, after: &str) {
     });
 }
 
-/// Each command must change the digest.
+/// Checks that the daemon follows each command without a dump of the table. Each command must
+/// change the digest.
 #[track_caller]
 fn assert_read_in_part(daemon: &Daemon, commands: &str) {
     let walks = daemon.metric(WALKS);
@@ -118,7 +120,7 @@ fn a_container_host_asks_only_for_touched_and_covered_links() {
          link del vb10
          link del docker0",
     );
-    // Neither of these is announced.
+    // The kernel announces neither of these changes.
     node.sysctl("ipv4/conf/wan0/arp_ignore", "1");
     node.batch("link set wan1 down\nlink set wan1 txqueuelen 77");
     daemon.wait_for_finding("sysctl_changed", "wan0.arp_ignore");

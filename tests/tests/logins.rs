@@ -35,7 +35,7 @@ fn changes_through_sshd_and_sudo_name_the_login_and_the_chain() {
             [&actor["login"], &actor["login_uid"], &actor["uid"]],
             [&json!("alice"), &json!(ALICE), &json!(0)]
         );
-        // What started sshd follows, where there is room.
+        // The chain goes on with whatever started sshd, if there is room.
         assert!(
             actor["ancestors"].as_array().unwrap().starts_with(chain.as_array().unwrap()),
             "{actor}"

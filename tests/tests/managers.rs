@@ -9,14 +9,14 @@ use netdrift_tests::vm::{LINUX_6_12, System, in_root};
 use netdrift_tests::{Process, Run, Switch, Value, eventually_eq, eventually_within, paths, text};
 
 const DEVICE: &str = System::DEVICE;
-/// For the network to come up, on an emulated processor that shares a core.
+/// The time that the network has to come up, on an emulated processor that shares a core.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
-/// All are in one archive, which is quicker to make than three.
+/// The packages of all the managers go into one archive, which is quicker to make than three.
 const PACKAGES: &[&str] =
     &["systemd-resolved", "network-manager", "ifupdown", "isc-dhcp-client", "ethtool"];
 
-/// Of the lease and of the advertised prefix, in seconds.
+/// The lifetime of the lease and of the advertised prefix, in seconds.
 const LIFETIME: u64 = 3600;
 const DNSMASQ: &[&str] = &[
     "--dhcp-range=192.0.2.50,192.0.2.50,3600",
@@ -35,9 +35,9 @@ const DNSMASQ: &[&str] = &[
 
 struct Manager {
     unit: &'static str,
-    /// Those of `PACKAGES` that stay installed.
+    /// Those of `PACKAGES` that stay installed for this manager.
     packages: &'static [&'static str],
-    /// A file's path and text.
+    /// The path and the text of the manager's config file.
     config: Option<(&'static str, String)>,
     /// Where the name servers end up, and which of them this manager learns.
     resolv_conf: &'static str,
@@ -105,8 +105,8 @@ fn ifupdown_leaves_no_finding_and_the_unit_hears_of_speeds_and_sysctls() {
         ("echo 1 > /proc/sys/net/ipv4/ip_nonlocal_bind".into(), "net.ipv4.ip_nonlocal_bind".into()),
     ] {
         host.system.sh(&change);
-        // Short of the periodic read.
-        eventually_within(Duration::from_secs(30), &subject, || {
+        // No event tells of these changes, but the daemon must not wait for its periodic read.
+        eventually_within(Duration::from_secs(20), &subject, || {
             host.system.outcome("netdrift status").1.contains(&subject)
         });
     }
@@ -120,7 +120,8 @@ struct Host {
 }
 
 impl Host {
-    /// Returns when the network is up, and is the accepted baseline.
+    /// Boots a VM with this manager, and returns when its network is up and is the accepted
+    /// baseline.
     fn boot(manager: Manager) -> Self {
         let switch = Switch::new("192.0.2.1/24");
         switch.node.ip("addr add 2001:db8:7::1/64 dev br0 nodad");
@@ -190,7 +191,7 @@ impl Host {
     /// Waits until a lease and an advertisement that come after this call have reached the kernel.
     fn wait_for_new_lifetimes(&mut self) {
         let (start, acks) = (Instant::now(), self.count_sent("DHCPACK"));
-        // First outside the VM, where polling costs nothing.
+        // Wait outside the VM first, where polling costs nothing.
         eventually_within(TIME_LIMIT, "a lease", || self.count_sent("DHCPACK") > acks);
         eventually_within(TIME_LIMIT, "new lifetimes in both families", || {
             let waited = start.elapsed().as_secs();
@@ -212,7 +213,7 @@ impl Host {
         self.dnsmasq.stderr().matches(message).count()
     }
 
-    /// The status, from a read that began after this call did.
+    /// Returns the status from a read that began after this call did.
     fn fresh_status(&mut self) -> Value {
         let (code, refusal) = self.system.outcome("netdrift accept --fingerprint none");
         assert_eq!(code, 1, "{refusal}");
@@ -234,7 +235,8 @@ impl Host {
     }
 }
 
-/// The others are removed, not only disabled: NetworkManager would use resolved's `resolvconf`.
+/// Removes the other managers. Disabling them would not do, as NetworkManager would use resolved's
+/// `resolvconf`.
 fn choose_manager(root: &Path, manager: &Manager) {
     let others = PACKAGES.iter().filter(|package| !manager.packages.contains(package));
     in_root(root, "dpkg").arg("--purge").args(others).succeed();

@@ -6,7 +6,8 @@ use netdrift_tests::{Daemon, Node, Privilege, Run, assert_actor, eventually, jso
 
 const REQUIRE_BRIDGE: &str = "[require]\nbridge = true";
 
-/// The daemon and `doctor` both find `state`, and neither makes a link. Returns doctor's advice.
+/// Checks that the daemon and `doctor` both find `state`, and that neither makes a link. Returns
+/// the daemon and doctor's advice.
 #[track_caller]
 fn assert_bridge_support(node: &Node, state: &str) -> (Daemon, String) {
     let daemon = Daemon::on(node).events("netlink").config(REQUIRE_BRIDGE).start();

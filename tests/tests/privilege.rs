@@ -13,7 +13,7 @@ fn no_thread_keeps_a_capability() {
         let config = "[[action]]\ncommand = [\"true\"]\n[nomad]\n";
         let launch = Daemon::on(&node).privilege(privilege).config(config);
         let daemon = launch.events("ebpf").start();
-        // Makes it use its disk, an action and a client, so that their threads exist.
+        // Make the daemon use its disk, an action and a client, so that their threads exist.
         node.ip("link add docker0 type bridge");
         let finding = daemon.wait_for_finding("link_added", "docker0");
         assert_eq!(finding["actor"]["comm"], "ip");

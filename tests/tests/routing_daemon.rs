@@ -10,7 +10,7 @@ const NAME_SERVER: &str = "203.0.113.53";
 /// The address that netdrift looks up for the path to the Internet.
 const INTERNET: &str = "198.41.0.4";
 
-/// The first peer is preferred.
+/// The node's config for bgpd, which prefers the first peer.
 const NODE_CONFIG: &str = "
 router bgp 64512
  bgp router-id 192.0.2.10
@@ -34,7 +34,8 @@ fn frr_moves_ten_thousand_prefixes_between_uplinks_with_no_finding() {
     wait_for_routes(&node, 0);
 
     let daemon = Daemon::on(&node).start();
-    // One at a time, so that a read falls between them: the second undoes the first.
+    // The peers change one at a time, so that a read falls between them: the second command undoes
+    // the first.
     for (command, uplink) in [("neighbor", 1), ("no neighbor", 0)] {
         daemon.assert_ignores(|| {
             frr.configure(&format!("router bgp 64512\n{command} 192.0.2.1 shutdown"));

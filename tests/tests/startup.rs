@@ -9,7 +9,7 @@ use seccompiler::{
     SeccompRule,
 };
 
-/// Exit status 2, and one message that has each of `words`.
+/// Checks for exit status 2, and for one message that has each of `words`.
 #[track_caller]
 fn assert_refused(outcome: &Outcome, words: &[&str]) {
     assert_eq!(outcome.code, Some(2), "{outcome:#?}");
@@ -88,7 +88,8 @@ fn three_capabilities_are_enough_for_ebpf() {
     netdrift_tests::assert_actor(&daemon.wait_for_finding("route_removed", ""), "ip", &ip);
 }
 
-/// The daemon falls back to netlink and says why, and `--events ebpf` refuses to start.
+/// Checks that the daemon falls back to netlink and says why, and that `--events ebpf` refuses to
+/// start.
 #[track_caller]
 fn assert_falls_back(node: &Node, privilege: Privilege, cause: &str) {
     let launch = Daemon::on(node).privilege(privilege);
@@ -163,7 +164,7 @@ fn each_program_stays_under_a_tenth_of_the_verifiers_limit() {
     assert!(counts.len() == 4 && counts.iter().all(|count| *count < 100_000), "{counts:?}");
 }
 
-/// What systemd's `RestrictAddressFamilies=` does, to this thread and its children.
+/// Forbids netlink to this thread and its children, as systemd's `RestrictAddressFamilies=` would.
 fn forbid_netlink_sockets() {
     let netlink = libc::AF_NETLINK as u64;
     let family = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, netlink);

@@ -34,7 +34,7 @@ const PAGE: &str = "http://127.0.0.1:10947/";
 fn chromium(node: &Node, url: &str, switch: &str) -> String {
     let mut chromium = node.command(paths::debian().join("usr/lib/chromium/chromium"));
     chromium
-        // It refuses to run as root otherwise. The node has no uplink.
+        // Chromium refuses to run as root with its sandbox. The node has no uplink.
         .args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-quic"])
         .args(["--no-first-run", "--disable-background-networking"])
         .args(["--disable-component-update", "--disable-sync"])
@@ -55,8 +55,9 @@ fn rows(dom: &str) -> Vec<String> {
     dom.replace("article>", "tr>").split("<tr").skip(1).map(text).collect()
 }
 
-/// The parts that are wider than their box, in a frame of this width. A headless window is never
-/// as narrow as a phone, and the page itself may run no script, so a copy of it is measured.
+/// Returns the parts that are wider than their box, in a frame of this width. A copy of the page is
+/// measured, because a headless window is never as narrow as a phone, and the page itself may run
+/// no script.
 fn overflowing(node: &Node, page: &str, width: u32) -> String {
     let page = page.replace('&', "&amp;").replace('"', "&quot;");
     let harness = format!(

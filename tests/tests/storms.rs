@@ -1,12 +1,14 @@
-//! More events than anyone could read.
+//! The daemon stays right and small when there are more events than it can read.
 
 use std::time::Duration;
 
 use netdrift_tests::{Daemon, Node, Run, bgp_routes, eventually, eventually_within};
 
-/// What counts as flat. Keeping 100 bytes of each event or route would be far more.
+/// The most that the heap may grow and still count as flat. Keeping 100 bytes of each event or
+/// route would take far more.
 const GROWTH_KIB: u64 = 4096;
-/// For a busy test machine; `cargo xtask bench` measures the real times.
+/// This is added to each promised time, for a busy machine. `cargo xtask bench` measures the real
+/// times.
 const SLACK: Duration = Duration::from_secs(5);
 
 fn an_unread_burst_is_counted_and_mended(events: &str) {

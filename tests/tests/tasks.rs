@@ -4,7 +4,8 @@ use std::process::Command;
 
 use netdrift_tests::{Daemon, Metrics, Node, Run, Signal, eventually, http, paths};
 
-/// `cargo xtask TASK`, with `/run/target` for a build folder.
+/// Returns a command that does what `cargo xtask TASK` does, with `/run/target` as its build
+/// folder.
 fn xtask(node: &Node, user: u32, task: &str) -> Command {
     let program = paths::binary().with_file_name("xtask");
     assert!(program.exists(), "run `cargo build --package xtask`");
@@ -53,7 +54,7 @@ fn run_works_for_any_user() {
 fn the_demo_shows_who_did_it_a_partial_accept_the_undo_and_a_floating_address() {
     let node = Node::empty();
     let mut demo = xtask(&node, 0, "demo");
-    // Its own node has another /run.
+    // The demo makes a node of its own, which has another /run.
     let shown = demo.env(paths::BINARY_VARIABLE, paths::binary()).succeed().stdout;
     let log = shown.split("$ netdrift log").nth(1).unwrap();
     for words in ["login operator", "accepted wan1 mtu", "jumbo frames", "192.0.2.100/32"] {

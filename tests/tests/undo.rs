@@ -8,7 +8,7 @@ use netdrift_tests::{Daemon, Node, Run, eventually, json};
 /// Waits for the daemon to have seen `changes`, and returns the script.
 fn script_after(daemon: &Daemon, changes: &str) -> String {
     daemon.node().batch(changes);
-    // It is answered from a read that began after the changes had settled.
+    // The daemon answers this from a read that began after the changes had settled.
     daemon.cli("accept --dry-run").succeed();
     daemon.cli("status --undo").outcome().stdout
 }
@@ -92,7 +92,7 @@ fn a_new_lease_is_left_with_its_routes_and_the_old_one_is_not_taken_back() {
     let node = Node::with_uplinks();
     node.ip("addr change 192.0.2.10/24 dev wan0 valid_lft 900 preferred_lft 900");
     let mut daemon = Daemon::on(&node).start();
-    // The stored baseline has to know that it was a lease.
+    // After a restart, only the stored baseline can tell that the address was a lease.
     daemon.restart();
     let script = script_after(
         &daemon,

@@ -11,7 +11,8 @@ use crate::{shell, tools};
 
 const OBJECT: &str = "observer-ebpf/netdrift.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
-/// Another compiler gives other bytes, and its LLVM may not suit the linker.
+/// The compiler that the object is built with. Another gives other bytes, and its LLVM may not suit
+/// the linker.
 const RUST_VERSION: &str = "1.95.0";
 
 #[derive(clap::Args)]
@@ -40,7 +41,8 @@ fn check() -> Result<()> {
     Ok(())
 }
 
-/// Does `step`, which needs the eBPF toolchain. With another Rust, only CI calls that a failure.
+/// Does `step`, which needs the eBPF toolchain. With another version of Rust the step is skipped,
+/// unless `CI` is set.
 pub fn unless_other_rust(name: &str, step: impl FnOnce() -> Result<()>) -> Result<()> {
     if shell::rustc_version()? != RUST_VERSION && std::env::var_os("CI").is_none() {
         eprintln!("SKIPPED: {name}, which needs Rust {RUST_VERSION}");
@@ -58,7 +60,7 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
     );
     let library = tools::rust_library()?;
     let mut flags = vec![
-        // Selects only register layouts, which the programs do not use.
+        // This only selects register layouts, which the programs do not use.
         r#"--cfg=bpf_target_arch="x86_64""#.to_owned(),
         format!("-Clinker={}", linker().display()),
     ];
@@ -112,7 +114,7 @@ fn contents(object: &[u8]) -> Option<Vec<&[u8]>> {
         let bytes = object.get(number(header + 24, 8)?..)?.get(..number(header + 32, 8)?)?;
         match number(header + 4, 4)? {
             STRINGS => names.extend(bytes.split(|byte| *byte == 0)),
-            // Each begins with its name's place among the strings.
+            // Each symbol begins with the offset of its name, which moves with the mangled names.
             SYMBOLS => parts.extend(bytes.chunks_exact(24).map(|symbol| &symbol[4..])),
             _ => parts.push(bytes),
         }

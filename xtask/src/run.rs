@@ -28,7 +28,7 @@ pub fn build() -> Result<()> {
 
 pub fn run(options: &Options) -> Result<()> {
     build()?;
-    // Relative where possible, since a socket's path holds only 107 bytes.
+    // Use a relative path where possible, since a socket's path holds only 107 bytes.
     let (target, here) = (paths::target(), env::current_dir()?);
     let folder = target.strip_prefix(&here).unwrap_or(&target).join("run");
     fs::create_dir_all(&folder)?;

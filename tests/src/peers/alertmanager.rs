@@ -21,7 +21,8 @@ impl Alertmanager {
         })
     }
 
-    /// With the shipped example's routes, and its waits shortened to `wait`.
+    /// Starts an Alertmanager with the routes of the shipped example, and with its waits shortened
+    /// to `wait`.
     pub fn shipped(node: &Node, wait: &str) -> Self {
         let example = fs::read_to_string(paths::workspace().join("deploy/alertmanager.yml"));
         Self::with_config(node, |url| {
@@ -35,7 +36,7 @@ impl Alertmanager {
         })
     }
 
-    /// `config` is given the webhook's URL.
+    /// Starts an Alertmanager with the config that `config` makes from the webhook's URL.
     fn with_config(node: &Node, config: impl FnOnce(&str) -> String) -> Self {
         // Debian's build reads its default template from the packaged path.
         node.overlay("/usr/share");

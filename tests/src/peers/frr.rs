@@ -8,7 +8,8 @@ use crate::{Node, Process, Run, eventually, paths};
 /// FRR's own default for sockets and pid files. Each node has its own `/run`.
 const FOLDER: &str = "/run/frr";
 
-/// What its package would do. The daemons refuse a user who is not in `frrvty`.
+/// A script that does what installing FRR's package would. The daemons refuse a user who is not in
+/// `frrvty`.
 const INSTALL: &str = "
 sed -i '/^frr/d' /etc/passwd /etc/group
 echo 'frr:x:60179:60179::/nonexistent:/bin/false' >> /etc/passwd
@@ -23,9 +24,9 @@ pub struct Frr {
 }
 
 impl Frr {
-    /// `config` is bgpd's. This gives the node an `/etc` of its own.
+    /// Starts zebra, and bgpd with `config`. This gives the node an `/etc` of its own.
     pub fn start(node: &Node, config: &str) -> Self {
-        // They keep crash logs under /var/tmp.
+        // The daemons keep crash logs under /var/tmp.
         node.hide("/var/tmp");
         node.overlay("/etc");
         node.hide("/etc/frr");

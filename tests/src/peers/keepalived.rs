@@ -1,6 +1,7 @@
 use crate::{Node, Process, Run, eventually, tools};
 
-/// A candidate for 192.0.2.100. `option` is a further line for its VRRP instance.
+/// Starts a keepalived that competes for 192.0.2.100. `option` is a further line for its VRRP
+/// instance.
 pub fn keepalived(node: &Node, device: &str, priority: u8, option: &str) -> Process {
     let config = format!(
         "global_defs {{

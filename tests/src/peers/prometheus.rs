@@ -49,7 +49,8 @@ impl Prometheus {
         prometheus
     }
 
-    /// `job` is one scrape config. Alerts go to the node's Alertmanager, if it has one.
+    /// Starts Prometheus 2 with `job` as its one scrape config. Alerts go to the node's
+    /// Alertmanager, if it has one.
     pub fn with_job(node: &Node, job: &Value, rules: &str) -> Self {
         Self::of_version(Version::Two, node, job, rules)
     }
@@ -57,7 +58,7 @@ impl Prometheus {
     pub fn of_version(version: Version, node: &Node, job: &Value, rules: &str) -> Self {
         extend_timeout();
         let alertmanager = format!("127.0.0.1:{}", Alertmanager::PORT);
-        // JSON is YAML.
+        // Prometheus reads YAML, of which JSON is a subset.
         let config = json!({
             "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
             "rule_files": [node.write(RULES, rules)],
@@ -112,7 +113,8 @@ impl Prometheus {
     }
 }
 
-/// `dashboards/alerts.yml`, with every `for:` set to `hold` and no group slower than the server.
+/// Returns `dashboards/alerts.yml` with every `for:` set to `hold`, and without the groups' own
+/// slow intervals.
 pub fn shipped_rules(hold: &str) -> String {
     let rules = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"));
     let rules = rules.expect("the shipped rules");

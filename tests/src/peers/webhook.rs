@@ -48,7 +48,7 @@ impl Webhook {
         self.notifications.lock().expect("no panic").clone()
     }
 
-    /// `status` is `firing` or `resolved`.
+    /// Waits for the alert `name` to arrive with `status`, which is `firing` or `resolved`.
     #[track_caller]
     pub fn wait_for(&self, name: &str, status: &str) -> Value {
         eventually(&format!("{name} to reach the webhook as {status}"), || {
@@ -60,7 +60,7 @@ impl Webhook {
 
 impl Drop for Webhook {
     fn drop(&mut self) {
-        // Fails the thread's `accept`.
+        // This makes the thread's `accept` fail, and so ends the thread.
         let _ = shutdown(&self.listener, Shutdown::Both);
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn debian_11_archive() -> PathBuf {
 fn bootstrap(suite: &str, packages: &str) -> PathBuf {
     cached(&format!("{suite}-{packages}"), |root| {
         let scripts = [paths::debian(), "/".into()].map(|base| base.join("usr/share/debootstrap"));
-        // In a mount namespace, so that nothing stays mounted if it is interrupted.
+        // It runs in a mount namespace, so that nothing stays mounted if it is interrupted.
         let mut bootstrap = tools::command("unshare");
         bootstrap
             .args(["--mount", "debootstrap", "--variant=minbase"])
@@ -35,7 +35,8 @@ fn bootstrap(suite: &str, packages: &str) -> PathBuf {
     })
 }
 
-/// The same with more packages, which takes a quarter of the time of a second debootstrap.
+/// Returns [`debian_archive`] with more packages. Adding them takes a quarter of the time of a
+/// second debootstrap.
 pub(super) fn debian_archive_with(packages: &[&str]) -> PathBuf {
     let base = debian_archive();
     cached(&format!("{SUITE}-{PACKAGES}+{}", packages.join(",")), |root| {
@@ -48,7 +49,8 @@ pub(super) fn debian_archive_with(packages: &[&str]) -> PathBuf {
     })
 }
 
-/// A program of an unpacked archive, with no network: a package's scripts may start its service.
+/// Returns a command that runs in an unpacked archive. It has no network, because a package's
+/// scripts may start its service.
 pub fn in_root(root: &Path, program: &str) -> Command {
     chroot(root, &["--net"], program)
 }

@@ -10,7 +10,8 @@ use tempfile::NamedTempFile;
 use super::Kernel;
 use crate::{Run, paths, tools};
 
-/// Those of which busybox has no version, or a poorer one. Its shell would prefer its own.
+/// The programs of which busybox has no version, or a poorer one. `dash` is here because busybox's
+/// shell would prefer its own versions.
 const PROGRAMS: [&str; 6] = ["dash", "ip", "kmod", "nsenter", "setpriv", "unshare"];
 const MODULES: [&str; 7] = ["8021q", "bonding", "br_netfilter", "bridge", "dummy", "veth", "vrf"];
 
@@ -46,7 +47,7 @@ fn add_own_programs(archive: &mut Archive) {
     }
 }
 
-/// The daemon is the one in the arm64 packages.
+/// Adds the programs for arm64. The daemon is the same binary that the arm64 packages hold.
 fn add_arm64_programs(archive: &mut Archive) {
     let root = paths::tools().join("arm64/root");
     let find = |folders: [&str; 2], name: &str| {
@@ -64,7 +65,7 @@ fn add_arm64_programs(archive: &mut Archive) {
             continue;
         }
         archive.copy(&path, place);
-        // `ldd` would have to run the program.
+        // `ldd` cannot list the libraries, because it would have to run the program.
         let section = tools::command("readelf").arg("--dynamic").arg(path).succeed().stdout;
         let needed = section.lines().filter(|line| line.contains("(NEEDED)"));
         for name in needed.filter_map(|line| line.split(['[', ']']).nth(1)) {
@@ -74,7 +75,7 @@ fn add_arm64_programs(archive: &mut Archive) {
     }
 }
 
-/// `ldd` fails for a static program, which needs none.
+/// Lists the shared libraries of `program`. For a static one `ldd` fails, and the list is empty.
 pub(crate) fn libraries(program: &Path) -> Vec<PathBuf> {
     let listing = tools::command("ldd").arg(program).outcome().stdout;
     let path = |line: &str| Some(line[line.find('/')?..line.rfind(" (")?].into());

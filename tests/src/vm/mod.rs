@@ -14,7 +14,7 @@ pub use archive::{debian_archive, in_root};
 pub(crate) use initramfs::libraries;
 pub use system::System;
 
-/// Set inside a VM, to the kernel's version.
+/// Inside a VM, this variable holds the kernel's version.
 const KERNEL_VARIABLE: &str = "NETDRIFT_VM";
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -25,9 +25,10 @@ pub fn inside() -> bool {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Kernel(&'static str);
 
-/// The last on which eBPF's maps count as locked memory.
+/// The oldest supported kernel, and the last on which eBPF's maps count as locked memory.
 pub const LINUX_5_10: Kernel = Kernel("5.10");
-/// Before 6.4, arm64 has no fentry on the kernel's own functions.
+/// The kernel for arm64 is a recent one, because before 6.4 arm64 has no fentry on the kernel's own
+/// functions.
 pub const LINUX_6_12_ARM64: Kernel = Kernel("6.12-arm64");
 pub const LINUX_6_1: Kernel = Kernel("6.1");
 pub const LINUX_6_12: Kernel = Kernel("6.12");
@@ -80,7 +81,7 @@ impl Kernel {
         self.run_with("", tests);
     }
 
-    /// The same, with more kernel parameters.
+    /// Like [`Self::run`], with more kernel parameters.
     #[track_caller]
     pub fn run_with(self, parameters: &str, tests: &[&str]) {
         let init = format!(

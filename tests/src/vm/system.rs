@@ -29,7 +29,7 @@ const MASKED_UNITS: &[&str] = &[
     "timers.target",
 ];
 
-/// Starts each line that the shell itself prints. An exit status follows.
+/// This starts each line that the shell itself prints, and an exit status follows it.
 const MARK: &str = "@@shell ";
 
 /// Runs each line from the second serial port as a script.
@@ -58,17 +58,19 @@ impl System {
     /// What udev calls the network card of [`Self::boot_on`], after its PCI slot.
     pub const DEVICE: &str = "ens5";
 
-    /// `prepare` may add files to the root folder first. Returns when the boot is complete.
+    /// Boots Debian 12, and returns when the boot is complete. `prepare` may first add files to the
+    /// root folder.
     pub fn boot(kernel: Kernel, prepare: impl FnOnce(&Path)) -> Self {
         Self::launch(kernel, &debian_archive(), prepare, Command::start)
     }
 
-    /// The same, with Debian 11 and its own kernel.
+    /// Like [`Self::boot`], with Debian 11 and its own kernel.
     pub fn boot_debian_11(prepare: impl FnOnce(&Path)) -> Self {
         Self::launch(LINUX_5_10, &debian_11_archive(), prepare, Command::start)
     }
 
-    /// The same as [`Self::boot`], with a network card on `switch`, and with udev and `packages` installed.
+    /// Like [`Self::boot`], with a network card on `switch`, and with udev and `packages`
+    /// installed.
     pub fn boot_on(
         switch: &Switch,
         kernel: Kernel,
@@ -177,13 +179,13 @@ fn unpack(kernel: Kernel, archive: &Path, root: &Path) {
     cp.arg("-a").arg(modules).arg(root.join("lib/")).succeed();
     fs::write(root.join("usr/local/lib/shell.sh"), SHELL).expect("a writable root");
     System::add_unit(root, "shell.service", SHELL_UNIT);
-    // The lowest default of any systemd. Only Linux 5.10 counts eBPF's maps against it.
+    // This is the lowest default of any systemd. Only Linux 5.10 counts eBPF's maps against it.
     fs::write(root.join("etc/systemd/system.conf"), "[Manager]\nDefaultLimitMEMLOCK=64K\n")
         .expect("a writable root");
     for unit in MASKED_UNITS {
         symlink("/dev/null", root.join("etc/systemd/system").join(unit)).expect("a writable root");
     }
-    // None has anything to generate here, and each is a program to emulate.
+    // No generator has anything to do here, and emulating each would slow the boot.
     fs::remove_dir_all(root.join("lib/systemd/system-generators")).expect("a writable root");
 }
 

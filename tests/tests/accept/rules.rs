@@ -1,4 +1,4 @@
-//! `[[accept]]`.
+//! `[[accept]]` rules take the changes that they match, and no others.
 
 use netdrift_tests::peers::{Prometheus, shipped_rules};
 use netdrift_tests::{Daemon, Node, Switch, eventually, eventually_eq, text};
@@ -57,7 +57,7 @@ fn every_step_since_the_baseline_has_to_match() {
     node.ip_as_login(MALLORY, "link set wan0 mtu 1300");
     daemon.wait_for_drift(&["link_changed wan0 mtu"]);
 
-    // These settle together.
+    // While the daemon is paused, the next changes pile up and so settle together.
     daemon.process.pause();
     node.ip_as_login(DEPLOY, "link set wan0 mtu 9000");
     node.ip_as_login(MALLORY, "link set wan1 mtu 1300");
@@ -122,7 +122,7 @@ fn a_moved_path_needs_its_subject_named_and_a_lost_one_is_never_accepted() {
         "path_lost internet ipv4",
         "route_removed default via 192.0.2.1 dev wan0",
     ]);
-    // Both steps are the rule's, and together they lose nothing.
+    // The rule matches both steps, and together they lose no path.
     node.ip_as_login(DEPLOY, "route add default via 198.51.100.1");
     daemon.wait_for_drift(&[]);
     let note =

@@ -29,7 +29,7 @@ fn read(path: &str) -> String {
 
 #[test]
 fn the_plain_manifests_are_what_the_chart_gives() {
-    // They have to work on an old cluster too.
+    // The plain manifests have to work on an old cluster too.
     let whole = "--kube-version 1.24.0 --set createNamespace=true,dashboards.enabled=false";
     let monitor = "--set podMonitor.enabled=true --show-only templates/podmonitor.yaml";
     for (file, arguments) in [("netdrift.yaml", whole), ("podmonitor.yaml", monitor)] {

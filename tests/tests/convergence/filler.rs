@@ -18,7 +18,8 @@ pub fn node() -> Node {
     node.batch(lines(0..110, |n| {
         format!("link add {LINK_PREFIX}{n} type veth peer name {LINK_PREFIX}p{n}")
     }));
-    // With a wider scope they would move paths, as the source for links that have no address.
+    // With a wider scope these addresses would move paths, as the source for links that have no
+    // address.
     node.batch(lines(0..3600, |n| {
         format!("addr add 172.29.{}.{}/32 dev {LINK_PREFIX}{} scope link", n / 250, n % 250, n % 20)
     }));

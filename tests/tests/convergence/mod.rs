@@ -26,7 +26,8 @@ use record::{Record, Turn};
 
 /// A round mostly waits for the kernel to announce carrier, so several nodes share the work.
 const NODES: usize = 4;
-/// Well short of the periodic read, which would mend a missed event unnoticed.
+/// The time that the daemon has to catch up. It is well short of the periodic read, which would
+/// mend a missed event unnoticed.
 const LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +38,8 @@ enum Upset {
     Restart,
 }
 
-/// One turn in so many has each. A node has each once at its start, too.
+/// Each upset, and its rarity: it happens in one of so many turns. Every node also has each once at
+/// its start.
 const UPSETS: [(Upset, u32); 4] =
     [(Upset::Overflow, 150), (Upset::Reload, 25), (Upset::Accept, 12), (Upset::Restart, 150)];
 
@@ -72,15 +74,15 @@ struct Trial {
     node: Node,
     observers: [Observer; 2],
     watches_ipv6: bool,
-    /// As of the last turn or quiet point.
+    /// The kernel's state as of the last turn or quiet point.
     kernel: Kernel,
     record: Record,
-    /// On workload links, from an overflow until the next quiet point.
+    /// A process that changes workload links, from an overflow until the next quiet point.
     churn: Option<Process>,
     applied: usize,
     turns: usize,
     upsets: BTreeMap<Upset, usize>,
-    /// What happened since the last quiet point.
+    /// What happened since the last quiet point, for the message of a failure.
     round: String,
 }
 
@@ -111,9 +113,9 @@ impl Trial {
         let mut comparisons = 0;
         while self.applied < wanted || self.upsets.len() < UPSETS.len() {
             // Any later event can cover for a missed one, so most turns are one operation.
-            let most = if self.random.u8(..3) == 0 { 100 } else { 1 };
+            let max_operations = if self.random.u8(..3) == 0 { 100 } else { 1 };
             for _ in 0..self.random.usize(1..=4) {
-                self.take_turn(most);
+                self.take_turn(max_operations);
             }
             self.compare();
             comparisons += 1;
@@ -143,11 +145,11 @@ impl Trial {
         }
     }
 
-    fn take_turn(&mut self, most: usize) {
+    fn take_turn(&mut self, max_operations: usize) {
         let compat_mode = self.random.u8(..2).to_string();
         self.node.sysctl("ipv4/nexthop_compat_mode", &compat_mode);
         self.node.sysctl("ipv6/route/skip_notify_on_dev_down", &self.random.u8(..2).to_string());
-        let count = self.random.usize(1..=most);
+        let count = self.random.usize(1..=max_operations);
         let commands: Vec<_> = (0..count).map(|_| operations::pick(&mut self.random)).collect();
         self.turns += 1;
         let drawn = UPSETS.iter().find(|(_, rarity)| self.random.u32(..rarity) == 0);
@@ -178,7 +180,7 @@ impl Trial {
         signal(&self.observers, Process::resume);
     }
 
-    /// Each takes effect while the turn runs.
+    /// Starts an upset, which takes effect while the turn runs.
     fn cause(&mut self, upset: Upset) {
         match upset {
             Upset::Overflow if self.churn.is_none() => {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-/// Only addresses that expire are put on it, and no command takes them away.
+/// A link that gets only addresses that expire. No command takes them away.
 pub const EXPIRING_LINK: &str = "lease0";
 
 /// Commands and their weights. Each `<word>` is replaced by one of its choices below.
@@ -51,7 +51,8 @@ const COMMANDS: &[(u32, &str)] = &[
     (1, "rule del pref 20<digit> from 2001:db8:<digit>::/48"),
 ];
 
-/// Those that the kernel announces, and two that it does not.
+/// The sysctls to write: those whose changes the kernel announces, and two whose changes it does
+/// not.
 const SYSCTLS: [&str; 6] = [
     "ipv4/ip_forward=<flag>",
     "ipv4/conf/<group>/forwarding=<flag>",
@@ -128,7 +129,7 @@ pub fn pick(random: &mut Rng) -> String {
     fill(random.choice(tickets.collect::<Vec<_>>()).unwrap(), random)
 }
 
-/// As `KEY=VALUE`, with the key's path under `net`.
+/// Picks a write as `KEY=VALUE`, where the key is a path under `net`.
 pub fn pick_sysctl(random: &mut Rng) -> String {
     fill(random.choice(SYSCTLS).unwrap(), random)
 }

@@ -10,7 +10,7 @@ use super::filler;
 /// One line for each link, address, route, rule and sysctl.
 pub type Lines = BTreeSet<String>;
 
-/// Of every link, covered or not, each fact's name and its value.
+/// The name and the value of each fact. It includes the links that the daemon does not watch.
 pub type Facts = BTreeMap<String, String>;
 
 const UNICAST: &str = "1";
@@ -63,9 +63,9 @@ pub struct Kernel {
     pub rows: [Vec<Value>; 2],
     pub nexthops: Vec<Value>,
     routes: Vec<Route>,
-    /// By `all`, `default` or a link's name; then by name.
+    /// The sysctls' values, first by `all`, `default` or a link's name, and then by key.
     sysctls: BTreeMap<String, BTreeMap<String, String>>,
-    /// With the family's prefix.
+    /// Each rule, with the prefix that marks its address family.
     rules: Vec<(&'static str, Value)>,
     pub facts: Facts,
 }
@@ -111,7 +111,7 @@ impl Kernel {
         Self { facts: kernel.facts(), ..kernel }
     }
 
-    /// `Null` for one that has just gone.
+    /// Returns the link of that name, or `Null` if it has just gone.
     pub fn link(&self, name: &str) -> &Value {
         self.links.iter().find(|link| link["ifname"] == name).unwrap_or(&Value::Null)
     }
@@ -142,7 +142,7 @@ impl Kernel {
         kind(link) == "bridge" && !self.ports(link).into_iter().any(|port| self.is_covered(port))
     }
 
-    /// Each as `PREFIX dev LINK`.
+    /// Returns the routes to directly connected subnets, each as `PREFIX dev LINK`.
     fn direct_routes(&self) -> BTreeSet<String> {
         let rows = self
             .rows
@@ -258,7 +258,8 @@ impl Kernel {
     }
 }
 
-/// Call it inside the node. A link with a small MTU has no IPv6 keys.
+/// Reads one group of sysctls, and must be called inside the node. A link with a small MTU has no
+/// IPv6 keys.
 fn sysctls_of(group: &str) -> BTreeMap<String, String> {
     let read = |(family, last): (&str, &str)| {
         let value =
@@ -320,7 +321,7 @@ struct Route {
     devices: Vec<String>,
     is_default: bool,
     destination: String,
-    /// Every route that the operations add is.
+    /// Whether the route is static, as is every route that the operations add.
     is_static: bool,
     mtu: Option<u64>,
 }
@@ -416,7 +417,7 @@ fn rule_text(rule: &Value) -> String {
     .concat()
 }
 
-/// `value` after its label, or nothing if it is missing.
+/// Returns `value` after its label, or the empty string if it is missing.
 fn word(label: &str, value: &Value) -> String {
     match value {
         Value::Null => String::new(),

@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 use netdrift_tests::{Daemon, Outcome, Run, Value, eventually, lines};
 
-/// The daemon read the network between the two times.
+/// A time at which the network was at rest. The daemon read the network between the two timestamps.
 struct QuietPoint {
     before_read: Timestamp,
-    /// Not known if the next change is one that no event dates, such as a polled one.
+    /// The daemon need not know the network at this time if no event dates the next change, as with
+    /// a polled one.
     after_read: Timestamp,
     printed: Value,
 }
@@ -25,7 +26,8 @@ fn is_inside_a_change(outcome: &Outcome) -> bool {
 }
 
 impl QuietPoints {
-    /// It is one if nothing changes around it, and the daemon has caught up.
+    /// Records a quiet point. The caller must have let the daemon catch up, and must change nothing
+    /// meanwhile.
     pub fn note(&mut self, daemon: &Daemon) {
         let snapshot = || {
             let mut snapshot = daemon.node().netdrift("snapshot --json --config");
@@ -39,7 +41,8 @@ impl QuietPoints {
         }
     }
 
-    /// A kill loses the seconds since the daemon last noted that nothing had changed.
+    /// Waits until the last quiet point is on disk. A kill loses the seconds since the daemon last
+    /// noted that nothing had changed.
     pub fn wait_until_stored(&self, daemon: &Daemon) {
         if let Some(point) = self.0.last() {
             eventually("the last quiet point on the disk", || {

@@ -10,10 +10,12 @@ use super::route_get::{Answer, Verdict, route_get};
 use super::{LIMIT, operations, wanted_operations};
 
 const NODES: usize = 3;
-/// Each round waits for the kernel, so there are fewer operations than in the other run.
+/// This test divides the number of operations by this, because each of its rounds waits for the
+/// kernel.
 const SHARE: usize = 8;
 
-/// The daemon's name for each, and an address there. All but the Internet's are watched.
+/// Each destination as the daemon names it, and an address there. All but the Internet's are
+/// watched.
 const DESTINATIONS: [(&str, &str); 9] = [
     ("internet ipv4", "93.184.215.14"),
     ("internet ipv4", "198.41.0.4"),
@@ -69,7 +71,8 @@ struct Trial {
     last: Vec<Answer>,
     /// For each destination, the processes since the baseline after which its answer differed.
     movers: HashMap<&'static str, BTreeSet<String>>,
-    /// Unreachable in the baseline and reachable since, so the daemon may have adopted it.
+    /// The destinations that were unreachable in the baseline and have been reachable since. The
+    /// daemon may have adopted their paths.
     came_up: BTreeSet<usize>,
     story: String,
     seen: BTreeMap<Verdict, usize>,
@@ -100,7 +103,8 @@ impl Trial {
                     self.accept();
                 }
                 let name = format!("op{applied}");
-                // Most make no sense at the time, and fail.
+                // Most random operations make no sense at the time and fail, so try until one
+                // works.
                 while !self.run(&name) {}
                 applied += 1;
                 self.compare(&name);
@@ -181,7 +185,7 @@ impl Trial {
         }
     }
 
-    /// Of the Internet's two halves the worse counts.
+    /// Judges each destination's path. The Internet has two halves, and the worse verdict counts.
     fn verdicts(&mut self, process: &str) -> BTreeMap<&'static str, Verdict> {
         let now = self.ask();
         let mut verdicts = BTreeMap::new();
@@ -212,7 +216,7 @@ fn reported(findings: &[Value], destination: &str) -> Verdict {
     match paths.find(|path| path["destination"] == destination) {
         Some(path) if path["reachable"] == true => Verdict::Changed,
         Some(_) => Verdict::Lost,
-        // A finding lists only so many.
+        // A finding lists only a limited number of paths.
         None if findings.iter().any(|finding| finding["values"]["paths"]["omitted"] != 0) => {
             Verdict::Open
         }

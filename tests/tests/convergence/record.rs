@@ -1,4 +1,4 @@
-//! Who did what, as the test itself saw it, to hold the daemon's names against.
+//! The test's own record of which process changed what, to check the daemon's actors against.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,7 +8,7 @@ use netdrift_tests::{Value, text};
 use super::operations::EXPIRING_LINK;
 use super::oracle::Facts;
 
-/// The daemon works an event's time out from the boot clock.
+/// How far an event's time may be off, since the daemon works it out from the boot clock.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_millis(50);
 
 /// The commands that ran under one process name. No other ran meanwhile, bar churn on workload links.
@@ -31,7 +31,7 @@ pub struct Record {
     pub names: [usize; 2],
 }
 
-/// That a fact was set to a value, or removed.
+/// A claim that a fact was set to a value, or removed.
 type Claim = (String, Option<String>);
 
 impl Record {
@@ -106,7 +106,8 @@ impl Record {
         self.check(finding, &claims, None);
     }
 
-    /// A link can get another name while its new IPv6 address is not yet usable.
+    /// Whether the process added the address under an earlier name of its link. A link can be
+    /// renamed while its new IPv6 address is not yet usable.
     fn added_before_renaming(&self, process: &str, (fact, value): &Claim) -> bool {
         let mut additions = self.ipv6_additions.get(process).into_iter().flatten();
         value.is_some()
@@ -115,7 +116,7 @@ impl Record {
             })
     }
 
-    /// The process that is named must have made one of the changes.
+    /// Checks that the process which `report` names made one of the claimed changes.
     fn check(&mut self, report: &Value, claims: &[Claim], time: Option<Timestamp>) {
         let actor = &report["actor"];
         if actor["kind"] != "process" {
@@ -151,7 +152,8 @@ impl Record {
     }
 }
 
-/// For the facts outside the fingerprint. Whoever made a link or a route also gave it its details.
+/// Returns the claims for a fact outside the fingerprint. Whoever made a link or a route also gave
+/// it its details.
 fn claims_by_key(key: &Value, words: &str, values: &Value) -> Option<Vec<Claim>> {
     let (device, new) = (text(&key["device"]), values["new"].as_str().map(String::from));
     Some(match text(&key["type"]) {
@@ -171,9 +173,9 @@ fn claims_by_key(key: &Value, words: &str, values: &Value) -> Option<Vec<Claim>>
     })
 }
 
-/// `ip` shows only where a turn ended. A change that the turn undid itself needs a command that bears
-/// on the fact. One command alone can do that only in passing, as a link goes down before it is
-/// deleted, or to an address that expires at once.
+/// Whether the turn could have changed `fact` and changed it back, which `ip` would not show
+/// afterwards. That takes a command that bears on the fact. A single command can do it only in
+/// passing, as when a link goes down before it is deleted, or to an address that expires at once.
 fn may_have_undone(turn: &Turn, fact: &str, is_transient: bool) -> bool {
     let (object, rest) = fact.split_once(' ').unwrap();
     let word = |number: usize| rest.split(' ').nth(number).unwrap_or_default();

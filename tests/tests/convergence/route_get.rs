@@ -6,12 +6,12 @@ use netdrift_tests::{Node, Run, Value, text, tools};
 
 use super::oracle::{Kernel, has_flag, hops, items};
 
-/// The worst comes last.
+/// What became of a path, ordered from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Same,
     Changed,
-    /// One of the design's exceptions may apply.
+    /// An exception may apply, so the daemon may report the path or not.
     Open,
     Lost,
 }
@@ -22,15 +22,16 @@ impl Verdict {
     }
 }
 
-/// The default is no route.
+/// The kernel's answer to `ip route get`. The default value means that there is no route.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Answer {
-    /// Devices and gateways.
+    /// The device and the gateway of each next hop.
     hops: BTreeSet<(String, String)>,
-    /// `None` where it varies: with several hops, or when it is another link's.
+    /// The source address, or `None` where it varies: with several hops, or when it is another
+    /// link's.
     source: Option<String>,
     usable: bool,
-    /// One of several equal IPv6 routes, or a route into a workload's network.
+    /// Whether this is one of several equal IPv6 routes, or a route into a workload's network.
     is_excepted: bool,
     route: String,
 }

@@ -9,7 +9,8 @@ use netdrift_tests::{Daemon, Node, Run, Value, eventually, seeded, text};
 use super::{LIMIT, operations, wanted_operations};
 
 const NODES: usize = 3;
-/// Each round waits for the kernel, so there are fewer operations than in the other runs.
+/// This test divides the number of operations by this, because each of its rounds waits for the
+/// kernel.
 const SHARE: usize = 6;
 const ODD_NAME: &str = "$(x);y";
 const CONFIG: &str = "[debounce]\nquiet = \"5ms\"\nmax = \"50ms\"";
@@ -71,10 +72,10 @@ fn play(mut random: Rng, wanted: usize) -> [usize; 3] {
     counts
 }
 
-/// Returns how many of up to `most` operations succeeded.
-fn operate(node: &Node, random: &mut Rng, most: usize, story: &mut String) -> usize {
+/// Returns how many of up to `max_operations` operations succeeded.
+fn operate(node: &Node, random: &mut Rng, max_operations: usize, story: &mut String) -> usize {
     let mut applied = 0;
-    for _ in 0..random.usize(1..=most) {
+    for _ in 0..random.usize(1..=max_operations) {
         let (is_sysctl, mut random) = (random.u8(..8) == 0, random.fork());
         let pick = if is_sysctl { operations::pick_sysctl } else { operations::pick };
         let command = pick(&mut random).replace("br1", ODD_NAME);
@@ -94,7 +95,8 @@ fn operate(node: &Node, random: &mut Rng, most: usize, story: &mut String) -> us
     applied
 }
 
-/// The kernel passes carrier on late, and IPv6 addresses wait for that.
+/// Returns the status once the network is at rest. The kernel reports carrier late, and IPv6
+/// addresses wait for that.
 fn settled_status(daemon: &Daemon) -> Value {
     let node = daemon.node();
     eventually("the daemon's view to be the kernel's", || {
@@ -123,7 +125,8 @@ fn settled_status(daemon: &Daemon) -> Value {
 fn undo(daemon: &Daemon, story: &mut String) -> String {
     let before = settled_status(daemon);
     let script = daemon.cli("status --undo").outcome().stdout;
-    // Or a sysctl that one command switches on could join the baseline before the next switches it off.
+    // Without the pause, a sysctl that one command switches on could join the baseline before the
+    // next switches it off.
     daemon.process.pause();
     let errors = daemon.node().command("sh").input(&script).outcome().stderr;
     daemon.process.resume();

@@ -22,7 +22,7 @@ address = "192.0.2.100"
 cni_plugins = ["no-such-plugin"]
 "#;
 
-/// Nothing listens there, so the check fails.
+/// A config for a Nomad agent that is not there, so that the check fails.
 const WITH_NOMAD: &str = "[nomad]\naddress = \"http://127.0.0.1:4646\"";
 
 /// What a panel shows: each series' legend, or each table row, with its values over time.
@@ -32,7 +32,7 @@ fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
 }
 
-/// Asks as Grafana would, for the time since `start`.
+/// Queries Prometheus as Grafana would, for the time since `start`.
 struct Viewer<'a> {
     prometheus: &'a Prometheus,
     start: f64,
@@ -93,7 +93,8 @@ impl Viewer<'_> {
     }
 }
 
-/// Takes each panel as it is checked, so that none can go unchecked.
+/// The panels that have not been checked yet. Each check removes one, so that none can be
+/// forgotten.
 struct Unchecked(BTreeMap<String, Shown>);
 
 impl Unchecked {
@@ -102,7 +103,7 @@ impl Unchecked {
         self.0.remove(title).expect(title)
     }
 
-    /// Exactly these series, each going through exactly these values.
+    /// Checks that the panel has exactly these series, each going through exactly these values.
     #[track_caller]
     fn shows(&mut self, title: &str, expected: &[(&str, &[f64])]) {
         let expected = expected.iter().map(|(name, values)| (name.to_string(), values.to_vec()));
@@ -115,7 +116,7 @@ impl Unchecked {
         self.shows(title, &rows);
     }
 
-    /// At least these series, each peaking within `range`.
+    /// Checks that the panel has at least these series, each peaking within `range`.
     #[track_caller]
     fn peaks(&mut self, title: &str, names: &[&str], range: std::ops::Range<f64>) {
         let shown = self.take(title);

@@ -7,7 +7,7 @@ use netdrift_tests::{Daemon, Metrics, Node, Run, golden, paths, tools};
 
 const GOLDEN: &str = "tests/tests/exposition/golden.prom";
 
-/// Brings out every metric. Nothing listens at Nomad's address.
+/// A config that brings out every metric. Nothing listens at Nomad's address.
 const CONFIG: &str = r#"
 [watch]
 paths = ["10.20.0.5"]

@@ -7,7 +7,7 @@ fn addresses_that_expire_in_a_bystanders_call_are_the_kernels() {
     let node = Node::with_uplinks();
     node.ip("link add pod0 up type veth peer name pod1");
     let daemon = Daemon::on(&node).events("ebpf").start();
-    // A change every few milliseconds, which is too few to lose any.
+    // The bystander makes a change every few milliseconds, which is too few for any to be lost.
     let changes = "while :; do echo 'addr replace fd00::1/128 dev pod0 nodad'; sleep 0.002; done";
     let _bystander = node.command("sh").args(["-c", &format!("{changes} | ip -batch -")]).start();
     node.batch(lines(0..20, |n| {

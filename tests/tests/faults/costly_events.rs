@@ -1,10 +1,10 @@
-//! Messages that have many routes behind them.
+//! A single message that affects many routes does not hold the daemon up.
 
 use std::time::Duration;
 
 use netdrift_tests::{Daemon, Node, assert_actor, eventually_within, host, lines};
 
-/// `debounce.max`, and room for a busy test machine.
+/// The time within which a change must show: `debounce.max`, and slack for a busy machine.
 const IN_TIME: Duration = Duration::from_secs(2 + 8);
 
 fn router() -> (Node, Daemon) {

@@ -1,4 +1,4 @@
-//! Noise in the history.
+//! A flood of short-lived changes does not push the important entries out of the history.
 
 use std::time::Duration;
 
@@ -56,7 +56,7 @@ fn blips_that_fill_the_history_leave_gaps_and_push_no_settled_change_out() {
 
     let blips =
         lines(0..2500, |n| format!("addr add {0}/32 dev wan1\naddr del {0}/32 dev wan1", host(n)));
-    // More than all the files hold.
+    // These rounds write more than all the history's files hold.
     for round in 1..=20 {
         node.batch(format!("{blips}link set wan0 mtu {}", 2000 + round));
         eventually("a read", || daemon.view().link("wan0")["mtu"] == 2000 + round);

@@ -1,4 +1,4 @@
-//! Dumps that never come to rest, and events that are lost meanwhile.
+//! The daemon catches up although constant change interrupts its dumps and events are lost.
 
 use std::time::Duration;
 
@@ -6,11 +6,12 @@ use netdrift_tests::{
     Daemon, Node, Run, assert_actor, eventually, eventually_within, host, lines, overflow,
 };
 
-/// Well short of the periodic read, which would mend a skipped entry unnoticed.
+/// A limit well short of the periodic read, which would mend a skipped entry unnoticed.
 const SOON: Duration = Duration::from_secs(20);
 const ADDRESS_CHURN: &str = "addr add 172.31.0.1/32 dev pod0\naddr del 172.31.0.1/32 dev pod0\n";
 
-/// The uplink `late0` comes after the service addresses, in the last piece of a dump.
+/// Makes a node with many service addresses. The uplink `late0` comes after them, in the last piece
+/// of a dump.
 fn node_with_services() -> Node {
     let node = Node::with_uplinks();
     node.batch("link add pod0 up type veth peer name pod1\nlink add kube-ipvs0 type bridge");
@@ -58,7 +59,7 @@ fn an_overflow_under_churn_on_netlink() {
     an_overflow_leaves_no_ghost_and_hides_no_loss("netlink");
 }
 
-/// So many pods come and go.
+/// Returns commands that add and delete the rules of this many pods.
 fn pod_rules(pods: usize) -> String {
     let each =
         |verb: &str| lines(0..pods, |n| format!("rule {verb} pref 512 to {} lookup main", host(n)));
@@ -73,7 +74,7 @@ fn own_rules(numbers: std::ops::Range<usize>) -> String {
 fn rules_that_are_added_under_churn_all_show_and_name_their_process() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).events("ebpf").start();
-    // About 1,500 changes a second.
+    // This makes about 1,500 changes a second.
     let _churn = node.churn(pod_rules(4));
     for start in [0, 600, 1200] {
         let adder = node.ip_called("adder").input(own_rules(start..start + 600)).succeed();

@@ -1,4 +1,5 @@
-//! Under load and faults: no wrong name, no false or missed change, and nothing lost.
+//! Under load and faults, the daemon names no wrong actor, reports no false change, and loses
+//! nothing.
 
 mod access;
 mod blame;

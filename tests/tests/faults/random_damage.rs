@@ -16,7 +16,8 @@ struct Scene {
     daemon: Daemon,
     /// The fingerprint of the last accept that was acknowledged.
     accepted: String,
-    /// Each change sets a higher MTU, which so numbers its entry. These have all settled.
+    /// The MTUs of the changes that have settled. Each change sets a higher MTU, which identifies
+    /// its entry.
     changes: std::ops::Range<u64>,
     story: Vec<String>,
 }
@@ -98,7 +99,7 @@ impl Scene {
         let _ = fs::remove_file(self.filler());
     }
 
-    /// Files come and go meanwhile, so it may fail in part, as may each harm.
+    /// Runs a script that may fail in part, because the daemon makes and removes files meanwhile.
     fn shell(&mut self, script: String) {
         self.node.command("sh").args(["-c", &format!("s=/run/disk/state; {script}")]).outcome();
         self.story.push(script);
@@ -169,7 +170,8 @@ impl Scene {
         }
     }
 
-    /// Each entry shows, or a gap in its place, or a metric says that the history cannot be written.
+    /// Checks that each entry shows, or a gap in its place, or that a metric says the history
+    /// cannot be written.
     fn check_history(&self) {
         eventually(&format!("a gap for each hole: {:#?}", self.story), || {
             let is_failing = self.daemon.metric(r#"netdrift_store_success{file="history"}"#) == 0.0;

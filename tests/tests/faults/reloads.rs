@@ -1,4 +1,4 @@
-//! Reloads and accepts take no shortcut past the debounce, and leave every bad state.
+//! Reloads and accepts wait for the debounce, and the daemon recovers from those that fail or hang.
 
 use std::fs;
 
@@ -18,7 +18,7 @@ fn a_blip_with_a_reload_and_an_accept_inside_is_transient() {
     node.ip("addr del 198.51.100.10/24 dev wan1");
     daemon.process.signal(Signal::HUP);
     let mut accept = daemon.cli("accept --json").start();
-    // Time for either to act, if it were going to.
+    // These requests give the reload and the accept time to act, if they were going to.
     (0..10).for_each(|_| drop(daemon.status()));
     node.ip("addr add 198.51.100.10/24 dev wan1");
 
@@ -85,7 +85,7 @@ fn a_plugin_folder_that_hangs_fails_its_check_and_the_rest_goes_on() {
     let node = Node::with_uplinks();
     node.sh("mkdir /run/cni; install /dev/null /run/cni/portmap");
     let mut daemon = Daemon::on(&node).config("[require]\ncni_paths = [\"/run/cni\"]").start();
-    // A file system whose server never answers.
+    // This mounts a file system whose server never answers.
     let mount = "exec 3<>/dev/fuse
         mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0,allow_other dead /run/cni
         echo mounted; exec sleep 600";

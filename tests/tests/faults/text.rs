@@ -32,7 +32,7 @@ fn invisible_characters_are_escaped_everywhere_and_in_what_was_stored_raw() {
         for text in printed {
             assert!(!text.contains(INVISIBLE), "{text:?}");
         }
-        // As release 0.1.0 wrote them.
+        // Release 0.1.0 stored these characters unescaped.
         for file in ["baseline.json", "findings.json", "history/00000001.jsonl"] {
             let path = daemon.state_dir().join(file);
             let stored = std::fs::read_to_string(&path).unwrap();

@@ -7,7 +7,7 @@ use super::{ADDRESS, CHECK, Cluster, publishing, wait_for_failure};
 
 const FLOATING: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"";
 
-/// As `kubectl config` writes one, with a client certificate and the data embedded.
+/// Returns a kubeconfig as `kubectl config` writes it, with an embedded client certificate.
 fn kubeconfig(cluster: &Cluster) -> String {
     let (plane, file) = (&cluster.plane, cluster.node.path("kubeconfig"));
     plane.authority.issue("operator");

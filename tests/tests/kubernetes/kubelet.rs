@@ -8,15 +8,16 @@ use netdrift_tests::{Daemon, Metrics, Run, Value, eventually_within, http, json,
 
 use super::{ADDRESS, CHECK, condition, events, publishing};
 
-/// An emulated kubelet is slow.
-const PATIENCE: Duration = Duration::from_secs(420);
-/// As k3d has no machine id, and Container-Optimized OS a read-only `/opt`.
+/// The limit for each step, which is long because an emulated kubelet is slow.
+const TIMEOUT: Duration = Duration::from_secs(420);
+/// A script that removes the machine id, as on k3d, and makes `/opt` read-only, as on
+/// Container-Optimized OS.
 const ODD_HOST: &str = "rm /etc/machine-id; mount -t tmpfs -o ro tmpfs /opt";
 
 fn wait_for<T>(what: &str, system: &mut System, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = std::time::Instant::now();
-    eventually_within(PATIENCE * 2, what, || {
-        if start.elapsed() > PATIENCE {
+    eventually_within(TIMEOUT * 2, what, || {
+        if start.elapsed() > TIMEOUT {
             panic!(
                 "no {what}:\n{}",
                 system.sh("journalctl --unit kubelet --lines 40; tail /var/log/pods/*/*/*")

@@ -15,7 +15,8 @@ const PUBLISH: &str = "[kubernetes]\npublish = true";
 const CHECK: &str = r#"netdrift_check_success{source="kubernetes"}"#;
 const SECRETS: &str = "/run/secrets/kubernetes.io/serviceaccount";
 
-/// The chart's rights, the Node `node-1`, and namespaces that look like its netdrift pod.
+/// A control plane with the chart's rights and the Node `node-1`, and namespaces that look like
+/// that Node's netdrift pod.
 struct Cluster {
     plane: ControlPlane,
     node: Node,
@@ -49,7 +50,7 @@ impl Cluster {
         self.plane.kubectl(&command).succeed().stdout
     }
 
-    /// By rename, as the kubelet does.
+    /// Replaces the service account's token by a rename, as the kubelet does.
     fn use_token(&self, token: &str) {
         let folder = self.node.inside(SECRETS);
         fs::write(folder.join("next"), token).unwrap();
@@ -74,7 +75,7 @@ impl Cluster {
         patch.args([kind, "--patch", &json!({"status": status}).to_string()]).succeed();
     }
 
-    /// As a kubelet would.
+    /// Sets the Node's internal addresses, as a kubelet would.
     fn report(&self, internal: &[&str]) {
         self.patch_status("merge", json!({"addresses": addresses(internal)}));
     }
@@ -94,7 +95,7 @@ fn publishing(publish: bool) -> Value {
     json!({"config": {"kubernetes": {"publish": publish}}})
 }
 
-/// The external one is behind NAT, and no node has it.
+/// Returns a Node's `status.addresses`. The external address is behind NAT, so no node has it.
 fn addresses(internal: &[&str]) -> Vec<Value> {
     let internal = internal.iter().map(|address| ("InternalIP", *address));
     let all = internal.chain([("ExternalIP", "203.0.113.77"), ("Hostname", "node-1")]);

@@ -1,4 +1,4 @@
-//! The condition and Events.
+//! The daemon publishes its findings as the Node's condition and as Events.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -19,7 +19,7 @@ fn a_lost_address_is_a_finding_a_condition_and_one_event_until_it_is_mended() {
     let mut daemon = cluster.daemon(PUBLISH).events("ebpf").start();
     wait_for_condition(plane, "False", "NoDrift");
 
-    // The watch's connection goes with the address.
+    // Deleting the address also breaks the connection of the daemon's watch.
     let ip = node.batch("addr del 192.0.2.10/24 dev eth0\naddr add 192.0.2.11/24 dev eth0");
     eventually_within(PROMISED, "all three", || {
         daemon.drift().contains(&format!("kubernetes_address_stale {ADDRESS}"))
@@ -59,7 +59,7 @@ fn a_lost_address_is_a_finding_a_condition_and_one_event_until_it_is_mended() {
     assert_eq!(after["spec"], before["spec"]);
     assert_eq!(after["status"]["conditions"], before["status"]["conditions"]);
     daemon.stop();
-    // It has used every right that the chart gives, and no other.
+    // The daemon has used every right that the chart gives, and no other.
     let used: BTreeSet<String> = plane.requests().into_iter().collect();
     let rights = [
         "create events",

@@ -3,7 +3,7 @@ use netdrift_tests::{Daemon, Run, eventually, json, local_routes};
 
 use super::*;
 
-/// Longer than netdrift waits before a reload.
+/// This is longer than netdrift waits before a reload.
 const LONG_ENOUGH_TO_ACT: Duration = Duration::from_secs(5);
 
 #[track_caller]

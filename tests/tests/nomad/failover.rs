@@ -7,10 +7,11 @@ use super::*;
 
 const PROMISED: Duration = Duration::from_secs(30);
 const JOBS: [(&str, u16); 2] = [("keepalived-service", 8081), ("keepalived-system", 8082)];
-/// An address that leaves sooner after it came is flapping, and is damped.
+/// How long a node holds an address before it moves. One that leaves sooner counts as flapping, and
+/// is damped.
 const HELD_FOR: Duration = Duration::from_secs(5);
 
-/// Counts from now.
+/// Checks that the jobs answer at `addresses` within the promised time, counted from this call.
 #[track_caller]
 fn assert_answer_in_time(cluster: &Cluster, addresses: &[String], from: &Client) {
     let start = Instant::now();

@@ -1,10 +1,10 @@
-//! Repairs that would leave Nomad worse off, or did.
+//! A repair that would leave Nomad worse off is refused, and one that did is mended.
 
 use netdrift_tests::eventually;
 
 use super::*;
 
-/// A link with carrier and an IPv4 address. Returns once it has a link-local one too.
+/// Adds a link with carrier and an IPv4 address, and returns once it has a link-local address too.
 fn add_link(node: &Node, name: &str, address: &str) {
     node.batch(format!(
         "link add {name} up type veth peer name {name}-peer
@@ -52,7 +52,7 @@ fn a_network_that_is_left_with_a_link_local_address_is_critical_and_is_not_repai
     let finding = daemon.wait_for_finding("nomad_network_link_local", "storage");
     assert_says(&finding, &["fe80::", "fingerprint.network.disallow_link_local"]);
     assert_eq!((text(&finding["severity"]), text(&finding["actor"]["comm"])), ("critical", "ip"));
-    throughout(LONGEST_REACTION, || assert_eq!((client.reloads(), client.starts()), (0, 1)));
+    throughout(MAX_REACTION_TIME, || assert_eq!((client.reloads(), client.starts()), (0, 1)));
 
     // A repair of something else brings the link-local address into the record all the same.
     renumber(&node);

@@ -135,7 +135,7 @@ fn a_hundred_flaps_cost_at_most_two_registrations_and_a_quiet_node_none() {
     let daemon = watch(&client, &(client.repair_commands() + INGRESS));
     client.wait_for_meta(&cluster, FLOATING, Some("ingress"));
     let index = client.record(&cluster)["ModifyIndex"].clone();
-    throughout(LONGEST_REACTION, || assert_eq!(client.record(&cluster)["ModifyIndex"], index));
+    throughout(MAX_REACTION_TIME, || assert_eq!(client.record(&cluster)["ModifyIndex"], index));
     let before = client.registrations();
 
     // The first absence is long enough to be acted on. Of the rest, some outlast the debounce.
@@ -154,7 +154,7 @@ fn a_hundred_flaps_cost_at_most_two_registrations_and_a_quiet_node_none() {
     client.wait_for_meta(&cluster, FLOATING, Some("ingress"));
     wait_for_kinds(&daemon, &[]);
     assert_eq!(client.offers(&cluster, "ingress"), ["203.0.113.80"]);
-    throughout(LONGEST_REACTION, || assert!(client.registrations() - before <= 2));
+    throughout(MAX_REACTION_TIME, || assert!(client.registrations() - before <= 2));
     assert!(client.registrations() > before, "the count works");
     assert_eq!(client.starts(), 1);
 }

@@ -25,7 +25,7 @@ const INGRESS_NETWORK: &str = r#"client { host_network "ingress" { cidr = "192.0
 const INGRESS_ADDRESS: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"\n";
 const ON_DEFAULT: &str = "network = \"default\"";
 /// The agent sends a change to the servers within 10 s, and netdrift acts on one after 1 s.
-const LONGEST_REACTION: Duration = Duration::from_secs(13);
+const MAX_REACTION_TIME: Duration = Duration::from_secs(13);
 
 /// Starts the daemon with `keys` under `[nomad]`, and waits for its first check.
 fn watch(client: &Client, keys: &str) -> Daemon {
@@ -38,7 +38,7 @@ fn add_docker0(node: &Node) {
     node.batch("link add docker0 up type bridge\naddr add 172.17.0.1/16 dev docker0\n");
 }
 
-/// As a new lease does.
+/// Gives the node another address, as a new lease does.
 fn renumber(node: &Node) {
     node.batch(
         "addr del 192.0.2.10/24 dev wan0
@@ -47,7 +47,7 @@ fn renumber(node: &Node) {
     );
 }
 
-/// Bridges still work, as in a container or a microVM.
+/// Hides every sign of kernel modules while bridges still work, as in a container or a microVM.
 fn hide_module_files(node: &Node) {
     node.hide("/sys/module");
     node.overlay("/usr/lib");
@@ -92,7 +92,8 @@ fn port_address(allocation: &Value) -> &str {
     text(&allocation["AllocatedResources"]["Shared"]["Ports"][0]["HostIP"])
 }
 
-/// That something does not happen can only be shown by watching for as long as it would take.
+/// Repeats `assert` for `time`. That something does not happen can only be shown by watching for as
+/// long as it would take.
 fn throughout(time: Duration, mut assert: impl FnMut()) {
     let end = Instant::now() + time;
     while Instant::now() < end {
@@ -101,7 +102,7 @@ fn throughout(time: Duration, mut assert: impl FnMut()) {
     }
 }
 
-/// The lines under `[nomad]` for a secured cluster, but for the token.
+/// Returns the lines under `[nomad]` that a secured cluster needs, except for the token.
 fn tls_keys(cluster: &Cluster) -> String {
     let [ca, certificate, key] = cluster.tls_files();
     format!(

@@ -27,7 +27,7 @@ fn stays_scrapable(cluster: Cluster) {
     eventually_eq("the service", ["192.0.2.10:10947"], || cluster.service("netdrift"));
     let allocations = client.allocations(&cluster);
 
-    // As Prometheus's nomad_sd_configs does, which Debian's build leaves out.
+    // Find the daemon as Prometheus's nomad_sd_configs would, which Debian's build leaves out.
     let scrape = |selector: &str| {
         let registered = cluster.service("netdrift").pop()?.parse().unwrap();
         let reply = http::get_at(&cluster.wan.node, registered, "/metrics").ok()?;

@@ -51,7 +51,7 @@ fn without_repair_the_job_stays_blocked_and_the_finding_says_why() {
     assert_eq!(doctor.code, Some(1), "{doctor:?}");
     assert!(doctor.stdout.contains("Host network docker0 has"), "{doctor:?}");
 
-    throughout(LONGEST_REACTION, || assert!(cluster.allocations("web").is_empty()));
+    throughout(MAX_REACTION_TIME, || assert!(cluster.allocations("web").is_empty()));
     assert_eq!((client.reloads(), daemon.metric(REPAIRS)), (0, 0.0));
 
     daemon.reload(&format!("[nomad]\n{}", client.reload_command()));

@@ -23,7 +23,7 @@ fn assert_nothing_is_stopped(disturb: impl Fn(&dyn Fn(&str, u64))) {
         node.ip(&format!("addr {verb} 192.0.2.100/32 dev wan0"));
         sleep(Duration::from_millis(milliseconds));
     });
-    throughout(LONGEST_REACTION, || assert_eq!(client.allocations(&cluster), allocations));
+    throughout(MAX_REACTION_TIME, || assert_eq!(client.allocations(&cluster), allocations));
     addresses.iter().for_each(|address| wait_for_answer(&cluster, address, &client));
     assert_eq!((daemon.metric(CHECK), daemon.metric(STOPS)), (1.0, 0.0));
 }

@@ -9,7 +9,7 @@ fn findings_work_on_1_4_and_metadata_says_what_it_needs() {
     hide_module_files(&node);
     let client = Client::start(&cluster, &node, DOCKER_NETWORK);
     let job = Cluster::shipped("examples/host-network.nomad.hcl");
-    // It knows no wildcard, and takes no variables in this call.
+    // Nomad 1.4 has no wildcard for datacenters, and takes no variables in this call.
     let job = job
         .replace("var.network", "\"default\"")
         .replace("  group", "datacenters = [\"dc1\"]\ngroup");
@@ -41,7 +41,7 @@ fn on_1_5_metadata_works_and_no_restart_is_spent_on_a_bridge_that_it_cannot_find
     let client = Client::start(&cluster, &node, "");
     let daemon = watch(&client, &format!("publish_meta = true\n{}", client.repair_commands()));
     assert_says(&daemon.wait_for_finding("nomad_bridge_missed", "bridge"), &["then restart Nomad"]);
-    throughout(LONGEST_REACTION, || assert_eq!((client.reloads(), client.starts()), (0, 1)));
+    throughout(MAX_REACTION_TIME, || assert_eq!((client.reloads(), client.starts()), (0, 1)));
     client.wait_for_meta(&cluster, "netdrift.networks", Some("default"));
 }
 

@@ -9,7 +9,7 @@ fn guests_that_stay_detached_from_a_new_bridge_are_a_finding_until_they_rejoin_o
     let node = Node::with_uplinks();
     node.batch(BRIDGE);
     let mut daemon = start(&node, "");
-    // No read sees them on the bridge.
+    // The bridge goes right after the guests have joined, so no read sees them on it.
     node.batch(lines(0..3, |n| {
         format!("link add guest{n} up master br0 type veth peer name in{n}")
     }));

@@ -12,16 +12,17 @@ use netdrift_tests::{Daemon, Node, Outcome, Run, Value, assert_actor};
 
 const DEFAULT_ROUTE: &str = "default via 192.0.2.1 dev wan0";
 const NAME_SERVER: &str = "10.53.0.2";
-/// Short of the periodic read, which finds any change in the end.
+/// A limit well short of the periodic read, which finds any change in the end.
 const SOONER_THAN_POLLING: Duration = Duration::from_secs(15);
 
-/// A daemon that reads the node's own `resolv.conf`, with these keys of `[watch]` and more.
+/// Starts a daemon that reads the node's own `resolv.conf`. `watch` is added to the config after
+/// `[watch]`.
 fn start(node: &Node, watch: &str) -> Daemon {
     let file = node.write("resolv.conf", format!("nameserver {NAME_SERVER}\n"));
     Daemon::on(node).config(&format!("[watch]\nresolv_conf = {file:?}\n{watch}")).start()
 }
 
-/// Makes a change in one process, and expects exactly these findings, all with its name.
+/// Makes a change in one process, and expects exactly these findings, all naming that process.
 #[track_caller]
 fn assert_causes(daemon: &Daemon, commands: &str, drift: &[&str]) -> Vec<Value> {
     let culprit = daemon.node().ip_called("culprit").input(commands).succeed();

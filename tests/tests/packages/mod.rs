@@ -19,7 +19,8 @@ fn package(packages: TestPackages, suffix: &str) -> PathBuf {
     files.find(|path| path.to_string_lossy().ends_with(suffix)).expect(suffix)
 }
 
-/// With only cargo's own folder and the system's on the path, so no eBPF toolchain.
+/// Returns a command with only cargo's folder and the system's on its path, so that it finds no
+/// eBPF toolchain.
 fn as_developer(program: impl AsRef<Path>) -> Command {
     let mut command = developer::command(program.as_ref());
     let toolchain = Path::new(env!("CARGO")).parent().unwrap();
@@ -31,7 +32,7 @@ fn as_developer(program: impl AsRef<Path>) -> Command {
 fn does_the_main_job(binary: &Path) {
     let node = Node::with_uplinks();
     node.command("mount").arg("--bind").arg(binary).arg(Node::NETDRIFT).succeed();
-    // It must need nothing from where it was built.
+    // The binary must need nothing from where it was built.
     let sources = ["observer", "observer-ebpf"].map(|folder| paths::workspace().join(folder));
     let builds = ["debug", "release"].map(|profile| paths::target().join(profile));
     for folder in sources.into_iter().chain(builds).filter(|folder| folder.exists()) {
@@ -78,7 +79,7 @@ fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
 
 #[test]
 fn cargo_install_from_git_gives_a_binary_that_does_the_main_job() {
-    // A repository of the files as they are now, committed or not.
+    // Make a repository of the files as they are now, committed or not.
     let folder = paths::target().join("install");
     let (repository, root) = (folder.join("source.git"), folder.join("root"));
     as_developer("rm").arg("-rf").arg(&folder).succeed();

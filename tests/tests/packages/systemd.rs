@@ -29,7 +29,7 @@ ExecStart=sleep infinity
 ExecReload=sh -c 'echo reloaded >> /run/nomad.log'
 ";
 
-/// As the daemon stores what a real agent declares.
+/// Host networks in the form in which the daemon stores those of a real agent.
 const STORED_NETWORKS: &str = r#"{"format": 1, "host_networks":
     [{"name": "mesh", "interface": null, "cidrs": ["10.7.0.0/24"], "addresses": []}]}"#;
 
@@ -82,7 +82,8 @@ fn the_deb_runs_hardened_and_keeps_its_state() {
     the_tarball_installs_as_the_manual_says(system);
 }
 
-/// Its glibc is 2.31 and its kernel 5.10. RPM is told not to look for what dpkg has installed.
+/// Debian 11 has glibc 2.31 and Linux 5.10. RPM is told not to look for dependencies, which dpkg
+/// has installed.
 #[test]
 fn on_debian_11_the_deb_runs_and_the_rpm_upgrades_with_its_config_and_state() {
     let files = [

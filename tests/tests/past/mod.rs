@@ -8,7 +8,7 @@ use std::process::Command;
 use jiff::Timestamp;
 use netdrift_tests::Daemon;
 
-/// A command that falls back on this daemon's state folder.
+/// Returns a command that asks this daemon, or reads its state folder if it is down.
 fn cli(daemon: &Daemon, arguments: &str) -> Command {
     let mut command = daemon.cli(arguments);
     command.arg("--state-dir").arg(daemon.state_dir());

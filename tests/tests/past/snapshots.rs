@@ -21,7 +21,8 @@ fn a_time_is_answered_for_exactly_or_not_at_all() {
     let node = Node::with_uplinks();
     let mut daemon = Daemon::on(&node).start();
     let (first, began) = (node.snapshot(), Timestamp::now());
-    // A late event of the node's set-up has to settle, or it and the next change are one, with `began` inside.
+    // Let any late event of the node's set-up settle. It would otherwise merge with the next
+    // change, and `began` would lie inside that change.
     daemon.cli("accept --dry-run").succeed();
     let changed = set_mtu(&daemon, 1400);
     let second = node.snapshot();
@@ -99,7 +100,7 @@ fn diff_compares_the_baseline_the_present_a_time_and_a_file() {
     let node = Node::with_uplinks();
     let mut daemon = Daemon::on(&node).start();
     assert_eq!(cli(&daemon, "diff").succeed().stdout, "No differences.\n");
-    // As PowerShell saves what `ssh` prints.
+    // PowerShell saves what `ssh` prints in this encoding.
     let utf16 = format!("\u{feff}{:#}\r\n", node.snapshot());
     let file = node
         .write("before.json", utf16.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());

@@ -16,14 +16,15 @@ fn crowd(node: &Node, bytes: &[u8]) -> Vec<TcpStream> {
     setrlimit(Resource::Nofile, files).unwrap();
     let join = |_| {
         let mut stream = TcpStream::connect(("127.0.0.1", Daemon::PORT)).unwrap();
-        // It may have been evicted already.
+        // The daemon may have dropped this connection already.
         let _ = stream.write_all(bytes);
         stream
     };
     node.enter(|| (0..1000).map(join).collect())
 }
 
-/// `scrape` must work during each crowd, while the daemon's memory and descriptors stay bounded.
+/// Checks that `scrape` works during each crowd, and that the daemon's memory and descriptors stay
+/// bounded.
 fn withstands_crowds(daemon: &Daemon, behaviours: &[&[u8]], scrape: impl Fn() -> bool) {
     let descriptors = format!("/proc/{}/fd", daemon.process.pid());
     let open = || fs::read_dir(&descriptors).unwrap().count();

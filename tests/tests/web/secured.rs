@@ -37,7 +37,7 @@ impl Secured {
         self.node.write("ours/web.yml", text);
     }
 
-    /// From now on `scrape` shows this certificate.
+    /// Makes `scrape` show this certificate from now on.
     pub fn replace_client(&self, issuer: &Authority, name: &str) {
         for ending in ["crt", "key"] {
             let file = issuer.path(&format!("{name}.{ending}"));
@@ -45,7 +45,7 @@ impl Secured {
         }
     }
 
-    /// With the right certificate and password, trusting `trusted`.
+    /// Scrapes with the right certificate and password, trusting the authority `trusted`.
     pub fn scrape(&self, trusted: &Authority, arguments: &[&str]) -> Outcome {
         let mut curl = self.node.command("curl");
         curl.args(["--disable", "--fail", "--no-progress-meter", "--max-time", "30"])
@@ -61,7 +61,7 @@ impl Secured {
             .outcome()
     }
 
-    /// Prometheus's account of its first scrape.
+    /// Starts a Prometheus, and returns its account of its first scrape.
     pub fn scraped_by_prometheus(&self, client: Option<&Authority>, password: &str) -> Value {
         let mut job = json!({
             "job_name": "netdrift",

@@ -1,4 +1,4 @@
-//! Containers coming and going.
+//! Measures the daemon while containers come and go.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::meter::{self, SOURCES, cpu_ms_during, ms};
 use super::report::Report;
 
 const PER_SECOND: u32 = 20;
-/// Long enough to hold a periodic read.
+/// The churn lasts long enough to include one periodic read.
 const CHURN_SECONDS: u32 = 65;
 
 pub fn containers(report: &mut Report) -> Result<()> {
@@ -39,7 +39,8 @@ pub fn containers(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// As Docker does it: a pair is made and joins the bridge, and one end moves away and comes up.
+/// Starts and ends containers as Docker does: a veth pair is made and joins the bridge, and one end
+/// moves away and comes up.
 fn churn(node: &Node, containers: &Node, cycles: u32) -> Result<()> {
     let (mut starter, mut stopper, start) =
         (Changer::new(node)?, Changer::new(node)?, Instant::now());

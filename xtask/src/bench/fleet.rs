@@ -68,7 +68,7 @@ pub fn run(report: &mut Report) -> Result<()> {
         sleep(Duration::from_secs(seconds * times));
         prometheus
     };
-    // The second finds the data of the first.
+    // The second Prometheus finds the data that the first has gathered.
     drop(scrape(FILL_SECONDS, SAMPLES));
     let prometheus = scrape(SCRAPE_SECONDS, 1);
     ensure!(prometheus.query("up == 1").len() == NODES, "Prometheus did not reach every node");

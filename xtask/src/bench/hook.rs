@@ -13,7 +13,8 @@ use super::meter::{elapsed_ms, percentile};
 use super::report::Report;
 
 const SETTING: &str = "/sys/class/net/idle0/tx_queue_len";
-/// Few enough to fit the ring buffer, should the daemon fall behind.
+/// The number of changes in a round. They all fit in the ring buffer, in case the daemon falls
+/// behind.
 const WRITES: u32 = 5000;
 const ROUNDS: usize = 40;
 
@@ -39,7 +40,7 @@ pub fn run(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// The fastest round, which is the one that nothing else disturbed.
+/// Returns the cost of a change in the fastest round, which is the one that nothing else disturbed.
 fn ns_per_change(node: &Node) -> Result<f64> {
     let setting = File::options().write(true).open(node.inside(SETTING))?;
     let round = || {

@@ -1,4 +1,4 @@
-//! Nothing happens at all, on a small node and on a router.
+//! Measures the daemon while nothing happens, on a small node and on a router.
 
 use std::thread::sleep;
 use std::time::Duration;

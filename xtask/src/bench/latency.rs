@@ -1,4 +1,4 @@
-//! From a change to the fingerprint that a scrape sees.
+//! Measures the time from a change until a scrape sees the new fingerprint.
 
 use std::io::Write;
 use std::process::{Child, Stdio};
@@ -49,7 +49,7 @@ impl Changer {
         sleep(QUIET);
         while daemon.get("/metrics").body.contains(&before) {
             ensure!(start.elapsed() < Duration::from_secs(30), "`{change}` was never published");
-            // Less often during a long read, which would otherwise share its core.
+            // Poll less often during a long read, which would otherwise have to share its core.
             sleep(POLL.max((start.elapsed() - QUIET) / 50));
         }
         Ok(ms(start.elapsed()))
@@ -96,7 +96,8 @@ pub fn run(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// How late a scrape ends that should begin after `quiet`, with nothing to wait for.
+/// Measures how long after `quiet` a scrape ends when there is nothing to wait for. That is the
+/// delay of the measurement itself.
 fn scrapes_after_quiet(daemon: &Daemon) -> Vec<f64> {
     let late = |_| {
         let probe = || {

@@ -8,17 +8,19 @@ use netdrift_tests::{Daemon, Node, host, lines};
 use super::meter::{QUIET, cpu_ms_during};
 use super::report::Report;
 
-/// Of addresses, and of routes with a source address and with a nexthop object.
+/// The small node has this many addresses, and as many routes with a source address and with a
+/// nexthop object.
 const FEW: usize = 1000;
-/// The same, with room for noise and for deeper trees.
+/// The largest ratio of two costs that counts as equal. It leaves room for noise and for deeper
+/// trees.
 const ABOUT_THE_SAME: f64 = 1.5;
-/// Few enough that the daemon follows every message of them all.
+/// There are few enough rounds for the daemon to follow every message.
 const ROUNDS: usize = 11;
-/// Nothing settles meanwhile, so the time is that of the messages alone.
+/// With this config no change settles during the run, so only the handling of messages is timed.
 const CONFIG: &str = "[debounce]\nquiet = \"1h\"\n[watch]\nroutes = [\"10.0.0.0/8\"]";
 
-/// Each changes something covered that nothing else depends on, and undoes that. So many
-/// such pairs fit in the ring buffer.
+/// Each kind of message has a number of repeats that fits in the ring buffer, and a pair of
+/// commands. The pair changes something watched that nothing else depends on, and undoes that.
 const KINDS: [(&str, usize, &str); 5] = [
     ("link", 300, "link set spare0 up\nlink set spare0 down\n"),
     ("address", 1000, "addr add 203.0.113.1/32 dev spare0\naddr del 203.0.113.1/32 dev spare0\n"),
@@ -31,7 +33,7 @@ pub fn run(report: &mut Report) -> Result<()> {
     report.heading("One message, with eBPF");
     let daemons = [FEW, 10 * FEW].map(daemon_among);
     for (kind, pairs, pair) in KINDS {
-        // In turns, so that the machine's changing speed affects both alike.
+        // The two daemons take turns, so that the machine's changing speed affects both alike.
         let mut fastest: [f64; 2] = [f64::INFINITY; 2];
         for _ in 0..ROUNDS {
             for (daemon, fastest) in daemons.iter().zip(&mut fastest) {
@@ -66,7 +68,8 @@ fn daemon_among(count: usize) -> Daemon {
     Daemon::on(&node).config(CONFIG).events("ebpf").start()
 }
 
-/// The daemon is paused while they are made, so that wake-ups do not count.
+/// Returns the daemon's CPU time for each message. It is paused while they are made, so that
+/// wake-ups do not count.
 fn microseconds_each(daemon: &Daemon, kind: &str, pair: &str, pairs: usize) -> Result<f64> {
     let selector = format!("netdrift_events_total{{object=\"{kind}\"}}");
     let before = daemon.metric(&selector);

@@ -10,7 +10,7 @@ pub const SOURCES: [&str; 2] = ["ebpf", "netlink"];
 pub const GATEWAY: &str = "192.0.2.1";
 pub const QUIET: Duration = Duration::from_millis(250);
 
-/// With the default debounce, which the harness would shorten.
+/// Starts a daemon with the default debounce, which the harness would otherwise shorten.
 pub fn daemon(node: &Node, events: &str) -> Daemon {
     Daemon::on(node).config("[debounce]").events(events).start()
 }
@@ -88,13 +88,15 @@ impl Ticks {
         Ok(Self { all, busy: all - idle - waiting - stolen, stolen })
     }
 
-    /// The share that a hypervisor has given to others since.
+    /// Returns the share of processor time that a hypervisor has given to others since this
+    /// reading.
     pub fn stolen_share(self) -> Result<f64> {
         Self::now().map(|now| (now.stolen - self.stolen) / (now.all - self.all))
     }
 }
 
-/// The kernel goes on tearing down a large namespace for a minute after its last process.
+/// Waits until the machine is idle. The kernel goes on tearing down a large namespace for a minute
+/// after its last process has ended.
 pub fn wait_until_idle() -> Result<()> {
     for _ in 0..120 {
         let before = Ticks::now()?;

@@ -1,4 +1,4 @@
-//! A router, while BGP routes are being added.
+//! Measures the daemon on a router while BGP routes are being added.
 
 use std::array;
 use std::time::Duration;
@@ -26,7 +26,7 @@ pub fn bgp(report: &mut Report) -> Result<()> {
             "ip monitor" => Some(nodes[at].command("ip").args(["monitor", "route"]).start()),
             events => Some(meter::daemon(&nodes[at], events).process),
         });
-        // Until the links' IPv6 addresses have come.
+        // Wait for the links' IPv6 addresses to come.
         std::thread::sleep(Duration::from_secs(2));
         let used = || -> Result<Vec<f64>> {
             processes.iter().map(|process| process.as_ref().map_or(Ok(0.0), cpu_ms)).collect()

@@ -1,4 +1,4 @@
-//! Ten times the links, addresses, routes, rules or events.
+//! Measures how the cost grows with ten times the links, addresses, routes, rules or events.
 
 use std::thread::sleep;
 
@@ -10,7 +10,8 @@ use super::meter::{self, GATEWAY, QUIET, cpu_ms_during, memory_mib};
 use super::report::Report;
 
 const CHANGES: usize = 20;
-/// Ten, with room for noise and for caches that the larger size outgrows.
+/// The most that ten times the size may cost. It leaves room for noise, and for caches that the
+/// larger size outgrows.
 const LINEAR: f64 = 15.0;
 
 /// Processor time in ms, and the heap in MiB.
@@ -54,7 +55,8 @@ fn links(count: usize) -> Result<Cost> {
     per_change(&meter::node_with_links(count))
 }
 
-/// All covered by the fingerprint, and spread out, since the kernel keeps a link's in a list.
+/// Measures addresses that are all in the fingerprint. They are spread over links, since the kernel
+/// keeps a link's addresses in a list.
 fn addresses(count: usize) -> Result<Cost> {
     let node = Node::with_uplinks();
     node.batch(lines(0..40, |n| format!("link add hold{n} type bridge")));
@@ -62,7 +64,7 @@ fn addresses(count: usize) -> Result<Cost> {
     per_change(&node)
 }
 
-/// Each is a path that a read looks up.
+/// Measures static routes, each of which is a path that a read looks up.
 fn static_routes(count: usize) -> Result<Cost> {
     let node = Node::with_uplinks();
     node.batch(lines(0..count, |n| format!("route add {}/32 via {GATEWAY}", host(n))));
@@ -75,7 +77,8 @@ fn rules(count: usize) -> Result<Cost> {
     per_change(&node)
 }
 
-/// Blips, each of which is attributed and written to the history.
+/// Measures changes that are undone at once, each of which is attributed and written to the
+/// history.
 fn events(count: usize) -> Result<Cost> {
     const BURST: usize = 500;
     let node = Node::with_uplinks();

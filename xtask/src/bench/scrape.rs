@@ -21,7 +21,7 @@ struct Target<'a> {
     process: &'a Process,
     port: u16,
     path: &'a str,
-    /// In each round.
+    /// The number of requests in each round.
     requests: u32,
 }
 

@@ -12,7 +12,7 @@ use super::report::Report;
 
 const CHANGES: usize = 10;
 const WATCHED_ROUTES: usize = 90_000;
-/// A tenth of what release 0.1.0 took.
+/// The target for the CPU time of one change beside many watched routes.
 const WATCHED_CHANGE_MS: f64 = 180.0;
 const ADDRESS: [&str; 2] = ["addr add 203.0.113.7/24 dev wan0", "addr del 203.0.113.7/24 dev wan0"];
 const DEFAULT_ROUTE: [&str; 2] =
@@ -84,8 +84,8 @@ pub fn watched(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// The mean CPU time of a change, with its writes; and, of as many more that are polled for, how
-/// long after `quiet` the slowest was published.
+/// Returns the mean CPU time of a change, including its writes. It then makes as many changes again
+/// while polling, and also returns how long after `quiet` the slowest was published.
 fn cost_of(daemon: &Daemon, changer: &mut Changer, changes: [&str; 2]) -> Result<(f64, f64)> {
     let before = daemon.fingerprint_changes();
     let cpu = cpu_ms_during(&daemon.process, || {
@@ -100,7 +100,8 @@ fn cost_of(daemon: &Daemon, changer: &mut Changer, changes: [&str; 2]) -> Result
     Ok((cpu / CHANGES as f64, percentile(times, 100) - ms(QUIET)))
 }
 
-/// The table's routes lead through the other uplink, and stay.
+/// Measures an uplink that goes down. The table's routes lead through the other uplink, and so they
+/// stay.
 fn link_down(node: &Node, daemon: &Daemon, changer: &mut Changer) -> Result<f64> {
     let mut times: Vec<f64> = Vec::new();
     for _ in 0..CHANGES {

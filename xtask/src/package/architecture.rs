@@ -19,7 +19,7 @@ impl Architecture {
         }
     }
 
-    /// As `uname`, Rust, RPM and conda-forge's folders have it.
+    /// The name that `uname`, Rust, RPM and conda-forge's folders use.
     pub fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",

@@ -11,18 +11,18 @@ use super::architecture::Architecture;
 use crate::shell::{cargo, executables, read, run};
 use crate::tools;
 
-/// What the portable binaries are built with.
+/// The tools that the portable binaries are built with.
 pub const CROSS_TOOLS: [&str; 4] = ["rust-src", "gcc-arm64", "glibc-x86_64", "glibc-aarch64"];
 /// The minor version of the newest glibc that a portable binary may need.
 const NEWEST_PORTABLE_GLIBC: u32 = 28;
 const RELEASE: [&str; 6] = ["--locked", "--release", "--package", "netdrift", "--bin", "netdrift"];
 
-/// For this machine's architecture and glibc. It takes only Rust.
+/// Builds the optimised binary for this machine's architecture and glibc. That needs only Rust.
 pub fn native() -> Result<PathBuf> {
     keep("native", cargo().arg("build").args(RELEASE), &paths::target())
 }
 
-/// The binary that the tests use, without its symbols.
+/// Builds the binary that the tests use, and returns a copy without its symbols.
 pub fn debug() -> Result<PathBuf> {
     // These targets select the same features as the tests do, so their build is reused.
     run(cargo().args(["build", "--locked", "--workspace", "--bins", "--test", "system"]))?;
@@ -75,7 +75,8 @@ pub fn newest_glibc(binary: &Path) -> Result<u32> {
     needs.split_whitespace().filter_map(minor).max().context("the binary needs no glibc")
 }
 
-/// Runs a release build, and returns a copy of its binary: two of the builds write the same file.
+/// Runs a release build and returns a copy of its binary, because two of the builds write the same
+/// file.
 fn keep(name: &str, build: &mut Command, target_folder: &Path) -> Result<PathBuf> {
     let folder = paths::target().join("binaries").join(name);
     fs::create_dir_all(&folder)?;
@@ -83,7 +84,7 @@ fn keep(name: &str, build: &mut Command, target_folder: &Path) -> Result<PathBuf
     let lock = File::create(target_folder.join("release.lock"))?;
     lock.lock()?;
     run(build)?;
-    // By a rename, since another task may be reading or running the last copy.
+    // Replace the copy by a rename, since another task may be reading or running the last one.
     let (fresh, binary) = (folder.join("fresh"), folder.join("netdrift"));
     fs::copy(target_folder.join("release/netdrift"), &fresh)?;
     fs::rename(fresh, &binary)?;
@@ -107,7 +108,8 @@ fn cargo_for_arm64(standard_crates: &str) -> Result<Command> {
     Ok(build)
 }
 
-/// Apart from the others, whose build scripts would run again under this build's variables.
+/// The arm64 build has its own folder, because its variables would make the other builds' scripts
+/// run again.
 fn arm64_folder() -> PathBuf {
     paths::target().join("arm64")
 }

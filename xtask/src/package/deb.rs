@@ -13,7 +13,7 @@ use crate::shell::read;
 
 const CHANGELOG: &str = "usr/share/doc/netdrift/changelog.Debian";
 
-/// What only the .deb has, from its root.
+/// The files that only the .deb has, and their paths from its root.
 const CONTENTS: &[(&str, &str)] = &[
     ("deploy/debian/changelog", CHANGELOG),
     ("deploy/debian/copyright", "usr/share/doc/netdrift/copyright"),
@@ -24,11 +24,11 @@ const CONTENTS: &[(&str, &str)] = &[
     ("deploy/debian/prerm", "DEBIAN/prerm"),
 ];
 
-/// Returns the file's name.
+/// Builds the .deb in `output`, and returns the file's name.
 pub fn build(tree: &Tree, revision: u32, output: &Path) -> Result<String> {
     let root = output.join("deb");
     tree.install(&root)?;
-    // Debian's zsh keeps that name for /usr/local.
+    // Debian's zsh looks in `site-functions` only under /usr/local.
     let zsh = root.join("usr/share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
     copy_from_checkout(CONTENTS, &root)?;

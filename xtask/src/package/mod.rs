@@ -29,7 +29,7 @@ pub struct Options {
     /// Package the debug build, which is much quicker to make; for trying out the packaging
     #[arg(long, conflicts_with = "all")]
     pub debug: bool,
-    /// Counts the packages made of one version
+    /// The number of this packaging of the version
     #[arg(long, default_value_t = 1)]
     pub revision: u32,
     /// Fill target/NAME, which is emptied first
@@ -37,7 +37,8 @@ pub struct Options {
     pub folder: PathBuf,
 }
 
-/// The name's start keeps a slip from emptying some other folder.
+/// Parses `--folder`. The folder is emptied, so the required prefix keeps a slip from emptying some
+/// other one.
 fn package_folder(name: &str) -> Result<PathBuf> {
     ensure!(name.starts_with("package") && !name.contains('/'), "it must be like `package-2`");
     Ok(paths::target().join(name))
@@ -79,7 +80,8 @@ pub fn build(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// To dpkg and RPM a hyphen starts the revision, and a tilde sorts a pre-release first.
+/// Returns the version as packages spell it. To dpkg and RPM a hyphen starts the revision, and a
+/// tilde sorts a pre-release first.
 fn packaged_version() -> String {
     VERSION.replace('-', "~")
 }

@@ -10,7 +10,7 @@ use netdrift_tests::Value;
 use super::architecture::Architecture;
 use crate::shell::{cargo, read};
 
-/// Each crate with its terms, then each distinct licence text once.
+/// Returns a text that lists each crate with its terms, and then each distinct licence once.
 pub fn collect(architecture: Architecture) -> Result<String> {
     let target = architecture.rust_target();
     let linked = read(cargo().args(["tree", "--locked", "--package", "netdrift"]).args([

@@ -11,7 +11,7 @@ use super::packaged_version;
 use super::tree::Tree;
 use crate::shell::read;
 
-/// Returns the file's name.
+/// Builds the .rpm in `output`, and returns the file's name.
 pub fn build(tree: &Tree, revision: u32, output: &Path) -> Result<String> {
     let work = output.join("rpm");
     tree.install(&work.join("root"))?;

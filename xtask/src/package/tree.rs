@@ -38,7 +38,7 @@ const CONTENTS: &[(&str, &str)] = &[
     ("deploy/systemd/netdrift.sysusers", "lib/sysusers.d/netdrift.conf"),
 ];
 
-/// What the .deb and the .rpm add, from their root.
+/// The files that the .deb and the .rpm add to the tree, and their paths from the root.
 const CONFIGURATION: &[(&str, &str)] = &[
     ("deploy/config.toml", "etc/netdrift/config.toml"),
     ("deploy/systemd/netdrift.default", "etc/default/netdrift"),
@@ -57,7 +57,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// `generator` writes the manual and the completions: `binary` may not run on this machine.
+    /// Fills the tree. `generator` is a netdrift that writes the manual and the completions, since
+    /// `binary` may not run on this machine.
     pub fn lay_out(&self, binary: &Path, generator: &Path) -> Result<()> {
         let tree = &self.folder;
         copy(binary, &self.binary())?;
@@ -84,7 +85,7 @@ impl Tree {
         self.folder.join("bin/netdrift")
     }
 
-    /// Copies it to `root/usr`, and the configuration to `root/etc`.
+    /// Copies the tree to `root/usr`, and the configuration to `root/etc`.
     pub fn install(&self, root: &Path) -> Result<()> {
         copy(&self.folder, &root.join("usr"))?;
         copy_from_checkout(CONFIGURATION, root)?;

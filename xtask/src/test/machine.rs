@@ -32,7 +32,7 @@ impl fmt::Display for Obstacle {
     }
 }
 
-/// Those of `needs` that cannot be met, each with the reason.
+/// Returns those of `needs` that this machine cannot meet, each with the reason.
 pub fn obstacles(needs: impl IntoIterator<Item = Need>) -> BTreeMap<Need, Obstacle> {
     let mut obstacles = BTreeMap::new();
     for need in needs {
@@ -74,7 +74,7 @@ fn obstacle_to_nodes() -> Option<Obstacle> {
             return Some(Obstacle::NoRoot);
         }
     }
-    // Root in a container usually may not.
+    // In a container, even root usually may not make namespaces.
     let allowed = shell::succeeds(as_root("unshare").args(["--net", "--mount", "true"]));
     (!allowed).then_some(Obstacle::NoNamespaces)
 }

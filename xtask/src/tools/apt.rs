@@ -23,7 +23,8 @@ impl Apt {
         Self { folder, overrides: Vec::new(), updated: false }
     }
 
-    /// For a system with nothing installed, from the mirror that the machine uses.
+    /// Returns an apt for another release or architecture, as on a system with nothing installed.
+    /// It uses this machine's mirror.
     pub fn of_other_system(&mut self, release: &str, architecture: &str) -> Result<Self> {
         let mirrors = read(self.command("apt-get")?.args([
             "indextargets",

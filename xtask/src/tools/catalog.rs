@@ -17,7 +17,8 @@ pub enum Origin {
     Conda(&'static str),
     /// A program from crates.io, built into `<name>/`.
     Crate(&'static str),
-    /// A program that both have under this name and version. conda-forge's saves a build.
+    /// A program that conda-forge and crates.io both have. It is built only where conda-forge's
+    /// cannot be used.
     CondaOrCrate { name: &'static str, version: &'static str },
     /// Packages from npm, installed into `<name>/node_modules/`.
     Npm(&'static [&'static str]),
@@ -32,7 +33,7 @@ use Origin::{
 pub struct Tool {
     pub name: &'static str,
     pub origin: Origin,
-    /// Those that tests start.
+    /// The tool's programs that tests start. Only a test that declares the tool may start them.
     pub programs: &'static [&'static str],
     /// Whether the machine's own programs will do where the tool cannot be fetched. They will not
     /// if the tests depend on the version, or on Debian's paths.
@@ -49,7 +50,8 @@ impl Tool {
     }
 }
 
-/// In order: a kernel's module index is made with `kmod`.
+/// Tools are fetched in this order, which matters because a kernel's module index is made with
+/// `kmod`.
 pub const TOOLS: &[Tool] = &[
     tool("nextest", CondaOrCrate { name: "cargo-nextest", version: "0.9.132" }, &[]),
     tool("bpf-linker", Crate("bpf-linker@0.10.3"), &[]),

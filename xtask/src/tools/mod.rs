@@ -46,13 +46,13 @@ pub fn fetch(names: &[impl AsRef<str>]) -> Result<()> {
         eprintln!("Fetching {name}");
         install(&tool.origin, &paths::tools().join(name), &mut apt)
             .with_context(|| format!("cannot fetch {name}"))?;
-        // Written last, so that an interrupted fetch is done again.
+        // The receipt is written last, so that an interrupted fetch is done again.
         fs::write(receipts().join(name), receipt(tool))?;
     }
     Ok(())
 }
 
-/// The same, but for those that the machine's own programs stand in for.
+/// Like [`fetch`], but leaves out the tools that the machine's own programs stand in for.
 pub fn fetch_missing(names: &[&str]) -> Result<()> {
     let wanted = TOOLS.iter().filter(|tool| names.contains(&tool.name));
     let absent = wanted.filter(|tool| supply(tool) != Ok(Supply::Present));
@@ -67,7 +67,8 @@ fn receipts() -> PathBuf {
     paths::tools().join("receipts")
 }
 
-/// It holds the origin, so that a changed catalog line is fetched again.
+/// The text that marks a tool as fetched. It holds the origin, so that a changed catalog line is
+/// fetched again.
 fn receipt(tool: &Tool) -> String {
     format!("{:?}\n", tool.origin)
 }
@@ -90,7 +91,8 @@ fn install(origin: &Origin, folder: &Path, apt: &mut Apt) -> Result<()> {
             remove_folder(folder)?;
             let mut apt = apt.of_other_system("bookworm", "arm64")?;
             let packages = apt.with_missing_dependencies(packages)?;
-            // Tests have each tool's own `bin` on their PATH.
+            // The programs go one level down, because tests have each tool's own `bin` on their
+            // PATH.
             apt.unpack(&packages, &folder.join("root"))
         }
         Origin::Kernel(meta_package) => install_kernel(meta_package, folder, apt),
@@ -135,7 +137,7 @@ pub fn rust_library() -> Result<PathBuf> {
 pub fn build_standard_library(cargo: &mut Command, crates: &str) -> Result<()> {
     cargo
         .arg(format!("-Zbuild-std={crates}"))
-        // That option is unstable.
+        // `-Zbuild-std` is unstable, and this lets a stable compiler take it.
         .env("RUSTC_BOOTSTRAP", "1")
         // Cargo has no other way to take the library's source from outside the toolchain.
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", rust_library()?);

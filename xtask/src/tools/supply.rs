@@ -9,7 +9,7 @@ use super::{is_fetched, rustup_library};
 
 #[derive(Debug, PartialEq)]
 pub enum Supply {
-    /// Fetched earlier, or installed on the machine.
+    /// The tool was fetched earlier, or is installed on the machine.
     Present,
     Fetch,
 }

@@ -23,7 +23,8 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// The switch's. It is also the first of the service range, so pods need no kube-proxy.
+    /// The API server's address, on the switch. It is also the first address of the service range,
+    /// so pods reach the server without kube-proxy.
     pub const ADDRESS: &str = "192.0.2.1";
 
     pub fn start(flags: &[&str]) -> Self {
@@ -78,13 +79,13 @@ impl ControlPlane {
     fn wait_until_ready(&mut self) {
         eventually_within(START_TIMEOUT, "the API server", || {
             assert!(self.api_server.is_running(), "the API server ended");
-            // Each try is a program to start, which the server would rather have the time for.
+            // Each try starts a program, so pause to leave the processor to the server.
             std::thread::sleep(Duration::from_secs(1));
             self.kubectl("get --raw /readyz").outcome().code == Some(0)
         });
     }
 
-    /// The text of one. `authority` is the path of the CA's certificate.
+    /// Returns the text of a kubeconfig file. `authority` is the path of the CA's certificate.
     pub(super) fn kubeconfig(&self, token: &str, authority: &str) -> String {
         let server = format!("https://{}", Self::ADDRESS);
         let config = json!({
@@ -132,7 +133,7 @@ impl ControlPlane {
             .succeed();
     }
 
-    /// The scheduler, and the controllers that a DaemonSet needs.
+    /// Starts the scheduler, and the controllers that a DaemonSet needs.
     pub fn start_controllers(&self) -> [Process; 2] {
         let start = |program: &str, flags: &[String]| {
             let mut command = self.as_admin(program);
@@ -141,7 +142,7 @@ impl ControlPlane {
         let manager = [
             "--controllers=daemonset,resourcequota,root-ca-cert-publisher,serviceaccount".into(),
             format!("--root-ca-file={}", self.authority_file().display()),
-            // It would make the default folder.
+            // Without this it would create the default folder on the machine.
             format!("--flex-volume-plugin-dir={}", self.switch.node.path("plugins").display()),
         ];
         [start("kube-controller-manager", &manager), start("kube-scheduler", &[])]
@@ -151,7 +152,8 @@ impl ControlPlane {
         self.authority.path("ca.crt")
     }
 
-    /// The ended requests of the chart's service account, each as `verb resource[/subresource]`.
+    /// Lists the completed requests of the chart's service account, each as `verb
+    /// resource[/subresource]`.
     pub fn requests(&self) -> Vec<String> {
         let log = fs::read_to_string(self.switch.node.path("audit.log")).unwrap_or_default();
         let entries = log.lines().filter_map(|line| line.parse::<Value>().ok());

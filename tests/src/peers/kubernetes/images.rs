@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::vm::libraries;
 use crate::{Run, tools};
 
-/// The program goes to `/bin/NAME`, which with `arguments` is the entry point.
+/// Writes a container image to `archive`. Its entry point is `program`, placed in `/bin`, with
+/// `arguments`.
 pub(super) fn save(tag: &str, program: &Path, arguments: &[&str], archive: &Path) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let (root, content) = (folder.path().join("root"), folder.path().join("content"));

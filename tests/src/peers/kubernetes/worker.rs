@@ -9,7 +9,7 @@ use super::{ControlPlane, images};
 use crate::vm::{LINUX_5_10, System};
 use crate::{paths, tools};
 
-/// It sleeps, unless a pod gives it a command.
+/// An image that only sleeps, unless a pod gives it a command.
 pub const BUSYBOX_IMAGE: &str = "localhost/busybox:1";
 
 const CONTAINERD: &str = r#"

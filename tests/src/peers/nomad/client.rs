@@ -19,7 +19,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// `config` is further HCL for the agent. Returns when the node is ready.
+    /// Starts a client agent with `config` as further HCL, and returns when its node is ready.
     pub fn start(cluster: &Cluster, node: &Node, config: &str) -> Self {
         let config = format!("{config}\n{}", cluster.client_security());
         let supervisor = agent_command(
@@ -56,7 +56,7 @@ impl Client {
         self.reload_command() + &self.restart_command()
     }
 
-    /// Its supervisor starts it again.
+    /// Stops the agent, which its supervisor then starts again.
     pub fn stop_agent(&self) {
         self.node.sh(&format!("kill {AGENT_PID}"));
     }
@@ -111,7 +111,7 @@ impl Client {
         fs::read_link(format!("/proc/{}/fd/1", self.supervisor.pid())).expect("a live supervisor")
     }
 
-    /// How often the agent has printed this.
+    /// Counts how often the agent has logged `line`.
     pub fn logged(&self, line: &str) -> usize {
         (self.supervisor.stdout() + &self.supervisor.stderr()).matches(line).count()
     }

@@ -9,7 +9,8 @@ use crate::{Node, Process, Run, Signal, Switch, eventually, extend_timeout, http
 
 const SERVER: &str = "addresses { rpc = \"10.0.0.1\" }\nadvertise { rpc = \"10.0.0.1\" }\n";
 
-/// The server. Its own HTTP is always plain, and the tests ask it, never a client.
+/// A Nomad server and the networks of its clients. Tests ask the server and never a client, since
+/// the server's HTTP is always plain.
 pub struct Cluster {
     server: Process,
     pub(super) nomad: PathBuf,
@@ -26,12 +27,13 @@ impl Cluster {
         Self::launch("nomad", false)
     }
 
-    /// `tool` is an older Nomad of the catalog, for the server and the clients alike.
+    /// Starts a cluster whose server and clients run `tool`, which is an older Nomad of the
+    /// catalog.
     pub fn of_version(tool: &str) -> Self {
         Self::launch(tool, false)
     }
 
-    /// With ACLs, and mTLS on RPC and on the clients' HTTP.
+    /// Starts a cluster with ACLs, and with mTLS on RPC and on the clients' HTTP.
     pub fn secured() -> Self {
         let mut cluster = Self::launch("nomad", true);
         let token = cluster.post("/v1/acl/bootstrap", &json!({}));
@@ -57,8 +59,8 @@ impl Cluster {
             config += &security(node, "server");
         }
         let server = agent_command(node, &[], &nomad, "-server", &config).start();
-        // A client that comes before the signing key backs off for up to half a minute.
-        // Before 1.7 no call tells of the key.
+        // Wait for the signing key, because a client that comes before it backs off for up to half
+        // a minute. Before 1.7 no call tells of the key, so wait for a leader.
         let (path, sign) = match tool {
             "nomad-1.4" | "nomad-1.5" => ("/v1/status/leader", ":4647"),
             _ => ("/.well-known/jwks.json", "kid"),
@@ -78,8 +80,8 @@ impl Cluster {
         }
     }
 
-    /// The nth has 192.0.2.n0/24 and the default route on `wan0`. It reaches the server by `lan0`,
-    /// so that changing `wan0` does not cut it off.
+    /// Adds a node for a client. The nth node has 192.0.2.n0/24 and the default route on `wan0`. It
+    /// reaches the server over `lan0`, so that changing `wan0` does not cut it off.
     pub fn add_node(&self) -> Node {
         self.nodes.set(self.nodes.get() + 1);
         let (node, host) = (Node::empty(), self.nodes.get() * 10);
@@ -94,7 +96,7 @@ impl Cluster {
         node
     }
 
-    /// What a web server at `address`, with its port, answers to the gateway.
+    /// Fetches the page at `address`, which includes a port, from the gateway.
     pub fn visit(&self, address: &str) -> Option<String> {
         let reply = http::get_at(&self.wan.node, address.parse().expect("an address"), "/");
         Some(reply.ok()?.body)
@@ -115,19 +117,19 @@ impl Cluster {
         tls_files(&self.switch.node, "cli")
     }
 
-    /// The secret of a new token with these rules.
+    /// Makes a policy with these rules and a token for it, and returns the token's secret.
     pub fn token(&self, name: &str, rules: &str) -> String {
         self.post(&format!("/v1/acl/policy/{name}"), &json!({"Name": name, "Rules": rules}));
         self.token_with(&[name])
     }
 
-    /// The secret of a new token with policies that `token` has made.
+    /// Makes a token for policies that [`Self::token`] has made, and returns its secret.
     pub fn token_with(&self, policies: &[&str]) -> String {
         let token = self.post("/v1/acl/token", &json!({"Type": "client", "Policies": policies}));
         text(&token["SecretID"]).to_owned()
     }
 
-    /// A file in `deploy/nomad`.
+    /// Reads a file in `deploy/nomad`.
     pub fn shipped(name: &str) -> String {
         fs::read_to_string(paths::workspace().join("deploy/nomad").join(name))
             .expect("a shipped file")
@@ -149,7 +151,7 @@ impl Cluster {
         self.list(&format!("/v1/job/{job}/allocations"))
     }
 
-    /// The job's running allocation, in full.
+    /// Waits until the job has a running allocation, and returns that in full.
     #[track_caller]
     pub fn wait_until_running(&self, job: &str) -> Value {
         let running = eventually(&format!("job {job} to run"), || {
@@ -159,7 +161,7 @@ impl Cluster {
         self.get(&format!("/v1/allocation/{}", text(&running["ID"])))
     }
 
-    /// The scheduler's reason.
+    /// Waits until the job cannot be placed, and returns the scheduler's reason.
     #[track_caller]
     pub fn wait_until_blocked(&self, job: &str) -> String {
         eventually(&format!("job {job} to be blocked"), || {

@@ -13,12 +13,14 @@ use crate::Node;
 
 const HTTP_PORT: u16 = 4646;
 
-/// Nomad reads the mount table, where the machine's cgroups still show beneath the node's own /sys.
+/// Unmounts the machine's cgroups in the node. They lie hidden beneath the node's own /sys, but
+/// Nomad would find them in the mount table.
 fn forget_cgroups(node: &Node) {
     node.sh("while umount --lazy /sys 2> /dev/null; do :; done; mount -t sysfs sysfs /sys");
 }
 
-/// `program`, and then the words that start an agent with this role and further config.
+/// Returns the command that starts an agent with this role and further config. `program` is put in
+/// front of it, as a supervisor is.
 fn agent_command(node: &Node, program: &[&str], nomad: &Path, role: &str, config: &str) -> Command {
     let mut command = node.command("env");
     command
