@@ -81,7 +81,7 @@ fn masked(scrape: &str) -> String {
         {
             format!("{series} 0\n")
         }
-        _ => line.replace(env!("CARGO_PKG_VERSION"), "VERSION") + "\n",
+        _ => line.replace(concat!('"', env!("CARGO_PKG_VERSION"), '"'), "\"VERSION\"") + "\n",
     };
     let without_time = |line: String| match line.split_once(r#"change=""#) {
         Some((start, rest)) => {
