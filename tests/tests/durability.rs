@@ -4,14 +4,14 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use netdrift_tests::{Daemon, Node, Run, Signal, eventually, seeded, text};
+use netdrift_tests::{Daemon, Node, Run, Signal, eventually, length, seeded, text};
 
 fn baseline(daemon: &Daemon) -> String {
     text(&daemon.status()["baseline"]["fingerprint"]).to_owned()
 }
 
 #[test]
-fn two_hundred_kills_lose_no_acknowledged_accept() {
+fn many_kills_lose_no_acknowledged_accept() {
     let mut random = seeded();
     let node = Node::with_uplinks();
     let launch = Daemon::on(&node).events("netlink");
@@ -21,7 +21,8 @@ fn two_hundred_kills_lose_no_acknowledged_accept() {
     let mut history = Vec::new();
     let mut acknowledged = 0;
 
-    for round in 0..200 {
+    let kills = length(50, 200);
+    for round in 0..kills {
         let mtu = 2000 + round;
         node.ip(&format!("link set wan1 mtu {mtu}"));
         eventually("the change", || daemon.view().link("wan1")["mtu"] == mtu);
@@ -52,8 +53,8 @@ fn two_hundred_kills_lose_no_acknowledged_accept() {
         assert!(entries.starts_with(&history), "round {round}");
         history = entries;
     }
-    println!("{acknowledged} of 200 were acknowledged");
-    assert!(history.len() >= 200);
+    println!("{acknowledged} of {kills} were acknowledged");
+    assert!(history.len() >= kills);
     let files = fs::read_dir(daemon.state_dir()).unwrap().count();
     assert!(files < 10, "kills leave files behind");
 }
