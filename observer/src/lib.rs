@@ -1,27 +1,23 @@
-//! The parts of the `netdrift` binary. They are public for its tests and fuzz targets; the stable
-//! interface is the command line, the config, the metrics and the JSON.
+//! The `netdrift` program. This crate has no API: it is a library only so that the fuzz targets can
+//! link to it. The stable interface is the command line, the config, the metrics and the JSON.
 
-pub mod cli;
-mod collectors;
-pub mod command;
-pub mod config;
-pub mod daemon;
-mod file_stamp;
-pub mod kernel;
-pub mod logging;
-pub mod model;
-pub mod pem;
+mod checks;
+mod cli;
+mod config;
+mod daemon;
+pub mod fuzz;
+mod kernel;
+mod logging;
+mod model;
+mod os;
 mod reader;
-mod released;
 mod schedulers;
-pub mod serve;
-mod small_file;
-pub mod store;
-mod timed_calls;
-pub mod view;
+mod sections;
+mod serve;
+mod store;
+mod view;
 
-#[doc(hidden)]
-pub use released::nomad;
+pub use cli::main;
 
 /// Property tests take a fixed seed, so that a failure can be run again.
 #[cfg(test)]

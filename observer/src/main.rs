@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    netdrift::cli::main()
+    netdrift::main()
 }

@@ -8,20 +8,18 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
+use crate::kernel::event_status::EventStatus;
 use crate::model::attribution::address_blips::AddressBlips;
 use crate::model::attribution::cause::Causes;
-use crate::model::attribution::detached_ports::DetachedPort;
-use crate::model::checks::baseline::{Baseline, BaselineState};
-use crate::model::checks::declared::Resolved;
-use crate::model::checks::results::Checks;
+use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::findings::results::Checks;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::model::network::Network;
-
-#[doc(hidden)]
-pub use crate::released::view::*;
+use crate::model::paths::detached_ports::DetachedPort;
+use crate::model::requirements::resolved::Resolved;
 
 #[derive(Clone, Debug, Default)]
 pub struct View {
@@ -43,6 +41,8 @@ pub struct View {
     pub checks: Checks,
     pub events: EventStatus,
     pub limits_exceeded: BTreeSet<Limit>,
+    /// Why the last read failed. The network is then that of an earlier read.
+    pub read_error: Option<String>,
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
     pub fingerprint_changes: u64,
@@ -57,8 +57,8 @@ impl View {
     }
 
     /// Why nothing can be compared with the network.
-    pub(crate) fn read_failure(&self) -> Option<String> {
-        let error = self.checks.read_error()?;
+    pub fn read_failure(&self) -> Option<String> {
+        let error = self.read_error.as_ref()?;
         Some(format!("the kernel's network cannot be read: {error}"))
     }
 }

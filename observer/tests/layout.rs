@@ -48,7 +48,8 @@ fn paths(code: &str) -> Vec<String> {
     paths
 }
 
-/// The modules that each module names.
+/// The modules that each module names. The list of sections is left out: any module may ask it for
+/// a description, which is the one way in which the model reaches outside itself.
 fn imports() -> BTreeMap<String, BTreeSet<String>> {
     let modules = modules();
     let resolve = |from: &str, path: &str| {
@@ -65,7 +66,10 @@ fn imports() -> BTreeMap<String, BTreeSet<String>> {
         prefixes.into_iter().find(|name| modules.contains_key(name)).filter(|name| name != from)
     };
     let named = |(name, code): (&String, &String)| {
-        (name.clone(), paths(code).iter().filter_map(|path| resolve(name, path)).collect())
+        let mut imports: BTreeSet<String> =
+            paths(code).iter().filter_map(|path| resolve(name, path)).collect();
+        imports.retain(|import| import != "sections");
+        (name.clone(), imports)
     };
     modules.iter().map(named).collect()
 }
@@ -117,17 +121,11 @@ fn the_model_and_the_decisions_use_no_clock_file_or_log() {
 
 #[test]
 fn only_its_own_folder_the_config_and_the_list_name_nomad() {
-    let released_names = [
-        "Nomad = \"nomad\"",
-        "nomad_repairs",
-        "Attempts to repair Nomad's view.",
-        "released::nomad",
-    ];
-    let homes = ["schedulers::nomad", "config", "released"];
+    let public_names = ["Nomad = \"nomad\"", "nomad_repairs", "Attempts to repair Nomad's view."];
+    let homes = ["schedulers::nomad", "config"];
     for (name, code) in modules() {
         if name != "schedulers" && !homes.iter().any(|home| name.starts_with(home)) {
-            let rest =
-                released_names.iter().fold(code, |code, released| code.replace(released, ""));
+            let rest = public_names.iter().fold(code, |code, public| code.replace(public, ""));
             assert!(!rest.to_lowercase().contains("nomad"), "{name}");
         }
     }

@@ -2,19 +2,18 @@
 
 use anyhow::{Result, ensure};
 
-use super::client::{self, Failure};
-use super::findings;
 use super::options::{JsonOption, SocketOption, parse_actor};
 use super::outcome::{Outcome, complain};
 use super::terminal::Tone;
+use super::{client, findings};
 use crate::config::{SubjectPattern, values};
 use crate::kernel::own_process::own_actor;
-use crate::model::checks::acceptance::selection::Selection;
-use crate::model::checks::finding::Finding;
+use crate::model::baseline::acceptance::selection::Selection;
+use crate::model::findings::Finding;
 use crate::model::limits::Limit;
 use crate::serve::protocol::{AcceptOptions, Acceptance, Reply, Request, Waiting};
 
-const LONGEST_REASON: usize = 1000;
+const MAX_REASON: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -41,30 +40,20 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<Outcome> {
     let Options { patterns, by, dry_run, reason, fingerprint, socket, output } = options;
-    let most = Limit::Series.most();
+    let most = Limit::Series.maximum();
     ensure!(patterns.len() <= most, "there are more than the limit of {most} patterns");
     let reason = reason.map(|typed| typed.split_whitespace().collect::<Vec<&str>>().join(" "));
     ensure!(
-        reason.as_ref().is_none_or(|text| text.chars().count() <= LONGEST_REASON),
-        "the reason is longer than the limit of {LONGEST_REASON} characters"
+        reason.as_ref().is_none_or(|text| text.chars().count() <= MAX_REASON),
+        "the reason is longer than the limit of {MAX_REASON} characters"
     );
     let reason = reason.filter(|text| !text.is_empty()).map(|text| text.as_str().into());
     let fingerprint = fingerprint.map(|typed| typed.trim().to_lowercase());
     let selection = Selection { patterns: patterns.into_iter().map(|own| own.0).collect(), by };
     let is_everything = selection.is_everything();
-    let is_plain = is_everything && !dry_run && reason.is_none();
-    let options = Box::new(AcceptOptions { selection, dry_run, reason, client: own_actor() });
-    let reply = match socket
-        .ask(&Request::AcceptWith { fingerprint: fingerprint.clone(), options })?
-        .next()
-    {
-        // A daemon of release 0.1.0 may run on after an upgrade.
-        Err(error) if is_plain && error.downcast_ref() == Some(&Failure::OlderDaemon) => {
-            socket.ask(&Request::Accept { fingerprint: fingerprint.clone() })?.next()?
-        }
-        reply => reply?,
-    };
-    match reply {
+    let wanted = fingerprint.clone().unwrap_or_default();
+    let options = AcceptOptions { fingerprint, selection, dry_run, reason, client: own_actor() };
+    match socket.ask(&Request::AcceptDrift(Box::new(options)))?.next()? {
         Reply::Acceptance(acceptance) => {
             output.print(&*acceptance, |acceptance| text(acceptance, dry_run))?;
             let has_match = is_everything || !acceptance.accepted.is_empty();
@@ -75,16 +64,11 @@ pub fn run(options: Options) -> Result<Outcome> {
             }
             Ok(Outcome::fine_if(has_match))
         }
-        Reply::Accepted(baseline) => {
-            output.print(&baseline, |own| format!("The baseline is now {}.\n", own.fingerprint))?;
-            Ok(Outcome::Fine)
-        }
         Reply::Moved(present) => {
-            let wanted = fingerprint.unwrap_or_default();
             complain(&format!("nothing was accepted: the fingerprint is {present}, not {wanted}"));
             Ok(Outcome::NotFine)
         }
-        _ => Err(client::unexpected()),
+        _ => Err(client::other_version()),
     }
 }
 

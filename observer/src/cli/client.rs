@@ -8,34 +8,24 @@ use std::{fmt, io};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::options::SocketOption;
-use crate::serve::control::LONGEST_REQUEST;
+use crate::serve::control::MAX_REQUEST;
 use crate::serve::protocol::{NOT_UNDERSTOOD, Reply, Request};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Replies(BufReader<UnixStream>);
 
-/// The errors that a command can do something about.
-#[derive(Debug, PartialEq)]
-pub(super) enum Failure {
-    Closed,
-    OlderDaemon,
-}
+/// The error for a connection that ended early. `log --follow` tells it from others, to reconnect.
+#[derive(Debug)]
+pub(super) struct Closed;
 
-impl fmt::Display for Failure {
+impl fmt::Display for Closed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Closed => {
-                "the daemon closed the connection: it has stopped, or has too many clients"
-            }
-            Self::OlderDaemon => {
-                "the running daemon is an older version, which cannot do that; restart it"
-            }
-        })
+        f.write_str("the daemon closed the connection: it has stopped, or has too many clients")
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for Closed {}
 
 impl SocketOption {
     pub fn ask(&self, request: &Request) -> Result<Replies> {
@@ -60,17 +50,11 @@ impl SocketOption {
 
 fn send(mut stream: UnixStream, request: &Request) -> Result<Replies> {
     // An accept waits for the network to settle, which `debounce.max` may let take long.
-    let waits = matches!(
-        request,
-        Request::Log { follow: true, .. } | Request::Accept { .. } | Request::AcceptWith { .. }
-    );
+    let waits = matches!(request, Request::Log { follow: true, .. } | Request::AcceptDrift(_));
     stream.set_read_timeout((!waits).then_some(TIMEOUT))?;
     let line = serde_json::to_string(request)? + "\n";
-    ensure!(
-        line.len() as u64 <= LONGEST_REQUEST,
-        "the arguments are longer than the limit of 64 KiB"
-    );
-    stream.write_all(line.as_bytes()).map_err(|_| Failure::Closed)?;
+    ensure!(line.len() as u64 <= MAX_REQUEST, "the arguments are longer than the limit of 64 KiB");
+    stream.write_all(line.as_bytes()).map_err(|_| Closed)?;
     Ok(Replies(BufReader::new(stream)))
 }
 
@@ -82,16 +66,17 @@ impl Replies {
                 bail!("the daemon did not answer within {TIMEOUT:?}")
             }
             Ok(_) if line.ends_with('\n') => {}
-            _ => bail!(Failure::Closed),
+            _ => bail!(Closed),
         }
-        match serde_json::from_str(&line).map_err(|_| unexpected())? {
-            Reply::Error(why) if why.starts_with(NOT_UNDERSTOOD) => bail!(Failure::OlderDaemon),
+        match serde_json::from_str(&line).map_err(|_| other_version())? {
+            Reply::Error(why) if why.starts_with(NOT_UNDERSTOOD) => Err(other_version()),
             Reply::Error(why) => bail!(why),
             reply => Ok(reply),
         }
     }
 }
 
-pub fn unexpected() -> anyhow::Error {
-    anyhow!("the daemon's answer is not understood; restart it if it is another version")
+/// The error for any request or answer that the other side does not understand.
+pub fn other_version() -> anyhow::Error {
+    anyhow!("the running daemon is another version of netdrift; restart the daemon")
 }

@@ -14,10 +14,11 @@ use crate::config::text::decode;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::facts::snapshot_diff::{Difference, differences, uncompared_sections};
 use crate::model::network::name::Name;
+use crate::model::pair::Pair;
 use crate::model::shape::without_own;
 
 /// Above what a network at every limit takes.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -57,18 +58,15 @@ pub fn run(options: &Options) -> Result<Outcome> {
         Ok(when) => options.past.snapshot(when, &options.config),
         Err(_) => read_file(side),
     };
-    let snapshots = [&load(&options.a)?, &load(&options.b)?];
+    let snapshots = Pair { old: &load(&options.a)?, new: &load(&options.b)? };
     for section in uncompared_sections(snapshots) {
         complain(&format!("the section {section} is not compared, since one side lacks it"));
     }
-    let [a, b] = snapshots.map(|Snapshot { host, fingerprint, digest, .. }| Side {
-        host,
-        fingerprint,
-        digest,
-    });
+    let Pair { old: a, new: b } = snapshots
+        .map(|Snapshot { host, fingerprint, digest, .. }| Side { host, fingerprint, digest });
     let changes = if options.shape {
         let declared = options.config.load()?.scope.declared;
-        differences(snapshots.map(|own| without_own(own, &declared)).each_ref())
+        differences(snapshots.map(|own| without_own(own, &declared)).as_ref())
     } else {
         differences(snapshots)
     };
@@ -88,12 +86,13 @@ fn read_file(path: &str) -> Result<Snapshot> {
         file => Box::new(file.with_context(|| format!("cannot open {path}"))?),
     };
     let mut bytes: Vec<u8> = Vec::new();
-    file.take(MOST_BYTES + 1)
+    file.take(MAX_BYTES + 1)
         .read_to_end(&mut bytes)
         .with_context(|| format!("cannot read {path}"))?;
-    ensure!(bytes.len() as u64 <= MOST_BYTES, "{path} is larger than the limit of 256 MiB");
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "{path} is larger than the limit of 256 MiB");
     let text = decode(&bytes).map_err(|line| anyhow!("{path}: line {line} is not UTF-8"))?;
     serde_json::from_str(&text)
+        .map(Snapshot::with_v1_sections)
         .with_context(|| format!("{path} is not from `netdrift snapshot --json`"))
 }
 

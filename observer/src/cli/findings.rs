@@ -6,8 +6,9 @@ use jiff::SignedDuration;
 
 use super::terminal::{Cell, Tone, local_time, plain, sign, table};
 use crate::model::attribution::actor::Actor;
-use crate::model::checks::finding::{Finding, Severity};
 use crate::model::facts::diff::Action;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::Severity;
 
 /// One command can send its messages this far apart.
 const ONE_CHANGE: SignedDuration = SignedDuration::from_secs(1);

@@ -9,41 +9,41 @@ use crate::config::Config;
 use crate::model::network::name::escape_invisible;
 
 #[derive(Args)]
-pub(crate) struct ConfigOption {
+pub struct ConfigOption {
     /// The config file [default: /etc/netdrift/config.toml, which may be absent]
     #[arg(long, value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 impl ConfigOption {
-    pub(crate) fn load(&self) -> Result<Config> {
+    pub fn load(&self) -> Result<Config> {
         Config::load(self.config.as_deref())
     }
 }
 
 #[derive(Args)]
-pub(crate) struct SocketOption {
+pub struct SocketOption {
     /// The daemon's control socket
     #[arg(long, value_name = "PATH", default_value = "/run/netdrift/control.sock")]
-    pub(crate) socket: PathBuf,
+    pub socket: PathBuf,
 }
 
 #[derive(Args)]
-pub(crate) struct StateOption {
+pub struct StateOption {
     /// Where the baseline and the history are kept
     #[arg(long, value_name = "DIR", default_value = "/var/lib/netdrift")]
-    pub(crate) state_dir: PathBuf,
+    pub state_dir: PathBuf,
 }
 
 #[derive(Args)]
-pub(crate) struct JsonOption {
+pub struct JsonOption {
     /// Print JSON
     #[arg(long)]
-    pub(crate) json: bool,
+    pub json: bool,
 }
 
 /// The value of `--by`.
-pub(crate) fn parse_actor(text: &str) -> Result<String, &'static str> {
+pub fn parse_actor(text: &str) -> Result<String, &'static str> {
     match text.trim() {
         "" => Err("give a login, a unit or a process name"),
         name => Ok(escape_invisible(name)),

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Outcome {
+pub enum Outcome {
     Fine,
     /// Drift, a difference, a failed check or a time-out.
     NotFine,
@@ -12,11 +12,11 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn fine_if(condition: bool) -> Self {
+    pub fn fine_if(condition: bool) -> Self {
         if condition { Self::Fine } else { Self::NotFine }
     }
 }
 
-pub(crate) fn complain(message: &str) {
+pub fn complain(message: &str) {
     let _ = writeln!(std::io::stderr(), "netdrift: {message}");
 }

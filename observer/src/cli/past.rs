@@ -6,10 +6,9 @@ use std::io::ErrorKind;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 
-use super::client;
 use super::options::{ConfigOption, SocketOption, StateOption};
 use super::terminal::exact_local_time;
-use super::time;
+use super::{client, time};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
 use crate::reader::Reader;
@@ -38,7 +37,7 @@ pub(super) fn parse_when(text: &str) -> Result<When, String> {
 pub(super) fn read_snapshot(config: &ConfigOption) -> Result<Snapshot> {
     let scope = config.load()?.scope;
     let network = Reader::default().read(&scope)?.into_whole()?;
-    Ok(Snapshot::of(&network, &Coverage::of(&network, &scope), &scope))
+    Ok(Snapshot::new(&network, &Coverage::new(&network, &scope), &scope))
 }
 
 impl PastOptions {
@@ -64,7 +63,7 @@ impl PastOptions {
             (Some(Reply::NotOnRecord(stretch)), When::At(time)) => {
                 Err(not_on_record(time, &stretch))
             }
-            (Some(_), _) => Err(client::unexpected()),
+            (Some(_), _) => Err(client::other_version()),
             (None, When::Now) => read_snapshot(config),
             (None, When::Baseline) => self.stored_baseline(config),
             (None, When::At(time)) => {

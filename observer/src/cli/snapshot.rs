@@ -1,7 +1,5 @@
 //! `netdrift snapshot`.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 
 use super::options::{ConfigOption, JsonOption};
@@ -9,9 +7,8 @@ use super::outcome::Outcome;
 use super::past::{PastOptions, parse_when, read_snapshot};
 use super::terminal::{Cell, Tone, plain, table};
 use crate::model::facts::snapshot::{LinkSummary, Snapshot};
-use crate::model::network::name::Name;
-use crate::model::network::section::{BRIDGE, CNI, ROUTES, SYSCTL};
-use crate::model::network::sysctl::Sysctl;
+use crate::model::network::section::ROUTES;
+use crate::sections::describe;
 use crate::serve::protocol::When;
 
 #[derive(clap::Args)]
@@ -65,15 +62,9 @@ fn text(snapshot: &Snapshot) -> String {
         snapshot.paths.iter().map(|path| format!("{}: {}", path.destination, path.way)).collect(),
     );
     for (name, section) in &snapshot.sections {
-        let facts = section.facts.iter();
-        let lines = facts.map(|(name, value)| format!("{name} {value}").trim_end().to_owned());
-        match name.as_str() {
-            // These two have their rows above.
-            BRIDGE | CNI => {}
-            ROUTES => list("routes section", lines.collect()),
-            SYSCTL => list(name, sysctl_lines(&section.facts)),
-            _ => list(name, lines.collect()),
-        }
+        // The row `routes` above has the routes of the fingerprint.
+        let title = if name.as_str() == ROUTES { "routes section" } else { name };
+        list(title, describe(name).listing(&section.facts));
         list("not read", section.error.iter().map(|why| format!("{name}: {why}")).collect());
     }
     let heading = ["LINK", "KIND", "STATE", "MTU", "MASTER", "ADDRESSES"]
@@ -82,16 +73,6 @@ fn text(snapshot: &Snapshot) -> String {
     let links: Vec<Vec<Cell>> =
         std::iter::once(heading).chain(snapshot.links.iter().flat_map(link_rows)).collect();
     format!("{}\n{}", table(&facts), table(&links))
-}
-
-/// Each link has a dozen keys, so it shows only those that differ from what a new link gets.
-fn sysctl_lines(facts: &BTreeMap<Name, Name>) -> Vec<String> {
-    let says_more = |(name, value): &(&Name, &Name)| {
-        let sysctl = Sysctl::named(Name::clone(name));
-        let default = sysctl.leaders().pop().filter(|_| sysctl.link.is_some());
-        default.and_then(|default| facts.get(&default)) != Some(value)
-    };
-    facts.iter().filter(says_more).map(|(name, value)| format!("{name} {value}")).collect()
 }
 
 fn link_rows(link: &LinkSummary) -> Vec<Vec<Cell>> {

@@ -1,16 +1,16 @@
 //! `netdrift status`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::client::{self, Failure};
-use super::findings;
 use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{self, Cell, Tone, local_time, table};
+use super::{client, findings};
+use crate::checks;
 use crate::kernel::event_status::{EventSource, Hook};
-use crate::model::checks::finding::{Finding, Source};
-use crate::model::checks::path_findings::PATH_LOST;
-use crate::model::network::path::Purpose;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::{FindingKind, Source};
+use crate::model::paths::path::Purpose;
 use crate::serve::protocol::{Reply, Request, Status};
 
 #[derive(clap::Args)]
@@ -26,10 +26,10 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let Reply::Status(status) = options.socket.ask(&Request::Status)?.next()? else {
-        return Err(client::unexpected());
+        return Err(client::other_version());
     };
     if options.undo {
-        terminal::print(&(status.undo.as_ref().context(Failure::OlderDaemon)?.join("\n") + "\n"))?;
+        terminal::print(&(status.undo.join("\n") + "\n"))?;
     } else {
         options.output.print(&*status, text)?;
     }
@@ -55,7 +55,7 @@ fn text(status: &Status) -> String {
 
 fn next_step(worst: &Finding) -> &'static str {
     match worst.source {
-        Source::Path if worst.kind == PATH_LOST => {
+        Source::Path if worst.kind == FindingKind::PathLost => {
             "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
         }
         _ if worst.is_from_a_change() => {
@@ -66,7 +66,8 @@ fn next_step(worst: &Finding) -> &'static str {
             "The node lacks what its config requires. `netdrift doctor` has the fixes."
         }
         Source::Kernel => {
-            "Another machine has one of this node's addresses. Remove it from one of them."
+            let check = checks::ALL.iter().find(|check| check.finding_kind() == worst.kind);
+            check.map_or("Its message says what to do.", |check| check.next_step)
         }
         _ => "The scheduler's view of this node is wrong. `netdrift doctor` has the fixes.",
     }

@@ -15,11 +15,11 @@ use crate::config::{Config, did_you_mean, values};
 use crate::kernel::events::{Events, Mode};
 use crate::model::attribution::relevance::Relevance;
 use crate::model::attribution::tracker::ChangeTracker;
-use crate::model::checks::declared::NetworkState;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::DeclaredNetwork;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::reads::debounce::PERIODIC_READ;
+use crate::model::requirements::declarations::DeclaredNetwork;
+use crate::model::requirements::resolved::NetworkState;
 use crate::reader::Reader;
 use crate::schedulers::{Awaited, WaitOptions};
 
@@ -72,7 +72,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
         tracker.begin_read();
         let missing: Vec<String> = match reader.read(&scope)?.into_whole() {
             Ok(network) => {
-                let (coverage, network) = (Coverage::of(&network, &scope), Arc::new(network));
+                let (coverage, network) = (Coverage::new(&network, &scope), Arc::new(network));
                 tracker.settle(network.clone(), &coverage, Timestamp::now());
                 not_ready(&scope.declared.resolve(&network, &coverage).networks)
             }

@@ -7,11 +7,11 @@ use toml::Spanned;
 
 use super::diagnostic::Mistake;
 use super::values::{FromTyped, Typed};
-use crate::model::checks::acceptance::rules::AcceptRule;
+use crate::model::baseline::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
 
 /// A cgroup's name, and so a unit's, is no longer.
-const LONGEST_NAME: usize = 255;
+const MAX_NAME: usize = 255;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an [[accept]] section")]
@@ -54,8 +54,8 @@ impl FromTyped for ExactName {
     const EXPECTED: &str = "one name, such as \"deploy\" or \"puppet.service\"";
 
     fn from_typed(text: &str) -> Result<Self, String> {
-        if text.is_empty() || text.len() > LONGEST_NAME {
-            Err(format!("a login or a unit has 1 to {LONGEST_NAME} characters"))
+        if text.is_empty() || text.len() > MAX_NAME {
+            Err(format!("a login or a unit has 1 to {MAX_NAME} characters"))
         } else if text.contains(['*', '?', ',']) || text.contains(char::is_whitespace) {
             Err(format!("`{text}` is not one exact name; write an [[accept]] for each"))
         } else {
@@ -66,7 +66,7 @@ impl FromTyped for ExactName {
 
 /// A finding's subject, or a pattern for it.
 #[derive(Clone)]
-pub(crate) struct SubjectPattern(pub(crate) NamePattern);
+pub struct SubjectPattern(pub NamePattern);
 
 impl FromTyped for SubjectPattern {
     const EXPECTED: &str = "a subject or a pattern, such as \"* mtu\"";

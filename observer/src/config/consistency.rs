@@ -99,7 +99,7 @@ fn mistake(span: Range<usize>, message: String) -> Result<(), Mistake> {
 
 /// Each entry can become a series, or a pattern that every event is matched against.
 fn check_length<T>(key: &str, list: &[Spanned<T>]) -> Result<(), Mistake> {
-    let most = Limit::Series.most();
+    let most = Limit::Series.maximum();
     list.get(most).map_or(Ok(()), |first_past| {
         mistake(first_past.span(), format!("more than the limit of {most} entries in {key}"))
     })

@@ -9,9 +9,9 @@ use toml::Spanned;
 use super::sections::{ActionSection, File, FloatingSection, List, NetworkSection, value};
 use super::settings::{ActionConfig, Config};
 use super::values::Label;
-use crate::model::facts::declarations::{Declared, DeclaredNetwork, Floating};
 use crate::model::facts::scope::Scope;
 use crate::model::reads::debounce::Timing;
+use crate::model::requirements::declarations::{Declared, DeclaredNetwork, Floating};
 
 const QUIET: Duration = Duration::from_millis(250);
 const MAX: Duration = Duration::from_secs(2);
@@ -93,7 +93,10 @@ impl File {
             declared: self.declared(),
             ignored_routes: values(&self.ignore.routes),
             ignored_sysctls: self.ignore.sysctls.iter().map(|pattern| value(pattern).0).collect(),
-            ignored_sections: values(&self.ignore.sections),
+            ignored_sections: values(&self.ignore.sections)
+                .into_iter()
+                .map(|section| section.0)
+                .collect(),
             renumbered_interfaces: values(&self.ignore.renumbering),
             watched_paths: self.watch.paths.iter().map(|target| value(target).0).collect(),
             watched_sysctls: self.watch.sysctls.iter().map(|pattern| value(pattern).0).collect(),

@@ -7,19 +7,19 @@ use serde::Deserialize;
 
 use super::values::{FromTyped, Typed};
 
-const LONGEST_NODE_NAME: usize = 253;
+const MAX_NODE_NAME: usize = 253;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [kubernetes] section")]
 pub struct KubernetesConfig {
-    pub(crate) node_name: Option<Typed<NodeName>>,
-    pub(crate) kubeconfig: Option<Typed<PathBuf>>,
-    pub(crate) publish: bool,
+    pub node_name: Option<Typed<NodeName>>,
+    pub kubeconfig: Option<Typed<PathBuf>>,
+    pub publish: bool,
 }
 
 /// It needs no escaping in a URL.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct NodeName(String);
+pub struct NodeName(String);
 
 impl FromTyped for NodeName {
     const EXPECTED: &str = "a node's name, as `kubectl get nodes` lists it";
@@ -27,9 +27,9 @@ impl FromTyped for NodeName {
     /// The kubelet puts the host name in lower case, too.
     fn from_typed(text: &str) -> Result<Self, String> {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
-        if !(1..=LONGEST_NODE_NAME).contains(&text.len()) || !text.bytes().all(is_allowed) {
+        if !(1..=MAX_NODE_NAME).contains(&text.len()) || !text.bytes().all(is_allowed) {
             return Err(format!(
-                "a node's name has 1 to {LONGEST_NODE_NAME} letters, digits, dots and hyphens"
+                "a node's name has 1 to {MAX_NODE_NAME} letters, digits, dots and hyphens"
             ));
         }
         Ok(Self(text.to_ascii_lowercase()))

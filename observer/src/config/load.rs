@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::settings::Config;
-use super::{diagnostic, sections, text, whitespace};
+use super::{diagnostic, sections, text};
 
 pub const DEFAULT_PATH: &str = "/etc/netdrift/config.toml";
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 impl Default for Config {
     fn default() -> Self {
@@ -23,14 +23,14 @@ impl Config {
         let chosen = path.unwrap_or(Path::new(DEFAULT_PATH));
         let mut bytes: Vec<u8> = Vec::new();
         match std::fs::File::open(chosen)
-            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         {
             Err(error) if error.kind() == ErrorKind::NotFound && path.is_none() => {
                 return Ok(Self::default());
             }
             read => read.with_context(|| format!("cannot read the config {}", chosen.display()))?,
         };
-        if bytes.len() as u64 > MOST_BYTES {
+        if bytes.len() as u64 > MAX_BYTES {
             bail!("the config {} is larger than the limit of 1 MiB", chosen.display());
         }
         Self::parse(&bytes, &chosen.display().to_string())
@@ -40,7 +40,7 @@ impl Config {
         let text = text::decode(bytes).map_err(|line| {
             anyhow!("{origin}: line {line} is not UTF-8; save the file as UTF-8")
         })?;
-        let text = whitespace::normalize(&text);
+        let text = text::normalize(&text);
         let parse = |text: &str| toml::from_str::<sections::File>(text);
         let parsed = parse(&text).map_err(|error| {
             diagnostic::Mistake::of_toml(&error, &text, |attempt| parse(attempt).err())

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::values::{CommandLine, FromTyped, Label, Typed};
 
-const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+const MAX_DELAY: Duration = Duration::from_secs(3600);
 const STRANDED_AFTER: Duration = Duration::from_secs(10);
 
 /// What is `None` comes from Nomad's own environment variables.
@@ -31,11 +31,11 @@ pub struct NomadConfig {
 }
 
 impl NomadConfig {
-    pub(crate) fn stranded_after(&self) -> Duration {
+    pub fn stranded_after(&self) -> Duration {
         self.stranded_after.as_ref().map_or(STRANDED_AFTER, |typed| typed.0.0)
     }
 
-    pub(crate) fn is_optional(&self, network: &str) -> bool {
+    pub fn is_optional(&self, network: &str) -> bool {
         self.optional_networks.iter().any(|name| name.0.0 == network)
     }
 }
@@ -131,7 +131,7 @@ impl FromTyped for Delay {
 
     fn from_typed(text: &str) -> Result<Self, String> {
         match Duration::from_typed(text)? {
-            delay if delay <= LONGEST_DELAY => Ok(Self(delay)),
+            delay if delay <= MAX_DELAY => Ok(Self(delay)),
             _ => Err(format!("`{text}` is longer than the limit of one hour")),
         }
     }

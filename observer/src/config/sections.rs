@@ -9,13 +9,12 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::accept::AcceptSection;
-use super::actor_detail::ActorDetail;
 use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
-use super::values::{CommandLine, Label, PathTarget, SysctlPattern, Table, Typed};
-use crate::model::facts::declarations::FloatingMode;
+use super::settings::ActorDetail;
+use super::values::{CommandLine, Label, OptionalSection, PathTarget, SysctlPattern, Table, Typed};
 use crate::model::facts::pattern::NamePattern;
-use crate::model::facts::scope::OptionalSection;
+use crate::model::requirements::declarations::FloatingMode;
 
 pub(super) type List<T> = Vec<Spanned<Typed<T>>>;
 

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::actor_detail::ActorDetail;
 use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
-use crate::model::checks::acceptance::rules::AcceptRule;
+use super::values::{FromTyped, one_of};
+use crate::model::attribution::actor::Actor;
+use crate::model::baseline::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::reads::debounce::Timing;
+use crate::model::words::words;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -34,4 +36,26 @@ pub struct ActionConfig {
     pub min_interval: Duration,
     pub devices: Vec<NamePattern>,
     pub networks: Vec<String>,
+}
+
+words! {
+    #[derive(Default)]
+    ActorDetail { #[default] Name = "name", Full = "full" }
+}
+
+impl ActorDetail {
+    pub fn apply(self, actor: &Actor) -> Actor {
+        match self {
+            Self::Name => actor.reduced(),
+            Self::Full => Actor { pid: None, parent_pid: None, uid: None, ..actor.clone() },
+        }
+    }
+}
+
+impl FromTyped for ActorDetail {
+    const EXPECTED: &str = "\"name\" or \"full\"";
+
+    fn from_typed(text: &str) -> Result<Self, String> {
+        one_of("value", text, Self::ALL, Self::as_str)
+    }
 }

@@ -10,16 +10,18 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::actor_detail::ActorDetail;
 use super::hints::did_you_mean;
-use crate::model::facts::declarations::FloatingMode;
+
 use crate::model::facts::pattern::NamePattern;
-use crate::model::facts::scope::OptionalSection;
+use crate::model::network::name::Name;
 use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
+use crate::model::network::section::PATHS;
+use crate::model::requirements::declarations::FloatingMode;
+use crate::sections;
 
-const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
-const LONGEST_LABEL: usize = 64;
+const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
+const MAX_LABEL: usize = 64;
 
 /// A value that is read from text whose stray spaces have been trimmed.
 pub trait FromTyped: Sized {
@@ -85,7 +87,7 @@ impl FromTyped for Duration {
         let signed =
             span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
         match signed.and_then(|signed| Self::try_from(signed).ok()) {
-            Some(duration) if duration <= LONGEST_DURATION => Ok(duration),
+            Some(duration) if duration <= MAX_DURATION => Ok(duration),
             Some(_) => Err(format!("`{text}` is longer than the limit of ten years")),
             None => Err(format!("`{text}` is not {}", Self::EXPECTED)),
         }
@@ -186,23 +188,22 @@ impl FromTyped for FloatingMode {
     }
 }
 
+/// A name that `ignore.sections` accepts.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct OptionalSection(pub(super) Name);
+
 impl FromTyped for OptionalSection {
-    const EXPECTED: &str = "\"routes\", \"settings\", \"sysctl\", \"dns\" or \"paths\"";
+    const EXPECTED: &str = "a section's name such as \"dns\"";
 
     fn from_typed(text: &str) -> Result<Self, String> {
-        one_of("section", text, Self::ALL, Self::as_str)
+        let optional = sections::ALL.iter().filter(|section| section.is_optional());
+        let names: Vec<&str> = optional.map(|section| section.name()).chain([PATHS]).collect();
+        one_of("section", text, &names, |name| name).map(|name| Self(name.into()))
     }
 }
 
-impl FromTyped for ActorDetail {
-    const EXPECTED: &str = "\"name\" or \"full\"";
-
-    fn from_typed(text: &str) -> Result<Self, String> {
-        one_of("value", text, Self::ALL, Self::as_str)
-    }
-}
-
-fn one_of<T: FromTyped + Copy>(
+/// Finds the choice with this word, in any case of letters. The error lists them all.
+pub(super) fn one_of<T: Copy>(
     what: &str,
     text: &str,
     all: &[T],
@@ -211,7 +212,14 @@ fn one_of<T: FromTyped + Copy>(
     all.iter().copied().find(|known| word(*known).eq_ignore_ascii_case(text)).ok_or_else(|| {
         let hint =
             did_you_mean(text, all.iter().copied().map(word)).map(|hint| format!("; {hint}"));
-        format!("the {what} `{text}` is not {}{}", T::EXPECTED, hint.unwrap_or_default())
+        let mut words: Vec<String> =
+            all.iter().map(|known| format!("\"{}\"", word(*known))).collect();
+        let last = words.pop().unwrap_or_default();
+        format!(
+            "the {what} `{text}` is not {} or {last}{}",
+            words.join(", "),
+            hint.unwrap_or_default()
+        )
     })
 }
 
@@ -309,10 +317,10 @@ impl FromTyped for Label {
 
     fn from_typed(text: &str) -> Result<Self, String> {
         if text.is_empty()
-            || text.len() > LONGEST_LABEL
+            || text.len() > MAX_LABEL
             || text.contains(|character: char| character.is_control() || character == ',')
         {
-            return Err(format!("a name has 1 to {LONGEST_LABEL} characters, and no comma"));
+            return Err(format!("a name has 1 to {MAX_LABEL} characters, and no comma"));
         }
         Ok(Self(text.to_owned()))
     }

@@ -9,6 +9,7 @@ use crate::model::facts::key::Key;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::history::Entry;
 use crate::model::network::Link;
+use crate::model::pair::Pair;
 use crate::view::View;
 
 /// With no filter every change does; otherwise one that any filter matches.
@@ -16,14 +17,15 @@ pub(super) fn concerns(
     action: &ActionConfig,
     entry: &Entry,
     links: &HashMap<&str, &Link>,
-    views: [&View; 2],
+    views: Pair<&View>,
 ) -> bool {
     let is_on = |pattern: &NamePattern| {
         entry
             .devices()
             .any(|device| links.get(device).is_some_and(|link| pattern.matches_link(link)))
     };
-    let mut networks = views[1]
+    let mut networks = views
+        .new
         .config
         .scope
         .declared
@@ -36,7 +38,7 @@ pub(super) fn concerns(
             return network.interface.as_ref().is_none_or(is_on) && network.cidr.is_none_or(inside);
         }
         let states = views
-            .iter()
+            .into_iter()
             .flat_map(|view| &view.resolved.networks)
             .filter(|state| state.name == network.name);
         let mut holdings = states.flat_map(|state| &state.matches);

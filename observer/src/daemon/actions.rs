@@ -8,15 +8,17 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::action_filter::concerns;
-use crate::command::{self, Failure};
 use crate::config::ActionConfig;
 use crate::model::history::Entry;
 use crate::model::network::Link;
 use crate::model::network::name::Name;
+use crate::model::pair::Pair;
+use crate::os::command;
+use crate::os::command::Failure;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
-const MOST_CHANGES: usize = 1000;
+const MAX_CHANGES: usize = 1000;
 const RESULTS: [&str; 3] = ["ok", "failed", "timeout"];
 
 /// An action's standard input: all that happened since its last run began.
@@ -77,7 +79,7 @@ impl Actions {
         }
     }
 
-    pub fn notify(&self, entries: &[Entry], [before, after]: [&View; 2]) {
+    pub fn notify(&self, entries: &[Entry], Pair { old: before, new: after }: Pair<&View>) {
         let mut actions = self.lock();
         if actions.is_empty() {
             return;
@@ -89,7 +91,8 @@ impl Actions {
             .collect();
         for action in actions.iter_mut() {
             for entry in entries.iter().filter(|entry| {
-                !entry.transient && concerns(&action.config, entry, &links, [before, after])
+                !entry.transient
+                    && concerns(&action.config, entry, &links, Pair::new(before, after))
             }) {
                 let batch = action.waiting.get_or_insert_with(|| Batch {
                     host: after.snapshot.host.clone(),
@@ -99,7 +102,7 @@ impl Actions {
                     changes: Vec::new(),
                     omitted: 0,
                 });
-                if batch.changes.len() < MOST_CHANGES {
+                if batch.changes.len() < MAX_CHANGES {
                     batch.changes.push(entry.clone());
                 } else {
                     batch.omitted += 1;

@@ -2,18 +2,21 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
+use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc::Sender;
 
+use super::decisions::input::Input;
 use crate::config::{Config, DEFAULT_PATH};
+use crate::os::file_stamp::FileStamp;
+use crate::os::timed_calls::TimedCalls;
 use crate::schedulers;
-use crate::timed_calls::TimedCalls;
 
 const LIMIT: Duration = Duration::from_secs(10);
 /// A read may hang for good and its file be replaced, so a later reload tries again.
-const MOST_STUCK: usize = 32;
+const MAX_STUCK: usize = 32;
 
 pub(super) struct ConfigLoader {
     path: Option<PathBuf>,
@@ -22,7 +25,7 @@ pub(super) struct ConfigLoader {
 
 impl ConfigLoader {
     pub(super) fn new(path: Option<PathBuf>) -> Self {
-        Self { path, calls: TimedCalls::new(LIMIT, MOST_STUCK) }
+        Self { path, calls: TimedCalls::new(LIMIT, MAX_STUCK) }
     }
 
     pub(super) fn load(&mut self) -> Result<Config> {
@@ -46,4 +49,25 @@ pub fn load_config(path: Option<&Path>) -> Result<Config> {
     let config = Config::load(path)?;
     schedulers::configured(&config).try_for_each(|scheduler| scheduler.check_settings())?;
     Ok(config)
+}
+
+const INTERVAL: Duration = Duration::from_secs(5);
+/// A file that is still being written may be valid and yet incomplete.
+const UNCHANGED_FOR: Duration = Duration::from_secs(1);
+
+/// Asks for a reload whenever the config file has changed. `loaded` is the file's stamp from just
+/// before the config in use was read.
+pub(super) fn watch(mut loaded: FileStamp, inputs: &Sender<Input>) {
+    while !inputs.is_closed() {
+        sleep(INTERVAL);
+        let present = loaded.renewed();
+        if present == loaded {
+            continue;
+        }
+        sleep(UNCHANGED_FOR);
+        if !present.has_changed() {
+            loaded = present;
+            let _ = inputs.blocking_send(Input::Reload);
+        }
+    }
 }

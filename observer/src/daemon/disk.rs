@@ -10,8 +10,8 @@ use prometheus::IntGaugeVec;
 use tokio::sync::{mpsc, watch};
 
 use super::decisions::input::Input;
-use crate::model::checks::baseline::Baseline;
-use crate::model::checks::lifecycle::BaselineWrite;
+use crate::model::baseline::Baseline;
+use crate::model::baseline::lifecycle::BaselineWrite;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::store::StoredFile;
@@ -83,7 +83,8 @@ impl Disk {
     pub fn record(&self, entries: impl IntoIterator<Item = Entry>) {
         self.update(|pending| {
             for entry in entries {
-                if pending.backlog < Limit::History.most() / if entry.transient { 2 } else { 1 } {
+                if pending.backlog < Limit::History.maximum() / if entry.transient { 2 } else { 1 }
+                {
                     pending.backlog += 1;
                     pending.entries.push_back(entry);
                 } else {
@@ -203,7 +204,7 @@ mod tests {
     fn transient_entries_leave_room_for_settled_ones() {
         let (disk, settled) = (Disk::default(), Entry::gap(String::new(), at(0)));
         let transient = Entry { transient: true, ..settled.clone() };
-        disk.record(std::iter::repeat_n(transient, Limit::History.most()));
+        disk.record(std::iter::repeat_n(transient, Limit::History.maximum()));
         disk.record([settled.clone()]);
         assert!(disk.is_dropping_entries());
         assert_eq!(disk.lock().entries.back(), Some(&settled));

@@ -17,9 +17,9 @@ use super::outputs::Outputs;
 use crate::config::Config;
 use crate::kernel::events::Events;
 use crate::kernel::{clock, sys};
-use crate::model::attribution::event::Content;
-use crate::model::checks::finding::Source;
-use crate::schedulers::report::Report;
+use crate::model::event::Content;
+use crate::model::findings::kind::Source;
+use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
 
 /// How many events are handled before timers and requests get their turn.

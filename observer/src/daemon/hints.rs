@@ -1,42 +1,40 @@
-//! Signs of a change that rtnetlink does not announce: writes to watched files, and a new link speed.
+//! Waits for the wakers, which say that something changed but not what or who.
 
-use std::future::pending;
+use std::future::poll_fn;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
+use std::task::Poll;
 
 use tokio::io::unix::AsyncFd;
 
-use crate::kernel::file_watch::FileWatch;
-use crate::kernel::netlink::ethtool::Ethtool;
 use crate::kernel::sys;
+use crate::kernel::waker::Waker;
 
-pub(super) struct Hints {
-    files: FileWatch,
-    ethtool: Option<Ethtool>,
-    ready: [Option<AsyncFd<OwnedFd>>; 2],
-}
+pub(super) struct Hints(Vec<(Box<dyn Waker>, AsyncFd<OwnedFd>)>);
 
 impl Hints {
-    pub(super) fn new(files: FileWatch) -> io::Result<Self> {
-        let ethtool = Ethtool::subscribe();
-        let [of_files, of_ethtool] = [files.fd(), ethtool.as_ref().map(Ethtool::as_fd)]
-            .map(|fd| fd.map(sys::readiness).transpose());
-        Ok(Self { ready: [of_files?, of_ethtool?], files, ethtool })
+    pub(super) fn new(wakers: impl IntoIterator<Item = Box<dyn Waker>>) -> io::Result<Self> {
+        let register =
+            |waker: Box<dyn Waker>| sys::readiness(waker.fd()).map(|ready| (waker, ready));
+        wakers.into_iter().map(register).collect::<io::Result<_>>().map(Self)
     }
 
     /// Returns when `take` may have something.
     pub(super) async fn wait(&self) {
-        let [files, ethtool] = self.ready.each_ref().map(async |source| match source {
-            Some(source) => {
-                source.readable().await.into_iter().for_each(|mut guard| guard.clear_ready())
+        poll_fn(|context| {
+            for (_, ready) in &self.0 {
+                if let Poll::Ready(guard) = ready.poll_read_ready(context) {
+                    guard.into_iter().for_each(|mut guard| guard.clear_ready());
+                    return Poll::Ready(());
+                }
             }
-            None => pending().await,
-        });
-        tokio::select! { () = files => {}, () = ethtool => {} }
+            Poll::Pending
+        })
+        .await
     }
 
-    /// Returns whether anything has changed since the last call.
+    /// Empties every waker, and returns whether anything has changed since the last call.
     pub(super) fn take(&mut self) -> bool {
-        self.files.take_events() | self.ethtool.as_mut().is_some_and(Ethtool::take_notifications)
+        self.0.iter_mut().fold(false, |any, (waker, _)| waker.take_events() | any)
     }
 }

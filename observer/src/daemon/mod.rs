@@ -3,17 +3,17 @@
 mod action_filter;
 mod actions;
 mod config_loader;
-mod config_watch;
 mod decisions;
 mod disk;
 mod event_loop;
+#[cfg(test)]
+pub mod fixture;
 mod hints;
-mod login_thread;
 mod outputs;
 mod privileges;
-mod reader_thread;
 mod services;
-pub(crate) mod start;
+pub mod start;
+pub mod workers;
 
 pub use self::config_loader::load_config;
 pub use self::start::{Options, run};

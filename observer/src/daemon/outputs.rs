@@ -9,6 +9,7 @@ use super::decisions::effect::{Effect, ReadRequest};
 use super::decisions::finished_read::ReadCounts;
 use super::disk::Disk;
 use crate::logging;
+use crate::model::pair::Pair;
 use crate::serve::counters::Counters;
 use crate::store::history::snapshots::Snapshots;
 use crate::view::View;
@@ -31,8 +32,8 @@ impl Outputs {
             Effect::Read(request) => drop(self.reads.send(request)),
             Effect::LoadConfig => drop(self.reloads.send(())),
             Effect::ConfigureActions(config) => self.actions.configure(&config.actions),
-            Effect::CountRead(ReadCounts { walks, retries, undecodable, failed }) => {
-                counters.table_walks.inc_by(walks);
+            Effect::CountRead(ReadCounts { large_dumps, retries, undecodable, failed }) => {
+                counters.table_walks.inc_by(large_dumps);
                 counters.reads.inc();
                 counters.read_failures.inc_by(failed.into());
                 counters.dump_retries.inc_by(retries);
@@ -43,12 +44,12 @@ impl Outputs {
                     counters.transient_changes.with_label_values(&[object.as_str()]).inc_by(count);
                 }
             }
-            Effect::Changes { entries, views: [before, after] } => {
+            Effect::Changes { entries, views: Pair { old: before, new: after } } => {
                 for entry in entries.iter().filter(|entry| !entry.transient) {
-                    counters.changes.with_label_values(&[entry.object_name()]).inc();
+                    counters.changes.with_label_values(&[entry.object.as_str()]).inc();
                     logging::change(entry);
                 }
-                self.actions.notify(&entries, [&before, &after]);
+                self.actions.notify(&entries, Pair::new(&before, &after));
                 self.disk.record(entries);
             }
             Effect::Record(entry) => self.disk.record([*entry]),

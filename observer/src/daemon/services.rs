@@ -11,14 +11,15 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::actions::Actions;
-use crate::model::checks::finding::Source;
+use crate::model::findings::kind::Source;
 use crate::schedulers;
-use crate::schedulers::report::Report;
+use crate::schedulers::interface::Report;
 use crate::schedulers::supervisor::supervise;
 use crate::serve::control::Control;
 use crate::serve::counters::Counters;
 use crate::serve::site::Site;
-use crate::serve::web::{self, Listeners, WebConfig};
+use crate::serve::web;
+use crate::serve::web::{Listeners, WebConfig};
 
 pub struct Services {
     pub listeners: Listeners,

@@ -19,23 +19,23 @@ use super::event_loop::{EventLoop, Inboxes};
 use super::hints::Hints;
 use super::outputs::Outputs;
 use super::services::Services;
-use super::{config_watch, login_thread, privileges, reader_thread};
-use crate::collectors::interface::Collector;
+use super::{config_loader, privileges, workers};
 use crate::config::DEFAULT_PATH;
-use crate::file_stamp::FileStamp;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::file_watch::FileWatch;
 use crate::kernel::{locked_memory, machine, sys};
+use crate::os::file_stamp::FileStamp;
+use crate::os::timed_calls::TimedCalls;
 use crate::reader::Reader;
-use crate::serve::control::{self, Control};
+use crate::serve::control::Control;
 use crate::serve::counters::Counters;
-use crate::serve::web::{self, WebConfig};
+use crate::serve::web::WebConfig;
+use crate::serve::{control, web};
 use crate::store::Folder;
 use crate::store::history::History;
 use crate::store::writer::StateWriter;
-use crate::timed_calls::TimedCalls;
-use crate::{collectors, logging};
+use crate::{checks, logging};
 
 /// For each queue into the loop. Their senders wait when it is full.
 const QUEUE: usize = 16;
@@ -61,22 +61,18 @@ pub fn run(options: &Options) -> Result<()> {
         let stop = async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         };
-        run_until(stop, options, collectors::all()).await
+        run_until(stop, options).await
     });
     log::logger().flush();
     outcome
 }
 
 /// This kind of runtime starts no threads, which have to wait for the capabilities to go.
-pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
+pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-pub(crate) async fn run_until(
-    stop: impl Future<Output = ()>,
-    options: &Options,
-    collectors: Vec<Box<dyn Collector>>,
-) -> Result<()> {
+pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Result<()> {
     // First of all, so that an early reload does not kill the daemon.
     let hangup = signal(SignalKind::hangup())?;
     let config_file = options.config.clone().unwrap_or(DEFAULT_PATH.into());
@@ -87,6 +83,11 @@ pub(crate) async fn run_until(
     let listeners = web::bind(&options.listen_address)?;
     let events =
         locked_memory::with_most(|| Events::open(options.events, &config.scope.watched_routes))?;
+    let mut reader = Reader::open(FileWatch::open());
+    let mut checks: Vec<_> =
+        checks::ALL.iter().map(|check| (check.finding_kind(), (check.open)())).collect();
+    let mut wakers = reader.wakers();
+    wakers.extend(checks.iter_mut().filter_map(|(_, check)| check.waker()));
     privileges::drop_all(&events)?;
 
     // What is read or written again later has to work without capabilities.
@@ -97,17 +98,14 @@ pub(crate) async fn run_until(
     announce(events.status(), options);
 
     let (counters, disk) = (Counters::new()?, Disk::default());
-    for collector in &collectors {
-        // Starts the series at 0.
-        counters.changes.with_label_values(&[collector.section()]);
-    }
     let actions = Actions::new(counters.clone());
     actions.configure(&config.actions);
     let history = History::in_folder(folder.path());
     let machine = machine::identified_by(&options.machine_id_file);
     let (writer, restored) = StateWriter::open(folder, machine, &history);
-    let last_sections =
-        restored.findings.last_seen.as_ref().map(|seen| seen.network.sections.clone());
+    if let Some(seen) = &restored.findings.last_seen {
+        reader.last_sections = seen.network.sections.clone();
+    }
     let state = State::new(config, events.status().clone(), restored.baseline, restored.findings);
     let controller = Controller::new(state, Instant::now());
     let views = watch::Sender::new(Arc::new(controller.view().clone()));
@@ -137,18 +135,17 @@ pub(crate) async fn run_until(
         history_grew: history_written,
         inbox: send_input.clone(),
     };
-    let files = FileWatch::open();
-    let (hints, queue) = (Hints::new(files.clone())?, disk.clone());
-    let reader = Reader::new(collectors, last_sections.unwrap_or_default(), files);
+    let (hints, queue) = (Hints::new(wakers)?, disk.clone());
     let named = |name: &str| thread::Builder::new().name(name.into());
     named("disk").spawn(move || writer.run(&queue))?;
     if let Some(stamp) = config_stamp {
         let inputs = send_input.clone();
-        named("config-watch").spawn(move || config_watch::run(stamp, &inputs))?;
+        named("config-watch").spawn(move || config_loader::watch(stamp, &inputs))?;
     }
     let names = send_input.clone();
-    named("logins").spawn(move || login_thread::run(waiting_logins, &names))?;
-    named("reader").spawn(move || reader_thread::run(reader, waiting_reads, &send_input))?;
+    named("logins").spawn(move || workers::look_up_logins(waiting_logins, &names))?;
+    named("reader")
+        .spawn(move || workers::read_on_request(reader, checks, waiting_reads, &send_input))?;
     named("config").spawn(move || loader.serve(waiting_reloads, &send_config))?;
 
     let mut serving: Option<thread::JoinHandle<()>> = None;

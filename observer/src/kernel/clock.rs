@@ -18,7 +18,7 @@ fn boot_clock() -> Duration {
 }
 
 /// What this thread has used, in the kernel too.
-pub(crate) fn thread_time() -> Duration {
+pub fn thread_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 

@@ -13,7 +13,7 @@ use super::netlink::socket::Connection;
 use super::netlink::{classic_filter, content_of};
 use super::sys;
 use crate::model::attribution::actor::Actor;
-use crate::model::attribution::event::{Content, Event};
+use crate::model::event::{Content, Event};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Mode {

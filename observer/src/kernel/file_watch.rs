@@ -14,12 +14,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
+use super::waker::Waker;
+
 /// In one read. A user's watches are limited, and shared with its other programs.
-const MOST_FOLDERS: usize = 512;
+const MAX_FOLDERS: usize = 512;
 
 /// The default watches nothing.
 #[derive(Clone, Default)]
-pub(crate) struct FileWatch(Option<Arc<Watches>>);
+pub struct FileWatch(Option<Arc<Watches>>);
 
 struct Watches {
     inotify: OwnedFd,
@@ -38,7 +40,7 @@ struct Folder {
 }
 
 impl FileWatch {
-    pub(crate) fn open() -> Self {
+    pub fn open() -> Self {
         match inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK) {
             Ok(inotify) => Self(Some(Arc::new(Watches {
                 inotify,
@@ -54,13 +56,14 @@ impl FileWatch {
         }
     }
 
-    pub(crate) fn fd(&self) -> Option<BorrowedFd<'_>> {
-        self.0.as_ref().map(|watches| watches.inotify.as_fd())
+    /// Returns `None` if nothing is watched.
+    pub fn waker(&self) -> Option<Box<dyn Waker>> {
+        Some(Box::new(self.0.clone()?))
     }
 
     /// Call it before the file is read. For one that is missing, it watches the first missing part
     /// of the path.
-    pub(crate) fn add(&self, file: &Path) {
+    pub fn add(&self, file: &Path) {
         let _ = file.ancestors().any(|part| {
             let (folder, name) = (part.parent(), part.file_name().unwrap_or_default());
             folder.is_none_or(|folder| self.add_in(folder, [(name, None)]))
@@ -69,13 +72,13 @@ impl FileWatch {
 
     /// Returns whether the folder is there to be watched. Watches are made again at each read, since
     /// the kernel may drop a folder of `/proc` from its cache, and its watch with it.
-    pub(crate) fn add_in<'a>(
+    pub fn add_in<'a>(
         &self,
         folder: &Path,
         files: impl IntoIterator<Item = (&'a OsStr, Option<&'a str>)>,
     ) -> bool {
         let has_room =
-            |watches: &&Arc<Watches>| watches.asked.fetch_add(1, Ordering::Relaxed) < MOST_FOLDERS;
+            |watches: &&Arc<Watches>| watches.asked.fetch_add(1, Ordering::Relaxed) < MAX_FOLDERS;
         let Some(watches) = self.0.as_ref().filter(has_room) else {
             return true;
         };
@@ -104,7 +107,7 @@ impl FileWatch {
     }
 
     /// Ends the watches that no read has asked for since the last call.
-    pub(crate) fn drop_unwanted(&self) {
+    pub fn drop_unwanted(&self) {
         if let Some(watches) = &self.0 {
             watches.asked.store(0, Ordering::Relaxed);
             watches.lock().retain(|descriptor, folder| {
@@ -117,17 +120,20 @@ impl FileWatch {
             });
         }
     }
+}
 
-    /// Takes every waiting event, and returns whether a watched file may have changed.
-    pub(crate) fn take_events(&self) -> bool {
-        let Some(watches) = &self.0 else {
-            return false;
-        };
+impl Waker for Arc<Watches> {
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.inotify.as_fd()
+    }
+
+    /// Returns whether a watched file may have changed.
+    fn take_events(&mut self) -> bool {
         let (mut buffer, mut any) = ([MaybeUninit::uninit(); 4096], false);
-        let mut reader = inotify::Reader::new(&watches.inotify, &mut buffer);
+        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
         while let Ok(event) = reader.next() {
             let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
-            let mut folders = watches.lock();
+            let mut folders = self.lock();
             any |= event.events().contains(ReadFlags::QUEUE_OVERFLOW)
                 || folders.get_mut(&event.wd()).is_some_and(|folder| folder.has_changed(name));
         }
@@ -156,6 +162,6 @@ impl Folder {
 }
 
 /// A value of several numbers has tabs between them.
-pub(crate) fn read_sysctl(file: &Path) -> std::io::Result<String> {
+pub fn read_sysctl(file: &Path) -> std::io::Result<String> {
     Ok(fs::read_to_string(file)?.split_whitespace().collect::<Vec<&str>>().join(" "))
 }

@@ -4,7 +4,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Runs `attach` under the highest limit that this process may have. That is none, if it can be:
 /// the kernel counts all of a user's maps together, and root's may include a CNI plugin's.
-pub(crate) fn with_most<T>(attach: impl FnOnce() -> T) -> T {
+pub fn with_most<T>(attach: impl FnOnce() -> T) -> T {
     let own = getrlimit(Resource::Memlock);
     let set =
         |most: Option<u64>| setrlimit(Resource::Memlock, Rlimit { current: most, maximum: most });
@@ -17,7 +17,7 @@ pub(crate) fn with_most<T>(attach: impl FnOnce() -> T) -> T {
 }
 
 /// The limit in bytes, if this kernel counts maps against it.
-pub(crate) fn limit_on_maps() -> Option<u64> {
+pub fn limit_on_maps() -> Option<u64> {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let numbers: Vec<u32> =

@@ -6,14 +6,10 @@ use std::path::Path;
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::network::name::Name;
 
-pub(crate) const ID_FILE: &str = "/etc/machine-id";
-
-pub fn machine() -> Option<String> {
-    identified_by(Path::new(ID_FILE))
-}
+pub const ID_FILE: &str = "/etc/machine-id";
 
 /// Tells machines apart without giving away the machine id, which is meant to stay private.
-pub(crate) fn identified_by(id_file: &Path) -> Option<String> {
+pub fn identified_by(id_file: &Path) -> Option<String> {
     let id = fs::read_to_string(id_file).ok()?;
     let id = id.trim();
     (!id.is_empty() && id != "uninitialized")
@@ -25,6 +21,6 @@ pub fn may_be_same_machine(stored: Option<&String>, present: Option<&String>) ->
     stored.zip(present).is_none_or(|(stored, present)| stored == present)
 }
 
-pub(crate) fn host_name() -> Name {
+pub fn host_name() -> Name {
     Name::from_bytes(rustix::system::uname().nodename().to_bytes())
 }

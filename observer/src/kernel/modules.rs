@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-pub(crate) const LOADED_MODULES: &str = "/proc/modules";
+pub const LOADED_MODULES: &str = "/proc/modules";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ModuleState {
@@ -30,11 +30,11 @@ pub fn module_state(module: &str) -> ModuleState {
     }
 }
 
-pub(crate) fn index_folder() -> PathBuf {
+pub fn index_folder() -> PathBuf {
     Path::new("/lib/modules").join(rustix::system::uname().release().to_string_lossy().as_ref())
 }
 
-pub(crate) fn any_line(path: &Path, matches: impl Fn(&str) -> bool) -> bool {
+pub fn any_line(path: &Path, matches: impl Fn(&str) -> bool) -> bool {
     File::open(path).is_ok_and(|file| {
         BufReader::new(file).lines().map_while(Result::ok).any(|line| matches(&line))
     })

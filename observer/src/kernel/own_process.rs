@@ -10,7 +10,7 @@ use crate::model::network::name::Name;
 const INIT: i32 = 1;
 
 /// What `/proc` does not show is left out.
-pub(crate) fn own_actor() -> Actor {
+pub fn own_actor() -> Actor {
     let Ok(own) = Process::myself() else {
         return Actor::unknown();
     };

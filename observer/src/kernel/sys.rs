@@ -30,7 +30,7 @@ pub fn socket_drops(socket: impl AsFd) -> io::Result<u32> {
 }
 
 /// The supplementary groups that the other end had when it connected.
-pub(crate) fn peer_groups(socket: impl AsFd) -> io::Result<Vec<libc::gid_t>> {
+pub fn peer_groups(socket: impl AsFd) -> io::Result<Vec<libc::gid_t>> {
     const NGROUPS_MAX: usize = 65_536;
     let mut groups: Vec<libc::gid_t> = vec![0; NGROUPS_MAX];
     let count = read_option(socket, libc::SO_PEERGROUPS, &mut groups)?;
@@ -102,7 +102,7 @@ pub fn release_free_memory() {
 
 /// A ring buffer is mapped twice in a row, so that a record can run past its end. This drops the
 /// second mapping but for `longest_record` bytes, or the ring would count twice as resident memory.
-pub(crate) fn release_ring_repeat(ring_bytes: u64, longest_record: u64) {
+pub fn release_ring_repeat(ring_bytes: u64, longest_record: u64) {
     let page = procfs::page_size();
     let maps = Process::myself().and_then(|own| own.maps()).into_iter().flatten();
     for MemoryMap { address: (start, end), pathname, .. } in maps {
@@ -127,7 +127,7 @@ unsafe fn drop_pages(start: u64, end: u64) {
 
 /// Unmaps the code and constants of the program and its libraries, much of which only the start
 /// needs. What is used again comes back from the page cache.
-pub(crate) fn release_unused_code() {
+pub fn release_unused_code() {
     let maps: Vec<MemoryMap> =
         Process::myself().and_then(|own| own.maps()).into_iter().flatten().collect();
     let files = maps.chunk_by(|a, b| a.pathname == b.pathname);

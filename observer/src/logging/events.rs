@@ -6,14 +6,15 @@ use serde_json::{Value, json};
 use super::line::Field;
 use super::output::log_fields;
 use crate::model::attribution::actor::Actor;
-use crate::model::checks::finding::{Finding, Severity};
-use crate::model::checks::results::FindingEvent;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::Severity;
+use crate::model::findings::results::FindingEvent;
 use crate::model::history::Entry;
 
 /// One line for one settled change.
 pub fn change(entry: &Entry) {
     let fields = vec![
-        ("object", json!(entry.object_name())),
+        ("object", json!(entry.object.as_str())),
         ("action", json!(entry.action)),
         ("device", json!(entry.device)),
         ("value", json!(entry.value)),
@@ -22,12 +23,12 @@ pub fn change(entry: &Entry) {
     log_fields(Level::Info, "change", [fields, actor_fields(&entry.actor)].concat());
 }
 
-pub(crate) fn accept(entry: &Entry) {
+pub fn accept(entry: &Entry) {
     let fields = vec![("value", json!(entry.value)), ("reason", json!(entry.reason))];
     log_fields(Level::Info, "accept", [fields, actor_fields(&entry.actor)].concat());
 }
 
-pub(crate) fn finding(event: FindingEvent, finding: &Finding) {
+pub fn finding(event: FindingEvent, finding: &Finding) {
     let is_open = event != FindingEvent::Closed;
     let mut fields = vec![
         ("source", json!(finding.source)),

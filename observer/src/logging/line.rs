@@ -9,14 +9,14 @@ use serde_json::Value;
 use crate::kernel::machine::host_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub(crate) enum Format {
+pub enum Format {
     #[default]
     Logfmt,
     Json,
 }
 
 /// A null is left out.
-pub(crate) type Field = (&'static str, Value);
+pub type Field = (&'static str, Value);
 
 /// Children inherit the variable, whatever their own standard error is, as a scheduler's tasks do.
 static WRITES_TO_JOURNAL: LazyLock<bool> = LazyLock::new(|| {

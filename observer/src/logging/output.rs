@@ -11,7 +11,7 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use super::line::{Field, Format};
 
 /// How much may wait for a reader of standard error that has stalled.
-const MOST_WAITING_BYTES: usize = 16 << 20;
+const MAX_WAITING_BYTES: usize = 16 << 20;
 
 enum Output {
     Line(String),
@@ -39,7 +39,7 @@ pub fn init(level: LevelFilter) {
     }
 }
 
-pub(crate) fn set_format(format: Format) {
+pub fn set_format(format: Format) {
     let _ = LOGGER.format.set(format);
 }
 
@@ -73,14 +73,14 @@ fn line_of(level: Level, message: &str, fields: Vec<Field>) -> String {
     LOGGER.format.get().copied().unwrap_or_default().line(level, message, fields)
 }
 
-pub(crate) fn log_fields(level: Level, message: &str, fields: Vec<Field>) {
+pub fn log_fields(level: Level, message: &str, fields: Vec<Field>) {
     if level > log::max_level() {
         return;
     }
     let line = line_of(level, message, fields);
     match LOGGER.queue.get() {
         None => write(&line),
-        Some(_) if LOGGER.waiting_bytes.load(Ordering::Relaxed) > MOST_WAITING_BYTES => {
+        Some(_) if LOGGER.waiting_bytes.load(Ordering::Relaxed) > MAX_WAITING_BYTES => {
             LOGGER.dropped.fetch_add(1, Ordering::Relaxed);
         }
         Some(queue) => {

@@ -3,8 +3,17 @@
 use jiff::Timestamp;
 
 use super::attribution::actor::{Actor, ActorKind};
+use super::attribution::cause::Causes;
+use super::baseline::Baseline;
+use super::baseline::drift::Known;
+use super::facts::scope::Scope;
+use super::findings::Finding;
 use super::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
-use super::network::{Address, AddressId, AddressScope, AddressState, Link, LinkId, Network};
+use super::network::section::{BRIDGE, Section, Sections};
+use super::network::{
+    Address, AddressId, AddressScope, AddressState, BridgeSupport, Link, LinkId, Network,
+};
+use super::pair::Pair;
 
 pub const WAN: LinkId = 2;
 
@@ -73,4 +82,28 @@ pub fn node(links: &[Link], addresses: &[Address]) -> Network {
     }
     network.add_route(route("0.0.0.0/0", "192.0.2.1", WAN));
     network
+}
+
+/// The findings of `present` against a baseline.
+pub fn findings(
+    baseline: &Baseline,
+    present: &Network,
+    scope: &Scope,
+    causes: &Causes,
+    now: Timestamp,
+) -> Vec<Finding> {
+    baseline.findings(
+        &Known::new(Pair::new(&baseline.network, present)),
+        present,
+        scope,
+        causes,
+        now,
+    )
+}
+
+/// The sections of a node that has read only `bridge`.
+pub fn bridge_section(support: BridgeSupport) -> Sections {
+    let mut section = Section::default();
+    section.add_location(BridgeSupport::LOCATION, [support.as_fact()]);
+    Sections::from([(BRIDGE.into(), section)])
 }

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::attribution::actor::Actor;
-use super::attribution::cause::Cause;
+use super::attribution::actor::{Actor, Cause};
 use super::facts::diff::{Action, Change, Values};
 use super::facts::key::{Key, Object};
 use super::network::name::{Name, escape_invisible};
+use super::network::section::V1_SECTIONS;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "EntryJson", try_from = "EntryJson")]
@@ -36,8 +36,8 @@ pub struct Entry {
 /// An entry stands for this many equal changes, from its own time until this one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Repeats {
-    pub(crate) count: u64,
-    pub(crate) until: Timestamp,
+    pub count: u64,
+    pub until: Timestamp,
 }
 
 impl Entry {
@@ -68,20 +68,16 @@ impl Entry {
         }
     }
 
-    pub(crate) fn gap(why: String, time: Timestamp) -> Self {
+    pub fn gap(why: String, time: Timestamp) -> Self {
         Self::note(Object::Gap, why, Cause::unknown(time))
     }
 
-    pub(crate) fn last_time(&self) -> Timestamp {
+    pub fn last_time(&self) -> Timestamp {
         self.repeats.map_or(self.time, |repeats| repeats.until)
     }
 
-    pub(crate) fn is_note(&self) -> bool {
+    pub fn is_note(&self) -> bool {
         matches!(self.object, Object::Gap | Object::Baseline | Object::Repair)
-    }
-
-    pub(crate) fn object_name(&self) -> &str {
-        self.key.as_ref().map_or(self.object.as_str(), Key::object_name)
     }
 
     /// Its own device, and every other that a multipath or replaced route names.
@@ -105,7 +101,7 @@ impl Entry {
 #[derive(Serialize, Deserialize)]
 struct EntryJson {
     time: Timestamp,
-    object: String,
+    object: Object,
     action: Action,
     device: Option<Name>,
     value: String,
@@ -131,9 +127,10 @@ struct EntryJson {
 
 impl From<Entry> for EntryJson {
     fn from(entry: Entry) -> Self {
-        let object = entry.object_name().to_owned();
         let (count, until) = entry.repeats.map(|repeats| (repeats.count, repeats.until)).unzip();
-        let Entry { time, action, device, value, old, transient, actor, key, values, .. } = entry;
+        let Entry {
+            time, object, action, device, value, old, transient, actor, key, values, ..
+        } = entry;
         Self {
             time,
             object,
@@ -158,9 +155,16 @@ impl TryFrom<EntryJson> for Entry {
     type Error = &'static str;
 
     fn try_from(json: EntryJson) -> Result<Self, Self::Error> {
-        let EntryJson { time, action, device, transient, actor, key, values, .. } = json;
-        let object = key.as_ref().map(Key::object).or_else(|| Object::from_word(&json.object));
-        let object = object.ok_or("unknown object")?;
+        let EntryJson { time, object, action, device, transient, actor, key, mut values, .. } =
+            json;
+        match (&key, &mut values, &object) {
+            (Some(key), Some(values), _) => values.restore_types(key),
+            // Only format 1 has facts without a key, and it knew no other sections.
+            (None, _, Object::Section(name)) if !V1_SECTIONS.contains(&name.as_str()) => {
+                return Err("unknown object");
+            }
+            _ => {}
+        }
         let (value, old) =
             (escape_invisible(&json.value), json.old.as_deref().map(escape_invisible));
         let repeats = json.count.zip(json.until).map(|(count, until)| Repeats { count, until });

@@ -20,7 +20,7 @@ words! {
 }
 
 impl Limit {
-    pub const fn most(self) -> usize {
+    pub const fn maximum(self) -> usize {
         match self {
             Self::Links | Self::Routes | Self::Rules | Self::Nexthops => 100_000,
             Self::Addresses => 250_000,
@@ -43,12 +43,12 @@ impl Limit {
         }
     }
 
-    pub(crate) fn fails_reads(self) -> bool {
+    pub fn fails_reads(self) -> bool {
         matches!(self, Self::Links | Self::Addresses | Self::Routes | Self::Rules | Self::Nexthops)
     }
 
     pub fn check(self, count: usize) -> Result<(), LimitExceeded> {
-        if count > self.most() { Err(LimitExceeded(self)) } else { Ok(()) }
+        if count > self.maximum() { Err(LimitExceeded(self)) } else { Ok(()) }
     }
 }
 
@@ -57,7 +57,7 @@ pub struct LimitExceeded(pub Limit);
 
 impl fmt::Display for LimitExceeded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "past the limit of {} {}", self.0.most(), self.0.what())
+        write!(f, "past the limit of {} {}", self.0.maximum(), self.0.what())
     }
 }
 

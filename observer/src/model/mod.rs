@@ -3,22 +3,25 @@
 //! Everything here is pure: no I/O and no clock. Time is passed in.
 
 pub mod attribution;
-pub(crate) mod checks;
-pub(crate) mod facts;
-pub(crate) mod few;
-pub(crate) mod history;
+pub mod baseline;
+pub mod event;
+pub mod facts;
+pub mod findings;
+pub mod history;
 pub mod limits;
 pub mod network;
-pub(crate) mod paths;
-pub(crate) mod reads;
-pub(crate) mod shape;
-pub(crate) mod undo;
-pub(crate) mod words;
+pub mod owners;
+pub mod pair;
+pub mod paths;
+pub mod reads;
+pub mod requirements;
+pub mod shape;
+pub mod side_effects;
+pub mod subset;
+pub mod undo;
+pub mod words;
 
 #[cfg(test)]
-pub(crate) mod fixture;
+pub mod fixture;
 #[cfg(test)]
 mod tests;
-
-#[doc(hidden)]
-pub use crate::released::model::*;

@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use super::attribution::actor::Actor;
 use super::attribution::cause::Causes;
-use super::attribution::event::{Content, Event, Item, Message, Verb};
-use super::attribution::expected::Expected;
 use super::attribution::relevance::Relevance;
 use super::attribution::tracker::ChangeTracker;
-use super::checks::baseline::{Baseline, BaselineState};
+use super::baseline::{Baseline, BaselineState};
+use super::event::{Content, Event, Item, Message, Verb};
 use super::facts::coverage::Coverage;
-use super::facts::declarations::{DeclaredNetwork, Floating, FloatingMode};
 use super::facts::scope::Scope;
 use super::facts::snapshot::Snapshot;
-use super::few::Few;
-use super::fixture::{WAN, address, at, link, node, process, route};
+use super::fixture::{WAN, address, at, bridge_section, link, node, process, route};
 use super::network::route::{Nexthop, Route};
-use super::network::{Address, AddressScope, AddressState, Link, Network};
+use super::network::{Address, AddressScope, AddressState, BridgeSupport, Link, Network};
+use super::requirements::declarations::{DeclaredNetwork, Floating, FloatingMode};
+use super::side_effects::expected::Expected;
+use super::subset::Subset;
+use crate::model::fixture;
 
 struct Scene {
     tracker: ChangeTracker,
@@ -50,7 +51,7 @@ impl Scene {
     }
 
     fn settle(&mut self, network: Network) -> Vec<String> {
-        let coverage = Coverage::of(&network, &Scope::default());
+        let coverage = Coverage::new(&network, &Scope::default());
         let entries = self.tracker.settle(Arc::new(network), &coverage, at(100)).entries;
         let line = |entry: &super::history::Entry| {
             format!(
@@ -76,12 +77,12 @@ impl Scene {
 
 fn fingerprint(network: &Network) -> String {
     let scope = Scope::default();
-    Snapshot::of(network, &Coverage::of(network, &scope), &scope).fingerprint
+    Snapshot::new(network, &Coverage::new(network, &scope), &scope).fingerprint
 }
 
 fn drift(accepted: &Network, present: &Network, scope: &Scope) -> Vec<String> {
-    let baseline = Baseline::of(accepted, scope, BaselineState::Accepted, at(0));
-    let findings = baseline.findings(present, scope, &Causes::new(), at(1));
+    let baseline = Baseline::capture(accepted, scope, BaselineState::Accepted, at(0));
+    let findings = fixture::findings(&baseline, present, scope, &Causes::new(), at(1));
     findings
         .iter()
         .map(|finding| format!("{} {} {}", finding.severity, finding.kind, finding.subject))
@@ -95,7 +96,8 @@ fn vip() -> Address {
 #[test]
 fn the_fingerprint_is_fixed_for_a_given_network() {
     // Dashboards compare it across upgrades: a new canonical form needs a new prefix.
-    assert_eq!(fingerprint(&node(&[], &[])), "v1:dc239e6ab71226e4");
+    let network = Network { sections: bridge_section(BridgeSupport::Absent), ..node(&[], &[]) };
+    assert_eq!(fingerprint(&network), "v1:dc239e6ab71226e4");
 }
 
 #[test]
@@ -253,15 +255,15 @@ fn a_read_is_held_against_what_was_announced_before_it_began() {
     scene.by("adder", Verb::New, Item::Address(vip()));
     scene.tracker.begin_read();
     scene.by("late", Verb::New, Item::Address(address(WAN, "192.0.2.101/32")));
-    assert!(scene.tracker.confirms(&node(&[], &[vip()]), &Few::ANY));
-    assert!(!scene.tracker.confirms(&node(&[], &[]), &Few::ANY));
+    assert!(scene.tracker.confirms(&node(&[], &[vip()]), &Subset::ANY));
+    assert!(!scene.tracker.confirms(&node(&[], &[]), &Subset::ANY));
     assert!(
         !scene
             .tracker
-            .confirms(&Network { routes: Default::default(), ..node(&[], &[vip()]) }, &Few::ANY)
+            .confirms(&Network { routes: Default::default(), ..node(&[], &[vip()]) }, &Subset::ANY)
     );
     scene.tracker.lose_events();
-    assert!(!scene.tracker.confirms(&node(&[], &[vip()]), &Few::ANY));
+    assert!(!scene.tracker.confirms(&node(&[], &[vip()]), &Subset::ANY));
 }
 
 #[test]
@@ -297,7 +299,7 @@ fn a_declared_floating_address_and_its_link_are_not_drift() {
 #[test]
 fn a_new_rule_in_the_config_is_not_drift() {
     let accepted = node(&[link(3, "tailscale0", "tun")], &[]);
-    let baseline = Baseline::of(&accepted, &Scope::default(), BaselineState::Accepted, at(0));
+    let baseline = Baseline::capture(&accepted, &Scope::default(), BaselineState::Accepted, at(0));
     let scope = Scope {
         ignored_interfaces: vec!["tail*".parse().unwrap()],
         watched_routes: vec!["10.0.0.0/8".parse().unwrap()],
@@ -306,10 +308,10 @@ fn a_new_rule_in_the_config_is_not_drift() {
     let mut present = node(&[], &[]);
     present.add_route(route("10.1.0.0/16", "192.0.2.1", WAN));
     let wider = baseline.widened(&present, &scope).unwrap();
-    assert!(wider.findings(&present, &scope, &Causes::new(), at(1)).is_empty());
+    assert!(fixture::findings(&wider, &present, &scope, &Causes::new(), at(1)).is_empty());
     assert_eq!(
-        wider.findings(&node(&[], &[]), &scope, &Causes::new(), at(1))[0].kind,
-        "route_removed"
+        fixture::findings(&wider, &node(&[], &[]), &scope, &Causes::new(), at(1))[0].kind,
+        "route_removed".into()
     );
 }
 
@@ -336,7 +338,7 @@ fn a_network_says_what_it_lacks() {
         (node(&[lan(true, true)], &[leased]), None),
     ] {
         let state =
-            scope.declared.resolve_network(&wanted, &network, &Coverage::of(&network, &scope));
+            scope.declared.resolve_network(&wanted, &network, &Coverage::new(&network, &scope));
         assert_eq!(state.problem.as_deref(), problem);
     }
 }
@@ -369,7 +371,7 @@ fn a_link_of_the_baseline_is_followed_after_it_leaves_the_fingerprint() {
     let veth = [link(3, "wan1", "veth")];
     let accepted = node(&veth, &[address(3, "198.51.100.10/24")]);
     let mut scene = Scene::new(node(&veth, &[]));
-    scene.tracker.follow_links_of(&Coverage::of(&accepted, &Scope::default()));
+    scene.tracker.follow_links_of(&Coverage::new(&accepted, &Scope::default()));
     assert_eq!(scene.by("remover", Verb::Delete, Item::Link(veth[0].clone())), Relevance::Change);
     assert_eq!(scene.read_as_expected(), ["removed veth by remover"]);
 }
@@ -497,7 +499,8 @@ fn costly_messages_are_followed_only_so_far_between_two_reads() {
 fn invisible_characters_in_names_leave_the_fingerprint_as_it_was_released() {
     // Escaped, the first sorts before the second. The hash is of the raw names.
     let links = [link(3, "a\u{2060}", "tun"), link(4, "ab", "tun")];
-    assert_eq!(fingerprint(&node(&links, &[])), "v1:f94c4e30dbf51539");
+    let network = Network { sections: bridge_section(BridgeSupport::Absent), ..node(&links, &[]) };
+    assert_eq!(fingerprint(&network), "v1:f94c4e30dbf51539");
     let scope =
         Scope { ignored_interfaces: vec!["?\u{2060}".parse().unwrap()], ..Scope::default() };
     assert!(scope.ignores_link(&links[0]));

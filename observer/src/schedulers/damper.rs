@@ -10,10 +10,10 @@ const FLAPPING_HOLD: Duration = Duration::from_secs(20);
 /// Coming and going within this time is flapping.
 const QUICK: Duration = Duration::from_secs(5);
 /// So is doing it this often within `FLIP_WINDOW`.
-const MOST_FLIPS: usize = 4;
+const MAX_FLIPS: usize = 4;
 const FLIP_WINDOW: Duration = Duration::from_secs(300);
 
-pub(crate) struct Damper<T> {
+pub struct Damper<T> {
     items: BTreeMap<T, ItemHistory>,
     started: bool,
 }
@@ -36,7 +36,7 @@ impl<T> Default for Damper<T> {
 impl<T: Ord + Clone> Damper<T> {
     /// The first set is taken as settled. `frequent_reads` says that reads are coming in quick
     /// succession: they then only sample a fast flap, which can look still for several of them.
-    pub(crate) fn update(&mut self, present: &BTreeSet<T>, frequent_reads: bool, now: Instant) {
+    pub fn update(&mut self, present: &BTreeSet<T>, frequent_reads: bool, now: Instant) {
         let first = !std::mem::replace(&mut self.started, true);
         for key in present {
             let new = || ItemHistory { present: first, settled: first, ..ItemHistory::default() };
@@ -54,30 +54,30 @@ impl<T: Ord + Clone> Damper<T> {
         });
     }
 
-    pub(crate) fn settled(&self) -> impl Iterator<Item = &T> {
+    pub fn settled(&self) -> impl Iterator<Item = &T> {
         self.items.iter().filter(|(_, item)| item.settled).map(|(key, _)| key)
     }
 
-    pub(crate) fn is_steady(&self, key: &T) -> bool {
+    pub fn is_steady(&self, key: &T) -> bool {
         self.items.get(key).is_none_or(|item| item.settles_at.is_none())
     }
 
-    pub(crate) fn last_flip(&self, key: &T) -> Option<Instant> {
+    pub fn last_flip(&self, key: &T) -> Option<Instant> {
         self.items.get(key)?.flips.back().copied()
     }
 
-    pub(crate) fn deadline(&self) -> Option<Instant> {
+    pub fn deadline(&self) -> Option<Instant> {
         self.items.values().filter_map(|item| item.settles_at).min()
     }
 }
 
 impl ItemHistory {
     fn flip(&mut self, frequent_reads: bool, now: Instant) {
-        let flapping = self.flips.len() >= MOST_FLIPS
+        let flapping = self.flips.len() >= MAX_FLIPS
             || self.flips.back().is_some_and(|last| frequent_reads || now - *last < QUICK);
         self.present = !self.present;
         self.settles_at = Some(now + if flapping { FLAPPING_HOLD } else { HOLD });
-        if self.flips.len() >= MOST_FLIPS {
+        if self.flips.len() >= MAX_FLIPS {
             self.flips.pop_front();
         }
         self.flips.push_back(now);
@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn slow_and_sampled_flaps_are_damped_too() {
         let slow = |t: u64| (t / 100).is_multiple_of(2);
-        assert_eq!(writes(20_000, false, slow).len(), MOST_FLIPS);
+        assert_eq!(writes(20_000, false, slow).len(), MAX_FLIPS);
         assert_eq!(writes(20_000, true, slow).len(), 1);
     }
 

@@ -4,22 +4,22 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::small_file;
+use crate::os::small_file;
 
 /// Room for a signed JWT.
-const MOST_TOKEN_KIB: u64 = 16;
+const MAX_TOKEN_KIB: u64 = 16;
 
 /// `origin` names the file in errors.
-pub(super) fn read(path: &Path, origin: &str, most_kib: u64) -> Result<Vec<u8>> {
+pub(super) fn read(path: &Path, origin: &str, max_kib: u64) -> Result<Vec<u8>> {
     // Opening a pipe would block the whole daemon.
     let metadata = path.metadata().with_context(|| format!("cannot read {origin}"))?;
     ensure!(metadata.is_file(), "{origin} is not a regular file");
-    small_file::read(path, origin, most_kib)
+    small_file::read(path, origin, max_kib)
 }
 
 pub(super) fn read_token(path: &Path) -> Result<String> {
     let origin = format!("the token file {}", path.display());
-    one_word(&String::from_utf8_lossy(&read(path, &origin, MOST_TOKEN_KIB)?), &origin)
+    one_word(&String::from_utf8_lossy(&read(path, &origin, MAX_TOKEN_KIB)?), &origin)
 }
 
 pub(super) fn one_word(text: &str, origin: &str) -> Result<String> {

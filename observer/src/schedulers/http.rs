@@ -15,17 +15,17 @@ use tokio::time::timeout;
 
 use crate::model::network::name::Name;
 
-const MOST_ERROR_CHARACTERS: usize = 300;
+const MAX_ERROR_CHARACTERS: usize = 300;
 /// A scheduler lists each workload with its whole specification.
-const MOST_BODY_BYTES: usize = 64 << 20;
+const MAX_BODY_BYTES: usize = 64 << 20;
 
-pub(crate) struct Client {
+pub struct Client {
     sender: SendRequest<Full<Bytes>>,
     driver: JoinHandle<()>,
 }
 
 impl Client {
-    pub(crate) async fn over(
+    pub async fn over(
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     ) -> Result<Self> {
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
@@ -36,7 +36,7 @@ impl Client {
         Ok(Self { sender, driver })
     }
 
-    pub(crate) async fn send(&mut self, request: Request<Bytes>) -> Result<Response<Incoming>> {
+    pub async fn send(&mut self, request: Request<Bytes>) -> Result<Response<Incoming>> {
         self.sender.ready().await?;
         Ok(self.sender.send_request(request.map(Full::new)).await?)
     }
@@ -48,8 +48,8 @@ impl Drop for Client {
     }
 }
 
-pub(crate) async fn read_body(response: Response<Incoming>) -> Result<Bytes> {
-    match Limited::new(response.into_body(), MOST_BODY_BYTES).collect().await {
+pub async fn read_body(response: Response<Incoming>) -> Result<Bytes> {
+    match Limited::new(response.into_body(), MAX_BODY_BYTES).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => {
             bail!("the answer is larger than the limit of 64 MiB")
@@ -59,11 +59,11 @@ pub(crate) async fn read_body(response: Response<Incoming>) -> Result<Bytes> {
 }
 
 /// A server's complaint, fit for a log.
-pub(crate) fn quotable(said: &str, token: Option<&str>) -> Name {
+pub fn quotable(said: &str, token: Option<&str>) -> Name {
     let text = token.map_or(said.to_owned(), |token| said.replace(token, "<token>"));
-    text.trim().chars().take(MOST_ERROR_CHARACTERS).collect::<String>().as_str().into()
+    text.trim().chars().take(MAX_ERROR_CHARACTERS).collect::<String>().as_str().into()
 }
 
-pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
 }

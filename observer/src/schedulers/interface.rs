@@ -7,22 +7,24 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::report::Report;
 use crate::config::Config;
-use crate::model::checks::finding::{Finding, Source};
+use crate::model::attribution::pods::PodNames;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::Declared;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::Source;
+use crate::model::history::Entry;
 use crate::model::network::Network;
+use crate::model::requirements::declarations::Declared;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
-pub(crate) type Work<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub type Work<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Makes a scheduler from its section of the config, if that is there.
-pub(crate) type Constructor = fn(&Config) -> Option<Box<dyn Scheduler>>;
+pub type Constructor = fn(&Config) -> Option<Box<dyn Scheduler>>;
 
 /// One scheduler, with the settings that it was made from.
-pub(crate) trait Scheduler: Send + Sync {
+pub trait Scheduler: Send + Sync {
     /// Names its check and its findings.
     fn source(&self) -> Source;
 
@@ -50,18 +52,37 @@ pub(crate) trait Scheduler: Send + Sync {
     fn run(&self, context: TaskContext) -> Work<'static, ()>;
 }
 
-pub(crate) struct Diagnosed {
-    pub(crate) finding: Finding,
+pub struct Diagnosed {
+    pub finding: Finding,
     /// Shell commands that end it, for `doctor` to print.
-    pub(crate) fix: Option<String>,
+    pub fix: Option<String>,
 }
 
 /// A task's connections to the daemon.
-pub(crate) struct TaskContext {
-    pub(crate) views: watch::Receiver<Arc<View>>,
-    pub(crate) reports: mpsc::Sender<Report>,
-    pub(crate) counters: Counters,
-    pub(crate) state_dir: PathBuf,
+pub struct TaskContext {
+    pub views: watch::Receiver<Arc<View>>,
+    pub reports: mpsc::Sender<Report>,
+    pub counters: Counters,
+    pub state_dir: PathBuf,
     /// The task may still clean up afterwards, briefly: the daemon waits for it.
-    pub(crate) stop: oneshot::Receiver<()>,
+    pub stop: oneshot::Receiver<()>,
+}
+
+#[derive(Debug)]
+
+pub enum Report {
+    /// All of the scheduler's findings, or why they could not be worked out.
+    Checked(Result<Vec<Finding>, String>),
+    /// The findings as far as they are known, and why the check fails all the same.
+    CheckedInPart(Vec<Finding>, String),
+    /// For the history.
+    Repair(Box<Entry>),
+    Pods(PodNames),
+}
+
+pub(super) fn say_the_same(old: &[Finding], new: &[Finding]) -> bool {
+    let alike = |a: &Finding, b: &Finding| {
+        (&a.subject, a.severity, &a.message) == (&b.subject, b.severity, &b.message)
+    };
+    old.len() == new.len() && old.iter().zip(new).all(|(a, b)| alike(a, b))
 }

@@ -4,11 +4,10 @@ mod damper;
 mod deadline;
 mod files;
 mod http;
-pub(crate) mod interface;
+pub mod interface;
 mod kubernetes;
-pub(crate) mod nomad;
-pub(crate) mod report;
-pub(crate) mod supervisor;
+pub mod nomad;
+pub mod supervisor;
 mod tls;
 
 use std::path::Path;
@@ -17,29 +16,29 @@ use anyhow::Result;
 
 use self::interface::{Constructor, Scheduler};
 use crate::config::Config;
-use crate::model::facts::declarations::DeclaredNetwork;
+use crate::model::requirements::declarations::DeclaredNetwork;
 
 /// A new scheduler is one line here.
-pub(crate) const ALL: &[Constructor] = &[nomad::from_config, kubernetes::from_config];
+pub const ALL: &[Constructor] = &[nomad::from_config, kubernetes::from_config];
 
-pub(crate) fn configured(config: &Config) -> impl Iterator<Item = Box<dyn Scheduler>> {
+pub fn configured(config: &Config) -> impl Iterator<Item = Box<dyn Scheduler>> {
     ALL.iter().filter_map(|construct| construct(config))
 }
 
-pub(crate) fn warnings(config: &Config) -> Vec<String> {
+pub fn warnings(config: &Config) -> Vec<String> {
     configured(config).flat_map(|scheduler| scheduler.warnings(&config.scope.declared)).collect()
 }
 
 /// The flags of `netdrift wait` that name a scheduler.
 #[derive(clap::Args)]
-pub(crate) struct WaitOptions {
+pub struct WaitOptions {
     /// Also wait for the host networks that the Nomad agent last declared
     #[arg(long)]
     nomad: bool,
 }
 
 /// What a scheduler last declared. Networks of one name are alternatives.
-pub(crate) enum Awaited {
+pub enum Awaited {
     NotAsked,
     /// With the reason.
     Unknown(String),
@@ -47,7 +46,7 @@ pub(crate) enum Awaited {
 }
 
 impl WaitOptions {
-    pub(crate) fn awaited(&self, state_dir: &Path, config: &Config) -> Result<Awaited> {
+    pub fn awaited(&self, state_dir: &Path, config: &Config) -> Result<Awaited> {
         if !self.nomad {
             return Ok(Awaited::NotAsked);
         }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::interface::{Constructor, Scheduler, TaskContext};
-use super::report::Report;
-use crate::model::checks::finding::Source;
+use super::interface::{Constructor, Report, Scheduler, TaskContext};
+use crate::model::findings::kind::Source;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
 /// Returns when the views end, once the task has cleaned up.
-pub(crate) async fn supervise(
+pub async fn supervise(
     construct: Constructor,
     mut views: watch::Receiver<Arc<View>>,
     reports: mpsc::Sender<(Source, Report)>,

@@ -15,9 +15,9 @@ use tokio_rustls::rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-use crate::pem::Pem;
+use crate::os::pem::Pem;
 
-pub(crate) enum Trust {
+pub enum Trust {
     Roots(RootCertStore),
     /// The operator switched verification off.
     Any,
@@ -25,7 +25,7 @@ pub(crate) enum Trust {
 
 impl Trust {
     /// `None` if none of them is usable.
-    pub(crate) fn in_roots(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
+    pub fn in_roots(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates);
         (!roots.is_empty()).then_some(Self::Roots(roots))
@@ -33,12 +33,12 @@ impl Trust {
 }
 
 /// A client's.
-pub(crate) struct Identity {
-    pub(crate) certificate: Pem,
-    pub(crate) key: Pem,
+pub struct Identity {
+    pub certificate: Pem,
+    pub key: Pem,
 }
 
-pub(crate) async fn connect(
+pub async fn connect(
     stream: TcpStream,
     name: &str,
     trust: Trust,

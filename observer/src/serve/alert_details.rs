@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use crate::model::checks::finding::Finding;
+use crate::model::findings::Finding;
 use crate::view::View;
 
 /// All three are for one source and severity.
-const MOST_CHANGES: usize = 5;
-const MOST_FINDINGS: usize = 5;
-const MOST_FINDINGS_OF_A_CHANGE: usize = 3;
-const LONGEST_LABEL: usize = 200;
+const MAX_CHANGES: usize = 5;
+const MAX_FINDINGS: usize = 5;
+const MAX_FINDINGS_OF_A_CHANGE: usize = 3;
+const MAX_LABEL: usize = 200;
 
 pub(super) const CHANGE_LABELS: [&str; 3] = ["source", "severity", "change"];
 pub(super) const FINDING_LABELS: [&str; 13] = [
@@ -39,7 +39,7 @@ pub(super) struct AlertDetails {
 }
 
 impl AlertDetails {
-    pub(super) fn of(view: &View) -> Self {
+    pub(super) fn new(view: &View) -> Self {
         let mut all: Vec<&Finding> = view.checks.findings();
         all.retain(|finding| finding.is_from_a_change());
         all.sort_by_key(|finding| {
@@ -49,10 +49,10 @@ impl AlertDetails {
         for alike in all.chunk_by(|a, b| (a.severity, a.source) == (b.severity, b.source)) {
             let mut listed: usize = 0;
             for change in
-                alike.chunk_by(|a, b| a.change_time() == b.change_time()).take(MOST_CHANGES)
+                alike.chunk_by(|a, b| a.change_time() == b.change_time()).take(MAX_CHANGES)
             {
                 details.changes.push((change_labels(change[0]), change.len()));
-                let most = MOST_FINDINGS.saturating_sub(listed).max(MOST_FINDINGS_OF_A_CHANGE);
+                let most = MAX_FINDINGS.saturating_sub(listed).max(MAX_FINDINGS_OF_A_CHANGE);
                 for finding in change.iter().take(most) {
                     details.add(finding, view);
                     listed += 1;
@@ -67,10 +67,10 @@ impl AlertDetails {
         // A template can sort only by a label's text.
         let rank = format!("{:02}", self.findings.len());
         let (old, value) = finding.old_and_new().unwrap_or_default();
-        let actor = view.config.exposed_actors.of(&finding.actor);
+        let actor = view.config.exposed_actors.apply(&finding.actor);
         let [login, unit, pod] = [&actor.login, &actor.unit, &actor.pod]
             .map(|name| name.as_deref().unwrap_or_default().to_owned());
-        let (kind, subject) = (finding.kind.clone(), finding.subject.clone());
+        let (kind, subject) = (finding.kind.to_string(), finding.subject.clone());
         let (name, ancestors) = (actor.label().to_owned(), actor.chain().unwrap_or_default());
         let labels = [
             source, severity, change, rank, kind, subject, old, value, name, login, unit,
@@ -90,7 +90,7 @@ fn change_labels(finding: &Finding) -> [String; CHANGE_LABELS.len()] {
 
 /// A route can have hundreds of hops.
 pub(super) fn shortened(text: String) -> String {
-    match text.char_indices().nth(LONGEST_LABEL) {
+    match text.char_indices().nth(MAX_LABEL) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }

@@ -26,7 +26,7 @@ use crate::store::history::History;
 use crate::store::history::selection::Wanted;
 use crate::view::View;
 
-pub(crate) const LONGEST_REQUEST: u64 = 64 << 10;
+pub const MAX_REQUEST: u64 = 64 << 10;
 /// Of one role, so that nobody crowds out anyone more trusted. As many again may follow the history.
 const TRUSTED_CLIENTS: usize = 64;
 const OTHER_CLIENTS: usize = 8;
@@ -34,11 +34,9 @@ const OTHER_CLIENTS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct AcceptRequest {
-    pub fingerprint: Option<String>,
+    pub options: Box<AcceptOptions>,
     pub actor: Actor,
     pub reply: oneshot::Sender<Reply>,
-    /// `None` from a client of release 0.1.0, which is answered in its own way.
-    pub options: Option<Box<AcceptOptions>>,
 }
 
 pub struct Control {
@@ -78,7 +76,7 @@ struct Places {
 }
 
 impl Places {
-    fn of(role: Role) -> Arc<Self> {
+    fn for_role(role: Role) -> Arc<Self> {
         let requests = match role {
             Role::Anyone => OTHER_CLIENTS,
             Role::Member | Role::Owner => TRUSTED_CLIENTS,
@@ -101,10 +99,11 @@ impl Control {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 continue;
             };
-            let Ok(peer) = Peer::of(&stream) else {
+            let Ok(peer) = Peer::identify(&stream) else {
                 continue;
             };
-            let places = places.entry(peer.role).or_insert_with(|| Places::of(peer.role)).clone();
+            let places =
+                places.entry(peer.role).or_insert_with(|| Places::for_role(peer.role)).clone();
             let Ok(place) = places.requests.clone().try_acquire_owned() else {
                 continue;
             };
@@ -127,7 +126,7 @@ impl Control {
         let mut line: Vec<u8> = Vec::new();
         timeout(
             TIMEOUT,
-            BufReader::new((&mut stream).take(LONGEST_REQUEST)).read_until(b'\n', &mut line),
+            BufReader::new((&mut stream).take(MAX_REQUEST)).read_until(b'\n', &mut line),
         )
         .await??;
         let denied = |what: &str, who: &str| {
@@ -136,13 +135,10 @@ impl Control {
         let reply = match serde_json::from_slice(&line) {
             Err(error) => Reply::Error(format!("{NOT_UNDERSTOOD}: {error}")),
             Ok(Request::Status) => self.status(peer).await?,
-            Ok(Request::Accept { .. } | Request::AcceptWith { .. }) if peer.role < Role::Owner => {
+            Ok(Request::AcceptDrift(_)) if peer.role < Role::Owner => {
                 denied("accept a baseline", "the daemon's user")
             }
-            Ok(Request::Accept { fingerprint }) => self.accept(fingerprint, None, peer).await,
-            Ok(Request::AcceptWith { fingerprint, options }) => {
-                self.accept(fingerprint, Some(options), peer).await
-            }
+            Ok(Request::AcceptDrift(options)) => self.accept(options, peer).await,
             Ok(Request::Log { .. } | Request::Snapshot(When::At(_)))
                 if peer.role < Role::Member =>
             {
@@ -170,22 +166,17 @@ impl Control {
     async fn status(&self, peer: &Peer) -> io::Result<Reply> {
         let view = self.views.borrow().clone();
         // The undo of much drift takes long enough to hold a scrape up.
-        let mut status = tokio::task::spawn_blocking(move || Status::of(&view)).await?;
+        let mut status = tokio::task::spawn_blocking(move || Status::new(&view)).await?;
         if peer.role < Role::Member {
             status.findings.iter_mut().for_each(|finding| finding.actor = finding.actor.reduced());
         }
         Ok(Reply::Status(Box::new(status)))
     }
 
-    async fn accept(
-        &self,
-        fingerprint: Option<String>,
-        options: Option<Box<AcceptOptions>>,
-        peer: &Peer,
-    ) -> Reply {
+    async fn accept(&self, options: Box<AcceptOptions>, peer: &Peer) -> Reply {
         let (reply, answer) = oneshot::channel();
-        let actor = peer.actor(options.as_ref().map(|options| options.client.clone()));
-        let _ = self.accepts.send(AcceptRequest { fingerprint, actor, reply, options }).await;
+        let actor = peer.actor(options.client.clone());
+        let _ = self.accepts.send(AcceptRequest { options, actor, reply }).await;
         answer.await.unwrap_or(Reply::Error("the daemon is stopping".into()))
     }
 

@@ -4,8 +4,9 @@ use prometheus::core::{Atomic, Collector, GenericCounterVec};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
 
 use super::process_series::ProcessSeries;
-use crate::model::attribution::event::EventKind;
+use crate::model::event::EventKind;
 use crate::model::facts::key::Object;
+use crate::sections;
 use crate::store::StoredFile;
 
 #[derive(Clone)]
@@ -17,7 +18,7 @@ pub struct Counters {
     pub transient_changes: IntCounterVec,
     pub reads: IntCounter,
     pub read_failures: IntCounter,
-    pub(crate) table_walks: IntCounter,
+    pub table_walks: IntCounter,
     pub dump_retries: IntCounter,
     pub decode_errors: IntCounter,
     pub store_success: IntGaugeVec,
@@ -33,9 +34,9 @@ fn register<T: Collector + Clone + 'static>(registry: &Registry, metric: Result<
     Ok(metric)
 }
 
-fn start_at_zero<P: Atomic>(
+fn start_at_zero<'a, P: Atomic>(
     counters: &GenericCounterVec<P>,
-    labels: impl IntoIterator<Item = &'static str>,
+    labels: impl IntoIterator<Item = &'a str>,
 ) {
     for label in labels {
         counters.with_label_values(&[label]);
@@ -114,20 +115,14 @@ impl Counters {
         };
         registry.register(Box::new(ProcessSeries::new()?))?;
         start_at_zero(&all.events, EventKind::ALL.iter().map(|kind| kind.as_str()));
-        start_at_zero(&all.changes, Object::OF_NETWORK.map(Object::as_str));
-        start_at_zero(&all.changes, [Object::Setting, Object::Path].map(Object::as_str));
-        start_at_zero(
-            &all.transient_changes,
-            [
-                Object::Link,
-                Object::Address,
-                Object::Route,
-                Object::Rule,
-                Object::Setting,
-                Object::Sysctl,
-            ]
-            .map(Object::as_str),
-        );
+        let announced =
+            [Object::Link, Object::Address, Object::Route, Object::Rule, Object::Setting];
+        let announced = || announced.iter().map(Object::as_str);
+        let collected = sections::ALL.iter().filter(|section| section.object().is_none());
+        start_at_zero(&all.changes, announced().chain([Object::Path.as_str()]));
+        start_at_zero(&all.changes, collected.map(|section| section.name()));
+        // Only what the kernel announces can be seen to change and change back.
+        start_at_zero(&all.transient_changes, announced().chain([EventKind::Sysctl.as_str()]));
         for file in StoredFile::ALL {
             all.store_success.with_label_values(&[file.as_str()]).set(1);
         }

@@ -6,14 +6,12 @@ use prometheus::Registry;
 use super::alert_details::{AlertDetails, CHANGE_LABELS, FINDING_LABELS};
 use super::scrape::{Scrape, encode, flag};
 use super::shape_series::{ShapeSeries, whole_labels};
+use crate::checks;
 use crate::kernel::event_status::Reason;
-use crate::model::checks::finding::Severity;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::{Severity, Source};
 use crate::model::limits::Limit;
 use crate::view::View;
-
-pub fn render(counters: &Registry, view: &View) -> Vec<u8> {
-    with_counters(counters, &of_view(view))
-}
 
 /// `rest` is from `of_view`.
 pub(super) fn with_counters(counters: &Registry, rest: &[u8]) -> Vec<u8> {
@@ -25,11 +23,11 @@ pub(super) fn of_view(view: &View) -> Vec<u8> {
     let mut scrape = Scrape::default();
     scrape.daemon(view);
     scrape.findings(view);
-    scrape.alert_details(AlertDetails::of(view));
+    scrape.alert_details(AlertDetails::new(view));
     if view.has_network() {
         scrape.network(view);
         scrape.declared(view);
-        scrape.shape(ShapeSeries::of(view));
+        scrape.shape(ShapeSeries::new(view));
     }
     scrape.into_text()
 }
@@ -123,9 +121,25 @@ impl Scrape {
             })
         });
         self.add("findings", "Open findings.", ["source", "severity"], open);
-        let findings = view.checks.findings().into_iter();
-        let texts = findings.map(|finding| {
-            ([finding.source.as_str(), &finding.kind, &finding.subject, finding.actor.label()], 1.0)
+        let of_checks = view.checks.findings_of(Source::Kernel);
+        let by_kind = checks::ALL.iter().flat_map(|check| {
+            let kind = check.finding_kind();
+            Severity::ALL.iter().map(move |severity| {
+                let open = of_checks
+                    .iter()
+                    .filter(|finding| finding.kind == kind && finding.severity == *severity);
+                ([check.kind, severity.as_str()], open.count() as f64)
+            })
+        });
+        self.add(
+            "kernel_findings",
+            "Open findings of each health check.",
+            ["kind", "severity"],
+            by_kind,
+        );
+        let texts = view.checks.findings().into_iter().map(|finding| {
+            let Finding { source, kind, subject, actor, .. } = finding;
+            ([source.to_string(), kind.to_string(), subject.clone(), actor.label().to_owned()], 1.0)
         });
         self.add(
             "finding_info",

@@ -7,9 +7,9 @@ mod html;
 use jiff::Timestamp;
 
 use self::drift::{colour, utc};
-use self::html::{BadgeColour, Html, MOST_ROWS};
+use self::html::{BadgeColour, Html, MAX_ROWS};
 use crate::kernel::event_status::Hook;
-use crate::model::checks::finding::Severity;
+use crate::model::findings::kind::Severity;
 use crate::view::View;
 
 const HEAD: &str = concat!(
@@ -115,7 +115,7 @@ fn event_source(view: &View) -> String {
 
 fn interfaces(page: &mut Html, view: &View) {
     let links = &view.snapshot.links;
-    let shown = &links[..links.len().min(MOST_ROWS)];
+    let shown = &links[..links.len().min(MAX_ROWS)];
     let mut addresses_shown = 0;
     page.table("Interfaces", &["Name", "State", "Addresses"], shown, |row, link| {
         row.code_cell([&link.name]);
@@ -123,7 +123,7 @@ fn interfaces(page: &mut Html, view: &View) {
         let (tone, state) =
             if link.usable { (BadgeColour::Good, "up") } else { (BadgeColour::Quiet, "down") };
         row.badge_cell(tone, state);
-        let addresses = link.addresses.iter().take(MOST_ROWS - addresses_shown);
+        let addresses = link.addresses.iter().take(MAX_ROWS - addresses_shown);
         addresses_shown += addresses.len();
         row.code_cell(addresses);
     });
@@ -169,8 +169,9 @@ fn hooks(page: &mut Html, view: &View) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::attribution::cause::Cause;
-    use crate::model::checks::finding::{Finding, Source};
+    use crate::model::attribution::actor::Cause;
+    use crate::model::findings::Finding;
+    use crate::model::findings::kind::Source;
     use crate::model::fixture::{at, process};
 
     #[test]
@@ -189,14 +190,21 @@ mod tests {
         let finding = |number| {
             let cause = Cause { time: at(1), actor: process("<b>&\"") };
             let (subject, message) = (format!("<i>{number}"), "run `<u>`".to_owned());
-            Finding::new(Source::Baseline, "link_added", Severity::Info, subject, message, cause)
+            Finding::new(
+                Source::Baseline,
+                "link_added".into(),
+                Severity::Info,
+                subject,
+                message,
+                cause,
+            )
         };
         let mut view = View::default();
-        view.checks.succeed(Source::Baseline, (0..MOST_ROWS + 7).map(finding).collect());
+        view.checks.succeed(Source::Baseline, (0..MAX_ROWS + 7).map(finding).collect());
         let page = render(&view);
-        assert_eq!(page.matches("&lt;i&gt;").count(), MOST_ROWS);
-        assert_eq!(page.matches("&lt;b&gt;&amp;&quot;").count(), MOST_ROWS);
-        assert_eq!(page.matches("run <code>&lt;u&gt;</code>").count(), MOST_ROWS);
+        assert_eq!(page.matches("&lt;i&gt;").count(), MAX_ROWS);
+        assert_eq!(page.matches("&lt;b&gt;&amp;&quot;").count(), MAX_ROWS);
+        assert_eq!(page.matches("run <code>&lt;u&gt;</code>").count(), MAX_ROWS);
         assert!(page.contains("7 more findings"));
     }
 }

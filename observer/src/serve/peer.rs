@@ -7,7 +7,6 @@ use tokio::net::UnixStream;
 
 use crate::kernel::sys;
 use crate::model::attribution::actor::{Actor, ActorKind};
-use crate::model::network::name::Name;
 
 /// Each may do all that those before it may.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +27,7 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn of(stream: &UnixStream) -> io::Result<Self> {
+    pub(super) fn identify(stream: &UnixStream) -> io::Result<Self> {
         let (peer, group) = (stream.peer_cred()?, getegid().as_raw());
         let has_group = || sys::peer_groups(stream).is_ok_and(|groups| groups.contains(&group));
         let role = match peer.uid() {
@@ -42,12 +41,7 @@ impl Peer {
     }
 
     /// The kernel's word on the pid and the user counts over the client's own.
-    pub(super) fn actor(&self, described: Option<Actor>) -> Actor {
-        let described = described.unwrap_or_else(|| {
-            let comm = self.pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/comm")).ok());
-            let comm = comm.map(|comm| Name::from_bytes(comm.trim_ascii_end()));
-            Actor { comm, ..Actor::default() }
-        });
+    pub(super) fn actor(&self, described: Actor) -> Actor {
         Actor {
             kind: ActorKind::Process,
             pid: self.pid,

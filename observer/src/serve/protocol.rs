@@ -7,47 +7,39 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::event_status::EventStatus;
 use crate::model::attribution::actor::Actor;
-use crate::model::checks::acceptance::selection::Selection;
-use crate::model::checks::declared::{FloatingState, NetworkState};
-use crate::model::checks::finding::{Finding, Source};
+use crate::model::baseline::acceptance::selection::Selection;
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::Source;
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
+use crate::model::requirements::resolved::{FloatingState, NetworkState};
 use crate::model::undo;
 use crate::store::history::selection::Position;
 use crate::store::history::snapshots::search::NotOnRecord;
 use crate::view::{BaselineSummary, View};
 
+/// A daemon refuses a field that it does not know, since it might otherwise do more than was asked.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
     Status,
-    Accept {
-        fingerprint: Option<String>,
-    },
-    Log {
-        since: Option<Timestamp>,
-        device: Option<String>,
-        follow: bool,
-        #[serde(default)]
-        after: Option<Position>,
-    },
-    /// A variant of its own, since a daemon that ignored the options would accept everything.
-    AcceptWith {
-        fingerprint: Option<String>,
-        options: Box<AcceptOptions>,
-    },
+    AcceptDrift(Box<AcceptOptions>),
+    Log { since: Option<Timestamp>, device: Option<String>, follow: bool, after: Option<Position> },
     Snapshot(When),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct AcceptOptions {
-    pub(crate) selection: Selection,
-    pub(crate) dry_run: bool,
-    pub(crate) reason: Option<Name>,
+    /// Nothing is accepted unless the network has this fingerprint or digest.
+    pub fingerprint: Option<String>,
+    pub selection: Selection,
+    pub dry_run: bool,
+    pub reason: Option<Name>,
     /// As it describes itself, since the unit hides other users' processes from the daemon. Only
     /// those who could edit the history may accept.
-    pub(crate) client: Actor,
+    pub client: Actor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,7 +54,7 @@ pub enum When {
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Status(Box<Status>),
-    Accepted(BaselineSummary),
+
     /// The fingerprint is not the one that was to be accepted, but this.
     Moved(String),
     Entry(Box<Entry>),
@@ -74,33 +66,30 @@ pub enum Reply {
     NotOnRecord(NotOnRecord),
 }
 
-/// How every release has started its answer to a request that it does not know.
-pub(crate) const NOT_UNDERSTOOD: &str = "the daemon does not understand the request";
+/// How the daemon starts its answer to a request that it cannot parse.
+pub const NOT_UNDERSTOOD: &str = "the daemon does not understand the request";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Acceptance {
     #[serde(flatten)]
-    pub(crate) baseline: Option<BaselineSummary>,
+    pub baseline: Option<BaselineSummary>,
     /// False for a dry run, and when nothing matched.
-    pub(crate) stored: bool,
-    pub(crate) accepted: Vec<Finding>,
-    pub(crate) left: Vec<Finding>,
-    pub(crate) waiting: Vec<Waiting>,
+    pub stored: bool,
+    pub accepted: Vec<Finding>,
+    pub left: Vec<Finding>,
+    pub waiting: Vec<Waiting>,
 }
 
 /// A finding that matched and stays open, since it is on a new link that did not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Waiting {
-    pub(crate) subject: String,
-    pub(crate) link: Name,
+pub struct Waiting {
+    pub subject: String,
+    pub link: Name,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
-    // A daemon of release 0.1.0, not yet restarted after an upgrade, sends neither of these two.
-    #[serde(default)]
     pub host: Name,
-    #[serde(default)]
     pub digest: String,
     pub fingerprint: String,
     pub findings: Vec<Finding>,
@@ -114,9 +103,8 @@ pub struct Status {
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
     pub snapshot: Snapshot,
-    /// The lines of `status --undo`. `None` from a daemon of release 0.1.0.
-    #[serde(default)]
-    pub undo: Option<Vec<String>>,
+    /// The lines of `status --undo`.
+    pub undo: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -126,11 +114,11 @@ pub struct CheckStatus {
 }
 
 impl Status {
-    pub fn of(view: &View) -> Self {
+    pub fn new(view: &View) -> Self {
         let mut findings: Vec<Finding> = view.checks.findings().into_iter().cloned().collect();
         let baseline = view.baseline_network.as_deref().filter(|_| view.has_network());
         let present = (&*view.network, &view.config.scope, &*view.detached_ports);
-        let undo = Some(undo::script(baseline, present, &mut findings));
+        let undo = undo::script(baseline, present, &mut findings);
         let open = view.checks.count_open();
         Self {
             host: view.snapshot.host.clone(),

@@ -24,7 +24,7 @@ impl Scrape {
     ) {
         let (options, series) = (
             Opts::new(name, help).namespace("netdrift"),
-            series.into_iter().take(Limit::Series.most()),
+            series.into_iter().take(Limit::Series.maximum()),
         );
         let families = if name.ends_with("_total") {
             CounterVec::new(options, &labels).map(|counters| {

@@ -9,14 +9,14 @@ use crate::view::View;
 /// With the seven fingerprints, a node with `lo` and two uplinks has at most 60 series.
 const FACTS_OF_ANY_NODE: usize = 44;
 const FACTS_OF_A_LINK: usize = 3;
-const WHOLE_LABELS: usize = 2 + Part::ALL.len();
+const WHOLE_LABELS: usize = 2 + Part::LISTED.len();
 
 /// Rules cost what they select, so one series of a node has all of its fingerprints.
 pub(super) fn whole_labels() -> [&'static str; WHOLE_LABELS] {
     std::array::from_fn(|at| match at {
         0 => "fleet_group",
         1 => "shape",
-        _ => Part::ALL[at - 2].as_str(),
+        _ => Part::LISTED[at - 2].as_str(),
     })
 }
 
@@ -30,11 +30,11 @@ pub(super) struct ShapeSeries {
 
 impl ShapeSeries {
     /// A node that cannot read its network has no say in what its group looks like.
-    pub(super) fn of(view: &View) -> Self {
-        let (Some(group), None) = (&view.config.fleet_group, view.checks.read_error()) else {
+    pub(super) fn new(view: &View) -> Self {
+        let (Some(group), None) = (&view.config.fleet_group, view.read_error.as_ref()) else {
             return Self::default();
         };
-        let shape = Shape::of(&view.snapshot, &view.config.scope.declared);
+        let shape = Shape::new(&view.snapshot, &view.config.scope.declared);
         let labels = |(part, text)| [group.clone(), format!("{part}"), shortened(text)];
         let parts: Vec<[String; 3]> = shape.fingerprints().map(labels).collect();
         let whole = whole_labels().map(|label| match label {
@@ -46,7 +46,7 @@ impl ShapeSeries {
             }
         });
         let most = FACTS_OF_ANY_NODE + FACTS_OF_A_LINK * view.snapshot.links.len();
-        let facts = shape.into_lines(most.min(Limit::Series.most())).map(labels).collect();
+        let facts = shape.into_lines(most.min(Limit::Series.maximum())).map(labels).collect();
         Self { whole: Some(whole), parts, facts }
     }
 }

@@ -17,7 +17,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub(crate) fn new(views: watch::Receiver<Arc<View>>, counters: Registry) -> Self {
+    pub fn new(views: watch::Receiver<Arc<View>>, counters: Registry) -> Self {
         Self { views, counters, rendered: Mutex::default() }
     }
 

@@ -16,7 +16,7 @@ use crate::view::View;
 /// Longer than events wait for the loop, which takes them in batches.
 const POLL: Duration = Duration::from_millis(50);
 /// For a change to settle and be stored.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) async fn answer(
     when: When,
@@ -46,7 +46,7 @@ pub(super) async fn answer(
         }
     }
     let view = views.borrow().clone();
-    Ok(match (when, view.checks.read_error(), &view.baseline_network) {
+    Ok(match (when, view.read_error.as_ref(), &view.baseline_network) {
         (_, Some(why), _) => Reply::Error(format!("the daemon cannot read the network: {why}")),
         (When::Baseline, _, None) => {
             Reply::Error("the stored baseline is unreadable; see `netdrift status`".into())
@@ -59,7 +59,7 @@ pub(super) async fn answer(
 }
 
 async fn wait_until(is_done: impl Fn() -> bool) {
-    let end = Instant::now() + LONGEST_WAIT;
+    let end = Instant::now() + MAX_WAIT;
     sleep(POLL).await;
     while !is_done() && Instant::now() < end {
         sleep(POLL).await;

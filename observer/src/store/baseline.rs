@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::file::{self, Loaded, Stamp};
 use super::network::{RoutesOf, StoredNetwork};
-use crate::model::checks::baseline::{Baseline, BaselineState};
-use crate::model::checks::dependency::Dependency;
+use crate::model::baseline::dependency::Dependency;
+use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::pattern::NamePattern;
 use crate::model::network::name::Name;
-use crate::model::network::{BridgeSupport, Host, Network};
+use crate::model::network::section::{BRIDGE, CNI, Section, SectionValue, Sections};
+use crate::model::network::{BridgeSupport, Network};
 
 const NAME: &str = "baseline.json";
 const FORMAT: u32 = 2;
@@ -46,6 +47,22 @@ struct Format1Host {
     cni_plugins: BTreeSet<Name>,
 }
 
+impl Format1Extras {
+    /// Format 1 does not say which folder a plugin is in, so each is taken to be in all of them.
+    fn into_sections(self) -> Sections {
+        let (mut bridge, mut cni) = (Section::default(), Section::default());
+        bridge.add_location(BridgeSupport::LOCATION, [self.host.bridge.as_fact()]);
+        for folder in &self.cni_paths {
+            let plugins = self.host.cni_plugins.iter().cloned();
+            cni.add_location(
+                &folder.display().to_string(),
+                plugins.map(|name| (name, SectionValue::default())),
+            );
+        }
+        Sections::from([(BRIDGE.into(), bridge), (CNI.into(), cni)])
+    }
+}
+
 pub(super) fn path(folder: &Path) -> PathBuf {
     folder.join(NAME)
 }
@@ -57,25 +74,14 @@ pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
             serde_json::from_slice(bytes)?;
         let mut network = Network::from(serde_json::from_slice::<StoredNetwork>(bytes)?);
         if format == 1 {
-            let Format1Extras { cni_paths, host } = serde_json::from_slice(bytes)?;
-            let host = Host { bridge: host.bridge, cni_plugins: host.cni_plugins };
-            network.set_sections(host.to_sections(&cni_paths));
+            network.sections = serde_json::from_slice::<Format1Extras>(bytes)?.into_sections();
         }
         let baseline = Baseline::new(state, taken, network, watched_routes, named_links);
         Ok((Baseline { deferred, ..baseline }, machine))
     })
 }
 
-pub fn save(
-    folder: &Path,
-    baseline: &Baseline,
-    machine: Option<&str>,
-    keep_old: bool,
-) -> io::Result<()> {
-    write(folder, baseline, machine, keep_old).map(drop)
-}
-
-pub(super) fn write(
+pub(super) fn save(
     folder: &Path,
     baseline: &Baseline,
     machine: Option<&str>,
@@ -102,7 +108,7 @@ mod tests {
     use crate::model::fixture::{at, node};
 
     fn sample() -> Baseline {
-        Baseline::of(&node(&[], &[]), &Scope::default(), BaselineState::Accepted, at(0))
+        Baseline::capture(&node(&[], &[]), &Scope::default(), BaselineState::Accepted, at(0))
     }
 
     #[test]

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::words::words;
 
 /// Above what a network at every limit takes.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 /// Copies of one file.
-const MOST_KEPT: usize = 16;
+const MAX_KEPT: usize = 16;
 
 words! {
     StoredFile { Baseline = "baseline", Findings = "findings", History = "history" }
@@ -22,7 +22,7 @@ words! {
 
 /// Changes when a file is edited or replaced.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     /// Its device and inode.
     pub(super) file: (u64, u64),
     length: u64,
@@ -30,13 +30,13 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub(super) fn of(file: &Metadata) -> Self {
+    pub(super) fn new(file: &Metadata) -> Self {
         let modified = (file.mtime(), file.mtime_nsec());
         Self { file: (file.dev(), file.ino()), length: file.len(), modified }
     }
 
     pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
-        Ok(unless_missing(fs::metadata(path))?.as_ref().map(Self::of))
+        Ok(unless_missing(fs::metadata(path))?.as_ref().map(Self::new))
     }
 }
 
@@ -96,9 +96,9 @@ pub fn load<T>(
 }
 
 fn read(file: File, newest: u32) -> Result<(u32, Vec<u8>)> {
-    ensure!(file.metadata()?.len() <= MOST_BYTES, "it is larger than the limit of 256 MiB");
+    ensure!(file.metadata()?.len() <= MAX_BYTES, "it is larger than the limit of 256 MiB");
     let mut bytes: Vec<u8> = Vec::new();
-    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
     match serde_json::from_slice::<Version>(&bytes).context("it is damaged")?.format {
         0 => bail!("it is damaged: there is no format 0"),
         format if format > newest => {
@@ -109,7 +109,7 @@ fn read(file: File, newest: u32) -> Result<(u32, Vec<u8>)> {
 }
 
 /// Returns once the content would survive a power cut.
-pub(crate) fn save(
+pub fn save(
     path: &Path,
     format: u32,
     content: &impl Serialize,
@@ -122,7 +122,7 @@ pub(crate) fn save(
         serde_json::to_writer(&mut writer, &Versioned { format, content })?;
         let file = writer.into_inner()?;
         file.sync_all()?;
-        let stamp = Stamp::of(&file.metadata()?);
+        let stamp = Stamp::new(&file.metadata()?);
         if keep_old {
             keep(path)?;
         }
@@ -162,9 +162,9 @@ fn limit_copies(path: &Path, newest: &Path) -> io::Result<()> {
         fs::read_dir(folder_of(path))?.flatten().map(|file| file.path()).collect();
     copies.retain(|copy| copy != newest && copy.as_os_str().as_encoded_bytes().starts_with(&start));
     copies.sort();
-    for copy in copies.iter().skip(1).rev().skip(MOST_KEPT - 2) {
+    for copy in copies.iter().skip(1).rev().skip(MAX_KEPT - 2) {
         fs::remove_file(copy)?;
-        log::warn!("{} is deleted, since no more than {MOST_KEPT} copies are kept", copy.display());
+        log::warn!("{} is deleted, since no more than {MAX_KEPT} copies are kept", copy.display());
     }
     Ok(())
 }

@@ -11,17 +11,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::file::{self, Loaded, Stamp};
 use super::network::StoredNetwork;
-use crate::model::attribution::cause::Cause;
-use crate::model::attribution::detached_ports::DetachedPort;
-use crate::model::checks::baseline::lasting_part;
-use crate::model::checks::finding::Finding;
-use crate::model::checks::paths::MovedBy;
-use crate::model::facts::declarations::{Declared, DeclaredNetwork};
+use crate::model::attribution::actor::Cause;
+use crate::model::baseline::lasting_part;
 use crate::model::facts::key::Key;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::pattern::NamePattern;
-use crate::model::facts::scope::{OptionalSection, Scope};
-use crate::model::network::name::escape_invisible;
+use crate::model::facts::scope::Scope;
+use crate::model::findings::Finding;
+use crate::model::network::name::{Name, escape_invisible};
+use crate::model::paths::causes::MovedBy;
+use crate::model::paths::detached_ports::DetachedPort;
+use crate::model::requirements::declarations::{Declared, DeclaredNetwork};
 
 const NAME: &str = "findings.json";
 const FORMAT: u32 = 1;
@@ -66,7 +66,7 @@ struct StoredLastSeen<N> {
     #[serde(default)]
     ignored_sysctls: Vec<NamePattern>,
     #[serde(default)]
-    ignored_sections: Vec<OptionalSection>,
+    ignored_sections: Vec<Name>,
     network: N,
 }
 
@@ -84,11 +84,7 @@ pub fn load(folder: &Path) -> Loaded<SavedFindings> {
     })
 }
 
-pub fn save(folder: &Path, saved: &SavedFindings, keep_old: bool) -> io::Result<()> {
-    write(folder, saved, keep_old).map(drop)
-}
-
-pub(super) fn write(folder: &Path, saved: &SavedFindings, keep_old: bool) -> io::Result<Stamp> {
+pub(super) fn save(folder: &Path, saved: &SavedFindings, keep_old: bool) -> io::Result<Stamp> {
     file::save(&path(folder), FORMAT, saved, keep_old)
 }
 

@@ -37,7 +37,7 @@ impl Folder {
 
     /// Makes and locks the folder again, if it was deleted or swapped for another.
     pub(super) fn keep_lock(&mut self) -> io::Result<()> {
-        let own = Stamp::of(&self.lock.metadata()?);
+        let own = Stamp::new(&self.lock.metadata()?);
         if Stamp::at(&self.path.join(LOCK))?.is_none_or(|found| found.file != own.file) {
             *self =
                 Self::open(&self.path).map_err(|error| io::Error::other(format!("{error:#}")))?;

@@ -10,10 +10,11 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::paths::StoredPath;
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
-use crate::model::network::section::{Section, SectionFact, Value};
+use crate::model::network::section::{Section, SectionFact, SectionValue};
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{
     Address, AddressId, AddressScope, AddressState, Link, LinkId, Network,
@@ -40,7 +41,7 @@ struct StoredLink {
     id: LinkId,
     name: Name,
     altnames: Vec<Name>,
-    kind: Name,
+    kind: LinkKind,
     up: bool,
     carrier: bool,
     mtu: u32,
@@ -179,10 +180,10 @@ impl<'a> From<&'a Network> for StoredNetwork<RoutesOf<'a>> {
                 rule.clone();
             StoredRule { ipv6, priority, inverted, from, to, input, output, options, action }
         };
-        let fact = |(name, SectionFact { value, places }): (Name, SectionFact)| {
+        let fact = |(name, SectionFact { value, locations: places }): (Name, SectionFact)| {
             (name, StoredFact { value: value.text, detail: value.detail, places })
         };
-        let section = |(name, Section { places, facts, .. }): (Name, Section)| {
+        let section = |(name, Section { locations: places, facts, .. }): (Name, Section)| {
             (name, StoredSection { places, facts: facts.into_iter().map(fact).collect() })
         };
         Self {
@@ -191,7 +192,7 @@ impl<'a> From<&'a Network> for StoredNetwork<RoutesOf<'a>> {
             routes: RoutesOf(network),
             rules: network.rules.iter().map(rule).collect(),
             sections: network.sections.clone().into_iter().map(section).collect(),
-            paths: network.paths.answers.iter().map(StoredPath::of).collect(),
+            paths: network.paths.answers.iter().map(StoredPath::new).collect(),
         }
     }
 }
@@ -280,12 +281,19 @@ impl From<StoredNetwork> for Network {
             });
         }
         let fact = |(name, StoredFact { value, detail, places }): (Name, StoredFact)| {
-            (name, SectionFact { value: Value { text: value, detail }, places })
+            (name, SectionFact { value: SectionValue { text: value, detail }, locations: places })
         };
         let section = |(name, StoredSection { places, facts }): (Name, StoredSection)| {
-            (name, Section { places, facts: facts.into_iter().map(fact).collect(), error: None })
+            (
+                name,
+                Section {
+                    locations: places,
+                    facts: facts.into_iter().map(fact).collect(),
+                    ..Section::default()
+                },
+            )
         };
-        network.set_sections(stored.sections.into_iter().map(section).collect());
+        network.sections = stored.sections.into_iter().map(section).collect();
         network
     }
 }

@@ -8,12 +8,12 @@ use super::findings::SavedFindings;
 use super::history::History;
 use super::{baseline, findings};
 use crate::kernel::machine::may_be_same_machine;
-use crate::model::checks::lifecycle::StoredBaseline;
+use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::facts::key::Object;
 
-pub(crate) struct Restored {
-    pub(crate) baseline: StoredBaseline,
-    pub(crate) findings: SavedFindings,
+pub struct Restored {
+    pub baseline: StoredBaseline,
+    pub findings: SavedFindings,
     pub(super) findings_unreadable: bool,
     /// For the log and the history.
     pub(super) notes: Vec<(Object, String)>,

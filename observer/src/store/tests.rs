@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::file::Loaded;
 use super::{baseline, findings, history};
-use crate::model::checks::finding::Finding;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::Change;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::findings::Finding;
+use crate::model::fixture;
 
 /// These files were written by a real daemon. They must never be edited, and always open.
 #[test]
@@ -68,19 +69,20 @@ fn a_state_folder_of_format_2_opens_whole() {
     let (network, scope) = (&last_seen.network, &last_seen.scope);
     assert_eq!(accepted.under(scope).1, "v1:79912037bef4f8f8");
     assert_eq!(accepted.widened(network, scope), None);
-    let snapshot = Snapshot::of(network, &Coverage::of(network, scope), scope);
+    let snapshot = Snapshot::new(network, &Coverage::new(network, scope), scope);
     assert_eq!(
         [snapshot.fingerprint, snapshot.digest],
         ["v1:f742fea0b1b52a34", "d1:bf1337bcfc6ec0b8"]
     );
 
     // The stored keys and values are those that the stored networks give today.
-    let drift = accepted.findings(network, scope, &Default::default(), Default::default());
+    let drift =
+        fixture::findings(&accepted, network, scope, &Default::default(), Default::default());
     let changes: Vec<_> = drift.iter().filter_map(Finding::change).collect();
     let stored: Vec<_> = saved.findings.iter().filter_map(Finding::change).collect();
     let entries = history::History::in_folder(&folder).cursor().next_batch().unwrap();
     let logged =
-        entries.into_iter().map(|entry| Change::of(entry.key.unwrap(), entry.values.unwrap()));
+        entries.into_iter().map(|entry| Change::new(entry.key.unwrap(), entry.values.unwrap()));
     for list in [stored, logged.collect()] {
         assert!(list.len() == 7 && list.iter().all(|change| changes.contains(change)), "{list:?}");
     }

@@ -15,15 +15,15 @@ use super::history::{self, History};
 use super::restore::{Restored, restore};
 use super::{baseline, findings};
 use crate::kernel::machine::host_name;
-use crate::model::attribution::cause::Cause;
-use crate::model::checks::baseline::Baseline;
-use crate::model::checks::lifecycle::StoredBaseline;
+use crate::model::attribution::actor::Cause;
+use crate::model::baseline::Baseline;
+use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::facts::key::Object;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::history::Entry;
 
 /// A network with more would take a megabyte at each change, so it is stored only when the daemon stops.
-const MOST_LINKS_AND_ROUTES: usize = 4000;
+const MAX_LINKS_AND_ROUTES: usize = 4000;
 
 /// A file that is replaced whole.
 struct WholeFile<T> {
@@ -50,7 +50,7 @@ impl<T> WholeFile<T> {
     }
 }
 
-pub(crate) struct StateWriter {
+pub struct StateWriter {
     folder: Folder,
     machine: Option<String>,
     baseline: WholeFile<Arc<Baseline>>,
@@ -63,17 +63,13 @@ pub(crate) struct StateWriter {
     history: history::Writer,
     snapshots: SnapshotWriter,
     /// Whether the last `flush` did.
-    pub(crate) wrote_snapshot: bool,
+    pub wrote_snapshot: bool,
     /// Not yet written.
-    pub(crate) entries: VecDeque<Entry>,
+    pub entries: VecDeque<Entry>,
 }
 
 impl StateWriter {
-    pub(crate) fn open(
-        folder: Folder,
-        machine: Option<String>,
-        history: &History,
-    ) -> (Self, Restored) {
+    pub fn open(folder: Folder, machine: Option<String>, history: &History) -> (Self, Restored) {
         let stamp = |path: &Path| Stamp::at(path).ok().flatten();
         let stamps =
             [baseline::path(folder.path()), findings::path(folder.path())].map(|path| stamp(&path));
@@ -110,26 +106,26 @@ impl StateWriter {
         (writer, restored)
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         self.folder.path()
     }
 
-    pub(crate) fn history_serial(&self) -> u64 {
+    pub fn history_serial(&self) -> u64 {
         self.history.serial()
     }
 
     /// It is written by a `flush`, however many that takes.
-    pub(crate) fn set_baseline(&mut self, baseline: Arc<Baseline>) {
+    pub fn set_baseline(&mut self, baseline: Arc<Baseline>) {
         self.baseline.set(baseline, true);
     }
 
     /// Unchanged findings are written only if their file gets lost.
-    pub(crate) fn set_findings(&mut self, findings: SavedFindings, changed: bool) {
+    pub fn set_findings(&mut self, findings: SavedFindings, changed: bool) {
         self.findings.set(findings, changed);
     }
 
     /// Writes a baseline at once. If that fails, the one before still counts.
-    pub(crate) fn accept(&mut self, baseline: Arc<Baseline>) -> io::Result<()> {
+    pub fn accept(&mut self, baseline: Arc<Baseline>) -> io::Result<()> {
         self.folder.keep_lock()?;
         self.notice_lost_baseline()?;
         // The file may be either of the two by then.
@@ -138,7 +134,7 @@ impl StateWriter {
 
     /// Writes what is due, and whatever has been lost. The findings come last, since they record
     /// how far the other two got.
-    pub(crate) fn flush(&mut self) -> [(StoredFile, io::Result<()>); 3] {
+    pub fn flush(&mut self) -> [(StoredFile, io::Result<()>); 3] {
         let locked = self.folder.keep_lock();
         [StoredFile::Baseline, StoredFile::History, StoredFile::Findings].map(|file| {
             let result = match (&locked, file) {
@@ -152,7 +148,7 @@ impl StateWriter {
     }
 
     /// Before the last `flush`, so that the next run can tell whether the history has lost its end.
-    pub(crate) fn prepare_to_stop(&mut self) {
+    pub fn prepare_to_stop(&mut self) {
         (self.findings.is_due, self.is_stopping) = (true, true);
     }
 
@@ -178,7 +174,7 @@ impl StateWriter {
 
     fn write_baseline(&mut self, new: Arc<Baseline>) -> io::Result<()> {
         let keep_old = self.keep_old_format || self.baseline.stamp.is_none();
-        let stamp = baseline::write(self.folder.path(), &new, self.machine.as_deref(), keep_old)?;
+        let stamp = baseline::save(self.folder.path(), &new, self.machine.as_deref(), keep_old)?;
         self.findings.is_due |= self.stored_baseline.replace(new.taken) != Some(new.taken);
         self.baseline = WholeFile { content: Some(new), is_due: false, stamp: Some(stamp) };
         self.keep_old_format = false;
@@ -203,10 +199,10 @@ impl StateWriter {
             (saved.baseline_taken, saved.history_serial) =
                 (self.stored_baseline, self.history.serial());
             let is_costly = |LastSeen { network, .. }: &mut LastSeen| {
-                network.links.len() + network.routes.len() > MOST_LINKS_AND_ROUTES
+                network.links.len() + network.routes.len() > MAX_LINKS_AND_ROUTES
             };
             let left_out = saved.last_seen.take_if(|seen| !self.is_stopping && is_costly(seen));
-            let written = findings::write(folder, saved, file.stamp.is_none());
+            let written = findings::save(folder, saved, file.stamp.is_none());
             saved.last_seen = saved.last_seen.take().or(left_out);
             file.stamp = Some(written?);
             file.is_due = false;

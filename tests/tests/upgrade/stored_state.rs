@@ -1,7 +1,5 @@
 //! Today's daemon carries on from the state folder of each release.
 
-use std::fs;
-
 use netdrift_tests::{Daemon, Node, Run, Value, eventually, golden, json, text};
 
 use super::compare::assert_values_kept;
@@ -13,7 +11,6 @@ const GAP: &str = "netdrift was not running";
 /// The digest covers every section, so it changes when a release adds one. `found_with` groups the
 /// findings of one change; it is not in the manual, and a restart sets it anew.
 const UNSTABLE_FIELDS: [&str; 2] = ["digest", "found_with"];
-const BLESS: &str = "If the new wording is intended, run with NETDRIFT_BLESS=1.";
 
 fn all_scenarios() -> impl Iterator<Item = Scenario> {
     Release::all().into_iter().flat_map(|release| release.scenarios())
@@ -104,15 +101,8 @@ fn the_commands_print_the_same_text() {
         let daemon = scenario.upgraded();
         let old = Printed::parse_all(&scenario.read("text.txt"));
         let new: Vec<_> = old.iter().map(|old| Printed::run(daemon.node(), &old.command)).collect();
-        if golden::blessing() {
-            fs::write(scenario.folder.join("text.txt"), transcript::to_text(&new)).unwrap();
-            continue;
-        }
-        for (old, new) in old.iter().zip(&new) {
-            let (old, new) = (old.to_string(), new.to_string());
-            let first = old.lines().zip(new.lines()).find(|(old, new)| old != new);
-            assert!(old == new, "{new}\nfirst difference, old and new: {first:#?}\n{BLESS}");
-        }
+        let file = scenario.folder.join("text.txt");
+        golden::assert_matches(file.to_str().unwrap(), &transcript::to_text(&new));
     }
 }
 

@@ -12,28 +12,28 @@ words! {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Diagnosis {
-    pub(crate) name: String,
-    pub(crate) result: Grade,
-    pub(crate) detail: String,
-    pub(crate) fix: Option<String>,
+pub struct Diagnosis {
+    pub name: String,
+    pub result: Grade,
+    pub detail: String,
+    pub fix: Option<String>,
 }
 
 impl Grade {
-    pub(crate) fn of(self, name: impl ToString, detail: impl ToString) -> Diagnosis {
+    pub fn diagnosis(self, name: impl ToString, detail: impl ToString) -> Diagnosis {
         Diagnosis { name: name.to_string(), result: self, detail: detail.to_string(), fix: None }
     }
 }
 
 impl Diagnosis {
-    pub(crate) fn fix(self, fix: impl ToString) -> Self {
+    pub fn fix(self, fix: impl ToString) -> Self {
         Self { fix: Some(fix.to_string()), ..self }
     }
 }
 
 /// The node as one read found it.
-pub(crate) struct NodeReading<'a> {
-    pub(crate) network: &'a Network,
-    pub(crate) coverage: &'a Coverage,
-    pub(crate) scope: &'a Scope,
+pub struct NodeReading<'a> {
+    pub network: &'a Network,
+    pub coverage: &'a Coverage,
+    pub scope: &'a Scope,
 }

@@ -3,10 +3,7 @@
 mod diagnosis;
 mod networks;
 mod node;
-mod scheduler;
-mod sections;
 mod service;
-mod skipped;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -15,9 +12,16 @@ use self::diagnosis::{Diagnosis, Grade, NodeReading};
 use super::options::{ConfigOption, JsonOption};
 use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
+use crate::config::Config;
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::snapshot::{SectionSummary, Snapshot};
+use crate::model::findings::kind::{Severity, Source};
+use crate::model::network::name::Name;
+use crate::model::network::section::SYSCTL;
 use crate::reader::Reader;
 use crate::schedulers;
+use crate::schedulers::interface::{Diagnosed, Scheduler};
+use crate::sections::describe;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,7 +43,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let network = Reader::default().read(&config.scope)?.into_whole()?;
     let reading = NodeReading {
         network: &network,
-        coverage: &Coverage::of(&network, &config.scope),
+        coverage: &Coverage::new(&network, &config.scope),
         scope: &config.scope,
     };
     let mut checks = node::ebpf();
@@ -48,14 +52,14 @@ pub fn run(options: &Options) -> Result<Outcome> {
         node::br_netfilter(&reading),
         node::cni_plugins(&reading),
     ]);
-    checks.extend(sections::all(&reading));
+    checks.extend(diagnose_sections(&reading));
     checks.extend(networks::egress(&reading));
     checks.extend(networks::paths(&reading));
     checks.extend(networks::declared(&reading));
     for scheduler in schedulers::configured(&config) {
-        checks.extend(scheduler::diagnose(&*scheduler, &reading)?);
+        checks.extend(diagnose_scheduler(&*scheduler, &reading)?);
     }
-    checks.extend(skipped::by_config(&config));
+    checks.extend(skipped_by_config(&config));
     let outcome = Outcome::fine_if(checks.iter().all(|check| check.result != Grade::Fail));
     let (skipped, checks) = checks.into_iter().partition(|check| check.result == Grade::Skip);
     options.output.print(&Diagnoses { checks, skipped }, text)?;
@@ -78,4 +82,80 @@ fn text(report: &Diagnoses) -> String {
             .chain(fix)
     });
     table(&rows.collect::<Vec<Vec<Cell>>>())
+}
+
+fn diagnose_scheduler(scheduler: &dyn Scheduler, reading: &NodeReading) -> Result<Vec<Diagnosis>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let name = scheduler.source();
+    let of_finding = |Diagnosed { finding, fix }| {
+        let grade = if finding.severity == Severity::Info { Grade::Warn } else { Grade::Fail };
+        Diagnosis { fix, ..grade.diagnosis(format!("{name} {}", finding.kind), finding.message) }
+    };
+    let check = scheduler.check_once(reading.network, reading.coverage, &reading.scope.declared);
+    let mut diagnoses = match runtime.block_on(check) {
+        Ok(findings) if findings.is_empty() => {
+            vec![Grade::Ok.diagnosis(name, "its view of this node is right")]
+        }
+        Ok(findings) => findings.into_iter().map(of_finding).collect(),
+        Err(error) => {
+            vec![
+                Grade::Fail
+                    .diagnosis(name, format!("{error:#}"))
+                    .fix(scheduler.advice_on_failure()),
+            ]
+        }
+    };
+    let warnings = scheduler.warnings(&reading.scope.declared).into_iter();
+    diagnoses
+        .extend(warnings.map(|warning| Grade::Warn.diagnosis(format!("{name} config"), warning)));
+    Ok(diagnoses)
+}
+
+/// The daemon reads them with no capabilities, so it may fail where root does not.
+fn diagnose_sections(reading: &NodeReading) -> Vec<Diagnosis> {
+    let snapshot = Snapshot::new(reading.network, reading.coverage, reading.scope);
+    let sections =
+        snapshot.sections.iter().filter_map(|(name, section)| diagnose_section(name, section));
+    sections.chain(unmatched_sysctls(reading)).collect()
+}
+
+fn diagnose_section(name: &Name, section: &SectionSummary) -> Option<Diagnosis> {
+    let (title, description) = (format!("section {name}"), describe(name));
+    match &section.error {
+        Some(why) => Some(Grade::Fail.diagnosis(title, why).fix(description.remedy())),
+        None => {
+            description.summary(&section.facts).map(|summary| Grade::Ok.diagnosis(title, summary))
+        }
+    }
+}
+
+fn unmatched_sysctls<'a>(reading: &'a NodeReading) -> impl Iterator<Item = Diagnosis> + use<'a> {
+    let section = reading.network.sections.get(&SYSCTL.into());
+    reading.scope.watched_sysctls.iter().filter_map(move |pattern| {
+        let matches_nothing = section?.facts_at(pattern.as_str())?.is_empty();
+        let diagnosis =
+            Grade::Warn.diagnosis(format!("sysctl {}", pattern.as_str()), "matches no key");
+        matches_nothing.then(|| diagnosis.fix("correct watch.sysctls, or load the key's module"))
+    })
+}
+
+fn skipped_by_config(config: &Config) -> Vec<Diagnosis> {
+    let (scope, declared) = (&config.scope, &config.scope.declared);
+    let sections = scope.ignored_sections.iter();
+    let mut skipped: Vec<Diagnosis> = sections
+        .map(|name| Grade::Skip.diagnosis(format!("section {name}"), "it is in ignore.sections"))
+        .collect();
+    if declared.networks.is_empty() && declared.floating.is_empty() {
+        skipped.push(
+            Grade::Skip.diagnosis("networks", "the config has no [[network]] or [[floating]]"),
+        );
+    }
+    let configured: Vec<Source> = schedulers::configured(config).map(|own| own.source()).collect();
+    let others = Source::ALL
+        .iter()
+        .filter(|own| !Source::OF_READS.contains(own) && !configured.contains(own));
+    skipped.extend(
+        others.map(|source| Grade::Skip.diagnosis(source, format!("the config has no [{source}]"))),
+    );
+    skipped
 }

@@ -1,9 +1,11 @@
 //! Checks of where traffic leaves, and of what each declared network resolves to.
 
 use super::diagnosis::{Diagnosis, Grade, NodeReading};
-use crate::model::checks::declared::{FloatingState, Holding, NetworkState};
-use crate::model::network::path::{Path, PathKey, Purpose, describe_way};
-use crate::model::network::{Egress, Link};
+use crate::model::network::Link;
+use crate::model::network::link_kind::LinkKind;
+use crate::model::paths::egress::Egress;
+use crate::model::paths::path::{Path, PathKey, Purpose, describe_route};
+use crate::model::requirements::resolved::{FloatingState, Holding, NetworkState};
 
 pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
     let egress = &reading.network.egress;
@@ -22,7 +24,7 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
                 if exit.source.is_some_and(|source| reading.scope.declared.is_floating(source)) =>
             {
                 Grade::Warn
-                    .of(
+                    .diagnosis(
                         name,
                         format!("{exit}, a floating address: connections break when it moves"),
                     )
@@ -30,9 +32,11 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
                         "add the floating address {unpick}, or set `src` on the default route"
                     ))
             }
-            Some(exit) => Grade::Ok.of(name, exit),
-            None if *egress == Egress::default() => Grade::Warn.of(name, "no route").fix(add_route),
-            None => Grade::Ok.of(name, "no route; the other family has one"),
+            Some(exit) => Grade::Ok.diagnosis(name, exit),
+            None if *egress == Egress::default() => {
+                Grade::Warn.diagnosis(name, "no route").fix(add_route)
+            }
+            None => Grade::Ok.diagnosis(name, "no route; the other family has one"),
         }
     })
 }
@@ -46,13 +50,13 @@ pub fn paths(reading: &NodeReading) -> Vec<Diagnosis> {
             Purpose::NameServer => (Grade::Warn, "name server"),
             _ => return None,
         };
-        let (name, way) = (format!("{what} {key}"), describe_way(path.way.as_ref()));
+        let (name, way) = (format!("{what} {key}"), describe_route(path.route.as_ref()));
         Some(match path.is_reachable() {
-            true => Grade::Ok.of(name, way),
-            false => grade.of(name, way).fix(format!("ip route get {}", path.probe)),
+            true => Grade::Ok.diagnosis(name, way),
+            false => grade.diagnosis(name, way).fix(format!("ip route get {}", path.probe)),
         })
     };
-    let failure = paths.error.iter().map(|why| Grade::Fail.of("paths", why));
+    let failure = paths.error.iter().map(|why| Grade::Fail.diagnosis("paths", why));
     failure.chain(paths.answers.iter().filter_map(diagnosis)).collect()
 }
 
@@ -73,7 +77,7 @@ fn network(state: &NetworkState, reading: &NodeReading) -> Diagnosis {
             "start what provides it, and hold dependants back with `netdrift wait --network {}`",
             state.name
         );
-        return Grade::Fail.of(name, format!("matches nothing: {problem}")).fix(fix);
+        return Grade::Fail.diagnosis(name, format!("matches nothing: {problem}")).fix(fix);
     }
     let matches = state.matches.iter().map(Holding::to_string).collect::<Vec<_>>().join(", ");
     let exits: Vec<_> =
@@ -92,26 +96,28 @@ fn network(state: &NetworkState, reading: &NodeReading) -> Diagnosis {
     let container_bridge = links.iter().find(|link| {
         !reading.coverage.needs_carrier(link) && !exits.iter().any(|exit| exit.device == link.name)
     });
-    if links.iter().all(|link| link.kind.as_str() == "loopback") {
-        Grade::Warn.of(name, format!("matches only loopback: {matches}; {egress}")).fix(narrow)
+    if links.iter().all(|link| link.kind == LinkKind::Loopback) {
+        Grade::Warn
+            .diagnosis(name, format!("matches only loopback: {matches}; {egress}"))
+            .fix(narrow)
     } else if let Some(bridge) = container_bridge.filter(|_| state.name == "default") {
         let detail = format!(
             "matches the container bridge {}, so ports may land on an unreachable address: \
              {matches}; {egress}",
             bridge.name
         );
-        Grade::Warn.of(name, detail).fix(format!("rename the network, or {narrow}"))
+        Grade::Warn.diagnosis(name, detail).fix(format!("rename the network, or {narrow}"))
     } else {
-        Grade::Ok.of(name, format!("{matches}; {egress}"))
+        Grade::Ok.diagnosis(name, format!("{matches}; {egress}"))
     }
 }
 
 fn floating(state: &FloatingState) -> Diagnosis {
     let name = format!("floating {}", state.floating.name);
     match state.problem {
-        Some(_) => {
-            Grade::Fail.of(name, state).fix("mend the link, or move the address to another node")
-        }
-        None => Grade::Ok.of(name, state),
+        Some(_) => Grade::Fail
+            .diagnosis(name, state)
+            .fix("mend the link, or move the address to another node"),
+        None => Grade::Ok.diagnosis(name, state),
     }
 }

@@ -8,8 +8,8 @@ use crate::kernel::event_status::{Hook, Reason};
 use crate::kernel::events::{Events, Mode};
 use crate::kernel::locked_memory;
 use crate::kernel::modules::{ModuleState, module_state};
-use crate::model::checks::requirements::{bridge_advice, cni_folders};
 use crate::model::network::BridgeSupport;
+use crate::model::requirements::findings::{bridge_advice, cni_folders};
 
 const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
 
@@ -17,13 +17,13 @@ const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
 pub fn ebpf() -> Vec<Diagnosis> {
     let status = match locked_memory::with_most(|| Events::open(Mode::Auto, &[])) {
         Ok(events) => events.status().clone(),
-        Err(error) => return vec![Grade::Fail.of("events", format!("{error:#}"))],
+        Err(error) => return vec![Grade::Fail.diagnosis("events", format!("{error:#}"))],
     };
-    let capable = Grade::Ok.of("capabilities", "this process may load eBPF programs");
+    let capable = Grade::Ok.diagnosis("capabilities", "this process may load eBPF programs");
     let Some(reason) = status.reason else {
         let hooks = status.hooks.iter().map(|(hook, status)| match status.attached {
-            true => Grade::Ok.of(format!("ebpf {hook}"), &status.detail),
-            false => Grade::Warn.of(format!("ebpf {hook}"), &status.detail).fix(
+            true => Grade::Ok.diagnosis(format!("ebpf {hook}"), &status.detail),
+            false => Grade::Warn.diagnosis(format!("ebpf {hook}"), &status.detail).fix(
                 "grant CAP_SYSLOG with kernel.kptr_restrict at most 1, or use a kernel that \
                  allows fentry",
             ),
@@ -33,7 +33,10 @@ pub fn ebpf() -> Vec<Diagnosis> {
     let cause = status.hooks.get(&Hook::Filter).map_or("", |filter| &filter.detail);
     let without = |name: &str, fix: &str| {
         Grade::Warn
-            .of(name, format!("{cause}; without eBPF, changes are seen but not who made them"))
+            .diagnosis(
+                name,
+                format!("{cause}; without eBPF, changes are seen but not who made them"),
+            )
             .fix(fix)
     };
     let mut diagnoses = match reason {
@@ -53,24 +56,25 @@ pub fn ebpf() -> Vec<Diagnosis> {
         ],
     };
     let untried = ["ebpf hooks", service::NAME];
-    diagnoses.extend(untried.map(|name| Grade::Skip.of(name, "this process cannot load eBPF")));
+    diagnoses
+        .extend(untried.map(|name| Grade::Skip.diagnosis(name, "this process cannot load eBPF")));
     diagnoses
 }
 
 pub fn bridge(reading: &NodeReading) -> Diagnosis {
-    let support = reading.network.host.bridge;
+    let support = reading.network.bridge_support();
     if support == BridgeSupport::Available {
-        return Grade::Ok.of("bridge", "available");
+        return Grade::Ok.diagnosis("bridge", "available");
     }
     let (problem, remedy) = bridge_advice(support);
     let grade = if reading.scope.declared.bridge { Grade::Fail } else { Grade::Warn };
-    grade.of("bridge", format!("{support}: {problem}")).fix(remedy)
+    grade.diagnosis("bridge", format!("{support}: {problem}")).fix(remedy)
 }
 
 pub fn br_netfilter(reading: &NodeReading) -> Diagnosis {
     let (problem, fix) = match fs::read(BRIDGE_FILTERING) {
         Ok(setting) if setting.starts_with(b"1") => {
-            return Grade::Ok.of("br_netfilter", "bridged traffic passes through iptables");
+            return Grade::Ok.diagnosis("br_netfilter", "bridged traffic passes through iptables");
         }
         Ok(_) => ("loaded, and switched off", "sysctl -w net.bridge.bridge-nf-call-iptables=1"),
         Err(_) if module_state("br_netfilter") == ModuleState::Loadable => (
@@ -84,18 +88,18 @@ pub fn br_netfilter(reading: &NodeReading) -> Diagnosis {
     };
     if reading.scope.declared.bridge {
         Grade::Warn
-            .of(
+            .diagnosis(
                 "br_netfilter",
                 format!("{problem}, so port mappings between containers on one bridge fail"),
             )
             .fix(fix)
     } else {
-        Grade::Ok.of("br_netfilter", format!("{problem}; only bridged containers need it"))
+        Grade::Ok.diagnosis("br_netfilter", format!("{problem}; only bridged containers need it"))
     }
 }
 
 pub fn cni_plugins(reading: &NodeReading) -> Diagnosis {
-    let (declared, present) = (&reading.scope.declared, &reading.network.host.cni_plugins);
+    let declared = &reading.scope.declared;
     let folders = cni_folders(declared);
     let missing: Vec<&str> =
         declared.missing_plugins(reading.network).map(String::as_str).collect();
@@ -103,11 +107,11 @@ pub fn cni_plugins(reading: &NodeReading) -> Diagnosis {
         let fix = "apt install containernetworking-plugins and add /usr/lib/cni to \
                    require.cni_paths, or unpack a CNI plugins release there";
         return Grade::Fail
-            .of("cni plugins", format!("{} missing from {folders}", missing.join(", ")))
+            .diagnosis("cni plugins", format!("{} missing from {folders}", missing.join(", ")))
             .fix(fix);
     }
-    let names: Vec<&str> = present.iter().map(|name| name.as_str()).collect();
-    Grade::Ok.of(
+    let names: Vec<&str> = reading.network.cni_plugins().map(|name| name.as_str()).collect();
+    Grade::Ok.diagnosis(
         "cni plugins",
         format!("{} in {folders}", if names.is_empty() { "none".into() } else { names.join(", ") }),
     )

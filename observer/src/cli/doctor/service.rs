@@ -87,19 +87,21 @@ pub(super) fn diagnose(own: &EventStatus) -> Diagnosis {
     let under = format!("with the capabilities of {} and {locked} locked memory", limits.origin);
     let status = match limits.attach() {
         Ok(status) => status,
-        Err(error) => return Grade::Skip.of(NAME, format!("it could not be tried: {error:#}")),
+        Err(error) => {
+            return Grade::Skip.diagnosis(NAME, format!("it could not be tried: {error:#}"));
+        }
     };
     let mut lost = status.hooks.iter().filter(|(hook, status)| {
         !status.attached && own.hooks.get(hook).is_some_and(|own| own.attached)
     });
     let Some((hook, status)) = lost.next() else {
-        return Grade::Ok.of(NAME, format!("the same hooks attach {under}"));
+        return Grade::Ok.diagnosis(NAME, format!("the same hooks attach {under}"));
     };
     let setting = match limits.capabilities.contains(Limits::shipped().capabilities) {
         true => "LimitMEMLOCK=16M",
         false => "AmbientCapabilities and CapabilityBoundingSet to CAP_BPF CAP_PERFMON CAP_SYSLOG",
     };
     Grade::Warn
-        .of(NAME, format!("the {hook} hook does not attach {under}: {}", status.detail))
+        .diagnosis(NAME, format!("the {hook} hook does not attach {under}: {}", status.detail))
         .fix(format!("systemctl edit netdrift, and set {setting}"))
 }

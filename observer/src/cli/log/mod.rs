@@ -5,10 +5,10 @@ mod text;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use super::client::{self, Failure, Replies};
+use super::client::{self, Closed, Replies};
 use super::options::{JsonOption, parse_actor};
 use super::outcome::{Outcome, complain};
 use super::past::PastOptions;
@@ -54,15 +54,12 @@ struct Printer<'a> {
     after: Option<Position>,
     /// The last entry was later than `--until`.
     is_past_end: bool,
-    /// The daemon is of release 0.1.0, so there is nothing to resume from.
-    lacks_cursors: bool,
 }
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let is_in_order = options.since.zip(options.until).is_none_or(|(since, until)| since <= until);
     ensure!(is_in_order, "--until is earlier than --since");
-    let mut printer =
-        Printer { options, after: options.after_cursor, is_past_end: false, lacks_cursors: false };
+    let mut printer = Printer { options, after: options.after_cursor, is_past_end: false };
     let (mut is_first, mut is_waiting) = (true, false);
     loop {
         let request = Request::Log {
@@ -82,10 +79,10 @@ pub fn run(options: &Options) -> Result<Outcome> {
             Ok(None) => Ok(false),
             Err(error) => Err(error),
         };
-        let can_resume = options.follow && !printer.lacks_cursors;
+
         match is_done {
             Ok(true) => return Ok(Outcome::Fine),
-            Err(error) if !can_resume || error.downcast_ref() != Some(&Failure::Closed) => {
+            Err(error) if !options.follow || !error.is::<Closed>() => {
                 return Err(error);
             }
             _ if is_waiting => {}
@@ -102,7 +99,7 @@ impl Printer<'_> {
             match replies.next()? {
                 Reply::Entry(entry) if self.print(&entry)? => {}
                 Reply::Entry(_) | Reply::End => return Ok(true),
-                _ => return Err(client::unexpected()),
+                _ => return Err(client::other_version()),
             }
         }
     }
@@ -126,11 +123,8 @@ impl Printer<'_> {
     /// Returns false once nobody reads any more.
     fn print(&mut self, entry: &Entry) -> Result<bool> {
         let Options { until, by, output, .. } = self.options;
-        match &entry.cursor {
-            Some(cursor) => self.after = Some(cursor.parse().map_err(|_| client::unexpected())?),
-            None if self.after.is_some() => bail!(Failure::OlderDaemon),
-            None => self.lacks_cursors = true,
-        }
+        let cursor = entry.cursor.as_ref().and_then(|cursor| cursor.parse().ok());
+        self.after = Some(cursor.ok_or_else(client::other_version)?);
         // A gap has the time of its end, and concerns every actor.
         let (is_gap, is_late) =
             (entry.object == Object::Gap, until.is_some_and(|until| entry.time > until));

@@ -19,7 +19,7 @@ pub(super) fn line_of(entry: &Entry) -> String {
             &[
                 time,
                 Tone::Bold.cell("*"),
-                plain(entry.object_name()),
+                plain(entry.object.as_str()),
                 plain(format!("{}{by}{reason}", entry.value)),
             ],
             &WIDTHS,
@@ -28,12 +28,9 @@ pub(super) fn line_of(entry: &Entry) -> String {
     let (mark, tone) = sign(entry.action);
     let tone = if entry.transient { Tone::Dim } else { tone };
     let value = match (&entry.key, &entry.values, &entry.old) {
-        // These names are long, and would be there twice.
-        (
-            Some(key @ (Key::Path(_) | Key::Sysctl(_))),
-            Some(Values { old: Some(old), new: Some(new), .. }),
-            _,
-        ) => {
+        (Some(key), Some(Values { old: Some(old), new: Some(new), .. }), _)
+            if has_long_name(key) =>
+        {
             format!("{}: {old} -> {new}", subject_of(key))
         }
         (.., Some(old)) => format!("{old} -> {}", entry.value),
@@ -50,11 +47,19 @@ pub(super) fn line_of(entry: &Entry) -> String {
         &[
             time,
             tone.cell(mark),
-            plain(entry.object_name()),
+            plain(entry.object.as_str()),
             plain(entry.device.as_deref().unwrap_or("-")),
             tone.cell(value),
             plain(by),
         ],
         &WIDTHS,
     )
+}
+
+/// A long name is written once, and not with each of the two values.
+fn has_long_name(key: &Key) -> bool {
+    match key {
+        Key::Section(fact) => fact.description().has_long_names(),
+        _ => matches!(key, Key::Path(_)),
+    }
 }

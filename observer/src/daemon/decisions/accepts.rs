@@ -3,23 +3,23 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::effect::Effect;
-use crate::model::attribution::actor::Actor;
-use crate::model::attribution::cause::Cause;
-use crate::model::checks::acceptance::partial::{OpenDrift, PartialAccept};
-use crate::model::checks::baseline::{Baseline, BaselineState};
-use crate::model::checks::finding::{Finding, FindingKey, Source};
-use crate::model::checks::lifecycle::{Lifecycle, Present};
-use crate::model::checks::paths::PathCauses;
+use crate::model::attribution::actor::{Actor, Cause};
+use crate::model::baseline::acceptance::partial::{OpenDrift, PartialAccept};
+use crate::model::baseline::lifecycle::{Lifecycle, Present};
+use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::fingerprint::DIGEST_PREFIX;
 use crate::model::facts::key::{Key, Object};
+use crate::model::findings::kind::{FindingKind, Source};
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
+use crate::model::paths::causes::PathCauses;
 use crate::serve::control::AcceptRequest;
-use crate::serve::protocol::{Acceptance, Reply, Waiting};
+use crate::serve::protocol::{AcceptOptions, Acceptance, Reply, Waiting};
 use crate::view::View;
 
 /// Subjects in one note of the history.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// What one request takes.
 #[derive(Default)]
@@ -41,12 +41,13 @@ pub(super) fn plan(
     view: &View,
     present: Present,
 ) -> Result<(Option<Baseline>, Taken), Reply> {
-    let only_v1 = request.fingerprint.as_ref().is_some_and(|own| !own.starts_with(DIGEST_PREFIX));
+    let AcceptOptions { fingerprint, selection, .. } = &*request.options;
+    let only_v1 = fingerprint.as_ref().is_some_and(|own| !own.starts_with(DIGEST_PREFIX));
     let actual = if only_v1 { &view.snapshot.fingerprint } else { &view.snapshot.digest };
-    if request.fingerprint.as_ref().is_some_and(|wanted| wanted != actual) {
+    if fingerprint.as_ref().is_some_and(|wanted| wanted != actual) {
         return Err(Reply::Moved(actual.clone()));
     }
-    let selection = request.options.as_ref().map(|own| own.selection.clone()).unwrap_or_default();
+
     let findings = open_drift(view);
     let partial = lifecycle.accepted().filter(|_| only_v1 || !selection.is_everything());
     let partial = partial.map(|baseline| {
@@ -77,21 +78,14 @@ pub(super) fn plan(
 
 /// `view` is the one after the accept, or the one before if `is_stored` is false.
 pub(super) fn reply(request: AcceptRequest, taken: Taken, view: &View, is_stored: bool) -> Effect {
-    let reply = match (request.options, &view.baseline) {
-        (None, Some(baseline)) => Reply::Accepted(baseline.clone()),
-        _ => {
-            let identity = |finding: &Finding| (finding.kind.clone(), finding.key.clone());
-            let gone: HashSet<(String, Option<FindingKey>)> =
-                taken.findings.iter().filter(|_| !is_stored).map(identity).collect();
-            let open = view.checks.findings().into_iter();
-            let left = open.filter(|finding| !gone.contains(&identity(finding))).cloned().collect();
-            let (baseline, accepted, waiting) =
-                (view.baseline.clone(), taken.findings, taken.waiting);
-            let acceptance = Acceptance { baseline, stored: is_stored, accepted, left, waiting };
-            Reply::Acceptance(Box::new(acceptance))
-        }
-    };
-    Effect::Reply(request.reply, reply)
+    let identity = |finding: &Finding| (finding.kind.clone(), finding.key.clone());
+    let gone: HashSet<(FindingKind, Option<FindingKey>)> =
+        taken.findings.iter().filter(|_| !is_stored).map(identity).collect();
+    let open = view.checks.findings().into_iter();
+    let left = open.filter(|finding| !gone.contains(&identity(finding))).cloned().collect();
+    let (baseline, accepted, waiting) = (view.baseline.clone(), taken.findings, taken.waiting);
+    let acceptance = Acceptance { baseline, stored: is_stored, accepted, left, waiting };
+    Effect::Reply(request.reply, Reply::Acceptance(Box::new(acceptance)))
 }
 
 pub(super) fn note(text: String, cause: Cause, reason: Option<Name>) -> Effect {
@@ -99,8 +93,8 @@ pub(super) fn note(text: String, cause: Cause, reason: Option<Name>) -> Effect {
 }
 
 pub(super) fn describe<'a>(accepted: impl ExactSizeIterator<Item = &'a Finding>) -> String {
-    let more = accepted.len().saturating_sub(MOST_NAMED);
-    let subjects: Vec<&str> = accepted.take(MOST_NAMED).map(|one| one.subject.as_str()).collect();
+    let more = accepted.len().saturating_sub(MAX_NAMED);
+    let subjects: Vec<&str> = accepted.take(MAX_NAMED).map(|one| one.subject.as_str()).collect();
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
     format!("accepted {}{more}", subjects.join(", "))
 }

@@ -1,29 +1,37 @@
 //! The baseline's check, and the requests that wait for a new baseline to be stored.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
+use std::sync::Weak;
 use std::time::Duration;
 
-use super::accepts::{self, Taken};
-use super::drifting_slots::DriftingSlots;
+use super::accepts;
+use super::accepts::Taken;
 use super::effect::Effect;
 use super::input::Now;
 use super::paths::PathCheck;
-use super::summarised::Summarised;
-use crate::model::attribution::cause::{Cause, Causes};
-use crate::model::attribution::detached_ports::DetachedPorts;
+use crate::config::Config;
+use crate::model::attribution::actor::Cause;
+use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
-use crate::model::checks::accept_timer::AcceptTimer;
-use crate::model::checks::acceptance::partial::OpenDrift;
-use crate::model::checks::acceptance::rules::MatchedSteps;
-use crate::model::checks::baseline::BaselineState;
-use crate::model::checks::drift::Known;
-use crate::model::checks::finding::{Finding, FindingKey, Severity, Source};
-use crate::model::checks::lifecycle::{Lifecycle, Present, StoredBaseline};
-use crate::model::checks::route_causes::RouteCauses;
+use crate::model::baseline::acceptance::partial::OpenDrift;
+use crate::model::baseline::acceptance::rules::MatchedSteps;
+use crate::model::baseline::drift::Known;
+use crate::model::baseline::lifecycle::{AcceptTimer, Lifecycle, Present, StoredBaseline};
+use crate::model::baseline::route_causes::RouteCauses;
+use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::Key;
-use crate::model::network::section::ROUTES;
+use crate::model::findings::kind::{FindingKind, Severity, Source};
+use crate::model::findings::{Finding, FindingKey};
+use crate::model::network::Network;
+use crate::model::network::route::Slot;
+use crate::model::network::section::{ROUTES, Sections};
+use crate::model::pair::Pair;
+use crate::model::paths::detached_ports::DetachedPorts;
+use crate::model::subset::Subset;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
@@ -90,7 +98,7 @@ impl BaselineCheck {
         let any_new = self.check(view, causes, ports, now);
         match before {
             Some(before) => {
-                let findings = [&before[..], view.checks.findings_of(Source::Baseline)];
+                let findings = Pair::new(&before[..], view.checks.findings_of(Source::Baseline));
                 self.matched_steps.follow(&config.accept_rules, findings, settled);
                 self.accept_by_rule(view, ports, now, effects);
             }
@@ -155,7 +163,7 @@ impl BaselineCheck {
         while !self.is_accepting()
             && let Some(request) = requests.next()
         {
-            let is_dry_run = request.options.as_ref().is_some_and(|options| options.dry_run);
+            let is_dry_run = request.options.dry_run;
             let state = (&self.lifecycle, &self.paths.causes);
             match accepts::plan(&request, state, view, present(view, now)) {
                 Err(reply) => effects.push(Effect::Reply(request.reply, reply)),
@@ -195,7 +203,7 @@ impl BaselineCheck {
                 true => format!("accepted {fingerprint}"),
                 false => accepts::describe(taken.findings.iter()),
             };
-            let reason = request.options.as_ref().and_then(|options| options.reason.clone());
+            let reason = request.options.reason.clone();
             effects.push(accepts::note(
                 text,
                 Cause { time: *time, actor: request.actor.clone() },
@@ -240,10 +248,9 @@ impl BaselineCheck {
                 let causes = self.route_causes.with(causes);
                 let known = Known {
                     differing_slots: self.drifting_slots.find(baseline, network),
-                    coverages: Some([&self.coverage, &view.coverage]),
+                    coverages: Some(Pair::new(&self.coverage, &view.coverage)),
                 };
-                let mut findings =
-                    baseline.findings_with(&known, network, scope, &causes, now.time);
+                let mut findings = baseline.findings(&known, network, scope, &causes, now.time);
                 if baseline.network.has_static_routes() && network.section_error(ROUTES).is_some() {
                     findings.extend(open_in_routes_section(view).cloned());
                 }
@@ -252,7 +259,7 @@ impl BaselineCheck {
             }
             (None, None) => Vec::new(),
         };
-        let any_new = view.checks.replace(Source::Baseline, findings);
+        let any_new = view.checks.succeed(Source::Baseline, findings);
         let section_error = || network.sections.keys().find_map(|name| network.section_error(name));
         if let Some(why) = self.lifecycle.unreadable().cloned().or_else(section_error) {
             view.checks.fail(Source::Baseline, why);
@@ -284,7 +291,56 @@ fn unreadable(why: &str, now: Now) -> Finding {
         "Drift cannot be judged: {why}. Restore the file and restart, or run `netdrift accept`, \
          which keeps a copy of any file that it replaces."
     );
-    let (kind, cause) = ("baseline_unreadable", Cause::unknown(now.time));
+    let (kind, cause) = (FindingKind::BaselineUnreadable, Cause::unknown(now.time));
     Finding::new(Source::Baseline, kind, Severity::Critical, "baseline".into(), message, cause)
         .about(FindingKey::Node, None)
+}
+
+/// With all that it depends on.
+pub(super) struct Summarised {
+    pub(super) summary: BaselineSummary,
+    baseline: Arc<Baseline>,
+    config: Arc<Config>,
+    sections: Sections,
+}
+
+impl Summarised {
+    pub(super) fn new(baseline: &Arc<Baseline>, view: &View, fingerprint: String) -> Self {
+        Self {
+            summary: BaselineSummary { fingerprint, state: baseline.state, taken: baseline.taken },
+            baseline: baseline.clone(),
+            config: view.config.clone(),
+            sections: view.network.sections.clone(),
+        }
+    }
+
+    pub(super) fn is_for(&self, baseline: &Arc<Baseline>, view: &View) -> bool {
+        Arc::ptr_eq(&self.baseline, baseline)
+            && Arc::ptr_eq(&self.config, &view.config)
+            && self.sections == view.network.sections
+    }
+}
+
+#[derive(Default)]
+pub(super) struct DriftingSlots {
+    baseline: Weak<Baseline>,
+    /// Those that differed from it when last compared, and those that have changed since.
+    candidates: Subset<Slot>,
+}
+
+impl DriftingSlots {
+    /// For every read that settles.
+    pub(super) fn note_changes(&mut self, slots: &BTreeSet<Slot>) {
+        self.candidates.add(slots.iter().copied());
+    }
+
+    pub(super) fn find(&mut self, baseline: &Arc<Baseline>, present: &Network) -> BTreeSet<Slot> {
+        let candidates = std::mem::take(&mut self.candidates);
+        let is_known = self.baseline.as_ptr() == Arc::as_ptr(baseline);
+        let among = if is_known { candidates } else { Subset::ANY };
+        let slots = differing_slots(Pair::new(&baseline.network, present), &among);
+        self.baseline = Arc::downgrade(baseline);
+        self.note_changes(&slots);
+        slots
+    }
 }

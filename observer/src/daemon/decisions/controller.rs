@@ -9,13 +9,12 @@ use jiff::Timestamp;
 use super::effect::{Effect, ReadRequest};
 use super::finished_read::{FinishedRead, WholeRead};
 use super::input::{Input, Now};
-use super::reload::Reload;
 use super::state::State;
 use crate::config::Config;
-use crate::kernel::dump::{Effort, Walks};
+use crate::kernel::dump::{Effort, FullDumps};
 use crate::kernel::event_status::EventSource;
-use crate::model::attribution::event::{Content, Event};
 use crate::model::attribution::relevance::Relevance;
+use crate::model::event::{Content, Event};
 use crate::model::limits::LimitExceeded;
 use crate::model::reads::batching::Batching;
 use crate::model::reads::debounce::{Debounce, PERIODIC_READ};
@@ -26,7 +25,7 @@ use crate::serve::protocol::Reply;
 use crate::view::View;
 
 /// A read that takes this long is stuck, as when the kernel never frees its network lock.
-const LONGEST_READ: Duration = Duration::from_secs(20);
+const MAX_READ: Duration = Duration::from_secs(20);
 
 /// What waits for a read that began after it was asked for.
 #[derive(Default)]
@@ -35,7 +34,7 @@ struct Requests {
     config: Option<Arc<Config>>,
 }
 
-pub(crate) struct Controller {
+pub struct Controller {
     state: State,
     debounce: Debounce,
     notifier_calls: NotifierCalls,
@@ -46,7 +45,7 @@ pub(crate) struct Controller {
     /// A read that came early, and when its quiet time ends.
     early_read: Option<(Instant, FinishedRead)>,
     /// As of the last read that settled.
-    walks: Walks,
+    full_dumps: FullDumps,
     /// Of the read in progress. Once thorough, it stays so until a read has settled.
     effort: Effort,
     /// When the read in progress counts as stuck.
@@ -59,7 +58,7 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
-    pub(crate) fn new(state: State, now: Instant) -> Self {
+    pub fn new(state: State, now: Instant) -> Self {
         Self {
             debounce: Debounce::new(state.view.config.timing, now),
             state,
@@ -69,7 +68,7 @@ impl Controller {
             for_next_read: Requests::default(),
             for_this_read: Requests::default(),
             early_read: None,
-            walks: Walks::default(),
+            full_dumps: FullDumps::default(),
             effort: Effort::Quick,
             stuck_at: None,
             baseline_due: None,
@@ -78,12 +77,12 @@ impl Controller {
         }
     }
 
-    pub(crate) fn view(&self) -> &View {
+    pub fn view(&self) -> &View {
         &self.state.view
     }
 
     /// When to call `tick`, if nothing happens before.
-    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+    pub fn next_deadline(&self) -> Option<Instant> {
         let read = self.early_read_due().or(self.debounce.next_read());
         [read, self.notifier_calls.next_deadline(), self.baseline_due, self.stuck_at]
             .into_iter()
@@ -97,17 +96,17 @@ impl Controller {
     }
 
     /// Since when the view may be out of date.
-    pub(crate) fn unsettled_since(&self) -> Option<Timestamp> {
+    pub fn unsettled_since(&self) -> Option<Timestamp> {
         self.state.moments.unsettled_since()
     }
 
     /// Events should be left in the kernel's queue until then.
-    pub(crate) fn pause_until(&self) -> Option<Instant> {
+    pub fn pause_until(&self) -> Option<Instant> {
         self.batching.until()
     }
 
     /// Call `end_batch` after the last of the events that were waiting.
-    pub(crate) fn observe(&mut self, event: &Event, now: Instant) {
+    pub fn observe(&mut self, event: &Event, now: Instant) {
         let (count, any_change) = &mut self.batch;
         *count += 1;
         match event.content {
@@ -134,7 +133,7 @@ impl Controller {
     }
 
     /// `lost` is how many events the kernel had no room for.
-    pub(crate) fn end_batch(&mut self, lost: u64, now: Instant) {
+    pub fn end_batch(&mut self, lost: u64, now: Instant) {
         let (count, mut any_change) = std::mem::take(&mut self.batch);
         if lost > 0 {
             self.lost_events += lost;
@@ -149,12 +148,12 @@ impl Controller {
     }
 
     /// Something changed, and no event says what or who.
-    pub(crate) fn note_hint(&mut self, now: Now) {
+    pub fn note_hint(&mut self, now: Now) {
         self.debounce.note_change(now.instant);
         self.state.moments.window.note_hint(now.time);
     }
 
-    pub(crate) fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
+    pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
         match input {
             Input::Read(read) => {
                 self.stuck_at = None;
@@ -190,7 +189,7 @@ impl Controller {
         self.take_effects()
     }
 
-    pub(crate) fn note_history_overflow(&mut self, overflows: bool) -> Vec<Effect> {
+    pub fn note_history_overflow(&mut self, overflows: bool) -> Vec<Effect> {
         if std::mem::replace(&mut self.state.history_overflows, overflows) != overflows {
             self.state.publish();
         }
@@ -199,12 +198,12 @@ impl Controller {
 
     /// Events that are still queued may put a read off or spoil it, so when this is true they must
     /// be observed before `tick`.
-    pub(crate) fn is_due(&self, now: Instant) -> bool {
+    pub fn is_due(&self, now: Instant) -> bool {
         self.next_deadline().is_some_and(|due| due <= now)
     }
 
     /// Ends a read, or else begins one, if that is due. It fails if the daemon cannot go on.
-    pub(crate) fn tick(&mut self, now: Now) -> Result<Vec<Effect>> {
+    pub fn tick(&mut self, now: Now) -> Result<Vec<Effect>> {
         if self.notifier_calls.take_unexplained(now.instant) {
             self.state.tracker.doubt_all_links();
             self.debounce.read_lazily();
@@ -214,7 +213,7 @@ impl Controller {
         }
         if self.stuck_at.take_if(|due| *due <= now.instant).is_some() {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
-            self.fail(&anyhow!("the kernel has not answered a read for {LONGEST_READ:?}"), now);
+            self.fail(&anyhow!("the kernel has not answered a read for {MAX_READ:?}"), now);
         }
         self.state.effects.extend(self.state.names.logins.ask(now.instant));
         let is_due = self.early_read_due().is_some_and(|due| due <= now.instant);
@@ -226,7 +225,7 @@ impl Controller {
         Ok(self.take_effects())
     }
 
-    pub(crate) fn free_outdated(&mut self) {
+    pub fn free_outdated(&mut self) {
         self.state.tracker.free_outdated();
     }
 
@@ -253,20 +252,21 @@ impl Controller {
         if self.state.tracker.is_stale() || self.for_this_read.config.is_some() {
             self.effort = Effort::Thorough;
         }
-        self.stuck_at = Some(now + LONGEST_READ);
+        self.stuck_at = Some(now + MAX_READ);
         let scope =
             self.for_this_read.config.as_ref().unwrap_or(&self.state.view.config).scope.clone();
-        let walks_all = self.effort == Effort::Thorough
+        let dumps_all = self.effort == Effort::Thorough
             || self.state.view.events.source == EventSource::Notifier
             || !self.for_this_read.accepts.is_empty()
-            || self.walks.are_due(now, patience);
-        let reread = (!walks_all).then(|| self.state.tracker.reread());
-        let request = ReadRequest { scope, effort: self.effort, reread, walks: self.walks.clone() };
+            || self.full_dumps.are_due(now, patience);
+        let reread = (!dumps_all).then(|| self.state.tracker.reread());
+        let request =
+            ReadRequest { scope, effort: self.effort, reread, full_dumps: self.full_dumps.clone() };
         self.state.effects.push(Effect::Read(Box::new(request)));
     }
 
     fn end_read(&mut self, read: FinishedRead, now: Now) -> Result<()> {
-        let FinishedRead { result, walks, counts } = read;
+        let FinishedRead { result, full_dumps, counts } = read;
         let undisturbed = self.debounce.end_read(now.instant);
         self.state.effects.push(Effect::CountRead(counts));
         match result {
@@ -275,7 +275,7 @@ impl Controller {
                 if self.effort == Effort::Thorough
                     || self.state.tracker.confirms(&read.network, &read.read_slots) =>
             {
-                self.walks = walks;
+                self.full_dumps = full_dumps;
                 self.settle(read, now)
             }
             Ok(_) => {
@@ -328,5 +328,26 @@ impl Controller {
         state.fail(error);
         state.view.last_attempt = Some(now.instant);
         state.publish();
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Reload {
+    #[default]
+    Idle,
+    Loading,
+    /// The file may have changed after the load in progress read it.
+    LoadingAndAskedAgain,
+}
+
+impl Reload {
+    pub(super) fn ask(&mut self) -> Option<Effect> {
+        let was_idle = *self == Self::Idle;
+        *self = if was_idle { Self::Loading } else { Self::LoadingAndAskedAgain };
+        was_idle.then_some(Effect::LoadConfig)
+    }
+
+    pub(super) fn end(&mut self) -> Option<Effect> {
+        if std::mem::take(self) == Self::LoadingAndAskedAgain { self.ask() } else { None }
     }
 }

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 
 use super::input::Now;
 use super::state::State;
-use crate::model::attribution::cause::Cause;
-use crate::model::checks::paths::PathCauses;
+use crate::model::attribution::actor::Cause;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::history::Entry;
+use crate::model::pair::Pair;
+use crate::model::paths::causes::PathCauses;
 use crate::view::View;
 
 impl State {
@@ -27,7 +28,8 @@ impl State {
         let moved = self.saved.fingerprint != self.view.snapshot.fingerprint;
         // Release 0.1.0 stored the fingerprint alone.
         let last_run = self.saved.last_seen.take().map(|seen| {
-            let (networks, scope) = ([&*seen.network, &self.view.network], &self.view.config.scope);
+            let (networks, scope) =
+                (Pair::new(&*seen.network, &self.view.network), &self.view.config.scope);
             let coverage = Coverage::of_both(networks, scope);
             self.tracker.detached_ports.settle(networks, &coverage, scope, now.time);
             let paths = &mut self.baseline.paths.causes;
@@ -53,7 +55,8 @@ fn entries_since(
 ) -> Vec<Entry> {
     let scope = &view.config.scope;
     let changes = seen.changes_to(&view.network, scope);
-    let moved = paths.follow_downtime([&seen.network, &view.network], scope, &changes, now);
+    let moved =
+        paths.follow_downtime(Pair::new(&seen.network, &view.network), scope, &changes, now);
     let entry = |change| Entry::of_change(change, Cause::unknown(now), false);
     changes.into_iter().map(entry).chain(moved).collect()
 }
@@ -61,7 +64,7 @@ fn entries_since(
 /// As much of the last run's last view as actions need.
 fn last_view(seen: LastSeen, fingerprint: String, view: &View) -> View {
     let (network, scope) = (seen.network, &view.config.scope);
-    let resolved = Arc::new(scope.declared.resolve(&network, &Coverage::of(&network, scope)));
+    let resolved = Arc::new(scope.declared.resolve(&network, &Coverage::new(&network, scope)));
     let snapshot = Arc::new(Snapshot { fingerprint, ..Snapshot::default() });
     View { network, resolved, snapshot, ..View::default() }
 }

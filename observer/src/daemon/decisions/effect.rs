@@ -8,29 +8,30 @@ use tokio::sync::oneshot;
 
 use super::finished_read::ReadCounts;
 use crate::config::Config;
-use crate::kernel::dump::{Effort, Walks};
-use crate::model::checks::finding::Finding;
-use crate::model::checks::lifecycle::BaselineWrite;
-use crate::model::checks::results::FindingEvent;
+use crate::kernel::dump::{Effort, FullDumps};
+use crate::model::baseline::lifecycle::BaselineWrite;
 use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
+use crate::model::findings::Finding;
+use crate::model::findings::results::FindingEvent;
 use crate::model::history::Entry;
+use crate::model::pair::Pair;
 use crate::model::reads::touched::Reread;
 use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
-use crate::store::history::snapshots::Moment;
+use crate::store::history::snapshots::DatedSnapshot;
 use crate::view::View;
 
-pub(crate) struct ReadRequest {
-    pub(crate) scope: Scope,
-    pub(crate) effort: Effort,
+pub struct ReadRequest {
+    pub scope: Scope,
+    pub effort: Effort,
     /// `None` has every table walked.
-    pub(crate) reread: Option<Reread>,
+    pub reread: Option<Reread>,
     /// As of the last read that settled.
-    pub(crate) walks: Walks,
+    pub full_dumps: FullDumps,
 }
 
-pub(crate) enum Effect {
+pub enum Effect {
     /// Answered with `Input::Read`.
     Read(Box<ReadRequest>),
     /// Answered with `Input::Config`.
@@ -41,13 +42,13 @@ pub(crate) enum Effect {
     /// Count and log the settled ones, run actions, and add all to the history.
     Changes {
         entries: Vec<Entry>,
-        views: [Arc<View>; 2],
+        views: Pair<Arc<View>>,
     },
     /// Add a note to the history.
     Record(Box<Entry>),
     /// Log it, too.
     RecordAccept(Box<Entry>),
-    RecordSnapshot(Moment),
+    RecordSnapshot(DatedSnapshot),
     LogFindings(Vec<(FindingEvent, Finding)>),
     /// Answered with `Input::LoginName`.
     LookUpLogin(u32),

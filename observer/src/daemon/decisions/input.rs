@@ -8,12 +8,12 @@ use jiff::Timestamp;
 
 use super::finished_read::FinishedRead;
 use crate::config::Config;
-use crate::model::checks::finding::Source;
+use crate::model::findings::kind::Source;
 use crate::model::network::name::Name;
-use crate::schedulers::report::Report;
+use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
 
-pub(crate) enum Input {
+pub enum Input {
     Read(Box<FinishedRead>),
     /// SIGHUP, or a change of the file.
     Reload,
@@ -26,8 +26,8 @@ pub(crate) enum Input {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Now {
-    pub(crate) instant: Instant,
-    pub(crate) time: Timestamp,
-    pub(crate) uptime: Duration,
+pub struct Now {
+    pub instant: Instant,
+    pub time: Timestamp,
+    pub uptime: Duration,
 }

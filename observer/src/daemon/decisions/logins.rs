@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::effect::Effect;
 use crate::model::attribution::actor::Actor;
+use crate::model::attribution::pods::PodNames;
 use crate::model::network::name::Name;
 
 /// How long a login's first change waits for the name, before it settles with the number.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(1);
 /// A name this old is asked for again at its next use.
 const FRESH_FOR: Duration = Duration::from_secs(60);
-const MOST_LOGINS: usize = 1024;
+const MAX_LOGINS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Logins {
@@ -24,7 +25,7 @@ pub(super) struct Logins {
 
 impl Logins {
     pub(super) fn note(&mut self, uid: u32, now: Instant) {
-        if self.known.len() >= MOST_LOGINS && !self.known.contains_key(&uid) {
+        if self.known.len() >= MAX_LOGINS && !self.known.contains_key(&uid) {
             *self = Self::default();
         }
         match self.known.get_mut(&uid) {
@@ -41,7 +42,7 @@ impl Logins {
         let is_nameless = |uid: &&u32| self.known.get(uid).is_some_and(|(name, _)| name.is_none());
         self.unanswered.retain(|_, until| *until > now);
         // Or a stream of new logins could hold a read back for ever.
-        let until = self.unanswered.values().min().copied().unwrap_or(now + LONGEST_WAIT);
+        let until = self.unanswered.values().min().copied().unwrap_or(now + MAX_WAIT);
         self.unanswered.extend(self.to_ask.iter().filter(is_nameless).map(|uid| (*uid, until)));
         self.to_ask.drain(..).map(Effect::LookUpLogin).collect()
     }
@@ -64,6 +65,21 @@ impl Logins {
             && actor.login.as_ref().is_some_and(|login| login.parse() == Ok(uid))
         {
             actor.login = Some(name.clone());
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ActorNames {
+    pub(super) logins: Logins,
+    pub(super) pods: PodNames,
+}
+
+impl ActorNames {
+    pub(super) fn fill_in<'a>(&self, actors: impl Iterator<Item = &'a mut Actor>) {
+        for actor in actors {
+            self.logins.name(actor);
+            self.pods.name(actor);
         }
     }
 }

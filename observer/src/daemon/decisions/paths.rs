@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use super::input::Now;
-use crate::model::attribution::detached_ports::DetachedPorts;
-use crate::model::checks::finding::{Finding, FindingKey, Source};
-use crate::model::checks::lifecycle::Lifecycle;
-use crate::model::checks::path_findings::PATH_LOST;
-use crate::model::checks::paths::{PathCauses, detached};
+use crate::model::baseline::lifecycle::Lifecycle;
 use crate::model::facts::key::Key;
-use crate::model::facts::scope::OptionalSection;
+use crate::model::findings::kind::{FindingKind, Source};
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::network::Network;
-use crate::model::network::section::ROUTES;
+use crate::model::network::section::{PATHS, ROUTES};
+use crate::model::pair::Pair;
+use crate::model::paths::causes::{PathCauses, detached};
+use crate::model::paths::detached_ports::DetachedPorts;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
 
@@ -52,7 +52,7 @@ impl PathCheck {
         now: Now,
     ) -> bool {
         let (network, scope) = (&*view.network, &view.config.scope);
-        let is_off = scope.ignores_section(OptionalSection::Paths);
+        let is_off = scope.ignores_section(PATHS);
         if let Some(why) = lifecycle.unreadable().filter(|_| !is_off) {
             view.checks.fail(Source::Path, why.clone());
             return false;
@@ -67,7 +67,7 @@ impl PathCheck {
             return false;
         };
         let open = |source: Source| view.checks.findings_of(source);
-        let networks = [&baseline.network, network];
+        let networks = Pair::new(&baseline.network, network);
         let drift = self.causes.check(
             networks,
             scope,
@@ -80,8 +80,8 @@ impl PathCheck {
             open(Source::Path).iter().filter(|open| is_unanswered(open, networks)).cloned(),
         );
         self.is_coming_up = drift.is_coming_up;
-        self.any_lost = findings.iter().any(|finding| finding.kind == PATH_LOST);
-        let any_new = view.checks.replace(Source::Path, findings);
+        self.any_lost = findings.iter().any(|finding| finding.kind == FindingKind::PathLost);
+        let any_new = view.checks.succeed(Source::Path, findings);
         if let Some(why) = &network.paths.error {
             view.checks.fail(Source::Path, why.clone());
         }
@@ -90,7 +90,7 @@ impl PathCheck {
 }
 
 /// A finding stands while its path cannot be looked up.
-fn is_unanswered(finding: &Finding, [accepted, present]: [&Network; 2]) -> bool {
+fn is_unanswered(finding: &Finding, Pair { old: accepted, new: present }: Pair<&Network>) -> bool {
     let is_partial = present.paths.error.is_some() || present.section_error(ROUTES).is_some();
     matches!(&finding.key, Some(FindingKey::Fact(Key::Path(key)))
         if is_partial

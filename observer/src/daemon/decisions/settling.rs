@@ -7,21 +7,26 @@ use jiff::Timestamp;
 use log::Level;
 
 use super::effect::Effect;
-use super::finished_read::{Description, WholeRead};
+use super::finished_read::{Derived, WholeRead};
 use super::input::Now;
 use super::state::State;
+use crate::checks::interface::{CheckResult, Fault};
 use crate::config::Config;
+use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
-use crate::model::checks::finding::Source;
-use crate::model::checks::requirements::{config_findings, duplicate_addresses};
 use crate::model::facts::differing_slots::changed_slots;
+use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
-use crate::model::few::Few;
+use crate::model::findings::kind::Source;
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::history::Entry;
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::network::section::CNI;
+use crate::model::pair::Pair;
+use crate::model::requirements::findings::config_findings;
+use crate::model::subset::Subset;
 use crate::schedulers;
 use crate::view::View;
 
@@ -32,21 +37,22 @@ impl State {
     /// baseline wants another.
     pub(super) fn settle(
         &mut self,
-        WholeRead { network, read_slots, description }: WholeRead,
+        WholeRead { network, read_slots, derived, health }: WholeRead,
         config: Option<Arc<Config>>,
         now: Now,
     ) -> Option<Duration> {
         let (before, is_reload) = (self.view.clone(), config.is_some());
         self.view.network = Arc::new(network);
+        self.view.read_error = None;
         // A reload's read is reported under the old rules, but has only the new config's routes.
         let old = &before.config.scope;
         let limited = config.as_ref().map(|new| Arc::new(old.with_routes_of_both(&new.scope)));
         match &limited {
             Some(limited) => {
-                Description::of(&self.view.network, limited).put_in(&mut self.view);
+                Derived::new(&self.view.network, limited).put_in(&mut self.view);
                 self.tracker.limit_routes(limited.clone());
             }
-            None => description.clone().put_in(&mut self.view),
+            None => derived.clone().put_in(&mut self.view),
         }
         if !before.has_network() {
             self.tracker.start_from(self.view.network.clone());
@@ -61,7 +67,7 @@ impl State {
             self.note_downtime(&mut changes.entries, now)
         };
         if let Some(config) = config {
-            self.reconfigure(config, description);
+            self.reconfigure(config, derived);
         }
         self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
         self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
@@ -71,9 +77,11 @@ impl State {
         let due = self.baseline.follow(&mut self.view, events, changed, now, &mut later);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
+        self.take_health(health, &changes.causes, now.time);
         self.view.last_read = now.time;
         self.view.limits_exceeded.retain(|limit| !limit.fails_reads());
-        let moment = self.moments.settle([&before, &self.view], &changes.entries, is_reload);
+        let moment =
+            self.moments.settle(Pair::new(&before, &self.view), &changes.entries, is_reload);
         self.effects.extend(moment.map(Effect::RecordSnapshot));
         self.log_section_errors(&before);
         self.report(changes, last_run.unwrap_or(before), now);
@@ -81,9 +89,9 @@ impl State {
         due
     }
 
-    fn explain_changes(&mut self, read_slots: &Few<Slot>, now: Now) -> SettledChanges {
+    fn explain_changes(&mut self, read_slots: &Subset<Slot>, now: Now) -> SettledChanges {
         let network = self.view.network.clone();
-        let slots = changed_slots([self.tracker.settled(), &network], read_slots);
+        let slots = changed_slots(Pair::new(self.tracker.settled(), &network), read_slots);
         self.baseline.drifting_slots.note_changes(&slots);
         self.tracker.settle_with(network, &self.view.coverage, slots, now.time)
     }
@@ -116,7 +124,7 @@ impl State {
         now: Now,
     ) -> bool {
         let (networks, evidence) =
-            ([before, &self.view.network], self.tracker.take_path_evidence());
+            (Pair::new(before, &self.view.network), self.tracker.take_path_evidence());
         let causes = &mut self.baseline.paths.causes;
         let moves = causes.follow(networks, scope, (&evidence, changes), now.time);
         self.names.fill_in(causes.actors_mut());
@@ -126,30 +134,57 @@ impl State {
         any
     }
 
-    fn reconfigure(&mut self, config: Arc<Config>, description: Description) {
+    fn reconfigure(&mut self, config: Arc<Config>, derived: Derived) {
         self.tracker.rescope(Arc::new(config.scope.clone()));
         if config.accept_rules != self.view.config.accept_rules {
             self.baseline.matched_steps = Default::default();
         }
         self.view.config = config.clone();
-        description.put_in(&mut self.view);
+        derived.put_in(&mut self.view);
         self.effects.push(Effect::ConfigureActions(config));
         self.effects.push(Effect::Log(Level::Info, "the config is reloaded".into()));
     }
 
     fn check_requirements(&mut self, before: &View, causes: &Causes, now: Timestamp) {
-        let View { config, network, coverage, resolved, checks, .. } = &mut self.view;
-        let (scope, declared) = (&config.scope, &config.scope.declared);
-        let unmet = config_findings(declared, network, [&before.resolved, resolved], causes, now);
+        let View { config, network, resolved, checks, .. } = &mut self.view;
+        let declared = &config.scope.declared;
+        let unmet =
+            config_findings(declared, network, Pair::new(&before.resolved, resolved), causes, now);
         checks.succeed(Source::Config, unmet);
         if let Some(why) = network.section_error(CNI).filter(|_| !declared.cni_plugins.is_empty()) {
             checks.fail(Source::Config, why);
         }
-        let duplicates =
-            duplicate_addresses(network, coverage, scope, self.tracker.attribution(), now);
-        checks.succeed(Source::Kernel, duplicates);
         let sources = schedulers::configured(config).map(|scheduler| scheduler.source());
         checks.keep_schedulers(&sources.collect::<Vec<_>>());
+    }
+
+    /// Turns the health checks' faults into findings. A check that failed keeps the findings it had.
+    fn take_health(&mut self, results: Vec<CheckResult>, causes: &Causes, now: Timestamp) {
+        let (mut findings, mut error): (Vec<Finding>, Option<String>) = Default::default();
+        for CheckResult { kind, faults } in results {
+            let finding = |Fault { key, severity, subject, message }: Fault| {
+                let cause = match &key {
+                    FindingKey::Fact(key @ Key::Address(..)) => self.tracker.adder_of(key, now),
+                    FindingKey::Fact(key) => causes.get(key),
+                    _ => None,
+                };
+                let cause = cause.cloned().unwrap_or(Cause::unknown(now));
+                Finding::new(Source::Kernel, kind.clone(), severity, subject, message, cause)
+                    .about(key, None)
+            };
+            match faults {
+                Ok(faults) => findings.extend(faults.into_iter().map(finding)),
+                Err(why) => {
+                    let open = self.view.checks.findings_of(Source::Kernel).iter();
+                    findings.extend(open.filter(|finding| finding.kind == kind).cloned());
+                    error.get_or_insert(format!("cannot check for {kind}: {why:#}"));
+                }
+            }
+        }
+        self.view.checks.succeed(Source::Kernel, findings);
+        if let Some(why) = error {
+            self.view.checks.fail(Source::Kernel, why);
+        }
     }
 
     fn log_section_errors(&mut self, before: &View) {
@@ -180,7 +215,7 @@ impl State {
             let recent: Vec<&Entry> =
                 all.filter(|own| !own.transient).take(RECENT_CHANGES).collect();
             self.view.recent_changes = recent.into_iter().rev().cloned().collect();
-            let views = [before, self.view.clone()].map(Arc::new);
+            let views = Pair::new(before, self.view.clone()).map(Arc::new);
             self.effects.extend([Effect::CountBlips(blips), Effect::Changes { entries, views }]);
         }
     }

@@ -5,33 +5,33 @@ use std::sync::Arc;
 
 use log::Level;
 
-use super::actor_names::ActorNames;
 use super::baseline::BaselineCheck;
 use super::effect::Effect;
 use super::input::Now;
-use super::moments::Moments;
+use super::logins::ActorNames;
+use super::snapshot_times::SnapshotTimes;
 use crate::config::Config;
 use crate::kernel::event_status::{EventSource, EventStatus};
 use crate::model::attribution::actor::Actor;
-use crate::model::attribution::detached_ports::DetachedPorts;
 use crate::model::attribution::tracker::ChangeTracker;
-use crate::model::checks::finding::Source;
-use crate::model::checks::lifecycle::StoredBaseline;
-use crate::model::checks::results::Checks;
-use crate::model::facts::scope::OptionalSection;
+use crate::model::baseline::lifecycle::StoredBaseline;
+use crate::model::findings::kind::Source;
+use crate::model::findings::results::Checks;
 use crate::model::history::Entry;
 use crate::model::limits::LimitExceeded;
-use crate::schedulers::report::Report;
+use crate::model::network::section::PATHS;
+use crate::model::paths::detached_ports::DetachedPorts;
+use crate::schedulers::interface::Report;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
 
-pub(crate) struct State {
+pub struct State {
     /// The next to be published.
     pub(super) view: View,
     pub(super) tracker: ChangeTracker,
     pub(super) baseline: BaselineCheck,
     pub(super) names: ActorNames,
-    pub(super) moments: Moments,
+    pub(super) moments: SnapshotTimes,
     /// The last to be published, or at first the last run's findings.
     pub(super) published: Arc<View>,
     /// Not yet handed to the loop.
@@ -44,7 +44,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(
+    pub fn new(
         config: Arc<Config>,
         events: EventStatus,
         baseline: StoredBaseline,
@@ -64,7 +64,7 @@ impl State {
             tracker,
             baseline: BaselineCheck::new(baseline, &saved),
             names: ActorNames::default(),
-            moments: Moments::default(),
+            moments: SnapshotTimes::default(),
             published: Arc::new(view.clone()),
             view,
             effects: Vec::new(),
@@ -83,13 +83,13 @@ impl State {
     pub(super) fn fail(&mut self, error: &anyhow::Error) {
         let why = format!("{error:#}");
         self.moments.fail(self.view.last_read);
-        if self.view.checks.read_error() != Some(&why) {
+        if self.view.read_error.replace(why.clone()).as_ref() != Some(&why) {
             self.effects.push(Effect::Log(Level::Error, why.clone()));
         }
         self.view
             .limits_exceeded
             .extend(error.downcast_ref::<LimitExceeded>().map(|exceeded| exceeded.0));
-        let has_paths = !self.view.config.scope.ignores_section(OptionalSection::Paths);
+        let has_paths = !self.view.config.scope.ignores_section(PATHS);
         for source in
             Source::OF_READS.into_iter().filter(|source| has_paths || *source != Source::Path)
         {
@@ -107,7 +107,7 @@ impl State {
 
     pub(super) fn take_report(&mut self, source: Source, report: Report) {
         match report {
-            Report::Repair(entry) => return self.effects.push(Effect::Record(Box::new(entry))),
+            Report::Repair(entry) => return self.effects.push(Effect::Record(entry)),
             Report::Pods(pods) => {
                 self.names.pods = pods;
                 let is_nameless =
@@ -118,7 +118,7 @@ impl State {
             }
             // It was sent before a reload stopped the task.
             _ if self.view.checks.get(source).is_none() => return,
-            Report::Checked(Ok(findings)) => self.view.checks.succeed(source, findings),
+            Report::Checked(Ok(findings)) => _ = self.view.checks.succeed(source, findings),
             Report::Checked(Err(why)) => self.view.checks.fail(source, why),
             Report::CheckedInPart(findings, why) => {
                 self.view.checks.succeed(source, findings);

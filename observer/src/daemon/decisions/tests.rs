@@ -13,23 +13,25 @@ use super::finished_read::FinishedRead;
 use super::input::{Input, Now};
 use super::state::State;
 use crate::config::Config;
-use crate::kernel::dump::{Answer, Reading, Walks};
+use crate::kernel::dump::{Answer, FullDumps, Reading};
 use crate::kernel::event_status::EventStatus;
-use crate::model::attribution::event::{Content, Event, Item, Message, Verb};
-use crate::model::checks::baseline::{Baseline, BaselineState};
-use crate::model::checks::finding::Source;
-use crate::model::checks::lifecycle::StoredBaseline;
+use crate::model::baseline::lifecycle::StoredBaseline;
+use crate::model::baseline::{Baseline, BaselineState};
+use crate::model::event::{Content, Event, Item, Message, Verb};
 use crate::model::facts::scope::Scope;
-use crate::model::few::Few;
+use crate::model::findings::kind::Source;
 use crate::model::fixture::{WAN, address, at, link, node, process, route};
 use crate::model::history::Entry;
 use crate::model::network::Network;
-use crate::model::network::path::{Destination, Path, PathKey, Purpose, RouteRole, Way, WayHop};
 use crate::model::paths::destinations::FAR_IPV4;
+use crate::model::paths::path::{
+    Destination, Path, PathHop, PathKey, Purpose, ResolvedRoute, RouteRole,
+};
 use crate::model::reads::incomplete::Incomplete;
-use crate::schedulers::report::Report;
+use crate::model::subset::Subset;
+use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
-use crate::serve::protocol::Reply;
+use crate::serve::protocol::{AcceptOptions, Reply};
 use crate::store::findings::SavedFindings;
 
 const NOTHING: [&str; 0] = [];
@@ -54,8 +56,13 @@ fn config(text: &str) -> Arc<Config> {
 }
 
 fn read_of(reading: anyhow::Result<Reading>, scope: &Scope) -> Input {
-    let answer = Answer { reading, walks: Walks::default(), walked: 0, read_slots: Few::ANY };
-    Input::Read(Box::new(FinishedRead::of(answer, scope)))
+    let answer = Answer {
+        reading,
+        full_dumps: FullDumps::default(),
+        large_dumps: 0,
+        read_slots: Subset::ANY,
+    };
+    Input::Read(Box::new(FinishedRead::new(answer, scope, |_, _| Vec::new())))
 }
 
 fn with_vip() -> Network {
@@ -171,7 +178,8 @@ impl Scene {
         let (reply, answer) = oneshot::channel();
         let fingerprint = fingerprint.map(str::to_owned);
         let actor = process("operator");
-        self.send(Input::Accept(AcceptRequest { fingerprint, actor, reply, options: None }));
+        let options = Box::new(AcceptOptions { fingerprint, ..AcceptOptions::default() });
+        self.send(Input::Accept(AcceptRequest { options, actor, reply }));
         answer
     }
 
@@ -258,7 +266,7 @@ fn an_accept_counts_only_once_it_is_stored() {
         } else {
             Err(io::Error::other("full"))
         }));
-        assert_eq!(matches!(answer.try_recv().unwrap(), Reply::Accepted(_)), stored);
+        assert_eq!(matches!(answer.try_recv().unwrap(), Reply::Acceptance(_)), stored);
         assert_eq!(scene.drift().is_empty(), stored);
         assert_eq!(scene.pass(0) == ["note an accept"], stored);
     }
@@ -478,16 +486,16 @@ fn each_half_of_a_replaced_route_keeps_its_own_actor() {
 
 fn with_internet(is_reachable: bool) -> Network {
     let mut network = node(&[], &[]);
-    let way = Way {
+    let way = ResolvedRoute {
         slot: network.all_routes().next().unwrap().slot,
         role: RouteRole::Own,
-        hops: vec![WayHop { device: "wan0".into(), gateway: "192.0.2.1".parse().ok() }],
+        hops: vec![PathHop { device: "wan0".into(), gateway: "192.0.2.1".parse().ok() }],
         any_hop: false,
         source: None,
         usable: true,
     };
     let path =
-        Path { purpose: Purpose::Internet, probe: FAR_IPV4, way: is_reachable.then_some(way) };
+        Path { purpose: Purpose::Internet, probe: FAR_IPV4, route: is_reachable.then_some(way) };
     let key = PathKey::to(Destination::Internet("128.0.0.0/1".parse().unwrap()));
     network.paths.answers.insert(key, path);
     network

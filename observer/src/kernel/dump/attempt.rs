@@ -4,12 +4,13 @@ use std::io;
 
 use anyhow::Result;
 
+use super::full_dumps::Cost;
 use super::table::{Table, link_request};
-use super::walks::Cost;
 use crate::kernel::clock::thread_time;
+use crate::kernel::netlink;
 use crate::kernel::netlink::socket::{Connection, LARGEST_MESSAGE};
-use crate::kernel::netlink::{self, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWROUTE, RTM_NEWRULE};
-use crate::model::attribution::event::Item;
+use crate::kernel::netlink::{GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWROUTE, RTM_NEWRULE};
+use crate::model::event::Item;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::Limit;
 use crate::model::network::route::HeldRoutes;
@@ -21,7 +22,7 @@ const LOOPBACK: u32 = 1;
 /// How far a read trusts a long dump of addresses or routes that the kernel calls whole. Both can
 /// skip entries without saying so.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Effort {
+pub enum Effort {
     /// The caller knows what to expect, and asks again if something is missing.
     Quick,
     /// Such a dump is made again, and the results are merged.
@@ -29,7 +30,7 @@ pub(crate) enum Effort {
 }
 
 /// Whatever a read showed before this call has been announced after it, so its event is queued.
-pub(crate) fn wait_for_announcements() -> Result<()> {
+pub fn wait_for_announcements() -> Result<()> {
     Ok(wait_for_writers(&mut Connection::open(LARGEST_PIECE)?)?)
 }
 

@@ -1,61 +1,64 @@
 //! Reads the links, addresses, routes and rules from the kernel.
 
 mod attempt;
+pub mod full_dumps;
 mod partial;
 mod partial_routes;
 mod pass;
 mod reading;
 mod table;
-mod walks;
 
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-pub(crate) use self::attempt::{Effort, wait_for_announcements};
+pub use self::attempt::{Effort, wait_for_announcements};
+pub use self::full_dumps::FullDumps;
 use self::pass::{Pass, keep_routes_within_limit};
-pub(crate) use self::reading::Answer;
-pub use self::reading::Reading;
+pub use self::reading::{Answer, Reading};
 use self::table::Table;
-pub(crate) use self::walks::Walks;
 use super::netlink::{AF_INET, AF_INET6, RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE};
 use crate::model::facts::scope::Scope;
-use crate::model::few::Few;
 use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::touched::Reread;
+use crate::model::subset::Subset;
 
 /// With `reread`, a table that `walks` knows to be large is read only in part, if that will do.
-pub(crate) fn read(
+pub fn read(
     scope: &Scope,
     effort: Effort,
     reread: Option<&Reread>,
-    mut walks: Walks,
+    mut full_dumps: FullDumps,
 ) -> Answer {
     if reread.is_none() {
-        walks.note_all(Instant::now());
+        full_dumps.note_all(Instant::now());
     }
-    let read_slots = reread.map_or(Few::ANY, |_| Few::default());
-    let mut pass = Pass { reading: Reading::default(), scope, effort, walked: 0, read_slots };
-    let incomplete = read_tables(&mut pass, reread, &mut walks);
-    let Pass { reading, walked, read_slots, .. } = pass;
+    let read_slots = reread.map_or(Subset::ANY, |_| Subset::default());
+    let mut pass = Pass { reading: Reading::default(), scope, effort, large_dumps: 0, read_slots };
+    let incomplete = read_tables(&mut pass, reread, &mut full_dumps);
+    let Pass { reading, large_dumps, read_slots, .. } = pass;
     let holds_as_many = |own: &Reread| own.last.held_routes == reading.network.held_routes;
     Answer {
-        read_slots: if reread.is_some_and(holds_as_many) { read_slots } else { Few::ANY },
+        read_slots: if reread.is_some_and(holds_as_many) { read_slots } else { Subset::ANY },
         reading: incomplete.map(|incomplete| Reading { incomplete, ..reading }),
-        walks,
-        walked,
+        full_dumps,
+        large_dumps,
     }
 }
 
-fn read_tables(pass: &mut Pass, reread: Option<&Reread>, walks: &mut Walks) -> Result<Incomplete> {
+fn read_tables(
+    pass: &mut Pass,
+    reread: Option<&Reread>,
+    full_dumps: &mut FullDumps,
+) -> Result<Incomplete> {
     let mut read = |table: Table| -> Result<bool> {
-        if let Some((size, reread)) = walks.size_of(table).zip(reread)
+        if let Some((size, reread)) = full_dumps.size_of(table).zip(reread)
             && let Some(is_whole) = pass.reread(table, size, reread)?
         {
             return Ok(is_whole);
         }
         let (is_whole, cost) = pass.dump(table, &table.request_for_all())?;
-        pass.walked += u64::from(walks.note(table, cost));
+        pass.large_dumps += u64::from(full_dumps.note(table, cost));
         if let Some(reread) = reread.filter(|_| table.kind == RTM_NEWROUTE) {
             let earlier =
                 reread.last.routes.keys().filter(|slot| slot.is_ipv6() == table.is_ipv6());

@@ -8,7 +8,7 @@ use super::pass::{Pass, has_code};
 use super::table::{Table, link_request};
 use crate::kernel::netlink::socket::{Connection, LARGEST_MESSAGE};
 use crate::kernel::netlink::{self, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWROUTE, RTM_NEWRULE};
-use crate::model::attribution::event::Item;
+use crate::model::event::Item;
 use crate::model::network::{LinkId, Network};
 use crate::model::reads::touched::Reread;
 

@@ -11,14 +11,14 @@ use super::table::Table;
 use crate::kernel::netlink::lookup::{KernelLookup, LARGEST_ANSWER};
 use crate::kernel::netlink::socket::Connection;
 use crate::kernel::netlink::{self, GET, RTM_NEWROUTE};
-use crate::model::attribution::event::Item;
+use crate::model::event::Item;
 use crate::model::network::Network;
 use crate::model::network::route::{MAIN_TABLE, Route, Slot};
 use crate::model::reads::slot_check::{self, Verdict};
 
 /// A routing daemon's route can replace another with no event, since its messages are dropped. So
 /// if there are no more than these, the untouched slots are looked up too.
-const MOST_UNTOUCHED: usize = 256;
+const MAX_UNTOUCHED: usize = 256;
 
 type Slots = BTreeMap<Slot, Vec<Route>>;
 
@@ -112,7 +112,7 @@ fn look_up_main(table: Table, touched: &Slots, last: &Network) -> Result<Option<
     }
     let untouched =
         || last.routes.iter().filter(is_meant).filter(|(slot, _)| !touched.contains_key(slot));
-    let are_few = untouched().nth(MOST_UNTOUCHED).is_none();
+    let are_few = untouched().nth(MAX_UNTOUCHED).is_none();
     for (slot, known) in untouched().take_while(|_| are_few) {
         if slot_check::check(*slot, known, &mut lookup)? == Verdict::Differs {
             return Ok(None);

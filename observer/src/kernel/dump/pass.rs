@@ -5,17 +5,18 @@ use std::io;
 use anyhow::Result;
 
 use super::attempt::{Attempt, Effort, LARGEST_PIECE};
+use super::full_dumps::Cost;
 use super::reading::Reading;
 use super::table::Table;
-use super::walks::Cost;
 use crate::kernel::netlink::{RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE};
-use crate::model::attribution::event::Item;
+use crate::model::event::Item;
 use crate::model::facts::scope::Scope;
-use crate::model::few::Few;
 use crate::model::limits::Limit;
 use crate::model::network::route::{HeldRoutes, RouteKind, Slot};
 use crate::model::network::{Address, Network};
-use crate::model::reads::pieces::{self, Pieces};
+use crate::model::reads::pieces;
+use crate::model::reads::pieces::Pieces;
+use crate::model::subset::Subset;
 
 /// The size of the first piece in each attempt at a dump, which makes each cut elsewhere.
 const FIRST_PIECES: [usize; 6] = [LARGEST_PIECE, 20_000, 9_000, 26_000, 14_000, 29_000];
@@ -27,8 +28,8 @@ pub(super) struct Pass<'a> {
     pub(super) scope: &'a Scope,
     pub(super) effort: Effort,
     /// These two are for the `Answer`.
-    pub(super) walked: u64,
-    pub(super) read_slots: Few<Slot>,
+    pub(super) large_dumps: u64,
+    pub(super) read_slots: Subset<Slot>,
 }
 
 impl Pass<'_> {

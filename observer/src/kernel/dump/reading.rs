@@ -2,11 +2,11 @@
 
 use anyhow::{Result, anyhow};
 
-use super::walks::Walks;
-use crate::model::few::Few;
+use super::full_dumps::FullDumps;
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::reads::incomplete::Incomplete;
+use crate::model::subset::Subset;
 
 #[derive(Debug, Default)]
 pub struct Reading {
@@ -18,7 +18,7 @@ pub struct Reading {
 
 impl Reading {
     /// Fails for a read that may lack something.
-    pub(crate) fn into_whole(self) -> Result<Network> {
+    pub fn into_whole(self) -> Result<Network> {
         if !self.incomplete.any() {
             return Ok(self.network);
         }
@@ -31,12 +31,12 @@ impl Reading {
 }
 
 /// A reading, and how much was read for it.
-pub(crate) struct Answer {
-    pub(crate) reading: Result<Reading>,
+pub struct Answer {
+    pub reading: Result<Reading>,
     /// For the next read, if this one settles.
-    pub(crate) walks: Walks,
+    pub full_dumps: FullDumps,
     /// How many large tables were walked.
-    pub(crate) walked: u64,
+    pub large_dumps: u64,
     /// Where the routes were not taken from the read before.
-    pub(crate) read_slots: Few<Slot>,
+    pub read_slots: Subset<Slot>,
 }

@@ -79,7 +79,7 @@ pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
         .map_max_entries("EVENTS", RING_BYTES)
         .map_max_entries("AYA_LOGS", LOG_RING_BYTES)
         // A reload adds the new prefixes before it removes the old.
-        .map_max_entries("WATCHED_ROUTES", 2 * Limit::Series.most() as u32);
+        .map_max_entries("WATCHED_ROUTES", 2 * Limit::Series.maximum() as u32);
     let cannot_load = || match locked_memory::limit_on_maps() {
         Some(bytes) => format!(
             "cannot load the eBPF object with {} KiB of locked memory; before Linux 5.11 it takes \

@@ -10,8 +10,8 @@ const UNION: u32 = 5;
 /// Typedef, volatile, const, restrict and type tag: other names for the type that they refer to.
 const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 /// Types in a damaged file can refer to each other in circles.
-const MOST_DEPTH: usize = 16;
-const MOST_VISITS: usize = 100_000;
+const MAX_DEPTH: usize = 16;
+const MAX_VISITS: usize = 100_000;
 
 pub struct Btf<'a> {
     types: &'a [u8],
@@ -108,7 +108,7 @@ impl<'a> Btf<'a> {
             Type::at(self.types, *self.starts.get((id as usize).checked_sub(1)?)? as usize)
         };
         std::iter::successors(by_id(id), |alias| by_id(alias.refers_to))
-            .take(MOST_DEPTH)
+            .take(MAX_DEPTH)
             .find(|found| !ALIASES.contains(&found.kind))
     }
 
@@ -120,10 +120,10 @@ impl<'a> Btf<'a> {
         depth: usize,
         visits: &Cell<usize>,
     ) -> Option<(u32, u32)> {
-        if !matches!(within.kind, STRUCT | UNION) || depth > MOST_DEPTH {
+        if !matches!(within.kind, STRUCT | UNION) || depth > MAX_DEPTH {
             return None;
         }
-        (0..within.members).take_while(|_| visits.replace(visits.get() + 1) < MOST_VISITS).find_map(
+        (0..within.members).take_while(|_| visits.replace(visits.get() + 1) < MAX_VISITS).find_map(
             |number| {
                 let at = within.start + 12 + 12 * number;
                 let (own_name, id, place) =

@@ -17,15 +17,16 @@ use ipnet::IpNet;
 use netdrift_ebpf::{Header, MESSAGE_END_BYTES, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
 use self::attach::Attached;
-pub use self::attach::Unavailable;
 use self::record::Records;
 use super::event_status::{Hook, HookStatus};
 use super::netlink::{AF_INET, AF_INET6};
 use super::{clock, sys};
-use crate::model::attribution::event::Event;
+use crate::model::event::Event;
+
+pub use self::attach::Unavailable;
 
 /// With the ring's own header.
-const LONGEST_RECORD_BYTES: usize = 8 + size_of::<Header>() + 2 * MESSAGE_END_BYTES;
+const MAX_RECORD_BYTES: usize = 8 + size_of::<Header>() + 2 * MESSAGE_END_BYTES;
 
 pub struct Probes {
     attached: Attached,
@@ -42,7 +43,7 @@ impl Probes {
         // Parsing the kernel's BTF took several times the memory that the daemon lives in.
         sys::release_free_memory();
         let probes = Self::open_maps(attached?).map_err(Unavailable::refused)?;
-        sys::release_ring_repeat(attach::RING_BYTES.into(), LONGEST_RECORD_BYTES as u64);
+        sys::release_ring_repeat(attach::RING_BYTES.into(), MAX_RECORD_BYTES as u64);
         Ok(probes)
     }
 

@@ -14,11 +14,11 @@ use netdrift_ebpf::{
 
 use crate::kernel::netlink::{self, content_of};
 use crate::model::attribution::actor::{Actor, ActorKind};
-use crate::model::attribution::event::{Content, Event};
+use crate::model::event::{Content, Event};
 use crate::model::network::name::Name;
 
 /// Of cgroups, and of ancestors. The kernel sends their names again whenever others came between.
-const MOST_REMEMBERED: usize = 256;
+const MAX_REMEMBERED: usize = 256;
 
 #[derive(Default)]
 pub struct Records {
@@ -66,7 +66,7 @@ impl Records {
     }
 
     fn remember_ancestors(&mut self, record: &AncestorsRecord) {
-        if self.ancestors.len() >= MOST_REMEMBERED {
+        if self.ancestors.len() >= MAX_REMEMBERED {
             self.ancestors.clear();
         }
         let names = record.names.iter().map(|name| Name::from_c_bytes(bytemuck::bytes_of(name)));
@@ -74,7 +74,7 @@ impl Records {
     }
 
     fn remember_cgroup(&mut self, cgroup: &CgroupRecord) {
-        if self.cgroups.len() >= MOST_REMEMBERED {
+        if self.cgroups.len() >= MAX_REMEMBERED {
             self.cgroups.clear();
         }
         let names: Vec<Name> = cgroup

@@ -30,7 +30,7 @@ pub const FEW_ROUTES: &[sock_filter] = &[
 ];
 
 /// As `FEW_ROUTES`, and all that are not a routing daemon's.
-pub(crate) const NO_DAEMON_ROUTES: &[sock_filter] = &[
+pub const NO_DAEMON_ROUTES: &[sock_filter] = &[
     step(BPF_LD | BPF_B | BPF_ABS, PROTOCOL, [0, 0]),
     // Any other message is kept, whatever it has in this place.
     step(BPF_JMP | BPF_JEQ, RTPROT_KERNEL as u32, [12, 0]),

@@ -6,14 +6,14 @@ pub const RTM_NEWROUTE: u16 = 24;
 pub const RTM_NEWRULE: u16 = 32;
 pub const RTM_NEWNEXTHOP: u16 = 104;
 /// Each kind's message types are new, delete and get, in that order.
-pub(crate) const DELETE: u16 = 1;
+pub const DELETE: u16 = 1;
 pub const GET: u16 = 2;
 
 pub const AF_UNSPEC: u8 = 0;
 pub const AF_INET: u8 = 2;
 pub const AF_INET6: u8 = 10;
 
-pub(crate) const HEADER_BYTES: usize = 16;
+pub const HEADER_BYTES: usize = 16;
 
 pub(super) const RTM_NEWNETCONF: u16 = 80;
 

@@ -9,6 +9,7 @@ use rtnetlink::sys::protocols::NETLINK_GENERIC;
 use super::attributes::{attributes, nested, u16_at, u32_at};
 use super::constants::HEADER_BYTES;
 use super::socket::{Connection, emit};
+use crate::kernel::waker::Waker;
 use crate::model::network::LinkId;
 use crate::model::network::setting::{Setting, SettingValue};
 
@@ -32,7 +33,7 @@ const A_DUPLEX: u16 = 6;
 const GENERIC_HEADER_BYTES: usize = 4;
 const LARGEST_ANSWER: usize = 4096;
 
-pub(crate) struct Ethtool {
+pub struct Ethtool {
     connection: Connection,
     family: u16,
     /// Its only one, for notifications.
@@ -44,7 +45,7 @@ fn request(command: u8, kind: u16, value: Vec<u8>) -> Vec<u8> {
 }
 
 impl Ethtool {
-    pub(crate) fn open() -> Option<Self> {
+    pub fn open() -> Option<Self> {
         let mut connection = Connection::open_for(NETLINK_GENERIC, LARGEST_ANSWER).ok()?;
         let question = request(CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME, b"ethtool\0".into());
         let answer = connection.ask(CONTROL_FAMILY, &question).ok()?.get(GENERIC_HEADER_BYTES..)?;
@@ -55,7 +56,7 @@ impl Ethtool {
     }
 
     /// Empty where the driver does not say, as virtual and wireless ones do not.
-    pub(crate) fn settings_of(&mut self, link: LinkId) -> Vec<(Setting, SettingValue)> {
+    pub fn settings_of(&mut self, link: LinkId) -> Vec<(Setting, SettingValue)> {
         let header = [(A_HEADER_DEV_INDEX, link), (A_HEADER_FLAGS, FLAG_COMPACT_BITSETS)]
             .map(|(kind, value)| emit(&DefaultNla::new(kind, value.to_ne_bytes().into())));
         let question = request(LINKMODES_GET, A_HEADER | NLA_F_NESTED, header.concat());
@@ -73,12 +74,18 @@ impl Ethtool {
         both.map(|(setting, text)| (setting, SettingValue::Text(text.as_str().into()))).collect()
     }
 
-    pub(crate) fn subscribe() -> Option<Self> {
+    pub fn subscribe() -> Option<Self> {
         Self::open().filter(|ethtool| ethtool.connection.listen_to(ethtool.group).is_ok())
     }
+}
 
-    /// Takes every waiting notification, and returns whether a speed may have been set.
-    pub(crate) fn take_notifications(&mut self) -> bool {
+impl Waker for Ethtool {
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.connection.as_fd()
+    }
+
+    /// Returns whether a speed may have been set.
+    fn take_events(&mut self) -> bool {
         let mut any = false;
         loop {
             match self.connection.receive() {
@@ -87,11 +94,5 @@ impl Ethtool {
                 Err(error) => return any || error.kind() != ErrorKind::WouldBlock,
             }
         }
-    }
-}
-
-impl AsFd for Ethtool {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.connection.as_fd()
     }
 }

@@ -4,6 +4,7 @@ use super::attributes::{Decoded, Payload, Undecodable, mac_text, nested, u16_at,
 use super::constants::AF_UNSPEC;
 use super::{netconf, settings};
 use crate::model::network::Link;
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 
 pub const HEADER_BYTES: usize = 16;
@@ -74,13 +75,13 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
         }
     }
     link.kind = match (kind, hardware) {
-        (Some(b"tun\0"), ARPHRD_ETHER) => "tap".into(),
-        (Some(kind), _) => Name::from_c_bytes(kind),
-        (None, ARPHRD_LOOPBACK) => "loopback".into(),
-        (None, _) => "device".into(),
+        (Some(b"tun\0"), ARPHRD_ETHER) => LinkKind::Tap,
+        (Some(kind), _) => Name::from_c_bytes(kind).as_str().into(),
+        (None, ARPHRD_LOOPBACK) => LinkKind::Loopback,
+        (None, _) => LinkKind::Device,
     };
     link.has_local_peer =
-        link.kind.as_str() == "veth" && parts.parent != 0 && !parts.is_linked_elsewhere;
+        link.kind == LinkKind::Veth && parts.parent != 0 && !parts.is_linked_elsewhere;
     link.peer = link.has_local_peer.then_some(parts.parent);
     link.settings = settings::decode(&link, &parts).into();
     Ok(Some(Link { name: name.ok_or(Undecodable)?, mtu: mtu.ok_or(Undecodable)?, ..link }))

@@ -17,12 +17,12 @@ use crate::model::network::route::Route;
 use crate::model::paths::survey::Lookup;
 
 /// Room for a route with the most hops that the kernel allows in an answer.
-pub(crate) const LARGEST_ANSWER: usize = 16 * 1024;
+pub const LARGEST_ANSWER: usize = 16 * 1024;
 
-pub(crate) struct KernelLookup(Connection);
+pub struct KernelLookup(Connection);
 
 impl KernelLookup {
-    pub(crate) fn open() -> Result<Self> {
+    pub fn open() -> Result<Self> {
         Connection::open(LARGEST_ANSWER).map(Self)
     }
 
@@ -39,7 +39,7 @@ impl KernelLookup {
     }
 
     /// The link and the source address of one packet.
-    pub(crate) fn exit(&mut self, to: IpAddr) -> Option<(LinkId, Option<IpAddr>)> {
+    pub fn exit(&mut self, to: IpAddr) -> Option<(LinkId, Option<IpAddr>)> {
         decode_exit(self.ask(to, None, RouteFlags::empty()).ok()?)
     }
 }

@@ -8,7 +8,7 @@ use super::constants::{
     DELETE, HEADER_BYTES, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP, RTM_NEWROUTE, RTM_NEWRULE,
 };
 use super::{address, link, netconf, route, rule};
-use crate::model::attribution::event::{Content, Item, Message, Verb};
+use crate::model::event::{Content, Item, Message, Verb};
 
 /// Decodes the message at the start of `bytes`, which may have been cut short.
 ///
@@ -77,7 +77,7 @@ pub fn messages(
     })
 }
 
-pub(crate) fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
+pub fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
     match decode(message, watched_routes) {
         Ok(Some(message)) => Content::Message(message),
         Ok(None) => netconf::decode_write(message).map_or(Content::Unrelated, Content::Sysctl),

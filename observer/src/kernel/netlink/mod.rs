@@ -5,15 +5,14 @@
 
 mod address;
 mod attributes;
-pub(crate) mod classic_filter;
+pub mod classic_filter;
 mod constants;
-pub(crate) mod ethtool;
+pub mod ethtool;
 mod link;
-pub(crate) mod lookup;
+pub mod lookup;
 mod message;
 mod netconf;
 mod route;
-mod route_options;
 mod rule;
 mod settings;
 pub mod socket;
@@ -21,14 +20,10 @@ pub mod socket;
 #[cfg(test)]
 mod tests;
 
-pub use self::attributes::Undecodable;
 pub use self::constants::{
     AF_INET, AF_INET6, AF_UNSPEC, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP, RTM_NEWROUTE,
     RTM_NEWRULE,
 };
-pub(crate) use self::message::content_of;
-pub use self::message::{decode, join_ends, messages};
+pub use self::message::{content_of, decode, join_ends, messages};
 pub use self::route::decode_exit;
-pub(crate) use self::route::decode_match;
-#[doc(hidden)]
-pub use crate::released::netlink::sieve;
+pub use self::route::decode_match;

@@ -4,7 +4,7 @@ use rtnetlink::packet_core::NetlinkBuffer;
 
 use super::attributes::{Payload, array_at, nested};
 use super::constants::{AF_INET, AF_INET6, RTM_NEWNETCONF};
-use crate::model::attribution::event::{SysctlTarget, SysctlWrite};
+use crate::model::event::{SysctlTarget, SysctlWrite};
 use crate::model::network::sysctl::{LinkSysctls, OF_EACH_LINK};
 
 const NETCONFA_IFINDEX: u16 = 1;

@@ -9,10 +9,10 @@ use super::attributes::{Decoded, Payload, Undecodable, attributes, ip, prefix, u
 use super::constants::{
     AF_INET, AF_INET6, RTPROT_BOOT, RTPROT_DHCP, RTPROT_KERNEL, RTPROT_RA, RTPROT_STATIC,
 };
-use super::route_options;
-use crate::model::attribution::event::Item;
+use crate::model::event::Item;
 use crate::model::facts::scope::route_is_wanted;
 use crate::model::network::LinkId;
+use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, Nexthop, Protocol, Route, RouteKind, Slot};
 
 const RTA_DST: u16 = 1;
@@ -58,7 +58,7 @@ pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
 }
 
 /// The answer to a look-up, whoever's route it is.
-pub(crate) fn decode_match(bytes: &[u8]) -> Decoded<Option<Route>> {
+pub fn decode_match(bytes: &[u8]) -> Decoded<Option<Route>> {
     decode_if(Payload { bytes, truncated: false }, |_, _, _| true)
 }
 
@@ -131,8 +131,8 @@ fn decode_if(
             (RTA_NH_ID, value) => route.nexthop = Some(u32_at(value, 0)?),
             (RTA_MULTIPATH, value) => route.hops = decode_multipath(family, value)?,
             (RTA_CACHEINFO, value) => route.kernel_managed |= u32_at(value, 8)? != 0,
-            (RTA_METRICS, value) => route.options.extend(route_options::of_metrics(value)),
-            (RTA_PREF, value) => route.options.extend(route_options::of_preference(value)),
+            (RTA_METRICS, value) => route.options.extend(decode_metrics(value)),
+            (RTA_PREF, value) => route.options.extend(decode_preference(value)),
             (RTA_OIF, value) => hop.link = u32_at(value, 0)?,
             (kind, value) => read_gateway(family, kind, value, &mut hop)?,
         }
@@ -219,4 +219,46 @@ pub fn decode_exit(payload: &[u8]) -> Option<(LinkId, Option<IpAddr>)> {
         }
     }
     Some((link?, source))
+}
+
+/// By their `RTAX_` number, from 1 on.
+const METRICS: [&str; 17] = [
+    "lock",
+    "mtu",
+    "window",
+    "rtt",
+    "rttvar",
+    "ssthresh",
+    "cwnd",
+    "advmss",
+    "reordering",
+    "hoplimit",
+    "initcwnd",
+    "features",
+    "rto_min",
+    "initrwnd",
+    "quickack",
+    "congctl",
+    "fastopen_no_cookie",
+];
+
+fn decode_metrics(bytes: &[u8]) -> impl Iterator<Item = (String, String)> {
+    attributes(bytes).flatten().filter_map(|(kind, value)| {
+        let word = *METRICS.get(usize::from(kind).checked_sub(1)?)?;
+        let text = match word {
+            "congctl" => Name::from_c_bytes(value).to_string(),
+            _ => u32_at(value, 0).ok()?.to_string(),
+        };
+        Some((word.to_owned(), text))
+    })
+}
+
+/// Every IPv6 route has one, so the usual `medium` is left out.
+fn decode_preference(bytes: &[u8]) -> Option<(String, String)> {
+    let text = match bytes.first()? {
+        1 => "high",
+        3 => "low",
+        _ => return None,
+    };
+    Some(("pref".to_owned(), text.to_owned()))
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use self::Form::{BigEndian, Endpoint, Ifindex, Mode, Native};
 use super::attributes::{array_at, mac_text, nested, u16_at, u32_at};
 use crate::model::network::Link;
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::setting::Setting::{self, Id, Local, Parent, Port, Remote};
 use crate::model::network::setting::SettingValue;
 
@@ -47,31 +48,40 @@ const VLAN_PROTOCOLS: &[(u32, &str)] =
     &[(0x8100_u16.to_be() as u32, "802.1Q"), (0x88a8_u16.to_be() as u32, "802.1ad")];
 const IFLA_BOND_AD_INFO: u16 = 23;
 
-fn fields(kind: &str) -> &'static [Field] {
+fn fields(kind: &LinkKind) -> &'static [Field] {
     match kind {
-        "vlan" => &[(Id, &[1], Native), (Setting::Protocol, &[5], Mode(VLAN_PROTOCOLS))],
-        "vxlan" => &[
+        LinkKind::Vlan => &[(Id, &[1], Native), (Setting::Protocol, &[5], Mode(VLAN_PROTOCOLS))],
+        LinkKind::Vxlan => &[
             (Parent, &[3], Ifindex),
             (Id, &[1], Native),
             (Port, &[15], BigEndian),
             (Local, &[4, 17], Endpoint),
             (Remote, &[2, 16], Endpoint),
         ],
-        "geneve" => &[(Id, &[1], Native), (Port, &[5], BigEndian), (Remote, &[2, 7], Endpoint)],
-        "ipip" | "sit" | "ip6tnl" => &[(Local, &[2], Endpoint), (Remote, &[3], Endpoint)],
-        "gre" | "gretap" | "erspan" | "ip6gre" | "ip6gretap" | "ip6erspan" => {
+        LinkKind::Geneve => {
+            &[(Id, &[1], Native), (Port, &[5], BigEndian), (Remote, &[2, 7], Endpoint)]
+        }
+        LinkKind::Ipip | LinkKind::Sit | LinkKind::Ip6tnl => {
+            &[(Local, &[2], Endpoint), (Remote, &[3], Endpoint)]
+        }
+        LinkKind::Gre
+        | LinkKind::Gretap
+        | LinkKind::Erspan
+        | LinkKind::Ip6gre
+        | LinkKind::Ip6gretap
+        | LinkKind::Ip6erspan => {
             &[(Id, &[5], BigEndian), (Local, &[6], Endpoint), (Remote, &[7], Endpoint)]
         }
-        "vti" | "vti6" => {
+        LinkKind::Vti | LinkKind::Vti6 => {
             &[(Id, &[3], BigEndian), (Local, &[4], Endpoint), (Remote, &[5], Endpoint)]
         }
-        "xfrm" => &[(Id, &[2], Native)],
-        "bond" => {
+        LinkKind::Xfrm => &[(Id, &[2], Native)],
+        LinkKind::Bond => {
             &[(Setting::Mode, &[1], Mode(BOND_MODES)), (Setting::ActiveMember, &[2], Ifindex)]
         }
-        "vrf" => &[(Setting::Table, &[1], Native)],
-        "macvlan" | "macvtap" => &[(Setting::Mode, &[1], Mode(MACVLAN_MODES))],
-        "ipvlan" | "ipvtap" => &[(Setting::Mode, &[1], Mode(IPVLAN_MODES))],
+        LinkKind::Vrf => &[(Setting::Table, &[1], Native)],
+        LinkKind::Macvlan | LinkKind::Macvtap => &[(Setting::Mode, &[1], Mode(MACVLAN_MODES))],
+        LinkKind::Ipvlan | LinkKind::Ipvtap => &[(Setting::Mode, &[1], Mode(IPVLAN_MODES))],
         _ => &[],
     }
 }
@@ -92,16 +102,16 @@ pub(super) fn decode(link: &Link, parts: &Parts) -> Vec<(Setting, SettingValue)>
         (*setting, value)
     };
     let mut settings: Vec<(Setting, SettingValue)> = fields(&link.kind).iter().map(field).collect();
-    let is_stacked =
-        !settings.is_empty() && !matches!(link.kind.as_str(), "bond" | "vrf" | "geneve");
+    let is_stacked = !settings.is_empty()
+        && !matches!(link.kind, LinkKind::Bond | LinkKind::Vrf | LinkKind::Geneve);
     let has_parent = settings.iter().any(|(setting, _)| *setting == Parent);
-    if !has_parent && (is_stacked || (parts.parent != 0 && !link.has_plumbing_kind())) {
+    if !has_parent && (is_stacked || (parts.parent != 0 && !link.kind.is_plumbing())) {
         settings.push((Parent, link_value(parts.parent)));
     }
     if settings.contains(&(Setting::Mode, text("802.3ad"))) {
         settings.push((Setting::Aggregation, text(&aggregation(parts.data))));
     }
-    let is_learnt = link.is_tunnel() && !link.has_plumbing_kind();
+    let is_learnt = link.kind.is_tunnel() && !link.kind.is_plumbing();
     settings
         .extend(parts.mac.filter(|_| is_learnt).map(|mac| (Setting::Mac, text(&mac_text(mac)))));
     settings

@@ -73,7 +73,7 @@ impl Connection {
 
     /// The kernel sizes each piece by the largest receive so far, and makes a dump's first piece
     /// before the next receive. So after an `ask`, this moves every cut of the dump that follows.
-    pub(crate) fn widen(&mut self, piece: usize) {
+    pub fn widen(&mut self, piece: usize) {
         (self.buffer, self.piece) = (BytesMut::with_capacity(piece), piece);
     }
 
@@ -106,16 +106,12 @@ impl Connection {
     }
 
     /// As `ask`, with the answer's header.
-    pub(crate) fn ask_for_message(
-        &mut self,
-        message_type: u16,
-        payload: &[u8],
-    ) -> io::Result<&[u8]> {
+    pub fn ask_for_message(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
         self.exchange(message_type, 0, payload)
     }
 
     /// The start of a dump. The socket is of no further use.
-    pub(crate) fn first_piece(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
+    pub fn first_piece(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
         self.exchange(message_type, NLM_F_DUMP, payload)
     }
 
@@ -130,18 +126,8 @@ impl Connection {
         Ok(answer)
     }
 
-    /// Hands over each message, and returns whether the kernel says that none was skipped.
-    pub fn dump(
-        &mut self,
-        message_type: u16,
-        payload: &[u8],
-        mut each: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<bool> {
-        self.dump_in_pieces(message_type, payload, |_, message| each(message))
-    }
-
     /// As `dump`, with the number of the piece that each message came in.
-    pub(crate) fn dump_in_pieces(
+    pub fn dump_in_pieces(
         &mut self,
         message_type: u16,
         payload: &[u8],
@@ -176,7 +162,7 @@ impl AsFd for Connection {
     }
 }
 
-pub(crate) fn emit(message: &(impl Emitable + ?Sized)) -> Vec<u8> {
+pub fn emit(message: &(impl Emitable + ?Sized)) -> Vec<u8> {
     let mut bytes = vec![0; message.buffer_len()];
     message.emit(&mut bytes);
     bytes

@@ -1,10 +1,11 @@
 use proptest::prelude::*;
 
+use super::attributes::Undecodable;
 use super::constants::*;
 use super::*;
-use crate::model::attribution::event::{Item, Message};
-use crate::model::attribution::expected::Expected;
+use crate::model::event::{Item, Message};
 use crate::model::network::Link;
+use crate::model::side_effects::expected::Expected;
 
 const BGP: u8 = 186;
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::network::name::Name;
@@ -37,6 +38,19 @@ pub struct Actor {
     pub pod_uid: Option<Name>,
 }
 
+/// Who made a change, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub time: Timestamp,
+    pub actor: Actor,
+}
+
+impl Cause {
+    pub fn unknown(time: Timestamp) -> Self {
+        Self { time, actor: Actor::unknown() }
+    }
+}
+
 impl Actor {
     pub fn kernel() -> Self {
         Self { kind: ActorKind::Kernel, ..Self::default() }
@@ -61,25 +75,25 @@ impl Actor {
     }
 
     /// The login is its number until its name is known.
-    pub(crate) fn with_login(self, login_uid: Option<u32>) -> Self {
+    pub fn with_login(self, login_uid: Option<u32>) -> Self {
         let login = login_uid.map(|uid| Name::from_escaped(uid.to_string()));
         Self { login, login_uid, ..self }
     }
 
     /// By name or by number.
-    pub(crate) fn has_login(&self, login: &str) -> bool {
+    pub fn has_login(&self, login: &str) -> bool {
         self.login.as_deref() == Some(login)
             || self.login_uid.is_some_and(|uid| login.parse() == Ok(uid))
     }
 
     /// As with `systemctl`, a service needs no suffix.
-    pub(crate) fn has_unit(&self, unit: &str) -> bool {
+    pub fn has_unit(&self, unit: &str) -> bool {
         let own = self.unit.as_deref();
         own.is_some_and(|own| own == unit || own.strip_suffix(".service") == Some(unit))
     }
 
     /// What `--by` selects: a process name, `kernel`, `unknown`, a unit, container, pod or login.
-    pub(crate) fn is_called(&self, name: &str) -> bool {
+    pub fn is_called(&self, name: &str) -> bool {
         self.label() == name
             || self.has_unit(name)
             || self.has_login(name)
@@ -87,7 +101,7 @@ impl Actor {
     }
 
     /// Such as `sudo < bash < sshd`. Release 0.1.0 recorded the parent alone.
-    pub(crate) fn chain(&self) -> Option<String> {
+    pub fn chain(&self) -> Option<String> {
         let parent = self.parent.iter().filter(|_| self.ancestors.is_empty());
         let names: Vec<&str> = parent.chain(&*self.ancestors).map(Name::as_str).collect();
         (!names.is_empty()).then(|| names.join(" < "))

@@ -10,14 +10,14 @@ use crate::model::facts::key::Key;
 use crate::model::history::Entry;
 use crate::model::network::route::RouteKind;
 
-const MOST: usize = 256;
+const MAX_LEN: usize = 256;
 
 /// The newest first.
 #[derive(Clone, Debug, Default)]
 pub struct AddressBlips(VecDeque<(IpNet, Instant)>);
 
 impl AddressBlips {
-    pub(crate) fn note(&mut self, entries: &[Entry], now: Instant) {
+    pub fn note(&mut self, entries: &[Entry], now: Instant) {
         let keys = entries.iter().filter(|entry| entry.transient).flat_map(|entry| &entry.key);
         for key in keys {
             let held = match key {
@@ -26,12 +26,12 @@ impl AddressBlips {
                 _ => continue,
             };
             self.0.retain(|(other, _)| *other != held);
-            self.0.truncate(MOST - 1);
+            self.0.truncate(MAX_LEN - 1);
             self.0.push_front((held, now));
         }
     }
 
-    pub(crate) fn last(&self, ip: IpAddr) -> Option<Instant> {
+    pub fn last(&self, ip: IpAddr) -> Option<Instant> {
         self.0.iter().find(|(held, _)| held.contains(&ip)).map(|(_, time)| *time)
     }
 }

@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::cause::{Cause, Causes, cause_of};
+use super::actor::Cause;
+use super::cause::{Causes, cause_of};
 use super::timeline::Timeline;
 use crate::model::facts::diff::{Change, distinct_changes, join_replacements};
-use crate::model::facts::key::{Facts, Key, Object};
+use crate::model::facts::key::{Key, Object};
+use crate::model::facts::value::Facts;
 use crate::model::history::Entry;
-use crate::model::network::sysctl::Sysctl;
+use crate::model::pair::Pair;
 
 #[derive(Debug, Default)]
 pub struct SettledChanges {
@@ -24,13 +26,13 @@ pub struct SettledChanges {
 /// Leaves in `timelines` only the steps that came too late for the read with this number.
 pub(super) fn explain(
     timelines: &mut HashMap<Key, Timeline>,
-    [old, new]: [&Facts; 2],
+    Pair { old, new }: Pair<&Facts>,
     read: u64,
     cause_without_steps: impl Fn(&Change) -> Cause,
     now: Timestamp,
 ) -> SettledChanges {
     let (mut settled, mut disputed): (SettledChanges, Vec<Key>) = Default::default();
-    let led = led_sysctls(timelines);
+    let led = followers(timelines);
     for (key, mut timeline) in std::mem::take(timelines) {
         let Some(mut seen) = timeline.take_until(new.get(&key), read) else {
             if old.get(&key) != new.get(&key) {
@@ -43,7 +45,7 @@ pub(super) fn explain(
         {
             settled.causes.insert(key.clone(), last.cause);
         }
-        if has_blips_of_its_own(&key, [old, new]) && !led.contains(&key) {
+        if has_blips_of_its_own(&key, Pair::new(old, new)) && !led.contains(&key) {
             *settled.blips.entry(key.object()).or_default() +=
                 seen.into_transients(&key, &mut settled.entries);
         }
@@ -68,23 +70,19 @@ pub(super) fn explain(
 }
 
 /// Setting up or tearing down a link or a route is part of its coming or going.
-fn has_blips_of_its_own(key: &Key, facts: [&Facts; 2]) -> bool {
+fn has_blips_of_its_own(key: &Key, facts: Pair<&Facts>) -> bool {
     match key {
         Key::Property(name, _) | Key::Setting(name, _) => {
-            facts.iter().all(|facts| facts.contains_key(&Key::Link(name.clone())))
+            facts.into_iter().all(|facts| facts.contains_key(&Key::Link(name.clone())))
         }
         _ => !matches!(key, Key::RouteOptions(_)),
     }
 }
 
-/// The sysctls whose steps only copy those of a wider key.
-fn led_sysctls(timelines: &HashMap<Key, Timeline>) -> HashSet<Key> {
+/// The facts whose steps only copy those of a leader, as a link's sysctl may copy that of `all`.
+fn followers(timelines: &HashMap<Key, Timeline>) -> HashSet<Key> {
     let is_led = |(key, own): &(&Key, &Timeline)| {
-        let Key::Sysctl(sysctl) = key else {
-            return false;
-        };
-        let leaders = sysctl.leaders().into_iter().map(|name| Key::Sysctl(Sysctl::named(name)));
-        leaders.filter_map(|leader| timelines.get(&leader)).any(|leader| {
+        key.leaders().into_iter().filter_map(|leader| timelines.get(&leader)).any(|leader| {
             leader.steps.iter().map(|step| &step.value).eq(own.steps.iter().map(|step| &step.value))
         })
     };

@@ -7,10 +7,10 @@ use crate::model::network::name::Name;
 
 /// `namespace/name` by uid.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PodNames(pub(crate) HashMap<Name, Name>);
+pub struct PodNames(pub HashMap<Name, Name>);
 
 impl PodNames {
-    pub(crate) fn name(&self, actor: &mut Actor) {
+    pub fn name(&self, actor: &mut Actor) {
         if let Some(name) = actor.pod_uid.as_ref().and_then(|uid| self.0.get(uid)) {
             actor.pod = Some(name.clone());
         }

@@ -6,12 +6,12 @@ use std::net::Ipv6Addr;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::event::{Event, Verb};
+use crate::model::event::{Event, Verb};
 use crate::model::network::AddressId;
 use crate::model::network::route::Route;
 
 const SAME_CALL: SignedDuration = SignedDuration::from_millis(100);
-const MOST_PROCESSES: usize = 4096;
+const MAX_PROCESSES: usize = 4096;
 
 #[derive(Clone)]
 pub(super) enum Half {
@@ -31,7 +31,7 @@ impl PrefixRoutes {
         if !event.task.is_process() {
             return None;
         }
-        if self.0.len() >= MOST_PROCESSES {
+        if self.0.len() >= MAX_PROCESSES {
             self.0.clear();
         }
         let (time, earlier) = self.0.insert(event.process, (event.time, half.clone()))?;

@@ -1,10 +1,10 @@
 //! Whether a message is worth a read, where it alters no covered fact.
 
-use super::event::{Item, Message, Verb};
+use crate::model::event::{Item, Message, Verb};
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::Declared;
 use crate::model::network::setting::Setting;
 use crate::model::network::{Address, AddressState, Link, Network};
+use crate::model::requirements::declarations::Declared;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relevance {
@@ -15,7 +15,7 @@ pub enum Relevance {
 }
 
 impl Relevance {
-    fn of(change: bool, detail: bool) -> Self {
+    fn from_flags(change: bool, detail: bool) -> Self {
         match (change, detail) {
             (true, _) => Self::Change,
             (false, true) => Self::Detail,
@@ -38,7 +38,7 @@ pub fn beyond_facts(
             // Any default route can move the egress, and a scheduler may depend on its exact form.
             let new_default = route.slot.is_default()
                 && (message.verb == Verb::Delete || !network.has_route(route));
-            Relevance::of(
+            Relevance::from_flags(
                 new_default
                     || (route.holds_addresses() && declared.concerns(route.slot.destination)),
                 false,
@@ -56,7 +56,7 @@ fn of_link(
     declared: &Declared,
 ) -> Relevance {
     let Some(known) = network.links.get(&link.id) else {
-        return Relevance::of(declared.names_link(link), false);
+        return Relevance::from_flags(declared.names_link(link), false);
     };
     let covered = coverage.has_device(&known.name);
     let renamed =
@@ -73,7 +73,7 @@ fn of_link(
     // A bond announces its members, and not what it makes of them.
     let master = link.master.and_then(|id| network.links.get(&id));
     let aggregates = master.is_some_and(|master| master.has_setting(Setting::Aggregation));
-    Relevance::of(
+    Relevance::from_flags(
         moved && (covered || is_declared()),
         covered && (flapped || message.truncated || aggregates || known.sysctls != link.sysctls),
     )
@@ -97,5 +97,5 @@ fn of_address(
     // A new privacy address becomes the egress source, and a deprecated one stops being it.
     let reported =
         coverage.has_device(&link.name) && (address.temporary || (address.is_lasting() && !moved));
-    Relevance::of(moved && (is_declared || duplicate), reported)
+    Relevance::from_flags(moved && (is_declared || duplicate), reported)
 }

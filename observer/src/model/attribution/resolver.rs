@@ -5,10 +5,9 @@ use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::actor::{Actor, ActorKind};
-use super::cause::Cause;
-use super::event::{Content, Event, Item, Message, Verb};
+use super::actor::{Actor, ActorKind, Cause};
 use super::prefix_routes::{Half, PrefixRoutes};
+use crate::model::event::{Content, Event, Item, Message, Verb};
 use crate::model::limits::Limit;
 use crate::model::network::route::Route;
 use crate::model::network::{Address, AddressState, LinkId, Network};
@@ -103,13 +102,8 @@ impl ActorResolver {
         }
     }
 
-    /// Notes that a process changed an IPv6 address, and returns the prefix route that it
-    /// announced just before, which now turns out to be its doing.
-    pub fn claim_prefix_route(&mut self, event: &Event) -> Option<Route> {
-        self.earlier_prefix_route(event).map(|(route, _)| route)
-    }
-
-    /// As `claim_prefix_route`, with the time of the route's message.
+    /// Notes that a process changed an IPv6 address. Returns the prefix route that it announced just
+    /// before, which now turns out to be its doing, and the time of that message.
     pub(super) fn earlier_prefix_route(&mut self, event: &Event) -> Option<(Route, Timestamp)> {
         let half = match &event.content {
             Content::Notifier { unannounced } => Half::Unannounced((*unannounced)?),

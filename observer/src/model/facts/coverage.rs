@@ -5,14 +5,17 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::guest_bridge::guest_bridges;
 use super::key::{Key, NamedHop, Property, RouteKey};
-use super::plumbing::{self, guest_bridges};
-use super::scope::{OptionalSection, Scope, any_contains};
+use super::scope::{Scope, any_contains};
 use crate::model::network::name::Name;
-use crate::model::network::path::RouteRole;
 use crate::model::network::route::{MAIN_TABLE, Route};
 use crate::model::network::rule::{Rule, RuleAction, is_single};
+use crate::model::network::section::{ROUTES, SETTINGS};
 use crate::model::network::{Address, AddressState, Link, Network};
+use crate::model::owners;
+use crate::model::pair::Pair;
+use crate::model::paths::path::RouteRole;
 
 /// The part of one or more networks that the fingerprint covers.
 ///
@@ -35,7 +38,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn of(network: &Network, scope: &Scope) -> Self {
+    pub fn new(network: &Network, scope: &Scope) -> Self {
         let mut coverage = Self { guest_bridges: guest_bridges(network), ..Self::default() };
         for link in network.links.values() {
             coverage.admit_link(link, scope);
@@ -54,7 +57,7 @@ impl Coverage {
             .values()
             .filter(|port| {
                 port.master.is_some()
-                    && (!port.has_plumbing_kind() || coverage.has_device(&port.name))
+                    && (!port.kind.is_plumbing() || coverage.has_device(&port.name))
             })
             .filter_map(|port| port.master)
             .collect();
@@ -64,11 +67,11 @@ impl Coverage {
         coverage
     }
 
-    pub(crate) fn of_both(networks: [&Network; 2], scope: &Scope) -> Self {
-        Self::of(networks[0], scope).merged_with(&Self::of(networks[1], scope))
+    pub fn of_both(networks: Pair<&Network>, scope: &Scope) -> Self {
+        Self::new(networks.old, scope).merged_with(&Self::new(networks.new, scope))
     }
 
-    pub(crate) fn merged_with(mut self, other: &Self) -> Self {
+    pub fn merged_with(mut self, other: &Self) -> Self {
         self.merge(other);
         self
     }
@@ -98,15 +101,15 @@ impl Coverage {
     }
 
     fn is_plumbing(&self, link: &Link) -> bool {
-        self.may_be_uplink(link) || plumbing::is_named_as_workloads(link)
+        self.may_be_uplink(link) || owners::serves_workloads(link)
     }
 
     fn may_be_uplink(&self, link: &Link) -> bool {
-        link.has_plumbing_kind() || self.guest_bridges.contains(&link.name)
+        link.kind.is_plumbing() || self.guest_bridges.contains(&link.name)
     }
 
     /// For a bridge that has just turned out to serve one guest.
-    pub(crate) fn exclude_guest_bridge(&mut self, name: &Name) {
+    pub fn exclude_guest_bridge(&mut self, name: &Name) {
         self.exclude_device(name);
         self.guest_bridges.insert(name.clone());
     }
@@ -151,8 +154,8 @@ impl Coverage {
         }
         for (belongs, names) in [
             (self.is_plumbing(link), &mut self.plumbing),
-            (link.is_tunnel(), &mut self.tunnels),
-            (link.is_overlay(), &mut self.overlays),
+            (link.kind.is_tunnel(), &mut self.tunnels),
+            (link.kind.is_overlay(), &mut self.overlays),
         ] {
             names.extend(belongs.then(|| link.name.clone()));
         }
@@ -197,56 +200,54 @@ impl Coverage {
             }
             Key::Route(route) => self.includes_route(route, scope),
             Key::Rule(rule) => self.includes_rule(rule, scope),
-            Key::Bridge | Key::CniPlugin(_) | Key::Section(..) | Key::Path(_) => true,
+            Key::Path(_) => true,
             Key::RouteOptions(route) => {
-                !scope.ignores_section(OptionalSection::Routes) && self.includes_route(route, scope)
+                !scope.ignores_section(ROUTES) && self.includes_route(route, scope)
             }
             Key::SubnetRoute(name, subnet) => {
                 // A watched one is a route like any other.
-                !scope.ignores_section(OptionalSection::Routes)
+                !scope.ignores_section(ROUTES)
                     && self.own_subnets.contains(&(name.clone(), *subnet))
                     && self.has_device(name)
                     && !any_contains(&scope.watched_routes, subnet)
                     && !any_contains(&scope.ignored_routes, subnet)
             }
-            Key::Setting(name, _) => {
-                !scope.ignores_section(OptionalSection::Settings) && self.has_device(name)
-            }
-            Key::Sysctl(sysctl) => {
-                !scope.ignores_sysctl(sysctl)
-                    && sysctl.link.iter().all(|name| self.has_device(name))
+            Key::Setting(name, _) => !scope.ignores_section(SETTINGS) && self.has_device(name),
+            Key::Section(fact) => {
+                !fact.description().is_ignored(&fact.name, scope)
+                    && fact.link.iter().all(|name| self.has_device(name))
             }
         }
     }
 
     /// Outside the `v1:` fingerprint, the route has to be a static one as well.
-    pub(crate) fn includes_route(&self, route: &RouteKey, scope: &Scope) -> bool {
+    pub fn includes_route(&self, route: &RouteKey, scope: &Scope) -> bool {
         if scope.always_holds(&route.slot, route.kind) {
             return scope.covers_route(&route.slot, route.kind)
                 && self.has_any_device(route.devices.iter());
         }
         // Whoever put the route to a subnet there, it only matters whether there is one.
         let is_subnets = route.slot.table == MAIN_TABLE && self.leads_to_own_subnet(route);
-        !scope.ignores_section(OptionalSection::Routes)
+        !scope.ignores_section(ROUTES)
             && !scope.ignores_route(&route.slot)
             && !is_subnets
             && self.role_of(route) == RouteRole::Own
     }
 
-    pub(crate) fn leads_to_own_subnet(&self, route: &RouteKey) -> bool {
+    pub fn leads_to_own_subnet(&self, route: &RouteKey) -> bool {
         route
             .direct_link()
             .is_some_and(|link| self.own_subnets.contains(&(link.clone(), route.slot.destination)))
     }
 
     /// By the links that it leads through.
-    pub(crate) fn role_of(&self, route: &RouteKey) -> RouteRole {
+    pub fn role_of(&self, route: &RouteKey) -> RouteRole {
         let is_host = is_single(&route.slot.destination);
         let role = |NamedHop { device, gateway, .. }: &NamedHop| {
             let is_own = self.has_device(device)
                 && (!self.plumbing.contains(device) || self.uplinks.contains(device));
             let to_peer = self.overlays.contains(device)
-                || plumbing::leads_to_peers(device)
+                || owners::leads_to_peers(device)
                 || (is_host && (!is_own || self.tunnels.contains(device)))
                 || (is_host && gateway.is_none() && self.portless.contains(device));
             match (to_peer && !route.slot.is_default(), is_own) {
@@ -259,7 +260,7 @@ impl Coverage {
         roles.min().filter(|_| !self.leads_to_own_subnet(route)).unwrap_or(RouteRole::Own)
     }
 
-    pub(crate) fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
+    pub fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
         let per_pod = rule.single_addresses().next().is_some()
             && !rule.single_addresses().any(|ip| self.own_addresses.contains(&ip));
         let ignored_table = matches!(
@@ -275,7 +276,7 @@ impl Coverage {
     }
 
     /// Those that are covered, and ready or not.
-    pub(crate) fn addresses<'a>(
+    pub fn addresses<'a>(
         &'a self,
         network: &'a Network,
         scope: &'a Scope,

@@ -1,13 +1,15 @@
 //! The difference between two sets of facts.
 
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::key::{Facts, Key, MISSING};
+use super::key::Key;
 use super::text::{subject_of, text_of};
+use super::value::{Facts, Value};
 use crate::model::network::route::Slot;
-use crate::model::network::sysctl::Sysctl;
+use crate::model::pair::Pair;
 use crate::model::words::words;
 
 words! {
@@ -28,29 +30,79 @@ pub struct Change {
 /// A fact before and after a change. `None` is absent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Values {
-    pub(crate) old: Option<String>,
-    pub(crate) new: Option<String>,
+    pub old: Option<Value>,
+    pub new: Option<Value>,
     /// The route that this one took the place of. Its key differs, since a route is all key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) replaced: Option<Key>,
+    pub replaced: Option<Key>,
+}
+
+impl Values {
+    /// Gives values that were read from JSON the types that go with their key.
+    pub fn restore_types(&mut self, key: &Key) {
+        self.old.iter_mut().chain(&mut self.new).for_each(|value| value.restore_type(key));
+    }
+}
+
+/// The name of something that `differences` can compare.
+pub trait FactName: Ord {
+    /// Whether the fact comes and goes with something else, as an MTU does with its link. Only a
+    /// change of its value is then a difference.
+    fn is_dependent(&self) -> bool;
+}
+
+impl FactName for Key {
+    fn is_dependent(&self) -> bool {
+        Key::is_dependent(self)
+    }
+}
+
+/// What happened to one fact, or `None` if that is no difference.
+fn action_between<V: PartialEq>(name: &impl FactName, values: Pair<Option<&V>>) -> Option<Action> {
+    match (values.old, values.new) {
+        (old, new) if old == new => None,
+        (Some(_), Some(_)) => Some(Action::Changed),
+        _ if name.is_dependent() => None,
+        (None, _) => Some(Action::Added),
+        (_, None) => Some(Action::Removed),
+    }
+}
+
+/// Every fact that differs between two sets, in the order of their names. The daemon compares the
+/// facts of networks with this, and `netdrift diff` the lines of snapshots.
+pub fn differences<K: FactName, V: PartialEq>(
+    facts: Pair<&BTreeMap<K, V>>,
+) -> Vec<(&K, Action, Pair<Option<&V>>)> {
+    let added = facts.new.keys().filter(|name| !facts.old.contains_key(name));
+    let differing = facts.old.keys().chain(added).filter_map(|name| {
+        let values = facts.map(|facts| facts.get(name));
+        Some((name, action_between(name, values)?, values))
+    });
+    let mut all: Vec<_> = differing.collect();
+    all.sort_by_key(|(name, ..)| *name);
+    all
 }
 
 impl Change {
-    /// `None` when there is nothing to say. Properties come and go with their link, unremarked.
-    pub fn between(key: &Key, old: Option<&String>, new: Option<&String>) -> Option<Self> {
-        let comes_or_goes = old.is_none() || new.is_none();
-        if old == new || (comes_or_goes && key.is_dependent()) {
-            return None;
-        }
-        Some(Self::of(key.clone(), Values { old: old.cloned(), new: new.cloned(), replaced: None }))
+    /// Returns `None` if the two values are no difference.
+    pub fn between(key: &Key, values: Pair<Option<&Value>>) -> Option<Self> {
+        action_between(key, values)?;
+        let Pair { old, new } = values.map(Option::<&Value>::cloned);
+        Some(Self::new(key.clone(), Values { old, new, replaced: None }))
     }
 
-    pub(crate) fn of(key: Key, values: Values) -> Self {
+    /// The texts that a section's fact had and has. `None` means that it is absent.
+    pub fn texts(&self) -> Pair<Option<&str>> {
+        Pair::new(&self.values.old, &self.values.new)
+            .map(|value| value.as_ref().map(Value::as_text))
+    }
+
+    pub fn new(key: Key, values: Values) -> Self {
         let old_key = values.replaced.as_ref().unwrap_or(&key);
-        let [old, new] = [&values.old, &values.new].map(|value| match (&key, value.as_deref()) {
-            (Key::SubnetRoute(..), Some(MISSING)) => None,
+        let [old, new] = [&values.old, &values.new].map(|value| match (&key, value.as_ref()) {
+            (_, Some(Value::Missing)) => None,
             // A route with no options is there all the same.
-            (Key::RouteOptions(_), None) => Some(""),
+            (Key::RouteOptions(_), None) => Some(&Value::Present),
             (_, value) => value,
         });
         let (action, value, old) = match (old.map(|old| text_of(old_key, old)), new) {
@@ -62,25 +114,37 @@ impl Change {
     }
 
     /// Its own, and that of the route which it replaced.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
         std::iter::once(&self.key).chain(&self.values.replaced)
     }
 
-    pub(crate) fn subject(&self) -> String {
+    pub fn subject(&self) -> String {
         subject_of(&self.key)
     }
 
+    /// Says what happened to the fact, which is called `what`, in a sentence with no full stop.
+    pub fn sentence_about(&self, what: &str) -> String {
+        let (old, new) = (self.old.as_deref().unwrap_or_default(), &self.value);
+        match self.action {
+            Action::Added => format!("{what} is not in the baseline"),
+            Action::Removed => format!("{what} is gone"),
+            Action::Changed => format!("{what} changed from `{old}` to `{new}`"),
+        }
+    }
+
     /// Without what the subject says already.
-    pub(crate) fn old_and_new(&self) -> (String, String) {
+    pub fn old_and_new(&self) -> (String, String) {
         if let (Some(_), Some(old)) = (&self.values.replaced, &self.old) {
             return (old.clone(), self.value.clone());
         }
-        let words = |value: &Option<String>| match (&self.key, value.as_deref()) {
+        let words = |value: &Option<Value>| match (&self.key, value.as_ref()) {
             (Key::RouteOptions(_), None) => "no options".to_owned(),
-            (_, None | Some(MISSING)) => "absent".to_owned(),
-            (Key::Section(..), Some("")) if self.action == Action::Changed => "none".to_owned(),
-            (_, Some("")) => "present".to_owned(),
-            (_, Some(value)) => value.to_owned(),
+            (_, None | Some(Value::Missing)) => "absent".to_owned(),
+            (Key::Section(..), Some(Value::Present)) if self.action == Action::Changed => {
+                "none".to_owned()
+            }
+            (_, Some(Value::Present)) => "present".to_owned(),
+            (_, Some(value)) => value.to_string(),
         };
         (words(&self.values.old), words(&self.values.new))
     }
@@ -93,17 +157,17 @@ impl Change {
     }
 }
 
-/// Every fact that differs, in the order of their keys.
+/// Every fact that differs. Links, addresses, routes and rules come first, then each section.
 pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
-    let keys = old.keys().chain(new.keys().filter(|key| !old.contains_key(key)));
+    let differing = differences(Pair::new(old, new)).into_iter();
     let mut changes: Vec<Change> =
-        keys.filter_map(|key| Change::between(key, old.get(key), new.get(key))).collect();
-    changes.sort_by(|a, b| a.key.cmp(&b.key));
+        differing.filter_map(|(key, _, values)| Change::between(key, values)).collect();
+    changes.sort_by(|a, b| a.key.section().cmp(&b.key.section()));
     changes
 }
 
 /// As `diff`, without what only follows from another change.
-pub(crate) fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
+pub fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
     let mut changes = diff(old, new);
     changes.retain(|change| match &change.key {
         Key::RouteOptions(route) => {
@@ -114,12 +178,10 @@ pub(crate) fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
             let kind = Key::Link(link.clone());
             old.get(&kind) == new.get(&kind)
         }
-        Key::Sysctl(sysctl) => !sysctl.leaders().into_iter().any(|leader| {
-            let leader = Key::Sysctl(Sysctl::named(leader));
+        key => !key.leaders().into_iter().any(|leader| {
             let value = new.get(&leader);
             value != old.get(&leader) && value == change.values.new.as_ref()
         }),
-        _ => true,
     });
     changes
 }
@@ -144,7 +206,7 @@ pub fn join_replacements(changes: Vec<Change>) -> Vec<Change> {
         {
             let values =
                 Values { old: old.values.old, new: new.values.new, replaced: Some(old.key) };
-            changes[added] = Some(Change::of(new.key, values));
+            changes[added] = Some(Change::new(new.key, values));
         }
     }
     changes.into_iter().flatten().collect()

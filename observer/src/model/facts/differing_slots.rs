@@ -3,37 +3,41 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::few::Few;
 use crate::model::network::route::{Hop, Route, Slot};
 use crate::model::network::{Link, LinkId, Network};
+use crate::model::pair::Pair;
+use crate::model::subset::Subset;
 
 /// The others are known to give the same facts, unless `among` is any.
-pub(crate) fn differing_slots(networks: [&Network; 2], among: &Few<Slot>) -> BTreeSet<Slot> {
-    let mut same_link: Option<[LinkId; 2]> = None;
+pub fn differing_slots(networks: Pair<&Network>, among: &Subset<Slot>) -> BTreeSet<Slot> {
+    let mut same_link: Option<Pair<LinkId>> = None;
     let slots = Network::slots_among(networks, among);
     let differing = slots.filter(|(_, routes)| !give_same_facts(*routes, networks, &mut same_link));
     differing.map(|(slot, _)| *slot).collect()
 }
 
 /// The same for a read that took all routes but those in `read_slots` from the one before.
-pub(crate) fn changed_slots([old, new]: [&Network; 2], read_slots: &Few<Slot>) -> BTreeSet<Slot> {
+pub fn changed_slots(
+    Pair { old, new }: Pair<&Network>,
+    read_slots: &Subset<Slot>,
+) -> BTreeSet<Slot> {
     let is_same = |(a, b): (&Link, &Link)| a.id == b.id && a.name == b.name;
     // On a container host, comparing all routes costs less than comparing the links.
     let is_enough = new.routes.len() > new.links.len()
         && old.nexthops == new.nexthops
         && old.links.len() == new.links.len()
         && old.links.values().zip(new.links.values()).all(is_same);
-    differing_slots([old, new], if is_enough { read_slots } else { &Few::ANY })
+    differing_slots(Pair::new(old, new), if is_enough { read_slots } else { &Subset::ANY })
 }
 
 /// `same_link` is the last pair of ids that was found to have one name.
 fn give_same_facts(
-    [old, new]: [&[Route]; 2],
-    [before, now]: [&Network; 2],
-    same_link: &mut Option<[LinkId; 2]>,
+    Pair { old, new }: Pair<&[Route]>,
+    Pair { old: before, new: now }: Pair<&Network>,
+    same_link: &mut Option<Pair<LinkId>>,
 ) -> bool {
     let mut is_same_hop = |(a, b): (&Hop, &Hop)| {
-        let links = Some([a.link, b.link]);
+        let links = Some(Pair::new(a.link, b.link));
         if *same_link != links {
             *same_link = links.filter(|_| before.name_of(a.link) == now.name_of(b.link));
         }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use ring::digest::{Context, SHA256};
 
-use super::key::{Facts, Key, NamedHop, RouteKey};
+use super::key::{Key, NamedHop, RouteKey, SectionKey};
+use super::value::{Facts, Value};
 use crate::model::network::name::{Name, v1_form};
+use crate::model::network::section::{BRIDGE, CNI};
 
-pub(crate) const DIGEST_PREFIX: &str = "d1:";
+pub const DIGEST_PREFIX: &str = "d1:";
 
 /// Equal for equal configurations. It covers every fact but those of later sections.
 pub fn fingerprint(facts: &Facts) -> String {
@@ -16,8 +18,12 @@ pub fn fingerprint(facts: &Facts) -> String {
         _ => None,
     });
     fingerprint_with_routes(facts, routes).unwrap_or_else(|| {
-        let facts: Facts =
-            facts.iter().map(|(key, value)| (with_v1_names(key), v1_form(value))).collect();
+        let facts: Facts = facts
+            .iter()
+            .map(|(key, value)| {
+                (with_v1_names(key), Value::text(Name::from_escaped(v1_form(&value.to_string()))))
+            })
+            .collect();
         format!("v1:{}", short_digest(facts.iter().filter_map(|(key, value)| v1_line(key, value))))
     })
 }
@@ -59,7 +65,7 @@ fn with_v1_names(key: &Key) -> Key {
         Key::Link(name)
         | Key::Property(name, _)
         | Key::Address(name, ..)
-        | Key::CniPlugin(name) => convert(name),
+        | Key::Section(SectionKey { name, .. }) => convert(name),
         Key::Route(route) => {
             let mut hops: Vec<NamedHop> = route.hops.clone();
             hops.iter_mut().for_each(|hop| convert(&mut hop.device));
@@ -73,7 +79,7 @@ fn with_v1_names(key: &Key) -> Key {
 
 /// Apart from `text.rs` on purpose: rewording a subject must not move the hash. Names never hold
 /// control characters, so the separators are unambiguous.
-fn v1_line(key: &Key, value: &str) -> Option<String> {
+fn v1_line(key: &Key, value: &Value) -> Option<String> {
     Some(match key {
         Key::Link(name) => format!("link\t{name}\t{value}\n"),
         Key::Property(name, property) => format!("link\t{name} {property}\t{value}\n"),
@@ -83,24 +89,27 @@ fn v1_line(key: &Key, value: &str) -> Option<String> {
         }
         Key::Route(route) => route_line(&route.text).concat(),
         Key::Rule(rule) => format!("rule\t{rule}\t{value}\n"),
-        Key::Bridge => format!("bridge\tbridge support\t{value}\n"),
-        Key::CniPlugin(name) => format!("cni\t{name}\t{value}\n"),
-        Key::Section(..)
+        Key::Section(fact) if fact.section.as_str() == BRIDGE => {
+            format!("bridge\tbridge support\t{value}\n")
+        }
+        Key::Section(fact) if fact.section.as_str() == CNI => {
+            format!("cni\t{}\t{value}\n", fact.name)
+        }
+        Key::Section(_)
         | Key::RouteOptions(_)
         | Key::SubnetRoute(..)
         | Key::Setting(..)
-        | Key::Sysctl(_)
         | Key::Path(_) => return None,
     })
 }
 
-pub(crate) fn section_fingerprint(facts: &BTreeMap<Name, Name>) -> String {
+pub fn section_fingerprint(facts: &BTreeMap<Name, Name>) -> String {
     format!("s1:{}", short_digest(facts.iter().map(|(name, value)| format!("{name}\t{value}\n"))))
 }
 
 /// Covers everything, so it also changes when a release adds a section. `sections` are the names
 /// and the fingerprints.
-pub(crate) fn digest<'a>(v1: &str, sections: impl Iterator<Item = (&'a Name, &'a str)>) -> String {
+pub fn digest<'a>(v1: &str, sections: impl Iterator<Item = (&'a Name, &'a str)>) -> String {
     let lines = sections.map(|(name, fingerprint)| format!("{name}\t{fingerprint}\n"));
     format!("{DIGEST_PREFIX}{}", short_digest(std::iter::once(format!("{v1}\n")).chain(lines)))
 }

@@ -1,19 +1,19 @@
 //! A network as a flat set of facts that hold no ifindex, so that two can be compared.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::scope::Scope;
 use crate::model::network::name::Name;
-use crate::model::network::path::PathKey;
 use crate::model::network::route::{Hop, Route, RouteKind, Slot};
 use crate::model::network::rule::Rule;
-use crate::model::network::section::{BRIDGE, CNI, SYSCTL};
+use crate::model::network::section::{ROUTES, SETTINGS, V1_SECTIONS};
 use crate::model::network::setting::Setting;
-use crate::model::network::sysctl::Sysctl;
-use crate::model::words::words;
+use crate::model::paths::path::PathKey;
+use crate::model::words::{open_words, words};
+use crate::sections::{Description, describe};
 
 words! {
     Property { State = "state", Carrier = "carrier", Mtu = "mtu", Master = "master", Mac = "mac" }
@@ -27,21 +27,34 @@ pub enum Key {
     Address(Name, IpNet, Option<IpAddr>),
     Route(Box<RouteKey>),
     Rule(Box<Rule>),
-    Bridge,
-    CniPlugin(Name),
-    /// A section's name and a fact's. This and all below are outside the `v1:` fingerprint.
-    Section(Name, Name),
     /// There only while the route has any.
     RouteOptions(Box<RouteKey>),
-    /// There while a link is up with an address in this subnet. Its value is empty, or `MISSING`.
+    /// There while a link is up with an address in this subnet. Its value is present or missing.
     SubnetRoute(Name, IpNet),
     Setting(Name, Setting),
-    Sysctl(Sysctl),
+    Section(SectionKey),
     /// Only in findings and the history: paths are not compared as text.
     Path(PathKey),
 }
 
-pub(crate) const MISSING: &str = "missing";
+/// Names a fact that a collector reads.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SectionKey {
+    pub section: Name,
+    pub name: Name,
+    /// The link that the fact belongs to, and comes and goes with.
+    pub link: Option<Name>,
+}
+
+impl SectionKey {
+    pub fn new(section: &Name, name: &Name) -> Self {
+        Self { section: section.clone(), name: name.clone(), link: describe(section).link_of(name) }
+    }
+
+    pub fn description(&self) -> &'static dyn Description {
+        describe(&self.section)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RouteKey {
@@ -56,13 +69,13 @@ pub struct RouteKey {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NamedHop {
-    pub(crate) device: Name,
-    pub(crate) gateway: Option<IpAddr>,
-    pub(crate) weight: u16,
+    pub device: Name,
+    pub gateway: Option<IpAddr>,
+    pub weight: u16,
 }
 
 impl RouteKey {
-    pub(crate) fn new(
+    pub fn new(
         slot: Slot,
         kind: RouteKind,
         source: Option<IpAddr>,
@@ -83,7 +96,7 @@ impl RouteKey {
     }
 
     /// The link that it puts its destination on, with no gateway.
-    pub(crate) fn direct_link(&self) -> Option<&Name> {
+    pub fn direct_link(&self) -> Option<&Name> {
         match &self.hops[..] {
             [NamedHop { device, gateway: None, .. }] if self.kind == RouteKind::Unicast => {
                 Some(device)
@@ -93,54 +106,68 @@ impl RouteKey {
     }
 }
 
-/// The value is empty where being there is all there is to say.
-pub type Fact = (Key, String);
-pub type Facts = BTreeMap<Key, String>;
-
-words! {
-    /// What a change or a history entry is about.
+open_words! {
+    /// What a change or a history entry is about. Finding kinds and metrics use the same words.
     Object {
         Link = "link",
         Address = "address",
         Route = "route",
         Rule = "rule",
-        Bridge = "bridge",
-        Cni = "cni",
-        /// Only in the history: a time in which changes may have been missed.
-        Gap = "gap",
-        /// Only in the history: a baseline was accepted.
-        Baseline = "baseline",
-        /// Only in the history: an attempt to repair a scheduler's view.
-        Repair = "repair",
-        /// A collector's fact. It is printed as its section's name; see `Key::object_name`.
-        Section = "section",
         Setting = "setting",
-        Sysctl = "sysctl",
         Path = "path",
-    }
-}
-
-impl Object {
-    pub const OF_NETWORK: [Self; 6] =
-        [Self::Link, Self::Address, Self::Route, Self::Rule, Self::Bridge, Self::Cni];
+        /// A note in the history about a time in which changes may have been missed.
+        Gap = "gap",
+        /// A note in the history that a baseline was accepted.
+        Baseline = "baseline",
+        /// A note in the history about an attempt to repair a scheduler's view.
+        Repair = "repair",
+    } else
+    /// A fact of the section with this name.
+    Section
 }
 
 impl Key {
     /// That of a route, or of its options.
-    pub(crate) fn slot(&self) -> Option<Slot> {
+    pub fn slot(&self) -> Option<Slot> {
         match self {
             Self::Route(route) | Self::RouteOptions(route) => Some(route.slot),
             _ => None,
         }
     }
 
-    /// Keys of their own keep the first two inside `v1:`, and tie a sysctl to its link.
-    pub(crate) fn in_section(section: &Name, name: &Name) -> Self {
-        match section.as_str() {
-            BRIDGE => Self::Bridge,
-            CNI => Self::CniPlugin(name.clone()),
-            SYSCTL => Self::Sysctl(Sysctl::named(name.clone())),
-            _ => Self::Section(section.clone(), name.clone()),
+    pub fn in_section(section: &Name, name: &Name) -> Self {
+        Self::Section(SectionKey::new(section, name))
+    }
+
+    /// The section whose facts are all of this kind. Only some routes are in a section, so a route
+    /// gives `None`.
+    pub fn section(&self) -> Option<&str> {
+        match self {
+            Self::RouteOptions(_) | Self::SubnetRoute(..) => Some(ROUTES),
+            Self::Setting(..) => Some(SETTINGS),
+            Self::Section(fact) => Some(&fact.section),
+            _ => None,
+        }
+    }
+
+    /// The facts whose value this one can take over, the widest first.
+    pub fn leaders(&self) -> Vec<Self> {
+        let Self::Section(fact) = self else {
+            return Vec::new();
+        };
+        let names = fact.description().leaders(&fact.name);
+        names.iter().map(|name| Self::in_section(&fact.section, name)).collect()
+    }
+
+    /// Whether the `v1:` fingerprint has this fact, if it is covered at all.
+    pub fn is_in_v1(&self, scope: &Scope) -> bool {
+        match self {
+            Self::Link(_) | Self::Property(..) | Self::Address(..) | Self::Rule(_) => true,
+            Self::Route(route) => scope.always_holds(&route.slot, route.kind),
+            Self::Section(fact) => V1_SECTIONS.contains(&fact.section.as_str()),
+            Self::RouteOptions(_) | Self::SubnetRoute(..) | Self::Setting(..) | Self::Path(_) => {
+                false
+            }
         }
     }
 
@@ -148,7 +175,7 @@ impl Key {
         self.devices().first()
     }
 
-    pub(crate) fn devices(&self) -> &[Name] {
+    pub fn devices(&self) -> &[Name] {
         match self {
             Self::Link(name)
             | Self::Property(name, _)
@@ -156,30 +183,21 @@ impl Key {
             | Self::SubnetRoute(name, _)
             | Self::Setting(name, _) => std::slice::from_ref(name),
             Self::Route(route) | Self::RouteOptions(route) => &route.devices,
-            Self::Sysctl(sysctl) => sysctl.link.as_slice(),
-            Self::Rule(_)
-            | Self::Bridge
-            | Self::CniPlugin(_)
-            | Self::Section(..)
-            | Self::Path(_) => &[],
+            Self::Section(fact) => fact.link.as_slice(),
+            Self::Rule(_) | Self::Path(_) => &[],
         }
     }
 
     /// It comes and goes with its link or address, and only a change of its value is one.
-    pub(crate) fn is_dependent(&self) -> bool {
+    pub fn is_dependent(&self) -> bool {
         match self {
             Self::Property(..) | Self::SubnetRoute(..) | Self::Setting(..) => true,
-            Self::Sysctl(sysctl) => sysctl.link.is_some(),
+            Self::Section(fact) => fact.link.is_some(),
             _ => false,
         }
     }
 
-    /// The kernel sends no event for it, or not for every change.
-    pub(crate) fn may_be_only_polled(&self) -> bool {
-        matches!(self, Self::Bridge | Self::CniPlugin(_) | Self::Section(..) | Self::Sysctl(_))
-    }
-
-    pub(crate) fn is_history_only(&self) -> bool {
+    pub fn is_history_only(&self) -> bool {
         matches!(self, Self::Setting(_, setting) if setting.is_history_only())
     }
 
@@ -189,20 +207,9 @@ impl Key {
             Self::Address(..) => Object::Address,
             Self::Route(_) | Self::RouteOptions(_) | Self::SubnetRoute(..) => Object::Route,
             Self::Rule(_) => Object::Rule,
-            Self::Bridge => Object::Bridge,
-            Self::CniPlugin(_) => Object::Cni,
-            Self::Section(..) => Object::Section,
             Self::Setting(..) => Object::Setting,
-            Self::Sysctl(_) => Object::Sysctl,
+            Self::Section(fact) => Object::Section(fact.section.clone()),
             Self::Path(_) => Object::Path,
-        }
-    }
-
-    /// The word for it in finding kinds, the history and metrics.
-    pub(crate) fn object_name(&self) -> &str {
-        match self {
-            Self::Section(section, _) => section,
-            _ => self.object().as_str(),
         }
     }
 }

@@ -7,13 +7,12 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::key::{Key, NamedHop, Property, RouteKey};
+use super::key::{Key, NamedHop, Property, RouteKey, SectionKey};
 use crate::model::network::name::Name;
-use crate::model::network::path::PathKey;
 use crate::model::network::route::{RouteKind, Slot};
 use crate::model::network::rule::Rule;
-use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI, SYSCTL};
 use crate::model::network::setting::Setting;
+use crate::model::paths::path::PathKey;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -40,7 +39,7 @@ struct RouteJson {
 }
 
 impl RouteJson {
-    fn of(RouteKey { slot, kind, source, hops, .. }: RouteKey) -> Self {
+    fn new(RouteKey { slot, kind, source, hops, .. }: RouteKey) -> Self {
         Self { slot, kind, source, hops }
     }
 
@@ -55,15 +54,12 @@ impl Serialize for Key {
             Self::Link(device) => KeyJson::Link { device },
             Self::Property(device, property) => KeyJson::Property { device, property },
             Self::Address(device, cidr, peer) => KeyJson::Address { device, cidr, peer },
-            Self::Route(route) => KeyJson::Route(RouteJson::of(*route)),
+            Self::Route(route) => KeyJson::Route(RouteJson::new(*route)),
             Self::Rule(rule) => KeyJson::Rule(rule),
-            Self::Bridge => KeyJson::Section { section: BRIDGE.into(), name: BRIDGE_FACT.into() },
-            Self::CniPlugin(name) => KeyJson::Section { section: CNI.into(), name },
-            Self::Section(section, name) => KeyJson::Section { section, name },
-            Self::RouteOptions(route) => KeyJson::RouteOptions(RouteJson::of(*route)),
+            Self::Section(SectionKey { section, name, .. }) => KeyJson::Section { section, name },
+            Self::RouteOptions(route) => KeyJson::RouteOptions(RouteJson::new(*route)),
             Self::SubnetRoute(device, subnet) => KeyJson::SubnetRoute { device, subnet },
             Self::Setting(device, setting) => KeyJson::Setting { device, setting },
-            Self::Sysctl(sysctl) => KeyJson::Section { section: SYSCTL.into(), name: sysctl.name },
             Self::Path(path) => KeyJson::Path(path),
         };
         json.serialize(serializer)

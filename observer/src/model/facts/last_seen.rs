@@ -8,24 +8,26 @@ use super::diff::{Change, distinct_changes, join_replacements};
 use super::differing_slots::differing_slots;
 use super::key::Key;
 use super::scope::Scope;
-use crate::model::few::Few;
 use crate::model::network::Network;
+use crate::model::pair::Pair;
+use crate::model::subset::Subset;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LastSeen {
-    pub(crate) network: Arc<Network>,
+    pub network: Arc<Network>,
     /// The rules that it was seen under.
-    pub(crate) scope: Scope,
+    pub scope: Scope,
 }
 
 impl LastSeen {
     /// A difference counts only if both the old and the new rules cover it, so that an edit of the
     /// config is no change.
-    pub(crate) fn changes_to(&self, present: &Network, scope: &Scope) -> Vec<Change> {
-        let networks = [&*self.network, present];
-        let slots = differing_slots(networks, &Few::ANY);
+    pub fn changes_to(&self, present: &Network, scope: &Scope) -> Vec<Change> {
+        let networks = Pair::new(&*self.network, present);
+        let slots = differing_slots(networks, &Subset::ANY);
         let [before, mut now] = [&self.scope, scope].map(|scope| {
-            let [old, new] = Coverage::of_both(networks, scope).facts_in(&slots, networks, scope);
+            let Pair { old, new } =
+                Coverage::of_both(networks, scope).facts_in(&slots, networks, scope);
             distinct_changes(&old, &new)
         });
         let before: HashSet<Key> = before.into_iter().map(|change| change.key).collect();

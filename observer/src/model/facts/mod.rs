@@ -1,20 +1,20 @@
 //! Which facts a network has, which of them count, and how two sets differ.
 
-pub(crate) mod coverage;
-pub(crate) mod declarations;
-pub(crate) mod diff;
-pub(crate) mod differing_slots;
-pub(crate) mod extract;
-pub(crate) mod fingerprint;
-pub(crate) mod key;
+pub mod coverage;
+pub mod diff;
+pub mod differing_slots;
+pub mod extract;
+pub mod fingerprint;
+pub mod guest_bridge;
+pub mod key;
 mod key_json;
-pub(crate) mod last_seen;
-pub(crate) mod path_summary;
-pub(crate) mod pattern;
-pub(crate) mod plumbing;
-pub(crate) mod scope;
+pub mod last_seen;
+pub mod pattern;
+
+pub mod scope;
 mod selection;
-pub(crate) mod snapshot;
-pub(crate) mod snapshot_diff;
-pub(crate) mod text;
+pub mod snapshot;
+pub mod snapshot_diff;
+pub mod text;
 mod v1_routes;
+pub mod value;

@@ -5,25 +5,13 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 
-use super::declarations::Declared;
-use super::key::{Key, Object};
 use super::pattern::NamePattern;
 use crate::model::network::Link;
+use crate::model::network::name::Name;
 use crate::model::network::prefixes::number;
 use crate::model::network::route::{HeldRoutes, Protocol, Route, RouteKind, Slot};
-use crate::model::network::sysctl::Sysctl;
-use crate::model::words::words;
-
-words! {
-    /// What `ignore.sections` can switch off.
-    OptionalSection {
-        Routes = "routes",
-        Settings = "settings",
-        Sysctl = "sysctl",
-        Dns = "dns",
-        Paths = "paths",
-    }
-}
+use crate::model::network::section::ROUTES;
+use crate::model::requirements::declarations::Declared;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
@@ -35,7 +23,7 @@ pub struct Scope {
     pub declared: Declared,
     pub ignored_routes: Vec<IpNet>,
     pub ignored_sysctls: Vec<NamePattern>,
-    pub ignored_sections: Vec<OptionalSection>,
+    pub ignored_sections: Vec<Name>,
     /// Links on which a replaced address is no drift.
     pub renumbered_interfaces: Vec<NamePattern>,
     pub watched_paths: Vec<IpNet>,
@@ -65,14 +53,14 @@ impl Scope {
     }
 
     /// The patterns under `watch`, and the interfaces of declared networks.
-    pub(crate) fn named_links(&self) -> impl Iterator<Item = &NamePattern> {
+    pub fn named_links(&self) -> impl Iterator<Item = &NamePattern> {
         let declared =
             self.declared.networks.iter().filter_map(|network| network.interface.as_ref());
         self.watched_interfaces.iter().chain(declared)
     }
 
     /// These rules, for only the routes that `other` watches too.
-    pub(crate) fn with_routes_of_both(&self, other: &Self) -> Self {
+    pub fn with_routes_of_both(&self, other: &Self) -> Self {
         let inside = |own: &[IpNet], others: &[IpNet]| -> Vec<IpNet> {
             own.iter().filter(|prefix| any_contains(others, prefix)).copied().collect()
         };
@@ -93,7 +81,7 @@ impl Scope {
     }
 
     /// Between `watch.routes` and `ignore.routes` the longer prefix wins, and `watch` a tie.
-    pub(crate) fn ignores_route(&self, slot: &Slot) -> bool {
+    pub fn ignores_route(&self, slot: &Slot) -> bool {
         let longest = |prefixes: &[IpNet]| {
             let around = prefixes.iter().filter(|prefix| prefix.contains(&slot.destination));
             around.map(IpNet::prefix_len).max()
@@ -104,22 +92,12 @@ impl Scope {
     }
 
     /// Whether it is one of the routes of the `v1:` fingerprint, if it is covered at all.
-    pub(crate) fn always_holds(&self, slot: &Slot, kind: RouteKind) -> bool {
+    pub fn always_holds(&self, slot: &Slot, kind: RouteKind) -> bool {
         route_is_wanted(slot.destination, kind, &self.watched_routes)
     }
 
-    /// Whether the `v1:` fingerprint has this fact, if it is covered at all.
-    pub(crate) fn is_in_v1(&self, key: &Key) -> bool {
-        match key {
-            Key::Route(route) => self.always_holds(&route.slot, route.kind),
-            Key::RouteOptions(_) | Key::SubnetRoute(..) => false,
-            other => Object::OF_NETWORK.contains(&other.object()),
-        }
-    }
-
-    pub(crate) fn holds(&self, route: &Route, held: HeldRoutes) -> bool {
-        let is_ignored =
-            || self.ignores_section(OptionalSection::Routes) || self.ignores_route(&route.slot);
+    pub fn holds(&self, route: &Route, held: HeldRoutes) -> bool {
+        let is_ignored = || self.ignores_section(ROUTES) || self.ignores_route(&route.slot);
         self.always_holds(&route.slot, route.kind)
             || match (held, route.protocol) {
                 (HeldRoutes::None, _) | (_, Protocol::Daemon | Protocol::Unknown) => false,
@@ -129,29 +107,16 @@ impl Scope {
             }
     }
 
-    pub(crate) fn ignores_section(&self, section: OptionalSection) -> bool {
-        self.ignored_sections.contains(&section)
+    pub fn ignores_section(&self, section: &str) -> bool {
+        self.ignored_sections.iter().any(|ignored| ignored.as_str() == section)
     }
 
-    /// A key that `watch.sysctls` spells out is never ignored.
-    pub(crate) fn ignores_sysctl(&self, sysctl: &Sysctl) -> bool {
-        let matches = |name: &str| self.ignored_sysctls.iter().any(|pattern| pattern.matches(name));
-        let follows_ignored = || {
-            let mut leaders = sysctl.leaders().into_iter();
-            sysctl.is_overwritten_by_all()
-                && leaders.any(|leader| !leader.contains(".default.") && matches(&leader))
-        };
-        !self.ignored_sysctls.is_empty()
-            && (matches(&sysctl.name) || follows_ignored())
-            && !self.watched_sysctls.iter().any(|named| named.as_str() == sysctl.name.as_str())
-    }
-
-    pub(crate) fn allows_renumbering(&self, link: &Link) -> bool {
+    pub fn allows_renumbering(&self, link: &Link) -> bool {
         self.renumbered_interfaces.iter().any(|pattern| pattern.matches_link(link))
     }
 
     /// Such an address says nothing by coming or going.
-    pub(crate) fn lets_address_vary(&self, address: IpAddr) -> bool {
+    pub fn lets_address_vary(&self, address: IpAddr) -> bool {
         self.declared.is_floating(address) || self.ignores_address(address)
     }
 }

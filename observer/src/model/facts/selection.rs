@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use super::coverage::Coverage;
 use super::extract;
 use super::fingerprint::{fingerprint, fingerprint_with_routes};
-use super::key::{Fact, Facts, Key};
+use super::key::Key;
 use super::scope::Scope;
 use super::v1_routes::v1_routes;
+use super::value::{Fact, Facts};
 use crate::model::network::Network;
 use crate::model::network::route::{Route, Slot};
 use crate::model::network::section::Section;
+use crate::model::pair::Pair;
 
 impl Coverage {
     /// With only the routes of the `v1:` fingerprint.
@@ -18,7 +20,7 @@ impl Coverage {
         self.all_facts(network, scope, false)
     }
 
-    pub(crate) fn all_facts(&self, network: &Network, scope: &Scope, static_routes: bool) -> Facts {
+    pub fn all_facts(&self, network: &Network, scope: &Scope, static_routes: bool) -> Facts {
         self.facts_with(network.all_routes(), network, scope, static_routes)
     }
 
@@ -55,40 +57,32 @@ impl Coverage {
     }
 
     /// The facts of two networks, to be compared.
-    pub(crate) fn comparable_facts(&self, [old, new]: [&Network; 2], scope: &Scope) -> [Facts; 2] {
-        let static_routes = old.has_static_routes() && new.has_static_routes();
-        [(old, new), (new, old)].map(|(network, other)| {
-            where_both_looked(self.all_facts(network, scope, static_routes), network, other)
-        })
+    pub fn comparable_facts(&self, networks: Pair<&Network>, scope: &Scope) -> Pair<Facts> {
+        let static_routes = networks.into_iter().all(Network::has_static_routes);
+        comparable(networks, |network| self.all_facts(network, scope, static_routes))
     }
 
     /// As `comparable_facts`, with only the routes in `slots`.
-    pub(crate) fn facts_in(
+    pub fn facts_in(
         &self,
         slots: &BTreeSet<Slot>,
-        networks: [&Network; 2],
+        networks: Pair<&Network>,
         scope: &Scope,
-    ) -> [Facts; 2] {
-        let static_routes = networks.iter().all(|network| network.has_static_routes());
-        [0, 1].map(|own: usize| {
-            let routes = slots.iter().flat_map(|slot| networks[own].routes_in(slot));
-            let facts = self.facts_with(routes, networks[own], scope, static_routes);
-            where_both_looked(facts, networks[own], networks[1 - own])
+    ) -> Pair<Facts> {
+        let static_routes = networks.into_iter().all(|network| network.has_static_routes());
+        comparable(networks, |network| {
+            let routes = slots.iter().flat_map(|slot| network.routes_in(slot));
+            self.facts_with(routes, network, scope, static_routes)
         })
     }
 
     /// As `facts`, without those from places where `other` did not look.
-    pub(crate) fn facts_beside(&self, network: &Network, other: &Network, scope: &Scope) -> Facts {
+    pub fn facts_beside(&self, network: &Network, other: &Network, scope: &Scope) -> Facts {
         where_both_looked(self.facts(network, scope), network, other)
     }
 
     /// Their fingerprint.
-    pub(crate) fn fingerprint_beside(
-        &self,
-        network: &Network,
-        other: &Network,
-        scope: &Scope,
-    ) -> String {
+    pub fn fingerprint_beside(&self, network: &Network, other: &Network, scope: &Scope) -> String {
         let facts = self.facts_with(std::iter::empty(), network, scope, false);
         let facts = where_both_looked(facts, network, other);
         fingerprint_with_routes(&facts, v1_routes(network, self, scope).iter())
@@ -96,9 +90,20 @@ impl Coverage {
     }
 }
 
+/// The facts of each network, without those from locations that only it has read.
+fn comparable(
+    Pair { old, new }: Pair<&Network>,
+    facts_of: impl Fn(&Network) -> Facts,
+) -> Pair<Facts> {
+    Pair::new(
+        where_both_looked(facts_of(old), old, new),
+        where_both_looked(facts_of(new), new, old),
+    )
+}
+
 fn where_both_looked(mut facts: Facts, network: &Network, other: &Network) -> Facts {
     let unread = Section::default();
-    for (title, section) in network.sections.iter().filter(|_| !other.sections.is_empty()) {
+    for (title, section) in &network.sections {
         let counterpart = other.sections.get(title).unwrap_or(&unread);
         for name in section.facts.keys().filter(|name| !section.can_compare(counterpart, name)) {
             facts.remove(&Key::in_section(title, name));

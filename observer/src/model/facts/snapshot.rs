@@ -6,15 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
 use super::fingerprint::{digest, fingerprint, fingerprint_with_routes, section_fingerprint};
-use super::key::{Facts, Key, MISSING};
-use super::path_summary::PathSummary;
+use super::key::Key;
 use super::scope::Scope;
 use super::text::subject_of;
 use super::v1_routes::v1_routes;
+use super::value::{Facts, Value};
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::route::Route;
-use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI, ROUTES, SETTINGS, SYSCTL};
-use crate::model::network::{BridgeSupport, Egress, Network};
+use crate::model::network::section::{BRIDGE, CNI, ROUTES};
+use crate::model::network::{BridgeSupport, Network};
+use crate::model::paths::egress::Egress;
+use crate::model::paths::summary::PathSummary;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -25,7 +28,7 @@ pub struct Snapshot {
     pub bridge: BridgeSupport,
     pub cni_plugins: Vec<Name>,
     pub egress: Egress,
-    // A daemon of release 0.1.0, not yet restarted after an upgrade, sends none of the rest.
+    // `diff` also reads the files that the first release saved, which have none of the rest.
     #[serde(default)]
     pub host: Name,
     #[serde(default)]
@@ -38,24 +41,27 @@ pub struct Snapshot {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SectionSummary {
-    pub(crate) fingerprint: String,
-    pub(crate) facts: BTreeMap<Name, Name>,
+    pub fingerprint: String,
+    pub facts: SectionFacts,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) error: Option<String>,
+    pub error: Option<String>,
 }
 
-/// The section that lists a fact, and its name there.
-fn place_in_sections(key: &Key, value: &str, scope: &Scope) -> Option<(Name, Name)> {
+/// The names and values of a section's facts, as text.
+pub type SectionFacts = BTreeMap<Name, Name>;
+
+/// One line for each fact, with its name and its value.
+pub fn plain_lines(facts: &SectionFacts) -> Vec<String> {
+    facts.iter().map(|(name, value)| format!("{name} {value}").trim_end().to_owned()).collect()
+}
+
+/// The section that lists a fact, and the fact's name there.
+fn listing_of(key: &Key, value: &Value, scope: &Scope) -> Option<(Name, Name)> {
     let section = match key {
-        Key::Bridge => return Some((BRIDGE.into(), BRIDGE_FACT.into())),
-        Key::CniPlugin(_) => CNI,
-        Key::Section(section, _) => section,
-        Key::Sysctl(_) => SYSCTL,
-        Key::Setting(..) if !key.is_history_only() => SETTINGS,
+        Key::Section(fact) => return Some((fact.section.clone(), fact.name.clone())),
         Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => ROUTES,
-        Key::RouteOptions(_) => ROUTES,
-        Key::SubnetRoute(..) if value == MISSING => ROUTES,
-        _ => return None,
+        Key::SubnetRoute(..) if *value != Value::Missing => return None,
+        _ => key.section().filter(|_| !key.is_history_only())?,
     };
     Some((section.into(), Name::from_escaped(subject_of(key))))
 }
@@ -63,8 +69,8 @@ fn place_in_sections(key: &Key, value: &str, scope: &Scope) -> Option<(Name, Nam
 fn sections_of(network: &Network, facts: &Facts, scope: &Scope) -> BTreeMap<Name, SectionSummary> {
     let mut listed: BTreeMap<Name, BTreeMap<Name, Name>> = BTreeMap::new();
     for (key, value) in facts {
-        if let Some((section, name)) = place_in_sections(key, value, scope) {
-            listed.entry(section).or_default().insert(name, Name::from_escaped(value.clone()));
+        if let Some((section, name)) = listing_of(key, value, scope) {
+            listed.entry(section).or_default().insert(name, Name::from_escaped(value.to_string()));
         }
     }
     let summaries = network.sections.iter().map(|(name, section)| {
@@ -78,7 +84,7 @@ fn sections_of(network: &Network, facts: &Facts, scope: &Scope) -> BTreeMap<Name
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LinkSummary {
     pub name: Name,
-    pub kind: Name,
+    pub kind: LinkKind,
     pub up: bool,
     pub carrier: bool,
     pub usable: bool,
@@ -90,7 +96,7 @@ pub struct LinkSummary {
 
 impl LinkSummary {
     /// A shape has none for a bridge whose MTU follows its containers.
-    pub(crate) fn known_mtu(&self) -> Option<u32> {
+    pub fn known_mtu(&self) -> Option<u32> {
         Some(self.mtu).filter(|mtu| *mtu != 0)
     }
 
@@ -104,14 +110,30 @@ impl LinkSummary {
 }
 
 impl Snapshot {
+    /// The first release saved no sections, and kept the facts of `bridge` and `cni` only in fields
+    /// of their own. This fills those two sections in.
+    pub fn with_v1_sections(mut self) -> Self {
+        let (support, value) = self.bridge.as_fact();
+        let plugins = self.cni_plugins.iter().map(|plugin| (plugin.clone(), Name::default()));
+        for (name, facts) in [(BRIDGE, [(support, value.text)].into()), (CNI, plugins.collect())] {
+            let fingerprint = section_fingerprint(&facts);
+            self.sections.entry(name.into()).or_insert(SectionSummary {
+                fingerprint,
+                facts,
+                error: None,
+            });
+        }
+        self
+    }
+
     /// How many things it lists.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let on_links: usize = self.links.iter().map(|link| 1 + link.addresses.len()).sum();
         let in_sections: usize = self.sections.values().map(|section| section.facts.len()).sum();
         on_links + in_sections + self.routes.len() + self.rules.len() + self.paths.len()
     }
 
-    pub fn of(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
+    pub fn new(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
         let is_in_section = |route: &&Route| {
             !route.options.is_empty()
                 || (route.protocol.is_static() && !scope.always_holds(&route.slot, route.kind))
@@ -159,8 +181,8 @@ impl Snapshot {
             links: links.into_values().collect(),
             routes,
             rules,
-            bridge: network.host.bridge,
-            cni_plugins: network.host.cni_plugins.iter().cloned().collect(),
+            bridge: network.bridge_support(),
+            cni_plugins: network.cni_plugins().cloned().collect(),
             egress: network.egress.clone(),
         }
     }

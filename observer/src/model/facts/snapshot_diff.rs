@@ -1,76 +1,87 @@
-//! How two snapshots differ. Either may be a file from another node, which holds only text.
+//! How two snapshots differ. Either may be a file from another node, which holds only text, so
+//! both are turned into lines of text and those are compared.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::diff::Action;
+use super::diff::{self, Action, FactName};
 use super::key::Object;
 use super::snapshot::Snapshot;
 use crate::model::network::name::{Name, escape_invisible};
-use crate::model::network::section::{BRIDGE, CNI, ROUTES, SETTINGS, SYSCTL};
-use crate::model::network::sysctl::Sysctl;
+use crate::model::network::section::V1_SECTIONS;
+use crate::model::pair::Pair;
+use crate::sections::describe;
 
+/// One line of `netdrift diff`.
 #[derive(Debug, PartialEq, Serialize)]
-pub(crate) struct Difference {
-    pub(crate) object: String,
-    pub(crate) action: Action,
-    pub(crate) subject: String,
-    /// `None` is absent, and empty is present with no value.
-    pub(crate) old: Option<String>,
-    pub(crate) value: Option<String>,
+pub struct Difference {
+    pub object: Object,
+    pub action: Action,
+    pub subject: String,
+    /// `None` means absent, and empty text means present with no value.
+    pub old: Option<String>,
+    pub value: Option<String>,
 }
 
-struct Line {
-    value: String,
-    /// It comes and goes with something else, and only a change of its value is a difference.
+/// Names a line of a snapshot.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LineName {
+    group: Group,
+    object: Object,
+    subject: String,
     is_dependent: bool,
 }
 
-/// Links and what is on them come first, and paths last.
-type Lines = BTreeMap<(Object, String, String), Line>;
-
-/// The sections that only one of the two has whole.
-pub(crate) fn uncompared_sections(snapshots: [&Snapshot; 2]) -> BTreeSet<&Name> {
-    let is_whole =
-        |name: &Name, own: &Snapshot| own.sections.get(name).is_some_and(|own| own.error.is_none());
-    let all = snapshots.into_iter().flat_map(|snapshot| snapshot.sections.keys());
-    let others = all.filter(|name| ![BRIDGE, CNI].contains(&name.as_str()));
-    others.filter(|name| !snapshots.iter().all(|own| is_whole(name, own))).collect()
+/// The order in which differences are listed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Group {
+    Network,
+    Section(String),
+    Paths,
 }
 
-pub(crate) fn differences(snapshots: [&Snapshot; 2]) -> Vec<Difference> {
-    let uncompared = uncompared_sections(snapshots);
-    let [old, new] = snapshots.map(|snapshot| lines(snapshot, &uncompared));
-    let keys: BTreeSet<&(Object, String, String)> = old.keys().chain(new.keys()).collect();
-    let difference = |key: &(Object, String, String)| {
-        let action = match (old.get(key), new.get(key)) {
-            (Some(old), Some(new)) => (old.value != new.value).then_some(Action::Changed)?,
-            (Some(old), None) => (!old.is_dependent).then_some(Action::Removed)?,
-            (None, new) => (!new?.is_dependent).then_some(Action::Added)?,
-        };
-        let [old, value] =
-            [&old, &new].map(|lines| lines.get(key).map(|line| escape_invisible(&line.value)));
-        Some(Difference {
-            object: key.1.clone(),
-            action,
-            subject: escape_invisible(&key.2),
-            old,
-            value,
-        })
+impl FactName for LineName {
+    fn is_dependent(&self) -> bool {
+        self.is_dependent
+    }
+}
+
+/// The sections that only one of the two has whole. Those of `v1:` are compared in any case, since
+/// they are part of the fingerprint.
+pub fn uncompared_sections(snapshots: Pair<&Snapshot>) -> BTreeSet<&Name> {
+    let is_whole = |name: &Name, snapshot: &Snapshot| {
+        snapshot.sections.get(name).is_some_and(|section| section.error.is_none())
     };
-    keys.into_iter().filter_map(difference).collect()
+    let all = snapshots.into_iter().flat_map(|snapshot| snapshot.sections.keys());
+    let others = all.filter(|name| !V1_SECTIONS.contains(&name.as_str()));
+    others.filter(|name| !snapshots.into_iter().all(|side| is_whole(name, side))).collect()
 }
 
-fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> Lines {
-    let mut lines = Lines::new();
+pub fn differences(snapshots: Pair<&Snapshot>) -> Vec<Difference> {
+    let uncompared = uncompared_sections(snapshots);
+    let lines = snapshots.map(|snapshot| lines(snapshot, &uncompared));
+    let differing = diff::differences(lines.as_ref()).into_iter().map(|(name, action, values)| {
+        let Pair { old, new } = values.map(|value| value.map(|text| escape_invisible(text)));
+        let (object, subject) = (name.object.clone(), escape_invisible(&name.subject));
+        Difference { object, action, subject, old, value: new }
+    });
+    differing.collect()
+}
+
+fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> BTreeMap<LineName, String> {
+    let mut lines: BTreeMap<LineName, String> = BTreeMap::new();
     let mut add = |object: Object, subject: String, value: &str, is_dependent: bool| {
-        let line = Line { value: value.to_owned(), is_dependent };
-        lines.insert((object, object.to_string(), subject), line);
+        let group = match object {
+            Object::Setting | Object::Section(_) => Group::Section(object.to_string()),
+            Object::Path => Group::Paths,
+            _ => Group::Network,
+        };
+        lines.insert(LineName { group, object, subject, is_dependent }, value.to_owned());
     };
     for link in &snapshot.links {
         let name = &link.name;
-        add(Object::Link, name.to_string(), &link.kind, false);
+        add(Object::Link, name.to_string(), link.kind.as_str(), false);
         for (property, value) in [
             ("state", link.state()),
             ("master", link.master.as_deref().unwrap_or("none")),
@@ -81,47 +92,28 @@ fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> Lines {
         if let Some(mtu) = link.known_mtu() {
             add(Object::Link, format!("{name} mtu"), &mtu.to_string(), true);
         }
-        link.addresses
-            .iter()
-            .for_each(|own| add(Object::Address, format!("{name} {own}"), "", false));
+        for address in &link.addresses {
+            add(Object::Address, format!("{name} {address}"), "", false);
+        }
     }
     snapshot.routes.iter().for_each(|route| add(Object::Route, route.clone(), "", false));
     snapshot.rules.iter().for_each(|rule| add(Object::Rule, rule.clone(), "", false));
-    snapshot.cni_plugins.iter().for_each(|name| add(Object::Cni, name.to_string(), "", false));
-    add(Object::Bridge, "bridge support".into(), &snapshot.bridge.as_fact().1.text, false);
-
-    // The halves of the Internet can go different ways.
-    let mut ways: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    snapshot
-        .paths
-        .iter()
-        .for_each(|path| ways.entry(&path.destination).or_default().push(&path.way));
-    for (destination, ways) in ways {
-        add(Object::Path, destination.to_owned(), &ways.join("; "), true);
+    // The two halves of the Internet share a name, and can take different routes.
+    let mut routes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for path in &snapshot.paths {
+        routes.entry(&path.destination).or_default().push(&path.way);
     }
-
-    let mut others = Lines::new();
-    for (title, section) in
-        snapshot.sections.iter().filter(|(title, _)| !uncompared.contains(title))
-    {
+    for (destination, routes) in routes {
+        add(Object::Path, destination.to_owned(), &routes.join("; "), true);
+    }
+    let compared = snapshot.sections.iter().filter(|(title, _)| !uncompared.contains(title));
+    for (title, section) in compared {
+        let description = describe(title);
+        let object = description.object().unwrap_or(Object::Section(title.clone()));
         for (name, value) in &section.facts {
-            match title.as_str() {
-                BRIDGE | CNI => {}
-                ROUTES => add(Object::Route, name.to_string(), value, false),
-                SETTINGS => add(Object::Setting, name.to_string(), value, true),
-                SYSCTL => add(
-                    Object::Sysctl,
-                    name.to_string(),
-                    value,
-                    Sysctl::named(name.clone()).link.is_some(),
-                ),
-                _ => {
-                    let line = Line { value: value.to_string(), is_dependent: false };
-                    others.insert((Object::Section, title.to_string(), name.to_string()), line);
-                }
-            }
+            let is_dependent = description.link_of(name).is_some();
+            add(object.clone(), description.subject(name), value, is_dependent);
         }
     }
-    lines.append(&mut others);
     lines
 }

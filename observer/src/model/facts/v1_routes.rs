@@ -14,7 +14,7 @@ type Way = Option<(Vec<(Name, Hop)>, String)>;
 
 /// In the order of their keys.
 pub(super) fn v1_routes(network: &Network, coverage: &Coverage, scope: &Scope) -> Vec<String> {
-    let way_of = |route: &Route| -> Way {
+    let resolve = |route: &Route| -> Way {
         let hops = named_hops(network, route)?;
         let text = route.describe_hops(&hops);
         coverage.has_any_device(hops.iter().map(|(name, _)| name)).then_some((hops, text))
@@ -26,7 +26,7 @@ pub(super) fn v1_routes(network: &Network, coverage: &Coverage, scope: &Scope) -
         let earlier = texts.len();
         for route in routes.iter().filter(|route| scope.covers_route(&route.slot, route.kind)) {
             last.take_if(|(known, _)| !leads_the_same_way(known, route));
-            if let (_, Some((hops, ways))) = last.get_or_insert_with(|| (route, way_of(route))) {
+            if let (_, Some((hops, ways))) = last.get_or_insert_with(|| (route, resolve(route))) {
                 text.clear();
                 route.write(hops, ways, &mut text);
                 texts.push(text.clone());

@@ -3,12 +3,11 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
 
 use super::link::LinkId;
 use crate::model::words::words;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AddressId {
     pub link: LinkId,
     pub cidr: IpNet,
@@ -23,25 +22,20 @@ words! {
     AddressState { Ready = "ready", Tentative = "tentative", Duplicate = "duplicate" }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Address {
-    #[serde(flatten)]
     pub id: AddressId,
     pub scope: AddressScope,
     pub state: AddressState,
     /// An IPv6 privacy address.
     pub temporary: bool,
     /// The kernel made it from a router advertisement.
-    #[serde(skip)]
     pub autoconfigured: bool,
     /// It is past its preferred lifetime, and only serves connections that have it already.
-    #[serde(skip)]
     pub deprecated: bool,
     /// Seconds left when it was read; `None` is for ever.
-    #[serde(skip)]
     pub valid_for: Option<u32>,
     /// Its place in the kernel's list, which is the order that other programs see.
-    #[serde(skip)]
     pub position: u32,
 }
 
@@ -55,7 +49,7 @@ impl Address {
             || matches!(self.ip(), IpAddr::V4(ip) if ip.is_link_local())
     }
 
-    pub(crate) fn subnet(&self) -> Option<IpNet> {
+    pub fn subnet(&self) -> Option<IpNet> {
         subnet_of(self.id.cidr, self.id.peer)
     }
 
@@ -66,7 +60,7 @@ impl Address {
 }
 
 /// What an address puts on its link directly. A lone address puts nothing there.
-pub(crate) fn subnet_of(cidr: IpNet, peer: Option<IpAddr>) -> Option<IpNet> {
+pub fn subnet_of(cidr: IpNet, peer: Option<IpAddr>) -> Option<IpNet> {
     let subnet = IpNet::new(peer.unwrap_or(cidr.addr()), cidr.prefix_len()).ok()?.trunc();
     (peer.is_some() || cidr.prefix_len() < cidr.max_prefix_len()).then_some(subnet)
 }

@@ -1,36 +1,34 @@
 //! A node's network as the kernel describes it, before anything is left out.
 
 mod address;
-mod egress;
-mod host;
-pub(crate) mod link;
-pub(crate) mod name;
-pub(crate) mod path;
-pub(crate) mod prefixes;
-pub(crate) mod route;
+pub mod bridge_support;
+pub mod link;
+pub mod link_kind;
+pub mod name;
+pub mod prefixes;
+pub mod route;
 mod route_table;
-pub(crate) mod rule;
-pub(crate) mod section;
-pub(crate) mod setting;
-pub(crate) mod sysctl;
+pub mod rule;
+pub mod section;
+pub mod setting;
+pub mod sysctl;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-pub(crate) use self::address::subnet_of;
-pub use self::address::{Address, AddressId, AddressScope, AddressState};
-pub use self::egress::{Egress, Exit};
-pub use self::host::{BridgeSupport, Host};
-pub(crate) use self::link::LEAST_IPV6_MTU;
-pub use self::link::{Link, LinkId};
 use self::name::Name;
-use self::path::Paths;
 use self::route::{HeldRoutes, Nexthop, Route, Slot};
 use self::rule::Rule;
-use self::section::{DNS, NAME_SERVERS, ROUTES, Sections};
+use self::section::{BRIDGE, CNI, DNS, NAME_SERVERS, ROUTES, SectionFact, Sections};
 use self::setting::{Setting, SettingValue};
+use super::paths::egress::Egress;
+use super::paths::path::Paths;
+
+pub use self::address::{Address, AddressId, AddressScope, AddressState, subnet_of};
+pub use self::bridge_support::BridgeSupport;
+pub use self::link::{Link, LinkId, MIN_IPV6_MTU};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
@@ -45,7 +43,7 @@ pub struct Network {
     pub held_routes: HeldRoutes,
     pub nexthops: BTreeMap<u32, Nexthop>,
     pub rules: BTreeSet<Rule>,
-    pub host: Host,
+
     pub egress: Egress,
     pub sections: Sections,
     pub paths: Paths,
@@ -53,13 +51,7 @@ pub struct Network {
 }
 
 impl Network {
-    /// Keeps `host` in step.
-    pub(crate) fn set_sections(&mut self, sections: Sections) {
-        self.host = Host::of(&sections);
-        self.sections = sections;
-    }
-
-    pub(crate) fn without_routes(&self) -> Self {
+    pub fn without_routes(&self) -> Self {
         // Every field is named, so that a new one cannot be forgotten.
         Self {
             links: self.links.clone(),
@@ -69,7 +61,7 @@ impl Network {
             held_routes: self.held_routes,
             nexthops: self.nexthops.clone(),
             rules: self.rules.clone(),
-            host: self.host.clone(),
+
             egress: self.egress.clone(),
             sections: self.sections.clone(),
             paths: self.paths.clone(),
@@ -78,26 +70,42 @@ impl Network {
     }
 
     /// Why a part of the section could not be read.
-    pub(crate) fn section_error(&self, name: &str) -> Option<String> {
+    pub fn section_error(&self, name: &str) -> Option<String> {
         Some(format!("section {name}: {}", self.sections.get(&name.into())?.error.as_ref()?))
     }
 
     /// Whether the `routes` section was read, and whole.
-    pub(crate) fn has_static_routes(&self) -> bool {
+    pub fn has_static_routes(&self) -> bool {
         self.sections.get(&ROUTES.into()).is_some_and(|section| section.error.is_none())
     }
 
-    pub(crate) fn section_value(&self, section: &str, name: &Name) -> Option<&Name> {
+    pub fn section_value(&self, section: &str, name: &Name) -> Option<&Name> {
         Some(&self.sections.get(&section.into())?.facts.get(name)?.value.text)
     }
 
+    /// What the `bridge` section found.
+    pub fn bridge_support(&self) -> BridgeSupport {
+        let fact = self.facts_in(BRIDGE).next();
+        let word = fact.and_then(|(_, fact)| fact.value.detail.as_deref());
+        word.and_then(BridgeSupport::from_word).unwrap_or_default()
+    }
+
+    /// What the `cni` section found, in alphabetical order.
+    pub fn cni_plugins(&self) -> impl Iterator<Item = &Name> {
+        self.facts_in(CNI).map(|(name, _)| name)
+    }
+
+    fn facts_in(&self, section: &str) -> impl Iterator<Item = (&Name, &SectionFact)> + use<'_> {
+        self.sections.get(&section.into()).into_iter().flat_map(|section| &section.facts)
+    }
+
     /// Without those that name a link, which no look-up by address alone reaches.
-    pub(crate) fn name_servers(&self) -> impl Iterator<Item = IpAddr> {
+    pub fn name_servers(&self) -> impl Iterator<Item = IpAddr> {
         let listed = self.section_value(DNS, &NAME_SERVERS.into()).into_iter();
         listed.flat_map(|listed| listed.split(' ')).filter_map(|server| server.parse().ok())
     }
 
-    pub(crate) fn settings_of(&self, link: &Link) -> impl Iterator<Item = (Setting, Name)> {
+    pub fn settings_of(&self, link: &Link) -> impl Iterator<Item = (Setting, Name)> {
         link.settings.iter().map(|(setting, value)| match value {
             SettingValue::Text(text) => (*setting, text.clone()),
             SettingValue::Link(id) => {
@@ -106,7 +114,7 @@ impl Network {
         })
     }
 
-    pub(crate) fn setting_of(&self, link: &Link, wanted: Setting) -> Option<Name> {
+    pub fn setting_of(&self, link: &Link, wanted: Setting) -> Option<Name> {
         self.settings_of(link).find(|(setting, _)| *setting == wanted).map(|(_, value)| value)
     }
 
@@ -128,18 +136,18 @@ impl Network {
     }
 
     /// On the loopback link an IPv4 address brings its whole subnet.
-    pub(crate) fn made_local_by(&self, address: &Address) -> IpNet {
+    pub fn made_local_by(&self, address: &Address) -> IpNet {
         let is_on_loopback = self.links.get(&address.id.link).is_some_and(Link::is_loopback);
         let subnet = address.subnet().filter(|_| is_on_loopback && address.ip().is_ipv4());
         subnet.unwrap_or(address.ip().into())
     }
 
-    pub(crate) fn address(&self, ip: IpAddr) -> Option<&Address> {
+    pub fn address(&self, ip: IpAddr) -> Option<&Address> {
         self.addresses.values().find(|address| address.ip() == ip)
     }
 
     /// On any link, or by a `local` route.
-    pub(crate) fn holds(&self, ip: IpAddr) -> bool {
+    pub fn holds(&self, ip: IpAddr) -> bool {
         let makes_local =
             |route: &Route| route.holds_addresses() && route.slot.destination.contains(&ip);
         ip.is_loopback() || self.address(ip).is_some() || self.all_routes().any(makes_local)

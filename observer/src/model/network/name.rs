@@ -20,11 +20,11 @@ impl Name {
     }
 
     /// For text that is put together from names, and so is escaped already.
-    pub(crate) fn from_escaped(text: String) -> Self {
+    pub fn from_escaped(text: String) -> Self {
         Self(text.into())
     }
 
-    pub(crate) fn in_v1_form(&self) -> Self {
+    pub fn in_v1_form(&self) -> Self {
         Self(v1_form(self).into())
     }
 
@@ -56,7 +56,7 @@ fn render(bytes: &[u8], must_escape: fn(char) -> bool) -> String {
 }
 
 /// For text whose names may have been escaped by release 0.1.0, which let more through.
-pub(crate) fn escape_invisible(text: &str) -> String {
+pub fn escape_invisible(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         if is_invisible(character) {
@@ -69,7 +69,7 @@ pub(crate) fn escape_invisible(text: &str) -> String {
 }
 
 /// The bytes that a name's text stands for.
-pub(crate) fn unescape(name: &str) -> Vec<u8> {
+pub fn unescape(name: &str) -> Vec<u8> {
     let (mut bytes, mut rest): (Vec<u8>, &[u8]) = (Vec::new(), name.as_bytes());
     while let Some(first) = rest.first() {
         let escaped = looks_escaped(rest).then(|| hex::decode(&rest[2..4]).ok()).flatten();
@@ -80,7 +80,7 @@ pub(crate) fn unescape(name: &str) -> Vec<u8> {
 }
 
 /// A name as release 0.1.0 wrote it. `v1:` fingerprints hash that, and its configs match that.
-pub(crate) fn v1_form(name: &str) -> String {
+pub fn v1_form(name: &str) -> String {
     render(&unescape(name), |character| {
         character.is_control()
             || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

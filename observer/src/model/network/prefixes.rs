@@ -7,9 +7,9 @@ use std::ops::RangeInclusive;
 use ipnet::IpNet;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Prefixes {
+pub struct Prefixes {
     all: BTreeSet<Prefix>,
-    /// Few lengths occur, and only these are searched.
+    /// Subset lengths occur, and only these are searched.
     lengths: BTreeSet<u8>,
 }
 
@@ -23,7 +23,7 @@ struct Prefix {
 }
 
 impl Prefix {
-    fn of(prefix: IpNet) -> Self {
+    fn new(prefix: IpNet) -> Self {
         let first = number(prefix.network());
         let first = ((first >> 64) as u64, first as u64);
         Self { is_ipv6: prefix.addr().is_ipv6(), first, length: prefix.prefix_len() }
@@ -37,7 +37,7 @@ impl Prefix {
 
 impl FromIterator<IpNet> for Prefixes {
     fn from_iter<T: IntoIterator<Item = IpNet>>(prefixes: T) -> Self {
-        let all: BTreeSet<Prefix> = prefixes.into_iter().map(Prefix::of).collect();
+        let all: BTreeSet<Prefix> = prefixes.into_iter().map(Prefix::new).collect();
         let mut lengths: BTreeSet<u8> = BTreeSet::new();
         lengths.extend(all.iter().map(|prefix| prefix.length));
         Self { all, lengths }
@@ -45,39 +45,39 @@ impl FromIterator<IpNet> for Prefixes {
 }
 
 impl Prefixes {
-    pub(crate) fn insert(&mut self, prefix: IpNet) {
+    pub fn insert(&mut self, prefix: IpNet) {
         self.lengths.insert(prefix.prefix_len());
-        self.all.insert(Prefix::of(prefix));
+        self.all.insert(Prefix::new(prefix));
     }
 
     /// Those that contain `inner` or equal it, the longest first.
-    pub(crate) fn around(&self, inner: IpNet) -> impl Iterator<Item = IpNet> {
+    pub fn around(&self, inner: IpNet) -> impl Iterator<Item = IpNet> {
         let lengths = self.lengths.range(..=inner.prefix_len()).rev();
         lengths
             .map(move |length| IpNet::new_assert(inner.addr(), *length).trunc())
-            .filter(|outer| self.all.contains(&Prefix::of(*outer)))
+            .filter(|outer| self.all.contains(&Prefix::new(*outer)))
     }
 
     /// Those that lie in `outer` or equal it, by their first address.
-    pub(crate) fn inside(&self, outer: IpNet) -> impl DoubleEndedIterator<Item = IpNet> {
+    pub fn inside(&self, outer: IpNet) -> impl DoubleEndedIterator<Item = IpNet> {
         self.all
-            .range(Prefix::of(outer)..=Prefix::of(outer.broadcast().into()))
+            .range(Prefix::new(outer)..=Prefix::new(outer.broadcast().into()))
             .map(|own| own.net())
     }
 
-    pub(crate) fn overlaps(&self, other: IpNet) -> bool {
+    pub fn overlaps(&self, other: IpNet) -> bool {
         self.inside(other).next().is_some() || self.around(other).next().is_some()
     }
 
     /// The first address of `prefix`, from `start` on, that is in no member longer than `length`.
     /// A subnet's first and last address are special, and never chosen.
-    pub(crate) fn free_address(&self, prefix: IpNet, start: IpAddr, length: u8) -> Option<IpAddr> {
+    pub fn free_address(&self, prefix: IpNet, start: IpAddr, length: u8) -> Option<IpAddr> {
         let margin = u128::from(prefix.max_prefix_len() - prefix.prefix_len() > 1);
         let last = number(prefix.broadcast()) - margin;
         let next = number(start).max(number(prefix.network()) + margin);
         let first = IpNet::from(address(start.is_ipv6(), next));
         let later =
-            self.all.range(Prefix::of(first)..).take_while(|own| own.is_ipv6 == start.is_ipv6());
+            self.all.range(Prefix::new(first)..).take_while(|own| own.is_ipv6 == start.is_ipv6());
         let members = self.around(first).chain(later.map(|own| own.net()));
         first_free(next..=last, members, length).map(|free| address(start.is_ipv6(), free))
     }
@@ -102,22 +102,22 @@ fn first_free(
 }
 
 /// Every prefix that contains the address, the longest first.
-pub(crate) fn prefixes_around(address: IpAddr) -> impl Iterator<Item = IpNet> {
+pub fn prefixes_around(address: IpAddr) -> impl Iterator<Item = IpNet> {
     std::iter::successors(Some(address.into()), IpNet::supernet)
 }
 
 /// A link-local IPv6 address means nothing without its link.
-pub(crate) fn needs_link(address: IpAddr) -> bool {
+pub fn needs_link(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local())
 }
 
 /// An address in the upper half of a prefix.
-pub(crate) fn middle(prefix: IpNet) -> IpAddr {
+pub fn middle(prefix: IpNet) -> IpAddr {
     let (first, last) = (number(prefix.network()), number(prefix.broadcast()));
     address(prefix.addr().is_ipv6(), last.min(first + (last - first) / 2 + 2))
 }
 
-pub(crate) fn number(address: IpAddr) -> u128 {
+pub fn number(address: IpAddr) -> u128 {
     match address {
         IpAddr::V4(address) => address.to_bits().into(),
         IpAddr::V6(address) => address.to_bits(),

@@ -65,11 +65,11 @@ words! {
 
 impl Protocol {
     /// The protocols of the `routes` section.
-    pub(crate) fn is_static(self) -> bool {
+    pub fn is_static(self) -> bool {
         matches!(self, Self::Configured | Self::Advertised)
     }
 
-    pub(crate) fn is_kernel(self) -> bool {
+    pub fn is_kernel(self) -> bool {
         self == Self::Kernel
     }
 }
@@ -87,7 +87,7 @@ pub enum HeldRoutes {
 }
 
 impl HeldRoutes {
-    pub(crate) fn fewer(self) -> Self {
+    pub fn fewer(self) -> Self {
         match self {
             Self::All => Self::NotIgnored,
             Self::NotIgnored => Self::Subnets,
@@ -148,7 +148,7 @@ pub enum Nexthop {
 
 impl Route {
     /// With no hops and no options yet.
-    pub(crate) fn new(slot: Slot, kind: RouteKind, source: Option<IpAddr>) -> Self {
+    pub fn new(slot: Slot, kind: RouteKind, source: Option<IpAddr>) -> Self {
         Self {
             slot,
             kind,
@@ -186,7 +186,7 @@ impl Route {
     }
 
     /// The same, at the end of `text`. Many routes can share `ways`, from `describe_hops`.
-    pub(crate) fn write(&self, hops: &[(Name, Hop)], ways: &str, text: &mut String) {
+    pub fn write(&self, hops: &[(Name, Hop)], ways: &str, text: &mut String) {
         let Slot { table, destination, from, tos, metric } = self.slot;
         let kind = match self.kind {
             RouteKind::Unicast if hops.is_empty() => RouteKind::Blackhole,
@@ -221,7 +221,7 @@ impl Route {
     }
 
     /// Of the route itself, only its family matters.
-    pub(crate) fn describe_hops(&self, hops: &[(Name, Hop)]) -> String {
+    pub fn describe_hops(&self, hops: &[(Name, Hop)]) -> String {
         let mut ways: Vec<String> = hops
             .iter()
             .map(|(device, hop)| self.describe_hop(device, hop, hops.len() > 1))

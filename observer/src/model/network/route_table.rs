@@ -7,7 +7,8 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use super::Network;
 use super::route::{Hop, Nexthop, Route, Slot};
-use crate::model::few::Few;
+use crate::model::pair::Pair;
+use crate::model::subset::Subset;
 
 impl Network {
     pub fn all_routes(&self) -> impl Iterator<Item = &Route> {
@@ -15,14 +16,14 @@ impl Network {
     }
 
     /// Those for which `Slot::is_default` holds.
-    pub(crate) fn default_routes(&self) -> impl Iterator<Item = &Route> {
+    pub fn default_routes(&self) -> impl Iterator<Item = &Route> {
         let wholes = [IpNet::V4(Ipv4Net::default()), IpNet::V6(Ipv6Net::default())];
         let halves = wholes.iter().flat_map(|whole| whole.subnets(1).into_iter().flatten());
         self.routes_to(halves.chain(wholes).collect())
     }
 
     /// In every table. It steps over the other routes, however many there are.
-    pub(crate) fn routes_to(&self, destinations: BTreeSet<IpNet>) -> impl Iterator<Item = &Route> {
+    pub fn routes_to(&self, destinations: BTreeSet<IpNet>) -> impl Iterator<Item = &Route> {
         let mut slots = self.routes.range(..);
         let next = move || loop {
             let (slot, routes) = slots.next()?;
@@ -37,35 +38,35 @@ impl Network {
     }
 
     /// Routes that are added one by one, in order, leave the map half empty.
-    pub(crate) fn compact_routes(&mut self) {
+    pub fn compact_routes(&mut self) {
         self.routes = std::mem::take(&mut self.routes).into_iter().collect();
     }
 
     /// Each slot that either network has, in order, with its routes in both.
-    fn slots_of_both(networks: [&Self; 2]) -> impl Iterator<Item = (&Slot, [&[Route]; 2])> {
-        let [mut one, mut other] = networks.map(|network| network.routes.iter());
+    fn slots_of_both(networks: Pair<&Self>) -> impl Iterator<Item = (&Slot, Pair<&[Route]>)> {
+        let Pair { old: mut one, new: mut other } = networks.map(|network| network.routes.iter());
         let (mut a, mut b) = (one.next(), other.next());
         std::iter::from_fn(move || match (a, b) {
             (Some((slot, old)), Some((same, new))) if slot == same => {
                 (a, b) = (one.next(), other.next());
-                Some((slot, [&old[..], &new[..]]))
+                Some((slot, Pair::new(&old[..], &new[..])))
             }
             (Some((slot, old)), _) if b.is_none_or(|(later, _)| slot < later) => {
                 a = one.next();
-                Some((slot, [&old[..], &[]]))
+                Some((slot, Pair::new(&old[..], &[])))
             }
             _ => {
                 let (slot, new) = std::mem::replace(&mut b, other.next())?;
-                Some((slot, [&[], &new[..]]))
+                Some((slot, Pair { old: &[], new: &new[..] }))
             }
         })
     }
 
     /// The same, for only these slots.
-    pub(crate) fn slots_among<'a>(
-        networks: [&'a Self; 2],
-        among: &'a Few<Slot>,
-    ) -> Box<dyn Iterator<Item = (&'a Slot, [&'a [Route]; 2])> + 'a> {
+    pub fn slots_among<'a>(
+        networks: Pair<&'a Self>,
+        among: &'a Subset<Slot>,
+    ) -> Box<dyn Iterator<Item = (&'a Slot, Pair<&'a [Route]>)> + 'a> {
         let in_both = move |slot: &'a Slot| (slot, networks.map(|own| own.routes_in(slot)));
         match among.get() {
             Some(slots) => Box::new(slots.iter().map(in_both)),
@@ -73,18 +74,18 @@ impl Network {
         }
     }
 
-    pub(crate) fn routes_in(&self, slot: &Slot) -> &[Route] {
+    pub fn routes_in(&self, slot: &Slot) -> &[Route] {
         self.routes.get(slot).map_or(&[], Vec::as_slice)
     }
 
     /// In one table, by their metric and then in the kernel's order.
-    pub(crate) fn routes_like(&self, slot: Slot) -> impl Iterator<Item = &Route> {
+    pub fn routes_like(&self, slot: Slot) -> impl Iterator<Item = &Route> {
         let slots =
             self.routes.range(Slot { metric: 0, ..slot }..=Slot { metric: u32::MAX, ..slot });
         slots.flat_map(|(_, routes)| routes)
     }
 
-    pub(crate) fn retain_routes(&mut self, mut keep: impl FnMut(&Route) -> bool) {
+    pub fn retain_routes(&mut self, mut keep: impl FnMut(&Route) -> bool) {
         self.routes.retain(|_, routes| {
             routes.retain(&mut keep);
             !routes.is_empty()
@@ -105,8 +106,8 @@ impl Network {
     }
 
     /// Dumps can overlap, so a route may come twice.
-    pub(crate) fn add_dumped_route(&mut self, route: Route) {
-        const MOST_TWINS: usize = 1000;
+    pub fn add_dumped_route(&mut self, route: Route) {
+        const MAX_TWINS: usize = 1000;
         if !self.has_route(&route) {
             return self.add_route(route);
         }
@@ -114,7 +115,7 @@ impl Network {
         let is_it = |own: &Route| {
             own.is_same(&route) && (own.variant, &own.options) == (route.variant, &route.options)
         };
-        if self.twin_routes.len() < MOST_TWINS && !known.any(is_it) {
+        if self.twin_routes.len() < MAX_TWINS && !known.any(is_it) {
             self.twin_routes.push(route);
         }
     }
@@ -125,7 +126,7 @@ impl Network {
     }
 
     /// The same, for a pass over all routes.
-    pub(crate) fn borrow_hops<'a>(&'a self, route: &'a Route) -> Cow<'a, [Hop]> {
+    pub fn borrow_hops<'a>(&'a self, route: &'a Route) -> Cow<'a, [Hop]> {
         let single = |id: &u32| match self.nexthops.get(id) {
             Some(Nexthop::Single(hop)) => Some(*hop),
             _ => None,

@@ -48,7 +48,7 @@ impl Rule {
     }
 
     /// False only if it cannot apply to a look-up of anything in `to`, with this source or none.
-    pub(crate) fn may_match(&self, to: IpNet, from: Option<IpAddr>) -> bool {
+    pub fn may_match(&self, to: IpNet, from: Option<IpAddr>) -> bool {
         let selects = self.to.is_none_or(|own| overlap(own, to))
             && self.from.is_none_or(|own| from.is_some_and(|from| own.contains(&from)))
             && self.input.as_deref().is_none_or(|device| device == "lo")
@@ -57,7 +57,7 @@ impl Rule {
     }
 
     /// False only if no packet can match both.
-    pub(crate) fn may_share_packets(&self, other: &Self) -> bool {
+    pub fn may_share_packets(&self, other: &Self) -> bool {
         let nets = [self.from.zip(other.from), self.to.zip(other.to)];
         let devices = [(&self.input, &other.input), (&self.output, &other.output)];
         let differs = |word: &str| match (self.options.get(word), other.options.get(word)) {
@@ -74,7 +74,7 @@ impl Rule {
     }
 }
 
-pub(crate) fn overlap(one: IpNet, other: IpNet) -> bool {
+pub fn overlap(one: IpNet, other: IpNet) -> bool {
     one.contains(&other) || other.contains(&one)
 }
 

@@ -25,12 +25,12 @@ words! {
 
 impl Setting {
     /// It changes in normal life, so it is in no fingerprint and no baseline.
-    pub(crate) fn is_history_only(self) -> bool {
+    pub fn is_history_only(self) -> bool {
         matches!(self, Self::ActiveMember | Self::Mac)
     }
 
     /// It is agreed with the other end of the cable, and no message announces it.
-    pub(crate) fn is_negotiated(self) -> bool {
+    pub fn is_negotiated(self) -> bool {
         matches!(self, Self::Aggregation | Self::Speed | Self::Duplex)
     }
 }

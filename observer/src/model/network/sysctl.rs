@@ -2,11 +2,11 @@
 
 use super::name::Name;
 
-pub(crate) const IP_FORWARD: &str = "net.ipv4.ip_forward";
+pub const IP_FORWARD: &str = "net.ipv4.ip_forward";
 /// It stands for its module, whose three keys come and go together.
-pub(crate) const BRIDGE_FILTERING: &str = "net.bridge.bridge-nf-call-iptables";
+pub const BRIDGE_FILTERING: &str = "net.bridge.bridge-nf-call-iptables";
 
-pub(crate) const OF_THE_NODE: [&str; 6] = [
+pub const OF_THE_NODE: [&str; 6] = [
     IP_FORWARD,
     "net.ipv4.ip_nonlocal_bind",
     "net.ipv6.ip_nonlocal_bind",
@@ -16,7 +16,7 @@ pub(crate) const OF_THE_NODE: [&str; 6] = [
 ];
 
 /// The family and the last word of each that exists for `all`, `default` and every link.
-pub(crate) const OF_EACH_LINK: [(&str, &str); 11] = [
+pub const OF_EACH_LINK: [(&str, &str); 11] = [
     ("ipv4", "forwarding"),
     ("ipv4", "rp_filter"),
     ("ipv4", "arp_ignore"),
@@ -32,17 +32,17 @@ pub(crate) const OF_EACH_LINK: [(&str, &str); 11] = [
 
 /// A link's values, in the order of `OF_EACH_LINK`. They are small, since every veth has them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LinkSysctls(pub(crate) [Option<i8>; OF_EACH_LINK.len()]);
+pub struct LinkSysctls(pub [Option<i8>; OF_EACH_LINK.len()]);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sysctl {
     /// As the `sysctl` program writes it, with a slash for each dot in a link's name.
-    pub(crate) name: Name,
-    pub(crate) link: Option<Name>,
+    pub name: Name,
+    pub link: Option<Name>,
 }
 
 impl Sysctl {
-    pub(crate) fn named(name: Name) -> Self {
+    pub fn named(name: Name) -> Self {
         let link = parts(&name)
             .map(|[_, _, link, _]| link)
             .filter(|link| !matches!(*link, "all" | "default"))
@@ -51,12 +51,12 @@ impl Sysctl {
     }
 
     /// `link` is a link's name, `all` or `default`.
-    pub(crate) fn name_for(family: &str, link: &str, last: &str) -> Name {
+    pub fn name_for(family: &str, link: &str, last: &str) -> Name {
         Name::from_escaped(format!("net.{family}.conf.{}.{last}", link.replace('.', "/")))
     }
 
     /// For a key that each link has: the key with `*` for the link, and the link as it is written.
-    pub(crate) fn split_at_link(name: &str) -> Option<(String, &str)> {
+    pub fn split_at_link(name: &str) -> Option<(String, &str)> {
         let [family, group, link, last] = parts(name)?;
         Some((format!("net.{family}.{group}.*.{last}"), link))
     }
@@ -66,7 +66,7 @@ impl Sysctl {
     }
 
     /// The keys whose value this one can take over, the widest first.
-    pub(crate) fn leaders(&self) -> Vec<Name> {
+    pub fn leaders(&self) -> Vec<Name> {
         let Some([family, group, link, last]) = parts(&self.name) else {
             return Vec::new();
         };
@@ -78,24 +78,8 @@ impl Sysctl {
     }
 
     /// A write to `all` sets these on every link.
-    pub(crate) fn is_overwritten_by_all(&self) -> bool {
+    pub fn is_overwritten_by_all(&self) -> bool {
         matches!(self.last_word(), "forwarding" | "disable_ipv6")
-    }
-
-    /// Container runtimes switch these on with their first container.
-    pub(crate) fn is_switched_on_by_runtimes(&self) -> bool {
-        matches!(self.last_word(), "ip_forward" | "forwarding" | "route_localnet")
-            || self.last_word().starts_with("bridge-nf-call-")
-    }
-
-    /// Whether this value takes IPv6 addresses or advertised routes away.
-    pub(crate) fn holds_ipv6_back(&self, value: &str) -> bool {
-        self.name.starts_with("net.ipv6.")
-            && match self.last_word() {
-                "accept_ra" => value == "0",
-                "disable_ipv6" | "forwarding" => value != "0",
-                _ => false,
-            }
     }
 }
 

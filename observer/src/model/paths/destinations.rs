@@ -5,37 +5,36 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use super::way::role_of;
+use super::path::{Destination, Purpose, RouteRole};
+use super::resolve::role_of;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::extract::route_key;
 use crate::model::facts::scope::Scope;
-use crate::model::network::path::{Destination, Purpose, RouteRole};
 use crate::model::network::prefixes::{Prefixes, middle, needs_link};
 use crate::model::network::route::{Protocol, Route, RouteKind};
 use crate::model::network::rule::is_single;
 use crate::model::network::{Address, AddressState, Network};
 
 /// Two root name servers' addresses stand for the Internet. They are looked up, and sent nothing.
-pub(crate) const FAR_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 41, 0, 4));
-pub(crate) const FAR_IPV6: IpAddr =
-    IpAddr::V6(Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30));
+pub const FAR_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 41, 0, 4));
+pub const FAR_IPV6: IpAddr = IpAddr::V6(Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30));
 /// No root server is in the lower half. IPv6 has no Internet in its upper one.
 const FAR_LOWER_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(93, 184, 215, 14));
 const INTERNET: [IpAddr; 3] = [FAR_LOWER_IPV4, FAR_IPV4, FAR_IPV6];
 /// A VPN that spares the private ranges takes the Internet in pieces of up to this length.
-const LONGEST_INTERNET_PIECE: u8 = 7;
-const MOST_SOURCES: usize = 16;
+const MAX_INTERNET_PIECE: u8 = 7;
+const MAX_SOURCES: usize = 16;
 
-pub(super) struct Destinations {
-    pub(super) purposes: BTreeMap<Destination, Purpose>,
+pub struct Destinations {
+    pub purposes: BTreeMap<Destination, Purpose>,
     /// This node's addresses that a rule names as `from`.
-    pub(super) sources: Vec<IpAddr>,
+    pub sources: Vec<IpAddr>,
     /// Of every route, rule and address, which a probe of a wider prefix has to keep out of.
     taken: Prefixes,
 }
 
 impl Destinations {
-    pub(super) fn of(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
+    pub fn new(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
         let routes = network.routes.keys().map(|slot| slot.destination);
         let rules = network.rules.iter().filter_map(|rule| rule.to);
         let addresses = network.addresses.values().map(|address| IpNet::from(address.ip()));
@@ -132,13 +131,13 @@ impl Destinations {
     }
 
     /// The second is for when a route that is not held, such as a routing daemon's, has the first.
-    pub(super) fn probes(&self, destination: Destination) -> impl Iterator<Item = IpAddr> {
+    pub fn probes(&self, destination: Destination) -> impl Iterator<Item = IpAddr> {
         let prefix = destination.prefix();
         let (starts, length) = match destination {
             Destination::Address(address) => return vec![address].into_iter(),
             Destination::Internet(_) => {
                 let far = INTERNET.into_iter().find(|address| prefix.contains(address));
-                ([far.unwrap_or(prefix.addr()), middle(prefix)], LONGEST_INTERNET_PIECE)
+                ([far.unwrap_or(prefix.addr()), middle(prefix)], MAX_INTERNET_PIECE)
             }
             Destination::Prefix(_) => ([prefix.addr(), middle(prefix)], prefix.prefix_len()),
         };
@@ -150,10 +149,10 @@ impl Destinations {
 }
 
 /// Whether the route that matched is for the destination as a whole, and not for a part of it.
-pub(super) fn speaks_for(route: &Route, destination: Destination) -> bool {
+pub fn speaks_for(route: &Route, destination: Destination) -> bool {
     route.slot.destination.prefix_len()
         <= match destination {
-            Destination::Internet(_) => LONGEST_INTERNET_PIECE,
+            Destination::Internet(_) => MAX_INTERNET_PIECE,
             _ => destination.prefix().prefix_len(),
         }
 }
@@ -168,5 +167,5 @@ fn sources(own: &[&Address], network: &Network, coverage: &Coverage, scope: &Sco
     let named: Prefixes = rules.filter_map(|rule| rule.from).collect();
     let own: BTreeSet<IpAddr> = own.iter().map(|address| address.ip()).collect();
     let is_named = |address: &IpAddr| named.around((*address).into()).next().is_some();
-    own.into_iter().filter(is_named).take(MOST_SOURCES).collect()
+    own.into_iter().filter(is_named).take(MAX_SOURCES).collect()
 }

@@ -5,35 +5,36 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::path::{Destination, Path, PathKey, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::network::name::Name;
-use crate::model::network::path::{Destination, Path, PathKey, Purpose, RouteRole, Way};
 use crate::model::network::prefixes::Prefixes;
 use crate::model::network::{Address, Network};
+use crate::model::pair::Pair;
 
 /// The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Outcome {
+pub enum Outcome {
     Lost,
     Changed,
     Regained,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Move<'a> {
-    pub(crate) key: PathKey,
-    pub(crate) outcome: Outcome,
+pub struct Move<'a> {
+    pub key: PathKey,
+    pub outcome: Outcome,
     /// For a prefix that is new, the path of the one that it takes a part of.
-    pub(crate) old: &'a Path,
-    pub(crate) new: &'a Path,
-    pub(crate) is_new_part: bool,
+    pub old: &'a Path,
+    pub new: &'a Path,
+    pub is_new_part: bool,
 }
 
 /// A destination that only one of the two has is no move: its own fact came or went.
-pub(crate) fn moves<'a>(networks: [&'a Network; 2], scope: &Scope) -> Vec<Move<'a>> {
-    let [old, new] = networks.map(|network| &network.paths.answers);
+pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
+    let Pair { old, new } = networks.map(|network| &network.paths.answers);
     if old == new {
         return Vec::new();
     }
@@ -43,15 +44,15 @@ pub(crate) fn moves<'a>(networks: [&'a Network; 2], scope: &Scope) -> Vec<Move<'
         old.keys().chain(new.keys()).filter_map(|key| key.from).collect();
     let shared: HashSet<IpAddr> = sources
         .into_iter()
-        .filter(|ip| networks.iter().all(|network| holds(network, *ip)))
+        .filter(|ip| networks.into_iter().all(|network| holds(network, *ip)))
         .collect();
     let keys =
         new.keys().chain(old.keys().filter(|key| key.from.is_some() && !new.contains_key(key)));
     let moved = |key: &PathKey| {
-        let now = path_for(networks[1], *key)?;
-        let own = path_for(networks[0], *key);
-        let before = own.or_else(|| whole_around(*key, networks[0], &wholes))?;
-        let outcome = outcome([before, now], networks, scope)?;
+        let now = path_for(networks.new, *key)?;
+        let own = path_for(networks.old, *key);
+        let before = own.or_else(|| whole_around(*key, networks.old, &wholes))?;
+        let outcome = outcome(Pair::new(before, now), networks, scope)?;
         Some(Move { key: *key, outcome, old: before, new: now, is_new_part: own.is_none() })
     };
     keys.filter(|key| key.from.is_none_or(|from| shared.contains(&from)))
@@ -66,7 +67,7 @@ fn path_for(network: &Network, key: PathKey) -> Option<&Path> {
 }
 
 /// The prefixes that both networks have a path to.
-pub(crate) fn wholes([old, new]: [&Network; 2]) -> Prefixes {
+pub fn wholes(Pair { old, new }: Pair<&Network>) -> Prefixes {
     let in_both = old.paths.answers.keys().filter(|key| new.paths.answers.contains_key(key));
     let prefixes = in_both.filter_map(|key| match key.destination {
         Destination::Prefix(prefix) => Some(prefix),
@@ -84,13 +85,17 @@ fn whole_around<'a>(key: PathKey, old: &'a Network, wholes: &Prefixes) -> Option
     paths.min_by_key(|path| path.purpose == Purpose::WatchedRoutes)
 }
 
-fn outcome([old, new]: [&Path; 2], networks: [&Network; 2], scope: &Scope) -> Option<Outcome> {
+fn outcome(
+    Pair { old, new }: Pair<&Path>,
+    networks: Pair<&Network>,
+    scope: &Scope,
+) -> Option<Outcome> {
     let has_purpose = |purpose: Purpose| old.purpose == purpose || new.purpose == purpose;
     let has_role =
-        |path: &Path, role: RouteRole| path.way.as_ref().is_some_and(|way| way.role == role);
+        |path: &Path, role: RouteRole| path.route.as_ref().is_some_and(|way| way.role == role);
     let is_watched = has_purpose(Purpose::Watched);
     let is_ignored = |path: &Path, network: &Network| {
-        !is_watched && path.way.as_ref().is_some_and(|way| is_ignored(way, network, scope))
+        !is_watched && path.route.as_ref().is_some_and(|way| is_ignored(way, network, scope))
     };
     let is_workloads = |path: &Path| has_role(path, RouteRole::Workload);
     if (has_purpose(Purpose::WatchedRoutes) && !is_workloads(new))
@@ -98,31 +103,31 @@ fn outcome([old, new]: [&Path; 2], networks: [&Network; 2], scope: &Scope) -> Op
     {
         return None;
     }
-    let (before, now) = match (&old.way, &new.way, old.is_reachable(), new.is_reachable()) {
+    let (before, now) = match (&old.route, &new.route, old.is_reachable(), new.is_reachable()) {
         (Some(before), Some(now), true, true) => (before, now),
         (.., true, false) => {
             let is_prefix = new.purpose > Purpose::Gateway;
-            return (!is_prefix || !is_ignored(new, networks[1])).then_some(Outcome::Lost);
+            return (!is_prefix || !is_ignored(new, networks.new)).then_some(Outcome::Lost);
         }
         (.., false, true) => return Some(Outcome::Regained),
         _ => return None,
     };
-    if before.has_hops_of(now) && is_same_source([before, now], networks, scope) {
+    if before.has_hops_of(now) && is_same_source(Pair::new(before, now), networks, scope) {
         return None;
     }
     let varies =
         |role: RouteRole| role == RouteRole::Moving || (role == RouteRole::Peer && !is_watched);
     // When such a route goes, traffic falls back on one that was there all along.
-    let falls_back = varies(before.role) && has_route_of(networks[0], now);
+    let falls_back = varies(before.role) && has_route_of(networks.old, now);
     let is_excused = varies(now.role)
         || falls_back
         || (is_workloads(old) && is_workloads(new) && before.slot == now.slot)
-        || is_ignored(old, networks[0])
-        || is_ignored(new, networks[1]);
+        || is_ignored(old, networks.old)
+        || is_ignored(new, networks.new);
     (!is_excused).then_some(Outcome::Changed)
 }
 
-fn is_ignored(way: &Way, network: &Network, scope: &Scope) -> bool {
+fn is_ignored(way: &ResolvedRoute, network: &Network, scope: &Scope) -> bool {
     let ignores = |device: &Name| {
         !scope.ignored_interfaces.is_empty()
             && network.link_named(device).is_some_and(|link| scope.ignores_link(link))
@@ -130,7 +135,7 @@ fn is_ignored(way: &Way, network: &Network, scope: &Scope) -> bool {
     scope.ignores_route(&way.slot) || way.devices().all(ignores)
 }
 
-pub(crate) fn has_route_of(network: &Network, way: &Way) -> bool {
+pub fn has_route_of(network: &Network, way: &ResolvedRoute) -> bool {
     let routes = network.routes_in(&way.slot).iter();
     routes.flat_map(|route| network.hops_of(route)).any(|hop| {
         let is_it = |device: &Name| network.name_of(hop.link) == Some(device);
@@ -138,8 +143,12 @@ pub(crate) fn has_route_of(network: &Network, way: &Way) -> bool {
     })
 }
 
-fn is_same_source(ways: [&Way; 2], [old, new]: [&Network; 2], scope: &Scope) -> bool {
-    let (Some(before), Some(now)) = (ways[0].source, ways[1].source) else {
+fn is_same_source(
+    ways: Pair<&ResolvedRoute>,
+    Pair { old, new }: Pair<&Network>,
+    scope: &Scope,
+) -> bool {
+    let (Some(before), Some(now)) = (ways.old.source, ways.new.source) else {
         return true;
     };
     let find = |network, ip| Network::address(network, ip);
@@ -160,7 +169,7 @@ fn is_same_source(ways: [&Way; 2], [old, new]: [&Network; 2], scope: &Scope) -> 
 
 /// The changes of facts that a moved path may only repeat.
 #[derive(Default)]
-pub(crate) struct KnownChanges {
+pub struct KnownChanges {
     removed_routes: HashSet<IpNet>,
     removed_addresses: HashSet<IpAddr>,
     added_addresses: HashSet<IpAddr>,
@@ -168,7 +177,7 @@ pub(crate) struct KnownChanges {
 }
 
 impl KnownChanges {
-    pub(crate) fn of(changes: impl IntoIterator<Item = Change>) -> Self {
+    pub fn new(changes: impl IntoIterator<Item = Change>) -> Self {
         let mut known = Self::default();
         for Change { key, action, .. } in changes {
             match (key, action) {
@@ -189,9 +198,9 @@ impl KnownChanges {
     }
 
     /// A lost path always says more than its cause does. So does one that the operator depends on.
-    pub(crate) fn say_all_of(&self, moved: &Move) -> bool {
+    pub fn say_all_of(&self, moved: &Move) -> bool {
         let (Outcome::Changed, Some(old), Some(new)) =
-            (moved.outcome, &moved.old.way, &moved.new.way)
+            (moved.outcome, &moved.old.route, &moved.new.route)
         else {
             return false;
         };

@@ -4,16 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::destinations::{Destinations, speaks_for};
-use super::way::way_of;
+use super::path::{Destination, Path, PathKey, Paths, Purpose};
+use super::resolve::resolve;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::{Limit, LimitExceeded};
-use crate::model::network::path::{Destination, Path, PathKey, Paths, Purpose};
 use crate::model::network::route::{LOCAL_TABLE, MAIN_TABLE, Route, RouteKind};
 use crate::model::network::{LinkId, Network};
 
 /// The kernel's route look-up. No packet is sent.
-pub(crate) trait Lookup {
+pub trait Lookup {
     type Error;
 
     /// The route that wins, or `None` if the packet would be refused or dropped.
@@ -32,13 +32,13 @@ struct Survey<'a, L> {
     sources: HashMap<(LinkId, IpAddr), Option<IpAddr>>,
 }
 
-pub(crate) fn survey<L: Lookup>(
+pub fn survey<L: Lookup>(
     network: &Network,
     coverage: &Coverage,
     scope: &Scope,
     lookup: &mut L,
 ) -> Result<Paths, L::Error> {
-    let destinations = &Destinations::of(network, coverage, scope);
+    let destinations = &Destinations::new(network, coverage, scope);
     let (wanted, is_whole) = within_limit(destinations);
     let temporary = network.addresses.values().filter(|address| address.temporary);
     let mut survey = Survey {
@@ -69,7 +69,7 @@ fn within_limit(destinations: &Destinations) -> (Vec<(PathKey, Purpose)>, bool) 
             let sources = std::iter::once(None).chain(sources.copied().map(Some));
             sources.map(|from| (PathKey { destination: *destination, from }, *purpose))
         });
-        keys.take(Limit::Paths.most() + 1).collect::<Vec<_>>()
+        keys.take(Limit::Paths.maximum() + 1).collect::<Vec<_>>()
     };
     [Purpose::Part, Purpose::Subnet]
         .into_iter()
@@ -95,17 +95,17 @@ impl<L: Lookup> Survey<'_, L> {
         let (mut refused, mut in_part): (Option<Path>, Option<Path>) = (None, None);
         for probe in self.destinations.probes(key.destination) {
             let Some(route) = self.lookup.route(probe, key.from)? else {
-                refused.get_or_insert(Path { purpose, probe, way: None });
+                refused.get_or_insert(Path { purpose, probe, route: None });
                 continue;
             };
             let node = self.node;
             let route = in_its_own_table(route, node.0);
             let source = || key.from.is_none().then(|| self.source(&route, probe)).flatten();
-            let Some(mut way) = way_of(&route, key.destination, node, source) else {
+            let Some(mut way) = resolve(&route, key.destination, node, source) else {
                 continue;
             };
             way.source.take_if(|source| key.from.is_some() || self.temporary.contains(source));
-            let path = Some(Path { purpose, probe, way: Some(way) });
+            let path = Some(Path { purpose, probe, route: Some(way) });
             if speaks_for(&route, key.destination) {
                 return Ok(path);
             }

@@ -31,7 +31,7 @@ impl Signs {
 }
 
 #[derive(Default)]
-pub(crate) struct ChangeWindow {
+pub struct ChangeWindow {
     since_settling: Option<Signs>,
     /// The read in progress may not show these.
     since_read_began: Option<Signs>,
@@ -40,7 +40,7 @@ pub(crate) struct ChangeWindow {
 }
 
 impl ChangeWindow {
-    pub(crate) fn note_event(&mut self, time: Timestamp, relevance: Relevance) {
+    pub fn note_event(&mut self, time: Timestamp, relevance: Relevance) {
         self.last_seen = self.last_seen.max(time);
         if relevance != Relevance::None {
             let are_details = relevance == Relevance::Detail;
@@ -48,11 +48,11 @@ impl ChangeWindow {
         }
     }
 
-    pub(crate) fn note_hint(&mut self, time: Timestamp) {
+    pub fn note_hint(&mut self, time: Timestamp) {
         self.note(Signs { first: time, last: Some(time), are_details: false, has_hint: true });
     }
 
-    pub(crate) fn note_loss(&mut self) {
+    pub fn note_loss(&mut self) {
         self.note(Signs { first: self.last_seen, last: None, are_details: false, has_hint: false });
     }
 
@@ -62,18 +62,18 @@ impl ChangeWindow {
         }
     }
 
-    pub(crate) fn begin_read(&mut self) {
+    pub fn begin_read(&mut self) {
         self.since_read_began = None;
     }
 
     /// Since when the last read may be out of date.
-    pub(crate) fn open_since(&self) -> Option<Timestamp> {
+    pub fn open_since(&self) -> Option<Timestamp> {
         self.since_settling.map(|signs| signs.first)
     }
 
     /// Returns the last moment of the old state and the first of the new. `any_unannounced` says
     /// that the read found a change for which the kernel sends no event.
-    pub(crate) fn settle(
+    pub fn settle(
         &mut self,
         [last_read, now]: [Timestamp; 2],
         any_unannounced: bool,

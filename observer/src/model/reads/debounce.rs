@@ -78,18 +78,18 @@ impl Debounce {
     }
 
     /// The last read was of no use, so the changes that it was for keep their ceiling.
-    pub(crate) fn read_again(&mut self) {
+    pub fn read_again(&mut self) {
         self.urgent = true;
         if let (Some(burst), Some(first)) = (&mut self.burst, self.last_first) {
             burst.first = first;
         }
     }
 
-    pub(crate) fn is_settling(&self) -> bool {
+    pub fn is_settling(&self) -> bool {
         self.burst.is_some()
     }
 
-    pub(crate) fn is_reading(&self) -> bool {
+    pub fn is_reading(&self) -> bool {
         self.reading.is_some()
     }
 

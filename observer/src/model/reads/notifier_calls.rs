@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 /// A chain runs just before or just after its message, in the same system call.
 const EXPLAINED_WITHIN: Duration = Duration::from_millis(500);
-const MOST_PROCESSES: usize = 4096;
+const MAX_PROCESSES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct NotifierCalls {
@@ -15,24 +15,24 @@ pub struct NotifierCalls {
 
 impl NotifierCalls {
     pub fn note_message(&mut self, process: u32, now: Instant) {
-        if self.last_message.len() >= MOST_PROCESSES {
+        if self.last_message.len() >= MAX_PROCESSES {
             self.last_message.clear();
         }
         self.last_message.insert(process, now);
         self.unexplained.remove(&process);
     }
 
-    pub(crate) fn note_call(&mut self, process: u32, now: Instant) {
+    pub fn note_call(&mut self, process: u32, now: Instant) {
         let explained = self
             .last_message
             .get(&process)
             .is_some_and(|at| now.saturating_duration_since(*at) < EXPLAINED_WITHIN);
-        if !explained && self.unexplained.len() < MOST_PROCESSES {
+        if !explained && self.unexplained.len() < MAX_PROCESSES {
             self.unexplained.entry(process).or_insert(now);
         }
     }
 
-    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+    pub fn next_deadline(&self) -> Option<Instant> {
         self.unexplained.values().min().map(|at| *at + EXPLAINED_WITHIN)
     }
 

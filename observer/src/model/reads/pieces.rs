@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::model::attribution::event::Item;
+use crate::model::event::Item;
 use crate::model::network::AddressId;
 use crate::model::network::route::Slot;
 use crate::model::network::rule::Rule;
 
 /// One dump, piece by piece.
-pub(crate) type Pieces = Vec<Vec<Item>>;
+pub type Pieces = Vec<Vec<Item>>;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Identity<'a> {
@@ -33,7 +33,7 @@ fn identity(item: &Item) -> Identity<'_> {
 
 /// True if every cut of one dump lies inside a piece of another. The dumps must be cut at different
 /// places, so that at most one has a cut at the very end.
-pub(crate) fn skip_nothing(dumps: &[Pieces]) -> bool {
+pub fn skip_nothing(dumps: &[Pieces]) -> bool {
     dumps.len() > 1 && dumps.iter().any(|dump| cuts_are_spanned(dump, dumps))
 }
 

@@ -12,7 +12,7 @@ use crate::model::network::rule::is_single;
 use crate::model::paths::survey::Lookup;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub enum Verdict {
     /// With the slot's route, if it has one.
     Agrees(Option<Route>),
     Differs,
@@ -20,7 +20,7 @@ pub(crate) enum Verdict {
     CannotTell,
 }
 
-pub(crate) fn check<L: Lookup>(
+pub fn check<L: Lookup>(
     slot: Slot,
     expected: &[Route],
     lookup: &mut L,

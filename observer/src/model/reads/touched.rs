@@ -3,24 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::attribution::event::{Item, Message, Verb};
-use crate::model::few::Few;
+use crate::model::event::{Item, Message, Verb};
 use crate::model::network::route::{Route, Slot};
 use crate::model::network::{Link, LinkId, Network};
+use crate::model::subset::Subset;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Touched {
+pub struct Touched {
     /// With their addresses.
-    pub(crate) links: Few<LinkId>,
-    pub(crate) slots: Few<Slot>,
+    pub links: Subset<LinkId>,
+    pub slots: Subset<Slot>,
     /// The routes through these can have gone, or have other flags or options, with no message.
-    pub(crate) exits: Few<LinkId>,
-    pub(crate) rules_or_nexthops: bool,
+    pub exits: Subset<LinkId>,
+    pub rules_or_nexthops: bool,
 }
 
 impl Touched {
     /// `network` is as before the message.
-    pub(crate) fn note(&mut self, message: &Message, network: &Network) {
+    pub fn note(&mut self, message: &Message, network: &Network) {
         match &message.item {
             Item::Link(link) => {
                 let known = network.links.get(&link.id);
@@ -46,7 +46,7 @@ impl Touched {
         }
     }
 
-    pub(crate) fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self) {
         self.links.merge(other.links);
         self.slots.merge(other.slots);
         self.exits.merge(other.exits);
@@ -55,12 +55,12 @@ impl Touched {
 }
 
 /// What a read needs in order to leave the rest of a large table alone.
-pub(crate) struct Reread {
+pub struct Reread {
     /// The last read that settled.
-    pub(crate) last: Arc<Network>,
+    pub last: Arc<Network>,
     /// To be asked for, with their addresses. `None` is all.
-    pub(crate) links: Option<BTreeSet<LinkId>>,
+    pub links: Option<BTreeSet<LinkId>>,
     /// The touched slots, with the routes that the events leave there. `None` is all.
-    pub(crate) slots: Option<BTreeMap<Slot, Vec<Route>>>,
-    pub(crate) rules_or_nexthops: bool,
+    pub slots: Option<BTreeMap<Slot, Vec<Route>>>,
+    pub rules_or_nexthops: bool,
 }

@@ -2,40 +2,36 @@
 
 use std::collections::HashSet;
 
-use crate::model::attribution::event::{Item, Message};
-use crate::model::few::Few;
+use crate::model::event::{Item, Message};
 use crate::model::network::route::{Route, Slot};
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Network};
+use crate::model::pair::Pair;
+use crate::model::subset::Subset;
 
 /// What a read lacks, though no event accounts for that. Only a thorough read is believed then.
 #[derive(Debug, Default)]
 pub struct UnexplainedLoss {
-    pub(crate) addresses: Vec<Address>,
-    pub(crate) routes: Vec<Route>,
-    pub(crate) rules: Vec<Rule>,
+    pub addresses: Vec<Address>,
+    pub routes: Vec<Route>,
+    pub rules: Vec<Rule>,
 }
 
 impl UnexplainedLoss {
-    /// `expected` has what the last read found and what was announced since.
-    pub(crate) fn of(expected: &Network, read: &Network) -> Self {
-        Self::among(expected, read, &Few::ANY)
-    }
-
     /// Of the routes, only those in `slots` count.
-    pub(crate) fn among(expected: &Network, read: &Network, slots: &Few<Slot>) -> Self {
+    pub fn among(expected: &Network, read: &Network, slots: &Subset<Slot>) -> Self {
         let addresses = expected.addresses.values().filter(|address| {
             !address.is_link_local() && !read.addresses.contains_key(&address.id)
         });
         Self {
             addresses: addresses.copied().collect(),
-            routes: lost_routes([expected, read], slots),
+            routes: lost_routes(Pair::new(expected, read), slots),
             rules: expected.rules.difference(&read.rules).cloned().collect(),
         }
     }
 
     /// What was announced while the read ran may have come too late for it.
-    pub(crate) fn without(mut self, during_read: &[Message]) -> Self {
+    pub fn without(mut self, during_read: &[Message]) -> Self {
         let (mut addresses, mut slots, mut rules): (
             HashSet<AddressId>,
             HashSet<Slot>,
@@ -60,9 +56,11 @@ impl UnexplainedLoss {
     }
 }
 
-pub(crate) fn lost_routes(expected_and_read: [&Network; 2], among: &Few<Slot>) -> Vec<Route> {
-    let lost = Network::slots_among(expected_and_read, among).flat_map(|(_, [expected, found])| {
-        expected.iter().filter(|route| !found.iter().any(|own| own.is_same(route)))
-    });
+pub fn lost_routes(expected_and_read: Pair<&Network>, among: &Subset<Slot>) -> Vec<Route> {
+    let lost = Network::slots_among(expected_and_read, among).flat_map(
+        |(_, Pair { old: expected, new: found })| {
+            expected.iter().filter(|route| !found.iter().any(|own| own.is_same(route)))
+        },
+    );
     lost.cloned().collect()
 }

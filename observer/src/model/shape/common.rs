@@ -6,32 +6,33 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::route_text::{RouteOrder, RouteText};
-use crate::model::facts::declarations::Declared;
 use crate::model::facts::snapshot::{LinkSummary, Snapshot};
-use crate::model::network::link::CARRIERS_OF_FLOATING;
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::rule::is_single;
-use crate::model::network::section::{ROUTES, SYSCTL};
-use crate::model::network::sysctl::Sysctl;
+use crate::model::network::section::ROUTES;
+use crate::model::requirements::declarations::Declared;
+use crate::sections::describe;
 
 /// Stands for any of the node's addresses.
 const OWN_ADDRESS: &str = "self";
 
 /// Addresses become their subnets, and metrics an order. MACs, paths and source addresses go, and
 /// floating addresses with all that exists only for them.
-pub(crate) fn without_own(snapshot: &Snapshot, declared: &Declared) -> Snapshot {
-    let own = Own::of(snapshot, declared);
+pub fn without_own(snapshot: &Snapshot, declared: &Declared) -> Snapshot {
+    let own = Own::new(snapshot, declared);
     let static_routes = snapshot.sections.get(&ROUTES.into()).into_iter();
     let static_routes = static_routes.flat_map(|section| section.facts.keys().map(Name::as_str));
-    let routes = snapshot.routes.iter().map(String::as_str).chain(static_routes).map(RouteText::of);
+    let routes =
+        snapshot.routes.iter().map(String::as_str).chain(static_routes).map(RouteText::parse);
     let order =
-        RouteOrder::of(routes.filter(|route| own.keeps(route) && !own.has_floating_source(route)));
+        RouteOrder::new(routes.filter(|route| own.keeps(route) && !own.has_floating_source(route)));
 
     let mut sections = snapshot.sections.clone();
     for (title, section) in &mut sections {
         let fact = |(name, value): (&Name, &Name)| match title.as_str() {
             ROUTES => Some((Name::from_escaped(own.route(name, &order)?), value.clone())),
-            SYSCTL if own.is_for_floating(Sysctl::named(name.clone()).link.as_deref()) => None,
+            _ if own.is_for_floating(describe(title).link_of(name).as_deref()) => None,
             _ => Some((name.clone(), Name::from_escaped(own.replaced_in(value)))),
         };
         section.facts = section.facts.iter().filter_map(fact).collect();
@@ -42,8 +43,7 @@ pub(crate) fn without_own(snapshot: &Snapshot, declared: &Declared) -> Snapshot 
         links: links.map(|link| own.link(link)).collect(),
         routes: snapshot.routes.iter().filter_map(|text| own.route(text, &order)).collect(),
         rules: rules.map(|rule| own.replaced_in(rule)).collect(),
-        bridge: snapshot.bridge,
-        cni_plugins: snapshot.cni_plugins.clone(),
+
         sections,
         ..Snapshot::default()
     }
@@ -66,10 +66,10 @@ struct Own<'a> {
 }
 
 impl<'a> Own<'a> {
-    fn of(Snapshot { links, .. }: &'a Snapshot, declared: &'a Declared) -> Self {
+    fn new(Snapshot { links, .. }: &'a Snapshot, declared: &'a Declared) -> Self {
         let is_for_floating = |link: &&LinkSummary| {
             !declared.floating.is_empty()
-                && CARRIERS_OF_FLOATING.contains(&link.kind.as_str())
+                && link.kind.may_carry_floating()
                 && cidrs_of(link).all(|cidr| declared.is_floating(cidr.addr()))
         };
         Self {
@@ -90,7 +90,7 @@ impl<'a> Own<'a> {
 
     fn link(&self, link: &LinkSummary) -> LinkSummary {
         // Its MTU follows its containers, and its subnet is often dealt out to this node alone.
-        let is_for_workloads = link.kind.as_str() == "bridge" && !self.masters.contains(&link.name);
+        let is_for_workloads = link.kind == LinkKind::Bridge && !self.masters.contains(&link.name);
         let subnets: BTreeSet<String> = cidrs_of(link)
             .filter(|cidr| !is_single(cidr) && !self.declared.is_floating(cidr.addr()))
             .map(|cidr| match is_for_workloads {
@@ -107,7 +107,7 @@ impl<'a> Own<'a> {
     }
 
     fn route(&self, text: &str, order: &RouteOrder) -> Option<String> {
-        let route = RouteText::of(text);
+        let route = RouteText::parse(text);
         let place = order.place(&route);
         // A holder may give its only default route the floating address as its source.
         let stands_in = route.is_default() && place.is_none();

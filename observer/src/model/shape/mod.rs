@@ -9,5 +9,5 @@ mod route_text;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::common::without_own;
-pub(crate) use self::parts::{Part, Shape};
+pub use self::common::without_own;
+pub use self::parts::{Part, Shape};

@@ -16,7 +16,7 @@ pub(super) struct RouteText<'a> {
 type Rivals<'a> = (&'a str, bool, Option<&'a str>);
 
 impl<'a> RouteText<'a> {
-    pub(super) fn of(text: &'a str) -> Self {
+    pub(super) fn parse(text: &'a str) -> Self {
         let (rest, metric) = split_last(text, " metric ");
         let (way, source) = split_last(rest, " src ");
         Self { way, source, metric: metric.unwrap_or(0) }
@@ -57,7 +57,7 @@ fn split_last<'a, T: std::str::FromStr>(text: &'a str, word: &str) -> (&'a str, 
 pub(super) struct RouteOrder<'a>(HashMap<Rivals<'a>, BTreeMap<u32, usize>>);
 
 impl<'a> RouteOrder<'a> {
-    pub(super) fn of(routes: impl Iterator<Item = RouteText<'a>>) -> Self {
+    pub(super) fn new(routes: impl Iterator<Item = RouteText<'a>>) -> Self {
         let mut metrics: HashMap<Rivals, BTreeMap<u32, usize>> = HashMap::new();
         for route in routes {
             metrics.entry(route.rivals()).or_default().insert(route.metric, 0);

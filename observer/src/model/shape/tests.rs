@@ -1,9 +1,10 @@
 use serde_json::{Value, json};
 
 use super::{Shape, without_own};
-use crate::model::facts::declarations::{Declared, Floating, FloatingMode};
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::facts::snapshot_diff::differences;
+use crate::model::pair::Pair;
+use crate::model::requirements::declarations::{Declared, Floating, FloatingMode};
 
 fn link(name: &str, kind: &str, mtu: u32, addresses: &[String]) -> Value {
     json!({
@@ -36,6 +37,7 @@ fn node(n: u32) -> Value {
         "cni_plugins": [],
         "egress": {"ipv4": {"device": "eth0", "source": own}, "ipv6": null},
         "sections": {
+            "bridge": section(json!({"support": "supported"})),
             "cni": section(json!({})),
             "dns": section(json!({"nameservers": format!("{own} 192.0.2.53")})),
             "routes": section(json!({"10.20.0.0/16 via 192.0.2.3 dev eth0": "mtu 1300"})),
@@ -63,7 +65,7 @@ fn snapshot(node: &Value) -> Snapshot {
 }
 
 fn lines(node: &Value, most: usize) -> Vec<String> {
-    let lines = Shape::of(&snapshot(node), &declared()).into_lines(most);
+    let lines = Shape::new(&snapshot(node), &declared()).into_lines(most);
     lines.map(|(part, line)| format!("{part}: {line}")).collect()
 }
 
@@ -71,10 +73,11 @@ fn lines(node: &Value, most: usize) -> Vec<String> {
 fn differing(a: &Value, b: &Value) -> Vec<String> {
     let [a, b] = [a, b].map(snapshot);
     let [of_a, of_b] =
-        [&a, &b].map(|own| Shape::of(own, &declared()).fingerprints().collect::<Vec<_>>());
+        [&a, &b].map(|own| Shape::new(own, &declared()).fingerprints().collect::<Vec<_>>());
     let parts = of_a.iter().filter(|own| !of_b.contains(own)).map(|(part, _)| part.to_string());
     let parts: Vec<String> = parts.collect();
-    let changes = differences([&without_own(&a, &declared()), &without_own(&b, &declared())]);
+    let changes =
+        differences(Pair::new(&without_own(&a, &declared()), &without_own(&b, &declared())));
     assert_eq!(changes.is_empty(), parts.is_empty(), "{changes:?}");
     parts
 }
@@ -145,7 +148,8 @@ fn each_difference_moves_its_own_part() {
         ("/sections/sysctl/facts/net.ipv4.conf.eth0.rp_filter", json!("1"), "sysctl"),
         ("/sections/sysctl/facts/net.ipv4.ip_nonlocal_bind", json!("1"), "sysctl"),
         ("/sections/dns/facts/nameservers", json!("192.0.2.53"), "dns"),
-        ("/cni_plugins", json!(["bridge"]), "plugins"),
+        ("/sections/cni/facts", json!({"bridge": ""}), "plugins"),
+        ("/sections/bridge/facts/support", json!("unsupported"), "plugins"),
     ] {
         let mut odd = node(10);
         *odd.pointer_mut(pointer).unwrap() = value;

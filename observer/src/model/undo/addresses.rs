@@ -8,7 +8,8 @@ use super::plan::{Owner, Plan};
 use crate::model::facts::extract::address_key;
 use crate::model::facts::key::Key;
 use crate::model::network::sysctl::Sysctl;
-use crate::model::network::{Address, AddressId, AddressState, LEAST_IPV6_MTU, LinkId};
+use crate::model::network::{Address, AddressId, AddressState, LinkId, MIN_IPV6_MTU};
+use crate::model::pair::Pair;
 
 impl Plan<'_> {
     pub(super) fn restore_addresses(&mut self) {
@@ -23,7 +24,7 @@ impl Plan<'_> {
     /// The baseline's, and those of the present that are not compared. Source addresses come first,
     /// since the first of an IPv4 subnet is its primary.
     pub(super) fn wanted_on(&self, link: LinkId) -> Vec<Address> {
-        let (accepted, present, [old, new]) =
+        let (accepted, present, Pair { old, new }) =
             (self.drift.accepted, self.drift.present, &self.drift.facts);
         let own = accepted.link_named(&self.name(link)).map(|link| link.id);
         let own = own.into_iter().flat_map(|id| accepted.addresses_on(id));
@@ -35,7 +36,7 @@ impl Plan<'_> {
         });
         let here = |own: &Address| Address { id: AddressId { link, ..own.id }, ..*own };
         let mut wanted: Vec<Address> = own.chain(others).map(here).collect();
-        let ways = accepted.paths.answers.values().filter_map(|path| path.way.as_ref());
+        let ways = accepted.paths.answers.values().filter_map(|path| path.route.as_ref());
         let sources: HashSet<IpAddr> = ways.filter_map(|way| way.source).collect();
         wanted.sort_by_key(|own| sources.contains(&own.ip()) == own.ip().is_ipv6());
         wanted
@@ -122,7 +123,7 @@ impl Plan<'_> {
             ))
         } else if state == Some(AddressState::Duplicate) {
             Some(format!("another machine uses {ip}"))
-        } else if ip.is_ipv6() && (1..LEAST_IPV6_MTU).contains(&link.mtu) {
+        } else if ip.is_ipv6() && (1..MIN_IPV6_MTU).contains(&link.mtu) {
             Some(format!("the MTU of {} is too low for IPv6", link.name))
         } else if self.subnet_of(address).iter().any(is_of_other_scope) {
             Some(format!("its subnet is on {} with another scope", link.name))

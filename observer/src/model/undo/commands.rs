@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::shell::word;
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, LOCAL_TABLE, MAIN_TABLE, Route, RouteKind, table_name};
 use crate::model::network::rule::{Rule, RuleAction};
@@ -32,9 +33,17 @@ pub(super) fn set_link(name: &Name, what: &str) -> String {
 
 /// `None` for a kind of which the baseline does not hold enough.
 pub(super) fn add_link(link: &Link, network: &Network) -> Option<String> {
-    let kind = link.kind.as_str();
-    if !matches!(kind, "bridge" | "dummy" | "vlan" | "macvlan" | "ipvlan" | "vrf" | "vxlan")
-        || (link.settings.is_empty() && !matches!(kind, "bridge" | "dummy"))
+    let kind = &link.kind;
+    if !matches!(
+        kind,
+        LinkKind::Bridge
+            | LinkKind::Dummy
+            | LinkKind::Vlan
+            | LinkKind::Macvlan
+            | LinkKind::Ipvlan
+            | LinkKind::Vrf
+            | LinkKind::Vxlan
+    ) || (link.settings.is_empty() && !matches!(kind, LinkKind::Bridge | LinkKind::Dummy))
     {
         return None;
     }
@@ -42,7 +51,7 @@ pub(super) fn add_link(link: &Link, network: &Network) -> Option<String> {
     for (setting, value) in network.settings_of(link).filter(|(_, value)| value.as_str() != "none")
     {
         match (setting, kind) {
-            (Setting::Parent, "vxlan") => settings += &format!(" dev {}", word(&value)),
+            (Setting::Parent, LinkKind::Vxlan) => settings += &format!(" dev {}", word(&value)),
             (Setting::Parent, _) => parent = format!("link {} ", word(&value)),
             _ => settings += &format!(" {}", setting_words(setting, &value)),
         }

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use super::commands;
 use super::plan::{Owner, Plan};
 use crate::model::facts::extract;
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::{Address, Link, LinkId, Network};
 
@@ -19,7 +20,7 @@ impl Plan<'_> {
         let lost: Vec<Route> = self.work.all_routes().filter(|own| is_lost(own)).cloned().collect();
         for route in lost {
             let key = extract::of_route(self.drift.present, &route).map(|(key, _)| key);
-            let added = key.filter(|key| !self.drift.facts[0].contains_key(key));
+            let added = key.filter(|key| !self.drift.facts.old.contains_key(key));
             let own = added.and_then(|key| self.owner(&key)).filter(|_| route.protocol.is_static());
             match own {
                 Some(own) => self.delete_route(&route, own),
@@ -109,7 +110,7 @@ impl Plan<'_> {
             let link = self.work.links.get(&address.id.link);
             let master = link.and_then(|link| self.work.links.get(&link.master?));
             let has_routes = link.is_some_and(|link| link.up && !link.is_loopback())
-                && master.is_none_or(|master| master.kind.as_str() != "vrf");
+                && master.is_none_or(|master| master.kind != LinkKind::Vrf);
             if let Some(route) = subnet_route(address).filter(|_| has_routes) {
                 let known = self.work.routes.entry(route.slot).or_default();
                 if !known

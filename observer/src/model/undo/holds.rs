@@ -5,15 +5,10 @@ use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::facts::extract::address_key;
 use crate::model::network::route::{Protocol, Route};
 use crate::model::network::{Address, AddressScope, LinkId};
+use crate::model::owners::is_dhcp_client;
 
 pub(super) const WAY_OUT: &str =
     "the node's way out depends on it, and the baseline's way cannot be brought back";
-
-/// Some clients mark nothing as leased. A name proves little, but here it only makes the script do less.
-fn is_dhcp_client(actor: &Actor) -> bool {
-    let mut names = actor.comm.iter().chain(&actor.parent).chain(&*actor.ancestors);
-    names.any(|name| name.contains("dhc"))
-}
 
 impl Plan<'_> {
     fn actor(&self, owner: Option<Owner>) -> Option<&Actor> {
@@ -34,6 +29,8 @@ impl Plan<'_> {
         } else if address.autoconfigured {
             Some("advertised")
         } else if address.valid_for.is_some()
+// Some DHCP clients give a leased address no lifetime.
+
             || actor.is_some_and(|actor| actor.kind == ActorKind::Kernel || is_dhcp_client(actor))
         {
             Some("leased")

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 
 use super::plan::{Owner, Plan, Step};
-use crate::model::checks::baseline::Baseline;
-use crate::model::checks::drift;
+use crate::model::baseline::{Baseline, drift};
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::{Key, Property};
-use crate::model::network::section::DNS;
+use crate::model::pair::Pair;
 
 pub(super) fn leave_facts(plan: &mut Plan, baseline: &Baseline) {
     let has_comment: HashSet<Owner> = plan
@@ -17,9 +16,11 @@ pub(super) fn leave_facts(plan: &mut Plan, baseline: &Baseline) {
         .map(|step| step.0)
         .collect();
     plan.work.routes.retain(|_, routes| !routes.is_empty());
-    for change in
-        drift::changes([&baseline.network, &plan.work], plan.drift.scope, &baseline.deferred)
-    {
+    for change in drift::changes(
+        Pair::new(&baseline.network, &plan.work),
+        plan.drift.scope,
+        &baseline.deferred,
+    ) {
         let owner = change.keys().find_map(|key| plan.owner(key));
         match (owner, plan.owner_on_link(&change.key)) {
             (Some(owner), _) if has_comment.contains(&owner) => {}
@@ -46,11 +47,7 @@ fn why_no_command(change: &Change) -> String {
         Key::Setting(..) | Key::Link(_) => {
             format!("the link would have to be made anew; it was {old}")
         }
-        Key::Section(section, _) if section.as_str() == DNS => {
-            format!("another program may write the resolver's file; it was {old}")
-        }
-        Key::Sysctl(_) if change.values.new.is_none() => "load its module again".into(),
-        Key::CniPlugin(_) | Key::Bridge => "that is a matter of installed files".into(),
+        Key::Section(fact) if let Some(why) = fact.description().why_no_undo(change) => why,
         _ => "it hangs on something else that is left".into(),
     }
 }

@@ -8,16 +8,15 @@ mod commands;
 mod consequences;
 mod holds;
 mod left_facts;
-mod left_paths;
 mod links;
 mod paths;
 mod plan;
 mod routes;
 mod rules;
 mod script;
-mod shell;
+pub mod shell;
 mod sources;
 mod stages;
 mod sysctls;
 
-pub(crate) use self::script::script;
+pub use self::script::script;

@@ -5,16 +5,18 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::model::checks::adoption::routes::ids_by_name;
-use crate::model::checks::drift::compared_facts;
-use crate::model::checks::finding::Finding;
+use crate::model::baseline::adoption::routes::ids_by_name;
+use crate::model::baseline::drift::compared_facts;
 use crate::model::facts::diff::Change;
-use crate::model::facts::key::{Facts, Key};
+use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
+use crate::model::facts::value::Facts;
+use crate::model::findings::Finding;
 use crate::model::network::name::Name;
-use crate::model::network::path::PathKey;
 use crate::model::network::route::Slot;
 use crate::model::network::{Address, Link, LinkId, Network};
+use crate::model::pair::Pair;
+use crate::model::paths::path::PathKey;
 
 /// A finding's place in the list.
 pub(super) type Owner = usize;
@@ -36,17 +38,18 @@ pub(super) struct Drift<'a> {
     pub(super) scope: &'a Scope,
     pub(super) findings: &'a [Finding],
     /// The baseline's and the present's.
-    pub(super) facts: [Facts; 2],
+    pub(super) facts: Pair<Facts>,
     pub(super) owners: HashMap<Key, Owner>,
 }
 
 impl<'a> Drift<'a> {
     pub(super) fn new(
-        networks: [&'a Network; 2],
+        networks: Pair<&'a Network>,
         scope: &'a Scope,
         findings: &'a [Finding],
     ) -> Self {
-        let ([accepted, present], facts) = (networks, compared_facts(networks, scope));
+        let (Pair { old: accepted, new: present }, facts) =
+            (networks, compared_facts(networks, scope));
         let mut drift = Self { accepted, present, scope, findings, facts, owners: HashMap::new() };
         for (owner, change) in drift.changes() {
             drift.owners.extend(change.keys().map(|key| (key.clone(), owner)));
@@ -55,7 +58,7 @@ impl<'a> Drift<'a> {
     }
 
     pub(super) fn is_in_baseline(&self, link: &Name) -> bool {
-        self.facts[0].contains_key(&Key::Link(link.clone()))
+        self.facts.old.contains_key(&Key::Link(link.clone()))
     }
 
     pub(super) fn path_owners(&self) -> HashMap<PathKey, Owner> {

@@ -11,10 +11,11 @@ use super::holds::why_not_static;
 use super::plan::{Owner, Plan};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
+use crate::model::facts::value::Facts;
 use crate::model::network::prefixes::{needs_link, prefixes_around};
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::RuleAction;
-use crate::model::network::{LEAST_IPV6_MTU, Network};
+use crate::model::network::{MIN_IPV6_MTU, Network};
 
 /// By table and destination, with all metrics.
 type Prefix = (u32, IpNet);
@@ -85,10 +86,12 @@ impl Plan<'_> {
     /// With the links' present ids. Also returns whether every one of the baseline's can be there.
     fn wanted_routes(&mut self, prefix: Prefix, owner: Owner) -> (Vec<Route>, bool) {
         let (accepted, present) = (self.drift.accepted, self.drift.present);
-        let own = routes_to(accepted, prefix).filter(|route| self.is_compared(route, accepted, 0));
+        let own = routes_to(accepted, prefix)
+            .filter(|route| self.is_compared(route, accepted, &self.drift.facts.old));
         // Ignored routes are as they are now, unless a step has taken them.
-        let others = routes_to(present, prefix)
-            .filter(|route| route.protocol.is_static() && !self.is_compared(route, present, 1));
+        let others = routes_to(present, prefix).filter(|route| {
+            route.protocol.is_static() && !self.is_compared(route, present, &self.drift.facts.new)
+        });
         let mut all: Vec<(&Route, &Network)> = own
             .map(|route| (route, accepted))
             .chain(others.map(|route| (route, present)))
@@ -132,15 +135,15 @@ impl Plan<'_> {
         (wanted, is_whole)
     }
 
-    /// `side` is 0 for the baseline and 1 for the present. Whichever route leads to one of the
+    /// `facts` are those of `network`. Whichever route leads to one of the
     /// baseline's subnets is compared too, though it is no fact of its own.
-    fn is_compared(&self, route: &Route, network: &Network, side: usize) -> bool {
+    fn is_compared(&self, route: &Route, network: &Network, facts: &Facts) -> bool {
         route_key(network, route).is_some_and(|key| {
             let is_subnets = key.direct_link().is_some_and(|link| {
                 let subnet = Key::SubnetRoute(link.clone(), key.slot.destination);
-                key.slot.table == MAIN_TABLE && self.drift.facts[0].contains_key(&subnet)
+                key.slot.table == MAIN_TABLE && self.drift.facts.old.contains_key(&subnet)
             });
-            is_subnets || self.drift.facts[side].contains_key(&Key::Route(Box::new(key)))
+            is_subnets || facts.contains_key(&Key::Route(Box::new(key)))
         })
     }
 
@@ -157,7 +160,7 @@ impl Plan<'_> {
             });
         let is_watched = self.drift.scope.covers_route(&route.slot, route.kind);
         !follows_address
-            && (self.is_compared(route, &self.work, 1)
+            && (self.is_compared(route, &self.work, &self.drift.facts.new)
                 || self.owner_of_route(route, self.drift.present).is_some()
                 || (is_watched && route.protocol.is_kernel()))
     }
@@ -191,7 +194,7 @@ impl Plan<'_> {
             let accepted = self.drift.accepted.link_named(&link.name);
             if !link.up && (route.kind != RouteKind::Local || route.slot.is_ipv6()) {
                 Some(format!("{} is down", link.name))
-            } else if route.slot.is_ipv6() && (1..LEAST_IPV6_MTU).contains(&link.mtu) {
+            } else if route.slot.is_ipv6() && (1..MIN_IPV6_MTU).contains(&link.mtu) {
                 Some(format!("the MTU of {} is too low for IPv6", link.name))
             } else if let Some(gateway) =
                 hop.gateway.filter(|ip| is_own(ip) && (ip.is_ipv6() || self.needs_onlink(hop)))

@@ -4,19 +4,20 @@ use std::collections::HashSet;
 
 use super::plan::{Drift, Owner, Plan, Step};
 use super::{paths, stages};
-use crate::model::attribution::detached_ports::DetachedPort;
-use crate::model::checks::baseline::Baseline;
-use crate::model::checks::finding::Finding;
+use crate::model::baseline::Baseline;
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
+use crate::model::findings::Finding;
 use crate::model::network::Network;
+use crate::model::pair::Pair;
+use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::paths::moves::{Move, moves};
 
 /// The work grows with their square, and nobody would read such a script.
-const MOST_FINDINGS: usize = 2000;
+const MAX_FINDINGS: usize = 2000;
 
 /// Returns the script's lines, and fills in each finding's own.
-pub(crate) fn script(
+pub fn script(
     baseline: Option<&Baseline>,
     (present, scope, detached): (&Network, &Scope, &[DetachedPort]),
     findings: &mut [Finding],
@@ -28,10 +29,12 @@ pub(crate) fn script(
     };
     let (lines, own) = match baseline {
         _ if count == 0 => without("nothing differs from the baseline"),
-        Some(baseline) if count <= MOST_FINDINGS => {
-            write(&Drift::new([&baseline.network, present], scope, findings), baseline, detached)
-        }
-        Some(_) => without(&format!("there are more than {MOST_FINDINGS} findings")),
+        Some(baseline) if count <= MAX_FINDINGS => write(
+            &Drift::new(Pair::new(&baseline.network, present), scope, findings),
+            baseline,
+            detached,
+        ),
+        Some(_) => without(&format!("there are more than {MAX_FINDINGS} findings")),
         None => without("the baseline or the network cannot be read"),
     };
     for (finding, own) in findings.iter_mut().zip(own) {
@@ -51,7 +54,7 @@ fn write(
     baseline: &Baseline,
     detached: &[DetachedPort],
 ) -> (Vec<String>, Vec<Vec<String>>) {
-    let moved: Vec<Move> = moves([drift.accepted, drift.present], drift.scope);
+    let moved: Vec<Move> = moves(Pair::new(drift.accepted, drift.present), drift.scope);
     let mut plan = stages::plan(drift, baseline, &moved, detached);
     let mut said: HashSet<(Owner, Step)> = HashSet::new();
     plan.steps.retain(|step| matches!(step.1, Step::Run(_)) || said.insert(step.clone()));

@@ -3,7 +3,7 @@
 use crate::model::network::name::unescape;
 
 /// `name` is text as a `Name` has it. Bytes that it had to escape are written by `printf`.
-pub(super) fn word(name: &str) -> String {
+pub fn word(name: &str) -> String {
     let bytes = unescape(name);
     match shlex::try_quote(name) {
         Ok(quoted) if bytes == name.as_bytes() => quoted.into_owned(),

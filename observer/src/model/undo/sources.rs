@@ -5,12 +5,12 @@ use std::net::IpAddr;
 
 use super::plan::{Owner, Plan};
 use crate::model::network::name::Name;
-use crate::model::network::path::{Path, Way};
 use crate::model::network::prefixes::number;
 use crate::model::network::{Address, AddressState, LinkId};
+use crate::model::paths::path::{Path, ResolvedRoute};
 
 /// Each round moves one address. A link that needs more is left as it is.
-const MOST_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 8;
 
 impl Plan<'_> {
     /// `links` are those whose source has changed, each with the finding of such a path.
@@ -24,7 +24,7 @@ impl Plan<'_> {
             };
             let mut moved: HashSet<IpAddr> = HashSet::new();
             while let Some(address) =
-                self.misplaced(link, &name).filter(|_| moved.len() < MOST_ROUNDS)
+                self.misplaced(link, &name).filter(|_| moved.len() < MAX_ROUNDS)
                 && moved.insert(address.ip())
                 && self.delete_address(&address, owner)
             {
@@ -47,7 +47,7 @@ impl Plan<'_> {
         addresses.sort_by_key(|address| address.position);
         let paths = self.drift.accepted.paths.answers.iter().filter(|(key, _)| key.from.is_none());
         let misplaced = paths.filter_map(|(_, path)| {
-            let way = path.way.as_ref().filter(|way| way.devices().eq([name]))?;
+            let way = path.route.as_ref().filter(|way| way.devices().eq([name]))?;
             let source = addresses.iter().find(|own| Some(own.ip()) == way.source)?;
             let pick =
                 self.pick(&addresses, source, path, way).filter(|pick| pick.id != source.id)?;
@@ -64,7 +64,7 @@ impl Plan<'_> {
         addresses: &[&'a Address],
         source: &Address,
         path: &Path,
-        way: &Way,
+        way: &ResolvedRoute,
     ) -> Option<&'a Address> {
         let routes = self.drift.accepted.routes.get(&way.slot)?;
         if routes.iter().any(|route| route.source == way.source && !route.protocol.is_kernel()) {

@@ -6,9 +6,9 @@ use super::plan::{Owner, Plan};
 use super::shell::word;
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
-use crate::model::network::section::{SYSCTL, SectionFact, Value};
+use crate::model::network::section::{SYSCTL, SectionFact, SectionValue};
 use crate::model::network::sysctl::{OF_EACH_LINK, Sysctl};
-use crate::model::network::{LEAST_IPV6_MTU, LinkId};
+use crate::model::network::{LinkId, MIN_IPV6_MTU};
 
 /// No sysctl has this value, so one that is given it is written in any case.
 const UNCERTAIN: &str = "?";
@@ -44,7 +44,9 @@ impl Plan<'_> {
         let facts = accepted.into_iter().flat_map(|section| &section.facts);
         let mut wanted: Vec<(Sysctl, &SectionFact)> =
             facts.map(|(name, fact)| (Sysctl::named(name.clone()), fact)).collect();
-        wanted.retain(|(sysctl, _)| self.drift.facts[0].contains_key(&Key::Sysctl(sysctl.clone())));
+        wanted.retain(|(sysctl, _)| {
+            self.drift.facts.old.contains_key(&Key::in_section(&SYSCTL.into(), &sysctl.name))
+        });
         wanted.sort_by_key(|(sysctl, _)| sysctl.leaders().len());
         let mut written: BTreeMap<Name, Owner> = BTreeMap::new();
         let by_address = self.drift.changes().filter_map(|(owner, change)| match change.key {
@@ -57,7 +59,9 @@ impl Plan<'_> {
             let is_unread = self.work.section_value(SYSCTL, &sysctl.name).is_none();
             let by_address =
                 || by_address.get(sysctl.link.as_ref().filter(|_| is_unread)?).copied();
-            let owner = self.owner_on_link(&Key::Sysctl(sysctl.clone())).or_else(by_address);
+            let owner = self
+                .owner_on_link(&Key::in_section(&SYSCTL.into(), &sysctl.name))
+                .or_else(by_address);
             let by_leader = || sysctl.leaders().iter().find_map(|name| written.get(name).copied());
             let differs = self.sysctl(sysctl).is_some_and(|now| *now != fact.value.text);
             if let Some(owner) = owner.or_else(by_leader).filter(|_| differs && self.exists(sysctl))
@@ -70,7 +74,7 @@ impl Plan<'_> {
     }
 
     fn exists(&self, sysctl: &Sysctl) -> bool {
-        let needs = if sysctl.name.starts_with("net.ipv6.") { LEAST_IPV6_MTU } else { 0 };
+        let needs = if sysctl.name.starts_with("net.ipv6.") { MIN_IPV6_MTU } else { 0 };
         sysctl.link.iter().all(|name| self.link(name).is_some_and(|link| link.mtu >= needs))
     }
 
@@ -97,7 +101,12 @@ impl Plan<'_> {
         true
     }
 
-    fn note_followers(&mut self, leader: &Sysctl, value: &Value, all: &[(Sysctl, &SectionFact)]) {
+    fn note_followers(
+        &mut self,
+        leader: &Sysctl,
+        value: &SectionValue,
+        all: &[(Sysctl, &SectionFact)],
+    ) {
         let is_default = leader.name.contains(".conf.default.");
         if leader.link.is_some() {
             return;
@@ -108,11 +117,13 @@ impl Plan<'_> {
                     value.clone()
                 }
                 // It reaches each link on which the key was never written.
-                true if self.sysctl(sysctl) != Some(&value.text) => Value::of(UNCERTAIN),
+                true if self.sysctl(sysctl) != Some(&value.text) => SectionValue::new(UNCERTAIN),
                 _ => continue,
             };
-            self.sysctls()
-                .insert(sysctl.name.clone(), SectionFact { value, places: fact.places.clone() });
+            self.sysctls().insert(
+                sysctl.name.clone(),
+                SectionFact { value, locations: fact.locations.clone() },
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hyper::Uri;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 
-use crate::pem;
+use crate::os::pem;
 use crate::schedulers::files::read_token;
 use crate::schedulers::tls::{Identity, Trust};
 

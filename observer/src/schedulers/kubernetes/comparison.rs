@@ -5,12 +5,14 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 
 use super::objects::Node;
-use crate::model::attribution::cause::{Cause, Causes};
-use crate::model::checks::finding::{Finding, FindingKey, Observed, Severity, Source};
-use crate::model::facts::declarations::{Declared, Floating, FloatingMode};
+use crate::model::attribution::actor::Cause;
+use crate::model::attribution::cause::Causes;
 use crate::model::facts::key::Key;
+use crate::model::findings::kind::{Severity, Source};
+use crate::model::findings::{Finding, FindingKey, Observed};
 use crate::model::network::Network;
 use crate::model::network::route::RouteKind;
+use crate::model::requirements::declarations::{Declared, Floating, FloatingMode};
 use crate::schedulers::interface::Diagnosed;
 
 const STALE: &str = "kubernetes_address_stale";
@@ -52,8 +54,14 @@ impl Comparison<'_> {
         let cause = self.cause_of_loss(address).filter(|_| is_lost);
         let cause = cause.cloned().unwrap_or(Cause::unknown(self.now));
         let lost = is_lost.then(|| Observed::Addresses(vec![address]));
-        let finding =
-            Finding::new(Source::Kubernetes, kind, severity, address.to_string(), message, cause);
+        let finding = Finding::new(
+            Source::Kubernetes,
+            kind.into(),
+            severity,
+            address.to_string(),
+            message,
+            cause,
+        );
         Some(Diagnosed {
             finding: finding.about(FindingKey::NodeAddress { address }, lost),
             fix: own.map(|own| format!("start the kubelet again with --node-ip={own}")),

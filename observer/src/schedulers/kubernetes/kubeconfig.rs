@@ -10,11 +10,11 @@ use serde::de::IgnoredAny;
 
 use super::access::{Access, Server, trust_in};
 use crate::config::text::decode;
-use crate::pem::Pem;
+use crate::os::pem::Pem;
 use crate::schedulers::files::{self, one_word, read_token};
 use crate::schedulers::tls::{Identity, Trust};
 
-const MOST_KIB: u64 = 1024;
+const MAX_KIB: u64 = 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -69,7 +69,7 @@ struct User {
 
 pub(super) fn read(path: &Path) -> Result<Access> {
     let origin = format!("the kubeconfig {}", path.display());
-    let bytes = files::read(path, &origin, MOST_KIB)?;
+    let bytes = files::read(path, &origin, MAX_KIB)?;
     parse(&bytes, path.parent().unwrap_or(path)).with_context(|| format!("cannot use {origin}"))
 }
 

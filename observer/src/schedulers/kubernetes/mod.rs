@@ -13,7 +13,6 @@ mod settings;
 mod task;
 mod watch;
 mod wording;
-mod writes;
 
 #[cfg(test)]
 mod tests;
@@ -28,10 +27,10 @@ use self::settings::Settings;
 use super::interface::{Diagnosed, Scheduler, TaskContext, Work};
 use crate::config::{Config, KubernetesConfig};
 use crate::model::attribution::cause::Causes;
-use crate::model::checks::finding::Source;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::Declared;
+use crate::model::findings::kind::Source;
 use crate::model::network::Network;
+use crate::model::requirements::declarations::Declared;
 
 struct Kubernetes(KubernetesConfig);
 
@@ -64,7 +63,7 @@ impl Scheduler for Kubernetes {
         declared: &'a Declared,
     ) -> Work<'a, Result<Vec<Diagnosed>>> {
         Box::pin(async move {
-            let settings = Settings::of(&self.0)?;
+            let settings = Settings::new(&self.0)?;
             let mut connection = Connection::open(&settings).await?;
             let nodes: List<Node> = connection.list(&settings.node_name).await?;
             let node = nodes.items.first().ok_or_else(|| settings.no_such_node())?;

@@ -6,9 +6,9 @@ use super::objects::Pod;
 use crate::model::attribution::pods::PodNames;
 use crate::model::network::name::Name;
 
-const MOST_PODS: usize = 4096;
+const MAX_PODS: usize = 4096;
 /// A job's pod can be deleted before its change has settled.
-const MOST_GONE: usize = 256;
+const MAX_GONE: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Pods {
@@ -33,7 +33,7 @@ impl Pods {
         // A static pod's mirror comes back under the same uid.
         self.gone.retain(|gone| *gone != uid);
         let name = format!("{}/{}", pod.metadata.namespace, pod.metadata.name);
-        let is_new = self.names.0.len() < MOST_PODS && !self.names.0.contains_key(&uid);
+        let is_new = self.names.0.len() < MAX_PODS && !self.names.0.contains_key(&uid);
         if is_new {
             self.names.0.insert(uid, name.as_str().into());
         }
@@ -48,7 +48,7 @@ impl Pods {
         if !self.gone.contains(&uid) {
             self.gone.push_back(uid);
         }
-        if self.gone.len() > MOST_GONE
+        if self.gone.len() > MAX_GONE
             && let Some(oldest) = self.gone.pop_front()
         {
             self.names.0.remove(&oldest);

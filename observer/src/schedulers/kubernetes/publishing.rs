@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::objects::{Condition, ConditionStatus};
 use super::wording::{self, Statement};
-use crate::model::checks::finding::{Finding, Severity};
 use crate::model::facts::fingerprint::short_digest;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::Severity;
 use crate::view::View;
 
 const HEARTBEAT: Duration = Duration::from_secs(300);

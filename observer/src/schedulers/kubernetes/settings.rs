@@ -16,7 +16,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn of(config: &KubernetesConfig) -> Result<Self> {
+    pub(super) fn new(config: &KubernetesConfig) -> Result<Self> {
         Ok(Self {
             node_name: match &config.node_name {
                 Some(name) => name.0.clone(),

@@ -3,22 +3,28 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
+use anyhow::Result;
 use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::comparison::Comparison;
-use super::objects::{Node, Pod};
+use super::connection::Connection;
+use super::objects::{CONDITION, Node, Pod};
 use super::pods::Pods;
-use super::publishing::{Publishing, Step, Write};
+use super::publishing::{Event, Publishing, Step, Write};
 use super::settings::Settings;
 use super::watch::{Update, follow};
-use super::{wording, writes};
+use super::wording;
 use crate::config::KubernetesConfig;
-use crate::model::checks::finding::{Finding, Source};
+use crate::model::facts::fingerprint::short_digest;
+use crate::model::findings::Finding;
+use crate::model::findings::kind::Source;
 use crate::schedulers::deadline::until;
 use crate::schedulers::http::within;
-use crate::schedulers::interface::TaskContext;
-use crate::schedulers::report::{Report, say_the_same};
+use crate::schedulers::interface::{Report, TaskContext, say_the_same};
 use crate::view::View;
 
 /// The kubelet may see a new address before the daemon has read it.
@@ -28,7 +34,7 @@ const LAST_WRITE: Duration = Duration::from_secs(3);
 
 pub(super) async fn run(config: KubernetesConfig, context: TaskContext) {
     let TaskContext { views, reports, stop, .. } = context;
-    let settings = match Settings::of(&config) {
+    let settings = match Settings::new(&config) {
         Ok(settings) => settings,
         Err(error) => return drop(reports.send(Report::Checked(Err(format!("{error:#}")))).await),
     };
@@ -148,7 +154,7 @@ impl Task<'_> {
         match step? {
             Step::WaitUntil(due) => Some(due),
             Step::Write(write) => {
-                let failure = writes::send(self.settings, &write).await.err();
+                let failure = send(self.settings, &write).await.err();
                 let failure = failure.map(|error| format!("{error:#}"));
                 self.publishing.note(write, failure, Instant::now());
                 Some(Instant::now())
@@ -183,12 +189,48 @@ impl Task<'_> {
         }
         if self.views.has_changed().is_err() {
             let stopped = self.publishing.condition_saying(wording::of_stop(), Timestamp::now());
-            return writes::send(self.settings, &Write::Condition(stopped)).await;
+            return send(self.settings, &Write::Condition(stopped)).await;
         }
         let config = self.views.borrow().config.clone();
-        match config.kubernetes.as_ref().and_then(|next| Settings::of(next).ok()) {
+        match config.kubernetes.as_ref().and_then(|next| Settings::new(next).ok()) {
             Some(next) if next.publish && next.node_name == self.settings.node_name => Ok(()),
-            _ => writes::remove_condition(self.settings).await,
+            _ => remove_condition(self.settings).await,
         }
     }
+}
+
+async fn send(settings: &Settings, write: &Write) -> Result<()> {
+    match write {
+        Write::Condition(condition) => patch_condition(settings, json!(condition)).await,
+        Write::Event(event) => create_event(settings, event).await.context("cannot write an Event"),
+    }
+}
+
+async fn remove_condition(settings: &Settings) -> Result<()> {
+    patch_condition(settings, json!({"$patch": "delete"})).await
+}
+
+async fn patch_condition(settings: &Settings, mut fields: Value) -> Result<()> {
+    fields["type"] = CONDITION.into();
+    let patch = json!({"status": {"conditions": [fields]}});
+    let path = format!("nodes/{}/status", settings.node_name);
+    let outcome = async { Connection::open(settings).await?.patch(&path, &patch).await }.await;
+    outcome.with_context(|| format!("cannot write the condition {CONDITION}"))
+}
+
+/// In the form of the kubelet's own, which `kubectl describe node` finds.
+async fn create_event(settings: &Settings, event: &Event) -> Result<()> {
+    let node = settings.node_name.to_string();
+    let object = json!({
+        "metadata": {"name": format!("netdrift.{}", short_digest([&node, &event.ids[0]]))},
+        "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node, "uid": node},
+        "type": if event.is_warning { "Warning" } else { "Normal" },
+        "reason": event.statement.reason,
+        "message": event.statement.message,
+        "source": {"component": "netdrift", "host": node},
+        "firstTimestamp": event.time,
+        "lastTimestamp": event.time,
+        "count": 1,
+    });
+    Connection::open(settings).await?.create("namespaces/default/events", &object).await
 }

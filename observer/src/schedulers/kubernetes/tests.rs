@@ -9,9 +9,9 @@ use super::kubeconfig;
 use super::objects::{ConditionStatus, Pod, WatchEvent};
 use super::pods::Pods;
 use super::publishing::{Publishing, Step, Write};
-use crate::model::attribution::actor::Actor;
-use crate::model::attribution::cause::Cause;
-use crate::model::checks::finding::{Finding, Severity, Source};
+use crate::model::attribution::actor::{Actor, Cause};
+use crate::model::findings::Finding;
+use crate::model::findings::kind::{Severity, Source};
 use crate::model::fixture::{at, process};
 use crate::view::View;
 
@@ -37,7 +37,14 @@ fn view_with(findings: &[(&str, Timestamp)]) -> View {
     let finding = |(subject, time): &(&str, Timestamp)| {
         let actor = Actor { login: Some("deploy".into()), ..process("ip") };
         let (subject, cause) = (subject.to_string(), Cause { time: *time, actor });
-        Finding::new(Source::Baseline, "link_added", Severity::Info, subject, "New.".into(), cause)
+        Finding::new(
+            Source::Baseline,
+            "link_added".into(),
+            Severity::Info,
+            subject,
+            "New.".into(),
+            cause,
+        )
     };
     let mut view = View::default();
     view.checks.succeed(Source::Baseline, findings.iter().map(finding).collect());

@@ -20,13 +20,13 @@ use crate::schedulers::http::quotable;
 use crate::view::View;
 
 /// Each wait is lengthened by up to a half, so that a cluster's nodes do not act together.
-const LONGEST_WATCH: Duration = Duration::from_secs(300);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const MAX_WATCH: Duration = Duration::from_secs(300);
+const MIN_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_secs(20);
 /// The server sends a bookmark about once a minute.
-const LONGEST_SILENCE: Duration = Duration::from_secs(75);
+const MAX_SILENCE: Duration = Duration::from_secs(75);
 /// Above the largest object that the server stores.
-const MOST_LINE_BYTES: usize = 8 << 20;
+const MAX_LINE_BYTES: usize = 8 << 20;
 
 pub(super) enum Update<T> {
     /// All that there are. They are being watched from here on.
@@ -42,12 +42,12 @@ pub(super) async fn follow<T: Resource>(
     mut views: watch::Receiver<Arc<View>>,
     updates: mpsc::Sender<Update<T>>,
 ) {
-    let mut pause = SHORTEST_PAUSE;
+    let mut pause = MIN_PAUSE;
     loop {
         let start = Instant::now();
         let outcome = list_and_watch(settings, &mut views, &updates).await;
         let has_lasted = outcome.is_ok() && start.elapsed() > pause;
-        pause = if has_lasted { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        pause = if has_lasted { MIN_PAUSE } else { MAX_PAUSE.min(pause * 2) };
         if let Err(error) = outcome {
             let _ = updates.send(Update::Failed(format!("{error:#}"))).await;
         }
@@ -79,18 +79,18 @@ async fn list_and_watch<T: Resource>(
             outcome.with_context(|| format!("cannot watch {}", T::PLURAL))
         }
         () = address_is_lost => Ok(()),
-        () = sleep(spread(LONGEST_WATCH)) => Ok(()),
+        () = sleep(spread(MAX_WATCH)) => Ok(()),
     }
 }
 
 /// A connection that breaks or falls silent is no failure yet: the next list decides.
 async fn forward<T: Resource>(mut body: Incoming, updates: &mpsc::Sender<Update<T>>) -> Result<()> {
     let mut line: Vec<u8> = Vec::new();
-    while let Ok(Some(Ok(frame))) = timeout(LONGEST_SILENCE, body.frame()).await {
+    while let Ok(Some(Ok(frame))) = timeout(MAX_SILENCE, body.frame()).await {
         let data = frame.into_data().unwrap_or_default();
         for piece in data.split_inclusive(|byte| *byte == b'\n') {
             line.extend(piece);
-            ensure!(line.len() <= MOST_LINE_BYTES, "an object is larger than the limit of 8 MiB");
+            ensure!(line.len() <= MAX_LINE_BYTES, "an object is larger than the limit of 8 MiB");
             if !line.ends_with(b"\n") {
                 continue;
             }

@@ -1,12 +1,13 @@
 //! What the condition and the Events say.
 
 use super::objects::ConditionStatus;
-use crate::model::checks::finding::{Finding, Source};
+use crate::model::findings::Finding;
+use crate::model::findings::kind::Source;
 use crate::view::View;
 
-const MOST_LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
 /// The API's limit for an Event's note.
-const MOST_BYTES: usize = 1024;
+const MAX_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Statement {
@@ -48,18 +49,21 @@ pub(super) fn of_stop() -> (ConditionStatus, Statement) {
 pub(super) fn of_findings(findings: &[&Finding], view: &View) -> Option<Statement> {
     let (first, others) = findings.split_first()?;
     let mut message = format!("{}. {}", headline(first, view), first.message);
-    for finding in others.iter().take(MOST_LISTED) {
+    for finding in others.iter().take(MAX_LISTED) {
         message += &format!(" Also {}.", headline(finding, view));
     }
-    if others.len() > MOST_LISTED {
-        message += &format!(" And {} more.", others.len() - MOST_LISTED);
+    if others.len() > MAX_LISTED {
+        message += &format!(" And {} more.", others.len() - MAX_LISTED);
     }
-    message.truncate(message.floor_char_boundary(MOST_BYTES));
-    Some(Statement { reason: first.kind.split('_').map(capitalised).collect(), message })
+    message.truncate(message.floor_char_boundary(MAX_BYTES));
+    Some(Statement {
+        reason: first.kind.to_string().split('_').map(capitalised).collect(),
+        message,
+    })
 }
 
 fn headline(finding: &Finding, view: &View) -> String {
-    let actor = view.config.exposed_actors.of(&finding.actor);
+    let actor = view.config.exposed_actors.apply(&finding.actor);
     let by = if finding.has_actor() { format!(", by {actor}") } else { String::new() };
     format!("{} {}{by}", finding.kind, finding.subject)
 }

@@ -6,19 +6,20 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::address_history::AddressHistory;
 use super::advice;
-use super::comparison::Comparison;
-use super::hazard::hazard;
-use super::meta::{self, Changes, Claim};
-use super::problem::{Mismatch, Problem, Stranding};
-use super::remedy::Remedy;
-use super::repair::{Need, Policy, RepairStep, Situation};
-use super::stop::{Stop, StopPolicy, StopStep, Stranded};
+use super::compare::address_history::AddressHistory;
+use super::compare::comparison::Comparison;
+use super::compare::problem::{Mismatch, Problem, Stranding};
+use super::repair::hazard::hazard;
+use super::repair::meta;
+use super::repair::meta::{Changes, Claim};
+use super::repair::policy::{Need, Policy, RepairStep, Situation};
+use super::repair::remedy::Remedy;
+use super::repair::stop::{Stop, StopPolicy, StopStep, Stranded};
 use crate::config::NomadConfig;
+use crate::model::attribution::actor::Cause;
 use crate::model::attribution::address_blips::AddressBlips;
-use crate::model::attribution::cause::Cause;
-use crate::model::checks::finding::Finding;
+use crate::model::findings::Finding;
 use crate::schedulers::damper::Damper;
 
 pub struct Assessor {
@@ -158,7 +159,7 @@ impl Assessor {
         if !agent.has_dynamic_meta() {
             return Changes::new();
         }
-        let bridge = comparison.network.host.bridge;
+        let bridge = comparison.network.bridge_support();
         let wanted =
             comparison.config.publish_meta.then(|| meta::published(self.claims.settled(), bridge));
         let mut changes = meta::corrections(&agent.dynamic_meta, &wanted.unwrap_or_default());

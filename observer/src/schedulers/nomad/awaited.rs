@@ -12,14 +12,14 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::state::{DEFAULT, HostNetwork, Interface, NomadState};
 use crate::config::Config;
-use crate::model::facts::declarations::{Declared, DeclaredNetwork};
 use crate::model::network::name::Name;
+use crate::model::requirements::declarations::{Declared, DeclaredNetwork};
 use crate::store::file::{self, Loaded};
 
 const FILE: &str = "nomad.json";
 const FORMAT: u32 = 1;
 /// Enough to tell a network's family, and whether it holds more than floating addresses.
-const MOST_ADDRESSES: usize = 16;
+const MAX_ADDRESSES: usize = 16;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
@@ -38,14 +38,15 @@ struct StoredNetwork {
 
 impl Stored {
     /// Without what could never be ready before the agent starts.
-    pub fn of(nomad: &NomadState) -> Self {
+    pub fn new(nomad: &NomadState) -> Self {
         let NomadState { agent, record, .. } = nomad;
         // The route that picks the default's device is gone at boot, as a template's answer is.
         let interface =
             agent.network_interface.clone().map_or(Interface::Template, Interface::Named);
         let default = HostNetwork { name: DEFAULT.into(), cidrs: None, interface };
         let stored = |host: &HostNetwork| {
-            let last_device = record.offers.of(&host.name).next().map(|offer| &offer.device);
+            let last_device =
+                record.offers.in_network(&host.name).next().map(|offer| &offer.device);
             let interface = match &host.interface {
                 Interface::Any => None,
                 Interface::Named(name) => Some(name),
@@ -53,12 +54,12 @@ impl Stored {
             };
             let is_nomads_own = interface.or(last_device) == Some(&agent.bridge_device);
             let matches_nothing = host.cidrs.as_ref().is_some_and(Vec::is_empty);
-            let addresses = record.offers.of(&host.name).map(|offer| offer.ip);
+            let addresses = record.offers.in_network(&host.name).map(|offer| offer.ip);
             (!is_nomads_own && !matches_nothing).then(|| StoredNetwork {
                 name: host.name.clone(),
                 interface: interface.cloned(),
                 cidrs: host.cidrs.clone().unwrap_or_default(),
-                addresses: addresses.take(MOST_ADDRESSES).collect(),
+                addresses: addresses.take(MAX_ADDRESSES).collect(),
             })
         };
         let declared =
@@ -137,7 +138,7 @@ impl AwaitedWriter {
         if self.write.as_ref().is_some_and(|write| !write.is_finished()) {
             return;
         }
-        let (path, success, stored) = (self.path.clone(), self.success.clone(), Stored::of(nomad));
+        let (path, success, stored) = (self.path.clone(), self.success.clone(), Stored::new(nomad));
         self.write = Some(spawn_blocking(move || {
             let result = write_if_different(&path, &stored);
             if let (Err(error), 1) = (&result, success.get()) {

@@ -6,21 +6,21 @@ use std::time::Instant;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::bridge::BridgeTest;
-use super::comparison::Comparison;
-use super::connection::AgentConnection;
-use super::problem::Mismatch;
-use super::settings::Settings;
+use super::api::connection::AgentConnection;
+use super::api::settings::Settings;
+use super::compare::bridge::BridgeTest;
+use super::compare::comparison::Comparison;
+use super::compare::problem::Mismatch;
 use super::{advice, api};
 use crate::config::NomadConfig;
-use crate::model::attribution::cause::Cause;
+use crate::model::attribution::actor::Cause;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::Declared;
 use crate::model::network::Network;
+use crate::model::requirements::declarations::Declared;
 use crate::schedulers::interface::Diagnosed;
 
 /// Compares once, and changes nothing.
-pub(crate) async fn diagnose(
+pub async fn diagnose(
     config: &NomadConfig,
     network: &Network,
     coverage: &Coverage,

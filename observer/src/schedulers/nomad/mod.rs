@@ -1,48 +1,32 @@
 //! Compares Nomad's record of this node with the kernel, and repairs it where permitted.
 //!
-//! `task` is the daemon's loop for it, and `check` serves `doctor`. `comparison` and its rules
-//! (`mismatches`, `unusable`, `stranded`) and the policies (`repair`, `stop`) are pure.
+//! `api` fetches Nomad's `state`, `compare` finds what is wrong with it, `advice` puts that into
+//! words, and `repair` decides what to do. `task` runs them in the daemon, and `check` for `doctor`.
 
-mod address_history;
 mod advice;
 mod api;
 mod assessment;
-pub(crate) mod awaited;
-mod bridge;
-pub(crate) mod check;
-mod comparison;
-mod connection;
-mod hazard;
-mod meta;
-mod mismatches;
-mod offers;
-mod problem;
-mod remedy;
-mod repair;
-mod reporter;
-mod settings;
+pub mod awaited;
+pub mod check;
+pub mod compare;
+pub mod repair;
 mod state;
-mod stop;
-mod stranded;
-pub(crate) mod task;
-mod tls;
-mod topic;
-mod unusable;
-mod watcher;
+pub mod task;
 
 #[cfg(test)]
 mod tests;
 
 use anyhow::Result;
 
+use self::api::settings::Settings;
 use self::awaited::AwaitedWriter;
-use self::settings::Settings;
+use self::repair::meta;
 use super::interface::{Diagnosed, Scheduler, TaskContext, Work};
 use crate::config::{Config, NomadConfig};
-use crate::model::checks::finding::Source;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::Declared;
+use crate::model::findings::kind::Source;
 use crate::model::network::Network;
+use crate::model::requirements::declarations::Declared;
 
 /// Checks the settings, with Nomad's environment variables, without opening a file or a socket.
 pub fn preflight(config: &NomadConfig) -> Result<()> {

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::model::facts::declarations::Declared;
 use crate::model::network::name::Name;
 use crate::model::network::rule::is_single;
+use crate::model::requirements::declarations::Declared;
 
 /// The host network that a port gets when it names none.
 pub const DEFAULT: &str = "default";
@@ -136,7 +136,7 @@ pub struct Offer {
 }
 
 impl Offers {
-    pub fn of<'a>(&'a self, network: &'a str) -> impl Iterator<Item = &'a Offer> {
+    pub fn in_network<'a>(&'a self, network: &'a str) -> impl Iterator<Item = &'a Offer> {
         in_network(&self.addresses, network)
     }
 }

@@ -8,22 +8,23 @@ use prometheus::IntCounterVec;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
-use super::address_history::AddressHistory;
+use super::api::settings::Settings;
+use super::api::watcher::Watcher;
 use super::assessment::{Assessment, Assessor, Circumstances};
 use super::awaited::AwaitedWriter;
-use super::bridge::BridgeTest;
-use super::comparison::Comparison;
-use super::meta::{self, Changes};
-use super::remedy::Remedy;
-use super::repair::RepairStep;
-use super::reporter::Reporter;
-use super::settings::Settings;
-use super::stop::{Stop, StopStep};
-use super::watcher::Watcher;
-use crate::command;
+use super::compare::address_history::AddressHistory;
+use super::compare::bridge::BridgeTest;
+use super::compare::comparison::Comparison;
+use super::repair::meta;
+use super::repair::meta::Changes;
+use super::repair::policy::RepairStep;
+use super::repair::remedy::Remedy;
+use super::repair::reporter::Reporter;
+use super::repair::stop::{Stop, StopStep};
 use crate::config::NomadConfig;
+use crate::os::command;
 use crate::schedulers::deadline::until;
-use crate::schedulers::report::Report;
+use crate::schedulers::interface::Report;
 use crate::view::View;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
@@ -32,7 +33,7 @@ const NOMAD_TAKES: Duration = Duration::from_millis(500);
 const STOP_WITHIN: Duration = Duration::from_millis(2500);
 
 /// Runs until `stop`, then clears the metadata that it keeps.
-pub(crate) async fn run(
+pub async fn run(
     config: NomadConfig,
     views: watch::Receiver<Arc<View>>,
     (reports, repairs): (mpsc::Sender<Report>, IntCounterVec),

@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::html::{BadgeColour, Html, MOST_ROWS};
+use super::html::{BadgeColour, Html, MAX_ROWS};
 use crate::model::attribution::actor::Actor;
-use crate::model::checks::finding::{Finding, FindingKey, Severity};
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::Object;
+use crate::model::findings::kind::Severity;
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::history::Entry;
 use crate::view::View;
 
@@ -23,12 +24,12 @@ pub(super) fn utc(time: Timestamp) -> String {
 }
 
 fn when_and_who(time: Timestamp, actor: &Actor, view: &View) -> String {
-    format!("{} by {}", utc(time), view.config.exposed_actors.of(actor))
+    format!("{} by {}", utc(time), view.config.exposed_actors.apply(actor))
 }
 
 pub(super) fn findings(page: &mut Html, view: &View) {
     let findings = view.checks.findings();
-    let shown = &findings[..findings.len().min(MOST_ROWS)];
+    let shown = &findings[..findings.len().min(MAX_ROWS)];
     page.list("Findings", shown, |item, finding| describe_finding(item, finding, view));
     page.omitted(view.checks.count_open().saturating_sub(shown.len()), "findings");
 }
@@ -36,7 +37,7 @@ pub(super) fn findings(page: &mut Html, view: &View) {
 fn describe_finding(item: &mut Html, finding: &Finding, view: &View) {
     item.element("div", |line| {
         line.badge(colour(finding.severity), finding.severity);
-        line.text("b", finding.kind.replace('_', " "));
+        line.text("b", finding.kind.to_string().replace('_', " "));
         line.text("code", &finding.subject);
         match finding.has_actor() {
             true => line.text("small", when_and_who(finding.time(), &finding.actor, view)),
@@ -64,9 +65,9 @@ pub(super) fn recent_changes(page: &mut Html, view: &View) {
 
 /// Routes, rules and the like are shown only while they are findings, as in the metrics.
 fn describe_entry(line: &mut Html, entry: &Entry, view: &View) {
-    line.text("b", format_args!("{} {}", entry.object_name(), entry.action));
+    line.text("b", format_args!("{} {}", entry.object.as_str(), entry.action));
     let change =
-        entry.key.clone().zip(entry.values.clone()).map(|(key, values)| Change::of(key, values));
+        entry.key.clone().zip(entry.values.clone()).map(|(key, values)| Change::new(key, values));
     let is_public = |change: &Change| {
         let key = Some(FindingKey::Fact(change.key.clone()));
         let mut open = view.checks.iter().flat_map(|(_, check)| &check.findings);

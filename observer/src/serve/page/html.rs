@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::model::limits::Limit;
 
-pub(super) const MOST_ROWS: usize = Limit::Series.most();
+pub(super) const MAX_ROWS: usize = Limit::Series.maximum();
 
 #[derive(Clone, Copy)]
 pub enum BadgeColour {

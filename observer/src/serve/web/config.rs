@@ -12,10 +12,10 @@ use super::auth::Users;
 use super::headers::HttpSection;
 use super::rate_limit::{Rate, RateSection};
 use super::tls::{self, Tls};
-use crate::file_stamp::FileStamp;
-use crate::small_file;
+use crate::os::file_stamp::FileStamp;
+use crate::os::small_file;
 
-const MOST_KIB: u64 = 1024;
+const MAX_KIB: u64 = 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -113,7 +113,7 @@ impl Settings {
 
 impl Document {
     fn read(path: &Path) -> Result<Self> {
-        let bytes = small_file::read(path, "the file", MOST_KIB)?;
+        let bytes = small_file::read(path, "the file", MAX_KIB)?;
         let text = String::from_utf8(bytes).context("the file is not UTF-8")?;
         // A snippet would copy keys and password hashes into the log.
         serde_saphyr::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}'))

@@ -22,6 +22,7 @@ pub struct Listeners(Vec<TcpListener>);
 
 impl Listeners {
     /// Where it listens, with the kernel's choice in place of port 0.
+    #[cfg(test)]
     pub fn addresses(&self) -> Vec<SocketAddr> {
         self.0.iter().flat_map(TcpListener::local_addr).collect()
     }

@@ -2,7 +2,6 @@
 
 mod algorithms;
 mod auth;
-mod client_names;
 mod config;
 mod connections;
 mod headers;
@@ -32,6 +31,7 @@ use tokio::time::sleep;
 use self::auth::PasswordChecker;
 use self::connections::Connection;
 use self::server::Server;
+
 pub use self::{
     config::WebConfig,
     listen::{Listeners, bind},
@@ -128,7 +128,7 @@ async fn serve_tls_or_plain(
             }
         })?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let names = certificate.map(|own| client_names::of(own)).unwrap_or_default();
+    let names = certificate.map(|own| tls::names_in(own)).unwrap_or_default();
     serve_http(stream, connection, &names, server).await
 }
 

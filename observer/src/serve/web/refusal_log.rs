@@ -11,8 +11,8 @@ use crate::model::network::name::escape_invisible;
 
 /// A scraper that fails every 15 s is logged once in this time, and does not hide another.
 const WINDOW: Duration = Duration::from_secs(60);
-const MOST_IN_WINDOW: usize = 10;
-const LONGEST_CAUSE: usize = 300;
+const MAX_IN_WINDOW: usize = 10;
+const MAX_CAUSE: usize = 300;
 
 #[derive(Default)]
 pub(super) struct RefusalLog(Mutex<Logged>);
@@ -25,7 +25,7 @@ struct Logged {
 
 impl RefusalLog {
     pub(super) fn note(&self, client: IpAddr, cause: &str) {
-        let cause = escape_invisible(&cause.chars().take(LONGEST_CAUSE).collect::<String>());
+        let cause = escape_invisible(&cause.chars().take(MAX_CAUSE).collect::<String>());
         let mut logged = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(left_out) = logged.admit(client, &cause, Instant::now()) {
             let more = (left_out > 0).then(|| format!(" ({left_out} refusals were not logged)"));
@@ -40,7 +40,7 @@ impl Logged {
     fn admit(&mut self, client: IpAddr, cause: &str, now: Instant) -> Option<u64> {
         self.lines.retain(|(time, ..)| now < *time + WINDOW);
         let is_repeat = self.lines.iter().any(|(_, who, why)| (*who, &**why) == (client, cause));
-        if is_repeat || self.lines.len() >= MOST_IN_WINDOW {
+        if is_repeat || self.lines.len() >= MAX_IN_WINDOW {
             self.left_out += 1;
             return None;
         }
@@ -85,7 +85,7 @@ mod tests {
         assert_eq!(logged.admit(client(0), "expired", start), None);
         assert_eq!(logged.admit(client(0), "unknown", start), Some(1));
         let admitted = (1..=100).filter_map(|n| logged.admit(client(n), "expired", start));
-        assert_eq!(admitted.count(), MOST_IN_WINDOW - 2);
+        assert_eq!(admitted.count(), MAX_IN_WINDOW - 2);
         assert_eq!(logged.admit(client(0), "expired", start + WINDOW), Some(92));
     }
 }

@@ -18,11 +18,11 @@ pub trait Site: Send + Sync + 'static {
     fn healthy(&self) -> bool;
 }
 
-pub(crate) struct Server {
-    pub(crate) config: WebConfig,
-    pub(crate) site: Arc<dyn Site>,
-    pub(crate) connections: Arc<Connections>,
-    pub(crate) passwords: PasswordChecker,
+pub struct Server {
+    pub config: WebConfig,
+    pub site: Arc<dyn Site>,
+    pub connections: Arc<Connections>,
+    pub passwords: PasswordChecker,
     pub(super) allowance: Allowance,
     pub(super) refusals: RefusalLog,
 }

@@ -1,5 +1,6 @@
 //! The `tls_server_config` section, and the TLS settings made from it.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,9 +11,11 @@ use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use tokio_rustls::rustls::{self, RootCertStore, ServerConfig, SupportedProtocolVersion};
+use yasna::Tag;
+use yasna::models::TaggedDerValue;
 
 use super::algorithms;
-use crate::pem::Pem;
+use crate::os::pem::Pem;
 
 /// Templates write a key that is not used with no value, or with an empty one.
 #[derive(Default, Deserialize, PartialEq)]
@@ -195,4 +198,44 @@ impl TlsSection {
 fn pem(key: &str, text: &Option<String>, file: &Option<PathBuf>) -> Result<Option<Pem>> {
     let inline = || text.clone().map(|text| Pem::new(text.into_bytes(), format!("`{key}`")));
     Ok(file.as_deref().map(Pem::read).transpose()?.or_else(inline))
+}
+
+/// The object identifier 2.5.29.17.
+const SUBJECT_ALT_NAME: &[u8] = &[0x55, 0x1d, 0x11];
+const EXTENSIONS: u64 = 3;
+const EMAIL: u64 = 1;
+const DNS: u64 = 2;
+const URI: u64 = 6;
+const ADDRESS: u64 = 7;
+
+/// As Go writes them. A certificate that cannot be read has none.
+pub(super) fn names_in(certificate: &[u8]) -> Vec<String> {
+    let names = extension(certificate).map(|value| members(&value)).unwrap_or_default();
+    let text = |name: &TaggedDerValue| match name.tag().tag_number {
+        EMAIL | DNS | URI => String::from_utf8(name.value().to_vec()).ok(),
+        ADDRESS => {
+            let ipv4 = <[u8; 4]>::try_from(name.value()).map(IpAddr::from);
+            let address = ipv4.or(<[u8; 16]>::try_from(name.value()).map(IpAddr::from));
+            Some(address.ok()?.to_canonical().to_string())
+        }
+        _ => None,
+    };
+    names.iter().filter_map(text).collect()
+}
+
+fn extension(certificate: &[u8]) -> Option<Vec<u8>> {
+    let inside = |value: &TaggedDerValue| {
+        members(&yasna::construct_der(|writer| writer.write_tagged_der(value)))
+    };
+    let signed = inside(members(certificate).first()?);
+    let extensions = signed.iter().find(|field| field.tag() == Tag::context(EXTENSIONS))?;
+    members(extensions.value()).iter().map(inside).find_map(|parts| match &parts[..] {
+        [id, .., value] if id.value() == SUBJECT_ALT_NAME => Some(value.value().to_vec()),
+        _ => None,
+    })
+}
+
+fn members(sequence: &[u8]) -> Vec<TaggedDerValue> {
+    yasna::parse_der(sequence, |reader| reader.collect_sequence_of(|one| one.read_tagged_der()))
+        .unwrap_or_default()
 }

@@ -12,7 +12,7 @@ use crate::store::file::{self, Version, unless_missing};
 
 /// In bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Sizes {
+pub struct Sizes {
     pub(super) file: u64,
     /// Of the older files together.
     pub(super) older: u64,

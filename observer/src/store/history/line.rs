@@ -12,7 +12,7 @@ use crate::store::file::Version;
 
 pub(super) const FORMAT: u32 = 1;
 /// A route with hundreds of hops fits; a longer line is damage.
-const LONGEST_LINE: u64 = 256 << 10;
+const MAX_LINE: u64 = 256 << 10;
 /// No history gets this far, so such a number is damage.
 const HIGHEST_SERIAL: u64 = 1 << 53;
 
@@ -76,8 +76,8 @@ pub(super) fn read(mut file: &File, offset: &mut u64, most: usize) -> io::Result
     let mut reader = BufReader::new(file);
     while lines.len() < most {
         text.clear();
-        let length = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut text)? as u64;
-        if !text.ends_with(b"\n") && length < LONGEST_LINE {
+        let length = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut text)? as u64;
+        if !text.ends_with(b"\n") && length < MAX_LINE {
             break;
         }
         let is_header = *offset == 0 && serde_json::from_slice::<Version>(&text).is_ok();
@@ -97,7 +97,7 @@ pub(super) fn read(mut file: &File, offset: &mut u64, most: usize) -> io::Result
 /// Of the last numbered line, or 0. After a return to release 0.1.0 it can be far from the end.
 pub(super) fn last_serial(file: &File, file_size: u64) -> io::Result<u64> {
     let length = file.metadata()?.len();
-    for most in [LONGEST_LINE, file_size + LONGEST_LINE] {
+    for most in [MAX_LINE, file_size + MAX_LINE] {
         let mut tail: Vec<u8> = vec![0; length.min(most) as usize];
         file.read_exact_at(&mut tail, length.saturating_sub(most))?;
         let tail = String::from_utf8_lossy(&tail);

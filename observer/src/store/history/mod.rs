@@ -7,8 +7,8 @@ mod condense;
 mod cursor;
 mod files;
 mod line;
-pub(crate) mod selection;
-pub(crate) mod snapshots;
+pub mod selection;
+pub mod snapshots;
 mod writer;
 
 #[cfg(test)]
@@ -16,10 +16,11 @@ mod tests;
 
 use std::path::Path;
 
-pub use self::cursor::Cursor;
 use self::files::{Folders, Sizes};
 use self::selection::{SelectedEntries, Wanted};
 use self::snapshots::Snapshots;
+
+pub use self::cursor::Cursor;
 pub use self::writer::Writer;
 
 #[derive(Clone)]
@@ -52,11 +53,11 @@ impl History {
         Cursor::new(self.0.clone())
     }
 
-    pub(crate) fn select(&self, wanted: Wanted) -> SelectedEntries {
+    pub fn select(&self, wanted: Wanted) -> SelectedEntries {
         SelectedEntries::new(self.cursor(), wanted)
     }
 
-    pub(crate) fn snapshots(&self) -> &Snapshots {
+    pub fn snapshots(&self) -> &Snapshots {
         &self.1
     }
 }

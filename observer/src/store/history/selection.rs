@@ -21,7 +21,7 @@ pub struct Position {
 }
 
 impl Position {
-    fn of(place: (u64, u64), entry: &Entry) -> Self {
+    fn new(place: (u64, u64), entry: &Entry) -> Self {
         Self { place, time: entry.time.as_microsecond().unsigned_abs() }
     }
 }
@@ -62,14 +62,14 @@ impl TryFrom<String> for Position {
 }
 
 #[derive(Clone)]
-pub(crate) struct Wanted {
-    pub(crate) since: Option<Timestamp>,
+pub struct Wanted {
+    pub since: Option<Timestamp>,
     /// One link's names. With none, it is every link.
-    pub(crate) device: Vec<String>,
-    pub(crate) after: Option<Position>,
+    pub device: Vec<String>,
+    pub after: Option<Position>,
 }
 
-pub(crate) struct SelectedEntries {
+pub struct SelectedEntries {
     cursor: Cursor,
     /// Its `after` is taken once that place is passed.
     wanted: Wanted,
@@ -83,7 +83,7 @@ impl SelectedEntries {
     }
 
     /// `None` at the end, which moves on as the history grows.
-    pub(crate) fn next_batch(&mut self) -> io::Result<Option<Vec<Entry>>> {
+    pub fn next_batch(&mut self) -> io::Result<Option<Vec<Entry>>> {
         let batch = self.cursor.next_numbered()?;
         if batch.is_empty() {
             return Ok(self.wanted.after.is_some().then(|| self.start_again()));
@@ -91,7 +91,7 @@ impl SelectedEntries {
         let mut entries: Vec<Entry> = Vec::new();
         for (serial, entry) in batch {
             self.place = (serial, if serial == self.place.0 { self.place.1 + 1 } else { 0 });
-            let position = Position::of(self.place, &entry);
+            let position = Position::new(self.place, &entry);
             match self.wanted.after.take_if(|after| after.place <= self.place) {
                 Some(after) if after.place < self.place => {}
                 // A gap can have taken the place of the entry.
@@ -112,7 +112,7 @@ impl SelectedEntries {
         self.cursor.rewind();
         let why = "the cursor is not of this history, which therefore follows from its start";
         let gap = Entry::gap(why.into(), Timestamp::now());
-        vec![Entry { cursor: Some(Position::of(self.place, &gap).to_string()), ..gap }]
+        vec![Entry { cursor: Some(Position::new(self.place, &gap).to_string()), ..gap }]
     }
 
     fn is_wanted(&self, entry: &Entry) -> bool {

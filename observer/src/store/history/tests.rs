@@ -8,11 +8,13 @@ use tempfile::TempDir;
 
 use super::files::{Age, FileId};
 use super::{Cursor, History, Writer};
-use crate::model::attribution::cause::Cause;
+use crate::model::attribution::actor::Cause;
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::{Key, Object, Property};
+use crate::model::facts::value::Value;
 use crate::model::fixture::at;
 use crate::model::history::Entry;
+use crate::model::pair::Pair;
 
 fn empty() -> (TempDir, History) {
     let folder = tempfile::tempdir().unwrap();
@@ -23,7 +25,9 @@ fn empty() -> (TempDir, History) {
 /// A change to a link's MTU, whose time is its number.
 fn entry(link: &str, number: i64, transient: bool) -> Entry {
     let key = Key::Property(link.into(), Property::Mtu);
-    let change = Change::between(&key, Some(&"old".into()), Some(&number.to_string())).unwrap();
+    let change =
+        Change::between(&key, Pair::new(Some(&Value::Mtu(999)), Some(&Value::Mtu(number as u32))))
+            .unwrap();
     Entry::of_change(change, Cause::unknown(at(number)), transient)
 }
 
@@ -80,7 +84,7 @@ fn the_oldest_entries_go_behind_a_gap_and_a_follower_misses_none() {
 
     // So that `--since` shows the gap exactly when it reaches past the oldest entry.
     let first = history.cursor().next_batch().unwrap();
-    assert_eq!((first[0].object, first[0].time), (Object::Gap, first[1].time));
+    assert_eq!((first[0].object.clone(), first[0].time), (Object::Gap, first[1].time));
 }
 
 #[test]

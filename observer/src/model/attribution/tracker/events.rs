@@ -2,28 +2,27 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::model::attribution::actor::{Actor, ActorKind};
-use crate::model::attribution::cause::Cause;
-use crate::model::attribution::event::{Content, Event, Item, Message, SysctlWrite, Verb};
+use super::ChangeTracker;
+use crate::model::attribution::actor::{Actor, ActorKind, Cause};
 use crate::model::attribution::relevance::{self, Relevance};
-use crate::model::attribution::replay::{Applied, FactChange, Origin};
 use crate::model::attribution::timeline::{Step, Timeline};
+use crate::model::event::{Content, Event, Item, Message, SysctlWrite, Verb};
 use crate::model::facts::extract;
+use crate::model::facts::guest_bridge::is_guest_bridge;
 use crate::model::facts::key::{Key, RouteKey};
-use crate::model::facts::plumbing::is_guest_bridge;
-use crate::model::few::Few;
+use crate::model::facts::value::Value;
 use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::section::SYSCTL;
-
-use super::ChangeTracker;
+use crate::model::side_effects::replay::{Applied, FactChange, Origin};
+use crate::model::subset::Subset;
 
 /// Workload churn alone starts no read, so past this many steps one is asked for to clear them.
 const STEPS_BEFORE_READ: usize = 10_000;
 /// Past this many steps, touched objects, or messages during one read, events are no longer
 /// followed until the next. That bounds the memory and the time that they take.
-const MOST_STEPS: usize = 100_000;
+const MAX_STEPS: usize = 100_000;
 
 impl ChangeTracker {
     pub fn observe(&mut self, event: &Event) -> Relevance {
@@ -51,14 +50,16 @@ impl ChangeTracker {
             self.resolver.note_forwarding_on(event);
         }
         if write.word == "ignore_routes_with_linkdown" {
-            self.touched.exits = Few::ANY;
+            self.touched.exits = Subset::ANY;
         }
         let mut relevance = Relevance::None;
         for name in write.names(self.expected.in_part()) {
-            let (key, new) =
-                (Key::in_section(&SYSCTL.into(), &name), Some(write.value.to_string()));
+            let (key, new) = (
+                Key::in_section(&SYSCTL.into(), &name),
+                Some(Value::Text(Name::from_escaped(write.value.to_string()))),
+            );
             let last_step = self.timelines.get(&key).and_then(|timeline| timeline.steps.last());
-            let settled = self.settled.section_value(SYSCTL, &name).map(Name::to_string);
+            let settled = self.settled.section_value(SYSCTL, &name).cloned().map(Value::text);
             let old = last_step.map_or(settled, |step| step.value.clone());
             if old.is_some() && self.coverage.includes(&key, &self.scope) {
                 relevance = Relevance::Change;
@@ -85,7 +86,7 @@ impl ChangeTracker {
         }
         if let Some(unread) = &mut self.unread {
             unread.push(message.clone());
-            if unread.len() > MOST_STEPS {
+            if unread.len() > MAX_STEPS {
                 unread.clear();
                 self.give_up();
             }
@@ -178,7 +179,7 @@ impl ChangeTracker {
     }
 
     pub(super) fn keeps_up(&mut self) -> bool {
-        if !self.overwhelmed && self.steps.max(self.side_effects) >= MOST_STEPS {
+        if !self.overwhelmed && self.steps.max(self.side_effects) >= MAX_STEPS {
             self.give_up();
         }
         !self.overwhelmed
@@ -273,7 +274,7 @@ impl ChangeTracker {
     }
 
     fn record(&mut self, effect: FactChange, covered: bool, cause: Cause) {
-        let FactChange { key, old, new, origin } = effect;
+        let FactChange { key, old, new, .. } = effect;
         if self.is_stale() {
             return;
         }
@@ -285,12 +286,7 @@ impl ChangeTracker {
         if !covered && old.is_none() && key.is_dependent() {
             return;
         }
-        let step = Step {
-            value: new,
-            cause,
-            inferred: origin != Origin::Stated,
-            reads_begun: self.reads_begun,
-        };
+        let step = Step { value: new, cause, reads_begun: self.reads_begun };
         self.timelines
             .entry(key)
             .or_insert_with(|| Timeline { start: old, steps: Vec::with_capacity(1) })

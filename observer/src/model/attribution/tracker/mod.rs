@@ -8,22 +8,23 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::detached_ports::DetachedPorts;
-use super::event::Message;
-use super::expected::Expected;
-use super::path_evidence::PathEvidence;
-use super::path_filter::PathFilter;
+use super::actor::Cause;
 use super::resolver::ActorResolver;
-use super::routing_steps::RoutingSteps;
 use super::timeline::Timeline;
+use crate::model::event::Message;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
-use crate::model::few::Few;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::Slot;
+use crate::model::paths::detached_ports::DetachedPorts;
+use crate::model::paths::evidence::PathEvidence;
+use crate::model::paths::filter::PathFilter;
+use crate::model::paths::routing_steps::RoutingSteps;
 use crate::model::reads::touched::Touched;
+use crate::model::side_effects::expected::Expected;
+use crate::model::subset::Subset;
 
 pub struct ChangeTracker {
     scope: Arc<Scope>,
@@ -37,7 +38,7 @@ pub struct ChangeTracker {
     /// Since the last read, and up to it.
     routing: RoutingSteps,
     settled_routing: RoutingSteps,
-    pub(crate) detached_ports: DetachedPorts,
+    pub detached_ports: DetachedPorts,
     resolver: ActorResolver,
     timelines: HashMap<Key, Timeline>,
     steps: usize,
@@ -99,23 +100,28 @@ impl ChangeTracker {
     }
 
     /// Whether `expected` lacks events, and so says nothing about the kernel.
-    pub(crate) fn is_stale(&self) -> bool {
+    pub fn is_stale(&self) -> bool {
         self.lost_events_at.is_some()
     }
 
     /// Whether the read in progress has all that the last one and the events since lead to.
-    pub(crate) fn confirms(&self, read: &Network, read_slots: &Few<Slot>) -> bool {
+    pub fn confirms(&self, read: &Network, read_slots: &Subset<Slot>) -> bool {
         let during_read = self.unread.as_deref().unwrap_or_default();
         !self.is_stale()
             && self.expected.missing_from(read, read_slots).without(during_read).is_empty()
     }
 
-    pub fn attribution(&self) -> &ActorResolver {
-        &self.resolver
+    /// Who recently added this address. An address that failed duplicate detection is no fact, so it
+    /// has no timeline to say so.
+    pub fn adder_of(&self, key: &Key, now: Timestamp) -> Option<&Cause> {
+        let Key::Address(device, cidr, _) = key else {
+            return None;
+        };
+        self.resolver.adder(self.settled.link_named(device)?.id, cidr.addr(), now)
     }
 
     /// What led up to the paths of the read that has just settled.
-    pub(crate) fn take_path_evidence(&mut self) -> PathEvidence<'_> {
+    pub fn take_path_evidence(&mut self) -> PathEvidence<'_> {
         let last_steps = self.timelines.iter().filter_map(|(key, timeline)| {
             Some((key.clone(), timeline.steps.last()?.cause.clone()))
         });

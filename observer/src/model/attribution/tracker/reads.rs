@@ -5,22 +5,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::model::attribution::actor::Actor;
-use crate::model::attribution::cause::Cause;
-use crate::model::attribution::expected::Expected;
+use super::ChangeTracker;
+use crate::model::attribution::actor::{Actor, Cause};
 use crate::model::attribution::explanation::{SettledChanges, explain};
-use crate::model::attribution::path_filter::PathFilter;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::scope::Scope;
-use crate::model::few::Few;
 use crate::model::network::Network;
 use crate::model::network::route::{HeldRoutes, Slot};
+use crate::model::pair::Pair;
+use crate::model::paths::filter::PathFilter;
 use crate::model::reads::touched::{Reread, Touched};
-
-use super::ChangeTracker;
+use crate::model::side_effects::expected::Expected;
+use crate::model::subset::Subset;
 
 impl ChangeTracker {
     pub fn begin_read(&mut self) {
@@ -33,12 +32,12 @@ impl ChangeTracker {
     }
 
     /// A notifier chain ran, and no message says for which link.
-    pub(crate) fn doubt_all_links(&mut self) {
-        self.touched.links = Few::ANY;
+    pub fn doubt_all_links(&mut self) {
+        self.touched.links = Subset::ANY;
     }
 
     /// What the read that has just begun has to ask for.
-    pub(crate) fn reread(&mut self) -> Reread {
+    pub fn reread(&mut self) -> Reread {
         let Touched { mut links, mut slots, exits, rules_or_nexthops } =
             self.touched_earlier.clone();
         // Past the limit, only a walk shows whether enough routes have gone.
@@ -46,7 +45,7 @@ impl ChangeTracker {
             Some(exits) => {
                 exits.iter().for_each(|link| slots.add(self.expected.slots_through(*link)))
             }
-            None => slots = Few::ANY,
+            None => slots = Subset::ANY,
         }
         // Settings, sysctls and the time left of a lease change with no message.
         let network = self.expected.in_part();
@@ -67,12 +66,12 @@ impl ChangeTracker {
     }
 
     /// Before the first `settle`, which then finds no change in it.
-    pub(crate) fn start_from(&mut self, network: Arc<Network>) {
+    pub fn start_from(&mut self, network: Arc<Network>) {
         self.settled = network;
     }
 
     /// Freeing a large network takes milliseconds, which `settle` leaves for after it is published.
-    pub(crate) fn free_outdated(&mut self) {
+    pub fn free_outdated(&mut self) {
         self.outdated = None;
     }
 
@@ -83,12 +82,12 @@ impl ChangeTracker {
         coverage: &Coverage,
         now: Timestamp,
     ) -> SettledChanges {
-        let changed = differing_slots([&self.settled, &network], &Few::ANY);
+        let changed = differing_slots(Pair::new(&self.settled, &network), &Subset::ANY);
         self.settle_with(network, coverage, changed, now)
     }
 
     /// The same, for a caller that knows the `slots` whose routes differ from the last read's.
-    pub(crate) fn settle_with(
+    pub fn settle_with(
         &mut self,
         network: Arc<Network>,
         coverage: &Coverage,
@@ -97,13 +96,19 @@ impl ChangeTracker {
     ) -> SettledChanges {
         self.coverage.merge(coverage);
         slots.extend(self.timelines.keys().filter_map(Key::slot));
-        let networks = [&*self.settled, &network];
-        let [old, new] = self.coverage.facts_in(&slots, networks, &self.scope);
-        self.detached_ports.settle([&self.settled, &network], &self.coverage, &self.scope, now);
+        let networks = Pair::new(&*self.settled, &network);
+        let Pair { old, new } = self.coverage.facts_in(&slots, networks, &self.scope);
+        self.detached_ports.settle(
+            Pair::new(&self.settled, &network),
+            &self.coverage,
+            &self.scope,
+            now,
+        );
         let mut timelines = std::mem::take(&mut self.timelines);
         timelines.retain(|key, _| self.coverage.includes(key, &self.scope));
         let cause = |change: &Change| self.cause_without_steps(change, &network, now);
-        let mut settled = explain(&mut timelines, [&old, &new], self.reads_begun, cause, now);
+        let mut settled =
+            explain(&mut timelines, Pair::new(&old, &new), self.reads_begun, cause, now);
         self.timelines = timelines;
         self.count_steps();
         settled.overwhelmed = std::mem::take(&mut self.overwhelmed);
@@ -119,13 +124,13 @@ impl ChangeTracker {
 
     /// Switches to a new config's rules, without reporting what they newly cover or leave out.
     pub fn rescope(&mut self, scope: Arc<Scope>) {
-        self.coverage = Coverage::of(&self.settled, &scope);
-        self.coverage.merge(&Coverage::of(self.expected.whole(), &scope));
+        self.coverage = Coverage::new(&self.settled, &scope);
+        self.coverage.merge(&Coverage::new(self.expected.whole(), &scope));
         self.scope = scope;
     }
 
     /// For a read that has fewer routes. `scope` differs from the present one in nothing else.
-    pub(crate) fn limit_routes(&mut self, scope: Arc<Scope>) {
+    pub fn limit_routes(&mut self, scope: Arc<Scope>) {
         self.scope = scope;
     }
 
@@ -133,7 +138,7 @@ impl ChangeTracker {
         self.outdated = Some(std::mem::replace(&mut self.expected, Expected::new(network.clone())));
         self.side_effects = 0;
         self.touched_earlier = Touched::default();
-        self.path_filter = PathFilter::of(&network);
+        self.path_filter = PathFilter::new(&network);
         self.settled = network;
         self.coverage = coverage.clone();
         self.new_links.clear();
@@ -152,7 +157,8 @@ impl ChangeTracker {
     }
 
     /// A read can show two things before their message comes: carrier, which is the kernel's doing,
-    /// and an IPv6 address whose adder is already known. A subnet's route has no steps of its own.
+    /// and an IPv6 address whose adder is already known. A subnet's route has no steps of its own,
+    /// and for a section's fact the collector may know who changed it.
     fn cause_without_steps(&self, change: &Change, network: &Network, now: Timestamp) -> Cause {
         let known = match &change.key {
             Key::Property(_, Property::Carrier) if self.sees_tasks => {
@@ -170,6 +176,11 @@ impl ChangeTracker {
                 let is_it = |route: &RouteKey| route.direct_link() == Some(device);
                 self.routing.of_routes(*subnet, change.action == Action::Added, is_it).cloned()
             }
+            Key::Section(fact) => network
+                .sections
+                .get(&fact.section)
+                .and_then(|section| section.causes.get(&fact.name))
+                .cloned(),
             _ => None,
         };
         known.unwrap_or(Cause::unknown(now))

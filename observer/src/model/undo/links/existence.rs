@@ -1,14 +1,14 @@
 //! Renames, deletes and makes links.
 
+use super::properties::is_set_in_place;
 use crate::model::facts::key::{Key, Property};
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{Address, Link, LinkId};
 use crate::model::undo::commands;
 use crate::model::undo::plan::{Owner, Plan};
 use crate::model::undo::shell::word;
-
-use super::properties::is_set_in_place;
 
 /// Each comes with its module, and the kernel ignores its deletion.
 const FALLBACK_TUNNELS: [&str; 9] =
@@ -105,7 +105,7 @@ impl Plan<'_> {
                 };
                 let why = format!("deleting {name} would cut off its ports, such as {port}");
                 (why, !ports.iter().all(is_released))
-            } else if matches!(link.kind.as_str(), "device" | "loopback")
+            } else if matches!(link.kind, LinkKind::Device | LinkKind::Loopback)
                 || FALLBACK_TUNNELS.contains(&name.as_str())
             {
                 (format!("{name} comes with its hardware or its module"), false)
@@ -162,8 +162,10 @@ impl Plan<'_> {
         let Some(command) = commands::add_link(link, self.drift.accepted) else {
             return self.leave(
                 owner,
-                match link.kind.as_str() {
-                    "device" => "it is hardware; look at its driver and at `dmesg`".to_owned(),
+                match &link.kind {
+                    LinkKind::Device => {
+                        "it is hardware; look at its driver and at `dmesg`".to_owned()
+                    }
                     kind => format!("the baseline does not hold all that a {kind} is made from"),
                 },
             );
@@ -173,7 +175,7 @@ impl Plan<'_> {
             [&self.work, self.drift.present].iter().filter_map(|own| own.links.keys().last()).max();
         let id = id.map_or(1, |last| last + 1);
         // A tunnel's MTU is less than its parent's by an amount that varies.
-        let mtu = if matches!(link.kind.as_str(), "vxlan" | "vrf") { 0 } else { mtu };
+        let mtu = if matches!(link.kind, LinkKind::Vxlan | LinkKind::Vrf) { 0 } else { mtu };
         self.work
             .links
             .insert(id, Link { id, up: false, master: None, mtu, peer: None, ..link.clone() });

@@ -1,22 +1,22 @@
 //! Brings the baseline's links back: first which ones there are, then how they are set.
 
 mod existence;
-mod order;
 mod properties;
 
-use super::plan::Plan;
-use crate::model::attribution::detached_ports::DetachedPort;
+use super::plan::{Drift, Plan};
+use crate::model::network::link_kind::LinkKind;
+use crate::model::network::setting::Setting;
+use crate::model::network::{Link, Network};
+use crate::model::paths::detached_ports::DetachedPort;
 
 impl Plan<'_> {
     pub(super) fn restore_links(&mut self, detached: &[DetachedPort]) {
-        let links = order::covered_links(self.drift);
+        let links = covered_links(self.drift);
         self.rename_links(&links);
         self.delete_links(&links);
         // A port takes no macvlan, and one with a low MTU would cost its bridge IPv6.
         links.iter().for_each(|link| self.release_port(link));
-        let is_lowest = |link: &&&_| {
-            order::depth(link, self.drift.accepted) == 0 && !order::can_have_ports(link)
-        };
+        let is_lowest = |link: &&&_| depth(link, self.drift.accepted) == 0 && !can_have_ports(link);
         let lowest: Vec<_> = links.iter().filter(is_lowest).collect();
         lowest.iter().for_each(|link| self.restore_mtu(link));
         links.iter().for_each(|link| self.make_link(link));
@@ -29,4 +29,24 @@ impl Plan<'_> {
         }
         self.note_emptied_bridges();
     }
+}
+
+/// The kernel stacks links no deeper.
+const MAX_DEPTH: usize = 8;
+
+/// The baseline's covered links: each after its parent, and a master after its ports.
+fn covered_links<'a>(drift: &Drift<'a>) -> Vec<&'a Link> {
+    let all = drift.accepted.links.values();
+    let mut links: Vec<&Link> = all.filter(|link| drift.is_in_baseline(&link.name)).collect();
+    links.sort_by_cached_key(|link| (depth(link, drift.accepted), can_have_ports(link)));
+    links
+}
+
+pub(super) fn can_have_ports(link: &Link) -> bool {
+    matches!(link.kind, LinkKind::Bridge | LinkKind::Bond | LinkKind::Team | LinkKind::Vrf)
+}
+
+pub(super) fn depth(link: &Link, network: &Network) -> usize {
+    let parent = |link: &&Link| network.link_named(&network.setting_of(link, Setting::Parent)?);
+    std::iter::successors(Some(link), parent).take(MAX_DEPTH).count() - 1
 }

@@ -2,22 +2,26 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::model::attribution::detached_ports::DetachedPort;
-use crate::model::checks::finding::{Finding, FindingKey, Source};
 use crate::model::facts::key::{Key, Property};
+use crate::model::findings::kind::Source;
+use crate::model::findings::{Finding, FindingKey};
+use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::setting::{Setting, SettingValue};
-use crate::model::network::{Address, LEAST_IPV6_MTU, Link, LinkId};
+use crate::model::network::{Address, Link, LinkId, MIN_IPV6_MTU};
+use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::undo::commands::{set_link, setting_words};
 use crate::model::undo::plan::{Owner, Plan};
 use crate::model::undo::shell::word;
 
 pub(super) fn is_set_in_place(link: &Link, setting: Setting) -> bool {
     matches!(
-        (link.kind.as_str(), setting),
-        ("macvlan" | "macvtap" | "ipvlan" | "ipvtap", Setting::Mode)
-            | ("vxlan", Setting::Local | Setting::Remote)
-            | ("geneve", Setting::Remote)
+        (&link.kind, setting),
+        (
+            LinkKind::Macvlan | LinkKind::Macvtap | LinkKind::Ipvlan | LinkKind::Ipvtap,
+            Setting::Mode
+        ) | (LinkKind::Vxlan, Setting::Local | Setting::Remote)
+            | (LinkKind::Geneve, Setting::Remote)
     )
 }
 
@@ -169,7 +173,7 @@ impl Plan<'_> {
             let why = format!("its parent {} stays at MTU {}", parent.name, parent.mtu);
             return self.leave(owner, why);
         }
-        if link.mtu < LEAST_IPV6_MTU {
+        if link.mtu < MIN_IPV6_MTU {
             if let Some(why) = self.why_link_stays(own.id) {
                 return self.leave(owner, why);
             }
@@ -183,7 +187,7 @@ impl Plan<'_> {
     }
 
     fn note_mtu(&mut self, link: &Link, mtu: u32, owner: Owner) {
-        if (link.mtu < LEAST_IPV6_MTU) != (mtu < LEAST_IPV6_MTU) {
+        if (link.mtu < MIN_IPV6_MTU) != (mtu < MIN_IPV6_MTU) {
             self.forget_sysctls(&link.name, "ipv6");
         }
         self.edit_link(link.id, |own| own.mtu = mtu);

@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use crate::model::facts::declarations::Floating;
 use crate::model::network::name::Name;
-use crate::schedulers::nomad::comparison::Comparison;
-use crate::schedulers::nomad::problem::{Invisible, Problem, Stranding, WrongDefault};
+use crate::model::requirements::declarations::Floating;
+use crate::schedulers::nomad::compare::comparison::Comparison;
+use crate::schedulers::nomad::compare::problem::{Invisible, Problem, Stranding, WrongDefault};
 use crate::schedulers::nomad::state::{Allocation, DEFAULT, Interface, Offer};
 
 const SILENT: &str = "The scheduler reports no error";

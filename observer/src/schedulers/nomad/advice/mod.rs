@@ -1,20 +1,21 @@
 //! Puts a mismatch into words: what it is, what it causes, and what to do.
 
 mod consequence;
-mod way_out;
+pub mod next_step;
 
 use self::consequence::consequence;
-use self::way_out::{manual_advice, repair_advice};
-use super::bridge;
-use super::comparison::Comparison;
-use super::problem::{Invisible, Mismatch, Problem, Stranding};
+use self::next_step::{manual_advice, repair_advice};
+use super::compare::bridge;
+use super::compare::comparison::Comparison;
+use super::compare::problem::{Invisible, Mismatch, Problem, Stranding, Topic};
 use super::state::DEFAULT;
-use super::topic::Topic;
-use crate::model::attribution::cause::Cause;
-use crate::model::checks::finding::Severity::{self, Critical, Info, Warning};
-use crate::model::checks::finding::{Finding, FindingKey, Observed, Source};
+use crate::model::attribution::actor::Cause;
 use crate::model::facts::key::Key;
+use crate::model::findings::kind::Severity::{Critical, Info, Warning};
+use crate::model::findings::kind::{Severity, Source};
+use crate::model::findings::{Finding, FindingKey, Observed};
 use crate::model::network::BridgeSupport;
+use crate::model::network::section::{BRIDGE, BRIDGE_FACT};
 
 pub fn finding(mismatch: &Mismatch, comparison: &Comparison, cause: Cause) -> Finding {
     let (kind, severity, subject) = heading(&mismatch.problem);
@@ -24,21 +25,23 @@ pub fn finding(mismatch: &Mismatch, comparison: &Comparison, cause: Cause) -> Fi
     };
     let message = format!("{} {what_to_do}", consequence(&mismatch.problem, comparison));
     let values = Observed::Addresses(mismatch.problem.addresses());
-    Finding::new(Source::Nomad, kind, severity, subject, message, cause)
+    Finding::new(Source::Nomad, kind.into(), severity, subject, message, cause)
         .about(key(mismatch.problem.topic()), Some(values))
 }
 
 /// Shell commands that end it, where they are too long for its message.
 pub fn fix(mismatch: &Mismatch, comparison: &Comparison) -> Option<String> {
     let lacks_files = matches!(mismatch, Mismatch { problem: Problem::BridgeMissed, remedy: None })
-        && comparison.network.host.bridge == BridgeSupport::Available;
+        && comparison.network.bridge_support() == BridgeSupport::Available;
     lacks_files.then(bridge::unit_fix)
 }
 
 fn key(topic: Topic) -> FindingKey {
     match topic {
         Topic::FailingStart | Topic::UnsupportedMetadata => FindingKey::Node,
-        Topic::MissedBridge => FindingKey::Fact(Key::Bridge),
+        Topic::MissedBridge => {
+            FindingKey::Fact(Key::in_section(&BRIDGE.into(), &BRIDGE_FACT.into()))
+        }
         Topic::AbsentNetwork(name)
         | Topic::LinkLocalNetwork(name)
         | Topic::MissingNetwork(name) => FindingKey::Network { name: name.to_string() },

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use crate::schedulers::nomad::meta;
+use crate::schedulers::nomad::repair::meta;
 use crate::schedulers::nomad::state::{Allocation, DEFAULT, JobType, Port};
 
 /// The id of the shipped job, by which `doctor` knows it too.

@@ -4,8 +4,11 @@
 
 mod agent;
 mod allocation;
+pub mod connection;
 mod node;
+pub mod settings;
 mod token;
+pub mod watcher;
 
 use std::collections::BTreeMap;
 
@@ -16,10 +19,10 @@ use serde_json::json;
 
 use self::agent::AgentSelf;
 use self::allocation::ListedAllocation;
+use self::connection::{AgentConnection, Call};
 use self::node::Node;
-use super::connection::{AgentConnection, Call};
-use super::meta::Changes;
-use super::settings::Settings;
+use self::settings::Settings;
+use super::repair::meta::Changes;
 use super::state::{Agent, Allocations, NomadState};
 
 const AGENT_READ: &str = "`agent { policy = \"read\" }`";

@@ -5,7 +5,7 @@
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::schedulers::nomad::connection::{AgentConnection, Call};
+use super::connection::{AgentConnection, Call};
 
 pub const NODE_WRITE: &str = "`node { policy = \"write\" }`";
 pub const STOP_ALLOCATIONS: &str = "`alloc-lifecycle` in `namespace \"*\"`";

@@ -4,8 +4,8 @@ use tokio::net::UnixListener;
 use crate::config::NomadConfig;
 use crate::model::network::Network;
 use crate::schedulers::nomad::api;
-use crate::schedulers::nomad::connection::AgentConnection;
-use crate::schedulers::nomad::settings::Settings;
+use crate::schedulers::nomad::api::connection::AgentConnection;
+use crate::schedulers::nomad::api::settings::Settings;
 
 /// The head of the first request, and the error that this answer to it gives.
 async fn exchange(status: &str, body: &str) -> (String, String) {

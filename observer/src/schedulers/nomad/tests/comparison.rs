@@ -3,13 +3,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::story::{NONE, Story, VIP, ip};
-use crate::model::facts::declarations::FloatingMode;
-use crate::model::fixture::{WAN, at, route};
+use crate::model::fixture::{WAN, at, bridge_section, route};
 use crate::model::network::BridgeSupport;
 use crate::model::network::route::{LOCAL_TABLE, Route, RouteKind};
-use crate::schedulers::nomad::address_history::AddressHistory;
-use crate::schedulers::nomad::meta;
-use crate::schedulers::nomad::remedy::Remedy;
+use crate::model::requirements::declarations::FloatingMode;
+use crate::schedulers::nomad::compare::address_history::AddressHistory;
+use crate::schedulers::nomad::repair::meta;
+use crate::schedulers::nomad::repair::remedy::Remedy;
 use crate::schedulers::nomad::state::Interface;
 use crate::view::View;
 
@@ -132,7 +132,7 @@ fn a_host_network_named_default_is_wrong_or_ambiguous_by_interface_order() {
 #[test]
 fn missed_bridge_support_is_repaired_only_if_nomad_would_see_it() {
     let mut story = Story::new(&[]);
-    story.network.host.bridge = BridgeSupport::Available;
+    story.network.sections = bridge_section(BridgeSupport::Available);
     assert_eq!(story.findings(), ["bridge_missed bridge: by hand"]);
     story.bridge_module_shows = true;
     assert_eq!(story.findings(), ["bridge_missed bridge: reload"]);

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::schedulers::nomad::meta::REPAIRED;
-use crate::schedulers::nomad::remedy::Remedy::{self, Reload, Restart};
-use crate::schedulers::nomad::repair::{Need, Policy, RepairStep, Situation};
+use crate::schedulers::nomad::compare::problem::Topic;
+use crate::schedulers::nomad::repair::meta::REPAIRED;
+use crate::schedulers::nomad::repair::policy::{Need, Policy, RepairStep, Situation};
+use crate::schedulers::nomad::repair::remedy::Remedy;
+use crate::schedulers::nomad::repair::remedy::Remedy::{Reload, Restart};
 use crate::schedulers::nomad::state::{Offer, Record};
-use crate::schedulers::nomad::topic::Topic;
 
 const NOTHING: [&str; 0] = [];
 

@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
+use crate::schedulers::nomad::repair::stop::{Stop, StopPolicy, Stranded};
 use crate::schedulers::nomad::state::{Allocation, JobType};
-use crate::schedulers::nomad::stop::{Stop, StopPolicy, Stranded};
 
 const NOTHING: [&str; 0] = [];
 

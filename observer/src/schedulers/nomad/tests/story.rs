@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use crate::config::NomadConfig;
-use crate::model::attribution::cause::Cause;
+use crate::model::attribution::actor::Cause;
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::declarations::{Floating, FloatingMode};
 use crate::model::facts::scope::Scope;
 use crate::model::fixture::{address, at, link, node};
 use crate::model::network::route::Route;
-use crate::model::network::{Exit, LinkId, Network};
-use crate::schedulers::nomad::comparison::Comparison;
-use crate::schedulers::nomad::hazard::hazard;
-use crate::schedulers::nomad::remedy::Remedy;
+use crate::model::network::{LinkId, Network};
+use crate::model::paths::egress::Exit;
+use crate::model::requirements::declarations::{Floating, FloatingMode};
+use crate::schedulers::nomad::advice;
+use crate::schedulers::nomad::compare::comparison::Comparison;
+use crate::schedulers::nomad::compare::offers;
+use crate::schedulers::nomad::repair::hazard::hazard;
+use crate::schedulers::nomad::repair::remedy::Remedy;
 use crate::schedulers::nomad::state::{
     Allocation, HostNetwork, Interface, JobType, NomadState, Port,
 };
-use crate::schedulers::nomad::{advice, offers};
 
 pub const NONE: [&str; 0] = [];
 pub const VIP: &str = "203.0.113.80";
@@ -97,7 +99,7 @@ impl Story {
     }
 
     pub fn compare<T>(&self, read: impl FnOnce(&Comparison) -> T) -> T {
-        let coverage = Coverage::of(&self.network, &self.scope);
+        let coverage = Coverage::new(&self.network, &self.scope);
         read(&Comparison {
             network: &self.network,
             coverage: &coverage,
@@ -135,7 +137,11 @@ impl Story {
             let lines = mismatches.map(|mismatch| {
                 let finding = advice::finding(&mismatch, comparison, Cause::unknown(at(0)));
                 let remedy = mismatch.remedy.map_or("by hand", Remedy::as_str);
-                format!("{} {}: {remedy}", &finding.kind["nomad_".len()..], finding.subject)
+                format!(
+                    "{} {}: {remedy}",
+                    &finding.kind.to_string()["nomad_".len()..],
+                    finding.subject
+                )
             });
             lines.collect()
         })

@@ -1,10 +1,10 @@
 use super::story::{NONE, Story, VIP};
-use crate::model::facts::declarations::FloatingMode;
 use crate::model::fixture::WAN;
-use crate::schedulers::nomad::meta;
-use crate::schedulers::nomad::problem::Problem;
+use crate::model::requirements::declarations::FloatingMode;
+use crate::schedulers::nomad::compare::problem::Problem;
+use crate::schedulers::nomad::compare::stranded::Spared;
+use crate::schedulers::nomad::repair::meta;
 use crate::schedulers::nomad::state::JobType;
-use crate::schedulers::nomad::stranded::Spared;
 
 fn spared(story: &Story) -> Option<Spared> {
     story.compare(|comparison| match comparison.mismatches().pop().map(|it| it.problem) {

@@ -6,9 +6,9 @@ use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::facts::path_summary::PathSummary;
 use crate::model::facts::snapshot::{LinkSummary, SectionSummary, Snapshot};
 use crate::model::network::name::Name;
+use crate::model::paths::summary::PathSummary;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Edit<'a> {

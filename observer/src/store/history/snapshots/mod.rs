@@ -4,12 +4,12 @@
 
 mod edit;
 mod record;
-pub(crate) mod search;
+pub mod search;
 mod shared;
-pub(crate) mod writer;
+pub mod writer;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::record::{Break, Moment};
-pub(crate) use self::shared::Snapshots;
+pub use self::record::{Break, DatedSnapshot};
+pub use self::shared::Snapshots;

@@ -14,7 +14,7 @@ use crate::model::words::words;
 use crate::store::history::line::{FORMAT, format_of};
 
 /// Above what two networks at every limit take.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 words! {
     /// Why the network is not known between two snapshots.
@@ -23,19 +23,19 @@ words! {
 
 /// A snapshot on its way to the disk.
 #[derive(Clone)]
-pub(crate) struct Moment {
+pub struct DatedSnapshot {
     /// The last moment of the snapshot before. `None` is the end of the last run.
-    pub(crate) from: Option<Timestamp>,
-    pub(crate) time: Timestamp,
-    pub(crate) why: Break,
-    pub(crate) snapshot: Arc<Snapshot>,
+    pub from: Option<Timestamp>,
+    pub time: Timestamp,
+    pub why: Break,
+    pub snapshot: Arc<Snapshot>,
 }
 
 /// A snapshot, by its number, and until when it is known to have held.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Held {
+pub struct Held {
     pub(super) id: u64,
-    pub(crate) until: Timestamp,
+    pub until: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub(super) struct Record<E> {
 pub(super) fn records<E: DeserializeOwned>(
     file: File,
 ) -> io::Result<impl Iterator<Item = io::Result<Record<E>>>> {
-    let length = if format_of(&file)? == Some(FORMAT) { MOST_BYTES } else { 0 };
+    let length = if format_of(&file)? == Some(FORMAT) { MAX_BYTES } else { 0 };
     let lines = BufReader::new(file.take(length)).split(b'\n');
     Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()))
 }

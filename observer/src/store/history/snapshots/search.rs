@@ -14,15 +14,15 @@ use crate::store::history::files::{Age, FileId};
 /// The stretch around a time for which the network is not known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NotOnRecord {
-    pub(crate) known_until: Option<Timestamp>,
-    pub(crate) known_from: Option<Timestamp>,
+    pub known_until: Option<Timestamp>,
+    pub known_from: Option<Timestamp>,
     /// `None` before the first snapshot and after the last.
-    pub(crate) why: Option<Break>,
+    pub why: Option<Break>,
 }
 
 impl Snapshots {
     /// `newest` is how long the last record is known to have held.
-    pub(crate) fn at(
+    pub fn at(
         &self,
         time: Timestamp,
         newest: Option<Held>,

@@ -10,18 +10,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::record::{Break, Held, Moment};
+use super::record::{Break, DatedSnapshot, Held};
 use crate::store::file;
 use crate::store::history::files::{Folders, Sizes};
 use crate::store::history::line::FORMAT;
 
 /// Links, routes and other facts of all the snapshots that wait for a full or slow disk.
-const MOST_WAITING_FACTS: usize = 200_000;
+const MAX_WAITING_FACTS: usize = 200_000;
 /// `held.json` is padded to this, so that it can be overwritten in place on a full disk too.
 const HELD_BYTES: usize = 128;
 
 #[derive(Clone)]
-pub(crate) struct Snapshots {
+pub struct Snapshots {
     pub(super) folders: Folders,
     held_file: PathBuf,
     live: Arc<Mutex<Live>>,
@@ -29,7 +29,7 @@ pub(crate) struct Snapshots {
 
 #[derive(Default)]
 pub(super) struct Live {
-    pub(super) waiting: VecDeque<Moment>,
+    pub(super) waiting: VecDeque<DatedSnapshot>,
     /// The id of the last record that this process wrote.
     pub(super) written: Option<u64>,
     unsettled_since: Option<Timestamp>,
@@ -43,7 +43,7 @@ struct StoredHeld {
 }
 
 impl Snapshots {
-    pub(crate) fn in_state(state: &Path, sizes: Sizes) -> Self {
+    pub fn in_state(state: &Path, sizes: Sizes) -> Self {
         let folder = state.join("snapshots");
         let held_file = folder.join("held.json");
         Self { folders: Folders::at(folder, sizes), held_file, live: Arc::default() }
@@ -54,25 +54,25 @@ impl Snapshots {
     }
 
     /// Past the limit, the newest takes the place of the one before.
-    pub(crate) fn queue(&self, mut moment: Moment) {
+    pub fn queue(&self, mut moment: DatedSnapshot) {
         let waiting = &mut self.live().waiting;
-        if waiting.len() > 1 && waiting.len() * moment.snapshot.size() > MOST_WAITING_FACTS {
+        if waiting.len() > 1 && waiting.len() * moment.snapshot.size() > MAX_WAITING_FACTS {
             moment.from = waiting.pop_back().and_then(|dropped| dropped.from);
             moment.why = Break::Dropped;
         }
         waiting.push_back(moment);
     }
 
-    pub(crate) fn set_unsettled_since(&self, time: Option<Timestamp>) {
+    pub fn set_unsettled_since(&self, time: Option<Timestamp>) {
         self.live().unsettled_since = time;
     }
 
-    pub(crate) fn unsettled_since(&self) -> Option<Timestamp> {
+    pub fn unsettled_since(&self) -> Option<Timestamp> {
         self.live().unsettled_since
     }
 
     /// Of the last record that this process wrote.
-    pub(crate) fn held(&self, now: Timestamp) -> Option<Held> {
+    pub fn held(&self, now: Timestamp) -> Option<Held> {
         let live = self.live();
         let next = live.waiting.front().and_then(|moment| moment.from);
         let until = [next, live.unsettled_since].into_iter().flatten().fold(now, Timestamp::min);
@@ -80,7 +80,7 @@ impl Snapshots {
     }
 
     /// As the daemon last noted it.
-    pub(crate) fn stored_held(&self) -> Option<Held> {
+    pub fn stored_held(&self) -> Option<Held> {
         let size = fs::metadata(&self.held_file).ok()?.len();
         let bytes = (size <= HELD_BYTES as u64).then(|| fs::read(&self.held_file))?.ok()?;
         let stored: StoredHeld = serde_json::from_slice(&bytes).ok()?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::search::NotOnRecord;
 use super::writer::SnapshotWriter;
-use super::{Break, Moment, Snapshots};
+use super::{Break, DatedSnapshot, Snapshots};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
@@ -15,7 +15,7 @@ use crate::store::history::History;
 
 fn snapshot(number: i64) -> Snapshot {
     let network = node(&[], &[address(WAN, &format!("10.0.{}.{}/32", number / 200, number % 200))]);
-    Snapshot::of(&network, &Coverage::of(&network, &Scope::default()), &Scope::default())
+    Snapshot::new(&network, &Coverage::new(&network, &Scope::default()), &Scope::default())
 }
 
 /// Snapshot N holds from second 10 N to 10 N + 8, and the last until 10 N + 5.
@@ -24,7 +24,7 @@ fn run(folder: &Path, numbers: std::ops::Range<i64>) -> Snapshots {
     let mut writer = SnapshotWriter::new(shared.clone());
     for number in numbers.clone() {
         let is_first = number == numbers.start;
-        shared.queue(Moment {
+        shared.queue(DatedSnapshot {
             from: (!is_first).then(|| at(10 * number - 2)),
             time: at(10 * number),
             why: if is_first { Break::Stopped } else { Break::Changing },

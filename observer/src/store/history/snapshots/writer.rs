@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
 use super::edit::Edit;
-use super::record::{Break, Held, Moment, Record, rebuild, records};
+use super::record::{Break, DatedSnapshot, Held, Record, rebuild, records};
 use super::shared::Snapshots;
 use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::files::{Age, FileId, OpenFile};
@@ -16,7 +16,7 @@ use crate::store::history::line;
 /// JSON numbers are exact up to here in every reader.
 const HIGHEST_ID: u64 = 1 << 53;
 
-pub(crate) struct SnapshotWriter {
+pub struct SnapshotWriter {
     shared: Snapshots,
     /// With the length of its first record. The file ends in `last`.
     open: Option<(OpenFile, u64)>,
@@ -25,12 +25,12 @@ pub(crate) struct SnapshotWriter {
 }
 
 impl SnapshotWriter {
-    pub(crate) fn new(shared: Snapshots) -> Self {
+    pub fn new(shared: Snapshots) -> Self {
         Self { shared, open: None, last: None, has_resumed: false }
     }
 
     /// Returns whether it wrote a snapshot.
-    pub(crate) fn flush(&mut self, now: Timestamp) -> io::Result<bool> {
+    pub fn flush(&mut self, now: Timestamp) -> io::Result<bool> {
         if !self.has_resumed {
             self.resume()?;
             self.has_resumed = true;
@@ -52,8 +52,12 @@ impl SnapshotWriter {
             (&self.open, &self.last, self.shared.held(now))
         {
             let (time, snapshot) = (held.until, snapshot.clone());
-            let id =
-                self.write(Moment { from: Some(time), time, why: Break::Dropped, snapshot })?;
+            let id = self.write(DatedSnapshot {
+                from: Some(time),
+                time,
+                why: Break::Dropped,
+                snapshot,
+            })?;
             (self.shared.live().written, wrote) = (Some(id), true);
         }
         if let Some((open, _)) = self.open.as_ref().filter(|_| wrote) {
@@ -64,7 +68,7 @@ impl SnapshotWriter {
         Ok(wrote)
     }
 
-    fn next(&self) -> Option<Moment> {
+    fn next(&self) -> Option<DatedSnapshot> {
         self.shared.live().waiting.front().cloned()
     }
 
@@ -88,7 +92,10 @@ impl SnapshotWriter {
         Ok(())
     }
 
-    fn write(&mut self, Moment { from, time, why, snapshot }: Moment) -> io::Result<u64> {
+    fn write(
+        &mut self,
+        DatedSnapshot { from, time, why, snapshot }: DatedSnapshot,
+    ) -> io::Result<u64> {
         let size = self.shared.folders.sizes.file;
         let open = self.open.as_mut().filter(|(open, first)| open.end < first + size.max(*first));
         let last = self.last.as_ref();

@@ -1,0 +1,155 @@
+//! Adopts sections, and the link settings and sysctls that show for the first time.
+
+use std::borrow::Cow;
+use std::cell::{LazyCell, OnceCell};
+use std::collections::HashMap;
+
+use super::routes::ids_by_name;
+use crate::model::baseline::dependency::is_of_member;
+use crate::model::facts::diff::Change;
+use crate::model::network::name::Name;
+use crate::model::network::section::{ROUTES, SETTINGS, Section, SectionFact, Sections};
+use crate::model::network::setting::{Setting, SettingValue};
+use crate::model::network::{Address, AddressId, Link, LinkId, Network};
+use crate::model::pair::Pair;
+use crate::sections::describe;
+
+/// The open drift, which is worked out only if something waits to be adopted.
+pub type Drift<'a> = LazyCell<Vec<Change>, Box<dyn FnOnce() -> Vec<Change> + 'a>>;
+
+struct AcceptedLinks<'a> {
+    network: &'a Network,
+    ids: OnceCell<HashMap<Name, LinkId>>,
+}
+
+impl<'a> AcceptedLinks<'a> {
+    fn new(network: &'a Network) -> Self {
+        Self { network, ids: OnceCell::new() }
+    }
+
+    /// The one of the same name. It has usually kept its id, which spares indexing them all.
+    fn counterpart(&self, link: &Link) -> Option<&'a Link> {
+        let links = &self.network.links;
+        let by_name =
+            || links.get(self.ids.get_or_init(|| ids_by_name(self.network)).get(&link.name)?);
+        links.get(&link.id).filter(|own| own.name == link.name).or_else(by_name)
+    }
+}
+
+/// Without errors. A `routes` section that could not be read has looked nowhere.
+pub fn lasting_sections(present: &Network) -> Sections {
+    let is_read = |name: &Name| name.as_str() != ROUTES || present.has_static_routes();
+    let read = present.sections.iter().filter(|(name, _)| is_read(name));
+    read.map(|(name, section)| {
+        (
+            name.clone(),
+            Section {
+                locations: section.locations.clone(),
+                facts: section.facts.clone(),
+                ..Section::default()
+            },
+        )
+    })
+    .collect()
+}
+
+/// With no ifindex in its settings, and none that are only history.
+pub fn lasting_link(present: &Network, link: &Link) -> Link {
+    let settings = present.settings_of(link).filter(|(setting, _)| !setting.is_history_only());
+    let settings = settings.map(|(setting, text)| (setting, SettingValue::Text(text))).collect();
+    Link { settings, sysctls: Default::default(), ..link.clone() }
+}
+
+/// A fact of the present, as a section's description sees it when it decides on adopting it.
+pub struct Candidate<'a> {
+    pub name: &'a Name,
+    pub value: &'a str,
+    /// The baseline's value, if it has one.
+    pub accepted: Option<&'a str>,
+    /// Whether the fact is only in locations that the baseline has never read.
+    pub is_newly_read: bool,
+}
+
+/// Adopts new sections and locations, and each fact that its description lets join.
+pub fn sections(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
+    let unread = Section::default();
+    // The `routes` section has to wait for the drift that its routes depend on.
+    for (title, section) in present.sections.iter().filter(|(title, _)| title.as_str() != ROUTES) {
+        let (description, known) = (describe(title), accepted.sections.get(title));
+        if known.is_none() && description.waits_for(drift, present) {
+            continue;
+        }
+        let (is_new, known) = (known.is_none(), known.unwrap_or(&unread));
+        let links = LazyCell::new(|| ids_by_name(accepted));
+        let adopted = section.facts.iter().filter_map(|(name, fact)| {
+            let known_fact = known.facts.get(name);
+            let candidate = Candidate {
+                name,
+                value: &fact.value.text,
+                accepted: known_fact.map(|known| known.value.text.as_str()),
+                is_newly_read: !known.can_compare(section, name),
+            };
+            let has_its_link =
+                || description.link_of(name).is_none_or(|link| links.contains_key(&link));
+            let adopted = match description.joins_baseline(&candidate, drift) && has_its_link() {
+                true => fact.clone(),
+                false => known_fact?.with_locations_of(fact)?,
+            };
+            Some((name.clone(), adopted))
+        });
+        let adopted: Vec<(Name, SectionFact)> = adopted.collect();
+        let has_new_location = section.locations.iter().any(|one| !known.locations.contains(one));
+        if is_new || has_new_location || !adopted.is_empty() {
+            let wider = accepted.to_mut().sections.entry(title.clone()).or_default();
+            wider.facts.extend(adopted);
+            section.locations.iter().for_each(|location| wider.add_location(location, []));
+        }
+    }
+}
+
+/// Undo has to know which addresses were leased, also once they are gone. Release 0.1.0 did not say.
+pub fn leases(accepted: &mut Cow<Network>, present: &Network) {
+    let links = AcceptedLinks::new(accepted);
+    let completed = |address: &Address| {
+        let link = links.counterpart(present.links.get(&address.id.link)?)?;
+        let id = AddressId { link: link.id, ..address.id };
+        let own = accepted.addresses.get(&id).filter(|own| own.valid_for.is_none())?;
+        Some(Address {
+            valid_for: address.valid_for,
+            autoconfigured: address.autoconfigured,
+            ..*own
+        })
+    };
+    let leased = present.addresses.values().filter(|address| address.valid_for.is_some());
+    for address in leased.filter_map(completed).collect::<Vec<Address>>() {
+        accepted.to_mut().addresses.insert(address.id, address);
+    }
+}
+
+/// A speed shows only with carrier, and release 0.1.0 stored no settings.
+pub fn settings(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
+    let links = AcceptedLinks::new(accepted);
+    let completed = |link: &Link| {
+        let own = links.counterpart(link).filter(|own| own.kind == link.kind)?;
+        let mut wider =
+            Link { has_local_peer: own.has_local_peer || link.has_local_peer, ..own.clone() };
+        let is_new = |setting: Setting| {
+            !own.has_setting(setting)
+                && (setting != Setting::Aggregation
+                    || !drift.iter().any(|change| {
+                        is_of_member(change, &link.name, Pair::new(accepted, present))
+                    }))
+        };
+        let all = lasting_link(present, link).settings.into_iter();
+        wider.add_settings(all.filter(|(setting, _)| is_new(*setting)));
+        (wider != *own).then_some(wider)
+    };
+    let is_bridged_peer = |link: &Link| link.has_local_peer && link.master.is_some();
+    let is_upgrade = !accepted.sections.contains_key(&SETTINGS.into());
+    let candidates = present.links.values();
+    let candidates = candidates
+        .filter(|link| !link.settings.is_empty() || (is_upgrade && is_bridged_peer(link)));
+    for link in candidates.filter_map(completed).collect::<Vec<Link>>() {
+        accepted.to_mut().links.insert(link.id, link);
+    }
+}

@@ -1,0 +1,105 @@
+//! What else comes and goes with a drifted link or address.
+
+use std::collections::{BTreeSet, HashSet};
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::model::facts::diff::Change;
+use crate::model::facts::key::{Key, NamedHop, Property, RouteKey};
+use crate::model::network::name::Name;
+use crate::model::network::prefixes::{needs_link, prefixes_around};
+use crate::model::network::{Network, subnet_of};
+use crate::model::pair::Pair;
+
+/// Something that routes need, and that only one of the baseline and the present has.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dependency {
+    Link(Name),
+    /// The gateways in this prefix, on this link.
+    Subnet(Name, IpNet),
+    Source(IpAddr),
+}
+
+impl Dependency {
+    pub fn of_drift(drift: &[Change], networks: Pair<&Network>) -> BTreeSet<Self> {
+        let (mut all, shared) = (BTreeSet::new(), SharedSubnets::new(networks));
+        for change in drift {
+            match &change.key {
+                Key::Link(name)
+                | Key::Property(name, Property::State | Property::Carrier | Property::Master) => {
+                    all.insert(Self::Link(name.clone()));
+                }
+                Key::Address(device, cidr, peer) => {
+                    all.insert(Self::Source(cidr.addr()));
+                    let subnet = shared.own_subnet(device, *cidr, *peer);
+                    all.extend(subnet.map(|subnet| Self::Subnet(device.clone(), subnet)));
+                    // IPv4 routes go with a link's last address.
+                    if cidr.addr().is_ipv4() && !shared.with_ipv4.contains(device) {
+                        all.insert(Self::Link(device.clone()));
+                    }
+                }
+                // A router's other routes come and go with its default route.
+                Key::Route(route) if route.slot.is_default() => {
+                    for NamedHop { device, gateway, .. } in &route.hops {
+                        let router = gateway.filter(|gateway| needs_link(*gateway));
+                        all.extend(router.map(|ip| Self::Subnet(device.clone(), ip.into())));
+                    }
+                }
+                _ => {}
+            }
+        }
+        all
+    }
+
+    pub fn any_holds_up(all: &BTreeSet<Self>, route: &RouteKey) -> bool {
+        let holds_hop = |NamedHop { device, gateway, .. }: &NamedHop| {
+            let has_subnet = |subnet: IpNet| all.contains(&Self::Subnet(device.clone(), subnet));
+            let mut around = gateway.iter().copied().flat_map(prefixes_around);
+            all.contains(&Self::Link(device.clone()))
+                || around.any(has_subnet)
+                || (gateway.is_none() && has_subnet(route.slot.destination))
+        };
+        !all.is_empty()
+            && (route.source.is_some_and(|source| all.contains(&Self::Source(source)))
+                || route.hops.iter().any(holds_hop))
+    }
+}
+
+/// What each link has in both networks, whichever addresses have drifted.
+pub struct SharedSubnets {
+    subnets: HashSet<(Name, IpNet)>,
+    with_ipv4: HashSet<Name>,
+}
+
+impl SharedSubnets {
+    pub fn new(networks: Pair<&Network>) -> Self {
+        let Pair { old, new } = networks.map(|network| {
+            let mut own = Self { subnets: HashSet::new(), with_ipv4: HashSet::new() };
+            for address in network.addresses.values().filter(|address| address.is_lasting()) {
+                for name in network.name_of(address.id.link).into_iter() {
+                    own.subnets.extend(address.subnet().map(|subnet| (name.clone(), subnet)));
+                    own.with_ipv4.extend(address.ip().is_ipv4().then(|| name.clone()));
+                }
+            }
+            own
+        });
+        Self { subnets: &old.subnets & &new.subnets, with_ipv4: &old.with_ipv4 & &new.with_ipv4 }
+    }
+
+    /// The subnet that comes and goes with a drifted address.
+    pub fn own_subnet(&self, link: &Name, cidr: IpNet, peer: Option<IpAddr>) -> Option<IpNet> {
+        subnet_of(cidr, peer).filter(|subnet| !self.subnets.contains(&(link.clone(), *subnet)))
+    }
+}
+
+/// Whether a change is to `bond`, or to a link that is its member in either network.
+pub fn is_of_member(change: &Change, bond: &Name, networks: Pair<&Network>) -> bool {
+    let (Key::Link(name) | Key::Property(name, _)) = &change.key else {
+        return false;
+    };
+    let master = |network: &Network| network.name_of(network.link_named(name)?.master?).cloned();
+    name == bond || networks.into_iter().any(|network| master(network).as_ref() == Some(bond))
+}

@@ -1,0 +1,137 @@
+//! How the present differs from the baseline, as findings.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::dependency::{Dependency, is_of_member};
+use super::{floating, order, renumbering};
+use crate::model::attribution::actor::Cause;
+use crate::model::attribution::cause::{Causes, cause_of};
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::diff::{Action, Change, distinct_changes, join_replacements};
+use crate::model::facts::differing_slots::differing_slots;
+use crate::model::facts::key::{Key, Property};
+use crate::model::facts::scope::Scope;
+use crate::model::facts::text::subject_of;
+use crate::model::facts::value::Facts;
+use crate::model::findings::kind::{FindingKind, Severity, Source};
+use crate::model::findings::{Finding, FindingKey, Observed};
+use crate::model::network::Network;
+use crate::model::network::route::Slot;
+use crate::model::network::setting::Setting;
+use crate::model::pair::Pair;
+use crate::model::subset::Subset;
+
+/// The differences that are drift. Static routes that hang on `deferred` are not compared yet.
+pub fn changes(
+    networks: Pair<&Network>,
+    scope: &Scope,
+    deferred: &BTreeSet<Dependency>,
+) -> Vec<Change> {
+    changes_with(&Known::new(networks), networks, scope, deferred)
+}
+
+/// What a caller has worked out about two networks already.
+pub struct Known<'a> {
+    pub differing_slots: BTreeSet<Slot>,
+    pub coverages: Option<Pair<&'a Coverage>>,
+}
+
+impl Known<'_> {
+    pub fn new(networks: Pair<&Network>) -> Self {
+        Self { differing_slots: differing_slots(networks, &Subset::ANY), coverages: None }
+    }
+}
+
+pub fn changes_with(
+    known: &Known,
+    networks: Pair<&Network>,
+    scope: &Scope,
+    deferred: &BTreeSet<Dependency>,
+) -> Vec<Change> {
+    let (coverage, fixed) = floating::left_out_of(known.coverages, networks, scope);
+    let facts = coverage.facts_in(&known.differing_slots, networks, &fixed);
+    let facts = without_what_may_vary(facts, networks, scope);
+    let all = distinct_changes(&facts.old, &facts.new);
+    let is_drift = |change: &&Change| match &change.key {
+        Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => {
+            !Dependency::any_holds_up(deferred, route)
+        }
+        Key::Setting(bond, Setting::Aggregation) => {
+            !all.iter().any(|other| is_of_member(other, bond, networks))
+        }
+        Key::Section(fact) => fact.description().is_drift(&fact.name, change),
+        key => !key.is_history_only(),
+    };
+    let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
+    order::drop_harmless(&mut drift, networks, facts.as_ref());
+    join_replacements(drift)
+}
+
+pub fn compared_facts(networks: Pair<&Network>, scope: &Scope) -> Pair<Facts> {
+    let (coverage, fixed) = floating::left_out_of(None, networks, scope);
+    without_what_may_vary(coverage.comparable_facts(networks, &fixed), networks, scope)
+}
+
+fn without_what_may_vary(
+    mut facts: Pair<Facts>,
+    networks: Pair<&Network>,
+    scope: &Scope,
+) -> Pair<Facts> {
+    facts.as_mut().into_iter().for_each(|facts| floating::leave_out_routes(facts, scope));
+    renumbering::leave_out_replaced(&mut facts, networks, scope);
+    facts
+}
+
+pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
+    let cause = cause_of(&change, causes).or_else(|| maker(&change.key, causes));
+    let cause = cause.cloned().unwrap_or(Cause::unknown(now));
+    let (severity, action) = match &change.key {
+        Key::Section(fact) => {
+            let description = fact.description();
+            (description.severity(&fact.name, &change), description.action(&change))
+        }
+        _ => (Severity::by_action(change.action), change.action),
+    };
+    let kind = FindingKind::Drift(change.key.object(), action);
+    Finding::new(Source::Baseline, kind, severity, subject_of(&change.key), advice(&change), cause)
+        .about(FindingKey::Fact(change.key), Some(Observed::Drift(change.values)))
+}
+
+/// A link or a route that was made anew is as its maker made it, but for what the cable decides.
+fn maker<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
+    match key {
+        Key::Property(_, Property::Carrier) => None,
+        Key::Setting(_, setting) if setting.is_negotiated() => None,
+        Key::Property(name, _) | Key::Setting(name, _) => causes.get(&Key::Link(name.clone())),
+        Key::RouteOptions(route) => causes.get(&Key::Route(route.clone())),
+        _ => None,
+    }
+}
+
+fn advice(change: &Change) -> String {
+    let remedy = match change.action {
+        Action::Added => "Remove it",
+        Action::Removed => "Restore it",
+        Action::Changed => "Change it back",
+    };
+    format!("{}. {remedy}, or run `netdrift accept` if this is intended.", describe_drift(change))
+}
+
+/// One sentence, without its full stop.
+fn describe_drift(change: &Change) -> String {
+    let Change { key, value, old, .. } = change;
+    let what = match key {
+        Key::Link(name) if old.is_none() => format!("Link {name} ({value})"),
+        Key::Link(name) | Key::Property(name, _) | Key::Setting(name, _) => format!("Link {name}"),
+        Key::Address(name, ..) => format!("Address {value} on {name}"),
+        Key::Route(_) | Key::RouteOptions(_) if old.is_some() => "A route".into(),
+        Key::Route(_) | Key::RouteOptions(_) => format!("Route `{value}`"),
+        Key::SubnetRoute(name, subnet) => format!("The route to {name}'s subnet {subnet}"),
+        Key::Path(path) => format!("The path to {path}"),
+        Key::Rule(_) => format!("Rule `{value}`"),
+        Key::Section(fact) => return fact.description().describe_drift(&fact.name, change),
+    };
+    change.sentence_about(&what)
+}

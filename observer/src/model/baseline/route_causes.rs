@@ -1,0 +1,57 @@
+//! Who added or removed each route that differs from the baseline.
+//!
+//! A missing route and a new one in its slot are one finding. When one of the two is mended, the
+//! finding for the other comes back, and has to name who made that change.
+
+use crate::model::attribution::actor::Cause;
+use crate::model::attribution::cause::Causes;
+use crate::model::facts::key::Key;
+use crate::model::findings::{Finding, FindingKey, Observed};
+
+pub struct RouteCauses(Causes);
+
+impl RouteCauses {
+    /// A finding about one route says it all. `replaced` is what `of_replaced` gave before a restart.
+    pub fn restore(findings: &[Finding], replaced: Vec<(Key, Cause)>) -> Self {
+        let single = findings.iter().filter_map(|finding| match routes_of(finding)[..] {
+            [key] => {
+                Some((key.clone(), Cause { time: finding.since, actor: finding.actor.clone() }))
+            }
+            _ => None,
+        });
+        Self(single.chain(replaced).collect())
+    }
+
+    /// These, and the causes of the latest changes.
+    pub fn with(&self, latest: &Causes) -> Causes {
+        let both = self.0.iter().chain(latest);
+        both.map(|(key, cause)| (key.clone(), cause.clone())).collect()
+    }
+
+    /// Keeps the causes of these findings' routes, and no others.
+    pub fn keep(&mut self, findings: &[Finding], mut causes: Causes) {
+        self.0.clear();
+        for finding in findings {
+            for key in routes_of(finding) {
+                self.0.insert(
+                    key.clone(),
+                    causes.remove(key).unwrap_or(Cause::unknown(finding.since)),
+                );
+            }
+        }
+    }
+
+    pub fn of_replaced(&self, findings: &[Finding]) -> Vec<(Key, Cause)> {
+        let keys = findings.iter().map(routes_of).filter(|keys| keys.len() > 1).flatten();
+        keys.filter_map(|key| Some((key.clone(), self.0.get(key)?.clone()))).collect()
+    }
+}
+
+fn routes_of(finding: &Finding) -> Vec<&Key> {
+    match (&finding.key, &finding.values) {
+        (Some(FindingKey::Fact(key @ Key::Route(_))), Some(Observed::Drift(values))) => {
+            std::iter::once(key).chain(&values.replaced).collect()
+        }
+        _ => Vec::new(),
+    }
+}

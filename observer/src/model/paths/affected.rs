@@ -1,0 +1,151 @@
+//! Which paths some changes can affect.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::path::{Destination, Path, PathKey, Purpose};
+use crate::model::baseline::dependency::SharedSubnets;
+use crate::model::facts::diff::{Action, Change};
+use crate::model::facts::key::{Key, Property};
+use crate::model::facts::scope::Scope;
+use crate::model::facts::value::Value;
+use crate::model::network::name::Name;
+use crate::model::network::prefixes::Prefixes;
+use crate::model::network::route::{MAIN_TABLE, Slot};
+use crate::model::network::rule::{Rule, RuleAction};
+use crate::model::network::{MIN_IPV6_MTU, Network};
+use crate::model::pair::Pair;
+use crate::model::paths::moves::{Move, Outcome, moves};
+
+#[derive(Default)]
+pub struct AffectedPaths {
+    prefixes: Prefixes,
+    /// Of the default routes and their halves.
+    defaults: Vec<IpNet>,
+    rules: Vec<Rule>,
+    links: HashSet<Name>,
+    sources: HashSet<IpAddr>,
+    /// The routes that moved paths now take.
+    slots: HashSet<Slot>,
+    /// Routes that nobody recorded may come back with a link or an address.
+    lacks_routes: bool,
+    /// The purposes whose destinations come from a section that has changed.
+    purposes: HashSet<Purpose>,
+    holds_ipv6_back: bool,
+}
+
+impl AffectedPaths {
+    pub fn of_change(change: Change, shared: &SharedSubnets) -> Self {
+        let mut reach = Self::default();
+        reach.add_cause(change, shared);
+        reach
+    }
+
+    pub fn of_changes(changes: &[Change], networks: Pair<&Network>) -> Self {
+        let (mut reach, shared) = (Self::default(), SharedSubnets::new(networks));
+        changes.iter().for_each(|change| reach.add_cause(change.clone(), &shared));
+        reach
+    }
+
+    /// Whether the changes can have moved it.
+    pub fn may_explain(&self, moved: &Move) -> bool {
+        [moved.old, moved.new].into_iter().any(|path| self.includes(moved.key, path))
+            || (self.holds_ipv6_back && moved.new.probe.is_ipv6())
+    }
+
+    fn add_cause(&mut self, change: Change, shared: &SharedSubnets) {
+        self.holds_ipv6_back |= match (&change.key, &change.values.new) {
+            (Key::Section(fact), Some(value)) => {
+                fact.description().holds_ipv6_back(&fact.name, value.as_text())
+            }
+            (_, Some(Value::Mtu(mtu))) => *mtu < MIN_IPV6_MTU,
+            _ => false,
+        };
+        self.add(change, shared);
+    }
+
+    /// With all that the moved paths take, whatever moved them.
+    pub fn of_drift_and_moves(drift: Vec<Change>, networks: Pair<&Network>, scope: &Scope) -> Self {
+        let (mut reach, shared) = (Self::default(), SharedSubnets::new(networks));
+        for change in drift {
+            // With it gone, nothing in a path shows that its table was asked first.
+            if let (Key::Route(route), Action::Removed) = (&change.key, change.action)
+                && route.slot.is_default()
+                && route.slot.table != MAIN_TABLE
+            {
+                let asks = |rule: &&Rule| {
+                    rule.action == RuleAction::Lookup(route.slot.table)
+                        && rule.ipv6 == route.slot.is_ipv6()
+                };
+                reach.rules.extend(networks.new.rules.iter().filter(asks).cloned());
+            }
+            reach.add(change, &shared);
+        }
+        let moved = moves(networks, scope).into_iter().filter(|moved| {
+            moved.outcome != Outcome::Regained
+                && (!moved.is_new_part || moved.new.purpose == Purpose::Part)
+        });
+        for moved in moved {
+            reach.slots.extend(moved.new.route.as_ref().map(|way| way.slot));
+            if moved.new.route.is_none()
+                && !matches!(moved.key.destination, Destination::Internet(_))
+            {
+                reach.prefixes.insert(moved.key.destination.prefix());
+            }
+        }
+        reach
+    }
+
+    fn add(&mut self, change: Change, shared: &SharedSubnets) {
+        match change.key {
+            Key::Route(route) if route.slot.is_default() => {
+                self.defaults.push(route.slot.destination)
+            }
+            Key::Route(route) => self.prefixes.insert(route.slot.destination),
+            Key::SubnetRoute(_, subnet) => self.prefixes.insert(subnet),
+            Key::Rule(rule) => self.rules.push(*rule),
+            Key::Address(device, cidr, peer) => {
+                self.sources.insert(cidr.addr());
+                if let Some(subnet) = shared.own_subnet(&device, cidr, peer) {
+                    self.prefixes.insert(subnet);
+                    self.lacks_routes |= change.action == Action::Removed;
+                }
+                // The source that the kernel picks there changes when it is back.
+                self.links.extend((change.action == Action::Removed).then_some(device));
+            }
+            Key::Link(name)
+            | Key::Property(name, Property::State | Property::Carrier | Property::Master) => {
+                self.lacks_routes |= change.action != Action::Added;
+                self.links.insert(name);
+            }
+            Key::Section(fact) => self.purposes.extend(fact.description().gives_destinations()),
+            _ => {}
+        }
+    }
+
+    pub fn includes(&self, key: PathKey, path: &Path) -> bool {
+        let (prefix, probe) = (key.destination.prefix(), IpNet::from(path.probe));
+        let is_internet = matches!(key.destination, Destination::Internet(_));
+        let target = if is_internet { probe } else { prefix };
+        let is_by_default = path.route.as_ref().is_none_or(|way| way.slot.is_default());
+        // A default route takes what a specific one does not.
+        let by_default = self.defaults.iter().any(|half| half.contains(&probe)) && is_by_default;
+        let by_rule = |rule: &Rule| rule.may_match(target, key.from);
+        let by_way = path.route.as_ref().is_some_and(|way| {
+            let mut gateways = way.hops.iter().filter_map(|hop| hop.gateway);
+            way.devices().any(|device| self.links.contains(device))
+                || way.source.is_some_and(|source| self.sources.contains(&source))
+                || gateways.any(|gateway| self.prefixes.around(gateway.into()).next().is_some())
+                || self.slots.contains(&way.slot)
+        });
+        self.prefixes.overlaps(target)
+            || by_default
+            || by_way
+            || self.rules.iter().any(by_rule)
+            || key.from.is_some_and(|from| self.sources.contains(&from))
+            || (self.lacks_routes && is_by_default && !is_internet)
+            || self.purposes.contains(&path.purpose)
+    }
+}

@@ -1,0 +1,196 @@
+//! Follows who moved each path, and holds the paths against the baseline's.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use super::detached_ports::DetachedPort;
+use super::evidence::PathEvidence;
+use super::findings;
+use super::path::{Destination, PathKey, describe_route};
+use crate::model::attribution::actor::{Actor, Cause};
+use crate::model::attribution::explanation::SettledChanges;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::diff::{Change, Values};
+use crate::model::facts::key::Key;
+use crate::model::facts::scope::Scope;
+use crate::model::facts::value::Value;
+use crate::model::findings::Finding;
+use crate::model::history::Entry;
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::pair::Pair;
+use crate::model::paths::moves::{KnownChanges, Move, Outcome, moves};
+
+/// The paths that one change moved.
+pub type MovedBy = (Cause, Vec<PathKey>);
+
+/// Who last moved each path that differs from the baseline's.
+#[derive(Default)]
+pub struct PathCauses(HashMap<PathKey, Cause>);
+
+pub struct PathDrift {
+    pub findings: Vec<Finding>,
+    /// Some path has yet to come up after boot.
+    pub is_coming_up: bool,
+}
+
+impl PathCauses {
+    pub fn restore(saved: &[MovedBy]) -> Self {
+        let pairs =
+            saved.iter().flat_map(|(cause, keys)| keys.iter().map(|key| (*key, cause.clone())));
+        Self(pairs.collect())
+    }
+
+    pub fn to_saved(&self) -> Vec<MovedBy> {
+        let mut keys: Vec<PathKey> = self.0.keys().copied().collect();
+        keys.sort();
+        by_cause(keys.into_iter().map(|key| (self.0[&key].clone(), key)))
+    }
+
+    pub fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {
+        self.0.values_mut().map(|cause| &mut cause.actor)
+    }
+
+    /// These paths, and the others that the same changes moved.
+    pub fn moved_with(&self, keys: impl Iterator<Item = PathKey>) -> HashSet<PathKey> {
+        let causes = keys.filter_map(|key| self.0.get(&key));
+        let causes: HashSet<(Timestamp, &Actor)> =
+            causes.map(|cause| (cause.time, &cause.actor)).collect();
+        let alike = self.0.iter().filter(|(_, cause)| causes.contains(&(cause.time, &cause.actor)));
+        alike.map(|(key, _)| *key).collect()
+    }
+
+    /// Nobody saw who moved these while the daemon was down. Returns an entry if any moved.
+    pub fn follow_downtime(
+        &mut self,
+        networks: Pair<&Network>,
+        scope: &Scope,
+        changes: &[Change],
+        now: Timestamp,
+    ) -> Option<Entry> {
+        let (mut moved, known) = (moves(networks, scope), KnownChanges::new(changes.to_vec()));
+        moved.iter().for_each(|moved| drop(self.0.remove(&moved.key)));
+        // A wider config brings new parts to light.
+        moved.retain(|moved| !moved.is_new_part && !known.say_all_of(moved));
+        let worst = moved.iter().min_by_key(|moved| (moved.outcome, moved.new.purpose, moved.key));
+        worst.map(|moved| entry_of(moved, Cause::unknown(now)))
+    }
+
+    /// Notes who moved what between two reads. Returns an entry for each change that moved any.
+    pub fn follow(
+        &mut self,
+        networks: Pair<&Network>,
+        scope: &Scope,
+        (evidence, changes): (&PathEvidence, &SettledChanges),
+        now: Timestamp,
+    ) -> Vec<Entry> {
+        let mut moved = moves(networks, scope);
+        // Otherwise it was there before, and is only looked up for the first time.
+        moved.retain(|moved| {
+            !moved.is_new_part || evidence.steps.has_step_for(moved.key.destination.prefix())
+        });
+        if moved.is_empty() {
+            return Vec::new();
+        }
+        // One command can send several messages.
+        let mut times: HashMap<Actor, Timestamp> = HashMap::new();
+        for moved in &moved {
+            let cause = evidence.cause_of(moved, networks, &changes.causes);
+            let Cause { time, actor } = cause.cloned().unwrap_or(Cause::unknown(now));
+            self.0.insert(
+                moved.key,
+                Cause { time: *times.entry(actor.clone()).or_insert(time), actor },
+            );
+        }
+        let settled = changes.entries.iter().filter(|entry| !entry.transient);
+        let known = settled
+            .filter_map(|entry| Some(Change::new(entry.key.clone()?, entry.values.clone()?)));
+        let groups = self.group(moved, &KnownChanges::new(known));
+        groups.into_iter().map(|(cause, moved)| entry_of(&moved[0], cause)).collect()
+    }
+
+    /// `drift` is the baseline's findings. While `booting`, a path that was never seen up is not lost.
+    pub fn check(
+        &mut self,
+        networks: Pair<&Network>,
+        scope: &Scope,
+        drift: &[Finding],
+        (now, booting): (Timestamp, bool),
+    ) -> PathDrift {
+        let (mut moved, mut is_coming_up) = (moves(networks, scope), false);
+        moved.retain(|moved| {
+            let waits =
+                booting && moved.outcome == Outcome::Lost && !self.0.contains_key(&moved.key);
+            is_coming_up |= waits;
+            moved.outcome != Outcome::Regained && !waits
+        });
+        let mut known = std::mem::take(&mut self.0);
+        let cause =
+            |moved: &Move| (moved.key, known.remove(&moved.key).unwrap_or(Cause::unknown(now)));
+        self.0 = moved.iter().map(cause).collect();
+        let drift = if moved.is_empty() { &[] } else { drift };
+        let groups =
+            self.group(moved, &KnownChanges::new(drift.iter().filter_map(Finding::change)));
+        let finding =
+            |(cause, moved): (Cause, Vec<Move>)| findings::of_moves(&moved[0], &moved[1..], cause);
+        PathDrift { findings: groups.into_iter().map(finding).collect(), is_coming_up }
+    }
+
+    /// No group is empty, and each has its worst move first.
+    fn group<'a>(
+        &self,
+        mut moved: Vec<Move<'a>>,
+        known: &KnownChanges,
+    ) -> Vec<(Cause, Vec<Move<'a>>)> {
+        moved.retain(|moved| !known.say_all_of(moved));
+        // Of the Internet's two halves the worse speaks for both, and else the one that moved last.
+        moved.sort_by_key(|moved| {
+            let is_half = matches!(moved.key.destination, Destination::Internet(_));
+            let time = is_half.then(|| Reverse(self.0[&moved.key].time));
+            (moved.outcome, moved.new.purpose, moved.key.from, time, moved.key)
+        });
+        let mut seen: HashSet<(bool, Option<IpAddr>)> = HashSet::new();
+        moved.retain(|moved| match moved.key.destination {
+            Destination::Internet(half) => seen.insert((half.addr().is_ipv6(), moved.key.from)),
+            _ => true,
+        });
+        by_cause(moved.into_iter().map(|moved| (self.0[&moved.key].clone(), moved)))
+    }
+}
+
+fn by_cause<T>(items: impl Iterator<Item = (Cause, T)>) -> Vec<(Cause, Vec<T>)> {
+    let mut groups: Vec<(Cause, Vec<T>)> = Vec::new();
+    let mut places: HashMap<(Timestamp, Actor), usize> = HashMap::new();
+    for (cause, item) in items {
+        let at = *places.entry((cause.time, cause.actor.clone())).or_insert(groups.len());
+        match groups.get_mut(at) {
+            Some((_, group)) => group.push(item),
+            None => groups.push((cause, vec![item])),
+        }
+    }
+    groups
+}
+
+fn entry_of(moved: &Move, cause: Cause) -> Entry {
+    let ways = [moved.old, moved.new].map(|path| path.route.as_ref());
+    let [old, new] = ways.map(|way| Some(Value::Text(Name::from_escaped(describe_route(way)))));
+    let change = Change::new(Key::Path(moved.key), Values { old, new, replaced: None });
+    let device = ways.into_iter().flatten().flat_map(|way| way.devices()).next().cloned();
+    Entry { device, ..Entry::of_change(change, cause, false) }
+}
+
+/// While a bridge is gone its own finding says so.
+pub fn detached<'a>(
+    ports: impl Iterator<Item = &'a DetachedPort>,
+    network: &Network,
+    coverage: &Coverage,
+) -> Vec<Finding> {
+    let mut by_bridge: BTreeMap<&Name, Vec<&DetachedPort>> = BTreeMap::new();
+    ports.for_each(|port| by_bridge.entry(&port.bridge).or_default().push(port));
+    by_bridge
+        .retain(|bridge, _| coverage.has_device(bridge) && network.link_named(bridge).is_some());
+    by_bridge.values().map(|ports| findings::of_detached(ports[0], ports)).collect()
+}

@@ -1,0 +1,31 @@
+//! All that can say who moved a path between two reads.
+
+use super::routing_steps::RoutingSteps;
+use crate::model::attribution::actor::Cause;
+use crate::model::attribution::cause::Causes;
+use crate::model::network::Network;
+use crate::model::pair::Pair;
+use crate::model::paths::moves::Move;
+use crate::model::side_effects::expected::Expected;
+
+pub struct PathEvidence<'a> {
+    pub steps: RoutingSteps,
+    /// The later read, with the changes that came too late for its dumps.
+    pub expected: &'a Expected,
+    /// Of those changes.
+    pub late_causes: Causes,
+}
+
+impl PathEvidence<'_> {
+    /// Paths are looked up after the dumps, so they can show a change that the rest of a read lacks.
+    pub fn cause_of<'a>(
+        &'a self,
+        moved: &Move,
+        Pair { old, new }: Pair<&Network>,
+        causes: &'a Causes,
+    ) -> Option<&'a Cause> {
+        let of_late =
+            || self.steps.cause_of(moved, Pair::new(old, self.expected.whole()), &self.late_causes);
+        self.steps.cause_of(moved, Pair::new(old, new), causes).or_else(of_late)
+    }
+}

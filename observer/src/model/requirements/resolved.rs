@@ -1,0 +1,222 @@
+//! Whether the declared networks and floating addresses are there.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::declarations::{Declared, DeclaredNetwork, Floating, FloatingMode};
+use super::obstacle::Obstacle;
+use crate::model::facts::coverage::Coverage;
+use crate::model::network::name::Name;
+use crate::model::network::rule::is_single;
+use crate::model::network::section::CNI;
+use crate::model::network::{Address, AddressState, BridgeSupport, Link, Network};
+
+/// A usable address, or the `local` route that stands in for one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    pub device: Name,
+    pub address: IpNet,
+    pub local_route: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NetworkState {
+    pub name: String,
+    pub ready: bool,
+    pub matches: Vec<Holding>,
+    /// What is missing, when it is not ready.
+    pub problem: Option<String>,
+    /// What `problem` puts into words.
+    #[serde(skip)]
+    pub obstacle: Option<Obstacle>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FloatingState {
+    #[serde(flatten)]
+    pub floating: Floating,
+    /// `None` for an external address.
+    pub held: Option<bool>,
+    pub holding: Option<Holding>,
+    /// It is configured here, and cannot be used.
+    pub problem: Option<String>,
+    /// What `problem` puts into words.
+    #[serde(skip)]
+    pub obstacle: Option<Obstacle>,
+}
+
+/// Everything declared, as it stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    pub networks: Vec<NetworkState>,
+    pub floating: Vec<FloatingState>,
+}
+
+/// Enough to show where a network is; a pod range can match thousands.
+const MAX_MATCHES: usize = 32;
+
+impl Declared {
+    pub fn bridge_is_missing(&self, network: &Network) -> bool {
+        self.bridge && network.bridge_support() != BridgeSupport::Available
+    }
+
+    pub fn missing_plugins<'a>(&'a self, network: &'a Network) -> impl Iterator<Item = &'a String> {
+        self.cni_plugins
+            .iter()
+            .filter(|plugin| network.section_value(CNI, &plugin.as_str().into()).is_none())
+    }
+
+    pub fn resolve(&self, network: &Network, coverage: &Coverage) -> Resolved {
+        let floating = |floating: &Floating| {
+            if floating.mode == FloatingMode::External {
+                return FloatingState {
+                    floating: floating.clone(),
+                    held: None,
+                    holding: None,
+                    problem: None,
+                    obstacle: None,
+                };
+            }
+            let wanted = DeclaredNetwork {
+                name: String::new(),
+                interface: None,
+                cidr: Some(floating.address.into()),
+            };
+            let holding = self.holdings(&wanted, network, coverage).next();
+            // Duplicate address detection takes a second at every failover, and is no problem.
+            let mut stuck = self.candidates(&wanted, network).filter(|(link, address)| {
+                holding.is_none()
+                    && (address.state == AddressState::Duplicate || !coverage.is_usable(link))
+            });
+            let obstacle =
+                stuck.next().map(|(link, address)| Obstacle::find(link, Some(address), coverage));
+            FloatingState {
+                floating: floating.clone(),
+                held: Some(holding.is_some()),
+                holding,
+                problem: obstacle.as_ref().map(Obstacle::to_string),
+                obstacle,
+            }
+        };
+        Resolved {
+            networks: self
+                .networks
+                .iter()
+                .map(|wanted| self.resolve_network(wanted, network, coverage))
+                .collect(),
+            floating: self.floating.iter().map(floating).collect(),
+        }
+    }
+
+    pub fn resolve_network(
+        &self,
+        wanted: &DeclaredNetwork,
+        network: &Network,
+        coverage: &Coverage,
+    ) -> NetworkState {
+        let matches: Vec<Holding> =
+            self.holdings(wanted, network, coverage).take(MAX_MATCHES).collect();
+        let obstacle = matches.is_empty().then(|| self.what_is_missing(wanted, network, coverage));
+        let problem = obstacle.as_ref().map(Obstacle::to_string);
+        NetworkState {
+            name: wanted.name.clone(),
+            ready: obstacle.is_none(),
+            matches,
+            problem,
+            obstacle,
+        }
+    }
+
+    /// The addresses that match, usable or not.
+    fn candidates<'a>(
+        &'a self,
+        wanted: &'a DeclaredNetwork,
+        network: &'a Network,
+    ) -> impl Iterator<Item = (&'a Link, &'a Address)> {
+        let fits = move |address: &Address| match wanted.cidr {
+            Some(cidr) if is_single(&cidr) => cidr.addr() == address.ip(),
+            // A floating address may leave at any time, so it is never the node's own.
+            _ if self.is_floating(address.ip()) => false,
+            Some(cidr) => cidr.contains(&address.ip()),
+            // Every link has a link-local address long before DHCP answers.
+            None => !address.is_link_local(),
+        };
+        let addresses = network.addresses.values().filter(move |address| fits(address));
+        addresses
+            .filter_map(|address| Some((network.links.get(&address.id.link)?, address)))
+            .filter(|(link, _)| wanted.accepts(link))
+    }
+
+    fn holdings<'a>(
+        &'a self,
+        wanted: &'a DeclaredNetwork,
+        network: &'a Network,
+        coverage: &'a Coverage,
+    ) -> impl Iterator<Item = Holding> {
+        let usable = self.candidates(wanted, network).filter(|(link, address)| {
+            address.state == AddressState::Ready && coverage.is_usable(link)
+        });
+        let on_links = usable.map(|(link, address)| Holding {
+            device: link.name.clone(),
+            address: address.id.cidr,
+            local_route: false,
+        });
+        let in_routes = wanted.cidr.filter(is_single).into_iter().flat_map(move |single| {
+            let routes = network.all_routes().filter(move |route| {
+                route.holds_addresses() && route.slot.destination.contains(&single)
+            });
+            routes.filter_map(|route| {
+                let link = network.links.get(&network.hops_of(route).first()?.link)?;
+                let holding = Holding {
+                    device: link.name.clone(),
+                    address: route.slot.destination,
+                    local_route: true,
+                };
+                (wanted.accepts(link) && coverage.is_usable(link)).then_some(holding)
+            })
+        });
+        on_links.chain(in_routes)
+    }
+
+    fn what_is_missing(
+        &self,
+        wanted: &DeclaredNetwork,
+        network: &Network,
+        coverage: &Coverage,
+    ) -> Obstacle {
+        if let Some((link, address)) = self.candidates(wanted, network).next() {
+            return Obstacle::find(link, Some(address), coverage);
+        }
+        let Some(pattern) = &wanted.interface else {
+            return Obstacle::NoAddress { device: None, cidr: wanted.cidr };
+        };
+        match network.links.values().find(|link| pattern.matches_link(link)) {
+            None => Obstacle::NoInterface { pattern: pattern.as_str().to_owned() },
+            Some(link) if !coverage.is_usable(link) => Obstacle::find(link, None, coverage),
+            Some(link) => {
+                Obstacle::NoAddress { device: Some(link.name.clone()), cidr: wanted.cidr }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Holding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let how = if self.local_route { "local route " } else { "" };
+        write!(f, "{how}{} on {}", self.address, self.device)
+    }
+}
+
+impl fmt::Display for FloatingState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = self.floating.address;
+        match (&self.holding, &self.problem, self.held) {
+            (Some(holding), ..) => write!(f, "held here, {holding}"),
+            (_, Some(problem), _) => write!(f, "{address} cannot be used: {problem}"),
+            (.., Some(_)) => write!(f, "{address} is not held here"),
+            (.., None) => write!(f, "{address} is external, and cannot be observed"),
+        }
+    }
+}

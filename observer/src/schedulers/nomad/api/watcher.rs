@@ -1,0 +1,193 @@
+//! Keeps netdrift's copy of Nomad's state current with blocking queries, and tries again after a failure.
+
+use std::future::pending;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::time::sleep;
+
+use super::connection::AgentConnection;
+use super::settings::Settings;
+use crate::model::network::Network;
+use crate::schedulers::nomad::api;
+use crate::schedulers::nomad::repair::meta;
+use crate::schedulers::nomad::repair::meta::Changes;
+use crate::schedulers::nomad::state::NomadState;
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LAST_RETRY: Duration = Duration::from_secs(15);
+/// Least times between looks, in case blocking queries keep returning at once.
+const RECORD_PACE: Duration = Duration::from_millis(500);
+const ALLOCATIONS_PACE: Duration = Duration::from_secs(5);
+
+/// Ends when Nomad has a change, or with an error when the connection breaks.
+type Query = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
+
+pub struct Watcher {
+    settings: Arc<Settings>,
+    /// From the last look that succeeded.
+    pub nomad: Option<NomadState>,
+    /// Why the last look or write failed.
+    pub failure: Option<String>,
+    /// A query is always open, so the agent cannot restart without this starting afresh.
+    pub agent_seen: Option<Instant>,
+    pub look_at: Option<Instant>,
+    retry: Duration,
+    record_query: Option<Query>,
+    allocations_query: Option<Query>,
+    /// The next look lists the allocations, even if the record is unchanged.
+    allocations_due: bool,
+}
+
+impl Watcher {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings: Arc::new(settings),
+            nomad: None,
+            failure: None,
+            agent_seen: None,
+            look_at: Some(Instant::now()),
+            retry: FIRST_RETRY,
+            record_query: None,
+            allocations_query: None,
+            allocations_due: false,
+        }
+    }
+
+    /// Asks for a look at once, unless a retry is waiting its turn.
+    pub fn look_soon(&mut self) {
+        self.look_at.get_or_insert_with(Instant::now);
+    }
+
+    pub fn list_allocations_soon(&mut self) {
+        self.allocations_due = true;
+        self.look_soon();
+    }
+
+    pub fn look_is_due(&self) -> bool {
+        self.look_at.is_some_and(|time| time <= Instant::now())
+    }
+
+    pub async fn look(&mut self, network: &Network) -> Option<&NomadState> {
+        let settings = &self.settings;
+        let earlier =
+            self.nomad.as_ref().filter(|_| !self.allocations_due && self.agent_seen.is_some());
+        let answer = async {
+            let mut connection = AgentConnection::open(settings, network).await?;
+            let nomad = api::state(&mut connection, settings, earlier).await?;
+            anyhow::Ok((nomad, connection))
+        };
+        let (nomad, connection) = match answer.await {
+            Ok(answer) => answer,
+            Err(error) => {
+                (self.record_query, self.allocations_query, self.agent_seen) = (None, None, None);
+                self.fail(&error);
+                return None;
+            }
+        };
+        let (node_id, index) = (nomad.agent.node_id.clone(), nomad.record.index);
+        self.record_query = Some(Box::pin(async move {
+            tokio::join!(api::record_change(connection, &node_id, index), sleep(RECORD_PACE)).0
+        }));
+        self.agent_seen.get_or_insert_with(Instant::now);
+        (self.failure, self.look_at, self.allocations_due) = (None, None, false);
+        Some(self.nomad.insert(nomad))
+    }
+
+    /// Returns when a query has ended, and a look is due. It can be cancelled at any time.
+    pub async fn wait_for_change(&mut self) {
+        tokio::select! {
+            biased;
+            ended = end_of(&mut self.record_query) => {
+                if ended.is_err() {
+                    self.agent_seen = None;
+                }
+            }
+            _ = end_of(&mut self.allocations_query) => self.allocations_due = true,
+        }
+        self.look_soon();
+    }
+
+    /// They change far more often than the record, so they are followed only while they matter.
+    pub fn follow_allocations(&mut self, they_matter: bool, network: &Arc<Network>) {
+        let Some(nomad) = self.nomad.as_ref().filter(|_| they_matter) else {
+            self.allocations_query = None;
+            return;
+        };
+        let (settings, network) = (self.settings.clone(), network.clone());
+        let (node_id, index) = (nomad.agent.node_id.clone(), nomad.allocations.index);
+        self.allocations_query.get_or_insert_with(|| {
+            Box::pin(async move {
+                sleep(ALLOCATIONS_PACE).await;
+                api::allocations_change(
+                    AgentConnection::open(&settings, &network).await?,
+                    &node_id,
+                    index,
+                )
+                .await
+            })
+        });
+    }
+
+    /// Ends a check: only with this done, or with nothing to write, has it succeeded.
+    pub async fn write_meta(&mut self, changes: Changes, network: &Network) -> Result<(), String> {
+        if !changes.is_empty() {
+            let settings = &self.settings;
+            let write = async {
+                api::write_meta(&mut AgentConnection::open(settings, network).await?, &changes)
+                    .await
+            };
+            write.await.map_err(|error| self.fail(&error))?;
+            log::info!("wrote Nomad metadata: {}", serde_json::json!(changes));
+        }
+        if let Some(nomad) = &mut self.nomad {
+            meta::apply(changes, &mut nomad.agent.dynamic_meta);
+        }
+        self.retry = FIRST_RETRY;
+        Ok(())
+    }
+
+    pub async fn stop_allocation(&mut self, id: &str, network: &Network) -> Result<()> {
+        api::stop_allocation(&mut AgentConnection::open(&self.settings, network).await?, id).await
+    }
+
+    /// A failure fails the check.
+    pub async fn evaluate_node(&mut self, network: &Network) -> Result<(), String> {
+        let node_id = self.nomad.as_ref().map_or("", |nomad| &nomad.agent.node_id);
+        let ask = async {
+            api::evaluate_node(&mut AgentConnection::open(&self.settings, network).await?, node_id)
+                .await
+        };
+        ask.await.map_err(|error| self.fail(&error))
+    }
+
+    /// Asks the agent alone, which can answer without its servers.
+    pub async fn clear_meta(&mut self, network: &Network) -> Result<()> {
+        if self.nomad.as_ref().is_some_and(|nomad| !nomad.agent.has_dynamic_meta()) {
+            return Ok(());
+        }
+        let mut connection = AgentConnection::open(&self.settings, network).await?;
+        let removals = meta::removals(&api::dynamic_meta(&mut connection).await?);
+        if removals.is_empty() {
+            return Ok(());
+        }
+        api::write_meta(&mut connection, &removals).await
+    }
+
+    fn fail(&mut self, error: &anyhow::Error) -> String {
+        self.look_at = Some(Instant::now() + self.retry);
+        self.retry = LAST_RETRY.min(self.retry * 2);
+        self.failure.insert(format!("{error:#}")).clone()
+    }
+}
+
+async fn end_of(query: &mut Option<Query>) -> Result<()> {
+    let Some(future) = query else {
+        return pending().await;
+    };
+    let ended = future.await;
+    *query = None;
+    ended
+}

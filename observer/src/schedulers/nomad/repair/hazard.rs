@@ -1,0 +1,80 @@
+//! Why a repair would do harm, or could not work.
+
+use std::net::IpAddr;
+
+use super::remedy::Remedy;
+use crate::schedulers::nomad::compare::comparison::Comparison;
+use crate::schedulers::nomad::compare::offers::{default_link, is_link_local, is_local, link};
+
+pub fn hazard(remedy: Remedy, comparison: &Comparison) -> Option<String> {
+    let Comparison { network, nomad, .. } = comparison;
+    let agent = &nomad.agent;
+    let Some(link) = default_link(network, agent) else {
+        return Some(match &agent.network_interface {
+            Some(name) => format!("the agent would not find its network_interface {name}"),
+            None => "the agent would find no default interface".into(),
+        });
+    };
+    if remedy == Remedy::Reload {
+        return None;
+    }
+    if let Some(ip) = agent.listens_on.iter().find(|ip| !is_local(network, **ip)) {
+        return Some(format!(
+            "the agent listens on {ip}, which is gone, and might not start again"
+        ));
+    }
+    if let Some(ip) = agent.advertises.iter().find(|ip| cannot_be_advertised(**ip, comparison)) {
+        return Some(format!(
+            "the agent advertises {ip} (AdvertiseAddrs), which is gone, and might not start again"
+        ));
+    }
+    if network.addresses_on(link.id).all(|address| is_link_local(address.ip())) {
+        return Some(format!(
+            "{} has no address, so the agent would come back with no network",
+            link.name
+        ));
+    }
+    // Which signal the command sends is not known, and Nomad's own unit sends SIGINT.
+    let reason = if agent.leaves_on_signal && agent.drains_on_leave {
+        "the agent has drain_on_shutdown, and would drain the node"
+    } else if agent.leaves_on_signal && agent.is_server {
+        "the agent is also a server, and would leave the cluster"
+    } else if agent.dev_mode {
+        "the agent is in dev mode, and would lose its tasks"
+    } else if nomad.record.draining {
+        "the node is being drained"
+    } else {
+        return None;
+    };
+    Some(reason.into())
+}
+
+/// The agent does not tell whether a template gave the address. One that finds nothing ends it.
+fn cannot_be_advertised(ip: IpAddr, comparison: &Comparison) -> bool {
+    let Comparison { network, declared, advertised_on, nomad, .. } = comparison;
+    if is_local(network, ip) {
+        return false;
+    }
+    let recorded = nomad.record.offers.addresses.iter().find(|offer| offer.ip == ip);
+    match advertised_on.get(&ip).or(recorded.map(|offer| &offer.device)) {
+        // A template finds the device's new address.
+        Some(device) => !link(network, device).is_some_and(|link| {
+            let mut left = network.addresses_on(link.id).map(|address| address.ip());
+            left.any(|other| other.is_ipv4() == ip.is_ipv4() && !is_link_local(other))
+        }),
+        // It may never have been here, as behind NAT, or be an earlier lease.
+        None => {
+            is_private(ip)
+                && !declared.is_floating(ip)
+                && !network.addresses.keys().any(|id| id.cidr.contains(&ip))
+        }
+    }
+}
+
+fn is_private(ip: IpAddr) -> bool {
+    match ip {
+        // Mesh VPNs use 100.64.0.0/10.
+        IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]),
+        IpAddr::V6(ip) => ip.is_unique_local(),
+    }
+}

@@ -1,0 +1,196 @@
+//! How a section's facts are read from the node.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use crate::kernel::file_watch::FileWatch;
+use crate::kernel::waker::Waker;
+use crate::model::attribution::actor::Cause;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::scope::Scope;
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::network::section::{Section, SectionValue};
+use crate::model::pair::Pair;
+
+/// The largest number of facts that one location, such as a file or a folder, may usually hold.
+pub const MAX_FACTS: usize = 10_000;
+
+/// The read that a collector is part of. Its network has no sections yet.
+pub struct Node<'a> {
+    pub network: &'a Network,
+    pub coverage: &'a Coverage,
+    pub scope: &'a Scope,
+    /// A write to a file that is added here starts a read. The file has to be added at every read.
+    pub watch: &'a FileWatch,
+}
+
+/// Reads one section. It runs on the reader's thread, with no capabilities, at every read.
+pub trait Collector: Send {
+    /// Gives the daemon something that starts a read when the section may have changed. It is
+    /// called once, before the capabilities are dropped. For a file, `Node::watch` is enough.
+    fn waker(&mut self) -> Option<Box<dyn Waker>> {
+        None
+    }
+
+    /// Where to look under this config. The baseline adopts a location the first time it is read.
+    fn locations(&self, _: &Scope) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The largest number of facts that one location may hold. `read` may stop once it is past this.
+    fn max_facts(&self) -> usize {
+        MAX_FACTS
+    }
+
+    /// Whether a location is known to be as `read` last found it, which spares reading it again.
+    fn is_unchanged(&mut self, _location: &str, _: &Node) -> bool {
+        false
+    }
+
+    /// The facts in one location, by name. An error says that they are not known, never that they
+    /// are gone.
+    fn read(&mut self, _location: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
+        Ok(Vec::new())
+    }
+
+    /// Who made a fact what `read` has just found, and when. It is asked for each fact that came,
+    /// went or changed. A wrong name is worse than none, so answer only what is certain.
+    fn cause(&mut self, _fact: &Name) -> Option<Cause> {
+        None
+    }
+
+    /// Completes the network's own links or routes, for a section whose facts are kept in those.
+    fn complete(&mut self, _: &mut Network, _: &Coverage) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Reads every location. One that cannot be read keeps its facts from `last`, and the others go on.
+pub fn collect(collector: &mut dyn Collector, node: &Node, last: &Section) -> Section {
+    let (mut section, max) = (Section::default(), collector.max_facts());
+    for location in collector.locations(node.scope) {
+        // After an error, the last facts may be older than the collector's last look.
+        let can_skip = last.error.is_none()
+            && last.locations.contains(&location)
+            && collector.is_unchanged(&location, node);
+        let read = (!can_skip).then(|| {
+            let facts = collector.read(&location, node)?;
+            ensure!(facts.len() <= max, "it is past the limit of {max} facts");
+            Ok(facts)
+        });
+        let read = read.transpose().unwrap_or_else(|error| {
+            section.error.get_or_insert(format!("cannot read {location}: {error:#}"));
+            None
+        });
+        if let Some(facts) = read.or_else(|| last.facts_at(&location)) {
+            section.add_location(&location, facts);
+        }
+    }
+    section.causes = causes(collector, Pair::new(last, &section));
+    section
+}
+
+/// Who last changed each fact. A read that a change ran into is dropped, so a cause has to outlive
+/// the read that found it. It stands until its fact changes again.
+fn causes(collector: &mut dyn Collector, sections: Pair<&Section>) -> BTreeMap<Name, Cause> {
+    let Pair { old, new } = sections;
+    let mut causes = old.causes.clone();
+    if causes.len() > new.facts.len() + collector.max_facts() {
+        causes.retain(|name, _| new.facts.contains_key(name));
+    }
+    let gone = old.facts.keys().filter(|name| !new.facts.contains_key(*name));
+    let changed = new.facts.iter().filter(|(name, fact)| {
+        old.facts.get(*name).is_none_or(|last| last.value.text != fact.value.text)
+    });
+    for name in changed.map(|(name, _)| name).chain(gone) {
+        match collector.cause(name) {
+            Some(cause) => causes.insert(name.clone(), cause),
+            None => causes.remove(name),
+        };
+    }
+    causes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixture::{at, process};
+
+    /// Each location has this many facts, or fails.
+    struct Locations(Vec<(&'static str, Option<usize>)>);
+
+    impl Collector for Locations {
+        fn locations(&self, _: &Scope) -> Vec<String> {
+            self.0.iter().map(|(location, _)| location.to_string()).collect()
+        }
+
+        fn read(&mut self, location: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
+            let (_, count) = self.0.iter().find(|(known, _)| *known == location).unwrap();
+            let names =
+                (0..count.ok_or(anyhow::anyhow!("denied"))?).map(|n| format!("{location}{n}"));
+            Ok(names.map(|name| (name.as_str().into(), SectionValue::default())).collect())
+        }
+    }
+
+    fn read(locations: &[(&'static str, Option<usize>)], last: &Section) -> Section {
+        let (network, coverage, scope, watch) = &Default::default();
+        collect(&mut Locations(locations.to_vec()), &Node { network, coverage, scope, watch }, last)
+    }
+
+    #[test]
+    fn a_failed_location_keeps_its_facts_and_holds_no_other_back() {
+        let first = read(&[("a", Some(1)), ("b", Some(1))], &Section::default());
+        for (count, cause) in
+            [(None, "denied"), (Some(MAX_FACTS + 1), "it is past the limit of 10000 facts")]
+        {
+            let second = read(&[("a", count), ("b", Some(2)), ("never", None)], &first);
+            assert_eq!(
+                second.facts.keys().map(Name::as_str).collect::<Vec<_>>(),
+                ["a0", "b0", "b1"]
+            );
+            assert_eq!(second.locations, ["a", "b"]);
+            assert_eq!(second.error, Some(format!("cannot read a: {cause}")));
+            assert_eq!(read(&[("a", Some(1)), ("b", Some(1))], &second), first);
+        }
+    }
+
+    /// One fact, with a value and the name of its writer. With no value it claims to be unchanged.
+    struct Signed(Option<&'static str>, Option<&'static str>);
+
+    impl Collector for Signed {
+        fn locations(&self, _: &Scope) -> Vec<String> {
+            vec!["here".into()]
+        }
+
+        fn is_unchanged(&mut self, _: &str, _: &Node) -> bool {
+            self.0.is_none()
+        }
+
+        fn read(&mut self, _: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
+            Ok(vec![("fact".into(), SectionValue::new(self.0.unwrap_or("read anyway")))])
+        }
+
+        fn cause(&mut self, _: &Name) -> Option<Cause> {
+            Some(Cause { time: at(0), actor: process(self.1?) })
+        }
+    }
+
+    #[test]
+    fn a_skipped_read_keeps_the_facts_and_a_cause_stands_until_the_next_change() {
+        let (network, coverage, scope, watch) = &Default::default();
+        let (node, mut last) = (Node { network, coverage, scope, watch }, Section::default());
+        for (mut collector, value, actor) in [
+            (Signed(None, None), "read anyway", None),
+            (Signed(Some("1"), Some("first")), "1", Some("first")),
+            (Signed(None, Some("bystander")), "1", Some("first")),
+            (Signed(Some("1"), Some("bystander")), "1", Some("first")),
+            (Signed(Some("2"), None), "2", None),
+        ] {
+            last = collect(&mut collector, &node, &last);
+            assert_eq!(last.facts[&"fact".into()].value.text.as_str(), value);
+            assert_eq!(last.causes.values().next().map(|cause| cause.actor.label()), actor);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! All that the rest of netdrift needs to know about a section.
+
+use super::collector::Collector;
+use crate::model::baseline::adoption::details::{Candidate, Drift};
+use crate::model::facts::diff::{Action, Change};
+use crate::model::facts::key::Object;
+use crate::model::facts::scope::Scope;
+use crate::model::facts::snapshot::{SectionFacts, plain_lines};
+use crate::model::findings::kind::Severity;
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::paths::path::Purpose;
+use crate::model::shape::Part;
+
+/// Says how a section's facts are read, compared, worded and undone.
+///
+/// Only `name` and `open` have no default. The model calls every method but `open`, so those must
+/// do no I/O and read no clock. `fact` is always the name of one of the section's facts.
+pub trait Description: Sync {
+    /// The section's name. `greeting` gives the object `greeting` in the history and the metrics,
+    /// and the finding kinds `greeting_added`, `greeting_removed` and `greeting_changed`.
+    fn name(&self) -> &'static str;
+
+    /// Makes the collector. The daemon calls this before it drops its capabilities, so a collector
+    /// can open what it may not open later. It must start no thread, which would keep them.
+    fn open(&self) -> Box<dyn Collector>;
+
+    // The next methods say which facts count.
+
+    /// Whether `ignore.sections` can switch the section off.
+    fn is_optional(&self) -> bool {
+        true
+    }
+
+    /// Whether the config leaves this one fact out.
+    fn is_ignored(&self, _fact: &Name, _: &Scope) -> bool {
+        false
+    }
+
+    /// The link that a fact belongs to. The fact is covered only with that link, and its coming or
+    /// going is part of the link's.
+    fn link_of(&self, _fact: &Name) -> Option<Name> {
+        None
+    }
+
+    /// The facts whose value this one can take over, the widest first. A change that only follows
+    /// one of them is not reported by itself.
+    fn leaders(&self, _fact: &Name) -> Vec<Name> {
+        Vec::new()
+    }
+
+    /// The object of the section's facts, where those are details of the kernel's links or routes.
+    fn object(&self) -> Option<Object> {
+        None
+    }
+
+    // The next methods say how the facts are held against the baseline.
+
+    /// Whether a difference from the baseline is a finding.
+    fn is_drift(&self, _fact: &Name, _: &Change) -> bool {
+        true
+    }
+
+    fn severity(&self, _fact: &Name, change: &Change) -> Severity {
+        Severity::by_action(change.action)
+    }
+
+    /// The action that the finding's kind ends in.
+    fn action(&self, change: &Change) -> Action {
+        change.action
+    }
+
+    /// Whether a baseline that lacks the whole section must wait with adopting it. It must if open
+    /// drift may have changed the facts, since undoing that drift would then be a new finding.
+    fn waits_for(&self, _: &Drift, _present: &Network) -> bool {
+        false
+    }
+
+    /// Whether the baseline takes a fact's present value with nobody accepting it.
+    fn joins_baseline(&self, fact: &Candidate, _: &Drift) -> bool {
+        fact.is_newly_read
+    }
+
+    /// The paths whose destinations come from this section, so that its drift can explain theirs.
+    fn gives_destinations(&self) -> Option<Purpose> {
+        None
+    }
+
+    /// Whether this value takes IPv6 addresses or advertised routes away.
+    fn holds_ipv6_back(&self, _fact: &Name, _value: &str) -> bool {
+        false
+    }
+
+    // The next methods put the facts into words.
+
+    /// The subject of a finding about the fact, which `accept` matches its patterns with.
+    fn subject(&self, fact: &Name) -> String {
+        fact.to_string()
+    }
+
+    /// A fact with its value, as the history has it.
+    fn text(&self, fact: &Name, value: &str) -> String {
+        if value.is_empty() { fact.to_string() } else { format!("{fact} {value}") }
+    }
+
+    /// Whether `log` writes a changed fact's name once, and not with each of its two values.
+    fn has_long_names(&self) -> bool {
+        false
+    }
+
+    /// The first sentence of a finding's message, with no full stop.
+    fn describe_drift(&self, fact: &Name, change: &Change) -> String {
+        change.sentence_about(&format!("In section {}, {fact}", change.key.object()))
+    }
+
+    /// The section's lines in `netdrift snapshot`.
+    fn listing(&self, facts: &SectionFacts) -> Vec<String> {
+        plain_lines(facts)
+    }
+
+    /// What `doctor` says when the section was read. `None` leaves its row out.
+    fn summary(&self, facts: &SectionFacts) -> Option<String> {
+        Some(format!("facts: {}", facts.len()))
+    }
+
+    /// What `doctor` advises when the section cannot be read.
+    fn remedy(&self) -> &'static str {
+        "let netdrift's user read it, or take it out of the config"
+    }
+
+    // The next methods say how the section is compared across a fleet.
+
+    /// The part of the node's shape that holds the section. With `None` it adds no lines.
+    fn shape_part(&self) -> Option<Part> {
+        Some(self.name().into())
+    }
+
+    /// The lines that the nodes of a group should have in common. In `facts`, the word `self`
+    /// already stands for each of the node's own addresses.
+    fn shape(&self, facts: &SectionFacts) -> Vec<String> {
+        plain_lines(facts)
+    }
+
+    // The last methods say how drift is undone.
+
+    /// The shell command that brings the baseline's value back. Quote with `undo::shell::word`.
+    fn undo(&self, _fact: &Name, _: &Change) -> Option<String> {
+        None
+    }
+
+    /// Why the script leaves a fact as it is.
+    fn why_no_undo(&self, _: &Change) -> Option<String> {
+        None
+    }
+}
+
+/// Stands for a section that this release does not have. It is in no list, so it is never read.
+pub(super) struct Unknown;
+
+impl Description for Unknown {
+    fn name(&self) -> &'static str {
+        "unknown"
+    }
+
+    fn open(&self) -> Box<dyn Collector> {
+        Box::new(Self)
+    }
+}
+
+impl Collector for Unknown {}

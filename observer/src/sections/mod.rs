@@ -1,0 +1,36 @@
+//! The sections: every kind of fact other than links, addresses, default routes and rules.
+//!
+//! A section is one file here, with a `Description` that says how its facts are treated and a
+//! `Collector` that reads them. `example.rs` is a whole one.
+
+mod bridge;
+mod cni;
+pub mod collector;
+mod description;
+mod dns;
+mod routes;
+mod settings;
+mod sysctl;
+
+#[cfg(test)]
+mod example;
+
+pub use self::description::Description;
+
+/// Every section. A new one is one line here.
+pub const ALL: &[&dyn Description] = &[
+    &bridge::Bridge,
+    &cni::Cni,
+    &routes::Routes,
+    &settings::Settings,
+    &sysctl::Sysctls,
+    &dns::Dns,
+    #[cfg(test)]
+    &example::Greetings,
+];
+
+/// The description of the section with this name. A stored file or a saved snapshot can hold a
+/// section of a later release, which gets the defaults.
+pub fn describe(name: &str) -> &'static dyn Description {
+    ALL.iter().copied().find(|section| section.name() == name).unwrap_or(&description::Unknown)
+}

@@ -1,0 +1,266 @@
+//! The `sysctl` section: the keys that decide whether packets flow, and `watch.sysctls`.
+
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::collector::{Collector, MAX_FACTS, Node};
+use super::description::Description;
+use crate::kernel::file_watch::read_sysctl;
+use crate::model::baseline::adoption::details::{Candidate, Drift};
+use crate::model::facts::diff::{Action, Change};
+use crate::model::facts::key::Key;
+use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::scope::Scope;
+use crate::model::facts::snapshot::SectionFacts;
+use crate::model::network::name::Name;
+use crate::model::network::section::{SYSCTL, SectionValue};
+use crate::model::network::sysctl::{BRIDGE_FILTERING, OF_EACH_LINK, OF_THE_NODE, Sysctl};
+use crate::model::owners;
+use crate::model::pair::Pair;
+
+const ROOT: &str = "/proc/sys";
+/// Each pattern of `watch.sysctls` is a location too, so that a bad one holds no other key back.
+const USUAL: &str = "the usual keys";
+/// Room for a link for every VLAN id.
+const MAX_USUAL: usize = 60_000;
+
+pub struct Sysctls;
+
+/// The undo has no command here. A write to one key changes others, and can take addresses and
+/// routes away, so `model/undo/sysctls.rs` plans the writes together with those.
+impl Description for Sysctls {
+    fn name(&self) -> &'static str {
+        SYSCTL
+    }
+
+    fn open(&self) -> Box<dyn Collector> {
+        Box::new(Self)
+    }
+
+    /// A key that `watch.sysctls` spells out is never ignored.
+    fn is_ignored(&self, fact: &Name, scope: &Scope) -> bool {
+        let matches =
+            |name: &str| scope.ignored_sysctls.iter().any(|pattern| pattern.matches(name));
+        let follows_ignored = || {
+            let sysctl = Sysctl::named(fact.clone());
+            let mut leaders = sysctl.leaders().into_iter();
+            sysctl.is_overwritten_by_all()
+                && leaders.any(|leader| !leader.contains(".default.") && matches(&leader))
+        };
+        !scope.ignored_sysctls.is_empty()
+            && (matches(fact) || follows_ignored())
+            && !scope.watched_sysctls.iter().any(|named| named.as_str() == fact.as_str())
+    }
+
+    fn link_of(&self, fact: &Name) -> Option<Name> {
+        Sysctl::named(fact.clone()).link
+    }
+
+    fn leaders(&self, fact: &Name) -> Vec<Name> {
+        Sysctl::named(fact.clone()).leaders()
+    }
+
+    /// A key that comes or goes with its module says nothing, unless filtering ends with it.
+    fn is_drift(&self, fact: &Name, change: &Change) -> bool {
+        match change.texts() {
+            Pair { old: None, .. } => false,
+            Pair { old: Some(old), new: None } => old != "0" && fact.as_str() == BRIDGE_FILTERING,
+            Pair { old: Some(old), .. } => old != "0" || !owners::switches_on(fact),
+        }
+    }
+
+    fn action(&self, _: &Change) -> Action {
+        Action::Changed
+    }
+
+    fn joins_baseline(&self, fact: &Candidate, drift: &Drift) -> bool {
+        match fact.accepted {
+            Some(accepted) => {
+                accepted == "0" && fact.value != "0" && owners::switches_on(fact.name)
+            }
+            // Bringing IPv6 back may take another value, which must not be drift then.
+            None => {
+                !(self.holds_ipv6_back(fact.name, fact.value) && drift.iter().any(removes_ipv6))
+            }
+        }
+    }
+
+    fn holds_ipv6_back(&self, fact: &Name, value: &str) -> bool {
+        fact.starts_with("net.ipv6.")
+            && match fact.rsplit('.').next() {
+                Some("accept_ra") => value == "0",
+                Some("disable_ipv6" | "forwarding") => value != "0",
+                _ => false,
+            }
+    }
+
+    fn has_long_names(&self) -> bool {
+        true
+    }
+
+    fn describe_drift(&self, fact: &Name, change: &Change) -> String {
+        let Pair { old, new } = change.texts();
+        let old = old.unwrap_or_default();
+        match new {
+            Some(new) => format!("{fact} changed from `{old}` to `{new}`"),
+            None => format!("{fact} was `{old}`, and is gone with its module"),
+        }
+    }
+
+    /// Each link has a dozen keys, so only those are shown that differ from what a new link gets.
+    fn listing(&self, facts: &SectionFacts) -> Vec<String> {
+        let says_more = |(name, value): &(&Name, &Name)| {
+            let default = self.leaders(name).pop().filter(|_| self.link_of(name).is_some());
+            default.and_then(|default| facts.get(&default)) != Some(value)
+        };
+        facts.iter().filter(says_more).map(|(name, value)| format!("{name} {value}")).collect()
+    }
+
+    fn shape(&self, facts: &SectionFacts) -> Vec<String> {
+        shape_lines(facts).into_iter().collect()
+    }
+
+    fn why_no_undo(&self, change: &Change) -> Option<String> {
+        change.values.new.is_none().then(|| "load its module again".into())
+    }
+}
+
+fn removes_ipv6(change: &Change) -> bool {
+    change.action == Action::Removed
+        && match &change.key {
+            Key::Address(_, cidr, _) => cidr.addr().is_ipv6(),
+            Key::Route(route) => route.slot.is_ipv6(),
+            _ => false,
+        }
+}
+
+/// A key that each link has is one line, which names only the links that differ from `default`.
+/// Most keys are 0 throughout, and have none.
+fn shape_lines(facts: &SectionFacts) -> BTreeSet<String> {
+    let mut lines: BTreeSet<String> = BTreeSet::new();
+    let mut by_link: BTreeMap<String, BTreeMap<&str, &Name>> = BTreeMap::new();
+    for (name, value) in facts {
+        match Sysctl::split_at_link(name) {
+            Some((key, link)) => drop(by_link.entry(key).or_default().insert(link, value)),
+            None if value.as_str() == "0" => {}
+            None => drop(lines.insert(format!("{name} {value}"))),
+        }
+    }
+    by_link.retain(|_, values| values.values().any(|value| value.as_str() != "0"));
+    for (key, values) in by_link {
+        let default = values.get("default");
+        let others = values.iter().filter(|(_, value)| Some(*value) != default);
+        let others = others.map(|(link, value)| format!("{link} {value}"));
+        let words: Vec<String> =
+            default.map(|value| value.to_string()).into_iter().chain(others).collect();
+        lines.insert(format!("{key} {}", words.join(", ")));
+    }
+    lines
+}
+
+impl Collector for Sysctls {
+    fn max_facts(&self) -> usize {
+        MAX_USUAL
+    }
+
+    fn locations(&self, scope: &Scope) -> Vec<String> {
+        let watched = scope.watched_sysctls.iter().map(NamePattern::as_str);
+        std::iter::once(USUAL).chain(watched).map(str::to_owned).collect()
+    }
+
+    fn read(&mut self, location: &str, node: &Node) -> Result<Vec<(Name, SectionValue)>> {
+        let pattern =
+            node.scope.watched_sysctls.iter().find(|pattern| pattern.as_str() == location);
+        let facts = pattern.map_or_else(|| usual(node), |pattern| matching(pattern, node))?;
+        // There may be no room to watch every link, so the links come last.
+        let mut folders: BTreeMap<(bool, PathBuf), Vec<(OsString, &str)>> = BTreeMap::new();
+        for (name, value) in &facts {
+            let mut file = path_of(name);
+            let last = file.file_name().unwrap_or_default().to_owned();
+            file.pop();
+            folders
+                .entry((Sysctl::named(name.clone()).link.is_some(), file))
+                .or_default()
+                .push((last, value));
+        }
+        for ((_, folder), files) in &folders {
+            node.watch.add_in(folder, files.iter().map(|(name, value)| (&**name, Some(*value))));
+        }
+        Ok(facts.iter().map(|(name, value)| (name.clone(), SectionValue::new(value))).collect())
+    }
+}
+
+/// In a name a slash stands for a dot, and a dot for a slash.
+fn path_of(name: &str) -> PathBuf {
+    Path::new(ROOT).join(name.split('.').map(|part| part.replace('/', ".")).collect::<PathBuf>())
+}
+
+fn usual(node: &Node) -> Result<Vec<(Name, String)>> {
+    // Without it every key would look like one whose module is not loaded.
+    fs::metadata(path_of("net.ipv4")).context("/proc/sys/net is not there")?;
+    let wide = ["all", "default"].into_iter().flat_map(|link| {
+        OF_EACH_LINK.into_iter().map(move |(family, last)| Sysctl::name_for(family, link, last))
+    });
+    let mut facts: Vec<(Name, String)> = Vec::new();
+    for name in OF_THE_NODE.into_iter().map(Name::from).chain(wide) {
+        match read_sysctl(&path_of(&name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            value => facts.push((name.clone(), value.context(name)?)),
+        }
+    }
+    // The links' own came with their dump.
+    for link in node.coverage.links(node.network) {
+        for ((family, last), value) in OF_EACH_LINK.into_iter().zip(link.sysctls.0) {
+            facts.extend(
+                value.map(|value| (Sysctl::name_for(family, &link.name, last), value.to_string())),
+            );
+        }
+    }
+    Ok(facts)
+}
+
+fn matching(pattern: &NamePattern, node: &Node) -> Result<Vec<(Name, String)>> {
+    let words = pattern.as_str().split('.');
+    let fixed: Vec<&str> = words.take_while(|word| !word.contains(['*', '?', '['])).collect();
+    let mut facts: Vec<(Name, String)> = Vec::new();
+    let start = fixed.join(".");
+    let mut waiting: Vec<(PathBuf, String)> = vec![(path_of(&start), start)];
+    while let Some((path, name)) = waiting.pop() {
+        let of_link = Sysctl::named(Name::from_escaped(format!("{name}.any"))).link;
+        let covered = of_link.is_none_or(|link| node.coverage.has_device(&link));
+        let Some(kind) = fs::metadata(&path).ok().filter(|_| covered) else {
+            continue;
+        };
+        if kind.is_dir() {
+            for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+                waiting.push((entry.path(), format!("{name}.{}", word_of(&entry.file_name()))));
+            }
+        } else if pattern.matches(&name) {
+            let (mode, is_spelt_out) = (kind.permissions().mode(), pattern.as_str() == name);
+            // What only root may read is a secret, and what nobody may write is a counter.
+            let (is_public, is_setting) = (mode & 0o004 != 0, mode & 0o200 != 0);
+            ensure!(
+                is_public || !is_spelt_out,
+                "only root may read it, and secrets are never recorded"
+            );
+            if is_public && (is_setting || is_spelt_out) {
+                facts
+                    .extend(read_sysctl(&path).ok().map(|value| (Name::from_escaped(name), value)));
+            }
+            ensure!(facts.len() <= MAX_FACTS, "it matches more than the limit of {MAX_FACTS} keys");
+        }
+    }
+    Ok(facts)
+}
+
+fn word_of(file_name: &OsStr) -> String {
+    Name::from_bytes(file_name.as_bytes()).replace('.', "/")
+}
