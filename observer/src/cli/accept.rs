@@ -1,4 +1,4 @@
-//! `netdrift accept`.
+//! `netdrift accept` asks the daemon to make all or part of the drift the new baseline.
 
 use anyhow::{Result, ensure};
 
@@ -13,7 +13,7 @@ use crate::model::findings::Finding;
 use crate::model::limits::Limit;
 use crate::serve::protocol::{AcceptOptions, Acceptance, Reply, Request, Waiting};
 
-const MAX_REASON: usize = 1000;
+const MAX_REASON_CHARS: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,16 +40,17 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<Outcome> {
     let Options { patterns, by, dry_run, reason, fingerprint, socket, output } = options;
-    let most = Limit::Series.maximum();
-    ensure!(patterns.len() <= most, "there are more than the limit of {most} patterns");
+    let max = Limit::Series.maximum();
+    ensure!(patterns.len() <= max, "there are more than the limit of {max} patterns");
     let reason = reason.map(|typed| typed.split_whitespace().collect::<Vec<&str>>().join(" "));
     ensure!(
-        reason.as_ref().is_none_or(|text| text.chars().count() <= MAX_REASON),
-        "the reason is longer than the limit of {MAX_REASON} characters"
+        reason.as_ref().is_none_or(|text| text.chars().count() <= MAX_REASON_CHARS),
+        "the reason is longer than the limit of {MAX_REASON_CHARS} characters"
     );
     let reason = reason.filter(|text| !text.is_empty()).map(|text| text.as_str().into());
     let fingerprint = fingerprint.map(|typed| typed.trim().to_lowercase());
-    let selection = Selection { patterns: patterns.into_iter().map(|own| own.0).collect(), by };
+    let selection =
+        Selection { patterns: patterns.into_iter().map(|pattern| pattern.0).collect(), by };
     let is_everything = selection.is_everything();
     let wanted = fingerprint.clone().unwrap_or_default();
     let options = AcceptOptions { fingerprint, selection, dry_run, reason, client: own_actor() };
@@ -73,9 +74,9 @@ pub fn run(options: Options) -> Result<Outcome> {
 }
 
 fn text(acceptance: &Acceptance, dry_run: bool) -> String {
-    let list = |title: &str, own: &[Finding]| match own.is_empty() {
+    let list = |title: &str, listed: &[Finding]| match listed.is_empty() {
         true => String::new(),
-        false => format!("{}\n{}\n", Tone::Bold.paint(title), findings::brief(own)),
+        false => format!("{}\n{}\n", Tone::Bold.paint(title), findings::brief(listed)),
     };
     let mut text = list(if dry_run { "Would accept:" } else { "Accepted:" }, &acceptance.accepted);
     text += &list(if dry_run { "Would leave open:" } else { "Still open:" }, &acceptance.left);

@@ -1,4 +1,4 @@
-//! `netdrift check-config`.
+//! `netdrift check-config` loads a config file as the daemon would, and prints its warnings.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! `netdrift diff`.
+//! `netdrift diff` compares two snapshots. Each is the baseline, the present, an earlier time or a
+//! saved file.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -17,7 +18,7 @@ use crate::model::network::name::Name;
 use crate::model::pair::Pair;
 use crate::model::shape::without_own;
 
-/// Above what a network at every limit takes.
+/// The largest snapshot file that is read. A network that is at every limit takes less.
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
@@ -39,6 +40,7 @@ pub struct Options {
     output: JsonOption,
 }
 
+/// Identifies one of the two compared snapshots in the JSON output.
 #[derive(Serialize)]
 struct Side<'a> {
     host: &'a Name,
@@ -66,7 +68,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
         .map(|Snapshot { host, fingerprint, digest, .. }| Side { host, fingerprint, digest });
     let changes = if options.shape {
         let declared = options.config.load()?.scope.declared;
-        differences(snapshots.map(|own| without_own(own, &declared)).as_ref())
+        differences(snapshots.map(|snapshot| without_own(snapshot, &declared)).as_ref())
     } else {
         differences(snapshots)
     };

@@ -1,4 +1,4 @@
-//! Findings as text, grouped by the change that caused them.
+//! Formats findings as a table, grouped by the change that caused them.
 
 use std::collections::HashMap;
 
@@ -10,44 +10,49 @@ use crate::model::facts::diff::Action;
 use crate::model::findings::Finding;
 use crate::model::findings::kind::Severity;
 
-/// One command can send its messages this far apart.
-const ONE_CHANGE: SignedDuration = SignedDuration::from_secs(1);
+/// Findings with the same actor count as one change if they are at most this far apart, since the
+/// netlink messages of one command can be spread over this long.
+const SAME_CHANGE_WINDOW: SignedDuration = SignedDuration::from_secs(1);
 
-/// With the messages that say more than their rows.
+/// Lists the findings. Those that are not a difference from the baseline also get their message,
+/// which says more than their row.
 pub(super) fn full(findings: &[Finding]) -> String {
     grouped(findings, true)
 }
 
+/// Lists the findings with one row each.
 pub(super) fn brief(findings: &[Finding]) -> String {
     grouped(findings, false)
 }
 
 fn grouped(findings: &[Finding], with_messages: bool) -> String {
     let mut rows: Vec<Vec<Cell>> = Vec::new();
-    for group in by_change(findings) {
+    for group in group_by_change(findings) {
         rows.extend((with_messages && !rows.is_empty()).then(Vec::new));
         rows.push(vec![Tone::Bold.cell(heading(group[0]))]);
         for finding in group {
             rows.push(row(finding));
-            let has_more = with_messages && finding.change().is_none();
-            rows.extend(has_more.then(|| vec![plain(""), plain(&finding.message)]));
+            let needs_message = with_messages && finding.change().is_none();
+            rows.extend(needs_message.then(|| vec![plain(""), plain(&finding.message)]));
         }
     }
     table(&rows)
 }
 
-/// `findings` has the worst first, and so has each group, and the list of groups.
-fn by_change(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+/// Groups the findings by actor and time. `findings` is sorted with the worst first, and both the
+/// groups and their members keep that order.
+fn group_by_change(findings: &[Finding]) -> Vec<Vec<&Finding>> {
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
-    let mut places: HashMap<&Actor, Vec<usize>> = HashMap::new();
+    let mut groups_by_actor: HashMap<&Actor, Vec<usize>> = HashMap::new();
     for finding in findings {
-        let known = places.entry(&finding.actor).or_default();
-        let is_near =
-            |at: &&usize| groups[**at][0].time().duration_since(finding.time()).abs() <= ONE_CHANGE;
-        match known.iter().find(is_near) {
-            Some(at) => groups[*at].push(finding),
+        let actors_groups = groups_by_actor.entry(&finding.actor).or_default();
+        let is_near = |index: &&usize| {
+            groups[**index][0].time().duration_since(finding.time()).abs() <= SAME_CHANGE_WINDOW
+        };
+        match actors_groups.iter().find(is_near) {
+            Some(index) => groups[*index].push(finding),
             None => {
-                known.push(groups.len());
+                actors_groups.push(groups.len());
                 groups.push(vec![finding]);
             }
         }

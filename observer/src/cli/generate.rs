@@ -1,4 +1,4 @@
-//! `netdrift generate`, for packagers.
+//! `netdrift generate` writes the man pages or the shell completions, for packagers.
 
 use std::path::PathBuf;
 

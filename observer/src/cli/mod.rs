@@ -1,4 +1,9 @@
-//! The command line. Each command has a file of its own.
+//! The command line: parses the arguments, runs one command and sets the exit status.
+//!
+//! Each command has a module of its own, with its `Options` and its `run`. The other modules are
+//! shared: `options` has the common flags, `client` talks to the daemon, `past` finds earlier
+//! states of the network, `time` parses times, `terminal` and `findings` format the output, and
+//! `outcome` says how a command ended.
 
 mod accept;
 mod check_config;

@@ -42,7 +42,7 @@ pub struct JsonOption {
     pub json: bool,
 }
 
-/// The value of `--by`.
+/// Parses the value of `--by`, and escapes it in the same way as the names that it must match.
 pub fn parse_actor(text: &str) -> Result<String, &'static str> {
     match text.trim() {
         "" => Err("give a login, a unit or a process name"),

@@ -1,13 +1,13 @@
-//! How a command ends.
+//! The outcome of a command, which decides the exit status.
 
 use std::io::Write;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
     Fine,
-    /// Drift, a difference, a failed check or a time-out.
+    /// The command found drift, a difference or a failed check, or it timed out.
     NotFine,
-    /// An error that has been reported.
+    /// The command failed, and has already reported the error.
     Failed,
 }
 
@@ -17,6 +17,7 @@ impl Outcome {
     }
 }
 
+/// Writes a message to standard error.
 pub fn complain(message: &str) {
     let _ = writeln!(std::io::stderr(), "netdrift: {message}");
 }

@@ -1,4 +1,5 @@
-//! Where `snapshot --at`, `diff` and `log` get the past from: the daemon, or its state folder.
+//! Gets the history and earlier snapshots for `snapshot --at`, `diff` and `log`. They come from the
+//! daemon if it is running, and otherwise from its state folder.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -34,6 +35,7 @@ pub(super) fn parse_when(text: &str) -> Result<When, String> {
     }
 }
 
+/// Reads the present network from the kernel, without the daemon.
 pub(super) fn read_snapshot(config: &ConfigOption) -> Result<Snapshot> {
     let scope = config.load()?.scope;
     let network = Reader::default().read(&scope)?.into_whole()?;
@@ -41,7 +43,7 @@ pub(super) fn read_snapshot(config: &ConfigOption) -> Result<Snapshot> {
 }
 
 impl PastOptions {
-    /// For when the daemon is down.
+    /// Opens the history in the state folder, for use while the daemon is down.
     pub(super) fn stored_history(&self) -> Result<History> {
         let folder = &self.state.state_dir;
         let why = match fs::read_dir(folder).and_then(|_| fs::metadata(folder.join("lock"))) {
@@ -49,34 +51,33 @@ impl PastOptions {
             Err(error) if error.kind() == ErrorKind::NotFound => "holds no state".to_owned(),
             Err(error) => format!("cannot be read: {error}"),
         };
-        bail!("{} And {} {why}", self.socket.unreachable(), folder.display())
+        bail!("{} And {} {why}", self.socket.unreachable_message(), folder.display())
     }
 
-    /// `config` counts only while the daemon is down.
+    /// Returns the snapshot for `when`. A running daemon answers by its own config, so `config` is
+    /// used only while the daemon is down.
     pub(super) fn snapshot(&self, when: When, config: &ConfigOption) -> Result<Snapshot> {
         if let When::At(time) = when {
             ensure!(time <= Timestamp::now(), "{} is in the future", exact_local_time(time));
         }
-        let reply = self.socket.ask_if_running(&Request::Snapshot(when))?.map(|mut own| own.next());
+        let reply =
+            self.socket.ask_if_running(&Request::Snapshot(when))?.map(|mut replies| replies.next());
         match (reply.transpose()?, when) {
             (Some(Reply::Snapshot(snapshot)), _) => Ok(*snapshot),
-            (Some(Reply::NotOnRecord(stretch)), When::At(time)) => {
-                Err(not_on_record(time, &stretch))
-            }
+            (Some(Reply::NotOnRecord(gap)), When::At(time)) => Err(not_on_record(time, &gap)),
             (Some(_), _) => Err(client::other_version()),
             (None, When::Now) => read_snapshot(config),
             (None, When::Baseline) => self.stored_baseline(config),
             (None, When::At(time)) => {
                 let history = self.stored_history()?;
                 let found = history.snapshots().at(time, history.snapshots().stored_held());
-                found
-                    .context("cannot read the history")?
-                    .map_err(|stretch| not_on_record(time, &stretch))
+                found.context("cannot read the history")?.map_err(|gap| not_on_record(time, &gap))
             }
         }
     }
 
     fn stored_baseline(&self, config: &ConfigOption) -> Result<Snapshot> {
+        // This call only checks that the state folder exists and can be read.
         self.stored_history()?;
         let baseline = match baseline::load(&self.state.state_dir) {
             Loaded::Found((baseline, _)) => baseline,
@@ -88,13 +89,16 @@ impl PastOptions {
     }
 }
 
-fn not_on_record(time: Timestamp, stretch: &NotOnRecord) -> anyhow::Error {
-    // Rounded towards what is known, so that either can be typed back in.
-    let until = stretch.known_until.map(exact_local_time);
-    let from = stretch
+/// Builds the error for a time at which the network is not known. It names the nearest times at
+/// which the network is known.
+fn not_on_record(time: Timestamp, gap: &NotOnRecord) -> anyhow::Error {
+    // Times are shown in milliseconds. `until` is rounded down and `from` is rounded up, so that
+    // the network is known at both and the user can pass either to the next command.
+    let until = gap.known_until.map(exact_local_time);
+    let from = gap
         .known_from
         .map(|from| exact_local_time(from + jiff::SignedDuration::from_nanos(999_999)));
-    let why = stretch.why.map(|why| match why {
+    let why = gap.why.map(|why| match why {
         Break::Changing => "it changed in between",
         Break::Stopped => "netdrift was not running in between",
         Break::Unread => "it could not be read in between",

@@ -1,4 +1,4 @@
-//! `netdrift run`.
+//! `netdrift run` sets up logging and runs the daemon.
 
 use std::path::PathBuf;
 
@@ -49,7 +49,7 @@ pub struct Options {
 pub fn run(options: Options) -> Result<Outcome> {
     logging::set_format(options.log_format);
     logging::init(options.log_level);
-    let ended = daemon::run(&daemon::Options {
+    let result = daemon::run(&daemon::Options {
         config: options.config.config,
         state_dir: options.state.state_dir,
         socket: options.socket.socket,
@@ -59,13 +59,14 @@ pub fn run(options: Options) -> Result<Outcome> {
         auto_reload: options.auto_reload,
         machine_id_file: options.machine_id_file,
     });
-    match ended {
-        // A reader of JSON would drop a plain line.
+    match result {
+        // The error goes through the logger, since a collector of JSON logs would drop a plain
+        // line.
         Err(error) if options.log_format == Format::Json => {
             log::error!("{error:#}");
             log::logger().flush();
             Ok(Outcome::Failed)
         }
-        ended => ended.map(|()| Outcome::Fine),
+        result => result.map(|()| Outcome::Fine),
     }
 }

@@ -1,4 +1,4 @@
-//! `netdrift snapshot`.
+//! `netdrift snapshot` prints the covered part of the network, as it is or as it was.
 
 use anyhow::Result;
 
@@ -10,6 +10,8 @@ use crate::model::facts::snapshot::{LinkSummary, Snapshot};
 use crate::model::network::section::ROUTES;
 use crate::sections::describe;
 use crate::serve::protocol::When;
+
+const PLUGINS_PER_LINE: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -53,7 +55,7 @@ fn text(snapshot: &Snapshot) -> String {
         "cni plugins",
         snapshot
             .cni_plugins
-            .chunks(6)
+            .chunks(PLUGINS_PER_LINE)
             .map(|names| names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(" "))
             .collect(),
     );
@@ -62,7 +64,7 @@ fn text(snapshot: &Snapshot) -> String {
         snapshot.paths.iter().map(|path| format!("{}: {}", path.destination, path.way)).collect(),
     );
     for (name, section) in &snapshot.sections {
-        // The row `routes` above has the routes of the fingerprint.
+        // The title `routes` is taken by the row above, which lists the fingerprint's routes.
         let title = if name.as_str() == ROUTES { "routes section" } else { name };
         list(title, describe(name).listing(&section.facts));
         list("not read", section.error.iter().map(|why| format!("{name}: {why}")).collect());
@@ -75,6 +77,7 @@ fn text(snapshot: &Snapshot) -> String {
     format!("{}\n{}", table(&facts), table(&links))
 }
 
+/// Returns a row for the link with its first address, and one more row for each further address.
 fn link_rows(link: &LinkSummary) -> Vec<Vec<Cell>> {
     let state = if link.usable { Tone::Good } else { Tone::Bad }.cell(link.state());
     let address = plain(link.addresses.first().map_or("", String::as_str));

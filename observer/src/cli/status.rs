@@ -1,4 +1,4 @@
-//! `netdrift status`.
+//! `netdrift status` prints the daemon's state and its open findings, or the undo script.
 
 use anyhow::Result;
 
@@ -53,6 +53,7 @@ fn text(status: &Status) -> String {
     format!("{}\n{body}\n", table(&overview(status)))
 }
 
+/// Returns the advice that ends the output, which depends on the worst finding.
 fn next_step(worst: &Finding) -> &'static str {
     match worst.source {
         Source::Path if worst.kind == FindingKind::PathLost => {
@@ -73,6 +74,7 @@ fn next_step(worst: &Finding) -> &'static str {
     }
 }
 
+/// Returns the rows that are printed above the findings.
 fn overview(status: &Status) -> Vec<Vec<Cell>> {
     let mut rows: Vec<Vec<Cell>> = Vec::new();
     let mut row = |title: &str, tone: Tone, text: String| {
@@ -96,7 +98,8 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
         ),
         (source, _) => row("events", Tone::Plain, source.to_string()),
     }
-    // Most nodes lack one family, which is no fault, and a lost path has its finding.
+    // An unreachable Internet gets no row. Most nodes lack either IPv4 or IPv6, which is no fault,
+    // and a path that was lost is shown as a finding.
     for path in status.snapshot.paths.iter().filter(|path| path.is_prominent()) {
         if path.reachable || path.purpose != Purpose::Internet {
             let tone = if path.reachable { Tone::Plain } else { Tone::Bad };

@@ -1,4 +1,5 @@
-//! Output for people: aligned, coloured only on a terminal, and quiet on a closed pipe.
+//! Writes output for people. Tables are aligned, colour is used only on a terminal, and a closed
+//! pipe is not an error.
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::LazyLock;
@@ -14,8 +15,10 @@ use unicode_width::UnicodeWidthStr;
 use super::options::JsonOption;
 use crate::model::facts::diff::Action;
 
-/// A longer cell overflows, and does not push every other row out.
-const WIDEST_COLUMN: usize = 48;
+/// A cell that is wider than this overflows its column, so that it does not widen every other row.
+const MAX_COLUMN_WIDTH: usize = 48;
+/// The number of spaces between two columns.
+const COLUMN_GAP: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
@@ -27,20 +30,23 @@ pub enum Tone {
     Bad,
 }
 
-static COLOUR: LazyLock<bool> =
+static USE_COLOUR: LazyLock<bool> =
     LazyLock::new(|| AutoStream::choice(&io::stdout()) != ColorChoice::Never);
 
 #[derive(Clone)]
-pub struct Cell(Tone, String);
+pub struct Cell {
+    tone: Tone,
+    text: String,
+}
 
 impl Tone {
     pub fn cell(self, text: impl ToString) -> Cell {
-        Cell(self, text.to_string())
+        Cell { tone: self, text: text.to_string() }
     }
 
     pub fn paint(self, text: &str) -> String {
         let style = match self {
-            _ if !*COLOUR || text.is_empty() => Style::new(),
+            _ if !*USE_COLOUR || text.is_empty() => Style::new(),
             Self::Plain => Style::new(),
             Self::Bold => Style::new().bold(),
             Self::Dim => Style::new().dimmed(),
@@ -56,7 +62,7 @@ pub fn plain(text: impl ToString) -> Cell {
     Tone::Plain.cell(text)
 }
 
-/// As in a diff.
+/// Returns the mark and the colour that a diff uses for an action.
 pub fn sign(action: Action) -> (&'static str, Tone) {
     match action {
         Action::Added => ("+", Tone::Good),
@@ -65,23 +71,25 @@ pub fn sign(action: Action) -> (&'static str, Tone) {
     }
 }
 
-/// One line a row. A row's last cell is never padded and widens no column.
+/// Aligns the rows in columns, one line for each row. A row's last cell is never padded and widens
+/// no column.
 pub fn table(rows: &[Vec<Cell>]) -> String {
     let mut widths: Vec<usize> = Vec::new();
     for row in rows {
         widths.resize(widths.len().max(row.len()), 0);
         for (width, cell) in widths.iter_mut().zip(&row[..row.len().saturating_sub(1)]) {
-            if cell.1.width() <= WIDEST_COLUMN {
-                *width = cell.1.width().max(*width);
+            if cell.text.width() <= MAX_COLUMN_WIDTH {
+                *width = cell.text.width().max(*width);
             }
         }
     }
     rows.iter().map(|row| line(row, &widths)).collect()
 }
 
+/// Formats one row, with its cells padded to `widths`.
 pub fn line(row: &[Cell], widths: &[usize]) -> String {
-    let padded = row.iter().zip(widths).map(|(Cell(tone, text), width)| {
-        tone.paint(text) + &" ".repeat(width.saturating_sub(text.width()) + 2)
+    let padded = row.iter().zip(widths).map(|(Cell { tone, text }, width)| {
+        tone.paint(text) + &" ".repeat(width.saturating_sub(text.width()) + COLUMN_GAP)
     });
     padded.collect::<String>().trim_end().to_owned() + "\n"
 }
@@ -94,7 +102,7 @@ pub(super) fn exact_local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %T%.3f").to_string()
 }
 
-/// Returns false once nobody reads any more.
+/// Writes to standard output. Returns false if the reader has closed the pipe.
 pub fn print(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {

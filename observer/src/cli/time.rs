@@ -1,4 +1,4 @@
-//! Times as people type them.
+//! Parses times as people type them, such as `1h30m`, `yesterday 03:00` or RFC 3339.
 
 use std::time::Duration;
 
@@ -27,17 +27,22 @@ fn parse_at(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
         "yesterday" => now.date().yesterday().ok(),
         _ => word.parse::<Date>().ok(),
     };
-    let both = |date: &str, time: &str| Some(day(date)?.to_datetime(clock(time)?));
+    let date_and_time = |date: &str, time: &str| Some(day(date)?.to_datetime(time_of_day(time)?));
     let local = || match words[..] {
-        // At one in the morning, 23:00 is last night.
-        [word] if clock(word).is_some_and(|time| time > now.time()) => both("yesterday", word),
-        [word] => {
-            text.parse::<DateTime>().ok().or(both("today", word)).or(day(word).map(DateTime::from))
+        // A time of day that is still to come today means yesterday: at 01:00, `23:00` is last
+        // night.
+        [word] if time_of_day(word).is_some_and(|time| time > now.time()) => {
+            date_and_time("yesterday", word)
         }
-        [first, second] => both(first, second).or(both(second, first)),
+        [word] => text
+            .parse::<DateTime>()
+            .ok()
+            .or(date_and_time("today", word))
+            .or(day(word).map(DateTime::from)),
+        [first, second] => date_and_time(first, second).or(date_and_time(second, first)),
         _ => None,
     };
-    // As the status page and the alerts write it.
+    // The status page and the alerts write times with the suffix `UTC`.
     let utc = || {
         format!("{}Z", text.strip_suffix("UTC")?.trim_end().trim_end_matches(" +0000")).parse().ok()
     };
@@ -48,7 +53,8 @@ fn parse_at(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
         .ok_or(EXPECTED.into())
 }
 
-fn clock(word: &str) -> Option<Time> {
+/// Parses a time such as `03:00` or `3:00:07`.
+fn time_of_day(word: &str) -> Option<Time> {
     let (hour, rest) = word.split_once(':').filter(|(hour, _)| hour.len() <= 2)?;
     format!("{hour:0>2}:{rest}").parse().ok()
 }

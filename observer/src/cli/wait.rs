@@ -1,4 +1,5 @@
-//! `netdrift wait`.
+//! `netdrift wait` blocks until networks, interfaces or addresses are ready. It needs no daemon: it
+//! reads the network itself, and reads it again after each relevant netlink event.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use crate::model::requirements::resolved::NetworkState;
 use crate::reader::Reader;
 use crate::schedulers::{Awaited, WaitOptions};
 
-const BATCH: usize = 512;
+const MAX_EVENTS_PER_BATCH: usize = 512;
 
 #[derive(clap::Args)]
 #[command(after_help = "With none of --network, --interface and --address, it waits for every \
@@ -53,7 +54,7 @@ fn parse_address(text: &str) -> Result<IpNet, String> {
     values::parse::<IpAddr>(text).map(IpNet::from).or_else(|_| values::parse(text))
 }
 
-/// A bare number is seconds, as for `timeout` and systemd.
+/// Parses a duration. A bare number means seconds, as it does for timeout(1) and systemd.
 fn parse_timeout(text: &str) -> Result<Duration, String> {
     values::parse(text).or_else(|error| {
         values::parse(&format!("{text}s")).ok().filter(|_| text.parse::<f64>().is_ok()).ok_or(error)
@@ -63,9 +64,9 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 pub fn run(options: &Options) -> Result<Outcome> {
     let started = Instant::now();
     let mut config = options.config.load()?;
-    config.scope.declared.networks = wanted(options, &config)?;
+    config.scope.declared.networks = wanted_networks(options, &config)?;
     let scope = Arc::new(config.scope);
-    // Subscribed before the first read, so that nothing falls between the two.
+    // The subscription starts before the first read, so that no change falls between the two.
     let mut events = Events::open(Mode::Netlink, &[])?;
     let (mut reader, mut tracker) = (Reader::default(), ChangeTracker::new(scope.clone(), false));
     loop {
@@ -76,7 +77,8 @@ pub fn run(options: &Options) -> Result<Outcome> {
                 tracker.settle(network.clone(), &coverage, Timestamp::now());
                 not_ready(&scope.declared.resolve(&network, &coverage).networks)
             }
-            // Any further event is then worth another read.
+            // The read is incomplete, so the tracker cannot judge events against it. Telling the
+            // tracker that events were lost makes any further event start another read.
             Err(error) => {
                 tracker.lose_events();
                 vec![format!("{error:#}")]
@@ -85,10 +87,10 @@ pub fn run(options: &Options) -> Result<Outcome> {
         if missing.is_empty() {
             return Ok(Outcome::Fine);
         }
-        let left = options
+        let remaining = options
             .timeout
             .map_or(PERIODIC_READ, |timeout| timeout.saturating_sub(started.elapsed()));
-        if left.is_zero() {
+        if remaining.is_zero() {
             complain(&format!(
                 "timed out after {:?}; {}",
                 options.timeout.unwrap_or_default(),
@@ -96,11 +98,12 @@ pub fn run(options: &Options) -> Result<Outcome> {
             ));
             return Ok(Outcome::NotFine);
         }
-        wait_for_change(&mut events, &mut tracker, Instant::now() + left.min(PERIODIC_READ))?;
+        wait_for_change(&mut events, &mut tracker, Instant::now() + remaining.min(PERIODIC_READ))?;
     }
 }
 
-/// Of networks with one name, any will do.
+/// Returns a message for each network that is not ready. If several networks have the same name, it
+/// is enough that one of them is ready.
 fn not_ready(states: &[NetworkState]) -> Vec<String> {
     let is_ready = |name: &str| states.iter().any(|state| state.name == name && state.ready);
     let missing = states.iter().filter(|state| !is_ready(&state.name));
@@ -111,7 +114,9 @@ fn not_ready(states: &[NetworkState]) -> Vec<String> {
         .collect()
 }
 
-fn wanted(options: &Options, config: &Config) -> Result<Vec<DeclaredNetwork>> {
+/// Expresses everything that the options ask for as declared networks. Their names are the ones
+/// that the message for a timeout shows.
+fn wanted_networks(options: &Options, config: &Config) -> Result<Vec<DeclaredNetwork>> {
     let declared = &config.scope.declared.networks;
     let titled = |network: &DeclaredNetwork| DeclaredNetwork {
         name: format!("network {}", network.name),
@@ -149,7 +154,8 @@ fn wanted(options: &Options, config: &Config) -> Result<Vec<DeclaredNetwork>> {
     }
     match options.scheduler.awaited(&options.state.state_dir, config)? {
         Awaited::Networks(networks) => wanted.extend(networks),
-        // The agent's first start must not be held back for want of them.
+        // The scheduler's networks are unknown until its agent has run once. That is only a
+        // warning, since an error would hold back the agent's first start.
         Awaited::Unknown(why) => complain(&why),
         Awaited::NotAsked => ensure!(
             !wanted.is_empty(),
@@ -160,18 +166,23 @@ fn wanted(options: &Options, config: &Config) -> Result<Vec<DeclaredNetwork>> {
     Ok(wanted)
 }
 
+/// Blocks until a relevant change happens, events are lost or the deadline passes.
 fn wait_for_change(
     events: &mut Events,
     tracker: &mut ChangeTracker,
     deadline: Instant,
 ) -> Result<()> {
     let mut changed = false;
-    while let Some(left) = deadline.checked_duration_since(Instant::now()).filter(|_| !changed) {
-        match poll(&mut [PollFd::new(events, PollFlags::IN)], Some(&Timespec::try_from(left)?)) {
+    while let Some(remaining) = deadline.checked_duration_since(Instant::now()).filter(|_| !changed)
+    {
+        match poll(&mut [PollFd::new(events, PollFlags::IN)], Some(&Timespec::try_from(remaining)?))
+        {
             Err(rustix::io::Errno::INTR) => continue,
             polled => polled?,
         };
-        events.drain(BATCH, |event| changed |= tracker.observe(&event) == Relevance::Change)?;
+        events.drain(MAX_EVENTS_PER_BATCH, |event| {
+            changed |= tracker.observe(&event) == Relevance::Change
+        })?;
         changed |= events.take_lost()? > 0;
     }
     Ok(())

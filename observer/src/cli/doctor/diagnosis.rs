@@ -1,4 +1,5 @@
-//! One line of the report, and the read of the node that it is made from.
+//! The types that all of doctor's checks share: their input, `NodeReading`, and their result,
+//! `Diagnosis`.
 
 use serde::Serialize;
 
@@ -11,6 +12,7 @@ words! {
     Grade { Ok = "ok", Warn = "warn", Fail = "fail", Skip = "skip" }
 }
 
+/// The result of one check, which is one line of the report.
 #[derive(Serialize)]
 pub struct Diagnosis {
     pub name: String,
@@ -26,7 +28,7 @@ impl Grade {
 }
 
 impl Diagnosis {
-    pub fn fix(self, fix: impl ToString) -> Self {
+    pub fn with_fix(self, fix: impl ToString) -> Self {
         Self { fix: Some(fix.to_string()), ..self }
     }
 }

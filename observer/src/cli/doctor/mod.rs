@@ -1,4 +1,9 @@
-//! `netdrift doctor`.
+//! `netdrift doctor` reads the node once, checks it and says how to fix what is wrong.
+//!
+//! Each check returns a `Diagnosis`. `node` checks what the kernel and the machine offer, `service`
+//! tries eBPF under the limits of the systemd unit, and `networks` checks egress, paths and the
+//! declared networks. This file checks the sections and the schedulers, lists what the config
+//! leaves unchecked, and prints the report.
 
 mod diagnosis;
 mod networks;
@@ -34,7 +39,8 @@ pub struct Options {
 #[derive(Serialize)]
 struct Diagnoses {
     checks: Vec<Diagnosis>,
-    /// Apart, since scripts take every check that is not `ok` for a problem.
+    /// Skipped checks are listed apart, since scripts treat every entry of `checks` that is not
+    /// `ok` as a problem.
     skipped: Vec<Diagnosis>,
 }
 
@@ -66,6 +72,88 @@ pub fn run(options: &Options) -> Result<Outcome> {
     Ok(outcome)
 }
 
+/// Checks that each section can be read, and that each watched sysctl exists. The daemon reads the
+/// sections with no capabilities, so it may fail where doctor succeeds as root.
+fn diagnose_sections(reading: &NodeReading) -> Vec<Diagnosis> {
+    let snapshot = Snapshot::new(reading.network, reading.coverage, reading.scope);
+    let sections =
+        snapshot.sections.iter().filter_map(|(name, section)| diagnose_section(name, section));
+    sections.chain(unmatched_sysctls(reading)).collect()
+}
+
+fn diagnose_section(name: &Name, section: &SectionSummary) -> Option<Diagnosis> {
+    let (title, description) = (format!("section {name}"), describe(name));
+    match &section.error {
+        Some(why) => Some(Grade::Fail.diagnosis(title, why).with_fix(description.remedy())),
+        None => {
+            description.summary(&section.facts).map(|summary| Grade::Ok.diagnosis(title, summary))
+        }
+    }
+}
+
+/// Warns of each pattern in `watch.sysctls` that matches no sysctl.
+fn unmatched_sysctls<'a>(reading: &'a NodeReading) -> impl Iterator<Item = Diagnosis> + use<'a> {
+    let section = reading.network.sections.get(&SYSCTL.into());
+    reading.scope.watched_sysctls.iter().filter_map(move |pattern| {
+        let matches_nothing = section?.facts_at(pattern.as_str())?.is_empty();
+        let diagnosis =
+            Grade::Warn.diagnosis(format!("sysctl {}", pattern.as_str()), "matches no key");
+        matches_nothing
+            .then(|| diagnosis.with_fix("correct watch.sysctls, or load the key's module"))
+    })
+}
+
+/// Compares the scheduler's view of the node with the read, and adds the warnings about its config.
+fn diagnose_scheduler(scheduler: &dyn Scheduler, reading: &NodeReading) -> Result<Vec<Diagnosis>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let name = scheduler.source();
+    let to_diagnosis = |Diagnosed { finding, fix }| {
+        let grade = if finding.severity == Severity::Info { Grade::Warn } else { Grade::Fail };
+        Diagnosis { fix, ..grade.diagnosis(format!("{name} {}", finding.kind), finding.message) }
+    };
+    let check = scheduler.check_once(reading.network, reading.coverage, &reading.scope.declared);
+    let mut diagnoses = match runtime.block_on(check) {
+        Ok(findings) if findings.is_empty() => {
+            vec![Grade::Ok.diagnosis(name, "its view of this node is right")]
+        }
+        Ok(findings) => findings.into_iter().map(to_diagnosis).collect(),
+        Err(error) => {
+            vec![
+                Grade::Fail
+                    .diagnosis(name, format!("{error:#}"))
+                    .with_fix(scheduler.advice_on_failure()),
+            ]
+        }
+    };
+    let warnings = scheduler.warnings(&reading.scope.declared).into_iter();
+    diagnoses
+        .extend(warnings.map(|warning| Grade::Warn.diagnosis(format!("{name} config"), warning)));
+    Ok(diagnoses)
+}
+
+/// Lists the checks that were not made because the config ignores or omits their subject.
+fn skipped_by_config(config: &Config) -> Vec<Diagnosis> {
+    let (scope, declared) = (&config.scope, &config.scope.declared);
+    let sections = scope.ignored_sections.iter();
+    let mut skipped: Vec<Diagnosis> = sections
+        .map(|name| Grade::Skip.diagnosis(format!("section {name}"), "it is in ignore.sections"))
+        .collect();
+    if declared.networks.is_empty() && declared.floating.is_empty() {
+        skipped.push(
+            Grade::Skip.diagnosis("networks", "the config has no [[network]] or [[floating]]"),
+        );
+    }
+    let configured: Vec<Source> =
+        schedulers::configured(config).map(|scheduler| scheduler.source()).collect();
+    let others = Source::ALL
+        .iter()
+        .filter(|source| !Source::OF_READS.contains(source) && !configured.contains(source));
+    skipped.extend(
+        others.map(|source| Grade::Skip.diagnosis(source, format!("the config has no [{source}]"))),
+    );
+    skipped
+}
+
 fn text(report: &Diagnoses) -> String {
     let rows = report.checks.iter().chain(&report.skipped).flat_map(|check| {
         let tone = match check.result {
@@ -82,80 +170,4 @@ fn text(report: &Diagnoses) -> String {
             .chain(fix)
     });
     table(&rows.collect::<Vec<Vec<Cell>>>())
-}
-
-fn diagnose_scheduler(scheduler: &dyn Scheduler, reading: &NodeReading) -> Result<Vec<Diagnosis>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let name = scheduler.source();
-    let of_finding = |Diagnosed { finding, fix }| {
-        let grade = if finding.severity == Severity::Info { Grade::Warn } else { Grade::Fail };
-        Diagnosis { fix, ..grade.diagnosis(format!("{name} {}", finding.kind), finding.message) }
-    };
-    let check = scheduler.check_once(reading.network, reading.coverage, &reading.scope.declared);
-    let mut diagnoses = match runtime.block_on(check) {
-        Ok(findings) if findings.is_empty() => {
-            vec![Grade::Ok.diagnosis(name, "its view of this node is right")]
-        }
-        Ok(findings) => findings.into_iter().map(of_finding).collect(),
-        Err(error) => {
-            vec![
-                Grade::Fail
-                    .diagnosis(name, format!("{error:#}"))
-                    .fix(scheduler.advice_on_failure()),
-            ]
-        }
-    };
-    let warnings = scheduler.warnings(&reading.scope.declared).into_iter();
-    diagnoses
-        .extend(warnings.map(|warning| Grade::Warn.diagnosis(format!("{name} config"), warning)));
-    Ok(diagnoses)
-}
-
-/// The daemon reads them with no capabilities, so it may fail where root does not.
-fn diagnose_sections(reading: &NodeReading) -> Vec<Diagnosis> {
-    let snapshot = Snapshot::new(reading.network, reading.coverage, reading.scope);
-    let sections =
-        snapshot.sections.iter().filter_map(|(name, section)| diagnose_section(name, section));
-    sections.chain(unmatched_sysctls(reading)).collect()
-}
-
-fn diagnose_section(name: &Name, section: &SectionSummary) -> Option<Diagnosis> {
-    let (title, description) = (format!("section {name}"), describe(name));
-    match &section.error {
-        Some(why) => Some(Grade::Fail.diagnosis(title, why).fix(description.remedy())),
-        None => {
-            description.summary(&section.facts).map(|summary| Grade::Ok.diagnosis(title, summary))
-        }
-    }
-}
-
-fn unmatched_sysctls<'a>(reading: &'a NodeReading) -> impl Iterator<Item = Diagnosis> + use<'a> {
-    let section = reading.network.sections.get(&SYSCTL.into());
-    reading.scope.watched_sysctls.iter().filter_map(move |pattern| {
-        let matches_nothing = section?.facts_at(pattern.as_str())?.is_empty();
-        let diagnosis =
-            Grade::Warn.diagnosis(format!("sysctl {}", pattern.as_str()), "matches no key");
-        matches_nothing.then(|| diagnosis.fix("correct watch.sysctls, or load the key's module"))
-    })
-}
-
-fn skipped_by_config(config: &Config) -> Vec<Diagnosis> {
-    let (scope, declared) = (&config.scope, &config.scope.declared);
-    let sections = scope.ignored_sections.iter();
-    let mut skipped: Vec<Diagnosis> = sections
-        .map(|name| Grade::Skip.diagnosis(format!("section {name}"), "it is in ignore.sections"))
-        .collect();
-    if declared.networks.is_empty() && declared.floating.is_empty() {
-        skipped.push(
-            Grade::Skip.diagnosis("networks", "the config has no [[network]] or [[floating]]"),
-        );
-    }
-    let configured: Vec<Source> = schedulers::configured(config).map(|own| own.source()).collect();
-    let others = Source::ALL
-        .iter()
-        .filter(|own| !Source::OF_READS.contains(own) && !configured.contains(own));
-    skipped.extend(
-        others.map(|source| Grade::Skip.diagnosis(source, format!("the config has no [{source}]"))),
-    );
-    skipped
 }

@@ -1,4 +1,5 @@
-//! Checks of where traffic leaves, and of what each declared network resolves to.
+//! Checks where traffic leaves the node, and what each declared network and floating address
+//! resolves to.
 
 use super::diagnosis::{Diagnosis, Grade, NodeReading};
 use crate::model::network::Link;
@@ -11,7 +12,7 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
     let egress = &reading.network.egress;
     egress.families().map(|(family, exit)| {
         let name = format!("egress {family}");
-        let (unpick, add_route) = match family {
+        let (not_as_source, add_route) = match family {
             "ipv4" => ("as a /32", "ip route add default via GATEWAY"),
             _ => (
                 "with `preferred_lft 0`",
@@ -28,20 +29,21 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
                         name,
                         format!("{exit}, a floating address: connections break when it moves"),
                     )
-                    .fix(format!(
-                        "add the floating address {unpick}, or set `src` on the default route"
+                    .with_fix(format!(
+                        "add the floating address {not_as_source}, or set `src` on the default route"
                     ))
             }
             Some(exit) => Grade::Ok.diagnosis(name, exit),
             None if *egress == Egress::default() => {
-                Grade::Warn.diagnosis(name, "no route").fix(add_route)
+                Grade::Warn.diagnosis(name, "no route").with_fix(add_route)
             }
             None => Grade::Ok.diagnosis(name, "no route; the other family has one"),
         }
     })
 }
 
-/// The Internet's are `egress`.
+/// Checks the paths to watched destinations and to name servers. `egress` checks the paths to the
+/// Internet.
 pub fn paths(reading: &NodeReading) -> Vec<Diagnosis> {
     let paths = &reading.network.paths;
     let diagnosis = |(key, path): (&PathKey, &Path)| {
@@ -50,10 +52,10 @@ pub fn paths(reading: &NodeReading) -> Vec<Diagnosis> {
             Purpose::NameServer => (Grade::Warn, "name server"),
             _ => return None,
         };
-        let (name, way) = (format!("{what} {key}"), describe_route(path.route.as_ref()));
+        let (name, route) = (format!("{what} {key}"), describe_route(path.route.as_ref()));
         Some(match path.is_reachable() {
-            true => Grade::Ok.diagnosis(name, way),
-            false => grade.diagnosis(name, way).fix(format!("ip route get {}", path.probe)),
+            true => Grade::Ok.diagnosis(name, route),
+            false => grade.diagnosis(name, route).with_fix(format!("ip route get {}", path.probe)),
         })
     };
     let failure = paths.error.iter().map(|why| Grade::Fail.diagnosis("paths", why));
@@ -77,14 +79,14 @@ fn network(state: &NetworkState, reading: &NodeReading) -> Diagnosis {
             "start what provides it, and hold dependants back with `netdrift wait --network {}`",
             state.name
         );
-        return Grade::Fail.diagnosis(name, format!("matches nothing: {problem}")).fix(fix);
+        return Grade::Fail.diagnosis(name, format!("matches nothing: {problem}")).with_fix(fix);
     }
     let matches = state.matches.iter().map(Holding::to_string).collect::<Vec<_>>().join(", ");
     let exits: Vec<_> =
         reading.network.egress.families().into_iter().filter_map(|(_, exit)| exit).collect();
     let egress =
         exits.first().map_or("there is no egress".into(), |exit| format!("egress is {exit}"));
-    let narrow = exits.first().map_or("correct its `interface` or `cidr`".into(), |exit| {
+    let narrowing_fix = exits.first().map_or("correct its `interface` or `cidr`".into(), |exit| {
         format!("set interface = \"{}\" on this network", exit.device)
     });
     let links: Vec<&Link> = state
@@ -99,14 +101,16 @@ fn network(state: &NetworkState, reading: &NodeReading) -> Diagnosis {
     if links.iter().all(|link| link.kind == LinkKind::Loopback) {
         Grade::Warn
             .diagnosis(name, format!("matches only loopback: {matches}; {egress}"))
-            .fix(narrow)
+            .with_fix(narrowing_fix)
     } else if let Some(bridge) = container_bridge.filter(|_| state.name == "default") {
         let detail = format!(
             "matches the container bridge {}, so ports may land on an unreachable address: \
              {matches}; {egress}",
             bridge.name
         );
-        Grade::Warn.diagnosis(name, detail).fix(format!("rename the network, or {narrow}"))
+        Grade::Warn
+            .diagnosis(name, detail)
+            .with_fix(format!("rename the network, or {narrowing_fix}"))
     } else {
         Grade::Ok.diagnosis(name, format!("{matches}; {egress}"))
     }
@@ -117,7 +121,7 @@ fn floating(state: &FloatingState) -> Diagnosis {
     match state.problem {
         Some(_) => Grade::Fail
             .diagnosis(name, state)
-            .fix("mend the link, or move the address to another node"),
+            .with_fix("mend the link, or move the address to another node"),
         None => Grade::Ok.diagnosis(name, state),
     }
 }

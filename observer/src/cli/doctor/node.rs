@@ -1,4 +1,4 @@
-//! Checks of what the kernel and the machine offer.
+//! Checks what the kernel and the machine offer: eBPF, bridges and CNI plugins.
 
 use std::fs;
 
@@ -13,7 +13,7 @@ use crate::model::requirements::findings::{bridge_advice, cni_folders};
 
 const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
 
-/// Attaches the hooks for a moment, which is the only sure test.
+/// Attaches the eBPF hooks and detaches them again, which is the only sure test that they work.
 pub fn ebpf() -> Vec<Diagnosis> {
     let status = match locked_memory::with_most(|| Events::open(Mode::Auto, &[])) {
         Ok(events) => events.status().clone(),
@@ -23,7 +23,7 @@ pub fn ebpf() -> Vec<Diagnosis> {
     let Some(reason) = status.reason else {
         let hooks = status.hooks.iter().map(|(hook, status)| match status.attached {
             true => Grade::Ok.diagnosis(format!("ebpf {hook}"), &status.detail),
-            false => Grade::Warn.diagnosis(format!("ebpf {hook}"), &status.detail).fix(
+            false => Grade::Warn.diagnosis(format!("ebpf {hook}"), &status.detail).with_fix(
                 "grant CAP_SYSLOG with kernel.kptr_restrict at most 1, or use a kernel that \
                  allows fentry",
             ),
@@ -31,28 +31,31 @@ pub fn ebpf() -> Vec<Diagnosis> {
         return std::iter::once(capable).chain(hooks).chain([service::diagnose(&status)]).collect();
     };
     let cause = status.hooks.get(&Hook::Filter).map_or("", |filter| &filter.detail);
-    let without = |name: &str, fix: &str| {
+    let without_ebpf = |name: &str, fix: &str| {
         Grade::Warn
             .diagnosis(
                 name,
                 format!("{cause}; without eBPF, changes are seen but not who made them"),
             )
-            .fix(fix)
+            .with_fix(fix)
     };
     let mut diagnoses = match reason {
-        Reason::NoCapability => vec![without(
+        Reason::NoCapability => vec![without_ebpf(
             "capabilities",
             "sudo netdrift doctor; the daemon needs AmbientCapabilities=CAP_BPF CAP_PERFMON \
              CAP_SYSLOG",
         )],
         Reason::NoBtf => vec![
             capable,
-            without("ebpf", "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y"),
+            without_ebpf("ebpf", "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y"),
         ],
-        Reason::Lockdown => vec![capable, without("ebpf", "boot with lockdown=integrity")],
+        Reason::Lockdown => vec![capable, without_ebpf("ebpf", "boot with lockdown=integrity")],
         Reason::Refused | Reason::Configured => vec![
             capable,
-            without("ebpf", "netdrift run --log.level debug, which shows the kernel's reasons"),
+            without_ebpf(
+                "ebpf",
+                "netdrift run --log.level debug, which shows the kernel's reasons",
+            ),
         ],
     };
     let untried = ["ebpf hooks", service::NAME];
@@ -68,7 +71,7 @@ pub fn bridge(reading: &NodeReading) -> Diagnosis {
     }
     let (problem, remedy) = bridge_advice(support);
     let grade = if reading.scope.declared.bridge { Grade::Fail } else { Grade::Warn };
-    grade.diagnosis("bridge", format!("{support}: {problem}")).fix(remedy)
+    grade.diagnosis("bridge", format!("{support}: {problem}")).with_fix(remedy)
 }
 
 pub fn br_netfilter(reading: &NodeReading) -> Diagnosis {
@@ -92,7 +95,7 @@ pub fn br_netfilter(reading: &NodeReading) -> Diagnosis {
                 "br_netfilter",
                 format!("{problem}, so port mappings between containers on one bridge fail"),
             )
-            .fix(fix)
+            .with_fix(fix)
     } else {
         Grade::Ok.diagnosis("br_netfilter", format!("{problem}; only bridged containers need it"))
     }
@@ -108,7 +111,7 @@ pub fn cni_plugins(reading: &NodeReading) -> Diagnosis {
                    require.cni_paths, or unpack a CNI plugins release there";
         return Grade::Fail
             .diagnosis("cni plugins", format!("{} missing from {folders}", missing.join(", ")))
-            .fix(fix);
+            .with_fix(fix);
     }
     let names: Vec<&str> = reading.network.cni_plugins().map(|name| name.as_str()).collect();
     Grade::Ok.diagnosis(

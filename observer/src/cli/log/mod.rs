@@ -1,4 +1,6 @@
-//! `netdrift log`.
+//! `netdrift log` prints the history of changes, from the daemon or else from its state folder.
+//!
+//! This file gets and filters the entries, and `text` formats them.
 
 mod text;
 
@@ -19,7 +21,7 @@ use crate::model::network::name::escape_invisible;
 use crate::serve::protocol::{Reply, Request};
 use crate::store::history::selection::{Position, Wanted};
 
-const RECONNECT: Duration = Duration::from_millis(250);
+const RECONNECT_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,31 +52,31 @@ pub struct Options {
 
 struct Printer<'a> {
     options: &'a Options,
-    /// Of the last entry that arrived.
-    after: Option<Position>,
-    /// The last entry was later than `--until`.
+    /// The position of the last entry that arrived. After a reconnect, the log resumes from here.
+    last_position: Option<Position>,
+    /// Whether the last entry was later than `--until`.
     is_past_end: bool,
 }
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let is_in_order = options.since.zip(options.until).is_none_or(|(since, until)| since <= until);
     ensure!(is_in_order, "--until is earlier than --since");
-    let mut printer = Printer { options, after: options.after_cursor, is_past_end: false };
-    let (mut is_first, mut is_waiting) = (true, false);
+    let mut printer = Printer { options, last_position: options.after_cursor, is_past_end: false };
+    let (mut is_first_attempt, mut is_waiting) = (true, false);
     loop {
         let request = Request::Log {
             since: options.since,
             device: options.device.clone(),
             follow: options.follow,
-            after: printer.after,
+            after: printer.last_position,
         };
         let is_done = match options.past.socket.ask_if_running(&request) {
             Ok(Some(replies)) => {
                 is_waiting = false;
                 printer.print_replies(replies)
             }
-            Ok(None) if is_first => {
-                printer.print_stored().map(|is_read| !is_read || !options.follow)
+            Ok(None) if is_first_attempt => {
+                printer.print_stored().map(|is_output_open| !is_output_open || !options.follow)
             }
             Ok(None) => Ok(false),
             Err(error) => Err(error),
@@ -88,12 +90,13 @@ pub fn run(options: &Options) -> Result<Outcome> {
             _ if is_waiting => {}
             _ => complain("waiting for the daemon"),
         }
-        (is_first, is_waiting) = (false, true);
-        sleep(RECONNECT);
+        (is_first_attempt, is_waiting) = (false, true);
+        sleep(RECONNECT_DELAY);
     }
 }
 
 impl Printer<'_> {
+    /// Prints the daemon's entries. Returns true when they end or the output is closed.
     fn print_replies(&mut self, mut replies: Replies) -> Result<bool> {
         loop {
             match replies.next()? {
@@ -104,12 +107,15 @@ impl Printer<'_> {
         }
     }
 
-    /// Returns false once nobody reads any more.
+    /// Prints the entries in the state folder. Returns false if the output is closed.
     fn print_stored(&mut self) -> Result<bool> {
         let Options { since, device, past, .. } = self.options;
         let device = device.iter().map(|name| escape_invisible(name)).collect();
-        let mut entries =
-            past.stored_history()?.select(Wanted { since: *since, device, after: self.after });
+        let mut entries = past.stored_history()?.select(Wanted {
+            since: *since,
+            device,
+            after: self.last_position,
+        });
         while let Some(batch) = entries.next_batch().context("cannot read the history")? {
             for entry in batch {
                 if !self.print(&entry)? {
@@ -120,12 +126,13 @@ impl Printer<'_> {
         Ok(true)
     }
 
-    /// Returns false once nobody reads any more.
+    /// Prints the entry if it passes `--until` and `--by`. Returns false if the output is closed.
     fn print(&mut self, entry: &Entry) -> Result<bool> {
         let Options { until, by, output, .. } = self.options;
         let cursor = entry.cursor.as_ref().and_then(|cursor| cursor.parse().ok());
-        self.after = Some(cursor.ok_or_else(client::other_version)?);
-        // A gap has the time of its end, and concerns every actor.
+        self.last_position = Some(cursor.ok_or_else(client::other_version)?);
+        // A gap carries the time of its end, so the first entry after `--until` is still shown if
+        // it is a gap. A gap can hide any actor's changes, so `--by` does not apply to it.
         let (is_gap, is_late) =
             (entry.object == Object::Gap, until.is_some_and(|until| entry.time > until));
         let was_past_end = std::mem::replace(&mut self.is_past_end, is_late);
@@ -133,6 +140,6 @@ impl Printer<'_> {
             true => !(is_late && was_past_end),
             false => !is_late && by.as_ref().is_none_or(|by| entry.actor.is_called(by)),
         };
-        if is_wanted { output.print(entry, text::line_of) } else { Ok(true) }
+        if is_wanted { output.print(entry, text::entry_line) } else { Ok(true) }
     }
 }

@@ -1,4 +1,4 @@
-//! One entry of the history as a line of text.
+//! Formats one entry of the history as a line of text.
 
 use crate::cli::terminal::{Tone, line, local_time, plain, sign};
 use crate::model::facts::diff::Values;
@@ -6,10 +6,11 @@ use crate::model::facts::key::Key;
 use crate::model::facts::text::subject_of;
 use crate::model::history::{Entry, Repeats};
 
-/// Fixed, since entries are printed as they come.
+/// The widths of the columns: time, mark, object, device, value and actor. They are fixed, since
+/// each entry is printed as it arrives.
 const WIDTHS: [usize; 6] = [19, 1, 8, 10, 32, 0];
 
-pub(super) fn line_of(entry: &Entry) -> String {
+pub(super) fn entry_line(entry: &Entry) -> String {
     let time = plain(local_time(entry.time));
     if entry.is_note() {
         let by =
@@ -56,7 +57,7 @@ pub(super) fn line_of(entry: &Entry) -> String {
     )
 }
 
-/// A long name is written once, and not with each of the two values.
+/// Whether the key's name is so long that it is written once, and not with each of the two values.
 fn has_long_name(key: &Key) -> bool {
     match key {
         Key::Section(fact) => fact.description().has_long_names(),
