@@ -1,4 +1,4 @@
-//! The `[[accept]]` sections.
+//! The `[[accept]]` sections, which name the actors whose changes join the baseline automatically.
 
 use std::ops::Range;
 
@@ -10,8 +10,8 @@ use super::values::{FromTyped, Typed};
 use crate::model::baseline::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
 
-/// A cgroup's name, and so a unit's, is no longer.
-const MAX_NAME: usize = 255;
+/// The longest name that a cgroup, and so a systemd unit, can have.
+const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an [[accept]] section")]
@@ -48,14 +48,15 @@ impl AcceptSection {
     }
 }
 
+/// The name of one login or unit. Patterns and lists are refused.
 struct ExactName(String);
 
 impl FromTyped for ExactName {
     const EXPECTED: &str = "one name, such as \"deploy\" or \"puppet.service\"";
 
     fn from_typed(text: &str) -> Result<Self, String> {
-        if text.is_empty() || text.len() > MAX_NAME {
-            Err(format!("a login or a unit has 1 to {MAX_NAME} characters"))
+        if text.is_empty() || text.len() > MAX_NAME_BYTES {
+            Err(format!("a login or a unit has 1 to {MAX_NAME_BYTES} characters"))
         } else if text.contains(['*', '?', ',']) || text.contains(char::is_whitespace) {
             Err(format!("`{text}` is not one exact name; write an [[accept]] for each"))
         } else {

@@ -1,4 +1,4 @@
-//! The checks that span several keys or entries.
+//! Checks the rules that span several keys or entries, which parsing a single value cannot check.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -38,9 +38,12 @@ impl File {
         let floating = self.floating.iter().map(Spanned::get_ref);
         check_unique(
             "network name",
-            self.network.iter().map(|network| named(&network.get_ref().name)),
+            self.network.iter().map(|network| span_and_name(&network.get_ref().name)),
         )?;
-        check_unique("floating name", floating.clone().map(|floating| named(&floating.name)))?;
+        check_unique(
+            "floating name",
+            floating.clone().map(|floating| span_and_name(&floating.name)),
+        )?;
         check_unique(
             "floating address",
             floating
@@ -48,9 +51,11 @@ impl File {
         )?;
         check_unique(
             "action name",
-            self.action.iter().filter_map(|action| action.get_ref().name.as_ref().map(named)),
+            self.action
+                .iter()
+                .filter_map(|action| action.get_ref().name.as_ref().map(span_and_name)),
         )?;
-        check_unique("CNI plugin", self.require.cni_plugins.iter().map(named))?;
+        check_unique("CNI plugin", self.require.cni_plugins.iter().map(span_and_name))?;
         let Timing { quiet, max } = self.timing();
         if let Some(typed) = self.debounce.max.as_ref().filter(|_| max < quiet) {
             return mistake(
@@ -79,7 +84,7 @@ impl File {
         }
         let declared: Vec<String> =
             self.network.iter().map(|network| value(&network.get_ref().name).0).collect();
-        action.networks.iter().map(named).find(|(_, name)| !declared.contains(name)).map_or(
+        action.networks.iter().map(span_and_name).find(|(_, name)| !declared.contains(name)).map_or(
             Ok(()),
             |(span, name)| {
                 let hint = did_you_mean(&name, declared.iter().map(String::as_str))
@@ -97,11 +102,12 @@ fn mistake(span: Range<usize>, message: String) -> Result<(), Mistake> {
     Err(Mistake { span, message })
 }
 
-/// Each entry can become a series, or a pattern that every event is matched against.
+/// Limits the length of a list, since each entry can become a series, or a pattern that every event
+/// is matched against.
 fn check_length<T>(key: &str, list: &[Spanned<T>]) -> Result<(), Mistake> {
-    let most = Limit::Series.maximum();
-    list.get(most).map_or(Ok(()), |first_past| {
-        mistake(first_past.span(), format!("more than the limit of {most} entries in {key}"))
+    let max = Limit::Series.maximum();
+    list.get(max).map_or(Ok(()), |first_excess| {
+        mistake(first_excess.span(), format!("more than the limit of {max} entries in {key}"))
     })
 }
 
@@ -118,6 +124,6 @@ fn check_unique(
     Ok(())
 }
 
-fn named(name: &Spanned<Typed<Label>>) -> (Range<usize>, String) {
+fn span_and_name(name: &Spanned<Typed<Label>>) -> (Range<usize>, String) {
     (name.span(), value(name).0)
 }

@@ -1,4 +1,4 @@
-//! Makes the config from a file, with a default for each key that it leaves out.
+//! Turns a parsed `File` into a `Config`, with a default for each key that the file leaves out.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -13,20 +13,22 @@ use crate::model::facts::scope::Scope;
 use crate::model::reads::debounce::Timing;
 use crate::model::requirements::declarations::{Declared, DeclaredNetwork, Floating};
 
-const QUIET: Duration = Duration::from_millis(250);
-const MAX: Duration = Duration::from_secs(2);
-const SETTLE: Duration = Duration::from_secs(600);
-const ACTION_TIMEOUT: Duration = Duration::from_secs(30);
-const ACTION_INTERVAL: Duration = Duration::from_secs(1);
-const CNI_PATH: &str = "/opt/cni/bin";
+const DEFAULT_DEBOUNCE_QUIET: Duration = Duration::from_millis(250);
+const DEFAULT_DEBOUNCE_MAX: Duration = Duration::from_secs(2);
+const DEFAULT_SETTLE: Duration = Duration::from_secs(600);
+const DEFAULT_ACTION_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_ACTION_INTERVAL: Duration = Duration::from_secs(1);
+const DEFAULT_CNI_PATH: &str = "/opt/cni/bin";
 
 impl File {
-    /// Setting one of the two moves the other's default out of its way.
+    /// Returns the debounce times. If only one of `quiet` and `max` is set, the other's default is
+    /// adjusted so that `quiet` is never longer than `max`.
     pub(super) fn timing(&self) -> Timing {
         let (quiet, max) =
             (self.debounce.quiet.as_ref().map(value), self.debounce.max.as_ref().map(value));
-        let quiet = quiet.unwrap_or(max.map_or(QUIET, |max| max.min(QUIET)));
-        Timing { quiet, max: max.unwrap_or(MAX.max(quiet)) }
+        let quiet = quiet
+            .unwrap_or(max.map_or(DEFAULT_DEBOUNCE_QUIET, |max| max.min(DEFAULT_DEBOUNCE_QUIET)));
+        Timing { quiet, max: max.unwrap_or(DEFAULT_DEBOUNCE_MAX.max(quiet)) }
     }
 
     fn declared(&self) -> Declared {
@@ -49,11 +51,12 @@ impl File {
                 .require
                 .cni_paths
                 .as_ref()
-                .map_or_else(|| vec![CNI_PATH.into()], values),
+                .map_or_else(|| vec![DEFAULT_CNI_PATH.into()], values),
         }
     }
 
-    /// An action without a name takes its program's, numbered where that is taken.
+    /// Returns the actions. An action without a name is named after its program, with a number
+    /// added if that name is taken.
     fn actions(&self) -> Vec<ActionConfig> {
         let sections = self.action.iter().map(Spanned::get_ref);
         let mut taken: HashSet<String> =
@@ -71,11 +74,11 @@ impl File {
             ActionConfig {
                 name,
                 command,
-                timeout: section.timeout.as_ref().map_or(ACTION_TIMEOUT, value),
+                timeout: section.timeout.as_ref().map_or(DEFAULT_ACTION_TIMEOUT, value),
                 min_interval: section
                     .min_interval
                     .as_ref()
-                    .map_or(ACTION_INTERVAL, |typed| typed.0),
+                    .map_or(DEFAULT_ACTION_INTERVAL, |typed| typed.0),
                 devices: values(&section.devices),
                 networks: labels(&section.networks),
             }
@@ -105,7 +108,7 @@ impl File {
         Config {
             timing: self.timing(),
             actions: self.actions(),
-            settle: self.baseline.settle.map_or(SETTLE, |typed| typed.0),
+            settle: self.baseline.settle.map_or(DEFAULT_SETTLE, |typed| typed.0),
             accept_after: self.baseline.accept_after.and_then(|typed| typed.0),
             scope,
             nomad: self.nomad,

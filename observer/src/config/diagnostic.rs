@@ -1,4 +1,4 @@
-//! Shows a mistake in the config with its line.
+//! Reports a mistake in the config, with its line and a hint.
 
 use std::ops::Range;
 
@@ -8,13 +8,15 @@ use super::hints::hint;
 
 #[derive(Debug)]
 pub struct Mistake {
+    /// The bytes of the config's text that the message is about.
     pub span: Range<usize>,
     pub message: String,
 }
 
 impl Mistake {
-    /// `error_in` parses other text as a config, to try a hint out.
-    pub fn of_toml(
+    /// Turns the TOML parser's error into a mistake with a hint. `error_in` parses other text as a
+    /// config, and is used to test a hint before it is given.
+    pub fn from_toml_error(
         error: &toml::de::Error,
         text: &str,
         error_in: impl Fn(&str) -> Option<toml::de::Error>,
@@ -29,7 +31,8 @@ impl Mistake {
         let (above, rest) = text.split_at(line_start);
         let header =
             above.lines().rfind(|line| line.trim_start().starts_with('[')).unwrap_or_default();
-        // By itself in its section, so that the file's other mistakes cannot hide one in this line.
+        // The line is parsed alone under its section's header, so that the file's other mistakes
+        // cannot hide a mistake in this line.
         let is_valid = |line: &str| {
             error_in(&format!("{header}\n{line}"))
                 .is_none_or(|error| error.message().starts_with("missing field"))
@@ -42,13 +45,14 @@ impl Mistake {
         Self { span, message }
     }
 
+    /// Formats the message with an excerpt of `text`. `origin` is the name of the file.
     pub fn render(&self, origin: &str, text: &str) -> String {
         let span = self.span.start.min(text.len())..self.span.end.min(text.len());
         let line = 1 + text[..span.start].matches('\n').count();
         let heading = format!("{origin}, line {line}: {}", self.message);
-        // The message goes to logs, and people paste secrets into configs.
+        // A line that may hold a secret is not quoted, since the message goes to logs.
         let source = text.lines().nth(line - 1).unwrap_or_default();
-        if ["token", "password", "@"].iter().any(|sign| source.contains(sign)) {
+        if ["token", "password", "@"].iter().any(|marker| source.contains(marker)) {
             return heading;
         }
         let snippet = Snippet::source(text).annotation(AnnotationKind::Primary.span(span));

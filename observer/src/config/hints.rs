@@ -1,7 +1,10 @@
-//! What the author of a mistake in the config probably meant.
+//! Suggests what the author of a mistake in the config probably meant.
 
-/// Keys that belong to a section, for one that was typed outside it or in the wrong one.
-const HOMES: [(&str, &str); 24] = [
+/// A known word is suggested only if its Jaro-Winkler similarity to the typed word is above this.
+const MIN_SIMILARITY: f64 = 0.8;
+
+/// The section that each key belongs in, for a key that was typed outside it or in the wrong one.
+const SECTION_OF_KEY: [(&str, &str); 24] = [
     ("quiet", "[debounce]"),
     ("max", "[debounce]"),
     ("settle", "[baseline]"),
@@ -28,17 +31,18 @@ const HOMES: [(&str, &str); 24] = [
     ("kubeconfig", "[kubernetes]"),
 ];
 
-/// `is_valid` says whether a line would do in the place of this one.
+/// Returns a hint for the parser's error `message` about `line`. `is_valid` says whether another
+/// line would parse instead of this one, so that a rewritten value is suggested only if it works.
 pub(super) fn hint(message: &str, line: &str, is_valid: impl Fn(&str) -> bool) -> Option<String> {
     if message.starts_with("unknown key") {
         // The message quotes the typed key first, and then those that are allowed.
         let mut quoted = message.split('`').skip(1).step_by(2);
         let typed = quoted.next()?;
-        let home = HOMES
+        let section = SECTION_OF_KEY
             .iter()
             .find(|(key, _)| *key == typed)
-            .map(|(_, home)| format!("it belongs under {home}"));
-        return home.or_else(|| did_you_mean(typed, quoted));
+            .map(|(_, section)| format!("it belongs under {section}"));
+        return section.or_else(|| did_you_mean(typed, quoted));
     }
     let line = line.split('#').next()?.trim();
     if line.contains(['“', '”', '‘', '’']) {
@@ -56,7 +60,7 @@ pub(super) fn hint(message: &str, line: &str, is_valid: impl Fn(&str) -> bool) -
     rewrites.find(|(value, _)| is_valid(&format!("{key}= {value}"))).map(|(_, hint)| hint)
 }
 
-/// Other spellings of a value, the likeliest first, each with the words that suggest it.
+/// Returns other spellings of a value, the likeliest first, each with the hint that suggests it.
 fn rewrites(value: &str) -> Vec<(String, String)> {
     let write = |meant: &str, how: &str| (meant.to_owned(), format!("write {meant}{how}"));
     let mut rewrites = match value.trim_matches(['"', '\'']).to_lowercase().as_str() {
@@ -70,9 +74,11 @@ fn rewrites(value: &str) -> Vec<(String, String)> {
     rewrites
 }
 
+/// Suggests the known word that is most like the typed one, if any is close enough.
 pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let typed = typed.to_lowercase().replace('-', "_");
     let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
-    let (_, best) = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (_, best) =
+        scored.filter(|(score, _)| *score > MIN_SIMILARITY).max_by(|a, b| a.0.total_cmp(&b.0))?;
     Some(format!("did you mean `{best}`?"))
 }

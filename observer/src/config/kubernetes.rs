@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::values::{FromTyped, Typed};
 
-const MAX_NODE_NAME: usize = 253;
+const MAX_NODE_NAME_BYTES: usize = 253;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [kubernetes] section")]
@@ -17,19 +17,19 @@ pub struct KubernetesConfig {
     pub publish: bool,
 }
 
-/// It needs no escaping in a URL.
+/// The name of a Kubernetes node. It holds only characters that need no escaping in a URL.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeName(String);
 
 impl FromTyped for NodeName {
     const EXPECTED: &str = "a node's name, as `kubectl get nodes` lists it";
 
-    /// The kubelet puts the host name in lower case, too.
+    /// Puts the name in lower case, as the kubelet does with the host name.
     fn from_typed(text: &str) -> Result<Self, String> {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
-        if !(1..=MAX_NODE_NAME).contains(&text.len()) || !text.bytes().all(is_allowed) {
+        if !(1..=MAX_NODE_NAME_BYTES).contains(&text.len()) || !text.bytes().all(is_allowed) {
             return Err(format!(
-                "a node's name has 1 to {MAX_NODE_NAME} letters, digits, dots and hyphens"
+                "a node's name has 1 to {MAX_NODE_NAME_BYTES} letters, digits, dots and hyphens"
             ));
         }
         Ok(Self(text.to_ascii_lowercase()))

@@ -18,7 +18,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Reads the given file, or else the default one, which may be absent.
+    /// Reads the given file, or else the file at `DEFAULT_PATH`. Only the latter may be absent.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let chosen = path.unwrap_or(Path::new(DEFAULT_PATH));
         let mut bytes: Vec<u8> = Vec::new();
@@ -36,6 +36,7 @@ impl Config {
         Self::parse(&bytes, &chosen.display().to_string())
     }
 
+    /// Parses and checks a config. `origin` names the file in error messages.
     pub fn parse(bytes: &[u8], origin: &str) -> Result<Self> {
         let text = text::decode(bytes).map_err(|line| {
             anyhow!("{origin}: line {line} is not UTF-8; save the file as UTF-8")
@@ -43,7 +44,7 @@ impl Config {
         let text = text::normalize(&text);
         let parse = |text: &str| toml::from_str::<sections::File>(text);
         let parsed = parse(&text).map_err(|error| {
-            diagnostic::Mistake::of_toml(&error, &text, |attempt| parse(attempt).err())
+            diagnostic::Mistake::from_toml_error(&error, &text, |attempt| parse(attempt).err())
         });
         let file = parsed
             .and_then(|file| file.check().map(|()| file))

@@ -1,4 +1,9 @@
-//! The config file, read and checked in full before any of it is used.
+//! The config file, which is read and checked in full before any of it is used.
+//!
+//! `load` drives the steps. `text` decodes the bytes, and serde parses the text into the types of
+//! `sections`, `accept`, `nomad` and `kubernetes`, with `values` parsing each single value.
+//! `consistency` then checks the rules that span several keys, and `defaults` fills in the rest to
+//! make the `Config` of `settings`. `diagnostic` and `hints` explain a mistake.
 
 mod accept;
 mod consistency;

@@ -10,9 +10,10 @@ use serde::Deserialize;
 use super::values::{CommandLine, FromTyped, Label, Typed};
 
 const MAX_DELAY: Duration = Duration::from_secs(3600);
-const STRANDED_AFTER: Duration = Duration::from_secs(10);
+const DEFAULT_STRANDED_AFTER: Duration = Duration::from_secs(10);
 
-/// What is `None` comes from Nomad's own environment variables.
+/// How to reach the Nomad agent, and which repairs to make. A connection setting that is `None` is
+/// taken from Nomad's own environment variables.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [nomad] section")]
 pub struct NomadConfig {
@@ -32,7 +33,7 @@ pub struct NomadConfig {
 
 impl NomadConfig {
     pub fn stranded_after(&self) -> Duration {
-        self.stranded_after.as_ref().map_or(STRANDED_AFTER, |typed| typed.0.0)
+        self.stranded_after.as_ref().map_or(DEFAULT_STRANDED_AFTER, |typed| typed.0.0)
     }
 
     pub fn is_optional(&self, network: &str) -> bool {
@@ -56,7 +57,7 @@ impl FromTyped for AgentAddress {
         if scheme == "unix" && rest.starts_with('/') {
             return Ok(Self::Unix(rest.into()));
         }
-        // Checked before any message quotes the text.
+        // This comes before any error that quotes the text, since the text may hold a secret.
         if text.contains(['@', '?']) {
             return Err(
                 "the address cannot hold a password or a query; use token_file or NOMAD_HTTP_AUTH"
@@ -91,6 +92,7 @@ impl FromTyped for AgentAddress {
 }
 
 impl AgentAddress {
+    /// Returns the host and port as a URL writes them, or `localhost` for a Unix socket.
     pub fn authority(&self) -> String {
         match self {
             Self::Tcp { host, port, .. } if host.contains(':') => format!("[{host}]:{port}"),

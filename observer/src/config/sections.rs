@@ -1,4 +1,5 @@
-//! The file's sections and keys, as they are written.
+//! The file's sections and keys as they are written, before any default is filled in. A `Spanned`
+//! value keeps its position in the file, so that an error can point at it.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -121,6 +122,7 @@ pub(super) struct ActionSection {
     pub(super) networks: List<Label>,
 }
 
+/// Returns a copy of the value without its wrappers.
 pub(super) fn value<T: Clone>(spanned: &Spanned<Typed<T>>) -> T {
     spanned.get_ref().0.clone()
 }

@@ -15,8 +15,10 @@ use crate::model::words::words;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub timing: Timing,
-    /// How long after boot the first baseline follows the network.
+    /// For this long after boot, the first baseline follows the network.
     pub settle: Duration,
+    /// Drift becomes the baseline once the network has been unchanged for this long. `None` is
+    /// never.
     pub accept_after: Option<Duration>,
     pub scope: Scope,
     pub actions: Vec<ActionConfig>,
@@ -24,10 +26,11 @@ pub struct Config {
     pub accept_rules: Vec<AcceptRule>,
     pub exposed_actors: ActorDetail,
     pub kubernetes: Option<KubernetesConfig>,
-    /// The nodes that should be alike.
+    /// The name of the group of nodes whose shape this node should share.
     pub fleet_group: Option<String>,
 }
 
+/// An `[[action]]`: a command that runs after a settled change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ActionConfig {
     pub name: String,
@@ -39,11 +42,13 @@ pub struct ActionConfig {
 }
 
 words! {
+    /// The value of `expose.actors`: how much of an actor is shown outside the node.
     #[derive(Default)]
     ActorDetail { #[default] Name = "name", Full = "full" }
 }
 
 impl ActorDetail {
+    /// Returns the part of the actor that may be shown.
     pub fn apply(self, actor: &Actor) -> Actor {
         match self {
             Self::Name => actor.reduced(),

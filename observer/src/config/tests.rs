@@ -1,3 +1,5 @@
+//! Tests which spellings the config takes, and how it explains the mistakes that it refuses.
+
 use std::time::Duration;
 
 use super::settings::Config;

@@ -1,6 +1,7 @@
 //! Turns a file's bytes into text.
 
-/// UTF-8, or whatever a byte order mark says. The error is the first line that is neither.
+/// Decodes the bytes as UTF-8, or in the encoding that a byte order mark names. The error is the
+/// number of the first line that cannot be decoded.
 pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
@@ -10,12 +11,14 @@ pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     }
 }
 
+/// Removes a byte order mark, and makes line endings and no-break spaces plain.
 pub(super) fn normalize(text: &str) -> String {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     text.lines().map(plain_spaces).collect()
 }
 
-/// No-break spaces come along when an example is copied. Inside a string they may be meant.
+/// Replaces the no-break spaces before a line's first quote, which come along when an example is
+/// copied from a web page. Those inside a string may be intended, so they stay.
 fn plain_spaces(line: &str) -> String {
     let (bare, quoted) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
     format!("{}{quoted}\n", bare.replace('\u{a0}', " "))

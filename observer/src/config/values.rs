@@ -1,4 +1,5 @@
-//! Values as people type them.
+//! Parses single values, such as durations, addresses and patterns, in the forms in which people
+//! type them. The config file and the command line share these parsers.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -21,20 +22,23 @@ use crate::model::requirements::declarations::FloatingMode;
 use crate::sections;
 
 const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
-const MAX_LABEL: usize = 64;
+const MAX_LABEL_BYTES: usize = 64;
 
-/// A value that is read from text whose stray spaces have been trimmed.
+/// A value that can be parsed from what a user typed. The text has already been trimmed.
 pub trait FromTyped: Sized {
+    /// Describes a valid value, for error messages.
     const EXPECTED: &str;
 
     fn from_typed(text: &str) -> Result<Self, String>;
 }
 
-/// For command-line values, which are read as the config's are.
+/// Trims and parses a value. The command line uses this too, so it takes the same forms as the
+/// file.
 pub fn parse<T: FromTyped>(text: &str) -> Result<T, String> {
     T::from_typed(text.trim())
 }
 
+/// Makes serde parse a value with `FromTyped`, whether it is written as a string or as a number.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Typed<T>(pub T);
 
@@ -109,7 +113,8 @@ impl FromTyped for Option<Duration> {
 impl FromTyped for IpAddr {
     const EXPECTED: &str = "an IP address such as \"192.0.2.100\"";
 
-    /// A prefix length, as keepalived and `ip addr` write addresses, does not matter.
+    /// Ignores a prefix length, since keepalived and `ip addr` write addresses with one. The
+    /// address of a network itself, such as `192.0.2.0/24`, is refused.
     fn from_typed(text: &str) -> Result<Self, String> {
         let cidr = cidr_as_typed(text)?;
         if cidr.prefix_len() < cidr.max_prefix_len() - 1 && cidr == cidr.trunc() {
@@ -127,6 +132,7 @@ impl FromTyped for IpNet {
     }
 }
 
+/// Parses an address with an optional prefix length or netmask, and keeps its host bits.
 fn cidr_as_typed(text: &str) -> Result<IpNet, String> {
     if text.contains(',') {
         return Err(format!("`{text}` holds a comma; give one address or CIDR in each string"));
@@ -139,19 +145,20 @@ fn cidr_as_typed(text: &str) -> Result<IpNet, String> {
         .trim_end_matches(']')
         .parse()
         .map_err(|_| not_an_address(text, address))?;
-    let whole = IpNet::from(address);
+    let host = IpNet::from(address);
     let Some(length) = length else {
-        return Ok(whole);
+        return Ok(host);
     };
     let by_length = length.parse().ok().and_then(|length| IpNet::new(address, length).ok());
     let by_mask = || IpNet::with_netmask(address, length.parse().ok()?).ok();
     by_length.or_else(by_mask).ok_or(format!(
         "`{text}` is not a CIDR: the prefix length must be 0 to {}",
-        whole.max_prefix_len()
+        host.max_prefix_len()
     ))
 }
 
-/// Short forms and leading zeros mean different things to different programs, so they are only suggested.
+/// Returns the error message for a bad address. Short forms and leading zeros mean different things
+/// to different programs, so the likely meaning is suggested but never assumed.
 fn not_an_address(text: &str, address: &str) -> String {
     let octets: Option<Vec<u8>> = address.split('.').map(|octet| octet.parse().ok()).collect();
     match octets.filter(|octets| octets.len() == 4 || (octets.len() < 4 && text.contains('/'))) {
@@ -202,7 +209,7 @@ impl FromTyped for OptionalSection {
     }
 }
 
-/// Finds the choice with this word, in any case of letters. The error lists them all.
+/// Finds the choice in `all` whose word is `text`, ignoring case. The error lists all the choices.
 pub(super) fn one_of<T: Copy>(
     what: &str,
     text: &str,
@@ -223,7 +230,7 @@ pub(super) fn one_of<T: Copy>(
     })
 }
 
-/// A destination whose way out must stay.
+/// An entry of `watch.paths`: a destination whose path is watched.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct PathTarget(pub(super) IpNet);
 
@@ -259,7 +266,8 @@ pub(super) struct SysctlPattern(pub(super) NamePattern);
 impl FromTyped for SysctlPattern {
     const EXPECTED: &str = "a sysctl or a pattern such as \"net.core.*\"";
 
-    /// Also as a path, in which a dot belongs to a link's name.
+    /// Also takes the form with slashes, as under `/proc/sys`. A dot in that form is part of a
+    /// link's name, and becomes a slash in the dotted form, as it does for sysctl(8).
     fn from_typed(text: &str) -> Result<Self, String> {
         let path = text.trim_start_matches("/proc/sys/");
         let name = match path.starts_with("net/") {
@@ -290,7 +298,7 @@ impl FromTyped for PathBuf {
     }
 }
 
-/// A routing table.
+/// A routing table's number. The three built-in tables may also be given by name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Table(pub u32);
 
@@ -308,7 +316,7 @@ impl FromTyped for Table {
     }
 }
 
-/// A name that the operator gives, which becomes a label value.
+/// A name that the operator chooses, and that becomes the value of a metric's label.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Label(pub String);
 
@@ -317,10 +325,10 @@ impl FromTyped for Label {
 
     fn from_typed(text: &str) -> Result<Self, String> {
         if text.is_empty()
-            || text.len() > MAX_LABEL
+            || text.len() > MAX_LABEL_BYTES
             || text.contains(|character: char| character.is_control() || character == ',')
         {
-            return Err(format!("a name has 1 to {MAX_LABEL} characters, and no comma"));
+            return Err(format!("a name has 1 to {MAX_LABEL_BYTES} characters, and no comma"));
         }
         Ok(Self(text.to_owned()))
     }
