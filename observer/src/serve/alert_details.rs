@@ -1,4 +1,4 @@
-//! The few findings that alerts quote, and the changes that they came from.
+//! Selects the few findings that alerts quote, and the changes that they came from.
 
 use std::cmp::Reverse;
 
@@ -7,11 +7,13 @@ use jiff::Timestamp;
 use crate::model::findings::Finding;
 use crate::view::View;
 
-/// All three are for one source and severity.
+/// How many of the latest changes are listed for each source and severity.
 const MAX_CHANGES: usize = 5;
-const MAX_FINDINGS: usize = 5;
-const MAX_FINDINGS_OF_A_CHANGE: usize = 3;
-const MAX_LABEL: usize = 200;
+/// How many findings the changes of one source and severity share, with the latest served first.
+const FINDINGS_BUDGET: usize = 5;
+/// Each listed change may show this many findings, even when the budget is used up.
+const FINDINGS_PER_CHANGE: usize = 3;
+const MAX_LABEL_CHARS: usize = 200;
 
 pub(super) const CHANGE_LABELS: [&str; 3] = ["source", "severity", "change"];
 pub(super) const FINDING_LABELS: [&str; 13] = [
@@ -27,14 +29,15 @@ pub(super) const FINDING_LABELS: [&str; 13] = [
     "login",
     "unit",
     "ancestors",
-    // Service discovery gives targets a `pod` of their own.
+    // This label is not called `pod`, since service discovery gives that label to targets.
     "actor_pod",
 ];
 
 #[derive(Default)]
 pub(super) struct AlertDetails {
-    /// With how many open findings each has.
+    /// The label values of each change, and the number of its open findings.
     pub(super) changes: Vec<([String; CHANGE_LABELS.len()], usize)>,
+    /// The label values of each quoted finding, and its time.
     pub(super) findings: Vec<([String; FINDING_LABELS.len()], Timestamp)>,
 }
 
@@ -46,14 +49,17 @@ impl AlertDetails {
             (finding.severity, finding.source, Reverse(finding.change_time()))
         });
         let mut details = Self::default();
-        for alike in all.chunk_by(|a, b| (a.severity, a.source) == (b.severity, b.source)) {
+        for same_source_and_severity in
+            all.chunk_by(|a, b| (a.severity, a.source) == (b.severity, b.source))
+        {
             let mut listed: usize = 0;
-            for change in
-                alike.chunk_by(|a, b| a.change_time() == b.change_time()).take(MAX_CHANGES)
+            for change in same_source_and_severity
+                .chunk_by(|a, b| a.change_time() == b.change_time())
+                .take(MAX_CHANGES)
             {
                 details.changes.push((change_labels(change[0]), change.len()));
-                let most = MAX_FINDINGS.saturating_sub(listed).max(MAX_FINDINGS_OF_A_CHANGE);
-                for finding in change.iter().take(most) {
+                let max = FINDINGS_BUDGET.saturating_sub(listed).max(FINDINGS_PER_CHANGE);
+                for finding in change.iter().take(max) {
                     details.add(finding, view);
                     listed += 1;
                 }
@@ -64,7 +70,7 @@ impl AlertDetails {
 
     fn add(&mut self, finding: &Finding, view: &View) {
         let [source, severity, change] = change_labels(finding);
-        // A template can sort only by a label's text.
+        // The rank is padded with zeros, since an alert's template can sort only by a label's text.
         let rank = format!("{:02}", self.findings.len());
         let (old, value) = finding.old_and_new().unwrap_or_default();
         let actor = view.config.exposed_actors.apply(&finding.actor);
@@ -88,9 +94,9 @@ fn change_labels(finding: &Finding) -> [String; CHANGE_LABELS.len()] {
     ]
 }
 
-/// A route can have hundreds of hops.
+/// Cuts a long label value short. A route, for example, can have hundreds of next hops.
 pub(super) fn shortened(text: String) -> String {
-    match text.char_indices().nth(MAX_LABEL) {
+    match text.char_indices().nth(MAX_LABEL_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }

@@ -1,4 +1,5 @@
-//! The control socket: status for anyone, history and `accept` for those who are trusted.
+//! Serves the control socket. Anyone may ask for the status, while the history and `accept` are
+//! only for trusted clients.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -26,27 +27,32 @@ use crate::store::history::History;
 use crate::store::history::selection::Wanted;
 use crate::view::View;
 
-pub const MAX_REQUEST: u64 = 64 << 10;
-/// Of one role, so that nobody crowds out anyone more trusted. As many again may follow the history.
-const TRUSTED_CLIENTS: usize = 64;
-const OTHER_CLIENTS: usize = 8;
-/// For a request to arrive, and for an untrusted client to take its answer.
+pub const MAX_REQUEST_BYTES: u64 = 64 << 10;
+/// How many clients of one trusted role are served at once; root has no such limit. Each role is
+/// counted apart, so that nobody can crowd out a more trusted client. The same number of clients of
+/// each role may follow the history in addition.
+const MAX_TRUSTED_CLIENTS: usize = 64;
+const MAX_UNTRUSTED_CLIENTS: usize = 8;
+/// How long any client has to send its request, and an untrusted client has for the whole exchange.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// An accept that is handed to the daemon's loop, with the channel for the loop's reply.
 pub struct AcceptRequest {
     pub options: Box<AcceptOptions>,
     pub actor: Actor,
     pub reply: oneshot::Sender<Reply>,
 }
 
+/// The server of the control socket, with its links to the rest of the daemon.
 pub struct Control {
     pub views: watch::Receiver<Arc<View>>,
     pub accepts: mpsc::Sender<AcceptRequest>,
     pub history: History,
-    /// Ticks when entries have been written.
+    /// Signals that entries have been written to the history.
     pub history_grew: watch::Receiver<()>,
 }
 
+/// Listens on `path`. A socket that a stopped daemon left there is replaced.
 pub fn bind(path: &Path) -> Result<net::UnixListener> {
     let bind = || -> Result<net::UnixListener> {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
@@ -61,7 +67,7 @@ pub fn bind(path: &Path) -> Result<net::UnixListener> {
             Err(_) => {}
         }
         let listener = net::UnixListener::bind(path)?;
-        // Each request is checked against its peer.
+        // Anyone may connect, since each request is checked against the client's role.
         fs::set_permissions(path, Permissions::from_mode(0o666))?;
         listener.set_nonblocking(true)?;
         Ok(listener)
@@ -69,22 +75,22 @@ pub fn bind(path: &Path) -> Result<net::UnixListener> {
     bind().with_context(|| format!("cannot listen on the control socket {}", path.display()))
 }
 
-/// The places of one role's clients.
-struct Places {
+/// Limits how many clients of one role are served at once.
+struct ClientLimits {
     requests: Arc<Semaphore>,
     followers: Semaphore,
 }
 
-impl Places {
+impl ClientLimits {
     fn for_role(role: Role) -> Arc<Self> {
         let requests = match role {
-            Role::Anyone => OTHER_CLIENTS,
-            Role::Member | Role::Owner => TRUSTED_CLIENTS,
+            Role::Anyone => MAX_UNTRUSTED_CLIENTS,
+            Role::Member | Role::Owner => MAX_TRUSTED_CLIENTS,
             Role::Root => Semaphore::MAX_PERMITS,
         };
         Arc::new(Self {
             requests: Semaphore::new(requests).into(),
-            followers: Semaphore::new(TRUSTED_CLIENTS),
+            followers: Semaphore::new(MAX_TRUSTED_CLIENTS),
         })
     }
 }
@@ -92,26 +98,30 @@ impl Places {
 impl Control {
     pub async fn serve(self, listener: UnixListener) {
         let control = Arc::new(self);
-        let mut places: BTreeMap<Role, Arc<Places>> = BTreeMap::new();
+        let mut limits_by_role: BTreeMap<Role, Arc<ClientLimits>> = BTreeMap::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
-                // Out of file descriptors, most likely.
+                // The process has most likely run out of file descriptors, so wait for some to
+                // close.
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 continue;
             };
             let Ok(peer) = Peer::identify(&stream) else {
                 continue;
             };
-            let places =
-                places.entry(peer.role).or_insert_with(|| Places::for_role(peer.role)).clone();
-            let Ok(place) = places.requests.clone().try_acquire_owned() else {
+            let limits = limits_by_role
+                .entry(peer.role)
+                .or_insert_with(|| ClientLimits::for_role(peer.role))
+                .clone();
+            let Ok(permit) = limits.requests.clone().try_acquire_owned() else {
                 continue;
             };
             let control = control.clone();
             tokio::spawn(async move {
-                let limit = if peer.role >= Role::Member { Duration::MAX } else { TIMEOUT };
+                let time_limit = if peer.role >= Role::Member { Duration::MAX } else { TIMEOUT };
                 let _ =
-                    timeout(limit, control.answer(stream, &peer, place, &places.followers)).await;
+                    timeout(time_limit, control.answer(stream, &peer, permit, &limits.followers))
+                        .await;
             });
         }
     }
@@ -120,13 +130,13 @@ impl Control {
         &self,
         mut stream: UnixStream,
         peer: &Peer,
-        place: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
         followers: &Semaphore,
     ) -> io::Result<()> {
         let mut line: Vec<u8> = Vec::new();
         timeout(
             TIMEOUT,
-            BufReader::new((&mut stream).take(MAX_REQUEST)).read_until(b'\n', &mut line),
+            BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line),
         )
         .await??;
         let denied = |what: &str, who: &str| {
@@ -148,14 +158,16 @@ impl Control {
                 snapshots::answer(when, &self.views, &self.history).await?
             }
             Ok(Request::Log { since, device, follow, after }) => {
-                let wanted = Wanted { since, device: self.names_of(device), after };
+                let wanted = Wanted { since, device: self.device_names(device), after };
                 match follow.then(|| followers.try_acquire()).transpose() {
                     Ok(following) => {
-                        let _place = following.is_none().then_some(place);
+                        // A follower counts as a follower only, so it gives its request permit
+                        // back.
+                        let _permit = following.is_none().then_some(permit);
                         self.log(&mut stream, wanted, follow).await?
                     }
                     Err(_) => {
-                        Reply::Error(format!("past the limit of {TRUSTED_CLIENTS} followers"))
+                        Reply::Error(format!("past the limit of {MAX_TRUSTED_CLIENTS} followers"))
                     }
                 }
             }
@@ -165,7 +177,8 @@ impl Control {
 
     async fn status(&self, peer: &Peer) -> io::Result<Reply> {
         let view = self.views.borrow().clone();
-        // The undo of much drift takes long enough to hold a scrape up.
+        // With much drift, the undo script takes long enough to delay a scrape, so it is made on
+        // another thread.
         let mut status = tokio::task::spawn_blocking(move || Status::new(&view)).await?;
         if peer.role < Role::Member {
             status.findings.iter_mut().for_each(|finding| finding.actor = finding.actor.reduced());
@@ -180,13 +193,16 @@ impl Control {
         answer.await.unwrap_or(Reply::Error("the daemon is stopping".into()))
     }
 
-    /// The history has a link's name, and the reader may know it by another.
-    fn names_of(&self, device: Option<String>) -> Vec<String> {
+    /// Returns the names to look for in the history. The history has a link's primary name, while
+    /// the user may have given an altname, so both are returned.
+    fn device_names(&self, device: Option<String>) -> Vec<String> {
         let (view, device) = (self.views.borrow(), device.as_deref().map(escape_invisible));
         let link = device.as_ref().and_then(|device| view.network.link_named(device));
         link.map(|link| link.name.to_string()).into_iter().chain(device).collect()
     }
 
+    /// Sends the wanted entries of the history, and returns the reply that ends them. With
+    /// `follow`, it goes on sending new entries until the client hangs up.
     async fn log(
         &self,
         stream: &mut UnixStream,
@@ -195,7 +211,7 @@ impl Control {
     ) -> io::Result<Reply> {
         let (mut entries, mut grew) = (self.history.select(wanted), self.history_grew.clone());
         let host = host_name();
-        // Release 0.1.0 stored no host name, and a reader makes some gaps up.
+        // A stored entry may lack the host name, as do the gaps that are found while reading.
         let with_host = |entry: Entry| Entry { host: entry.host.or(Some(host.clone())), ..entry };
         loop {
             grew.mark_unchanged();

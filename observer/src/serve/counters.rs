@@ -1,4 +1,5 @@
-//! The metrics that count, or that are set from outside the loop.
+//! The metrics that do not come from a view: counters, and gauges that are set from outside the
+//! daemon's loop.
 
 use prometheus::core::{Atomic, Collector, GenericCounterVec};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
@@ -34,6 +35,7 @@ fn register<T: Collector + Clone + 'static>(registry: &Registry, metric: Result<
     Ok(metric)
 }
 
+/// Creates a series for each label value, so that Prometheus sees its first increase.
 fn start_at_zero<'a, P: Atomic>(
     counters: &GenericCounterVec<P>,
     labels: impl IntoIterator<Item = &'a str>,

@@ -1,11 +1,11 @@
-//! A scrape: the counters, and the series that describe one view.
+//! Renders a scrape, which consists of the counters and of the series that describe one view.
 
 use jiff::Timestamp;
 use prometheus::Registry;
 
 use super::alert_details::{AlertDetails, CHANGE_LABELS, FINDING_LABELS};
 use super::scrape::{Scrape, encode, flag};
-use super::shape_series::{ShapeSeries, whole_labels};
+use super::shape_series::{ShapeSeries, shape_info_labels};
 use crate::checks;
 use crate::kernel::event_status::Reason;
 use crate::model::findings::Finding;
@@ -13,13 +13,14 @@ use crate::model::findings::kind::{Severity, Source};
 use crate::model::limits::Limit;
 use crate::view::View;
 
-/// `rest` is from `of_view`.
-pub(super) fn with_counters(counters: &Registry, rest: &[u8]) -> Vec<u8> {
-    [&encode(counters.gather()), rest].concat()
+/// Returns a whole scrape: the counters' present values, followed by the output of `render`.
+pub(super) fn with_counters(counters: &Registry, view_metrics: &[u8]) -> Vec<u8> {
+    [&encode(counters.gather()), view_metrics].concat()
 }
 
-/// It depends on nothing else, so it holds until the next view.
-pub(super) fn of_view(view: &View) -> Vec<u8> {
+/// Renders the series that describe a view. They depend on nothing else, so the result can be
+/// reused until the next view.
+pub(super) fn render(view: &View) -> Vec<u8> {
     let mut scrape = Scrape::default();
     scrape.daemon(view);
     scrape.findings(view);
@@ -121,11 +122,11 @@ impl Scrape {
             })
         });
         self.add("findings", "Open findings.", ["source", "severity"], open);
-        let of_checks = view.checks.findings_of(Source::Kernel);
+        let kernel_findings = view.checks.findings_of(Source::Kernel);
         let by_kind = checks::ALL.iter().flat_map(|check| {
             let kind = check.finding_kind();
             Severity::ALL.iter().map(move |severity| {
-                let open = of_checks
+                let open = kernel_findings
                     .iter()
                     .filter(|finding| finding.kind == kind && finding.severity == *severity);
                 ([check.kind, severity.as_str()], open.count() as f64)
@@ -164,12 +165,12 @@ impl Scrape {
         );
     }
 
-    fn shape(&mut self, ShapeSeries { whole, parts, facts }: ShapeSeries) {
+    fn shape(&mut self, ShapeSeries { info, parts, facts }: ShapeSeries) {
         self.add(
             "shape_info",
             "The fingerprints of what the node should share with its group, whole and by part.",
-            whole_labels(),
-            whole.map(|labels| (labels, 1.0)),
+            shape_info_labels(),
+            info.map(|labels| (labels, 1.0)),
         );
         self.add(
             "shape_part_info",

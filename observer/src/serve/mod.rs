@@ -1,4 +1,10 @@
-//! What the daemon offers to others.
+//! What the daemon serves: metrics and a status page over HTTP, and the control socket.
+//!
+//! `web` is the HTTP server, and `site` gives it its content from the latest `View`. `page` renders
+//! the status page. `metrics` renders a scrape with the help of `scrape`, `alert_details` and the
+//! `*_series` files, and `counters` holds the metrics that do not come from a view. `control`
+//! serves the control socket: `protocol` defines its messages, `peer` decides what a client may do,
+//! and `snapshots` answers requests for a snapshot.
 
 mod alert_details;
 pub mod control;

@@ -1,4 +1,5 @@
-//! The series about the network itself, and about what the config declares of it.
+//! The series about the network itself, and about the networks, floating addresses and requirements
+//! that the config declares.
 
 use std::collections::BTreeMap;
 

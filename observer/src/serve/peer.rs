@@ -1,4 +1,4 @@
-//! What a client of the control socket may do.
+//! Identifies a client of the control socket, and decides what it may do.
 
 use std::io;
 
@@ -8,14 +8,14 @@ use tokio::net::UnixStream;
 use crate::kernel::sys;
 use crate::model::attribution::actor::{Actor, ActorKind};
 
-/// Each may do all that those before it may.
+/// How far a client is trusted. Each role may do all that the roles before it may.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
-    /// Sees the status.
+    /// Any local user may see the status.
     Anyone,
-    /// Of the daemon's group: reads the history.
+    /// A member of the daemon's group may also read the history.
     Member,
-    /// The daemon's user: accepts.
+    /// The daemon's own user may also accept drift.
     Owner,
     Root,
 }
@@ -40,7 +40,8 @@ impl Peer {
         Ok(Self { role, uid: peer.uid(), pid })
     }
 
-    /// The kernel's word on the pid and the user counts over the client's own.
+    /// Returns the client as an actor. `described` is what the client says of itself, but the pid
+    /// and the uid are taken from the kernel.
     pub(super) fn actor(&self, described: Actor) -> Actor {
         Actor {
             kind: ActorKind::Process,

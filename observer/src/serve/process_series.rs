@@ -1,5 +1,5 @@
-//! The standard `process_*` metrics. The crate's own collector parses every limit of the process
-//! for one of them, which was a fifth of a scrape's cost.
+//! The standard `process_*` metrics. The `prometheus` crate's collector is not used, since it
+//! parses all of the process's limits to get one, which takes a fifth of a scrape's time.
 
 use procfs::process::Process;
 use prometheus::core::{Collector, Desc};
@@ -17,17 +17,18 @@ const GAUGES: [(&str, &str); 6] = [
 ];
 
 pub(super) struct ProcessSeries {
-    /// `None` without `/proc`.
-    own: Option<Process>,
+    /// The daemon's own process, or `None` if `/proc` is not available.
+    process: Option<Process>,
     boot_time: u64,
     cpu: Counter,
+    /// One gauge for each entry of `GAUGES`, in the same order.
     gauges: Vec<Gauge>,
 }
 
 impl ProcessSeries {
     pub(super) fn new() -> Result<Self> {
         Ok(Self {
-            own: Process::myself().ok(),
+            process: Process::myself().ok(),
             boot_time: procfs::boot_time_secs().unwrap_or_default(),
             cpu: Counter::new(
                 "process_cpu_seconds_total",
@@ -41,11 +42,11 @@ impl ProcessSeries {
     }
 
     fn update(&self) -> Option<()> {
-        let own = self.own.as_ref()?;
-        let (stat, ticks) = (own.stat().ok()?, procfs::ticks_per_second());
+        let process = self.process.as_ref()?;
+        let (stat, ticks) = (process.stat().ok()?, procfs::ticks_per_second());
         let values: [u64; GAUGES.len()] = [
             getrlimit(Resource::Nofile).current.unwrap_or_default(),
-            own.fd_count().unwrap_or_default() as u64,
+            process.fd_count().unwrap_or_default() as u64,
             stat.rss * procfs::page_size(),
             self.boot_time + stat.starttime / ticks,
             stat.num_threads as u64,

@@ -1,4 +1,5 @@
-//! What goes over the control socket: one JSON line each way, and more for the history.
+//! The messages of the control socket, each one line of JSON. A client sends one `Request` and gets
+//! one `Reply`, except that the history comes as one reply for each entry.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +20,8 @@ use crate::store::history::selection::Position;
 use crate::store::history::snapshots::search::NotOnRecord;
 use crate::view::{BaselineSummary, View};
 
-/// A daemon refuses a field that it does not know, since it might otherwise do more than was asked.
+/// What a client asks of the daemon. The daemon refuses a field that it does not know, since
+/// ignoring one might make it do more than was asked.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
@@ -37,11 +39,13 @@ pub struct AcceptOptions {
     pub selection: Selection,
     pub dry_run: bool,
     pub reason: Option<Name>,
-    /// As it describes itself, since the unit hides other users' processes from the daemon. Only
-    /// those who could edit the history may accept.
+    /// The client's description of itself, which is needed because the systemd unit hides other
+    /// users' processes from the daemon. It can be trusted, since only those who could edit the
+    /// history anyway may accept.
     pub client: Actor,
 }
 
+/// Which state of the network a snapshot is to show.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum When {
@@ -54,8 +58,8 @@ pub enum When {
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Status(Box<Status>),
-
-    /// The fingerprint is not the one that was to be accepted, but this.
+    /// Nothing was accepted, since the network does not have the fingerprint or digest that the
+    /// request named. The value is the one that the network has.
     Moved(String),
     Entry(Box<Entry>),
     /// There are no more entries.
@@ -69,31 +73,34 @@ pub enum Reply {
 /// How the daemon starts its answer to a request that it cannot parse.
 pub const NOT_UNDERSTOOD: &str = "the daemon does not understand the request";
 
+/// The result of an accept, which `accept --json` prints.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Acceptance {
     #[serde(flatten)]
     pub baseline: Option<BaselineSummary>,
-    /// False for a dry run, and when nothing matched.
+    /// Whether a new baseline was stored. It is false for a dry run, and when nothing matched.
     pub stored: bool,
     pub accepted: Vec<Finding>,
+    /// The findings that stay open.
     pub left: Vec<Finding>,
     pub waiting: Vec<Waiting>,
 }
 
-/// A finding that matched and stays open, since it is on a new link that did not.
+/// A finding that was selected but stays open, since it needs a new link that was not selected.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Waiting {
     pub subject: String,
     pub link: Name,
 }
 
+/// The daemon's state, which `status --json` prints.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub host: Name,
     pub digest: String,
     pub fingerprint: String,
     pub findings: Vec<Finding>,
-    /// Open, and past the limit of those listed.
+    /// How many more findings are open than `findings` lists.
     pub omitted_findings: usize,
     pub baseline: Option<BaselineSummary>,
     pub checks: BTreeMap<Source, CheckStatus>,
@@ -103,7 +110,7 @@ pub struct Status {
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
     pub snapshot: Snapshot,
-    /// The lines of `status --undo`.
+    /// The lines of the script that `status --undo` prints.
     pub undo: Vec<String>,
 }
 

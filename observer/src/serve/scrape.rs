@@ -10,11 +10,13 @@ pub(super) fn flag(condition: bool) -> f64 {
     u8::from(condition).into()
 }
 
+/// The metrics that have been collected for one scrape.
 #[derive(Default)]
 pub(super) struct Scrape(Vec<MetricFamily>);
 
 impl Scrape {
-    /// Adds a metric, which is a counter if its name says so.
+    /// Adds the metric `netdrift_{name}`, with at most `Limit::Series` series. It is a counter if
+    /// the name ends in `_total`, and otherwise a gauge.
     pub(super) fn add<const N: usize, L: AsRef<str> + std::fmt::Debug>(
         &mut self,
         name: &str,
@@ -46,6 +48,7 @@ impl Scrape {
         }
     }
 
+    /// Adds a metric that has no labels.
     pub(super) fn add_one(&mut self, name: &str, help: &str, value: f64) {
         self.add::<0, &str>(name, help, [], [([], value)]);
     }

@@ -6,30 +6,33 @@ use crate::model::limits::Limit;
 use crate::model::shape::{Part, Shape};
 use crate::view::View;
 
-/// With the seven fingerprints, a node with `lo` and two uplinks has at most 60 series.
-const FACTS_OF_ANY_NODE: usize = 44;
-const FACTS_OF_A_LINK: usize = 3;
-const WHOLE_LABELS: usize = 2 + Part::LISTED.len();
+/// A node exports at most this many facts, plus `MAX_FACTS_PER_LINK` for each link. Together with
+/// the seven series of fingerprints, a node with `lo` and two uplinks then has at most 60 series.
+const MAX_FACTS_BASE: usize = 44;
+const MAX_FACTS_PER_LINK: usize = 3;
+const SHAPE_INFO_LABEL_COUNT: usize = 2 + Part::LISTED.len();
 
-/// Rules cost what they select, so one series of a node has all of its fingerprints.
-pub(super) fn whole_labels() -> [&'static str; WHOLE_LABELS] {
-    std::array::from_fn(|at| match at {
+/// Returns the label names of `netdrift_shape_info`. That one series carries all of a node's
+/// fingerprints, since the cost of a Prometheus rule grows with the number of series it selects.
+pub(super) fn shape_info_labels() -> [&'static str; SHAPE_INFO_LABEL_COUNT] {
+    std::array::from_fn(|index| match index {
         0 => "fleet_group",
         1 => "shape",
-        _ => Part::LISTED[at - 2].as_str(),
+        _ => Part::LISTED[index - 2].as_str(),
     })
 }
 
-/// Each holds the values of a metric's labels.
+/// The label values of `shape_info`, `shape_part_info` and `shape_fact_info`.
 #[derive(Default)]
 pub(super) struct ShapeSeries {
-    pub(super) whole: Option<[String; WHOLE_LABELS]>,
+    pub(super) info: Option<[String; SHAPE_INFO_LABEL_COUNT]>,
     pub(super) parts: Vec<[String; 3]>,
     pub(super) facts: Vec<[String; 3]>,
 }
 
 impl ShapeSeries {
-    /// A node that cannot read its network has no say in what its group looks like.
+    /// Returns no series for a node without a group. A node that cannot read its network has none
+    /// either, so that it does not influence what counts as normal in its group.
     pub(super) fn new(view: &View) -> Self {
         let (Some(group), None) = (&view.config.fleet_group, view.read_error.as_ref()) else {
             return Self::default();
@@ -37,16 +40,16 @@ impl ShapeSeries {
         let shape = Shape::new(&view.snapshot, &view.config.scope.declared);
         let labels = |(part, text)| [group.clone(), format!("{part}"), shortened(text)];
         let parts: Vec<[String; 3]> = shape.fingerprints().map(labels).collect();
-        let whole = whole_labels().map(|label| match label {
+        let info = shape_info_labels().map(|label| match label {
             "fleet_group" => group.clone(),
             "shape" => short_digest(parts.iter().flat_map(|[_, part, hash]| [part, hash])),
             _ => {
-                let own = parts.iter().find(|[_, part, _]| part == label);
-                own.map(|[.., hash]| hash.clone()).unwrap_or_default()
+                let found = parts.iter().find(|[_, part, _]| part == label);
+                found.map(|[.., hash]| hash.clone()).unwrap_or_default()
             }
         });
-        let most = FACTS_OF_ANY_NODE + FACTS_OF_A_LINK * view.snapshot.links.len();
-        let facts = shape.into_lines(most.min(Limit::Series.maximum())).map(labels).collect();
-        Self { whole: Some(whole), parts, facts }
+        let max_facts = MAX_FACTS_BASE + MAX_FACTS_PER_LINK * view.snapshot.links.len();
+        let facts = shape.into_lines(max_facts.min(Limit::Series.maximum())).map(labels).collect();
+        Self { info: Some(info), parts, facts }
     }
 }

@@ -1,4 +1,4 @@
-//! What the HTTP server shows: the latest view.
+//! Gives the HTTP server its content, which is made from the latest view.
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -9,11 +9,20 @@ use super::{metrics, page, web};
 use crate::model::reads::debounce::PERIODIC_READ;
 use crate::view::View;
 
+/// The daemon is unhealthy once no read has ended for this many periods of the periodic read.
+const MAX_MISSED_READS: u32 = 3;
+
 pub struct Site {
     pub views: watch::Receiver<Arc<View>>,
     pub counters: Registry,
-    /// The metrics of the view that was last scraped.
-    rendered: Mutex<(Weak<View>, Vec<u8>)>,
+    rendered: Mutex<RenderedView>,
+}
+
+/// The metrics of the view that was last scraped, which are reused until there is a new view.
+#[derive(Default)]
+struct RenderedView {
+    view: Weak<View>,
+    metrics: Vec<u8>,
 }
 
 impl Site {
@@ -21,7 +30,8 @@ impl Site {
         Self { views, counters, rendered: Mutex::default() }
     }
 
-    /// A clone, so that the loop never waits for a scrape to let go.
+    /// Returns the latest view. The `Arc` is cloned out of the channel, so that the daemon's loop
+    /// never has to wait for a scrape before it can publish.
     fn view(&self) -> Arc<View> {
         self.views.borrow().clone()
     }
@@ -31,10 +41,11 @@ impl web::Site for Site {
     fn metrics(&self) -> Vec<u8> {
         let view = self.view();
         let mut rendered = self.rendered.lock().unwrap_or_else(PoisonError::into_inner);
-        if rendered.0.as_ptr() != Arc::as_ptr(&view) {
-            *rendered = (Arc::downgrade(&view), metrics::of_view(&view));
+        if rendered.view.as_ptr() != Arc::as_ptr(&view) {
+            *rendered =
+                RenderedView { view: Arc::downgrade(&view), metrics: metrics::render(&view) };
         }
-        metrics::with_counters(&self.counters, &rendered.1)
+        metrics::with_counters(&self.counters, &rendered.metrics)
     }
 
     fn page(&self) -> String {
@@ -46,6 +57,8 @@ impl web::Site for Site {
     }
 
     fn healthy(&self) -> bool {
-        self.view().last_attempt.is_some_and(|ended| ended.elapsed() < 3 * PERIODIC_READ)
+        self.view()
+            .last_attempt
+            .is_some_and(|ended| ended.elapsed() < MAX_MISSED_READS * PERIODIC_READ)
     }
 }

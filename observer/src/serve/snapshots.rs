@@ -13,33 +13,36 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::History;
 use crate::view::View;
 
-/// Longer than events wait for the loop, which takes them in batches.
-const POLL: Duration = Duration::from_millis(50);
-/// For a change to settle and be stored.
+/// This is longer than an event can wait for the daemon's loop, which takes events in batches.
+/// After one interval, the loop has therefore seen every event from before the request.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a request waits for a change to settle and be stored.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
+/// Returns the snapshot for `when`. If a change up to that time is still settling, it waits first,
+/// so that the snapshot includes the change.
 pub(super) async fn answer(
     when: When,
     views: &watch::Receiver<Arc<View>>,
     history: &History,
 ) -> io::Result<Reply> {
-    let (snapshots, asked) = (history.snapshots().clone(), Timestamp::now());
+    let (snapshots, asked_at) = (history.snapshots().clone(), Timestamp::now());
     match when {
         When::Baseline => {}
         When::Now => {
-            wait_until(|| snapshots.unsettled_since().is_none_or(|since| since > asked)).await
+            wait_until(|| snapshots.unsettled_since().is_none_or(|since| since > asked_at)).await
         }
         When::At(time) => {
             let held = || snapshots.held(Timestamp::now());
-            let is_known = || held().is_some_and(|held| held.until >= time.min(asked));
-            if time + POLL > asked || !is_known() {
+            let is_known = || held().is_some_and(|held| held.until >= time.min(asked_at));
+            if time + POLL_INTERVAL > asked_at || !is_known() {
                 wait_until(is_known).await;
             }
             let held = held();
             return Ok(
                 match tokio::task::spawn_blocking(move || snapshots.at(time, held)).await? {
                     Ok(Ok(snapshot)) => Reply::Snapshot(Box::new(snapshot)),
-                    Ok(Err(stretch)) => Reply::NotOnRecord(stretch),
+                    Ok(Err(gap)) => Reply::NotOnRecord(gap),
                     Err(error) => Reply::Error(format!("cannot read the history: {error}")),
                 },
             );
@@ -58,10 +61,11 @@ pub(super) async fn answer(
     })
 }
 
+/// Waits for at least one `POLL_INTERVAL`, and then until `is_done` or until `MAX_WAIT` has passed.
 async fn wait_until(is_done: impl Fn() -> bool) {
-    let end = Instant::now() + MAX_WAIT;
-    sleep(POLL).await;
-    while !is_done() && Instant::now() < end {
-        sleep(POLL).await;
+    let deadline = Instant::now() + MAX_WAIT;
+    sleep(POLL_INTERVAL).await;
+    while !is_done() && Instant::now() < deadline {
+        sleep(POLL_INTERVAL).await;
     }
 }

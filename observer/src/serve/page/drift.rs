@@ -1,4 +1,4 @@
-//! The cards for the findings and the recent changes.
+//! The status page's cards for the open findings and the recent changes.
 
 use jiff::Timestamp;
 
@@ -11,7 +11,7 @@ use crate::model::findings::{Finding, FindingKey};
 use crate::model::history::Entry;
 use crate::view::View;
 
-pub(super) fn colour(severity: Severity) -> BadgeColour {
+pub(super) fn severity_colour(severity: Severity) -> BadgeColour {
     match severity {
         Severity::Critical => BadgeColour::Bad,
         Severity::Warning => BadgeColour::Warning,
@@ -36,7 +36,7 @@ pub(super) fn findings(page: &mut Html, view: &View) {
 
 fn describe_finding(item: &mut Html, finding: &Finding, view: &View) {
     item.element("div", |line| {
-        line.badge(colour(finding.severity), finding.severity);
+        line.badge(severity_colour(finding.severity), finding.severity);
         line.text("b", finding.kind.to_string().replace('_', " "));
         line.text("code", &finding.subject);
         match finding.has_actor() {
@@ -63,7 +63,8 @@ pub(super) fn recent_changes(page: &mut Html, view: &View) {
     });
 }
 
-/// Routes, rules and the like are shown only while they are findings, as in the metrics.
+/// Writes one recent change. Links and addresses are always shown in full. The details of routes,
+/// rules and the like are shown only while they are an open finding, as in the metrics.
 fn describe_entry(line: &mut Html, entry: &Entry, view: &View) {
     line.text("b", format_args!("{} {}", entry.object.as_str(), entry.action));
     let change =
@@ -72,7 +73,9 @@ fn describe_entry(line: &mut Html, entry: &Entry, view: &View) {
         let key = Some(FindingKey::Fact(change.key.clone()));
         let mut open = view.checks.iter().flat_map(|(_, check)| &check.findings);
         matches!(entry.object, Object::Link | Object::Address)
-            || open.any(|own| own.key == key && own.old_and_new() == Some(change.old_and_new()))
+            || open.any(|finding| {
+                finding.key == key && finding.old_and_new() == Some(change.old_and_new())
+            })
     };
     match change.filter(is_public) {
         Some(change) if change.action == Action::Changed => {

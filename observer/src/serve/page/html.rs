@@ -1,4 +1,5 @@
-//! Writes HTML. Markup must be a literal and all else is escaped, so a name cannot become a tag.
+//! Writes HTML. Markup must be a static string and everything else is escaped, so that a name
+//! cannot become a tag.
 
 use std::fmt::Display;
 
@@ -40,8 +41,8 @@ impl Html {
         self.element(tag, |html| html.escaped(text));
     }
 
-    pub fn badge(&mut self, tone: BadgeColour, text: impl Display) {
-        self.markup(match tone {
+    pub fn badge(&mut self, colour: BadgeColour, text: impl Display) {
+        self.markup(match colour {
             BadgeColour::Good => "<span class=good>",
             BadgeColour::Info => "<span class=info>",
             BadgeColour::Warning => "<span class=warning>",
@@ -52,8 +53,8 @@ impl Html {
         self.markup("</span>");
     }
 
-    pub fn badge_cell(&mut self, tone: BadgeColour, text: impl Display) {
-        self.element("td", |cell| cell.badge(tone, text));
+    pub fn badge_cell(&mut self, colour: BadgeColour, text: impl Display) {
+        self.element("td", |cell| cell.badge(colour, text));
     }
 
     pub fn code_cell(&mut self, words: impl IntoIterator<Item = impl Display>) {
@@ -88,7 +89,7 @@ impl Html {
         });
     }
 
-    /// There is none for nothing.
+    /// Writes a section with a title, or nothing if there are no items.
     fn card<T>(&mut self, title: &'static str, items: &[T], content: impl FnOnce(&mut Self)) {
         if !items.is_empty() {
             self.element("section", |section| {
@@ -98,7 +99,7 @@ impl Html {
         }
     }
 
-    /// What stands in backticks is code.
+    /// Writes a paragraph, in which text between backticks becomes code.
     pub(super) fn prose(&mut self, text: &str) {
         self.element("p", |html| {
             for (number, part) in text.split('`').enumerate() {
@@ -110,6 +111,7 @@ impl Html {
         });
     }
 
+    /// Says how many things were left out of a list, if any were.
     pub fn omitted(&mut self, count: usize, things: &'static str) {
         if count > 0 {
             self.text("p", format_args!("{count} more {things} are not shown."));

@@ -1,10 +1,10 @@
-//! Go's names for cipher suites and curves, and which of them rustls has.
+//! Maps the web config's names for cipher suites and curves, which are Go's, to those of rustls.
 
 use anyhow::{Result, bail, ensure};
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::{CipherSuite, NamedGroup, SupportedCipherSuite};
 
-/// `None` is a name that Go knows and rustls does not offer.
+/// Go's names, each with its rustls algorithm, or with `None` if rustls does not offer it.
 type Names<T> = [(&'static str, Option<T>)];
 
 const SUITES: &Names<CipherSuite> = &[
@@ -53,26 +53,33 @@ const CURVES: &Names<NamedGroup> = &[
     ("X25519MLKEM768", None),
 ];
 
-/// As in Go, the list decides nothing about TLS 1.3.
+/// Keeps only the listed cipher suites, in the listed order. As in Go, the suites of TLS 1.3 stay
+/// whether or not they are listed.
 pub(super) fn keep_suites(provider: &mut CryptoProvider, listed: &[String]) -> Result<()> {
     if let Some(chosen) = choose("cipher_suites", listed, SUITES)? {
-        let place = |own: &SupportedCipherSuite| chosen.iter().position(|one| *one == own.suite());
-        let is_tls13 = |own: &SupportedCipherSuite| own.tls13().is_some();
-        provider.cipher_suites.retain(|own| is_tls13(own) || place(own).is_some());
-        provider.cipher_suites.sort_by_key(|own| place(own).unwrap_or(usize::MAX));
+        let rank = |suite: &SupportedCipherSuite| {
+            chosen.iter().position(|wanted| *wanted == suite.suite())
+        };
+        let is_tls13 = |suite: &SupportedCipherSuite| suite.tls13().is_some();
+        provider.cipher_suites.retain(|suite| is_tls13(suite) || rank(suite).is_some());
+        provider.cipher_suites.sort_by_key(|suite| rank(suite).unwrap_or(usize::MAX));
     }
     Ok(())
 }
 
+/// Keeps only the listed curves, in the listed order.
 pub(super) fn keep_curves(provider: &mut CryptoProvider, listed: &[String]) -> Result<()> {
     if let Some(chosen) = choose("curve_preferences", listed, CURVES)? {
         provider.kx_groups.retain(|group| chosen.contains(&group.name()));
-        provider.kx_groups.sort_by_key(|group| chosen.iter().position(|one| *one == group.name()));
+        provider
+            .kx_groups
+            .sort_by_key(|group| chosen.iter().position(|wanted| *wanted == group.name()));
     }
     Ok(())
 }
 
-/// `None` for an empty list, which leaves the defaults.
+/// Returns those of the listed algorithms that rustls offers, or `None` for an empty list, which
+/// leaves the defaults. `key` names the setting in messages.
 fn choose<T: Copy>(key: &str, listed: &[String], known: &Names<T>) -> Result<Option<Vec<T>>> {
     let (mut chosen, mut lacking): (Vec<T>, Vec<&str>) = Default::default();
     for name in listed {
@@ -83,7 +90,7 @@ fn choose<T: Copy>(key: &str, listed: &[String], known: &Names<T>) -> Result<Opt
         }
     }
     if !lacking.is_empty() {
-        let offered = known.iter().filter_map(|(name, own)| own.map(|_| *name));
+        let offered = known.iter().filter_map(|(name, algorithm)| algorithm.map(|_| *name));
         let (lacking, offered) = (lacking.join(", "), offered.collect::<Vec<&str>>().join(", "));
         ensure!(
             !chosen.is_empty(),

@@ -14,20 +14,25 @@ use ring::rand::SystemRandom;
 use tokio::sync::{Mutex, Semaphore, oneshot};
 use tokio::task::spawn_blocking;
 
-/// One check at this cost takes seconds, which is most of a scrape's time-out.
+/// The highest bcrypt cost that is allowed. One check at this cost takes seconds, which is most of
+/// a scrape's timeout.
 const MAX_COST: u32 = 16;
+/// The lowest cost that bcrypt defines.
+const MIN_COST: u32 = 4;
 const MAX_WAITING_PER_PEER: usize = 8;
 
+/// The users of the web config's `basic_auth_users` section.
 pub struct Users {
     by_name: BTreeMap<String, User>,
-    /// Random, so that remembered passwords are neither stored nor open to precomputation.
+    /// The key under which verified passwords are remembered as HMACs. It is random, so the
+    /// passwords are neither stored nor open to precomputation.
     key: hmac::Key,
 }
 
 struct User {
     hash: String,
-    /// The password that passed bcrypt, so that a scraper pays for it only once.
-    proven: OnceLock<hmac::Tag>,
+    /// The HMAC of the password that passed bcrypt, so that a scraper pays for bcrypt only once.
+    verified_password: OnceLock<hmac::Tag>,
 }
 
 impl Users {
@@ -43,11 +48,11 @@ impl Users {
                 )
             })?;
             ensure!(
-                (4..=MAX_COST).contains(&parts.get_cost()),
-                "basic_auth_users: the bcrypt cost for {name:?} must be from 4 to {MAX_COST}"
+                (MIN_COST..=MAX_COST).contains(&parts.get_cost()),
+                "basic_auth_users: the bcrypt cost for {name:?} must be from {MIN_COST} to {MAX_COST}"
             );
-            let proven = OnceLock::new();
-            by_name.insert(name, User { hash, proven });
+            let verified_password = OnceLock::new();
+            by_name.insert(name, User { hash, verified_password });
         }
         let key = hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new())
             .map_err(|_| anyhow!("the kernel gave no random numbers"))?;
@@ -56,18 +61,21 @@ impl Users {
 
     fn remembers(&self, login: &Login) -> bool {
         let user = self.by_name.get(&login.name);
-        user.and_then(|user| user.proven.get())
+        user.and_then(|user| user.verified_password.get())
             .is_some_and(|tag| hmac::verify(&self.key, &login.password, tag.as_ref()).is_ok())
     }
 
-    /// Slow. An unknown name is checked against another's hash, so timing does not reveal names.
+    /// Checks a login with bcrypt, which is slow, and remembers a correct password. An unknown name
+    /// is checked against another user's hash, so that timing does not reveal which names exist.
     fn verify(&self, login: &Login) -> bool {
         let user = self.by_name.get(&login.name);
         let matches = user
             .or(self.by_name.values().next())
             .is_some_and(|user| bcrypt::verify(&login.password, &user.hash).unwrap_or(false));
         user.filter(|_| matches)
-            .map(|user| user.proven.get_or_init(|| hmac::sign(&self.key, &login.password)))
+            .map(|user| {
+                user.verified_password.get_or_init(|| hmac::sign(&self.key, &login.password))
+            })
             .is_some()
     }
 }
@@ -89,16 +97,16 @@ impl Login {
     }
 }
 
-/// One address's waiting checks. Only the first competes with other addresses' checks, so one
-/// address cannot starve the rest.
+/// The password checks that one client address is waiting for. Only the first of them competes with
+/// other addresses' checks, so one address cannot starve the rest.
 pub struct Queue {
-    places: Semaphore,
+    permits: Semaphore,
     front: Mutex<()>,
 }
 
 impl Default for Queue {
     fn default() -> Self {
-        Self { places: Semaphore::new(MAX_WAITING_PER_PEER), front: Mutex::new(()) }
+        Self { permits: Semaphore::new(MAX_WAITING_PER_PEER), front: Mutex::new(()) }
     }
 }
 
@@ -108,7 +116,7 @@ pub enum Access {
     TooManyAttempts,
 }
 
-/// Runs one bcrypt check at a time, off the daemon's thread.
+/// Runs one bcrypt check at a time, on a blocking thread so that the server keeps answering.
 #[derive(Default)]
 pub struct PasswordChecker(Arc<Mutex<()>>);
 
@@ -125,19 +133,20 @@ impl PasswordChecker {
         if users.remembers(&login) {
             return Access::Allowed;
         }
-        let Ok(_place) = queue.places.try_acquire() else {
+        let Ok(_permit) = queue.permits.try_acquire() else {
             return Access::TooManyAttempts;
         };
         let _front = queue.front.lock().await;
         let turn = self.0.clone().lock_owned().await;
         let (answer, verified) = oneshot::channel();
-        // The thread holds the turn, so hanging up does not start the next check early.
+        // The blocking thread holds the lock, so a client that hangs up does not let the next check
+        // start early.
         spawn_blocking(move || {
             let started = Instant::now();
             let correct = users.remembers(&login) || users.verify(&login);
             let _ = answer.send(correct);
             if !correct {
-                // Guessing gets half a core at most.
+                // Resting as long as the check took limits password guessing to half a core.
                 thread::sleep(started.elapsed());
             }
             drop(turn);

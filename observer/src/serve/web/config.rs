@@ -1,4 +1,5 @@
-//! `--web.config.file`, in the format of Prometheus's exporter-toolkit, followed as it changes.
+//! Reads `--web.config.file`, which has the format of Prometheus's exporter-toolkit, and reloads it
+//! when it changes.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use crate::os::small_file;
 
 const MAX_KIB: u64 = 1024;
 
+/// The file's sections as they are written.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
@@ -26,6 +28,7 @@ struct Document {
     basic_auth_users: Option<BTreeMap<String, String>>,
 }
 
+/// The checked settings that are made from the file.
 #[derive(Clone, Default)]
 pub(super) struct Settings {
     pub tls: Option<Tls>,
@@ -34,14 +37,14 @@ pub(super) struct Settings {
     pub rate: Option<Rate>,
 }
 
-/// The default is plain HTTP for anyone.
+/// The server's settings. The default, without a file, is plain HTTP for anyone.
 #[derive(Default)]
-pub struct WebConfig(Option<Mutex<Followed>>);
+pub struct WebConfig(Option<Mutex<WatchedFile>>);
 
-struct Followed {
+struct WatchedFile {
     path: PathBuf,
     settings: Settings,
-    /// The files behind the last attempt to load, as they were just before it.
+    /// The stamps of the files that the last attempt to load used, taken just before it read them.
     sources: Vec<FileStamp>,
 }
 
@@ -53,32 +56,34 @@ impl WebConfig {
         let mut sources = Vec::new();
         let settings = Settings::read(path, &mut sources)
             .with_context(|| format!("web config {}", path.display()))?;
-        Ok(Self(Some(Mutex::new(Followed { path: path.to_owned(), settings, sources }))))
+        Ok(Self(Some(Mutex::new(WatchedFile { path: path.to_owned(), settings, sources }))))
     }
 
-    /// Looks at the files when a client needs them, so renewal takes no timer or signal.
+    /// Returns the settings, after reloading them if one of their files has changed. This runs
+    /// whenever a client needs them, so a renewed certificate takes no timer or signal.
     pub(super) fn current(&self) -> Settings {
-        let Some(followed) = &self.0 else {
+        let Some(watched) = &self.0 else {
             return Settings::default();
         };
-        let mut followed = followed.lock().unwrap_or_else(PoisonError::into_inner);
-        if followed.sources.iter().any(FileStamp::has_changed) {
-            let outcome = followed.reload();
-            let path = followed.path.display();
+        let mut watched = watched.lock().unwrap_or_else(PoisonError::into_inner);
+        if watched.sources.iter().any(FileStamp::has_changed) {
+            let outcome = watched.reload();
+            let path = watched.path.display();
             match outcome {
                 Ok(()) => log::info!("reloaded web config {path}"),
                 Err(error) => log::warn!("keeping the previous web config {path}: {error:#}"),
             }
         }
-        followed.settings.clone()
+        watched.settings.clone()
     }
 }
 
-impl Followed {
+impl WatchedFile {
     fn reload(&mut self) -> Result<()> {
         self.sources.clear();
         let new = Settings::read(&self.path, &mut self.sources)?;
-        // A file caught half written must not open the server to everyone.
+        // A reload may not switch a protection off, since a file that is only half written must not
+        // open the server to everyone.
         let client_auth = |settings: &Settings| {
             settings.tls.as_ref().map(|tls| (tls.client_auth, tls.allowed_names.is_some()))
         };
@@ -93,7 +98,8 @@ impl Followed {
 }
 
 impl Settings {
-    /// Notes each file in `sources` before it reads it, also when it then fails.
+    /// Reads the settings. Each file is added to `sources` before it is read, so that a failed
+    /// attempt is repeated when the file changes.
     fn read(path: &Path, sources: &mut Vec<FileStamp>) -> Result<Self> {
         sources.push(FileStamp::new(path.to_owned()));
         let mut document = Document::read(path)?;
@@ -115,7 +121,7 @@ impl Document {
     fn read(path: &Path) -> Result<Self> {
         let bytes = small_file::read(path, "the file", MAX_KIB)?;
         let text = String::from_utf8(bytes).context("the file is not UTF-8")?;
-        // A snippet would copy keys and password hashes into the log.
+        // The error omits its snippet, which would copy keys and password hashes into the log.
         serde_saphyr::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}'))
             .map(Option::unwrap_or_default)
             .map_err(|error| anyhow!("{}", error.without_snippet()))

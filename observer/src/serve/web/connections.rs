@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 use super::auth::Queue;
 
 pub const MAX_CONNECTIONS: usize = 64;
-/// The newest response is exempt, so one of any size can be sent.
+/// The budget for the bodies that all clients together have yet to read. The newest response is
+/// exempt, so that a response of any size can be sent.
 const MAX_UNSENT_BYTES: usize = 2 << 20;
 
 /// What the connections from one address share.
@@ -24,17 +25,18 @@ pub struct Peer {
     pub password_checks: Queue,
 }
 
-/// The open connections, the one idle longest first.
+/// The open connections, ordered so that the one that has been idle longest comes first.
 #[derive(Default)]
 pub struct Connections(Mutex<Vec<Entry>>);
 
 struct Entry {
     peer: Arc<Peer>,
     evict: Arc<Notify>,
+    /// The bodies of this connection's responses. hyper drops each once it has been sent.
     bodies: Vec<Weak<Vec<u8>>>,
 }
 
-/// A place among the open connections, given up on drop.
+/// The handle of one open connection. Dropping it removes the connection from `Connections`.
 pub struct Connection {
     all: Arc<Connections>,
     peer: Arc<Peer>,
@@ -62,6 +64,7 @@ impl Entry {
 }
 
 impl Connections {
+    /// Registers a new connection, and evicts another if the limit has been reached.
     pub fn admit(self: &Arc<Self>, address: IpAddr) -> Connection {
         let mut entries = self.lock();
         if entries.len() >= MAX_CONNECTIONS {
@@ -81,15 +84,16 @@ impl Connections {
     }
 }
 
-/// Returns whether there was a candidate.
+/// Evicts the longest idle candidate of the address that has the most connections. Returns false if
+/// there is no candidate.
 fn evict_one(entries: &mut Vec<Entry>, is_candidate: impl Fn(&Entry) -> bool) -> bool {
-    let share = |entry: &Entry| {
+    let peer_connections = |entry: &Entry| {
         let same_peer = |other: &&Entry| Arc::ptr_eq(&other.peer, &entry.peer);
         entries.iter().filter(same_peer).count()
     };
     let victim = (0..entries.len())
         .filter(|&index| is_candidate(&entries[index]))
-        .min_by_key(|&index| Reverse(share(&entries[index])));
+        .min_by_key(|&index| Reverse(peer_connections(&entries[index])));
     victim.map(|index| entries.remove(index).evict.notify_one()).is_some()
 }
 
@@ -106,6 +110,7 @@ impl Connection {
         self.requested.notified().await;
     }
 
+    /// Notes that a request has arrived, which makes this connection the most recently used.
     pub fn begin_request(&self) {
         self.requested.notify_one();
         let mut entries = self.all.lock();

@@ -1,4 +1,4 @@
-//! The `http_server_config` section: headers for every response.
+//! The web config's `http_server_config` section, which sets headers for every response.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use hyper::HeaderMap;
 use hyper::header::{self, HeaderName, HeaderValue};
 use serde::Deserialize;
 
-/// With the values that each may have, if not any.
+/// The headers that may be set, each with its allowed values. An empty list allows any value.
 const ALLOWED: [(HeaderName, &[&str]); 5] = [
     (header::CONTENT_SECURITY_POLICY, &[]),
     (header::STRICT_TRANSPORT_SECURITY, &[]),
@@ -19,7 +19,8 @@ const ALLOWED: [(HeaderName, &[&str]); 5] = [
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct HttpSection {
-    /// It only ever allows HTTP/2, and every client that has that also speaks HTTP/1.1.
+    /// This key is accepted and ignored. It only permits HTTP/2, and every client that speaks
+    /// HTTP/2 also speaks HTTP/1.1.
     #[serde(rename = "http2")]
     _http2: Option<bool>,
     headers: Option<BTreeMap<String, Option<String>>>,
@@ -38,7 +39,7 @@ impl HttpSection {
             ensure!(
                 value.is_empty()
                     || values.is_empty()
-                    || values.iter().any(|one| one.eq_ignore_ascii_case(value)),
+                    || values.iter().any(|choice| choice.eq_ignore_ascii_case(value)),
                 refusal(&format!("must be {}", values.join(" or ")))
             );
             let value =
@@ -49,12 +50,13 @@ impl HttpSection {
     }
 }
 
-/// A second policy can only tighten the page's own, since browsers enforce both.
-pub(super) fn add(configured: &HeaderMap, to: &mut HeaderMap) {
+/// Adds the configured headers to a response, replacing those of the same name. The page's own
+/// Content-Security-Policy stays: browsers enforce both, so a second policy can only tighten it.
+pub(super) fn add(configured: &HeaderMap, response_headers: &mut HeaderMap) {
     for (name, value) in configured {
         if name != header::CONTENT_SECURITY_POLICY {
-            to.remove(name);
+            response_headers.remove(name);
         }
-        to.append(name, value.clone());
+        response_headers.append(name, value.clone());
     }
 }

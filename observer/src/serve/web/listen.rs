@@ -1,4 +1,4 @@
-//! From `--web.listen-address` to listening sockets.
+//! Opens the listening sockets for `--web.listen-address`.
 
 use std::{
     io::{self, ErrorKind},
@@ -12,16 +12,17 @@ use rustix::{
 };
 
 const BACKLOG: i32 = 1024;
-/// Bounds the kernel memory behind a client that does not read.
+/// This bounds the kernel memory that a client can hold by not reading.
 const SEND_BUFFER_BYTES: usize = 64 * 1024;
-/// The kernel drops a client that takes no data for this long, at no cost in timers here.
+/// The kernel drops a client that takes no data for this long, so the server needs no timer for it.
 const STALLED_READER_MILLISECONDS: u32 = 30_000;
 
 #[derive(Debug)]
 pub struct Listeners(Vec<TcpListener>);
 
 impl Listeners {
-    /// Where it listens, with the kernel's choice in place of port 0.
+    /// Returns the bound addresses. Where port 0 was asked for, they have the port that the kernel
+    /// chose.
     #[cfg(test)]
     pub fn addresses(&self) -> Vec<SocketAddr> {
         self.0.iter().flat_map(TcpListener::local_addr).collect()
@@ -61,14 +62,16 @@ pub fn bind(address: &str) -> Result<Listeners> {
     })
 }
 
+/// Listens on both families with one IPv6 socket, or on IPv4 alone if the machine has no IPv6.
 fn listen_everywhere(port: u16) -> io::Result<TcpListener> {
     match listen((Ipv6Addr::UNSPECIFIED, port).into()) {
-        Err(error) if is_missing_here(&error) => listen((Ipv4Addr::UNSPECIFIED, port).into()),
+        Err(error) if is_unavailable(&error) => listen((Ipv4Addr::UNSPECIFIED, port).into()),
         result => result,
     }
 }
 
-/// A name such as `localhost` may stand for addresses of a family that is switched off.
+/// Listens on each address that the host resolves to. Addresses that the machine lacks are skipped,
+/// since a name such as `localhost` may include a family that is switched off.
 fn listen_on_each(address: &str) -> io::Result<Vec<TcpListener>> {
     let mut candidates: Vec<_> = address.to_socket_addrs()?.collect();
     candidates.sort();
@@ -78,7 +81,7 @@ fn listen_on_each(address: &str) -> io::Result<Vec<TcpListener>> {
     for candidate in candidates {
         match listen(candidate) {
             Ok(socket) => sockets.push(socket),
-            Err(error) if is_missing_here(&error) => missing = error,
+            Err(error) if is_unavailable(&error) => missing = error,
             Err(error) => return Err(error),
         }
     }
@@ -88,11 +91,11 @@ fn listen_on_each(address: &str) -> io::Result<Vec<TcpListener>> {
     Ok(sockets)
 }
 
-fn is_missing_here(error: &io::Error) -> bool {
+fn is_unavailable(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL))
 }
 
-/// Accepted connections inherit the options set here.
+/// Opens one listening socket. Accepted connections inherit the options that are set here.
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let family = match address {
         SocketAddr::V4(_) => AddressFamily::INET,
@@ -101,7 +104,7 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(family, SocketType::STREAM, flags, None)?;
     if address.is_ipv6() {
-        // Whatever net.ipv6.bindv6only says.
+        // Take IPv4 connections too, whatever net.ipv6.bindv6only says.
         sockopt::set_ipv6_v6only(&socket, false)?;
     }
     sockopt::set_socket_reuseaddr(&socket, true)?;

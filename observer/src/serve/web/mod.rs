@@ -1,4 +1,9 @@
-//! The read-only HTTP server: metrics, health and the status page.
+//! The read-only HTTP server for metrics, health and the status page.
+//!
+//! `listen` opens the sockets, this file accepts and serves connections, and `routes` answers each
+//! request from the shared state in `server`. `connections` bounds what clients can hold. `config`
+//! reads `--web.config.file`, whose sections are in `tls` (with `algorithms`), `auth`, `headers`
+//! and `rate_limit`. `refusal_log` logs refused client certificates.
 
 mod algorithms;
 mod auth;
@@ -38,13 +43,14 @@ pub use self::{
     server::Site,
 };
 
-/// The request line and headers together; also the least that hyper allows.
+/// The limit on the request line and the headers together. hyper allows no lower limit.
 const MAX_HEAD_BYTES: usize = 8192;
-/// Encrypted bytes that may wait for one slow reader.
+/// How many encrypted bytes may be buffered for one slow reader.
 const MAX_TLS_BUFFER_BYTES: usize = 16 * 1024;
-/// From connecting to the end of the first request's headers, with the TLS handshake.
+/// The time that a client has from connecting to the end of its first request's headers, including
+/// the TLS handshake.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const ACCEPT_RETRY: Duration = Duration::from_secs(1);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Serves until the future is dropped.
 pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>) {
@@ -53,7 +59,7 @@ pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>)
         site,
         connections: Arc::default(),
         passwords: PasswordChecker::default(),
-        allowance: Default::default(),
+        rate_limiter: Default::default(),
         refusals: Default::default(),
     });
     let mut acceptors = JoinSet::new();
@@ -73,20 +79,21 @@ async fn accept(listener: TcpListener, server: Arc<Server>) {
             Ok((stream, from)) => {
                 let connection = server.connections.admit(from.ip());
                 tokio::spawn(serve_connection(stream, connection, server.clone()));
-                // Lets an evicted connection close, and the new one start, before the next.
+                // Yielding lets an evicted connection close, and the new one start, before the next
+                // connection is accepted.
                 yield_now().await;
             }
             Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 log::warn!("cannot accept an HTTP connection: {error}");
-                sleep(ACCEPT_RETRY).await;
+                sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
     }
 }
 
-/// Only the first request has a deadline. After it a connection stays until its place is
-/// needed, so a scraper's kept-alive connection costs no timer.
+/// Serves one connection. Only its first request has a deadline. After that it stays open until it
+/// is evicted to make room, so a scraper's kept-alive connection needs no timer.
 async fn serve_connection(stream: TcpStream, connection: Connection, server: Arc<Server>) {
     let overdue = async {
         tokio::select! {
@@ -94,15 +101,15 @@ async fn serve_connection(stream: TcpStream, connection: Connection, server: Arc
             () = connection.first_request() => std::future::pending().await,
         }
     };
-    let talk = async {
-        // A silent client gets no buffers.
+    let exchange = async {
+        // Buffers are allocated only once the client has sent something.
         stream.readable().await?;
         Box::pin(serve_tls_or_plain(stream, &connection, &server)).await
     };
     tokio::select! {
         () = connection.evicted() => {}
         () = overdue => {}
-        result = talk => if let Err(error) = result {
+        result = exchange => if let Err(error) = result {
             log::debug!("HTTP connection from {}: {error}", connection.peer().address);
         },
     }
@@ -123,12 +130,13 @@ async fn serve_tls_or_plain(
         })
         .await
         .inspect_err(|error| {
-            if let Some(cause) = refusal_log::cause_of(error) {
+            if let Some(cause) = refusal_log::certificate_problem(error) {
                 server.refusals.note(connection.peer().address, &cause);
             }
         })?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let names = certificate.map(|own| tls::names_in(own)).unwrap_or_default();
+    let names =
+        certificate.map(|certificate| tls::subject_alt_names(certificate)).unwrap_or_default();
     serve_http(stream, connection, &names, server).await
 }
 
@@ -140,16 +148,17 @@ async fn serve_http(
 ) -> anyhow::Result<()> {
     let service = service_fn(|request| async move {
         connection.begin_request();
-        // Pipelined requests must not keep the daemon's loop from its turn.
+        // Yielding keeps pipelined requests from starving the other tasks on this thread.
         yield_now().await;
         Ok::<_, Infallible>(routes::respond(request, connection, client_names, server).await)
     });
     http1::Builder::new()
         .max_buf_size(MAX_HEAD_BYTES)
         .header_read_timeout(None)
-        // `printf … | nc` shuts its side down before it reads the answer.
+        // A client such as `printf … | nc` shuts down its sending side before it reads the answer.
         .half_close(true)
-        // Otherwise hyper copies a body into a buffer of its own, outside the budget for bodies.
+        // Without vectored writes, hyper copies a body into its own buffer, where
+        // `Connection::charge` cannot count it.
         .writev(true)
         .serve_connection(TokioIo::new(stream), service)
         .await?;

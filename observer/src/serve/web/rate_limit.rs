@@ -1,4 +1,4 @@
-//! The `rate_limit` section: one allowance of requests for all clients together.
+//! The web config's `rate_limit` section: one limit on the requests of all clients together.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ pub(super) struct RateSection {
     burst: Option<u32>,
 }
 
-/// One request for each `interval`, of which `burst` can be saved up.
+/// Allows one request for each `interval`. Up to `burst` unused requests can be saved up.
 #[derive(Clone, Copy)]
 pub(super) struct Rate {
     interval: Duration,
@@ -33,11 +33,12 @@ impl RateSection {
     }
 }
 
-/// How many requests have not been earned back yet, and since when.
+/// A token bucket. It holds how many requests have not been earned back yet, and the time at which
+/// that number was computed.
 #[derive(Default)]
-pub(super) struct Allowance(Mutex<Option<(f64, Instant)>>);
+pub(super) struct RateLimiter(Mutex<Option<(f64, Instant)>>);
 
-impl Allowance {
+impl RateLimiter {
     /// Counts a request, or returns how long until one would pass.
     pub(super) fn take(&self, rate: Rate, now: Instant) -> Result<(), Duration> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -59,9 +60,9 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_then_one_request_for_each_interval() {
-        let (allowance, start) = (Allowance::default(), Instant::now());
+        let (limiter, start) = (RateLimiter::default(), Instant::now());
         let rate = Rate { interval: Duration::from_secs(8), burst: 2 };
-        let take = |seconds| allowance.take(rate, start + Duration::from_secs(seconds));
+        let take = |seconds| limiter.take(rate, start + Duration::from_secs(seconds));
         let wait = |seconds| Err(Duration::from_secs(seconds));
         let answers = [0, 0, 0, 6, 8, 8, 800, 800, 800].map(take);
         assert_eq!(

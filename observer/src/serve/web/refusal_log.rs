@@ -1,4 +1,4 @@
-//! Says why a client's certificate was refused, without letting clients fill the log.
+//! Logs why a client's certificate was refused, without letting clients fill the log.
 
 use std::io;
 use std::net::IpAddr;
@@ -9,23 +9,25 @@ use tokio_rustls::rustls::{CertificateError, Error};
 
 use crate::model::network::name::escape_invisible;
 
-/// A scraper that fails every 15 s is logged once in this time, and does not hide another.
+/// The same client and cause are logged only once in this time. A scraper that fails every 15 s
+/// then does not use up `MAX_IN_WINDOW` and hide another client.
 const WINDOW: Duration = Duration::from_secs(60);
 const MAX_IN_WINDOW: usize = 10;
-const MAX_CAUSE: usize = 300;
+const MAX_CAUSE_CHARS: usize = 300;
 
 #[derive(Default)]
 pub(super) struct RefusalLog(Mutex<Logged>);
 
 #[derive(Default)]
 struct Logged {
+    /// The time, client and cause of each refusal that was logged within the last `WINDOW`.
     lines: Vec<(Instant, IpAddr, String)>,
     left_out: u64,
 }
 
 impl RefusalLog {
     pub(super) fn note(&self, client: IpAddr, cause: &str) {
-        let cause = escape_invisible(&cause.chars().take(MAX_CAUSE).collect::<String>());
+        let cause = escape_invisible(&cause.chars().take(MAX_CAUSE_CHARS).collect::<String>());
         let mut logged = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(left_out) = logged.admit(client, &cause, Instant::now()) {
             let more = (left_out > 0).then(|| format!(" ({left_out} refusals were not logged)"));
@@ -36,7 +38,7 @@ impl RefusalLog {
 }
 
 impl Logged {
-    /// If this one is to be logged, how many before it were not.
+    /// Decides whether to log a refusal. If so, returns how many were left out since the last line.
     fn admit(&mut self, client: IpAddr, cause: &str, now: Instant) -> Option<u64> {
         self.lines.retain(|(time, ..)| now < *time + WINDOW);
         let is_repeat = self.lines.iter().any(|(_, who, why)| (*who, &**why) == (client, cause));
@@ -49,8 +51,9 @@ impl Logged {
     }
 }
 
-/// `None` for a handshake that failed over something else.
-pub(super) fn cause_of(handshake: &io::Error) -> Option<String> {
+/// Explains what was wrong with the client's certificate. Returns `None` if the handshake failed
+/// for another reason.
+pub(super) fn certificate_problem(handshake: &io::Error) -> Option<String> {
     let known = match handshake.get_ref()?.downcast_ref::<Error>()? {
         Error::NoCertificatesPresented => {
             "it sent none; a client also does that if its key is P-521, or its CA is not asked for"
@@ -58,7 +61,8 @@ pub(super) fn cause_of(handshake: &io::Error) -> Option<String> {
         Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
             "no CA in client_ca_file signed it"
         }
-        // rustls passes these on from a crate that it does not export.
+        // These errors are matched by their text, since their type comes from a crate that rustls
+        // does not export.
         Error::InvalidCertificate(other) => match other.to_string() {
             text if text.contains("UnsupportedCertVersion") => {
                 "it is X.509 v1; issue it with an extension, such as a subjectAltName"

@@ -1,4 +1,4 @@
-//! What each request is answered with.
+//! Answers one HTTP request: first checks that it is allowed, and then routes it by its path.
 
 use std::time::{Duration, Instant};
 
@@ -19,11 +19,12 @@ type Response = hyper::Response<Full<Bytes>>;
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
-/// Even a name that escaped escaping could run no script and load nothing.
+/// The status page's Content-Security-Policy. Even if a name got past the HTML escaping, it could
+/// run no script and load nothing.
 const PAGE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
                            base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-/// `client_names` are those in the client's certificate.
+/// Answers a request. `client_names` are the subject alternative names in the client's certificate.
 pub async fn respond(
     request: Request<Incoming>,
     connection: &Connection,
@@ -31,16 +32,18 @@ pub async fn respond(
     server: &Server,
 ) -> Response {
     let settings = server.config.current();
-    let mut response = match refuse(&request, connection, client_names, &settings, server).await {
-        None => content(&request, connection, server),
-        Some(refusal) => refusal,
-    };
+    let mut response =
+        match check_access(&request, connection, client_names, &settings, server).await {
+            None => content(&request, connection, server),
+            Some(refusal) => refusal,
+        };
     headers::add(&settings.headers, response.headers_mut());
     response
 }
 
-/// `None` lets the request through.
-async fn refuse(
+/// Checks the certificate's names, the rate limit and the password. Returns the refusal, or `None`
+/// if the request may pass.
+async fn check_access(
     request: &Request<Incoming>,
     connection: &Connection,
     client_names: &[String],
@@ -53,7 +56,9 @@ async fn refuse(
         server.refusals.note(connection.peer().address, &cause);
         return Some(refusal(StatusCode::FORBIDDEN, "This certificate is not allowed\n"));
     }
-    if let Some(Err(wait)) = settings.rate.map(|rate| server.allowance.take(rate, Instant::now())) {
+    if let Some(Err(wait)) =
+        settings.rate.map(|rate| server.rate_limiter.take(rate, Instant::now()))
+    {
         return Some(too_many("Too many requests\n", wait));
     }
     let authorization = request.headers().get(header::AUTHORIZATION);
@@ -62,7 +67,7 @@ async fn refuse(
         Access::Allowed => None,
         Access::Refused => {
             let response = refusal(StatusCode::UNAUTHORIZED, "Wrong user or password\n");
-            Some(with(response, header::WWW_AUTHENTICATE, "Basic realm=\"netdrift\""))
+            Some(with_header(response, header::WWW_AUTHENTICATE, "Basic realm=\"netdrift\""))
         }
         Access::TooManyAttempts => Some(too_many("Too many logins at once\n", Duration::ZERO)),
     }
@@ -77,14 +82,14 @@ fn too_many(body: &'static str, wait: Duration) -> Response {
 fn content(request: &Request<Incoming>, connection: &Connection, server: &Server) -> Response {
     if ![Method::GET, Method::HEAD].contains(request.method()) {
         let response = refusal(StatusCode::METHOD_NOT_ALLOWED, "This server is read-only\n");
-        return with(response, header::ALLOW, "GET, HEAD");
+        return with_header(response, header::ALLOW, "GET, HEAD");
     }
     let site = &server.site;
     match request.uri().path() {
         "/metrics" => response(StatusCode::OK, METRICS, connection.charge(site.metrics())),
         "/" => {
             let page = response(StatusCode::OK, HTML, connection.charge(site.page().into()));
-            with(page, header::CONTENT_SECURITY_POLICY, PAGE_POLICY)
+            with_header(page, header::CONTENT_SECURITY_POLICY, PAGE_POLICY)
         }
         "/-/healthy" if site.healthy() => text(StatusCode::OK, "Healthy\n"),
         "/-/healthy" => text(StatusCode::SERVICE_UNAVAILABLE, "Not healthy\n"),
@@ -97,21 +102,22 @@ fn content(request: &Request<Incoming>, connection: &Connection, server: &Server
 fn response(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
     let mut response = Response::new(Full::new(body));
     *response.status_mut() = status;
-    let response = with(response, header::CONTENT_TYPE, content_type);
-    let response = with(response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
-    with(response, header::CACHE_CONTROL, "no-store")
+    let response = with_header(response, header::CONTENT_TYPE, content_type);
+    let response = with_header(response, header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    with_header(response, header::CACHE_CONTROL, "no-store")
 }
 
 fn text(status: StatusCode, body: &'static str) -> Response {
     response(status, TEXT, body.into())
 }
 
-/// Also closes the connection, so that a refused client holds no place.
+/// Builds an error response that also closes the connection, so that a refused client does not
+/// count against `MAX_CONNECTIONS`.
 fn refusal(status: StatusCode, body: &'static str) -> Response {
-    with(text(status, body), header::CONNECTION, "close")
+    with_header(text(status, body), header::CONNECTION, "close")
 }
 
-fn with(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+fn with_header(mut response: Response, name: HeaderName, value: &'static str) -> Response {
     let value = HeaderValue::from_static(value);
     response.headers_mut().insert(name, value);
     response

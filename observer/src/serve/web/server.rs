@@ -1,18 +1,19 @@
-//! What all connections share.
+//! The state that all HTTP connections share.
 
 use std::sync::Arc;
 
 use super::auth::PasswordChecker;
 use super::config::WebConfig;
 use super::connections::Connections;
-use super::rate_limit::Allowance;
+use super::rate_limit::RateLimiter;
 use super::refusal_log::RefusalLog;
 
-/// The content. Its methods run on the daemon's thread, so they only read what is published.
+/// The content that the server serves. The methods run on the thread that all of the daemon's
+/// services share, so they only read what has been published.
 pub trait Site: Send + Sync + 'static {
-    /// Prometheus's text format.
+    /// Returns the metrics in Prometheus's text format.
     fn metrics(&self) -> Vec<u8>;
-    /// The status page's HTML.
+    /// Returns the status page's HTML.
     fn page(&self) -> String;
     fn ready(&self) -> bool;
     fn healthy(&self) -> bool;
@@ -23,6 +24,6 @@ pub struct Server {
     pub site: Arc<dyn Site>,
     pub connections: Arc<Connections>,
     pub passwords: PasswordChecker,
-    pub(super) allowance: Allowance,
+    pub(super) rate_limiter: RateLimiter,
     pub(super) refusals: RefusalLog,
 }

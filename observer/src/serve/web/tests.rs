@@ -1,4 +1,4 @@
-//! The server on loopback. TLS is tested against real clients, in the `tests` package.
+//! Tests the server on loopback. TLS is tested against real clients, in the `tests` package.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};

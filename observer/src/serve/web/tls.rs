@@ -1,4 +1,5 @@
-//! The `tls_server_config` section, and the TLS settings made from it.
+//! The web config's `tls_server_config` section, and the TLS settings that are made from it. This
+//! file also reads the names in a client's certificate, for `client_allowed_sans`.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,18 @@ use yasna::models::TaggedDerValue;
 use super::algorithms;
 use crate::os::pem::Pem;
 
-/// Templates write a key that is not used with no value, or with an empty one.
+/// The object identifier of X.509's subjectAltName extension, 2.5.29.17, in DER.
+const SUBJECT_ALT_NAME: &[u8] = &[0x55, 0x1d, 0x11];
+/// The tag of the field of a certificate that holds its extensions.
+const EXTENSIONS_TAG: u64 = 3;
+// These tags tell the kinds of subject alternative name apart.
+const EMAIL_TAG: u64 = 1;
+const DNS_TAG: u64 = 2;
+const URI_TAG: u64 = 6;
+const ADDRESS_TAG: u64 = 7;
+
+/// The section as it is written. Every key is optional and an empty text counts as absent, since
+/// templates write unused keys with no value or with an empty one.
 #[derive(Default, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct TlsSection {
@@ -36,7 +48,7 @@ pub struct TlsSection {
     prefer_server_cipher_suites: Option<bool>,
 }
 
-/// Weakest first.
+/// Whether a client must show a certificate. The variants are ordered from weakest to strongest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum ClientAuth {
     None,
@@ -55,12 +67,12 @@ enum Version {
 pub struct Tls {
     pub acceptor: TlsAcceptor,
     pub client_auth: ClientAuth,
-    /// A client's certificate must have one of these, if there is a list.
+    /// If there is a list, a client's certificate must have one of these names.
     pub allowed_names: Option<Arc<[String]>>,
 }
 
 impl TlsSection {
-    /// Makes relative paths start at `folder`, and returns them all.
+    /// Resolves relative paths against `folder`, and returns the paths of all files that are named.
     pub fn locate_files(&mut self, folder: &Path) -> Vec<PathBuf> {
         let locate = |file: &mut Option<PathBuf>| {
             *file =
@@ -71,7 +83,7 @@ impl TlsSection {
         files.into_iter().filter_map(locate).collect()
     }
 
-    /// `None` for a section that sets nothing.
+    /// Checks the section and reads its files. Returns `None` if the section sets nothing.
     pub fn build(mut self) -> Result<Option<Tls>> {
         for text in [&mut self.cert, &mut self.key, &mut self.client_ca, &mut self.client_auth_type]
         {
@@ -146,7 +158,7 @@ impl TlsSection {
             [(Version::Tls13, &rustls::version::TLS13), (Version::Tls12, &rustls::version::TLS12)];
         Ok(all
             .into_iter()
-            .filter_map(|(name, own)| allowed.contains(&name).then_some(own))
+            .filter_map(|(name, version)| allowed.contains(&name).then_some(version))
             .collect())
     }
 
@@ -194,26 +206,21 @@ impl TlsSection {
     }
 }
 
-/// As in the exporter-toolkit, the file wins.
+/// Reads PEM data that is given inline or as a file. As in the exporter-toolkit, the file wins if
+/// both are given.
 fn pem(key: &str, text: &Option<String>, file: &Option<PathBuf>) -> Result<Option<Pem>> {
     let inline = || text.clone().map(|text| Pem::new(text.into_bytes(), format!("`{key}`")));
     Ok(file.as_deref().map(Pem::read).transpose()?.or_else(inline))
 }
 
-/// The object identifier 2.5.29.17.
-const SUBJECT_ALT_NAME: &[u8] = &[0x55, 0x1d, 0x11];
-const EXTENSIONS: u64 = 3;
-const EMAIL: u64 = 1;
-const DNS: u64 = 2;
-const URI: u64 = 6;
-const ADDRESS: u64 = 7;
-
-/// As Go writes them. A certificate that cannot be read has none.
-pub(super) fn names_in(certificate: &[u8]) -> Vec<String> {
-    let names = extension(certificate).map(|value| members(&value)).unwrap_or_default();
+/// Returns the subject alternative names of a DER certificate, written as Go writes them. A
+/// certificate that cannot be parsed has none.
+pub(super) fn subject_alt_names(certificate: &[u8]) -> Vec<String> {
+    let names =
+        alt_name_extension(certificate).map(|value| sequence_members(&value)).unwrap_or_default();
     let text = |name: &TaggedDerValue| match name.tag().tag_number {
-        EMAIL | DNS | URI => String::from_utf8(name.value().to_vec()).ok(),
-        ADDRESS => {
+        EMAIL_TAG | DNS_TAG | URI_TAG => String::from_utf8(name.value().to_vec()).ok(),
+        ADDRESS_TAG => {
             let ipv4 = <[u8; 4]>::try_from(name.value()).map(IpAddr::from);
             let address = ipv4.or(<[u8; 16]>::try_from(name.value()).map(IpAddr::from));
             Some(address.ok()?.to_canonical().to_string())
@@ -223,19 +230,23 @@ pub(super) fn names_in(certificate: &[u8]) -> Vec<String> {
     names.iter().filter_map(text).collect()
 }
 
-fn extension(certificate: &[u8]) -> Option<Vec<u8>> {
-    let inside = |value: &TaggedDerValue| {
-        members(&yasna::construct_der(|writer| writer.write_tagged_der(value)))
+/// Returns the DER value of the certificate's subjectAltName extension.
+fn alt_name_extension(certificate: &[u8]) -> Option<Vec<u8>> {
+    let members = |value: &TaggedDerValue| {
+        sequence_members(&yasna::construct_der(|writer| writer.write_tagged_der(value)))
     };
-    let signed = inside(members(certificate).first()?);
-    let extensions = signed.iter().find(|field| field.tag() == Tag::context(EXTENSIONS))?;
-    members(extensions.value()).iter().map(inside).find_map(|parts| match &parts[..] {
+    let signed = members(sequence_members(certificate).first()?);
+    let extensions = signed.iter().find(|field| field.tag() == Tag::context(EXTENSIONS_TAG))?;
+    sequence_members(extensions.value()).iter().map(members).find_map(|parts| match &parts[..] {
         [id, .., value] if id.value() == SUBJECT_ALT_NAME => Some(value.value().to_vec()),
         _ => None,
     })
 }
 
-fn members(sequence: &[u8]) -> Vec<TaggedDerValue> {
-    yasna::parse_der(sequence, |reader| reader.collect_sequence_of(|one| one.read_tagged_der()))
-        .unwrap_or_default()
+/// Returns the members of a DER sequence, or none if it cannot be parsed.
+fn sequence_members(sequence: &[u8]) -> Vec<TaggedDerValue> {
+    yasna::parse_der(sequence, |reader| {
+        reader.collect_sequence_of(|member| member.read_tagged_der())
+    })
+    .unwrap_or_default()
 }

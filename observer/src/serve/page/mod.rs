@@ -1,12 +1,15 @@
 //! The status page. Anyone who can scrape can see it, so beyond the findings it shows no more than
 //! the metrics do.
+//!
+//! This file lays the page out and writes most of its cards. `drift` writes the cards for findings
+//! and recent changes, and `html` does the markup and the escaping.
 
 mod drift;
 mod html;
 
 use jiff::Timestamp;
 
-use self::drift::{colour, utc};
+use self::drift::{severity_colour, utc};
 use self::html::{BadgeColour, Html, MAX_ROWS};
 use crate::kernel::event_status::Hook;
 use crate::model::findings::kind::Severity;
@@ -17,7 +20,7 @@ const HEAD: &str = concat!(
     "<meta name=viewport content='width=device-width,initial-scale=1'>",
     // An empty icon spares the browser a request for one.
     "<link rel=icon href=data:,><style>",
-    include_str!("page/style.css"),
+    include_str!("style.css"),
     "</style>",
 );
 
@@ -50,13 +53,14 @@ pub fn render(view: &View) -> String {
     page.finish()
 }
 
+/// Writes the header's badges: one for each kind of problem, or a single one if there is none.
 fn overall_state(page: &mut Html, view: &View) {
     let mut badges = Vec::new();
     for &severity in Severity::ALL {
         let count: usize =
             view.checks.iter().filter_map(|(_, check)| check.open.get(&severity)).sum();
         if count > 0 {
-            badges.push((colour(severity), format!("{count} {severity}")));
+            badges.push((severity_colour(severity), format!("{count} {severity}")));
         }
     }
     for (source, _) in view.checks.iter().filter(|(_, check)| check.error.is_some()) {
@@ -71,8 +75,8 @@ fn overall_state(page: &mut Html, view: &View) {
             _ => (BadgeColour::Good, "no drift".into()),
         });
     }
-    for (tone, text) in badges {
-        page.badge(tone, text);
+    for (colour, text) in badges {
+        page.badge(colour, text);
     }
 }
 
@@ -120,9 +124,9 @@ fn interfaces(page: &mut Html, view: &View) {
     page.table("Interfaces", &["Name", "State", "Addresses"], shown, |row, link| {
         row.code_cell([&link.name]);
         // The metrics do not tell a link without carrier from one that is switched off.
-        let (tone, state) =
+        let (colour, state) =
             if link.usable { (BadgeColour::Good, "up") } else { (BadgeColour::Quiet, "down") };
-        row.badge_cell(tone, state);
+        row.badge_cell(colour, state);
         let addresses = link.addresses.iter().take(MAX_ROWS - addresses_shown);
         addresses_shown += addresses.len();
         row.code_cell(addresses);
