@@ -1,4 +1,4 @@
-//! What else comes and goes with a drifted link or address.
+//! Works out which routes come and go with a link or an address that has drifted.
 
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
@@ -18,78 +18,85 @@ use crate::model::pair::Pair;
 #[serde(rename_all = "snake_case")]
 pub enum Dependency {
     Link(Name),
-    /// The gateways in this prefix, on this link.
+    /// A subnet on a link. Routes need it to reach a gateway in that subnet.
     Subnet(Name, IpNet),
+    /// An address that routes use as their source.
     Source(IpAddr),
 }
 
 impl Dependency {
+    /// Returns the dependencies that these changes have added or removed.
     pub fn of_drift(drift: &[Change], networks: Pair<&Network>) -> BTreeSet<Self> {
-        let (mut all, shared) = (BTreeSet::new(), SharedSubnets::new(networks));
+        let (mut dependencies, shared) = (BTreeSet::new(), SharedSubnets::new(networks));
         for change in drift {
             match &change.key {
                 Key::Link(name)
                 | Key::Property(name, Property::State | Property::Carrier | Property::Master) => {
-                    all.insert(Self::Link(name.clone()));
+                    dependencies.insert(Self::Link(name.clone()));
                 }
                 Key::Address(device, cidr, peer) => {
-                    all.insert(Self::Source(cidr.addr()));
+                    dependencies.insert(Self::Source(cidr.addr()));
                     let subnet = shared.own_subnet(device, *cidr, *peer);
-                    all.extend(subnet.map(|subnet| Self::Subnet(device.clone(), subnet)));
+                    dependencies.extend(subnet.map(|subnet| Self::Subnet(device.clone(), subnet)));
                     // IPv4 routes go with a link's last address.
                     if cidr.addr().is_ipv4() && !shared.with_ipv4.contains(device) {
-                        all.insert(Self::Link(device.clone()));
+                        dependencies.insert(Self::Link(device.clone()));
                     }
                 }
                 // A router's other routes come and go with its default route.
                 Key::Route(route) if route.slot.is_default() => {
                     for NamedHop { device, gateway, .. } in &route.hops {
                         let router = gateway.filter(|gateway| needs_link(*gateway));
-                        all.extend(router.map(|ip| Self::Subnet(device.clone(), ip.into())));
+                        dependencies
+                            .extend(router.map(|ip| Self::Subnet(device.clone(), ip.into())));
                     }
                 }
                 _ => {}
             }
         }
-        all
+        dependencies
     }
 
-    pub fn any_holds_up(all: &BTreeSet<Self>, route: &RouteKey) -> bool {
-        let holds_hop = |NamedHop { device, gateway, .. }: &NamedHop| {
-            let has_subnet = |subnet: IpNet| all.contains(&Self::Subnet(device.clone(), subnet));
+    /// Whether the route needs any of these dependencies.
+    pub fn any_is_needed_by(dependencies: &BTreeSet<Self>, route: &RouteKey) -> bool {
+        let is_needed_by_hop = |NamedHop { device, gateway, .. }: &NamedHop| {
+            let has_subnet =
+                |subnet: IpNet| dependencies.contains(&Self::Subnet(device.clone(), subnet));
             let mut around = gateway.iter().copied().flat_map(prefixes_around);
-            all.contains(&Self::Link(device.clone()))
+            dependencies.contains(&Self::Link(device.clone()))
                 || around.any(has_subnet)
                 || (gateway.is_none() && has_subnet(route.slot.destination))
         };
-        !all.is_empty()
-            && (route.source.is_some_and(|source| all.contains(&Self::Source(source)))
-                || route.hops.iter().any(holds_hop))
+        !dependencies.is_empty()
+            && (route.source.is_some_and(|source| dependencies.contains(&Self::Source(source)))
+                || route.hops.iter().any(is_needed_by_hop))
     }
 }
 
-/// What each link has in both networks, whichever addresses have drifted.
+/// The subnets that each link has in both networks, even if its addresses in them have drifted.
 pub struct SharedSubnets {
     subnets: HashSet<(Name, IpNet)>,
+    /// The links that have an IPv4 address in both networks.
     with_ipv4: HashSet<Name>,
 }
 
 impl SharedSubnets {
     pub fn new(networks: Pair<&Network>) -> Self {
         let Pair { old, new } = networks.map(|network| {
-            let mut own = Self { subnets: HashSet::new(), with_ipv4: HashSet::new() };
+            let mut found = Self { subnets: HashSet::new(), with_ipv4: HashSet::new() };
             for address in network.addresses.values().filter(|address| address.is_lasting()) {
                 for name in network.name_of(address.id.link).into_iter() {
-                    own.subnets.extend(address.subnet().map(|subnet| (name.clone(), subnet)));
-                    own.with_ipv4.extend(address.ip().is_ipv4().then(|| name.clone()));
+                    found.subnets.extend(address.subnet().map(|subnet| (name.clone(), subnet)));
+                    found.with_ipv4.extend(address.ip().is_ipv4().then(|| name.clone()));
                 }
             }
-            own
+            found
         });
         Self { subnets: &old.subnets & &new.subnets, with_ipv4: &old.with_ipv4 & &new.with_ipv4 }
     }
 
-    /// The subnet that comes and goes with a drifted address.
+    /// Returns the subnet that comes and goes with a drifted address. There is none if the link has
+    /// that subnet in both networks.
     pub fn own_subnet(&self, link: &Name, cidr: IpNet, peer: Option<IpAddr>) -> Option<IpNet> {
         subnet_of(cidr, peer).filter(|subnet| !self.subnets.contains(&(link.clone(), *subnet)))
     }

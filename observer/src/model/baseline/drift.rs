@@ -1,4 +1,4 @@
-//! How the present differs from the baseline, as findings.
+//! Compares the present network with the baseline, and turns the differences into findings.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,8 @@ use crate::model::network::setting::Setting;
 use crate::model::pair::Pair;
 use crate::model::subset::Subset;
 
-/// The differences that are drift. Static routes that hang on `deferred` are not compared yet.
+/// Returns the differences that count as drift. Static routes that depend on something in
+/// `deferred` are not compared yet.
 pub fn changes(
     networks: Pair<&Network>,
     scope: &Scope,
@@ -32,7 +33,7 @@ pub fn changes(
     changes_with(&Known::new(networks), networks, scope, deferred)
 }
 
-/// What a caller has worked out about two networks already.
+/// What a caller has already worked out about two networks, so that it is not computed again.
 pub struct Known<'a> {
     pub differing_slots: BTreeSet<Slot>,
     pub coverages: Option<Pair<&'a Coverage>>,
@@ -44,19 +45,21 @@ impl Known<'_> {
     }
 }
 
+/// Like `changes`, but reuses what is `known`.
 pub fn changes_with(
     known: &Known,
     networks: Pair<&Network>,
     scope: &Scope,
     deferred: &BTreeSet<Dependency>,
 ) -> Vec<Change> {
-    let (coverage, fixed) = floating::left_out_of(known.coverages, networks, scope);
-    let facts = coverage.facts_in(&known.differing_slots, networks, &fixed);
+    let (coverage, without_floating) =
+        floating::fixed_coverage_and_scope(known.coverages, networks, scope);
+    let facts = coverage.facts_in(&known.differing_slots, networks, &without_floating);
     let facts = without_what_may_vary(facts, networks, scope);
     let all = distinct_changes(&facts.old, &facts.new);
     let is_drift = |change: &&Change| match &change.key {
         Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => {
-            !Dependency::any_holds_up(deferred, route)
+            !Dependency::any_is_needed_by(deferred, route)
         }
         Key::Setting(bond, Setting::Aggregation) => {
             !all.iter().any(|other| is_of_member(other, bond, networks))
@@ -69,9 +72,10 @@ pub fn changes_with(
     join_replacements(drift)
 }
 
+/// The facts of both networks, without the floating and renumbered addresses that may vary.
 pub fn compared_facts(networks: Pair<&Network>, scope: &Scope) -> Pair<Facts> {
-    let (coverage, fixed) = floating::left_out_of(None, networks, scope);
-    without_what_may_vary(coverage.comparable_facts(networks, &fixed), networks, scope)
+    let (coverage, without_floating) = floating::fixed_coverage_and_scope(None, networks, scope);
+    without_what_may_vary(coverage.comparable_facts(networks, &without_floating), networks, scope)
 }
 
 fn without_what_may_vary(
@@ -85,7 +89,7 @@ fn without_what_may_vary(
 }
 
 pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
-    let cause = cause_of(&change, causes).or_else(|| maker(&change.key, causes));
+    let cause = cause_of(&change, causes).or_else(|| cause_of_creation(&change.key, causes));
     let cause = cause.cloned().unwrap_or(Cause::unknown(now));
     let (severity, action) = match &change.key {
         Key::Section(fact) => {
@@ -99,8 +103,9 @@ pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
         .about(FindingKey::Fact(change.key), Some(Observed::Drift(change.values)))
 }
 
-/// A link or a route that was made anew is as its maker made it, but for what the cable decides.
-fn maker<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
+/// Returns the cause that created the link or route that this fact belongs to. Whoever creates one
+/// is responsible for its details, except for those that depend on the cable.
+fn cause_of_creation<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
     match key {
         Key::Property(_, Property::Carrier) => None,
         Key::Setting(_, setting) if setting.is_negotiated() => None,
@@ -119,7 +124,7 @@ fn advice(change: &Change) -> String {
     format!("{}. {remedy}, or run `netdrift accept` if this is intended.", describe_drift(change))
 }
 
-/// One sentence, without its full stop.
+/// Describes the drift in one sentence, without the full stop.
 fn describe_drift(change: &Change) -> String {
     let Change { key, value, old, .. } = change;
     let what = match key {

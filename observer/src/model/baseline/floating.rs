@@ -1,4 +1,5 @@
-//! A failover is not drift: floating addresses are left out, with all that exists only for them.
+//! Leaves floating addresses out of the comparison, with the links and routes that exist only for
+//! them, so that a failover is not drift.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -14,14 +15,15 @@ use crate::model::network::name::Name;
 use crate::model::network::route::RouteKind;
 use crate::model::pair::Pair;
 
-/// The coverage of both networks, and the scope, without those addresses and their links. `known`
-/// saves working the coverages out where no address floats.
-pub(super) fn left_out_of(
+/// Returns the coverage of both networks and the scope, each without the floating addresses and
+/// their links. If no address floats, the `known` coverages are reused.
+pub(super) fn fixed_coverage_and_scope(
     known: Option<Pair<&Coverage>>,
     networks: Pair<&Network>,
     scope: &Scope,
 ) -> (Coverage, Scope) {
-    let floating: Vec<IpAddr> = scope.declared.floating.iter().map(|own| own.address).collect();
+    let floating: Vec<IpAddr> =
+        scope.declared.floating.iter().map(|floating| floating.address).collect();
     let mut scope = scope.clone();
     if let Some(Pair { old, new }) = known.filter(|_| floating.is_empty()) {
         return (old.clone().merged_with(new), scope);
@@ -36,6 +38,7 @@ pub(super) fn left_out_of(
     (coverage, scope)
 }
 
+/// Removes the routes that have a floating address as their source, or that make one local.
 pub(super) fn leave_out_routes(facts: &mut Facts, scope: &Scope) {
     let serves = |key: &Key, ip: IpAddr| match key {
         Key::Route(route) => {
@@ -46,29 +49,32 @@ pub(super) fn leave_out_routes(facts: &mut Facts, scope: &Scope) {
         }
         _ => false,
     };
-    facts.retain(|key, _| !scope.declared.floating.iter().any(|own| serves(key, own.address)));
+    facts.retain(|key, _| {
+        !scope.declared.floating.iter().any(|floating| serves(key, floating.address))
+    });
 }
 
+/// Returns the links that exist only to hold a floating address or a virtual router's MAC.
 fn links_only_for<'a>(
     floating: &[IpAddr],
     networks: Pair<&'a Network>,
     scope: &Scope,
 ) -> HashSet<&'a Name> {
-    let (mut carriers, mut with_own_address) = (HashSet::new(), HashSet::new());
+    let (mut holders, mut with_fixed_address) = (HashSet::new(), HashSet::new());
     for network in networks {
         let candidates = network.links.values().filter(|link| link.kind.may_carry_floating());
         for link in candidates.filter(|link| !scope.names_link(link)) {
             if link.virtual_router {
-                carriers.insert(&link.name);
+                holders.insert(&link.name);
             }
             for address in network.addresses_on(link.id).filter(|address| address.is_lasting()) {
                 if floating.contains(&address.ip()) {
-                    carriers.insert(&link.name);
+                    holders.insert(&link.name);
                 } else if !address.autoconfigured {
-                    with_own_address.insert(&link.name);
+                    with_fixed_address.insert(&link.name);
                 }
             }
         }
     }
-    &carriers - &with_own_address
+    &holders - &with_fixed_address
 }

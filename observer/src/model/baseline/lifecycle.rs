@@ -1,6 +1,7 @@
 //! The baseline's life cycle: learning, adopting, accepting, and being unreadable.
 //!
-//! Each step returns the write that it calls for. An `accept` counts only once its write succeeded.
+//! A step that changes the baseline returns the write that the caller has to carry out. An `accept`
+//! takes effect only once its write has succeeded.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,21 +14,23 @@ use crate::model::network::Network;
 
 /// What the state folder held at start.
 pub enum StoredBaseline {
-    /// There is none of this machine's, and never was.
+    /// This machine has never stored a baseline.
     Absent,
     Usable(Arc<Baseline>),
-    /// Damaged, missing, or of a newer format.
+    /// The baseline is damaged, has gone missing, or is of a newer format. The text says which.
     Unreadable(String),
 }
 
+/// A request to store a baseline.
 #[derive(Debug)]
 pub struct BaselineWrite {
     pub baseline: Arc<Baseline>,
-    /// It is tried once, and `Lifecycle::end_accept` waits for the result.
+    /// Whether the write is for an `accept`. Such a write is tried only once, and its result has to
+    /// be passed to `Lifecycle::end_accept`.
     pub awaited: bool,
 }
 
-/// The last read.
+/// The latest read, with the scope that applies to it and its fingerprint.
 #[derive(Clone, Copy)]
 pub struct Present<'a> {
     pub network: &'a Network,
@@ -42,13 +45,15 @@ impl Present<'_> {
     }
 }
 
+/// Holds the current baseline, and decides when it is replaced.
 #[derive(Default)]
 pub struct Lifecycle {
     baseline: Option<Arc<Baseline>>,
+    /// Why the stored baseline cannot be used.
     unreadable: Option<String>,
-    /// On its way to the disk.
+    /// A baseline that was accepted and is still being written.
     accepting: Option<Arc<Baseline>>,
-    /// As the last run stored it.
+    /// The fingerprint that the previous run saw last.
     last_fingerprint: String,
 }
 
@@ -79,12 +84,14 @@ impl Lifecycle {
         self.accepting.is_some()
     }
 
-    /// Only an `accept` may replace an unreadable baseline, and nothing may overtake one.
+    /// Whether the baseline must not be changed automatically. Only an `accept` may replace an
+    /// unreadable baseline, and no other write may overtake an `accept`.
     pub fn is_held(&self) -> bool {
         self.unreadable.is_some() || self.is_accepting()
     }
 
-    /// Call it after each read. `settling` says that the machine has only just booted.
+    /// Learns, accepts or widens the baseline after a read. While `settling` says that the machine
+    /// has only just booted, a first baseline keeps following the network.
     pub fn follow(&mut self, present: Present, settling: bool) -> Option<BaselineWrite> {
         if self.is_held() {
             return None;
@@ -114,23 +121,24 @@ impl Lifecycle {
         }
     }
 
-    /// Nobody waits for the disk.
+    /// Replaces the baseline at once, without waiting for the write to succeed.
     pub fn replace(&mut self, baseline: Baseline) -> BaselineWrite {
         BaselineWrite { baseline: self.baseline.insert(Arc::new(baseline)).clone(), awaited: false }
     }
 }
 
+/// Measures how long the network has gone without a change or a new finding.
 pub struct AcceptTimer {
     /// The uptime at the last change or new finding.
     pub since: Option<Duration>,
 }
 
 impl AcceptTimer {
-    /// Call it after each read. Returns how long nothing has changed.
+    /// Updates the timer after a read, and returns for how long nothing has changed.
     pub fn follow(&mut self, changed: bool, uptime: Duration) -> Duration {
         let since = match self.since {
             Some(since) if !changed && since <= uptime => since,
-            // The machine has booted meanwhile, and only the time since then is certain.
+            // The machine has rebooted, so only the time since the boot is certain.
             Some(_) if !changed => Duration::ZERO,
             _ => uptime,
         };

@@ -1,4 +1,10 @@
-//! The accepted network, with a record of what was looked at when it was taken.
+//! The baseline: the accepted network, with a record of what was looked at when it was taken.
+//!
+//! `drift` compares the present network with the baseline and makes the findings. It leaves out the
+//! harmless differences that `floating`, `renumbering` and `order` recognise. The baseline changes
+//! in two ways: `acceptance` takes in drift that an operator or a rule accepts, and `adoption`
+//! takes in what netdrift looks at for the first time. `lifecycle` decides when a baseline is
+//! learnt, replaced and written.
 
 pub mod acceptance;
 pub mod adoption;
@@ -47,14 +53,17 @@ words! {
 pub struct Baseline {
     pub state: BaselineState,
     pub taken: Timestamp,
-    /// With what is ignored today too, since tomorrow's rules may differ.
+    /// The accepted network. It includes what the config ignores, since the config may change.
     pub network: Network,
-    /// Where routes were looked for. It says nothing about other prefixes.
+    /// The prefixes whose routes were watched. Nothing is known about a routing daemon's routes to
+    /// other prefixes.
     pub watched_routes: Vec<IpNet>,
 
-    /// Which workload links were looked at. `None` from format 1, until `completed` fills it in.
+    /// The patterns of the workload links that were looked at. A baseline of format 1 has `None`,
+    /// until `completed` fills it in.
     pub named_links: Option<Vec<NamePattern>>,
-    /// Drift that was open when the `routes` section was adopted. What hangs on it was not.
+    /// The links, subnets and sources that had open drift when the `routes` section was adopted.
+    /// Routes that depend on them are not adopted yet.
     pub deferred: BTreeSet<Dependency>,
 }
 
@@ -85,8 +94,9 @@ impl Baseline {
         Self { state, taken, network, watched_routes, named_links, deferred: BTreeSet::new() }
     }
 
-    /// Takes in what is looked at for the first time, so that neither an upgrade nor a wider config
-    /// is drift. Open drift stays. `None` if nothing is new.
+    /// Returns this baseline with everything added that is looked at for the first time, so that
+    /// neither an upgrade nor a wider config is drift. Open drift stays open. Returns `None` if
+    /// nothing is new.
     pub fn widened(&self, present: &Network, scope: &Scope) -> Option<Self> {
         let named: Vec<NamePattern> = scope.named_links().cloned().collect();
         let known = self.named_links.as_ref().unwrap_or(&named);
@@ -98,9 +108,14 @@ impl Baseline {
         let (mut network, mut deferred) = (Cow::Borrowed(&self.network), self.deferred.clone());
         if !new_names.is_empty() || !new_prefixes.is_empty() {
             let is_new = |link: &Link| new_names.iter().any(|name| name.matches_link(link));
-            links::newly_named(network.to_mut(), present, known, is_new);
-            let prefixes = [&self.watched_routes[..], &new_prefixes];
-            routes::of_new_prefixes(network.to_mut(), present, prefixes, scope);
+            links::adopt_newly_named(network.to_mut(), present, known, is_new);
+            routes::adopt_new_prefixes(
+                network.to_mut(),
+                present,
+                &self.watched_routes,
+                &new_prefixes,
+                scope,
+            );
         }
         let watched_routes = [&self.watched_routes[..], &new_prefixes].concat();
         let adopted = adopt(&network, &mut deferred, present, scope);
@@ -113,8 +128,9 @@ impl Baseline {
         Some(Self { deferred, ..wider })
     }
 
-    /// Fills in what format 1 did not record, from the first read after the upgrade. `None` if
-    /// nothing is missing. `same_fingerprint` says that the last run saw what this read does.
+    /// Fills in what a baseline of format 1 does not record, from the first read after the upgrade.
+    /// Returns `None` if nothing is missing. `same_fingerprint` says that this read has the
+    /// fingerprint that the previous run saw last.
     pub fn completed(
         &self,
         present: &Network,
@@ -132,12 +148,13 @@ impl Baseline {
                 .into_iter()
                 .for_each(|found| section.narrow_locations(found));
         }
-        // Format 1 holds every other link in full, and a bulk device's addresses only if it was named.
+        // Format 1 holds a bulk device's addresses only if the config named the device. It holds
+        // every other link in full.
         let has_addresses = |name: &Name| {
             let link = self.network.link_named(name);
             link.is_some_and(|link| self.network.addresses_on(link.id).next().is_some())
         };
-        links::newly_named(&mut network, present, &[], |link| {
+        links::adopt_newly_named(&mut network, present, &[], |link| {
             !same_fingerprint
                 && is_bulk_device(link)
                 && scope.names_link(link)
@@ -150,38 +167,40 @@ impl Baseline {
         })
     }
 
-    /// Its coverage and its fingerprint under today's rules.
+    /// The baseline's coverage and fingerprint under the given scope.
     pub fn under(&self, scope: &Scope) -> (Coverage, String) {
         self.beside(&self.network, scope)
     }
 
-    /// As `under`, without the facts from places where `present` did not look.
+    /// Like `under`, but leaves out the facts from locations that `present` did not read.
     pub fn beside(&self, present: &Network, scope: &Scope) -> (Coverage, String) {
         let coverage = Coverage::new(&self.network, scope);
         let fingerprint = coverage.fingerprint_beside(&self.network, present, scope);
         (coverage, fingerprint)
     }
 
-    /// As `netdrift snapshot` would have shown it, under today's rules and in today's places.
+    /// The baseline as `netdrift snapshot` would have shown it, under the given scope and with only
+    /// the sections and locations that `present` has read.
     pub fn snapshot_beside(&self, present: &Network, scope: &Scope) -> Snapshot {
         let mut network = Network { host_name: present.host_name.clone(), ..self.network.clone() };
         let mut sections = std::mem::take(&mut network.sections);
         sections.retain(|title, _| present.sections.contains_key(title));
         for (title, section) in &mut sections {
-            let (own, now) = (section.clone(), &present.sections[title]);
-            section.facts.retain(|name, _| own.can_compare(now, name));
+            let (accepted, current) = (section.clone(), &present.sections[title]);
+            section.facts.retain(|name, _| accepted.can_compare(current, name));
         }
         network.sections = sections;
         let [ipv4, ipv6] = [FAR_IPV4, FAR_IPV6].map(|far| {
             let mut paths = network.paths.answers.iter();
             let (_, path) = paths.find(|(key, path)| key.from.is_none() && path.probe == far)?;
-            let way = path.route.as_ref()?;
-            Some(Exit { device: way.devices().next()?.clone(), source: way.source })
+            let route = path.route.as_ref()?;
+            Some(Exit { device: route.devices().next()?.clone(), source: route.source })
         });
         network.egress = Egress { ipv4, ipv6 };
         Snapshot::new(&network, &Coverage::new(&network, scope), scope)
     }
 
+    /// Returns a finding for each way in which `present` has drifted from the baseline.
     pub fn findings(
         &self,
         known: &Known,
@@ -196,29 +215,31 @@ impl Baseline {
     }
 }
 
-/// What joins a baseline with no edit of the config. `None` if nothing does.
+/// Returns the accepted network with everything added that can join it without an edit of the
+/// config, or `None` if there is nothing to add.
 fn adopt(
     accepted: &Network,
     deferred: &mut BTreeSet<Dependency>,
     present: &Network,
     scope: &Scope,
 ) -> Option<Network> {
-    let (mut network, before) = (Cow::Borrowed(accepted), deferred.clone());
-    let drift =
-        Drift::new(Box::new(|| drift::changes(Pair::new(accepted, present), scope, &before)));
-    details::settings(&mut network, present, &drift);
-    details::leases(&mut network, present);
-    details::sections(&mut network, present, &drift);
+    let (mut network, deferred_before) = (Cow::Borrowed(accepted), deferred.clone());
+    let drift = Drift::new(Box::new(|| {
+        drift::changes(Pair::new(accepted, present), scope, &deferred_before)
+    }));
+    details::adopt_settings(&mut network, present, &drift);
+    details::adopt_leases(&mut network, present);
+    details::adopt_sections(&mut network, present, &drift);
     routes::complete(&mut network, present);
-    routes::of_section(
+    routes::adopt_section(
         &mut network,
         deferred,
         present,
         |route| scope.always_holds(&route.slot, route.kind),
-        |own| Dependency::of_drift(&drift, Pair::new(own, present)),
+        |network| Dependency::of_drift(&drift, Pair::new(network, present)),
     );
-    paths::adoption::adopt(&mut network, present, scope, |own| {
-        drift::changes(Pair::new(own, present), scope, deferred)
+    paths::adoption::adopt(&mut network, present, scope, |network| {
+        drift::changes(Pair::new(network, present), scope, deferred)
     });
     match network {
         Cow::Owned(network) => Some(network),
@@ -226,7 +247,8 @@ fn adopt(
     }
 }
 
-/// What is worth storing of a read: no fleeting addresses, nexthop ids or errors.
+/// The part of a read that is worth storing. Temporary addresses, nexthop ids and errors are left
+/// out.
 pub fn lasting_part(present: &Network, scope: &Scope) -> Network {
     let links = present.links.iter().map(|(id, link)| (*id, details::lasting_link(present, link)));
     let mut network =

@@ -1,4 +1,5 @@
-//! A metric or a rule's priority matters only by the order that it gives.
+//! Recognises a new route metric or rule priority that leaves the order as it was. These numbers
+//! matter only through the order that they give, so such a change is not drift.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -12,7 +13,8 @@ use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::pair::Pair;
 
-/// Drops each removal and addition that only give an entry another number in the same order.
+/// Drops each pair of a removal and an addition that only renumbers a route or a rule, and leaves
+/// it in the same position.
 pub(super) fn drop_harmless(
     changes: &mut Vec<Change>,
     networks: Pair<&Network>,
@@ -30,55 +32,70 @@ pub(super) fn drop_harmless(
         _ => None,
     });
     let mut harmless: HashSet<Key> = HashSet::new();
-    for (old, new) in routes.iter().filter(|(old, _)| route_keeps_its_place(old, &routes, networks))
+    for (old, new) in
+        routes.iter().filter(|(old, _)| route_keeps_its_position(old, &routes, networks))
     {
         harmless.extend([old, new].map(|route| Key::Route(Box::new(RouteKey::clone(route)))));
     }
-    for (old, new) in rules.iter().filter(|(old, _)| rule_keeps_its_place(old, &rules, facts)) {
+    for (old, new) in rules.iter().filter(|(old, _)| rule_keeps_its_position(old, &rules, facts)) {
         harmless.extend([old, new].map(|rule| Key::Rule(Box::new(Rule::clone(rule)))));
     }
     changes.retain(|change| !harmless.contains(&change.key));
 }
 
-/// From each removed entry to the added one that differs from it in its number alone.
+/// Maps each removed entry to the added entry that differs from it only in its number.
 fn renumbered<'a, T: Eq + Hash, U: Eq + Hash>(
     changes: &'a [Change],
     without_number: impl Fn(&'a Key) -> Option<(&'a T, U)>,
 ) -> HashMap<&'a T, &'a T> {
-    let mut alike: HashMap<U, [Vec<&T>; 2]> = HashMap::new();
+    let mut alike: HashMap<U, Pair<Vec<&T>>> = HashMap::new();
     for change in changes {
         if let Some((entry, rest)) = without_number(&change.key) {
-            alike.entry(rest).or_default()[usize::from(change.action == Action::Added)].push(entry);
+            let Pair { old: removed, new: added } = alike.entry(rest).or_default();
+            if change.action == Action::Added { added.push(entry) } else { removed.push(entry) }
         }
     }
-    alike.into_values().flat_map(|[removed, added]| removed.into_iter().zip(added)).collect()
+    alike.into_values().flat_map(|Pair { old, new }| old.into_iter().zip(new)).collect()
 }
 
-/// Only routes to one prefix in one table are ordered by metric.
-fn route_keeps_its_place(
+/// A route, and its position in the kernel's order among the routes to its prefix.
+struct RankedRoute<'a> {
+    position: usize,
+    route: &'a Route,
+}
+
+/// Whether a renumbered route keeps its options, and its order among the routes to the same prefix
+/// in the same table. Those are the only routes that its metric ranks it against.
+fn route_keeps_its_position(
     route: &RouteKey,
     renumbered: &HashMap<&RouteKey, &RouteKey>,
     networks: Pair<&Network>,
 ) -> bool {
-    let Pair { old, new } = networks.map(|network| -> HashMap<RouteKey, (usize, &Route)> {
-        let like = network.routes_like(route.slot).enumerate();
-        like.filter_map(|(at, own)| Some((route_key(network, own)?, (at, own)))).collect()
+    let Pair { old, new } = networks.map(|network| -> HashMap<RouteKey, RankedRoute> {
+        let rivals = network.routes_at_any_metric(route.slot).enumerate();
+        rivals
+            .filter_map(|(position, route)| {
+                Some((route_key(network, route)?, RankedRoute { position, route }))
+            })
+            .collect()
     });
     let in_both =
         |key: &RouteKey| old.get(key).zip(new.get(renumbered.get(key).copied().unwrap_or(key)));
     // IPv6 treats the routes of one metric as equals, and IPv4 takes the first.
-    let compare = |one: &(usize, &Route), other: &(usize, &Route)| match route.slot.is_ipv6() {
-        true => one.1.slot.metric.cmp(&other.1.slot.metric),
-        false => one.0.cmp(&other.0),
+    let compare = |one: &RankedRoute, other: &RankedRoute| match route.slot.is_ipv6() {
+        true => one.route.slot.metric.cmp(&other.route.slot.metric),
+        false => one.position.cmp(&other.position),
     };
     in_both(route).is_some_and(|(before, now)| {
         let mut others = old.keys().filter_map(in_both);
-        (before.1.options == now.1.options || before.1.protocol == Protocol::Unknown)
+        (before.route.options == now.route.options || before.route.protocol == Protocol::Unknown)
             && others.all(|(was, is)| compare(before, was) == compare(now, is))
     })
 }
 
-fn rule_keeps_its_place(
+/// Whether a renumbered rule keeps its order relative to every rule that may match the same
+/// packets, and to the target of every `goto`.
+fn rule_keeps_its_position(
     rule: &Rule,
     renumbered: &HashMap<&Rule, &Rule>,
     Pair { old, new }: Pair<&Facts>,
@@ -93,7 +110,7 @@ fn rule_keeps_its_place(
         _ => None,
     });
     others.all(|(was, is)| {
-        // A `goto` finds its rule by the number, and skips those before it.
+        // A `goto` finds its target by priority, and skips the rules before the target.
         let keeps_jump = match was.action {
             RuleAction::Goto(target) => was.ipv6 != rule.ipv6 || is_same_order(target, target),
             _ => true,

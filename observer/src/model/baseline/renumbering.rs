@@ -1,4 +1,5 @@
-//! On the links of `ignore.renumbering` a replaced address is no drift, and a lost one still is.
+//! Leaves replaced addresses out of the comparison on the links of `ignore.renumbering`. An address
+//! that is lost without a replacement is still drift.
 
 use ipnet::IpNet;
 
@@ -10,10 +11,12 @@ use crate::model::network::prefixes::number;
 use crate::model::network::{Address, AddressState, Network};
 use crate::model::pair::Pair;
 
-/// Of one family on one link. A link with more is not renumbered, and the work is quadratic.
+/// The largest number of addresses of one family on one link that are considered. Pairing old
+/// addresses with new ones takes quadratic time.
 const MAX_ADDRESSES: usize = 256;
 
-/// Takes the replaced addresses and their successors out of both sides, with all that names them.
+/// Removes the replaced addresses and their successors from both sets of facts, with the routes and
+/// rules that refer to them.
 pub(super) fn leave_out_replaced(facts: &mut Pair<Facts>, networks: Pair<&Network>, scope: &Scope) {
     if scope.renumbered_interfaces.is_empty() {
         return;
@@ -23,9 +26,9 @@ pub(super) fn leave_out_replaced(facts: &mut Pair<Facts>, networks: Pair<&Networ
             let Pair { old, new } = networks.map(|network| -> Vec<&Address> {
                 let id = network.link_named(&link.name).map(|link| link.id);
                 let all = id.into_iter().flat_map(|id| network.addresses_on(id));
-                all.filter(|own| own.is_lasting() && own.state == AddressState::Ready)
-                    .filter(|own| {
-                        own.ip().is_ipv6() == is_ipv6 && !scope.lets_address_vary(own.ip())
+                all.filter(|address| address.is_lasting() && address.state == AddressState::Ready)
+                    .filter(|address| {
+                        address.ip().is_ipv6() == is_ipv6 && !scope.lets_address_vary(address.ip())
                     })
                     .take(MAX_ADDRESSES)
                     .collect()
@@ -41,17 +44,23 @@ pub(super) fn leave_out_replaced(facts: &mut Pair<Facts>, networks: Pair<&Networ
     }
 }
 
-/// A provider deprecates the old prefix as it advertises the new, and the address stays for hours.
+/// Pairs each new address with the nearest address that is gone, and returns both of each pair.
+///
+/// Deprecated addresses are returned too, if the link has a preferred one. A provider deprecates
+/// the old prefix when it advertises the new one, and the old address then stays for hours.
 fn replaced(old: &[&Address], new: &[&Address]) -> Vec<IpNet> {
     let cidrs = |all: &[&Address], deprecated: bool| -> Vec<IpNet> {
-        all.iter().filter(|own| own.deprecated == deprecated).map(|own| own.id.cidr).collect()
+        all.iter()
+            .filter(|address| address.deprecated == deprecated)
+            .map(|address| address.id.cidr)
+            .collect()
     };
     let (before, now) = (cidrs(old, false), cidrs(new, false));
     let mut gone: Vec<IpNet> = before.iter().filter(|cidr| !now.contains(cidr)).copied().collect();
     let mut replaced: Vec<IpNet> = Vec::new();
     for fresh in now.iter().filter(|cidr| !before.contains(cidr)) {
-        let distance = |at: &usize| {
-            let other = gone[*at];
+        let distance = |index: &usize| {
+            let other = gone[*index];
             (other.prefix_len() != fresh.prefix_len(), number(other.addr()) ^ number(fresh.addr()))
         };
         if let Some(nearest) = (0..gone.len()).min_by_key(distance) {

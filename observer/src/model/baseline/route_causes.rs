@@ -1,7 +1,7 @@
-//! Who added or removed each route that differs from the baseline.
+//! Remembers who added or removed each route that differs from the baseline.
 //!
-//! A missing route and a new one in its slot are one finding. When one of the two is mended, the
-//! finding for the other comes back, and has to name who made that change.
+//! A missing route and a new route in the same slot make one finding. When one of those two changes
+//! is undone, the other gets a finding of its own, which has to name who made that change.
 
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::Causes;
@@ -11,7 +11,8 @@ use crate::model::findings::{Finding, FindingKey, Observed};
 pub struct RouteCauses(Causes);
 
 impl RouteCauses {
-    /// A finding about one route says it all. `replaced` is what `of_replaced` gave before a restart.
+    /// Rebuilds the causes after a restart. A finding about a single route holds its own cause.
+    /// `replaced` has the other causes, as `of_replaced` returned them before the restart.
     pub fn restore(findings: &[Finding], replaced: Vec<(Key, Cause)>) -> Self {
         let single = findings.iter().filter_map(|finding| match routes_of(finding)[..] {
             [key] => {
@@ -22,7 +23,7 @@ impl RouteCauses {
         Self(single.chain(replaced).collect())
     }
 
-    /// These, and the causes of the latest changes.
+    /// Returns the remembered causes together with `latest`, which wins where both have a key.
     pub fn with(&self, latest: &Causes) -> Causes {
         let both = self.0.iter().chain(latest);
         both.map(|(key, cause)| (key.clone(), cause.clone())).collect()
@@ -41,12 +42,15 @@ impl RouteCauses {
         }
     }
 
+    /// Returns the causes of both routes in each finding about a replaced route. They have to be
+    /// stored separately, since a finding has only one actor.
     pub fn of_replaced(&self, findings: &[Finding]) -> Vec<(Key, Cause)> {
         let keys = findings.iter().map(routes_of).filter(|keys| keys.len() > 1).flatten();
         keys.filter_map(|key| Some((key.clone(), self.0.get(key)?.clone()))).collect()
     }
 }
 
+/// The keys of the routes that a finding is about. A replaced route has two.
 fn routes_of(finding: &Finding) -> Vec<&Key> {
     match (&finding.key, &finding.values) {
         (Some(FindingKey::Fact(key @ Key::Route(_))), Some(Observed::Drift(values))) => {

@@ -1,4 +1,4 @@
-//! What the baseline adopts and what stays drift, through its life cycle.
+//! Tests of what the baseline adopts and what stays drift, throughout its life cycle.
 
 use super::lifecycle::{Lifecycle, Present, StoredBaseline};
 use super::{Baseline, BaselineState};
@@ -42,13 +42,14 @@ fn accepted(network: &Network, scope: &Scope) -> Lifecycle {
     lifecycle
 }
 
-/// As format 1 holds it.
+/// A life cycle that starts from a stored baseline of format 1.
 fn upgraded(network: &Network, scope: &Scope, last_fingerprint: &str) -> Lifecycle {
     let baseline = Baseline::capture(network, scope, BaselineState::Accepted, at(0));
     let stored = StoredBaseline::Usable(Baseline { named_links: None, ..baseline }.into());
     Lifecycle::new(stored, last_fingerprint.into())
 }
 
+/// Follows one read, and returns the kind and the subject of each finding.
 fn read(lifecycle: &mut Lifecycle, network: &Network, scope: &Scope) -> Vec<String> {
     lifecycle.follow(present(network, scope), false);
     assert!(lifecycle.follow(present(network, scope), false).is_none(), "the same read twice");
@@ -85,7 +86,7 @@ fn the_baselines_fingerprint_leaves_out_a_folder_that_is_no_longer_read() {
 }
 
 #[test]
-fn a_newly_named_workload_link_is_adopted_with_all_that_hangs_on_it() {
+fn a_newly_named_workload_link_is_adopted_with_all_that_depends_on_it() {
     let docker = |id, carrier| Link { carrier, ..link(id, "docker0", "bridge") };
     let old = node(&[docker(3, false), link(4, "w-gone", "veth"), link(5, "other", "device")], &[]);
     let port = Link { master: Some(4), ..link(3, "w-port", "veth") };

@@ -1,4 +1,4 @@
-//! Which facts belong to the node itself, and which to its workloads.
+//! Decides which facts belong to the node itself, and which to its workloads.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -19,19 +19,22 @@ use crate::model::paths::path::RouteRole;
 
 /// The part of one or more networks that the fingerprint covers.
 ///
-/// It only grows. Comparing two networks under the coverage of both means that an uplink veth
-/// that loses its address is not also reported as removed.
+/// Two networks are compared under the merged coverage of both. That way, an uplink veth that loses
+/// its address is not also reported as removed.
 #[derive(Clone, Debug, Default)]
 pub struct Coverage {
+    /// The names of the covered links.
     devices: HashSet<Name>,
     /// Bridges with no uplink port, whose carrier and MTU follow their containers.
     portless: HashSet<Name>,
+    /// The node's own addresses, which are those on covered links.
     own_addresses: HashSet<IpAddr>,
     own_subnets: HashSet<(Name, IpNet)>,
-    /// Bridges that serve one guest. They stay out while their ports leave.
+    /// Bridges that serve one guest. They stay uncovered even while their ports are being removed.
     guest_bridges: HashSet<Name>,
-    /// Covered links that look like a workload's, and those of them that carry the node's traffic.
+    /// Covered links that look like a workload's.
     plumbing: HashSet<Name>,
+    /// Links that look like a workload's, but carry the node's own traffic.
     uplinks: HashSet<Name>,
     tunnels: HashSet<Name>,
     overlays: HashSet<Name>,
@@ -46,13 +49,14 @@ impl Coverage {
         for route in network.default_routes() {
             coverage.admit_route(network, route, scope);
         }
-        // A second pass, since one address can admit the link that others are on.
+        // Two passes are needed, since an address can admit a link whose other addresses were
+        // skipped earlier in the pass.
         for _ in 0..2 {
             for address in network.addresses.values().filter(|address| address.is_lasting()) {
                 coverage.admit_address(network, address, scope);
             }
         }
-        let uplinked: HashSet<_> = network
+        let masters_with_uplink: HashSet<_> = network
             .links
             .values()
             .filter(|port| {
@@ -61,12 +65,15 @@ impl Coverage {
             })
             .filter_map(|port| port.master)
             .collect();
-        let portless =
-            network.links.values().filter(|link| link.is_bridge() && !uplinked.contains(&link.id));
+        let portless = network
+            .links
+            .values()
+            .filter(|link| link.is_bridge() && !masters_with_uplink.contains(&link.id));
         coverage.portless = portless.map(|link| link.name.clone()).collect();
         coverage
     }
 
+    /// Covers whatever either network covers.
     pub fn of_both(networks: Pair<&Network>, scope: &Scope) -> Self {
         Self::new(networks.old, scope).merged_with(&Self::new(networks.new, scope))
     }
@@ -76,15 +83,16 @@ impl Coverage {
         self
     }
 
+    /// Adds the links that `other` covers, but not its addresses, subnets or portless bridges.
     pub fn merge_devices(&mut self, other: &Self) {
-        for (own, others) in [
+        for (names, other_names) in [
             (&mut self.devices, &other.devices),
             (&mut self.plumbing, &other.plumbing),
             (&mut self.uplinks, &other.uplinks),
             (&mut self.tunnels, &other.tunnels),
             (&mut self.overlays, &other.overlays),
         ] {
-            own.extend(others.iter().cloned());
+            names.extend(other_names.iter().cloned());
         }
     }
 
@@ -95,25 +103,31 @@ impl Coverage {
         self.own_subnets.extend(other.own_subnets.iter().cloned());
     }
 
-    /// Returns whether the link is newly covered.
+    /// Covers the link, unless it is ignored, or is a workload's link that the config does not
+    /// name. Returns whether the link is newly covered.
     pub fn admit_link(&mut self, link: &Link, scope: &Scope) -> bool {
         (!self.is_plumbing(link) || scope.names_link(link)) && self.admit(link, scope)
     }
 
+    /// Whether the link looks as if it exists only for workloads.
     fn is_plumbing(&self, link: &Link) -> bool {
         self.may_be_uplink(link) || owners::serves_workloads(link)
     }
 
+    /// Whether the link looks like a workload's, but becomes the node's uplink if it has a subnet
+    /// or a default route. A node that is itself a container has a veth as its uplink, for example.
     fn may_be_uplink(&self, link: &Link) -> bool {
         link.kind.is_plumbing() || self.guest_bridges.contains(&link.name)
     }
 
-    /// For a bridge that has just turned out to serve one guest.
+    /// Stops covering a bridge that has turned out to serve one guest.
     pub fn exclude_guest_bridge(&mut self, name: &Name) {
         self.exclude_device(name);
         self.guest_bridges.insert(name.clone());
     }
 
+    /// Records the address as the node's own if its link is covered. The address can also show that
+    /// its link is an uplink, which is then covered.
     pub fn admit_address(&mut self, network: &Network, address: &Address, scope: &Scope) {
         let Some(link) = network.links.get(&address.id.link) else {
             return;
@@ -131,6 +145,7 @@ impl Coverage {
         }
     }
 
+    /// Covers the uplinks that a default route leads through.
     pub fn admit_route(&mut self, network: &Network, route: &Route, scope: &Scope) {
         if route.slot.is_default() && scope.covers_route(&route.slot, route.kind) {
             for hop in network.hops_of(route) {
@@ -170,7 +185,8 @@ impl Coverage {
         self.devices.contains(name)
     }
 
-    /// Of a route's. One that has none, such as a blackhole, counts too.
+    /// Whether any of a route's devices is covered. A route with no device, such as a blackhole,
+    /// counts as covered.
     pub(super) fn has_any_device<'a>(
         &self,
         mut names: impl ExactSizeIterator<Item = &'a Name>,
@@ -178,7 +194,8 @@ impl Coverage {
         names.len() == 0 || names.any(|name| self.has_device(name))
     }
 
-    /// An empty `docker0` has no carrier, and its addresses work all the same.
+    /// Whether the link is unusable without carrier. An empty `docker0` has no carrier, and its
+    /// addresses work all the same.
     pub fn needs_carrier(&self, link: &Link) -> bool {
         !self.portless.contains(&link.name)
     }
@@ -187,6 +204,7 @@ impl Coverage {
         link.up && (link.carrier || !self.needs_carrier(link))
     }
 
+    /// Whether the fact with this key is covered.
     pub fn includes(&self, key: &Key, scope: &Scope) -> bool {
         match key {
             Key::Property(name, Property::Carrier | Property::Mtu)
@@ -205,7 +223,7 @@ impl Coverage {
                 !scope.ignores_section(ROUTES) && self.includes_route(route, scope)
             }
             Key::SubnetRoute(name, subnet) => {
-                // A watched one is a route like any other.
+                // The route to a watched subnet is covered as an ordinary `Key::Route` instead.
                 !scope.ignores_section(ROUTES)
                     && self.own_subnets.contains(&(name.clone(), *subnet))
                     && self.has_device(name)
@@ -220,17 +238,19 @@ impl Coverage {
         }
     }
 
-    /// Outside the `v1:` fingerprint, the route has to be a static one as well.
+    /// Whether the route is covered. A key has no protocol, so for a route outside the `v1:`
+    /// fingerprint the caller must also check that the route is static.
     pub fn includes_route(&self, route: &RouteKey, scope: &Scope) -> bool {
         if scope.always_holds(&route.slot, route.kind) {
             return scope.covers_route(&route.slot, route.kind)
                 && self.has_any_device(route.devices.iter());
         }
-        // Whoever put the route to a subnet there, it only matters whether there is one.
-        let is_subnets = route.slot.table == MAIN_TABLE && self.leads_to_own_subnet(route);
+        // For the route to one of the node's subnets, it only matters whether there is one, whoever
+        // added it. `Key::SubnetRoute` covers that.
+        let is_subnet_route = route.slot.table == MAIN_TABLE && self.leads_to_own_subnet(route);
         !scope.ignores_section(ROUTES)
             && !scope.ignores_route(&route.slot)
-            && !is_subnets
+            && !is_subnet_route
             && self.role_of(route) == RouteRole::Own
     }
 
@@ -240,7 +260,7 @@ impl Coverage {
             .is_some_and(|link| self.own_subnets.contains(&(link.clone(), route.slot.destination)))
     }
 
-    /// By the links that it leads through.
+    /// Tells from a route's links whether it serves the node, its workloads or its cluster peers.
     pub fn role_of(&self, route: &RouteKey) -> RouteRole {
         let is_host = is_single(&route.slot.destination);
         let role = |NamedHop { device, gateway, .. }: &NamedHop| {
@@ -260,6 +280,8 @@ impl Coverage {
         roles.min().filter(|_| !self.leads_to_own_subnet(route)).unwrap_or(RouteRole::Own)
     }
 
+    /// Whether the rule is covered. A rule for single addresses that are not the node's own is
+    /// taken to be a pod's.
     pub fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
         let per_pod = rule.single_addresses().next().is_some()
             && !rule.single_addresses().any(|ip| self.own_addresses.contains(&ip));
@@ -270,12 +292,13 @@ impl Coverage {
         !per_pod && !ignored_table && !rule.devices().any(|device| scope.ignores_name(device))
     }
 
+    /// The covered links of a network.
     pub fn links<'a>(&'a self, network: &'a Network) -> impl Iterator<Item = &'a Link> {
-        // The node's own links are usually its first, ahead of thousands of veths.
+        // Stop at the last covered link: the node's own usually come before thousands of veths.
         network.links.values().filter(|link| self.has_device(&link.name)).take(self.devices.len())
     }
 
-    /// Those that are covered, and ready or not.
+    /// The covered addresses of a network, including those that are not ready.
     pub fn addresses<'a>(
         &'a self,
         network: &'a Network,

@@ -16,23 +16,26 @@ words! {
     Action { Added = "added", Removed = "removed", Changed = "changed" }
 }
 
+/// A difference in one fact, both as values and as text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     pub key: Key,
     pub action: Action,
-    /// What was added or removed, or what is there now.
+    /// The text of what was added or removed, or of the new value.
     pub value: String,
+    /// The text of the old value, if the action is `Changed`.
     pub old: Option<String>,
-    /// What `action`, `value` and `old` are made from.
+    /// The values that `action`, `value` and `old` are derived from.
     pub values: Values,
 }
 
-/// A fact before and after a change. `None` is absent.
+/// A fact's value before and after a change. `None` means that the fact is absent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Values {
     pub old: Option<Value>,
     pub new: Option<Value>,
-    /// The route that this one took the place of. Its key differs, since a route is all key.
+    /// The route that this route replaced. It has a different key, since a route's key includes its
+    /// next hops and its source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Key>,
 }
@@ -57,7 +60,7 @@ impl FactName for Key {
     }
 }
 
-/// What happened to one fact, or `None` if that is no difference.
+/// Returns what happened to one fact, or `None` if the two values do not count as a difference.
 fn action_between<V: PartialEq>(name: &impl FactName, values: Pair<Option<&V>>) -> Option<Action> {
     match (values.old, values.new) {
         (old, new) if old == new => None,
@@ -101,7 +104,7 @@ impl Change {
         let old_key = values.replaced.as_ref().unwrap_or(&key);
         let [old, new] = [&values.old, &values.new].map(|value| match (&key, value.as_ref()) {
             (_, Some(Value::Missing)) => None,
-            // A route with no options is there all the same.
+            // A route that has no options still exists, so this is a change and no removal.
             (Key::RouteOptions(_), None) => Some(&Value::Present),
             (_, value) => value,
         });
@@ -113,7 +116,7 @@ impl Change {
         Self { key, action, value, old, values }
     }
 
-    /// Its own, and that of the route which it replaced.
+    /// The change's key, and the key of the route that was replaced, if any.
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         std::iter::once(&self.key).chain(&self.values.replaced)
     }
@@ -132,7 +135,7 @@ impl Change {
         }
     }
 
-    /// Without what the subject says already.
+    /// The old and the new value in words, without repeating what the subject says.
     pub fn old_and_new(&self) -> (String, String) {
         if let (Some(_), Some(old)) = (&self.values.replaced, &self.old) {
             return (old.clone(), self.value.clone());
@@ -166,7 +169,8 @@ pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
     changes
 }
 
-/// As `diff`, without what only follows from another change.
+/// Like `diff`, but leaves out changes that only follow from another: the options of a route that
+/// came or went, the settings of a link whose kind changed, and a value taken over from a leader.
 pub fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
     let mut changes = diff(old, new);
     changes.retain(|change| match &change.key {
@@ -188,20 +192,20 @@ pub fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
 
 /// Joins the removal and the addition that make up a replaced route into one change.
 pub fn join_replacements(changes: Vec<Change>) -> Vec<Change> {
-    let mut slots: HashMap<Slot, Vec<usize>> = HashMap::new();
-    for (at, change) in changes.iter().enumerate() {
+    let mut by_slot: HashMap<Slot, Vec<usize>> = HashMap::new();
+    for (index, change) in changes.iter().enumerate() {
         if let Some(slot) = change.slot() {
-            slots.entry(slot).or_default().push(at);
+            by_slot.entry(slot).or_default().push(index);
         }
     }
     let mut changes: Vec<Option<Change>> = changes.into_iter().map(Some).collect();
-    for pair in slots.into_values().filter(|places| places.len() == 2) {
-        let with = |action: Action| {
-            pair.iter()
-                .copied()
-                .find(|at| changes[*at].as_ref().is_some_and(|change| change.action == action))
+    for indices in by_slot.into_values().filter(|indices| indices.len() == 2) {
+        let index_of = |action: Action| {
+            indices.iter().copied().find(|index| {
+                changes[*index].as_ref().is_some_and(|change| change.action == action)
+            })
         };
-        if let (Some(removed), Some(added)) = (with(Action::Removed), with(Action::Added))
+        if let (Some(removed), Some(added)) = (index_of(Action::Removed), index_of(Action::Added))
             && let (Some(old), Some(new)) = (changes[removed].take(), changes[added].take())
         {
             let values =

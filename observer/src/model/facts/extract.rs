@@ -1,4 +1,4 @@
-//! The facts that each object of a network gives.
+//! Makes facts from the links, addresses, routes, rules and sections of a network.
 
 use std::collections::HashSet;
 
@@ -34,6 +34,7 @@ pub fn address_key(network: &Network, address: &Address) -> Option<Key> {
     Some(Key::Address(network.name_of(address.id.link)?.clone(), address.id.cidr, address.id.peer))
 }
 
+/// Returns the address's fact, or `None` unless the address is lasting and ready.
 pub fn of_address(network: &Network, address: &Address) -> Option<Fact> {
     if !address.is_lasting() || address.state != AddressState::Ready {
         return None;
@@ -46,6 +47,7 @@ pub fn of_settings(network: &Network, link: &Link) -> impl Iterator<Item = Fact>
     settings.map(|(setting, value)| (Key::Setting(link.name.clone(), setting), Value::text(value)))
 }
 
+/// Returns the route's hops with the names of their links, or `None` if a link is unknown.
 pub(super) fn named_hops(network: &Network, route: &Route) -> Option<Vec<(Name, Hop)>> {
     let named = |hop: &Hop| Some((network.name_of(hop.link)?.clone(), *hop));
     network.borrow_hops(route).iter().map(named).collect()
@@ -73,9 +75,9 @@ pub fn of_route_options(network: &Network, route: &Route) -> Option<Fact> {
     ))
 }
 
-/// Whether each subnet of these addresses has its route. A copy in a table for policy routing does
-/// not count, and a VRF's own table does.
-pub fn of_subnet_routes<'a>(
+/// Returns a fact for each subnet of these addresses, which says whether the subnet has its route.
+/// A copy of the route in a table for policy routing does not count, but a VRF's own table does.
+pub fn subnet_route_facts<'a>(
     network: &Network,
     addresses: impl Iterator<Item = &'a Address>,
 ) -> Vec<Fact> {
@@ -109,7 +111,7 @@ pub fn of_rule(rule: &Rule) -> Fact {
     (Key::Rule(Box::new(rule.clone())), Value::Present)
 }
 
-pub fn of_sections(network: &Network) -> impl Iterator<Item = Fact> {
+pub fn section_facts(network: &Network) -> impl Iterator<Item = Fact> {
     network.sections.iter().flat_map(|(section, content)| {
         let facts = content.facts.iter();
         facts.map(|(name, fact)| {

@@ -1,4 +1,5 @@
-//! Hashes of facts. Scripts pin them, so what goes into each is fixed for its prefix.
+//! Hashes of facts. Users' scripts pin these hashes, so the input behind each prefix (`v1:`, `s1:`
+//! and `d1:`) must never change.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,11 @@ use crate::model::network::section::{BRIDGE, CNI};
 
 pub const DIGEST_PREFIX: &str = "d1:";
 
-/// Equal for equal configurations. It covers every fact but those of later sections.
+/// Routes are hashed in batches, since one large update is much faster than many small ones.
+const ROUTES_PER_BATCH: usize = 1000;
+
+/// The `v1:` fingerprint, which is equal for equal configurations. It hashes links, addresses,
+/// routes, rules and the `V1_SECTIONS`.
 pub fn fingerprint(facts: &Facts) -> String {
     let routes = facts.keys().filter_map(|key| match key {
         Key::Route(route) => Some(&route.text),
@@ -28,8 +33,10 @@ pub fn fingerprint(facts: &Facts) -> String {
     })
 }
 
-/// The same, with the texts in `routes` in place of the routes among `facts`. `None` if a name has
-/// an escape: names were escaped less when this form was fixed, which also sorts them otherwise.
+/// Like `fingerprint`, but hashes the texts in `routes` instead of the routes among `facts`.
+///
+/// Returns `None` if a name contains an escape. The `v1:` form escapes fewer characters, which also
+/// changes the order of names, so such facts have to be converted first.
 pub(super) fn fingerprint_with_routes(
     facts: &Facts,
     routes: impl Iterator<Item = impl AsRef<str>>,
@@ -38,18 +45,20 @@ pub(super) fn fingerprint_with_routes(
         |key: &Key| matches!(key, Key::Link(_) | Key::Property(..) | Key::Address(..));
     let lines = |before_routes: bool| {
         let others = facts.iter().filter(|(key, _)| !matches!(key, Key::Route(_)));
-        let own = others.filter(move |(key, _)| is_before_routes(key) == before_routes);
-        own.filter_map(|(key, value)| v1_line(key, value))
+        let selected = others.filter(move |(key, _)| is_before_routes(key) == before_routes);
+        selected.filter_map(|(key, value)| v1_line(key, value))
     };
     let (mut routes, mut has_escapes) = (routes.peekable(), false);
-    // A digest takes a large piece much faster than as many lines.
-    let pieces = std::iter::from_fn(|| {
+    let batches = std::iter::from_fn(|| {
         routes.peek()?;
-        let mut piece = String::new();
-        routes.by_ref().take(1000).for_each(|own| piece.extend(route_line(own.as_ref())));
-        Some(piece)
+        let mut batch = String::new();
+        routes
+            .by_ref()
+            .take(ROUTES_PER_BATCH)
+            .for_each(|route| batch.extend(route_line(route.as_ref())));
+        Some(batch)
     });
-    let all = lines(true).chain(pieces).chain(lines(false));
+    let all = lines(true).chain(batches).chain(lines(false));
     let digest = short_digest(all.inspect(|text| has_escapes |= text.contains("\\x")));
     (!has_escapes).then(|| format!("v1:{digest}"))
 }
@@ -77,8 +86,10 @@ fn with_v1_names(key: &Key) -> Key {
     key
 }
 
-/// Apart from `text.rs` on purpose: rewording a subject must not move the hash. Names never hold
-/// control characters, so the separators are unambiguous.
+/// The line that is hashed for one fact, or `None` if the fact is not part of `v1:`.
+///
+/// This is separate from `text.rs` on purpose: rewording a subject must not change the hash. Names
+/// never hold control characters, so the separators are unambiguous.
 fn v1_line(key: &Key, value: &Value) -> Option<String> {
     Some(match key {
         Key::Link(name) => format!("link\t{name}\t{value}\n"),
@@ -107,8 +118,8 @@ pub fn section_fingerprint(facts: &BTreeMap<Name, Name>) -> String {
     format!("s1:{}", short_digest(facts.iter().map(|(name, value)| format!("{name}\t{value}\n"))))
 }
 
-/// Covers everything, so it also changes when a release adds a section. `sections` are the names
-/// and the fingerprints.
+/// The `d1:` digest, which hashes the `v1:` fingerprint and each section's name and fingerprint. It
+/// therefore also changes when a release adds a section.
 pub fn digest<'a>(v1: &str, sections: impl Iterator<Item = (&'a Name, &'a str)>) -> String {
     let lines = sections.map(|(name, fingerprint)| format!("{name}\t{fingerprint}\n"));
     format!("{DIGEST_PREFIX}{}", short_digest(std::iter::once(format!("{v1}\n")).chain(lines)))

@@ -1,4 +1,4 @@
-//! Finds the bridges that serve a single guest. They are known by their role, whatever their name.
+//! Finds the bridges that serve a single guest. They are recognised by their ports, not their name.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::{Address, Link, LinkId, Network};
 
-/// A bridge with no address whose only job is to join one guest to another bridge, through a veth.
+/// Whether the bridge has no address, and only joins one guest to another bridge through a veth.
 pub fn is_guest_bridge(network: &Network, bridge: &Link, ports: &[&Link]) -> bool {
     let joins = |guest: &Link, veth: &Link| {
         guest.kind.is_plumbing()

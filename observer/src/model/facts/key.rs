@@ -1,4 +1,4 @@
-//! A network as a flat set of facts that hold no ifindex, so that two can be compared.
+//! The keys that name facts. A key holds no ifindex, so the keys of two reads can be compared.
 
 use std::net::IpAddr;
 
@@ -19,21 +19,25 @@ words! {
     Property { State = "state", Carrier = "carrier", Mtu = "mtu", Master = "master", Mac = "mac" }
 }
 
+/// The name of one fact.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
-    /// Its value is the link's kind.
+    /// A link. The fact's value is the link's kind.
     Link(Name),
     Property(Name, Property),
+    /// An address on a link, with its peer if it is point-to-point.
     Address(Name, IpNet, Option<IpAddr>),
     Route(Box<RouteKey>),
     Rule(Box<Rule>),
-    /// There only while the route has any.
+    /// A route's options, such as `mtu`. The fact exists only while the route has options.
     RouteOptions(Box<RouteKey>),
-    /// There while a link is up with an address in this subnet. Its value is present or missing.
+    /// Whether a link's subnet has its route. The fact exists while the link is up and has an
+    /// address in the subnet.
     SubnetRoute(Name, IpNet),
     Setting(Name, Setting),
     Section(SectionKey),
-    /// Only in findings and the history: paths are not compared as text.
+    /// A path. This key appears only in findings and the history, since `model::paths` compares
+    /// paths in its own way.
     Path(PathKey),
 }
 
@@ -56,14 +60,16 @@ impl SectionKey {
     }
 }
 
+/// Identifies a route by its slot, kind, source and hops, with links given by name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RouteKey {
     pub slot: Slot,
+    /// The route in `ip route` notation.
     pub text: String,
     pub kind: RouteKind,
     pub source: Option<IpAddr>,
     pub devices: Vec<Name>,
-    /// Sorted. `text` and `devices` are made from these and the fields above.
+    /// The hops in sorted order. `text` and `devices` are derived from the other fields.
     pub hops: Vec<NamedHop>,
 }
 
@@ -95,7 +101,7 @@ impl RouteKey {
         Self { slot, text, kind, source, devices, hops }
     }
 
-    /// The link that it puts its destination on, with no gateway.
+    /// The route's link, if the route reaches its destination directly on one link with no gateway.
     pub fn direct_link(&self) -> Option<&Name> {
         match &self.hops[..] {
             [NamedHop { device, gateway: None, .. }] if self.kind == RouteKind::Unicast => {
@@ -127,7 +133,7 @@ open_words! {
 }
 
 impl Key {
-    /// That of a route, or of its options.
+    /// The slot of the route that this key is about, if it is about a route or its options.
     pub fn slot(&self) -> Option<Slot> {
         match self {
             Self::Route(route) | Self::RouteOptions(route) => Some(route.slot),
@@ -139,8 +145,8 @@ impl Key {
         Self::Section(SectionKey::new(section, name))
     }
 
-    /// The section whose facts are all of this kind. Only some routes are in a section, so a route
-    /// gives `None`.
+    /// The section that this fact belongs to. A route gives `None`, since its key alone does not
+    /// say whether it is in the `routes` section.
     pub fn section(&self) -> Option<&str> {
         match self {
             Self::RouteOptions(_) | Self::SubnetRoute(..) => Some(ROUTES),
@@ -150,7 +156,8 @@ impl Key {
         }
     }
 
-    /// The facts whose value this one can take over, the widest first.
+    /// The facts whose value this fact can inherit, the most general first. For example, a link's
+    /// `forwarding` sysctl follows the one for `all`.
     pub fn leaders(&self) -> Vec<Self> {
         let Self::Section(fact) = self else {
             return Vec::new();
@@ -159,7 +166,7 @@ impl Key {
         names.iter().map(|name| Self::in_section(&fact.section, name)).collect()
     }
 
-    /// Whether the `v1:` fingerprint has this fact, if it is covered at all.
+    /// Whether this fact is part of the `v1:` fingerprint, provided that it is covered.
     pub fn is_in_v1(&self, scope: &Scope) -> bool {
         match self {
             Self::Link(_) | Self::Property(..) | Self::Address(..) | Self::Rule(_) => true,
@@ -188,7 +195,8 @@ impl Key {
         }
     }
 
-    /// It comes and goes with its link or address, and only a change of its value is one.
+    /// Whether the fact comes and goes with its link or address, so that only a change of its value
+    /// counts as a difference.
     pub fn is_dependent(&self) -> bool {
         match self {
             Self::Property(..) | Self::SubnetRoute(..) | Self::Setting(..) => true,

@@ -1,6 +1,6 @@
 //! How a key is written in JSON: in the history, the stored findings and the commands' output.
 //!
-//! What was written once must always read, so a new field here needs a default.
+//! Stored keys must stay readable, so a new field here needs a default.
 
 use std::net::IpAddr;
 

@@ -1,4 +1,4 @@
-//! What the daemon last saw, to tell after a restart what changed meanwhile.
+//! The network as the daemon last saw it, which shows after a restart what changed in between.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,23 +15,26 @@ use crate::model::subset::Subset;
 #[derive(Clone, Debug, PartialEq)]
 pub struct LastSeen {
     pub network: Arc<Network>,
-    /// The rules that it was seen under.
+    /// The scope that was in force when the network was read.
     pub scope: Scope,
 }
 
 impl LastSeen {
-    /// A difference counts only if both the old and the new rules cover it, so that an edit of the
-    /// config is no change.
+    /// Returns the changes from the last seen network to `present`. A difference counts only if
+    /// both the old and the new scope cover it, so that an edit of the config is no change.
     pub fn changes_to(&self, present: &Network, scope: &Scope) -> Vec<Change> {
         let networks = Pair::new(&*self.network, present);
         let slots = differing_slots(networks, &Subset::ANY);
-        let [before, mut now] = [&self.scope, scope].map(|scope| {
+        let [under_old_scope, mut changes] = [&self.scope, scope].map(|scope| {
             let Pair { old, new } =
                 Coverage::of_both(networks, scope).facts_in(&slots, networks, scope);
             distinct_changes(&old, &new)
         });
-        let before: HashSet<Key> = before.into_iter().map(|change| change.key).collect();
-        now.retain(|change| before.contains(&change.key) && !change.key.is_history_only());
-        join_replacements(now)
+        let under_old_scope: HashSet<Key> =
+            under_old_scope.into_iter().map(|change| change.key).collect();
+        changes.retain(|change| {
+            under_old_scope.contains(&change.key) && !change.key.is_history_only()
+        });
+        join_replacements(changes)
     }
 }

@@ -1,4 +1,10 @@
-//! Which facts a network has, which of them count, and how two sets differ.
+//! Facts: a network as a flat map from keys to values, which can be compared and hashed.
+//!
+//! `key` and `value` define a fact, and `extract` makes facts from links, addresses, routes and
+//! rules. The config's `scope` and the network itself decide the `coverage`, which is the part of
+//! the network that counts; `selection` returns the facts of that part. `diff` compares two sets of
+//! facts, and `fingerprint` hashes one set. `snapshot` presents the facts to people and programs,
+//! and `text` puts a single fact into words.
 
 pub mod coverage;
 pub mod diff;
@@ -10,7 +16,6 @@ pub mod key;
 mod key_json;
 pub mod last_seen;
 pub mod pattern;
-
 pub mod scope;
 mod selection;
 pub mod snapshot;

@@ -13,6 +13,8 @@ use crate::model::network::name::v1_form;
 pub struct NamePattern(glob::Pattern);
 
 impl NamePattern {
+    /// Whether the name equals or matches the pattern. A name with escapes is also tried in its
+    /// `v1:` form, which an older config may use.
     pub fn matches(&self, name: &str) -> bool {
         let matches = |name: &str| self.as_str() == name || self.0.matches(name);
         matches(name) || (name.contains("\\x") && matches(&v1_form(name)))

@@ -1,4 +1,4 @@
-//! The operator's rules about what matters.
+//! The config's rules about which parts of the network matter.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -13,6 +13,7 @@ use crate::model::network::route::{HeldRoutes, Protocol, Route, RouteKind, Slot}
 use crate::model::network::section::ROUTES;
 use crate::model::requirements::declarations::Declared;
 
+/// What the config watches, ignores and declares.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
     pub ignored_interfaces: Vec<NamePattern>,
@@ -28,7 +29,7 @@ pub struct Scope {
     pub renumbered_interfaces: Vec<NamePattern>,
     pub watched_paths: Vec<IpNet>,
     pub watched_sysctls: Vec<NamePattern>,
-    /// `None` is the usual one.
+    /// The path from `watch.resolv_conf`, or `None` for the default path.
     pub resolv_conf: Option<PathBuf>,
 }
 
@@ -37,7 +38,8 @@ impl Scope {
         self.watched_interfaces.iter().any(|pattern| pattern.matches_link(link))
     }
 
-    /// `watch` wins, so that one link can be picked out of an ignored family.
+    /// Whether the link is ignored. `watch` wins over `ignore`, so that one link can be picked out
+    /// of an ignored group.
     pub fn ignores_link(&self, link: &Link) -> bool {
         self.ignored_interfaces.iter().any(|pattern| pattern.matches_link(link))
             && !self.watches_link(link)
@@ -48,6 +50,7 @@ impl Scope {
         any(&self.ignored_interfaces) && !any(&self.watched_interfaces)
     }
 
+    /// Whether the config watches or declares the link, which covers it even if it is a workload's.
     pub fn names_link(&self, link: &Link) -> bool {
         self.named_links().any(|pattern| pattern.matches_link(link))
     }
@@ -59,19 +62,23 @@ impl Scope {
         self.watched_interfaces.iter().chain(declared)
     }
 
-    /// These rules, for only the routes that `other` watches too.
+    /// Returns this scope, with its watched routes narrowed to those that `other` watches too.
     pub fn with_routes_of_both(&self, other: &Self) -> Self {
-        let inside = |own: &[IpNet], others: &[IpNet]| -> Vec<IpNet> {
-            own.iter().filter(|prefix| any_contains(others, prefix)).copied().collect()
+        let inside = |inner: &[IpNet], outer: &[IpNet]| -> Vec<IpNet> {
+            inner.iter().filter(|prefix| any_contains(outer, prefix)).copied().collect()
         };
-        let (own, others) = (&self.watched_routes, &other.watched_routes);
-        Self { watched_routes: [inside(own, others), inside(others, own)].concat(), ..self.clone() }
+        let (ours, theirs) = (&self.watched_routes, &other.watched_routes);
+        Self {
+            watched_routes: [inside(ours, theirs), inside(theirs, ours)].concat(),
+            ..self.clone()
+        }
     }
 
     pub fn ignores_address(&self, address: IpAddr) -> bool {
         self.ignored_addresses.iter().any(|net| net.contains(&address))
     }
 
+    /// Whether the route is a default, `local` or watched route that is not ignored.
     pub fn covers_route(&self, slot: &Slot, kind: RouteKind) -> bool {
         let ignored_local =
             kind == RouteKind::Local && any_contains(&self.ignored_addresses, &slot.destination);
@@ -80,7 +87,8 @@ impl Scope {
             && !self.ignores_route(slot)
     }
 
-    /// Between `watch.routes` and `ignore.routes` the longer prefix wins, and `watch` a tie.
+    /// Whether the slot's table or destination is ignored. Between `watch.routes` and
+    /// `ignore.routes` the longer prefix wins, and `watch` wins a tie.
     pub fn ignores_route(&self, slot: &Slot) -> bool {
         let longest = |prefixes: &[IpNet]| {
             let around = prefixes.iter().filter(|prefix| prefix.contains(&slot.destination));
@@ -91,11 +99,13 @@ impl Scope {
                 .is_some_and(|ignored| Some(ignored) > longest(&self.watched_routes))
     }
 
-    /// Whether it is one of the routes of the `v1:` fingerprint, if it is covered at all.
+    /// Whether this is a default, `local` or watched route. Every read keeps these routes, and
+    /// those that are covered are part of the `v1:` fingerprint.
     pub fn always_holds(&self, slot: &Slot, kind: RouteKind) -> bool {
         route_is_wanted(slot.destination, kind, &self.watched_routes)
     }
 
+    /// Whether a read keeps this route, when `held` says which optional routes it keeps.
     pub fn holds(&self, route: &Route, held: HeldRoutes) -> bool {
         let is_ignored = || self.ignores_section(ROUTES) || self.ignores_route(&route.slot);
         self.always_holds(&route.slot, route.kind)
@@ -115,13 +125,14 @@ impl Scope {
         self.renumbered_interfaces.iter().any(|pattern| pattern.matches_link(link))
     }
 
-    /// Such an address says nothing by coming or going.
+    /// Whether the address is floating or ignored, so that it may come and go without being drift.
     pub fn lets_address_vary(&self, address: IpAddr) -> bool {
         self.declared.is_floating(address) || self.ignores_address(address)
     }
 }
 
-/// The routes that are kept whoever made them. The eBPF filter makes the same choice in the kernel.
+/// Whether a route is kept whoever made it, as default, `local` and watched routes are. The eBPF
+/// filter makes the same choice in the kernel.
 pub fn route_is_wanted(destination: IpNet, kind: RouteKind, watched: &[IpNet]) -> bool {
     // Every link has a route to fe80::/64.
     let link_local = matches!(destination.addr(), IpAddr::V6(ip) if ip.is_unicast_link_local());
@@ -131,7 +142,8 @@ pub fn route_is_wanted(destination: IpNet, kind: RouteKind, watched: &[IpNet]) -
 }
 
 pub fn any_contains(prefixes: &[IpNet], inner: &IpNet) -> bool {
-    // It runs several times for each route, and `IpNet::contains` works out four addresses.
+    // This runs several times for each route, so it avoids `IpNet::contains`, which computes four
+    // addresses.
     let (address, length) = (number(inner.addr()), inner.prefix_len());
     prefixes.iter().any(|prefix| {
         let host_bits = u32::from(prefix.max_prefix_len() - prefix.prefix_len());

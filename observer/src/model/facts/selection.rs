@@ -15,16 +15,17 @@ use crate::model::network::section::Section;
 use crate::model::pair::Pair;
 
 impl Coverage {
-    /// With only the routes of the `v1:` fingerprint.
+    /// The covered facts of a network, with only those routes that are in the `v1:` fingerprint.
     pub fn facts(&self, network: &Network, scope: &Scope) -> Facts {
         self.all_facts(network, scope, false)
     }
 
-    pub fn all_facts(&self, network: &Network, scope: &Scope, static_routes: bool) -> Facts {
+    /// The covered facts of a network. `static_routes` adds the facts of the `routes` section.
+    fn all_facts(&self, network: &Network, scope: &Scope, static_routes: bool) -> Facts {
         self.facts_with(network.all_routes(), network, scope, static_routes)
     }
 
-    /// As `all_facts`, with no other routes than these.
+    /// Like `all_facts`, but considers only the given routes.
     pub(super) fn facts_with<'a>(
         &self,
         routes: impl Iterator<Item = &'a Route>,
@@ -48,21 +49,21 @@ impl Coverage {
             facts.extend(extract::of_route_options(network, route).filter(|_| static_routes));
         }
         if static_routes {
-            facts.extend(extract::of_subnet_routes(network, self.addresses(network, scope)));
+            facts.extend(extract::subnet_route_facts(network, self.addresses(network, scope)));
         }
         facts.extend(network.rules.iter().map(extract::of_rule));
-        facts.extend(extract::of_sections(network));
+        facts.extend(extract::section_facts(network));
         facts.retain(|(key, _)| self.includes(key, scope));
         facts.into_iter().collect()
     }
 
-    /// The facts of two networks, to be compared.
+    /// The covered facts of two networks, limited to what both reads looked at.
     pub fn comparable_facts(&self, networks: Pair<&Network>, scope: &Scope) -> Pair<Facts> {
         let static_routes = networks.into_iter().all(Network::has_static_routes);
         comparable(networks, |network| self.all_facts(network, scope, static_routes))
     }
 
-    /// As `comparable_facts`, with only the routes in `slots`.
+    /// Like `comparable_facts`, but considers only the routes in `slots`.
     pub fn facts_in(
         &self,
         slots: &BTreeSet<Slot>,
@@ -76,12 +77,12 @@ impl Coverage {
         })
     }
 
-    /// As `facts`, without those from places where `other` did not look.
+    /// Like `facts`, but leaves out the facts from locations that `other` did not read.
     pub fn facts_beside(&self, network: &Network, other: &Network, scope: &Scope) -> Facts {
         where_both_looked(self.facts(network, scope), network, other)
     }
 
-    /// Their fingerprint.
+    /// The fingerprint of what `facts_beside` returns.
     pub fn fingerprint_beside(&self, network: &Network, other: &Network, scope: &Scope) -> String {
         let facts = self.facts_with(std::iter::empty(), network, scope, false);
         let facts = where_both_looked(facts, network, other);
@@ -90,7 +91,7 @@ impl Coverage {
     }
 }
 
-/// The facts of each network, without those from locations that only it has read.
+/// The facts of each network, without those from locations that the other network did not read.
 fn comparable(
     Pair { old, new }: Pair<&Network>,
     facts_of: impl Fn(&Network) -> Facts,

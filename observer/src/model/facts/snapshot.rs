@@ -19,6 +19,7 @@ use crate::model::network::{BridgeSupport, Network};
 use crate::model::paths::egress::Egress;
 use crate::model::paths::summary::PathSummary;
 
+/// What `netdrift snapshot` prints, and `netdrift diff` compares.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub fingerprint: String,
@@ -28,7 +29,8 @@ pub struct Snapshot {
     pub bridge: BridgeSupport,
     pub cni_plugins: Vec<Name>,
     pub egress: Egress,
-    // `diff` also reads the files that the first release saved, which have none of the rest.
+    // The fields below have defaults, since `diff` also reads snapshots of the earliest form, which
+    // lack them.
     #[serde(default)]
     pub host: Name,
     #[serde(default)]
@@ -55,7 +57,7 @@ pub fn plain_lines(facts: &SectionFacts) -> Vec<String> {
     facts.iter().map(|(name, value)| format!("{name} {value}").trim_end().to_owned()).collect()
 }
 
-/// The section that lists a fact, and the fact's name there.
+/// Returns the section that lists a fact and the fact's name there, or `None` if no section does.
 fn listing_of(key: &Key, value: &Value, scope: &Scope) -> Option<(Name, Name)> {
     let section = match key {
         Key::Section(fact) => return Some((fact.section.clone(), fact.name.clone())),
@@ -95,7 +97,8 @@ pub struct LinkSummary {
 }
 
 impl LinkSummary {
-    /// A shape has none for a bridge whose MTU follows its containers.
+    /// The link's MTU, unless it is left out. A shape sets it to 0 for a bridge whose MTU follows
+    /// its containers.
     pub fn known_mtu(&self) -> Option<u32> {
         Some(self.mtu).filter(|mtu| *mtu != 0)
     }
@@ -110,8 +113,8 @@ impl LinkSummary {
 }
 
 impl Snapshot {
-    /// The first release saved no sections, and kept the facts of `bridge` and `cni` only in fields
-    /// of their own. This fills those two sections in.
+    /// Fills in the sections `bridge` and `cni` if they are missing. A snapshot of the earliest
+    /// form has no sections, and keeps those facts only in the fields `bridge` and `cni_plugins`.
     pub fn with_v1_sections(mut self) -> Self {
         let (support, value) = self.bridge.as_fact();
         let plugins = self.cni_plugins.iter().map(|plugin| (plugin.clone(), Name::default()));
@@ -126,7 +129,7 @@ impl Snapshot {
         self
     }
 
-    /// How many things it lists.
+    /// The number of links, addresses, routes, rules, paths and section facts in the snapshot.
     pub fn size(&self) -> usize {
         let on_links: usize = self.links.iter().map(|link| 1 + link.addresses.len()).sum();
         let in_sections: usize = self.sections.values().map(|section| section.facts.len()).sum();

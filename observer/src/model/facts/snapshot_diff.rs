@@ -19,7 +19,8 @@ pub struct Difference {
     pub object: Object,
     pub action: Action,
     pub subject: String,
-    /// `None` means absent, and empty text means present with no value.
+    /// The old value. Here and in `value`, `None` means absent, and empty text means present with
+    /// no value.
     pub old: Option<String>,
     pub value: Option<String>,
 }
@@ -47,15 +48,15 @@ impl FactName for LineName {
     }
 }
 
-/// The sections that only one of the two has whole. Those of `v1:` are compared in any case, since
-/// they are part of the fingerprint.
+/// The sections that cannot be compared, because a snapshot lacks them or could not read them in
+/// full. The `V1_SECTIONS` are always compared, since they are part of the fingerprint.
 pub fn uncompared_sections(snapshots: Pair<&Snapshot>) -> BTreeSet<&Name> {
-    let is_whole = |name: &Name, snapshot: &Snapshot| {
+    let is_complete = |name: &Name, snapshot: &Snapshot| {
         snapshot.sections.get(name).is_some_and(|section| section.error.is_none())
     };
     let all = snapshots.into_iter().flat_map(|snapshot| snapshot.sections.keys());
     let others = all.filter(|name| !V1_SECTIONS.contains(&name.as_str()));
-    others.filter(|name| !snapshots.into_iter().all(|side| is_whole(name, side))).collect()
+    others.filter(|name| !snapshots.into_iter().all(|side| is_complete(name, side))).collect()
 }
 
 pub fn differences(snapshots: Pair<&Snapshot>) -> Vec<Difference> {

@@ -1,4 +1,4 @@
-//! Facts in words. Nothing reads these words back, so they can be changed freely.
+//! Puts facts into words. Nothing parses these words, so they can be changed freely.
 
 use super::key::Key;
 use super::value::Value;

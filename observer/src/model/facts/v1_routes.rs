@@ -1,4 +1,4 @@
-//! The routes of the `v1:` fingerprint as text, without the cost of a key for each.
+//! Writes the routes of the `v1:` fingerprint as text, without the cost of making a key for each.
 
 use std::collections::BTreeSet;
 
@@ -9,39 +9,43 @@ use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, Route};
 
-/// The named hops of a covered route, and their text.
-type Way = Option<(Vec<(Name, Hop)>, String)>;
+/// A route's hops with the names of their links, and the text of those hops. It is `None` if the
+/// route is not covered.
+type DescribedHops = Option<(Vec<(Name, Hop)>, String)>;
 
-/// In the order of their keys.
+/// Returns the text of each covered route, in the order that their keys would have.
 pub(super) fn v1_routes(network: &Network, coverage: &Coverage, scope: &Scope) -> Vec<String> {
-    let resolve = |route: &Route| -> Way {
+    let resolve = |route: &Route| -> DescribedHops {
         let hops = named_hops(network, route)?;
         let text = route.describe_hops(&hops);
         coverage.has_any_device(hops.iter().map(|(name, _)| name)).then_some((hops, text))
     };
     let (mut texts, mut text): (Vec<String>, String) = Default::default();
-    // Routes in a row mostly lead the same way.
-    let mut last: Option<(&Route, Way)> = None;
+    // Consecutive routes mostly have the same hops, so the last description is reused.
+    let mut last: Option<(&Route, DescribedHops)> = None;
     for routes in network.routes.values() {
-        let earlier = texts.len();
+        let slot_start = texts.len();
         for route in routes.iter().filter(|route| scope.covers_route(&route.slot, route.kind)) {
-            last.take_if(|(known, _)| !leads_the_same_way(known, route));
-            if let (_, Some((hops, ways))) = last.get_or_insert_with(|| (route, resolve(route))) {
+            last.take_if(|(previous, _)| !has_same_hops(previous, route));
+            if let (_, Some((hops, hops_text))) =
+                last.get_or_insert_with(|| (route, resolve(route)))
+            {
                 text.clear();
-                route.write(hops, ways, &mut text);
+                route.write(hops, hops_text, &mut text);
                 texts.push(text.clone());
             }
         }
-        if texts.len() > earlier + 1 {
-            let own: BTreeSet<String> = texts.drain(earlier..).collect();
-            texts.extend(own);
+        // Several routes in one slot are sorted and deduplicated, as their keys would be.
+        if texts.len() > slot_start + 1 {
+            let sorted: BTreeSet<String> = texts.drain(slot_start..).collect();
+            texts.extend(sorted);
         }
     }
     texts.shrink_to_fit();
     texts
 }
 
-fn leads_the_same_way(one: &Route, other: &Route) -> bool {
+fn has_same_hops(one: &Route, other: &Route) -> bool {
     one.slot.is_ipv6() == other.slot.is_ipv6()
         && one.nexthop == other.nexthop
         && one.hops == other.hops

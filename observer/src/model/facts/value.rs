@@ -21,7 +21,8 @@ pub enum Value {
     Mtu(u32),
     Master(Option<Name>),
     Mac(Option<String>),
-    /// A value that netdrift only compares and prints, such as a route's options. It is not empty.
+    /// A value that netdrift only compares and prints, such as a route's options. The text is never
+    /// empty.
     Text(Name),
 }
 
@@ -49,7 +50,8 @@ impl Value {
         }
     }
 
-    /// JSON has only a value's text, so a value that was read gets its type back from its key.
+    /// Gives a value that was read from JSON the type that goes with its key. JSON has only the
+    /// text.
     pub(super) fn restore_type(&mut self, key: &Key) {
         let Self::Text(text) = &*self else {
             return;
@@ -116,10 +118,10 @@ mod tests {
         let down = Link { up: false, ..link(4, "down", "veth") };
         let unplugged = Link { carrier: false, ..link(5, "unplugged", "device") };
         let network = node(&[port, down, unplugged], &[]);
-        let of_links = network.links.values().flat_map(|link| extract::of_link(&network, link));
+        let link_facts = network.links.values().flat_map(|link| extract::of_link(&network, link));
         let subnet = Key::SubnetRoute("wan0".into(), "192.0.2.0/24".parse().unwrap());
-        let of_subnet = [Value::Present, Value::Missing].map(|value| (subnet.clone(), value));
-        for (key, value) in of_links.chain(of_subnet) {
+        let subnet_facts = [Value::Present, Value::Missing].map(|value| (subnet.clone(), value));
+        for (key, value) in link_facts.chain(subnet_facts) {
             let mut read: Value = serde_json::from_value(value.to_string().into()).unwrap();
             read.restore_type(&key);
             assert_eq!(read, value, "{key:?}");

@@ -27,15 +27,15 @@ pub struct Address {
     pub id: AddressId,
     pub scope: AddressScope,
     pub state: AddressState,
-    /// An IPv6 privacy address.
+    /// Whether this is an IPv6 privacy address.
     pub temporary: bool,
-    /// The kernel made it from a router advertisement.
+    /// Whether the kernel made the address from a router advertisement.
     pub autoconfigured: bool,
-    /// It is past its preferred lifetime, and only serves connections that have it already.
+    /// Whether the address is past its preferred lifetime, and only serves existing connections.
     pub deprecated: bool,
-    /// Seconds left when it was read; `None` is for ever.
+    /// The seconds of lifetime that were left at the time of the read, or `None` for no limit.
     pub valid_for: Option<u32>,
-    /// Its place in the kernel's list, which is the order that other programs see.
+    /// The address's position in the kernel's list, which is the order that other programs see.
     pub position: u32,
 }
 
@@ -53,13 +53,14 @@ impl Address {
         subnet_of(self.id.cidr, self.id.peer)
     }
 
-    /// Global and meant to stay, whatever its state.
+    /// Whether the address is global and not a privacy address. Its state does not matter.
     pub fn is_lasting(&self) -> bool {
         self.scope == AddressScope::Global && !self.temporary
     }
 }
 
-/// What an address puts on its link directly. A lone address puts nothing there.
+/// The subnet that an address makes directly reachable on its link. A /32 or /128 without a peer
+/// has none.
 pub fn subnet_of(cidr: IpNet, peer: Option<IpAddr>) -> Option<IpNet> {
     let subnet = IpNet::new(peer.unwrap_or(cidr.addr()), cidr.prefix_len()).ok()?.trunc();
     (peer.is_some() || cidr.prefix_len() < cidr.max_prefix_len()).then_some(subnet)

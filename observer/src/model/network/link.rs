@@ -8,7 +8,7 @@ use super::sysctl::LinkSysctls;
 /// The kernel's ifindex. It only ties objects together and is never compared across reads.
 pub type LinkId = u32;
 
-/// Below this a link loses IPv6, with its addresses and its sysctls.
+/// With an MTU below this, a link loses IPv6, including its IPv6 addresses and sysctls.
 pub const MIN_IPV6_MTU: u32 = 1280;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,12 +22,12 @@ pub struct Link {
     pub mtu: u32,
     pub master: Option<LinkId>,
     pub permanent_mac: Option<String>,
-    /// Its MAC is one that VRRP reserves for a virtual router.
+    /// Whether the link's MAC is one that VRRP reserves for a virtual router.
     pub virtual_router: bool,
     pub carrier_changes: u32,
-    /// A veth whose other end is in this namespace too.
+    /// Whether this is a veth whose other end is in the same namespace.
     pub has_local_peer: bool,
-    /// That other end. No stored network has it.
+    /// The other end of such a veth. This field is not stored.
     pub peer: Option<LinkId>,
     pub settings: Box<[(Setting, SettingValue)]>,
     pub sysctls: LinkSysctls,

@@ -1,4 +1,9 @@
-//! A node's network as the kernel describes it, before anything is left out.
+//! A node's network as the kernel describes it, before the config's rules leave anything out.
+//!
+//! `Network` is the result of one read. Most files here define one kind of object in it: links,
+//! addresses, routes, rules, and the sections that collectors read. `route_table` has the methods
+//! that find and add routes. `name` makes the kernel's names safe to print, and `prefixes` searches
+//! sets of IP prefixes.
 
 mod address;
 pub mod bridge_support;
@@ -30,15 +35,16 @@ pub use self::address::{Address, AddressId, AddressScope, AddressState, subnet_o
 pub use self::bridge_support::BridgeSupport;
 pub use self::link::{Link, LinkId, MIN_IPV6_MTU};
 
+/// One read of the node's network.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     pub links: BTreeMap<LinkId, Link>,
     pub addresses: BTreeMap<AddressId, Address>,
-    /// Of a routing daemon's, only default, `local` and watched ones. Within a slot, in the
-    /// kernel's order.
+    /// The routes of each slot, in the kernel's order. A routing daemon's routes are included only
+    /// if they are default, `local` or watched routes.
     pub routes: BTreeMap<Slot, Vec<Route>>,
-    /// Further routes that differ from one above only in their options or `variant`. They are no
-    /// facts, but each takes a deletion of its own.
+    /// Further routes that differ from one in `routes` only in their options or `variant`. They are
+    /// not facts, but each has to be deleted separately.
     pub twin_routes: Vec<Route>,
     pub held_routes: HeldRoutes,
     pub nexthops: BTreeMap<u32, Nexthop>,
@@ -69,12 +75,12 @@ impl Network {
         }
     }
 
-    /// Why a part of the section could not be read.
+    /// Returns a message that says why a part of the section could not be read, if that happened.
     pub fn section_error(&self, name: &str) -> Option<String> {
         Some(format!("section {name}: {}", self.sections.get(&name.into())?.error.as_ref()?))
     }
 
-    /// Whether the `routes` section was read, and whole.
+    /// Whether the `routes` section was read in full.
     pub fn has_static_routes(&self) -> bool {
         self.sections.get(&ROUTES.into()).is_some_and(|section| section.error.is_none())
     }
@@ -83,14 +89,14 @@ impl Network {
         Some(&self.sections.get(&section.into())?.facts.get(name)?.value.text)
     }
 
-    /// What the `bridge` section found.
+    /// Whether the kernel can make bridges, according to the `bridge` section.
     pub fn bridge_support(&self) -> BridgeSupport {
         let fact = self.facts_in(BRIDGE).next();
         let word = fact.and_then(|(_, fact)| fact.value.detail.as_deref());
         word.and_then(BridgeSupport::from_word).unwrap_or_default()
     }
 
-    /// What the `cni` section found, in alphabetical order.
+    /// The plugins that the `cni` section found, in alphabetical order.
     pub fn cni_plugins(&self) -> impl Iterator<Item = &Name> {
         self.facts_in(CNI).map(|(name, _)| name)
     }
@@ -99,12 +105,14 @@ impl Network {
         self.sections.get(&section.into()).into_iter().flat_map(|section| &section.facts)
     }
 
-    /// Without those that name a link, which no look-up by address alone reaches.
+    /// The addresses of the name servers. Those that name a link, such as `fe80::1%eth0`, are left
+    /// out, since a route look-up by address alone cannot reach them.
     pub fn name_servers(&self) -> impl Iterator<Item = IpAddr> {
         let listed = self.section_value(DNS, &NAME_SERVERS.into()).into_iter();
         listed.flat_map(|listed| listed.split(' ')).filter_map(|server| server.parse().ok())
     }
 
+    /// The link's settings as text. A setting that refers to another link gives that link's name.
     pub fn settings_of(&self, link: &Link) -> impl Iterator<Item = (Setting, Name)> {
         link.settings.iter().map(|(setting, value)| match value {
             SettingValue::Text(text) => (*setting, text.clone()),
@@ -135,7 +143,8 @@ impl Network {
         self.addresses.range(first..=last).map(|(_, address)| address)
     }
 
-    /// On the loopback link an IPv4 address brings its whole subnet.
+    /// The prefix that an address makes local to this node. That is the address alone, except that
+    /// an IPv4 address on the loopback link makes its whole subnet local.
     pub fn made_local_by(&self, address: &Address) -> IpNet {
         let is_on_loopback = self.links.get(&address.id.link).is_some_and(Link::is_loopback);
         let subnet = address.subnet().filter(|_| is_on_loopback && address.ip().is_ipv4());
@@ -146,7 +155,7 @@ impl Network {
         self.addresses.values().find(|address| address.ip() == ip)
     }
 
-    /// On any link, or by a `local` route.
+    /// Whether the IP is local to this node, through an address on any link or a `local` route.
     pub fn holds(&self, ip: IpAddr) -> bool {
         let makes_local =
             |route: &Route| route.holds_addresses() && route.slot.destination.contains(&ip);

@@ -1,4 +1,4 @@
-//! Names chosen by someone else, made safe to write anywhere.
+//! Names that netdrift does not control, escaped so that they are safe to write anywhere.
 
 use std::fmt::{self, Write};
 use std::ops::Deref;
@@ -19,7 +19,7 @@ impl Name {
         Self(render(bytes, is_invisible).into())
     }
 
-    /// For text that is put together from names, and so is escaped already.
+    /// Wraps text that needs no further escaping, such as text that is put together from names.
     pub fn from_escaped(text: String) -> Self {
         Self(text.into())
     }
@@ -42,8 +42,8 @@ fn render(bytes: &[u8], must_escape: fn(char) -> bool) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         let valid = chunk.valid();
-        for (at, character) in valid.char_indices() {
-            let rest = &valid.as_bytes()[at..];
+        for (index, character) in valid.char_indices() {
+            let rest = &valid.as_bytes()[index..];
             if (!character.is_ascii_graphic() && must_escape(character)) || looks_escaped(rest) {
                 escape(&rest[..character.len_utf8()], &mut text);
             } else {
@@ -55,7 +55,8 @@ fn render(bytes: &[u8], must_escape: fn(char) -> bool) -> String {
     text
 }
 
-/// For text whose names may have been escaped by release 0.1.0, which let more through.
+/// Escapes invisible characters, and leaves existing escapes alone. This is for stored text whose
+/// names may be in the `v1:` form, which escapes fewer characters.
 pub fn escape_invisible(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
@@ -79,7 +80,8 @@ pub fn unescape(name: &str) -> Vec<u8> {
     bytes
 }
 
-/// A name as release 0.1.0 wrote it. `v1:` fingerprints hash that, and its configs match that.
+/// Returns a name in the `v1:` form, which escapes fewer characters. `v1:` fingerprints hash this
+/// form, and patterns in older configs match it.
 pub fn v1_form(name: &str) -> String {
     render(&unescape(name), |character| {
         character.is_control()
@@ -87,8 +89,9 @@ pub fn v1_form(name: &str) -> String {
     })
 }
 
-/// Unicode's controls, format characters and default-ignorable code points, every space but the
-/// plain one, and the blank of Braille. It is a fixed list, so that no compiler changes a name.
+/// Whether the character is a control, a format character, a default-ignorable code point, a space
+/// other than the plain one, or the blank of Braille. The list is fixed, so that a compiler with
+/// newer Unicode tables cannot change a name.
 fn is_invisible(character: char) -> bool {
     character.is_control()
         || matches!(
@@ -157,12 +160,12 @@ mod tests {
     }
 
     #[test]
-    fn a_name_that_the_release_stored_raw_is_the_same_name_today() {
-        let today = Name::from("a\u{2060}\u{200b}\\x41");
-        let released = "a\u{2060}\\xe2\\x80\\x8b\\x5cx41";
-        assert_eq!(today.as_str(), r"a\xe2\x81\xa0\xe2\x80\x8b\x5cx41");
-        assert_eq!(v1_form(&today), released);
-        assert_eq!(serde_json::from_value::<Name>(released.into()).unwrap(), today);
+    fn a_name_stored_in_the_v1_form_reads_back_as_the_same_name() {
+        let name = Name::from("a\u{2060}\u{200b}\\x41");
+        let stored = "a\u{2060}\\xe2\\x80\\x8b\\x5cx41";
+        assert_eq!(name.as_str(), r"a\xe2\x81\xa0\xe2\x80\x8b\x5cx41");
+        assert_eq!(v1_form(&name), stored);
+        assert_eq!(serde_json::from_value::<Name>(stored.into()).unwrap(), name);
     }
 
     proptest! {

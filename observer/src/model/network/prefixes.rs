@@ -1,4 +1,4 @@
-//! A set of prefixes that says which of them lie in, or around, another.
+//! A set of IP prefixes that can be searched for those inside or around another prefix.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -9,15 +9,16 @@ use ipnet::IpNet;
 #[derive(Clone, Debug, Default)]
 pub struct Prefixes {
     all: BTreeSet<Prefix>,
-    /// Subset lengths occur, and only these are searched.
+    /// The prefix lengths in the set. There are usually few, and `around` tries only these.
     lengths: BTreeSet<u8>,
 }
 
-/// In the order of `IpNet`, whose comparison byte by byte takes several times as long.
+/// A prefix that sorts like `IpNet`, but several times as fast, since `IpNet` compares byte by
+/// byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Prefix {
     is_ipv6: bool,
-    /// The halves of the first address's number.
+    /// The high and the low half of the prefix's first address.
     first: (u64, u64),
     length: u8,
 }
@@ -50,7 +51,7 @@ impl Prefixes {
         self.all.insert(Prefix::new(prefix));
     }
 
-    /// Those that contain `inner` or equal it, the longest first.
+    /// The members that contain or equal `inner`, the longest first.
     pub fn around(&self, inner: IpNet) -> impl Iterator<Item = IpNet> {
         let lengths = self.lengths.range(..=inner.prefix_len()).rev();
         lengths
@@ -58,11 +59,11 @@ impl Prefixes {
             .filter(|outer| self.all.contains(&Prefix::new(*outer)))
     }
 
-    /// Those that lie in `outer` or equal it, by their first address.
+    /// The members that lie in or equal `outer`, in the order of their first address.
     pub fn inside(&self, outer: IpNet) -> impl DoubleEndedIterator<Item = IpNet> {
         self.all
             .range(Prefix::new(outer)..=Prefix::new(outer.broadcast().into()))
-            .map(|own| own.net())
+            .map(|member| member.net())
     }
 
     pub fn overlaps(&self, other: IpNet) -> bool {
@@ -76,14 +77,17 @@ impl Prefixes {
         let last = number(prefix.broadcast()) - margin;
         let next = number(start).max(number(prefix.network()) + margin);
         let first = IpNet::from(address(start.is_ipv6(), next));
-        let later =
-            self.all.range(Prefix::new(first)..).take_while(|own| own.is_ipv6 == start.is_ipv6());
-        let members = self.around(first).chain(later.map(|own| own.net()));
+        let later = self
+            .all
+            .range(Prefix::new(first)..)
+            .take_while(|member| member.is_ipv6 == start.is_ipv6());
+        let members = self.around(first).chain(later.map(|member| member.net()));
         first_free(next..=last, members, length).map(|free| address(start.is_ipv6(), free))
     }
 }
 
-/// `members` that begin inside `range` come in order, so none is looked at beyond the answer.
+/// Returns the first address in `range` that is in no member longer than `length`. The members that
+/// begin inside `range` must come in order, so that the search can stop at the answer.
 fn first_free(
     range: RangeInclusive<u128>,
     members: impl Iterator<Item = IpNet>,
@@ -106,7 +110,7 @@ pub fn prefixes_around(address: IpAddr) -> impl Iterator<Item = IpNet> {
     std::iter::successors(Some(address.into()), IpNet::supernet)
 }
 
-/// A link-local IPv6 address means nothing without its link.
+/// Whether the address is link-local IPv6, which means nothing without its link.
 pub fn needs_link(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local())
 }
@@ -117,6 +121,7 @@ pub fn middle(prefix: IpNet) -> IpAddr {
     address(prefix.addr().is_ipv6(), last.min(first + (last - first) / 2 + 2))
 }
 
+/// The address as an integer.
 pub fn number(address: IpAddr) -> u128 {
     match address {
         IpAddr::V4(address) => address.to_bits().into(),

@@ -15,7 +15,8 @@ pub const DEFAULT_TABLE: u32 = 253;
 pub const MAIN_TABLE: u32 = 254;
 pub const LOCAL_TABLE: u32 = 255;
 
-/// What `ip route replace` replaces by. A slot holds several routes after `ip route append`.
+/// The fields by which `ip route replace` finds the route to replace. A slot holds several routes
+/// after `ip route append`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Slot {
     pub table: u32,
@@ -27,7 +28,8 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// VPNs override the default route with its two halves.
+    /// Whether the destination is a /0 or a /1. VPNs override the default route with its two
+    /// halves.
     pub fn is_default(&self) -> bool {
         self.destination.prefix_len() <= 1
     }
@@ -49,14 +51,14 @@ words! {
 }
 
 words! {
-    /// Who a route says that it is from.
+    /// The origin that a route claims in its protocol field.
     #[derive(Default)]
     Protocol {
-        /// Release 0.1.0 stored neither this nor the options.
+        /// The route is from a baseline of format 1, which has neither protocols nor options.
         #[default]
         Unknown = "unknown",
         Kernel = "kernel",
-        /// `boot`, `static` or `dhcp`.
+        /// The protocol is `boot`, `static` or `dhcp`.
         Configured = "configured",
         Advertised = "advertised",
         Daemon = "daemon",
@@ -64,7 +66,7 @@ words! {
 }
 
 impl Protocol {
-    /// The protocols of the `routes` section.
+    /// Whether routes with this protocol belong to the `routes` section.
     pub fn is_static(self) -> bool {
         matches!(self, Self::Configured | Self::Advertised)
     }
@@ -74,14 +76,16 @@ impl Protocol {
     }
 }
 
-/// Which routes a read holds besides the default, `local` and watched ones. Each step is taken
-/// when the one before would be past the limit.
+/// Which routes a read keeps besides the default, `local` and watched ones. When a read would be
+/// past the limit on static routes, it falls back to the next variant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HeldRoutes {
     /// Static routes, and the kernel's routes to subnets.
     #[default]
     All,
+    /// The same as `All`, without the static routes that the config ignores.
     NotIgnored,
+    /// Only the kernel's routes to subnets.
     Subnets,
     None,
 }
@@ -102,22 +106,24 @@ pub struct Route {
     pub slot: Slot,
     pub kind: RouteKind,
     pub source: Option<IpAddr>,
-    /// Empty when `nexthop` is set; use `Network::hops_of`.
+    /// The route's hops. This is empty when `nexthop` is set, so use `Network::hops_of`.
     pub hops: Vec<Hop>,
+    /// The id of the nexthop object that the route uses.
     #[serde(skip)]
     pub nexthop: Option<u32>,
-    /// The kernel learnt it from a router or will expire it.
+    /// Whether the kernel learnt the route from a router, or will expire it.
     #[serde(skip)]
     pub kernel_managed: bool,
     #[serde(skip)]
     pub protocol: Protocol,
-    /// Its protocol is `dhcp`. No stored network says so.
+    /// Whether the route's protocol is `dhcp`. This field is not stored.
     #[serde(skip)]
     pub leased: bool,
-    /// The protocol's number and the `onlink` flag, by which the kernel tells like routes apart.
+    /// The protocol's number and the `onlink` flag, by which the kernel tells otherwise equal
+    /// routes apart.
     #[serde(skip)]
     pub variant: u16,
-    /// Such as `mtu`, by their words in `ip route`.
+    /// Options such as `mtu`, under the words that `ip route` uses.
     #[serde(skip)]
     pub options: BTreeMap<String, String>,
 }
@@ -127,7 +133,8 @@ pub struct Hop {
     pub link: LinkId,
     pub gateway: Option<IpAddr>,
     pub weight: u16,
-    /// It changes without a message, so it is in no fingerprint.
+    /// Whether the kernel has marked the hop as dead. This changes without a message, so it is in
+    /// no fingerprint.
     #[serde(skip)]
     pub dead: bool,
 }
@@ -138,16 +145,17 @@ impl Hop {
     }
 }
 
+/// A nexthop object, which routes refer to by its id.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Nexthop {
     Single(Hop),
     Blackhole,
-    /// Member ids and their weights.
+    /// A group, with the id and the weight of each member.
     Group(Vec<(u32, u16)>),
 }
 
 impl Route {
-    /// With no hops and no options yet.
+    /// Makes a route that has no hops and no options yet.
     pub fn new(slot: Slot, kind: RouteKind, source: Option<IpAddr>) -> Self {
         Self {
             slot,
@@ -163,7 +171,7 @@ impl Route {
         }
     }
 
-    /// Whether both are one route to the kernel, whatever their flags.
+    /// Whether the two routes have the same slot, kind, source and hops, whatever their flags.
     pub fn is_same(&self, other: &Self) -> bool {
         (self.slot, self.kind, self.source, self.nexthop)
             == (other.slot, other.kind, other.source, other.nexthop)
@@ -171,8 +179,8 @@ impl Route {
             && self.hops.iter().zip(&other.hops).all(|(a, b)| a.is_same(b) && a.weight == b.weight)
     }
 
-    /// A `local` route makes its addresses this node's. A transparent proxy's catch-all, which
-    /// only marked packets reach, does not.
+    /// Whether this is a `local` route that makes its addresses this node's. A transparent proxy's
+    /// catch-all route does not, since only marked packets reach it.
     pub fn holds_addresses(&self) -> bool {
         self.kind == RouteKind::Local && (!self.slot.is_default() || self.slot.table == LOCAL_TABLE)
     }
@@ -185,8 +193,9 @@ impl Route {
         text
     }
 
-    /// The same, at the end of `text`. Many routes can share `ways`, from `describe_hops`.
-    pub fn write(&self, hops: &[(Name, Hop)], ways: &str, text: &mut String) {
+    /// Like `describe`, but appends to `text`. `hops_text` comes from `describe_hops`, and many
+    /// routes can share it.
+    pub fn write(&self, hops: &[(Name, Hop)], hops_text: &str, text: &mut String) {
         let Slot { table, destination, from, tos, metric } = self.slot;
         let kind = match self.kind {
             RouteKind::Unicast if hops.is_empty() => RouteKind::Blackhole,
@@ -208,7 +217,7 @@ impl Route {
         if tos != 0 {
             let _ = write!(text, " tos {tos:#04x}");
         }
-        text.push_str(ways);
+        text.push_str(hops_text);
         if table != MAIN_TABLE && (kind, table) != (RouteKind::Local, LOCAL_TABLE) {
             let _ = write!(text, " table {}", table_name(table));
         }
@@ -220,14 +229,15 @@ impl Route {
         }
     }
 
-    /// Of the route itself, only its family matters.
+    /// Writes the part of a route's text that names its hops. The result depends only on `hops` and
+    /// on the route's address family.
     pub fn describe_hops(&self, hops: &[(Name, Hop)]) -> String {
-        let mut ways: Vec<String> = hops
+        let mut texts: Vec<String> = hops
             .iter()
             .map(|(device, hop)| self.describe_hop(device, hop, hops.len() > 1))
             .collect();
-        ways.sort();
-        ways.concat()
+        texts.sort();
+        texts.concat()
     }
 
     fn describe_hop(&self, device: &Name, hop: &Hop, multipath: bool) -> String {

@@ -15,14 +15,15 @@ impl Network {
         self.routes.values().flatten()
     }
 
-    /// Those for which `Slot::is_default` holds.
+    /// The routes to a /0 or a /1, in every table.
     pub fn default_routes(&self) -> impl Iterator<Item = &Route> {
         let wholes = [IpNet::V4(Ipv4Net::default()), IpNet::V6(Ipv6Net::default())];
         let halves = wholes.iter().flat_map(|whole| whole.subnets(1).into_iter().flatten());
         self.routes_to(halves.chain(wholes).collect())
     }
 
-    /// In every table. It steps over the other routes, however many there are.
+    /// The routes to exactly these destinations, in every table. The search skips over all other
+    /// routes, so it stays fast in a large table.
     pub fn routes_to(&self, destinations: BTreeSet<IpNet>) -> impl Iterator<Item = &Route> {
         let mut slots = self.routes.range(..);
         let next = move || loop {
@@ -37,37 +38,39 @@ impl Network {
         std::iter::from_fn(next).flatten()
     }
 
-    /// Routes that are added one by one, in order, leave the map half empty.
+    /// Rebuilds the map of routes to save memory. Adding routes one by one in order leaves the
+    /// map's nodes half empty.
     pub fn compact_routes(&mut self) {
         self.routes = std::mem::take(&mut self.routes).into_iter().collect();
     }
 
     /// Each slot that either network has, in order, with its routes in both.
     fn slots_of_both(networks: Pair<&Self>) -> impl Iterator<Item = (&Slot, Pair<&[Route]>)> {
-        let Pair { old: mut one, new: mut other } = networks.map(|network| network.routes.iter());
-        let (mut a, mut b) = (one.next(), other.next());
-        std::iter::from_fn(move || match (a, b) {
-            (Some((slot, old)), Some((same, new))) if slot == same => {
-                (a, b) = (one.next(), other.next());
+        let Pair { old: mut old_slots, new: mut new_slots } =
+            networks.map(|network| network.routes.iter());
+        let (mut next_old, mut next_new) = (old_slots.next(), new_slots.next());
+        std::iter::from_fn(move || match (next_old, next_new) {
+            (Some((slot, old)), Some((new_slot, new))) if slot == new_slot => {
+                (next_old, next_new) = (old_slots.next(), new_slots.next());
                 Some((slot, Pair::new(&old[..], &new[..])))
             }
-            (Some((slot, old)), _) if b.is_none_or(|(later, _)| slot < later) => {
-                a = one.next();
+            (Some((slot, old)), _) if next_new.is_none_or(|(new_slot, _)| slot < new_slot) => {
+                next_old = old_slots.next();
                 Some((slot, Pair::new(&old[..], &[])))
             }
             _ => {
-                let (slot, new) = std::mem::replace(&mut b, other.next())?;
+                let (slot, new) = std::mem::replace(&mut next_new, new_slots.next())?;
                 Some((slot, Pair { old: &[], new: &new[..] }))
             }
         })
     }
 
-    /// The same, for only these slots.
+    /// Each slot in `among`, with its routes in both networks.
     pub fn slots_among<'a>(
         networks: Pair<&'a Self>,
         among: &'a Subset<Slot>,
     ) -> Box<dyn Iterator<Item = (&'a Slot, Pair<&'a [Route]>)> + 'a> {
-        let in_both = move |slot: &'a Slot| (slot, networks.map(|own| own.routes_in(slot)));
+        let in_both = move |slot: &'a Slot| (slot, networks.map(|network| network.routes_in(slot)));
         match among.get() {
             Some(slots) => Box::new(slots.iter().map(in_both)),
             None => Box::new(Self::slots_of_both(networks)),
@@ -78,8 +81,9 @@ impl Network {
         self.routes.get(slot).map_or(&[], Vec::as_slice)
     }
 
-    /// In one table, by their metric and then in the kernel's order.
-    pub fn routes_like(&self, slot: Slot) -> impl Iterator<Item = &Route> {
+    /// The routes whose slot differs from `slot` at most in its metric. They are ordered by metric,
+    /// and then as in the kernel.
+    pub fn routes_at_any_metric(&self, slot: Slot) -> impl Iterator<Item = &Route> {
         let slots =
             self.routes.range(Slot { metric: 0, ..slot }..=Slot { metric: u32::MAX, ..slot });
         slots.flat_map(|(_, routes)| routes)
@@ -100,32 +104,35 @@ impl Network {
 
     pub fn add_route(&mut self, route: Route) {
         if !self.has_route(&route) {
-            // Nearly every slot has one, and a vector would start with room for four.
+            // Nearly every slot has one route, and a vector would start with room for four.
             self.routes.entry(route.slot).or_insert_with(|| Vec::with_capacity(1)).push(route);
         }
     }
 
-    /// Dumps can overlap, so a route may come twice.
+    /// Adds a route from a dump. Dumps can overlap, so an exact repeat is dropped. A route that
+    /// differs from a known one only in its options or `variant` goes to `twin_routes`.
     pub fn add_dumped_route(&mut self, route: Route) {
+        // Each twin is compared with all earlier twins, so their number has to be bounded.
         const MAX_TWINS: usize = 1000;
         if !self.has_route(&route) {
             return self.add_route(route);
         }
         let mut known = self.routes[&route.slot].iter().chain(&self.twin_routes);
-        let is_it = |own: &Route| {
-            own.is_same(&route) && (own.variant, &own.options) == (route.variant, &route.options)
+        let is_repeat = |other: &Route| {
+            other.is_same(&route)
+                && (other.variant, &other.options) == (route.variant, &route.options)
         };
-        if self.twin_routes.len() < MAX_TWINS && !known.any(is_it) {
+        if self.twin_routes.len() < MAX_TWINS && !known.any(is_repeat) {
             self.twin_routes.push(route);
         }
     }
 
-    /// Where a route leads, with nexthop objects and their groups resolved.
+    /// The route's hops, with nexthop objects and their groups resolved.
     pub fn hops_of(&self, route: &Route) -> Vec<Hop> {
         self.borrow_hops(route).into_owned()
     }
 
-    /// The same, for a pass over all routes.
+    /// Like `hops_of`, but avoids a copy where it can, which matters in a pass over all routes.
     pub fn borrow_hops<'a>(&'a self, route: &'a Route) -> Cow<'a, [Hop]> {
         let single = |id: &u32| match self.nexthops.get(id) {
             Some(Nexthop::Single(hop)) => Some(*hop),

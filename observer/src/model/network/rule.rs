@@ -19,7 +19,7 @@ pub struct Rule {
     pub to: Option<IpNet>,
     pub input: Option<Name>,
     pub output: Option<Name>,
-    /// Further selectors and options, by their words in `ip rule`.
+    /// Further selectors and options, under the words that `ip rule` uses.
     pub options: BTreeMap<String, String>,
     pub action: RuleAction,
 }
@@ -38,7 +38,7 @@ pub enum RuleAction {
 }
 
 impl Rule {
-    /// The selectors that match exactly one address.
+    /// The addresses of those `from` and `to` selectors that match exactly one address.
     pub fn single_addresses(&self) -> impl Iterator<Item = IpAddr> {
         [self.from, self.to].into_iter().flatten().filter(is_single).map(|net| net.addr())
     }
@@ -47,30 +47,33 @@ impl Rule {
         self.input.iter().chain(&self.output)
     }
 
-    /// False only if it cannot apply to a look-up of anything in `to`, with this source or none.
+    /// Whether the rule may apply to a look-up of an address in `to`, with the source `from` or
+    /// with no source. In doubt, the answer is true.
     pub fn may_match(&self, to: IpNet, from: Option<IpAddr>) -> bool {
-        let selects = self.to.is_none_or(|own| overlap(own, to))
-            && self.from.is_none_or(|own| from.is_some_and(|from| own.contains(&from)))
+        let selects = self.to.is_none_or(|selector| overlap(selector, to))
+            && self.from.is_none_or(|selector| from.is_some_and(|from| selector.contains(&from)))
             && self.input.as_deref().is_none_or(|device| device == "lo")
             && self.options.get("fwmark").is_none_or(|mark| mark.split('/').next() == Some("0x0"));
         self.ipv6 == to.addr().is_ipv6() && (selects || self.inverted)
     }
 
-    /// False only if no packet can match both.
+    /// Whether some packet may match both rules. In doubt, the answer is true.
     pub fn may_share_packets(&self, other: &Self) -> bool {
         let nets = [self.from.zip(other.from), self.to.zip(other.to)];
         let devices = [(&self.input, &other.input), (&self.output, &other.output)];
         let differs = |word: &str| match (self.options.get(word), other.options.get(word)) {
             // A mask lets different marks match.
-            (Some(own), Some(others)) => own != others && !format!("{own}{others}").contains('/'),
+            (Some(ours), Some(theirs)) => {
+                ours != theirs && !format!("{ours}{theirs}").contains('/')
+            }
             _ => false,
         };
-        let is_apart = nets.into_iter().flatten().any(|(own, others)| !overlap(own, others))
+        let are_disjoint = nets.into_iter().flatten().any(|(ours, theirs)| !overlap(ours, theirs))
             || devices
                 .iter()
-                .any(|(own, others)| own.is_some() && others.is_some() && own != others)
+                .any(|(ours, theirs)| ours.is_some() && theirs.is_some() && ours != theirs)
             || ["fwmark", "ipproto", "tos", "dscp"].into_iter().any(differs);
-        self.ipv6 == other.ipv6 && (!is_apart || self.inverted || other.inverted)
+        self.ipv6 == other.ipv6 && (!are_disjoint || self.inverted || other.inverted)
     }
 }
 
@@ -78,11 +81,13 @@ pub fn overlap(one: IpNet, other: IpNet) -> bool {
     one.contains(&other) || other.contains(&one)
 }
 
+/// Whether the prefix is a single address: a /32 or a /128.
 pub fn is_single(net: &IpNet) -> bool {
     net.prefix_len() == net.max_prefix_len()
 }
 
-/// Much as `ip rule` writes it. This notation is hashed into `v1:` fingerprints, so it cannot change.
+/// Writes the rule much as `ip rule` does. This notation is hashed into `v1:` fingerprints, so it
+/// cannot change.
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let family = if self.ipv6 { "ipv6 " } else { "" };

@@ -1,4 +1,4 @@
-//! Facts that a collector reads, with where it looked for them.
+//! Sections: the facts that a collector reads, with the locations where it looked for them.
 
 use std::collections::BTreeMap;
 
@@ -11,24 +11,25 @@ pub const CNI: &str = "cni";
 pub const SYSCTL: &str = "sysctl";
 pub const DNS: &str = "dns";
 pub const NAME_SERVERS: &str = "nameservers";
-/// The facts of these two are in the network's routes and links. Their entries among the sections
-/// only say that they were read.
+/// The facts of `routes` and `settings` are kept in the network's routes and links. Their entries
+/// among the sections only record that they were read.
 pub const ROUTES: &str = "routes";
 pub const SETTINGS: &str = "settings";
 
-/// Paths are no section, but `ignore.sections` switches them off by this name.
+/// Paths are not a section, but `ignore.sections` switches them off by this name.
 pub const PATHS: &str = "paths";
-/// The sections whose facts are part of the `v1:` fingerprint. No other can ever join it.
+/// The sections whose facts are part of the `v1:` fingerprint. This list can never grow.
 pub const V1_SECTIONS: [&str; 2] = [BRIDGE, CNI];
 
 pub type Sections = BTreeMap<Name, Section>;
 
+/// What one collector found in one read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Section {
-    /// Where it looked, such as folders. It says nothing about any other location.
+    /// The locations that were read, such as folders. Nothing is known about any other location.
     pub locations: Vec<String>,
     pub facts: BTreeMap<Name, SectionFact>,
-    /// Why a location could not be read. Its facts are then those of the last read that could.
+    /// Why a location could not be read. That location keeps the facts of its last successful read.
     pub error: Option<String>,
     /// Who last changed each fact, as far as the collector can tell. This is not stored.
     pub causes: BTreeMap<Name, Cause>,
@@ -37,11 +38,11 @@ pub struct Section {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SectionFact {
     pub value: SectionValue,
-    /// Where it was found.
+    /// The locations in which the fact was found.
     pub locations: Vec<String>,
 }
 
-/// Empty where being there is all there is to say.
+/// The value of a section's fact. The text is empty if only the fact's presence matters.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SectionValue {
     pub text: Name,
@@ -56,9 +57,10 @@ impl SectionValue {
 }
 
 impl SectionFact {
-    /// This fact with the locations of `other` too, or `None` if it has them all already.
+    /// Returns this fact with the locations of `other` added, or `None` if none of them is new.
     pub fn with_locations_of(&self, other: &Self) -> Option<Self> {
-        let mut new = other.locations.iter().filter(|one| !self.locations.contains(one)).peekable();
+        let mut new =
+            other.locations.iter().filter(|location| !self.locations.contains(location)).peekable();
         new.peek()?;
         let locations = self.locations.iter().chain(new).cloned().collect();
         Some(Self { value: self.value.clone(), locations })
@@ -66,7 +68,8 @@ impl SectionFact {
 }
 
 impl Section {
-    /// For a fact that is in several locations, the first one's value counts.
+    /// Records that a location was read, and the facts found there. A fact that is in several
+    /// locations keeps the value from the first.
     pub fn add_location(
         &mut self,
         location: &str,
@@ -80,7 +83,7 @@ impl Section {
         }
     }
 
-    /// `None` if it did not look there.
+    /// Returns the facts found in a location, or `None` if that location was not read.
     pub fn facts_at(&self, location: &str) -> Option<Vec<(Name, SectionValue)>> {
         let has = |locations: &[String]| locations.iter().any(|known| known == location);
         let there = self.facts.iter().filter(|(_, fact)| has(&fact.locations));
@@ -88,7 +91,8 @@ impl Section {
             .then(|| there.map(|(name, fact)| (name.clone(), fact.value.clone())).collect())
     }
 
-    /// A difference means something only if one side looked where the other found the fact.
+    /// Whether two reads can be compared for this fact. That needs one of them to have read a
+    /// location where the other found the fact.
     pub fn can_compare(&self, other: &Self, name: &Name) -> bool {
         [(self, other), (other, self)].into_iter().any(|(finder, looker)| {
             let fact = finder.facts.get(name);
@@ -99,11 +103,12 @@ impl Section {
         })
     }
 
-    /// For facts whose location was not recorded: takes them to have been where they are now.
+    /// Gives each fact the locations that it has in `present`. This is for stored facts whose real
+    /// locations were not recorded.
     pub fn narrow_locations(&mut self, present: &Self) {
-        for (name, own) in &mut self.facts {
-            if let Some(fact) = present.facts.get(name) {
-                own.locations.clone_from(&fact.locations);
+        for (name, fact) in &mut self.facts {
+            if let Some(found) = present.facts.get(name) {
+                fact.locations.clone_from(&found.locations);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What is particular to a kind of link.
+//! The settings that only some kinds of link have, such as a VLAN's id or a bond's mode.
 
 use super::name::Name;
 use crate::model::words::words;
@@ -6,7 +6,7 @@ use crate::model::words::words;
 words! {
     Setting {
         Parent = "parent",
-        /// Of a VLAN or a tunnel.
+        /// The id of a VLAN or a tunnel.
         Id = "id",
         Protocol = "protocol",
         Port = "port",
@@ -18,18 +18,20 @@ words! {
         Speed = "speed",
         Duplex = "duplex",
         ActiveMember = "active_member",
-        /// Of a tunnel, whose peers learn it.
+        /// The MAC of a tunnel, which the tunnel's peers learn.
         Mac = "mac",
     }
 }
 
 impl Setting {
-    /// It changes in normal life, so it is in no fingerprint and no baseline.
+    /// Whether the setting changes in normal operation. Such a setting is recorded in the history,
+    /// but is in no fingerprint and no baseline.
     pub fn is_history_only(self) -> bool {
         matches!(self, Self::ActiveMember | Self::Mac)
     }
 
-    /// It is agreed with the other end of the cable, and no message announces it.
+    /// Whether the setting is agreed with the other end of the cable. No message announces a change
+    /// to such a setting.
     pub fn is_negotiated(self) -> bool {
         matches!(self, Self::Aggregation | Self::Speed | Self::Duplex)
     }
@@ -38,6 +40,6 @@ impl Setting {
 #[derive(Clone, Debug, PartialEq)]
 pub enum SettingValue {
     Text(Name),
-    /// An ifindex.
+    /// Another link, given by its ifindex.
     Link(u32),
 }

@@ -3,9 +3,10 @@
 use super::name::Name;
 
 pub const IP_FORWARD: &str = "net.ipv4.ip_forward";
-/// It stands for its module, whose three keys come and go together.
+/// This sysctl stands for the `br_netfilter` module, whose three sysctls come and go together.
 pub const BRIDGE_FILTERING: &str = "net.bridge.bridge-nf-call-iptables";
 
+/// The sysctls that exist once for the whole node.
 pub const OF_THE_NODE: [&str; 6] = [
     IP_FORWARD,
     "net.ipv4.ip_nonlocal_bind",
@@ -15,7 +16,7 @@ pub const OF_THE_NODE: [&str; 6] = [
     "net.bridge.bridge-nf-call-arptables",
 ];
 
-/// The family and the last word of each that exists for `all`, `default` and every link.
+/// The family and the last word of each sysctl that exists for `all`, `default` and every link.
 pub const OF_EACH_LINK: [(&str, &str); 11] = [
     ("ipv4", "forwarding"),
     ("ipv4", "rp_filter"),
@@ -30,13 +31,14 @@ pub const OF_EACH_LINK: [(&str, &str); 11] = [
     ("ipv6", "disable_ipv6"),
 ];
 
-/// A link's values, in the order of `OF_EACH_LINK`. They are small, since every veth has them.
+/// A link's sysctl values, in the order of `OF_EACH_LINK`. The type is kept small, since each of
+/// thousands of veths has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct LinkSysctls(pub [Option<i8>; OF_EACH_LINK.len()]);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sysctl {
-    /// As the `sysctl` program writes it, with a slash for each dot in a link's name.
+    /// The name as the `sysctl` program writes it, with a slash for each dot in a link's name.
     pub name: Name,
     pub link: Option<Name>,
 }
@@ -50,12 +52,13 @@ impl Sysctl {
         Self { name, link }
     }
 
-    /// `link` is a link's name, `all` or `default`.
+    /// Builds the name of a per-link sysctl. `link` is a link's name, `all` or `default`.
     pub fn name_for(family: &str, link: &str, last: &str) -> Name {
         Name::from_escaped(format!("net.{family}.conf.{}.{last}", link.replace('.', "/")))
     }
 
-    /// For a key that each link has: the key with `*` for the link, and the link as it is written.
+    /// Splits a per-link sysctl's name into the name with `*` for the link, and the link as it is
+    /// written there. Returns `None` for any other sysctl.
     pub fn split_at_link(name: &str) -> Option<(String, &str)> {
         let [family, group, link, last] = parts(name)?;
         Some((format!("net.{family}.{group}.*.{last}"), link))
@@ -65,7 +68,7 @@ impl Sysctl {
         self.name.rsplit('.').next().unwrap_or_default()
     }
 
-    /// The keys whose value this one can take over, the widest first.
+    /// The sysctls whose value this one can inherit, the most general first.
     pub fn leaders(&self) -> Vec<Name> {
         let Some([family, group, link, last]) = parts(&self.name) else {
             return Vec::new();
@@ -77,17 +80,17 @@ impl Sysctl {
         alias.into_iter().chain(wider).collect()
     }
 
-    /// A write to `all` sets these on every link.
+    /// Whether a write to the `all` entry sets this sysctl on every link.
     pub fn is_overwritten_by_all(&self) -> bool {
         matches!(self.last_word(), "forwarding" | "disable_ipv6")
     }
 }
 
-/// Of a key that each link has: the family, the group, the link and the last word.
+/// Splits a per-link sysctl's name into the family, the group, the link and the last word.
 fn parts(name: &str) -> Option<[&str; 4]> {
     let mut words = name.strip_prefix("net.")?.split('.');
-    let parts = [words.next()?, words.next()?, words.next()?, words.next()?];
-    matches!(parts[1], "conf" | "neigh").then_some(parts)
+    let (family, group, link, last) = (words.next()?, words.next()?, words.next()?, words.next()?);
+    matches!(group, "conf" | "neigh").then_some([family, group, link, last])
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Makes single facts of a baseline what they are in the present.
+//! Copies single facts from the present network into the baseline's network.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,6 +10,7 @@ use crate::model::network::name::Name;
 use crate::model::network::route::{MAIN_TABLE, Protocol, Route, Slot};
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 
+/// Gives each of these facts its present value in `accepted`, or removes it if it is gone.
 pub fn copy_facts<'a>(
     keys: impl IntoIterator<Item = &'a Key>,
     present: &Network,
@@ -24,10 +25,10 @@ pub fn copy_facts<'a>(
 struct Copier<'a> {
     accepted: &'a mut Network,
     present: &'a Network,
-    /// The two networks number their links differently.
+    /// The link ids in `accepted`, by name. The present network may number its links differently.
     ids: HashMap<Name, LinkId>,
     present_ids: HashMap<Name, LinkId>,
-    /// They go last, since other keys may still name them.
+    /// The links to remove from `accepted`. They are removed last, since other keys may name them.
     removed: HashSet<LinkId>,
 }
 
@@ -37,24 +38,26 @@ impl<'a> Copier<'a> {
             Key::Link(name) if self.present_link(name).is_none() => {
                 self.removed.extend(self.ids.get(name));
             }
-            Key::Link(name) => self.edit_link(name, |own, link| {
-                (own.kind, own.settings) = (link.kind, link.settings);
-                (own.has_local_peer, own.virtual_router) =
+            Key::Link(name) => self.edit_link(name, |accepted, link| {
+                (accepted.kind, accepted.settings) = (link.kind, link.settings);
+                (accepted.has_local_peer, accepted.virtual_router) =
                     (link.has_local_peer, link.virtual_router);
             }),
             Key::Property(name, property) => self.copy_property(name, *property),
-            Key::Setting(name, setting) => self.edit_link(name, |own, link| {
+            Key::Setting(name, setting) => self.edit_link(name, |accepted, link| {
                 let value = link.settings.iter().find(|(other, _)| other == setting);
-                let slot = own.settings.iter_mut().find(|(other, _)| other == setting);
-                slot.into_iter().zip(value).for_each(|(slot, value)| slot.clone_from(value));
+                let stored = accepted.settings.iter_mut().find(|(other, _)| other == setting);
+                stored.into_iter().zip(value).for_each(|(stored, value)| stored.clone_from(value));
             }),
             Key::Address(name, cidr, peer) => {
                 let on = |link: LinkId| AddressId { link, cidr: *cidr, peer: *peer };
-                let now =
+                let current =
                     self.present_ids.get(name).and_then(|id| self.present.addresses.get(&on(*id)));
-                if let Some(id) = self.id_of(name).map(on) {
+                if let Some(id) = self.find_or_add_link(name).map(on) {
                     self.accepted.addresses.remove(&id);
-                    self.accepted.addresses.extend(now.map(|now| (id, Address { id, ..*now })));
+                    self.accepted
+                        .addresses
+                        .extend(current.map(|current| (id, Address { id, ..*current })));
                 }
             }
             Key::Route(route) | Key::RouteOptions(route) => {
@@ -83,13 +86,14 @@ impl<'a> Copier<'a> {
         self.present.links.get(self.present_ids.get(name)?)
     }
 
-    /// A link that the baseline lacks joins it here, with its master.
-    fn id_of(&mut self, name: &Name) -> Option<LinkId> {
+    /// Returns the link's id in the baseline. If the baseline lacks the link, this adds it, with
+    /// its master.
+    fn find_or_add_link(&mut self, name: &Name) -> Option<LinkId> {
         if let Some(id) = self.ids.get(name) {
             return Some(*id);
         }
         let link = lasting_link(self.present, self.present_link(name)?);
-        // Undo tells a renamed link by its ifindex.
+        // Keep the ifindex if it is free, since undo recognises a renamed link by it.
         let id = match self.accepted.links.last_key_value() {
             Some((last, _)) if self.accepted.links.contains_key(&link.id) => last + 1,
             _ => link.id,
@@ -100,41 +104,46 @@ impl<'a> Copier<'a> {
         Some(id)
     }
 
+    /// Calls `edit` with the baseline's link and the present link of this name.
     fn edit_link(&mut self, name: &Name, edit: impl FnOnce(&mut Link, Link)) {
-        if let Some((link, id)) = self.present_link(name).zip(self.id_of(name))
-            && let Some(own) = self.accepted.links.get_mut(&id)
+        if let Some((link, id)) = self.present_link(name).zip(self.find_or_add_link(name))
+            && let Some(accepted) = self.accepted.links.get_mut(&id)
         {
-            edit(own, lasting_link(self.present, link));
+            edit(accepted, lasting_link(self.present, link));
         }
     }
 
     fn copy_property(&mut self, name: &Name, property: Property) {
         let master = self.present_link(name).filter(|_| property == Property::Master);
-        let master = master.and_then(|link| self.id_of(self.present.name_of(link.master?)?));
-        self.edit_link(name, |own, link| match property {
-            Property::State => (own.up, own.carrier) = (link.up, link.carrier),
-            Property::Carrier => own.carrier = link.carrier,
-            Property::Mtu => own.mtu = link.mtu,
-            Property::Master => own.master = master,
-            Property::Mac => own.permanent_mac = link.permanent_mac,
+        let master =
+            master.and_then(|link| self.find_or_add_link(self.present.name_of(link.master?)?));
+        self.edit_link(name, |accepted, link| match property {
+            Property::State => (accepted.up, accepted.carrier) = (link.up, link.carrier),
+            Property::Carrier => accepted.carrier = link.carrier,
+            Property::Mtu => accepted.mtu = link.mtu,
+            Property::Master => accepted.master = master,
+            Property::Mac => accepted.permanent_mac = link.permanent_mac,
         });
     }
 
-    fn copy_routes(&mut self, slot: Slot, is_meant: impl Fn(&Route, &RouteKey) -> bool) {
+    /// Replaces the selected routes of one slot with their present counterparts.
+    fn copy_routes(&mut self, slot: Slot, is_selected: impl Fn(&Route, &RouteKey) -> bool) {
         let present = self.present;
         let keyed = |route: &'a Route| Some((route, route_key(present, route)?));
-        let now: Vec<(&Route, RouteKey)> =
+        let current: Vec<(&Route, RouteKey)> =
             present.routes_in(&slot).iter().filter_map(keyed).collect();
         let mut routes = self.accepted.routes.remove(&slot).unwrap_or_default();
-        routes.retain(|own| route_key(self.accepted, own).is_none_or(|key| !is_meant(own, &key)));
-        for (route, key) in now.iter().filter(|(route, key)| is_meant(route, key)) {
-            key.devices.iter().for_each(|device| _ = self.id_of(device));
+        routes.retain(|route| {
+            route_key(self.accepted, route).is_none_or(|key| !is_selected(route, &key))
+        });
+        for (route, key) in current.iter().filter(|(route, key)| is_selected(route, key)) {
+            key.devices.iter().for_each(|device| _ = self.find_or_add_link(device));
             routes.extend(as_accepted(route, present, &self.ids));
         }
-        // IPv4 takes the first route of a slot.
-        routes.sort_by_cached_key(|own| {
-            let key = route_key(self.accepted, own);
-            now.iter().position(|(_, other)| key.as_ref() == Some(other))
+        // Keep the present order, since IPv4 uses the first route of a slot.
+        routes.sort_by_cached_key(|route| {
+            let key = route_key(self.accepted, route);
+            current.iter().position(|(_, other)| key.as_ref() == Some(other))
         });
         self.accepted.routes.extend((!routes.is_empty()).then_some((slot, routes)));
     }
@@ -147,7 +156,7 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// With all that cannot be there without them.
+    /// Removes the links in `removed`, with the addresses, routes and section facts that need them.
     fn remove_links(self) {
         let Self { accepted, ids, removed, .. } = self;
         if removed.is_empty() {

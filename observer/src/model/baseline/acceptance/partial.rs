@@ -1,4 +1,4 @@
-//! The baseline that results from accepting some findings.
+//! Builds the baseline that results from accepting some findings.
 
 use std::collections::HashSet;
 
@@ -18,32 +18,35 @@ use crate::model::paths::causes::PathCauses;
 use crate::model::paths::moves::{KnownChanges, Move, moves};
 use crate::model::paths::path::PathKey;
 
-/// A link hides its settings, and they hide nothing. The rest is margin.
+/// How often to look for facts that an accepted finding hid. A new link hides its settings, and
+/// those hide nothing, so the further rounds are only a margin.
 const MAX_ROUNDS: usize = 4;
 
-/// All that is open against an accepted baseline.
+/// An accepted baseline, the present network, and the open findings that their differences give.
 #[derive(Clone, Copy)]
 pub struct OpenDrift<'a> {
     pub baseline: &'a Baseline,
     pub present: Present<'a>,
-    /// Of the sources `baseline` and `path`.
+    /// The open findings of the sources `baseline` and `path`.
     pub findings: &'a [&'a Finding],
     pub path_causes: &'a PathCauses,
 }
 
+/// The result of accepting some findings.
 pub struct PartialAccept {
     pub baseline: Baseline,
     pub accepted: Vec<Finding>,
-    /// The subjects that were chosen and stay open, each with the new link that it is on.
+    /// The subjects that were chosen but stay open, each with the new link that has to be accepted
+    /// first.
     pub waiting: Vec<(String, Name)>,
 }
 
 /// What to accept.
 pub(super) struct Choice<'a> {
     pub(super) findings: Vec<&'a Finding>,
-    /// Differences that are no drift, such as a floating address.
+    /// Further facts to copy, whether or not they have a finding. A floating address has none.
     pub(super) other_facts: Vec<Key>,
-    /// Whether a moved path is accepted when only accepted changes can have moved it.
+    /// Decides whether to accept a moved path too, if only accepted changes can have moved it.
     pub(super) takes_path: &'a dyn Fn(&Finding) -> bool,
 }
 
@@ -63,17 +66,17 @@ impl<'a> OpenDrift<'a> {
     pub(super) fn accept(&self, choice: Choice) -> PartialAccept {
         let before = self.changes_from(&self.baseline.network);
         let mut chosen: Vec<Change> =
-            choice.findings.iter().filter_map(|one| one.change()).collect();
+            choice.findings.iter().filter_map(|finding| finding.change()).collect();
         let waiting = self.hold_back(&mut chosen, &choice.other_facts, &before);
         let mut network = self.baseline.network.clone();
         let keys = chosen.iter().flat_map(Change::keys).chain(&choice.other_facts);
         copy_facts(keys, self.present.network, &mut network);
-        let left = self.copy_what_was_hidden(&mut network, &before);
+        let remaining = self.copy_what_was_hidden(&mut network, &before);
 
-        let still_open: HashSet<&Key> = left.iter().map(|change| &change.key).collect();
-        let gone: Vec<Change> =
+        let still_open: HashSet<&Key> = remaining.iter().map(|change| &change.key).collect();
+        let resolved: Vec<Change> =
             before.iter().filter(|change| !still_open.contains(&change.key)).cloned().collect();
-        let paths = self.copy_paths(&mut network, &choice, [&gone, &left]);
+        let paths = self.copy_paths(&mut network, &choice, &resolved, &remaining);
         let is_accepted = |finding: &&&Finding| match (&finding.key, finding.source) {
             (Some(FindingKey::Fact(Key::Path(key))), _) => paths.contains(key),
             (Some(FindingKey::Fact(key)), Source::Baseline) => !still_open.contains(key),
@@ -85,7 +88,8 @@ impl<'a> OpenDrift<'a> {
         PartialAccept { baseline: wider.unwrap_or(baseline), accepted, waiting }
     }
 
-    /// The baseline cannot hold what is on a new link without that link.
+    /// Removes from `chosen` each change that needs a new link which is not being accepted, since
+    /// the baseline cannot hold a fact without its link. Returns each such subject with its link.
     fn hold_back(
         &self,
         chosen: &mut Vec<Change>,
@@ -114,52 +118,61 @@ impl<'a> OpenDrift<'a> {
         }
     }
 
-    /// One cause is one finding, so what stood behind an accepted one goes with it. Returns the
-    /// drift that is left.
+    /// Copies the differences that show only once a finding is accepted, such as a new link's
+    /// settings. They had no findings of their own, so they count as part of the accepted one.
+    /// Returns the drift that remains.
     fn copy_what_was_hidden(&self, network: &mut Network, before: &[Change]) -> Vec<Change> {
         let known: HashSet<&Key> = before.iter().flat_map(Change::keys).collect();
         for _ in 0..MAX_ROUNDS {
-            let left = self.changes_from(network);
-            let mut hidden = left.iter().flat_map(Change::keys).filter(|key| !known.contains(key));
+            let remaining = self.changes_from(network);
+            let mut hidden =
+                remaining.iter().flat_map(Change::keys).filter(|key| !known.contains(key));
             let Some(first) = hidden.next() else {
                 drop(hidden);
-                return left;
+                return remaining;
             };
             copy_facts(std::iter::once(first).chain(hidden), self.present.network, network);
         }
         self.changes_from(network)
     }
 
-    /// Returns the paths that it accepted.
+    /// Copies the paths that were chosen, or that moved only because of the `resolved` changes.
+    /// `remaining` is the drift that stays open. Returns the keys of the accepted paths.
     fn copy_paths(
         &self,
         network: &mut Network,
         choice: &Choice,
-        changes: [&[Change]; 2],
+        resolved: &[Change],
+        remaining: &[Change],
     ) -> HashSet<PathKey> {
         let moved: Vec<Move> = moves(self.networks(), self.present.scope);
-        let [by_gone, by_left] =
-            changes.map(|changes| AffectedPaths::of_changes(changes, self.networks()));
+        let [by_resolved, by_remaining] = [resolved, remaining]
+            .map(|changes| AffectedPaths::of_changes(changes, self.networks()));
         let follows = |key: &PathKey| {
-            let own = moved.iter().find(|moved| moved.key == *key);
-            own.is_some_and(|own| by_gone.may_explain(own) && !by_left.may_explain(own))
+            let found = moved.iter().find(|moved| moved.key == *key);
+            found.is_some_and(|moved| {
+                by_resolved.may_explain(moved) && !by_remaining.may_explain(moved)
+            })
         };
         let chosen = choice.findings.iter().filter_map(|finding| finding.path());
         let following = self.findings.iter().filter(|finding| (choice.takes_path)(finding));
         let following = following.filter_map(|finding| finding.path()).filter(follows);
         let mut paths: HashSet<PathKey> = self.path_causes.moved_with(chosen.chain(following));
 
-        let [said_by_gone, said_by_left] = changes.map(|own| KnownChanges::new(own.to_vec()));
-        let is_repeat =
-            |moved: &&Move| said_by_gone.say_all_of(moved) && !said_by_left.say_all_of(moved);
+        let [said_by_resolved, said_by_remaining] =
+            [resolved, remaining].map(|changes| KnownChanges::new(changes.to_vec()));
+        let is_repeat = |moved: &&Move| {
+            said_by_resolved.say_all_of(moved) && !said_by_remaining.say_all_of(moved)
+        };
         paths.extend(moved.iter().filter(is_repeat).map(|moved| moved.key));
 
+        // Forget the destinations that are gone, if only the resolved changes affect them.
         let answers = &mut network.paths.answers;
         answers.retain(|key, path| {
             self.present.network.paths.answers.contains_key(key)
                 || key.from.is_some()
-                || !by_gone.includes(*key, path)
-                || by_left.includes(*key, path)
+                || !by_resolved.includes(*key, path)
+                || by_remaining.includes(*key, path)
         });
         let accepted = moved.iter().filter(|moved| paths.contains(&moved.key));
         answers.extend(accepted.map(|moved| (moved.key, moved.new.clone())));
@@ -167,7 +180,7 @@ impl<'a> OpenDrift<'a> {
     }
 }
 
-/// The other links that a fact names now.
+/// The links that must be in the baseline before this change can be accepted.
 fn links_needed(change: &Change, present: &Network) -> Vec<Name> {
     match (&change.key, &change.values.new) {
         (_, None) => Vec::new(),

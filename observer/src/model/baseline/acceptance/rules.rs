@@ -1,4 +1,5 @@
-//! `[[accept]]`: changes that join the baseline as they settle, because of who made them.
+//! The config's `[[accept]]` rules, which let a change join the baseline as soon as it settles,
+//! because of who made it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,10 +18,12 @@ use crate::model::pair::Pair;
 use crate::model::paths::affected::AffectedPaths;
 use crate::model::paths::moves::{Move, Outcome, moves};
 
-/// Of a change with a moved path. Past this many, every change counts as the cause of every move.
+/// The largest number of pairs of a change and a moved path that are checked one by one. Past this,
+/// every change counts as a cause of every move.
 const MAX_PAIRS: usize = 1_000_000;
 
-/// It has a login, a unit or both. A process name would be no proof, since anyone can choose one.
+/// One `[[accept]]` rule. It has a login, a unit or both. A process name would prove nothing, since
+/// anyone can choose one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AcceptRule {
     pub login: Option<String>,
@@ -28,7 +31,7 @@ pub struct AcceptRule {
     pub subjects: Option<Vec<NamePattern>>,
 }
 
-/// The narrower comes first.
+/// The condition under which a rule accepts a change. The stricter condition sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Permit {
     IfNoPathMoves,
@@ -36,7 +39,7 @@ enum Permit {
 }
 
 impl AcceptRule {
-    fn names(&self, actor: &Actor) -> bool {
+    fn matches_actor(&self, actor: &Actor) -> bool {
         actor.is_process()
             && self.login.as_ref().is_none_or(|login| actor.has_login(login))
             && self.unit.as_ref().is_none_or(|unit| actor.has_unit(unit))
@@ -44,25 +47,29 @@ impl AcceptRule {
 
     fn permit(&self, actor: &Actor, subject: &str) -> Option<Permit> {
         match &self.subjects {
-            _ if !self.names(actor) => None,
+            _ if !self.matches_actor(actor) => None,
             None => Some(Permit::IfNoPathMoves),
-            Some(subjects) => {
-                subjects.iter().any(|own| own.matches(subject)).then_some(Permit::IfNoPathIsLost)
-            }
+            Some(subjects) => subjects
+                .iter()
+                .any(|pattern| pattern.matches(subject))
+                .then_some(Permit::IfNoPathIsLost),
         }
     }
 }
 
+/// Returns the most generous permit that any rule gives this actor for this subject.
 fn permit(rules: &[AcceptRule], actor: &Actor, subject: &str) -> Option<Permit> {
     rules.iter().filter_map(|rule| rule.permit(actor, subject)).max()
 }
 
-/// The drifted facts of which every step since the baseline's value has matched a rule.
+/// The drifted facts for which every change since the baseline's value has matched a rule. Each has
+/// the strictest permit among those changes.
 #[derive(Default)]
 pub struct MatchedSteps(HashMap<Key, Permit>);
 
 impl MatchedSteps {
-    /// `findings` are the baseline's, before and after the read that found `settled`.
+    /// Updates the matched facts after a read. The pair holds the baseline's findings before and
+    /// after that read, and `settled` holds the changes that the read found.
     pub fn follow(
         &mut self,
         rules: &[AcceptRule],
@@ -84,16 +91,17 @@ impl MatchedSteps {
         }
     }
 
-    /// `None` if the rules accept nothing.
+    /// Accepts what the rules permit. Returns `None` if they accept nothing.
     pub fn accept(&self, rules: &[AcceptRule], drift: &OpenDrift) -> Option<PartialAccept> {
         let mut findings = self.permitted(drift);
         keep_links_that_others_need(&mut findings, drift);
         let may_move = |finding: &Finding| {
             finding.kind != FindingKind::PathLost
-                && rules.iter().any(|rule| rule.names(&finding.actor))
+                && rules.iter().any(|rule| rule.matches_actor(&finding.actor))
         };
-        // With no change of a covered fact, as when a workload's network takes a prefix.
-        let is_only_paths = drift.findings.iter().all(|one| one.change().is_none());
+        // A path can move although no covered fact has changed, as when a workload's network takes
+        // a prefix.
+        let is_only_paths = drift.findings.iter().all(|finding| finding.change().is_none());
         let is_named_path = |finding: &&&Finding| {
             finding.path().is_some()
                 && is_only_paths
@@ -106,6 +114,8 @@ impl MatchedSteps {
         result.filter(|result| !result.accepted.is_empty())
     }
 
+    /// Returns the findings whose facts have matched a rule, and whose effect on paths is within
+    /// their permit.
     fn permitted<'a>(&self, drift: &OpenDrift<'a>) -> Vec<&'a Finding> {
         if self.0.is_empty() {
             return Vec::new();
@@ -113,28 +123,29 @@ impl MatchedSteps {
         let mut moved: Vec<Move> = moves(drift.networks(), drift.present.scope);
         moved.retain(|moved| moved.outcome != Outcome::Regained);
         let shared = SharedSubnets::new(drift.networks());
-        let is_too_much = self.0.len() * moved.len() > MAX_PAIRS;
+        let has_too_many_pairs = self.0.len() * moved.len() > MAX_PAIRS;
         let is_permitted = |change: Change| {
             let permit = change.keys().map(|key| self.0.get(key).copied()).min().flatten()?;
-            let reach = AffectedPaths::of_change(change, &shared);
-            let mut barring = moved
+            let affected = AffectedPaths::of_change(change, &shared);
+            let mut forbidden = moved
                 .iter()
                 .filter(|moved| permit == Permit::IfNoPathMoves || moved.outcome == Outcome::Lost);
-            Some(!barring.any(|moved| is_too_much || reach.may_explain(moved)))
+            Some(!forbidden.any(|moved| has_too_many_pairs || affected.may_explain(moved)))
         };
         let all = drift.findings.iter().copied();
         all.filter(|finding| finding.change().and_then(is_permitted) == Some(true)).collect()
     }
 }
 
-/// A link or a route that is new has no findings for its details, so their steps count as its own.
+/// Returns everyone who changed each fact. The details of a new link or route have no findings of
+/// their own, so a change to a detail also counts as a change to the link or route.
 fn actors_by_fact(settled: &SettledChanges) -> HashMap<Key, Vec<&Actor>> {
     let last = settled.causes.iter().map(|(key, cause)| (key, &cause.actor));
     let transient = settled.entries.iter().filter(|entry| entry.transient);
     let transient = transient.filter_map(|entry| Some((entry.key.as_ref()?, &entry.actor)));
     let mut actors: HashMap<Key, Vec<&Actor>> = HashMap::new();
     for (key, actor) in last.chain(transient) {
-        let whole = match key {
+        let parent = match key {
             Key::Property(_, Property::Carrier) => None,
             Key::Setting(_, setting) if setting.is_negotiated() => None,
             Key::Property(..) | Key::Setting(..) | Key::Section(_) => {
@@ -143,19 +154,23 @@ fn actors_by_fact(settled: &SettledChanges) -> HashMap<Key, Vec<&Actor>> {
             Key::RouteOptions(route) => Some(Key::Route(route.clone())),
             _ => None,
         };
-        for key in whole.into_iter().chain([key.clone()]) {
+        for key in parent.into_iter().chain([key.clone()]) {
             actors.entry(key).or_default().push(actor);
         }
     }
     actors
 }
 
-/// A link that leaves the baseline takes along what was on it, which no rule may have accepted.
+/// Drops the removal of a link from `chosen` while a finding that was not chosen involves that
+/// link. A link that leaves the baseline takes its addresses and routes along, and no rule may have
+/// accepted their loss.
 fn keep_links_that_others_need(chosen: &mut Vec<&Finding>, drift: &OpenDrift) {
-    let addresses: HashSet<*const Finding> =
-        chosen.iter().map(|own| std::ptr::from_ref(*own)).collect();
-    let others =
-        drift.findings.iter().filter(|own| !addresses.contains(&std::ptr::from_ref(**own)));
+    let chosen_pointers: HashSet<*const Finding> =
+        chosen.iter().map(|finding| std::ptr::from_ref(*finding)).collect();
+    let others = drift
+        .findings
+        .iter()
+        .filter(|finding| !chosen_pointers.contains(&std::ptr::from_ref(**finding)));
     let mut needed: HashSet<Name> = HashSet::new();
     for change in others.filter_map(|finding| finding.change()) {
         needed.extend(change.keys().flat_map(Key::devices).cloned());

@@ -1,4 +1,4 @@
-//! Which findings an `accept` asks for.
+//! Selects the findings that an `accept` command asks for.
 
 use std::collections::BTreeSet;
 
@@ -13,11 +13,12 @@ use crate::model::facts::pattern::NamePattern;
 use crate::model::findings::Finding;
 use crate::model::pair::Pair;
 
-/// With neither, it is every finding.
+/// The filters of an `accept`. With no patterns and no `by`, every finding is selected.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Selection {
-    /// A subject has to match one of them.
+    /// If there are patterns, a finding's subject has to match one of them.
     pub patterns: Vec<NamePattern>,
+    /// The actor whose findings are selected, as `--by` names it.
     pub by: Option<String>,
 }
 
@@ -32,13 +33,15 @@ impl Selection {
             && self.by.as_ref().is_none_or(|by| finding.actor.is_called(by))
     }
 
-    /// `only_v1` keeps to what the `v1:` fingerprint covers, since its holder has seen no more.
+    /// Accepts the selected findings. `only_v1` limits that to what the `v1:` fingerprint covers,
+    /// since a user who gave that fingerprint has confirmed nothing else.
     pub fn accept(&self, drift: &OpenDrift, only_v1: bool) -> PartialAccept {
         if only_v1 && self.is_everything() {
             return accept_v1(drift);
         }
         let is_covered = |finding: &&Finding| {
-            !only_v1 || finding.change().is_some_and(|own| own.key.is_in_v1(drift.present.scope))
+            !only_v1
+                || finding.change().is_some_and(|change| change.key.is_in_v1(drift.present.scope))
         };
         let findings = drift.findings.iter().copied().filter(|finding| self.includes(finding));
         let findings = findings.filter(is_covered).collect();
@@ -46,7 +49,8 @@ impl Selection {
     }
 }
 
-/// The baseline gets the present fingerprint. Routes that went with a link or an address go along.
+/// Accepts every fact of the `v1:` fingerprint, so that the baseline gets the present fingerprint.
+/// The loss of routes that went with a link or an address is accepted too.
 fn accept_v1(drift: &OpenDrift) -> PartialAccept {
     let (networks, scope) = (drift.networks(), drift.present.scope);
     let coverage = Coverage::of_both(networks, scope);
@@ -60,7 +64,7 @@ fn accept_v1(drift: &OpenDrift) -> PartialAccept {
         Dependency::of_drift(&losses.cloned().collect::<Vec<Change>>(), networks);
     let went_along = |finding: &&Finding| {
         matches!(finding.change(), Some(Change { key: Key::Route(route), action: Action::Removed, .. })
-            if Dependency::any_holds_up(&lost, &route))
+            if Dependency::any_is_needed_by(&lost, &route))
     };
     drift.accept(Choice {
         findings: drift.findings.iter().copied().filter(went_along).collect(),

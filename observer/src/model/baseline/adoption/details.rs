@@ -17,6 +17,7 @@ use crate::sections::describe;
 /// The open drift, which is worked out only if something waits to be adopted.
 pub type Drift<'a> = LazyCell<Vec<Change>, Box<dyn FnOnce() -> Vec<Change> + 'a>>;
 
+/// Finds the baseline's link for a present link.
 struct AcceptedLinks<'a> {
     network: &'a Network,
     ids: OnceCell<HashMap<Name, LinkId>>,
@@ -27,16 +28,18 @@ impl<'a> AcceptedLinks<'a> {
         Self { network, ids: OnceCell::new() }
     }
 
-    /// The one of the same name. It has usually kept its id, which spares indexing them all.
+    /// Returns the baseline's link of the same name. A link has usually kept its id, so the index
+    /// by name is built only when that fails.
     fn counterpart(&self, link: &Link) -> Option<&'a Link> {
         let links = &self.network.links;
         let by_name =
             || links.get(self.ids.get_or_init(|| ids_by_name(self.network)).get(&link.name)?);
-        links.get(&link.id).filter(|own| own.name == link.name).or_else(by_name)
+        links.get(&link.id).filter(|accepted| accepted.name == link.name).or_else(by_name)
     }
 }
 
-/// Without errors. A `routes` section that could not be read has looked nowhere.
+/// The sections as a baseline stores them, without errors or causes. The `routes` section is left
+/// out unless it was read in full.
 pub fn lasting_sections(present: &Network) -> Sections {
     let is_read = |name: &Name| name.as_str() != ROUTES || present.has_static_routes();
     let read = present.sections.iter().filter(|(name, _)| is_read(name));
@@ -53,7 +56,8 @@ pub fn lasting_sections(present: &Network) -> Sections {
     .collect()
 }
 
-/// With no ifindex in its settings, and none that are only history.
+/// The link as a baseline stores it. Its settings give other links by name, and its sysctls and
+/// history-only settings are left out.
 pub fn lasting_link(present: &Network, link: &Link) -> Link {
     let settings = present.settings_of(link).filter(|(setting, _)| !setting.is_history_only());
     let settings = settings.map(|(setting, text)| (setting, SettingValue::Text(text))).collect();
@@ -71,7 +75,7 @@ pub struct Candidate<'a> {
 }
 
 /// Adopts new sections and locations, and each fact that its description lets join.
-pub fn sections(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
+pub fn adopt_sections(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
     let unread = Section::default();
     // The `routes` section has to wait for the drift that its routes depend on.
     for (title, section) in present.sections.iter().filter(|(title, _)| title.as_str() != ROUTES) {
@@ -98,7 +102,8 @@ pub fn sections(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
             Some((name.clone(), adopted))
         });
         let adopted: Vec<(Name, SectionFact)> = adopted.collect();
-        let has_new_location = section.locations.iter().any(|one| !known.locations.contains(one));
+        let has_new_location =
+            section.locations.iter().any(|location| !known.locations.contains(location));
         if is_new || has_new_location || !adopted.is_empty() {
             let wider = accepted.to_mut().sections.entry(title.clone()).or_default();
             wider.facts.extend(adopted);
@@ -107,17 +112,18 @@ pub fn sections(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
     }
 }
 
-/// Undo has to know which addresses were leased, also once they are gone. Release 0.1.0 did not say.
-pub fn leases(accepted: &mut Cow<Network>, present: &Network) {
+/// Marks the baseline's addresses as leased if they are leased in the present. Undo has to know
+/// that even after an address is gone, and a baseline of format 1 does not record it.
+pub fn adopt_leases(accepted: &mut Cow<Network>, present: &Network) {
     let links = AcceptedLinks::new(accepted);
     let completed = |address: &Address| {
         let link = links.counterpart(present.links.get(&address.id.link)?)?;
         let id = AddressId { link: link.id, ..address.id };
-        let own = accepted.addresses.get(&id).filter(|own| own.valid_for.is_none())?;
+        let stored = accepted.addresses.get(&id).filter(|stored| stored.valid_for.is_none())?;
         Some(Address {
             valid_for: address.valid_for,
             autoconfigured: address.autoconfigured,
-            ..*own
+            ..*stored
         })
     };
     let leased = present.addresses.values().filter(|address| address.valid_for.is_some());
@@ -126,15 +132,16 @@ pub fn leases(accepted: &mut Cow<Network>, present: &Network) {
     }
 }
 
-/// A speed shows only with carrier, and release 0.1.0 stored no settings.
-pub fn settings(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
+/// Adopts the link settings that the baseline lacks. A speed shows only while a link has carrier,
+/// and a baseline of format 1 has no settings at all.
+pub fn adopt_settings(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
     let links = AcceptedLinks::new(accepted);
     let completed = |link: &Link| {
-        let own = links.counterpart(link).filter(|own| own.kind == link.kind)?;
+        let stored = links.counterpart(link).filter(|stored| stored.kind == link.kind)?;
         let mut wider =
-            Link { has_local_peer: own.has_local_peer || link.has_local_peer, ..own.clone() };
+            Link { has_local_peer: stored.has_local_peer || link.has_local_peer, ..stored.clone() };
         let is_new = |setting: Setting| {
-            !own.has_setting(setting)
+            !stored.has_setting(setting)
                 && (setting != Setting::Aggregation
                     || !drift.iter().any(|change| {
                         is_of_member(change, &link.name, Pair::new(accepted, present))
@@ -142,7 +149,7 @@ pub fn settings(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
         };
         let all = lasting_link(present, link).settings.into_iter();
         wider.add_settings(all.filter(|(setting, _)| is_new(*setting)));
-        (wider != *own).then_some(wider)
+        (wider != *stored).then_some(wider)
     };
     let is_bridged_peer = |link: &Link| link.has_local_peer && link.master.is_some();
     let is_upgrade = !accepted.sections.contains_key(&SETTINGS.into());

@@ -15,10 +15,12 @@ use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 use crate::model::pair::Pair;
 
-/// Makes newly named workload links what they are now, with all that is covered because they are.
+/// Copies the newly named workload links from the present, with the addresses, routes and rules
+/// that are covered because of them.
 ///
-/// A link that was covered already, or only ignored, is left as it is, since it may have drifted.
-pub fn newly_named(
+/// A link that was already covered, or was only ignored, is left as it is, since it may have
+/// drifted.
+pub fn adopt_newly_named(
     accepted: &mut Network,
     present: &Network,
     named_before: &[NamePattern],
@@ -57,6 +59,7 @@ pub fn newly_named(
     routes::add(accepted, present, |route| is_new(present, route));
 }
 
+/// Replaces the baseline's links of these names, and their addresses, with the present ones.
 fn replace_links(
     accepted: &mut Network,
     present: &Network,
@@ -65,7 +68,7 @@ fn replace_links(
 ) {
     let mut ids = ids_by_name(accepted);
     let mut last_id = accepted.links.keys().last().copied().unwrap_or_default();
-    // An ifindex may have been another link's when the baseline was taken.
+    // A new link gets a fresh id, since its ifindex may belong to another link in the baseline.
     let mut id_of = |link: &Link| {
         *ids.entry(link.name.clone()).or_insert_with(|| {
             last_id += 1;
@@ -90,7 +93,8 @@ fn replace_links(
     }
 }
 
-/// Returns its id in the baseline; `None` for a covered link that is new, which stays drift.
+/// Adds an adopted link's master to the baseline, and returns the master's id there. Returns `None`
+/// for a covered master that the baseline lacks, since that link stays drift.
 fn adopt_master(
     accepted: &mut Network,
     id: LinkId,
@@ -100,10 +104,10 @@ fn adopt_master(
     if !before.has_device(&master.name) {
         accepted.links.entry(id).or_insert_with(|| Link { id, master: None, ..master.clone() });
     }
-    let own = accepted.links.get_mut(&id)?;
+    let stored = accepted.links.get_mut(&id)?;
     // A covered port makes its bridge's carrier and MTU count for the first time.
     if !before.needs_carrier(master) {
-        (own.carrier, own.mtu) = (master.carrier, master.mtu);
+        (stored.carrier, stored.mtu) = (master.carrier, master.mtu);
     }
     Some(id)
 }

@@ -20,14 +20,16 @@ pub fn ids_by_name(network: &Network) -> HashMap<Name, LinkId> {
     network.links.values().map(|link| (link.name.clone(), link.id)).collect()
 }
 
-/// With the baseline's link ids. `None` for a route through a link that the baseline lacks.
+/// Converts a present route to the baseline's link ids. Returns `None` for a route through a link
+/// that the baseline lacks.
 pub fn as_accepted(route: &Route, present: &Network, ids: &HashMap<Name, LinkId>) -> Option<Route> {
     let renumber = |hop: Hop| Some(Hop { link: *ids.get(present.name_of(hop.link)?)?, ..hop });
     let hops = present.hops_of(route).into_iter().map(renumber).collect::<Option<_>>()?;
     Some(Route { hops, nexthop: None, ..route.clone() })
 }
 
-/// A route through a link that the baseline lacks is left out: undoing that drift removes it.
+/// Adds the present routes that `is_new` selects. A route through a link that the baseline lacks is
+/// left out, since undoing that drift would remove the route.
 pub fn add(accepted: &mut Network, present: &Network, is_new: impl Fn(&Route) -> bool) {
     let ids = ids_by_name(accepted);
     let new = present.all_routes().filter(|route| is_new(route));
@@ -35,86 +37,92 @@ pub fn add(accepted: &mut Network, present: &Network, is_new: impl Fn(&Route) ->
         .for_each(|route| accepted.add_route(route));
 }
 
-/// Makes the routes that `is_meant` picks what they are now.
+/// Replaces the baseline's routes that `is_selected` picks with the present ones that it picks.
 fn replace(
     accepted: &mut Network,
     present: &Network,
-    is_meant: impl Fn(&Route, &RouteKey) -> bool,
+    is_selected: impl Fn(&Route, &RouteKey) -> bool,
 ) {
     let picks = |network: &Network, route: &Route| {
-        route_key(network, route).is_some_and(|key| is_meant(route, &key))
+        route_key(network, route).is_some_and(|key| is_selected(route, &key))
     };
-    let names = Network { links: accepted.links.clone(), ..Network::default() };
-    accepted.retain_routes(|route| !picks(&names, route));
+    let links_only = Network { links: accepted.links.clone(), ..Network::default() };
+    accepted.retain_routes(|route| !picks(&links_only, route));
     add(accepted, present, |route| picks(present, route));
 }
 
-/// What the `routes` section compared already is left as it is, since it may have drifted.
-pub fn of_new_prefixes(
+/// Adopts the routes in the `new` watched prefixes that are not in the `known` ones. A route that
+/// the `routes` section already compared is left as it is, since it may have drifted.
+pub fn adopt_new_prefixes(
     accepted: &mut Network,
     present: &Network,
-    [known, new]: [&[IpNet]; 2],
+    known: &[IpNet],
+    new: &[IpNet],
     scope: &Scope,
 ) {
     if new.is_empty() {
         return;
     }
     let before = Scope { watched_routes: known.to_vec(), ..scope.clone() };
-    let [own, now] = [&*accepted, present].map(|network| Coverage::new(network, &before));
-    let (both, were_compared) = (
+    let [accepted_coverage, present_coverage] =
+        [&*accepted, present].map(|network| Coverage::new(network, &before));
+    let (both, both_have_section) = (
         Coverage::of_both(Pair::new(accepted, present), &before),
         accepted.has_static_routes() && present.has_static_routes(),
     );
     replace(accepted, present, |route, key| {
         let is_in = |prefixes: &[IpNet]| route_is_wanted(key.slot.destination, key.kind, prefixes);
         let was_compared = (route.protocol.is_static() && both.includes_route(key, &before))
-            || (own.leads_to_own_subnet(key) && now.leads_to_own_subnet(key));
-        is_in(new) && !is_in(known) && !(were_compared && was_compared)
+            || (accepted_coverage.leads_to_own_subnet(key)
+                && present_coverage.leads_to_own_subnet(key));
+        is_in(new) && !is_in(known) && !(both_have_section && was_compared)
     });
 }
 
-/// Gives each route that release 0.1.0 stored its protocol and options, once it is seen.
+/// Fills in the protocol and the options of each route from a baseline of format 1, once the same
+/// route is seen in the present.
 pub fn complete(accepted: &mut Cow<Network>, present: &Network) {
     let unknown = accepted.all_routes().filter(|route| route.protocol == Protocol::Unknown);
-    let twin = |route: &Route| {
+    let counterpart = |route: &Route| {
         let key = route_key(accepted, route)?;
-        let mut like = present.routes.get(&route.slot)?.iter();
-        let twin = like.find(|other| route_key(present, other).as_ref() == Some(&key))?;
-        let (protocol, options) = (twin.protocol, twin.options.clone());
+        let mut candidates = present.routes.get(&route.slot)?.iter();
+        let counterpart =
+            candidates.find(|other| route_key(present, other).as_ref() == Some(&key))?;
+        let (protocol, options) = (counterpart.protocol, counterpart.options.clone());
         (protocol != Protocol::Unknown).then(|| Route { protocol, options, ..route.clone() })
     };
-    for completed in unknown.filter_map(twin).collect::<Vec<Route>>() {
+    for completed in unknown.filter_map(counterpart).collect::<Vec<Route>>() {
         let slot = accepted.to_mut().routes.get_mut(&completed.slot).into_iter().flatten();
-        slot.filter(|own| own.is_same(&completed)).for_each(|own| *own = completed.clone());
+        slot.filter(|route| route.is_same(&completed)).for_each(|route| *route = completed.clone());
     }
 }
 
-/// Adopts the `routes` section, but for what hangs on open drift. That is `deferred`, and is adopted
-/// when the drift closes.
-pub fn of_section(
+/// Adopts the `routes` section, except for the routes that depend on open drift. Their dependencies
+/// are kept in `deferred`, and those routes are adopted when the drift is resolved.
+pub fn adopt_section(
     accepted: &mut Cow<Network>,
     deferred: &mut BTreeSet<Dependency>,
     present: &Network,
     is_watched: impl Fn(&RouteKey) -> bool,
-    open: impl FnOnce(&Network) -> BTreeSet<Dependency>,
+    open_dependencies: impl FnOnce(&Network) -> BTreeSet<Dependency>,
 ) {
     let is_first = !accepted.has_static_routes();
     if !present.has_static_routes() || (!is_first && deferred.is_empty()) {
         return;
     }
-    let mut still = open(accepted);
-    still.retain(|dependency| is_first || deferred.contains(dependency));
-    let closed = &*deferred - &still;
+    let mut still_open = open_dependencies(accepted);
+    still_open.retain(|dependency| is_first || deferred.contains(dependency));
+    let closed = &*deferred - &still_open;
     if !is_first && closed.is_empty() {
         return;
     }
     let accepted = accepted.to_mut();
     replace(accepted, present, |route, key| {
-        let hangs_on = |all: &BTreeSet<Dependency>| Dependency::any_holds_up(all, key);
+        let depends_on = |all: &BTreeSet<Dependency>| Dependency::any_is_needed_by(all, key);
         route.protocol != Protocol::Unknown
             && !is_watched(key)
-            && (is_first || hangs_on(&closed))
-            && !hangs_on(&still)
+            && (is_first || depends_on(&closed))
+            && !depends_on(&still_open)
     });
     accepted.sections.extend(
         present
@@ -122,5 +130,5 @@ pub fn of_section(
             .get_key_value(&ROUTES.into())
             .map(|(name, read)| (name.clone(), read.clone())),
     );
-    *deferred = still;
+    *deferred = still_open;
 }
