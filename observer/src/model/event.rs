@@ -1,4 +1,7 @@
-//! What the kernel announces.
+//! Events: what the kernel announces between two reads.
+//!
+//! An event is only a hint. It starts a read and says who acted, but only a difference between two
+//! reads counts as a change.
 
 use std::net::Ipv6Addr;
 
@@ -12,27 +15,30 @@ use crate::model::network::sysctl::{IP_FORWARD, Sysctl};
 use crate::model::network::{Address, Link, LinkId, Network};
 use crate::model::words::words;
 
+/// One announcement by the kernel, with the task that was running at the time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub time: Timestamp,
-    /// The task that was running, which need not be the one to blame.
+    /// The task that was running. It need not be the one that caused the event.
     pub task: Actor,
-    /// Tells tasks' processes apart across PID namespaces; 0 when not known.
+    /// An id of the task's process that is unique across PID namespaces, or 0 if it is not known.
     pub process: u32,
     pub content: Content,
 }
 
 impl Event {
-    /// In either direction, since the clock may have been set back meanwhile.
-    pub fn is_within(&self, span: SignedDuration, of: Timestamp) -> bool {
-        self.time.duration_since(of).abs() < span
+    /// Whether the event is less than `span` before or after `time`. Both directions count, since
+    /// the clock may have been set back.
+    pub fn is_within(&self, span: SignedDuration, time: Timestamp) -> bool {
+        self.time.duration_since(time).abs() < span
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Message(Message),
-    /// A notifier chain ran. `unannounced` is an address that a kernel worker will announce.
+    /// One of the kernel's notifier chains ran. `unannounced` is an address that a kernel worker
+    /// will announce later.
     Notifier {
         unannounced: Option<Ipv6Addr>,
     },
@@ -43,12 +49,12 @@ pub enum Content {
     Sysctl(SysctlWrite),
 }
 
-/// One of the few sysctls that the kernel announces got a new value.
+/// A new value for one of the few sysctls that the kernel announces.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SysctlWrite {
     pub family: &'static str,
     pub target: SysctlTarget,
-    /// The last word of its name.
+    /// The last word of the sysctl's name, such as `forwarding`.
     pub word: &'static str,
     pub value: i32,
 }
@@ -56,19 +62,22 @@ pub struct SysctlWrite {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SysctlTarget {
     All,
-    /// What new links start with.
+    /// The `default` entry, which holds the values that new links start with.
     Default,
     Link(LinkId),
 }
 
 impl SysctlWrite {
-    /// The kernel then drops what routers advertised.
+    /// Whether this write turns IPv6 forwarding on, which makes the kernel drop the routes that
+    /// routers advertised.
     pub fn switches_ipv6_forwarding_on(&self) -> bool {
         (self.family, self.word) == ("ipv6", "forwarding")
             && self.target != SysctlTarget::Default
             && self.value != 0
     }
 
+    /// The full names of the sysctl that was written. `net.ipv4.conf.all.forwarding` has the second
+    /// name `net.ipv4.ip_forward`.
     pub fn names(&self, network: &Network) -> Vec<Name> {
         let link = match self.target {
             SysctlTarget::All => Some("all"),
@@ -82,16 +91,18 @@ impl SysctlWrite {
     }
 }
 
+/// A decoded rtnetlink message.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub item: Item,
     pub verb: Verb,
-    /// The kernel sent it in answer to a netlink request.
+    /// Whether the kernel sent the message in answer to a netlink request.
     pub requested: bool,
-    /// Part of the message was not captured.
+    /// Whether a part of the message was not captured.
     pub truncated: bool,
 }
 
+/// The object that a message describes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
     Link(Link),
@@ -101,12 +112,13 @@ pub enum Item {
     Rule(Rule),
 }
 
+/// What happened to a message's object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     New,
-    /// A route takes the place of the first in its slot, whose end is not announced.
+    /// The route replaces the first route in its slot. The kernel does not announce that removal.
     Replace,
-    /// A route goes last in its slot, not first.
+    /// The route is added last in its slot, instead of first.
     Append,
     Delete,
 }

@@ -1,4 +1,4 @@
-//! One line of the history.
+//! The entries of the history, and their JSON form.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,7 @@ use super::facts::key::{Key, Object};
 use super::network::name::{Name, escape_invisible};
 use super::network::section::V1_SECTIONS;
 
+/// One line of the history: either a change to the network, or a note such as a gap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "EntryJson", try_from = "EntryJson")]
 pub struct Entry {
@@ -18,22 +19,22 @@ pub struct Entry {
     pub device: Option<Name>,
     pub value: String,
     pub old: Option<String>,
-    /// Undone or overtaken before the network settled.
+    /// Whether the change was undone or overwritten before the network settled.
     pub transient: bool,
     pub actor: Actor,
-    /// `None` in a note, and in entries that release 0.1.0 wrote.
+    /// The fact that changed. Notes and the earliest stored entries have no key.
     pub key: Option<Key>,
     pub values: Option<Values>,
     pub repeats: Option<Repeats>,
-    /// Filled in as it is stored.
+    /// The node's host name, which is filled in when the entry is stored.
     pub host: Option<Name>,
-    /// Why a baseline was accepted.
+    /// The reason that was given for accepting a baseline.
     pub reason: Option<Name>,
-    /// Its place in the history. Filled in as it is read.
+    /// The entry's position in the history, which is filled in when the entry is read.
     pub cursor: Option<String>,
 }
 
-/// An entry stands for this many equal changes, from its own time until this one.
+/// Says that an entry stands for `count` equal changes, from the entry's own time to `until`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Repeats {
     pub count: u64,
@@ -80,14 +81,15 @@ impl Entry {
         matches!(self.object, Object::Gap | Object::Baseline | Object::Repair)
     }
 
-    /// Its own device, and every other that a multipath or replaced route names.
+    /// The entry's device, and every other device that a multipath or replaced route names.
     pub fn devices(&self) -> impl Iterator<Item = &str> {
         let replaced = self.values.as_ref().and_then(|values| values.replaced.as_ref());
         let in_keys = self.key.iter().chain(replaced).flat_map(Key::devices);
         self.device.iter().chain(in_keys).map(Name::as_str).chain(self.devices_of_keyless_route())
     }
 
-    /// Release 0.1.0 stored a route only in `ip route` notation, which is all there is to go by.
+    /// An entry without a key has its route only in `ip route` notation, so the devices have to be
+    /// parsed from that text.
     fn devices_of_keyless_route(&self) -> impl Iterator<Item = &str> {
         let texts = std::iter::once(&self.value).chain(&self.old);
         texts
@@ -96,8 +98,8 @@ impl Entry {
     }
 }
 
-/// An entry as it is stored and printed. What was written once must always read, so a new field
-/// needs a default.
+/// An entry as it is stored and printed. Stored entries must stay readable, so a new field needs a
+/// default.
 #[derive(Serialize, Deserialize)]
 struct EntryJson {
     time: Timestamp,
@@ -159,7 +161,7 @@ impl TryFrom<EntryJson> for Entry {
             json;
         match (&key, &mut values, &object) {
             (Some(key), Some(values), _) => values.restore_types(key),
-            // Only format 1 has facts without a key, and it knew no other sections.
+            // Only format 1 has facts without a key, and that format has no other sections.
             (None, _, Object::Section(name)) if !V1_SECTIONS.contains(&name.as_str()) => {
                 return Err("unknown object");
             }

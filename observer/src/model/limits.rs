@@ -1,4 +1,5 @@
-//! How much of each thing netdrift holds. `docs/limits.md` says what happens past each.
+//! The largest number of each kind of thing that netdrift holds. `docs/limits.md` says what happens
+//! past each limit.
 
 use std::fmt;
 
@@ -32,7 +33,8 @@ impl Limit {
         }
     }
 
-    fn what(self) -> &'static str {
+    /// Names what the limit counts, for an error message.
+    fn counted_things(self) -> &'static str {
         match self {
             Self::Routes => "default, local and watched routes",
             Self::StaticRoutes => "static and subnet routes",
@@ -43,6 +45,7 @@ impl Limit {
         }
     }
 
+    /// Whether a read of the kernel fails when this limit is exceeded.
     pub fn fails_reads(self) -> bool {
         matches!(self, Self::Links | Self::Addresses | Self::Routes | Self::Rules | Self::Nexthops)
     }
@@ -57,7 +60,7 @@ pub struct LimitExceeded(pub Limit);
 
 impl fmt::Display for LimitExceeded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "past the limit of {} {}", self.0.maximum(), self.0.what())
+        write!(f, "past the limit of {} {}", self.0.maximum(), self.0.counted_things())
     }
 }
 

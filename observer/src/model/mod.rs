@@ -1,6 +1,12 @@
-//! What a network is, how two differ, and who made the difference.
+//! The model: what a network is, how two networks differ, and who made the difference.
 //!
-//! Everything here is pure: no I/O and no clock. Time is passed in.
+//! `network` holds one read of the node, and `facts` turns a read into keys and values that can be
+//! compared. `baseline` compares those facts with the accepted ones, `paths` compares the kernel's
+//! routing decisions, and `requirements` checks what the config declares. What they find wrong
+//! becomes `findings`. `attribution` follows events to name who made each change, `reads` decides
+//! when to read the kernel again, and `undo` plans the commands that restore the baseline.
+//!
+//! Nothing here does I/O or reads a clock. The caller passes the time in.
 
 pub mod attribution;
 pub mod baseline;

@@ -1,7 +1,7 @@
 //! The programs that netdrift knows, and the parts of the network that each manages by itself.
 //!
 //! What such a program owns comes and goes with its workloads, so it is not drift. Most links of
-//! workloads are known by their kind. This table is for what only a name can tell.
+//! workloads are recognised by their kind. This table covers the cases that only a name reveals.
 
 use super::attribution::actor::Actor;
 use super::network::Link;
@@ -11,10 +11,11 @@ use super::network::name::Name;
 struct Owner {
     #[cfg_attr(not(test), expect(dead_code, reason = "it labels the row for readers and tests"))]
     program: &'static str,
+    /// How to recognise the program's links by name, and what each is for.
     links: &'static [(NameTest, LinkRole)],
-    /// The last words of the sysctls that it switches on when its first workload starts.
+    /// The last words of the sysctls that the program switches on when its first workload starts.
     sysctls: &'static [&'static str],
-    /// The names of its processes, if the addresses that they add are leases.
+    /// The names of the program's processes, if the addresses that they add are leases.
     dhcp_processes: &'static [NameTest],
 }
 
@@ -50,7 +51,7 @@ const OWNERS: &[Owner] = &[
         )],
         ..NOTHING
     },
-    // A guest's bridge would otherwise show its role only once its ports have joined.
+    // Without the name, a guest bridge could be recognised only after its ports have joined.
     Owner {
         program: "Proxmox",
         links: &[(
@@ -69,7 +70,7 @@ const OWNERS: &[Owner] = &[
         links: &[(|name| name == "kube-dummy-if", LinkRole::ServiceAddresses)],
         ..NOTHING
     },
-    // Its overlay is behind a veth, so the link's kind does not show where the routes lead.
+    // Cilium's overlay is behind a veth, so the link's kind does not show where the routes lead.
     Owner {
         program: "Cilium",
         links: &[(|name| name == "cilium_host", LinkRole::RoutesToPeers)],
@@ -94,6 +95,7 @@ fn is_number(text: &str) -> bool {
     text.parse::<u32>().is_ok()
 }
 
+/// Whether the text is one of Docker's short ids, which have 12 hex digits.
 fn is_short_id(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
@@ -105,7 +107,7 @@ fn is_guest_port(text: &str) -> bool {
 
 fn has_role(link: &str, wanted: LinkRole) -> bool {
     let mut known = OWNERS.iter().flat_map(|owner| owner.links);
-    known.any(|(is_named, role)| *role == wanted && is_named(link))
+    known.any(|(matches, role)| *role == wanted && matches(link))
 }
 
 /// Whether the link's name shows that it exists only for workloads.
@@ -134,7 +136,7 @@ pub fn switches_on(sysctl: &str) -> bool {
 pub fn is_dhcp_client(actor: &Actor) -> bool {
     let names = || actor.comm.iter().chain(&actor.parent).chain(&*actor.ancestors);
     let mut known = OWNERS.iter().flat_map(|owner| owner.dhcp_processes);
-    known.any(|is_named| names().any(|name| is_named(name)))
+    known.any(|matches| names().any(|name| matches(name)))
 }
 
 #[cfg(test)]

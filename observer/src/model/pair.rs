@@ -1,7 +1,7 @@
 //! The two sides of a comparison.
 
-/// Two values of one type that are held against each other. In a comparison with the baseline,
-/// `old` is the baseline's and `new` is the present's.
+/// Two values of one type that are compared with each other. In a comparison with the baseline,
+/// `old` comes from the baseline and `new` from the present network.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pair<T> {
     pub old: T,

@@ -1,11 +1,11 @@
-//! A bounded set.
+//! A set that stands for "everything" once it grows too large.
 
 use std::collections::BTreeSet;
 
-/// Past this many links or slots, going to each costs about as much as a pass over all.
+/// Past this many links or slots, visiting each costs about as much as one pass over all of them.
 const MAX_LEN: usize = 10_000;
 
-/// Some of a kind of thing, or else any of them.
+/// The links, slots or other things that need a look: either a list of them, or `ANY`.
 #[derive(Clone, Debug)]
 pub struct Subset<T>(Option<BTreeSet<T>>);
 
@@ -16,13 +16,14 @@ impl<T> Default for Subset<T> {
 }
 
 impl<T: Ord> Subset<T> {
+    /// The subset that may include anything, so that the caller has to look at everything.
     pub const ANY: Self = Self(None);
 
     pub fn add(&mut self, more: impl IntoIterator<Item = T>) {
-        if let Some(known) = &mut self.0 {
-            known.extend(more.into_iter().take(MAX_LEN + 1));
+        if let Some(members) = &mut self.0 {
+            members.extend(more.into_iter().take(MAX_LEN + 1));
         }
-        self.0.take_if(|known| known.len() > MAX_LEN);
+        self.0.take_if(|members| members.len() > MAX_LEN);
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -32,6 +33,7 @@ impl<T: Ord> Subset<T> {
         }
     }
 
+    /// Returns the members, or `None` for `ANY`.
     pub fn get(&self) -> Option<&BTreeSet<T>> {
         self.0.as_ref()
     }

@@ -1,5 +1,6 @@
-//! Enums whose variants are fixed words in JSON, metrics and text alike.
+//! Macros for enums whose variants are written as the same fixed words in JSON, metrics and text.
 
+/// Defines an enum with one word for each variant, and the conversions to and from those words.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$meta])*
@@ -32,8 +33,10 @@ macro_rules! words {
         }
     };
 }
+
 /// Like `words!`, for a set that others can add to, such as the kinds of link. The variant after
-/// `else` holds any word that is not listed. Make it with `from`, so that each word has one form.
+/// `else` holds any word that is not listed. Make values with `from`, so that a listed word never
+/// ends up in that variant.
 macro_rules! open_words {
     (
         $(#[$meta:meta])*
