@@ -142,13 +142,17 @@ tests:
               description: eth0 on a lost its carrier five times or more in 15 minutes.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcarrierflapping
 
-  - name: a duplicate address that lasts
+  - name: a duplicate address that lasts, and another check's finding
     interval: 1m
     input_series:
-      - series: 'netdrift_findings{job="edge", instance="a", source="kernel", severity="warning"}'
+      - series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="warning"}'
         values: 1x6 0
-      - series: 'netdrift_findings{job="edge", instance="b", source="kernel", severity="warning"}'
+      - series: 'netdrift_kernel_findings{job="edge", instance="b", kind="address_duplicate", severity="warning"}'
         values: 0x4 1 1 0
+      - series: 'netdrift_kernel_findings{job="edge", instance="c", kind="watched_link_absent", severity="warning"}'
+        values: 1x7
+      - series: 'netdrift_findings{job="edge", instance="c", source="kernel", severity="warning"}'
+        values: 1x7
     alert_rule_test:
       - eval_time: 6m
         alertname: NetdriftDuplicateAddress

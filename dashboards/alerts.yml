@@ -78,9 +78,10 @@ groups:
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcarrierflapping
 
       - alert: NetdriftDuplicateAddress
-        expr: max without (severity) (netdrift_findings{source="kernel", severity="warning"}) > 0
+        expr: max without (kind, severity) (netdrift_kernel_findings{kind="address_duplicate"}) > 0
         for: 2m
         labels:
+          source: kernel
           severity: warning
         annotations:
           summary: Another machine uses one of a node's IPv6 addresses.
@@ -260,6 +261,18 @@ groups:
         labels: {part: plugins}
         expr: |
           label_replace(fleet_group_shape:netdrift_shape_nodes:count{plugins!=""}, "fingerprint", "$1", "plugins", "(.*)")
+
+      # This does the same for any other part, such as that of a new section, which has no label of
+      # its own in `netdrift_shape_info`.
+      - record: fleet_group_shape_part:netdrift_shape_nodes:count
+        expr: |
+          count without (instance) (
+            group by (fleet_group, site, instance, shape, part, fingerprint) (
+                netdrift_shape_part_info{part!~"links|gateways|routes|sysctl|dns|plugins"}
+              * ignoring (part, fingerprint, shape, links, gateways, routes, sysctl, dns, plugins) group_left (shape)
+                netdrift_shape_info
+            )
+          )
 
       # This counts the nodes that have each fingerprint of each part.
       - record: fleet_group_part:netdrift_shape_nodes:count

@@ -37,6 +37,29 @@ tests:
               description: "d differs from the group web in links. It has: eth0 mtu 1400; vlan0; vlan1; vlan2; vlan3; vlan4; and more. It lacks: eth0 mtu 1500. Compare it with a, by `netdrift diff --shape`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftoutlier
 
+  - name: the part of a new section is compared with no rule of its own
+    interval: 1m
+    input_series:
+      - {series: 'netdrift_shape_info{job="edge", instance="a", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 2x40}
+      - {series: 'netdrift_shape_part_info{job="edge", instance="a", fleet_group="web", part="greeting", fingerprint="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="b", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_part_info{job="edge", instance="b", fleet_group="web", part="greeting", fingerprint="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="c", fleet_group="web", shape="usual", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_part_info{job="edge", instance="c", fleet_group="web", part="greeting", fingerprint="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_info{job="edge", instance="d", fleet_group="web", shape="odd", links="usual", gateways="usual", routes="usual", sysctl="usual", dns="usual", plugins="usual"}', values: 1x40}
+      - {series: 'netdrift_shape_part_info{job="edge", instance="d", fleet_group="web", part="greeting", fingerprint="odd"}', values: 1x40}
+      - {series: 'netdrift_shape_fact_info{job="edge", instance="a", fleet_group="web", part="greeting", fact="hello"}', values: 1x40}
+      - {series: 'netdrift_shape_fact_info{job="edge", instance="d", fleet_group="web", part="greeting", fact="goodbye"}', values: 1x40}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: NetdriftOutlier
+        exp_alerts:
+          - exp_labels: {job: edge, instance: d, fleet_group: web, severity: warning}
+            exp_annotations:
+              summary: A node's network differs from that of the rest of its group.
+              description: "d differs from the group web in greeting. It has: goodbye. It lacks: hello. Compare it with a, by `netdrift diff --shape`."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftoutlier
+
   - name: a change of any member is a rollout for 15 minutes, across a reboot too
     interval: 1m
     input_series:
