@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::index::{Edit, Index};
+use super::loss::{keeps_nexthops, loses_ipv6};
 use crate::model::event::{Item, Message, Verb};
 use crate::model::facts::extract;
 use crate::model::facts::key::{Key, RouteKey};
@@ -11,13 +12,15 @@ use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 
+/// The objects that one message alters, by itself or through its side effects. Only these are
+/// edited and compared, so that a message costs no more than what it touches.
 #[derive(Default)]
 pub struct Affected<'a> {
     links: Vec<LinkId>,
     pub addresses: Vec<AddressId>,
-    /// Those that the message replaces or takes away.
+    /// The nexthop objects that the message replaces or takes away.
     pub nexthops: BTreeSet<u32>,
-    /// The groups that have any of them as a member.
+    /// The nexthop groups that have any of `nexthops` as a member.
     pub groups: BTreeSet<u32>,
     pub slots: BTreeSet<Slot>,
     rule: Option<&'a Rule>,
@@ -80,8 +83,8 @@ impl<'a> Affected<'a> {
         }
     }
 
-    /// How many objects there are besides the one that the message is about.
-    pub fn others(&self, network: &Network) -> usize {
+    /// Counts the affected objects, without the one that the message is about.
+    pub fn count_others(&self, network: &Network) -> usize {
         let counts =
             [self.links.len(), self.addresses.len(), self.nexthops.len(), self.groups.len()];
         (self.routes(network).count() + counts.iter().sum::<usize>()).saturating_sub(1)
@@ -91,10 +94,13 @@ impl<'a> Affected<'a> {
         self.slots.iter().filter_map(|slot| network.routes.get(slot)).flatten()
     }
 
+    /// The facts that the affected objects have in `network`.
     pub fn facts(&self, network: &Network) -> Facts {
         let links = self.links.iter().filter_map(|id| network.links.get(id)).flat_map(|link| {
-            // Whichever message comes next has what was negotiated, and its sender did nothing.
-            let is_stated = |key: &Key| !matches!(key, Key::Setting(_, own) if own.is_negotiated());
+            // A negotiated setting, such as the speed, shows in whichever message comes next. The
+            // sender of that message did not change it.
+            let is_stated =
+                |key: &Key| !matches!(key, Key::Setting(_, setting) if setting.is_negotiated());
             let settings =
                 extract::of_settings(network, link).filter(move |(key, _)| is_stated(key));
             extract::of_link(network, link).into_iter().chain(settings)
@@ -130,19 +136,7 @@ impl<'a> Affected<'a> {
     }
 }
 
-/// The kernel removes them when a loss of carrier is announced, which can be a second after a read
-/// has shown it.
-pub fn keeps_nexthops(link: &Link) -> bool {
-    link.up && link.carrier
-}
-
-/// Below IPv6's smallest MTU a link loses its IPv6 routes, with no message under
-/// `skip_notify_on_dev_down`.
-pub fn loses_ipv6(known: &Link, link: &Link) -> bool {
-    const SMALLEST_MTU: u32 = 1280;
-    known.mtu >= SMALLEST_MTU && link.mtu < SMALLEST_MTU
-}
-
+/// Whether the address is an IPv4 address, and its link has no other.
 pub fn is_only_ipv4(network: &Network, address: &Address) -> bool {
     let mut ipv4 = network.addresses_on(address.id.link).take_while(|other| other.ip().is_ipv4());
     address.ip().is_ipv4() && ipv4.all(|other| other.id == address.id)

@@ -13,10 +13,11 @@ use crate::model::pair::Pair;
 use crate::model::reads::unexplained_loss::{UnexplainedLoss, lost_routes};
 use crate::model::subset::Subset;
 
+/// The network that the next read should find, if every event arrived and was understood.
 #[derive(Default)]
 pub struct Expected {
     read: Arc<Network>,
-    /// Made for the first message, so that a read does not wait for it.
+    /// The copy is made when the first message arrives, so that a read does not wait for it.
     edited: Option<Edited>,
     whole: OnceLock<Network>,
 }
@@ -26,7 +27,8 @@ struct Edited {
     network: Network,
     copied_slots: BTreeSet<Slot>,
     index: Index,
-    /// Of the other slots too. A message about a route needs none of them.
+    /// Whether the index also covers the slots that were not copied. That is put off, since a
+    /// message about a route does not need it.
     has_indexed_routes: bool,
 }
 
@@ -43,7 +45,8 @@ impl Edited {
     fn index_routes(&mut self, read: &Network) {
         if !std::mem::replace(&mut self.has_indexed_routes, true) {
             let others = read.routes.iter().filter(|(slot, _)| !self.copied_slots.contains(slot));
-            self.index.set_routes(others.flat_map(|(_, own)| own).chain(self.network.all_routes()));
+            self.index
+                .set_routes(others.flat_map(|(_, routes)| routes).chain(self.network.all_routes()));
         }
     }
 
@@ -59,11 +62,13 @@ impl Expected {
         Self { read, ..Self::default() }
     }
 
-    /// Of the routes, it may have only those that a message was prepared for or applied to.
+    /// The expected network, with no cost. Of the routes, it may hold only the slots that a message
+    /// was prepared for or applied to.
     pub fn in_part(&self) -> &Network {
         self.edited.as_ref().map_or(&self.read, |edited| &edited.network)
     }
 
+    /// The expected network with all its routes, which costs a copy of them.
     pub fn whole(&self) -> &Network {
         let Some(Edited { network, copied_slots, .. }) = &self.edited else {
             return &self.read;
@@ -95,7 +100,8 @@ impl Expected {
         index.ipv4_routes_through.get(link).chain(index.ipv6_routes_through.get(link))
     }
 
-    /// `later` has the routes of the last read, but for those in `read_slots`.
+    /// Finds the expected objects that a later read lacks. That read asked the kernel only for
+    /// `read_slots`, and took its other routes from the last read.
     pub fn missing_from(&self, later: &Network, read_slots: &Subset<Slot>) -> UnexplainedLoss {
         let Some(Edited { network, copied_slots, .. }) = &self.edited else {
             return UnexplainedLoss::among(&self.read, later, read_slots);
@@ -106,7 +112,7 @@ impl Expected {
         UnexplainedLoss { routes, ..UnexplainedLoss::among(network, later, &Subset::default()) }
     }
 
-    /// Afterwards `in_part` has what the message is about.
+    /// Copies the route slot that the message is about, so that `in_part` holds it.
     pub fn prepare_for(&mut self, message: &Message) {
         if let (Some(edited), Item::Route(route)) = (&mut self.edited, &message.item) {
             edited.copy(route.slot, &self.read);

@@ -6,18 +6,19 @@ use std::net::IpAddr;
 use crate::model::network::route::{Nexthop, Route, Slot};
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 
-/// Many values for each key. `None` sorts first, and only marks where a key's values begin.
-pub struct Pairs<K, V>(BTreeSet<(K, Option<V>)>);
+/// A map with many values for each key. Every stored value is `Some`. `None` sorts first, so a
+/// search uses it to find where a key's values begin.
+pub struct MultiMap<K, V>(BTreeSet<(K, Option<V>)>);
 
-impl<K, V> Default for Pairs<K, V> {
+impl<K, V> Default for MultiMap<K, V> {
     fn default() -> Self {
         Self(BTreeSet::new())
     }
 }
 
-impl<K: Ord + Copy, V: Ord + Copy> Pairs<K, V> {
+impl<K: Ord + Copy, V: Ord + Copy> MultiMap<K, V> {
     pub fn get(&self, key: K) -> impl Iterator<Item = V> {
-        self.0.range((key, None)..).map_while(move |(own, value)| value.filter(|_| *own == key))
+        self.0.range((key, None)..).map_while(move |(found, value)| value.filter(|_| *found == key))
     }
 
     fn edit(&mut self, key: K, value: V, edit: Edit) {
@@ -36,18 +37,18 @@ pub enum Edit {
 
 #[derive(Default)]
 pub struct Index {
-    pub ports_of: Pairs<LinkId, LinkId>,
-    pub holders_of: Pairs<IpAddr, AddressId>,
-    pub nexthops_on: Pairs<LinkId, u32>,
-    pub groups_with: Pairs<u32, u32>,
-    pub ipv4_routes_through: Pairs<LinkId, Slot>,
-    pub ipv6_routes_through: Pairs<LinkId, Slot>,
-    pub routes_with_nexthop: Pairs<u32, Slot>,
-    pub routes_with_source: Pairs<IpAddr, Slot>,
+    pub ports_of: MultiMap<LinkId, LinkId>,
+    pub holders_of: MultiMap<IpAddr, AddressId>,
+    pub nexthops_on: MultiMap<LinkId, u32>,
+    pub groups_with: MultiMap<u32, u32>,
+    pub ipv4_routes_through: MultiMap<LinkId, Slot>,
+    pub ipv6_routes_through: MultiMap<LinkId, Slot>,
+    pub routes_with_nexthop: MultiMap<u32, Slot>,
+    pub routes_with_source: MultiMap<IpAddr, Slot>,
 }
 
 impl Index {
-    /// Without routes, which `set_routes` adds.
+    /// Indexes everything but the routes, which `set_routes` adds when they are needed.
     pub fn new(network: &Network) -> Self {
         let mut index = Self::default();
         network.links.values().for_each(|link| index.link(link, Edit::Add));
@@ -58,18 +59,18 @@ impl Index {
 
     pub fn set_routes<'a>(&mut self, routes: impl Iterator<Item = &'a Route>) {
         // One sort is several times faster than adding each route.
-        let (mut through, mut with_nexthop, mut with_source): ([Vec<_>; 2], Vec<_>, Vec<_>) =
-            Default::default();
+        let (mut ipv4, mut ipv6) = (Vec::new(), Vec::new());
+        let (mut with_nexthop, mut with_source) = (Vec::new(), Vec::new());
         for Route { slot, hops, nexthop, source, .. } in routes {
-            let through = &mut through[usize::from(slot.is_ipv6())];
+            let through = if slot.is_ipv6() { &mut ipv6 } else { &mut ipv4 };
             through.extend(hops.iter().map(|hop| (hop.link, Some(*slot))));
             with_nexthop.extend(nexthop.map(|id| (id, Some(*slot))));
             with_source.extend(source.map(|source| (source, Some(*slot))));
         }
-        [self.ipv4_routes_through, self.ipv6_routes_through] =
-            through.map(|pairs| Pairs(pairs.into_iter().collect()));
-        self.routes_with_nexthop = Pairs(with_nexthop.into_iter().collect());
-        self.routes_with_source = Pairs(with_source.into_iter().collect());
+        self.ipv4_routes_through = MultiMap(ipv4.into_iter().collect());
+        self.ipv6_routes_through = MultiMap(ipv6.into_iter().collect());
+        self.routes_with_nexthop = MultiMap(with_nexthop.into_iter().collect());
+        self.routes_with_source = MultiMap(with_source.into_iter().collect());
     }
 
     pub fn link(&mut self, link: &Link, edit: Edit) {
@@ -94,7 +95,7 @@ impl Index {
         }
     }
 
-    /// Routes share their slot's pairs, so a slot is removed and added as a whole.
+    /// The routes of one slot share their entries, so callers remove and add a whole slot at a time.
     pub fn route(&mut self, route: &Route, edit: Edit) {
         let through = match route.slot.is_ipv6() {
             true => &mut self.ipv6_routes_through,

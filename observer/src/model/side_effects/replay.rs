@@ -1,19 +1,21 @@
-//! Applies a message to a network, with the consequences that the kernel does not announce.
+//! Applies a message to a network, with the side effects that the kernel does not announce.
 //!
 //! The result says who did what, and whether a read is worthwhile. It is never published: where
 //! it is wrong, the next read disagrees and nobody is named.
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::affected::{Affected, is_only_ipv4, keeps_nexthops, loses_ipv6};
+use super::affected::{Affected, is_only_ipv4};
 use super::index::{Edit, Index};
+use super::loss::{Loss, keeps_nexthops, loses_ipv6, set_dead};
 use crate::model::event::{Item, Message, Verb};
 use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::value::{Facts, Value};
 use crate::model::network::name::Name;
-use crate::model::network::route::{Hop, MAIN_TABLE, Nexthop, Route, RouteKind, Slot};
+use crate::model::network::route::{Hop, Nexthop, Route, Slot};
 use crate::model::network::{Address, Link, LinkId, Network};
 
+/// A change that one message made to one fact.
 #[derive(Debug, PartialEq)]
 pub struct FactChange {
     pub key: Key,
@@ -22,36 +24,40 @@ pub struct FactChange {
     pub origin: Origin,
 }
 
+/// How a message tells of a change, which decides whether its sender is named for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// The message says so.
+    /// The message states the change.
     Stated,
-    /// It follows from what the message says.
+    /// The change is a side effect of what the message states.
     Inferred,
-    /// Carrier, or a result of losing it. Whichever task next looks at the link announces that.
+    /// Carrier changed, or its loss had this effect. The sender is whichever task next looked at
+    /// the link.
     Carrier,
-    /// A setting of a link that was down. That changes in silence, and shows in any later message.
+    /// A setting changed while its link was down. The kernel sends no message for that, so the
+    /// change shows in any later message.
     Unannounced,
 }
 
+/// What applying one message did.
 pub struct Applied {
     pub changes: Vec<FactChange>,
-    /// Where routes may have changed.
+    /// The slots in which routes may have changed.
     pub slots: BTreeSet<Slot>,
-    /// The routes there that the kernel made. Their keys do not say so.
+    /// The routes in those slots that the kernel made, which a route's key does not tell.
     pub kernel_routes: HashSet<RouteKey>,
-    /// How many other objects the message touched, which is what it cost.
+    /// The number of other objects that the message touched, as a measure of its cost.
     pub touched: usize,
 }
 
-/// `network` has all that is `affected`, and `index` is kept in step with it.
+/// Applies the message, and keeps `index` in step. `network` must hold every affected object.
 pub fn apply(
     message: &Message,
     affected: Affected,
     network: &mut Network,
     index: &mut Index,
 ) -> Applied {
-    let (old, touched) = (affected.facts(network), affected.others(network));
+    let (old, touched) = (affected.facts(network), affected.count_others(network));
     let mut kernel_routes: HashSet<RouteKey> = HashSet::new();
     affected.add_kernel_routes(network, &mut kernel_routes);
     affected.edit_index(index, network, Edit::Remove);
@@ -67,7 +73,8 @@ pub fn apply(
     Applied { changes, touched, kernel_routes, slots: affected.slots }
 }
 
-/// Returns the origin of any change to a route. `index` lacks what is affected.
+/// Edits the network, and returns the origin of any change to a route. The affected objects have
+/// been taken out of `index` meanwhile.
 fn edit(network: &mut Network, message: &Message, affected: &Affected, index: &Index) -> Origin {
     let deleted = message.verb == Verb::Delete;
     match &message.item {
@@ -133,39 +140,38 @@ fn edit_routes(
     }
 }
 
-/// Marks the hops through a link, and returns whether the route lives on.
-fn set_dead(route: &mut Route, link: LinkId, dead: bool) -> bool {
-    route.hops.iter_mut().filter(|hop| hop.link == link).for_each(|hop| hop.dead = dead);
-    route.hops.is_empty() || route.hops.iter().any(|hop| !hop.dead)
+fn lose(network: &mut Network, affected: &Affected, loss: Loss) {
+    edit_routes(network, affected, |route| loss.apply(route));
 }
 
-/// Returns whether the route lives on. IPv4 drops a multipath route whole; IPv6 only the hop.
-fn drop_hops(route: &mut Route, link: LinkId) -> bool {
-    let before = route.hops.len();
-    route.hops.retain(|hop| hop.link != link);
-    route.hops.len() == before || (route.slot.is_ipv6() && !route.hops.is_empty())
+/// Brings the dead hops through a link back to life, as the link comes up or gets IPv4 again.
+fn revive_hops(network: &mut Network, affected: &Affected, link: LinkId) {
+    edit_routes(network, affected, |route| {
+        set_dead(route, link, false);
+        true
+    });
 }
 
+/// Returns the origin of any change to a route.
 fn update_link(network: &mut Network, link: &Link, truncated: bool, affected: &Affected) -> Origin {
     let Some(known) = network.links.insert(link.id, link.clone()) else {
         return Origin::Inferred;
     };
     let drops_ipv6 = loses_ipv6(&known, link);
     if drops_ipv6 {
-        edit_routes(network, affected, |route| !route.slot.is_ipv6() || drop_hops(route, link.id));
+        lose(network, affected, Loss::Ipv6(link.id));
     }
     if truncated {
-        // These may have been in the part that is missing.
+        // These attributes may have been in the part of the message that was cut out.
         let (altnames, permanent_mac) = (known.altnames, known.permanent_mac);
         let settings =
             if link.settings.is_empty() { known.settings } else { link.settings.clone() };
         network.links.insert(link.id, Link { altnames, permanent_mac, settings, ..link.clone() });
     }
-    if known.up != link.up {
-        let outlives_down = |route: &Route| route.kind == RouteKind::Local && !route.slot.is_ipv6();
-        edit_routes(network, affected, |route| {
-            outlives_down(route) || set_dead(route, link.id, !link.up)
-        });
+    match (known.up, link.up) {
+        (true, false) => lose(network, affected, Loss::LinkState(link.id)),
+        (false, true) => revive_hops(network, affected, link.id),
+        _ => {}
     }
     if !keeps_nexthops(link) {
         delete_nexthops(network, affected);
@@ -179,7 +185,7 @@ fn update_link(network: &mut Network, link: &Link, truncated: bool, affected: &A
 
 fn delete_link(network: &mut Network, link: LinkId, affected: &Affected) {
     delete_nexthops(network, affected);
-    edit_routes(network, affected, |route| drop_hops(route, link));
+    lose(network, affected, Loss::Link(link));
     for id in &affected.addresses {
         network.addresses.remove(id);
     }
@@ -190,9 +196,7 @@ fn update_address(network: &mut Network, address: &Address, affected: &Affected)
     if network.addresses.insert(address.id, *address).is_none()
         && network.links.get(&address.id.link).is_some_and(|link| link.up)
     {
-        edit_routes(network, affected, |route| {
-            route.slot.is_ipv6() || set_dead(route, address.id.link, false)
-        });
+        revive_hops(network, affected, address.id.link);
     }
 }
 
@@ -202,16 +206,12 @@ fn delete_address(network: &mut Network, address: &Address, affected: &Affected,
     // One link's link-local address says nothing about another's.
     let still_held = address.is_link_local() || index.holders_of.get(ip).next().is_some();
     let was_last_ipv4 = is_only_ipv4(network, address);
-    edit_routes(network, affected, |route| {
-        if route.source == Some(ip) && !still_held {
-            if ip.is_ipv6() {
-                route.source = None;
-            } else if route.slot.table == MAIN_TABLE {
-                return false;
-            }
-        }
-        !was_last_ipv4 || route.slot.is_ipv6() || set_dead(route, address.id.link, true)
-    });
+    if !still_held {
+        lose(network, affected, Loss::Source(ip));
+    }
+    if was_last_ipv4 {
+        lose(network, affected, Loss::Ipv4(address.id.link));
+    }
 }
 
 fn delete_nexthops(network: &mut Network, affected: &Affected) {
@@ -234,7 +234,7 @@ fn apply_route(network: &mut Network, route: &Route, verb: Verb) {
     let slot = network.routes.entry(route.slot).or_default();
     let same = slot.iter().position(|known| known.is_same(route));
     // IPv6 joins the gateway routes of a slot into one, and announces its hops one by one.
-    let sibling = slot.iter().position(|known| is_ipv6_path(known) && is_ipv6_path(route));
+    let sibling = slot.iter().position(|known| is_ipv6_sibling(known) && is_ipv6_sibling(route));
     let has = |hops: &[Hop], hop: &Hop| hops.iter().any(|known| known.is_same(hop));
     match (verb, same, sibling) {
         (Verb::Delete, Some(at), _) => drop(slot.remove(at)),
@@ -261,7 +261,8 @@ fn apply_route(network: &mut Network, route: &Route, verb: Verb) {
     }
 }
 
-fn is_ipv6_path(route: &Route) -> bool {
+/// Whether IPv6 would make the route one hop of a multipath route.
+fn is_ipv6_sibling(route: &Route) -> bool {
     route.slot.is_ipv6()
         && !route.kernel_managed
         && route.hops.first().is_some_and(|hop| hop.gateway.is_some())

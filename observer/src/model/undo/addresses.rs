@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use super::commands;
-use super::plan::{Owner, Plan};
+use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract::address_key;
 use crate::model::facts::key::Key;
 use crate::model::network::sysctl::Sysctl;
@@ -13,7 +13,7 @@ use crate::model::pair::Pair;
 
 impl Plan<'_> {
     pub(super) fn restore_addresses(&mut self) {
-        let keys = self.drift.owners.keys().filter(|key| matches!(key, Key::Address(..)));
+        let keys = self.drift.findings_by_key.keys().filter(|key| matches!(key, Key::Address(..)));
         let names = keys.filter_map(Key::device).chain(self.touched_links.keys());
         let mut links: Vec<LinkId> = names.filter_map(|name| self.ids.get(name)).copied().collect();
         links.sort_unstable();
@@ -21,24 +21,26 @@ impl Plan<'_> {
         links.into_iter().for_each(|id| self.restore_addresses_on(id));
     }
 
-    /// The baseline's, and those of the present that are not compared. Source addresses come first,
-    /// since the first of an IPv4 subnet is its primary.
+    /// Lists the addresses that the link should end with: those of the baseline, and the present
+    /// ones that are not compared. They are in the order to add them in, so that the kernel picks
+    /// the baseline's source addresses again.
     pub(super) fn wanted_on(&self, link: LinkId) -> Vec<Address> {
         let (accepted, present, Pair { old, new }) =
             (self.drift.accepted, self.drift.present, &self.drift.facts);
-        let own = accepted.link_named(&self.name(link)).map(|link| link.id);
-        let own = own.into_iter().flat_map(|id| accepted.addresses_on(id));
-        let own =
-            own.filter(|own| address_key(accepted, own).is_some_and(|key| old.contains_key(&key)));
-        let others = present.addresses_on(link).filter(|own| {
-            (own.is_lasting() && own.state == AddressState::Ready)
-                && address_key(present, own).is_some_and(|key| !new.contains_key(&key))
+        let old_link = accepted.link_named(&self.name(link)).map(|link| link.id);
+        let stored = old_link.into_iter().flat_map(|id| accepted.addresses_on(id));
+        let stored = stored.filter(|address| {
+            address_key(accepted, address).is_some_and(|key| old.contains_key(&key))
         });
-        let here = |own: &Address| Address { id: AddressId { link, ..own.id }, ..*own };
-        let mut wanted: Vec<Address> = own.chain(others).map(here).collect();
-        let ways = accepted.paths.answers.values().filter_map(|path| path.route.as_ref());
-        let sources: HashSet<IpAddr> = ways.filter_map(|way| way.source).collect();
-        wanted.sort_by_key(|own| sources.contains(&own.ip()) == own.ip().is_ipv6());
+        let others = present.addresses_on(link).filter(|address| {
+            (address.is_lasting() && address.state == AddressState::Ready)
+                && address_key(present, address).is_some_and(|key| !new.contains_key(&key))
+        });
+        let here = |address: &Address| Address { id: AddressId { link, ..address.id }, ..*address };
+        let mut wanted: Vec<Address> = stored.chain(others).map(here).collect();
+        let routes = accepted.paths.answers.values().filter_map(|path| path.route.as_ref());
+        let sources: HashSet<IpAddr> = routes.filter_map(|route| route.source).collect();
+        wanted.sort_by_key(|address| sources.contains(&address.ip()) == address.ip().is_ipv6());
         wanted
     }
 
@@ -46,36 +48,36 @@ impl Plan<'_> {
         let wanted = self.wanted_on(link);
         let ids: HashSet<AddressId> = wanted.iter().map(|address| address.id).collect();
         let extra = self.work.addresses_on(link).filter(|address| !ids.contains(&address.id));
-        let extra = extra.filter_map(|own| Some((*own, self.owner_of_address(own)?)));
-        let mut extra: Vec<(Address, Owner)> = extra.collect();
+        let extra = extra.filter_map(|address| Some((*address, self.finding_of_address(address)?)));
+        let mut extra: Vec<(Address, FindingIndex)> = extra.collect();
         // Secondary addresses go before their primary takes them.
         extra.sort_by_key(|(address, _)| std::cmp::Reverse(address.position));
         // A link that loses its last address loses its routes, so the missing ones come first.
-        let is_in_the_way = |own: &Address| {
-            extra.iter().any(|(other, _)| is_same_subnet(own, other) || own.ip() == other.ip())
+        let is_blocked = |new: &Address| {
+            extra.iter().any(|(old, _)| is_same_subnet(new, old) || new.ip() == old.ip())
         };
         let (late, early): (Vec<Address>, Vec<Address>) =
-            wanted.iter().partition(|own| is_in_the_way(own));
+            wanted.iter().partition(|address| is_blocked(address));
         self.add_missing(&early);
-        for (address, owner) in extra {
-            let is_kin = |own: &&Address| own.ip().is_ipv6() == address.ip().is_ipv6();
-            let mut kin = wanted.iter().filter(is_kin).peekable();
-            let is_stand_in = kin.peek().is_some()
-                && kin.all(|own| !self.has(own) && self.why_not_added(own).is_some());
+        for (address, finding) in extra {
+            let is_same_family = |other: &&Address| other.ip().is_ipv6() == address.ip().is_ipv6();
+            let mut same_family = wanted.iter().filter(is_same_family).peekable();
+            let is_stand_in = same_family.peek().is_some()
+                && same_family.all(|other| !self.has(other) && self.why_not_added(other).is_some());
             match self.kept_links.get(&link).cloned() {
-                Some(why) => self.leave(owner, why),
-                None if is_stand_in && self.manager_of(&address, Some(owner)).is_none() => {
-                    self.leave(owner, "the baseline's address cannot come back in its place")
+                Some(why) => self.leave(finding, why),
+                None if is_stand_in && self.manager_of(&address, Some(finding)).is_none() => {
+                    self.leave(finding, "the baseline's address cannot come back in its place")
                 }
-                None => _ = self.delete_address(&address, owner),
+                None => _ = self.delete_address(&address, finding),
             }
         }
         self.add_missing(&late);
     }
 
     fn has(&self, address: &Address) -> bool {
-        let own = self.work.addresses.get(&address.id);
-        own.is_some_and(|own| own.is_lasting() && own.state == AddressState::Ready)
+        let planned = self.work.addresses.get(&address.id);
+        planned.is_some_and(|planned| planned.is_lasting() && planned.state == AddressState::Ready)
     }
 
     fn key_of(&self, address: &Address) -> Key {
@@ -85,39 +87,41 @@ impl Plan<'_> {
     pub(super) fn add_missing(&mut self, wanted: &[Address]) {
         for address in wanted {
             let key = self.key_of(address);
-            let Some(owner) = self.owner_on_link(&key).filter(|_| !self.has(address)) else {
+            let Some(finding) = self.finding_on_link(&key).filter(|_| !self.has(address)) else {
                 continue;
             };
             if let Some(why) = self.why_not_added(address) {
-                self.leave(owner, why);
+                self.leave(finding, why);
                 continue;
             }
-            // It is there in another state, or with another prefix length that IPv6 does not allow.
-            let is_twin = |own: &&Address| {
-                own.id == address.id || (own.ip().is_ipv6() && own.ip() == address.ip())
+            // The address may be there in another state, or with another prefix length, which IPv6
+            // does not allow beside it.
+            let is_twin = |other: &&Address| {
+                other.id == address.id || (other.ip().is_ipv6() && other.ip() == address.ip())
             };
             let twin = self.work.addresses_on(address.id.link).find(is_twin).copied();
-            if twin.is_some_and(|twin| !self.delete_address(&twin, owner)) {
+            if twin.is_some_and(|twin| !self.delete_address(&twin, finding)) {
                 continue;
             }
-            // Whether the kernel kept a secondary address depends on a sysctl.
-            let verb = if self.owner(&key).is_some() { "add" } else { "replace" };
-            self.run(owner, commands::address(verb, address.id, &self.name(address.id.link)));
+            // Whether the kernel kept a secondary address depends on a sysctl, and `replace` works
+            // either way.
+            let verb = if self.finding_of(&key).is_some() { "add" } else { "replace" };
+            self.run(finding, commands::address(verb, address.id, &self.name(address.id.link)));
             let position = self.next_position(address.ip());
             let address = Address { position, ..*address };
             self.work.addresses.insert(address.id, address);
-            self.touch_link(address.id.link, owner);
+            self.touch_link(address.id.link, finding);
             let is_secondary =
-                self.subnet_of(&address).first().is_some_and(|own| own.id != address.id);
-            self.gain_subnet_routes(Vec::from_iter((!is_secondary).then_some(address)), owner);
+                self.subnet_of(&address).first().is_some_and(|other| other.id != address.id);
+            self.gain_subnet_routes(Vec::from_iter((!is_secondary).then_some(address)), finding);
         }
     }
 
     fn why_not_added(&self, address: &Address) -> Option<String> {
         let (ip, link) = (address.ip(), self.work.links.get(&address.id.link)?);
-        let is_of_other_scope = |own: &Address| own.id != address.id && !own.is_lasting();
-        let state = self.work.addresses.get(&address.id).map(|own| own.state);
-        if let Some(kind) = self.manager_of(address, self.owner(&self.key_of(address))) {
+        let is_of_other_scope = |other: &Address| other.id != address.id && !other.is_lasting();
+        let state = self.work.addresses.get(&address.id).map(|other| other.state);
+        if let Some(kind) = self.manager_of(address, self.finding_of(&self.key_of(address))) {
             Some(format!(
                 "{ip} was {kind}, so it may be another node's now; have it assigned again"
             ))
@@ -132,17 +136,18 @@ impl Plan<'_> {
         }
     }
 
-    /// The IPv4 addresses of its subnet on its link, the primary first.
+    /// Lists the IPv4 addresses that share the address's link and subnet, with the primary first.
     pub(super) fn subnet_of(&self, address: &Address) -> Vec<Address> {
         let all =
-            self.work.addresses_on(address.id.link).filter(|own| is_same_subnet(own, address));
+            self.work.addresses_on(address.id.link).filter(|other| is_same_subnet(other, address));
         let mut all: Vec<Address> = all.copied().collect();
-        all.sort_by_key(|own| own.position);
+        all.sort_by_key(|other| other.position);
         all
     }
 
-    /// Returns whether it goes.
-    pub(super) fn delete_address(&mut self, address: &Address, owner: Owner) -> bool {
+    /// Deletes the address, unless it or a secondary that would go with it has to stay. Returns
+    /// whether it was deleted.
+    pub(super) fn delete_address(&mut self, address: &Address, finding: FindingIndex) -> bool {
         let name = self.name(address.id.link);
         let promotes = ["all", &name].into_iter().any(|link| {
             let sysctl = Sysctl::named(Sysctl::name_for("ipv4", link, "promote_secondaries"));
@@ -152,20 +157,20 @@ impl Plan<'_> {
         if promotes || lost.first().is_none_or(|primary| primary.id != address.id) {
             lost = vec![*address];
         }
-        let stays = |own: &Address| {
-            let why = self.why_address_stays(own, self.owner_of_address(own))?;
-            Some(if own.id == address.id {
+        let stays = |other: &Address| {
+            let why = self.why_address_stays(other, self.finding_of_address(other))?;
+            Some(if other.id == address.id {
                 why
             } else {
                 format!("it would take others along: {why}")
             })
         };
         if let Some(why) = lost.iter().find_map(stays) {
-            self.leave(owner, why);
+            self.leave(finding, why);
             return false;
         }
-        self.lose_addresses(address.id.link, &lost, owner);
-        self.run(owner, commands::address("del", address.id, &name));
+        self.lose_addresses(address.id.link, &lost, finding);
+        self.run(finding, commands::address("del", address.id, &name));
         true
     }
 }

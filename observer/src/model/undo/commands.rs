@@ -31,7 +31,7 @@ pub(super) fn set_link(name: &Name, what: &str) -> String {
     format!("ip link set dev {} {what}", word(name))
 }
 
-/// `None` for a kind of which the baseline does not hold enough.
+/// Writes the command that creates a link, if the baseline holds enough to create its kind.
 pub(super) fn add_link(link: &Link, network: &Network) -> Option<String> {
     let kind = &link.kind;
     if !matches!(
@@ -79,7 +79,8 @@ pub(super) fn address(verb: &str, id: AddressId, link: &Name) -> String {
     format!("ip address {verb} {address} dev {}{flag}", word(link))
 }
 
-/// The hops are those of `network`. `needs_onlink` says that no route leads to a hop's gateway.
+/// Writes a route's command, with the link names of `network`. `needs_onlink` says whether the
+/// kernel may find no route to a hop's gateway.
 pub(super) fn route(
     verb: &str,
     route: &Route,
@@ -113,11 +114,12 @@ pub(super) fn route(
     let mut several = String::new();
     match (route.nexthop, &route.hops[..]) {
         (Some(id), _) => text += &format!(" nhid {id}"),
-        // Or the deletion would take any route of the slot.
+        // Without a device, the deletion would take any route of the slot.
         (None, []) if slot.is_ipv6() => text += " dev lo",
         (None, [only]) => text += &hop(only),
-        (None, hops) => several
-            .extend(hops.iter().map(|own| format!(" nexthop{} weight {}", hop(own), own.weight))),
+        (None, hops) => several.extend(
+            hops.iter().map(|next| format!(" nexthop{} weight {}", hop(next), next.weight)),
+        ),
     }
     let usual_table = if route.kind == RouteKind::Local { LOCAL_TABLE } else { MAIN_TABLE };
     let is_added_by_kernel = verb != "del" && route.protocol.is_kernel();
@@ -140,14 +142,15 @@ fn route_options(options: &BTreeMap<String, String>) -> String {
         "lock" => String::new(),
         "features" => " features ecn".into(),
         _ => {
-            let is_locked = LOCKABLE.iter().any(|(own, bit)| own == name && locks >> bit & 1 != 0);
+            let is_locked =
+                LOCKABLE.iter().any(|(option, bit)| option == name && locks >> bit & 1 != 0);
             format!(" {} {}{}", word(name), if is_locked { "lock " } else { "" }, word(value))
         }
     };
     options.iter().map(option).collect()
 }
 
-/// `None` for an action that `ip` has no word for.
+/// Writes a rule's command, unless `ip` has no word for its action.
 pub(super) fn rule(verb: &str, rule: &Rule) -> Option<String> {
     let action = match rule.action {
         RuleAction::Lookup(table) => format!("lookup {}", table_name(table)),

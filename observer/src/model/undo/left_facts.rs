@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::plan::{Owner, Plan, Step};
+use super::plan::{FindingIndex, Plan, Step};
 use crate::model::baseline::{Baseline, drift};
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::{Key, Property};
 use crate::model::pair::Pair;
 
 pub(super) fn leave_facts(plan: &mut Plan, baseline: &Baseline) {
-    let has_comment: HashSet<Owner> = plan
+    let has_comment: HashSet<FindingIndex> = plan
         .steps
         .iter()
         .filter(|(_, step)| matches!(step, Step::Leave(_)))
@@ -21,13 +21,13 @@ pub(super) fn leave_facts(plan: &mut Plan, baseline: &Baseline) {
         plan.drift.scope,
         &baseline.deferred,
     ) {
-        let owner = change.keys().find_map(|key| plan.owner(key));
-        match (owner, plan.owner_on_link(&change.key)) {
-            (Some(owner), _) if has_comment.contains(&owner) => {}
-            (Some(owner), _) => plan.leave(owner, why_no_command(&change)),
-            (None, Some(owner)) => {
+        let finding = change.keys().find_map(|key| plan.finding_of(key));
+        match (finding, plan.finding_on_link(&change.key)) {
+            (Some(finding), _) if has_comment.contains(&finding) => {}
+            (Some(finding), _) => plan.leave(finding, why_no_command(&change)),
+            (None, Some(finding)) => {
                 let why = why_no_command(&change);
-                plan.leave(owner, format!("{} will differ then; {why}", change.subject()))
+                plan.leave(finding, format!("{} will differ then; {why}", change.subject()))
             }
             (None, None) => {}
         }

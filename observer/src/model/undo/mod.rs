@@ -1,11 +1,12 @@
 //! The shell commands that bring the baseline back. netdrift prints them, and never runs them.
 //!
-//! Each stage holds the baseline against a copy of the present to which the earlier commands have
-//! been applied, so it also mends what those take along.
+//! The script is planned in `stages`: links, sysctls, addresses, rules, routes, then other sections.
+//! Each stage compares the baseline with a copy of the present to which the earlier commands and
+//! their side effects have been applied, so it also mends what those take along. Whatever cannot be
+//! undone safely becomes a `# Left` comment with the reason.
 
 mod addresses;
 mod commands;
-mod consequences;
 mod holds;
 mod left_facts;
 mod links;
@@ -15,8 +16,12 @@ mod routes;
 mod rules;
 mod script;
 pub mod shell;
+pub mod side_effects;
 mod sources;
 mod stages;
 mod sysctls;
+
+#[cfg(test)]
+mod tests;
 
 pub use self::script::script;

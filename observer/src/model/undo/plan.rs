@@ -18,28 +18,29 @@ use crate::model::network::{Address, Link, LinkId, Network};
 use crate::model::pair::Pair;
 use crate::model::paths::path::PathKey;
 
-/// A finding's place in the list.
-pub(super) type Owner = usize;
+/// The position of a finding in `Drift::findings`. Each step of a plan serves one finding.
+pub(super) type FindingIndex = usize;
 
-/// Addresses are numbered from here, to leave room for new ones at both ends.
+/// The plan numbers the present addresses from here, to leave room for new ones at both ends.
 const FIRST_POSITION: u32 = 1 << 24;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Step {
+    /// A shell command.
     Run(String),
-    /// Why something stays as it is.
+    /// The reason why something stays as it is, which the script prints as a comment.
     Leave(String),
 }
 
-/// What is compared.
+/// The two networks that a plan starts from, and the findings that it is to undo.
 pub(super) struct Drift<'a> {
     pub(super) accepted: &'a Network,
     pub(super) present: &'a Network,
     pub(super) scope: &'a Scope,
     pub(super) findings: &'a [Finding],
-    /// The baseline's and the present's.
+    /// The compared facts of the baseline and of the present.
     pub(super) facts: Pair<Facts>,
-    pub(super) owners: HashMap<Key, Owner>,
+    pub(super) findings_by_key: HashMap<Key, FindingIndex>,
 }
 
 impl<'a> Drift<'a> {
@@ -50,9 +51,10 @@ impl<'a> Drift<'a> {
     ) -> Self {
         let (Pair { old: accepted, new: present }, facts) =
             (networks, compared_facts(networks, scope));
-        let mut drift = Self { accepted, present, scope, findings, facts, owners: HashMap::new() };
-        for (owner, change) in drift.changes() {
-            drift.owners.extend(change.keys().map(|key| (key.clone(), owner)));
+        let mut drift =
+            Self { accepted, present, scope, findings, facts, findings_by_key: HashMap::new() };
+        for (finding, change) in drift.changes() {
+            drift.findings_by_key.extend(change.keys().map(|key| (key.clone(), finding)));
         }
         drift
     }
@@ -61,46 +63,49 @@ impl<'a> Drift<'a> {
         self.facts.old.contains_key(&Key::Link(link.clone()))
     }
 
-    pub(super) fn path_owners(&self) -> HashMap<PathKey, Owner> {
+    pub(super) fn findings_by_path(&self) -> HashMap<PathKey, FindingIndex> {
         let findings = self.findings.iter().enumerate();
-        findings.filter_map(|(owner, finding)| Some((finding.path()?, owner))).collect()
+        findings.filter_map(|(index, finding)| Some((finding.path()?, index))).collect()
     }
 
-    pub(super) fn changes(&self) -> impl Iterator<Item = (Owner, Change)> + use<'a> {
+    pub(super) fn changes(&self) -> impl Iterator<Item = (FindingIndex, Change)> + use<'a> {
         let findings = self.findings.iter().enumerate();
-        findings.filter_map(|(owner, finding)| Some((owner, finding.change()?)))
+        findings.filter_map(|(index, finding)| Some((index, finding.change()?)))
     }
 }
 
-/// The node's only way to the Internet, when the baseline's cannot be brought back.
+/// What the node's present path to the Internet depends on. The script must not touch these when it
+/// cannot bring the baseline's path back. Otherwise the sets are empty.
 #[derive(Default)]
-pub(super) struct WayOut {
+pub(super) struct ProtectedEgress {
     pub(super) links: HashSet<Name>,
     pub(super) sources: HashSet<IpAddr>,
     pub(super) slots: HashSet<Slot>,
 }
 
+/// The steps so far. Each stage adds steps, and applies them to `work` as the kernel would.
 pub(super) struct Plan<'a> {
     pub(super) drift: &'a Drift<'a>,
-    pub(super) way_out: WayOut,
-    pub(super) steps: Vec<(Owner, Step)>,
-    /// The present after the steps. Its routes have their hops, also those with a nexthop id.
+    pub(super) egress: ProtectedEgress,
+    pub(super) steps: Vec<(FindingIndex, Step)>,
+    /// The network as the steps so far leave it. Its routes list their hops even where they use a
+    /// nexthop object.
     pub(super) work: Network,
     pub(super) ids: HashMap<Name, LinkId>,
-    /// The links that a step has touched, by any of their names, and for which finding.
-    pub(super) touched_links: HashMap<Name, Owner>,
-    /// The prefixes whose routes have to be looked at, by table.
-    pub(super) touched_routes: BTreeMap<(u32, IpNet), Owner>,
-    /// Those that a step has put a route to.
-    pub(super) restored_routes: HashMap<(u32, IpNet), Owner>,
-    /// Links that stay with all that is on them, and why.
+    /// The links that a step has touched, under their old and new names, with that step's finding.
+    pub(super) touched_links: HashMap<Name, FindingIndex>,
+    /// The tables and prefixes whose routes a step may have changed, for the route stage to check.
+    pub(super) touched_routes: BTreeMap<(u32, IpNet), FindingIndex>,
+    /// The tables and prefixes to which a step has added a route.
+    pub(super) restored_routes: HashMap<(u32, IpNet), FindingIndex>,
+    /// The links that must stay with their addresses and routes, each with the reason.
     pub(super) kept_links: HashMap<LinkId, String>,
-    /// How many addresses the steps have added.
+    /// The number of addresses that the steps have added.
     added_addresses: u32,
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(drift: &'a Drift<'a>, way_out: WayOut) -> Self {
+    pub(super) fn new(drift: &'a Drift<'a>, egress: ProtectedEgress) -> Self {
         let mut work = drift.present.clone();
         for route in work.routes.values_mut().flatten().chain(&mut work.twin_routes) {
             route.hops = drift.present.hops_of(route);
@@ -108,7 +113,7 @@ impl<'a> Plan<'a> {
         work.addresses.values_mut().for_each(|address| address.position += FIRST_POSITION);
         Self {
             drift,
-            way_out,
+            egress,
             steps: Vec::new(),
             ids: ids_by_name(&work),
             work,
@@ -120,12 +125,12 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub(super) fn run(&mut self, owner: Owner, command: String) {
-        self.steps.push((owner, Step::Run(command)));
+    pub(super) fn run(&mut self, finding: FindingIndex, command: String) {
+        self.steps.push((finding, Step::Run(command)));
     }
 
-    pub(super) fn leave(&mut self, owner: Owner, why: impl Into<String>) {
-        self.steps.push((owner, Step::Leave(why.into())));
+    pub(super) fn leave(&mut self, finding: FindingIndex, why: impl Into<String>) {
+        self.steps.push((finding, Step::Leave(why.into())));
     }
 
     pub(super) fn link(&self, name: &Name) -> Option<&Link> {
@@ -140,28 +145,28 @@ impl<'a> Plan<'a> {
         self.work.links.get_mut(&id).map(edit);
     }
 
-    pub(super) fn owner(&self, key: &Key) -> Option<Owner> {
-        self.drift.owners.get(key).copied()
+    pub(super) fn finding_of(&self, key: &Key) -> Option<FindingIndex> {
+        self.drift.findings_by_key.get(key).copied()
     }
 
-    /// Its own finding, or else the one whose step has touched its link.
-    pub(super) fn owner_on_link(&self, key: &Key) -> Option<Owner> {
-        self.owner(key).or_else(|| self.touched_links.get(key.device()?).copied())
+    /// Returns the finding about the key, or else the one whose step has touched the key's link.
+    pub(super) fn finding_on_link(&self, key: &Key) -> Option<FindingIndex> {
+        self.finding_of(key).or_else(|| self.touched_links.get(key.device()?).copied())
     }
 
-    pub(super) fn touch_link(&mut self, id: LinkId, owner: Owner) {
-        self.touched_links.entry(self.name(id)).or_insert(owner);
+    pub(super) fn touch_link(&mut self, id: LinkId, finding: FindingIndex) {
+        self.touched_links.entry(self.name(id)).or_insert(finding);
     }
 
-    pub(super) fn touch_route(&mut self, slot: Slot, owner: Owner) {
-        self.touched_routes.entry((slot.table, slot.destination)).or_insert(owner);
+    pub(super) fn touch_route(&mut self, slot: Slot, finding: FindingIndex) {
+        self.touched_routes.entry((slot.table, slot.destination)).or_insert(finding);
     }
 
     pub(super) fn has_added(&self, address: &Address) -> bool {
         !(FIRST_POSITION..2 * FIRST_POSITION).contains(&address.position)
     }
 
-    /// The kernel puts a new IPv4 address last, and a new IPv6 address first.
+    /// Numbers a new address. The kernel puts a new IPv4 address last, and a new IPv6 address first.
     pub(super) fn next_position(&mut self, ip: IpAddr) -> u32 {
         self.added_addresses += 1;
         match ip {

@@ -6,9 +6,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::commands;
-use super::consequences::{is_through, local_prefix};
 use super::holds::why_not_static;
-use super::plan::{Owner, Plan};
+use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::value::Facts;
@@ -16,8 +15,9 @@ use crate::model::network::prefixes::{needs_link, prefixes_around};
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::RuleAction;
 use crate::model::network::{MIN_IPV6_MTU, Network};
+use crate::model::side_effects::loss::is_through;
 
-/// By table and destination, with all metrics.
+/// A table and a destination, which together hold the routes of every metric.
 type Prefix = (u32, IpNet);
 
 fn routes_to(network: &Network, (table, destination): Prefix) -> impl Iterator<Item = &Route> {
@@ -30,10 +30,10 @@ fn routes_to(network: &Network, (table, destination): Prefix) -> impl Iterator<I
 
 impl Plan<'_> {
     pub(super) fn restore_routes(&mut self) {
-        let mut prefixes: BTreeMap<Prefix, Owner> = std::mem::take(&mut self.touched_routes);
-        let mut drifted: Vec<(&Key, &Owner)> = self.drift.owners.iter().collect();
+        let mut prefixes: BTreeMap<Prefix, FindingIndex> = std::mem::take(&mut self.touched_routes);
+        let mut drifted: Vec<(&Key, &FindingIndex)> = self.drift.findings_by_key.iter().collect();
         drifted.sort();
-        for (key, owner) in drifted {
+        for (key, finding) in drifted {
             let prefix = match key {
                 Key::Route(route) | Key::RouteOptions(route) => {
                     (route.slot.table, route.slot.destination)
@@ -41,31 +41,32 @@ impl Plan<'_> {
                 Key::SubnetRoute(_, subnet) => (MAIN_TABLE, *subnet),
                 _ => continue,
             };
-            prefixes.entry(prefix).or_insert(*owner);
+            prefixes.entry(prefix).or_insert(*finding);
         }
-        let mut prefixes: Vec<(Prefix, Owner)> = prefixes.into_iter().collect();
+        let mut prefixes: Vec<(Prefix, FindingIndex)> = prefixes.into_iter().collect();
         // A gateway needs the route that leads to it.
         prefixes.sort_by_key(|(prefix, _)| {
             let mut hops = routes_to(self.drift.accepted, *prefix).flat_map(|route| &route.hops);
             hops.all(|hop| hop.gateway.is_some())
         });
-        prefixes.into_iter().for_each(|(prefix, owner)| self.restore_prefix(prefix, owner));
+        prefixes.into_iter().for_each(|(prefix, finding)| self.restore_prefix(prefix, finding));
     }
 
-    fn restore_prefix(&mut self, prefix: Prefix, owner: Owner) {
-        let (mut wanted, is_whole) = self.wanted_routes(prefix, owner);
-        let is_wanted = |own: &&Route| wanted.iter().any(|other| self.is_equal(own, other));
+    fn restore_prefix(&mut self, prefix: Prefix, finding: FindingIndex) {
+        let (mut wanted, is_whole) = self.wanted_routes(prefix, finding);
+        let is_wanted = |route: &&Route| wanted.iter().any(|other| self.is_equal(route, other));
         let extra =
-            routes_to(&self.work, prefix).filter(|own| !is_wanted(own) && self.is_extra(own));
+            routes_to(&self.work, prefix).filter(|route| !is_wanted(route) && self.is_extra(route));
         let mut doomed: Vec<Route> = Vec::new();
         for route in extra.cloned().collect::<Vec<Route>>() {
-            let own = self.owner_of_route(&route, &self.work);
+            let route_finding = self.finding_of_route(&route, &self.work);
             let stands_in = (!is_whole && wanted.is_empty())
                 .then(|| "the baseline's route cannot come back in its place".to_owned());
-            match self.why_route_stays(&route, own).or(stands_in) {
+            match self.why_route_stays(&route, route_finding).or(stands_in) {
                 Some(why) => {
-                    self.leave(own.unwrap_or(owner), why);
-                    // Beside it, the baseline's could take the traffic to a gateway that is gone.
+                    self.leave(route_finding.unwrap_or(finding), why);
+                    // The baseline's route is not added beside one that stays, because it could
+                    // take the traffic to a gateway that is gone.
                     wanted.retain(|other| {
                         other.slot != route.slot || self.drift.present.has_route(other)
                     });
@@ -75,24 +76,25 @@ impl Plan<'_> {
         }
         let slots: BTreeSet<Slot> = wanted.iter().map(|route| route.slot).collect();
         for slot in slots {
-            let own: Vec<&Route> = wanted.iter().filter(|route| route.slot == slot).collect();
-            self.restore_slot(slot, &own, &mut doomed, owner);
+            let in_slot: Vec<&Route> = wanted.iter().filter(|route| route.slot == slot).collect();
+            self.restore_slot(slot, &in_slot, &mut doomed, finding);
         }
         for route in doomed {
-            self.delete_route(&route, self.owner_of_route(&route, &self.work).unwrap_or(owner));
+            self.delete_route(&route, self.finding_of_route(&route, &self.work).unwrap_or(finding));
         }
     }
 
-    /// With the links' present ids. Also returns whether every one of the baseline's can be there.
-    fn wanted_routes(&mut self, prefix: Prefix, owner: Owner) -> (Vec<Route>, bool) {
+    /// Lists the routes that the prefix should end with, using the links' planned ids. The flag
+    /// says whether all of the baseline's routes can be brought back.
+    fn wanted_routes(&mut self, prefix: Prefix, finding: FindingIndex) -> (Vec<Route>, bool) {
         let (accepted, present) = (self.drift.accepted, self.drift.present);
-        let own = routes_to(accepted, prefix)
+        let stored = routes_to(accepted, prefix)
             .filter(|route| self.is_compared(route, accepted, &self.drift.facts.old));
         // Ignored routes are as they are now, unless a step has taken them.
         let others = routes_to(present, prefix).filter(|route| {
             route.protocol.is_static() && !self.is_compared(route, present, &self.drift.facts.new)
         });
-        let mut all: Vec<(&Route, &Network)> = own
+        let mut all: Vec<(&Route, &Network)> = stored
             .map(|route| (route, accepted))
             .chain(others.map(|route| (route, present)))
             .collect();
@@ -100,7 +102,7 @@ impl Plan<'_> {
             routes_to(accepted, prefix).map(|route| route_key(accepted, route)).collect();
         all.sort_by_cached_key(|(route, network)| {
             let key = route_key(network, route);
-            order.iter().position(|own| *own == key).unwrap_or(usize::MAX)
+            order.iter().position(|known| *known == key).unwrap_or(usize::MAX)
         });
         let (mut wanted, mut is_whole): (Vec<Route>, bool) = (Vec::new(), true);
         for (route, network) in all {
@@ -112,22 +114,22 @@ impl Plan<'_> {
             let hops: Result<Vec<Hop>, String> =
                 network.hops_of(route).into_iter().map(here).collect();
             let moved = hops.map(|hops| Route { hops, nexthop: None, ..route.clone() });
-            let checked = moved.and_then(|own| {
+            let checked = moved.and_then(|planned| {
                 let is_there =
-                    routes_to(&self.work, prefix).any(|other| self.is_equal(other, &own));
-                self.why_route_not_added(&own).filter(|_| !is_there).map_or(Ok(own), Err)
+                    routes_to(&self.work, prefix).any(|other| self.is_equal(other, &planned));
+                self.why_route_not_added(&planned).filter(|_| !is_there).map_or(Ok(planned), Err)
             });
-            match (checked, self.owner_of_route(route, network)) {
+            match (checked, self.finding_of_route(route, network)) {
                 (Ok(route), _) => wanted.push(route),
-                // It follows its address, which has a finding of its own.
+                // The kernel's route follows its address, which has a finding of its own.
                 (Err(_), None) if route.protocol.is_kernel() => is_whole = false,
-                (Err(why), own) => {
+                (Err(why), route_finding) => {
                     is_whole = false;
-                    match (own, route_key(network, route)) {
+                    match (route_finding, route_key(network, route)) {
                         (None, Some(key)) => {
-                            self.leave(owner, format!("{} will be gone then; {why}", key.text))
+                            self.leave(finding, format!("{} will be gone then; {why}", key.text))
                         }
-                        _ => self.leave(own.unwrap_or(owner), why),
+                        _ => self.leave(route_finding.unwrap_or(finding), why),
                     }
                 }
             }
@@ -135,55 +137,55 @@ impl Plan<'_> {
         (wanted, is_whole)
     }
 
-    /// `facts` are those of `network`. Whichever route leads to one of the
-    /// baseline's subnets is compared too, though it is no fact of its own.
+    /// Whether the route is among `facts`, which are those of `network`. A route that leads to one
+    /// of the baseline's subnets counts too, though it is no fact of its own.
     fn is_compared(&self, route: &Route, network: &Network, facts: &Facts) -> bool {
         route_key(network, route).is_some_and(|key| {
-            let is_subnets = key.direct_link().is_some_and(|link| {
+            let leads_to_subnet = key.direct_link().is_some_and(|link| {
                 let subnet = Key::SubnetRoute(link.clone(), key.slot.destination);
                 key.slot.table == MAIN_TABLE && self.drift.facts.old.contains_key(&subnet)
             });
-            is_subnets || facts.contains_key(&Key::Route(Box::new(key)))
+            leads_to_subnet || facts.contains_key(&Key::Route(Box::new(key)))
         })
     }
 
-    /// For a route that the baseline lacks.
+    /// Whether the script should delete a route that the baseline lacks.
     fn is_extra(&self, route: &Route) -> bool {
         let follows_address = route.protocol.is_kernel()
             && route.hops.iter().any(|hop| {
                 let wanted = self.wanted_on(hop.link);
                 let mut addresses = self.work.addresses_on(hop.link);
-                addresses.any(|own| {
-                    own.id.cidr.trunc() == route.slot.destination
-                        && !wanted.iter().any(|other| other.id == own.id)
+                addresses.any(|address| {
+                    address.id.cidr.trunc() == route.slot.destination
+                        && !wanted.iter().any(|other| other.id == address.id)
                 })
             });
         let is_watched = self.drift.scope.covers_route(&route.slot, route.kind);
         !follows_address
             && (self.is_compared(route, &self.work, &self.drift.facts.new)
-                || self.owner_of_route(route, self.drift.present).is_some()
+                || self.finding_of_route(route, self.drift.present).is_some()
                 || (is_watched && route.protocol.is_kernel()))
     }
 
-    fn owner_of_route(&self, route: &Route, network: &Network) -> Option<Owner> {
+    fn finding_of_route(&self, route: &Route, network: &Network) -> Option<FindingIndex> {
         let key = Box::new(route_key(network, route)?);
         let subnet =
             key.direct_link().map(|link| Key::SubnetRoute(link.clone(), key.slot.destination));
         let keys = [Key::Route(key.clone()), Key::RouteOptions(key)].into_iter().chain(subnet);
-        keys.into_iter().find_map(|key| self.owner(&key))
+        keys.into_iter().find_map(|key| self.finding_of(&key))
     }
 
-    /// `wanted` may be from release 0.1.0, which stored no options.
+    /// Compares a planned route with a wanted one. A baseline of format 1 has no options to compare.
     fn is_equal(&self, route: &Route, wanted: &Route) -> bool {
-        let keys: [Option<RouteKey>; 2] = [route, wanted].map(|own| route_key(&self.work, own));
-        keys[0] == keys[1]
+        route_key(&self.work, route) == route_key(&self.work, wanted)
             && (route.options == wanted.options || wanted.protocol == Protocol::Unknown)
     }
 
     fn why_route_not_added(&self, route: &Route) -> Option<String> {
-        let is_own = |ip: &IpAddr| {
+        let is_local = |ip: &IpAddr| {
             let mut addresses = self.work.addresses.values();
-            !needs_link(*ip) && addresses.any(|own| local_prefix(&self.work, own).contains(ip))
+            !needs_link(*ip)
+                && addresses.any(|address| self.work.made_local_by(address).contains(ip))
         };
         let on_link = |hop: &Hop| {
             let link = self.work.links.get(&hop.link)?;
@@ -197,10 +199,10 @@ impl Plan<'_> {
             } else if route.slot.is_ipv6() && (1..MIN_IPV6_MTU).contains(&link.mtu) {
                 Some(format!("the MTU of {} is too low for IPv6", link.name))
             } else if let Some(gateway) =
-                hop.gateway.filter(|ip| is_own(ip) && (ip.is_ipv6() || self.needs_onlink(hop)))
+                hop.gateway.filter(|ip| is_local(ip) && (ip.is_ipv6() || self.needs_onlink(hop)))
             {
                 Some(format!("its gateway {gateway} is now an address of this node"))
-            } else if accepted.is_some_and(|own| has_gateway(self.drift.accepted, own.id))
+            } else if accepted.is_some_and(|old| has_gateway(self.drift.accepted, old.id))
                 && !has_gateway(&self.work, link.id)
             {
                 Some(format!("it comes with an address on {} that is not back", link.name))
@@ -208,10 +210,10 @@ impl Plan<'_> {
                 self.kept_links.get(&link.id).cloned()
             }
         };
-        let is_subnets = |hop: &Hop| {
-            self.work.addresses_on(hop.link).any(|own| {
-                own.id.cidr.trunc() == route.slot.destination
-                    || own.subnet() == Some(route.slot.destination)
+        let leads_to_subnet = |hop: &Hop| {
+            self.work.addresses_on(hop.link).any(|address| {
+                address.id.cidr.trunc() == route.slot.destination
+                    || address.subnet() == Some(route.slot.destination)
             })
         };
         if let Some(why) = why_not_static(route) {
@@ -220,24 +222,25 @@ impl Plan<'_> {
             Some("it used a nexthop object, which the baseline does not hold".into())
         } else if let Some(source) = route.source.filter(|ip| self.work.address(*ip).is_none()) {
             Some(format!("it comes with the address {source}, which is not back"))
-        } else if route.protocol.is_kernel() && !route.hops.iter().all(is_subnets) {
+        } else if route.protocol.is_kernel() && !route.hops.iter().all(leads_to_subnet) {
             Some("it comes with an address that is not back".into())
         } else {
             route.hops.iter().find_map(on_link)
         }
     }
 
-    /// The kernel takes the first route of a slot, so their order is restored too.
+    /// Restores the routes of one slot in their order, since the kernel uses the first.
     fn restore_slot(
         &mut self,
         slot: Slot,
         wanted: &[&Route],
         doomed: &mut Vec<Route>,
-        owner: Owner,
+        finding: FindingIndex,
     ) {
         let routes = |plan: &Self| plan.work.routes.get(&slot).cloned().unwrap_or_default();
-        let owner_of =
-            |plan: &Self, route: &Route| plan.owner_of_route(route, &plan.work).unwrap_or(owner);
+        let finding_of = |plan: &Self, route: &Route| {
+            plan.finding_of_route(route, &plan.work).unwrap_or(finding)
+        };
         let mut here: Vec<Route> = doomed.extract_if(.., |route| route.slot == slot).collect();
         let count: usize = here.iter().map(|route| 1 + self.twins_of(route)).sum();
         if let ([only], true) = (wanted, routes(self).len() == here.len() && count <= 1) {
@@ -245,14 +248,14 @@ impl Plan<'_> {
             let verb = if before == 0 && here.is_empty() { "add" } else { "replace" };
             // A step may have spared the wanted route, and `replace` fails if that stands second.
             for route in here.iter().filter(|_| before > 1) {
-                self.delete_route(route, owner_of(self, route));
+                self.delete_route(route, finding_of(self, route));
             }
             self.work.routes.remove(&slot);
-            return self.put_route(verb, only, owner_of(self, only));
+            return self.put_route(verb, only, finding_of(self, only));
         }
         let kept = loop {
             for route in here.drain(..) {
-                self.delete_route(&route, owner_of(self, &route));
+                self.delete_route(&route, finding_of(self, &route));
             }
             let mut kept = 0;
             for route in routes(self) {
@@ -267,19 +270,20 @@ impl Plan<'_> {
             }
         };
         for route in &wanted[kept..] {
-            if !routes(self).iter().any(|own| self.is_equal(own, route)) {
-                self.put_route("append", route, owner_of(self, route));
+            if !routes(self).iter().any(|planned| self.is_equal(planned, route)) {
+                self.put_route("append", route, finding_of(self, route));
             }
         }
     }
 
-    fn put_route(&mut self, verb: &str, route: &Route, owner: Owner) {
-        self.run(owner, commands::route(verb, route, &self.work, |hop| self.needs_onlink(hop)));
+    fn put_route(&mut self, verb: &str, route: &Route, finding: FindingIndex) {
+        self.run(finding, commands::route(verb, route, &self.work, |hop| self.needs_onlink(hop)));
         self.work.routes.entry(route.slot).or_default().push(route.clone());
-        self.restored_routes.insert((route.slot.table, route.slot.destination), owner);
+        self.restored_routes.insert((route.slot.table, route.slot.destination), finding);
     }
 
-    /// The flag is not recorded. It is given wherever the kernel might not find the gateway.
+    /// Whether to give a hop the flag `onlink`. The baseline does not record the flag, so it is
+    /// given wherever the kernel might not find the gateway.
     fn needs_onlink(&self, hop: &Hop) -> bool {
         let Some(gateway) = hop.gateway.filter(|ip| ip.is_ipv4() || !needs_link(*ip)) else {
             return false;
@@ -297,7 +301,8 @@ impl Plan<'_> {
         });
         // A node whose subnet routes are not read has them all the same.
         let mut subnets = self.work.addresses_on(hop.link).filter_map(|address| address.subnet());
-        let is_unread = !self.work.has_static_routes() && subnets.any(|own| own.contains(&gateway));
+        let is_unread =
+            !self.work.has_static_routes() && subnets.any(|subnet| subnet.contains(&gateway));
         is_refused || !(is_unread || first.is_some_and(is_direct))
     }
 }

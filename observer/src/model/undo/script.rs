@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::plan::{Drift, Owner, Plan, Step};
+use super::plan::{Drift, FindingIndex, Plan, Step};
 use super::{paths, stages};
 use crate::model::baseline::Baseline;
 use crate::model::facts::key::{Key, Property};
@@ -13,10 +13,11 @@ use crate::model::pair::Pair;
 use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::paths::moves::{Move, moves};
 
-/// The work grows with their square, and nobody would read such a script.
+/// The largest number of findings that get a script. The work grows with the square of their
+/// number, and nobody would read a longer script.
 const MAX_FINDINGS: usize = 2000;
 
-/// Returns the script's lines, and fills in each finding's own.
+/// Returns the script's lines, and fills in the `undo` lines of each finding.
 pub fn script(
     baseline: Option<&Baseline>,
     (present, scope, detached): (&Network, &Scope, &[DetachedPort]),
@@ -27,7 +28,7 @@ pub fn script(
         let line = format!("# There is no script, since {why}.");
         (vec![line.clone()], vec![vec![line]; findings.len()])
     };
-    let (lines, own) = match baseline {
+    let (lines, by_finding) = match baseline {
         _ if count == 0 => without("nothing differs from the baseline"),
         Some(baseline) if count <= MAX_FINDINGS => write(
             &Drift::new(Pair::new(&baseline.network, present), scope, findings),
@@ -37,9 +38,9 @@ pub fn script(
         Some(_) => without(&format!("there are more than {MAX_FINDINGS} findings")),
         None => without("the baseline or the network cannot be read"),
     };
-    for (finding, own) in findings.iter_mut().zip(own) {
+    for (finding, undo) in findings.iter_mut().zip(by_finding) {
         finding.undo = match finding.is_drift() {
-            true => own,
+            true => undo,
             false => vec![
                 "# This is no difference from the baseline. Its message says what to do.".into(),
             ],
@@ -56,19 +57,19 @@ fn write(
 ) -> (Vec<String>, Vec<Vec<String>>) {
     let moved: Vec<Move> = moves(Pair::new(drift.accepted, drift.present), drift.scope);
     let mut plan = stages::plan(drift, baseline, &moved, detached);
-    let mut said: HashSet<(Owner, Step)> = HashSet::new();
+    let mut said: HashSet<(FindingIndex, Step)> = HashSet::new();
     plan.steps.retain(|step| matches!(step.1, Step::Run(_)) || said.insert(step.clone()));
-    let mut own = steps_by_finding(&plan);
-    let mut lines = paths::warning(drift, &moved, &own);
-    paths::add_steps_of_causes(drift, &moved, &mut own);
-    for (owner, steps) in own.iter_mut().enumerate() {
-        if steps.is_empty() && drift.findings[owner].is_drift() {
-            plan.leave(owner, "no command is known for it; `netdrift log` shows what led to it");
+    let mut by_finding = steps_by_finding(&plan);
+    let mut lines = paths::warning(drift, &moved, &by_finding);
+    paths::add_steps_of_causes(drift, &moved, &mut by_finding);
+    for (finding, steps) in by_finding.iter_mut().enumerate() {
+        if steps.is_empty() && drift.findings[finding].is_drift() {
+            plan.leave(finding, "no command is known for it; `netdrift log` shows what led to it");
             steps.extend(plan.steps.last().map(|(_, step)| step.clone()));
         }
     }
 
-    let line = |owner: Owner, step: &Step| match (step, &drift.findings[owner]) {
+    let line = |finding: FindingIndex, step: &Step| match (step, &drift.findings[finding]) {
         (Step::Run(command), _) => command.clone(),
         (Step::Leave(why), Finding { kind, subject, .. }) => {
             format!("# Left: {kind} {subject}: {why}.")
@@ -77,34 +78,37 @@ fn write(
     let host = &drift.present.host_name;
     lines.push(format!("# This brings back the baseline of {host}. Read it, then run it as root."));
     plan.steps.sort_by_key(|(_, step)| matches!(step, Step::Leave(_)));
-    lines.extend(plan.steps.iter().map(|(owner, step)| line(*owner, step)));
-    let own = own.iter().enumerate();
+    lines.extend(plan.steps.iter().map(|(finding, step)| line(*finding, step)));
+    let by_finding = by_finding.iter().enumerate();
     (
         lines,
-        own.map(|(owner, steps)| steps.iter().map(|step| line(owner, step)).collect()).collect(),
+        by_finding
+            .map(|(finding, steps)| steps.iter().map(|step| line(finding, step)).collect())
+            .collect(),
     )
 }
 
-/// A finding that needs no step of its own, such as an address that goes with its link, gets that link's.
+/// Groups the steps by finding. A finding that needs no step of its own, such as an address that
+/// goes with its link, gets the steps of that link.
 fn steps_by_finding(plan: &Plan) -> Vec<Vec<Step>> {
-    let mut own: Vec<Vec<Step>> = vec![Vec::new(); plan.drift.findings.len()];
-    plan.steps.iter().for_each(|(owner, step)| own[*owner].push(step.clone()));
-    for (owner, change) in plan.drift.changes() {
+    let mut by_finding: Vec<Vec<Step>> = vec![Vec::new(); plan.drift.findings.len()];
+    plan.steps.iter().for_each(|(finding, step)| by_finding[*finding].push(step.clone()));
+    for (finding, change) in plan.drift.changes() {
         let by_link =
             change.keys().flat_map(Key::devices).find_map(|name| plan.touched_links.get(name));
         let by_other = || match &change.key {
             Key::Property(name, Property::Carrier) => {
                 plan.touched_links.get(&plan.name(plan.link(name)?.peer?))
             }
-            // The route that takes another's place undoes both.
+            // One `replace` undoes both the removal of a route and the addition of its successor.
             Key::Route(route) => {
                 plan.restored_routes.get(&(route.slot.table, route.slot.destination))
             }
             _ => None,
         };
-        if let Some(other) = by_other().or(by_link).filter(|_| own[owner].is_empty()) {
-            own[owner] = own[*other].clone();
+        if let Some(other) = by_other().or(by_link).filter(|_| by_finding[finding].is_empty()) {
+            by_finding[finding] = by_finding[*other].clone();
         }
     }
-    own
+    by_finding
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::plan::{Owner, Plan};
+use super::plan::{FindingIndex, Plan};
 use super::shell::word;
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
@@ -10,7 +10,8 @@ use crate::model::network::section::{SYSCTL, SectionFact, SectionValue};
 use crate::model::network::sysctl::{OF_EACH_LINK, Sysctl};
 use crate::model::network::{LinkId, MIN_IPV6_MTU};
 
-/// No sysctl has this value, so one that is given it is written in any case.
+/// Marks a sysctl whose value the plan cannot predict. It equals no real value, so the script
+/// writes that sysctl in any case.
 const UNCERTAIN: &str = "?";
 
 impl Plan<'_> {
@@ -18,7 +19,8 @@ impl Plan<'_> {
         &mut self.work.sections.entry(SYSCTL.into()).or_default().facts
     }
 
-    /// A link that is new, or has IPv6 anew, starts with the defaults.
+    /// Returns a sysctl's planned value. A link that is new, or has just regained IPv6, starts with
+    /// the defaults.
     pub(super) fn sysctl(&self, sysctl: &Sysctl) -> Option<&Name> {
         let default = sysctl.leaders().pop().filter(|_| sysctl.link.is_some());
         let value = self.work.section_value(SYSCTL, &sysctl.name);
@@ -32,10 +34,11 @@ impl Plan<'_> {
         }
     }
 
-    /// Of the families that start with `family`.
+    /// Drops a link's sysctls from the plan, for each family whose name starts with `family`.
     pub(super) fn forget_sysctls(&mut self, link: &Name, family: &str) {
-        for (own, last) in OF_EACH_LINK.into_iter().filter(|(own, _)| own.starts_with(family)) {
-            self.sysctls().remove(&Sysctl::name_for(own, link, last));
+        for (known, last) in OF_EACH_LINK.into_iter().filter(|(known, _)| known.starts_with(family))
+        {
+            self.sysctls().remove(&Sysctl::name_for(known, link, last));
         }
     }
 
@@ -48,26 +51,28 @@ impl Plan<'_> {
             self.drift.facts.old.contains_key(&Key::in_section(&SYSCTL.into(), &sysctl.name))
         });
         wanted.sort_by_key(|(sysctl, _)| sysctl.leaders().len());
-        let mut written: BTreeMap<Name, Owner> = BTreeMap::new();
-        let by_address = self.drift.changes().filter_map(|(owner, change)| match change.key {
-            Key::Address(link, ..) => Some((link, owner)),
+        let mut written: BTreeMap<Name, FindingIndex> = BTreeMap::new();
+        let by_address = self.drift.changes().filter_map(|(finding, change)| match change.key {
+            Key::Address(link, ..) => Some((link, finding)),
             _ => None,
         });
-        let by_address: BTreeMap<Name, Owner> = by_address.collect();
+        let by_address: BTreeMap<Name, FindingIndex> = by_address.collect();
         for (sysctl, fact) in &wanted {
-            // A link that is covered again only once its address is back has no findings for these.
+            // A link may be covered only once its address is back. Its sysctls then have no
+            // findings, so their steps serve the address's finding.
             let is_unread = self.work.section_value(SYSCTL, &sysctl.name).is_none();
             let by_address =
                 || by_address.get(sysctl.link.as_ref().filter(|_| is_unread)?).copied();
-            let owner = self
-                .owner_on_link(&Key::in_section(&SYSCTL.into(), &sysctl.name))
+            let finding = self
+                .finding_on_link(&Key::in_section(&SYSCTL.into(), &sysctl.name))
                 .or_else(by_address);
             let by_leader = || sysctl.leaders().iter().find_map(|name| written.get(name).copied());
             let differs = self.sysctl(sysctl).is_some_and(|now| *now != fact.value.text);
-            if let Some(owner) = owner.or_else(by_leader).filter(|_| differs && self.exists(sysctl))
-                && self.write_sysctl(sysctl, fact, owner)
+            if let Some(finding) =
+                finding.or_else(by_leader).filter(|_| differs && self.exists(sysctl))
+                && self.write_sysctl(sysctl, fact, finding)
             {
-                written.insert(sysctl.name.clone(), owner);
+                written.insert(sysctl.name.clone(), finding);
                 self.note_followers(sysctl, &fact.value, &wanted);
             }
         }
@@ -78,7 +83,7 @@ impl Plan<'_> {
         sysctl.link.iter().all(|name| self.link(name).is_some_and(|link| link.mtu >= needs))
     }
 
-    fn write_sysctl(&mut self, sysctl: &Sysctl, fact: &SectionFact, owner: Owner) -> bool {
+    fn write_sysctl(&mut self, sysctl: &Sysctl, fact: &SectionFact, finding: FindingIndex) -> bool {
         let value = &fact.value.text;
         if sysctl.name.ends_with(".disable_ipv6") && value.as_str() != "0" {
             let is_all = sysctl.name.contains(".all.");
@@ -89,18 +94,19 @@ impl Plan<'_> {
             let addresses = addresses.filter(|address| address.ip().is_ipv6());
             let why = addresses.filter_map(|address| self.why_address_stays(address, None)).next();
             if let Some(why) = why {
-                self.leave(owner, why);
+                self.leave(finding, why);
                 return false;
             }
-            links.into_iter().for_each(|id| self.lose_ipv6(id, owner));
+            links.into_iter().for_each(|id| self.lose_ipv6(id, finding));
         }
         let path = sysctl.name.split('.').map(|part| part.replace('/', "."));
         let path = format!("/proc/sys/{}", path.collect::<Vec<String>>().join("/"));
-        self.run(owner, format!("echo {} > {}", word(value), word(&path)));
+        self.run(finding, format!("echo {} > {}", word(value), word(&path)));
         self.sysctls().insert(sysctl.name.clone(), fact.clone());
         true
     }
 
+    /// Notes the other sysctls that a write to `all` or `default` changes.
     fn note_followers(
         &mut self,
         leader: &Sysctl,
@@ -111,12 +117,14 @@ impl Plan<'_> {
         if leader.link.is_some() {
             return;
         }
-        for (sysctl, fact) in all.iter().filter(|(own, _)| own.leaders().contains(&leader.name)) {
+        for (sysctl, fact) in
+            all.iter().filter(|(sysctl, _)| sysctl.leaders().contains(&leader.name))
+        {
             let value = match is_default {
                 false if leader.is_overwritten_by_all() || sysctl.is_overwritten_by_all() => {
                     value.clone()
                 }
-                // It reaches each link on which the key was never written.
+                // A write to `default` changes each link on which the key was never written.
                 true if self.sysctl(sysctl) != Some(&value.text) => SectionValue::new(UNCERTAIN),
                 _ => continue,
             };

@@ -14,7 +14,8 @@ impl Plan<'_> {
         let links = covered_links(self.drift);
         self.rename_links(&links);
         self.delete_links(&links);
-        // A port takes no macvlan, and one with a low MTU would cost its bridge IPv6.
+        // Ports are released and MTUs set early: no macvlan can be made on a port, and a port with
+        // a low MTU would make its bridge lose IPv6.
         links.iter().for_each(|link| self.release_port(link));
         let is_lowest = |link: &&&_| depth(link, self.drift.accepted) == 0 && !can_have_ports(link);
         let lowest: Vec<_> = links.iter().filter(is_lowest).collect();
@@ -31,10 +32,10 @@ impl Plan<'_> {
     }
 }
 
-/// The kernel stacks links no deeper.
+/// The deepest that the kernel stacks links.
 const MAX_DEPTH: usize = 8;
 
-/// The baseline's covered links: each after its parent, and a master after its ports.
+/// Lists the baseline's covered links, each after its parent, and a master after its ports.
 fn covered_links<'a>(drift: &Drift<'a>) -> Vec<&'a Link> {
     let all = drift.accepted.links.values();
     let mut links: Vec<&Link> = all.filter(|link| drift.is_in_baseline(&link.name)).collect();
@@ -42,11 +43,12 @@ fn covered_links<'a>(drift: &Drift<'a>) -> Vec<&'a Link> {
     links
 }
 
-pub(super) fn can_have_ports(link: &Link) -> bool {
+fn can_have_ports(link: &Link) -> bool {
     matches!(link.kind, LinkKind::Bridge | LinkKind::Bond | LinkKind::Team | LinkKind::Vrf)
 }
 
-pub(super) fn depth(link: &Link, network: &Network) -> usize {
+/// Counts the links below this one, such as the parent of a VLAN.
+fn depth(link: &Link, network: &Network) -> usize {
     let parent = |link: &&Link| network.link_named(&network.setting_of(link, Setting::Parent)?);
     std::iter::successors(Some(link), parent).take(MAX_DEPTH).count() - 1
 }
