@@ -1,18 +1,23 @@
-//! Keeps what flaps from reaching a scheduler, where every write causes work on its servers.
-//!
-//! Each item is damped by itself, so one that flaps for ever holds no other back.
+//! Keeps flapping addresses and networks from reaching a scheduler, where every write causes work
+//! on its servers.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+/// How long an item must stay present or absent before the change counts.
 const HOLD: Duration = Duration::from_secs(1);
+/// The longer hold for an item that is flapping.
 const FLAPPING_HOLD: Duration = Duration::from_secs(20);
-/// Coming and going within this time is flapping.
-const QUICK: Duration = Duration::from_secs(5);
-/// So is doing it this often within `FLIP_WINDOW`.
+/// An item that flips twice within this time is flapping.
+const QUICK_FLIP: Duration = Duration::from_secs(5);
+/// An item that flips more often than this within `FLIP_WINDOW` is flapping too.
 const MAX_FLIPS: usize = 4;
 const FLIP_WINDOW: Duration = Duration::from_secs(300);
 
+/// Follows a changing set, and gives a settled copy of it that lags behind.
+///
+/// An item *flips* when it joins or leaves the set. Each item is damped separately, so an item that
+/// flaps for ever does not delay the others.
 pub struct Damper<T> {
     items: BTreeMap<T, ItemHistory>,
     started: bool,
@@ -21,9 +26,11 @@ pub struct Damper<T> {
 #[derive(Default)]
 struct ItemHistory {
     present: bool,
-    /// What it was when it last held still for long enough.
+    /// The value of `present` when the item last stayed unchanged for long enough.
     settled: bool,
+    /// When `settled` takes the value of `present`, unless the item flips again first.
     settles_at: Option<Instant>,
+    /// The times of the latest flips, oldest first.
     flips: VecDeque<Instant>,
 }
 
@@ -34,8 +41,11 @@ impl<T> Default for Damper<T> {
 }
 
 impl<T: Ord + Clone> Damper<T> {
-    /// The first set is taken as settled. `frequent_reads` says that reads are coming in quick
-    /// succession: they then only sample a fast flap, which can look still for several of them.
+    /// Records which items are present. The items of the first call count as settled at once.
+    ///
+    /// `frequent_reads` says that the network is being read in quick succession. Such reads only
+    /// sample a fast flap, which can look unchanged in several of them, so any repeated flip then
+    /// counts as flapping.
     pub fn update(&mut self, present: &BTreeSet<T>, frequent_reads: bool, now: Instant) {
         let first = !std::mem::replace(&mut self.started, true);
         for key in present {
@@ -58,6 +68,7 @@ impl<T: Ord + Clone> Damper<T> {
         self.items.iter().filter(|(_, item)| item.settled).map(|(key, _)| key)
     }
 
+    /// Whether the item has no change that is still waiting to settle.
     pub fn is_steady(&self, key: &T) -> bool {
         self.items.get(key).is_none_or(|item| item.settles_at.is_none())
     }
@@ -66,6 +77,7 @@ impl<T: Ord + Clone> Damper<T> {
         self.items.get(key)?.flips.back().copied()
     }
 
+    /// When the next item settles. Call `update` again at that time.
     pub fn deadline(&self) -> Option<Instant> {
         self.items.values().filter_map(|item| item.settles_at).min()
     }
@@ -74,7 +86,7 @@ impl<T: Ord + Clone> Damper<T> {
 impl ItemHistory {
     fn flip(&mut self, frequent_reads: bool, now: Instant) {
         let flapping = self.flips.len() >= MAX_FLIPS
-            || self.flips.back().is_some_and(|last| frequent_reads || now - *last < QUICK);
+            || self.flips.back().is_some_and(|last| frequent_reads || now - *last < QUICK_FLIP);
         self.present = !self.present;
         self.settles_at = Some(now + if flapping { FLAPPING_HOLD } else { HOLD });
         if self.flips.len() >= MAX_FLIPS {

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 
 use crate::os::small_file;
 
-/// Room for a signed JWT.
+/// The size limit of a token file, which leaves room for a signed JWT.
 const MAX_TOKEN_KIB: u64 = 16;
 
-/// `origin` names the file in errors.
+/// Reads a regular file of at most `max_kib` KiB. `origin` names the file in errors.
 pub(super) fn read(path: &Path, origin: &str, max_kib: u64) -> Result<Vec<u8>> {
     // Opening a pipe would block the whole daemon.
     let metadata = path.metadata().with_context(|| format!("cannot read {origin}"))?;
@@ -19,10 +19,12 @@ pub(super) fn read(path: &Path, origin: &str, max_kib: u64) -> Result<Vec<u8>> {
 
 pub(super) fn read_token(path: &Path) -> Result<String> {
     let origin = format!("the token file {}", path.display());
-    one_word(&String::from_utf8_lossy(&read(path, &origin, MAX_TOKEN_KIB)?), &origin)
+    parse_token(&String::from_utf8_lossy(&read(path, &origin, MAX_TOKEN_KIB)?), &origin)
 }
 
-pub(super) fn one_word(text: &str, origin: &str) -> Result<String> {
+/// Trims a token, and checks that it is one word of printable ASCII. Errors name `origin` and never
+/// quote the text, which is a secret.
+pub(super) fn parse_token(text: &str, origin: &str) -> Result<String> {
     let token = text.trim_start_matches('\u{feff}').trim();
     ensure!(!token.is_empty(), "{origin} is empty");
     ensure!(

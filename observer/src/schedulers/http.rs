@@ -16,11 +16,12 @@ use tokio::time::timeout;
 use crate::model::network::name::Name;
 
 const MAX_ERROR_CHARACTERS: usize = 300;
-/// A scheduler lists each workload with its whole specification.
+/// The limit is generous, because a scheduler lists each workload with its whole specification.
 const MAX_BODY_BYTES: usize = 64 << 20;
 
 pub struct Client {
     sender: SendRequest<Full<Bytes>>,
+    /// The task that does the connection's I/O. Aborting it closes the connection.
     driver: JoinHandle<()>,
 }
 
@@ -30,7 +31,7 @@ impl Client {
     ) -> Result<Self> {
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         let driver = tokio::spawn(async {
-            // Its error also reaches the request that it ends.
+            // An error of the connection also fails the pending request, which reports it.
             let _ = connection.await;
         });
         Ok(Self { sender, driver })
@@ -58,12 +59,13 @@ pub async fn read_body(response: Response<Incoming>) -> Result<Bytes> {
     }
 }
 
-/// A server's complaint, fit for a log.
-pub fn quotable(said: &str, token: Option<&str>) -> Name {
-    let text = token.map_or(said.to_owned(), |token| said.replace(token, "<token>"));
+/// Makes a server's error message safe to log: hides the token, shortens the text and escapes
+/// control characters.
+pub fn safe_to_log(message: &str, token: Option<&str>) -> Name {
+    let text = token.map_or(message.to_owned(), |token| message.replace(token, "<token>"));
     text.trim().chars().take(MAX_ERROR_CHARACTERS).collect::<String>().as_str().into()
 }
 
-pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn with_timeout<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
 }

@@ -1,4 +1,5 @@
-//! All that the daemon and `doctor` know of a scheduler.
+//! The interface between a scheduler and the rest of netdrift: the `Scheduler` trait, the channels
+//! that its task gets, and the reports that the task sends back.
 
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -18,23 +19,25 @@ use crate::model::requirements::declarations::Declared;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
+/// A boxed future, which lets `Scheduler` be a trait object.
 pub type Work<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// Makes a scheduler from its section of the config, if that is there.
+/// Makes a scheduler from its section of the config. It returns `None` if the section is absent.
 pub type Constructor = fn(&Config) -> Option<Box<dyn Scheduler>>;
 
 /// One scheduler, with the settings that it was made from.
 pub trait Scheduler: Send + Sync {
-    /// Names its check and its findings.
+    /// The source of this scheduler's findings, which is also the name of its check.
     fn source(&self) -> Source;
 
-    /// When a reload makes this false, its task is stopped and a new one started.
+    /// Whether `config` has the settings that this scheduler was made from. When a reload changes
+    /// them, the scheduler's task is stopped and a new task is started.
     fn has_settings_of(&self, config: &Config) -> bool;
 
     /// Checks the settings without opening a file or a socket.
     fn check_settings(&self) -> Result<()>;
 
-    /// What is amiss in the config, and is no reason to refuse it.
+    /// Describes the flaws of the config that are not bad enough to refuse it.
     fn warnings(&self, declared: &Declared) -> Vec<String>;
 
     /// Compares the scheduler's view of the node with the network once, and changes nothing.
@@ -48,13 +51,14 @@ pub trait Scheduler: Send + Sync {
     /// What `doctor` advises when `check_once` fails.
     fn advice_on_failure(&self) -> &'static str;
 
-    /// Compares, reports and acts until it is told to stop.
+    /// Makes the task that compares, reports and acts until `context.stop` fires.
     fn run(&self, context: TaskContext) -> Work<'static, ()>;
 }
 
+/// A finding of `Scheduler::check_once`.
 pub struct Diagnosed {
     pub finding: Finding,
-    /// Shell commands that end it, for `doctor` to print.
+    /// Shell commands that resolve the finding, for `doctor` to print.
     pub fix: Option<String>,
 }
 
@@ -64,23 +68,26 @@ pub struct TaskContext {
     pub reports: mpsc::Sender<Report>,
     pub counters: Counters,
     pub state_dir: PathBuf,
-    /// The task may still clean up afterwards, briefly: the daemon waits for it.
+    /// Tells the task to end. The daemon then waits briefly, so that the task can clean up.
     pub stop: oneshot::Receiver<()>,
 }
 
+/// A message from a scheduler's task to the daemon.
 #[derive(Debug)]
-
 pub enum Report {
     /// All of the scheduler's findings, or why they could not be worked out.
     Checked(Result<Vec<Finding>, String>),
-    /// The findings as far as they are known, and why the check fails all the same.
+    /// The findings as far as they are known, and why the check fails nevertheless.
     CheckedInPart(Vec<Finding>, String),
-    /// For the history.
+    /// A history entry that records the outcome of a repair.
     Repair(Box<Entry>),
+    /// The names of this node's pods, by which actors are named.
     Pods(PodNames),
 }
 
-pub(super) fn say_the_same(old: &[Finding], new: &[Finding]) -> bool {
+/// Whether both lists have the same subjects, severities and messages, in the same order. Times and
+/// actors are not compared.
+pub(super) fn same_findings(old: &[Finding], new: &[Finding]) -> bool {
     let alike = |a: &Finding, b: &Finding| {
         (&a.subject, a.severity, &a.message) == (&b.subject, b.severity, &b.message)
     };

@@ -1,4 +1,8 @@
-//! Compares what a scheduler has on record about this node with the kernel.
+//! Compares what a scheduler (Nomad or Kubernetes) has on record about this node with the kernel.
+//!
+//! `interface` has the `Scheduler` trait, which the folders `nomad` and `kubernetes` implement, and
+//! `supervisor` keeps each scheduler's task running in the daemon. The other files are their
+//! toolbox: an HTTP client, TLS, credential files, deadlines and the damping of flaps.
 
 mod damper;
 mod deadline;
@@ -6,7 +10,7 @@ mod files;
 mod http;
 pub mod interface;
 mod kubernetes;
-pub mod nomad;
+mod nomad;
 pub mod supervisor;
 mod tls;
 
@@ -18,13 +22,15 @@ use self::interface::{Constructor, Scheduler};
 use crate::config::Config;
 use crate::model::requirements::declarations::DeclaredNetwork;
 
-/// A new scheduler is one line here.
+/// The constructor of every supported scheduler. To add a scheduler, list it here.
 pub const ALL: &[Constructor] = &[nomad::from_config, kubernetes::from_config];
 
+/// The schedulers that have a section in the config.
 pub fn configured(config: &Config) -> impl Iterator<Item = Box<dyn Scheduler>> {
     ALL.iter().filter_map(|construct| construct(config))
 }
 
+/// The configured schedulers' warnings about the config.
 pub fn warnings(config: &Config) -> Vec<String> {
     configured(config).flat_map(|scheduler| scheduler.warnings(&config.scope.declared)).collect()
 }
@@ -37,11 +43,13 @@ pub struct WaitOptions {
     nomad: bool,
 }
 
-/// What a scheduler last declared. Networks of one name are alternatives.
+/// The networks that `netdrift wait` waits for on behalf of a scheduler.
 pub enum Awaited {
+    /// No flag names a scheduler.
     NotAsked,
-    /// With the reason.
+    /// The scheduler's networks are not known. The text tells the user why.
     Unknown(String),
+    /// The networks that the scheduler last declared. Entries with the same name are alternatives.
     Networks(Vec<DeclaredNetwork>),
 }
 

@@ -1,4 +1,4 @@
-//! Keeps one scheduler's task running with the present config.
+//! Starts a scheduler's task, and restarts it when a reload changes the scheduler's settings.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use crate::model::findings::kind::Source;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
-/// Returns when the views end, once the task has cleaned up.
+/// Runs the scheduler's task whenever the config has its section, and passes its reports on.
+/// Returns when the daemon has stopped publishing views and the task has cleaned up.
 pub async fn supervise(
     construct: Constructor,
     mut views: watch::Receiver<Arc<View>>,
@@ -18,12 +19,12 @@ pub async fn supervise(
     counters: Counters,
     state_dir: PathBuf,
 ) {
-    while let Some(scheduler) = configured(construct, &mut views).await {
+    while let Some(scheduler) = wait_until_configured(construct, &mut views).await {
         let (stop, stopped) = oneshot::channel();
-        let (own_reports, mut received) = mpsc::channel(1);
+        let (task_reports, mut received) = mpsc::channel(1);
         let task = tokio::spawn(scheduler.run(TaskContext {
             views: views.clone(),
-            reports: own_reports,
+            reports: task_reports,
             counters: counters.clone(),
             state_dir: state_dir.clone(),
             stop: stopped,
@@ -47,7 +48,7 @@ pub async fn supervise(
 }
 
 /// Waits for the scheduler's section in the config, and for a network to compare with.
-async fn configured(
+async fn wait_until_configured(
     construct: Constructor,
     views: &mut watch::Receiver<Arc<View>>,
 ) -> Option<Box<dyn Scheduler>> {

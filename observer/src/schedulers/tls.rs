@@ -1,4 +1,5 @@
-//! TLS towards a scheduler. Files are read for each connection, so renewed ones apply at once.
+//! Opens TLS connections to a scheduler. Callers read the certificate files for each connection, so
+//! a renewed certificate applies at once.
 
 use std::sync::Arc;
 
@@ -17,22 +18,23 @@ use tokio_rustls::rustls::{
 
 use crate::os::pem::Pem;
 
+/// Which server certificates are accepted.
 pub enum Trust {
     Roots(RootCertStore),
-    /// The operator switched verification off.
+    /// Every certificate is accepted, because the operator switched verification off.
     Any,
 }
 
 impl Trust {
-    /// `None` if none of them is usable.
-    pub fn in_roots(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
+    /// Trusts the given CA certificates. Returns `None` if none of them is usable.
+    pub fn from_roots(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates);
         (!roots.is_empty()).then_some(Self::Roots(roots))
     }
 }
 
-/// A client's.
+/// The client certificate and private key with which netdrift authenticates itself.
 pub struct Identity {
     pub certificate: Pem,
     pub key: Pem,
@@ -73,7 +75,7 @@ fn client_config(trust: Trust, identity: Option<Identity>) -> Result<ClientConfi
         .with_context(|| format!("cannot use {} with {}", certificate.origin, key.origin))
 }
 
-/// Checks the handshake's signatures, and not whose certificate it is.
+/// A verifier that accepts any certificate, but still checks the handshake's signatures.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 

@@ -1,6 +1,6 @@
-//! Where the API server is, and how to be trusted by it.
+//! The API server's address and the credentials for it.
 //!
-//! It is read for each connection, so a rotated token or certificate applies at once.
+//! They are read anew for each connection, so a rotated token or certificate applies at once.
 
 use std::env;
 use std::path::Path;
@@ -14,10 +14,11 @@ use crate::schedulers::files::read_token;
 use crate::schedulers::tls::{Identity, Trust};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const HTTPS_PORT: u16 = 443;
 
 pub(super) struct Access {
     pub(super) server: Server,
-    /// In the server's certificate, if that is not its host.
+    /// The name to expect in the server's certificate, if it differs from the server's host.
     pub(super) server_name: Option<String>,
     pub(super) trust: Trust,
     pub(super) identity: Option<Identity>,
@@ -26,16 +27,17 @@ pub(super) struct Access {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Server {
+    /// The host and port as the URL has them, for the `Host` header and for messages.
     pub(super) authority: String,
     pub(super) host: String,
     pub(super) port: u16,
-    /// What a proxy in front of several clusters puts before each path.
+    /// The path that precedes every API path, as with a proxy in front of several clusters.
     pub(super) prefix: String,
 }
 
 impl Server {
     pub(super) fn parse(url: &str) -> Result<Self> {
-        // Checked before any message quotes the text.
+        // This check comes first, because the later errors quote the URL.
         ensure!(!url.contains(['@', '?']), "the server's URL cannot hold a password or a query");
         let uri: Uri = url.trim().parse().with_context(|| format!("`{url}` is not a URL"))?;
         let (Some("https"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
@@ -45,7 +47,7 @@ impl Server {
         Ok(Self {
             authority: authority.to_string(),
             host: authority.host().trim_matches(['[', ']']).to_owned(),
-            port: (authority.port_u16().or((!has_port).then_some(443)))
+            port: (authority.port_u16().or((!has_port).then_some(HTTPS_PORT)))
                 .with_context(|| format!("the port in `{url}` must be 1 to 65535"))?,
             prefix: uri.path().trim_end_matches('/').to_owned(),
         })
@@ -53,7 +55,8 @@ impl Server {
 }
 
 impl Access {
-    pub(super) fn of_service_account() -> Result<Self> {
+    /// Reads the address and the credentials that Kubernetes gives to every pod.
+    pub(super) fn from_service_account() -> Result<Self> {
         let (Ok(host), Ok(port)) =
             (env::var("KUBERNETES_SERVICE_HOST"), env::var("KUBERNETES_SERVICE_PORT"))
         else {
@@ -72,5 +75,5 @@ impl Access {
 }
 
 pub(super) fn trust_in(certificates: Vec<CertificateDer<'static>>) -> Result<Trust> {
-    Trust::in_roots(certificates).context("there is no usable CA certificate for the API server")
+    Trust::from_roots(certificates).context("there is no usable CA certificate for the API server")
 }

@@ -19,11 +19,12 @@ use super::kubeconfig;
 use super::objects::{Failure, List, Resource};
 use super::settings::Settings;
 use crate::config::NodeName;
-use crate::schedulers::http::{Client, quotable, read_body, within};
+use crate::schedulers::http::{Client, read_body, safe_to_log, with_timeout};
 use crate::schedulers::tls;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A server that was switched off closes no connection. These find that out in 25 s.
+/// A server that is switched off does not close its connections. With these three settings, TCP
+/// keepalive detects that in 25 s.
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 const KEEPALIVE_PROBES: u32 = 2;
@@ -32,7 +33,7 @@ pub(super) struct Connection {
     client: Client,
     server: Server,
     token: Option<String>,
-    /// The connection dies in silence if the node loses this address.
+    /// The connection's source address. If the node loses it, the connection dies without an error.
     pub(super) local_address: IpAddr,
 }
 
@@ -40,9 +41,9 @@ impl Connection {
     pub(super) async fn open(settings: &Settings) -> Result<Self> {
         let Access { server, server_name, trust, identity, token } = match &settings.kubeconfig {
             Some(path) => kubeconfig::read(path)?,
-            None => Access::of_service_account()?,
+            None => Access::from_service_account()?,
         };
-        let (client, local_address) = within(TIMEOUT, async {
+        let (client, local_address) = with_timeout(TIMEOUT, async {
             let stream = TcpStream::connect((server.host.as_str(), server.port)).await?;
             stream.set_nodelay(true)?;
             sockopt::set_socket_keepalive(&stream, true)?;
@@ -59,15 +60,18 @@ impl Connection {
         Ok(Self { client, server, token, local_address })
     }
 
+    /// Lists the objects of type `T` that belong to the node.
     pub(super) async fn list<T: Resource>(&mut self, node: &NodeName) -> Result<List<T>> {
         let query = if T::METADATA_ONLY { "resourceVersion=0" } else { "" };
         let request = self.get::<T>(node, query, "PartialObjectMetadataList");
-        within(TIMEOUT, async { parse(&read_body(self.send(request, Bytes::new()).await?).await?) })
-            .await
-            .with_context(|| format!("cannot list {}", T::PLURAL))
+        with_timeout(TIMEOUT, async {
+            parse(&read_body(self.send(request, Bytes::new()).await?).await?)
+        })
+        .await
+        .with_context(|| format!("cannot list {}", T::PLURAL))
     }
 
-    /// The changes after `version`, as they come.
+    /// Starts a watch. The returned body streams the changes after `version`, one per line.
     pub(super) async fn watch<T: Resource>(
         &mut self,
         node: &NodeName,
@@ -75,28 +79,31 @@ impl Connection {
     ) -> Result<Incoming> {
         let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={version}");
         let request = self.get::<T>(node, &query, "PartialObjectMetadata");
-        let response = within(TIMEOUT, self.send(request, Bytes::new())).await;
+        let response = with_timeout(TIMEOUT, self.send(request, Bytes::new())).await;
         response.map(Response::into_body).with_context(|| format!("cannot watch {}", T::PLURAL))
     }
 
-    /// Lists in `patch` are merged by their keys, so other programs' entries stay.
+    /// Applies a strategic merge patch. It merges lists by their keys, so other programs' entries
+    /// stay.
     pub(super) async fn patch(&mut self, path: &str, patch: &Value) -> Result<()> {
         self.write(Method::PATCH, path, "application/strategic-merge-patch+json", patch).await
     }
 
-    /// It is no error if an object of that name exists.
+    /// Creates an object. An existing object of the same name counts as success.
     pub(super) async fn create(&mut self, path: &str, object: &Value) -> Result<()> {
         self.write(Method::POST, path, "application/json", object).await
     }
 
     async fn write(&mut self, method: Method, path: &str, kind: &str, body: &Value) -> Result<()> {
         let request = self.request(method, path).header(CONTENT_TYPE, kind);
-        within(TIMEOUT, async {
+        with_timeout(TIMEOUT, async {
             read_body(self.send(request, body.to_string().into()).await?).await.map(drop)
         })
         .await
     }
 
+    /// Builds a request for the node's objects of type `T`. `metadata_kind` is the form of answer
+    /// to ask for if `T` needs only metadata.
     fn get<T: Resource>(&self, node: &NodeName, query: &str, metadata_kind: &str) -> Builder {
         let path = format!("{}?fieldSelector={}%3D{node}&{query}", T::PLURAL, T::NODE_FIELD);
         let accepted = match T::METADATA_ONLY {
@@ -127,16 +134,16 @@ impl Connection {
         }
         let body = read_body(response).await.unwrap_or_default();
         let failure: Failure = serde_json::from_slice(&body).unwrap_or_default();
-        let said = quotable(&failure.message, self.token.as_deref());
+        let message = safe_to_log(&failure.message, self.token.as_deref());
         match status {
             StatusCode::UNAUTHORIZED => bail!("the API server refused the credentials"),
-            _ if said.is_empty() => bail!("the API server answered {status}"),
-            _ => bail!("the API server answered {status}: {said}"),
+            _ if message.is_empty() => bail!("the API server answered {status}"),
+            _ => bail!("the API server answered {status}: {message}"),
         }
     }
 }
 
-/// The parser's own message can quote the answer.
+/// Parses an answer. The parser's error message is left out, because it can quote the answer.
 pub(super) fn parse<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
     serde_json::from_slice(answer)
         .map_err(|error| anyhow!("the answer is not an API server's (column {})", error.column()))

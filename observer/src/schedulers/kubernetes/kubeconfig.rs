@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use super::access::{Access, Server, trust_in};
 use crate::config::text::decode;
 use crate::os::pem::Pem;
-use crate::schedulers::files::{self, one_word, read_token};
+use crate::schedulers::files::{self, parse_token, read_token};
 use crate::schedulers::tls::{Identity, Trust};
 
 const MAX_KIB: u64 = 1024;
@@ -25,6 +25,7 @@ struct Document {
     users: Option<Vec<Named<User>>>,
 }
 
+/// An entry of `contexts`, `clusters` or `users`.
 #[derive(Deserialize)]
 struct Named<T> {
     name: String,
@@ -73,10 +74,10 @@ pub(super) fn read(path: &Path) -> Result<Access> {
     parse(&bytes, path.parent().unwrap_or(path)).with_context(|| format!("cannot use {origin}"))
 }
 
-/// Relative paths start at `folder`.
+/// Parses a kubeconfig. Relative paths in it are resolved from `folder`.
 pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Access> {
     let text = decode(bytes).map_err(|line| anyhow!("line {line} is not UTF-8"))?;
-    // A snippet would copy credentials into the log.
+    // The error leaves out the snippet of the file, which could copy credentials into the log.
     let document: Option<Document> =
         serde_saphyr::from_str(&text).map_err(|error| anyhow!("{}", error.without_snippet()))?;
     let Document { current_context, contexts, clusters, users } = document.unwrap_or_default();
@@ -121,7 +122,7 @@ pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Access> {
         },
         token: match (user.token_file, user.token) {
             (Some(file), _) => Some(read_token(&folder.join(file))?),
-            (None, token) => token.map(|token| one_word(&token, "`token`")).transpose()?,
+            (None, token) => token.map(|token| parse_token(&token, "`token`")).transpose()?,
         },
     })
 }
@@ -131,7 +132,8 @@ fn find<T>(list: Option<Vec<Named<T>>>, what: &str, name: &str) -> Result<T> {
     found.map(|named| named.item).with_context(|| format!("it has no {what} `{name}`"))
 }
 
-/// `base64` wraps its lines, and YAML joins them with spaces.
+/// Decodes the value of a `*-data` key. Whitespace is dropped first, because the `base64` command
+/// wraps its lines and YAML joins them with spaces.
 fn decoded(key: String, data: &str) -> Result<Pem> {
     let bytes = BASE64_STANDARD.decode(data.split_whitespace().collect::<String>());
     Ok(Pem::new(bytes.map_err(|_| anyhow!("{key} is not base64"))?, key))

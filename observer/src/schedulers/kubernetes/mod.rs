@@ -1,6 +1,10 @@
-//! Compares Kubernetes's record of this node with the kernel, and tells it of findings.
+//! Compares Kubernetes's record of this node with the kernel, and publishes findings on the Node.
 //!
-//! `task` is the daemon's loop for it. `comparison`, `pods`, `wording` and `publishing` are pure.
+//! `settings`, `access` and `kubeconfig` say how to reach the API server. `connection` makes the
+//! requests, `objects` parses the answers, and `watch` follows the Node and its pods. Four modules
+//! do no I/O: `comparison` makes the findings, `pods` keeps the pods' names, `wording` writes the
+//! text of the condition and the Events, and `publishing` decides when to send them. `task` ties
+//! all of these together in the daemon.
 
 mod access;
 mod comparison;
@@ -47,7 +51,8 @@ impl Scheduler for Kubernetes {
         config.kubernetes.as_ref() == Some(&self.0)
     }
 
-    /// The rest comes from the node and the pod, and a config is also checked away from both.
+    /// There is nothing to check here. The defaults come from the node and the pod, and a config
+    /// must also pass `check-config` on another machine.
     fn check_settings(&self) -> Result<()> {
         Ok(())
     }

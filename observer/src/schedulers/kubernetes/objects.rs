@@ -1,4 +1,4 @@
-//! The few fields of the API's objects that matter here.
+//! The Kubernetes API's objects, reduced to the few fields that netdrift uses.
 
 use std::net::IpAddr;
 
@@ -8,21 +8,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::words::words;
 
+/// The type of the Node condition that netdrift publishes.
 pub(super) const CONDITION: &str = "NetworkDrift";
 
 /// A kind of object that is listed and watched for one node.
 pub(super) trait Resource: DeserializeOwned + Send + 'static {
+    /// The resource's name in API paths.
     const PLURAL: &str;
     /// The field that holds the node's name.
     const NODE_FIELD: &str;
-    /// Spec and status stay on the server, which may also answer from its cache.
+    /// Whether to ask only for metadata. The server then omits spec and status, and may answer from
+    /// its cache.
     const METADATA_ONLY: bool;
 }
 
 #[derive(Deserialize)]
 pub(super) struct List<T> {
     pub(super) metadata: ListMetadata,
-    /// A list of metadata has `null` for none.
+    /// In a list of metadata, the server writes `null` instead of an empty list.
     #[serde(deserialize_with = "empty_if_null", bound = "T: Deserialize<'de>")]
     pub(super) items: Vec<T>,
 }
@@ -50,6 +53,7 @@ pub(super) enum WatchEvent<T> {
     Error(Failure),
 }
 
+/// The `Status` object with which the server reports an error.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Failure {
@@ -67,7 +71,7 @@ pub(super) struct Node {
 #[serde(default)]
 struct NodeStatus {
     addresses: Vec<NodeAddress>,
-    /// Other programs' are not held to the form of ours.
+    /// The conditions stay untyped, because those of other programs need not parse as `Condition`.
     conditions: Vec<serde_json::Value>,
 }
 
@@ -100,14 +104,15 @@ impl Resource for Node {
 
 impl Node {
     pub(super) fn internal_addresses(&self) -> impl Iterator<Item = IpAddr> {
-        let internal = self.status.addresses.iter().filter(|own| own.kind == "InternalIP");
-        internal.filter_map(|own| own.address.parse().ok())
+        let internal = self.status.addresses.iter().filter(|entry| entry.kind == "InternalIP");
+        internal.filter_map(|entry| entry.address.parse().ok())
     }
 
-    /// `None` also if someone has damaged it, so that it is written again.
+    /// The Node's `NetworkDrift` condition. A damaged condition counts as absent, so that netdrift
+    /// writes it again.
     pub(super) fn condition(&self) -> Option<Condition> {
-        let own = self.status.conditions.iter().find(|any| any["type"] == CONDITION)?;
-        Condition::deserialize(own).ok()
+        let value = self.status.conditions.iter().find(|value| value["type"] == CONDITION)?;
+        Condition::deserialize(value).ok()
     }
 }
 
@@ -127,7 +132,8 @@ pub(super) struct PodMetadata {
 
 #[derive(Default, Deserialize)]
 pub(super) struct PodAnnotations {
-    /// The uid that a static pod runs under. The API has only its mirror, with another.
+    /// The uid that a static pod runs under. The API knows only the pod's mirror, whose uid
+    /// differs.
     #[serde(rename = "kubernetes.io/config.mirror")]
     pub(super) static_uid: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! The names of this node's pods, and of those that have just gone.
+//! Keeps the names of this node's pods, so that the actor of a change can be named by its pod.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -7,18 +7,19 @@ use crate::model::attribution::pods::PodNames;
 use crate::model::network::name::Name;
 
 const MAX_PODS: usize = 4096;
-/// A job's pod can be deleted before its change has settled.
+/// How many deleted pods keep their names. A job's pod can be deleted before the change that it
+/// made has settled.
 const MAX_GONE: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Pods {
     pub(super) names: PodNames,
-    /// The oldest first.
+    /// The uids of the deleted pods that are still in `names`, oldest first.
     gone: VecDeque<Name>,
 }
 
 impl Pods {
-    /// Returns whether any name is new.
+    /// Takes a full list of the node's pods. Returns whether any name was added.
     pub(super) fn replace(&mut self, pods: &[Pod]) -> bool {
         let present: HashSet<Name> = pods.iter().map(uid_of).collect();
         let missing: Vec<Name> =
@@ -27,7 +28,7 @@ impl Pods {
         pods.iter().filter(|pod| self.add(pod)).count() > 0
     }
 
-    /// Returns whether its name is new.
+    /// Returns whether the pod's name was added.
     pub(super) fn add(&mut self, pod: &Pod) -> bool {
         let uid = uid_of(pod);
         // A static pod's mirror comes back under the same uid.

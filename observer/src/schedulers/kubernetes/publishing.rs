@@ -1,4 +1,5 @@
-//! Decides when the condition and an Event are written. Each write reaches etcd and every watcher.
+//! Decides when to write the Node's condition and Events. Writes are rate-limited, because each one
+//! reaches etcd and every watcher in the cluster.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -12,13 +13,16 @@ use crate::model::findings::Finding;
 use crate::model::findings::kind::Severity;
 use crate::view::View;
 
+/// How often an unchanged condition is written again.
 const HEARTBEAT: Duration = Duration::from_secs(300);
-/// So that the watch has shown one write before the next is decided.
+/// The pause after a write, which lets the watch show the write before the next is decided.
 const GAP: Duration = Duration::from_secs(1);
+/// The pause after a failed write.
 const RETRY: Duration = Duration::from_secs(10);
+/// How many writes of one kind may follow each other before the intervals below apply.
 const BURST: u32 = 10;
-const CONDITION_EVERY: Duration = Duration::from_secs(30);
-const EVENT_EVERY: Duration = Duration::from_secs(300);
+const CONDITION_INTERVAL: Duration = Duration::from_secs(30);
+const EVENT_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Write {
@@ -26,56 +30,61 @@ pub(super) enum Write {
     Event(Event),
 }
 
-/// One for all the findings that have opened or changed since the last.
+/// One Event, which covers all findings that have opened or changed since the previous Event.
 #[derive(Debug, PartialEq)]
 pub(super) struct Event {
-    /// Those of its findings. The first names it, so a restart does not write it again.
+    /// The ids of the Event's findings. The Event's name is made from the first id, so a restarted
+    /// daemon does not create a duplicate.
     pub(super) ids: Vec<String>,
     pub(super) is_warning: bool,
     pub(super) statement: Statement,
     pub(super) time: Timestamp,
 }
 
+/// What the task should do next.
 pub(super) enum Step {
     Write(Write),
     WaitUntil(Instant),
 }
 
-/// Allows a burst, and then one write in each `every`.
-struct Allowance {
-    every: Duration,
-    /// When the whole burst is there again.
+/// A token bucket that allows `BURST` writes in a row, and then one write per `interval`.
+struct RateLimit {
+    interval: Duration,
+    /// When a whole burst will be allowed again.
     full_at: Instant,
     not_before: Instant,
 }
 
-impl Allowance {
-    fn new(every: Duration, now: Instant) -> Self {
-        Self { every, full_at: now, not_before: now }
+impl RateLimit {
+    fn new(interval: Duration, now: Instant) -> Self {
+        Self { interval, full_at: now, not_before: now }
     }
 
+    /// The earliest time for the next write.
     fn next(&self, now: Instant) -> Instant {
         let owed = self.full_at.saturating_duration_since(now);
-        self.not_before.max(now + owed.saturating_sub(self.every * (BURST - 1)))
+        self.not_before.max(now + owed.saturating_sub(self.interval * (BURST - 1)))
     }
 
     fn note(&mut self, succeeded: bool, now: Instant) {
         self.not_before = now + if succeeded { GAP } else { RETRY };
         if succeeded {
-            self.full_at = self.full_at.max(now) + self.every;
+            self.full_at = self.full_at.max(now) + self.interval;
         }
     }
 }
 
+/// What has been published so far, and how soon more may be written.
 pub(super) struct Publishing {
-    /// As the Node has it.
+    /// The condition as the Node has it.
     pub(super) condition: Option<Condition>,
-    /// The open findings that an Event has told of.
+    /// The ids of the open findings that an Event has already covered.
     announced: HashSet<String>,
-    conditions: Allowance,
-    events: Allowance,
-    /// Why the last write of each kind failed, while it is still wanted.
+    conditions: RateLimit,
+    events: RateLimit,
+    /// Why the last write of the condition failed. It is cleared once no write is needed.
     condition_failure: Option<String>,
+    /// Why the last write of an Event failed. It is cleared once no Event is needed.
     event_failure: Option<String>,
 }
 
@@ -84,8 +93,8 @@ impl Publishing {
         Self {
             condition: None,
             announced: HashSet::new(),
-            conditions: Allowance::new(CONDITION_EVERY, now),
-            events: Allowance::new(EVENT_EVERY, now),
+            conditions: RateLimit::new(CONDITION_INTERVAL, now),
+            events: RateLimit::new(EVENT_INTERVAL, now),
             condition_failure: None,
             event_failure: None,
         }
@@ -95,8 +104,9 @@ impl Publishing {
         self.condition_failure.as_ref().or(self.event_failure.as_ref())
     }
 
+    /// Decides the next step. `now` drives the rate limits, and `time` goes into the condition.
     pub(super) fn next_step(&mut self, view: &View, now: Instant, time: Timestamp) -> Step {
-        let condition = self.condition_saying(wording::of_node(view), time);
+        let condition = self.build_condition(wording::node_condition(view), time);
         let wait = self.time_until_due(&condition, time);
         if !wait.is_zero() {
             self.condition_failure = None;
@@ -115,6 +125,7 @@ impl Publishing {
         }
     }
 
+    /// Records the outcome of a write that `next_step` asked for.
     pub(super) fn note(&mut self, write: Write, failure: Option<String>, now: Instant) {
         let succeeded = failure.is_none();
         match write {
@@ -131,7 +142,8 @@ impl Publishing {
         }
     }
 
-    pub(super) fn condition_saying(
+    /// Builds a condition. Its transition time changes only if the status does.
+    pub(super) fn build_condition(
         &self,
         (status, Statement { reason, message }): (ConditionStatus, Statement),
         time: Timestamp,
@@ -141,23 +153,29 @@ impl Publishing {
         Condition { status, reason, message, last_heartbeat_time: time, last_transition_time }
     }
 
-    /// The Node has the last heartbeat, so a new task does not write early. One from the future
-    /// means that the clock was set back.
+    /// How long the write of `new` can wait: until the next heartbeat if the Node already says the
+    /// same, and otherwise not at all.
+    ///
+    /// The last heartbeat is taken from the Node, so a restarted task does not write early. A
+    /// heartbeat in the future means that the clock was set back, and the write is then due at
+    /// once.
     fn time_until_due(&self, new: &Condition, time: Timestamp) -> Duration {
         let same = self.condition.as_ref().filter(|old| {
             (old.status, &old.reason, &old.message) == (new.status, &new.reason, &new.message)
         });
         let age = same.and_then(|old| time.duration_since(old.last_heartbeat_time).try_into().ok());
-        // The server cuts times to whole seconds.
+        // `GAP` is added because the server truncates times to whole seconds.
         age.map_or(Duration::ZERO, |age| (HEARTBEAT + GAP).saturating_sub(age))
     }
 
+    /// Builds the Event for the findings that are not yet announced, and forgets resolved findings.
     fn event(&mut self, view: &View) -> Option<Event> {
-        let open = wording::ordered_findings(view).into_iter().map(|own| (id_of(own), own));
+        let open =
+            wording::ordered_findings(view).into_iter().map(|finding| (id_of(finding), finding));
         let (old, new): (Vec<_>, Vec<_>) = open.partition(|(id, _)| self.announced.contains(id));
         self.announced = old.into_iter().map(|(id, _)| id).collect();
         let (ids, findings): (Vec<String>, Vec<&Finding>) = new.into_iter().unzip();
-        let statement = wording::of_findings(&findings, view)?;
+        let statement = wording::summarize(&findings, view)?;
         let (is_warning, time) = (findings[0].severity != Severity::Info, findings[0].time());
         Some(Event { ids, is_warning, statement, time })
     }

@@ -10,7 +10,7 @@ use crate::kernel::machine::host_name;
 
 pub(super) struct Settings {
     pub(super) node_name: NodeName,
-    /// `None` is the pod's service account.
+    /// Without a kubeconfig, netdrift uses the pod's service account.
     pub(super) kubeconfig: Option<PathBuf>,
     pub(super) publish: bool,
 }

@@ -1,13 +1,12 @@
-//! The daemon's loop for Kubernetes.
+//! The daemon's Kubernetes task. It follows the Node and its pods, reports findings and pod names
+//! to the daemon, and sends the writes that `publishing` asks for.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::comparison::Comparison;
@@ -23,15 +22,18 @@ use crate::model::facts::fingerprint::short_digest;
 use crate::model::findings::Finding;
 use crate::model::findings::kind::Source;
 use crate::schedulers::deadline::until;
-use crate::schedulers::http::within;
-use crate::schedulers::interface::{Report, TaskContext, say_the_same};
+use crate::schedulers::http::with_timeout;
+use crate::schedulers::interface::{Report, TaskContext, same_findings};
 use crate::view::View;
 
-/// The kubelet may see a new address before the daemon has read it.
-const UNREAD_FOR: Duration = Duration::from_secs(3);
-/// The daemon waits 5 s for its schedulers.
-const LAST_WRITE: Duration = Duration::from_secs(3);
+/// How long to put off the comparison when the Node gains an address that the last read lacks. The
+/// kubelet may see a new address before the daemon has read it.
+const UNREAD_GRACE: Duration = Duration::from_secs(3);
+/// The timeout of the write at shutdown. It must be below the 5 s that the daemon waits for its
+/// schedulers.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Runs until the task is told to stop, and then updates or removes the Node's condition.
 pub(super) async fn run(config: KubernetesConfig, context: TaskContext) {
     let TaskContext { views, reports, stop, .. } = context;
     let settings = match Settings::new(&config) {
@@ -57,13 +59,14 @@ pub(super) async fn run(config: KubernetesConfig, context: TaskContext) {
         _ = stop => {}
     }
     if settings.publish
-        && let Err(error) = within(LAST_WRITE, task.leave_condition()).await
+        && let Err(error) = with_timeout(LAST_WRITE_TIMEOUT, task.leave_condition()).await
     {
         log::warn!("the node's condition is left as it was: {error:#}");
     }
 }
 
-/// Actors do without the names, so a failure here is not the check's.
+/// Sends the pods' names to the daemon. Actors are useful without them, so a failure is only logged
+/// and does not fail the check.
 async fn report_pods(mut updates: mpsc::Receiver<Update<Pod>>, reports: &mpsc::Sender<Report>) {
     let (mut pods, mut is_failing) = (Pods::default(), false);
     while let Some(update) = updates.recv().await {
@@ -86,11 +89,14 @@ struct Task<'a> {
     settings: &'a Settings,
     views: watch::Receiver<Arc<View>>,
     reports: &'a mpsc::Sender<Report>,
-    /// As last seen. A node that loses its address may lose the API server with it.
+    /// The Node as last seen. It is kept while the API server is unreachable, because a node that
+    /// loses its address may lose the server too.
     node: Option<Node>,
     /// Why `node` may be out of date.
     failure: Option<String>,
+    /// The comparison is put off until this time. See `UNREAD_GRACE`.
     unread_until: Option<Instant>,
+    /// The findings and the failure that were last sent to the daemon.
     reported: Option<(Option<Vec<Finding>>, Option<String>)>,
     publishing: Publishing,
 }
@@ -100,7 +106,7 @@ impl Task<'_> {
         let mut deadline: Option<Instant> = None;
         loop {
             tokio::select! {
-                Some(update) = updates.recv() => self.take(update),
+                Some(update) = updates.recv() => self.apply_update(update),
                 Ok(()) = self.views.changed() => {}
                 () = until(deadline) => {}
             }
@@ -112,7 +118,7 @@ impl Task<'_> {
         }
     }
 
-    fn take(&mut self, update: Update<Node>) {
+    fn apply_update(&mut self, update: Update<Node>) {
         let node = match update {
             Update::Failed(why) => return self.failure = Some(why),
             Update::Listed(nodes) => nodes.into_iter().next(),
@@ -123,14 +129,15 @@ impl Task<'_> {
         let known: Vec<_> = self.node.iter().flat_map(Node::internal_addresses).collect();
         let is_unread = |address| !known.contains(&address) && !view.network.holds(address);
         if self.node.is_some() && node.iter().flat_map(Node::internal_addresses).any(is_unread) {
-            self.unread_until.get_or_insert(Instant::now() + UNREAD_FOR);
+            self.unread_until.get_or_insert(Instant::now() + UNREAD_GRACE);
         }
         self.failure = node.is_none().then(|| self.settings.no_such_node().to_string());
         self.publishing.condition = node.as_ref().and_then(Node::condition);
         self.node = node;
     }
 
-    /// Returns when to do so again, if nothing changes before.
+    /// Compares, reports, and makes at most one write. Returns when to run again if nothing
+    /// changes.
     async fn compare_and_publish(&mut self) -> Option<Instant> {
         let view = self.views.borrow_and_update().clone();
         let findings = self.node.as_ref().filter(|_| view.read_failure().is_none()).map(|node| {
@@ -140,11 +147,16 @@ impl Task<'_> {
                 causes: &view.causes,
                 now: Timestamp::now(),
             };
-            comparison.diagnose(node).into_iter().map(|own| own.finding).collect::<Vec<Finding>>()
+            comparison
+                .diagnose(node)
+                .into_iter()
+                .map(|diagnosed| diagnosed.finding)
+                .collect::<Vec<Finding>>()
         });
-        // Published from the view, where findings have their start. A report brings a new one.
+        // Findings are published from the view, which knows when each opened. So nothing is written
+        // until the view shows these findings. The report below brings such a view.
         let shown = view.checks.findings_of(Source::Kubernetes);
-        let is_shown = findings.as_ref().is_none_or(|own| say_the_same(own, shown));
+        let is_shown = findings.as_ref().is_none_or(|findings| same_findings(findings, shown));
         let may_write = self.settings.publish && self.node.is_some() && self.failure.is_none();
         let step = (may_write && is_shown)
             .then(|| self.publishing.next_step(&view, Instant::now(), Timestamp::now()));
@@ -154,7 +166,7 @@ impl Task<'_> {
         match step? {
             Step::WaitUntil(due) => Some(due),
             Step::Write(write) => {
-                let failure = send(self.settings, &write).await.err();
+                let failure = send_write(self.settings, &write).await.err();
                 let failure = failure.map(|error| format!("{error:#}"));
                 self.publishing.note(write, failure, Instant::now());
                 Some(Instant::now())
@@ -162,12 +174,12 @@ impl Task<'_> {
         }
     }
 
-    /// Every report makes a new view, so only news is sent.
+    /// Sends a report only if it differs from the last, because every report makes a new view.
     async fn report(&mut self, findings: Option<Vec<Finding>>, failure: Option<String>) {
         let is_known = self.reported.as_ref().is_some_and(|(old, old_failure)| {
             *old_failure == failure
                 && match (old, &findings) {
-                    (Some(old), Some(new)) => say_the_same(old, new),
+                    (Some(old), Some(new)) => same_findings(old, new),
                     (old, new) => old == new,
                 }
         });
@@ -182,14 +194,18 @@ impl Task<'_> {
         let _ = self.reports.send(report).await;
     }
 
-    /// A condition that nobody keeps must not go on saying that all is well.
-    async fn leave_condition(&self) -> anyhow::Result<()> {
+    /// Makes sure that a condition which nobody updates does not go on saying that all is well.
+    ///
+    /// If the daemon is stopping, the condition becomes `Unknown`. After a reload it is removed,
+    /// unless the next task will publish on the same Node.
+    async fn leave_condition(&self) -> Result<()> {
         if self.publishing.condition.is_none() {
             return Ok(());
         }
         if self.views.has_changed().is_err() {
-            let stopped = self.publishing.condition_saying(wording::of_stop(), Timestamp::now());
-            return send(self.settings, &Write::Condition(stopped)).await;
+            let stopped =
+                self.publishing.build_condition(wording::stopped_condition(), Timestamp::now());
+            return send_write(self.settings, &Write::Condition(stopped)).await;
         }
         let config = self.views.borrow().config.clone();
         match config.kubernetes.as_ref().and_then(|next| Settings::new(next).ok()) {
@@ -199,7 +215,7 @@ impl Task<'_> {
     }
 }
 
-async fn send(settings: &Settings, write: &Write) -> Result<()> {
+async fn send_write(settings: &Settings, write: &Write) -> Result<()> {
     match write {
         Write::Condition(condition) => patch_condition(settings, json!(condition)).await,
         Write::Event(event) => create_event(settings, event).await.context("cannot write an Event"),
@@ -218,7 +234,7 @@ async fn patch_condition(settings: &Settings, mut fields: Value) -> Result<()> {
     outcome.with_context(|| format!("cannot write the condition {CONDITION}"))
 }
 
-/// In the form of the kubelet's own, which `kubectl describe node` finds.
+/// Creates an Event in the form that the kubelet uses, so that `kubectl describe node` finds it.
 async fn create_event(settings: &Settings, event: &Event) -> Result<()> {
     let node = settings.node_name.to_string();
     let object = json!({

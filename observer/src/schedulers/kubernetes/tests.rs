@@ -1,3 +1,5 @@
+//! Tests of the publishing policy, the pods' names and the kubeconfig parser.
+
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -15,7 +17,7 @@ use crate::model::findings::kind::{Severity, Source};
 use crate::model::fixture::{at, process};
 use crate::view::View;
 
-/// Runs the policy second by second, and gives each write with its second.
+/// Runs the publishing policy second by second, and returns each write with its second.
 fn writes(seconds: u64, mut view_at: impl FnMut(u64) -> View, fails: bool) -> Vec<(u64, Value)> {
     let start = Instant::now();
     let (mut publishing, mut writes) = (Publishing::new(start), Vec::new());
@@ -23,8 +25,10 @@ fn writes(seconds: u64, mut view_at: impl FnMut(u64) -> View, fails: bool) -> Ve
         let (view, now) = (view_at(second), start + Duration::from_secs(second));
         while let Step::Write(write) = publishing.next_step(&view, now, at(second as i64)) {
             writes.push(match &write {
-                Write::Condition(own) => (second, json!([own.status, own.reason])),
-                Write::Event(own) => (second, json!(own.statement.message)),
+                Write::Condition(condition) => {
+                    (second, json!([condition.status, condition.reason]))
+                }
+                Write::Event(event) => (second, json!(event.statement.message)),
             });
             publishing.note(write, fails.then(|| "refused".into()), now);
             assert_eq!(publishing.failure().is_some(), fails);

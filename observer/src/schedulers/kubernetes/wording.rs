@@ -1,32 +1,37 @@
-//! What the condition and the Events say.
+//! The text of the Node's condition and of the Events.
 
 use super::objects::ConditionStatus;
 use crate::model::findings::Finding;
 use crate::model::findings::kind::Source;
 use crate::view::View;
 
+/// How many findings a message names after the first.
 const MAX_LISTED: usize = 5;
 /// The API's limit for an Event's note.
 const MAX_BYTES: usize = 1024;
 
+/// The `reason` and `message` fields of a condition or an Event.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Statement {
     pub(super) reason: String,
     pub(super) message: String,
 }
 
-/// The worst first, and of those the ones about Kubernetes itself.
+/// All open findings, the most severe first. Within a severity, findings about Kubernetes lead.
 pub(super) fn ordered_findings(view: &View) -> Vec<&Finding> {
     let mut findings = view.checks.findings();
-    findings.sort_by_key(|own| (own.severity, own.source != Source::Kubernetes, own.time()));
+    findings.sort_by_key(|finding| {
+        (finding.severity, finding.source != Source::Kubernetes, finding.time())
+    });
     findings
 }
 
-pub(super) fn of_node(view: &View) -> (ConditionStatus, Statement) {
-    if let Some(statement) = of_findings(&ordered_findings(view), view) {
+/// The condition that describes the view.
+pub(super) fn node_condition(view: &View) -> (ConditionStatus, Statement) {
+    if let Some(statement) = summarize(&ordered_findings(view), view) {
         return (ConditionStatus::True, statement);
     }
-    // That this check fails says nothing once the write has got through.
+    // A failure of the Kubernetes check is ignored: if this write succeeds, that failure is over.
     let mut others = view.checks.iter().filter(|(source, _)| *source != Source::Kubernetes);
     match others.find(|(_, check)| check.error.is_some()) {
         Some((source, _)) => {
@@ -40,13 +45,14 @@ pub(super) fn of_node(view: &View) -> (ConditionStatus, Statement) {
     }
 }
 
-pub(super) fn of_stop() -> (ConditionStatus, Statement) {
+/// The condition that a stopping daemon leaves behind.
+pub(super) fn stopped_condition() -> (ConditionStatus, Statement) {
     let message = "netdrift is not running on this node.".into();
     (ConditionStatus::Unknown, Statement { reason: "NetdriftStopped".into(), message })
 }
 
-/// The first in full, and a few more by name.
-pub(super) fn of_findings(findings: &[&Finding], view: &View) -> Option<Statement> {
+/// Describes the first finding in full, and names a few more. Returns `None` if there are none.
+pub(super) fn summarize(findings: &[&Finding], view: &View) -> Option<Statement> {
     let (first, others) = findings.split_first()?;
     let mut message = format!("{}. {}", headline(first, view), first.message);
     for finding in others.iter().take(MAX_LISTED) {

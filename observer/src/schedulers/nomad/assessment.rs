@@ -1,4 +1,4 @@
-//! Turns one comparison, and what is remembered of earlier ones, into what to report and do.
+//! Turns one comparison into findings to report and steps to take.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -13,7 +13,7 @@ use super::compare::problem::{Mismatch, Problem, Stranding};
 use super::repair::hazard::hazard;
 use super::repair::meta;
 use super::repair::meta::{Changes, Claim};
-use super::repair::policy::{Need, Policy, RepairStep, Situation};
+use super::repair::policy::{Need, RepairPolicy, RepairStep, Situation};
 use super::repair::remedy::Remedy;
 use super::repair::stop::{Stop, StopPolicy, StopStep, Stranded};
 use crate::config::NomadConfig;
@@ -22,8 +22,9 @@ use crate::model::attribution::address_blips::AddressBlips;
 use crate::model::findings::Finding;
 use crate::schedulers::damper::Damper;
 
+/// Holds what must be remembered between comparisons: the policies' state and the dampers.
 pub struct Assessor {
-    pub repairs: Policy,
+    pub repairs: RepairPolicy,
     pub stops: StopPolicy,
     addresses: Damper<IpAddr>,
     claims: Damper<Claim>,
@@ -34,31 +35,35 @@ pub struct Assessment {
     pub findings: Vec<Finding>,
     pub repair: RepairStep,
     pub stop: StopStep,
+    /// The changes to write to the node's metadata.
     pub meta: Changes,
-    /// They may become stranded, or cease to be.
+    /// Allocations may become stranded or stop being so, and so the task must watch them.
     pub allocations_matter: bool,
     pub bridge_is_missed: bool,
 }
 
-/// What a comparison alone does not tell.
+/// The inputs of an assessment that are not part of the comparison.
 pub struct Circumstances<'a> {
     pub history: &'a AddressHistory,
     pub blips: &'a AddressBlips,
-    pub agent_seen: Instant,
+    /// Since when the agent has been registered and answering without a break.
+    pub agent_up_since: Instant,
     pub now: Instant,
 }
 
 impl Assessor {
     pub fn new(config: &NomadConfig) -> Self {
         Self {
-            repairs: Policy::new(config.jitter.as_ref().map_or(Duration::ZERO, |typed| typed.0.0)),
+            repairs: RepairPolicy::new(
+                config.jitter.as_ref().map_or(Duration::ZERO, |typed| typed.0.0),
+            ),
             stops: StopPolicy::new(config.stranded_after()),
             addresses: Damper::default(),
             claims: Damper::default(),
         }
     }
 
-    /// Also while the check fails, so that no flap is missed.
+    /// Updates the dampers. Call it even while the check fails, so that no flap is missed.
     pub fn damp(
         &mut self,
         history: &AddressHistory,
@@ -72,13 +77,13 @@ impl Assessor {
         }
     }
 
-    /// When something that is damped settles.
+    /// When the next damped address or claim settles.
     pub fn deadline(&self) -> Option<Instant> {
         self.addresses.deadline().into_iter().chain(self.claims.deadline()).min()
     }
 
     pub fn assess(&mut self, comparison: &Comparison, circumstances: &Circumstances) -> Assessment {
-        let Circumstances { history, blips, agent_seen, now } = *circumstances;
+        let Circumstances { history, blips, agent_up_since, now } = *circumstances;
         let (nomad, mismatches) = (comparison.nomad, comparison.mismatches());
         let finding = |mismatch: &Mismatch| {
             let cause = history.cause(&mismatch.problem.addresses()).cloned();
@@ -94,7 +99,7 @@ impl Assessor {
             .iter()
             .map(|mismatch| self.need(mismatch, comparison, may_restart))
             .collect();
-        let situation = Situation { needs: &needs, record: &nomad.record, agent_seen, hazards };
+        let situation = Situation { needs: &needs, record: &nomad.record, agent_up_since, hazards };
         let repair = self.repairs.step(&situation, fastrand::f64(), now);
         let problems = mismatches.iter().map(|mismatch| &mismatch.problem);
         let stranded: Vec<Stranded> = problems
@@ -112,12 +117,13 @@ impl Assessor {
         }
     }
 
+    /// Describes a mismatch for the repair policy.
     fn need(&self, mismatch: &Mismatch, comparison: &Comparison, may_restart: bool) -> Need {
         let Mismatch { problem, remedy } = mismatch;
         let reload_may_drop = matches!(
             problem, Problem::NetworkMissing { wanted, .. } if comparison.reload_may_drop(wanted)
         );
-        // At a start, the network's entry always wins.
+        // A restart never drops the network on Nomad's own bridge, unlike a reload.
         let restarts = reload_may_drop && may_restart && self.repairs.reloads_keep_dropping();
         let remedy = if restarts { Some(Remedy::Restart) } else { *remedy };
         Need {
@@ -128,6 +134,7 @@ impl Assessor {
         }
     }
 
+    /// Describes a problem for the stop policy, if it is an allocation whose address has left.
     fn stranded(
         &self,
         problem: &Problem,
@@ -141,10 +148,10 @@ impl Assessor {
         };
         let lost = why.addresses_that_left();
         let claims: Vec<Claim> = floating.iter().map(Claim::from).collect();
-        let moves = lost.iter().flat_map(|ip| [self.addresses.last_flip(ip), blips.last(*ip)]);
-        let moves = moves.chain(claims.iter().map(|claim| self.claims.last_flip(claim)));
+        let flips = lost.iter().flat_map(|ip| [self.addresses.last_flip(ip), blips.last(*ip)]);
+        let flips = flips.chain(claims.iter().map(|claim| self.claims.last_flip(claim)));
         Some(Stranded {
-            last_moved: moves.flatten().max(),
+            last_moved: flips.flatten().max(),
             may_stop: comparison.config.stop_stranded
                 && comparison.nomad.record.ready
                 && comparison.spared(allocation, why).is_none()
@@ -154,6 +161,7 @@ impl Assessor {
         })
     }
 
+    /// The changes that bring the node's metadata up to date, and wake blocked jobs if that is due.
     fn meta(&self, comparison: &Comparison) -> Changes {
         let agent = &comparison.nomad.agent;
         if !agent.has_dynamic_meta() {

@@ -1,4 +1,5 @@
-//! The host networks that the agent last declared, stored for `netdrift wait`, which runs before it.
+//! Stores the host networks that the agent last declared. `netdrift wait` reads them from the file,
+//! because it runs before the agent has started.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
@@ -18,11 +19,13 @@ use crate::store::file::{self, Loaded};
 
 const FILE: &str = "nomad.json";
 const FORMAT: u32 = 1;
-/// Enough to tell a network's family, and whether it holds more than floating addresses.
+/// How many addresses are stored for a network. This is enough to tell the network's family, and
+/// whether it holds more than floating addresses.
 const MAX_ADDRESSES: usize = 16;
 
+/// The content of the file.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stored {
+struct Stored {
     host_networks: Vec<StoredNetwork>,
 }
 
@@ -30,17 +33,19 @@ pub struct Stored {
 struct StoredNetwork {
     name: Name,
     interface: Option<Name>,
-    /// Empty for any address.
+    /// The network's ranges. An empty list matches any address.
     cidrs: Vec<IpNet>,
-    /// Those that Nomad offered in it.
+    /// The addresses that Nomad offered in this network.
     addresses: Vec<IpAddr>,
 }
 
 impl Stored {
-    /// Without what could never be ready before the agent starts.
-    pub fn new(nomad: &NomadState) -> Self {
+    /// Leaves out the networks that could never be ready before the agent starts, such as a network
+    /// on Nomad's own bridge.
+    fn new(nomad: &NomadState) -> Self {
         let NomadState { agent, record, .. } = nomad;
-        // The route that picks the default's device is gone at boot, as a template's answer is.
+        // Without `network_interface`, the default route picks the device. That route is not there
+        // yet at boot, so the last device is stored, as for a template.
         let interface =
             agent.network_interface.clone().map_or(Interface::Template, Interface::Named);
         let default = HostNetwork { name: DEFAULT.into(), cidrs: None, interface };
@@ -67,11 +72,13 @@ impl Stored {
         Self { host_networks: declared.filter_map(stored).collect() }
     }
 
-    /// Those of one name are alternatives.
-    pub fn awaited(&self, config: &Config) -> Result<Vec<DeclaredNetwork>> {
+    /// The networks to wait for, which are those that are neither optional nor floating. Entries
+    /// with the same name are alternatives.
+    fn awaited(&self, config: &Config) -> Result<Vec<DeclaredNetwork>> {
         let mut awaited = Vec::new();
         for network in &self.host_networks {
-            let is_optional = config.nomad.as_ref().is_some_and(|it| it.is_optional(&network.name));
+            let is_optional =
+                config.nomad.as_ref().is_some_and(|nomad| nomad.is_optional(&network.name));
             if is_optional || network.is_floating(&config.scope.declared) {
                 continue;
             }
@@ -97,17 +104,19 @@ impl StoredNetwork {
                 .is_floating(declared, has_own_address)
     }
 
+    /// The ranges of which one must hold an address. `None` stands for any address.
     fn ranges(&self) -> Vec<Option<IpNet>> {
         if !self.cidrs.is_empty() {
             return self.cidrs.iter().copied().map(Some).collect();
         }
-        // An advertised IPv6 address often comes before the lease.
+        // A network that had IPv4 waits for IPv4, because an IPv6 address from a router
+        // advertisement often comes before the DHCP lease.
         let had_ipv4 = self.addresses.first().is_some_and(IpAddr::is_ipv4);
         vec![had_ipv4.then(|| IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0))]
     }
 }
 
-/// `None` if the daemon has never seen the agent.
+/// Reads the networks to wait for. Returns `None` if the daemon has never reached the agent.
 pub fn load(state_dir: &Path, config: &Config) -> Result<Option<Vec<DeclaredNetwork>>> {
     match read(&state_dir.join(FILE)) {
         Loaded::Absent => Ok(None),
@@ -120,7 +129,7 @@ fn read(path: &Path) -> Loaded<Stored> {
     file::load(path, FORMAT, |_, bytes| serde_json::from_slice(bytes))
 }
 
-/// Keeps the file current.
+/// Keeps the file up to date with the agent's answers.
 pub struct AwaitedWriter {
     path: PathBuf,
     success: IntGauge,
@@ -133,7 +142,8 @@ impl AwaitedWriter {
         Self { path: state_dir.join(FILE), success, write: None }
     }
 
-    /// A slow disk holds no repair back: a later call makes up for one that is skipped.
+    /// Writes the file in the background, so that a slow disk delays no repair. The update is
+    /// skipped while a write is still running, and a later call makes up for it.
     pub fn update(&mut self, nomad: &NomadState) {
         if self.write.as_ref().is_some_and(|write| !write.is_finished()) {
             return;

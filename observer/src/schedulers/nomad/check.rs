@@ -1,4 +1,4 @@
-//! One comparison with Nomad, with no task and no repair.
+//! Compares Nomad's state with the network once, for `doctor`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -19,7 +19,7 @@ use crate::model::network::Network;
 use crate::model::requirements::declarations::Declared;
 use crate::schedulers::interface::Diagnosed;
 
-/// Compares once, and changes nothing.
+/// Fetches Nomad's state and returns the findings. It repairs and writes nothing.
 pub async fn diagnose(
     config: &NomadConfig,
     network: &Network,

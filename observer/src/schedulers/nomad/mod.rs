@@ -1,17 +1,19 @@
 //! Compares Nomad's record of this node with the kernel, and repairs it where permitted.
 //!
-//! `api` fetches Nomad's `state`, `compare` finds what is wrong with it, `advice` puts that into
-//! words, and `repair` decides what to do. `task` runs them in the daemon, and `check` for `doctor`.
+//! `api` fetches a `NomadState` (see `state`) from the agent. `compare` finds what is wrong with
+//! that state, `advice` puts each problem into words, and `repair` decides what to do about it.
+//! `assessment` combines the last three for `task`, which is the daemon's loop. `check` compares
+//! once for `doctor`, and `awaited` stores the host networks for `netdrift wait`.
 
 mod advice;
 mod api;
 mod assessment;
-pub mod awaited;
-pub mod check;
-pub mod compare;
-pub mod repair;
+pub(super) mod awaited;
+mod check;
+mod compare;
+mod repair;
 mod state;
-pub mod task;
+mod task;
 
 #[cfg(test)]
 mod tests;
@@ -27,11 +29,6 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::findings::kind::Source;
 use crate::model::network::Network;
 use crate::model::requirements::declarations::Declared;
-
-/// Checks the settings, with Nomad's environment variables, without opening a file or a socket.
-pub fn preflight(config: &NomadConfig) -> Result<()> {
-    Settings::from_environment(config).map(drop)
-}
 
 struct Nomad(NomadConfig);
 
@@ -49,7 +46,7 @@ impl Scheduler for Nomad {
     }
 
     fn check_settings(&self) -> Result<()> {
-        preflight(&self.0)
+        Settings::from_environment(&self.0).map(drop)
     }
 
     fn warnings(&self, declared: &Declared) -> Vec<String> {
@@ -71,12 +68,12 @@ impl Scheduler for Nomad {
 
     fn run(&self, context: TaskContext) -> Work<'static, ()> {
         let TaskContext { views, reports, counters, state_dir, stop } = context;
-        let (config, file) = (self.0.clone(), [self.source().as_str()]);
+        let (config, labels) = (self.0.clone(), [self.source().as_str()]);
         Box::pin(async move {
             let writer =
-                AwaitedWriter::new(&state_dir, counters.store_success.with_label_values(&file));
-            task::run(config, views, (reports, counters.nomad_repairs), Some(writer), stop).await;
-            let _ = counters.store_success.remove_label_values(&file);
+                AwaitedWriter::new(&state_dir, counters.store_success.with_label_values(&labels));
+            task::run(config, views, reports, counters.nomad_repairs, writer, stop).await;
+            let _ = counters.store_success.remove_label_values(&labels);
         })
     }
 }

@@ -19,29 +19,34 @@ pub struct NomadState {
     pub allocations: Allocations,
 }
 
+/// The local agent's identity and config, as far as they concern the network or a repair.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
     pub node_id: String,
     pub version: String,
-    /// With any template resolved, as it was when the agent started.
+    /// The interface of the `default` network, if the config sets it. A template has been resolved,
+    /// to the value that it had when the agent started.
     pub network_interface: Option<Name>,
     pub host_networks: Vec<HostNetwork>,
     /// The bridge that Nomad makes for jobs in bridge mode.
     pub bridge_device: Name,
     pub prefers_ipv6: bool,
     pub disallows_link_local: bool,
-    /// Fingerprinters that the operator switched off.
+    /// The operator switched the network fingerprinter off.
     pub skips_network: bool,
+    /// The operator switched the bridge fingerprinter off.
     pub skips_bridge: bool,
     pub listens_on: Vec<IpAddr>,
-    /// As resolved when the agent started.
+    /// The advertised addresses, as resolved when the agent started.
     pub advertises: Vec<IpAddr>,
     pub has_acls: bool,
+    /// `leave_on_interrupt` or `leave_on_terminate` is set.
     pub leaves_on_signal: bool,
+    /// The config has a `drain_on_shutdown` block.
     pub drains_on_leave: bool,
     pub is_server: bool,
     pub dev_mode: bool,
-    /// What was written through the API, as against the agent's config.
+    /// The node metadata that was written through the API, not the metadata in the agent's config.
     pub dynamic_meta: BTreeMap<String, String>,
 }
 
@@ -50,15 +55,17 @@ impl Agent {
         self.is_at_least([1, 5, 0])
     }
 
+    /// Whether the agent accepts `/sys/module/bridge` as proof of bridge support.
     pub fn looks_in_sys_module(&self) -> bool {
         self.is_at_least([1, 6, 0])
     }
 
+    /// Whether a reload makes the agent fingerprint the network again.
     pub fn reloads_networks(&self) -> bool {
         self.is_at_least([1, 11, 2])
     }
 
-    /// A version that cannot be read counts as new, since a reload is the gentler repair.
+    /// A version that cannot be parsed counts as new, since a reload is the gentler repair.
     fn is_at_least(&self, version: [u32; 3]) -> bool {
         let numbers = self.version.split(['.', '-', '+']).take(3).map(str::parse);
         let numbers: Result<Vec<u32>, _> = numbers.collect();
@@ -75,22 +82,26 @@ impl Agent {
     }
 }
 
+/// A `host_network` block of the agent's config.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HostNetwork {
     pub name: Name,
-    /// `None` matches every address. Nomad skips those that it cannot parse, so it may be empty.
+    /// The network's ranges, or `None` to match every address. Nomad skips a CIDR that it cannot
+    /// parse, so the list may be empty.
     pub cidrs: Option<Vec<IpNet>>,
     pub interface: Interface,
 }
 
 impl HostNetwork {
-    /// A network that merely surrounds a floating address, beside others, works without it.
+    /// Whether this network exists for the sake of the floating address. A wider range that also
+    /// holds an address of the node's own does not: it works without the floating address.
     pub fn is_meant_for(&self, floating: IpAddr, has_own_address: bool) -> bool {
         let mut cidrs = self.cidrs.iter().flatten();
         cidrs.any(|cidr| cidr.contains(&floating) && (is_single(cidr) || !has_own_address))
     }
 
-    /// Whether a node that holds no floating address is right to lack it.
+    /// Whether this network depends on a floating address, so that a node which does not hold the
+    /// address is right to lack the network.
     pub fn is_floating(&self, declared: &Declared, has_own_address: bool) -> bool {
         declared.floating.iter().any(|floating| {
             self.is_meant_for(floating.address, has_own_address)
@@ -99,6 +110,7 @@ impl HostNetwork {
     }
 }
 
+/// The `interface` setting of a host network.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Interface {
     #[default]
@@ -111,10 +123,11 @@ pub enum Interface {
 /// The servers' record of the node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
+    /// The record's version, on which a blocking query waits for the next change.
     pub index: u64,
     pub ready: bool,
     pub draining: bool,
-    /// The scheduler places nothing here.
+    /// The scheduler places no new allocations on this node.
     pub ineligible: bool,
     pub offers: Offers,
     pub meta: BTreeMap<String, String>,
@@ -123,11 +136,14 @@ pub struct Record {
 /// What the scheduler may hand out on this node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Offers {
-    /// In the scheduler's order: a port takes the first of its network on which it is free.
+    /// The addresses in the scheduler's order. A port gets the first address of its host network on
+    /// which the port is free.
     pub addresses: Vec<Offer>,
+    /// Whether Nomad has detected bridge support, which jobs in bridge mode need.
     pub bridge: bool,
 }
 
+/// An address that Nomad can give to ports in one host network.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
     pub network: Name,
@@ -148,6 +164,7 @@ pub fn in_network<'a>(offers: &'a [Offer], network: &'a str) -> impl Iterator<It
 /// The allocations that run here or are about to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allocations {
+    /// The list's version, on which a blocking query waits for the next change.
     pub index: u64,
     pub live: Vec<Allocation>,
 }
@@ -159,10 +176,11 @@ pub struct Allocation {
     pub namespace: Name,
     pub job_type: JobType,
     pub ports: Vec<Port>,
-    /// From its constraints. Each holds while the node has one of these floating addresses.
+    /// The floating addresses that the allocation's constraints ask for, by name. The node must
+    /// hold at least one address of each set.
     pub needs_floating: Vec<BTreeSet<String>>,
     pub runs_netdrift: bool,
-    /// One of its services registers a port's address, having none of its own.
+    /// One of the allocation's services has no `address`, and so registers the address of a port.
     pub registers_port_address: bool,
 }
 
@@ -170,11 +188,12 @@ pub struct Allocation {
 pub enum JobType {
     Service,
     System,
-    /// Also sysbatch, and any type that is not known to be safe to replace.
+    /// A batch or sysbatch job, or any other type that is not known to be safe to replace.
     #[default]
     Batch,
 }
 
+/// The address of one of an allocation's ports, and the host network that it came from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     pub ip: IpAddr,

@@ -1,4 +1,5 @@
-//! The daemon's Nomad task: follows the agent and the views, reports, and acts.
+//! The daemon's Nomad task. It follows the agent and the daemon's views, reports findings, and
+//! carries out the steps that `assessment` asks for.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -28,16 +29,19 @@ use crate::schedulers::interface::Report;
 use crate::view::View;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
-/// A reload command returns before the agent has acted on it, and a stop before the scheduler has.
-const NOMAD_TAKES: Duration = Duration::from_millis(500);
-const STOP_WITHIN: Duration = Duration::from_millis(2500);
+/// The pause that gives Nomad time to act. A reload command returns before the agent has reloaded,
+/// and a stop request returns before the scheduler has handled it.
+const PAUSE_FOR_NOMAD: Duration = Duration::from_millis(500);
+/// The timeout for clearing the metadata. The daemon waits only briefly for a stopping task.
+const CLEAR_META_TIMEOUT: Duration = Duration::from_millis(2500);
 
-/// Runs until `stop`, then clears the metadata that it keeps.
+/// Runs until `stop` fires, and then removes netdrift's metadata from the node.
 pub async fn run(
     config: NomadConfig,
     views: watch::Receiver<Arc<View>>,
-    (reports, repairs): (mpsc::Sender<Report>, IntCounterVec),
-    awaited: Option<AwaitedWriter>,
+    reports: mpsc::Sender<Report>,
+    repairs: IntCounterVec,
+    awaited: AwaitedWriter,
     stop: oneshot::Receiver<()>,
 ) {
     let mut reporter = Reporter::new(reports, repairs, &config);
@@ -61,11 +65,11 @@ pub async fn run(
         () = task.follow() => {}
         _ = stop => {}
     }
-    let repairs = Remedy::ALL.iter().any(|remedy| remedy.command(&task.config).is_some());
-    if !task.config.publish_meta && !repairs {
+    let may_repair = Remedy::ALL.iter().any(|remedy| remedy.command(&task.config).is_some());
+    if !task.config.publish_meta && !may_repair {
         return;
     }
-    match timeout(STOP_WITHIN, task.watcher.clear_meta(&task.view.network)).await {
+    match timeout(CLEAR_META_TIMEOUT, task.watcher.clear_meta(&task.view.network)).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => log::warn!("netdrift's metadata may remain in Nomad: {error:#}"),
         Err(_) => log::warn!("netdrift's metadata may remain in Nomad: the agent did not answer"),
@@ -78,31 +82,33 @@ struct Task {
     views: watch::Receiver<Arc<View>>,
     view: Arc<View>,
     reporter: Reporter,
-    awaited: Option<AwaitedWriter>,
+    awaited: AwaitedWriter,
     address_history: AddressHistory,
     bridge_test: BridgeTest,
     assessor: Assessor,
 }
 
 impl Task {
-    /// Returns when the daemon's loop has gone.
+    /// Fetches, acts and waits in a loop. Returns when the daemon has stopped publishing views.
     async fn follow(&mut self) {
         self.warn_about_config();
-        self.address_history.see_view(&self.view, Instant::now());
+        self.address_history.observe_view(&self.view, Instant::now());
         loop {
-            let mut looked = false;
-            while self.watcher.look_is_due() {
-                self.look().await;
-                looked = true;
+            let mut fetched = false;
+            while self.watcher.fetch_is_due() {
+                self.fetch().await;
+                fetched = true;
             }
             let deadlines =
-                [self.act(looked).await, self.watcher.look_at, self.assessor.deadline()];
+                [self.act(fetched).await, self.watcher.fetch_at, self.assessor.deadline()];
             if !self.wait(deadlines.into_iter().flatten().min()).await {
                 return;
             }
         }
     }
 
+    /// Waits for a change in Nomad, a relevant view or the deadline. Returns `false` if the daemon
+    /// has stopped publishing views.
     async fn wait(&mut self, deadline: Option<Instant>) -> bool {
         loop {
             tokio::select! {
@@ -122,7 +128,7 @@ impl Task {
         }
     }
 
-    /// Returns whether the newest view holds anything that matters here.
+    /// Takes the newest view. Returns whether its read, config or read failure is new.
     fn take_view(&mut self) -> bool {
         let view = self.views.borrow_and_update().clone();
         let same_config = Arc::ptr_eq(&view.config, &self.view.config);
@@ -133,19 +139,17 @@ impl Task {
         if !same_config {
             self.warn_about_config();
         }
-        if !same && self.address_history.see_view(&self.view, Instant::now()) {
+        if !same && self.address_history.observe_view(&self.view, Instant::now()) {
             self.watcher.list_allocations_soon();
         }
         !same
     }
 
-    async fn look(&mut self) {
+    async fn fetch(&mut self) {
         let first = self.watcher.nomad.is_none() && self.watcher.failure.is_none();
-        if let Some(nomad) = self.watcher.look(&self.view.network).await {
-            self.address_history.see_state(nomad, &self.view, first, Timestamp::now());
-            if let Some(awaited) = &mut self.awaited {
-                awaited.update(nomad);
-            }
+        if let Some(nomad) = self.watcher.fetch(&self.view.network).await {
+            self.address_history.observe_state(nomad, &self.view, first, Timestamp::now());
+            self.awaited.update(nomad);
         }
         self.take_view();
     }
@@ -156,8 +160,8 @@ impl Task {
         }
     }
 
-    /// Reports and acts on what is known now. Returns when to come back.
-    async fn act(&mut self, just_looked: bool) -> Option<Instant> {
+    /// Reports and acts on what is known. Returns when to act again if nothing changes.
+    async fn act(&mut self, just_fetched: bool) -> Option<Instant> {
         let assessment = match self.assess(Instant::now()) {
             Ok(assessment) => assessment,
             Err(why) => {
@@ -170,8 +174,8 @@ impl Task {
             assessment;
         self.watcher.follow_allocations(allocations_matter, &self.view.network);
         let written = self.write(meta).await;
-        // The last answer may be a minute old, so nothing is done without asking again.
-        let may_act = just_looked && written.is_ok();
+        // Nomad's last answer may be a minute old, so a repair or a stop needs a fresh fetch.
+        let may_act = just_fetched && written.is_ok();
         self.reporter.checked(written.map(|()| findings)).await;
         let deadlines = [
             self.take_stop_step(stop, may_act).await,
@@ -181,6 +185,7 @@ impl Task {
         deadlines.into_iter().flatten().min()
     }
 
+    /// Compares and assesses, or returns why the check fails.
     fn assess(&mut self, now: Instant) -> Result<Assessment, String> {
         let (view, history) = (&self.view, &self.address_history);
         let Some(nomad) = &self.watcher.nomad else {
@@ -202,11 +207,14 @@ impl Task {
         if let Some(why) = self.watcher.failure.clone().or_else(|| view.read_failure()) {
             return Err(why);
         }
-        let (blips, agent_seen) = (&view.address_blips, self.watcher.agent_seen.unwrap_or(now));
-        Ok(self.assessor.assess(&comparison, &Circumstances { history, blips, agent_seen, now }))
+        let (blips, agent_up_since) =
+            (&view.address_blips, self.watcher.agent_up_since.unwrap_or(now));
+        Ok(self
+            .assessor
+            .assess(&comparison, &Circumstances { history, blips, agent_up_since, now }))
     }
 
-    /// The writes that are part of a check.
+    /// Sends any due node evaluation and the metadata changes. A failure of either fails the check.
     async fn write(&mut self, changes: Changes) -> Result<(), String> {
         if self.assessor.stops.evaluation_due() {
             self.watcher.evaluate_node(&self.view.network).await?;
@@ -217,16 +225,18 @@ impl Task {
         Ok(())
     }
 
+    /// Carries out the step, and returns when to ask the repair policy again.
     async fn take_repair_step(&mut self, step: RepairStep, may_act: bool) -> Option<Instant> {
         match step {
             RepairStep::Wait(deadline) => return deadline,
             RepairStep::Record(outcome) => self.reporter.repaired(outcome).await,
             RepairStep::Run(remedy) if may_act => self.repair(remedy).await,
-            RepairStep::Run(_) => self.watcher.look_soon(),
+            RepairStep::Run(_) => self.watcher.fetch_soon(),
         }
         Some(Instant::now())
     }
 
+    /// Carries out the step, and returns when to ask the stop policy again.
     async fn take_stop_step(&mut self, step: StopStep, may_act: bool) -> Option<Instant> {
         for outcome in step.outcomes {
             self.reporter.stopped(outcome).await;
@@ -240,7 +250,8 @@ impl Task {
         step.next
     }
 
-    /// It ends at a failure or a new read, after which the rest are judged again.
+    /// Stops the allocations one by one. A failure or a new read of the network ends the loop, and
+    /// the remaining allocations are then assessed again.
     async fn stop_allocations(&mut self, stops: Vec<Stop>) {
         for stop in stops {
             if self.views.borrow().last_read != self.view.last_read {
@@ -255,7 +266,7 @@ impl Task {
                 break;
             }
         }
-        sleep(NOMAD_TAKES).await;
+        sleep(PAUSE_FOR_NOMAD).await;
     }
 
     async fn repair(&mut self, remedy: Remedy) {
@@ -264,7 +275,8 @@ impl Task {
         };
         let (words, record_before) = (words.to_vec(), nomad.record.clone());
         log::info!("running nomad.{remedy}_command");
-        // A task of its own, so that a config reload cannot cut a restart off between stop and start.
+        // The command runs in its own task, so that a reload of netdrift's config cannot interrupt
+        // a restart between stopping and starting the agent.
         let command = tokio::spawn(async move { command::run(&words, b"", COMMAND_TIMEOUT).await });
         let result = match command.await {
             Ok(result) => result.map_err(|failure| failure.to_string()),
@@ -276,9 +288,9 @@ impl Task {
             self.reporter.repaired(outcome).await;
         }
         match remedy {
-            Remedy::Reload => sleep(NOMAD_TAKES).await,
-            Remedy::Restart => self.watcher.agent_seen = None,
+            Remedy::Reload => sleep(PAUSE_FOR_NOMAD).await,
+            Remedy::Restart => self.watcher.agent_up_since = None,
         }
-        self.watcher.look_soon();
+        self.watcher.fetch_soon();
     }
 }

@@ -1,4 +1,4 @@
-//! What is wrong, and what the scheduler makes of it.
+//! The first part of a finding's message: what is wrong, and how the scheduler behaves as a result.
 
 use std::fmt::Display;
 
@@ -120,15 +120,15 @@ fn why_absent(network: &Name, comparison: &Comparison) -> String {
     let Some(host) = comparison.nomad.agent.host_network(network) else {
         return "has no usable address on this node".into();
     };
-    let place = match &host.interface {
+    let location = match &host.interface {
         Interface::Any => "on this node".into(),
         Interface::Named(name) => format!("on interface {name}"),
         Interface::Template => "on the interface that its template gave".to_owned(),
     };
     match &host.cidrs {
-        None => format!("has no usable address {place}"),
+        None => format!("has no usable address {location}"),
         Some(cidrs) if cidrs.is_empty() => "has a cidr that Nomad cannot parse".into(),
-        Some(cidrs) => format!("has no usable address in {} {place}", list(cidrs)),
+        Some(cidrs) => format!("has no usable address in {} {location}", list(cidrs)),
     }
 }
 
@@ -143,7 +143,7 @@ fn stranding(Allocation { name, .. }: &Allocation, why: &Stranding) -> String {
             None => format!(
                 "Allocation {name} was placed here for floating address {}, which has left. \
                  {SILENT}, since it tests a constraint only at placement.",
-                list(floating.iter().map(|it| format!("{} ({})", it.name, it.address)))
+                list(floating.iter().map(|lost| format!("{} ({})", lost.name, lost.address)))
             ),
         },
         Stranding::Misplaced { ip, instead } => format!(

@@ -1,7 +1,10 @@
-//! Puts a mismatch into words: what it is, what it causes, and what to do.
+//! Turns a mismatch into a finding.
+//!
+//! This file gives the finding its kind, severity, subject and key. The message has two parts:
+//! `consequence` says what is wrong and what that causes, and `next_step` says what to do.
 
 mod consequence;
-pub mod next_step;
+mod next_step;
 
 use self::consequence::consequence;
 use self::next_step::{manual_advice, repair_advice};
@@ -12,10 +15,38 @@ use super::state::DEFAULT;
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::key::Key;
 use crate::model::findings::kind::Severity::{Critical, Info, Warning};
-use crate::model::findings::kind::{Severity, Source};
+use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey, Observed};
 use crate::model::network::BridgeSupport;
 use crate::model::network::section::{BRIDGE, BRIDGE_FACT};
+use crate::model::words::words;
+
+/// How many characters of an allocation's id the `nomad` command shows.
+const SHORT_ID_LENGTH: usize = 8;
+
+words! {
+    /// The kinds of finding about Nomad. `docs/nomad.md` explains each.
+    Kind {
+        NetworkMissing = "nomad_network_missing",
+        NetworkAbsent = "nomad_network_absent",
+        NetworkLinkLocal = "nomad_network_link_local",
+        AddressStale = "nomad_address_stale",
+        DeviceStale = "nomad_device_stale",
+        DefaultWrong = "nomad_default_wrong",
+        DefaultAmbiguous = "nomad_default_ambiguous",
+        BridgeMissed = "nomad_bridge_missed",
+        FloatingInvisible = "nomad_floating_invisible",
+        AllocationStranded = "nomad_allocation_stranded",
+        StartWouldFail = "nomad_start_would_fail",
+        MetadataUnsupported = "nomad_metadata_unsupported",
+    }
+}
+
+impl From<Kind> for FindingKind {
+    fn from(kind: Kind) -> Self {
+        kind.as_str().into()
+    }
+}
 
 pub fn finding(mismatch: &Mismatch, comparison: &Comparison, cause: Cause) -> Finding {
     let (kind, severity, subject) = heading(&mismatch.problem);
@@ -29,7 +60,7 @@ pub fn finding(mismatch: &Mismatch, comparison: &Comparison, cause: Cause) -> Fi
         .about(key(mismatch.problem.topic()), Some(values))
 }
 
-/// Shell commands that end it, where they are too long for its message.
+/// Shell commands that resolve the mismatch, if they are too long for the finding's message.
 pub fn fix(mismatch: &Mismatch, comparison: &Comparison) -> Option<String> {
     let lacks_files = matches!(mismatch, Mismatch { problem: Problem::BridgeMissed, remedy: None })
         && comparison.network.bridge_support() == BridgeSupport::Available;
@@ -53,39 +84,38 @@ fn key(topic: Topic) -> FindingKey {
     }
 }
 
-fn heading(problem: &Problem) -> (&'static str, Severity, String) {
-    let critical_if = |first: &bool| if *first { Critical } else { Warning };
+/// The kind, severity and subject of the problem's finding.
+fn heading(problem: &Problem) -> (Kind, Severity, String) {
+    let critical_if = |condition: &bool| if *condition { Critical } else { Warning };
     match problem {
         Problem::NetworkMissing { wanted, .. } => {
-            ("nomad_network_missing", Critical, wanted.network.to_string())
+            (Kind::NetworkMissing, Critical, wanted.network.to_string())
         }
         Problem::NetworkAbsent { network, .. } => {
-            ("nomad_network_absent", Warning, network.to_string())
+            (Kind::NetworkAbsent, Warning, network.to_string())
         }
         Problem::NetworkLinkLocal { offer, .. } => {
-            ("nomad_network_link_local", Critical, offer.network.to_string())
+            (Kind::NetworkLinkLocal, Critical, offer.network.to_string())
         }
-        Problem::AddressStale { device, ip, first, .. } => {
-            ("nomad_address_stale", critical_if(first), format!("{device} {ip}"))
+        Problem::AddressStale { device, ip, is_first, .. } => {
+            (Kind::AddressStale, critical_if(is_first), format!("{device} {ip}"))
         }
-        Problem::DeviceStale { device, first, .. } => {
-            ("nomad_device_stale", critical_if(first), device.to_string())
+        Problem::DeviceStale { device, is_first, .. } => {
+            (Kind::DeviceStale, critical_if(is_first), device.to_string())
         }
-        Problem::DefaultWrong { .. } => ("nomad_default_wrong", Warning, DEFAULT.into()),
-        Problem::DefaultAmbiguous { .. } => ("nomad_default_ambiguous", Warning, DEFAULT.into()),
-        Problem::BridgeMissed => ("nomad_bridge_missed", Warning, "bridge".into()),
+        Problem::DefaultWrong { .. } => (Kind::DefaultWrong, Warning, DEFAULT.into()),
+        Problem::DefaultAmbiguous { .. } => (Kind::DefaultAmbiguous, Warning, DEFAULT.into()),
+        Problem::BridgeMissed => (Kind::BridgeMissed, Warning, "bridge".into()),
         Problem::FloatingInvisible { floating, why } => {
             let severity = if *why == Invisible::Unpublished { Info } else { Warning };
-            ("nomad_floating_invisible", severity, floating.name.clone())
+            (Kind::FloatingInvisible, severity, floating.name.clone())
         }
         Problem::AllocationStranded { allocation, why } => {
             let severity = critical_if(&matches!(why, Stranding::Left { .. }));
-            let short_id: String = allocation.id.chars().take(8).collect();
-            ("nomad_allocation_stranded", severity, format!("{} {short_id}", allocation.name))
+            let short_id: String = allocation.id.chars().take(SHORT_ID_LENGTH).collect();
+            (Kind::AllocationStranded, severity, format!("{} {short_id}", allocation.name))
         }
-        Problem::StartWouldFail => ("nomad_start_would_fail", Warning, "network_interface".into()),
-        Problem::MetadataUnsupported => {
-            ("nomad_metadata_unsupported", Warning, "publish_meta".into())
-        }
+        Problem::StartWouldFail => (Kind::StartWouldFail, Warning, "network_interface".into()),
+        Problem::MetadataUnsupported => (Kind::MetadataUnsupported, Warning, "publish_meta".into()),
     }
 }

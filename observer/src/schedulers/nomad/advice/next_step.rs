@@ -1,4 +1,4 @@
-//! What to do about it.
+//! The second part of a finding's message: what the operator should do.
 
 use crate::model::network::BridgeSupport;
 use crate::model::requirements::findings::bridge_advice;
@@ -10,6 +10,7 @@ use crate::schedulers::nomad::repair::hazard::hazard;
 use crate::schedulers::nomad::repair::remedy::Remedy;
 use crate::schedulers::nomad::state::{Allocation, DEFAULT, Interface, JobType};
 
+/// The advice for a problem that a reload or a restart would resolve.
 pub fn repair_advice(remedy: Remedy, comparison: &Comparison) -> String {
     if let Some(hazard) = hazard(remedy, comparison) {
         return format!(
@@ -31,6 +32,7 @@ pub fn repair_advice(remedy: Remedy, comparison: &Comparison) -> String {
     }
 }
 
+/// The advice for a problem that neither a reload nor a restart would resolve.
 pub fn manual_advice(problem: &Problem, comparison: &Comparison) -> String {
     let renew =
         if comparison.nomad.agent.reloads_networks() { Remedy::Reload } else { Remedy::Restart };
@@ -70,7 +72,7 @@ pub fn manual_advice(problem: &Problem, comparison: &Comparison) -> String {
         Problem::NetworkAbsent { network, .. } => {
             let host = comparison.nomad.agent.host_network(network);
             let then = match host.map(|host| &host.interface) {
-                // netdrift cannot see such a network arrive.
+                // netdrift cannot evaluate the template, so it will not notice the network arrive.
                 Some(Interface::Template) => format!(", then {renew} Nomad"),
                 _ => String::new(),
             };
@@ -99,6 +101,7 @@ pub fn manual_advice(problem: &Problem, comparison: &Comparison) -> String {
     }
 }
 
+/// Advises using node metadata for a floating address, in place of a host network.
 fn by_metadata(name: &str) -> String {
     format!(
         "set nomad.publish_meta, and let jobs constrain on, bind and register \
@@ -106,6 +109,7 @@ fn by_metadata(name: &str) -> String {
     )
 }
 
+/// The advice for a stranded allocation.
 fn replacing(allocation: &Allocation, why: &Stranding, comparison: &Comparison) -> String {
     let Allocation { namespace, id, job_type, .. } = allocation;
     let mut by_hand = format!("`nomad alloc stop -namespace {namespace} {id}`");

@@ -1,4 +1,4 @@
-//! The agent's answer about itself.
+//! Parses the answer of `/v1/agent/self`, in which the agent describes itself and its config.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -13,7 +13,7 @@ const DEFAULT_BRIDGE: &str = "nomad";
 const DISALLOW_LINK_LOCAL: &str = "fingerprint.network.disallow_link_local";
 
 #[derive(Deserialize)]
-pub struct AgentSelf {
+pub(super) struct AgentSelf {
     config: AgentConfig,
     stats: Stats,
 }
@@ -86,12 +86,12 @@ struct HostNetworkConfig {
 }
 
 impl AgentSelf {
-    /// Without its dynamic metadata, which takes another call.
-    pub fn into_agent(self) -> Result<Agent> {
+    /// Leaves `dynamic_meta` empty, because fetching it takes another call.
+    pub(super) fn into_agent(self) -> Result<Agent> {
         let stats = self.stats.client.context(
             "the Nomad agent is not a client; set nomad.address to this node's client agent",
         )?;
-        // Until then the servers' record is that of the agent's previous run.
+        // Until the agent has registered, the servers' record is from its previous run.
         ensure!(
             stats.heartbeat_ttl != "0s",
             "the Nomad agent has not yet registered with its servers"
@@ -136,7 +136,7 @@ impl AgentConfig {
 }
 
 impl ClientConfig {
-    /// Of blocks that share a name, Nomad uses the last.
+    /// If several blocks share a name, Nomad uses the last.
     fn host_networks(&self) -> Vec<HostNetwork> {
         let blocks = self.host_networks.iter().flatten();
         let by_name: BTreeMap<&String, &HostNetworkConfig> =
@@ -144,12 +144,13 @@ impl ClientConfig {
         by_name.into_values().map(HostNetwork::from).collect()
     }
 
-    /// In each spelling that Go takes for true.
+    /// Whether a client option is true, in any spelling that Go accepts.
     fn is_on(&self, option: &str) -> bool {
         let value = self.options.as_ref().and_then(|options| options.get(option));
         value.is_some_and(|value| ["1", "t", "T", "true", "True", "TRUE"].contains(&value.as_str()))
     }
 
+    /// Whether the allowlist or the denylist switches the fingerprinter off.
     fn skips(&self, fingerprinter: &str) -> bool {
         let list = |keys: [&str; 2]| -> Vec<&str> {
             let texts = keys.into_iter().filter_map(|key| self.options.as_ref()?.get(key));
@@ -166,7 +167,8 @@ impl From<&HostNetworkConfig> for HostNetwork {
     fn from(config: &HostNetworkConfig) -> Self {
         Self {
             name: config.name.as_str().into(),
-            // Not trimmed, because Nomad does not: it skips a CIDR that follows ", ".
+            // Nomad does not trim the CIDRs, and so skips one that follows ", ". This does the
+            // same.
             cidrs: (!config.cidr.is_empty())
                 .then(|| config.cidr.split(',').flat_map(str::parse).collect()),
             interface: match config.interface.as_str() {

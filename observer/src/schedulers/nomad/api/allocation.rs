@@ -1,4 +1,4 @@
-//! The servers' answer about the node's allocations, each with its job.
+//! Parses the list of the node's allocations, each of which comes with its job.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +7,13 @@ use serde::Deserialize;
 use crate::schedulers::nomad::repair::meta;
 use crate::schedulers::nomad::state::{Allocation, DEFAULT, JobType, Port};
 
-/// The id of the shipped job, by which `doctor` knows it too.
+/// The id of the shipped job that runs netdrift. `doctor` runs outside the allocation, and
+/// recognises it by this id.
 const OWN_JOB: &str = "netdrift";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct ListedAllocation {
+pub(super) struct ListedAllocation {
     #[serde(rename = "ID")]
     id: String,
     name: String,
@@ -34,7 +35,7 @@ struct AllocatedResources {
 #[serde(default, rename_all = "PascalCase")]
 struct SharedResources {
     ports: Option<Vec<AssignedPort>>,
-    /// As the job asks for them, with its variables filled in.
+    /// The networks as the job asks for them, with the job's variables filled in.
     networks: Option<Vec<GroupNetwork>>,
 }
 
@@ -102,8 +103,9 @@ struct Constraint {
 }
 
 impl ListedAllocation {
-    /// `own` is the id of the allocation that this process runs in.
-    pub fn into_live(self, own: Option<&str>) -> Option<Allocation> {
+    /// Returns `None` unless the allocation is running or about to run. `own_allocation` is the id
+    /// of the allocation that this process runs in.
+    pub(super) fn into_live(self, own_allocation: Option<&str>) -> Option<Allocation> {
         if self.desired_status != "run" || !matches!(&*self.client_status, "pending" | "running") {
             return None;
         }
@@ -114,9 +116,9 @@ impl ListedAllocation {
         let constraints = [&job.constraints, &group.constraints].into_iter();
         let constraints = constraints.chain(tasks.clone().map(|task| &task.constraints));
         let services = tasks.map(|task| &task.services).chain([&group.services]);
-        let shared = self.allocated_resources.map(|it| it.shared).unwrap_or_default();
+        let shared = self.allocated_resources.map(|resources| resources.shared).unwrap_or_default();
         Some(Allocation {
-            runs_netdrift: job.id == OWN_JOB || own == Some(&self.id),
+            runs_netdrift: job.id == OWN_JOB || own_allocation == Some(&self.id),
             id: self.id.as_str().into(),
             name: self.name.as_str().into(),
             namespace: self.namespace.as_str().into(),
@@ -127,7 +129,10 @@ impl ListedAllocation {
             },
             ports: shared.ports(),
             needs_floating: constraints.flatten().flatten().flat_map(Constraint::needs).collect(),
-            registers_port_address: services.flatten().flatten().any(|it| it.address.is_empty()),
+            registers_port_address: services
+                .flatten()
+                .flatten()
+                .any(|service| service.address.is_empty()),
         })
     }
 }
@@ -138,7 +143,8 @@ impl SharedResources {
         let lists = networks.flat_map(|network| [&network.reserved_ports, &network.dynamic_ports]);
         let port = |port: &AssignedPort| {
             let asked = lists.clone().flatten().flatten().find(|asked| asked.label == port.label);
-            let name = asked.map(|asked| asked.host_network.as_str()).filter(|it| !it.is_empty());
+            let name =
+                asked.map(|asked| asked.host_network.as_str()).filter(|name| !name.is_empty());
             Some(Port { ip: port.host_ip.parse().ok()?, network: name.unwrap_or(DEFAULT).into() })
         };
         self.ports.iter().flatten().filter_map(port).collect()
@@ -146,7 +152,8 @@ impl SharedResources {
 }
 
 impl Constraint {
-    /// Sets of floating addresses, from each of which it needs one on the node.
+    /// The floating addresses that the constraint asks for, by name. The node must hold at least
+    /// one address of each set.
     fn needs(&self) -> Vec<BTreeSet<String>> {
         let key = self.l_target.strip_prefix("${meta.").and_then(|rest| rest.strip_suffix('}'));
         let (key, operand) = (key.unwrap_or_default(), self.operand.as_str());

@@ -1,4 +1,4 @@
-//! One HTTP connection to the agent on this node.
+//! One HTTP connection to the agent on this node, over a Unix socket, TCP or TLS.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -21,13 +21,15 @@ use crate::config::AgentAddress;
 use crate::model::network::Network;
 use crate::os::pem;
 use crate::os::pem::Pem;
-use crate::schedulers::http::{Client, quotable, read_body, within};
+use crate::schedulers::http::{Client, read_body, safe_to_log, with_timeout};
 use crate::schedulers::nomad::compare::offers::is_local;
 use crate::schedulers::tls;
 use crate::schedulers::tls::{Identity, Trust};
 
-/// The agent holds a request for 5 s while the servers elect a leader.
+/// The timeout of a request. It allows for the 5 s that the agent holds a request while the servers
+/// elect a leader.
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a blocking query waits for a change.
 const BLOCK_FOR: Duration = Duration::from_secs(60);
 
 pub struct AgentConnection {
@@ -37,16 +39,16 @@ pub struct AgentConnection {
     basic_auth: Option<String>,
 }
 
-/// A request, and the ACL rule that it needs.
-pub struct Call<'a> {
-    pub path: &'a str,
-    pub needs: &'a str,
+/// A request's path, and the ACL rule to name in the error if the request is refused.
+pub(super) struct Call<'a> {
+    pub(super) path: &'a str,
+    pub(super) needs: &'a str,
 }
 
 impl AgentConnection {
     pub async fn open(settings: &Settings, network: &Network) -> Result<Self> {
         let token = settings.token()?;
-        let client = within(TIMEOUT, connect(settings, network))
+        let client = with_timeout(TIMEOUT, connect(settings, network))
             .await
             .with_context(|| format!("cannot reach the Nomad agent at {}", settings.address))?;
         Ok(Self {
@@ -57,9 +59,9 @@ impl AgentConnection {
         })
     }
 
-    /// The answer, and the index to block on for its next change.
-    pub async fn get<T: DeserializeOwned>(&mut self, call: Call<'_>) -> Result<(T, u64)> {
-        let (body, index) = within(TIMEOUT, async {
+    /// Returns the answer, and the index on which a blocking query can wait for its next change.
+    pub(super) async fn get<T: DeserializeOwned>(&mut self, call: Call<'_>) -> Result<(T, u64)> {
+        let (body, index) = with_timeout(TIMEOUT, async {
             let response = self.send(Method::GET, &call, Bytes::new()).await?;
             let index = response.headers().get("x-nomad-index");
             let index = index.and_then(|value| value.to_str().ok()?.parse().ok());
@@ -67,7 +69,8 @@ impl AgentConnection {
         })
         .await
         .with_context(|| format!("cannot read {} from Nomad", call.path))?;
-        // The parser's own message can quote the answer, and the agent's config holds secrets.
+        // The parser's message is left out: it can quote the answer, and the agent's config holds
+        // secrets.
         let answer = serde_json::from_slice(&body).map_err(|error| {
             anyhow!(
                 "{}{} does not answer as Nomad does (line {}, column {})",
@@ -80,18 +83,20 @@ impl AgentConnection {
         Ok((answer, index))
     }
 
-    pub async fn post(&mut self, call: Call<'_>, body: &serde_json::Value) -> Result<()> {
-        within(TIMEOUT, self.send(Method::POST, &call, body.to_string().into()))
+    pub(super) async fn post(&mut self, call: Call<'_>, body: &serde_json::Value) -> Result<()> {
+        with_timeout(TIMEOUT, self.send(Method::POST, &call, body.to_string().into()))
             .await
             .map(drop)
             .with_context(|| format!("cannot write {} to Nomad", call.path))
     }
 
     /// A blocking query: returns when the answer has changed since `index`, or after a minute.
-    pub async fn block(mut self, call: Call<'_>, index: u64) -> Result<()> {
+    pub(super) async fn block(mut self, call: Call<'_>, index: u64) -> Result<()> {
         let path = format!("{}?index={}&wait={}s", call.path, index.max(1), BLOCK_FOR.as_secs());
         let call = Call { path: &path, ..call };
-        within(BLOCK_FOR + TIMEOUT, self.send(Method::GET, &call, Bytes::new())).await.map(drop)
+        with_timeout(BLOCK_FOR + TIMEOUT, self.send(Method::GET, &call, Bytes::new()))
+            .await
+            .map(drop)
     }
 
     async fn send(
@@ -118,13 +123,13 @@ impl AgentConnection {
             return Ok(response);
         }
         let body = read_body(response).await.unwrap_or_default();
-        let said = quotable(&String::from_utf8_lossy(&body), self.token.as_deref());
+        let message = safe_to_log(&String::from_utf8_lossy(&body), self.token.as_deref());
         if status != StatusCode::FORBIDDEN {
-            bail!("{status}: {said}");
+            bail!("{status}: {message}");
         }
         match self.token {
             Some(_) => {
-                bail!("the token was refused ({said}); it must be valid and have {}", call.needs)
+                bail!("the token was refused ({message}); it must be valid and have {}", call.needs)
             }
             None => bail!("a token with {} is needed; set nomad.token_file", call.needs),
         }
@@ -135,16 +140,17 @@ async fn connect(settings: &Settings, network: &Network) -> Result<Client> {
     match &settings.address {
         AgentAddress::Unix(path) => Client::over(UnixStream::connect(path).await?).await,
         AgentAddress::Tcp { tls, host, port } => {
-            // A shell's NOMAD_ADDR often names another machine, whose record would be all wrong here.
-            let here: Vec<SocketAddr> = lookup_host((host.as_str(), *port))
+            // Only this node's addresses are tried. A shell's NOMAD_ADDR often names another
+            // machine, whose record must not be compared with this node's network.
+            let local: Vec<SocketAddr> = lookup_host((host.as_str(), *port))
                 .await?
                 .filter(|address| is_local(network, address.ip()))
                 .collect();
             ensure!(
-                !here.is_empty(),
+                !local.is_empty(),
                 "{host} is not an address of this node; set nomad.address to this node's own agent"
             );
-            let stream = TcpStream::connect(&here[..]).await?;
+            let stream = TcpStream::connect(&local[..]).await?;
             stream.set_nodelay(true)?;
             if *tls {
                 Client::over(handshake(settings, host, stream).await?).await
@@ -160,7 +166,7 @@ async fn handshake(
     host: &str,
     stream: TcpStream,
 ) -> Result<TlsStream<TcpStream>> {
-    let trust = if settings.skip_verify { Trust::Any } else { roots(settings)? };
+    let trust = if settings.skip_verify { Trust::Any } else { trusted_roots(settings)? };
     let server_name = settings.server_name.as_deref().unwrap_or(host);
     let identity = match &settings.identity {
         Some((certificate, key)) => {
@@ -171,7 +177,8 @@ async fn handshake(
     tls::connect(stream, server_name, trust, identity).await
 }
 
-fn roots(settings: &Settings) -> Result<Trust> {
+/// The CAs to trust: those of the CA file, else of the CA folder, else of the system.
+fn trusted_roots(settings: &Settings) -> Result<Trust> {
     let certificates = match (&settings.ca_file, &settings.ca_folder) {
         (Some(file), _) => pem::certificates(file)?,
         (None, Some(folder)) => {
@@ -182,7 +189,7 @@ fn roots(settings: &Settings) -> Result<Trust> {
         }
         (None, None) => rustls_native_certs::load_native_certs().certs,
     };
-    Trust::in_roots(certificates).context("there is no usable CA certificate; set nomad.ca_file")
+    Trust::from_roots(certificates).context("there is no usable CA certificate; set nomad.ca_file")
 }
 
 fn certificates_in(paths: impl Iterator<Item = PathBuf>) -> Vec<CertificateDer<'static>> {

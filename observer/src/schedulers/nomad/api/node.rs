@@ -1,4 +1,4 @@
-//! The servers' answer about the node.
+//! Parses the servers' record of the node.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::schedulers::nomad::state::{Offer, Offers, Record};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Node {
+pub(super) struct Node {
     status: String,
     scheduling_eligibility: String,
     drain_strategy: Option<IgnoredAny>,
@@ -45,7 +45,7 @@ struct NodeAddress {
 }
 
 impl Node {
-    pub fn into_record(self, index: u64) -> Record {
+    pub(super) fn into_record(self, index: u64) -> Record {
         let NodeResources { networks, node_networks } = self.node_resources;
         let addresses = node_networks.iter().flatten().flat_map(|network| {
             network.addresses.iter().flatten().filter_map(|address| {
@@ -63,7 +63,8 @@ impl Node {
             ineligible: self.scheduling_eligibility == "ineligible",
             offers: Offers {
                 addresses: addresses.collect(),
-                // A CNI config overwrites the bridge entry in `NodeNetworks`.
+                // Bridge support is read from `Networks`, because a CNI config overwrites the
+                // bridge entry in `NodeNetworks`.
                 bridge: networks.iter().flatten().any(|network| network.mode == "bridge"),
             },
             meta: self.meta.unwrap_or_default(),

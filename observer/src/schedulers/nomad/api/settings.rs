@@ -1,4 +1,4 @@
-//! How to reach the agent: the config first, then Nomad's own environment variables.
+//! How to reach the agent. A key in netdrift's config wins over Nomad's environment variable.
 
 use std::path::PathBuf;
 
@@ -6,23 +6,26 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::config::values::Typed;
 use crate::config::{AgentAddress, NomadConfig, values};
-use crate::schedulers::files::{one_word, read_token};
+use crate::schedulers::files::{parse_token, read_token};
 
-/// It holds secrets, so it is not `Debug`.
+/// The default port of Nomad's HTTP API.
+const DEFAULT_PORT: u16 = 4646;
+
+/// The agent's address and the credentials for it. It holds secrets, so it is not `Debug`.
 pub struct Settings {
-    pub address: AgentAddress,
+    pub(super) address: AgentAddress,
     token: Option<Token>,
     /// `user:password`, for a proxy in front of the agent.
-    pub basic_auth: Option<String>,
-    pub ca_file: Option<PathBuf>,
-    pub ca_folder: Option<PathBuf>,
-    /// A certificate and its key.
-    pub identity: Option<(PathBuf, PathBuf)>,
-    pub server_name: Option<String>,
-    pub skip_verify: bool,
-    pub stops_allocations: bool,
-    /// Its id, where netdrift runs as a job.
-    pub own_allocation: Option<String>,
+    pub(super) basic_auth: Option<String>,
+    pub(super) ca_file: Option<PathBuf>,
+    pub(super) ca_folder: Option<PathBuf>,
+    /// The files of the client certificate and of its key.
+    pub(super) identity: Option<(PathBuf, PathBuf)>,
+    pub(super) server_name: Option<String>,
+    pub(super) skip_verify: bool,
+    pub(super) stops_allocations: bool,
+    /// The id of netdrift's own allocation, if netdrift runs as a Nomad job.
+    pub(super) own_allocation: Option<String>,
 }
 
 enum Token {
@@ -35,10 +38,7 @@ impl Settings {
         Self::new(config, |name| std::env::var(name).ok())
     }
 
-    pub fn new(
-        config: &NomadConfig,
-        environment: impl Fn(&str) -> Option<String>,
-    ) -> Result<Self> {
+    pub fn new(config: &NomadConfig, environment: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let variable = |name: &str| {
             let value = environment(name)?.trim().to_owned();
             (!value.is_empty()).then_some(value)
@@ -54,7 +54,7 @@ impl Settings {
                 values::parse(&text).map_err(|why| anyhow!("NOMAD_ADDR: {why}"))?
             }
             (None, None) => {
-                AgentAddress::Tcp { tls: wants_tls, host: "127.0.0.1".into(), port: 4646 }
+                AgentAddress::Tcp { tls: wants_tls, host: "127.0.0.1".into(), port: DEFAULT_PORT }
             }
         };
         ensure!(
@@ -74,12 +74,12 @@ impl Settings {
         };
         let token = match (&config.token_file, variable("NOMAD_TOKEN")) {
             (Some(file), _) => Some(Token::File(file.0.clone())),
-            (None, Some(text)) => Some(Token::Given(one_word(&text, "NOMAD_TOKEN")?)),
+            (None, Some(text)) => Some(Token::Given(parse_token(&text, "NOMAD_TOKEN")?)),
             (None, None) => None,
         };
         let skip_verify =
             match variable("NOMAD_SKIP_VERIFY").map(|text| text.to_lowercase()).as_deref() {
-                // A CA named in the config is there to be checked against.
+                // A CA in the config is always checked, whatever the environment says.
                 Some("1" | "t" | "true") => config.ca_file.is_none(),
                 Some("0" | "f" | "false") | None => false,
                 Some(other) => bail!("NOMAD_SKIP_VERIFY is `{other}`; it must be true or false"),
@@ -99,8 +99,8 @@ impl Settings {
         })
     }
 
-    /// A file is read each time, so that a renewed token needs no reload.
-    pub fn token(&self) -> Result<Option<String>> {
+    /// The ACL token. A token file is read on each call, so a renewed token needs no reload.
+    pub(super) fn token(&self) -> Result<Option<String>> {
         match &self.token {
             None => Ok(None),
             Some(Token::Given(token)) => Ok(Some(token.clone())),

@@ -1,14 +1,15 @@
-//! Whether the token may stop allocations.
+//! Checks that the ACL token may stop allocations, before a stop is needed.
 //!
-//! Nomad tests for that rule only on an allocation that exists, so the token's policies are read.
+//! Nomad tests that permission only on an allocation that exists, so a harmless trial request is
+//! not possible. The token's policies are read instead.
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::connection::{AgentConnection, Call};
 
-pub const NODE_WRITE: &str = "`node { policy = \"write\" }`";
-pub const STOP_ALLOCATIONS: &str = "`alloc-lifecycle` in `namespace \"*\"`";
+pub(super) const NODE_WRITE: &str = "`node { policy = \"write\" }`";
+pub(super) const STOP_ALLOCATIONS: &str = "`alloc-lifecycle` in `namespace \"*\"`";
 const OWN_POLICIES: &str = "the right to read its own policies";
 
 #[derive(Deserialize)]
@@ -36,7 +37,8 @@ struct Rules {
     node: Option<NodeRule>,
 }
 
-/// A short form such as `policy = "write"` is spelled out in its capabilities.
+/// A policy's rule for a namespace. Nomad expands a short form such as `policy = "write"` into
+/// `capabilities`.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct NamespaceRule {
@@ -50,11 +52,12 @@ struct NodeRule {
     policy: String,
 }
 
-pub async fn check_right_to_stop(connection: &mut AgentConnection) -> Result<()> {
+pub(super) async fn check_right_to_stop(connection: &mut AgentConnection) -> Result<()> {
     let call = |path| Call { path, needs: OWN_POLICIES };
-    // This fails for a workload identity and for no token at all, which both have policies.
-    let own = connection.get::<Token>(call("/v1/acl/token/self")).await;
-    if own.is_ok_and(|(token, _)| token.kind == "management") {
+    // A failure here is ignored. The call fails for a workload identity and for an anonymous
+    // request, and both can still have policies.
+    let answer = connection.get::<Token>(call("/v1/acl/token/self")).await;
+    if answer.is_ok_and(|(token, _)| token.kind == "management") {
         return Ok(());
     }
     let (listed, _) = connection.get::<Option<Vec<ListedPolicy>>>(call("/v1/acl/policies")).await?;
@@ -66,7 +69,7 @@ pub async fn check_right_to_stop(connection: &mut AgentConnection) -> Result<()>
         stops |= everywhere
             .flat_map(|rule| rule.capabilities)
             .flatten()
-            .any(|it| it == "alloc-lifecycle");
+            .any(|capability| capability == "alloc-lifecycle");
         evaluates |= rules.node.is_some_and(|rule| rule.policy == "write");
     }
     for (has, rule, file) in [

@@ -1,4 +1,7 @@
-//! Keeps netdrift's copy of Nomad's state current with blocking queries, and tries again after a failure.
+//! Keeps netdrift's copy of Nomad's state up to date.
+//!
+//! A *fetch* gets the state from the agent. A blocking query then waits for a change, and its end
+//! makes the next fetch due. After a failure, the fetch is retried with a growing pause.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -16,28 +19,32 @@ use crate::schedulers::nomad::repair::meta;
 use crate::schedulers::nomad::repair::meta::Changes;
 use crate::schedulers::nomad::state::NomadState;
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LAST_RETRY: Duration = Duration::from_secs(15);
-/// Least times between looks, in case blocking queries keep returning at once.
+const MIN_RETRY: Duration = Duration::from_millis(500);
+const MAX_RETRY: Duration = Duration::from_secs(15);
+/// The minimum times between fetches, in case blocking queries keep returning at once.
 const RECORD_PACE: Duration = Duration::from_millis(500);
 const ALLOCATIONS_PACE: Duration = Duration::from_secs(5);
 
-/// Ends when Nomad has a change, or with an error when the connection breaks.
+/// A blocking query. It ends when Nomad has a change or the wait is over, and with an error when
+/// the connection breaks.
 type Query = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 
 pub struct Watcher {
     settings: Arc<Settings>,
-    /// From the last look that succeeded.
+    /// The state from the last fetch that succeeded.
     pub nomad: Option<NomadState>,
-    /// Why the last look or write failed.
+    /// Why the last fetch or write failed.
     pub failure: Option<String>,
-    /// A query is always open, so the agent cannot restart without this starting afresh.
-    pub agent_seen: Option<Instant>,
-    pub look_at: Option<Instant>,
+    /// Since when the agent has been registered and answering without a break. A query is always
+    /// open, so a restart of the agent always resets this time.
+    pub agent_up_since: Option<Instant>,
+    /// When the next fetch is due. It is `None` while the watcher only waits for a change.
+    pub fetch_at: Option<Instant>,
+    /// The pause after the next failure.
     retry: Duration,
     record_query: Option<Query>,
     allocations_query: Option<Query>,
-    /// The next look lists the allocations, even if the record is unchanged.
+    /// The next fetch lists the allocations, even if the record is unchanged.
     allocations_due: bool,
 }
 
@@ -47,33 +54,35 @@ impl Watcher {
             settings: Arc::new(settings),
             nomad: None,
             failure: None,
-            agent_seen: None,
-            look_at: Some(Instant::now()),
-            retry: FIRST_RETRY,
+            agent_up_since: None,
+            fetch_at: Some(Instant::now()),
+            retry: MIN_RETRY,
             record_query: None,
             allocations_query: None,
             allocations_due: false,
         }
     }
 
-    /// Asks for a look at once, unless a retry is waiting its turn.
-    pub fn look_soon(&mut self) {
-        self.look_at.get_or_insert_with(Instant::now);
+    /// Makes a fetch due at once, unless a retry is already scheduled.
+    pub fn fetch_soon(&mut self) {
+        self.fetch_at.get_or_insert_with(Instant::now);
     }
 
     pub fn list_allocations_soon(&mut self) {
         self.allocations_due = true;
-        self.look_soon();
+        self.fetch_soon();
     }
 
-    pub fn look_is_due(&self) -> bool {
-        self.look_at.is_some_and(|time| time <= Instant::now())
+    pub fn fetch_is_due(&self) -> bool {
+        self.fetch_at.is_some_and(|time| time <= Instant::now())
     }
 
-    pub async fn look(&mut self, network: &Network) -> Option<&NomadState> {
+    /// Fetches the state, and starts a query for the record's next change. A failure is kept in
+    /// `failure`.
+    pub async fn fetch(&mut self, network: &Network) -> Option<&NomadState> {
         let settings = &self.settings;
         let earlier =
-            self.nomad.as_ref().filter(|_| !self.allocations_due && self.agent_seen.is_some());
+            self.nomad.as_ref().filter(|_| !self.allocations_due && self.agent_up_since.is_some());
         let answer = async {
             let mut connection = AgentConnection::open(settings, network).await?;
             let nomad = api::state(&mut connection, settings, earlier).await?;
@@ -82,7 +91,8 @@ impl Watcher {
         let (nomad, connection) = match answer.await {
             Ok(answer) => answer,
             Err(error) => {
-                (self.record_query, self.allocations_query, self.agent_seen) = (None, None, None);
+                (self.record_query, self.allocations_query, self.agent_up_since) =
+                    (None, None, None);
                 self.fail(&error);
                 return None;
             }
@@ -91,26 +101,27 @@ impl Watcher {
         self.record_query = Some(Box::pin(async move {
             tokio::join!(api::record_change(connection, &node_id, index), sleep(RECORD_PACE)).0
         }));
-        self.agent_seen.get_or_insert_with(Instant::now);
-        (self.failure, self.look_at, self.allocations_due) = (None, None, false);
+        self.agent_up_since.get_or_insert_with(Instant::now);
+        (self.failure, self.fetch_at, self.allocations_due) = (None, None, false);
         Some(self.nomad.insert(nomad))
     }
 
-    /// Returns when a query has ended, and a look is due. It can be cancelled at any time.
+    /// Waits until a query ends, and makes a fetch due. It is safe to cancel at any time.
     pub async fn wait_for_change(&mut self) {
         tokio::select! {
             biased;
             ended = end_of(&mut self.record_query) => {
                 if ended.is_err() {
-                    self.agent_seen = None;
+                    self.agent_up_since = None;
                 }
             }
             _ = end_of(&mut self.allocations_query) => self.allocations_due = true,
         }
-        self.look_soon();
+        self.fetch_soon();
     }
 
-    /// They change far more often than the record, so they are followed only while they matter.
+    /// Starts or ends the query on allocations. They change far more often than the record, so they
+    /// are followed only while they matter.
     pub fn follow_allocations(&mut self, they_matter: bool, network: &Arc<Network>) {
         let Some(nomad) = self.nomad.as_ref().filter(|_| they_matter) else {
             self.allocations_query = None;
@@ -131,7 +142,8 @@ impl Watcher {
         });
     }
 
-    /// Ends a check: only with this done, or with nothing to write, has it succeeded.
+    /// Writes the changes, if there are any. This is the last step of a check, so its success
+    /// resets the retry pause.
     pub async fn write_meta(&mut self, changes: Changes, network: &Network) -> Result<(), String> {
         if !changes.is_empty() {
             let settings = &self.settings;
@@ -145,7 +157,7 @@ impl Watcher {
         if let Some(nomad) = &mut self.nomad {
             meta::apply(changes, &mut nomad.agent.dynamic_meta);
         }
-        self.retry = FIRST_RETRY;
+        self.retry = MIN_RETRY;
         Ok(())
     }
 
@@ -153,7 +165,7 @@ impl Watcher {
         api::stop_allocation(&mut AgentConnection::open(&self.settings, network).await?, id).await
     }
 
-    /// A failure fails the check.
+    /// Asks the servers to evaluate the node. A failure fails the check.
     pub async fn evaluate_node(&mut self, network: &Network) -> Result<(), String> {
         let node_id = self.nomad.as_ref().map_or("", |nomad| &nomad.agent.node_id);
         let ask = async {
@@ -163,7 +175,8 @@ impl Watcher {
         ask.await.map_err(|error| self.fail(&error))
     }
 
-    /// Asks the agent alone, which can answer without its servers.
+    /// Removes netdrift's metadata. It needs only the agent, so it works while the servers are
+    /// down.
     pub async fn clear_meta(&mut self, network: &Network) -> Result<()> {
         if self.nomad.as_ref().is_some_and(|nomad| !nomad.agent.has_dynamic_meta()) {
             return Ok(());
@@ -176,13 +189,15 @@ impl Watcher {
         api::write_meta(&mut connection, &removals).await
     }
 
+    /// Records the failure, schedules a retry, and returns the failure's text.
     fn fail(&mut self, error: &anyhow::Error) -> String {
-        self.look_at = Some(Instant::now() + self.retry);
-        self.retry = LAST_RETRY.min(self.retry * 2);
+        self.fetch_at = Some(Instant::now() + self.retry);
+        self.retry = MAX_RETRY.min(self.retry * 2);
         self.failure.insert(format!("{error:#}")).clone()
     }
 }
 
+/// Waits for the query to end, and clears it. Without a query, it waits for ever.
 async fn end_of(query: &mut Option<Query>) -> Result<()> {
     let Some(future) = query else {
         return pending().await;

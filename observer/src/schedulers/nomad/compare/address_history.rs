@@ -16,31 +16,38 @@ use crate::model::network::route::RouteKind;
 use crate::schedulers::nomad::state::NomadState;
 use crate::view::View;
 
-/// Under steady change the daemon reads every `debounce.max`, by default 2 s.
+/// Reads count as frequent when this many fall within `FREQUENT_WITHIN`. Under steady change the
+/// daemon reads once per `debounce.max`, which is 2 s by default.
 const FREQUENT_READS: usize = 3;
 const FREQUENT_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct AddressHistory {
-    /// In the last view: the addresses on links, and the floating ones in `local` routes.
+    /// The addresses in the last view: those on links, and the floating ones in `local` routes.
     present: BTreeSet<IpAddr>,
-    /// The floating addresses that could be used.
+    /// The floating addresses that this node held in the last view.
     held: BTreeSet<IpAddr>,
-    /// Where each address that the agent advertises was last seen.
+    /// The device on which each address that the agent advertises was last seen.
     advertised_on: BTreeMap<IpAddr, Name>,
-    /// Who brought or took each address. A view only tells of its own changes.
+    /// Who added or removed each address. This is kept here, because a view has only the causes of
+    /// its latest changes.
     causes: BTreeMap<IpAddr, Cause>,
+    /// The causes of the last view, kept to recognise the next view that has new ones.
     last_causes: Arc<Causes>,
+    /// The addresses that Nomad offers or has given to allocations.
     known_to_nomad: BTreeSet<IpAddr>,
-    /// Addresses that Nomad named before any read showed them, and when.
+    /// The addresses that Nomad reported before any read showed them, each with the time of the
+    /// report.
     unread: BTreeMap<IpAddr, Timestamp>,
     last_read: Timestamp,
+    /// The times of the latest reads, newest first.
     reads: VecDeque<Instant>,
 }
 
 impl AddressHistory {
-    /// Returns whether an address that an allocation may use has gone.
-    pub fn see_view(&mut self, view: &View, now: Instant) -> bool {
+    /// Takes in a new view. Returns whether the node has lost an address that an allocation may
+    /// use.
+    pub fn observe_view(&mut self, view: &View, now: Instant) -> bool {
         if std::mem::replace(&mut self.last_read, view.last_read) != view.last_read {
             self.reads.truncate(FREQUENT_READS - 1);
             self.reads.push_front(now);
@@ -50,11 +57,11 @@ impl AddressHistory {
         let held: BTreeSet<IpAddr> = states.map(|state| state.floating.address).collect();
         let on_links = view.network.addresses.values().map(|address| address.ip());
         let present: BTreeSet<IpAddr> = on_links.chain(held.iter().copied()).collect();
-        let moved: BTreeSet<IpAddr> =
+        let flipped: BTreeSet<IpAddr> =
             present.symmetric_difference(&self.present).copied().collect();
         self.causes.retain(|ip, _| {
             let matters = self.known_to_nomad.contains(ip) || declared.is_floating(*ip);
-            !moved.contains(ip) && (present.contains(ip) || matters)
+            !flipped.contains(ip) && (present.contains(ip) || matters)
         });
         // A view keeps its causes until a read brings new ones.
         if !Arc::ptr_eq(&view.causes, &self.last_causes) {
@@ -65,7 +72,9 @@ impl AddressHistory {
         let lost_floating = !self.held.is_subset(&held);
         (self.present, self.held) = (present, held);
         lost_floating
-            || moved.iter().any(|ip| self.known_to_nomad.contains(ip) && !self.present.contains(ip))
+            || flipped
+                .iter()
+                .any(|ip| self.known_to_nomad.contains(ip) && !self.present.contains(ip))
     }
 
     fn take_causes(&mut self, view: &View, present: &BTreeSet<IpAddr>) {
@@ -78,7 +87,8 @@ impl AddressHistory {
                 self.causes.entry(ip).or_insert_with(|| cause.clone());
             };
             match key {
-                // Taking an address from one of two devices neither brought nor took it.
+                // If an address is removed from one device and stays on another, the node has
+                // neither gained nor lost it.
                 Key::Address(device, cidr, _)
                     if !present.contains(&cidr.addr())
                         || on_links.contains(&(device, cidr.addr())) =>
@@ -98,9 +108,12 @@ impl AddressHistory {
         }
     }
 
-    /// Changes to workloads' devices start no read, so the view can be a minute behind Nomad.
-    /// `view_is_new` says that it cannot be: the daemon has only just read the network.
-    pub fn see_state(
+    /// Takes in a new state from Nomad.
+    ///
+    /// Changes to workloads' devices start no read, so the view can be a minute behind Nomad. An
+    /// address that only Nomad knows is therefore marked as unread. `view_is_new` turns that off,
+    /// for when the daemon has only just read the network.
+    pub fn observe_state(
         &mut self,
         nomad: &NomadState,
         view: &View,
@@ -116,9 +129,9 @@ impl AddressHistory {
         self.known_to_nomad = known_to_nomad;
         let advertised = &nomad.agent.advertises;
         self.advertised_on.retain(|ip, _| advertised.contains(ip));
-        let here =
+        let on_links =
             view.network.addresses.values().filter(|address| advertised.contains(&address.ip()));
-        self.advertised_on.extend(here.filter_map(|address| {
+        self.advertised_on.extend(on_links.filter_map(|address| {
             Some((address.ip(), view.network.name_of(address.id.link)?.clone()))
         }));
     }
@@ -139,7 +152,7 @@ impl AddressHistory {
         self.reads.get(FREQUENT_READS - 1).is_some_and(|read| now - *read < FREQUENT_WITHIN)
     }
 
-    /// The cause that all of these addresses share, if they do.
+    /// The cause of the first address, if all of these addresses have a cause with the same actor.
     pub fn cause(&self, addresses: &[IpAddr]) -> Option<&Cause> {
         let causes: Option<Vec<&Cause>> = addresses.iter().map(|ip| self.causes.get(ip)).collect();
         let causes = causes?;

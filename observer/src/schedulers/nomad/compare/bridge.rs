@@ -1,4 +1,4 @@
-//! Nomad's test for bridge support, which goes by module files and never asks the kernel.
+//! Imitates Nomad's test for bridge support, which looks at module files and never asks the kernel.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -6,13 +6,22 @@ use std::time::{Duration, Instant};
 use crate::kernel::modules::{LOADED_MODULES, any_line, index_folder};
 use crate::schedulers::nomad::state::{Agent, NomadState};
 
+/// The line in `modules.builtin` that makes Nomad's test pass.
 pub const BUILTIN_LINE: &str = "kernel/net/bridge/bridge.ko";
-/// The files send no event, and `modules.dep` is large.
+/// How long a result is cached. The files must be polled, as no event reports a change to them, and
+/// `modules.dep` is large.
 const READ_EVERY: Duration = Duration::from_secs(5);
 
-/// The last result of the test.
+/// Runs the test, and caches its result.
 #[derive(Default)]
-pub struct BridgeTest(Option<(Instant, bool)>);
+pub struct BridgeTest {
+    cached: Option<CachedResult>,
+}
+
+struct CachedResult {
+    passes: bool,
+    expires: Instant,
+}
 
 impl BridgeTest {
     /// Whether an agent that has not found bridge support would find it now.
@@ -20,15 +29,17 @@ impl BridgeTest {
         if nomad.record.offers.bridge || nomad.agent.skips_bridge {
             return false;
         }
-        self.0.take_if(|(time, _)| *time + READ_EVERY <= now);
-        self.0.get_or_insert_with(|| (now, module_shows(&nomad.agent))).1
+        self.cached.take_if(|cached| cached.expires <= now);
+        let run = || CachedResult { passes: module_shows(&nomad.agent), expires: now + READ_EVERY };
+        self.cached.get_or_insert_with(run).passes
     }
 
     pub fn expires(&self) -> Option<Instant> {
-        self.0.map(|(time, _)| time + READ_EVERY)
+        self.cached.as_ref().map(|cached| cached.expires)
     }
 }
 
+/// Whether the bridge module shows in any of the files that the agent looks at.
 fn module_shows(agent: &Agent) -> bool {
     let folder = index_folder();
     (agent.looks_in_sys_module() && Path::new("/sys/module/bridge").exists())
@@ -40,7 +51,7 @@ fn module_shows(agent: &Agent) -> bool {
         })
 }
 
-/// Shell commands that give Nomad's unit, and nothing else, a `modules.builtin` with the line.
+/// Shell commands that show a `modules.builtin` with `BUILTIN_LINE` to Nomad's systemd unit alone.
 pub fn unit_fix() -> String {
     format!(
         "d=/etc/systemd/system/nomad.service.d && mkdir -p $d && echo {BUILTIN_LINE} > \

@@ -1,4 +1,4 @@
-//! The two sides of one comparison, and the judgements that its rules share.
+//! The two sides of one comparison, and the tests that its rules share.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -13,9 +13,10 @@ use crate::model::requirements::declarations::Declared;
 use crate::model::requirements::resolved::Resolved;
 use crate::schedulers::nomad::state::{NomadState, Offer, in_network};
 
-/// That of an IPv4 address which a host gives itself when no lease comes.
+/// The prefix length of the IPv4 link-local address that a host gives itself when no lease comes.
 const SELF_ASSIGNED_PREFIX: u8 = 16;
 
+/// The node's network and netdrift's config on one side, and Nomad's state on the other.
 pub struct Comparison<'a> {
     pub network: &'a Network,
     pub coverage: &'a Coverage,
@@ -23,7 +24,7 @@ pub struct Comparison<'a> {
     pub resolved: &'a Resolved,
     pub config: &'a NomadConfig,
     pub nomad: &'a NomadState,
-    /// Addresses that Nomad learnt after `network` was read, so that their absence proves nothing.
+    /// The addresses that Nomad learnt after `network` was read. Their absence proves nothing.
     pub unread: &'a BTreeSet<IpAddr>,
     /// The device on which each address that the agent advertises was last seen.
     pub advertised_on: &'a BTreeMap<IpAddr, Name>,
@@ -37,7 +38,8 @@ impl Comparison<'_> {
         offers::at_start(self.network, &self.nomad.agent, &self.nomad.record.offers)
     }
 
-    /// Whether it is an address that works, will stay, and is not a workload's.
+    /// Whether the offer's address works, will stay, and is not on a workload's or an ignored
+    /// device.
     pub fn is_worth_offering(&self, offer: &Offer) -> bool {
         self.coverage.has_device(&offer.device)
             && !self.is_fallback(offer)
@@ -48,7 +50,9 @@ impl Comparison<'_> {
             })
     }
 
-    /// Whether it is a link-local address that nobody chose, as 169.254.1.1/32 on a dummy link is.
+    /// Whether the offer is a link-local address that nobody chose. An address counts as chosen if
+    /// its host network has a link-local CIDR, or if it was added by hand, like 169.254.1.1/32 on a
+    /// dummy link.
     pub fn is_fallback(&self, offer: &Offer) -> bool {
         let by_cidr = || {
             let host = self.nomad.agent.host_network(&offer.network);
@@ -62,19 +66,22 @@ impl Comparison<'_> {
         is_link_local(offer.ip) && !by_cidr() && !by_hand()
     }
 
-    /// Whether the node has an address in the network that is not a floating one.
+    /// Whether the node has an address in the host network that is neither floating nor a fallback.
     pub fn has_own_address(&self, network: &str, fresh: &[Offer]) -> bool {
         in_network(fresh, network)
             .any(|offer| !self.declared.is_floating(offer.ip) && !self.is_fallback(offer))
     }
 
-    /// Link-local addresses come and go without a read, so they are never judged.
+    /// Whether the node is known to have lost the address. Link-local addresses come and go without
+    /// a read, so they never count as gone.
     pub fn is_gone(&self, ip: IpAddr) -> bool {
         !is_link_local(ip) && !self.unread.contains(&ip) && !is_local(self.network, ip)
     }
 
-    /// Nomad's record has one entry for a device. At a reload, chance decides whether that of
-    /// its own bridge is the one with the addresses.
+    /// Whether a reload may lose the offer, because it is on Nomad's own bridge.
+    ///
+    /// The record has one entry per device, and the agent makes two for its bridge. At a reload,
+    /// chance decides whether the entry with the addresses is kept.
     pub fn reload_may_drop(&self, offer: &Offer) -> bool {
         let NomadState { agent, record, .. } = self.nomad;
         record.offers.bridge && offer.device == agent.bridge_device

@@ -1,4 +1,4 @@
-//! Where Nomad's state and the kernel differ, and which repair would end each difference.
+//! Finds where Nomad's state and the kernel differ, and which repair would resolve each difference.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::net::IpAddr;
@@ -14,7 +14,8 @@ use crate::schedulers::nomad::repair::remedy::Remedy;
 use crate::schedulers::nomad::state::{DEFAULT, Offer, Offers, in_network};
 
 impl Comparison<'_> {
-    /// A remedy is found by comparing again, with the record that the repair would leave.
+    /// Lists every problem with its remedy. A remedy is found by comparing again, with the record
+    /// that a reload or a restart would leave.
     pub fn mismatches(&self) -> Vec<Mismatch> {
         let (agent, recorded) = (&self.nomad.agent, &self.nomad.record.offers);
         let fresh = self.fresh();
@@ -43,6 +44,7 @@ impl Comparison<'_> {
         problems.into_iter().map(with_remedy).chain(stranded).collect()
     }
 
+    /// The problems that a record with these offers would have, apart from stranded allocations.
     fn problems(&self, offered: &Offers, fresh: &[Offer]) -> Vec<Problem> {
         let agent = &self.nomad.agent;
         let mut problems = Vec::new();
@@ -50,7 +52,7 @@ impl Comparison<'_> {
             let names = agent.network_names();
             problems.extend(names.iter().filter_map(|name| self.unusable(name, offered, fresh)));
             problems.extend(self.stale(offered));
-            problems.extend(self.default(offered, fresh));
+            problems.extend(self.default_problem(offered, fresh));
             problems.extend(self.declared.floating.iter().filter_map(|floating| {
                 let why = self.invisible(floating, offered, fresh)?;
                 Some(Problem::FloatingInvisible { floating: floating.clone(), why })
@@ -71,8 +73,10 @@ impl Comparison<'_> {
         problems
     }
 
+    /// Finds the offered addresses that the node has lost.
     fn stale(&self, offered: &Offers) -> Vec<Problem> {
-        // One group for a device that is gone, and one for each address on a device that is not.
+        // A device that is gone makes one group. On a device that still exists, each lost address
+        // makes its own.
         let mut groups: BTreeMap<(&Name, Option<IpAddr>), Vec<&Offer>> = BTreeMap::new();
         for offer in offered.addresses.iter().filter(|offer| self.is_gone(offer.ip)) {
             let ip = offers::link(self.network, &offer.device).map(|_| offer.ip);
@@ -81,20 +85,21 @@ impl Comparison<'_> {
         let problem = |((device, ip), group): ((&Name, Option<IpAddr>), Vec<&Offer>)| {
             let device = device.clone();
             let networks = group.iter().map(|offer| offer.network.clone()).collect();
-            let first =
+            let is_first =
                 group.iter().any(|offer| offered.in_network(&offer.network).next() == Some(offer));
             match ip {
-                Some(ip) => Problem::AddressStale { device, ip, networks, first },
+                Some(ip) => Problem::AddressStale { device, ip, networks, is_first },
                 None => {
                     let ips = group.iter().map(|offer| offer.ip).collect();
-                    Problem::DeviceStale { device, ips, networks, first }
+                    Problem::DeviceStale { device, ips, networks, is_first }
                 }
             }
         };
         groups.into_iter().map(problem).collect()
     }
 
-    fn default(&self, offered: &Offers, fresh: &[Offer]) -> Option<Problem> {
+    /// Finds what is wrong with the `default` host network.
+    fn default_problem(&self, offered: &Offers, fresh: &[Offer]) -> Option<Problem> {
         let is_live = |offer: &&Offer| !is_link_local(offer.ip) && is_local(self.network, offer.ip);
         if let Some(first) = offered.in_network(DEFAULT).next().filter(is_live)
             && let Some(why) = self.why_wrong(first)
@@ -110,6 +115,7 @@ impl Comparison<'_> {
         })
     }
 
+    /// Why the first address of `default` is a bad address for ports, if it is.
     fn why_wrong(&self, first: &Offer) -> Option<WrongDefault> {
         if self.declared.is_floating(first.ip) {
             return Some(WrongDefault::Floating);
@@ -122,7 +128,8 @@ impl Comparison<'_> {
         let link = offers::link(self.network, &first.device);
         let chosen = self.nomad.agent.network_interface.as_ref() == Some(&first.device);
         if exit.device != first.device {
-            // A private interface is a common choice. A template that picked `docker0` is not one.
+            // Operators often choose a private interface on purpose. A container bridge such as
+            // `docker0` is more likely a template's accident.
             return match link {
                 Some(link) if chosen && !self.coverage.needs_carrier(link) => {
                     Some(WrongDefault::ContainerBridge)
@@ -131,13 +138,15 @@ impl Comparison<'_> {
                 _ => Some(WrongDefault::NotEgress(exit.clone())),
             };
         }
-        // IPv6 sources rotate, and a floating source is no address for ports.
+        // The egress source is no better if it is IPv6, where sources rotate, or floating.
         let source =
             exit.source.filter(|source| source.is_ipv4() && !self.declared.is_floating(*source))?;
-        let beside = self.network.addresses_on(link?.id).any(|address| address.ip() == source);
-        (beside || !chosen).then(|| WrongDefault::NotEgress(exit.clone()))
+        let source_is_on_link =
+            self.network.addresses_on(link?.id).any(|address| address.ip() == source);
+        (source_is_on_link || !chosen).then(|| WrongDefault::NotEgress(exit.clone()))
     }
 
+    /// Why jobs cannot be placed by the floating address, if that is a problem on this node.
     fn invisible(
         &self,
         floating: &Floating,
@@ -168,11 +177,11 @@ impl Comparison<'_> {
     }
 }
 
-/// `left` is what would be wrong after a repair.
-fn is_mended(problem: &Problem, left: &HashSet<Topic>) -> bool {
-    let turns_link_local = |name: &Name| left.contains(&Topic::LinkLocalNetwork(name.clone()));
+/// Whether a repair resolves the problem. `remaining` is what would be wrong after the repair.
+fn is_mended(problem: &Problem, remaining: &HashSet<Topic>) -> bool {
+    let turns_link_local = |name: &Name| remaining.contains(&Topic::LinkLocalNetwork(name.clone()));
     // A repair could only fill an absent network with an address that does not work.
     !matches!(problem, Problem::NetworkAbsent { .. })
-        && !left.contains(&problem.topic())
+        && !remaining.contains(&problem.topic())
         && !problem.networks().into_iter().any(turns_link_local)
 }

@@ -1,4 +1,4 @@
-//! Works out what Nomad's fingerprinter would make of the network as it is now.
+//! Predicts what Nomad's network fingerprinter would find in the current network.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -8,13 +8,13 @@ use crate::model::network::route::{MAIN_TABLE, RouteKind};
 use crate::model::network::{Link, Network};
 use crate::schedulers::nomad::state::{Agent, DEFAULT, HostNetwork, Interface, Offer, Offers};
 
-/// Whether a socket can be bound to it here.
+/// Whether a socket on this node can bind to the address.
 pub fn is_local(network: &Network, ip: IpAddr) -> bool {
     let ip = ip.to_canonical();
     ip.is_unspecified() || network.holds(ip)
 }
 
-/// By the address alone, as Nomad judges it.
+/// Whether the address is link-local. Like Nomad, this goes by the address and not by its scope.
 pub fn is_link_local(ip: IpAddr) -> bool {
     match ip {
         IpAddr::V4(ip) => ip.is_link_local(),
@@ -22,7 +22,7 @@ pub fn is_link_local(ip: IpAddr) -> bool {
     }
 }
 
-/// By its main name: Nomad knows no altnames.
+/// Finds a link by its main name, because Nomad does not know altnames.
 pub fn link<'a>(network: &'a Network, name: &Name) -> Option<&'a Link> {
     network.links.values().find(|link| link.name == *name)
 }
@@ -73,7 +73,8 @@ pub fn at_start(network: &Network, agent: &Agent, recorded: &Offers) -> Vec<Offe
     offers
 }
 
-/// A reload replaces the devices that it finds addresses on, and never removes one.
+/// The addresses that the record would offer after a reload. A reload replaces the entry of each
+/// device on which it finds addresses, and never removes a device.
 pub fn after_reload(recorded: &[Offer], fresh: &[Offer]) -> Vec<Offer> {
     let mut seen = HashSet::new();
     let devices = recorded.iter().chain(fresh).map(|offer| &offer.device);
@@ -86,6 +87,7 @@ pub fn after_reload(recorded: &[Offer], fresh: &[Offer]) -> Vec<Offer> {
     merged
 }
 
+/// Whether the address on this link belongs to the host network.
 fn matches(host: &HostNetwork, link: &Link, ip: IpAddr, recorded: &Offers) -> bool {
     let in_cidr =
         host.cidrs.as_ref().is_none_or(|cidrs| cidrs.iter().any(|cidr| cidr.contains(&ip)));
@@ -93,7 +95,7 @@ fn matches(host: &HostNetwork, link: &Link, ip: IpAddr, recorded: &Offers) -> bo
         && match &host.interface {
             Interface::Any => true,
             Interface::Named(name) => *name == link.name,
-            // Taken to give what it gave last time.
+            // netdrift cannot evaluate a template, and assumes that its result is unchanged.
             Interface::Template => {
                 recorded.in_network(&host.name).any(|offer| offer.device == link.name)
             }

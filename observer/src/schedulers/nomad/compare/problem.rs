@@ -1,4 +1,5 @@
-//! The ways in which Nomad's state can be wrong.
+//! The results of a comparison: each `Problem` that Nomad's state can have, and the `Topic` that
+//! identifies a problem from one comparison to the next.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,69 +13,74 @@ use crate::model::requirements::declarations::Floating;
 use crate::schedulers::nomad::repair::remedy::Remedy;
 use crate::schedulers::nomad::state::{Allocation, Offer, Port};
 
+/// A problem, and how to repair it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mismatch {
     pub problem: Problem,
-    /// The gentlest repair that would end it.
+    /// The gentlest repair that would resolve the problem, if any would.
     pub remedy: Option<Remedy>,
 }
 
+/// Something that is wrong with Nomad's state. Each variant is one kind of finding.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Problem {
-    /// `instead` is a link-local address, or one of the other family.
+    /// The node has a usable address in a host network, and Nomad does not offer it.
     NetworkMissing {
         wanted: Offer,
+        /// What Nomad offers instead: a link-local address, or an address of the other family.
         instead: Option<IpAddr>,
     },
-    /// Neither Nomad nor the node has a usable address in it.
+    /// Neither Nomad nor the node has a usable address in a host network.
     NetworkAbsent {
         network: Name,
-        /// One that holds an address of the network, out of Nomad's sight.
+        /// A `local` route that holds an address of the network. Nomad cannot see such routes.
         local_route: Option<IpNet>,
     },
-    /// With `lost` addresses, Nomad still offers those, and would fall back on `offer`.
+    /// Nomad gives ports the link-local address `offer`, or would do so after a repair.
     NetworkLinkLocal {
         offer: Offer,
+        /// The lost addresses that Nomad still offers. It is empty if Nomad already uses `offer`.
         lost: Vec<IpAddr>,
     },
-    /// `first` says that ports go to it before any other.
+    /// Nomad offers an address that the node has lost.
     AddressStale {
         device: Name,
         ip: IpAddr,
         networks: BTreeSet<Name>,
-        first: bool,
+        /// The address is the first of a host network, so ports get it before any other.
+        is_first: bool,
     },
+    /// Nomad offers the addresses of a device that is gone.
     DeviceStale {
         device: Name,
         ips: BTreeSet<IpAddr>,
         networks: BTreeSet<Name>,
-        first: bool,
+        /// One of the addresses is the first of a host network.
+        is_first: bool,
     },
-    DefaultWrong {
-        offered: Offer,
-        why: WrongDefault,
-    },
-    DefaultAmbiguous {
-        devices: BTreeSet<Name>,
-    },
+    /// The first address of `default` is a bad address for ports.
+    DefaultWrong { offered: Offer, why: WrongDefault },
+    /// `default` matches several devices, or will at the agent's next start.
+    DefaultAmbiguous { devices: BTreeSet<Name> },
+    /// The kernel supports bridges, and Nomad has not detected that.
     BridgeMissed,
-    FloatingInvisible {
-        floating: Floating,
-        why: Invisible,
-    },
-    AllocationStranded {
-        allocation: Allocation,
-        why: Stranding,
-    },
+    /// Nomad does not see a floating address.
+    FloatingInvisible { floating: Floating, why: Invisible },
+    /// An allocation depends on an address that has left the node or its host network.
+    AllocationStranded { allocation: Allocation, why: Stranding },
+    /// The agent would find no interface for `default`, and so fail to start.
     StartWouldFail,
+    /// `publish_meta` is set, and the agent is too old for dynamic metadata.
     MetadataUnsupported,
 }
 
+/// Why an allocation is stranded.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stranding {
-    /// What has left the node: its ports' addresses, and those that its constraints ask for.
+    /// The node has lost the addresses of these ports, or these floating addresses that the
+    /// allocation's constraints ask for.
     Left { ports: Vec<Port>, floating: Vec<Floating> },
-    /// Its port's address is still here, and its host network now gives `instead`.
+    /// The node still has the port's address, but the port's host network gives `instead`.
     Misplaced { ip: IpAddr, instead: Offer },
 }
 
@@ -83,27 +89,31 @@ impl Stranding {
         let Self::Left { ports, floating } = self else {
             return Vec::new();
         };
-        let of_constraints = floating.iter().map(|floating| floating.address);
-        let all: BTreeSet<IpAddr> =
-            ports.iter().map(|port| port.ip).chain(of_constraints).collect();
+        let constrained = floating.iter().map(|floating| floating.address);
+        let all: BTreeSet<IpAddr> = ports.iter().map(|port| port.ip).chain(constrained).collect();
         all.into_iter().collect()
     }
 }
 
+/// Why an address is a bad first address for `default`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WrongDefault {
+    /// Outgoing traffic uses this other device or source address.
     NotEgress(Exit),
+    /// The address is floating, and may leave at any time.
     Floating,
+    /// The address is on a bridge with no uplink.
     ContainerBridge,
 }
 
+/// Why Nomad does not see a floating address.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Invisible {
-    /// A host network is meant for it, and it is on no interface.
+    /// This host network is meant for the address, but the address is on no interface.
     OffInterface(Name),
-    /// It joined this host network after Nomad last looked.
+    /// The address joined this host network after Nomad last fingerprinted the node.
     Late(Name),
-    /// It is held by a `local` route, and nothing tells jobs so.
+    /// A `local` route holds the address, and no metadata tells jobs so.
     Unpublished,
 }
 
@@ -128,7 +138,7 @@ impl Problem {
         }
     }
 
-    /// The addresses whose coming or going caused it.
+    /// The addresses whose arrival or loss caused the problem.
     pub fn addresses(&self) -> Vec<IpAddr> {
         match self {
             Self::NetworkMissing { wanted, .. } => vec![wanted.ip],
@@ -141,7 +151,7 @@ impl Problem {
         }
     }
 
-    /// The host networks that a repair of it must leave usable.
+    /// The host networks that a repair of the problem must leave usable.
     pub fn networks(&self) -> Vec<&Name> {
         match self {
             Self::NetworkMissing { wanted: offer, .. }
@@ -153,7 +163,7 @@ impl Problem {
         }
     }
 
-    /// While it lasts, allocations may become stranded or cease to be.
+    /// Whether allocations may become stranded, or stop being so, while the problem lasts.
     pub fn involves_allocations(&self) -> bool {
         matches!(
             self,
@@ -162,7 +172,8 @@ impl Problem {
     }
 }
 
-/// The same for a problem and for what it turns into when a repair does half the job.
+/// What a problem is about, without its details. A problem keeps its topic when a repair only half
+/// resolves it, so the repair does not count as a success.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {
     AbsentNetwork(Name),

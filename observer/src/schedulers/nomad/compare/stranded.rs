@@ -1,4 +1,5 @@
-//! Allocations that the network has left behind, and whether stopping one would help.
+//! Finds stranded allocations, whose address has left the node or its host network, and decides
+//! whether stopping one would help.
 
 use std::collections::BTreeSet;
 
@@ -13,18 +14,25 @@ use crate::schedulers::nomad::state::{Allocation, DEFAULT, JobType, Offer, Port,
 /// Why netdrift does not stop a stranded allocation, or not yet.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Spared {
+    /// The allocation runs netdrift itself.
     Netdrift,
+    /// A batch job may not be safe to run again.
     Batch,
+    /// The port's address is still on this node.
     AddressIsHere,
-    /// Its replacement could get the same address.
+    /// The servers' record is out of date, so a new allocation could get the same address.
     RecordIsStale,
+    /// The node has no other address to give to a new allocation, or is ineligible.
     NoReplacement,
 }
 
 impl Comparison<'_> {
     pub(super) fn stranded(&self, fresh: &[Offer]) -> impl Iterator<Item = Problem> {
-        // netdrift listens on every address, so only its service's can be wrong.
-        let matters = |it: &&Allocation| !it.runs_netdrift || it.registers_port_address;
+        // netdrift listens on every address, so only the address that its service registers can be
+        // wrong.
+        let matters = |allocation: &&Allocation| {
+            !allocation.runs_netdrift || allocation.registers_port_address
+        };
         self.nomad.allocations.live.iter().filter(matters).filter_map(|allocation| {
             let misplaced = || allocation.ports.iter().find_map(|port| self.misplaced(port, fresh));
             let why = self.left(allocation).or_else(misplaced)?;
@@ -32,6 +40,7 @@ impl Comparison<'_> {
         })
     }
 
+    /// Finds the addresses that the allocation needs and that have left the node.
     fn left(&self, allocation: &Allocation) -> Option<Stranding> {
         let ports: Vec<Port> =
             allocation.ports.iter().filter(|port| self.is_gone(port.ip)).cloned().collect();
@@ -41,7 +50,10 @@ impl Comparison<'_> {
         (!ports.is_empty() || !floating.is_empty()).then_some(Stranding::Left { ports, floating })
     }
 
-    /// An edit of netdrift's config moves no address, so only what it still publishes is judged.
+    /// Returns the named floating addresses if the node holds none of them.
+    ///
+    /// Only addresses that netdrift still declares and publishes count, because an edit of its
+    /// config moves no address and must not stop an allocation.
     fn none_held(&self, names: &BTreeSet<String>) -> Option<Vec<Floating>> {
         let not_held = |name: &String| {
             let state = self.resolved.floating.iter().find(|state| state.floating.name == *name)?;
@@ -59,6 +71,7 @@ impl Comparison<'_> {
             .then(|| Stranding::Misplaced { ip: port.ip, instead: instead.clone() })
     }
 
+    /// Why the stranded allocation must not be stopped. Returns `None` if it may be.
     pub fn spared(&self, allocation: &Allocation, why: &Stranding) -> Option<Spared> {
         if allocation.runs_netdrift {
             return Some(Spared::Netdrift);
@@ -70,25 +83,28 @@ impl Comparison<'_> {
             return Some(Spared::AddressIsHere);
         };
         let record = &self.nomad.record;
-        let (floats, own): (Vec<&Port>, Vec<&Port>) =
+        let (floating_ports, fixed_ports): (Vec<&Port>, Vec<&Port>) =
             ports.iter().partition(|port| self.declared.is_floating(port.ip));
-        // One floating address that has left is enough: the job belongs where that went.
-        if !floating.is_empty() || !floats.is_empty() {
-            let is_withdrawn = |it: &Floating| !meta::names_floating(&record.meta, &it.name);
+        // One floating address that has left is reason enough, and needs no replacement: the job
+        // belongs on the node that has the address.
+        if !floating.is_empty() || !floating_ports.is_empty() {
+            let is_withdrawn = |lost: &Floating| !meta::names_floating(&record.meta, &lost.name);
             let is_right = (!floating.is_empty() && floating.iter().all(is_withdrawn))
-                || floats.iter().any(|port| self.record_is_right(port));
+                || floating_ports.iter().any(|port| self.record_is_right(port));
             return (!is_right).then_some(Spared::RecordIsStale);
         }
         let fresh = self.fresh();
-        if record.ineligible || !own.iter().all(|port| self.has_replacement(port, &fresh)) {
+        if record.ineligible || !fixed_ports.iter().all(|port| self.has_replacement(port, &fresh)) {
             return Some(Spared::NoReplacement);
         }
         let is_right = |port: &&Port| {
             self.record_is_right(port) && self.has_replacement(port, &record.offers.addresses)
         };
-        (!own.iter().all(is_right)).then_some(Spared::RecordIsStale)
+        (!fixed_ports.iter().all(is_right)).then_some(Spared::RecordIsStale)
     }
 
+    /// Whether the record offers neither the port's lost address nor any other lost address in the
+    /// port's host network.
     fn record_is_right(&self, port: &Port) -> bool {
         let offers = self.nomad.record.offers.addresses.iter();
         let mut related =
@@ -96,8 +112,11 @@ impl Comparison<'_> {
         !related.any(|offer| self.is_gone(offer.ip))
     }
 
-    /// A node that loses its lease often keeps an address of the other family, a floating one or
-    /// a container bridge. None of those reaches the job's clients.
+    /// Whether the port's host network would give a new allocation an address that clients can
+    /// reach.
+    ///
+    /// A node that loses its lease often keeps an address of the other family, a floating address
+    /// or a container bridge. None of those is a replacement.
     fn has_replacement(&self, port: &Port, offers: &[Offer]) -> bool {
         in_network(offers, &port.network).next().is_some_and(|offer| {
             let on_container_bridge = offers::link(self.network, &offer.device)

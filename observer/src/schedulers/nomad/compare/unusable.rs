@@ -1,4 +1,4 @@
-//! Host networks in which Nomad has no address to give that works.
+//! Finds the host networks in which Nomad has no working address to offer.
 
 use std::net::IpAddr;
 
@@ -21,20 +21,22 @@ impl Comparison<'_> {
             .or_else(|| self.absent(name, offered, fresh))
     }
 
-    /// A further address in a network that Nomad already offers is not worth a finding or a reload.
+    /// Finds a network that the node has and Nomad lacks. A further address in a network that Nomad
+    /// already offers is not worth a finding or a reload.
     fn missing(&self, name: &Name, offered: &Offers, fresh: &[Offer]) -> Option<Problem> {
         let wanted = in_network(fresh, name).find(|offer| self.is_worth_offering(offer))?;
         let prefers_ipv6 = self.nomad.agent.prefers_ipv6;
-        let will_do = |offer: &Offer| {
+        let is_adequate = |offer: &Offer| {
             !self.is_fallback(offer)
                 && [wanted.ip.is_ipv6(), prefers_ipv6].contains(&offer.ip.is_ipv6())
         };
-        (!offered.in_network(name).any(will_do)).then(|| Problem::NetworkMissing {
+        (!offered.in_network(name).any(is_adequate)).then(|| Problem::NetworkMissing {
             wanted: wanted.clone(),
             instead: offered.in_network(name).next().map(|offer| offer.ip),
         })
     }
 
+    /// Finds a network whose ports get a link-local address, or would after a repair.
     fn link_local(&self, name: &Name, offered: &Offers, fresh: &[Offer]) -> Option<Problem> {
         let first = offered.in_network(name).next()?;
         if self.is_fallback(first) {
@@ -46,6 +48,7 @@ impl Comparison<'_> {
         all_gone.then(|| Problem::NetworkLinkLocal { offer: next.clone(), lost })
     }
 
+    /// Finds a network in which Nomad offers nothing, unless the node is right to lack it.
     fn absent(&self, name: &Name, offered: &Offers, fresh: &[Offer]) -> Option<Problem> {
         let host = self.nomad.agent.host_network(name);
         let is_on_uncovered_device = in_network(fresh, name)
@@ -62,10 +65,12 @@ impl Comparison<'_> {
         })
     }
 
-    /// The kernel keeps such a route for each address of a link too.
+    /// Finds a `local` route that overlaps the host network. The kernel also keeps such a route for
+    /// each address of a link, and those routes are skipped.
     fn local_route_in(&self, host: &HostNetwork) -> Option<IpNet> {
         let cidrs = host.cidrs.as_ref()?;
-        let is_of_a_link = |ip: IpAddr| self.network.addresses.values().any(|it| it.ip() == ip);
+        let is_of_a_link =
+            |ip: IpAddr| self.network.addresses.values().any(|address| address.ip() == ip);
         let routes = self.network.all_routes().filter(|route| route.holds_addresses());
         routes.map(|route| route.slot.destination).find(|held| {
             cidrs.iter().any(|cidr| cidr.contains(held) || held.contains(cidr))

@@ -1,4 +1,4 @@
-//! Why a repair would do harm, or could not work.
+//! Finds reasons not to reload or restart the agent.
 
 use std::net::IpAddr;
 
@@ -6,6 +6,7 @@ use super::remedy::Remedy;
 use crate::schedulers::nomad::compare::comparison::Comparison;
 use crate::schedulers::nomad::compare::offers::{default_link, is_link_local, is_local, link};
 
+/// Says why the remedy would do harm or could not work. Returns `None` if it is safe.
 pub fn hazard(remedy: Remedy, comparison: &Comparison) -> Option<String> {
     let Comparison { network, nomad, .. } = comparison;
     let agent = &nomad.agent;
@@ -34,7 +35,8 @@ pub fn hazard(remedy: Remedy, comparison: &Comparison) -> Option<String> {
             link.name
         ));
     }
-    // Which signal the command sends is not known, and Nomad's own unit sends SIGINT.
+    // netdrift cannot know which signal the restart command sends, so leaving on either signal
+    // counts. Nomad's own unit sends SIGINT.
     let reason = if agent.leaves_on_signal && agent.drains_on_leave {
         "the agent has drain_on_shutdown, and would drain the node"
     } else if agent.leaves_on_signal && agent.is_server {
@@ -49,7 +51,10 @@ pub fn hazard(remedy: Remedy, comparison: &Comparison) -> Option<String> {
     Some(reason.into())
 }
 
-/// The agent does not tell whether a template gave the address. One that finds nothing ends it.
+/// Whether the agent might fail to start for want of this advertised address.
+///
+/// A template in `advertise` that finds no address makes the agent exit. The agent does not tell
+/// whether a template gave the address, so this assumes that one did.
 fn cannot_be_advertised(ip: IpAddr, comparison: &Comparison) -> bool {
     let Comparison { network, declared, advertised_on, nomad, .. } = comparison;
     if is_local(network, ip) {
@@ -57,12 +62,13 @@ fn cannot_be_advertised(ip: IpAddr, comparison: &Comparison) -> bool {
     }
     let recorded = nomad.record.offers.addresses.iter().find(|offer| offer.ip == ip);
     match advertised_on.get(&ip).or(recorded.map(|offer| &offer.device)) {
-        // A template finds the device's new address.
+        // A template would find another address of the same family on the device.
         Some(device) => !link(network, device).is_some_and(|link| {
-            let mut left = network.addresses_on(link.id).map(|address| address.ip());
-            left.any(|other| other.is_ipv4() == ip.is_ipv4() && !is_link_local(other))
+            let mut remaining = network.addresses_on(link.id).map(|address| address.ip());
+            remaining.any(|other| other.is_ipv4() == ip.is_ipv4() && !is_link_local(other))
         }),
-        // It may never have been here, as behind NAT, or be an earlier lease.
+        // The address was never seen on a device. That is harmless if it is public or declared, as
+        // behind NAT, or if it is in one of the node's subnets, as an earlier lease is.
         None => {
             is_private(ip)
                 && !declared.is_floating(ip)

@@ -1,4 +1,4 @@
-//! The node metadata that netdrift keeps.
+//! Works out the node metadata that netdrift publishes, and the writes that keep it up to date.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -10,16 +10,18 @@ use crate::schedulers::nomad::compare::comparison::Comparison;
 
 const NETWORKS: &str = "netdrift.networks";
 pub const FLOATING: &str = "netdrift.floating";
-/// A floating address's name follows it.
+/// This prefix and a floating address's name make the key that holds the address.
 pub const ADDRESS_PREFIX: &str = "netdrift.address.";
 const BRIDGE: &str = "netdrift.bridge";
-/// A new value changes the node's computed class, which is what wakes blocked evaluations.
+/// The key for the time of the last repair. A new value changes the node's computed class, which
+/// wakes blocked evaluations.
 pub const REPAIRED: &str = "netdrift.repaired";
 
-/// `None` deletes a key.
+/// New values by key. A value of `None` deletes the key.
 pub type Changes = BTreeMap<String, Option<String>>;
 type Meta = BTreeMap<String, String>;
 
+/// Something that the metadata says this node has: a ready network or a floating address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
     Network(String),
@@ -32,12 +34,12 @@ impl From<&Floating> for Claim {
     }
 }
 
-/// A declared network overrules a host network of the same name.
+/// What the node has at present. A declared network overrules a host network of the same name.
 pub fn claims(comparison: &Comparison) -> BTreeSet<Claim> {
     let resolved = comparison.resolved;
     let is_declared = |name: &str| resolved.networks.iter().any(|state| state.name == name);
     let fresh = comparison.fresh();
-    let of_agent = fresh
+    let host_networks = fresh
         .iter()
         .filter(|offer| !is_declared(&offer.network) && comparison.is_worth_offering(offer))
         .map(|offer| offer.network.to_string());
@@ -48,9 +50,10 @@ pub fn claims(comparison: &Comparison) -> BTreeSet<Claim> {
         .iter()
         .filter(|state| state.held != Some(false))
         .map(|state| Claim::from(&state.floating));
-    of_agent.chain(declared).map(Claim::Network).chain(floating).collect()
+    host_networks.chain(declared).map(Claim::Network).chain(floating).collect()
 }
 
+/// The metadata that states these claims.
 pub fn published<'a>(claims: impl Iterator<Item = &'a Claim>, bridge: BridgeSupport) -> Meta {
     let (mut networks, mut floating) = (Vec::new(), BTreeMap::new());
     for claim in claims {
@@ -69,15 +72,16 @@ pub fn published<'a>(claims: impl Iterator<Item = &'a Claim>, bridge: BridgeSupp
     meta
 }
 
-/// Nomad refuses a whole write if a dotted part of one key is no HCL identifier.
+/// Whether the name can be part of a key. Nomad refuses a whole write if any dot-separated part of
+/// a key is not an HCL identifier.
 fn can_be_key(name: &str) -> bool {
     name.split('.').all(|part| {
         part.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-            && part.chars().all(|it| it.is_ascii_alphanumeric() || it == '_' || it == '-')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
     })
 }
 
-/// A sentence for each floating address that gets no key of its own.
+/// Warns of each floating address whose name cannot be part of a key.
 pub fn warnings(config: &NomadConfig, declared: &Declared) -> Vec<String> {
     let unfit = declared
         .floating
@@ -93,7 +97,7 @@ pub fn warnings(config: &NomadConfig, declared: &Declared) -> Vec<String> {
     unfit.map(warning).collect()
 }
 
-/// Whether a job could be placed by this floating address.
+/// Whether the metadata names the floating address, so that a job could be placed by it.
 pub fn names_floating(meta: &Meta, name: &str) -> bool {
     meta.get(FLOATING).is_some_and(|list| list.split(',').any(|listed| listed == name))
         || meta.contains_key(&format!("{ADDRESS_PREFIX}{name}"))
@@ -103,16 +107,18 @@ fn is_published(key: &str) -> bool {
     [NETWORKS, FLOATING, BRIDGE].contains(&key) || key.starts_with(ADDRESS_PREFIX)
 }
 
-/// What turns `current` into `wanted`. The mark of an earlier repair is left as it is.
+/// The changes that turn `current` into `wanted`. They leave `REPAIRED` and other programs' keys
+/// alone.
 pub fn corrections(current: &Meta, wanted: &Meta) -> Changes {
     let keys = current.keys().filter(|key| is_published(key)).chain(wanted.keys());
     let differing = keys.filter(|key| current.get(*key) != wanted.get(*key));
     differing.map(|key| (key.clone(), wanted.get(key).cloned())).collect()
 }
 
+/// The changes that remove all of netdrift's keys.
 pub fn removals(current: &Meta) -> Changes {
-    let own = current.keys().filter(|key| is_published(key) || *key == REPAIRED);
-    own.map(|key| (key.clone(), None)).collect()
+    let keys = current.keys().filter(|key| is_published(key) || *key == REPAIRED);
+    keys.map(|key| (key.clone(), None)).collect()
 }
 
 pub fn apply(changes: Changes, meta: &mut Meta) {

@@ -1,5 +1,8 @@
-//! Decides how to put Nomad right: by reloading or restarting the agent, by stopping a stranded
-//! allocation, or by publishing node metadata.
+//! Decides how to correct Nomad's state. The task carries the decisions out.
+//!
+//! `remedy` names the two repairs, a reload and a restart of the agent. `hazard` says when a repair
+//! would do harm, and `policy` when to run it. `stop` decides when to stop a stranded allocation,
+//! and `meta` which node metadata to publish. `reporter` logs and counts the outcomes.
 
 pub mod hazard;
 pub mod meta;

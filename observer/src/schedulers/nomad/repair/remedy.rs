@@ -1,4 +1,4 @@
-//! The two ways to make the agent look at the network again.
+//! The two repairs that make the agent fingerprint the network again: a reload and a restart.
 
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ words! {
 }
 
 impl Remedy {
+    /// The configured command for this remedy. Without a command, the remedy is not permitted.
     pub fn command(self, config: &NomadConfig) -> Option<&[String]> {
         let command = match self {
             Self::Reload => &config.reload_command,
@@ -18,7 +19,8 @@ impl Remedy {
         command.as_ref().map(|command| &command.0[..])
     }
 
-    /// How long a problem must last. A device that is being made again should not cost a restart.
+    /// How long a problem must last before this remedy runs. A restart waits longer, so that a
+    /// device which is merely being recreated does not cause one.
     pub fn hold(self) -> Duration {
         Duration::from_secs(match self {
             Self::Reload => 1,

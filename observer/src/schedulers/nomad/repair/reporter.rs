@@ -14,10 +14,12 @@ use crate::model::attribution::actor::{Actor, ActorKind, Cause};
 use crate::model::facts::key::Object;
 use crate::model::findings::Finding;
 use crate::model::history::Entry;
-use crate::schedulers::interface::{Report, say_the_same};
+use crate::schedulers::interface::{Report, same_findings};
 
+/// The `action` label for stopping an allocation. The other actions are the remedies.
 const STOP: &str = "stop";
 
+/// Sends findings to the daemon, and records each repair in the metric, the log and the history.
 pub struct Reporter {
     reports: mpsc::Sender<Report>,
     repairs: IntCounterVec,
@@ -25,6 +27,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
+    /// Also creates the metric's series, so that they show as zero before the first repair.
     pub fn new(
         reports: mpsc::Sender<Report>,
         repairs: IntCounterVec,
@@ -39,10 +42,11 @@ impl Reporter {
         Self { reports, repairs, reported: None }
     }
 
-    /// Every report makes a new view, so only news is sent.
+    /// Reports a check's result only if it differs from the last, because every report makes a new
+    /// view.
     pub async fn checked(&mut self, checked: Result<Vec<Finding>, String>) {
         let known = match (&self.reported, &checked) {
-            (Some(Ok(old)), Ok(new)) => say_the_same(old, new),
+            (Some(Ok(old)), Ok(new)) => same_findings(old, new),
             (Some(Err(old)), Err(new)) => old == new,
             _ => false,
         };

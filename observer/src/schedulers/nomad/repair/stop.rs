@@ -1,4 +1,4 @@
-//! When to stop a stranded allocation, and whether that worked.
+//! Decides when to stop a stranded allocation, and judges whether the stop worked.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -10,10 +10,11 @@ use crate::model::network::name::Name;
 use crate::schedulers::nomad::state::{Allocation, JobType};
 
 const MAX_PER_HOUR: usize = 200;
-/// Of allocations that replace each other, and so share a name.
-const MAX_OF_ONE_PER_HOUR: usize = 6;
+/// The limit for one `Lineage`, which ends a loop of stopping and replacing the same allocation.
+const MAX_PER_NAME_PER_HOUR: usize = 6;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
+/// An allocation to stop, and the reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stop {
     pub allocation: Allocation,
@@ -24,9 +25,9 @@ pub struct Stop {
 /// An allocation whose address has left.
 pub struct Stranded {
     pub stop: Stop,
-    /// Nothing spares it, and its addresses have stopped coming and going.
+    /// Nothing forbids the stop, and the lost addresses have stopped coming and going.
     pub may_stop: bool,
-    /// When one of them last came or went, if that is known.
+    /// When one of the lost addresses last came or went, if that is known.
     pub last_moved: Option<Instant>,
 }
 
@@ -36,29 +37,46 @@ pub struct StopOutcome {
     pub detail: String,
 }
 
+/// What the task should do next.
 #[derive(Debug, Default, PartialEq)]
 pub struct StopStep {
-    /// Ask Nomad for each, and call `StopPolicy::asked`.
+    /// The stops to request from Nomad. Pass each answer to `StopPolicy::asked`.
     pub due: Vec<Stop>,
     pub outcomes: Vec<StopOutcome>,
-    /// Look again then, if nothing happens before.
+    /// When to ask the policy again, if nothing changes earlier.
     pub next: Option<Instant>,
 }
 
+/// The state of stops: which are waiting, which are being confirmed, and how many were requested.
 pub struct StopPolicy {
     stranded_after: Duration,
-    /// By allocation id, as is `unconfirmed`.
+    /// The stranded allocations, by id.
     waiting: BTreeMap<Name, Waiting>,
+    /// The stops that Nomad has accepted, by allocation id, each with its deadline for
+    /// confirmation.
     unconfirmed: BTreeMap<Name, (Stop, Instant)>,
-    /// The last hour's, each with its allocation's namespace and name.
-    requests: VecDeque<(Instant, [Name; 2])>,
+    /// The stop requests of the last hour, oldest first.
+    requests: VecDeque<(Instant, Lineage)>,
     evaluation_due: bool,
 }
 
 struct Waiting {
     not_before: Instant,
-    /// A refusal is recorded once.
+    /// A refusal has been recorded, and is not recorded again.
     refused: bool,
+}
+
+/// What an allocation shares with the allocations that replace it.
+#[derive(PartialEq)]
+struct Lineage {
+    namespace: Name,
+    name: Name,
+}
+
+impl From<&Allocation> for Lineage {
+    fn from(allocation: &Allocation) -> Self {
+        Self { namespace: allocation.namespace.clone(), name: allocation.name.clone() }
+    }
 }
 
 impl StopPolicy {
@@ -72,11 +90,12 @@ impl StopPolicy {
         }
     }
 
-    /// Only for the outcome of a check that succeeded.
+    /// Decides which stops are due. Call it only after a check that succeeded.
     pub fn step(&mut self, stranded: &[Stranded], live: &[Allocation], now: Instant) -> StopStep {
         let mut step = StopStep { outcomes: self.confirm(live, now), ..StopStep::default() };
         self.requests.retain(|(time, _)| now - *time < HOUR);
-        self.waiting.retain(|id, _| stranded.iter().any(|it| it.stop.allocation.id == *id));
+        self.waiting
+            .retain(|id, _| stranded.iter().any(|stranded| stranded.stop.allocation.id == *id));
         let mut deadlines: Vec<Instant> =
             self.unconfirmed.values().map(|(_, time)| *time).collect();
         for Stranded { stop, may_stop, last_moved } in stranded {
@@ -103,14 +122,15 @@ impl StopPolicy {
         StopStep { next: deadlines.into_iter().min(), ..step }
     }
 
-    /// Takes note of Nomad's answer. A stop that it took has yet to be confirmed.
+    /// Records Nomad's answer to a stop request, and returns the outcome if it failed. An accepted
+    /// stop has yet to be confirmed.
     pub fn asked(
         &mut self,
         stop: Stop,
         answer: Result<(), String>,
         now: Instant,
     ) -> Option<StopOutcome> {
-        self.requests.push_back((now, lineage(&stop.allocation)));
+        self.requests.push_back((now, Lineage::from(&stop.allocation)));
         if let Err(why) = answer {
             return Some(self.fail(&stop, &why, now));
         }
@@ -118,7 +138,8 @@ impl StopPolicy {
         None
     }
 
-    /// Nomad replaces a system job's stopped allocation only when the node is next evaluated.
+    /// Whether the node must be evaluated. Nomad replaces a system job's stopped allocation only at
+    /// the node's next evaluation.
     pub fn evaluation_due(&self) -> bool {
         self.evaluation_due
     }
@@ -131,6 +152,7 @@ impl StopPolicy {
         !self.unconfirmed.is_empty()
     }
 
+    /// Returns the outcomes of the requested stops that have taken effect or timed out.
     fn confirm(&mut self, live: &[Allocation], now: Instant) -> Vec<StopOutcome> {
         let mut outcomes = Vec::new();
         for (id, (stop, deadline)) in std::mem::take(&mut self.unconfirmed) {
@@ -153,20 +175,19 @@ impl StopPolicy {
         stop.outcome(RepairResult::Failed, why)
     }
 
-    /// `due` stops are about to be asked for.
+    /// Names the hourly limit that forbids this stop, if any does. `due` is the number of stops
+    /// that are about to be requested.
     fn limit_reached(&self, allocation: &Allocation, due: usize) -> Option<String> {
-        let own = lineage(allocation);
-        if self.requests.iter().filter(|(_, other)| *other == own).count() >= MAX_OF_ONE_PER_HOUR {
-            Some(format!("the limit of {MAX_OF_ONE_PER_HOUR} in an hour for one name is reached"))
+        let lineage = Lineage::from(allocation);
+        if self.requests.iter().filter(|(_, other)| *other == lineage).count()
+            >= MAX_PER_NAME_PER_HOUR
+        {
+            Some(format!("the limit of {MAX_PER_NAME_PER_HOUR} in an hour for one name is reached"))
         } else {
             (self.requests.len() + due >= MAX_PER_HOUR)
                 .then(|| format!("the limit of {MAX_PER_HOUR} in an hour is reached"))
         }
     }
-}
-
-fn lineage(allocation: &Allocation) -> [Name; 2] {
-    [allocation.namespace.clone(), allocation.name.clone()]
 }
 
 impl Stop {

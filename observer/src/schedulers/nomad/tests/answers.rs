@@ -1,3 +1,5 @@
+//! Tests of how the API client treats errors and unexpected answers.
+
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixListener;
 
@@ -7,7 +9,8 @@ use crate::schedulers::nomad::api;
 use crate::schedulers::nomad::api::connection::AgentConnection;
 use crate::schedulers::nomad::api::settings::Settings;
 
-/// The head of the first request, and the error that this answer to it gives.
+/// Gives this answer to the client's first request. Returns the request's head and the client's
+/// error.
 async fn exchange(status: &str, body: &str) -> (String, String) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("api.sock");

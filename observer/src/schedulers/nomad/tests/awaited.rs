@@ -1,3 +1,5 @@
+//! Tests that the stored host networks of every format can be read.
+
 use std::path::Path;
 
 use crate::config::Config;

@@ -1,3 +1,5 @@
+//! Tests of which problems the comparison finds, and which remedy it picks.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
@@ -221,13 +223,13 @@ fn an_address_that_nomad_saw_after_the_last_read_is_not_judged_until_the_next() 
     let mut view =
         View { network: Arc::new(story.network.clone()), last_read: at(0), ..View::default() };
     let mut address_history = AddressHistory::default();
-    address_history.see_view(&view, Instant::now());
+    address_history.observe_view(&view, Instant::now());
     story.add_link(4, "br-0123456789ab", "bridge", "10.1.0.1/16");
     story.restart();
-    address_history.see_state(&story.nomad, &view, false, at(30));
+    address_history.observe_state(&story.nomad, &view, false, at(30));
     assert_eq!(address_history.unread(), BTreeSet::from([ip("10.1.0.1")]));
     view.last_read = at(60);
-    address_history.see_view(&view, Instant::now());
+    address_history.observe_view(&view, Instant::now());
     assert_eq!(address_history.unread(), BTreeSet::new());
 }
 

@@ -1,4 +1,5 @@
-//! The comparison and the repair policy as stories of a node, and answers that are not Nomad's.
+//! Unit tests of the Nomad check. Most tell the story of a node, with the fixture in `story` or
+//! with a simulated clock.
 
 mod answers;
 mod awaited;

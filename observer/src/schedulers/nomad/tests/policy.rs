@@ -1,9 +1,11 @@
+//! Tests of the repair policy, on a simulated clock.
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::schedulers::nomad::compare::problem::Topic;
 use crate::schedulers::nomad::repair::meta::REPAIRED;
-use crate::schedulers::nomad::repair::policy::{Need, Policy, RepairStep, Situation};
+use crate::schedulers::nomad::repair::policy::{Need, RepairPolicy, RepairStep, Situation};
 use crate::schedulers::nomad::repair::remedy::Remedy;
 use crate::schedulers::nomad::repair::remedy::Remedy::{Reload, Restart};
 use crate::schedulers::nomad::state::{Offer, Record};
@@ -11,12 +13,12 @@ use crate::schedulers::nomad::state::{Offer, Record};
 const NOTHING: [&str; 0] = [];
 
 struct Story {
-    policy: Policy,
+    policy: RepairPolicy,
     start: Instant,
     second: u64,
     needs: Vec<Need>,
     record: Record,
-    agent_seen: u64,
+    agent_up_since: u64,
     hazards: BTreeMap<Remedy, String>,
     command: Result<(), String>,
     check_fails: bool,
@@ -25,12 +27,12 @@ struct Story {
 impl Story {
     fn new(jitter: u64) -> Self {
         Self {
-            policy: Policy::new(Duration::from_secs(jitter)),
+            policy: RepairPolicy::new(Duration::from_secs(jitter)),
             start: Instant::now(),
             second: 100,
             needs: Vec::new(),
             record: Record { ready: true, ..Record::default() },
-            agent_seen: 0,
+            agent_up_since: 0,
             hazards: BTreeMap::new(),
             command: Ok(()),
             check_fails: false,
@@ -57,8 +59,8 @@ impl Story {
         self.record.index += 1;
     }
 
-    /// What happens in so many seconds, with the time since their start. As the task does, it
-    /// sleeps until the policy's own deadline.
+    /// Lets the seconds pass, and returns each event with the second at which it happened. Like the
+    /// task, it sleeps until the policy's deadline.
     fn pass(&mut self, seconds: u64) -> Vec<String> {
         let (from, mut events) = (self.second, Vec::new());
         while self.second <= from + seconds {
@@ -66,7 +68,7 @@ impl Story {
             let situation = Situation {
                 needs: &self.needs,
                 record: &self.record,
-                agent_seen: self.start + Duration::from_secs(self.agent_seen),
+                agent_up_since: self.start + Duration::from_secs(self.agent_up_since),
                 hazards: self.hazards.clone(),
             };
             let step = if self.check_fails {
@@ -177,7 +179,7 @@ fn a_hazard_is_recorded_once_and_the_repair_follows_its_end() {
 #[test]
 fn nothing_runs_on_a_young_agent_an_unready_node_a_flap_or_a_failed_check() {
     let mut story = Story::needing(Reload);
-    story.agent_seen = story.second;
+    story.agent_up_since = story.second;
     assert_eq!(story.pass(3), ["3 reload"]);
     let obstacles: [fn(&mut Story); 4] = [
         |story| story.record.ready = false,

@@ -1,3 +1,5 @@
+//! Tests of the stop policy, on a simulated clock.
+
 use std::time::{Duration, Instant};
 
 use crate::schedulers::nomad::repair::stop::{Stop, StopPolicy, Stranded};
@@ -32,19 +34,20 @@ impl Story {
         self.stranded.push(Stranded { stop, may_stop: true, last_moved: None });
     }
 
-    /// What happens in so many seconds, with the time since their start. As the task does, it
-    /// sleeps until the policy's own deadline.
+    /// Lets the seconds pass, and returns each event with the second at which it happened. Like the
+    /// task, it sleeps until the policy's deadline.
     fn pass(&mut self, seconds: u64) -> Vec<String> {
         let (start, mut events) = (self.now, Vec::new());
         let end = start + Duration::from_secs(seconds);
         loop {
-            let live: Vec<_> = self.stranded.iter().map(|it| it.stop.allocation.clone()).collect();
+            let live: Vec<_> =
+                self.stranded.iter().map(|stranded| stranded.stop.allocation.clone()).collect();
             let mut step = self.policy.step(&self.stranded, &live, self.now);
             let (second, acts) = ((self.now - start).as_secs(), !step.due.is_empty());
             for stop in step.due {
                 events.push(format!("{second} stop"));
                 if self.answer.is_ok() && self.servers_stop_it {
-                    self.stranded.retain(|it| it.stop != stop);
+                    self.stranded.retain(|stranded| stranded.stop != stop);
                 }
                 step.outcomes.extend(self.policy.asked(stop, self.answer.clone(), self.now));
             }
@@ -108,6 +111,6 @@ fn stops_are_capped_for_one_name_and_for_the_node() {
 
     (0..250).for_each(|number| story.strand(&format!("web[{number}]"), JobType::Service));
     let events = story.pass(3600);
-    let count = |event: &str| events.iter().filter(|it| *it == event).count();
+    let count = |event: &str| events.iter().filter(|seen| *seen == event).count();
     assert_eq!((count("10 ok"), count("10 refused"), events.len()), (200, 50, 450));
 }

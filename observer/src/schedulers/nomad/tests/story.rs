@@ -117,7 +117,7 @@ impl Story {
         self.compare(|comparison| hazard(remedy, comparison))
     }
 
-    /// A service job's, with a port on each address in its host network.
+    /// Runs one allocation of a service job, with ports given as host network and address.
     pub fn run(&mut self, ports: &[(&str, &str)]) -> &mut Allocation {
         let port = |(network, at): &(&str, &str)| Port { ip: ip(at), network: (*network).into() };
         self.nomad.allocations.live = vec![Allocation {
@@ -130,7 +130,7 @@ impl Story {
         &mut self.nomad.allocations.live[0]
     }
 
-    /// Each as `kind subject: remedy`.
+    /// The findings, each written as `kind subject: remedy`.
     pub fn findings(&self) -> Vec<String> {
         self.compare(|comparison| {
             let mismatches = comparison.mismatches().into_iter();

@@ -1,3 +1,5 @@
+//! Tests of which allocations count as stranded, and which of them may be stopped.
+
 use super::story::{NONE, Story, VIP};
 use crate::model::fixture::WAN;
 use crate::model::requirements::declarations::FloatingMode;
@@ -7,11 +9,13 @@ use crate::schedulers::nomad::repair::meta;
 use crate::schedulers::nomad::state::JobType;
 
 fn spared(story: &Story) -> Option<Spared> {
-    story.compare(|comparison| match comparison.mismatches().pop().map(|it| it.problem) {
-        Some(Problem::AllocationStranded { allocation, why }) => {
-            comparison.spared(&allocation, &why)
+    story.compare(|comparison| {
+        match comparison.mismatches().pop().map(|mismatch| mismatch.problem) {
+            Some(Problem::AllocationStranded { allocation, why }) => {
+                comparison.spared(&allocation, &why)
+            }
+            other => panic!("not stranded: {other:?}"),
         }
-        other => panic!("not stranded: {other:?}"),
     })
 }
 
