@@ -8,7 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use procfs::{Current, Uptime};
 use rustix::time::{ClockId, clock_gettime};
 
-/// From `/proc/uptime` where there is one: in a system container that counts from its own start.
+/// The time since boot. `/proc/uptime` is preferred, because in a system container it counts from
+/// the container's start.
 pub fn uptime() -> Duration {
     Uptime::current().map_or_else(|_| boot_clock(), |uptime| uptime.uptime_duration())
 }
@@ -17,12 +18,13 @@ fn boot_clock() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
 }
 
-/// What this thread has used, in the kernel too.
+/// The processor time that this thread has used, including its time in the kernel.
 pub fn thread_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
-/// When the kernel's own boot clock, which eBPF programs read, was zero.
+/// The wall-clock time at which the kernel's boot clock was zero. eBPF programs take their
+/// timestamps from that clock.
 pub fn boot_time() -> Timestamp {
     // A time namespace shifts the clock for its processes.
     static SHIFT: LazyLock<SignedDuration> = LazyLock::new(|| {

@@ -29,18 +29,20 @@ pub enum Mode {
     Notifier,
 }
 
+/// Where events arrive: in the eBPF ring buffer, or on a plain netlink socket.
 enum Channel {
     Ring(Box<Probes>),
     Socket(Connection),
 }
 
+/// The subscription to the kernel's network events. Its descriptor is readable while events wait.
 pub struct Events {
     channel: Channel,
     status: EventStatus,
     watched_routes: Vec<IpNet>,
-    /// The plain subscription has been given a filter.
+    /// Whether a classic BPF filter has been attached to the plain socket.
     has_classic_filter: bool,
-    lost_so_far: u64,
+    lost_total: u64,
 }
 
 impl Events {
@@ -48,16 +50,16 @@ impl Events {
         // Without netlink nothing works, and that is the error to show.
         Connection::open(0)?;
         let (channel, status) = match mode {
-            Mode::Netlink => plain(Reason::Configured, "--events netlink")?,
+            Mode::Netlink => socket_channel(Reason::Configured, "--events netlink")?,
             Mode::Auto => match Probes::attach(true) {
-                Ok(probes) => ring(probes, EventSource::Ebpf),
-                Err(why) => plain(why.reason, &why.to_string())?,
+                Ok(probes) => ring_channel(probes, EventSource::Ebpf),
+                Err(why) => socket_channel(why.reason, &why.to_string())?,
             },
-            Mode::Ebpf => ring(
+            Mode::Ebpf => ring_channel(
                 Probes::attach(true).context("--events ebpf cannot be honoured")?,
                 EventSource::Ebpf,
             ),
-            Mode::Notifier => ring(
+            Mode::Notifier => ring_channel(
                 Probes::attach(false).context("--events notifier cannot be honoured")?,
                 EventSource::Notifier,
             ),
@@ -67,7 +69,7 @@ impl Events {
             status,
             watched_routes: Vec::new(),
             has_classic_filter: false,
-            lost_so_far: 0,
+            lost_total: 0,
         };
         events.watch_routes(watched_routes)?;
         Ok(events)
@@ -77,11 +79,12 @@ impl Events {
         &self.status
     }
 
+    /// Lets events about a routing daemon's routes through if the routes lie inside `prefixes`.
     pub fn watch_routes(&mut self, prefixes: &[IpNet]) -> Result<()> {
         match &mut self.channel {
             Channel::Ring(probes) => probes.watch_routes(&self.watched_routes, prefixes)?,
             Channel::Socket(socket) if prefixes.is_empty() => {
-                // It only saves work, so a kernel that refuses it loses nothing.
+                // The filter only saves work, so nothing is lost if the kernel refuses it.
                 self.has_classic_filter |=
                     sys::set_socket_filter(socket, classic_filter::NO_DAEMON_ROUTES).is_ok();
             }
@@ -95,17 +98,17 @@ impl Events {
         Ok(())
     }
 
-    /// Hands over up to `most` waiting events, and returns whether that was all.
-    pub fn drain(&mut self, most: usize, mut each: impl FnMut(Event)) -> Result<bool> {
+    /// Passes up to `max` waiting events to `each`, and returns whether the queue ran empty.
+    pub fn drain(&mut self, max: usize, mut each: impl FnMut(Event)) -> Result<bool> {
         let socket = match &mut self.channel {
-            Channel::Ring(probes) => return Ok(probes.drain(most, &self.watched_routes, each)),
+            Channel::Ring(probes) => return Ok(probes.drain(max, &self.watched_routes, each)),
             Channel::Socket(socket) => socket,
         };
-        for _ in 0..most {
+        for _ in 0..max {
             let content = match socket.receive() {
                 Ok((datagram, _)) => content_of(datagram, &self.watched_routes),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(true),
-                // `take_lost` has the number.
+                // The socket's queue overflowed. `take_lost` reports how many events were dropped.
                 Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => continue,
                 Err(error) => return Err(error).context("cannot receive network changes"),
             };
@@ -123,11 +126,11 @@ impl Events {
             Channel::Socket(socket) => sys::socket_drops(socket)?.into(),
         };
         // The socket's counter has 32 bits, and wraps.
-        let before = std::mem::replace(&mut self.lost_so_far, total);
+        let before = std::mem::replace(&mut self.lost_total, total);
         Ok(total.checked_sub(before).unwrap_or(total + 1))
     }
 
-    /// Whether the maps can be used with the capabilities that the thread has now.
+    /// Whether the eBPF maps, if any, can be used with the thread's present capabilities.
     pub fn is_usable(&self) -> bool {
         !matches!(&self.channel, Channel::Ring(probes) if probes.lost().is_err())
     }
@@ -142,12 +145,12 @@ impl AsFd for Events {
     }
 }
 
-fn ring(probes: Probes, source: EventSource) -> (Channel, EventStatus) {
+fn ring_channel(probes: Probes, source: EventSource) -> (Channel, EventStatus) {
     let status = EventStatus { source, reason: None, hooks: probes.hooks().clone() };
     (Channel::Ring(Box::new(probes)), status)
 }
 
-fn plain(reason: Reason, detail: &str) -> Result<(Channel, EventStatus)> {
+fn socket_channel(reason: Reason, detail: &str) -> Result<(Channel, EventStatus)> {
     let hooks = Hook::ALL
         .iter()
         .map(|hook| (*hook, HookStatus { attached: false, detail: detail.into() }))

@@ -1,6 +1,7 @@
 //! Notices writes to the files that the last read looked at, through inotify.
 //!
-//! It only makes a read come sooner. What it cannot watch is still read once a minute.
+//! A notification only makes the next read come sooner. A file that cannot be watched is still read
+//! once a minute.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -16,26 +17,28 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::waker::Waker;
 
-/// In one read. A user's watches are limited, and shared with its other programs.
+/// The most requests to watch a folder that one read may make. The kernel limits each user's
+/// watches, and the user's other programs need some too.
 const MAX_FOLDERS: usize = 512;
 
-/// The default watches nothing.
+/// A shared handle to the watches. The default value watches nothing.
 #[derive(Clone, Default)]
 pub struct FileWatch(Option<Arc<Watches>>);
 
 struct Watches {
     inotify: OwnedFd,
-    /// By watch descriptor.
+    /// The watched folders, by watch descriptor.
     folders: Mutex<HashMap<i32, Folder>>,
-    /// By the read in progress.
-    asked: AtomicUsize,
+    /// How many times the read in progress has asked to watch a folder.
+    request_count: AtomicUsize,
 }
 
 struct Folder {
     path: PathBuf,
-    /// By name. A sysctl has its value: runtimes write the same one again for each container.
+    /// The names of the watched files. A sysctl is stored with its value, so that a write of the
+    /// same value can be ignored: runtimes make such a write for each container.
     files: Vec<(OsString, Option<String>)>,
-    /// The read in progress has asked for it.
+    /// Whether the read in progress has asked to watch this folder.
     is_wanted: bool,
 }
 
@@ -45,7 +48,7 @@ impl FileWatch {
             Ok(inotify) => Self(Some(Arc::new(Watches {
                 inotify,
                 folders: Mutex::default(),
-                asked: 0.into(),
+                request_count: 0.into(),
             }))),
             Err(error) => {
                 log::warn!(
@@ -61,8 +64,8 @@ impl FileWatch {
         Some(Box::new(self.0.clone()?))
     }
 
-    /// Call it before the file is read. For one that is missing, it watches the first missing part
-    /// of the path.
+    /// Watches `file`. Call this before reading the file, so that no write is missed. If the file
+    /// does not exist, the first missing part of its path is watched.
     pub fn add(&self, file: &Path) {
         let _ = file.ancestors().any(|part| {
             let (folder, name) = (part.parent(), part.file_name().unwrap_or_default());
@@ -70,15 +73,19 @@ impl FileWatch {
         });
     }
 
-    /// Returns whether the folder is there to be watched. Watches are made again at each read, since
-    /// the kernel may drop a folder of `/proc` from its cache, and its watch with it.
+    /// Watches `files` in `folder`. Each is a name and, for a sysctl, its present value. Returns
+    /// false if inotify refuses the folder, as it does when the folder is missing.
+    ///
+    /// Every read adds its watches again, because the kernel may drop a folder of `/proc` from its
+    /// cache, and the watch with it.
     pub fn add_in<'a>(
         &self,
         folder: &Path,
         files: impl IntoIterator<Item = (&'a OsStr, Option<&'a str>)>,
     ) -> bool {
-        let has_room =
-            |watches: &&Arc<Watches>| watches.asked.fetch_add(1, Ordering::Relaxed) < MAX_FOLDERS;
+        let has_room = |watches: &&Arc<Watches>| {
+            watches.request_count.fetch_add(1, Ordering::Relaxed) < MAX_FOLDERS
+        };
         let Some(watches) = self.0.as_ref().filter(has_room) else {
             return true;
         };
@@ -96,7 +103,7 @@ impl FileWatch {
         let new = || Folder { path: folder.to_owned(), files: Vec::new(), is_wanted: false };
         let watched = folders.entry(descriptor).or_insert_with(new);
         if !std::mem::replace(&mut watched.is_wanted, true) {
-            // A link may lead to another name each time.
+            // A symbolic link may lead to another name in each read, so forget the earlier names.
             watched.files.retain(|(_, value)| value.is_some());
         }
         for (name, value) in files {
@@ -109,11 +116,11 @@ impl FileWatch {
     /// Ends the watches that no read has asked for since the last call.
     pub fn drop_unwanted(&self) {
         if let Some(watches) = &self.0 {
-            watches.asked.store(0, Ordering::Relaxed);
+            watches.request_count.store(0, Ordering::Relaxed);
             watches.lock().retain(|descriptor, folder| {
                 let is_wanted = std::mem::take(&mut folder.is_wanted);
                 if !is_wanted {
-                    // It fails for a folder that has gone, whose watch has ended with it.
+                    // This fails for a deleted folder, whose watch has already ended.
                     let _ = inotify::remove_watch(&watches.inotify, *descriptor);
                 }
                 is_wanted
@@ -129,15 +136,15 @@ impl Waker for Arc<Watches> {
 
     /// Returns whether a watched file may have changed.
     fn take_events(&mut self) -> bool {
-        let (mut buffer, mut any) = ([MaybeUninit::uninit(); 4096], false);
+        let (mut buffer, mut any_changed) = ([MaybeUninit::uninit(); 4096], false);
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
         while let Ok(event) = reader.next() {
             let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
             let mut folders = self.lock();
-            any |= event.events().contains(ReadFlags::QUEUE_OVERFLOW)
+            any_changed |= event.events().contains(ReadFlags::QUEUE_OVERFLOW)
                 || folders.get_mut(&event.wd()).is_some_and(|folder| folder.has_changed(name));
         }
-        any
+        any_changed
     }
 }
 
@@ -148,7 +155,8 @@ impl Watches {
 }
 
 impl Folder {
-    /// With no name, the event is about the folder itself.
+    /// Whether an event about the file `name` means that a watched file has changed. An event with
+    /// no name is about the folder itself, and always counts.
     fn has_changed(&mut self, name: Option<&OsStr>) -> bool {
         match self.files.iter_mut().find(|(known, _)| Some(known.as_os_str()) == name) {
             Some((name, Some(known))) => {
@@ -161,7 +169,7 @@ impl Folder {
     }
 }
 
-/// A value of several numbers has tabs between them.
+/// Reads a sysctl's value. The kernel puts tabs between several numbers, and each becomes a space.
 pub fn read_sysctl(file: &Path) -> std::io::Result<String> {
     Ok(fs::read_to_string(file)?.split_whitespace().collect::<Vec<&str>>().join(" "))
 }

@@ -1,4 +1,4 @@
-//! Which machine this is.
+//! Identifies this machine, so that state copied from another machine is recognised.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,8 @@ use crate::model::network::name::Name;
 
 pub const ID_FILE: &str = "/etc/machine-id";
 
-/// Tells machines apart without giving away the machine id, which is meant to stay private.
+/// A digest of the machine id in `id_file`. The digest tells machines apart without giving away the
+/// id, which is meant to stay private.
 pub fn identified_by(id_file: &Path) -> Option<String> {
     let id = fs::read_to_string(id_file).ok()?;
     let id = id.trim();
@@ -16,7 +17,7 @@ pub fn identified_by(id_file: &Path) -> Option<String> {
         .then(|| short_digest([format!("netdrift machine {id}")]))
 }
 
-/// A container may have no machine id, which proves nothing.
+/// False only if both ids are known and differ. A container may have no machine id.
 pub fn may_be_same_machine(stored: Option<&String>, present: Option<&String>) -> bool {
     stored.zip(present).is_none_or(|(stored, present)| stored == present)
 }

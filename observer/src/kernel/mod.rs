@@ -1,4 +1,10 @@
 //! Everything that talks to the kernel.
+//!
+//! `events` delivers the kernel's notifications, through `ebpf` or a plain `netlink` socket.
+//! `file_watch` and other wakers notice changes that rtnetlink does not announce. Any of these
+//! leads to a read, for which `dump` fetches the links, addresses, routes and rules. The other
+//! modules answer small questions about the machine and this process. All `unsafe` code is in
+//! `sys`.
 
 pub mod clock;
 pub mod dump;

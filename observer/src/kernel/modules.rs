@@ -1,4 +1,4 @@
-//! Whether a kernel module is there, found out without loading it.
+//! Finds out whether a kernel module is available, without loading it.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -8,9 +8,10 @@ pub const LOADED_MODULES: &str = "/proc/modules";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ModuleState {
-    /// Or built in.
+    /// The module is loaded, or built into the kernel.
     Loaded,
     Loadable,
+    /// The module is not in the index of installed modules, or loading modules is disabled.
     Unlisted,
 }
 
@@ -30,6 +31,7 @@ pub fn module_state(module: &str) -> ModuleState {
     }
 }
 
+/// The folder with the running kernel's module indexes, such as `modules.dep`.
 pub fn index_folder() -> PathBuf {
     Path::new("/lib/modules").join(rustix::system::uname().release().to_string_lossy().as_ref())
 }

@@ -1,4 +1,4 @@
-//! The few calls that no safe wrapper offers.
+//! The few system and libc calls that no safe wrapper offers.
 
 #![expect(unsafe_code, reason = "this is the one place for it")]
 
@@ -10,7 +10,7 @@ use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// Asks the kernel whether it does bridges. This loads the module, if there is one.
+/// Asks the kernel whether it supports bridges. The question loads the module, if there is one.
 pub fn bridge_driver_answers() -> bool {
     const SIOCGIFBR: libc::Ioctl = 0x8940;
     let Ok(socket) = UnixDatagram::unbound() else {
@@ -22,14 +22,14 @@ pub fn bridge_driver_answers() -> bool {
     unsafe { libc::ioctl(socket.as_raw_fd(), SIOCGIFBR, arguments.as_mut_ptr()) >= 0 }
 }
 
-/// How many messages the socket has had no room for.
+/// How many messages the kernel has dropped because the socket's queue was full.
 pub fn socket_drops(socket: impl AsFd) -> io::Result<u32> {
     const SK_MEMINFO_DROPS: usize = 8;
     let mut counters = [0_u32; SK_MEMINFO_DROPS + 1];
     read_option(socket, libc::SO_MEMINFO, &mut counters).map(|_| counters[SK_MEMINFO_DROPS])
 }
 
-/// The supplementary groups that the other end had when it connected.
+/// The supplementary groups that a Unix socket's peer had when it connected.
 pub fn peer_groups(socket: impl AsFd) -> io::Result<Vec<libc::gid_t>> {
     const NGROUPS_MAX: usize = 65_536;
     let mut groups: Vec<libc::gid_t> = vec![0; NGROUPS_MAX];
@@ -38,7 +38,7 @@ pub fn peer_groups(socket: impl AsFd) -> io::Result<Vec<libc::gid_t>> {
     Ok(groups)
 }
 
-/// Returns how many words the kernel wrote.
+/// Reads a socket option into `words`, and returns how many words the kernel wrote.
 fn read_option(socket: impl AsFd, option: libc::c_int, words: &mut [u32]) -> io::Result<usize> {
     let mut length = size_of_val(words) as libc::socklen_t;
     // SAFETY: the kernel writes at most `length` bytes, which is the size of `words`.
@@ -59,9 +59,12 @@ fn read_option(socket: impl AsFd, option: libc::c_int, words: &mut [u32]) -> io:
 }
 
 /// Replaces the socket's classic BPF program.
-pub fn set_socket_filter(socket: impl AsFd, steps: &[libc::sock_filter]) -> io::Result<()> {
-    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_ptr().cast_mut() };
-    // SAFETY: the kernel only reads `program` and the steps that it counts.
+pub fn set_socket_filter(socket: impl AsFd, instructions: &[libc::sock_filter]) -> io::Result<()> {
+    let program = libc::sock_fprog {
+        len: instructions.len() as u16,
+        filter: instructions.as_ptr().cast_mut(),
+    };
+    // SAFETY: the kernel only reads `program` and the instructions that it counts.
     let result = unsafe {
         libc::setsockopt(
             socket.as_fd().as_raw_fd(),
@@ -76,15 +79,15 @@ pub fn set_socket_filter(socket: impl AsFd, steps: &[libc::sock_filter]) -> io::
 
 /// Lets the runtime wait until there is something to read from `source`.
 pub fn readiness(source: impl AsFd) -> io::Result<AsyncFd<OwnedFd>> {
-    let own = source.as_fd().try_clone_to_owned()?;
+    let duplicate = source.as_fd().try_clone_to_owned()?;
     // SAFETY: an `OwnedFd` stays the same open file for as long as it lives.
-    Ok(unsafe { AsyncFd::register_with_interest(own, Interest::READABLE) }?)
+    Ok(unsafe { AsyncFd::register_with_interest(duplicate, Interest::READABLE) }?)
 }
 
 /// Keeps glibc to one heap, and stops it from hoarding more after each large allocation.
 pub fn keep_heap_small() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: these only set allocator parameters.
+    // SAFETY: these calls only set allocator parameters.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 * 1024);
@@ -94,17 +97,19 @@ pub fn keep_heap_small() {
 /// Returns freed memory to the kernel, which glibc by itself does only at the end of its heap.
 pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it touches only memory that is free.
+    // SAFETY: the call touches only memory that is free.
     unsafe {
         libc::malloc_trim(0);
     }
 }
 
-/// A ring buffer is mapped twice in a row, so that a record can run past its end. This drops the
-/// second mapping but for `longest_record` bytes, or the ring would count twice as resident memory.
+/// Releases most of the second mapping of an eBPF ring buffer.
+///
+/// A ring is mapped twice in a row, so that a record can run past its end. Both mappings count as
+/// resident memory, though only the first `longest_record` bytes of the second are ever read.
 pub fn release_ring_repeat(ring_bytes: u64, longest_record: u64) {
     let page = procfs::page_size();
-    let maps = Process::myself().and_then(|own| own.maps()).into_iter().flatten();
+    let maps = Process::myself().and_then(|process| process.maps()).into_iter().flatten();
     for MemoryMap { address: (start, end), pathname, .. } in maps {
         let is_map =
             matches!(pathname, MMapPath::Path(path) if path.ends_with("anon_inode:bpf-map"));
@@ -125,15 +130,15 @@ unsafe fn drop_pages(start: u64, end: u64) {
     };
 }
 
-/// Unmaps the code and constants of the program and its libraries, much of which only the start
-/// needs. What is used again comes back from the page cache.
+/// Drops the code and constants of the program and its libraries from resident memory, because much
+/// of them is needed only at start. A page that is used again comes back from the page cache.
 pub fn release_unused_code() {
     let maps: Vec<MemoryMap> =
-        Process::myself().and_then(|own| own.maps()).into_iter().flatten().collect();
+        Process::myself().and_then(|process| process.maps()).into_iter().flatten().collect();
     let files = maps.chunk_by(|a, b| a.pathname == b.pathname);
-    for own in files.filter(|own| matches!(own[0].pathname, MMapPath::Path(_))) {
+    for mappings in files.filter(|mappings| matches!(mappings[0].pathname, MMapPath::Path(_))) {
         // After the code come the parts that the loader has written to.
-        let unwritten = own.iter().take_while(|map| !map.perms.contains(MMPermissions::WRITE));
+        let unwritten = mappings.iter().take_while(|map| !map.perms.contains(MMPermissions::WRITE));
         let unwritten: Vec<&MemoryMap> = unwritten.collect();
         let code = unwritten.iter().rposition(|map| map.perms.contains(MMPermissions::EXECUTE));
         for MemoryMap { address: (start, end), .. } in &unwritten[..code.map_or(0, |last| last + 1)]

@@ -1,4 +1,4 @@
-//! The names of users, from the machine's name service. A look-up can take any time.
+//! Looks user names up in the machine's name service, which can block for any length of time.
 
 use std::io;
 

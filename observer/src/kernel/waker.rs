@@ -7,6 +7,6 @@ pub trait Waker: Send {
     /// The descriptor that becomes readable. A timer's descriptor gives a waker that polls.
     fn fd(&self) -> BorrowedFd<'_>;
 
-    /// Takes all that is waiting without blocking, and returns whether it is worth a read.
+    /// Takes all waiting events without blocking, and returns whether any of them calls for a read.
     fn take_events(&mut self) -> bool;
 }

@@ -1,16 +1,18 @@
-//! Which of the kernel's tables are large, and when they are next read whole.
+//! Tracks which of the kernel's tables are large, and when their next full dump is due.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::table::Table;
 
-/// A table whose dump is smaller takes a millisecond or two, and is always read whole.
+/// A table is large if its dump has at least this size. A smaller table takes a millisecond or two,
+/// and is always read whole.
 const LARGE_BYTES: usize = 256 << 10;
-/// The walks that nothing asks for take at most one part in so many of a core.
+/// Periodic full dumps are this many times their processor time apart, so they use at most 1/4000
+/// of a core.
 const INTERVAL_PER_COST: u32 = 4000;
 
-/// Of one dump.
+/// What one dump cost.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cost {
     pub(super) bytes: usize,
@@ -20,32 +22,33 @@ pub(super) struct Cost {
 
 #[derive(Clone, Debug, Default)]
 pub struct FullDumps {
-    /// With what its last walk cost.
+    /// The large tables, each with the cost of its last full dump.
     large: BTreeMap<Table, Cost>,
-    last_of_all: Option<Instant>,
+    /// When the last read that dumped every table began.
+    last_dump_of_all: Option<Instant>,
 }
 
 impl FullDumps {
-    /// Returns whether the table is large.
+    /// Records the cost of a full dump, and returns whether the table is large.
     pub(super) fn note(&mut self, table: Table, cost: Cost) -> bool {
         self.large.remove(&table);
         self.large.extend((cost.bytes >= LARGE_BYTES).then_some((table, cost)));
         self.large.contains_key(&table)
     }
 
-    pub(super) fn note_all(&mut self, now: Instant) {
-        self.last_of_all = Some(now);
+    pub(super) fn note_dump_of_all(&mut self, now: Instant) {
+        self.last_dump_of_all = Some(now);
     }
 
     /// How many entries the table has, if it is large.
-    pub(super) fn size_of(&self, table: Table) -> Option<usize> {
+    pub(super) fn entries_if_large(&self, table: Table) -> Option<usize> {
         self.large.get(&table).map(|cost| cost.messages)
     }
 
-    /// Whether a walk of every table has been due for `late`.
-    pub fn are_due(&self, now: Instant, late: Duration) -> bool {
+    /// Whether a full dump of every table has been due for at least `delay`.
+    pub fn are_due(&self, now: Instant, delay: Duration) -> bool {
         let cost: Duration = self.large.values().map(|cost| cost.processor_time).sum();
-        self.last_of_all.is_none_or(|last| now >= last + cost * INTERVAL_PER_COST + late)
+        self.last_dump_of_all.is_none_or(|last| now >= last + cost * INTERVAL_PER_COST + delay)
     }
 }
 
@@ -60,7 +63,7 @@ mod tests {
             full_dumps.are_due(start + Duration::from_mins(minutes), Duration::ZERO)
         };
         let cost = |bytes| Cost { bytes, messages: 1, processor_time: Duration::from_millis(300) };
-        full_dumps.note_all(start);
+        full_dumps.note_dump_of_all(start);
         full_dumps.note(Table::LINKS, cost(LARGE_BYTES - 1));
         assert!(is_due(&full_dumps, 0));
         full_dumps.note(Table::LINKS, cost(LARGE_BYTES));

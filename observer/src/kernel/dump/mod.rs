@@ -1,4 +1,9 @@
-//! Reads the links, addresses, routes and rules from the kernel.
+//! Reads the links, addresses, routes, rules and nexthops from the kernel.
+//!
+//! `read` goes through each `Table` in turn, and collects the results in a `Pass`. A dump can skip
+//! entries while the table changes, so the pass makes an `Attempt` at it again until the result can
+//! be trusted. `FullDumps` remembers which tables are large. For those, `partial` and
+//! `partial_routes` fetch only what events may have changed.
 
 mod attempt;
 pub mod full_dumps;
@@ -23,7 +28,8 @@ use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::touched::Reread;
 use crate::model::subset::Subset;
 
-/// With `reread`, a table that `walks` knows to be large is read only in part, if that will do.
+/// Reads every table. If `reread` is given, a table that `full_dumps` knows to be large is read
+/// only in part where that is enough.
 pub fn read(
     scope: &Scope,
     effort: Effort,
@@ -31,15 +37,16 @@ pub fn read(
     mut full_dumps: FullDumps,
 ) -> Answer {
     if reread.is_none() {
-        full_dumps.note_all(Instant::now());
+        full_dumps.note_dump_of_all(Instant::now());
     }
     let read_slots = reread.map_or(Subset::ANY, |_| Subset::default());
     let mut pass = Pass { reading: Reading::default(), scope, effort, large_dumps: 0, read_slots };
     let incomplete = read_tables(&mut pass, reread, &mut full_dumps);
     let Pass { reading, large_dumps, read_slots, .. } = pass;
-    let holds_as_many = |own: &Reread| own.last.held_routes == reading.network.held_routes;
+    let holds_same_routes =
+        |reread: &Reread| reread.last.held_routes == reading.network.held_routes;
     Answer {
-        read_slots: if reread.is_some_and(holds_as_many) { read_slots } else { Subset::ANY },
+        read_slots: if reread.is_some_and(holds_same_routes) { read_slots } else { Subset::ANY },
         reading: incomplete.map(|incomplete| Reading { incomplete, ..reading }),
         full_dumps,
         large_dumps,
@@ -52,7 +59,7 @@ fn read_tables(
     full_dumps: &mut FullDumps,
 ) -> Result<Incomplete> {
     let mut read = |table: Table| -> Result<bool> {
-        if let Some((size, reread)) = full_dumps.size_of(table).zip(reread)
+        if let Some((size, reread)) = full_dumps.entries_if_large(table).zip(reread)
             && let Some(is_whole) = pass.reread(table, size, reread)?
         {
             return Ok(is_whole);

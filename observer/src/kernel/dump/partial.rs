@@ -1,4 +1,5 @@
-//! Reads what events can have touched of a large table, and takes the rest from the last read.
+//! Reads the part of a large table that events may have changed, and takes the rest from the last
+//! read.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -6,19 +7,20 @@ use anyhow::Result;
 
 use super::pass::{Pass, has_code};
 use super::table::{Table, link_request};
-use crate::kernel::netlink::socket::{Connection, LARGEST_MESSAGE};
+use crate::kernel::netlink::socket::{Connection, MAX_MESSAGE_BYTES};
 use crate::kernel::netlink::{self, GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWROUTE, RTM_NEWRULE};
 use crate::model::event::Item;
 use crate::model::network::{LinkId, Network};
 use crate::model::reads::touched::Reread;
 
-/// Asking for one link, and for one link's addresses, costs as much as dumping so many.
+/// A request for one link costs as much as this many links in a full dump.
 const LINKS_PER_REQUEST: usize = 3;
+/// A request for one link's addresses costs as much as this many addresses in a full dump.
 const ADDRESSES_PER_REQUEST: usize = 50;
 
 impl Pass<'_> {
-    /// Returns whether the result is complete, or `None` if the table has to be walked. It has
-    /// `size` entries.
+    /// Reads a table of `size` entries in part. Returns whether the result is complete, or `None`
+    /// if the table needs a full dump.
     pub(super) fn reread(
         &mut self,
         table: Table,
@@ -26,14 +28,17 @@ impl Pass<'_> {
         reread: &Reread,
     ) -> Result<Option<bool>> {
         let (last, network) = (&*reread.last, &mut self.reading.network);
-        let links = |cost: usize| reread.links.as_ref().filter(|links| links.len() * cost < size);
+        let links_if_cheaper =
+            |cost: usize| reread.links.as_ref().filter(|links| links.len() * cost < size);
         match table.kind {
-            RTM_NEWLINK => links(LINKS_PER_REQUEST).map(|own| self.links(own, last)).transpose(),
-            RTM_NEWADDR => {
-                links(ADDRESSES_PER_REQUEST).map(|own| self.addresses(table, own, last)).transpose()
-            }
+            RTM_NEWLINK => links_if_cheaper(LINKS_PER_REQUEST)
+                .map(|ids| self.reread_links(ids, last))
+                .transpose(),
+            RTM_NEWADDR => links_if_cheaper(ADDRESSES_PER_REQUEST)
+                .map(|ids| self.reread_addresses(table, ids, last))
+                .transpose(),
             RTM_NEWROUTE => match &reread.slots {
-                Some(slots) => self.routes(table, slots, last),
+                Some(slots) => self.reread_routes(table, slots, last),
                 None => Ok(None),
             },
             _ if reread.rules_or_nexthops => Ok(None),
@@ -49,8 +54,8 @@ impl Pass<'_> {
         }
     }
 
-    fn links(&mut self, asked: &BTreeSet<LinkId>, last: &Network) -> Result<bool> {
-        let (mut connection, mut is_whole) = (Connection::open(LARGEST_MESSAGE)?, true);
+    fn reread_links(&mut self, asked: &BTreeSet<LinkId>, last: &Network) -> Result<bool> {
+        let (mut connection, mut is_whole) = (Connection::open(MAX_MESSAGE_BYTES)?, true);
         let mut links = last.links.clone();
         for id in asked {
             links.remove(id);
@@ -68,7 +73,7 @@ impl Pass<'_> {
         Ok(is_whole)
     }
 
-    fn addresses(
+    fn reread_addresses(
         &mut self,
         table: Table,
         asked: &BTreeSet<LinkId>,
@@ -94,14 +99,20 @@ impl Pass<'_> {
     }
 }
 
-/// As a dump of all would: the links keep their order, and new ones come last.
+/// Gives the addresses the positions that a full dump would: known links keep their order, and new
+/// links come last.
 fn number_addresses(network: &mut Network, table: Table, last: &Network) {
     let before = last.addresses.values().filter(|address| table.has_family_of(address.ip()));
-    let places: HashMap<LinkId, u32> = before.map(|own| (own.id.link, own.position)).collect();
+    let positions: HashMap<LinkId, u32> =
+        before.map(|address| (address.id.link, address.position)).collect();
     let all = network.addresses.values_mut().filter(|address| table.has_family_of(address.ip()));
     let mut all: Vec<_> = all.collect();
-    all.sort_by_cached_key(|own| {
-        (places.get(&own.id.link).copied().unwrap_or(u32::MAX), own.id.link, own.position)
+    all.sort_by_cached_key(|address| {
+        (
+            positions.get(&address.id.link).copied().unwrap_or(u32::MAX),
+            address.id.link,
+            address.position,
+        )
     });
     all.into_iter().zip(0..).for_each(|(address, position)| address.position = position);
 }

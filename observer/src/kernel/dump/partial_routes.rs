@@ -1,4 +1,5 @@
-//! Reads the touched routes of a family whose tables are too large to walk for each change.
+//! Reads only the routes that events touched, for a family with too many routes to dump after each
+//! change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +9,7 @@ use rtnetlink::packet_core::NLMSG_DONE;
 use super::attempt::wait_for_writers;
 use super::pass::{Pass, has_code};
 use super::table::Table;
-use crate::kernel::netlink::lookup::{KernelLookup, LARGEST_ANSWER};
+use crate::kernel::netlink::lookup::{KernelLookup, MAX_ANSWER_BYTES};
 use crate::kernel::netlink::socket::Connection;
 use crate::kernel::netlink::{self, GET, RTM_NEWROUTE};
 use crate::model::event::Item;
@@ -16,44 +17,51 @@ use crate::model::network::Network;
 use crate::model::network::route::{MAIN_TABLE, Route, Slot};
 use crate::model::reads::slot_check::{self, Verdict};
 
-/// A routing daemon's route can replace another with no event, since its messages are dropped. So
-/// if there are no more than these, the untouched slots are looked up too.
+/// Untouched slots are looked up too if there are at most this many. A routing daemon's messages
+/// are dropped, so its route can replace another with no event.
 const MAX_UNTOUCHED: usize = 256;
 
 type Slots = BTreeMap<Slot, Vec<Route>>;
 
 impl Pass<'_> {
-    /// As `reread`. `touched` has what the events leave in each slot.
-    pub(super) fn routes(
+    /// Reads one family's routes in part. `touched` holds the routes that the events leave in each
+    /// slot. Returns whether the result is complete, or `None` if a full dump is needed.
+    pub(super) fn reread_routes(
         &mut self,
         table: Table,
         touched: &Slots,
         last: &Network,
     ) -> Result<Option<bool>> {
-        let is_own = |slot: &Slot| slot.is_ipv6() == table.is_ipv6();
-        let first = if table.is_ipv6() { Some(Vec::new()) } else { self.first_routes(table)? };
-        let Some((first, confirmed)) = first.zip(look_up_main(table, touched, last)?) else {
+        let is_in_family = |slot: &Slot| slot.is_ipv6() == table.is_ipv6();
+        let leading = if table.is_ipv6() { Some(Vec::new()) } else { self.leading_routes(table)? };
+        let Some((leading, confirmed)) = leading.zip(look_up_main(table, touched, last)?) else {
             return Ok(None);
         };
-        let others = touched.keys().filter(|slot| is_own(slot) && slot.table != MAIN_TABLE);
+        let others = touched.keys().filter(|slot| is_in_family(slot) && slot.table != MAIN_TABLE);
         let dumped: BTreeSet<u32> = others.map(|slot| slot.table).collect();
-        let stays = |slot: &Slot| is_own(slot) && !is_first(slot) && !dumped.contains(&slot.table);
+        let stays = |slot: &Slot| {
+            is_in_family(slot) && !leads_main_dump(slot) && !dumped.contains(&slot.table)
+        };
         // A copy of the whole map compares no keys, and is several times faster than building one.
         let mut kept = last.routes.clone();
         let replaced = kept.extract_if(.., |slot, _| !stays(slot)).map(|(slot, _)| slot);
-        let replaced: Vec<Slot> = replaced.chain(touched.keys().copied()).filter(is_own).collect();
+        let replaced: Vec<Slot> =
+            replaced.chain(touched.keys().copied()).filter(is_in_family).collect();
         self.read_slots.add(replaced);
         touched.keys().for_each(|slot| drop(kept.remove(slot)));
         let network = &mut self.reading.network;
-        // The smaller goes into the larger.
+        // Insert the smaller map into the larger, which is cheaper.
         if kept.len() > network.routes.len() {
             std::mem::swap(&mut kept, &mut network.routes);
         }
         network.routes.extend(kept);
-        // A touched slot has none here: it would have taken a walk.
-        network.twin_routes.extend(last.twin_routes.iter().filter(|own| stays(&own.slot)).cloned());
+        // No touched slot has twin routes here, because `look_up_main` would have asked for a full
+        // dump.
+        network
+            .twin_routes
+            .extend(last.twin_routes.iter().filter(|twin| stays(&twin.slot)).cloned());
         network.held_routes = network.held_routes.max(last.held_routes);
-        self.add(table, first.into_iter().chain(confirmed).map(Item::Route))?;
+        self.add(table, leading.into_iter().chain(confirmed).map(Item::Route))?;
         let mut is_whole = true;
         for routing_table in dumped {
             match self.dump(table, &table.request_for_routes_in(routing_table)) {
@@ -64,9 +72,10 @@ impl Pass<'_> {
         Ok(Some(is_whole))
     }
 
-    /// The routes for which `is_first` holds, or `None` if a dump's first piece may not have all.
-    fn first_routes(&self, table: Table) -> Result<Option<Vec<Route>>> {
-        let mut connection = Connection::open(LARGEST_ANSWER)?;
+    /// Reads the routes that lead a dump of IPv4's main table, from the dump's first piece alone.
+    /// Returns `None` if that piece may not hold them all.
+    fn leading_routes(&self, table: Table) -> Result<Option<Vec<Route>>> {
+        let mut connection = Connection::open(MAX_ANSWER_BYTES)?;
         wait_for_writers(&mut connection)?;
         let piece =
             connection.first_piece(RTM_NEWROUTE + GET, &table.request_for_routes_in(MAIN_TABLE))?;
@@ -77,7 +86,9 @@ impl Pass<'_> {
             }
             let (payload, watched) = (message.payload(), &self.scope.watched_routes);
             match netlink::decode_match(payload) {
-                Ok(Some(route)) if route.slot.table == MAIN_TABLE && !is_first(&route.slot) => {
+                Ok(Some(route))
+                    if route.slot.table == MAIN_TABLE && !leads_main_dump(&route.slot) =>
+                {
                     return Ok(Some(routes));
                 }
                 Ok(Some(route)) if route.slot.table == MAIN_TABLE => {
@@ -92,18 +103,20 @@ impl Pass<'_> {
     }
 }
 
-/// A dump of IPv4's main table begins with these, the default routes among them.
-fn is_first(slot: &Slot) -> bool {
+/// Whether a dump of IPv4's main table begins with this slot. That holds for every prefix of
+/// 0.0.0.0, and so for the default routes.
+fn leads_main_dump(slot: &Slot) -> bool {
     slot.table == MAIN_TABLE && !slot.is_ipv6() && slot.destination.addr().is_unspecified()
 }
 
-/// The routes in the main table's touched slots, or `None` if only a walk can tell.
+/// Confirms the main table's touched slots by route look-ups, and returns their routes. Returns
+/// `None` if only a full dump can tell what the table holds.
 fn look_up_main(table: Table, touched: &Slots, last: &Network) -> Result<Option<Vec<Route>>> {
-    let is_meant = |(slot, _): &(&Slot, &Vec<Route>)| {
-        slot.table == MAIN_TABLE && slot.is_ipv6() == table.is_ipv6() && !is_first(slot)
+    let needs_lookup = |(slot, _): &(&Slot, &Vec<Route>)| {
+        slot.table == MAIN_TABLE && slot.is_ipv6() == table.is_ipv6() && !leads_main_dump(slot)
     };
     let (mut lookup, mut confirmed) = (KernelLookup::open()?, Vec::new());
-    for (slot, expected) in touched.iter().filter(is_meant) {
+    for (slot, expected) in touched.iter().filter(needs_lookup) {
         let has_twin = last.twin_routes.iter().any(|twin| twin.slot == *slot);
         match slot_check::check(*slot, expected, &mut lookup)? {
             Verdict::Agrees(route) if !has_twin => confirmed.extend(route),
@@ -111,7 +124,7 @@ fn look_up_main(table: Table, touched: &Slots, last: &Network) -> Result<Option<
         }
     }
     let untouched =
-        || last.routes.iter().filter(is_meant).filter(|(slot, _)| !touched.contains_key(slot));
+        || last.routes.iter().filter(needs_lookup).filter(|(slot, _)| !touched.contains_key(slot));
     let are_few = untouched().nth(MAX_UNTOUCHED).is_none();
     for (slot, known) in untouched().take_while(|_| are_few) {
         if slot_check::check(*slot, known, &mut lookup)? == Verdict::Differs {

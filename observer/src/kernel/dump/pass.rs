@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::Result;
 
-use super::attempt::{Attempt, Effort, LARGEST_PIECE};
+use super::attempt::{Attempt, Effort, MAX_PIECE_BYTES};
 use super::full_dumps::Cost;
 use super::reading::Reading;
 use super::table::Table;
@@ -18,30 +18,31 @@ use crate::model::reads::pieces;
 use crate::model::reads::pieces::Pieces;
 use crate::model::subset::Subset;
 
-/// The size of the first piece in each attempt at a dump, which makes each cut elsewhere.
-const FIRST_PIECES: [usize; 6] = [LARGEST_PIECE, 20_000, 9_000, 26_000, 14_000, 29_000];
-/// A kernel may be built without IPv6, policy routing or nexthop objects.
+/// The size of the first piece in each attempt at a dump. The sizes differ so that each attempt is
+/// cut at different entries.
+const FIRST_PIECE_BYTES: [usize; 6] = [MAX_PIECE_BYTES, 20_000, 9_000, 26_000, 14_000, 29_000];
+/// The errors of a kernel that was built without IPv6, policy routing or nexthop objects.
 const UNSUPPORTED: [i32; 2] = [libc::EOPNOTSUPP, libc::EAFNOSUPPORT];
 
 pub(super) struct Pass<'a> {
     pub(super) reading: Reading,
     pub(super) scope: &'a Scope,
     pub(super) effort: Effort,
-    /// These two are for the `Answer`.
+    /// This field and `read_slots` become the fields of the same names in `Answer`.
     pub(super) large_dumps: u64,
     pub(super) read_slots: Subset<Slot>,
 }
 
 impl Pass<'_> {
-    /// Adds one dump to the network. Returns whether it is known to be complete, and what one
-    /// attempt cost.
+    /// Dumps a table until the result can be trusted or the attempts run out, and adds it to the
+    /// network. Returns whether the result is known to be complete, and what one attempt cost.
     pub(super) fn dump(&mut self, table: Table, request: &[u8]) -> Result<(bool, Cost)> {
         let (kind, reading) = (table.kind, &mut self.reading);
         let undecodable = reading.undecodable;
         let (mut dumps, mut is_whole, mut cost): (Vec<Pieces>, bool, Cost) = Default::default();
-        for first_piece in FIRST_PIECES {
+        for first_piece_bytes in FIRST_PIECE_BYTES {
             let held = (self.scope, &mut reading.network.held_routes);
-            let attempt = match Attempt::make(table, request, held, first_piece) {
+            let attempt = match Attempt::make(table, request, held, first_piece_bytes) {
                 Err(error) if table != Table::LINKS && has_code(&error, &UNSUPPORTED) => {
                     return Ok((true, cost));
                 }
@@ -54,7 +55,8 @@ impl Pass<'_> {
                 dumps.clear();
             }
             dumps.push(attempt.pieces);
-            // Too few of a table's routes are kept to show how its pieces overlap.
+            // Too few routes are kept to show how the pieces overlap, so any two route dumps count
+            // as complete together.
             is_whole |=
                 if kind == RTM_NEWROUTE { dumps.len() > 1 } else { pieces::skip_nothing(&dumps) };
             if is_whole {
@@ -81,7 +83,7 @@ impl Pass<'_> {
                 Item::Rule(rule) => drop(network.rules.insert(rule)),
             }
         }
-        // The two families count together.
+        // A limit applies to both families together.
         let count = match table.kind {
             RTM_NEWADDR => network.addresses.len(),
             RTM_NEWRULE => network.rules.len(),
@@ -91,15 +93,17 @@ impl Pass<'_> {
     }
 }
 
-/// For both families together.
+/// Drops optional routes until those of both families together fit their limit. Fails if the other
+/// routes exceed theirs.
 pub(super) fn keep_routes_within_limit(network: &mut Network, scope: &Scope) -> Result<()> {
     loop {
         let (held, mut all, mut optional): (HeldRoutes, usize, usize) = (network.held_routes, 0, 0);
         network.routes.retain(|slot, routes| {
-            // Most slots of a large table tell by themselves, which spares a look at their routes.
+            // In a large table the slot alone mostly decides, which spares a look at its routes.
             if !scope.always_holds(slot, RouteKind::Unicast) {
                 routes.retain(|route| scope.holds(route, held));
-                optional += routes.iter().filter(|own| !scope.always_holds(slot, own.kind)).count();
+                optional +=
+                    routes.iter().filter(|route| !scope.always_holds(slot, route.kind)).count();
             }
             all += routes.len();
             !routes.is_empty()

@@ -11,13 +11,16 @@ use crate::model::subset::Subset;
 #[derive(Debug, Default)]
 pub struct Reading {
     pub network: Network,
+    /// The kinds of object of which some may be missing.
     pub incomplete: Incomplete,
+    /// How many dumps the kernel marked as interrupted.
     pub retries: u64,
+    /// How many messages could not be decoded.
     pub undecodable: u64,
 }
 
 impl Reading {
-    /// Fails for a read that may lack something.
+    /// Returns the network, or an error if it may lack something.
     pub fn into_whole(self) -> Result<Network> {
         if !self.incomplete.any() {
             return Ok(self.network);
@@ -33,10 +36,10 @@ impl Reading {
 /// A reading, and how much was read for it.
 pub struct Answer {
     pub reading: Result<Reading>,
-    /// For the next read, if this one settles.
+    /// The updated record of large tables, which the next read uses if this one settles.
     pub full_dumps: FullDumps,
-    /// How many large tables were walked.
+    /// How many large tables got a full dump.
     pub large_dumps: u64,
-    /// Where the routes were not taken from the read before.
+    /// The slots whose routes were read from the kernel. The others were copied from the last read.
     pub read_slots: Subset<Slot>,
 }

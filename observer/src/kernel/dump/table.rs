@@ -1,4 +1,4 @@
-//! What the kernel dumps in one go, and the requests for all or a part of it.
+//! The tables that the kernel can dump, and the requests for all or part of one.
 
 use std::net::IpAddr;
 
@@ -17,7 +17,7 @@ use crate::model::network::LinkId;
 /// One kind of object in one family. All routing tables of a family count as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Table {
-    /// The type of its messages.
+    /// The `RTM_NEW*` type of the table's messages.
     pub(super) kind: u16,
     pub(super) family: u8,
 }
@@ -45,6 +45,7 @@ impl Table {
     }
 
     pub(super) fn request_for_all(self) -> Vec<u8> {
+        // The request is the kind's fixed header, with only its first byte, the family, set.
         let header_bytes: usize = match self.kind {
             RTM_NEWLINK => return link_request(0),
             RTM_NEWADDR | RTM_NEWNEXTHOP => 8,
@@ -67,6 +68,7 @@ impl Table {
     }
 }
 
+/// The request for the link with this ifindex. A dump of all links uses the index 0.
 pub(super) fn link_request(index: LinkId) -> Vec<u8> {
     let mut message = LinkMessage::default();
     message.header.index = index;

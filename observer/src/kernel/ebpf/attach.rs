@@ -17,7 +17,7 @@ use crate::model::limits::Limit;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../observer-ebpf/netdrift.bpf.o");
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-/// About 11,000 address changes.
+/// The size of the ring buffer for events, which holds about 11,000 address changes.
 pub(super) const RING_BYTES: u32 = 2 << 20;
 const LOG_RING_BYTES: u32 = 32 << 10;
 
@@ -41,6 +41,7 @@ impl Unavailable {
         Self { reason, detail: format!("{error:#}") }
     }
 
+    /// Explains a refusal by the kernel. If the kernel is in lockdown, that is given as the reason.
     pub(super) fn refused(error: anyhow::Error) -> Self {
         let locked = fs::read_to_string("/sys/kernel/security/lockdown")
             .is_ok_and(|modes| modes.contains("[confidentiality]"))
@@ -61,7 +62,8 @@ impl Unavailable {
 
 pub struct Attached {
     pub ebpf: Ebpf,
-    /// Never read; the filter lives as long as it does.
+    /// The socket that the filter is attached to. It is never read, and only keeps the filter
+    /// alive.
     _subscription: Option<Connection>,
     pub hooks: BTreeMap<Hook, HookStatus>,
 }
@@ -137,8 +139,8 @@ where
         .try_into()?)
 }
 
-/// The verifier's log runs to thousands of lines, and is only wanted for debugging.
-fn brief(error: ProgramError) -> anyhow::Error {
+/// Moves the verifier's log from the error to the debug log, since it runs to thousands of lines.
+fn without_verifier_log(error: ProgramError) -> anyhow::Error {
     match error {
         ProgramError::LoadError { io_error, verifier_log } => {
             log::debug!("verifier: {verifier_log}");
@@ -150,14 +152,16 @@ fn brief(error: ProgramError) -> anyhow::Error {
 
 fn attach_filter(ebpf: &mut Ebpf) -> Result<Connection> {
     let filter: &mut SocketFilter = program(ebpf, "filter")?;
-    filter.load().map_err(brief).context("the kernel refused the socket filter")?;
+    filter.load().map_err(without_verifier_log).context("the kernel refused the socket filter")?;
     Connection::subscribe(|socket| filter.attach(socket).context("cannot attach the socket filter"))
 }
 
 fn attach_notifiers(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> BTreeMap<Hook, HookStatus> {
+    let [netdevice_callback, inetaddr_callback] = settings.callbacks;
+    // Each hook has a callback by which the tracepoint knows its chain, and a function for fentry.
     let chains = [
-        (Hook::Netdevice, settings.callbacks[0], "rtnetlink_event"),
-        (Hook::Inetaddr, settings.callbacks[1], "fib_inetaddr_event"),
+        (Hook::Netdevice, netdevice_callback, "rtnetlink_event"),
+        (Hook::Inetaddr, inetaddr_callback, "fib_inetaddr_event"),
         (Hook::Inet6addr, settings.inet6_callback, "inet6addr_notifier_call_chain"),
     ];
     let sees_addresses = chains.iter().any(|(_, callback, _)| *callback != 0);
@@ -190,12 +194,12 @@ fn attach_notifiers(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> BTreeMap
 
 fn attach_tracepoint(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
     let tracepoint: &mut BtfTracePoint = program(ebpf, "notifier_run")?;
-    tracepoint.load("notifier_run", btf).map_err(brief)?;
+    tracepoint.load("notifier_run", btf).map_err(without_verifier_log)?;
     Ok(tracepoint.attach().map(drop)?)
 }
 
 fn attach_fentry(ebpf: &mut Ebpf, hook: Hook, function: &str, btf: &Btf) -> Result<()> {
     let fentry: &mut FEntry = program(ebpf, hook.as_str())?;
-    fentry.load(function, btf).map_err(brief)?;
+    fentry.load(function, btf).map_err(without_verifier_log)?;
     Ok(fentry.attach().map(drop)?)
 }

@@ -1,22 +1,44 @@
-//! Finds the offsets of struct members in the kernel's BTF, which aya keeps to itself.
+//! Finds the offsets of struct members in the kernel's BTF. aya parses BTF too, but does not expose
+//! the offsets.
 
 use std::cell::Cell;
 
 use anyhow::{Context, Result, bail, ensure};
 
 const MAGIC: u16 = 0xeb9f;
+
+// These are the kinds of type, which the kernel calls `BTF_KIND_*`.
+const INT: u32 = 1;
+const PTR: u32 = 2;
+const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
-/// Typedef, volatile, const, restrict and type tag: other names for the type that they refer to.
-const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
-/// Types in a damaged file can refer to each other in circles.
+const ENUM: u32 = 6;
+const FWD: u32 = 7;
+const TYPEDEF: u32 = 8;
+const VOLATILE: u32 = 9;
+const CONST: u32 = 10;
+const RESTRICT: u32 = 11;
+const FUNC: u32 = 12;
+const FUNC_PROTO: u32 = 13;
+const VAR: u32 = 14;
+const DATASEC: u32 = 15;
+const FLOAT: u32 = 16;
+const DECL_TAG: u32 = 17;
+const TYPE_TAG: u32 = 18;
+const ENUM64: u32 = 19;
+
+/// The kinds that are only another name for the type that they refer to.
+const ALIASES: [u32; 5] = [TYPEDEF, VOLATILE, CONST, RESTRICT, TYPE_TAG];
+/// This limit and the next end a search in a damaged file, whose types can refer to each other in
+/// circles.
 const MAX_DEPTH: usize = 16;
 const MAX_VISITS: usize = 100_000;
 
 pub struct Btf<'a> {
     types: &'a [u8],
     strings: &'a [u8],
-    /// Where each type starts; the first has the id 1.
+    /// The offset of each type in `types`. The first type has the id 1.
     starts: Vec<u32>,
 }
 
@@ -30,33 +52,34 @@ struct Type {
     refers_to: u32,
 }
 
-fn word(bytes: &[u8], at: usize) -> Option<u32> {
+fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
 impl Type {
     fn at(types: &[u8], start: usize) -> Option<Self> {
-        let info = word(types, start + 4)?;
+        let info = u32_at(types, start + 4)?;
         let (kind, members, has_bit_fields) =
             (info >> 24 & 0x7f, (info & 0xff_ffff) as usize, info >> 31 != 0);
         Some(Self {
             start,
-            name: word(types, start)?,
+            name: u32_at(types, start)?,
             kind,
             members,
             has_bit_fields,
-            refers_to: word(types, start + 8)?,
+            refers_to: u32_at(types, start + 8)?,
         })
     }
 
+    /// The size of this type's entry: a header of 12 bytes, then data that depends on the kind.
     fn length(self) -> Result<usize> {
         Ok(12
             + match self.kind {
-                2 | 7..=12 | 16 | 18 => 0,
-                1 | 14 | 17 => 4,
-                3 => 12,
-                6 | 13 => 8 * self.members,
-                STRUCT | UNION | 15 | 19 => 12 * self.members,
+                PTR | FWD | TYPEDEF | VOLATILE | CONST | RESTRICT | FUNC | FLOAT | TYPE_TAG => 0,
+                INT | VAR | DECL_TAG => 4,
+                ARRAY => 12,
+                ENUM | FUNC_PROTO => 8 * self.members,
+                STRUCT | UNION | DATASEC | ENUM64 => 12 * self.members,
                 kind => bail!("it holds a type of the unknown kind {kind}"),
             })
     }
@@ -65,9 +88,10 @@ impl Type {
 impl<'a> Btf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         ensure!(bytes.first_chunk() == Some(&MAGIC.to_ne_bytes()), "it is not BTF");
+        // The header has its own length at offset 4, then each section's offset and length.
         let section = |at: usize| {
-            let start = word(bytes, 4)? as usize + word(bytes, at)? as usize;
-            bytes.get(start..start + word(bytes, at + 4)? as usize)
+            let start = u32_at(bytes, 4)? as usize + u32_at(bytes, at)? as usize;
+            bytes.get(start..start + u32_at(bytes, at + 4)? as usize)
         };
         let (types, strings) = section(8).zip(section(16)).context("it is cut short")?;
         let (mut starts, mut start): (Vec<u32>, usize) = (Vec::new(), 0);
@@ -103,6 +127,7 @@ impl<'a> Btf<'a> {
         rest.is_some_and(|rest| rest.first() == Some(&0))
     }
 
+    /// The type with this id, after following any aliases.
     fn resolve(&self, id: u32) -> Option<Type> {
         let by_id = |id: u32| {
             Type::at(self.types, *self.starts.get((id as usize).checked_sub(1)?)? as usize)
@@ -112,7 +137,8 @@ impl<'a> Btf<'a> {
             .find(|found| !ALIASES.contains(&found.kind))
     }
 
-    /// A member's offset in bits and its type's id, also inside anonymous structs and unions.
+    /// Finds a member, also inside anonymous structs and unions. Returns its offset in bits and the
+    /// id of its type.
     fn member(
         &self,
         within: Type,
@@ -126,11 +152,14 @@ impl<'a> Btf<'a> {
         (0..within.members).take_while(|_| visits.replace(visits.get() + 1) < MAX_VISITS).find_map(
             |number| {
                 let at = within.start + 12 + 12 * number;
-                let (own_name, id, place) =
-                    (word(self.types, at)?, word(self.types, at + 4)?, word(self.types, at + 8)?);
-                let bits = if within.has_bit_fields { place & 0xff_ffff } else { place };
-                if own_name != 0 {
-                    return self.is_named(own_name, name).then_some((bits, id));
+                let (member_name, id, offset) = (
+                    u32_at(self.types, at)?,
+                    u32_at(self.types, at + 4)?,
+                    u32_at(self.types, at + 8)?,
+                );
+                let bits = if within.has_bit_fields { offset & 0xff_ffff } else { offset };
+                if member_name != 0 {
+                    return self.is_named(member_name, name).then_some((bits, id));
                 }
                 let (more, id) = self.member(self.resolve(id)?, name, depth + 1, visits)?;
                 Some((bits.checked_add(more)?, id))
@@ -144,13 +173,14 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    /// `struct outer { int pad; union { const struct inner ns; }; }`, with `inner { int pad, inum; }`.
+    /// The BTF of `struct outer { int pad; union { const struct inner ns; }; }` and `struct inner {
+    /// int pad, inum; }`.
     fn sample() -> Vec<u32> {
         let (outer, pad, ns, inum) = (1, 7, 11, 14);
         let types = [
-            &[0, 1 << 24, 4, 32][..],
+            &[0, INT << 24, 4, 32][..],
             &[0, STRUCT << 24 | 2, 8, pad, 1, 0, inum, 1, 32],
-            &[0, 10 << 24, 2],
+            &[0, CONST << 24, 2],
             &[0, UNION << 24 | 1, 8, ns, 3, 0],
             &[outer, STRUCT << 24 | 2, 16, pad, 1, 0, 0, 4, 64],
         ]

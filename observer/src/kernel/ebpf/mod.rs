@@ -1,4 +1,8 @@
 //! The attached eBPF programs, and their maps.
+//!
+//! `attach` loads the programs. It hands them the `settings` for this kernel, chiefly the struct
+//! offsets that `btf` finds. The programs write records to a ring buffer, and `record` turns those
+//! into events.
 
 mod attach;
 pub mod btf;
@@ -17,7 +21,7 @@ use ipnet::IpNet;
 use netdrift_ebpf::{Header, MESSAGE_END_BYTES, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
 use self::attach::Attached;
-use self::record::Records;
+use self::record::RecordDecoder;
 use super::event_status::{Hook, HookStatus};
 use super::netlink::{AF_INET, AF_INET6};
 use super::{clock, sys};
@@ -25,19 +29,21 @@ use crate::model::event::Event;
 
 pub use self::attach::Unavailable;
 
-/// With the ring's own header.
+/// The size of the longest record, including the ring buffer's own header of 8 bytes.
 const MAX_RECORD_BYTES: usize = 8 + size_of::<Header>() + 2 * MESSAGE_END_BYTES;
 
+/// The running eBPF programs. Dropping this value detaches them.
 pub struct Probes {
     attached: Attached,
     ring: RingBuf<MapData>,
     lost: Array<MapData, u64>,
     watched_routes: LpmTrie<MapData, RouteKey, u8>,
     diagnostics: EbpfLogger<&'static dyn log::Log>,
-    records: Records,
+    decoder: RecordDecoder,
 }
 
 impl Probes {
+    /// Attaches the notifier hooks and, if `with_filter` is set, the socket filter.
     pub fn attach(with_filter: bool) -> Result<Self, Unavailable> {
         let attached = attach::attach(with_filter);
         // Parsing the kernel's BTF took several times the memory that the daemon lives in.
@@ -63,7 +69,7 @@ impl Probes {
             lost: map(&mut attached, "LOST")?,
             watched_routes: map(&mut attached, "WATCHED_ROUTES")?,
             diagnostics: EbpfLogger::init(&mut attached.ebpf)?,
-            records: Records::default(),
+            decoder: RecordDecoder::default(),
             attached,
         })
     }
@@ -76,37 +82,39 @@ impl Probes {
     pub fn watch_routes(&mut self, old: &[IpNet], new: &[IpNet]) -> Result<()> {
         for prefix in new {
             self.watched_routes
-                .insert(&key_of(prefix), 1, 0)
+                .insert(&trie_key(prefix), 1, 0)
                 .context("cannot tell the eBPF filter about watch.routes")?;
         }
         for prefix in old.iter().filter(|prefix| !new.contains(prefix)) {
-            // It fails only for a prefix that was listed twice.
-            let _ = self.watched_routes.remove(&key_of(prefix));
+            // The removal fails only for a prefix that was listed twice.
+            let _ = self.watched_routes.remove(&trie_key(prefix));
         }
         Ok(())
     }
 
-    /// Hands over the events of up to `most` records, and returns whether that was all.
+    /// Reads up to `max` records, and passes their events to `each`. Returns whether the ring ran
+    /// empty.
     pub fn drain(
         &mut self,
-        most: usize,
+        max: usize,
         watched_routes: &[IpNet],
         mut each: impl FnMut(Event),
     ) -> bool {
         // The programs log only beside a record, so their ring needs no wake-up of its own.
         self.diagnostics.flush();
         let boot = clock::boot_time();
-        for _ in 0..most {
+        for _ in 0..max {
             let Some(record) = self.ring.next() else {
                 return true;
             };
-            if let Some(event) = self.records.event(&record, boot, watched_routes) {
+            if let Some(event) = self.decoder.event(&record, boot, watched_routes) {
                 each(event);
             }
         }
         false
     }
 
+    /// How many records have been lost since the programs were attached.
     pub fn lost(&self) -> Result<u64> {
         Ok(self.lost.get(&0, 0)?)
     }
@@ -118,7 +126,7 @@ impl AsFd for Probes {
     }
 }
 
-fn key_of(prefix: &IpNet) -> Key<RouteKey> {
+fn trie_key(prefix: &IpNet) -> Key<RouteKey> {
     let (family, address) = match prefix.addr() {
         IpAddr::V4(address) => (AF_INET, (u128::from(address.to_bits()) << 96).to_be_bytes()),
         IpAddr::V6(address) => (AF_INET6, address.octets()),

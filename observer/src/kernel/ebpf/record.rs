@@ -17,18 +17,22 @@ use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::event::{Content, Event};
 use crate::model::network::name::Name;
 
-/// Of cgroups, and of ancestors. The kernel sends their names again whenever others came between.
+/// The most cgroups, and the most lists of ancestors, that are remembered. Forgetting them is safe,
+/// because the programs send the names again whenever other names came in between.
 const MAX_REMEMBERED: usize = 256;
 
+/// Decodes records. The names of a task's cgroup and ancestors come in records of their own, and
+/// are remembered for the later events that refer to them by id.
 #[derive(Default)]
-pub struct Records {
+pub struct RecordDecoder {
     /// An actor with only its unit and container filled in, by cgroup id.
     cgroups: HashMap<u64, Actor>,
     ancestors: HashMap<u32, Arc<[Name]>>,
 }
 
-impl Records {
-    /// `boot` is when the machine started, by today's wall clock.
+impl RecordDecoder {
+    /// Decodes one record. Returns `None` if the record only carries names, or is malformed. `boot`
+    /// is when the machine started, by the present wall clock.
     pub fn event(
         &mut self,
         bytes: &[u8],
@@ -86,6 +90,7 @@ impl Records {
         self.cgroups.insert(cgroup.id, Actor::unknown().in_cgroup(&names));
     }
 
+    /// The task that was running when the record was written.
     fn task(&self, header: &Header) -> Actor {
         if header.process == 0 {
             return Actor::kernel();

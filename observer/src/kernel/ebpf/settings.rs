@@ -22,25 +22,26 @@ pub fn for_this_kernel(btf: &[u8]) -> Result<Settings> {
             None => log::debug!("this kernel has no {}", field.path()),
         }
     }
-    let [netdevice, inetaddr, inet6_callback] = symbols(CALLBACKS);
+    let [netdevice, inetaddr, inet6_callback] = symbol_addresses(CALLBACKS);
     Ok(Settings {
         callbacks: [netdevice, inetaddr],
         inet6_callback,
-        net_namespace: namespace("net")?,
-        pid_namespace: namespace("pid")?,
+        net_namespace: namespace_inode("net")?,
+        pid_namespace: namespace_inode("pid")?,
         offsets,
         padding: Default::default(),
     })
 }
 
-fn namespace(kind: &str) -> Result<u32> {
+fn namespace_inode(kind: &str) -> Result<u32> {
     let path = format!("/proc/self/ns/{kind}");
     Ok(fs::metadata(&path).with_context(|| format!("cannot read {path}"))?.ino() as u32)
 }
 
-/// 0 for a symbol that is missing or in a module, whose callback need not be registered, and
-/// for all of them without `CAP_SYSLOG`.
-fn symbols<const N: usize>(names: [&str; N]) -> [u64; N] {
+/// Looks kernel symbols up in `/proc/kallsyms`. The address is 0 for a missing symbol, and for a
+/// module's symbol, because a module's callback need not be registered. Without `CAP_SYSLOG` every
+/// address is 0.
+fn symbol_addresses<const N: usize>(names: [&str; N]) -> [u64; N] {
     let mut addresses = [0; N];
     let Ok(file) = File::open("/proc/kallsyms") else {
         return addresses;

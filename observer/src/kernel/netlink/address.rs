@@ -1,4 +1,4 @@
-//! `RTM_NEWADDR` and `RTM_DELADDR`.
+//! Decodes `RTM_NEWADDR` and `RTM_DELADDR`.
 
 use std::net::IpAddr;
 
@@ -25,6 +25,7 @@ const IFA_F_NOPREFIXROUTE: u32 = 0x200;
 const RT_SCOPE_UNIVERSE: u8 = 0;
 const RT_SCOPE_LINK: u8 = 253;
 
+/// Decodes an address. Returns `None` for a family other than IPv4 and IPv6.
 pub fn decode(payload: Payload) -> Decoded<Option<Address>> {
     let (header, values) = payload.split::<8>()?;
     let [family, prefix_length, short_flags, scope, ..] = *header;
@@ -39,24 +40,26 @@ pub fn decode(payload: Payload) -> Decoded<Option<Address>> {
             (IFA_ADDRESS, value) => remote = Some(ip(family, value)?),
             (IFA_FLAGS, value) => flags = u32_at(value, 0)?,
             (IFA_CACHEINFO, value) => {
+                // The second field is `ifa_valid`, whose highest value means "forever".
                 valid_for = Some(u32_at(value, 4)?).filter(|seconds| *seconds != u32::MAX)
             }
             (IFA_PROTO, value) => from_router = value.first() == Some(&IFAPROT_KERNEL_RA),
             _ => {}
         }
     }
-    let own = local.or(remote).ok_or(Undecodable)?;
+    let address = local.or(remote).ok_or(Undecodable)?;
     let ipv6_flags = if family == AF_INET6 { flags } else { 0 };
     let temporary = ipv6_flags & IFA_F_TEMPORARY != 0;
-    // Kernels before 5.18 do not say where an address came from; theirs look like this.
+    // Kernels before 5.18 do not say where an address came from. An address that the kernel made
+    // from a router advertisement has this combination of flags.
     let looks_autoconfigured = ipv6_flags
         & (IFA_F_MANAGETEMPADDR | IFA_F_PERMANENT | IFA_F_NOPREFIXROUTE)
         == IFA_F_MANAGETEMPADDR;
     Ok(Some(Address {
         id: AddressId {
             link: u32_at(header, 4)?,
-            cidr: prefix(family, Some(own), prefix_length)?,
-            peer: remote.filter(|peer| *peer != own),
+            cidr: prefix(family, Some(address), prefix_length)?,
+            peer: remote.filter(|peer| *peer != address),
         },
         scope: match scope {
             RT_SCOPE_UNIVERSE => AddressScope::Global,

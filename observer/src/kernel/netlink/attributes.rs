@@ -1,4 +1,4 @@
-//! Netlink attributes and the values in them.
+//! Splits a netlink payload into attributes, and reads the values in them.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -7,23 +7,25 @@ use rtnetlink::packet_core::NlasIterator;
 
 use super::constants::AF_INET;
 
+/// The error for bytes that are too short or malformed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Undecodable;
 
 pub type Decoded<T> = Result<T, Undecodable>;
 
-/// Its kind and its value.
+/// An attribute's kind and its value.
 pub type Attribute<'a> = (u16, &'a [u8]);
 
+/// The part of a message that follows the netlink header.
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     pub bytes: &'a [u8],
-    /// It may end in the middle of an attribute.
+    /// Whether the message was cut short, so that the bytes may end in the middle of an attribute.
     pub truncated: bool,
 }
 
 impl<'a> Payload<'a> {
-    /// The fixed header, and the attributes after it.
+    /// Splits the payload into its fixed header of `N` bytes and the attributes that follow.
     pub fn split<const N: usize>(
         self,
     ) -> Decoded<(&'a [u8; N], impl Iterator<Item = Decoded<Attribute<'a>>>)> {
@@ -40,7 +42,7 @@ pub fn attributes(bytes: &[u8]) -> impl Iterator<Item = Decoded<Attribute<'_>>> 
     })
 }
 
-/// The values of one kind among nested attributes.
+/// The values of all attributes of the kind `wanted` in `bytes`. Malformed attributes are left out.
 pub(super) fn nested(bytes: &[u8], wanted: u16) -> impl Iterator<Item = &[u8]> {
     attributes(bytes).flatten().filter(move |(kind, _)| *kind == wanted).map(|(_, value)| value)
 }
@@ -49,7 +51,8 @@ pub(super) fn mac_text(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<String>>().join(":")
 }
 
-/// Reads from the start of a value: the kernel lengthens its structs over time.
+/// Reads `N` bytes at offset `at`. Further bytes are no error, because the kernel lengthens its
+/// structs over time.
 pub fn array_at<const N: usize>(bytes: &[u8], at: usize) -> Decoded<[u8; N]> {
     bytes.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Undecodable)
 }
@@ -70,6 +73,7 @@ pub fn ip(family: u8, bytes: &[u8]) -> Decoded<IpAddr> {
     }
 }
 
+/// Builds a prefix. The kernel sends no address for a default route, so `None` means all zeros.
 pub fn prefix(family: u8, address: Option<IpAddr>, length: u8) -> Decoded<IpNet> {
     let any: IpAddr =
         if family == AF_INET { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };

@@ -1,4 +1,5 @@
-//! A physical link's speed and duplex, of which rtnetlink says nothing. Kernels before 5.6 lack this.
+//! Asks ethtool's netlink family for a physical link's speed and duplex, which rtnetlink does not
+//! report. Kernels before 5.6 lack this family.
 
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -29,15 +30,17 @@ const FLAG_COMPACT_BITSETS: u32 = 1;
 const A_SPEED: u16 = 5;
 const A_DUPLEX: u16 = 6;
 
-/// The command, the version and two spare bytes.
+/// The size of the generic netlink header: the command, the version and two spare bytes.
 const GENERIC_HEADER_BYTES: usize = 4;
-const LARGEST_ANSWER: usize = 4096;
+const MAX_ANSWER_BYTES: usize = 4096;
 
 pub struct Ethtool {
     connection: Connection,
+    /// The id that this kernel gave to the ethtool family.
     family: u16,
-    /// Its only one, for notifications.
-    group: u32,
+    /// The id of ethtool's only multicast group, `monitor`. It is needed to hear that a speed or
+    /// duplex was set. The kernel assigns the id at run time.
+    monitor_group: u32,
 }
 
 fn request(command: u8, kind: u16, value: Vec<u8>) -> Vec<u8> {
@@ -45,17 +48,20 @@ fn request(command: u8, kind: u16, value: Vec<u8>) -> Vec<u8> {
 }
 
 impl Ethtool {
+    /// Returns `None` if the kernel has no ethtool family or cannot be asked.
     pub fn open() -> Option<Self> {
-        let mut connection = Connection::open_for(NETLINK_GENERIC, LARGEST_ANSWER).ok()?;
+        let mut connection = Connection::open_for(NETLINK_GENERIC, MAX_ANSWER_BYTES).ok()?;
         let question = request(CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME, b"ethtool\0".into());
         let answer = connection.ask(CONTROL_FAMILY, &question).ok()?.get(GENERIC_HEADER_BYTES..)?;
         let family = u16_at(nested(answer, CTRL_ATTR_FAMILY_ID).next()?, 0).ok()?;
-        let (_, group) = attributes(nested(answer, CTRL_ATTR_MCAST_GROUPS).next()?).next()?.ok()?;
-        let group = u32_at(nested(group, CTRL_ATTR_MCAST_GRP_ID).next()?, 0).ok()?;
-        Some(Self { connection, family, group })
+        let (_, monitor_group) =
+            attributes(nested(answer, CTRL_ATTR_MCAST_GROUPS).next()?).next()?.ok()?;
+        let monitor_group =
+            u32_at(nested(monitor_group, CTRL_ATTR_MCAST_GRP_ID).next()?, 0).ok()?;
+        Some(Self { connection, family, monitor_group })
     }
 
-    /// Empty where the driver does not say, as virtual and wireless ones do not.
+    /// The link's speed and duplex. Virtual and wireless drivers report neither.
     pub fn settings_of(&mut self, link: LinkId) -> Vec<(Setting, SettingValue)> {
         let header = [(A_HEADER_DEV_INDEX, link), (A_HEADER_FLAGS, FLAG_COMPACT_BITSETS)]
             .map(|(kind, value)| emit(&DefaultNla::new(kind, value.to_ne_bytes().into())));
@@ -63,6 +69,7 @@ impl Ethtool {
         let answer = self.connection.ask(self.family, &question).unwrap_or_default();
         let answer = answer.get(GENERIC_HEADER_BYTES..).unwrap_or_default();
         let speed = nested(answer, A_SPEED).find_map(|value| match u32_at(value, 0).ok()? {
+            // Drivers use each of these values for "unknown".
             0 | 0xffff | u32::MAX => None,
             speed => Some((Setting::Speed, format!("{speed}Mb/s"))),
         });
@@ -74,8 +81,9 @@ impl Ethtool {
         both.map(|(setting, text)| (setting, SettingValue::Text(text.as_str().into()))).collect()
     }
 
+    /// Opens a connection that receives ethtool's notifications, for use as a `Waker`.
     pub fn subscribe() -> Option<Self> {
-        Self::open().filter(|ethtool| ethtool.connection.listen_to(ethtool.group).is_ok())
+        Self::open().filter(|ethtool| ethtool.connection.listen_to(ethtool.monitor_group).is_ok())
     }
 }
 
@@ -86,12 +94,14 @@ impl Waker for Ethtool {
 
     /// Returns whether a speed may have been set.
     fn take_events(&mut self) -> bool {
-        let mut any = false;
+        let mut any_changed = false;
         loop {
             match self.connection.receive() {
-                Ok((message, _)) => any |= message.get(HEADER_BYTES) == Some(&LINKMODES_NTF),
-                // Any other error says that some were lost.
-                Err(error) => return any || error.kind() != ErrorKind::WouldBlock,
+                Ok((message, _)) => {
+                    any_changed |= message.get(HEADER_BYTES) == Some(&LINKMODES_NTF)
+                }
+                // Any error but `WouldBlock` means that notifications were lost.
+                Err(error) => return any_changed || error.kind() != ErrorKind::WouldBlock,
             }
         }
     }

@@ -1,4 +1,4 @@
-//! `RTM_NEWLINK` and `RTM_DELLINK`.
+//! Decodes `RTM_NEWLINK` and `RTM_DELLINK`.
 
 use super::attributes::{Decoded, Payload, Undecodable, mac_text, nested, u16_at, u32_at};
 use super::constants::AF_UNSPEC;
@@ -7,6 +7,7 @@ use crate::model::network::Link;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 
+/// The size of `ifinfomsg`, which starts a link's payload.
 pub const HEADER_BYTES: usize = 16;
 
 const IFLA_ADDRESS: u16 = 1;
@@ -30,6 +31,7 @@ const IFF_LOWER_UP: u32 = 1 << 16;
 const ARPHRD_ETHER: u16 = 1;
 const ARPHRD_LOOPBACK: u16 = 772;
 
+/// Decodes a link. Returns `None` for a message about a bridge port or a wireless event.
 pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
     let (header, values) = payload.split::<HEADER_BYTES>()?;
     // A port that leaves its bridge is "deleted" in the bridge family, though the link remains.
@@ -54,13 +56,14 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
             (IFLA_MASTER, value) => link.master = Some(u32_at(value, 0)?),
             (IFLA_CARRIER_CHANGES, value) => link.carrier_changes = u32_at(value, 0)?,
             (IFLA_ADDRESS, value) => {
+                // VRRP's virtual MAC addresses are 00:00:5e:00:01:xx and 00:00:5e:00:02:xx.
                 link.virtual_router = matches!(value, [0, 0, 0x5e, 0, 1 | 2, _]);
                 parts.mac = Some(value).filter(|_| hardware == ARPHRD_ETHER);
             }
             (IFLA_LINK, value) => parts.parent = u32_at(value, 0)?,
-            (IFLA_LINK_NETNSID, _) => parts.is_linked_elsewhere = true,
-            (IFLA_AF_SPEC, value) => link.sysctls = netconf::of_link(value),
-            // Tunnels make up a new one at every boot.
+            (IFLA_LINK_NETNSID, _) => parts.is_parent_elsewhere = true,
+            (IFLA_AF_SPEC, value) => link.sysctls = netconf::decode_link_sysctls(value),
+            // Only Ethernet's is kept: a tunnel makes up a new permanent address at every boot.
             (IFLA_PERM_ADDRESS, value) if hardware == ARPHRD_ETHER => {
                 link.permanent_mac = Some(mac_text(value));
             }
@@ -81,7 +84,7 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
         (None, _) => LinkKind::Device,
     };
     link.has_local_peer =
-        link.kind == LinkKind::Veth && parts.parent != 0 && !parts.is_linked_elsewhere;
+        link.kind == LinkKind::Veth && parts.parent != 0 && !parts.is_parent_elsewhere;
     link.peer = link.has_local_peer.then_some(parts.parent);
     link.settings = settings::decode(&link, &parts).into();
     Ok(Some(Link { name: name.ok_or(Undecodable)?, mtu: mtu.ok_or(Undecodable)?, ..link }))

@@ -17,13 +17,13 @@ use crate::model::network::route::Route;
 use crate::model::paths::survey::Lookup;
 
 /// Room for a route with the most hops that the kernel allows in an answer.
-pub const LARGEST_ANSWER: usize = 16 * 1024;
+pub const MAX_ANSWER_BYTES: usize = 16 * 1024;
 
 pub struct KernelLookup(Connection);
 
 impl KernelLookup {
     pub fn open() -> Result<Self> {
-        Connection::open(LARGEST_ANSWER).map(Self)
+        Connection::open(MAX_ANSWER_BYTES).map(Self)
     }
 
     fn ask(&mut self, to: IpAddr, from: Option<IpAddr>, flags: RouteFlags) -> io::Result<&[u8]> {
@@ -38,7 +38,7 @@ impl KernelLookup {
         self.0.ask(RTM_NEWROUTE + GET, &emit(&message))
     }
 
-    /// The link and the source address of one packet.
+    /// The link and the source address that the kernel would choose for a packet to `to`.
     pub fn exit(&mut self, to: IpAddr) -> Option<(LinkId, Option<IpAddr>)> {
         decode_exit(self.ask(to, None, RouteFlags::empty()).ok()?)
     }
@@ -48,12 +48,13 @@ impl Lookup for KernelLookup {
     type Error = io::Error;
 
     fn route(&mut self, to: IpAddr, from: Option<IpAddr>) -> io::Result<Option<Route>> {
-        // Unless it is asked, IPv4 calls every table `main`. IPv6 refuses the question.
+        // Without `LookupTable`, IPv4 reports every table as `main`. IPv6 refuses that flag.
         let table = if to.is_ipv4() { RouteFlags::LookupTable } else { RouteFlags::empty() };
         match self.ask(to, from, RouteFlags::FibMatch | table) {
             Ok(answer) => decode_match(answer).map_err(|_| io::ErrorKind::InvalidData.into()),
             Err(error) => match error.raw_os_error() {
-                // No route, `unreachable`, `prohibit`, `blackhole` and `throw`; or no IPv6 at all.
+                // These errors mean, in order: no route; an `unreachable`, `prohibit`, `blackhole`
+                // or `throw` route; and (the last two) a kernel without IPv6.
                 Some(
                     libc::ENETUNREACH
                     | libc::EHOSTUNREACH
@@ -69,8 +70,8 @@ impl Lookup for KernelLookup {
     }
 
     fn source(&mut self, to: IpAddr) -> Option<IpAddr> {
-        let none =
+        let unspecified =
             if to.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-        Some(self.exit(to)?.1.filter(|source| !needs_link(*source)).unwrap_or(none))
+        Some(self.exit(to)?.1.filter(|source| !needs_link(*source)).unwrap_or(unspecified))
     }
 }

@@ -10,9 +10,8 @@ use super::constants::{
 use super::{address, link, netconf, route, rule};
 use crate::model::event::{Content, Item, Message, Verb};
 
-/// Decodes the message at the start of `bytes`, which may have been cut short.
-///
-/// `None` is a message about something that netdrift does not follow.
+/// Decodes the message at the start of `bytes`, which may have been cut short. Returns `None` for a
+/// message about something that netdrift does not follow.
 pub fn decode(bytes: &[u8], watched_routes: &[IpNet]) -> Result<Option<Message>, Undecodable> {
     let header = NetlinkBuffer::new(bytes.get(..HEADER_BYTES).ok_or(Undecodable)?);
     let length = header.length() as usize;
@@ -40,19 +39,20 @@ pub fn decode(bytes: &[u8], watched_routes: &[IpNet]) -> Result<Option<Message>,
     Ok(item.map(|item| Message { item, verb, requested: header.port_number() != 0, truncated }))
 }
 
-/// Rebuilds a message of `length` bytes from its two ends. Where they do not meet, it lacks the
-/// attribute that spans the gap, and so decodes as one that was cut short.
+/// Rebuilds a message of `length` bytes from its head and tail, which are all that the eBPF filter
+/// copies of a long message. If the two do not meet, the result lacks the attribute that spans the
+/// gap, and so decodes as a message that was cut short.
 pub fn join_ends(head: &[u8], tail: &[u8], length: usize) -> Vec<u8> {
-    let from = |at: usize| tail.get(tail.len().checked_sub(length.checked_sub(at)?)?..);
-    if let Some(rest) = from(head.len()) {
+    let tail_from = |at: usize| tail.get(tail.len().checked_sub(length.checked_sub(at)?)?..);
+    if let Some(rest) = tail_from(head.len()) {
         return [head, rest].concat();
     }
-    // Of the kinds that get this long, only links are of use in part.
+    // Assume a link: no other kind of message that gets this long is of use in part.
     let mut at = HEADER_BYTES + link::HEADER_BYTES;
     while let Ok(size @ 4..) = attributes::u16_at(head, at) {
         let next = at + usize::from(size).next_multiple_of(4);
         if next > head.len() {
-            return [&head[..at], from(next).unwrap_or_default()].concat();
+            return [&head[..at], tail_from(next).unwrap_or_default()].concat();
         }
         at = next;
     }
@@ -77,6 +77,7 @@ pub fn messages(
     })
 }
 
+/// Decodes a notification into the content of an event.
 pub fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
     match decode(message, watched_routes) {
         Ok(Some(message)) => Content::Message(message),

@@ -1,7 +1,12 @@
-//! rtnetlink: sockets, and decoding of just the attributes that netdrift needs.
+//! Netlink sockets, and decoders for just the attributes that netdrift needs.
 //!
-//! The crate's own message types are not used for decoding. They refuse a whole link for a name
-//! that is not UTF-8 or an attribute that they do not know, and a missing link looks like a removal.
+//! `socket` sends requests and receives datagrams. `message` splits a datagram, and hands each
+//! message to the decoder for its kind: `link`, `address`, `route`, `rule` or `netconf`. `lookup`
+//! asks which route a packet would take, and `ethtool` asks for a link's speed.
+//!
+//! The `rtnetlink` crate's message types are not used for decoding. They refuse a whole link for a
+//! name that is not UTF-8 or an attribute that they do not know, and a missing link would look like
+//! a removal.
 
 mod address;
 mod attributes;
@@ -25,5 +30,4 @@ pub use self::constants::{
     RTM_NEWRULE,
 };
 pub use self::message::{content_of, decode, join_ends, messages};
-pub use self::route::decode_exit;
-pub use self::route::decode_match;
+pub use self::route::{decode_exit, decode_match};

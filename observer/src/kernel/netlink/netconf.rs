@@ -1,4 +1,5 @@
-//! The sysctls that netlink carries: a link's in its own message, and a write in `RTM_NEWNETCONF`.
+//! Decodes the sysctls that netlink carries. A link's message holds the link's values, and
+//! `RTM_NEWNETCONF` announces a write.
 
 use rtnetlink::packet_core::NetlinkBuffer;
 
@@ -8,29 +9,50 @@ use crate::model::event::{SysctlTarget, SysctlWrite};
 use crate::model::network::sysctl::{LinkSysctls, OF_EACH_LINK};
 
 const NETCONFA_IFINDEX: u16 = 1;
+const NETCONFA_FORWARDING: u16 = 2;
+const NETCONFA_RP_FILTER: u16 = 3;
+const NETCONFA_PROXY_NEIGH: u16 = 5;
+const NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN: u16 = 6;
+const NETCONFA_IFINDEX_ALL: i32 = -1;
+const NETCONFA_IFINDEX_DEFAULT: i32 = -2;
+
 const IFLA_INET_CONF: u16 = 1;
 const IFLA_INET6_CONF: u16 = 2;
-/// Where each of `OF_EACH_LINK` is in its family's array.
-const POSITIONS: [usize; OF_EACH_LINK.len()] = [0, 7, 18, 17, 2, 25, 23, 19, 0, 3, 26];
+/// The index of each sysctl of `OF_EACH_LINK` in its family's array of values. IPv4's constants
+/// count from 1, so each IPv4 index is one less than the constant named beside it.
+const DEVCONF_INDEXES: [usize; OF_EACH_LINK.len()] = [
+    0,  // IPV4_DEVCONF_FORWARDING
+    7,  // IPV4_DEVCONF_RP_FILTER
+    18, // IPV4_DEVCONF_ARP_IGNORE
+    17, // IPV4_DEVCONF_ARP_ANNOUNCE
+    2,  // IPV4_DEVCONF_PROXY_ARP
+    25, // IPV4_DEVCONF_ROUTE_LOCALNET
+    23, // IPV4_DEVCONF_SRC_VMARK
+    19, // IPV4_DEVCONF_PROMOTE_SECONDARIES
+    0,  // DEVCONF_FORWARDING
+    3,  // DEVCONF_ACCEPT_RA
+    26, // DEVCONF_DISABLE_IPV6
+];
 
-/// `families` is the link's `IFLA_AF_SPEC`.
-pub(super) fn of_link(families: &[u8]) -> LinkSysctls {
+/// Decodes a link's sysctls from `families`, the value of its `IFLA_AF_SPEC` attribute.
+pub(super) fn decode_link_sysctls(families: &[u8]) -> LinkSysctls {
     let [ipv4, ipv6] =
         [(AF_INET, IFLA_INET_CONF), (AF_INET6, IFLA_INET6_CONF)].map(|(family, kind)| {
             nested(families, family.into()).find_map(|parts| nested(parts, kind).next())
         });
     LinkSysctls(std::array::from_fn(|at| {
         let values = if OF_EACH_LINK[at].0 == "ipv4" { ipv4 } else { ipv6 };
-        let value = number(values?, POSITIONS[at] * 4)?;
+        let value = i32_at(values?, DEVCONF_INDEXES[at] * 4)?;
         Some(value.clamp(i8::MIN.into(), i8::MAX.into()) as i8)
     }))
 }
 
-fn number(bytes: &[u8], at: usize) -> Option<i32> {
+fn i32_at(bytes: &[u8], at: usize) -> Option<i32> {
     array_at(bytes, at).ok().map(i32::from_ne_bytes)
 }
 
-/// A write announces its one setting. A new link announces all of them, and writes nothing.
+/// Decodes a message that announces a write to a sysctl. Such a message holds exactly one setting.
+/// The message for a new link holds all settings, and is ignored because nothing was written.
 pub(super) fn decode_write(message: &[u8]) -> Option<SysctlWrite> {
     let message = NetlinkBuffer::new_checked(message).ok()?;
     let payload = Payload { bytes: message.payload(), truncated: false };
@@ -44,17 +66,17 @@ pub(super) fn decode_write(message: &[u8]) -> Option<SysctlWrite> {
         return None;
     };
     let word = match (kind, family) {
-        (2, _) => "forwarding",
-        (3, _) => "rp_filter",
-        (5, "ipv4") => "proxy_arp",
-        (5, _) => "proxy_ndp",
-        (6, _) => "ignore_routes_with_linkdown",
+        (NETCONFA_FORWARDING, _) => "forwarding",
+        (NETCONFA_RP_FILTER, _) => "rp_filter",
+        (NETCONFA_PROXY_NEIGH, "ipv4") => "proxy_arp",
+        (NETCONFA_PROXY_NEIGH, _) => "proxy_ndp",
+        (NETCONFA_IGNORE_ROUTES_WITH_LINKDOWN, _) => "ignore_routes_with_linkdown",
         _ => return None,
     };
-    let target = match number(link, 0)? {
-        -1 => SysctlTarget::All,
-        -2 => SysctlTarget::Default,
+    let target = match i32_at(link, 0)? {
+        NETCONFA_IFINDEX_ALL => SysctlTarget::All,
+        NETCONFA_IFINDEX_DEFAULT => SysctlTarget::Default,
         id => SysctlTarget::Link(id.try_into().ok()?),
     };
-    Some(SysctlWrite { family, target, word, value: number(value, 0)? })
+    Some(SysctlWrite { family, target, word, value: i32_at(value, 0)? })
 }

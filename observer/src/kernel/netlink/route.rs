@@ -1,4 +1,4 @@
-//! Route and nexthop messages.
+//! Decodes route and nexthop messages.
 
 use std::net::IpAddr;
 
@@ -34,15 +34,26 @@ const NHA_GROUP: u16 = 2;
 const NHA_OIF: u16 = 5;
 const NHA_GATEWAY: u16 = 6;
 
+const RTN_UNICAST: u8 = 1;
+const RTN_LOCAL: u8 = 2;
+const RTN_BLACKHOLE: u8 = 6;
+const RTN_UNREACHABLE: u8 = 7;
+const RTN_PROHIBIT: u8 = 8;
+const RTN_THROW: u8 = 9;
+
+const ICMPV6_ROUTER_PREF_HIGH: u8 = 1;
+const ICMPV6_ROUTER_PREF_LOW: u8 = 3;
+
 const RTM_F_CLONED: u32 = 0x200;
 const RTNH_F_DEAD: u8 = 1;
 const RTNH_F_ONLINK: u8 = 4;
 const NEW_HOP: Hop = Hop { link: 0, gateway: None, weight: 1, dead: false };
 
-/// Of a routing daemon's routes, only the default, `local` and watched ones.
+/// Decodes a route, or returns `None` if netdrift does not follow it. A routing daemon's route is
+/// followed only if it is a default, `local` or watched route.
 pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
     decode_if(payload, |kind, protocol, destination| match (kind, protocol, destination) {
-        // The kernel's own only repeat the addresses.
+        // The kernel's `local` routes only repeat the node's addresses.
         (RouteKind::Local, Protocol::Kernel, _) => false,
         (.., Length(length)) => {
             protocol != Protocol::Daemon
@@ -57,7 +68,7 @@ pub fn decode(payload: Payload, watched: &[IpNet]) -> Decoded<Option<Route>> {
     })
 }
 
-/// The answer to a look-up, whoever's route it is.
+/// Decodes the route in the answer to a look-up, whoever made the route.
 pub fn decode_match(bytes: &[u8]) -> Decoded<Option<Route>> {
     decode_if(Payload { bytes, truncated: false }, |_, _, _| true)
 }
@@ -73,6 +84,8 @@ fn is_on_every_link(prefix: IpNet) -> bool {
     matches!(prefix.addr(), IpAddr::V6(ip) if ip.is_unicast_link_local() || ip.is_multicast())
 }
 
+/// Decodes a route if `is_wanted` accepts it. `is_wanted` is asked first with the destination's
+/// length, and again with the whole prefix once that is decoded.
 fn decode_if(
     payload: Payload,
     is_wanted: impl Fn(RouteKind, Protocol, Destination) -> bool,
@@ -82,12 +95,12 @@ fn decode_if(
         *header;
     let flags = u32_at(header, 8)?;
     let kind = match route_type {
-        1 => RouteKind::Unicast,
-        2 => RouteKind::Local,
-        6 => RouteKind::Blackhole,
-        7 => RouteKind::Unreachable,
-        8 => RouteKind::Prohibit,
-        9 => RouteKind::Throw,
+        RTN_UNICAST => RouteKind::Unicast,
+        RTN_LOCAL => RouteKind::Local,
+        RTN_BLACKHOLE => RouteKind::Blackhole,
+        RTN_UNREACHABLE => RouteKind::Unreachable,
+        RTN_PROHIBIT => RouteKind::Prohibit,
+        RTN_THROW => RouteKind::Throw,
         _ => return Ok(None),
     };
     let leased = protocol == RTPROT_DHCP;
@@ -130,6 +143,7 @@ fn decode_if(
             (RTA_PREFSRC, value) => route.source = Some(ip(family, value)?),
             (RTA_NH_ID, value) => route.nexthop = Some(u32_at(value, 0)?),
             (RTA_MULTIPATH, value) => route.hops = decode_multipath(family, value)?,
+            // The field at offset 8 is `rta_expires`: the kernel will remove such a route itself.
             (RTA_CACHEINFO, value) => route.kernel_managed |= u32_at(value, 8)? != 0,
             (RTA_METRICS, value) => route.options.extend(decode_metrics(value)),
             (RTA_PREF, value) => route.options.extend(decode_preference(value)),
@@ -138,8 +152,8 @@ fn decode_if(
         }
     }
     if route.nexthop.is_some() {
-        // `nexthop_compat_mode` alone decides whether these are repeated here, and a blackhole
-        // nexthop rewrites the type.
+        // The nexthop object's hops are repeated here only under `nexthop_compat_mode`, so they are
+        // ignored. A blackhole nexthop also rewrites the route's type, which is undone.
         route.hops.clear();
         route.kind = if kind == RouteKind::Blackhole { RouteKind::Unicast } else { kind };
     } else if hop.link != 0 && matches!(kind, RouteKind::Unicast | RouteKind::Local) {
@@ -157,6 +171,8 @@ fn read_gateway(family: u8, kind: u16, value: &[u8], hop: &mut Hop) -> Decoded<(
     Ok(())
 }
 
+/// Decodes a list of `rtnexthop` structs. Each has a length, flags, its weight less one and an
+/// ifindex in 8 bytes, followed by attributes.
 fn decode_multipath(family: u8, mut bytes: &[u8]) -> Decoded<Vec<Hop>> {
     let mut hops: Vec<Hop> = Vec::new();
     while !bytes.is_empty() {
@@ -188,6 +204,7 @@ pub fn decode_nexthop(payload: Payload) -> Decoded<Item> {
             (NHA_OIF, value) => hop.link = u32_at(value, 0)?,
             (NHA_GATEWAY, value) => hop.gateway = Some(ip(header[0], value)?),
             (NHA_GROUP, value) => {
+                // Each `nexthop_grp` holds a member's id, then its weight less one in two bytes.
                 let member = |&[a, b, c, d, low, high, ..]: &[u8; 8]| {
                     (
                         u32::from_ne_bytes([a, b, c, d]),
@@ -221,7 +238,7 @@ pub fn decode_exit(payload: &[u8]) -> Option<(LinkId, Option<IpAddr>)> {
     Some((link?, source))
 }
 
-/// By their `RTAX_` number, from 1 on.
+/// The names of a route's metrics, in the order of their `RTAX_` numbers, which start at 1.
 const METRICS: [&str; 17] = [
     "lock",
     "mtu",
@@ -253,11 +270,11 @@ fn decode_metrics(bytes: &[u8]) -> impl Iterator<Item = (String, String)> {
     })
 }
 
-/// Every IPv6 route has one, so the usual `medium` is left out.
+/// Decodes a router preference. Every IPv6 route has one, so the usual `medium` is left out.
 fn decode_preference(bytes: &[u8]) -> Option<(String, String)> {
-    let text = match bytes.first()? {
-        1 => "high",
-        3 => "low",
+    let text = match *bytes.first()? {
+        ICMPV6_ROUTER_PREF_HIGH => "high",
+        ICMPV6_ROUTER_PREF_LOW => "low",
         _ => return None,
     };
     Some(("pref".to_owned(), text.to_owned()))

@@ -1,4 +1,4 @@
-//! `RTM_NEWRULE` and `RTM_DELRULE`.
+//! Decodes `RTM_NEWRULE` and `RTM_DELRULE`.
 
 use std::collections::BTreeMap;
 
@@ -29,6 +29,14 @@ const FRA_DSCP: u16 = 25;
 const FRA_FLOWLABEL: u16 = 26;
 const FIB_RULE_INVERT: u32 = 2;
 
+const FR_ACT_TO_TBL: u8 = 1;
+const FR_ACT_GOTO: u8 = 2;
+const FR_ACT_NOP: u8 = 3;
+const FR_ACT_BLACKHOLE: u8 = 6;
+const FR_ACT_UNREACHABLE: u8 = 7;
+const FR_ACT_PROHIBIT: u8 = 8;
+
+/// Decodes a rule. Returns `None` for a family other than IPv4 and IPv6.
 pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
     let (header, values) = payload.split::<12>()?;
     let [family, to_length, from_length, tos, short_table, _, _, action, ..] = *header;
@@ -66,7 +74,7 @@ pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
             (FRA_FWMASK, value) => mask = Some(u32_at(value, 0)?),
             (kind, value) => rule
                 .options
-                .extend(option(kind, value)?.map(|(word, text)| (word.to_owned(), text))),
+                .extend(decode_option(kind, value)?.map(|(word, text)| (word.to_owned(), text))),
         }
     }
     let fwmark = match (mark, mask) {
@@ -77,20 +85,21 @@ pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
     rule.options.extend(fwmark.map(|text| ("fwmark".to_owned(), text)));
     rule.options.extend((tos != 0).then(|| ("tos".to_owned(), format!("{tos:#04x}"))));
     rule.action = match action {
-        1 if by_vrf => RuleAction::LookupVrf,
-        1 => RuleAction::Lookup(table),
-        2 => RuleAction::Goto(target),
-        3 => RuleAction::Nop,
-        6 => RuleAction::Blackhole,
-        7 => RuleAction::Unreachable,
-        8 => RuleAction::Prohibit,
+        FR_ACT_TO_TBL if by_vrf => RuleAction::LookupVrf,
+        FR_ACT_TO_TBL => RuleAction::Lookup(table),
+        FR_ACT_GOTO => RuleAction::Goto(target),
+        FR_ACT_NOP => RuleAction::Nop,
+        FR_ACT_BLACKHOLE => RuleAction::Blackhole,
+        FR_ACT_UNREACHABLE => RuleAction::Unreachable,
+        FR_ACT_PROHIBIT => RuleAction::Prohibit,
         other => RuleAction::Other(other),
     };
     Ok(Some(rule))
 }
 
-/// Baselines store these words and texts, so they must never change.
-fn option(kind: u16, value: &[u8]) -> Decoded<Option<(&'static str, String)>> {
+/// Decodes one of a rule's further options into its name and text. Baselines store both, so they
+/// must never change.
+fn decode_option(kind: u16, value: &[u8]) -> Decoded<Option<(&'static str, String)>> {
     let ports = || Ok(format!("{}-{}", u16_at(value, 0)?, u16_at(value, 2)?));
     Ok(Some(match kind {
         FRA_SUPPRESS_PREFIXLEN | FRA_SUPPRESS_IFGROUP if u32_at(value, 0)? == u32::MAX => {

@@ -1,8 +1,9 @@
-//! The settings of each kind of link. Baselines store these texts, so they must never change.
+//! Decodes the settings of each kind of link, such as a VLAN's id or a bond's mode. Baselines store
+//! the resulting texts, so they must never change.
 
 use std::net::IpAddr;
 
-use self::Form::{BigEndian, Endpoint, Ifindex, Mode, Native};
+use self::Encoding::{BigEndian, Endpoint, Ifindex, Mode, Native};
 use super::attributes::{array_at, mac_text, nested, u16_at, u32_at};
 use crate::model::network::Link;
 use crate::model::network::link_kind::LinkKind;
@@ -12,25 +13,28 @@ use crate::model::network::setting::SettingValue;
 /// The parts of a link's message that settings come from.
 #[derive(Default)]
 pub(super) struct Parts<'a> {
-    /// `IFLA_INFO_DATA`.
+    /// The value of `IFLA_INFO_DATA`, which holds the attributes specific to the link's kind.
     pub(super) data: &'a [u8],
     pub(super) mac: Option<&'a [u8]>,
     pub(super) parent: u32,
-    /// The parent's ifindex is one of another namespace.
-    pub(super) is_linked_elsewhere: bool,
+    /// Whether `parent` is an ifindex of another network namespace.
+    pub(super) is_parent_elsewhere: bool,
 }
 
+/// How an attribute holds a setting's value.
 #[derive(Clone, Copy)]
-enum Form {
+enum Encoding {
     Native,
     BigEndian,
+    /// An IPv4 or IPv6 address.
     Endpoint,
     Ifindex,
+    /// A number, with the name of each known value.
     Mode(&'static [(u32, &'static str)]),
 }
 
-/// A setting, the attributes of which any may hold it, and how it is written there.
-type Field = (Setting, &'static [u16], Form);
+/// A setting, the attributes that may hold it, and its encoding in them.
+type Field = (Setting, &'static [u16], Encoding);
 
 const BOND_MODES: &[(u32, &str)] = &[
     (0, "balance-rr"),
@@ -46,58 +50,104 @@ const MACVLAN_MODES: &[(u32, &str)] =
 const IPVLAN_MODES: &[(u32, &str)] = &[(0, "l2"), (1, "l3"), (2, "l3s")];
 const VLAN_PROTOCOLS: &[(u32, &str)] =
     &[(0x8100_u16.to_be() as u32, "802.1Q"), (0x88a8_u16.to_be() as u32, "802.1ad")];
+
+// These are the attributes inside `IFLA_INFO_DATA`, which each kind of link numbers separately.
+const IFLA_VLAN_ID: u16 = 1;
+const IFLA_VLAN_PROTOCOL: u16 = 5;
+const IFLA_VXLAN_ID: u16 = 1;
+const IFLA_VXLAN_GROUP: u16 = 2;
+const IFLA_VXLAN_LINK: u16 = 3;
+const IFLA_VXLAN_LOCAL: u16 = 4;
+const IFLA_VXLAN_PORT: u16 = 15;
+const IFLA_VXLAN_GROUP6: u16 = 16;
+const IFLA_VXLAN_LOCAL6: u16 = 17;
+const IFLA_GENEVE_ID: u16 = 1;
+const IFLA_GENEVE_REMOTE: u16 = 2;
+const IFLA_GENEVE_PORT: u16 = 5;
+const IFLA_GENEVE_REMOTE6: u16 = 7;
+const IFLA_IPTUN_LOCAL: u16 = 2;
+const IFLA_IPTUN_REMOTE: u16 = 3;
+const IFLA_GRE_OKEY: u16 = 5;
+const IFLA_GRE_LOCAL: u16 = 6;
+const IFLA_GRE_REMOTE: u16 = 7;
+const IFLA_VTI_OKEY: u16 = 3;
+const IFLA_VTI_LOCAL: u16 = 4;
+const IFLA_VTI_REMOTE: u16 = 5;
+const IFLA_XFRM_IF_ID: u16 = 2;
+const IFLA_BOND_MODE: u16 = 1;
+const IFLA_BOND_ACTIVE_SLAVE: u16 = 2;
 const IFLA_BOND_AD_INFO: u16 = 23;
+const IFLA_VRF_TABLE: u16 = 1;
+const IFLA_MACVLAN_MODE: u16 = 1;
+const IFLA_IPVLAN_MODE: u16 = 1;
 
 fn fields(kind: &LinkKind) -> &'static [Field] {
     match kind {
-        LinkKind::Vlan => &[(Id, &[1], Native), (Setting::Protocol, &[5], Mode(VLAN_PROTOCOLS))],
-        LinkKind::Vxlan => &[
-            (Parent, &[3], Ifindex),
-            (Id, &[1], Native),
-            (Port, &[15], BigEndian),
-            (Local, &[4, 17], Endpoint),
-            (Remote, &[2, 16], Endpoint),
+        LinkKind::Vlan => &[
+            (Id, &[IFLA_VLAN_ID], Native),
+            (Setting::Protocol, &[IFLA_VLAN_PROTOCOL], Mode(VLAN_PROTOCOLS)),
         ],
-        LinkKind::Geneve => {
-            &[(Id, &[1], Native), (Port, &[5], BigEndian), (Remote, &[2, 7], Endpoint)]
-        }
+        LinkKind::Vxlan => &[
+            (Parent, &[IFLA_VXLAN_LINK], Ifindex),
+            (Id, &[IFLA_VXLAN_ID], Native),
+            (Port, &[IFLA_VXLAN_PORT], BigEndian),
+            (Local, &[IFLA_VXLAN_LOCAL, IFLA_VXLAN_LOCAL6], Endpoint),
+            (Remote, &[IFLA_VXLAN_GROUP, IFLA_VXLAN_GROUP6], Endpoint),
+        ],
+        LinkKind::Geneve => &[
+            (Id, &[IFLA_GENEVE_ID], Native),
+            (Port, &[IFLA_GENEVE_PORT], BigEndian),
+            (Remote, &[IFLA_GENEVE_REMOTE, IFLA_GENEVE_REMOTE6], Endpoint),
+        ],
         LinkKind::Ipip | LinkKind::Sit | LinkKind::Ip6tnl => {
-            &[(Local, &[2], Endpoint), (Remote, &[3], Endpoint)]
+            &[(Local, &[IFLA_IPTUN_LOCAL], Endpoint), (Remote, &[IFLA_IPTUN_REMOTE], Endpoint)]
         }
         LinkKind::Gre
         | LinkKind::Gretap
         | LinkKind::Erspan
         | LinkKind::Ip6gre
         | LinkKind::Ip6gretap
-        | LinkKind::Ip6erspan => {
-            &[(Id, &[5], BigEndian), (Local, &[6], Endpoint), (Remote, &[7], Endpoint)]
+        | LinkKind::Ip6erspan => &[
+            (Id, &[IFLA_GRE_OKEY], BigEndian),
+            (Local, &[IFLA_GRE_LOCAL], Endpoint),
+            (Remote, &[IFLA_GRE_REMOTE], Endpoint),
+        ],
+        LinkKind::Vti | LinkKind::Vti6 => &[
+            (Id, &[IFLA_VTI_OKEY], BigEndian),
+            (Local, &[IFLA_VTI_LOCAL], Endpoint),
+            (Remote, &[IFLA_VTI_REMOTE], Endpoint),
+        ],
+        LinkKind::Xfrm => &[(Id, &[IFLA_XFRM_IF_ID], Native)],
+        LinkKind::Bond => &[
+            (Setting::Mode, &[IFLA_BOND_MODE], Mode(BOND_MODES)),
+            (Setting::ActiveMember, &[IFLA_BOND_ACTIVE_SLAVE], Ifindex),
+        ],
+        LinkKind::Vrf => &[(Setting::Table, &[IFLA_VRF_TABLE], Native)],
+        LinkKind::Macvlan | LinkKind::Macvtap => {
+            &[(Setting::Mode, &[IFLA_MACVLAN_MODE], Mode(MACVLAN_MODES))]
         }
-        LinkKind::Vti | LinkKind::Vti6 => {
-            &[(Id, &[3], BigEndian), (Local, &[4], Endpoint), (Remote, &[5], Endpoint)]
+        LinkKind::Ipvlan | LinkKind::Ipvtap => {
+            &[(Setting::Mode, &[IFLA_IPVLAN_MODE], Mode(IPVLAN_MODES))]
         }
-        LinkKind::Xfrm => &[(Id, &[2], Native)],
-        LinkKind::Bond => {
-            &[(Setting::Mode, &[1], Mode(BOND_MODES)), (Setting::ActiveMember, &[2], Ifindex)]
-        }
-        LinkKind::Vrf => &[(Setting::Table, &[1], Native)],
-        LinkKind::Macvlan | LinkKind::Macvtap => &[(Setting::Mode, &[1], Mode(MACVLAN_MODES))],
-        LinkKind::Ipvlan | LinkKind::Ipvtap => &[(Setting::Mode, &[1], Mode(IPVLAN_MODES))],
         _ => &[],
     }
 }
 
-/// A kind has the same settings whatever their values, so that none comes or goes by itself.
+/// Decodes a link's settings. A kind of link always has the same settings, with the text "none" for
+/// one that is unset, so that no setting comes or goes by itself.
 pub(super) fn decode(link: &Link, parts: &Parts) -> Vec<(Setting, SettingValue)> {
     let link_value = |id: u32| match id {
-        1.. if parts.is_linked_elsewhere => text("in another namespace"),
+        1.. if parts.is_parent_elsewhere => text("in another namespace"),
         1.. if id != link.id => SettingValue::Link(id),
         _ => text("none"),
     };
-    let field = |(setting, kinds, form): &Field| {
+    let field = |(setting, kinds, encoding): &Field| {
         let bytes = kinds.iter().find_map(|kind| nested(parts.data, *kind).next());
-        let value = match (form, bytes) {
-            (Ifindex, _) => link_value(bytes.and_then(native).unwrap_or(0)),
-            _ => text(&bytes.and_then(|bytes| words(bytes, *form)).unwrap_or("none".into())),
+        let value = match (encoding, bytes) {
+            (Ifindex, _) => link_value(bytes.and_then(native_number).unwrap_or(0)),
+            _ => {
+                text(&bytes.and_then(|bytes| value_text(bytes, *encoding)).unwrap_or("none".into()))
+            }
         };
         (*setting, value)
     };
@@ -111,9 +161,10 @@ pub(super) fn decode(link: &Link, parts: &Parts) -> Vec<(Setting, SettingValue)>
     if settings.contains(&(Setting::Mode, text("802.3ad"))) {
         settings.push((Setting::Aggregation, text(&aggregation(parts.data))));
     }
-    let is_learnt = link.kind.is_tunnel() && !link.kind.is_plumbing();
-    settings
-        .extend(parts.mac.filter(|_| is_learnt).map(|mac| (Setting::Mac, text(&mac_text(mac)))));
+    let is_mac_learnt = link.kind.is_tunnel() && !link.kind.is_plumbing();
+    settings.extend(
+        parts.mac.filter(|_| is_mac_learnt).map(|mac| (Setting::Mac, text(&mac_text(mac)))),
+    );
     settings
 }
 
@@ -121,14 +172,15 @@ fn text(text: &str) -> SettingValue {
     SettingValue::Text(text.into())
 }
 
-fn native(bytes: &[u8]) -> Option<u32> {
+/// Reads a number of 32, 16 or 8 bits in native byte order.
+fn native_number(bytes: &[u8]) -> Option<u32> {
     let short = || u16_at(bytes, 0).ok().map(u32::from);
     u32_at(bytes, 0).ok().or_else(short).or(bytes.first().map(|byte| u32::from(*byte)))
 }
 
-fn words(bytes: &[u8], form: Form) -> Option<String> {
-    Some(match form {
-        Native | Ifindex => native(bytes)?.to_string(),
+fn value_text(bytes: &[u8], encoding: Encoding) -> Option<String> {
+    Some(match encoding {
+        Native | Ifindex => native_number(bytes)?.to_string(),
         BigEndian => bytes.iter().fold(0_u32, |all, byte| all << 8 | u32::from(*byte)).to_string(),
         Endpoint => {
             let long = array_at::<16>(bytes, 0).map(IpAddr::from);
@@ -136,20 +188,25 @@ fn words(bytes: &[u8], form: Form) -> Option<String> {
             Some(address).filter(|address| !address.is_unspecified())?.to_string()
         }
         Mode(modes) => {
-            let number = native(bytes)?;
+            let number = native_number(bytes)?;
             let known = modes.iter().find(|(known, _)| *known == number);
             known.map_or(number.to_string(), |(_, word)| (*word).to_owned())
         }
     })
 }
 
-/// Without a partner each member is an aggregator of its own, and only one of them is used.
+/// Describes how many members of an 802.3ad bond are aggregated. Without an LACP partner each
+/// member is an aggregator of its own, and only one of them is used.
 fn aggregation(data: &[u8]) -> String {
-    const PORTS: u16 = 2;
-    const PARTNER_MAC: u16 = 5;
+    const IFLA_BOND_AD_INFO_NUM_PORTS: u16 = 2;
+    const IFLA_BOND_AD_INFO_PARTNER_MAC: u16 = 5;
     let active = nested(data, IFLA_BOND_AD_INFO).next().unwrap_or_default();
-    let has_partner = nested(active, PARTNER_MAC).flatten().any(|byte| *byte != 0);
-    match nested(active, PORTS).find_map(native).filter(|_| has_partner) {
+    let has_partner =
+        nested(active, IFLA_BOND_AD_INFO_PARTNER_MAC).flatten().any(|byte| *byte != 0);
+    match nested(active, IFLA_BOND_AD_INFO_NUM_PORTS)
+        .find_map(native_number)
+        .filter(|_| has_partner)
+    {
         Some(1) => "1 member".into(),
         Some(count) => format!("{count} members"),
         None => "no partner".into(),

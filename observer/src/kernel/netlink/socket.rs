@@ -1,10 +1,15 @@
-//! Sockets for requests and for events.
+//! Netlink sockets, for requests, dumps and events.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 use bytes::{BufMut, BytesMut};
+use libc::{
+    RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV4_RULE,
+    RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_NETCONF, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE, RTNLGRP_LINK,
+    RTNLGRP_NEXTHOP,
+};
 use rtnetlink::packet_core::{
     Emitable, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
 };
@@ -16,26 +21,45 @@ use super::constants::HEADER_BYTES;
 use super::message::messages;
 
 /// Room for a link with the most altnames that the kernel allows, twice over.
-pub const LARGEST_MESSAGE: usize = 128 * 1024;
-/// The kernel caps it at `net.core.rmem_max`.
+pub const MAX_MESSAGE_BYTES: usize = 128 * 1024;
+/// The receive buffer that the event socket asks for. The kernel caps it at `net.core.rmem_max`.
 const EVENT_QUEUE_BYTES: i32 = 2 << 20;
-/// Links; addresses, routes and rules for IPv4, and for IPv6; and the sysctls of each.
-const GROUPS: [u32; 9] = [1, 5, 7, 8, 9, 11, 19, 24, 25];
-const NEXTHOP_GROUP: u32 = 32;
+/// The multicast groups that the event socket must join. `subscribe` also joins `RTNLGRP_NEXTHOP`
+/// where the kernel has it.
+const REQUIRED_GROUPS: [u32; 9] = [
+    // Links come and go, and change their state, MTU or master. A link that goes down also takes
+    // its IPv4 routes with it, and no route message says so.
+    RTNLGRP_LINK,
+    // Addresses come and go. A deleted IPv4 address can also take routes with it unannounced.
+    RTNLGRP_IPV4_IFADDR,
+    // Routes are facts themselves, and decide the path to each destination.
+    RTNLGRP_IPV4_ROUTE,
+    // Policy rules choose the routing table, so they move paths while no route changes.
+    RTNLGRP_IPV4_RULE,
+    // IPv6 has its own groups for the same three. The address group also tells whether an address
+    // has passed duplicate address detection.
+    RTNLGRP_IPV6_IFADDR,
+    RTNLGRP_IPV6_ROUTE,
+    RTNLGRP_IPV6_RULE,
+    // These two announce writes to a few sysctls, such as `forwarding` and `rp_filter`. inotify
+    // notices a write too, but only a netlink message lets eBPF name the writer.
+    RTNLGRP_IPV4_NETCONF,
+    RTNLGRP_IPV6_NETCONF,
+];
 
 pub struct Connection {
     socket: Socket,
     buffer: BytesMut,
-    /// The kernel cuts a dump into pieces of this size, up to 32 KiB.
-    piece: usize,
+    /// The size of each receive. The kernel cuts a dump into pieces of this size, up to 32 KiB.
+    piece_bytes: usize,
 }
 
 impl Connection {
-    pub fn open(piece: usize) -> Result<Self> {
-        Self::open_for(NETLINK_ROUTE, piece)
+    pub fn open(piece_bytes: usize) -> Result<Self> {
+        Self::open_for(NETLINK_ROUTE, piece_bytes)
     }
 
-    pub(super) fn open_for(protocol: isize, piece: usize) -> Result<Self> {
+    pub(super) fn open_for(protocol: isize, piece_bytes: usize) -> Result<Self> {
         let open = || -> io::Result<Socket> {
             let mut socket = Socket::new(protocol)?;
             socket.bind_auto()?;
@@ -48,40 +72,47 @@ impl Connection {
         )?;
         // Strict checking keeps cached routes out of dumps. Kernels before 4.20 lack it.
         let _ = socket.set_netlink_get_strict_chk(true);
-        Ok(Self { socket, buffer: BytesMut::with_capacity(piece), piece })
+        Ok(Self { socket, buffer: BytesMut::with_capacity(piece_bytes), piece_bytes })
     }
 
-    /// Opens a socket for events. `prepare` runs before the first can arrive.
+    /// Opens a socket for events. `prepare` runs before any event can arrive, so that it can attach
+    /// a filter.
     pub fn subscribe(prepare: impl FnOnce(BorrowedFd) -> Result<()>) -> Result<Self> {
-        let connection = Self::open(LARGEST_MESSAGE)?;
+        let connection = Self::open(MAX_MESSAGE_BYTES)?;
         let socket = &connection.socket;
         prepare(socket.as_fd())?;
         socket.set_non_blocking(true)?;
         socket.set_rx_buf_sz(EVENT_QUEUE_BYTES)?;
-        for group in GROUPS {
+        for group in REQUIRED_GROUPS {
             socket.add_membership(group).context("cannot subscribe to network changes")?;
         }
-        // Kernels before 5.3 have no nexthop objects.
-        let _ = socket.add_membership(NEXTHOP_GROUP);
+        // A route that refers to a nexthop object changes or goes with that object, and there need
+        // be no route message. Kernels before 5.3 have no such objects, so a failure is ignored.
+        let _ = socket.add_membership(RTNLGRP_NEXTHOP);
         Ok(connection)
     }
 
+    /// Joins a multicast group, and makes the socket non-blocking.
     pub(super) fn listen_to(&self, group: u32) -> io::Result<()> {
         self.socket.set_non_blocking(true)?;
         self.socket.add_membership(group)
     }
 
-    /// The kernel sizes each piece by the largest receive so far, and makes a dump's first piece
-    /// before the next receive. So after an `ask`, this moves every cut of the dump that follows.
-    pub fn widen(&mut self, piece: usize) {
-        (self.buffer, self.piece) = (BytesMut::with_capacity(piece), piece);
+    /// Changes the size of later receives.
+    ///
+    /// The kernel sizes each piece of a dump by the largest receive so far, and makes the first
+    /// piece before the next receive. So after an `ask`, the first piece has the old size and the
+    /// others have the new size. Choosing the old size thus moves every cut between two pieces.
+    pub fn set_piece_bytes(&mut self, piece_bytes: usize) {
+        (self.buffer, self.piece_bytes) = (BytesMut::with_capacity(piece_bytes), piece_bytes);
     }
 
-    /// Returns the datagram, and whether it was whole.
+    /// Returns the next datagram, and whether all of it fitted in the buffer.
     pub fn receive(&mut self) -> io::Result<(&[u8], bool)> {
         self.buffer.clear();
         let length = loop {
-            match self.socket.recv(&mut (&mut self.buffer).limit(self.piece), libc::MSG_TRUNC) {
+            match self.socket.recv(&mut (&mut self.buffer).limit(self.piece_bytes), libc::MSG_TRUNC)
+            {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 received => break received?,
             }
@@ -100,17 +131,18 @@ impl Connection {
         self.socket.send(&request, 0).map(drop)
     }
 
-    /// Returns the payload of the answer, which may be cut short.
+    /// Sends a request, and returns the payload of the answer, which may be cut short.
     pub fn ask(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
         Ok(&self.ask_for_message(message_type, payload)?[HEADER_BYTES..])
     }
 
-    /// As `ask`, with the answer's header.
+    /// Sends a request, and returns the answer with its header.
     pub fn ask_for_message(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
         self.exchange(message_type, 0, payload)
     }
 
-    /// The start of a dump. The socket is of no further use.
+    /// Starts a dump, and returns only its first piece. The rest stays unread, so the socket is of
+    /// no further use.
     pub fn first_piece(&mut self, message_type: u16, payload: &[u8]) -> io::Result<&[u8]> {
         self.exchange(message_type, NLM_F_DUMP, payload)
     }
@@ -126,8 +158,9 @@ impl Connection {
         Ok(answer)
     }
 
-    /// As `dump`, with the number of the piece that each message came in.
-    pub fn dump_in_pieces(
+    /// Runs a dump, and calls `each` with every message and the index of the piece that it came in.
+    /// Returns false if the kernel marked the dump as interrupted by a change.
+    pub fn dump(
         &mut self,
         message_type: u16,
         payload: &[u8],
@@ -168,7 +201,8 @@ pub fn emit(message: &(impl Emitable + ?Sized)) -> Vec<u8> {
     bytes
 }
 
-/// A dump that fails halfway says so only here.
+/// Checks the error code in an `NLMSG_ERROR` or `NLMSG_DONE` payload. A dump that fails halfway
+/// reports its failure only in this code.
 fn check_code(payload: &[u8]) -> io::Result<()> {
     match array_at(payload, 0).map(i32::from_ne_bytes) {
         Ok(code @ ..0) => Err(io::Error::from_raw_os_error(code.saturating_neg())),

@@ -1,3 +1,5 @@
+//! Tests the decoders on hand-built, oversized and damaged messages.
+
 use proptest::prelude::*;
 
 use super::attributes::Undecodable;
@@ -36,7 +38,7 @@ fn link_message(family: u8, extra: Vec<u8>) -> Vec<u8> {
     )
 }
 
-fn link_of(bytes: &[u8]) -> Link {
+fn decode_link(bytes: &[u8]) -> Link {
     match decode(bytes, &[]) {
         Ok(Some(Message { item: Item::Link(link), .. })) => link,
         other => panic!("{other:?}"),
@@ -85,7 +87,7 @@ fn samples() -> Vec<Vec<u8>> {
 fn unknown_and_oversized_attributes_do_not_hide_a_link() {
     let mut longer_master = 3_u32.to_ne_bytes().to_vec();
     longer_master.extend([9; 12]);
-    let link = link_of(&link_message(
+    let link = decode_link(&link_message(
         0,
         [attribute(9999, &vec![0xff; 40_000]), attribute(10, &longer_master)].concat(),
     ));
@@ -103,7 +105,8 @@ fn a_link_is_known_by_its_two_ends_wherever_its_altnames_come() {
         for parts in [[&altnames, &master, &mtu], [&master, &mtu, &altnames]] {
             let bytes = link_message(0, parts.map(Vec::as_slice).concat());
             let end = bytes.len().min(512);
-            let link = link_of(&join_ends(&bytes[..end], &bytes[bytes.len() - end..], bytes.len()));
+            let link =
+                decode_link(&join_ends(&bytes[..end], &bytes[bytes.len() - end..], bytes.len()));
             assert_eq!((link.master, link.mtu), (Some(3), 9), "{count} altnames");
             assert_eq!(link.altnames.len(), if bytes.len() <= 2 * end { count } else { 0 });
         }
