@@ -1,4 +1,4 @@
-//! `baseline.json`.
+//! Loads and saves `baseline.json`, which holds the accepted network.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Loaded, Stamp};
-use super::network::{RoutesOf, StoredNetwork};
+use super::network::{StoredNetwork, StreamedRoutes};
 use crate::model::baseline::dependency::Dependency;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::pattern::NamePattern;
@@ -29,12 +29,14 @@ struct Format2<'a> {
     named_links: Option<Vec<NamePattern>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     deferred: BTreeSet<Dependency>,
-    /// It is read by itself, since serde would first copy all that is flattened.
+    /// The network's fields stand beside the others. `load` parses them in a second pass, because
+    /// serde would first copy everything that is flattened.
     #[serde(flatten, skip_deserializing)]
-    network: Option<StoredNetwork<RoutesOf<'a>>>,
+    network: Option<StoredNetwork<StreamedRoutes<'a>>>,
 }
 
-/// Format 1 is format 2 with these in place of the sections, and without `named_links`.
+/// The fields that format 1 has instead of sections. It also lacks `named_links`, and is otherwise
+/// the same as format 2.
 #[derive(Deserialize)]
 struct Format1Extras {
     cni_paths: Vec<PathBuf>,
@@ -67,7 +69,7 @@ pub(super) fn path(folder: &Path) -> PathBuf {
     folder.join(NAME)
 }
 
-/// The baseline, and the machine that it was taken on.
+/// Loads the baseline, and the id of the machine that it was taken on.
 pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
     file::load(&path(folder), FORMAT, |format, bytes| {
         let Format2 { machine, state, taken, watched_routes, named_links, deferred, .. } =

@@ -11,20 +11,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::words::words;
 
-/// Above what a network at every limit takes.
+/// The size limit for a stored file. It is above what a network at every limit takes.
 const MAX_BYTES: u64 = 256 << 20;
-/// Copies of one file.
-const MAX_KEPT: usize = 16;
+/// The most `.kept-TIME` copies of one file.
+const MAX_COPIES: usize = 16;
 
 words! {
     StoredFile { Baseline = "baseline", Findings = "findings", History = "history" }
 }
 
-/// Changes when a file is edited or replaced.
+/// A file's metadata, which changes when the file is edited or replaced.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stamp {
-    /// Its device and inode.
-    pub(super) file: (u64, u64),
+    /// The file's device and inode.
+    pub(super) identity: (u64, u64),
     length: u64,
     modified: (i64, i64),
 }
@@ -32,14 +32,16 @@ pub struct Stamp {
 impl Stamp {
     pub(super) fn new(file: &Metadata) -> Self {
         let modified = (file.mtime(), file.mtime_nsec());
-        Self { file: (file.dev(), file.ino()), length: file.len(), modified }
+        Self { identity: (file.dev(), file.ino()), length: file.len(), modified }
     }
 
+    /// The stamp of the file at `path`, or `None` if there is no such file.
     pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
         Ok(unless_missing(fs::metadata(path))?.as_ref().map(Self::new))
     }
 }
 
+/// Turns a "not found" error into `None`.
 pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -51,7 +53,7 @@ pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
 pub enum Loaded<T> {
     Absent,
     Found(T),
-    /// It is there, and must not be overwritten.
+    /// The file exists but cannot be used, for this reason. It must not be overwritten.
     Unreadable(String),
 }
 
@@ -67,14 +69,14 @@ struct Versioned<'a, T> {
     content: &'a T,
 }
 
-/// Who did what is not for every local user.
+/// Options that create a file which other users cannot read, since the files say who did what.
 pub fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.mode(0o640);
     options
 }
 
-/// `parse` is given the file's format, from 1 to `newest`, and its content.
+/// Loads a file. `parse` is given the file's format, from 1 to `newest`, and its content.
 pub fn load<T>(
     path: &Path,
     newest: u32,
@@ -108,7 +110,8 @@ fn read(file: File, newest: u32) -> Result<(u32, Vec<u8>)> {
     }
 }
 
-/// Returns once the content would survive a power cut.
+/// Replaces a file atomically, and returns once the content would survive a power cut. With
+/// `keep_old`, the replaced file stays as a copy.
 pub fn save(
     path: &Path,
     format: u32,
@@ -124,7 +127,7 @@ pub fn save(
         file.sync_all()?;
         let stamp = Stamp::new(&file.metadata()?);
         if keep_old {
-            keep(path)?;
+            keep_copy(path)?;
         }
         fs::rename(&partial, path).map(|()| stamp)
     };
@@ -136,18 +139,18 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
 
-/// Gives a file a second name, so that replacing it loses nothing.
-fn keep(path: &Path) -> io::Result<()> {
+/// Gives a file the second name `NAME.kept-TIME`, so that replacing it loses nothing.
+fn keep_copy(path: &Path) -> io::Result<()> {
     let Some(file) = unless_missing(fs::metadata(path))? else {
         return Ok(());
     };
     let modified = Timestamp::try_from(file.modified()?).unwrap_or_default();
-    // Named by its own time, so that a retry makes no further copy.
+    // The copy is named after the file's modification time, so that a retry makes no further copy.
     let kept =
         path.with_added_extension(format!("kept-{}", modified.strftime("%Y%m%dT%H%M%S%.fZ")));
     match fs::hard_link(path, &kept) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
-        // Not every file system links, nor every user another's file.
+        // Some file systems have no hard links, and linking another user's file may be forbidden.
         Err(_) => fs::rename(path, &kept)?,
         Ok(()) => {}
     }
@@ -155,16 +158,20 @@ fn keep(path: &Path) -> io::Result<()> {
     limit_copies(path, &kept)
 }
 
-/// The first copy and the latest stay. Something that rewrites the file for ever must not fill the disk.
+/// Deletes all copies but the first and the latest ones, so that a program which keeps rewriting
+/// the file cannot fill the disk.
 fn limit_copies(path: &Path, newest: &Path) -> io::Result<()> {
     let start = path.with_added_extension("kept-").into_os_string().into_encoded_bytes();
     let mut copies: Vec<PathBuf> =
         fs::read_dir(folder_of(path))?.flatten().map(|file| file.path()).collect();
     copies.retain(|copy| copy != newest && copy.as_os_str().as_encoded_bytes().starts_with(&start));
     copies.sort();
-    for copy in copies.iter().skip(1).rev().skip(MAX_KEPT - 2) {
+    for copy in copies.iter().skip(1).rev().skip(MAX_COPIES - 2) {
         fs::remove_file(copy)?;
-        log::warn!("{} is deleted, since no more than {MAX_KEPT} copies are kept", copy.display());
+        log::warn!(
+            "{} is deleted, since no more than {MAX_COPIES} copies are kept",
+            copy.display()
+        );
     }
     Ok(())
 }

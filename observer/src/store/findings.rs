@@ -1,4 +1,5 @@
-//! `findings.json`: what a restart should not forget.
+//! Loads and saves `findings.json`, which holds the open findings and whatever else must survive a
+//! restart.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -26,7 +27,8 @@ use crate::model::requirements::declarations::{Declared, DeclaredNetwork};
 const NAME: &str = "findings.json";
 const FORMAT: u32 = 1;
 
-/// Release 0.1.0 wrote the first four fields alone. A new one needs a default.
+/// The content of `findings.json`. A file of format 1 may have only the first four fields, so every
+/// other field needs a default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SavedFindings {
     pub machine: Option<String>,
@@ -44,15 +46,18 @@ pub struct SavedFindings {
     pub moved_paths: Vec<MovedBy>,
     #[serde(default)]
     pub detached_ports: Vec<DetachedPort>,
-    /// With `history_serial`, how far the other files had got. It shows if they are set back.
+    /// When the stored baseline was taken. Like `history_serial`, this shows at the next start
+    /// whether another file was set back to an earlier version.
     #[serde(default)]
     pub baseline_taken: Option<Timestamp>,
+    /// The serial of the last entry that was written to the history.
     #[serde(default)]
     pub history_serial: u64,
     #[serde(default)]
     pub last_seen: Option<LastSeen>,
 }
 
+/// The network as it was last seen, with the scope of that time.
 #[derive(Serialize, Deserialize)]
 struct StoredLastSeen<N> {
     ignored_interfaces: Vec<NamePattern>,

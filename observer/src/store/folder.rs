@@ -37,19 +37,20 @@ impl Folder {
 
     /// Makes and locks the folder again, if it was deleted or swapped for another.
     pub(super) fn keep_lock(&mut self) -> io::Result<()> {
-        let own = Stamp::new(&self.lock.metadata()?);
-        if Stamp::at(&self.path.join(LOCK))?.is_none_or(|found| found.file != own.file) {
+        let locked = Stamp::new(&self.lock.metadata()?);
+        if Stamp::at(&self.path.join(LOCK))?.is_none_or(|found| found.identity != locked.identity) {
             *self =
                 Self::open(&self.path).map_err(|error| io::Error::other(format!("{error:#}")))?;
         }
         Ok(())
     }
 
-    /// For after the capabilities are gone, when even root needs the folder's permission.
+    /// Checks that files can be created in the folder. Call this after dropping capabilities, when
+    /// even root needs the folder's permission.
     pub fn check_writable(&self) -> Result<()> {
         let probe = self.path.join("lock.probe");
         match File::create(&probe).and_then(|_| fs::remove_file(&probe)) {
-            // A full disk passes, and is reported while serving.
+            // A full disk does not stop the start. The running daemon reports it.
             Err(error)
                 if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
             {

@@ -1,4 +1,9 @@
 //! The state folder. `docs/architecture.md` describes its files.
+//!
+//! `folder` locks it, `restore` loads what the last run left, and `writer` keeps the files up to
+//! date. `baseline` and `findings` are each one JSON file, which `file` replaces atomically. Both
+//! store a network in the types of `network` and `paths`. `history` holds the entries and
+//! snapshots, in files that are appended to.
 
 pub mod baseline;
 pub mod file;

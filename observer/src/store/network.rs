@@ -1,7 +1,7 @@
 //! A network as it is stored.
 //!
-//! These types are apart from the model's, so that changing those changes no file. A new field here
-//! needs a default that says "not looked at", or a new format.
+//! These types are separate from the model's, so that a change to the model changes no file. A new
+//! field here needs a default that means "not looked at", or a new format.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -64,7 +64,8 @@ struct StoredAddress {
     temporary: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     deprecated: bool,
-    /// Both are false too where that was not looked at, until the address is seen again.
+    /// This field and `advertised` are false in a file that did not record them, until the address
+    /// is seen again.
     #[serde(default, skip_serializing_if = "is_default")]
     leased: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -109,7 +110,8 @@ struct StoredRule {
 
 #[derive(Serialize, Deserialize)]
 struct StoredSection {
-    places: Vec<String>,
+    #[serde(rename = "places")]
+    locations: Vec<String>,
     facts: BTreeMap<Name, StoredFact>,
 }
 
@@ -118,13 +120,15 @@ struct StoredFact {
     value: Name,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     detail: Option<Name>,
-    places: Vec<String>,
+    #[serde(rename = "places")]
+    locations: Vec<String>,
 }
 
-/// Routes can be most of a network, so they are converted one at a time as they are written.
-pub(super) struct RoutesOf<'a>(&'a Network);
+/// Serializes a network's routes. They can be most of a network, so they are converted one at a
+/// time as they are written.
+pub(super) struct StreamedRoutes<'a>(&'a Network);
 
-impl Serialize for RoutesOf<'_> {
+impl Serialize for StreamedRoutes<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let hop = |Hop { link, gateway, weight, .. }: Hop| StoredHop { link, gateway, weight };
         let route = |route: &Route| {
@@ -148,7 +152,7 @@ impl Serialize for RoutesOf<'_> {
     }
 }
 
-impl<'a> From<&'a Network> for StoredNetwork<RoutesOf<'a>> {
+impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
     fn from(network: &'a Network) -> Self {
         let link = |link: &Link| StoredLink {
             id: link.id,
@@ -180,16 +184,16 @@ impl<'a> From<&'a Network> for StoredNetwork<RoutesOf<'a>> {
                 rule.clone();
             StoredRule { ipv6, priority, inverted, from, to, input, output, options, action }
         };
-        let fact = |(name, SectionFact { value, locations: places }): (Name, SectionFact)| {
-            (name, StoredFact { value: value.text, detail: value.detail, places })
+        let fact = |(name, SectionFact { value, locations }): (Name, SectionFact)| {
+            (name, StoredFact { value: value.text, detail: value.detail, locations })
         };
-        let section = |(name, Section { locations: places, facts, .. }): (Name, Section)| {
-            (name, StoredSection { places, facts: facts.into_iter().map(fact).collect() })
+        let section = |(name, Section { locations, facts, .. }): (Name, Section)| {
+            (name, StoredSection { locations, facts: facts.into_iter().map(fact).collect() })
         };
         Self {
             links: network.links.values().map(link).collect(),
             addresses: network.addresses.values().map(address).collect(),
-            routes: RoutesOf(network),
+            routes: StreamedRoutes(network),
             rules: network.rules.iter().map(rule).collect(),
             sections: network.sections.clone().into_iter().map(section).collect(),
             paths: network.paths.answers.iter().map(StoredPath::new).collect(),
@@ -225,7 +229,8 @@ impl From<StoredNetwork> for Network {
             let StoredAddress { link, cidr, peer, scope, state, temporary, deprecated, .. } =
                 address;
             let id = AddressId { link, cidr, peer };
-            // How long it had left says nothing later.
+            // A lease's remaining time is not stored, so `Some(0)` only marks the address as
+            // leased.
             let (autoconfigured, valid_for, position) =
                 (address.advertised, address.leased.then_some(0), 0);
             let address = Address {
@@ -280,14 +285,14 @@ impl From<StoredNetwork> for Network {
                 action,
             });
         }
-        let fact = |(name, StoredFact { value, detail, places }): (Name, StoredFact)| {
-            (name, SectionFact { value: SectionValue { text: value, detail }, locations: places })
+        let fact = |(name, StoredFact { value, detail, locations }): (Name, StoredFact)| {
+            (name, SectionFact { value: SectionValue { text: value, detail }, locations })
         };
-        let section = |(name, StoredSection { places, facts }): (Name, StoredSection)| {
+        let section = |(name, StoredSection { locations, facts }): (Name, StoredSection)| {
             (
                 name,
                 Section {
-                    locations: places,
+                    locations,
                     facts: facts.into_iter().map(fact).collect(),
                     ..Section::default()
                 },

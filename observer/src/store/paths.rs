@@ -15,12 +15,14 @@ pub(super) struct StoredPath {
     from: Option<IpAddr>,
     purpose: Purpose,
     probe: IpAddr,
-    way: Option<StoredResolvedRoute>,
+    #[serde(rename = "way")]
+    route: Option<StoredResolvedRoute>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredResolvedRoute {
-    route: Slot,
+    #[serde(rename = "route")]
+    slot: Slot,
     role: RouteRole,
     hops: Vec<PathHop>,
     any_hop: bool,
@@ -30,9 +32,9 @@ struct StoredResolvedRoute {
 
 impl StoredPath {
     pub(super) fn new((key, path): (&PathKey, &Path)) -> Self {
-        let way = path.route.clone().map(
+        let route = path.route.clone().map(
             |ResolvedRoute { slot, role, hops, any_hop, source, usable }| StoredResolvedRoute {
-                route: slot,
+                slot,
                 role,
                 hops,
                 any_hop,
@@ -41,14 +43,15 @@ impl StoredPath {
             },
         );
         let (PathKey { destination, from }, Path { purpose, probe, .. }) = (*key, path);
-        Self { destination, from, purpose: *purpose, probe: *probe, way }
+        Self { destination, from, purpose: *purpose, probe: *probe, route }
     }
 
     pub(super) fn into_path(self) -> (PathKey, Path) {
-        let Self { destination, from, purpose, probe, way } = self;
-        let way = way.map(|StoredResolvedRoute { route, role, hops, any_hop, source, usable }| {
-            ResolvedRoute { slot: route, role, hops, any_hop, source, usable }
-        });
-        (PathKey { destination, from }, Path { purpose, probe, route: way })
+        let Self { destination, from, purpose, probe, route } = self;
+        let route =
+            route.map(|StoredResolvedRoute { slot, role, hops, any_hop, source, usable }| {
+                ResolvedRoute { slot, role, hops, any_hop, source, usable }
+            });
+        (PathKey { destination, from }, Path { purpose, probe, route })
     }
 }

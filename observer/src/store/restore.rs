@@ -1,4 +1,5 @@
-//! What the last run on this machine left in the state folder, and what is wrong with it.
+//! Loads what the last run on this machine left in the state folder, and notes what is wrong with
+//! it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ pub struct Restored {
     pub baseline: StoredBaseline,
     pub findings: SavedFindings,
     pub(super) findings_unreadable: bool,
-    /// For the log and the history.
+    /// What was wrong with the files, to be written to the log and the history.
     pub(super) notes: Vec<(Object, String)>,
 }
 
@@ -43,7 +44,7 @@ pub(super) fn restore(folder: &Path, machine: Option<&String>, history: &History
 
     let baseline = match baseline {
         Loaded::Absent if is_clone || !has_run => StoredBaseline::Absent,
-        // Learning a new one would accept all open drift.
+        // Learning a new baseline would accept all open drift.
         Loaded::Absent => StoredBaseline::Unreadable(format!(
             "{} is missing, though netdrift has run here before",
             baseline::path(folder).display()

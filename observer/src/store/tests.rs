@@ -1,4 +1,4 @@
-//! Stored files of every format open.
+//! Checks that the stored files of every format still open.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,7 @@ fn a_state_folder_of_format_1_opens_whole() {
 }
 
 #[test]
-fn a_baseline_of_format_1_loses_nothing_on_its_way_to_format_2() {
+fn a_baseline_of_format_1_loses_nothing_when_migrated_to_format_2() {
     let json = |folder: &Path| -> serde_json::Value {
         fs::read_to_string(folder.join("baseline.json")).unwrap().parse().unwrap()
     };
@@ -56,7 +56,7 @@ fn a_baseline_of_format_1_loses_nothing_on_its_way_to_format_2() {
     assert_eq!(new["sections"]["bridge"]["facts"]["support"]["detail"], old["host"]["bridge"]);
 }
 
-/// As the files of format 1: written by a real daemon, and never to be edited.
+/// These files were written by a real daemon too, and must never be edited.
 #[test]
 fn a_state_folder_of_format_2_opens_whole() {
     let folder = fixture(2);
@@ -75,7 +75,7 @@ fn a_state_folder_of_format_2_opens_whole() {
         ["v1:f742fea0b1b52a34", "d1:bf1337bcfc6ec0b8"]
     );
 
-    // The stored keys and values are those that the stored networks give today.
+    // The stored keys and values are those that the stored networks still give.
     let drift =
         fixture::findings(&accepted, network, scope, &Default::default(), Default::default());
     let changes: Vec<_> = drift.iter().filter_map(Finding::change).collect();
@@ -88,7 +88,7 @@ fn a_state_folder_of_format_2_opens_whole() {
     }
 }
 
-/// Written by a real daemon too, and never to be edited.
+/// These files were written by a real daemon too, and must never be edited.
 #[test]
 fn snapshots_of_format_1_open_whole() {
     let history = history::History::in_folder(&fixture(1));

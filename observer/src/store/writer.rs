@@ -1,4 +1,4 @@
-//! Keeps the state folder as the daemon means it to be, whatever else is done to it.
+//! Writes the state folder, and repairs it when something else deletes or replaces its files.
 
 use std::collections::VecDeque;
 use std::io;
@@ -22,56 +22,60 @@ use crate::model::facts::key::Object;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::history::Entry;
 
-/// A network with more would take a megabyte at each change, so it is stored only when the daemon stops.
+/// A last-seen network with more links and routes than this is stored only when the daemon stops,
+/// because it would take a megabyte at each change.
 const MAX_LINKS_AND_ROUTES: usize = 4000;
 
 /// A file that is replaced whole.
 struct WholeFile<T> {
-    /// What it should hold.
+    /// What the file should hold.
     content: Option<T>,
-    is_due: bool,
-    /// Of the file that this release read or wrote. Any other is kept when it is replaced.
+    needs_write: bool,
+    /// The stamp of the file that this process loaded or wrote. Any other file is kept as a copy
+    /// when it is replaced.
     stamp: Option<Stamp>,
 }
 
 impl<T> WholeFile<T> {
     fn set(&mut self, content: T, changed: bool) {
-        (self.content, self.is_due) = (Some(content), self.is_due || changed);
+        (self.content, self.needs_write) = (Some(content), self.needs_write || changed);
     }
 
-    /// Returns whether something else has deleted or changed the file, which is then due.
+    /// Returns whether something else has deleted or changed the file, and if so marks it for
+    /// writing.
     fn notice_loss(&mut self, path: &Path) -> io::Result<bool> {
         let is_lost =
             self.content.is_some() && self.stamp.is_some() && Stamp::at(path)? != self.stamp;
         if is_lost {
-            (self.stamp, self.is_due) = (None, true);
+            (self.stamp, self.needs_write) = (None, true);
         }
         Ok(is_lost)
     }
 }
 
+/// Holds what each stored file should contain, and writes it at each `flush`.
 pub struct StateWriter {
     folder: Folder,
     machine: Option<String>,
     baseline: WholeFile<Arc<Baseline>>,
-    /// The stored baseline is of format 1, and is kept for a return to that release.
+    /// Whether the stored baseline is of format 1. A copy of it is then kept, for a downgrade.
     keep_old_format: bool,
     findings: WholeFile<SavedFindings>,
     is_stopping: bool,
     /// When the baseline on the disk was taken.
-    stored_baseline: Option<Timestamp>,
+    stored_baseline_taken: Option<Timestamp>,
     history: history::Writer,
     snapshots: SnapshotWriter,
-    /// Whether the last `flush` did.
+    /// Whether the last `flush` wrote a snapshot.
     pub wrote_snapshot: bool,
-    /// Not yet written.
+    /// The history entries that are not yet written.
     pub entries: VecDeque<Entry>,
 }
 
 impl StateWriter {
     pub fn open(folder: Folder, machine: Option<String>, history: &History) -> (Self, Restored) {
         let stamp = |path: &Path| Stamp::at(path).ok().flatten();
-        let stamps =
+        let [baseline_stamp, findings_stamp] =
             [baseline::path(folder.path()), findings::path(folder.path())].map(|path| stamp(&path));
         let mut restored = restore(folder.path(), machine.as_ref(), history);
         let usable = match &restored.baseline {
@@ -80,19 +84,19 @@ impl StateWriter {
         };
         let mut writer = Self {
             keep_old_format: usable.as_ref().is_some_and(|baseline| baseline.named_links.is_none()),
-            stored_baseline: usable
+            stored_baseline_taken: usable
                 .as_ref()
                 .map(|baseline| baseline.taken)
                 .or(restored.findings.baseline_taken),
             baseline: WholeFile {
-                stamp: stamps[0].filter(|_| usable.is_some()),
+                stamp: baseline_stamp.filter(|_| usable.is_some()),
                 content: usable,
-                is_due: false,
+                needs_write: false,
             },
             findings: WholeFile {
-                stamp: stamps[1].filter(|_| !restored.findings_unreadable),
+                stamp: findings_stamp.filter(|_| !restored.findings_unreadable),
                 content: None,
-                is_due: false,
+                needs_write: false,
             },
             history: history.writer().continuing(restored.findings.history_serial),
             snapshots: SnapshotWriter::new(history.snapshots().clone()),
@@ -114,7 +118,7 @@ impl StateWriter {
         self.history.serial()
     }
 
-    /// It is written by a `flush`, however many that takes.
+    /// Sets the baseline to store. Each `flush` tries to write it until one succeeds.
     pub fn set_baseline(&mut self, baseline: Arc<Baseline>) {
         self.baseline.set(baseline, true);
     }
@@ -124,16 +128,16 @@ impl StateWriter {
         self.findings.set(findings, changed);
     }
 
-    /// Writes a baseline at once. If that fails, the one before still counts.
+    /// Writes a baseline at once. If that fails, the previous baseline stays in force.
     pub fn accept(&mut self, baseline: Arc<Baseline>) -> io::Result<()> {
         self.folder.keep_lock()?;
         self.notice_lost_baseline()?;
-        // The file may be either of the two by then.
-        self.write_baseline(baseline).inspect_err(|_| self.baseline.is_due = true)
+        // After a failure the file may hold either baseline, so the previous one is written again.
+        self.write_baseline(baseline).inspect_err(|_| self.baseline.needs_write = true)
     }
 
-    /// Writes what is due, and whatever has been lost. The findings come last, since they record
-    /// how far the other two got.
+    /// Writes every file that has changed or been lost. The findings come last, because they record
+    /// how far the baseline and the history got.
     pub fn flush(&mut self) -> [(StoredFile, io::Result<()>); 3] {
         let locked = self.folder.keep_lock();
         [StoredFile::Baseline, StoredFile::History, StoredFile::Findings].map(|file| {
@@ -147,9 +151,10 @@ impl StateWriter {
         })
     }
 
-    /// Before the last `flush`, so that the next run can tell whether the history has lost its end.
+    /// Makes the last `flush` write the findings, so that the next run can tell whether the history
+    /// has lost its end.
     pub fn prepare_to_stop(&mut self) {
-        (self.findings.is_due, self.is_stopping) = (true, true);
+        (self.findings.needs_write, self.is_stopping) = (true, true);
     }
 
     fn note(&mut self, object: Object, text: String) {
@@ -168,15 +173,16 @@ impl StateWriter {
 
     fn flush_baseline(&mut self) -> io::Result<()> {
         self.notice_lost_baseline()?;
-        let due = self.baseline.content.clone().filter(|_| self.baseline.is_due);
+        let due = self.baseline.content.clone().filter(|_| self.baseline.needs_write);
         due.map_or(Ok(()), |baseline| self.write_baseline(baseline))
     }
 
     fn write_baseline(&mut self, new: Arc<Baseline>) -> io::Result<()> {
         let keep_old = self.keep_old_format || self.baseline.stamp.is_none();
         let stamp = baseline::save(self.folder.path(), &new, self.machine.as_deref(), keep_old)?;
-        self.findings.is_due |= self.stored_baseline.replace(new.taken) != Some(new.taken);
-        self.baseline = WholeFile { content: Some(new), is_due: false, stamp: Some(stamp) };
+        self.findings.needs_write |=
+            self.stored_baseline_taken.replace(new.taken) != Some(new.taken);
+        self.baseline = WholeFile { content: Some(new), needs_write: false, stamp: Some(stamp) };
         self.keep_old_format = false;
         Ok(())
     }
@@ -195,9 +201,9 @@ impl StateWriter {
         if file.notice_loss(&findings::path(folder))? {
             log::warn!("findings.json was deleted or replaced, and is written again");
         }
-        if let Some(saved) = file.content.as_mut().filter(|_| file.is_due) {
+        if let Some(saved) = file.content.as_mut().filter(|_| file.needs_write) {
             (saved.baseline_taken, saved.history_serial) =
-                (self.stored_baseline, self.history.serial());
+                (self.stored_baseline_taken, self.history.serial());
             let is_costly = |LastSeen { network, .. }: &mut LastSeen| {
                 network.links.len() + network.routes.len() > MAX_LINKS_AND_ROUTES
             };
@@ -205,7 +211,7 @@ impl StateWriter {
             let written = findings::save(folder, saved, file.stamp.is_none());
             saved.last_seen = saved.last_seen.take().or(left_out);
             file.stamp = Some(written?);
-            file.is_due = false;
+            file.needs_write = false;
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Reads the history from its start, and on as it grows. Every hole becomes a gap.
+//! Reads the history from its start, and follows it as it grows. Wherever entries are missing, the
+//! reader gets a gap entry.
 
 use std::io;
 use std::sync::atomic::Ordering;
@@ -10,29 +11,33 @@ use super::line::{self, Line};
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 
-const BATCH: usize = 256;
+const BATCH_ENTRIES: usize = 256;
 
-/// An entry, and the highest serial that is accounted for with it.
+/// An entry, with the highest serial that has been shown or reported missing up to that entry.
 pub(super) type Numbered = (u64, Entry);
 
-/// Which lines are passed over, until one that is new.
+/// Which lines the cursor skips until it meets a serial that it has not shown.
 #[derive(Clone, Copy, PartialEq)]
 enum Skip {
     Nothing,
-    /// A recent file stays for a moment after its entries have moved to the older ones.
+    /// Lines whose serial was shown are skipped. A recent file stays briefly after its entries have
+    /// moved to the older files, so they can be met twice.
     Repeated,
-    /// After a new start, lines with no serial have been shown as well.
+    /// Lines with no serial are skipped too, because the cursor has started again from the first
+    /// file.
     Shown,
 }
 
+/// A reader's position in the history.
 pub struct Cursor {
     folders: Folders,
     file: Option<FileId>,
     offset: u64,
-    /// Of the last line that was shown.
+    /// The serial of the last line that was shown.
     serial: u64,
     skip: Skip,
-    /// A file's number is missing. That is the only sign of a hole among lines with no serial.
+    /// Whether a file number was skipped. That is the only sign of a hole among lines with no
+    /// serial.
     lacks_file: bool,
     /// The last line was a gap for damage, which explains a jump in the serials.
     after_damage: bool,
@@ -56,29 +61,29 @@ impl Cursor {
         *self = Self::new(self.folders.clone());
     }
 
-    /// Empty at the end.
+    /// Returns the next entries, or an empty list at the end of the history.
     pub fn next_batch(&mut self) -> io::Result<Vec<Entry>> {
         Ok(self.next_numbered()?.into_iter().map(|(_, entry)| entry).collect())
     }
 
     pub(super) fn next_numbered(&mut self) -> io::Result<Vec<Numbered>> {
-        let written = self.folders.written.load(Ordering::Acquire);
+        let written = self.folders.last_written_serial.load(Ordering::Acquire);
         let mut entries: Vec<Numbered> = Vec::new();
-        // Entries that have moved are looked for among the older ones.
+        // If a recent file has gone, start again and look for its entries in the older files.
         while !self.read_files(&mut entries)? {
             (self.file, self.skip) =
                 (None, if self.serial > 0 { Skip::Shown } else { Skip::Nothing });
         }
         if entries.is_empty() && written > self.serial {
-            entries.push(self.missing(written, Timestamp::now()));
+            entries.push(self.gap_up_to(written, Timestamp::now()));
             self.serial = written;
         }
         Ok(entries)
     }
 
-    /// Returns false if a recent file that it needs has gone.
+    /// Reads the next batch into `entries`. Returns false if a recent file that it needs has gone.
     fn read_files(&mut self, entries: &mut Vec<Numbered>) -> io::Result<bool> {
-        // Listed first: a file with a successor is complete.
+        // List the files before reading any, so that a file with a listed successor is complete.
         let (files, start) = (self.folders.list()?, self.file);
         if start.is_some_and(|id| id.age == Age::Recent && !files.contains(&id)) {
             return Ok(false);
@@ -91,12 +96,12 @@ impl Cursor {
             };
             self.enter(id);
             loop {
-                let lines = line::read(&file, &mut self.offset, BATCH)?;
+                let lines = line::read(&file, &mut self.offset, BATCH_ENTRIES)?;
                 if lines.is_empty() {
                     break;
                 }
                 lines.into_iter().for_each(|line| self.show(line, entries));
-                if entries.len() >= BATCH {
+                if entries.len() >= BATCH_ENTRIES {
                     return Ok(true);
                 }
             }
@@ -115,32 +120,34 @@ impl Cursor {
         self.offset = 0;
     }
 
+    /// Adds a line's entry to `entries` unless it was shown already, after a gap if entries are
+    /// missing.
     fn show(&mut self, line: Line, entries: &mut Vec<Numbered>) {
-        let (place, entry) = (line.place(), line.entry);
+        let (serials, entry) = (line.serials(), line.entry);
         let lacks_file = std::mem::take(&mut self.lacks_file);
-        let was_shown = match place {
-            Some(place) => self.skip != Skip::Nothing && place.serial <= self.serial,
+        let was_shown = match serials {
+            Some(serials) => self.skip != Skip::Nothing && serials.serial <= self.serial,
             None => self.skip == Skip::Shown,
         };
         if was_shown {
             return;
         }
         let is_gap = entry.object == Object::Gap;
-        let after_damage = std::mem::replace(&mut self.after_damage, is_gap && place.is_none());
+        let after_damage = std::mem::replace(&mut self.after_damage, is_gap && serials.is_none());
         // A gap has the time of the entry after it, so `--since` shows it whenever it could matter.
-        match place.filter(|place| place.after > self.serial && !after_damage) {
-            Some(place) => entries.push(self.missing(place.after, entry.time)),
+        match serials.filter(|serials| serials.after > self.serial && !after_damage) {
+            Some(serials) => entries.push(self.gap_up_to(serials.after, entry.time)),
             None if lacks_file && !is_gap => entries
                 .push((self.serial, Entry::gap("earlier entries were dropped".into(), entry.time))),
             None => {}
         }
-        if let Some(place) = place {
-            (self.serial, self.skip) = (place.serial, Skip::Nothing);
+        if let Some(serials) = serials {
+            (self.serial, self.skip) = (serials.serial, Skip::Nothing);
         }
         entries.push((self.serial, entry));
     }
 
-    fn missing(&self, up_to: u64, time: Timestamp) -> Numbered {
+    fn gap_up_to(&self, up_to: u64, time: Timestamp) -> Numbered {
         let why = format!("{} earlier entries were dropped or deleted", up_to - self.serial);
         (up_to, Entry::gap(why, time))
     }

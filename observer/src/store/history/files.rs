@@ -1,4 +1,4 @@
-//! The history's files: finding them, and adding to them.
+//! Finds, creates and appends to the history's numbered files.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -10,16 +10,17 @@ use std::sync::atomic::AtomicU64;
 use super::line::{self, FORMAT};
 use crate::store::file::{self, Version, unless_missing};
 
-/// In bytes.
+/// The size limits of the history, in bytes.
 #[derive(Clone, Copy)]
 pub struct Sizes {
+    /// A file of this size is full, and the next line starts a new file.
     pub(super) file: u64,
-    /// Of the older files together.
+    /// The limit for all older files together. The snapshots' files have the same limit.
     pub(super) older: u64,
 }
 
 impl Sizes {
-    pub(super) const REAL: Self = Self { file: 4 << 20, older: 20 << 20 };
+    pub(super) const DEFAULT: Self = Self { file: 4 << 20, older: 20 << 20 };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,24 +29,25 @@ pub(super) enum Age {
     Recent,
 }
 
-/// Files sort as their entries do.
+/// Identifies a file. Ids sort in the order of the files' entries.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct FileId {
     pub(super) age: Age,
     pub(super) number: u64,
 }
 
+/// The folder of recent files, and the folder `older` inside it.
 #[derive(Clone)]
 pub(super) struct Folders {
     recent: PathBuf,
     pub(super) sizes: Sizes,
     /// The serial of the last entry that this process wrote.
-    pub(super) written: Arc<AtomicU64>,
+    pub(super) last_written_serial: Arc<AtomicU64>,
 }
 
 impl Folders {
     pub(super) fn at(folder: PathBuf, sizes: Sizes) -> Self {
-        Self { recent: folder, sizes, written: Arc::default() }
+        Self { recent: folder, sizes, last_written_serial: Arc::default() }
     }
 
     fn folder(&self, age: Age) -> PathBuf {
@@ -56,7 +58,7 @@ impl Folders {
         self.folder(id.age).join(format!("{:08}.jsonl", id.number))
     }
 
-    /// Oldest first.
+    /// Lists the files of one age, oldest first.
     pub(super) fn list_of(&self, age: Age) -> io::Result<Vec<FileId>> {
         let names = unless_missing(fs::read_dir(self.folder(age)))?.into_iter().flatten().flatten();
         let mut ids: Vec<FileId> = names
@@ -69,7 +71,8 @@ impl Folders {
         Ok(ids)
     }
 
-    /// Oldest first. The recent ones are listed first, so entries that move meanwhile are not missed.
+    /// Lists all files, oldest first. The recent folder is read first, so that entries which move
+    /// to the older folder meanwhile are not missed.
     pub(super) fn list(&self) -> io::Result<Vec<FileId>> {
         let recent = self.list_of(Age::Recent)?;
         Ok([self.list_of(Age::Older)?, recent].concat())
@@ -83,7 +86,7 @@ impl Folders {
         unless_missing(fs::remove_file(self.path(id))).map(drop)
     }
 
-    /// The highest that any of these files ends in.
+    /// The highest serial that any of these files ends with, or 0 if none has a serial.
     pub(super) fn last_serial(&self, ids: &[FileId]) -> io::Result<u64> {
         ids.iter().try_fold(0, |highest: u64, id| {
             let last = self.open(*id)?.map(|file| line::last_serial(&file, self.sizes.file));
@@ -91,7 +94,7 @@ impl Folders {
         })
     }
 
-    /// Opens a file to add to it, unless it is of another format.
+    /// Opens a file for appending. Returns `None` if the file has another format.
     pub(super) fn resume(&self, id: FileId) -> io::Result<Option<OpenFile>> {
         let file = File::options().read(true).write(true).open(self.path(id))?;
         if line::format_of(&file)? != Some(FORMAT) {
@@ -106,7 +109,8 @@ impl Folders {
         Ok(Some(open))
     }
 
-    /// Makes a file with these lines, or none: empty files would push full ones out.
+    /// Creates a file with these lines. If they cannot be written the file is removed, because
+    /// empty files would push full ones out of the history.
     pub(super) fn create(&self, id: FileId, lines: &[u8]) -> io::Result<OpenFile> {
         DirBuilder::new().recursive(true).mode(0o750).create(self.folder(id.age))?;
         let mut header: Vec<u8> = Vec::new();
@@ -119,12 +123,12 @@ impl Folders {
         Ok(open)
     }
 
-    /// Whether its path still leads to it, and nothing else has changed its length.
+    /// Whether the open file is still at its path, and nothing else has changed its length.
     pub(super) fn is_intact(&self, open: &OpenFile) -> io::Result<bool> {
-        let (own, found) =
+        let (opened, found) =
             (open.file.metadata()?, unless_missing(fs::metadata(self.path(open.id)))?);
         Ok(found.is_some_and(|found| {
-            (found.dev(), found.ino(), found.len()) == (own.dev(), own.ino(), open.end)
+            (found.dev(), found.ino(), found.len()) == (opened.dev(), opened.ino(), open.end)
         }))
     }
 }
@@ -132,7 +136,7 @@ impl Folders {
 pub(super) struct OpenFile {
     pub(super) id: FileId,
     file: File,
-    /// Where its last whole line ends.
+    /// The offset at which the file's last whole line ends.
     pub(super) end: u64,
 }
 

@@ -1,4 +1,4 @@
-//! The lines of one history file.
+//! Encodes and reads the lines of one history file.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -11,17 +11,17 @@ use crate::model::history::Entry;
 use crate::store::file::Version;
 
 pub(super) const FORMAT: u32 = 1;
-/// A route with hundreds of hops fits; a longer line is damage.
-const MAX_LINE: u64 = 256 << 10;
-/// No history gets this far, so such a number is damage.
-const HIGHEST_SERIAL: u64 = 1 << 53;
+/// A longer line counts as damage. A route with hundreds of hops still fits.
+const MAX_LINE_BYTES: u64 = 256 << 10;
+/// No history gets this far, so a serial from here on counts as damage.
+const MAX_SERIAL: u64 = 1 << 53;
 
 /// An entry, numbered so that a reader can tell where some are missing.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Line {
     #[serde(flatten)]
     pub(super) entry: Entry,
-    /// Counts from 1. Release 0.1.0 wrote none.
+    /// The entry's number, counted from 1. A line of format 1 may have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     serial: Option<u64>,
     /// The serial of the line before, unless that is one less than this line's.
@@ -29,21 +29,24 @@ pub(super) struct Line {
     after: Option<u64>,
 }
 
+/// A line's serial, and the serial of the line before it.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Serials {
     pub(super) serial: u64,
     pub(super) after: u64,
 }
 
 impl Line {
-    pub(super) fn new(entry: Entry, place: Option<Place>) -> Self {
-        let after = place.filter(|place| place.after + 1 != place.serial).map(|place| place.after);
-        Self { entry, serial: place.map(|place| place.serial), after }
+    pub(super) fn new(entry: Entry, serials: Option<Serials>) -> Self {
+        let after = serials
+            .filter(|serials| serials.after + 1 != serials.serial)
+            .map(|serials| serials.after);
+        Self { entry, serial: serials.map(|serials| serials.serial), after }
     }
 
-    pub(super) fn place(&self) -> Option<Place> {
-        let serial = self.serial.filter(|serial| (1..HIGHEST_SERIAL).contains(serial))?;
-        Some(Place { serial, after: self.after.unwrap_or(serial).min(serial - 1) })
+    pub(super) fn serials(&self) -> Option<Serials> {
+        let serial = self.serial.filter(|serial| (1..MAX_SERIAL).contains(serial))?;
+        Some(Serials { serial, after: self.after.unwrap_or(serial).min(serial - 1) })
     }
 }
 
@@ -53,6 +56,7 @@ pub(super) fn encode(content: &impl Serialize, bytes: &mut Vec<u8>) -> io::Resul
     Ok(())
 }
 
+/// The format that the file's first line declares, or `None` if that line is damaged.
 pub(super) fn format_of(file: &File) -> io::Result<Option<u32>> {
     let mut start = [0; 64];
     let length = file.read_at(&mut start, 0)?;
@@ -60,9 +64,10 @@ pub(super) fn format_of(file: &File) -> io::Result<Option<u32>> {
     Ok(serde_json::from_slice::<Version>(line).ok().map(|version| version.format))
 }
 
-/// Reads about `most` lines from `offset` on, and moves that past them. What cannot be read becomes
-/// a gap, dated no earlier than what it hides. A line that has no end yet is left for later.
-pub(super) fn read(mut file: &File, offset: &mut u64, most: usize) -> io::Result<Vec<Line>> {
+/// Reads about `max_lines` lines from `offset` on, and advances `offset` past them. Lines that
+/// cannot be read become a gap, dated no earlier than the entries that it hides. An unfinished last
+/// line is left for a later call.
+pub(super) fn read(mut file: &File, offset: &mut u64, max_lines: usize) -> io::Result<Vec<Line>> {
     let gap = |why: String, time: Timestamp| Line::new(Entry::gap(why, time), None);
     let damage = |time: Timestamp| gap("damaged entries are not shown".into(), time);
     let modified = Timestamp::try_from(file.metadata()?.modified()?).unwrap_or_default();
@@ -74,10 +79,10 @@ pub(super) fn read(mut file: &File, offset: &mut u64, most: usize) -> io::Result
     file.seek(SeekFrom::Start(*offset))?;
     let (mut lines, mut text, mut damaged): (Vec<Line>, Vec<u8>, bool) = Default::default();
     let mut reader = BufReader::new(file);
-    while lines.len() < most {
+    while lines.len() < max_lines {
         text.clear();
-        let length = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut text)? as u64;
-        if !text.ends_with(b"\n") && length < MAX_LINE {
+        let length = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text)? as u64;
+        if !text.ends_with(b"\n") && length < MAX_LINE_BYTES {
             break;
         }
         let is_header = *offset == 0 && serde_json::from_slice::<Version>(&text).is_ok();
@@ -94,19 +99,20 @@ pub(super) fn read(mut file: &File, offset: &mut u64, most: usize) -> io::Result
     Ok(lines)
 }
 
-/// Of the last numbered line, or 0. After a return to release 0.1.0 it can be far from the end.
+/// The serial of the file's last numbered line, or 0. That line can be far from the end, because a
+/// downgraded netdrift may have appended lines with no serial.
 pub(super) fn last_serial(file: &File, file_size: u64) -> io::Result<u64> {
     let length = file.metadata()?.len();
-    for most in [MAX_LINE, file_size + MAX_LINE] {
-        let mut tail: Vec<u8> = vec![0; length.min(most) as usize];
-        file.read_exact_at(&mut tail, length.saturating_sub(most))?;
+    for tail_bytes in [MAX_LINE_BYTES, file_size + MAX_LINE_BYTES] {
+        let mut tail: Vec<u8> = vec![0; length.min(tail_bytes) as usize];
+        file.read_exact_at(&mut tail, length.saturating_sub(tail_bytes))?;
         let tail = String::from_utf8_lossy(&tail);
         // What follows the last line end is no whole line.
         let mut numbered = tail.rsplit('\n').skip(1).filter(|text| text.contains("\"serial\":"));
-        if let Some(place) =
-            numbered.find_map(|text| serde_json::from_str::<Line>(text).ok()?.place())
+        if let Some(serials) =
+            numbered.find_map(|text| serde_json::from_str::<Line>(text).ok()?.serials())
         {
-            return Ok(place.serial);
+            return Ok(serials.serial);
         }
     }
     Ok(0)

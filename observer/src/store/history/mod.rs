@@ -1,7 +1,9 @@
 //! The history: numbered files of JSON lines, in two folders.
 //!
-//! New entries go to the recent files. When the oldest of those has to go, what matters in it moves
-//! on to the older files, which noise therefore cannot fill.
+//! `writer` adds new entries to the recent files. When the oldest recent file has to go, `condense`
+//! picks the entries worth keeping, and those move to the older files, which noise therefore cannot
+//! fill. `cursor` reads both folders in order, and `selection` filters the entries for `netdrift
+//! log`. `files` and `line` define the storage, which `snapshots` uses too.
 
 mod condense;
 mod cursor;
@@ -23,34 +25,41 @@ use self::snapshots::Snapshots;
 pub use self::cursor::Cursor;
 pub use self::writer::Writer;
 
+/// A handle to the entries and snapshots in one state folder.
 #[derive(Clone)]
-pub struct History(Folders, Snapshots);
+pub struct History {
+    folders: Folders,
+    snapshots: Snapshots,
+}
 
 impl History {
     pub fn in_folder(state: &Path) -> Self {
-        Self::with_sizes(state, Sizes::REAL)
+        Self::with_sizes(state, Sizes::DEFAULT)
     }
 
     fn with_sizes(state: &Path, sizes: Sizes) -> Self {
-        Self(Folders::at(state.join("history"), sizes), Snapshots::in_state(state, sizes))
+        Self {
+            folders: Folders::at(state.join("history"), sizes),
+            snapshots: Snapshots::in_state(state, sizes),
+        }
     }
 
-    /// Files that hold only a few entries.
+    /// A history whose files hold only a few entries, so that tests soon rotate them.
     #[cfg(test)]
     pub(super) fn with_small_files(state: &Path) -> Self {
         Self::with_sizes(state, Sizes { file: 4000, older: 20_000 })
     }
 
     pub(super) fn exists(&self) -> bool {
-        self.0.list().is_ok_and(|files| !files.is_empty())
+        self.folders.list().is_ok_and(|files| !files.is_empty())
     }
 
     pub fn writer(&self) -> Writer {
-        Writer::new(self.0.clone())
+        Writer::new(self.folders.clone())
     }
 
     pub fn cursor(&self) -> Cursor {
-        Cursor::new(self.0.clone())
+        Cursor::new(self.folders.clone())
     }
 
     pub fn select(&self, wanted: Wanted) -> SelectedEntries {
@@ -58,6 +67,6 @@ impl History {
     }
 
     pub fn snapshots(&self) -> &Snapshots {
-        &self.1
+        &self.snapshots
     }
 }

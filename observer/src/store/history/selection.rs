@@ -11,24 +11,37 @@ use super::cursor::Cursor;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 
-/// An entry's place. Lines with no serial are counted from the last that had one.
+/// Orders the entries of one history.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+struct Ordinal {
+    serial: u64,
+    /// Counts the entries with no serial since the last entry that had one.
+    count: u64,
+}
+
+impl Ordinal {
+    const START: Self = Self { serial: 0, count: 0 };
+}
+
+/// An entry's position in the history, which users see as its `cursor`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Position {
-    place: (u64, u64),
-    /// Tells this history from an earlier one, whose serials started at 1 as well.
+    ordinal: Ordinal,
+    /// The entry's time in microseconds. It tells this history from an earlier one, whose serials
+    /// started at 1 as well.
     time: u64,
 }
 
 impl Position {
-    fn new(place: (u64, u64), entry: &Entry) -> Self {
-        Self { place, time: entry.time.as_microsecond().unsigned_abs() }
+    fn new(ordinal: Ordinal, entry: &Entry) -> Self {
+        Self { ordinal, time: entry.time.as_microsecond().unsigned_abs() }
     }
 }
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}-{:013x}", self.place.0, self.place.1, self.time)
+        write!(f, "{}-{}-{:013x}", self.ordinal.serial, self.ordinal.count, self.time)
     }
 }
 
@@ -38,7 +51,7 @@ impl FromStr for Position {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || match text.trim().trim_matches('"').split('-').collect::<Vec<&str>>()[..] {
             [serial, count, time] if time.len() >= 13 => Some(Self {
-                place: (serial.parse().ok()?, count.parse().ok()?),
+                ordinal: Ordinal { serial: serial.parse().ok()?, count: count.parse().ok()? },
                 time: u64::from_str_radix(time, 16).ok()?,
             }),
             _ => None,
@@ -61,28 +74,30 @@ impl TryFrom<String> for Position {
     }
 }
 
+/// Which entries to select.
 #[derive(Clone)]
 pub struct Wanted {
     pub since: Option<Timestamp>,
-    /// One link's names. With none, it is every link.
+    /// The names of one link. An empty list selects every link.
     pub device: Vec<String>,
     pub after: Option<Position>,
 }
 
 pub struct SelectedEntries {
     cursor: Cursor,
-    /// Its `after` is taken once that place is passed.
+    /// The selection. Its `after` is cleared once that position has been passed.
     wanted: Wanted,
-    place: (u64, u64),
+    ordinal: Ordinal,
 }
 
 impl SelectedEntries {
     pub(super) fn new(cursor: Cursor, mut wanted: Wanted) -> Self {
-        wanted.after.take_if(|after| after.place == (0, 0));
-        Self { cursor, wanted, place: (0, 0) }
+        wanted.after.take_if(|after| after.ordinal == Ordinal::START);
+        Self { cursor, wanted, ordinal: Ordinal::START }
     }
 
-    /// `None` at the end, which moves on as the history grows.
+    /// Returns the next selected entries, or `None` at the end. A later call returns any entries
+    /// that were added meanwhile.
     pub fn next_batch(&mut self) -> io::Result<Option<Vec<Entry>>> {
         let batch = self.cursor.next_numbered()?;
         if batch.is_empty() {
@@ -90,11 +105,12 @@ impl SelectedEntries {
         }
         let mut entries: Vec<Entry> = Vec::new();
         for (serial, entry) in batch {
-            self.place = (serial, if serial == self.place.0 { self.place.1 + 1 } else { 0 });
-            let position = Position::new(self.place, &entry);
-            match self.wanted.after.take_if(|after| after.place <= self.place) {
-                Some(after) if after.place < self.place => {}
-                // A gap can have taken the place of the entry.
+            let count = if serial == self.ordinal.serial { self.ordinal.count + 1 } else { 0 };
+            self.ordinal = Ordinal { serial, count };
+            let position = Position::new(self.ordinal, &entry);
+            match self.wanted.after.take_if(|after| after.ordinal <= self.ordinal) {
+                Some(after) if after.ordinal < self.ordinal => {}
+                // A gap may have replaced the entry that the position names.
                 Some(after) if after == position || entry.object == Object::Gap => continue,
                 Some(_) => return Ok(Some(self.start_again())),
                 None if self.wanted.after.is_some() => continue,
@@ -107,12 +123,13 @@ impl SelectedEntries {
         Ok(Some(entries))
     }
 
+    /// Rewinds because `after` belongs to another history, and returns a gap that says so.
     fn start_again(&mut self) -> Vec<Entry> {
-        (self.wanted.after, self.place) = (None, (0, 0));
+        (self.wanted.after, self.ordinal) = (None, Ordinal::START);
         self.cursor.rewind();
         let why = "the cursor is not of this history, which therefore follows from its start";
         let gap = Entry::gap(why.into(), Timestamp::now());
-        vec![Entry { cursor: Some(Position::new(self.place, &gap).to_string()), ..gap }]
+        vec![Entry { cursor: Some(Position::new(self.ordinal, &gap).to_string()), ..gap }]
     }
 
     fn is_wanted(&self, entry: &Entry) -> bool {
@@ -120,7 +137,7 @@ impl SelectedEntries {
         // A gap concerns every device.
         let on_device = device.is_empty()
             || entry.object == Object::Gap
-            || entry.devices().any(|own| device.iter().any(|wanted| wanted == own));
+            || entry.devices().any(|name| device.iter().any(|wanted| wanted == name));
         on_device && since.is_none_or(|since| entry.last_time() >= since)
     }
 }

@@ -1,4 +1,4 @@
-//! The history through rotation, noise and damage.
+//! Tests the history through rotation, noise and damage.
 
 use std::fs;
 
@@ -22,7 +22,7 @@ fn empty() -> (TempDir, History) {
     (folder, history)
 }
 
-/// A change to a link's MTU, whose time is its number.
+/// An entry that changes a link's MTU. `number` is both the new MTU and the time in seconds.
 fn entry(link: &str, number: i64, transient: bool) -> Entry {
     let key = Key::Property(link.into(), Property::Mtu);
     let change =
@@ -36,7 +36,7 @@ fn append(writer: &mut Writer, numbers: std::ops::Range<i64>) {
     writer.append(&mut entries.collect()).unwrap();
 }
 
-/// Each entry's number, or `None` for a gap.
+/// Reads to the end, and returns each entry's number, or `None` for a gap.
 fn read(cursor: &mut Cursor) -> Vec<Option<i64>> {
     let batches =
         std::iter::from_fn(|| Some(cursor.next_batch().unwrap()).filter(|batch| !batch.is_empty()));
@@ -47,10 +47,10 @@ fn read(cursor: &mut Cursor) -> Vec<Option<i64>> {
 }
 
 fn recent(history: &History, number: u64) -> std::path::PathBuf {
-    history.0.path(FileId { age: Age::Recent, number })
+    history.folders.path(FileId { age: Age::Recent, number })
 }
 
-/// Entries were written from 0 to before `end`. None shows twice, and each that is missing has a gap.
+/// Whether `shown` has each entry of `0..end` at most once, and a gap wherever some are missing.
 fn holes_have_gaps(shown: &[Option<i64>], end: i64) -> bool {
     let (mut next, mut has_gap) = (0, false);
     shown.iter().chain([&Some(end)]).all(|entry| match entry {
@@ -74,15 +74,16 @@ fn the_oldest_entries_go_behind_a_gap_and_a_follower_misses_none() {
         append(&mut writer, start..start + 10);
         assert_eq!(read(&mut follower), (start..start + 10).map(Some).collect::<Vec<_>>());
     }
-    let files = history.0.list().unwrap().into_iter();
-    let bytes: u64 = files.map(|id| fs::metadata(history.0.path(id)).unwrap().len()).sum();
+    let files = history.folders.list().unwrap().into_iter();
+    let bytes: u64 = files.map(|id| fs::metadata(history.folders.path(id)).unwrap().len()).sum();
     assert!(bytes < 34_000, "{bytes}");
     let left = read(&mut history.cursor());
     assert!(
         left.iter().filter(|entry| entry.is_none()).count() == 1 && holes_have_gaps(&left, 300)
     );
 
-    // So that `--since` shows the gap exactly when it reaches past the oldest entry.
+    // The gap has the oldest entry's time, so `--since` shows it exactly when it goes back that
+    // far.
     let first = history.cursor().next_batch().unwrap();
     assert_eq!((first[0].object.clone(), first[0].time), (Object::Gap, first[1].time));
 }
@@ -138,7 +139,7 @@ fn a_move_that_was_cut_short_shows_and_stores_nothing_twice() {
 }
 
 #[test]
-fn entries_of_the_release_move_on_and_keep_the_sign_of_earlier_ones() {
+fn entries_without_serials_move_to_the_older_files_with_a_gap_for_earlier_ones() {
     let (_folder, history) = empty();
     fs::create_dir(recent(&history, 1).parent().unwrap()).unwrap();
     let line = serde_json::to_string(&entry("eth0", 7, false)).unwrap();
@@ -151,7 +152,7 @@ fn entries_of_the_release_move_on_and_keep_the_sign_of_earlier_ones() {
 }
 
 #[test]
-fn numbering_goes_on_after_the_release_has_added_many_entries() {
+fn numbering_goes_on_after_many_entries_without_serials() {
     let folder = tempfile::tempdir().unwrap();
     let history = History::in_folder(folder.path());
     append(&mut history.writer(), 0..3);
@@ -195,8 +196,8 @@ proptest! {
         let (mut writer, mut follower) = (history.writer(), history.cursor());
         let (mut followed, mut end) = (Vec::new(), 0);
         for (step, which, amount) in steps {
-            let files = history.0.list().unwrap();
-            let path = (!files.is_empty()).then(|| history.0.path(*which.get(&files)));
+            let files = history.folders.list().unwrap();
+            let path = (!files.is_empty()).then(|| history.folders.path(*which.get(&files)));
             match (step, path) {
                 (0, Some(path)) => fs::remove_file(path).unwrap(),
                 (1, Some(path)) => {

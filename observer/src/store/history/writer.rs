@@ -8,21 +8,23 @@ use jiff::Timestamp;
 
 use super::condense::condense;
 use super::files::{Age, FileId, Folders, OpenFile};
-use super::line::{self, Line, Place};
+use super::line::{self, Line, Serials};
 use crate::model::history::Entry;
 
+/// How many recent files are kept, including the one being written.
 const RECENT_FILES: usize = 3;
-/// More than a file of netdrift's own holds.
+/// How many lines are condensed together. It is more than a file that netdrift wrote can hold.
 const LINES_AT_ONCE: usize = 50_000;
 
 pub struct Writer {
     folders: Folders,
     open: Option<OpenFile>,
-    /// Of the last entry that was written, whether or not it is still there.
+    /// The serial of the last entry that was written, whether or not that entry is still on disk.
     serial: u64,
-    /// No number is used twice, since a follower knows a file by it.
+    /// The highest file number so far. No number is used twice, because a `Cursor` knows a file by
+    /// it.
     highest_file: u64,
-    /// Something else has changed the files, and no gap says so yet.
+    /// Whether something else has changed the files, and no gap says so yet.
     altered: bool,
 }
 
@@ -31,7 +33,7 @@ impl Writer {
         Self { folders, open: None, serial: 0, highest_file: 0, altered: false }
     }
 
-    /// The last run got at least this far.
+    /// Continues the numbering of the last run, which wrote at least up to `serial`.
     pub(in crate::store) fn continuing(self, serial: u64) -> Self {
         Self { serial, ..self }
     }
@@ -40,8 +42,8 @@ impl Writer {
         self.serial
     }
 
-    /// Takes entries off the queue as they are written, so that a retry repeats none. Even with
-    /// none, it notices files that were deleted or replaced, and writes a gap.
+    /// Writes `entries`, and takes each off the queue once it is written, so that a retry repeats
+    /// none. Even with an empty queue, this notices deleted or replaced files and writes a gap.
     pub fn append(&mut self, entries: &mut VecDeque<Entry>) -> io::Result<()> {
         self.reopen_if_altered()?;
         if entries.is_empty() {
@@ -84,13 +86,13 @@ impl Writer {
 
     fn write(&mut self, entry: Entry, after: u64) -> io::Result<()> {
         let (serial, mut bytes): (u64, Vec<u8>) = (self.serial + 1, Vec::new());
-        line::encode(&Line::new(entry, Some(Place { serial, after })), &mut bytes)?;
+        line::encode(&Line::new(entry, Some(Serials { serial, after })), &mut bytes)?;
         match &mut self.open {
             Some(open) if open.end < self.folders.sizes.file => open.append(&bytes)?,
             _ => self.start_file(&bytes)?,
         }
         self.serial = serial;
-        self.folders.written.store(serial, Ordering::Release);
+        self.folders.last_written_serial.store(serial, Ordering::Release);
         Ok(())
     }
 
@@ -107,13 +109,14 @@ impl Writer {
         Ok(())
     }
 
+    /// Condenses a recent file into the older files, and deletes it.
     fn move_to_older(&self, id: FileId) -> io::Result<()> {
         let Some(file) = self.folders.open(id)? else {
             return Ok(());
         };
         let older = self.folders.list_of(Age::Older)?;
-        // A move that was cut short is made again.
-        let moved = self.folders.last_serial(&older)?;
+        // An interrupted move is made again, and must skip the lines that it has already moved.
+        let last_moved_serial = self.folders.last_serial(&older)?;
         let mut offset: u64 = 0;
         loop {
             let is_start = offset == 0 && older.is_empty();
@@ -121,14 +124,15 @@ impl Writer {
             let Some(first) = lines.first() else {
                 return self.folders.remove(id);
             };
-            // Among lines with no serial, only the file's number told of earlier ones.
-            if is_start && id.number > 1 && first.place().is_none() {
+            // If the lines have no serials, only this file's number shows that there were earlier
+            // entries. A gap preserves that.
+            if is_start && id.number > 1 && first.serials().is_none() {
                 let gap = Entry::gap("earlier entries were dropped".into(), first.entry.time);
                 lines.insert(0, Line::new(gap, None));
             }
             let mut bytes: Vec<u8> = Vec::new();
             for line in condense(lines) {
-                if line.place().is_none_or(|place| place.serial > moved) {
+                if line.serials().is_none_or(|serials| serials.serial > last_moved_serial) {
                     line::encode(&line, &mut bytes)?;
                 }
             }

@@ -1,4 +1,4 @@
-//! How one snapshot becomes the next.
+//! The difference between two snapshots, in a form that turns the first into the second.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
@@ -18,16 +18,18 @@ pub(super) struct Edit<'a> {
     routes: Vec<Splice<'a, String>>,
     rules: Vec<Splice<'a, String>>,
     paths: Vec<Splice<'a, PathSummary>>,
-    /// By section and name. `None` removes a fact.
+    /// The changed facts, by section and name. `None` removes a fact.
     facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>>,
 }
 
-/// `at` counts in the list as the earlier splices left it.
+/// Replaces `remove` items of a list with `insert`. `at` is an index into the list as the earlier
+/// splices left it.
 #[derive(Serialize, Deserialize)]
 struct Splice<'a, T: Clone> {
     at: usize,
     remove: usize,
-    /// Borrowed for writing, since in a file's first record it is the whole list.
+    /// The items are borrowed for writing, because in a file's first record they are the whole
+    /// list.
     insert: Cow<'a, [T]>,
 }
 
@@ -73,7 +75,7 @@ impl<'a> Edit<'a> {
         }
     }
 
-    /// `None` if the edit does not fit.
+    /// Returns the new snapshot, or `None` if the edit does not fit `old`.
     pub(super) fn apply(mut self, mut old: Snapshot) -> Option<Snapshot> {
         for (title, section) in &mut self.rest.sections {
             section.facts = old.sections.remove(title).map(|old| old.facts).unwrap_or_default();
@@ -92,7 +94,8 @@ impl<'a> Edit<'a> {
     }
 }
 
-/// Short when the items that stay keep their order, and right in any case.
+/// The splices that turn `old` into `new`. They are correct for any two lists, and short when the
+/// items that stay keep their order.
 fn splices<'a, T: Clone + Eq + Hash>(old: &[T], new: &'a [T]) -> Vec<Splice<'a, T>> {
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let (old, new) = (&old[start..], &new[start..]);

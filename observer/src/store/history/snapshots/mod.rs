@@ -1,6 +1,9 @@
-//! Every settled snapshot, for `snapshot --at`. Each file starts with a whole one, and goes on with edits.
+//! Stores every settled snapshot, for `snapshot --at`.
 //!
-//! The entries of the history could not rebuild one: they leave consequences out, and are condensed.
+//! Each file starts with a whole snapshot, and goes on with one `record` for each change, which
+//! holds an `edit`. The event loop queues snapshots in `shared`, `writer` appends them, and
+//! `search` rebuilds the snapshot of a given time. The history's entries could not do that, because
+//! they leave side effects out and are condensed.
 
 mod edit;
 mod record;

@@ -13,7 +13,7 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::model::words::words;
 use crate::store::history::line::{FORMAT, format_of};
 
-/// Above what two networks at every limit take.
+/// How much of a file is read. It is above what two networks at every limit take.
 const MAX_BYTES: u64 = 256 << 20;
 
 words! {
@@ -21,36 +21,41 @@ words! {
     Break { Changing = "changing", Stopped = "stopped", Unread = "unread", Dropped = "dropped" }
 }
 
-/// A snapshot on its way to the disk.
+/// A snapshot that waits to be written.
 #[derive(Clone)]
 pub struct DatedSnapshot {
-    /// The last moment of the snapshot before. `None` is the end of the last run.
+    /// The last time at which the previous snapshot was valid. `None` means the end of the last
+    /// run.
     pub from: Option<Timestamp>,
+    /// The time from which this snapshot is valid.
     pub time: Timestamp,
     pub why: Break,
     pub snapshot: Arc<Snapshot>,
 }
 
-/// A snapshot, by its number, and until when it is known to have held.
+/// The id of a record, and the time until which its snapshot is known to have been valid.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Held {
     pub(super) id: u64,
     pub until: Timestamp,
 }
 
+/// One line of a file. `E` is `Edit`, or `IgnoredAny` for a reader that needs only the times.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record<E> {
-    /// Random, so that no record of another folder passes for a neighbour.
+    /// The id is random, so that no record from another folder passes for this one's neighbour.
     pub(super) id: u64,
     pub(super) time: Timestamp,
+    /// The previous record, and until when it was valid.
     pub(super) after: Option<Held>,
     pub(super) why: Break,
-    /// The edit starts from an empty snapshot.
+    /// Whether the edit starts from an empty snapshot rather than the previous one.
     pub(super) whole: bool,
     pub(super) edit: E,
 }
 
-/// Damaged lines are left out: the next record then shows that one is missing.
+/// Reads a file's records. A damaged line is left out, and the next record's `after` shows the
+/// loss.
 pub(super) fn records<E: DeserializeOwned>(
     file: File,
 ) -> io::Result<impl Iterator<Item = io::Result<Record<E>>>> {
@@ -59,13 +64,15 @@ pub(super) fn records<E: DeserializeOwned>(
     Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()))
 }
 
-/// The snapshot of the record with this id. `None` if damage is in the way.
+/// Rebuilds the snapshot of the record with the id `wanted`. Returns `None` if that record, or one
+/// that it builds on, is missing or damaged.
 pub(super) fn rebuild(file: File, wanted: u64) -> io::Result<Option<Snapshot>> {
     let mut last: Option<(u64, Snapshot)> = None;
     for record in records::<Edit>(file)? {
         let Record { id, after, whole, edit, .. } = record?;
         let before = last.take().filter(|(id, _)| after.is_some_and(|after| after.id == *id));
-        let start = if whole { Some(Snapshot::default()) } else { before.map(|(_, own)| own) };
+        let start =
+            if whole { Some(Snapshot::default()) } else { before.map(|(_, snapshot)| snapshot) };
         let snapshot = start.and_then(|start| edit.apply(start));
         if id == wanted {
             return Ok(snapshot);

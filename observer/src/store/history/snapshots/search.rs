@@ -1,4 +1,4 @@
-//! Finds the snapshot that held at some time, or says why none is known to have.
+//! Finds the snapshot that was valid at a given time, or says why none is known.
 
 use std::io;
 
@@ -11,17 +11,18 @@ use super::shared::Snapshots;
 use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::files::{Age, FileId};
 
-/// The stretch around a time for which the network is not known.
+/// The period around a requested time for which the network is not known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NotOnRecord {
     pub known_until: Option<Timestamp>,
     pub known_from: Option<Timestamp>,
-    /// `None` before the first snapshot and after the last.
+    /// The reason, or `None` for a time before the first snapshot or after the last.
     pub why: Option<Break>,
 }
 
 impl Snapshots {
-    /// `newest` is how long the last record is known to have held.
+    /// Returns the snapshot that was valid at `time`. `newest` says until when the last record is
+    /// known to have been valid.
     pub fn at(
         &self,
         time: Timestamp,

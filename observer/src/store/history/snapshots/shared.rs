@@ -1,4 +1,4 @@
-//! What the loop, the writer and the readers of the snapshots share.
+//! The state that the event loop, the snapshot writer and the snapshots' readers share.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -15,11 +15,12 @@ use crate::store::file;
 use crate::store::history::files::{Folders, Sizes};
 use crate::store::history::line::FORMAT;
 
-/// Links, routes and other facts of all the snapshots that wait for a full or slow disk.
+/// The most links, routes and other facts in all the snapshots that wait for a full or slow disk.
 const MAX_WAITING_FACTS: usize = 200_000;
-/// `held.json` is padded to this, so that it can be overwritten in place on a full disk too.
+/// `held.json` is padded to this size, so that it can be overwritten in place even on a full disk.
 const HELD_BYTES: usize = 128;
 
+/// A shared handle to the stored snapshots, and to those that wait to be written.
 #[derive(Clone)]
 pub struct Snapshots {
     pub(super) folders: Folders,
@@ -27,11 +28,13 @@ pub struct Snapshots {
     live: Arc<Mutex<Live>>,
 }
 
+/// The state that exists only in the running daemon's memory.
 #[derive(Default)]
 pub(super) struct Live {
     pub(super) waiting: VecDeque<DatedSnapshot>,
     /// The id of the last record that this process wrote.
     pub(super) written: Option<u64>,
+    /// When a change that has not yet settled began. The network is unknown from then on.
     unsettled_since: Option<Timestamp>,
 }
 
@@ -53,14 +56,15 @@ impl Snapshots {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Past the limit, the newest takes the place of the one before.
-    pub fn queue(&self, mut moment: DatedSnapshot) {
+    /// Queues a snapshot for writing. If too much is waiting, it replaces the last one in the
+    /// queue.
+    pub fn queue(&self, mut dated: DatedSnapshot) {
         let waiting = &mut self.live().waiting;
-        if waiting.len() > 1 && waiting.len() * moment.snapshot.size() > MAX_WAITING_FACTS {
-            moment.from = waiting.pop_back().and_then(|dropped| dropped.from);
-            moment.why = Break::Dropped;
+        if waiting.len() > 1 && waiting.len() * dated.snapshot.size() > MAX_WAITING_FACTS {
+            dated.from = waiting.pop_back().and_then(|dropped| dropped.from);
+            dated.why = Break::Dropped;
         }
-        waiting.push_back(moment);
+        waiting.push_back(dated);
     }
 
     pub fn set_unsettled_since(&self, time: Option<Timestamp>) {
@@ -71,15 +75,15 @@ impl Snapshots {
         self.live().unsettled_since
     }
 
-    /// Of the last record that this process wrote.
+    /// Until when the last record that this process wrote is known to be valid.
     pub fn held(&self, now: Timestamp) -> Option<Held> {
         let live = self.live();
-        let next = live.waiting.front().and_then(|moment| moment.from);
+        let next = live.waiting.front().and_then(|dated| dated.from);
         let until = [next, live.unsettled_since].into_iter().flatten().fold(now, Timestamp::min);
         Some(Held { id: live.written?, until })
     }
 
-    /// As the daemon last noted it.
+    /// Until when the last record was valid, as the daemon last noted in `held.json`.
     pub fn stored_held(&self) -> Option<Held> {
         let size = fs::metadata(&self.held_file).ok()?.len();
         let bytes = (size <= HELD_BYTES as u64).then(|| fs::read(&self.held_file))?.ok()?;

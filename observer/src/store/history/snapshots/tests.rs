@@ -1,4 +1,4 @@
-//! The snapshots, through restarts, rotation and damage.
+//! Tests the snapshots through restarts, rotation and damage.
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +18,8 @@ fn snapshot(number: i64) -> Snapshot {
     Snapshot::new(&network, &Coverage::new(&network, &Scope::default()), &Scope::default())
 }
 
-/// Snapshot N holds from second 10 N to 10 N + 8, and the last until 10 N + 5.
+/// Simulates one run of the daemon. Snapshot N is valid from second 10 N to 10 N + 8, except that
+/// the last is valid until 10 N + 5.
 fn run(folder: &Path, numbers: std::ops::Range<i64>) -> Snapshots {
     let shared = History::with_small_files(folder).snapshots().clone();
     let mut writer = SnapshotWriter::new(shared.clone());

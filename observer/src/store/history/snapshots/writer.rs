@@ -13,13 +13,15 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::files::{Age, FileId, OpenFile};
 use crate::store::history::line;
 
-/// JSON numbers are exact up to here in every reader.
-const HIGHEST_ID: u64 = 1 << 53;
+/// Ids stay below this, because every JSON reader keeps such numbers exact.
+const MAX_ID: u64 = 1 << 53;
 
 pub struct SnapshotWriter {
     shared: Snapshots,
-    /// With the length of its first record. The file ends in `last`.
+    /// The file being written, and the length of its first record. Its last record is that of
+    /// `last`.
     open: Option<(OpenFile, u64)>,
+    /// The last record's id and validity, and its snapshot.
     last: Option<(Held, Arc<Snapshot>)>,
     has_resumed: bool,
 }
@@ -29,7 +31,7 @@ impl SnapshotWriter {
         Self { shared, open: None, last: None, has_resumed: false }
     }
 
-    /// Returns whether it wrote a snapshot.
+    /// Writes the waiting snapshots, and returns whether it wrote any record.
     pub fn flush(&mut self, now: Timestamp) -> io::Result<bool> {
         if !self.has_resumed {
             self.resume()?;
@@ -41,13 +43,13 @@ impl SnapshotWriter {
             self.open = None;
         }
         let mut wrote = false;
-        while let Some(moment) = self.next() {
-            let id = self.write(moment)?;
+        while let Some(dated) = self.next_waiting() {
+            let id = self.write(dated)?;
             let mut live = self.shared.live();
             live.waiting.pop_front();
             (live.written, wrote) = (Some(id), true);
         }
-        // Its file was deleted or replaced, and the present still has to be answered for.
+        // The file was deleted or replaced, so write the present snapshot again to a new file.
         if let (None, Some((_, snapshot)), Some(held)) =
             (&self.open, &self.last, self.shared.held(now))
         {
@@ -63,16 +65,16 @@ impl SnapshotWriter {
         if let Some((open, _)) = self.open.as_ref().filter(|_| wrote) {
             open.sync()?;
         }
-        // Without it the record only answers for less.
+        // If this write fails, the last record is merely known to be valid for a shorter time.
         let _ = self.shared.held(now).map(|held| self.shared.store_held(held));
         Ok(wrote)
     }
 
-    fn next(&self) -> Option<DatedSnapshot> {
+    fn next_waiting(&self) -> Option<DatedSnapshot> {
         self.shared.live().waiting.front().cloned()
     }
 
-    /// Goes on from the last run's last record, so that restarts take little room.
+    /// Continues from the last run's last record, so that a restart needs no whole snapshot.
     fn resume(&mut self) -> io::Result<()> {
         let folders = &self.shared.folders;
         let Some(newest) = folders.list_of(Age::Recent)?.pop() else {
@@ -97,11 +99,15 @@ impl SnapshotWriter {
         DatedSnapshot { from, time, why, snapshot }: DatedSnapshot,
     ) -> io::Result<u64> {
         let size = self.shared.folders.sizes.file;
-        let open = self.open.as_mut().filter(|(open, first)| open.end < first + size.max(*first));
+        // A file is full once its edits exceed both the size limit and its first, whole record.
+        let open = self
+            .open
+            .as_mut()
+            .filter(|(open, first_bytes)| open.end < first_bytes + size.max(*first_bytes));
         let last = self.last.as_ref();
         let start = last.filter(|_| open.is_some()).map(|(_, snapshot)| snapshot.clone());
         let record = Record {
-            id: fastrand::u64(..HIGHEST_ID),
+            id: fastrand::u64(..MAX_ID),
             time,
             after: last.map(|(held, _)| Held { until: from.unwrap_or(held.until), ..*held }),
             why,
