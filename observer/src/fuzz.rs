@@ -41,7 +41,7 @@ pub fn history(bytes: &[u8], state: &Path) {
     assert_eq!(batches.flatten().last(), Some(entry));
 }
 
-/// Decodes a netlink datagram, and has the model follow whatever came of it.
+/// Decodes a netlink datagram, and feeds the decoded messages to a `ChangeTracker`.
 pub fn netlink(bytes: &[u8]) {
     let watched_routes =
         ["10.0.0.0/8", "2001:db8::/32"].map(|prefix| prefix.parse().unwrap()).to_vec();
@@ -71,7 +71,7 @@ pub fn netlink(bytes: &[u8]) {
     assert_eq!(changes, 0, "the same network twice is no change");
 }
 
-/// The read finds exactly what the events so far lead to.
+/// Settles a read that finds exactly what the events so far lead to, and counts its changes.
 fn count_changes_in_a_read(tracker: &mut ChangeTracker, scope: &Scope) -> usize {
     let network = Arc::new(tracker.expected().clone());
 

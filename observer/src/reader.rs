@@ -20,6 +20,7 @@ use crate::model::reads::touched::Reread;
 use crate::sections;
 use crate::sections::collector::{Collector, Node, collect};
 
+/// Reads the node. It keeps each section's collector from one read to the next.
 pub struct Reader {
     /// Each section's name and collector.
     collectors: Vec<(Name, Box<dyn Collector>)>,
@@ -43,18 +44,19 @@ impl Reader {
         Self { collectors: collectors.collect(), last_sections: Sections::new(), watch }
     }
 
-    /// All that can tell the daemon that another read is due.
+    /// Everything besides rtnetlink that can tell the daemon that another read is due.
     pub fn wakers(&mut self) -> Vec<Box<dyn Waker>> {
-        let of_collectors =
+        let collector_wakers =
             self.collectors.iter_mut().filter_map(|(_, collector)| collector.waker());
-        of_collectors.chain(self.watch.waker()).collect()
+        collector_wakers.chain(self.watch.waker()).collect()
     }
 
+    /// Makes a thorough read, with a full dump of every table.
     pub fn read(&mut self, scope: &Scope) -> Result<Reading> {
         self.read_with(scope, Effort::Thorough, None, FullDumps::default()).reading
     }
 
-    /// The arguments are those of `dump::read`.
+    /// Reads the node as thoroughly as the arguments say. `dump::read` explains them.
     pub fn read_with(
         &mut self,
         scope: &Scope,
@@ -63,15 +65,19 @@ impl Reader {
         full_dumps: FullDumps,
     ) -> Answer {
         let answer = dump::read(scope, effort, reread, full_dumps);
-        Answer { reading: answer.reading.and_then(|own| self.complete(own, scope)), ..answer }
+        Answer {
+            reading: answer.reading.and_then(|reading| self.complete(reading, scope)),
+            ..answer
+        }
     }
 
+    /// Adds the sections, the host name and the paths to what the dumps found.
     fn complete(&mut self, mut reading: Reading, scope: &Scope) -> Result<Reading> {
         let network = &mut reading.network;
         let coverage = &Coverage::new(network, scope);
         network.sections = self.collect(network, coverage, scope);
         network.host_name = host_name();
-        look_up(network, coverage, scope)?;
+        look_up_paths(network, coverage, scope)?;
         dump::wait_for_announcements()?;
         Ok(reading)
     }
@@ -94,7 +100,8 @@ impl Reader {
     }
 }
 
-fn look_up(network: &mut Network, coverage: &Coverage, scope: &Scope) -> Result<()> {
+/// Asks the kernel for each family's default exit, and for the path to each destination.
+fn look_up_paths(network: &mut Network, coverage: &Coverage, scope: &Scope) -> Result<()> {
     let mut lookup = KernelLookup::open()?;
     let [ipv4, ipv6] = [FAR_IPV4, FAR_IPV6].map(|far| {
         let (link, source) = lookup.exit(far)?;

@@ -1,4 +1,4 @@
-//! What the daemon knows at one moment. The loop publishes it; everything else only reads it.
+//! The daemon's present knowledge. The event loop publishes it, and everything else only reads it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,11 +28,12 @@ pub struct View {
     pub network: Arc<Network>,
     pub coverage: Arc<Coverage>,
     pub snapshot: Arc<Snapshot>,
+    /// The state of the networks and floating addresses that the config declares.
     pub resolved: Arc<Resolved>,
     /// Who was behind the latest changes.
     pub causes: Arc<Causes>,
     pub address_blips: Arc<AddressBlips>,
-    /// `None` while the stored baseline cannot be read.
+    /// The baseline's summary, or `None` while the stored baseline cannot be read.
     pub baseline: Option<BaselineSummary>,
     pub baseline_network: Option<Arc<Baseline>>,
     pub detached_ports: Arc<[DetachedPort]>,
@@ -46,17 +47,17 @@ pub struct View {
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
     pub fingerprint_changes: u64,
-    /// When the last read ended, well or not.
+    /// When the last read ended, whether or not it succeeded.
     pub last_attempt: Option<Instant>,
 }
 
 impl View {
-    /// False until a read has succeeded; the network is then empty and means nothing.
+    /// Whether any read has succeeded. Until then, `network` is empty and means nothing.
     pub fn has_network(&self) -> bool {
         !self.snapshot.fingerprint.is_empty()
     }
 
-    /// Why nothing can be compared with the network.
+    /// If the last read failed, the reason that a check gives for being unable to compare.
     pub fn read_failure(&self) -> Option<String> {
         let error = self.read_error.as_ref()?;
         Some(format!("the kernel's network cannot be read: {error}"))

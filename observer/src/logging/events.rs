@@ -11,7 +11,7 @@ use crate::model::findings::kind::Severity;
 use crate::model::findings::results::FindingEvent;
 use crate::model::history::Entry;
 
-/// One line for one settled change.
+/// Logs one settled change.
 pub fn change(entry: &Entry) {
     let fields = vec![
         ("object", json!(entry.object.as_str())),
@@ -37,7 +37,8 @@ pub fn finding(event: FindingEvent, finding: &Finding) {
         ("subject", json!(finding.subject)),
         ("since", json!(finding.since)),
     ];
-    // Whoever closed it is in the change before, and need not be the finding's actor.
+    // A closed finding is logged with no actor. Whoever closed it is named in the change logged
+    // before, and need not be whoever caused it.
     if is_open {
         fields.extend([("value", json!(finding.value)), ("old", json!(finding.old))]);
         fields.extend(actor_fields(&finding.actor));

@@ -15,21 +15,21 @@ pub enum Format {
     Json,
 }
 
-/// A null is left out.
+/// A key and its value. A field whose value is null is left out of the line.
 pub type Field = (&'static str, Value);
 
-/// Children inherit the variable, whatever their own standard error is, as a scheduler's tasks do.
+/// Whether standard error is the systemd journal. `JOURNAL_STREAM` must name that very stream,
+/// because a child, such as a scheduler's task, inherits the variable wherever its output goes.
 static WRITES_TO_JOURNAL: LazyLock<bool> = LazyLock::new(|| {
-    let own =
-        rustix::fs::fstat(std::io::stderr()).map(|own| format!("{}:{}", own.st_dev, own.st_ino));
-    own.is_ok_and(|own| std::env::var("JOURNAL_STREAM") == Ok(own))
+    rustix::fs::fstat(std::io::stderr()).is_ok_and(|stderr| {
+        std::env::var("JOURNAL_STREAM") == Ok(format!("{}:{}", stderr.st_dev, stderr.st_ino))
+    })
 });
 
 impl Format {
     pub(super) fn line(self, level: Level, message: &str, fields: Vec<Field>) -> String {
         // The journal has its own time, and takes the priority from this prefix.
-        let priority =
-            WRITES_TO_JOURNAL.then(|| format!("<{}>", [3, 4, 6, 7, 7][level as usize - 1]));
+        let priority = WRITES_TO_JOURNAL.then(|| format!("<{}>", syslog_priority(level)));
         let has_time = priority.is_none() || self == Self::Json;
         let start: [Field; 4] = [
             ("ts", has_time.then(|| format!("{:.3}", Timestamp::now())).into()),
@@ -59,6 +59,16 @@ impl Format {
     }
 }
 
+fn syslog_priority(level: Level) -> libc::c_int {
+    match level {
+        Level::Error => libc::LOG_ERR,
+        Level::Warn => libc::LOG_WARNING,
+        Level::Info => libc::LOG_INFO,
+        Level::Debug | Level::Trace => libc::LOG_DEBUG,
+    }
+}
+
+/// Quotes and escapes a logfmt value, unless it is a plain word.
 fn quoted(text: &str) -> String {
     let is_plain =
         |character: char| character.is_ascii_graphic() && !matches!(character, '"' | '=' | '\\');

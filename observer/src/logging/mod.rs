@@ -1,4 +1,7 @@
 //! The daemon's log, on standard error.
+//!
+//! `events` chooses the fields for changes, accepts and findings, `line` formats fields as logfmt
+//! or JSON, and `output` writes the lines.
 
 mod events;
 mod line;

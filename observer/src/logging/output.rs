@@ -10,7 +10,8 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use super::line::{Field, Format};
 
-/// How much may wait for a reader of standard error that has stalled.
+/// How many bytes may wait while the reader of standard error is stalled. Further lines are
+/// dropped.
 const MAX_WAITING_BYTES: usize = 16 << 20;
 
 enum Output {
@@ -20,7 +21,7 @@ enum Output {
 
 struct Logger {
     format: OnceLock<Format>,
-    /// Bounded by `waiting_bytes`.
+    /// The queue to the writing thread, once that runs. `waiting_bytes` keeps it bounded.
     queue: OnceLock<mpsc::Sender<Output>>,
     waiting_bytes: AtomicUsize,
     dropped: AtomicUsize,
@@ -43,7 +44,7 @@ pub fn set_format(format: Format) {
     let _ = LOGGER.format.set(format);
 }
 
-/// From here on a thread does the writing, so that a stalled reader holds nothing else up.
+/// Starts a thread that writes all later lines, so that a stalled reader holds nothing else up.
 pub fn write_in_background() -> std::io::Result<()> {
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().name("log".into()).spawn(move || {
@@ -57,7 +58,7 @@ pub fn write_in_background() -> std::io::Result<()> {
             }
             if let dropped @ 1.. = LOGGER.dropped.swap(0, Ordering::Relaxed) {
                 let count = vec![("count", dropped.into())];
-                write(&line_of(Level::Warn, "log lines were dropped", count));
+                write(&format_line(Level::Warn, "log lines were dropped", count));
             }
         }
     })?;
@@ -69,7 +70,7 @@ fn write(line: &str) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-fn line_of(level: Level, message: &str, fields: Vec<Field>) -> String {
+fn format_line(level: Level, message: &str, fields: Vec<Field>) -> String {
     LOGGER.format.get().copied().unwrap_or_default().line(level, message, fields)
 }
 
@@ -77,7 +78,7 @@ pub fn log_fields(level: Level, message: &str, fields: Vec<Field>) {
     if level > log::max_level() {
         return;
     }
-    let line = line_of(level, message, fields);
+    let line = format_line(level, message, fields);
     match LOGGER.queue.get() {
         None => write(&line),
         Some(_) if LOGGER.waiting_bytes.load(Ordering::Relaxed) > MAX_WAITING_BYTES => {
@@ -92,7 +93,7 @@ pub fn log_fields(level: Level, message: &str, fields: Vec<Field>) {
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        // aya warns of things that the daemon then explains better.
+        // Libraries log only when debugging: aya warns of things that the daemon explains better.
         metadata.target().starts_with("netdrift") || log::max_level() >= Level::Debug
     }
 

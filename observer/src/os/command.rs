@@ -1,4 +1,5 @@
-//! Runs an operator's command: no shell, a clean environment, a time-out, and nothing left behind.
+//! Runs an operator's command with no shell, a clean environment and a timeout, and then kills
+//! whatever the command left running.
 
 use std::fmt;
 use std::process::Stdio;
@@ -12,7 +13,9 @@ use crate::model::network::name::Name;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// How much of a failing command's standard error goes into the log.
-const MAX_STDERR: usize = 512;
+const MAX_STDERR_BYTES: usize = 512;
+/// How long to wait for the rest of standard error after a command has failed.
+const STDERR_GRACE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, PartialEq)]
 pub enum Failure {
@@ -31,7 +34,7 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-/// Ends all that a command started, also when the future that runs it is dropped.
+/// Kills a command's process group when dropped, so also when the future that runs it is cancelled.
 struct ProcessGroup(Option<Pid>);
 
 impl Drop for ProcessGroup {
@@ -42,6 +45,7 @@ impl Drop for ProcessGroup {
     }
 }
 
+/// Runs the program and arguments in `words`, with `input` on its standard input.
 pub async fn run(words: &[String], input: &[u8], timeout: Duration) -> Result<(), Failure> {
     let (program, arguments) =
         words.split_first().ok_or(Failure::Failed("the command is empty".into()))?;
@@ -59,7 +63,7 @@ pub async fn run(words: &[String], input: &[u8], timeout: Duration) -> Result<()
         .map_err(|error| Failure::Failed(format!("cannot start {program}: {error}")))?;
     let group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
     let (stdin, mut stderr) = (child.stdin.take(), child.stderr.take());
-    let mut said: Vec<u8> = Vec::new();
+    let mut tail: Vec<u8> = Vec::new();
     let feed = async {
         // A command need not read its input.
         if let Some(mut stdin) = stdin {
@@ -67,7 +71,7 @@ pub async fn run(words: &[String], input: &[u8], timeout: Duration) -> Result<()
         }
     };
     let pipes = async {
-        tokio::join!(feed, keep_end(&mut stderr, &mut said));
+        tokio::join!(feed, read_tail(&mut stderr, &mut tail));
         std::future::pending::<()>().await;
     };
     // Only the exit counts: a stray child could hold the pipes open for ever.
@@ -81,14 +85,12 @@ pub async fn run(words: &[String], input: &[u8], timeout: Duration) -> Result<()
     match exit {
         Some(Ok(status)) if status.success() => Ok(()),
         Some(Ok(status)) => {
-            let _ =
-                tokio::time::timeout(Duration::from_millis(100), keep_end(&mut stderr, &mut said))
-                    .await;
-            let said = Name::from_bytes(said.trim_ascii());
-            Err(Failure::Failed(if said.is_empty() {
+            let _ = tokio::time::timeout(STDERR_GRACE, read_tail(&mut stderr, &mut tail)).await;
+            let tail = Name::from_bytes(tail.trim_ascii());
+            Err(Failure::Failed(if tail.is_empty() {
                 status.to_string()
             } else {
-                format!("{status}: {said}")
+                format!("{status}: {tail}")
             }))
         }
         Some(Err(error)) => Err(Failure::Failed(format!("cannot wait for {program}: {error}"))),
@@ -99,12 +101,13 @@ pub async fn run(words: &[String], input: &[u8], timeout: Duration) -> Result<()
     }
 }
 
-async fn keep_end(stderr: &mut Option<ChildStderr>, said: &mut Vec<u8>) {
+/// Reads standard error to its end, and keeps the last `MAX_STDERR_BYTES` in `tail`.
+async fn read_tail(stderr: &mut Option<ChildStderr>, tail: &mut Vec<u8>) {
     let Some(stderr) = stderr else { return };
     let mut chunk = [0; 4096];
     while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-        said.extend_from_slice(&chunk[..count]);
-        said.drain(..said.len().saturating_sub(MAX_STDERR));
+        tail.extend_from_slice(&chunk[..count]);
+        tail.drain(..tail.len().saturating_sub(MAX_STDERR_BYTES));
     }
 }
 

@@ -4,10 +4,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+/// A path, with the file's metadata at the time when the stamp was made.
 #[derive(Clone, PartialEq)]
 pub struct FileStamp {
     path: PathBuf,
-    /// Inode, size and change time; the last also moves when permissions are mended.
+    /// The inode, the size, and the change time in seconds and nanoseconds. The change time also
+    /// moves when permissions are corrected.
     stamp: Option<(u64, u64, i64, i64)>,
 }
 
@@ -21,6 +23,7 @@ impl FileStamp {
         Self::stamp(&self.path) != self.stamp
     }
 
+    /// A stamp of the same path as it is now.
     pub fn renewed(&self) -> Self {
         Self::new(self.path.clone())
     }

@@ -1,4 +1,5 @@
-//! Helpers for files and other programs, which know nothing about networks.
+//! Helpers for reading files and running other programs. They are independent of each other, and
+//! know nothing about networks.
 
 pub mod command;
 pub mod file_stamp;

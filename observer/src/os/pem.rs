@@ -1,4 +1,4 @@
-//! Certificates and private keys in PEM files.
+//! Reads certificates and private keys from PEM files.
 
 use std::path::Path;
 
@@ -10,17 +10,17 @@ use tokio_rustls::rustls::pki_types::{
 
 use super::small_file;
 
-/// Several times a distribution's whole CA bundle.
+/// The size limit for a PEM file, which is several times a distribution's whole CA bundle.
 const MAX_KIB: u64 = 1024;
 
-/// Every certificate in the file, in order; at least one.
+/// Reads every certificate in the file, in order. A file with none is an error.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     Pem::read(path)?.certificates()
 }
 
 pub struct Pem {
     bytes: Vec<u8>,
-    /// Names it in errors.
+    /// Where the bytes came from, for error messages.
     pub origin: String,
 }
 
@@ -53,7 +53,8 @@ impl Pem {
         })
     }
 
-    /// Leaves out the parser's own message, which can quote a line of a key.
+    /// The error for invalid PEM. It leaves out the parser's message, which can quote part of a
+    /// key.
     fn damaged(&self) -> anyhow::Error {
         anyhow!("{} is not valid PEM: is it cut short?", self.origin)
     }

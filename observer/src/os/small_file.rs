@@ -6,12 +6,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-/// `origin` names the file in errors.
+/// Reads the whole file, or fails if it is larger than `max_kib`. `origin` names the file in
+/// errors.
 pub fn read(path: &Path, origin: &str, max_kib: u64) -> Result<Vec<u8>> {
-    let (mut bytes, most): (Vec<u8>, u64) = (Vec::new(), max_kib << 10);
+    let (mut bytes, max_bytes): (Vec<u8>, u64) = (Vec::new(), max_kib << 10);
     File::open(path)
-        .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {origin}"))?;
-    ensure!(bytes.len() as u64 <= most, "{origin} is larger than {max_kib} KiB");
+    ensure!(bytes.len() as u64 <= max_bytes, "{origin} is larger than {max_kib} KiB");
     Ok(bytes)
 }

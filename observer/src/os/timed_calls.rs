@@ -1,4 +1,4 @@
-//! Calls that may never return, such as a read from a dead network mount.
+//! Puts a timeout on calls that may never return, such as a read from a dead network mount.
 
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
-/// Each call gets a thread, which is left behind if it takes too long.
+/// Runs each call on a thread of its own, which is left behind if the call takes too long.
 pub struct TimedCalls {
     limit: Duration,
-    /// With this many left behind, further calls fail at once.
+    /// While this many threads are left behind, further calls fail at once.
     max_stuck: usize,
     stuck: Vec<JoinHandle<()>>,
 }
@@ -24,8 +24,8 @@ impl TimedCalls {
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
         let limit = self.limit;
-        let late = || anyhow!("there was no answer within {limit:?}");
-        ensure!(self.count_stuck() < self.max_stuck, late());
+        let timed_out = || anyhow!("there was no answer within {limit:?}");
+        ensure!(self.count_stuck() < self.max_stuck, timed_out());
         let (sender, answer) = mpsc::channel();
         let thread =
             thread::Builder::new().name("call".into()).spawn(move || drop(sender.send(call())))?;
@@ -34,7 +34,7 @@ impl TimedCalls {
             Ok(_) => drop(thread.join()),
             Err(_) => self.stuck.push(thread),
         }
-        result.map_err(|_| late())
+        result.map_err(|_| timed_out())
     }
 
     pub fn count_stuck(&mut self) -> usize {
@@ -48,7 +48,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stuck_calls_are_bounded_and_free_their_place_when_they_end() {
+    fn stuck_calls_are_bounded_and_stop_counting_when_they_end() {
         let mut calls = TimedCalls::new(Duration::from_millis(1), 1);
         let (release, wait) = mpsc::channel::<()>();
         assert!(calls.run(move || wait.recv()).is_err());
