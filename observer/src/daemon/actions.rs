@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::action_filter::concerns;
+use super::action_filter::matches_change;
 use crate::config::ActionConfig;
 use crate::model::history::Entry;
 use crate::model::network::Link;
@@ -18,10 +18,12 @@ use crate::os::command::Failure;
 use crate::serve::counters::Counters;
 use crate::view::View;
 
+/// The largest number of changes in one batch. Further changes are only counted, in `omitted`.
 const MAX_CHANGES: usize = 1000;
+/// The values of the `result` label on the counter of runs.
 const RESULTS: [&str; 3] = ["ok", "failed", "timeout"];
 
-/// An action's standard input: all that happened since its last run began.
+/// The JSON on an action's standard input: the changes since its last run began.
 #[derive(Serialize)]
 struct Batch {
     host: Name,
@@ -35,9 +37,11 @@ struct Batch {
 struct Action {
     config: ActionConfig,
     waiting: Option<Batch>,
+    /// The earliest start of the next run, according to `min_interval`.
     not_before: Instant,
 }
 
+/// The configured actions. The event loop queues changes here, and the services thread runs them.
 #[derive(Clone)]
 pub struct Actions {
     actions: Arc<Mutex<Vec<Action>>>,
@@ -54,13 +58,13 @@ impl Actions {
         self.actions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// An action that keeps its name keeps its waiting changes.
+    /// Replaces the list of actions. An action that keeps its name keeps its waiting changes.
     pub fn configure(&self, configs: &[ActionConfig]) {
         let mut actions = self.lock();
-        let mut earlier: HashMap<String, Action> =
+        let mut previous: HashMap<String, Action> =
             actions.drain(..).map(|action| (action.config.name.clone(), action)).collect();
         for config in configs.iter().cloned() {
-            actions.push(match earlier.remove(&config.name) {
+            actions.push(match previous.remove(&config.name) {
                 Some(action) => Action { config, ..action },
                 None => {
                     RESULTS.iter().for_each(|result| {
@@ -71,7 +75,7 @@ impl Actions {
                 }
             });
         }
-        for name in earlier.keys() {
+        for name in previous.keys() {
             RESULTS.iter().for_each(|result| {
                 drop(self.counters.action_runs.remove_label_values(&[name, *result]))
             });
@@ -79,6 +83,7 @@ impl Actions {
         }
     }
 
+    /// Adds each settled entry to the batch of every action whose filter it matches.
     pub fn notify(&self, entries: &[Entry], Pair { old: before, new: after }: Pair<&View>) {
         let mut actions = self.lock();
         if actions.is_empty() {
@@ -92,7 +97,7 @@ impl Actions {
         for action in actions.iter_mut() {
             for entry in entries.iter().filter(|entry| {
                 !entry.transient
-                    && concerns(&action.config, entry, &links, Pair::new(before, after))
+                    && matches_change(&action.config, entry, &links, Pair::new(before, after))
             }) {
                 let batch = action.waiting.get_or_insert_with(|| Batch {
                     host: after.snapshot.host.clone(),
@@ -128,7 +133,8 @@ impl Actions {
         }
     }
 
-    /// The action that has been due longest, or when the next will be.
+    /// Takes the batch of the action that has been due longest. If no action is due, the error says
+    /// when the next will be, or is `None` if no changes are waiting.
     fn take_due(&self) -> Result<(ActionConfig, Batch), Option<Instant>> {
         let (mut actions, now) = (self.lock(), Instant::now());
         let action = actions
@@ -155,7 +161,7 @@ impl Actions {
         if let Err(failure) = &outcome {
             log::warn!("action {} failed: {failure}", config.name);
         }
-        // A reload may have removed it meanwhile, and its series with it.
+        // A reload may have removed the action meanwhile, and its series must not come back.
         if self.lock().iter().any(|action| action.config.name == config.name) {
             self.counters
                 .action_success

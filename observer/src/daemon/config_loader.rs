@@ -1,4 +1,5 @@
-//! Reads the config for the daemon, which a file that hangs must not hold up.
+//! Loads the config for the daemon, and watches its file for `--config.auto-reload`. Loading has a
+//! timeout, so that a file that hangs cannot block the daemon.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
@@ -14,9 +15,14 @@ use crate::os::file_stamp::FileStamp;
 use crate::os::timed_calls::TimedCalls;
 use crate::schedulers;
 
-const LIMIT: Duration = Duration::from_secs(10);
-/// A read may hang for good and its file be replaced, so a later reload tries again.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many loads may hang at once. A load may hang for ever on a file that is then replaced, so
+/// one stuck load must not block later reloads.
 const MAX_STUCK: usize = 32;
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a changed file must stay unchanged before it is loaded. A file that is still being
+/// written may be valid and yet incomplete.
+const UNCHANGED_FOR: Duration = Duration::from_secs(1);
 
 pub(super) struct ConfigLoader {
     path: Option<PathBuf>,
@@ -25,7 +31,7 @@ pub(super) struct ConfigLoader {
 
 impl ConfigLoader {
     pub(super) fn new(path: Option<PathBuf>) -> Self {
-        Self { path, calls: TimedCalls::new(LIMIT, MAX_STUCK) }
+        Self { path, calls: TimedCalls::new(LOAD_TIMEOUT, MAX_STUCK) }
     }
 
     pub(super) fn load(&mut self) -> Result<Config> {
@@ -36,7 +42,8 @@ impl ConfigLoader {
             .with_context(|| format!("cannot read the config {shown}, or a file that it names"))?
     }
 
-    /// At most one request is ever waiting.
+    /// Answers each request with a newly loaded config. The controller asks for one load at a time,
+    /// so the queue needs no bound.
     pub(super) fn serve(mut self, requests: Receiver<()>, configs: &Sender<Result<Config>>) {
         for () in requests {
             let _ = configs.blocking_send(self.load());
@@ -44,22 +51,18 @@ impl ConfigLoader {
     }
 }
 
-/// Reads the config, with every check that needs no other program.
+/// Loads the config, and makes every check of it that needs no other program.
 pub fn load_config(path: Option<&Path>) -> Result<Config> {
     let config = Config::load(path)?;
     schedulers::configured(&config).try_for_each(|scheduler| scheduler.check_settings())?;
     Ok(config)
 }
 
-const INTERVAL: Duration = Duration::from_secs(5);
-/// A file that is still being written may be valid and yet incomplete.
-const UNCHANGED_FOR: Duration = Duration::from_secs(1);
-
 /// Asks for a reload whenever the config file has changed. `loaded` is the file's stamp from just
 /// before the config in use was read.
 pub(super) fn watch(mut loaded: FileStamp, inputs: &Sender<Input>) {
     while !inputs.is_closed() {
-        sleep(INTERVAL);
+        sleep(WATCH_INTERVAL);
         let present = loaded.renewed();
         if present == loaded {
             continue;

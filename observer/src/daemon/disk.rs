@@ -1,4 +1,4 @@
-//! The thread that writes the state folder, so that a slow or full disk holds nothing up.
+//! The thread that writes the state folder, so that a slow or full disk delays nothing else.
 
 use std::collections::VecDeque;
 use std::io;
@@ -18,50 +18,64 @@ use crate::store::StoredFile;
 use crate::store::findings::SavedFindings;
 use crate::store::writer::StateWriter;
 
-const RETRY: Duration = Duration::from_secs(2);
-/// How soon a file that something else deleted or replaced is written again.
-const CHECK: Duration = Duration::from_secs(5);
-/// The same once the network has not changed for `IDLE_AFTER`. Each check wakes the machine.
-const IDLE_CHECK: Duration = Duration::from_secs(30);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// How often the files are checked. A file that another program deleted or replaced is written
+/// again.
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// How often the files are checked once the network has not changed for `IDLE_AFTER`. The interval
+/// is longer because each check wakes the machine.
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 const IDLE_AFTER: Duration = Duration::from_secs(60);
-/// How soon a new snapshot is first noted to have held, which is all that a kill leaves of it.
-const CONFIRM: Duration = Duration::from_secs(1);
-const LAST_WRITES: Duration = Duration::from_secs(5);
+/// How soon after writing a snapshot the thread records that the snapshot still holds. If the
+/// daemon is killed, the snapshot is known to have held only until the last such record.
+const CONFIRM_AFTER: Duration = Duration::from_secs(1);
+/// How long a stopping daemon waits for the last writes.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What waits to be written. For a file that is replaced whole, only the newest content does.
+/// What waits to be written. Of a file that is replaced whole, only the newest content is kept.
 #[derive(Default)]
 struct Pending {
     baseline: Option<Arc<Baseline>>,
-    /// Newer than `baseline`. It is tried once, and the loop waits for the result.
+    /// The baseline of an `accept`, which is newer than `baseline`. Its write is tried only once,
+    /// and the controller is told the result.
     accept: Option<Arc<Baseline>>,
     findings: Option<SavedFindings>,
     findings_changed: bool,
     entries: VecDeque<Entry>,
-    /// How many entries are not yet written, with those that the writer has taken.
+    /// The number of unwritten entries, including those that the writer has already taken.
     backlog: usize,
+    /// The number of entries that did not fit in the backlog. A gap in the history reports them.
     dropped: usize,
     has_work: bool,
     stopping: bool,
     stopped: bool,
 }
 
+/// The event loop's handle to the disk thread's queue.
 #[derive(Clone, Default)]
-pub struct Disk(Arc<(Mutex<Pending>, Condvar)>);
+pub struct Disk(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    pending: Mutex<Pending>,
+    updated: Condvar,
+}
 
 impl Disk {
     fn lock(&self) -> MutexGuard<'_, Pending> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn update(&self, edit: impl FnOnce(&mut Pending)) {
         let mut pending = self.lock();
         edit(&mut pending);
         pending.has_work = true;
-        self.0.1.notify_all();
+        self.0.updated.notify_all();
     }
 
-    fn wait_until(&self, limit: Duration, done: fn(&Pending) -> bool) -> MutexGuard<'_, Pending> {
-        let waited = self.0.1.wait_timeout_while(self.lock(), limit, |pending| !done(pending));
+    fn wait_until(&self, timeout: Duration, done: fn(&Pending) -> bool) -> MutexGuard<'_, Pending> {
+        let waited =
+            self.0.updated.wait_timeout_while(self.lock(), timeout, |pending| !done(pending));
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
@@ -79,12 +93,13 @@ impl Disk {
         });
     }
 
-    /// Transient entries get half of the room, so that they never crowd a settled one out.
+    /// Queues entries for the history. Transient entries may fill only half of the backlog, so that
+    /// they never crowd out a settled entry.
     pub fn record(&self, entries: impl IntoIterator<Item = Entry>) {
         self.update(|pending| {
             for entry in entries {
-                if pending.backlog < Limit::History.maximum() / if entry.transient { 2 } else { 1 }
-                {
+                let capacity = Limit::History.maximum() / if entry.transient { 2 } else { 1 };
+                if pending.backlog < capacity {
                     pending.backlog += 1;
                     pending.entries.push_back(entry);
                 } else {
@@ -94,7 +109,7 @@ impl Disk {
         });
     }
 
-    /// For a snapshot, which waits in a queue of its own.
+    /// Wakes the thread to write a snapshot. Snapshots wait in a separate queue.
     pub(super) fn wake(&self) {
         self.update(|_| {});
     }
@@ -103,10 +118,10 @@ impl Disk {
         self.lock().dropped > 0
     }
 
-    /// Waits a little for what is still to be written.
+    /// Stops the thread, and waits up to `STOP_TIMEOUT` for its last writes.
     pub fn finish(&self) {
         self.update(|pending| pending.stopping = true);
-        let pending = self.wait_until(LAST_WRITES, |pending| pending.stopped);
+        let pending = self.wait_until(STOP_TIMEOUT, |pending| pending.stopped);
         if let lost @ 1.. = pending.backlog + pending.dropped {
             log::error!("{lost} history entries could not be written");
         }
@@ -115,7 +130,9 @@ impl Disk {
 
 pub struct DiskThread {
     pub writer: StateWriter,
+    /// The metric that says, for each file, whether its last write succeeded.
     pub success: IntGaugeVec,
+    /// Wakes the clients that follow the history.
     pub history_grew: watch::Sender<()>,
     pub inbox: mpsc::Sender<Input>,
 }
@@ -129,13 +146,13 @@ impl DiskThread {
             (accept, stopping) = self.take_work(disk.wait_until(wait, |pending| pending.has_work));
             let accepted = accept.map(|baseline| self.writer.accept(baseline));
             wait = match (self.flush(disk), self.writer.wrote_snapshot) {
-                (false, _) => RETRY,
+                (false, _) => RETRY_INTERVAL,
                 (true, true) => {
                     last_change = Instant::now();
-                    CONFIRM
+                    CONFIRM_AFTER
                 }
-                (true, false) if last_change.elapsed() < IDLE_AFTER => CHECK,
-                (true, false) => IDLE_CHECK,
+                (true, false) if last_change.elapsed() < IDLE_AFTER => CHECK_INTERVAL,
+                (true, false) => IDLE_CHECK_INTERVAL,
             };
             if let Some(result) = accepted {
                 let _ = self.inbox.blocking_send(Input::BaselineSaved(result));
@@ -144,7 +161,8 @@ impl DiskThread {
         disk.update(|pending| pending.stopped = true);
     }
 
-    /// Returns a baseline to accept, and whether the daemon is stopping.
+    /// Moves the pending work to the writer. Returns the baseline of a waiting `accept`, if any,
+    /// and whether the daemon is stopping.
     fn take_work(&mut self, mut pending: MutexGuard<Pending>) -> (Option<Arc<Baseline>>, bool) {
         if let Some(baseline) = pending.baseline.take() {
             self.writer.set_baseline(baseline);
@@ -160,7 +178,7 @@ impl DiskThread {
         (pending.accept.take(), pending.stopping)
     }
 
-    /// Returns whether everything is written.
+    /// Writes what the writer holds. Returns whether every write succeeded.
     fn flush(&mut self, disk: &Disk) -> bool {
         let serial = self.writer.history_serial();
         let results = self.writer.flush().map(|(file, result)| self.report(file, &result));
@@ -180,7 +198,8 @@ impl DiskThread {
         results.into_iter().all(|written| written)
     }
 
-    /// Logs only the first failure and the recovery.
+    /// Sets a file's metric and returns whether its write succeeded. Only the first failure and the
+    /// recovery are logged.
     fn report(&self, file: StoredFile, result: &io::Result<()>) -> bool {
         let gauge = self.success.with_label_values(&[file.as_str()]);
         match result {

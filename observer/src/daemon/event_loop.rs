@@ -1,4 +1,5 @@
-//! The main thread: hands events, inputs and the time to the controller, and waits for nothing slow.
+//! The main thread. It hands events, inputs and the time to the controller, and never waits for
+//! anything slow.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,14 +24,20 @@ use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
 
 /// How many events are handled before timers and requests get their turn.
-const BATCH: usize = 512;
-/// More than the kernel can queue, so it reaches every event from before the call.
-const BACKLOG: usize = 50_000;
-/// Giving memory back locks the heap, so it waits until a new view has been served and stored.
+const MAX_BATCH: usize = 512;
+/// More events than the kernel can queue. Draining this many takes every event that was waiting,
+/// and still ends if new events keep coming.
+const WHOLE_BACKLOG: usize = 50_000;
+/// How long after publishing a view the loop returns free memory to the kernel. That locks the
+/// heap, so it waits until the view has been served and stored.
 const RELEASE_AFTER: Duration = Duration::from_millis(50);
-/// The runtime's timers can be this late, so the end of a wait is left to the kernel's.
+/// How late the runtime's timers can fire. The loop spends this last part of a wait in a thread
+/// sleep, which is more exact.
 const TIMER_LAG: Duration = Duration::from_millis(2);
+/// How long the loop sleeps when nothing has a deadline.
+const MAX_SLEEP: Duration = Duration::from_secs(3600);
 
+/// Everything that the loop receives from other threads and from signals.
 pub(super) struct Inboxes {
     pub(super) inputs: Receiver<Input>,
     pub(super) configs: Receiver<Result<Config>>,
@@ -47,7 +54,7 @@ pub(super) struct EventLoop {
 }
 
 impl EventLoop {
-    /// Runs until `stop`. `serve` is called once the first read has been published.
+    /// Runs until `stop` completes. `serve` is called once the first read's result is published.
     pub(super) async fn run(
         mut self,
         mut inboxes: Inboxes,
@@ -60,15 +67,15 @@ impl EventLoop {
         let (mut stop, mut serve) = (std::pin::pin!(stop), Some(serve));
         let mut release_due: Option<Instant> = None;
         loop {
-            let wake = [self.controller.next_deadline(), watchdog_due, release_due];
-            let wake = wake.into_iter().flatten().min();
-            let wake = wake.unwrap_or_else(|| Instant::now() + Duration::from_secs(3600));
+            let deadlines = [self.controller.next_deadline(), watchdog_due, release_due];
+            let wake = deadlines.into_iter().flatten().min();
+            let wake = wake.unwrap_or_else(|| Instant::now() + MAX_SLEEP);
             if let Some(until) = self.controller.pause_until() {
-                // A wait in the runtime would still be woken by each event.
+                // The whole thread sleeps, since each event would still wake a wait in the runtime.
                 sleep_until(until.min(wake));
             }
             tokio::select! {
-                guard = ready.readable() => if self.drain(BATCH)? {
+                guard = ready.readable() => if self.drain(MAX_BATCH)? {
                     guard?.clear_ready();
                 } else {
                     tokio::task::yield_now().await;
@@ -102,10 +109,10 @@ impl EventLoop {
         }
     }
 
-    /// Returns whether no event is left.
-    fn drain(&mut self, most: usize) -> Result<bool> {
+    /// Hands up to `max_events` events to the controller. Returns whether the queue is then empty.
+    fn drain(&mut self, max_events: usize) -> Result<bool> {
         let (counters, now) = (&self.outputs.counters, Instant::now());
-        let drained = self.events.drain(most, |event| {
+        let drained = self.events.drain(max_events, |event| {
             log::debug!("{event:?}");
             if let Some(kind) = event.content.kind() {
                 counters.events.with_label_values(&[kind.as_str()]).inc();
@@ -126,10 +133,11 @@ impl EventLoop {
         }
     }
 
-    /// Returns whether it published a view.
+    /// Catches up with hints and events, then lets the controller do what is due. Returns whether a
+    /// view was published.
     fn tick(&mut self) -> Result<bool> {
         self.take_hints();
-        self.drain(BACKLOG)?;
+        self.drain(WHOLE_BACKLOG)?;
         let effects = self.controller.tick(now())?;
         let published = effects.iter().any(|effect| matches!(effect, Effect::Publish(_)));
         self.carry_out(effects);
@@ -141,7 +149,8 @@ impl EventLoop {
         self.carry_out(effects);
     }
 
-    /// The kernel's filter learns the new routes first, so that none is missed after the next read.
+    /// Hands a reloaded config to the controller. The kernel's filter gets the config's watched
+    /// routes first, so that no event about them is missed after the next read.
     fn handle_config(&mut self, config: Result<Config>) {
         let config = config.and_then(|config| {
             self.events.watch_routes(&config.scope.watched_routes).map(|()| Arc::new(config))

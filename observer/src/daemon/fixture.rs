@@ -1,6 +1,7 @@
-//! The real daemon on a thread, for the tests of the example section and the example check.
+//! Runs the real daemon on a thread, for the tests of the example section and the example check.
 //!
-//! It needs no privilege. It reads the network of the machine that runs the tests, and ignores it.
+//! The daemon needs no privilege here. It reads the network of the machine that runs the tests, and
+//! its config ignores that network.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -17,10 +18,11 @@ use super::start::{Options, run_until, runtime};
 use crate::kernel::events::Mode;
 use crate::serve::protocol::Request;
 
-/// This is not 127.0.0.1, where another test could take the port before the daemon binds it.
+/// The address that the daemon listens on. On 127.0.0.1, another test could take the port before
+/// the daemon binds it.
 const HOST: &str = "127.0.109.47";
-/// This is well under the minute after which the daemon reads anyway.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long a test waits. It is well under a minute, so the periodic read cannot make a test pass.
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Daemon {
     socket: PathBuf,
@@ -29,7 +31,8 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// `ignored` has further entries for `ignore.sections`.
+    /// Starts a daemon with its files in `folder`. `ignored` holds more entries for
+    /// `ignore.sections`.
     pub fn start(folder: &Path, ignored: &str) -> Self {
         Self::start_with(folder, ignored, "")
     }
@@ -81,7 +84,7 @@ impl Daemon {
         self.status()
     }
 
-    /// The line of a scrape that has this metric and these labels. There must be one.
+    /// Scrapes the daemon and returns the line with this metric and these labels, or panics.
     pub fn series(&self, metric: &str, labels: &str) -> String {
         let (mut stream, mut text) = (TcpStream::connect(self.address).unwrap(), String::new());
         stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
@@ -101,9 +104,9 @@ impl Drop for Daemon {
 }
 
 fn wait_until(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition() {
-        assert!(Instant::now() < deadline, "it did not happen within {PATIENCE:?}");
+        assert!(Instant::now() < deadline, "it did not happen within {TIMEOUT:?}");
         thread::sleep(Duration::from_millis(10));
     }
 }

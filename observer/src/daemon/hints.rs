@@ -1,4 +1,5 @@
-//! Waits for the wakers, which say that something changed but not what or who.
+//! Waits for hints: signs that something changed, which do not say what or who. They come from
+//! wakers, such as an inotify watch.
 
 use std::future::poll_fn;
 use std::io;
@@ -10,6 +11,7 @@ use tokio::io::unix::AsyncFd;
 use crate::kernel::sys;
 use crate::kernel::waker::Waker;
 
+/// Every waker, with its file descriptor as registered with the runtime.
 pub(super) struct Hints(Vec<(Box<dyn Waker>, AsyncFd<OwnedFd>)>);
 
 impl Hints {
@@ -19,7 +21,7 @@ impl Hints {
         wakers.into_iter().map(register).collect::<io::Result<_>>().map(Self)
     }
 
-    /// Returns when `take` may have something.
+    /// Waits until a waker is readable. `take` then says whether anything changed.
     pub(super) async fn wait(&self) {
         poll_fn(|context| {
             for (_, ready) in &self.0 {

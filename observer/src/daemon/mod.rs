@@ -1,4 +1,10 @@
 //! The daemon: one loop that owns all state, and the threads that do the slow work for it.
+//!
+//! `start` opens everything and starts the threads. `event_loop` hands the kernel's events and the
+//! threads' answers to the controller in `decisions`, which does no I/O and returns effects.
+//! `outputs` carries the effects out, and passes the slow ones on to `workers` (reads and login
+//! names), `config_loader`, `disk` and `actions`. `services` runs everything that talks to other
+//! programs.
 
 mod action_filter;
 mod actions;

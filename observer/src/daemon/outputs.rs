@@ -1,4 +1,4 @@
-//! Carries effects out. Whatever is slow is handed to another thread.
+//! Carries out the controller's effects. Anything slow is handed to another thread.
 
 use std::sync::{Arc, mpsc};
 
@@ -14,6 +14,7 @@ use crate::serve::counters::Counters;
 use crate::store::history::snapshots::Snapshots;
 use crate::view::View;
 
+/// The channels, queues and counters that effects go to.
 pub(super) struct Outputs {
     pub(super) views: watch::Sender<Arc<View>>,
     pub(super) reads: mpsc::Sender<Box<ReadRequest>>,
@@ -57,8 +58,8 @@ impl Outputs {
                 logging::accept(&entry);
                 self.disk.record([*entry]);
             }
-            Effect::RecordSnapshot(moment) => {
-                self.snapshots.queue(moment);
+            Effect::RecordSnapshot(snapshot) => {
+                self.snapshots.queue(snapshot);
                 self.disk.wake();
             }
             Effect::LogFindings(events) => {

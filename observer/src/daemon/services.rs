@@ -1,9 +1,10 @@
-//! The thread that talks to others: HTTP, the control socket, actions and schedulers.
+//! The thread that talks to other programs: HTTP, the control socket, actions and schedulers.
 
 use std::os::unix::net;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::net::UnixListener;
@@ -21,6 +22,10 @@ use crate::serve::site::Site;
 use crate::serve::web;
 use crate::serve::web::{Listeners, WebConfig};
 
+/// How long the thread waits at its end for blocking calls, which may hang.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Everything that the services thread needs to run.
 pub struct Services {
     pub listeners: Listeners,
     pub web_config: WebConfig,
@@ -33,7 +38,7 @@ pub struct Services {
 }
 
 impl Services {
-    /// The thread ends when the loop does, and the schedulers have cleaned up.
+    /// Starts the thread. It ends once the event loop has ended and the schedulers have cleaned up.
     pub fn start(self) -> Result<JoinHandle<()>> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -59,7 +64,7 @@ impl Services {
         Ok(std::thread::Builder::new().name("services".into()).spawn(move || {
             runtime.block_on(supervisors.join_all());
             // Dropping the tasks kills an action that is still running.
-            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+            runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
         })?)
     }
 }

@@ -37,11 +37,13 @@ use crate::store::history::History;
 use crate::store::writer::StateWriter;
 use crate::{checks, logging};
 
-/// For each queue into the loop. Their senders wait when it is full.
-const QUEUE: usize = 16;
-/// For the schedulers to clean up. The services read files too, which can hang.
-const SERVICES_STOP: Duration = Duration::from_secs(5);
+/// The capacity of each queue into the event loop. A sender waits while its queue is full.
+const QUEUE_CAPACITY: usize = 16;
+/// How long a stopping daemon waits for the schedulers to clean up. The wait needs a limit because
+/// the services also read files, which can hang.
+const SERVICES_STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The daemon's command-line options.
 pub struct Options {
     pub config: Option<PathBuf>,
     pub state_dir: PathBuf,
@@ -53,6 +55,7 @@ pub struct Options {
     pub machine_id_file: PathBuf,
 }
 
+/// Runs the daemon until SIGTERM or SIGINT.
 pub fn run(options: &Options) -> Result<()> {
     sys::keep_heap_small();
     let outcome = runtime()?.block_on(async {
@@ -67,13 +70,14 @@ pub fn run(options: &Options) -> Result<()> {
     outcome
 }
 
-/// This kind of runtime starts no threads, which have to wait for the capabilities to go.
+/// Builds a runtime that starts no threads. No thread may start until the capabilities are dropped.
 pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
+/// Runs the daemon until `stop` completes.
 pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Result<()> {
-    // First of all, so that an early reload does not kill the daemon.
+    // SIGHUP is caught first, so that an early reload does not kill the daemon.
     let hangup = signal(SignalKind::hangup())?;
     let config_file = options.config.clone().unwrap_or(DEFAULT_PATH.into());
     let config_stamp = options.auto_reload.then(|| FileStamp::new(config_file));
@@ -90,7 +94,8 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     wakers.extend(checks.iter_mut().filter_map(|(_, check)| check.waker()));
     privileges::drop_all(&events)?;
 
-    // What is read or written again later has to work without capabilities.
+    // Files that are read or written again later are tried only after the drop, to prove that they
+    // work without capabilities.
     folder.check_writable()?;
     let web_config = WebConfig::load(options.web_config.as_deref())?;
     let control_listener = control::bind(&options.socket)?;
@@ -110,14 +115,14 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let controller = Controller::new(state, Instant::now());
     let views = watch::Sender::new(Arc::new(controller.view().clone()));
 
-    let (send_input, inputs) = mpsc::channel(QUEUE);
-    let (send_config, configs) = mpsc::channel(QUEUE);
-    let (send_accept, accepts) = mpsc::channel(QUEUE);
-    let (send_report, reports) = mpsc::channel(QUEUE);
+    let (send_input, inputs) = mpsc::channel(QUEUE_CAPACITY);
+    let (send_config, configs) = mpsc::channel(QUEUE_CAPACITY);
+    let (send_accept, accepts) = mpsc::channel(QUEUE_CAPACITY);
+    let (send_report, reports) = mpsc::channel(QUEUE_CAPACITY);
     let (history_written, history_grew) = watch::channel(());
     let (reads, waiting_reads) = std::sync::mpsc::channel();
     let (reloads, waiting_reloads) = std::sync::mpsc::channel();
-    let (logins, waiting_logins) = std::sync::mpsc::sync_channel(QUEUE);
+    let (logins, waiting_logins) = std::sync::mpsc::sync_channel(QUEUE_CAPACITY);
     let snapshots = history.snapshots().clone();
     let services = Services {
         listeners,
@@ -129,21 +134,21 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
         state_dir: options.state_dir.clone(),
         reports: send_report,
     };
-    let writer = DiskThread {
+    let disk_thread = DiskThread {
         writer,
         success: counters.store_success.clone(),
         history_grew: history_written,
         inbox: send_input.clone(),
     };
-    let (hints, queue) = (Hints::new(wakers)?, disk.clone());
+    let (hints, disk_queue) = (Hints::new(wakers)?, disk.clone());
     let named = |name: &str| thread::Builder::new().name(name.into());
-    named("disk").spawn(move || writer.run(&queue))?;
+    named("disk").spawn(move || disk_thread.run(&disk_queue))?;
     if let Some(stamp) = config_stamp {
         let inputs = send_input.clone();
         named("config-watch").spawn(move || config_loader::watch(stamp, &inputs))?;
     }
-    let names = send_input.clone();
-    named("logins").spawn(move || workers::look_up_logins(waiting_logins, &names))?;
+    let send_login = send_input.clone();
+    named("logins").spawn(move || workers::look_up_logins(waiting_logins, &send_login))?;
     named("reader")
         .spawn(move || workers::read_on_request(reader, checks, waiting_reads, &send_input))?;
     named("config").spawn(move || loader.serve(waiting_reloads, &send_config))?;
@@ -161,12 +166,13 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let outcome = EventLoop { controller, events, hints, outputs }.run(inboxes, stop, serve).await;
 
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
-    let _ = TimedCalls::new(SERVICES_STOP, 1).run(|| serving.map(thread::JoinHandle::join));
+    let _ = TimedCalls::new(SERVICES_STOP_TIMEOUT, 1).run(|| serving.map(thread::JoinHandle::join));
     let _ = std::fs::remove_file(&options.socket);
     disk.finish();
     outcome.inspect(|()| log::info!("stopped"))
 }
 
+/// Logs the start, and warns of each hook that is not attached.
 fn announce(events: &EventStatus, options: &Options) {
     log::info!(
         "netdrift {} listens on {}, with events from {}",

@@ -1,4 +1,5 @@
-//! The threads that make slow calls for the event loop, so that it keeps up with events meanwhile.
+//! The `reader` and `logins` threads. They make slow calls for the event loop, so that the loop
+//! keeps up with events meanwhile.
 
 use std::sync::mpsc::Receiver;
 
@@ -12,7 +13,8 @@ use crate::kernel::users::user_name;
 use crate::model::findings::kind::FindingKind;
 use crate::reader::Reader;
 
-/// At most one request is ever waiting.
+/// Answers each request with a read of the network and the results of the health checks. The
+/// controller asks for one read at a time, so the queue needs no bound.
 pub(super) fn read_on_request(
     mut reader: Reader,
     mut checks: Vec<(FindingKind, Box<dyn Check>)>,
@@ -33,6 +35,7 @@ pub(super) fn read_on_request(
     }
 }
 
+/// Answers each login uid with its user's name. A directory service can make this slow.
 pub(super) fn look_up_logins(uids: Receiver<u32>, inputs: &Sender<Input>) {
     for uid in uids {
         let name = user_name(uid).unwrap_or_else(|error| {

@@ -1,4 +1,4 @@
-//! What an `accept` would take, and how it is answered and recorded.
+//! Works out what an `accept` request accepts, and makes its reply and its note in the history.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -18,15 +18,16 @@ use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::{AcceptOptions, Acceptance, Reply, Waiting};
 use crate::view::View;
 
-/// Subjects in one note of the history.
-const MAX_NAMED: usize = 10;
+/// The largest number of findings that one note in the history names. The rest are counted.
+const MAX_SUBJECTS: usize = 10;
 
-/// What one request takes.
+/// What one request accepts.
 #[derive(Default)]
 pub(super) struct Taken {
-    /// The present becomes the baseline, with what is ignored too.
+    /// Whether the whole present network becomes the baseline, including its ignored parts.
     pub(super) is_whole: bool,
     pub(super) findings: Vec<Finding>,
+    /// The findings that matched but stay open, because they are on a new link that did not match.
     waiting: Vec<Waiting>,
 }
 
@@ -34,7 +35,8 @@ pub(super) fn open_drift(view: &View) -> Vec<&Finding> {
     view.checks.findings().into_iter().filter(|finding| finding.is_drift()).collect()
 }
 
-/// Returns the new baseline, if there is to be one. The error is the reply.
+/// Returns the new baseline, if the request leads to one, and what it accepts. If the request is
+/// refused, the error is the reply to send.
 pub(super) fn plan(
     request: &AcceptRequest,
     (lifecycle, path_causes): (&Lifecycle, &PathCauses),
@@ -42,7 +44,8 @@ pub(super) fn plan(
     present: Present,
 ) -> Result<(Option<Baseline>, Taken), Reply> {
     let AcceptOptions { fingerprint, selection, .. } = &*request.options;
-    let only_v1 = fingerprint.as_ref().is_some_and(|own| !own.starts_with(DIGEST_PREFIX));
+    // A `v1:` fingerprint covers fewer facts than a digest, so it accepts only those facts.
+    let only_v1 = fingerprint.as_ref().is_some_and(|wanted| !wanted.starts_with(DIGEST_PREFIX));
     let actual = if only_v1 { &view.snapshot.fingerprint } else { &view.snapshot.digest };
     if fingerprint.as_ref().is_some_and(|wanted| wanted != actual) {
         return Err(Reply::Moved(actual.clone()));
@@ -76,7 +79,8 @@ pub(super) fn plan(
     }
 }
 
-/// `view` is the one after the accept, or the one before if `is_stored` is false.
+/// Makes the reply to a request. If `is_stored`, `view` is the view after the accept. Otherwise it
+/// is the view before, and the findings in `taken` are left out of those that remain.
 pub(super) fn reply(request: AcceptRequest, taken: Taken, view: &View, is_stored: bool) -> Effect {
     let identity = |finding: &Finding| (finding.kind.clone(), finding.key.clone());
     let gone: HashSet<(FindingKind, Option<FindingKey>)> =
@@ -88,19 +92,22 @@ pub(super) fn reply(request: AcceptRequest, taken: Taken, view: &View, is_stored
     Effect::Reply(request.reply, Reply::Acceptance(Box::new(acceptance)))
 }
 
+/// Makes the effect that records an accept in the history.
 pub(super) fn note(text: String, cause: Cause, reason: Option<Name>) -> Effect {
     Effect::RecordAccept(Box::new(Entry { reason, ..Entry::note(Object::Baseline, text, cause) }))
 }
 
 pub(super) fn describe<'a>(accepted: impl ExactSizeIterator<Item = &'a Finding>) -> String {
-    let more = accepted.len().saturating_sub(MAX_NAMED);
-    let subjects: Vec<&str> = accepted.take(MAX_NAMED).map(|one| one.subject.as_str()).collect();
+    let more = accepted.len().saturating_sub(MAX_SUBJECTS);
+    let subjects: Vec<&str> =
+        accepted.take(MAX_SUBJECTS).map(|finding| finding.subject.as_str()).collect();
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
     format!("accepted {}{more}", subjects.join(", "))
 }
 
-/// One note for each login and unit, whose actor is that of its first change.
-pub(super) fn notes_of_rules(accepted: &[Finding], present: Present) -> Vec<Effect> {
+/// Makes the history's notes for findings that `[[accept]]` rules accepted: one note for each login
+/// and unit, with the actor of that group's first finding.
+pub(super) fn notes_for_rule_accepts(accepted: &[Finding], present: Present) -> Vec<Effect> {
     let mut groups: BTreeMap<(Option<u32>, Option<&Name>), Vec<&Finding>> = BTreeMap::new();
     for finding in accepted {
         let Actor { login_uid, unit, .. } = &finding.actor;
@@ -113,8 +120,8 @@ pub(super) fn notes_of_rules(accepted: &[Finding], present: Present) -> Vec<Effe
     groups.into_values().map(note).collect()
 }
 
-/// The bridges whose `port_detached` is among these.
-pub(super) fn bridges_of(accepted: &[Finding]) -> Vec<Name> {
+/// The bridges that have a `port_detached` finding among `accepted`.
+pub(super) fn bridges_with_detached_ports(accepted: &[Finding]) -> Vec<Name> {
     let bridge = |finding: &Finding| match (&finding.key, finding.source) {
         (Some(FindingKey::Fact(Key::Link(bridge))), Source::Path) => Some(bridge.clone()),
         _ => None,

@@ -1,9 +1,12 @@
-//! The baseline's check, and the requests that wait for a new baseline to be stored.
+//! Keeps the baseline up to date and compares each read with it.
+//!
+//! `BaselineCheck` also carries out accepts, whether a request, an `[[accept]]` rule or
+//! `baseline.accept_after` calls for them. `CachedSummary` and `DriftingSlots` spare it from
+//! repeating work at each read.
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::Arc;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::accepts;
@@ -37,16 +40,17 @@ use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
 use crate::view::{BaselineSummary, View};
 
+/// The check of the source `baseline`, with the state that it keeps between reads.
 pub(super) struct BaselineCheck {
     lifecycle: Lifecycle,
-    /// The request whose baseline is on its way to the disk.
+    /// The `accept` request whose new baseline is being stored.
     waiting: Option<(AcceptRequest, Taken)>,
-    /// Of the changes that settled while that write was under way.
+    /// The causes of the changes that settled while that baseline was being stored.
     since_accept: Causes,
     pub(super) matched_steps: MatchedSteps,
-    /// The baseline's own, as of the last check.
+    /// The coverage of the baseline's network, as of the last check.
     pub(super) coverage: Coverage,
-    summarised: Option<Summarised>,
+    cached_summary: Option<CachedSummary>,
     pub(super) drifting_slots: DriftingSlots,
     pub(super) route_causes: RouteCauses,
     pub(super) accept_timer: AcceptTimer,
@@ -61,7 +65,7 @@ impl BaselineCheck {
             matched_steps: MatchedSteps::default(),
             since_accept: Causes::new(),
             coverage: Coverage::default(),
-            summarised: None,
+            cached_summary: None,
             drifting_slots: DriftingSlots::default(),
             route_causes: RouteCauses::restore(&saved.findings, saved.replaced_routes.clone()),
             accept_timer: AcceptTimer { since: saved.unchanged_since },
@@ -73,8 +77,8 @@ impl BaselineCheck {
         self.lifecycle.is_accepting()
     }
 
-    /// Moves the baseline on after a read, and checks against it. Returns how long until it would
-    /// move by itself. `changed` says that the read found any fact changed.
+    /// Updates the baseline after a read, and compares the read with it. `changed` says whether the
+    /// read found any change. Returns how long until time alone would alter the result.
     pub(super) fn follow(
         &mut self,
         view: &mut View,
@@ -91,10 +95,11 @@ impl BaselineCheck {
             self.since_accept.extend(causes.clone());
         }
         let has_rules = !config.accept_rules.is_empty();
-        // Past the limit it is not known which facts had drifted before.
+        // Past the limit of findings, it is not known which facts had drifted before, so no rule
+        // accepts anything.
         let before = (has_rules && !view.checks.past_limit())
             .then(|| view.checks.findings_of(Source::Baseline).to_vec());
-        // An edit of the config can bring drift to light with no change.
+        // An edit of the config can reveal drift though the network has not changed.
         let any_new = self.check(view, causes, ports, now);
         match before {
             Some(before) => {
@@ -105,14 +110,15 @@ impl BaselineCheck {
             None => self.matched_steps = MatchedSteps::default(),
         }
         let unchanged_for = self.accept_timer.follow(changed || any_new, now.uptime);
+        // The rest decides whether `baseline.accept_after` accepts the drift.
         if self.lifecycle.is_held() {
             return None;
         }
         if self.lifecycle.accepted().is_none() {
             return settling;
         }
-        if self.paths.holds_acceptance_back() {
-            return self.paths.due(now);
+        if self.paths.blocks_accept_after() {
+            return self.paths.boot_grace_left(now);
         }
         let has_drift = view.checks.count_drift() > 0;
         let left = view.config.accept_after.filter(|_| has_drift)?.saturating_sub(unchanged_for);
@@ -128,7 +134,8 @@ impl BaselineCheck {
         None
     }
 
-    /// Before the view is published, so that what a rule accepts is never seen as a finding.
+    /// Accepts the drift that `[[accept]]` rules match. This runs before the view is published, so
+    /// that such drift is never seen as a finding.
     fn accept_by_rule(
         &mut self,
         view: &mut View,
@@ -137,21 +144,22 @@ impl BaselineCheck {
         effects: &mut Vec<Effect>,
     ) {
         let rules = &view.config.accept_rules;
-        let is_open = !rules.is_empty() && !self.lifecycle.is_held();
-        let Some(baseline) = self.lifecycle.accepted().filter(|_| is_open) else {
+        let may_accept = !rules.is_empty() && !self.lifecycle.is_held();
+        let Some(baseline) = self.lifecycle.accepted().filter(|_| may_accept) else {
             return;
         };
         let (findings, present) = (&accepts::open_drift(view), present(view, now));
         let drift = OpenDrift { baseline, present, findings, path_causes: &self.paths.causes };
         if let Some(result) = self.matched_steps.accept(rules, &drift) {
             effects.push(Effect::SaveBaseline(self.lifecycle.replace(result.baseline)));
-            effects.extend(accepts::notes_of_rules(&result.accepted, present));
+            effects.extend(accepts::notes_for_rule_accepts(&result.accepted, present));
             self.check(view, &Causes::new(), ports, now);
         }
     }
 
-    /// `view` must come from a read that began after the requests. Each starts from the baseline
-    /// that the one before left, so those that have to wait for a write are returned.
+    /// Handles `accept` requests in order. `view` must come from a read that began after them. Each
+    /// request builds on the baseline that the previous one left, so once a write has begun, the
+    /// remaining requests are returned to be tried later.
     pub(super) fn accept(
         &mut self,
         requests: Vec<AcceptRequest>,
@@ -177,8 +185,9 @@ impl BaselineCheck {
         requests.collect()
     }
 
-    /// Returns the reply, which is to be sent once the view is published.
-    pub(super) fn saved(
+    /// Finishes the waiting `accept` with the result of its write. Returns the reply, which must be
+    /// sent only after the view is published.
+    pub(super) fn finish_accept(
         &mut self,
         result: io::Result<()>,
         view: &mut View,
@@ -190,7 +199,7 @@ impl BaselineCheck {
         let (request, taken) = self.waiting.take()?;
         match result {
             Ok(()) if taken.is_whole => ports.accept(),
-            Ok(()) => ports.accept_those_of(&accepts::bridges_of(&taken.findings)),
+            Ok(()) => ports.accept_those_of(&accepts::bridges_with_detached_ports(&taken.findings)),
             Err(_) => {}
         }
         let causes = std::mem::take(&mut self.since_accept);
@@ -221,7 +230,8 @@ impl BaselineCheck {
         })
     }
 
-    /// Returns whether there is a new finding.
+    /// Compares the view's network and paths with the baseline, and puts the findings into the
+    /// view. Returns whether any finding is new.
     fn check(
         &mut self,
         view: &mut View,
@@ -231,18 +241,20 @@ impl BaselineCheck {
     ) -> bool {
         let (network, scope) = (&view.network, &view.config.scope);
         view.baseline = self.lifecycle.baseline().map(|baseline| {
-            let known = self.summarised.take().filter(|known| known.is_for(baseline, view));
-            let Summarised { summary, .. } = self.summarised.insert(known.unwrap_or_else(|| {
-                let fingerprint;
-                (self.coverage, fingerprint) = baseline.beside(network, scope);
-                Summarised::new(baseline, view, fingerprint)
-            }));
+            let cached = self.cached_summary.take().filter(|cached| cached.is_for(baseline, view));
+            let CachedSummary { summary, .. } =
+                self.cached_summary.insert(cached.unwrap_or_else(|| {
+                    let fingerprint;
+                    (self.coverage, fingerprint) = baseline.beside(network, scope);
+                    CachedSummary::new(baseline, view, fingerprint)
+                }));
             summary.clone()
         });
         view.baseline_network = self.lifecycle.baseline().cloned();
         let findings = match (self.lifecycle.unreadable(), self.lifecycle.accepted()) {
             (Some(why), _) => {
-                [&[unreadable(why, now)], view.checks.findings_of(Source::Baseline)].concat()
+                [&[unreadable_finding(why, now)], view.checks.findings_of(Source::Baseline)]
+                    .concat()
             }
             (None, Some(baseline)) => {
                 let causes = self.route_causes.with(causes);
@@ -252,7 +264,7 @@ impl BaselineCheck {
                 };
                 let mut findings = baseline.findings(&known, network, scope, &causes, now.time);
                 if baseline.network.has_static_routes() && network.section_error(ROUTES).is_some() {
-                    findings.extend(open_in_routes_section(view).cloned());
+                    findings.extend(routes_section_findings(view).cloned());
                 }
                 self.route_causes.keep(&findings, causes);
                 findings
@@ -270,8 +282,9 @@ impl BaselineCheck {
     }
 }
 
-/// They stand while the section cannot be read.
-fn open_in_routes_section(view: &View) -> impl Iterator<Item = &Finding> {
+/// The open findings about facts of the `routes` section. They stay open while that section cannot
+/// be read.
+fn routes_section_findings(view: &View) -> impl Iterator<Item = &Finding> {
     view.checks.findings_of(Source::Baseline).iter().filter(|finding| match &finding.key {
         Some(FindingKey::Fact(Key::Route(route))) => {
             !view.config.scope.always_holds(&route.slot, route.kind)
@@ -286,7 +299,7 @@ fn present(view: &View, now: Now) -> Present<'_> {
     Present { network: &view.network, scope, fingerprint, time: now.time }
 }
 
-fn unreadable(why: &str, now: Now) -> Finding {
+fn unreadable_finding(why: &str, now: Now) -> Finding {
     let message = format!(
         "Drift cannot be judged: {why}. Restore the file and restart, or run `netdrift accept`, \
          which keeps a copy of any file that it replaces."
@@ -296,16 +309,17 @@ fn unreadable(why: &str, now: Now) -> Finding {
         .about(FindingKey::Node, None)
 }
 
-/// With all that it depends on.
-pub(super) struct Summarised {
-    pub(super) summary: BaselineSummary,
+/// The baseline's summary, with everything that it depends on. Its fingerprint is computed again
+/// only when one of those changes.
+struct CachedSummary {
+    summary: BaselineSummary,
     baseline: Arc<Baseline>,
     config: Arc<Config>,
     sections: Sections,
 }
 
-impl Summarised {
-    pub(super) fn new(baseline: &Arc<Baseline>, view: &View, fingerprint: String) -> Self {
+impl CachedSummary {
+    fn new(baseline: &Arc<Baseline>, view: &View, fingerprint: String) -> Self {
         Self {
             summary: BaselineSummary { fingerprint, state: baseline.state, taken: baseline.taken },
             baseline: baseline.clone(),
@@ -314,30 +328,33 @@ impl Summarised {
         }
     }
 
-    pub(super) fn is_for(&self, baseline: &Arc<Baseline>, view: &View) -> bool {
+    fn is_for(&self, baseline: &Arc<Baseline>, view: &View) -> bool {
         Arc::ptr_eq(&self.baseline, baseline)
             && Arc::ptr_eq(&self.config, &view.config)
             && self.sections == view.network.sections
     }
 }
 
+/// Finds the slots whose routes differ from the baseline's, without comparing every route at every
+/// read.
 #[derive(Default)]
 pub(super) struct DriftingSlots {
+    /// The baseline of the last comparison. With another baseline, every slot is compared.
     baseline: Weak<Baseline>,
-    /// Those that differed from it when last compared, and those that have changed since.
+    /// The slots that differed at the last comparison, and those that have changed since.
     candidates: Subset<Slot>,
 }
 
 impl DriftingSlots {
-    /// For every read that settles.
+    /// Notes the slots that a read changed. It must be called for every read that settles.
     pub(super) fn note_changes(&mut self, slots: &BTreeSet<Slot>) {
         self.candidates.add(slots.iter().copied());
     }
 
-    pub(super) fn find(&mut self, baseline: &Arc<Baseline>, present: &Network) -> BTreeSet<Slot> {
+    fn find(&mut self, baseline: &Arc<Baseline>, present: &Network) -> BTreeSet<Slot> {
         let candidates = std::mem::take(&mut self.candidates);
-        let is_known = self.baseline.as_ptr() == Arc::as_ptr(baseline);
-        let among = if is_known { candidates } else { Subset::ANY };
+        let is_same_baseline = self.baseline.as_ptr() == Arc::as_ptr(baseline);
+        let among = if is_same_baseline { candidates } else { Subset::ANY };
         let slots = differing_slots(Pair::new(&baseline.network, present), &among);
         self.baseline = Arc::downgrade(baseline);
         self.note_changes(&slots);

@@ -1,4 +1,4 @@
-//! Decides when to read, whether to believe a read, and which requests it answers.
+//! Decides when to read the kernel, whether to use a read, and which requests a read answers.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,15 +25,23 @@ use crate::serve::protocol::Reply;
 use crate::view::View;
 
 /// A read that takes this long is stuck, as when the kernel never frees its network lock.
-const MAX_READ: Duration = Duration::from_secs(20);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// What waits for a read that began after it was asked for.
+/// Requests that only a read which began after them can answer.
 #[derive(Default)]
 struct Requests {
     accepts: Vec<AcceptRequest>,
     config: Option<Arc<Config>>,
 }
 
+/// The events that have been observed since the last call of `end_batch`.
+#[derive(Default)]
+struct EventBatch {
+    count: usize,
+    any_change: bool,
+}
+
+/// Makes all of the daemon's decisions. Events, inputs and the time go in, and effects come out.
 pub struct Controller {
     state: State,
     debounce: Debounce,
@@ -42,19 +50,19 @@ pub struct Controller {
     reload: Reload,
     for_next_read: Requests,
     for_this_read: Requests,
-    /// A read that came early, and when its quiet time ends.
-    early_read: Option<(Instant, FinishedRead)>,
-    /// As of the last read that settled.
+    /// A read that the kernel has answered, with the end of the quiet time until which it is held.
+    answered_read: Option<(Instant, FinishedRead)>,
+    /// What full dumps cost and when they were made, as of the last read that settled.
     full_dumps: FullDumps,
-    /// Of the read in progress. Once thorough, it stays so until a read has settled.
+    /// The effort of the read in progress. Once thorough, it stays so until a read has settled.
     effort: Effort,
     /// When the read in progress counts as stuck.
     stuck_at: Option<Instant>,
+    /// When the baseline or its findings can change by time alone, which calls for a read.
     baseline_due: Option<Instant>,
-    /// Since the last read that settled.
+    /// The number of events lost since the last read that settled.
     lost_events: u64,
-    /// The size of the batch of events in progress, and whether any of them changed something.
-    batch: (usize, bool),
+    batch: EventBatch,
 }
 
 impl Controller {
@@ -67,13 +75,13 @@ impl Controller {
             reload: Reload::default(),
             for_next_read: Requests::default(),
             for_this_read: Requests::default(),
-            early_read: None,
+            answered_read: None,
             full_dumps: FullDumps::default(),
             effort: Effort::Quick,
             stuck_at: None,
             baseline_due: None,
             lost_events: 0,
-            batch: (0, false),
+            batch: EventBatch::default(),
         }
     }
 
@@ -81,36 +89,37 @@ impl Controller {
         &self.state.view
     }
 
-    /// When to call `tick`, if nothing happens before.
+    /// When to call `tick`, if nothing happens earlier.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let read = self.early_read_due().or(self.debounce.next_read());
+        let read = self.answered_read_due().or(self.debounce.next_read());
         [read, self.notifier_calls.next_deadline(), self.baseline_due, self.stuck_at]
             .into_iter()
             .flatten()
             .min()
     }
 
-    fn early_read_due(&self) -> Option<Instant> {
-        let (due, _) = self.early_read.as_ref()?;
+    /// When to end the answered read: after its quiet time, and after any wait for login names.
+    fn answered_read_due(&self) -> Option<Instant> {
+        let (due, _) = self.answered_read.as_ref()?;
         Some(self.state.names.logins.answers_due().map_or(*due, |until| until.max(*due)))
     }
 
-    /// Since when the view may be out of date.
+    /// The time since which the view may be out of date, if it may be.
     pub fn unsettled_since(&self) -> Option<Timestamp> {
-        self.state.moments.unsettled_since()
+        self.state.snapshot_times.unsettled_since()
     }
 
-    /// Events should be left in the kernel's queue until then.
+    /// The time until which events should be left in the kernel's queue, to be taken as a batch.
     pub fn pause_until(&self) -> Option<Instant> {
         self.batching.until()
     }
 
-    /// Call `end_batch` after the last of the events that were waiting.
+    /// Takes one event. Call `end_batch` after the last of the events that were waiting.
     pub fn observe(&mut self, event: &Event, now: Instant) {
-        let (count, any_change) = &mut self.batch;
+        let EventBatch { count, any_change } = &mut self.batch;
         *count += 1;
         match event.content {
-            // With no subscription there are no messages to wait for.
+            // With only the notifier hooks, no message will follow to describe the change.
             Content::Notifier { .. } if self.state.view.events.source == EventSource::Notifier => {
                 *any_change = true
             }
@@ -121,7 +130,7 @@ impl Controller {
             Content::Unreadable => self.lost_events += 1,
         }
         let relevance = self.state.tracker.observe(event);
-        self.state.moments.window.note_event(event.time, relevance);
+        self.state.snapshot_times.window.note_event(event.time, relevance);
         if let Some(uid) = event.task.login_uid {
             self.state.names.logins.note(uid, now);
         }
@@ -132,13 +141,13 @@ impl Controller {
         }
     }
 
-    /// `lost` is how many events the kernel had no room for.
+    /// Ends a batch of events. `lost` is the number of events that the kernel had no room for.
     pub fn end_batch(&mut self, lost: u64, now: Instant) {
-        let (count, mut any_change) = std::mem::take(&mut self.batch);
+        let EventBatch { count, mut any_change } = std::mem::take(&mut self.batch);
         if lost > 0 {
             self.lost_events += lost;
             self.state.tracker.lose_events();
-            self.state.moments.window.note_loss();
+            self.state.snapshot_times.window.note_loss();
             any_change = true;
         }
         if any_change {
@@ -147,22 +156,23 @@ impl Controller {
         self.batching.note_wakeup(count, any_change, now);
     }
 
-    /// Something changed, and no event says what or who.
+    /// Notes that something changed, though no event says what or who.
     pub fn note_hint(&mut self, now: Now) {
         self.debounce.note_change(now.instant);
-        self.state.moments.window.note_hint(now.time);
+        self.state.snapshot_times.window.note_hint(now.time);
     }
 
     pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
         match input {
             Input::Read(read) => {
                 self.stuck_at = None;
-                self.early_read = Some((self.debounce.note_answer(now.instant), *read));
+                self.answered_read = Some((self.debounce.note_answer(now.instant), *read));
             }
             Input::Reload => self.state.effects.extend(self.reload.ask()),
             Input::Config(config) => {
                 if let Some(config) = config {
-                    // Or a long quiet time would hold up the reload that shortens it.
+                    // The new timing applies at once. Otherwise a long quiet time would delay the
+                    // reload that shortens it.
                     self.debounce.timing = config.timing;
                     self.for_next_read.config = Some(config);
                     self.debounce.read_at_once();
@@ -184,11 +194,12 @@ impl Controller {
                 }
             }
             Input::LoginName(uid, name) => self.state.names.logins.answer(uid, name),
-            Input::Scheduler(source, report) => self.state.take_report(source, *report),
+            Input::Scheduler(source, report) => self.state.apply_report(source, *report),
         }
         self.take_effects()
     }
 
+    /// Notes whether history entries are being dropped, and publishes the view if that changed.
     pub fn note_history_overflow(&mut self, overflows: bool) -> Vec<Effect> {
         if std::mem::replace(&mut self.state.history_overflows, overflows) != overflows {
             self.state.publish();
@@ -196,13 +207,13 @@ impl Controller {
         self.take_effects()
     }
 
-    /// Events that are still queued may put a read off or spoil it, so when this is true they must
-    /// be observed before `tick`.
+    /// Whether it is time to call `tick`. Observe all queued events first, since they may postpone
+    /// a read or make it unusable.
     pub fn is_due(&self, now: Instant) -> bool {
         self.next_deadline().is_some_and(|due| due <= now)
     }
 
-    /// Ends a read, or else begins one, if that is due. It fails if the daemon cannot go on.
+    /// Ends a read or begins one, if either is due. An error means that the daemon cannot go on.
     pub fn tick(&mut self, now: Now) -> Result<Vec<Effect>> {
         if self.notifier_calls.take_unexplained(now.instant) {
             self.state.tracker.doubt_all_links();
@@ -213,11 +224,11 @@ impl Controller {
         }
         if self.stuck_at.take_if(|due| *due <= now.instant).is_some() {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
-            self.fail(&anyhow!("the kernel has not answered a read for {MAX_READ:?}"), now);
+            self.fail(&anyhow!("the kernel has not answered a read for {READ_TIMEOUT:?}"), now);
         }
         self.state.effects.extend(self.state.names.logins.ask(now.instant));
-        let is_due = self.early_read_due().is_some_and(|due| due <= now.instant);
-        if let Some((_, read)) = self.early_read.take_if(|_| is_due) {
+        let is_due = self.answered_read_due().is_some_and(|due| due <= now.instant);
+        if let Some((_, read)) = self.answered_read.take_if(|_| is_due) {
             self.end_read(read, now)?;
         } else if self.debounce.next_read().is_some_and(|due| due <= now.instant) {
             self.begin_read(now.instant);
@@ -225,12 +236,14 @@ impl Controller {
         Ok(self.take_effects())
     }
 
+    /// Frees the tracker's outdated copy of the network, at a time when that delays nothing.
     pub fn free_outdated(&mut self) {
         self.state.tracker.free_outdated();
     }
 
+    /// Whether the read in progress is past `READ_TIMEOUT` and still has no answer.
     fn is_stuck(&self) -> bool {
-        self.debounce.is_reading() && self.stuck_at.is_none() && self.early_read.is_none()
+        self.debounce.is_reading() && self.stuck_at.is_none() && self.answered_read.is_none()
     }
 
     fn take_effects(&mut self) -> Vec<Effect> {
@@ -238,38 +251,43 @@ impl Controller {
     }
 
     fn begin_read(&mut self, now: Instant) {
-        // A walk that is due waits a while for a read that no change is waiting for.
-        let patience = if self.debounce.is_settling() { PERIODIC_READ } else { Duration::ZERO };
+        // A full dump is slow, so one that is due waits a while for a read that no change is
+        // waiting for.
+        let allowed_delay =
+            if self.debounce.is_settling() { PERIODIC_READ } else { Duration::ZERO };
         self.debounce.begin_read(now);
         self.state.tracker.begin_read();
-        self.state.moments.window.begin_read();
+        self.state.snapshot_times.window.begin_read();
         self.for_this_read.config =
             self.for_next_read.config.take().or(self.for_this_read.config.take());
         if !self.state.baseline.is_accepting() {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
         }
-        // With nothing to hold it against, a read has to be right by itself.
+        // After lost events or under a new config, there is no expected network to compare the read
+        // with, so the read has to be reliable by itself.
         if self.state.tracker.is_stale() || self.for_this_read.config.is_some() {
             self.effort = Effort::Thorough;
         }
-        self.stuck_at = Some(now + MAX_READ);
+        self.stuck_at = Some(now + READ_TIMEOUT);
         let scope =
             self.for_this_read.config.as_ref().unwrap_or(&self.state.view.config).scope.clone();
-        let dumps_all = self.effort == Effort::Thorough
+        let needs_full_dump = self.effort == Effort::Thorough
             || self.state.view.events.source == EventSource::Notifier
             || !self.for_this_read.accepts.is_empty()
-            || self.full_dumps.are_due(now, patience);
-        let reread = (!dumps_all).then(|| self.state.tracker.reread());
+            || self.full_dumps.are_due(now, allowed_delay);
+        let reread = (!needs_full_dump).then(|| self.state.tracker.reread());
         let request =
             ReadRequest { scope, effort: self.effort, reread, full_dumps: self.full_dumps.clone() };
         self.state.effects.push(Effect::Read(Box::new(request)));
     }
 
+    /// Settles the read, drops it, or records its failure.
     fn end_read(&mut self, read: FinishedRead, now: Now) -> Result<()> {
         let FinishedRead { result, full_dumps, counts } = read;
         let undisturbed = self.debounce.end_read(now.instant);
         self.state.effects.push(Effect::CountRead(counts));
         match result {
+            // A change ran into the read, and the debounce has scheduled another.
             Ok(_) if !undisturbed => {}
             Ok(read)
                 if self.effort == Effort::Thorough
@@ -279,15 +297,18 @@ impl Controller {
                 self.settle(read, now)
             }
             Ok(_) => {
+                // The read lacks something that no event removed, so a dump may have skipped it.
                 self.effort = Effort::Thorough;
                 self.debounce.read_again();
             }
-            // What kept changing is read again at the pace of changes.
+            // A table kept changing during its dump. That counts as a change, so the next read
+            // comes after the quiet time.
             Err(error) if error.is::<Incomplete>() && counts.undecodable == 0 => {
                 self.debounce.note_change(now.instant);
                 self.fail(&error, now);
             }
-            // A node that is past a limit can still say so; one with no netlink has nothing to serve.
+            // Only a first read that fails outright is fatal: a daemon without netlink has nothing
+            // to serve, while one that is past a limit can still report that.
             Err(error)
                 if self.state.view.last_attempt.is_some()
                     || error.is::<LimitExceeded>()
@@ -331,8 +352,9 @@ impl Controller {
     }
 }
 
+/// Keeps to one load of the config at a time. Requests that come during a load share one more.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Reload {
+enum Reload {
     #[default]
     Idle,
     Loading,
@@ -341,13 +363,13 @@ pub(super) enum Reload {
 }
 
 impl Reload {
-    pub(super) fn ask(&mut self) -> Option<Effect> {
+    fn ask(&mut self) -> Option<Effect> {
         let was_idle = *self == Self::Idle;
         *self = if was_idle { Self::Loading } else { Self::LoadingAndAskedAgain };
         was_idle.then_some(Effect::LoadConfig)
     }
 
-    pub(super) fn end(&mut self) -> Option<Effect> {
+    fn end(&mut self) -> Option<Effect> {
         if std::mem::take(self) == Self::LoadingAndAskedAgain { self.ask() } else { None }
     }
 }

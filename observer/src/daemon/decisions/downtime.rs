@@ -1,4 +1,4 @@
-//! What changed while the daemon was down.
+//! Finds what changed while the daemon was not running.
 
 use std::sync::Arc;
 
@@ -16,7 +16,9 @@ use crate::model::paths::causes::PathCauses;
 use crate::view::View;
 
 impl State {
-    /// Returns whether the network changed since the last run, and that run's view if it is known.
+    /// Compares the first read with the network that the last run stored, puts the changes into
+    /// `entries`, and records a gap. Returns whether the network changed, and the last run's view
+    /// if its network was stored.
     pub(super) fn note_downtime(
         &mut self,
         entries: &mut Vec<Entry>,
@@ -25,8 +27,8 @@ impl State {
         if self.saved.fingerprint.is_empty() {
             return (false, None);
         }
-        let moved = self.saved.fingerprint != self.view.snapshot.fingerprint;
-        // Release 0.1.0 stored the fingerprint alone.
+        let fingerprint_changed = self.saved.fingerprint != self.view.snapshot.fingerprint;
+        // The stored findings may have only a fingerprint, and no network to compare with.
         let last_run = self.saved.last_seen.take().map(|seen| {
             let (networks, scope) =
                 (Pair::new(&*seen.network, &self.view.network), &self.view.config.scope);
@@ -36,8 +38,8 @@ impl State {
             *entries = entries_since(&seen, &self.view, paths, now.time);
             last_view(seen, self.saved.fingerprint.clone(), &self.view)
         });
-        let changed = if last_run.is_some() { !entries.is_empty() } else { moved };
-        if changed && moved {
+        let changed = if last_run.is_some() { !entries.is_empty() } else { fingerprint_changed };
+        if changed && fingerprint_changed {
             self.view.last_change = Some(now.time);
         }
         let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
@@ -46,7 +48,8 @@ impl State {
     }
 }
 
-/// Nobody saw who made them or when, so they have the time of the read that found them.
+/// The changes since `seen`, as entries of the history. Nobody saw who made them or when, so they
+/// have no actor, and the time of the read that found them.
 fn entries_since(
     seen: &LastSeen,
     view: &View,
@@ -61,7 +64,7 @@ fn entries_since(
     changes.into_iter().map(entry).chain(moved).collect()
 }
 
-/// As much of the last run's last view as actions need.
+/// Rebuilds as much of the last run's final view as actions need.
 fn last_view(seen: LastSeen, fingerprint: String, view: &View) -> View {
     let (network, scope) = (seen.network, &view.config.scope);
     let resolved = Arc::new(scope.declared.resolve(&network, &Coverage::new(&network, scope)));

@@ -1,4 +1,4 @@
-//! What the decisions ask the loop to do, in order.
+//! What the controller asks the event loop to do. Effects are carried out in order.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,35 +25,36 @@ use crate::view::View;
 pub struct ReadRequest {
     pub scope: Scope,
     pub effort: Effort,
-    /// `None` has every table walked.
+    /// What to read again of the large tables. `None` asks for a full dump of every table.
     pub reread: Option<Reread>,
-    /// As of the last read that settled.
+    /// What full dumps cost and when they were made, as of the last read that settled.
     pub full_dumps: FullDumps,
 }
 
 pub enum Effect {
-    /// Answered with `Input::Read`.
+    /// Read the network, and answer with `Input::Read`.
     Read(Box<ReadRequest>),
-    /// Answered with `Input::Config`.
+    /// Load the config, and answer with `Input::Config`.
     LoadConfig,
     ConfigureActions(Arc<Config>),
     CountRead(ReadCounts),
     CountBlips(HashMap<Object, u64>),
-    /// Count and log the settled ones, run actions, and add all to the history.
+    /// Add the entries to the history. Also count and log the settled entries, and run the actions
+    /// for them.
     Changes {
         entries: Vec<Entry>,
         views: Pair<Arc<View>>,
     },
     /// Add a note to the history.
     Record(Box<Entry>),
-    /// Log it, too.
+    /// Add a note of an accept to the history, and log it.
     RecordAccept(Box<Entry>),
     RecordSnapshot(DatedSnapshot),
     LogFindings(Vec<(FindingEvent, Finding)>),
-    /// Answered with `Input::LoginName`.
+    /// Look up the name of a login uid, and answer with `Input::LoginName`.
     LookUpLogin(u32),
     SaveBaseline(BaselineWrite),
-    /// Unchanged ones are written only if their file gets lost.
+    /// Store the findings. If they have not `changed`, they are written only if their file is lost.
     SaveFindings {
         saved: Box<SavedFindings>,
         changed: bool,

@@ -1,5 +1,5 @@
-//! A read, with all that follows from it alone. The reader's thread works that out while the quiet
-//! time is still running, so that it adds nothing to the delay.
+//! A read, with everything that can be derived from it alone. The reader's thread derives that
+//! during the quiet time, so the work does not delay the report of a change.
 
 use std::sync::Arc;
 
@@ -16,20 +16,24 @@ use crate::model::requirements::resolved::Resolved;
 use crate::model::subset::Subset;
 use crate::view::View;
 
+/// The reader thread's answer to a `ReadRequest`.
 pub struct FinishedRead {
     pub(super) result: Result<WholeRead>,
     pub(super) full_dumps: FullDumps,
     pub(super) counts: ReadCounts,
 }
 
+/// A read that succeeded and is complete.
 pub(super) struct WholeRead {
     pub(super) network: Network,
+    /// The slots whose routes came from the kernel. Other routes were copied from the last read.
     pub(super) read_slots: Subset<Slot>,
-    /// Under the scope that it was read with.
+    /// What follows from `network` under the scope that it was read with.
     pub(super) derived: Derived,
     pub(super) health: Vec<CheckResult>,
 }
 
+/// What one read adds to the metrics.
 #[derive(Clone, Copy)]
 pub struct ReadCounts {
     pub large_dumps: u64,
@@ -39,7 +43,7 @@ pub struct ReadCounts {
 }
 
 impl FinishedRead {
-    /// `run_checks` is called only if the read is whole.
+    /// Derives the rest from the kernel's answer. `run_checks` is called only for a complete read.
     pub fn new(
         Answer { reading, full_dumps, large_dumps, read_slots }: Answer,
         scope: &Scope,
@@ -61,6 +65,7 @@ impl FinishedRead {
     }
 }
 
+/// The parts of a view that depend only on the network and the scope.
 #[derive(Clone)]
 pub(super) struct Derived {
     coverage: Arc<Coverage>,

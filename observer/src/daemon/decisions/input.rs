@@ -1,4 +1,4 @@
-//! What reaches the loop, apart from the kernel's events.
+//! What the controller receives, apart from the kernel's events.
 
 use std::io;
 use std::sync::Arc;
@@ -15,19 +15,25 @@ use crate::serve::control::AcceptRequest;
 
 pub enum Input {
     Read(Box<FinishedRead>),
-    /// SIGHUP, or a change of the file.
+    /// SIGHUP arrived, or the config file changed.
     Reload,
-    /// `None` if the file could not be used.
+    /// The reloaded config, or `None` if the file could not be used.
     Config(Option<Arc<Config>>),
     Accept(AcceptRequest),
+    /// The result of storing the baseline of an `accept`.
     BaselineSaved(io::Result<()>),
+    /// A login uid with its user's name, if one was found.
     LoginName(u32, Option<Name>),
     Scheduler(Source, Box<Report>),
 }
 
+/// The present time on three clocks. It is passed in, since the decisions read no clock.
 #[derive(Clone, Copy)]
 pub struct Now {
+    /// The monotonic clock, for deadlines.
     pub instant: Instant,
+    /// The wall clock, for what is shown and stored.
     pub time: Timestamp,
+    /// The time since boot, for waits that must outlast a restart of the daemon.
     pub uptime: Duration,
 }

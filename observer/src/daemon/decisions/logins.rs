@@ -1,4 +1,5 @@
-//! The names of login uids. A directory service may take any time to answer, so a thread asks it.
+//! Gives actors the names of their logins and pods. A directory service may take any time to name a
+//! login uid, so another thread asks it and the answers are cached here.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,22 +9,24 @@ use crate::model::attribution::actor::Actor;
 use crate::model::attribution::pods::PodNames;
 use crate::model::network::name::Name;
 
-/// How long a login's first change waits for the name, before it settles with the number.
+/// How long a login's first change waits for the name, before it is reported with the uid.
 const MAX_WAIT: Duration = Duration::from_secs(1);
-/// A name this old is asked for again at its next use.
+/// A name older than this is looked up again at its next use.
 const FRESH_FOR: Duration = Duration::from_secs(60);
+/// The size of the cache, which is emptied when it is full.
 const MAX_LOGINS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Logins {
-    /// With the time of the last question.
+    /// Each uid's name, if one was found, and when it was last asked for.
     known: HashMap<u32, (Option<Name>, Instant)>,
     to_ask: Vec<u32>,
-    /// Those with no answer yet, and until when that is waited for.
+    /// The uids whose name is being waited for, each with the end of its wait.
     unanswered: HashMap<u32, Instant>,
 }
 
 impl Logins {
+    /// Notes that a login acted, and queues a look-up unless its name is fresh.
     pub(super) fn note(&mut self, uid: u32, now: Instant) {
         if self.known.len() >= MAX_LOGINS && !self.known.contains_key(&uid) {
             *self = Self::default();
@@ -38,15 +41,18 @@ impl Logins {
         }
     }
 
+    /// Returns the effects that start the queued look-ups.
     pub(super) fn ask(&mut self, now: Instant) -> Vec<Effect> {
         let is_nameless = |uid: &&u32| self.known.get(uid).is_some_and(|(name, _)| name.is_none());
         self.unanswered.retain(|_, until| *until > now);
-        // Or a stream of new logins could hold a read back for ever.
+        // New uids share the deadline of a wait that is running. Otherwise a stream of new logins
+        // could delay a read for ever.
         let until = self.unanswered.values().min().copied().unwrap_or(now + MAX_WAIT);
         self.unanswered.extend(self.to_ask.iter().filter(is_nameless).map(|uid| (*uid, until)));
         self.to_ask.drain(..).map(Effect::LookUpLogin).collect()
     }
 
+    /// The time until which a read should wait for names.
     pub(super) fn answers_due(&self) -> Option<Instant> {
         self.unanswered.values().max().copied()
     }
@@ -58,7 +64,8 @@ impl Logins {
         }
     }
 
-    /// Only a number is replaced: the uid may have been another user's when the change was made.
+    /// Replaces the actor's numeric login with its name. An existing name is kept, since the uid
+    /// may have been another user's when the change was made.
     pub(super) fn name(&self, actor: &mut Actor) {
         if let Some(uid) = actor.login_uid
             && let Some((Some(name), _)) = self.known.get(&uid)
@@ -69,6 +76,7 @@ impl Logins {
     }
 }
 
+/// The names that are learnt after an event, and added to its actor later.
 #[derive(Default)]
 pub(super) struct ActorNames {
     pub(super) logins: Logins,

@@ -1,4 +1,9 @@
-//! What the daemon does next. Inputs and the time go in and effects come out, with no I/O.
+//! Decides what the daemon does next. Inputs and the time go in and effects come out, with no I/O.
+//!
+//! `controller` is the entry point: it decides when to read the kernel and whether to use a read.
+//! `state` holds what the daemon knows. `settling` turns a read into the next view, with the help
+//! of `baseline`, `paths` and, at the first read, `downtime`. `publishing` then hands the view to
+//! the rest of the daemon.
 
 mod accepts;
 mod baseline;

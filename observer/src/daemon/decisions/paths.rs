@@ -1,4 +1,5 @@
-//! The check of the source `path`.
+//! The check of the source `path`: compares the present paths with the baseline's, and reports
+//! detached ports.
 
 use std::time::Duration;
 
@@ -15,11 +16,12 @@ use crate::model::paths::detached_ports::DetachedPorts;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
 
-/// For this long after boot, a path that has not come up yet is not lost.
-const BOOT: Duration = Duration::from_secs(120);
+/// For this long after boot, a path that has not come up yet does not count as lost.
+const BOOT_GRACE: Duration = Duration::from_secs(120);
 
 pub(super) struct PathCheck {
     pub(super) causes: PathCauses,
+    /// Whether some path has not come up since boot, and is still within `BOOT_GRACE`.
     is_coming_up: bool,
     any_lost: bool,
 }
@@ -33,17 +35,19 @@ impl PathCheck {
         }
     }
 
-    /// Nobody means to lose a path, however long it stays lost.
-    pub(super) fn holds_acceptance_back(&self) -> bool {
+    /// Whether `baseline.accept_after` must wait. Nobody means to lose a path, so time alone never
+    /// accepts a loss.
+    pub(super) fn blocks_accept_after(&self) -> bool {
         self.any_lost || self.is_coming_up
     }
 
-    /// How long until the check would come out otherwise with no change.
-    pub(super) fn due(&self, now: Now) -> Option<Duration> {
-        self.is_coming_up.then(|| BOOT.saturating_sub(now.uptime))
+    /// How long until a path that is still coming up counts as lost.
+    pub(super) fn boot_grace_left(&self, now: Now) -> Option<Duration> {
+        self.is_coming_up.then(|| BOOT_GRACE.saturating_sub(now.uptime))
     }
 
-    /// Call it after the baseline's own check. Returns whether there is a new finding.
+    /// Puts the findings about paths into the view, and returns whether any is new. Call it after
+    /// the baseline's check, whose findings it uses.
     pub(super) fn check(
         &mut self,
         view: &mut View,
@@ -72,12 +76,12 @@ impl PathCheck {
             networks,
             scope,
             open(Source::Baseline),
-            (now.time, now.uptime < BOOT),
+            (now.time, now.uptime < BOOT_GRACE),
         );
         let mut findings = drift.findings;
         findings.extend(detached(ports.all(), network, &view.coverage));
         findings.extend(
-            open(Source::Path).iter().filter(|open| is_unanswered(open, networks)).cloned(),
+            open(Source::Path).iter().filter(|finding| is_unanswered(finding, networks)).cloned(),
         );
         self.is_coming_up = drift.is_coming_up;
         self.any_lost = findings.iter().any(|finding| finding.kind == FindingKind::PathLost);
@@ -89,7 +93,7 @@ impl PathCheck {
     }
 }
 
-/// A finding stands while its path cannot be looked up.
+/// Whether the finding's path could not be looked up in this read. The finding then stays open.
 fn is_unanswered(finding: &Finding, Pair { old: accepted, new: present }: Pair<&Network>) -> bool {
     let is_partial = present.paths.error.is_some() || present.section_error(ROUTES).is_some();
     matches!(&finding.key, Some(FindingKey::Fact(Key::Path(key)))

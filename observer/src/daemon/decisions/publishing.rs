@@ -1,4 +1,4 @@
-//! Publishes the view, and stores what a restart needs of it.
+//! Publishes the view, and stores the part of it that must outlast a restart.
 
 use std::sync::Arc;
 
@@ -55,8 +55,8 @@ impl State {
         let saved_for = Some((snapshot.digest.clone(), config.clone()));
         let changed = saved != self.saved || saved_for != self.saved_for;
         let last_seen = Some(LastSeen { network: network.clone(), scope: config.scope.clone() });
-        let whole = Box::new(SavedFindings { last_seen, ..saved.clone() });
-        self.effects.push(Effect::SaveFindings { saved: whole, changed });
+        let with_network = Box::new(SavedFindings { last_seen, ..saved.clone() });
+        self.effects.push(Effect::SaveFindings { saved: with_network, changed });
         (self.saved, self.saved_for) = (saved, saved_for);
     }
 }

@@ -30,11 +30,12 @@ use crate::model::subset::Subset;
 use crate::schedulers;
 use crate::view::View;
 
-const RECENT_CHANGES: usize = 10;
+/// How many of the latest settled changes the view keeps.
+const MAX_RECENT_CHANGES: usize = 10;
 
 impl State {
-    /// Takes a read as the present, under a new config if there is one. Returns how long until the
-    /// baseline wants another.
+    /// Makes a read the present network, and applies the new config if there is one. Returns how
+    /// long until the baseline needs another read, if it does.
     pub(super) fn settle(
         &mut self,
         WholeRead { network, read_slots, derived, health }: WholeRead,
@@ -44,13 +45,15 @@ impl State {
         let (before, is_reload) = (self.view.clone(), config.is_some());
         self.view.network = Arc::new(network);
         self.view.read_error = None;
-        // A reload's read is reported under the old rules, but has only the new config's routes.
-        let old = &before.config.scope;
-        let limited = config.as_ref().map(|new| Arc::new(old.with_routes_of_both(&new.scope)));
-        match &limited {
-            Some(limited) => {
-                Derived::new(&self.view.network, limited).put_in(&mut self.view);
-                self.tracker.limit_routes(limited.clone());
+        // The changes in a reload's read are reported under the old config. But the read has only
+        // the routes that the new config watches, so only routes that both watch are compared.
+        let old_scope = &before.config.scope;
+        let reload_scope =
+            config.as_ref().map(|new| Arc::new(old_scope.with_routes_of_both(&new.scope)));
+        match &reload_scope {
+            Some(reload_scope) => {
+                Derived::new(&self.view.network, reload_scope).put_in(&mut self.view);
+                self.tracker.limit_routes(reload_scope.clone());
             }
             None => derived.clone().put_in(&mut self.view),
         }
@@ -59,10 +62,10 @@ impl State {
         }
         let mut changes = self.explain_changes(&read_slots, now);
         let (changed, last_run) = if before.has_network() {
-            let scope = limited.as_deref().unwrap_or(old);
+            let scope = reload_scope.as_deref().unwrap_or(old_scope);
             (self.note_changes(&before, &mut changes, (scope, is_reload), now), None)
         } else {
-            // What happened during the first read is part of the start.
+            // Changes during the first read are part of the starting state, and are not reported.
             changes = SettledChanges::default();
             self.note_downtime(&mut changes.entries, now)
         };
@@ -71,24 +74,26 @@ impl State {
         }
         self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
         self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
-        // An accept by a rule is recorded after the changes that it takes.
-        let mut later: Vec<Effect> = Vec::new();
+        // The baseline's effects come last, so that an accept by a rule is recorded after the
+        // changes that it accepts.
+        let mut baseline_effects: Vec<Effect> = Vec::new();
         let events = (&changes, &mut self.tracker.detached_ports);
-        let due = self.baseline.follow(&mut self.view, events, changed, now, &mut later);
+        let due = self.baseline.follow(&mut self.view, events, changed, now, &mut baseline_effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
-        self.take_health(health, &changes.causes, now.time);
+        self.apply_health_checks(health, &changes.causes, now.time);
         self.view.last_read = now.time;
         self.view.limits_exceeded.retain(|limit| !limit.fails_reads());
-        let moment =
-            self.moments.settle(Pair::new(&before, &self.view), &changes.entries, is_reload);
-        self.effects.extend(moment.map(Effect::RecordSnapshot));
+        let snapshot =
+            self.snapshot_times.settle(Pair::new(&before, &self.view), &changes.entries, is_reload);
+        self.effects.extend(snapshot.map(Effect::RecordSnapshot));
         self.log_section_errors(&before);
-        self.report(changes, last_run.unwrap_or(before), now);
-        self.effects.append(&mut later);
+        self.report_changes(changes, last_run.unwrap_or(before), now);
+        self.effects.append(&mut baseline_effects);
         due
     }
 
+    /// Compares the view's network with the last settled read, and finds who made each change.
     fn explain_changes(&mut self, read_slots: &Subset<Slot>, now: Now) -> SettledChanges {
         let network = self.view.network.clone();
         let slots = changed_slots(Pair::new(self.tracker.settled(), &network), read_slots);
@@ -96,7 +101,8 @@ impl State {
         self.tracker.settle_with(network, &self.view.coverage, slots, now.time)
     }
 
-    /// Returns whether anything changed that is more than history.
+    /// Counts a change of the fingerprint, and adds moved paths to `changes`. Returns whether
+    /// anything changed, apart from facts that are only kept as history.
     fn note_changes(
         &mut self,
         before: &View,
@@ -104,18 +110,21 @@ impl State {
         (scope, is_reload): (&Scope, bool),
         now: Now,
     ) -> bool {
-        // A reload's read looks in the new config's places, which by itself is no change.
-        let moved = before.snapshot.fingerprint != self.view.snapshot.fingerprint
+        // A reload's read looks in the new config's locations. That alone can alter the
+        // fingerprint, and is no change of the network.
+        let fingerprint_changed = before.snapshot.fingerprint != self.view.snapshot.fingerprint
             && (!is_reload || !changes.causes.is_empty());
-        if moved {
+        if fingerprint_changed {
             self.view.fingerprint_changes += 1;
             self.view.last_change = Some(now.time);
         }
-        let any_path = self.follow_paths(&before.network, changes, scope, now);
-        moved || any_path || changes.causes.keys().any(|key| !key.is_history_only())
+        let any_path_moved = self.follow_paths(&before.network, changes, scope, now);
+        fingerprint_changed
+            || any_path_moved
+            || changes.causes.keys().any(|key| !key.is_history_only())
     }
 
-    /// Adds the moves to the changes, and returns whether there were any.
+    /// Adds the moved paths to `changes`, and returns whether there were any.
     fn follow_paths(
         &mut self,
         before: &Network,
@@ -145,6 +154,8 @@ impl State {
         self.effects.push(Effect::Log(Level::Info, "the config is reloaded".into()));
     }
 
+    /// Compares the network with the config's declarations, and keeps a check for exactly the
+    /// schedulers that are configured.
     fn check_requirements(&mut self, before: &View, causes: &Causes, now: Timestamp) {
         let View { config, network, resolved, checks, .. } = &mut self.view;
         let declared = &config.scope.declared;
@@ -158,8 +169,8 @@ impl State {
         checks.keep_schedulers(&sources.collect::<Vec<_>>());
     }
 
-    /// Turns the health checks' faults into findings. A check that failed keeps the findings it had.
-    fn take_health(&mut self, results: Vec<CheckResult>, causes: &Causes, now: Timestamp) {
+    /// Turns the health checks' faults into findings. A check that failed keeps its last findings.
+    fn apply_health_checks(&mut self, results: Vec<CheckResult>, causes: &Causes, now: Timestamp) {
         let (mut findings, mut error): (Vec<Finding>, Option<String>) = Default::default();
         for CheckResult { kind, faults } in results {
             let finding = |Fault { key, severity, subject, message }: Fault| {
@@ -187,6 +198,7 @@ impl State {
         }
     }
 
+    /// Logs each section's error, unless the previous read had the same error.
     fn log_section_errors(&mut self, before: &View) {
         for name in self.view.network.sections.keys() {
             let error = self.view.network.section_error(name);
@@ -196,7 +208,8 @@ impl State {
         }
     }
 
-    fn report(&mut self, changes: SettledChanges, before: View, now: Now) {
+    /// Puts the changes into the view, and hands them to the history, the log and the actions.
+    fn report_changes(&mut self, changes: SettledChanges, before: View, now: Now) {
         let SettledChanges { entries, causes, blips, overwhelmed } = changes;
         if overwhelmed {
             self.note_gap(
@@ -213,7 +226,7 @@ impl State {
         if !entries.is_empty() {
             let all = self.view.recent_changes.iter().chain(&entries).rev();
             let recent: Vec<&Entry> =
-                all.filter(|own| !own.transient).take(RECENT_CHANGES).collect();
+                all.filter(|entry| !entry.transient).take(MAX_RECENT_CHANGES).collect();
             self.view.recent_changes = recent.into_iter().rev().cloned().collect();
             let views = Pair::new(before, self.view.clone()).map(Arc::new);
             self.effects.extend([Effect::CountBlips(blips), Effect::Changes { entries, views }]);

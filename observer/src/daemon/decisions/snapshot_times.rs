@@ -1,4 +1,4 @@
-//! Which snapshots go on record, and from when each holds.
+//! Decides which snapshots are recorded, and from what time each holds.
 
 use jiff::Timestamp;
 
@@ -13,7 +13,7 @@ use crate::view::View;
 #[derive(Default)]
 pub(super) struct SnapshotTimes {
     pub(super) window: ChangeWindow,
-    /// The last moment at which the network was known, while reads fail.
+    /// While reads fail, the last time at which the network was known.
     unread_since: Option<Timestamp>,
 }
 
@@ -26,7 +26,8 @@ impl SnapshotTimes {
         self.unread_since = Some(self.unsettled_since().unwrap_or(last_read));
     }
 
-    /// `entries` are what the read between the two views found.
+    /// Returns the snapshot to record for a settled read, if there is one. `entries` are the
+    /// changes between the two views.
     pub(super) fn settle(
         &mut self,
         Pair { old: before, new: after }: Pair<&View>,
@@ -40,7 +41,8 @@ impl SnapshotTimes {
                 && matches!(entry.key, Some(Key::Section(_)))
         };
         let last_read = if is_reload && entries.is_empty() { now } else { before.last_read };
-        let [from, time] = self.window.settle([last_read, now], entries.iter().any(is_unannounced));
+        let Pair { old: from, new: time } =
+            self.window.settle(last_read, now, entries.iter().any(is_unannounced));
         let (from, time, why) = match self.unread_since.take() {
             _ if !before.has_network() => (None, now, Break::Stopped),
             Some(since) => (Some(since), now, Break::Unread),

@@ -1,4 +1,5 @@
-//! What the daemon knows, and how a failed read, a stored baseline or a scheduler's report alters it.
+//! What the daemon knows, and how a failed read, a stored baseline or a scheduler's report changes
+//! it.
 
 use std::io;
 use std::sync::Arc;
@@ -26,20 +27,22 @@ use crate::store::findings::SavedFindings;
 use crate::view::View;
 
 pub struct State {
-    /// The next to be published.
+    /// The view that will be published next.
     pub(super) view: View,
     pub(super) tracker: ChangeTracker,
     pub(super) baseline: BaselineCheck,
     pub(super) names: ActorNames,
-    pub(super) moments: SnapshotTimes,
-    /// The last to be published, or at first the last run's findings.
+    pub(super) snapshot_times: SnapshotTimes,
+    /// The view that was published last. At the start it holds the last run's findings.
     pub(super) published: Arc<View>,
-    /// Not yet handed to the loop.
+    /// The effects that have not been handed to the event loop yet.
     pub(super) effects: Vec<Effect>,
+    /// Whether history entries are being dropped because the disk is full or slow.
     pub(super) history_overflows: bool,
-    /// As last handed to the disk. Its `last_seen` is the last run's, until the first read.
+    /// The findings as last handed to the disk thread. Until the first read, `saved.last_seen`
+    /// holds the network as the last run saw it.
     pub(super) saved: SavedFindings,
-    /// The digest and the config of the `last_seen` on the disk.
+    /// The digest and the config of the network that was last stored with the findings.
     pub(super) saved_for: Option<(String, Arc<Config>)>,
 }
 
@@ -64,7 +67,7 @@ impl State {
             tracker,
             baseline: BaselineCheck::new(baseline, &saved),
             names: ActorNames::default(),
-            moments: SnapshotTimes::default(),
+            snapshot_times: SnapshotTimes::default(),
             published: Arc::new(view.clone()),
             view,
             effects: Vec::new(),
@@ -74,15 +77,17 @@ impl State {
         }
     }
 
+    /// Logs that some changes or actors may be missing, and records that in the history.
     pub(super) fn note_gap(&mut self, why: String, now: Now) {
         let gap = Box::new(Entry::gap(why.clone(), now.time));
         self.effects.extend([Effect::Log(Level::Warn, why), Effect::Record(gap)]);
     }
 
-    /// Everything stays as it was last seen, and no check looks healthy.
+    /// Records a failed read. The network and the findings stay as last seen, and every check that
+    /// depends on reads is marked as failed.
     pub(super) fn fail(&mut self, error: &anyhow::Error) {
         let why = format!("{error:#}");
-        self.moments.fail(self.view.last_read);
+        self.snapshot_times.fail(self.view.last_read);
         if self.view.read_error.replace(why.clone()).as_ref() != Some(&why) {
             self.effects.push(Effect::Log(Level::Error, why.clone()));
         }
@@ -97,15 +102,17 @@ impl State {
         }
     }
 
+    /// Finishes an `accept`. The client gets its reply only after the new view is published.
     pub(super) fn baseline_saved(&mut self, result: io::Result<()>, now: Now) {
         let ports = &mut self.tracker.detached_ports;
-        let reply = self.baseline.saved(result, &mut self.view, ports, now, &mut self.effects);
+        let reply =
+            self.baseline.finish_accept(result, &mut self.view, ports, now, &mut self.effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.publish();
         self.effects.extend(reply);
     }
 
-    pub(super) fn take_report(&mut self, source: Source, report: Report) {
+    pub(super) fn apply_report(&mut self, source: Source, report: Report) {
         match report {
             Report::Repair(entry) => return self.effects.push(Effect::Record(entry)),
             Report::Pods(pods) => {
@@ -116,7 +123,7 @@ impl State {
                     return;
                 }
             }
-            // It was sent before a reload stopped the task.
+            // The report was sent before a reload stopped this scheduler's task.
             _ if self.view.checks.get(source).is_none() => return,
             Report::Checked(Ok(findings)) => _ = self.view.checks.succeed(source, findings),
             Report::Checked(Err(why)) => self.view.checks.fail(source, why),

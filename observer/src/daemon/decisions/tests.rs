@@ -1,4 +1,4 @@
-//! The daemon's decisions, with a made-up kernel, disk and clock.
+//! Tests of the daemon's decisions, with a fake kernel, disk and clock.
 
 use std::io;
 use std::sync::Arc;
@@ -37,6 +37,7 @@ use crate::store::findings::SavedFindings;
 const NOTHING: [&str; 0] = [];
 const VIP_DRIFT: &str = "address_added wan0 192.0.2.100/32";
 
+/// A controller, with the fake world that answers its effects.
 struct Scene {
     controller: Controller,
     start: Instant,
@@ -44,7 +45,7 @@ struct Scene {
     /// How far the clock has been set forward.
     clock_step: SignedDuration,
     kernel: Network,
-    /// Effects on the world that the test has not looked at yet, each as a line.
+    /// One line for each effect that the test has not looked at yet.
     done: Vec<String>,
     baseline: Option<Arc<Baseline>>,
     saved: SavedFindings,
@@ -55,7 +56,7 @@ fn config(text: &str) -> Arc<Config> {
     Arc::new(Config::parse(format!("{settle}{text}").as_bytes(), "test").unwrap())
 }
 
-fn read_of(reading: anyhow::Result<Reading>, scope: &Scope) -> Input {
+fn read_input(reading: anyhow::Result<Reading>, scope: &Scope) -> Input {
     let answer = Answer {
         reading,
         full_dumps: FullDumps::default(),
@@ -93,7 +94,7 @@ impl Scene {
         scene
     }
 
-    /// The stored findings go through their JSON, as they do on a disk.
+    /// Restarts the daemon. The stored findings pass through JSON, as they do on a real disk.
     fn restart(&mut self, text: &str) -> Vec<String> {
         let baseline = StoredBaseline::Usable(self.baseline.clone().unwrap());
         let saved = serde_json::from_value(serde_json::to_value(&self.saved).unwrap()).unwrap();
@@ -120,7 +121,7 @@ impl Scene {
             match effect {
                 Effect::Read(request) => {
                     let reading = Reading { network: self.kernel.clone(), ..Reading::default() };
-                    self.send(read_of(Ok(reading), &request.scope));
+                    self.send(read_input(Ok(reading), &request.scope));
                 }
                 Effect::LoadConfig => self.done.push("load the config".into()),
                 Effect::Changes { entries, .. } => {
@@ -142,7 +143,7 @@ impl Scene {
         }
     }
 
-    /// Lets so many seconds go by, waking at the controller's own deadlines.
+    /// Lets `seconds` go by, waking at the controller's deadlines. Returns the lines of `done`.
     fn pass(&mut self, seconds: u64) -> Vec<String> {
         let end = self.elapsed + Duration::from_secs(seconds);
         while let Some(due) = self.controller.next_deadline().filter(|due| *due <= self.start + end)
@@ -245,7 +246,7 @@ fn a_failed_read_fails_the_checks_and_keeps_the_findings() {
     scene.pass(1);
     let mut answer = scene.accept(None);
     scene.controller.tick(scene.now()).unwrap();
-    scene.send(read_of(Err(anyhow::anyhow!("no netlink")), &Scope::default()));
+    scene.send(read_input(Err(anyhow::anyhow!("no netlink")), &Scope::default()));
     scene.pass(0);
     assert!(matches!(answer.try_recv(), Ok(Reply::Error(why)) if why == "no netlink"));
     assert_eq!(scene.drift(), [VIP_DRIFT]);
@@ -383,7 +384,7 @@ fn an_incomplete_read_fails_the_checks_and_is_made_again_soon() {
         scene.controller.tick(scene.now()).unwrap();
         let incomplete = Incomplete { addresses: true, ..Incomplete::default() };
         let reading = Reading { network: node(&[], &[]), incomplete, ..Reading::default() };
-        scene.send(read_of(Ok(reading), &Scope::default()));
+        scene.send(read_input(Ok(reading), &Scope::default()));
         assert_eq!(scene.pass(0), NOTHING);
         assert!(scene.failed_checks() == 4 && scene.drift().is_empty());
         scene.pass(1);
@@ -416,7 +417,7 @@ fn a_read_that_never_ends_fails_the_checks_and_refuses_accepts() {
         assert!(matches!(answer.try_recv(), Ok(Reply::Error(_))));
     }
     let reading = Reading { network: node(&[], &[]), ..Reading::default() };
-    scene.send(read_of(Ok(reading), &Scope::default()));
+    scene.send(read_input(Ok(reading), &Scope::default()));
     scene.pass(0);
     assert_eq!(scene.failed_checks(), 0);
 }
@@ -486,7 +487,7 @@ fn each_half_of_a_replaced_route_keeps_its_own_actor() {
 
 fn with_internet(is_reachable: bool) -> Network {
     let mut network = node(&[], &[]);
-    let way = ResolvedRoute {
+    let resolved = ResolvedRoute {
         slot: network.all_routes().next().unwrap().slot,
         role: RouteRole::Own,
         hops: vec![PathHop { device: "wan0".into(), gateway: "192.0.2.1".parse().ok() }],
@@ -494,8 +495,11 @@ fn with_internet(is_reachable: bool) -> Network {
         source: None,
         usable: true,
     };
-    let path =
-        Path { purpose: Purpose::Internet, probe: FAR_IPV4, route: is_reachable.then_some(way) };
+    let path = Path {
+        purpose: Purpose::Internet,
+        probe: FAR_IPV4,
+        route: is_reachable.then_some(resolved),
+    };
     let key = PathKey::to(Destination::Internet("128.0.0.0/1".parse().unwrap()));
     network.paths.answers.insert(key, path);
     network
@@ -524,7 +528,7 @@ fn a_path_that_moves_between_a_reads_dumps_and_its_look_ups_names_its_actor() {
     scene.controller.note_hint(scene.now());
     scene.elapsed += Duration::from_secs(1);
     let begun = scene.controller.tick(scene.now()).unwrap();
-    // Past `debounce.max`, so that the read counts though a change ran into it.
+    // This is past `debounce.max`, so the read is used even though a change runs into it.
     scene.elapsed += Duration::from_secs(2);
     scene.announce("ip", Verb::Delete, Item::Route(route("0.0.0.0/0", "192.0.2.1", WAN)), 0);
     scene.kernel = with_internet(false);
