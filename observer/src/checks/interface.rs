@@ -11,12 +11,14 @@ use crate::model::network::Network;
 
 /// Describes one check.
 pub struct CheckType {
-    /// The kind of its findings. An alert selects them by the `kind` of `netdrift_kernel_findings`.
+    /// The kind of the check's findings. An alert selects them by the `kind` label of
+    /// `netdrift_kernel_findings`.
     pub kind: &'static str,
-    /// The last line of `status` when one of its findings is the worst.
+    /// The advice that ends `netdrift status` when the worst finding is from this check.
     pub next_step: &'static str,
     /// Makes the check. The daemon calls this before it drops its capabilities, so a check can open
-    /// what it may not open later. It must start no thread, which would keep them.
+    /// what it may not open later. It must not start a thread, because that thread would keep the
+    /// capabilities.
     pub open: fn() -> Box<dyn Check>,
 }
 
@@ -26,22 +28,23 @@ impl CheckType {
     }
 }
 
-/// Looks for one kind of fault. It runs on the reader's thread, with no capabilities, at every read.
+/// Looks for one kind of fault. A check runs at every read, on the reader's thread and with no
+/// capabilities.
 pub trait Check: Send {
-    /// Gives the daemon something that starts a read when the answer may have changed. It is called
+    /// Returns a waker that starts a read when the check's result may have changed. This is called
     /// once, before the capabilities are dropped.
     fn waker(&mut self) -> Option<Box<dyn Waker>> {
         None
     }
 
-    /// Returns all that is wrong now. After an error the last findings stand, and the source
-    /// `kernel` shows as failed.
+    /// Returns every fault that the node has. After an error the check's last findings stay open,
+    /// and the source `kernel` shows as failed.
     fn run(&mut self, network: &Network, coverage: &Coverage, scope: &Scope) -> Result<Vec<Fault>>;
 }
 
-/// One thing that a check found. The daemon adds its start and its actor to make a finding.
+/// One problem that a check found. The daemon adds a start time and an actor to make a finding.
 pub struct Fault {
-    /// What it is about. With the same key at the next read, it is the same finding.
+    /// What the fault is about. A fault with the same key at the next read is the same finding.
     pub key: FindingKey,
     pub severity: Severity,
     pub subject: String,

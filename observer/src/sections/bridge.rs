@@ -45,12 +45,12 @@ impl Description for Bridge {
         change.sentence_about("Bridge support")
     }
 
-    /// The snapshot has a row of its own for this, which also says whether the module is loaded.
+    /// The snapshot has a separate row for bridges, which also says whether the module is loaded.
     fn listing(&self, _: &SectionFacts) -> Vec<String> {
         Vec::new()
     }
 
-    /// `doctor` has a check of its own for this.
+    /// `doctor` has a separate check for bridges.
     fn summary(&self, _: &SectionFacts) -> Option<String> {
         None
     }
@@ -71,8 +71,9 @@ impl Description for Bridge {
 /// Finds out whether bridges work, without creating one and without loading the module.
 #[derive(Default)]
 struct BridgeProbe {
-    /// The module index is large, and a failing ioctl runs `modprobe` each time.
-    remembered: Option<(Instant, BridgeSupport)>,
+    /// The last probe's time and result. Probing is costly: the module index is large, and a
+    /// failing ioctl runs `modprobe` each time.
+    cached: Option<(Instant, BridgeSupport)>,
 }
 
 impl BridgeProbe {
@@ -80,10 +81,10 @@ impl BridgeProbe {
         if Path::new("/sys/module/bridge").exists()
             || network.links.values().any(|link| link.is_bridge())
         {
-            self.remembered = None;
+            self.cached = None;
             return BridgeSupport::Available;
         }
-        let (_, support) = *match &mut self.remembered {
+        let (_, support) = *match &mut self.cached {
             Some(fresh) if fresh.0.elapsed() < PERIODIC_READ => fresh,
             stale => stale.insert((Instant::now(), probe_bridge())),
         };
@@ -95,7 +96,7 @@ fn probe_bridge() -> BridgeSupport {
     match module_state("bridge") {
         ModuleState::Loaded => BridgeSupport::Available,
         ModuleState::Loadable => BridgeSupport::Loadable,
-        // There is no module for the question to load, so it is safe to ask.
+        // No module exists that the ioctl could load, so it is safe to ask the driver.
         ModuleState::Unlisted if sys::bridge_driver_answers() => BridgeSupport::Available,
         ModuleState::Unlisted => BridgeSupport::Absent,
     }

@@ -20,8 +20,10 @@ use crate::model::network::section::{CNI, SectionValue};
 use crate::model::shape::Part;
 use crate::os::timed_calls::TimedCalls;
 
-/// A folder may be on a network mount that has died.
-const MAX_LISTING: Duration = Duration::from_secs(5);
+/// How long listing a folder may take. The folder may be on a network mount that has died.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
+/// The mode bits that let the owner, the group or others execute a file.
+const ANY_EXECUTE: u32 = 0o111;
 
 pub struct Cni;
 
@@ -42,12 +44,12 @@ impl Description for Cni {
         change.sentence_about(&format!("CNI plugin {plugin}"))
     }
 
-    /// The snapshot has a row of its own for the plugins.
+    /// The snapshot has a separate row for the plugins.
     fn listing(&self, _: &SectionFacts) -> Vec<String> {
         Vec::new()
     }
 
-    /// `doctor` has a check of its own for the plugins.
+    /// `doctor` has a separate check for the plugins.
     fn summary(&self, _: &SectionFacts) -> Option<String> {
         None
     }
@@ -68,7 +70,8 @@ impl Description for Cni {
 
 #[derive(Default)]
 struct CniPlugins {
-    /// By folder. While one listing hangs, no further read waits for that folder.
+    /// The listing calls of each folder. While a listing hangs, later reads of that folder fail at
+    /// once.
     listings: HashMap<String, TimedCalls>,
 }
 
@@ -80,7 +83,7 @@ impl Collector for CniPlugins {
     fn read(&mut self, folder: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
         self.listings.retain(|_, listings| listings.count_stuck() > 0);
         let listings =
-            self.listings.entry(folder.into()).or_insert(TimedCalls::new(MAX_LISTING, 1));
+            self.listings.entry(folder.into()).or_insert(TimedCalls::new(LISTING_TIMEOUT, 1));
         let path = PathBuf::from(folder);
         let plugins = listings.run(move || plugins_in(&path))??;
         Ok(plugins.into_iter().map(|name| (name, SectionValue::default())).collect())
@@ -97,14 +100,15 @@ fn plugins_in(folder: &Path) -> Result<Vec<Name>> {
             continue;
         }
         let file = unless_absent(fs::metadata(entry.path())).with_context(|| name.clone())?;
-        if file.is_some_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+        if file.is_some_and(|file| file.is_file() && file.permissions().mode() & ANY_EXECUTE != 0) {
             plugins.push(name);
         }
     }
     Ok(plugins)
 }
 
-/// Only these errors prove that nothing is there. Any other leaves it open.
+/// Turns the errors that prove a file absent into `None`. After any other error, the file may still
+/// exist.
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result.as_ref().err().and_then(Errno::from_io_error) {
         Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),

@@ -14,64 +14,68 @@ use crate::model::network::name::Name;
 use crate::model::network::section::{Section, SectionValue};
 use crate::model::pair::Pair;
 
-/// The largest number of facts that one location, such as a file or a folder, may usually hold.
+/// The default limit on the facts in one location, such as a file or a folder.
 pub const MAX_FACTS: usize = 10_000;
 
-/// The read that a collector is part of. Its network has no sections yet.
+/// What a collector knows of the read in progress. `network` has no sections yet.
 pub struct Node<'a> {
     pub network: &'a Network,
     pub coverage: &'a Coverage,
     pub scope: &'a Scope,
-    /// A write to a file that is added here starts a read. The file has to be added at every read.
+    /// A write to a file that is added to this watch starts a read. Add the file at every read.
     pub watch: &'a FileWatch,
 }
 
 /// Reads one section. It runs on the reader's thread, with no capabilities, at every read.
 pub trait Collector: Send {
-    /// Gives the daemon something that starts a read when the section may have changed. It is
-    /// called once, before the capabilities are dropped. For a file, `Node::watch` is enough.
+    /// Returns a waker that starts a read when the section may have changed. This is called once,
+    /// before the capabilities are dropped. For a file, `Node::watch` is enough.
     fn waker(&mut self) -> Option<Box<dyn Waker>> {
         None
     }
 
-    /// Where to look under this config. The baseline adopts a location the first time it is read.
+    /// The locations to read under this config. The baseline adopts a location the first time that
+    /// it is read.
     fn locations(&self, _: &Scope) -> Vec<String> {
         Vec::new()
     }
 
-    /// The largest number of facts that one location may hold. `read` may stop once it is past this.
+    /// The largest number of facts that one location may hold. `read` may stop once it has more.
     fn max_facts(&self) -> usize {
         MAX_FACTS
     }
 
-    /// Whether a location is known to be as `read` last found it, which spares reading it again.
+    /// Whether a location is known to be as `read` last found it. If so, it is not read again.
     fn is_unchanged(&mut self, _location: &str, _: &Node) -> bool {
         false
     }
 
-    /// The facts in one location, by name. An error says that they are not known, never that they
-    /// are gone.
+    /// Reads the facts in one location, by name. An error means that the facts are unknown, never
+    /// that they are gone.
     fn read(&mut self, _location: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
         Ok(Vec::new())
     }
 
-    /// Who made a fact what `read` has just found, and when. It is asked for each fact that came,
-    /// went or changed. A wrong name is worse than none, so answer only what is certain.
+    /// Who gave a fact the value that `read` has just found, and when. This is called for each fact
+    /// that was added, removed or changed. A wrong name is worse than none, so answer only what is
+    /// certain.
     fn cause(&mut self, _fact: &Name) -> Option<Cause> {
         None
     }
 
-    /// Completes the network's own links or routes, for a section whose facts are kept in those.
+    /// Adds to the network's links or routes, for a section whose facts are kept in them.
     fn complete(&mut self, _: &mut Network, _: &Coverage) -> Result<()> {
         Ok(())
     }
 }
 
-/// Reads every location. One that cannot be read keeps its facts from `last`, and the others go on.
+/// Reads every location of a section. A location that cannot be read keeps its facts from `last`,
+/// and the other locations are still read.
 pub fn collect(collector: &mut dyn Collector, node: &Node, last: &Section) -> Section {
     let (mut section, max) = (Section::default(), collector.max_facts());
     for location in collector.locations(node.scope) {
-        // After an error, the last facts may be older than the collector's last look.
+        // After an error, `last` may be older than what the collector last read, so `is_unchanged`
+        // says nothing about it.
         let can_skip = last.error.is_none()
             && last.locations.contains(&location)
             && collector.is_unchanged(&location, node);
@@ -92,11 +96,12 @@ pub fn collect(collector: &mut dyn Collector, node: &Node, last: &Section) -> Se
     section
 }
 
-/// Who last changed each fact. A read that a change ran into is dropped, so a cause has to outlive
-/// the read that found it. It stands until its fact changes again.
+/// Works out who last changed each fact. A read is dropped if a change runs into it, so a cause has
+/// to outlive the read that found it. A cause is kept until its fact changes again.
 fn causes(collector: &mut dyn Collector, sections: Pair<&Section>) -> BTreeMap<Name, Cause> {
     let Pair { old, new } = sections;
     let mut causes = old.causes.clone();
+    // The causes of removed facts are kept too, until there are too many.
     if causes.len() > new.facts.len() + collector.max_facts() {
         causes.retain(|name, _| new.facts.contains_key(name));
     }
@@ -118,7 +123,7 @@ mod tests {
     use super::*;
     use crate::model::fixture::{at, process};
 
-    /// Each location has this many facts, or fails.
+    /// A collector whose locations each have the given number of facts, or fail with `None`.
     struct Locations(Vec<(&'static str, Option<usize>)>);
 
     impl Collector for Locations {
@@ -156,8 +161,11 @@ mod tests {
         }
     }
 
-    /// One fact, with a value and the name of its writer. With no value it claims to be unchanged.
-    struct Signed(Option<&'static str>, Option<&'static str>);
+    /// A collector of one fact that knows its writer. With no `value`, it claims to be unchanged.
+    struct Signed {
+        value: Option<&'static str>,
+        writer: Option<&'static str>,
+    }
 
     impl Collector for Signed {
         fn locations(&self, _: &Scope) -> Vec<String> {
@@ -165,15 +173,15 @@ mod tests {
         }
 
         fn is_unchanged(&mut self, _: &str, _: &Node) -> bool {
-            self.0.is_none()
+            self.value.is_none()
         }
 
         fn read(&mut self, _: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
-            Ok(vec![("fact".into(), SectionValue::new(self.0.unwrap_or("read anyway")))])
+            Ok(vec![("fact".into(), SectionValue::new(self.value.unwrap_or("read anyway")))])
         }
 
         fn cause(&mut self, _: &Name) -> Option<Cause> {
-            Some(Cause { time: at(0), actor: process(self.1?) })
+            Some(Cause { time: at(0), actor: process(self.writer?) })
         }
     }
 
@@ -181,12 +189,13 @@ mod tests {
     fn a_skipped_read_keeps_the_facts_and_a_cause_stands_until_the_next_change() {
         let (network, coverage, scope, watch) = &Default::default();
         let (node, mut last) = (Node { network, coverage, scope, watch }, Section::default());
+        let signed = |value, writer| Signed { value, writer };
         for (mut collector, value, actor) in [
-            (Signed(None, None), "read anyway", None),
-            (Signed(Some("1"), Some("first")), "1", Some("first")),
-            (Signed(None, Some("bystander")), "1", Some("first")),
-            (Signed(Some("1"), Some("bystander")), "1", Some("first")),
-            (Signed(Some("2"), None), "2", None),
+            (signed(None, None), "read anyway", None),
+            (signed(Some("1"), Some("first")), "1", Some("first")),
+            (signed(None, Some("bystander")), "1", Some("first")),
+            (signed(Some("1"), Some("bystander")), "1", Some("first")),
+            (signed(Some("2"), None), "2", None),
         ] {
             last = collect(&mut collector, &node, &last);
             assert_eq!(last.facts[&"fact".into()].value.text.as_str(), value);

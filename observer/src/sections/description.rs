@@ -14,15 +14,16 @@ use crate::model::shape::Part;
 
 /// Says how a section's facts are read, compared, worded and undone.
 ///
-/// Only `name` and `open` have no default. The model calls every method but `open`, so those must
-/// do no I/O and read no clock. `fact` is always the name of one of the section's facts.
+/// Only `name` and `open` have no default. The model calls every method except `open`, so those
+/// methods must do no I/O and read no clock. A `fact` is always one of this section's facts.
 pub trait Description: Sync {
     /// The section's name. `greeting` gives the object `greeting` in the history and the metrics,
     /// and the finding kinds `greeting_added`, `greeting_removed` and `greeting_changed`.
     fn name(&self) -> &'static str;
 
     /// Makes the collector. The daemon calls this before it drops its capabilities, so a collector
-    /// can open what it may not open later. It must start no thread, which would keep them.
+    /// can open what it may not open later. It must not start a thread, because that thread would
+    /// keep the capabilities.
     fn open(&self) -> Box<dyn Collector>;
 
     // The next methods say which facts count.
@@ -37,24 +38,25 @@ pub trait Description: Sync {
         false
     }
 
-    /// The link that a fact belongs to. The fact is covered only with that link, and its coming or
-    /// going is part of the link's.
+    /// The link that a fact belongs to. The fact is covered only if that link is. When the link is
+    /// added or removed, the fact is part of that change and is not reported separately.
     fn link_of(&self, _fact: &Name) -> Option<Name> {
         None
     }
 
-    /// The facts whose value this one can take over, the widest first. A change that only follows
-    /// one of them is not reported by itself.
+    /// The facts that this fact can inherit its value from, the most general first. A change that
+    /// only follows a change of one of them is not reported separately.
     fn leaders(&self, _fact: &Name) -> Vec<Name> {
         Vec::new()
     }
 
-    /// The object of the section's facts, where those are details of the kernel's links or routes.
+    /// The object that the facts are reported under, if they are details of the kernel's links or
+    /// routes.
     fn object(&self) -> Option<Object> {
         None
     }
 
-    // The next methods say how the facts are held against the baseline.
+    // The next methods say how the facts are compared with the baseline.
 
     /// Whether a difference from the baseline is a finding.
     fn is_drift(&self, _fact: &Name, _: &Change) -> bool {
@@ -70,40 +72,42 @@ pub trait Description: Sync {
         change.action
     }
 
-    /// Whether a baseline that lacks the whole section must wait with adopting it. It must if open
-    /// drift may have changed the facts, since undoing that drift would then be a new finding.
+    /// Whether a baseline that lacks the whole section must wait before adopting it. It must wait
+    /// if open drift may have changed the facts, since undoing that drift would then be a new
+    /// finding.
     fn waits_for(&self, _: &Drift, _present: &Network) -> bool {
         false
     }
 
-    /// Whether the baseline takes a fact's present value with nobody accepting it.
+    /// Whether the baseline adopts a fact's present value without an `accept`.
     fn joins_baseline(&self, fact: &Candidate, _: &Drift) -> bool {
         fact.is_newly_read
     }
 
-    /// The paths whose destinations come from this section, so that its drift can explain theirs.
+    /// The purpose of the paths whose destinations come from this section. Drift in the section can
+    /// explain a change of those paths.
     fn gives_destinations(&self) -> Option<Purpose> {
         None
     }
 
-    /// Whether this value takes IPv6 addresses or advertised routes away.
+    /// Whether this value makes the kernel drop IPv6 addresses or advertised routes.
     fn holds_ipv6_back(&self, _fact: &Name, _value: &str) -> bool {
         false
     }
 
     // The next methods put the facts into words.
 
-    /// The subject of a finding about the fact, which `accept` matches its patterns with.
+    /// The subject of a finding about the fact. The patterns of `accept` are matched against it.
     fn subject(&self, fact: &Name) -> String {
         fact.to_string()
     }
 
-    /// A fact with its value, as the history has it.
+    /// The text of a fact and its value in the history.
     fn text(&self, fact: &Name, value: &str) -> String {
         if value.is_empty() { fact.to_string() } else { format!("{fact} {value}") }
     }
 
-    /// Whether `log` writes a changed fact's name once, and not with each of its two values.
+    /// Whether `netdrift log` writes a changed fact's name only once, instead of with both values.
     fn has_long_names(&self) -> bool {
         false
     }
@@ -130,7 +134,7 @@ pub trait Description: Sync {
 
     // The next methods say how the section is compared across a fleet.
 
-    /// The part of the node's shape that holds the section. With `None` it adds no lines.
+    /// The part of the node's shape that holds the section. With `None`, `shape` is not called.
     fn shape_part(&self) -> Option<Part> {
         Some(self.name().into())
     }
@@ -148,13 +152,13 @@ pub trait Description: Sync {
         None
     }
 
-    /// Why the script leaves a fact as it is.
+    /// The reason that the undo script gives for leaving a fact as it is.
     fn why_no_undo(&self, _: &Change) -> Option<String> {
         None
     }
 }
 
-/// Stands for a section that this release does not have. It is in no list, so it is never read.
+/// Stands for a section that this release does not have. It is not in `ALL`, so it is never read.
 pub(super) struct Unknown;
 
 impl Description for Unknown {

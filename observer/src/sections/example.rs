@@ -54,7 +54,7 @@ impl Description for Greetings {
 
 #[derive(Default)]
 struct GreetingFile {
-    /// The file as it was just before it was last read.
+    /// The file's stamp from just before it was last read.
     stamp: Option<FileStamp>,
     writers: HashMap<Name, Name>,
 }
@@ -114,12 +114,12 @@ mod tests {
         };
         fs::write(file(), "en hello author\n").unwrap();
 
-        // It can be switched off.
+        // The section can be switched off.
         let before = start("'greeting'").status();
         assert_eq!(before["snapshot"]["sections"]["greeting"], json!(null));
         assert_eq!(stored(), json!(null));
 
-        // A baseline that lacks it adopts it, with no drift.
+        // A baseline that lacks the section adopts it, with no drift.
         let daemon = start("");
         let status = daemon.status();
         assert_eq!(status["findings"], json!([]));
@@ -146,11 +146,11 @@ mod tests {
         assert!(daemon.series("netdrift_section_info", "greeting").contains(&fingerprint));
         daemon.series("netdrift_finding_info", r#"kind="greeting_changed""#);
 
-        // It is a part of the shape that the fleet's rules compare.
+        // The section is a part of the shape that the fleet's rules compare.
         assert_ne!(shape(&daemon), usual_shape);
         daemon.series("netdrift_shape_fact_info", r#"fact="en goodbye""#);
 
-        // Its undo works.
+        // The section's undo command works.
         let script: Vec<String> = serde_json::from_value(changed["undo"].clone()).unwrap();
         assert_eq!(script.len(), 2, "{script:?}");
         assert!(Command::new("sh").args(["-ec", &script[1]]).status().unwrap().success());

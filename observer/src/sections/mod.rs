@@ -1,7 +1,7 @@
 //! The sections: every kind of fact other than links, addresses, default routes and rules.
 //!
 //! A section is one file here, with a `Description` that says how its facts are treated and a
-//! `Collector` that reads them. `example.rs` is a whole one.
+//! `Collector` that reads them. `example.rs` is a complete section to copy.
 
 mod bridge;
 mod cni;
@@ -17,7 +17,7 @@ mod example;
 
 pub use self::description::Description;
 
-/// Every section. A new one is one line here.
+/// Every section. To add a section, add one line here.
 pub const ALL: &[&dyn Description] = &[
     &bridge::Bridge,
     &cni::Cni,
@@ -30,7 +30,7 @@ pub const ALL: &[&dyn Description] = &[
 ];
 
 /// The description of the section with this name. A stored file or a saved snapshot can hold a
-/// section of a later release, which gets the defaults.
+/// section of a later release, and such a section gets the default description.
 pub fn describe(name: &str) -> &'static dyn Description {
     ALL.iter().copied().find(|section| section.name() == name).unwrap_or(&description::Unknown)
 }

@@ -40,6 +40,7 @@ impl Description for Routes {
 }
 
 impl Collector for Routes {
+    /// Adds nothing, and only reports if the read left routes out because there were too many.
     fn complete(&mut self, network: &mut Network, _: &Coverage) -> Result<()> {
         ensure!(
             network.held_routes < HeldRoutes::Subnets,

@@ -1,6 +1,7 @@
 //! The `settings` section: what is particular to each kind of link, such as a VLAN's id.
 //!
-//! Its facts are made from the network's links. Only speed and duplex need a question of their own.
+//! Its facts are made from the network's links. Only speed and duplex need a separate request,
+//! which goes to ethtool.
 
 use anyhow::Result;
 

@@ -27,15 +27,18 @@ use crate::model::owners;
 use crate::model::pair::Pair;
 
 const ROOT: &str = "/proc/sys";
-/// Each pattern of `watch.sysctls` is a location too, so that a bad one holds no other key back.
-const USUAL: &str = "the usual keys";
-/// Room for a link for every VLAN id.
-const MAX_USUAL: usize = 60_000;
+/// The location of the keys that are always read. Each pattern of `watch.sysctls` is a separate
+/// location, so that a bad pattern does not affect the other keys.
+const USUAL_LOCATION: &str = "the usual keys";
+/// The limit on the usual keys. It leaves room for the keys of one link for every VLAN id.
+const MAX_USUAL_KEYS: usize = 60_000;
+const OTHERS_READ: u32 = 0o004;
+const OWNER_WRITE: u32 = 0o200;
 
 pub struct Sysctls;
 
-/// The undo has no command here. A write to one key changes others, and can take addresses and
-/// routes away, so `model/undo/sysctls.rs` plans the writes together with those.
+/// This section gives no undo command. A write to one key changes others, and can remove addresses
+/// and routes, so `model/undo/sysctls.rs` plans the writes together with those side effects.
 impl Description for Sysctls {
     fn name(&self) -> &'static str {
         SYSCTL
@@ -45,7 +48,8 @@ impl Description for Sysctls {
         Box::new(Self)
     }
 
-    /// A key that `watch.sysctls` spells out is never ignored.
+    /// A key is ignored if the config ignores it, or ignores a key that overwrites it. A key that
+    /// `watch.sysctls` names in full is never ignored.
     fn is_ignored(&self, fact: &Name, scope: &Scope) -> bool {
         let matches =
             |name: &str| scope.ignored_sysctls.iter().any(|pattern| pattern.matches(name));
@@ -68,7 +72,8 @@ impl Description for Sysctls {
         Sysctl::named(fact.clone()).leaders()
     }
 
-    /// A key that comes or goes with its module says nothing, unless filtering ends with it.
+    /// A key that comes or goes with its kernel module is no drift, unless bridge filtering was on
+    /// and ends with it. Nor is switching on a key that a known program needs for its workloads.
     fn is_drift(&self, fact: &Name, change: &Change) -> bool {
         match change.texts() {
             Pair { old: None, .. } => false,
@@ -86,7 +91,8 @@ impl Description for Sysctls {
             Some(accepted) => {
                 accepted == "0" && fact.value != "0" && owners::switches_on(fact.name)
             }
-            // Bringing IPv6 back may take another value, which must not be drift then.
+            // While drift has removed IPv6 addresses or routes, a value that blocks IPv6 is not
+            // adopted. The undo may have to write another value, which must not be drift.
             None => {
                 !(self.holds_ipv6_back(fact.name, fact.value) && drift.iter().any(removes_ipv6))
             }
@@ -115,13 +121,17 @@ impl Description for Sysctls {
         }
     }
 
-    /// Each link has a dozen keys, so only those are shown that differ from what a new link gets.
+    /// Each link has a dozen keys, so a link's key is shown only if it differs from `default`.
     fn listing(&self, facts: &SectionFacts) -> Vec<String> {
-        let says_more = |(name, value): &(&Name, &Name)| {
+        let differs_from_default = |(name, value): &(&Name, &Name)| {
             let default = self.leaders(name).pop().filter(|_| self.link_of(name).is_some());
             default.and_then(|default| facts.get(&default)) != Some(value)
         };
-        facts.iter().filter(says_more).map(|(name, value)| format!("{name} {value}")).collect()
+        facts
+            .iter()
+            .filter(differs_from_default)
+            .map(|(name, value)| format!("{name} {value}"))
+            .collect()
     }
 
     fn shape(&self, facts: &SectionFacts) -> Vec<String> {
@@ -142,8 +152,8 @@ fn removes_ipv6(change: &Change) -> bool {
         }
 }
 
-/// A key that each link has is one line, which names only the links that differ from `default`.
-/// Most keys are 0 throughout, and have none.
+/// The section's lines in the shape. A per-link key makes one line, which names only the links that
+/// differ from `default`. Most keys are 0 everywhere, and those get no line.
 fn shape_lines(facts: &SectionFacts) -> BTreeSet<String> {
     let mut lines: BTreeSet<String> = BTreeSet::new();
     let mut by_link: BTreeMap<String, BTreeMap<&str, &Name>> = BTreeMap::new();
@@ -168,28 +178,29 @@ fn shape_lines(facts: &SectionFacts) -> BTreeSet<String> {
 
 impl Collector for Sysctls {
     fn max_facts(&self) -> usize {
-        MAX_USUAL
+        MAX_USUAL_KEYS
     }
 
     fn locations(&self, scope: &Scope) -> Vec<String> {
         let watched = scope.watched_sysctls.iter().map(NamePattern::as_str);
-        std::iter::once(USUAL).chain(watched).map(str::to_owned).collect()
+        std::iter::once(USUAL_LOCATION).chain(watched).map(str::to_owned).collect()
     }
 
     fn read(&mut self, location: &str, node: &Node) -> Result<Vec<(Name, SectionValue)>> {
         let pattern =
             node.scope.watched_sysctls.iter().find(|pattern| pattern.as_str() == location);
-        let facts = pattern.map_or_else(|| usual(node), |pattern| matching(pattern, node))?;
-        // There may be no room to watch every link, so the links come last.
+        let facts = pattern
+            .map_or_else(|| read_usual_keys(node), |pattern| read_matching_keys(pattern, node))?;
+        // There may not be enough inotify watches for every link, so the links' folders sort last.
         let mut folders: BTreeMap<(bool, PathBuf), Vec<(OsString, &str)>> = BTreeMap::new();
         for (name, value) in &facts {
-            let mut file = path_of(name);
-            let last = file.file_name().unwrap_or_default().to_owned();
+            let mut file = sysctl_path(name);
+            let file_name = file.file_name().unwrap_or_default().to_owned();
             file.pop();
             folders
                 .entry((Sysctl::named(name.clone()).link.is_some(), file))
                 .or_default()
-                .push((last, value));
+                .push((file_name, value));
         }
         for ((_, folder), files) in &folders {
             node.watch.add_in(folder, files.iter().map(|(name, value)| (&**name, Some(*value))));
@@ -198,55 +209,62 @@ impl Collector for Sysctls {
     }
 }
 
-/// In a name a slash stands for a dot, and a dot for a slash.
-fn path_of(name: &str) -> PathBuf {
+/// The file of a sysctl. A dot in the name is a slash in the path, and a slash is a dot.
+fn sysctl_path(name: &str) -> PathBuf {
     Path::new(ROOT).join(name.split('.').map(|part| part.replace('/', ".")).collect::<PathBuf>())
 }
 
-fn usual(node: &Node) -> Result<Vec<(Name, String)>> {
-    // Without it every key would look like one whose module is not loaded.
-    fs::metadata(path_of("net.ipv4")).context("/proc/sys/net is not there")?;
-    let wide = ["all", "default"].into_iter().flat_map(|link| {
-        OF_EACH_LINK.into_iter().map(move |(family, last)| Sysctl::name_for(family, link, last))
+fn read_usual_keys(node: &Node) -> Result<Vec<(Name, String)>> {
+    // If /proc/sys/net were missing, every key would look as if its module were not loaded.
+    fs::metadata(sysctl_path("net.ipv4")).context("/proc/sys/net is not there")?;
+    let all_and_default = ["all", "default"].into_iter().flat_map(|link| {
+        OF_EACH_LINK
+            .into_iter()
+            .map(move |(family, last_word)| Sysctl::name_for(family, link, last_word))
     });
     let mut facts: Vec<(Name, String)> = Vec::new();
-    for name in OF_THE_NODE.into_iter().map(Name::from).chain(wide) {
-        match read_sysctl(&path_of(&name)) {
+    for name in OF_THE_NODE.into_iter().map(Name::from).chain(all_and_default) {
+        match read_sysctl(&sysctl_path(&name)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             value => facts.push((name.clone(), value.context(name)?)),
         }
     }
-    // The links' own came with their dump.
+    // Each link's values came with the dump of the links, so no file is read for them.
     for link in node.coverage.links(node.network) {
-        for ((family, last), value) in OF_EACH_LINK.into_iter().zip(link.sysctls.0) {
+        for ((family, last_word), value) in OF_EACH_LINK.into_iter().zip(link.sysctls.0) {
             facts.extend(
-                value.map(|value| (Sysctl::name_for(family, &link.name, last), value.to_string())),
+                value.map(|value| {
+                    (Sysctl::name_for(family, &link.name, last_word), value.to_string())
+                }),
             );
         }
     }
     Ok(facts)
 }
 
-fn matching(pattern: &NamePattern, node: &Node) -> Result<Vec<(Name, String)>> {
+/// Reads the keys that match a pattern of `watch.sysctls`, except those of uncovered links.
+fn read_matching_keys(pattern: &NamePattern, node: &Node) -> Result<Vec<(Name, String)>> {
     let words = pattern.as_str().split('.');
     let fixed: Vec<&str> = words.take_while(|word| !word.contains(['*', '?', '['])).collect();
     let mut facts: Vec<(Name, String)> = Vec::new();
     let start = fixed.join(".");
-    let mut waiting: Vec<(PathBuf, String)> = vec![(path_of(&start), start)];
-    while let Some((path, name)) = waiting.pop() {
-        let of_link = Sysctl::named(Name::from_escaped(format!("{name}.any"))).link;
-        let covered = of_link.is_none_or(|link| node.coverage.has_device(&link));
-        let Some(kind) = fs::metadata(&path).ok().filter(|_| covered) else {
+    let mut to_visit: Vec<(PathBuf, String)> = vec![(sysctl_path(&start), start)];
+    while let Some((path, name)) = to_visit.pop() {
+        let link = Sysctl::named(Name::from_escaped(format!("{name}.any"))).link;
+        let covered = link.is_none_or(|link| node.coverage.has_device(&link));
+        let Some(metadata) = fs::metadata(&path).ok().filter(|_| covered) else {
             continue;
         };
-        if kind.is_dir() {
+        if metadata.is_dir() {
             for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
-                waiting.push((entry.path(), format!("{name}.{}", word_of(&entry.file_name()))));
+                to_visit
+                    .push((entry.path(), format!("{name}.{}", name_component(&entry.file_name()))));
             }
         } else if pattern.matches(&name) {
-            let (mode, is_spelt_out) = (kind.permissions().mode(), pattern.as_str() == name);
-            // What only root may read is a secret, and what nobody may write is a counter.
-            let (is_public, is_setting) = (mode & 0o004 != 0, mode & 0o200 != 0);
+            let (mode, is_spelt_out) = (metadata.permissions().mode(), pattern.as_str() == name);
+            // A key that only root may read is a secret, and a key that nobody may write is a
+            // counter.
+            let (is_public, is_setting) = (mode & OTHERS_READ != 0, mode & OWNER_WRITE != 0);
             ensure!(
                 is_public || !is_spelt_out,
                 "only root may read it, and secrets are never recorded"
@@ -261,6 +279,6 @@ fn matching(pattern: &NamePattern, node: &Node) -> Result<Vec<(Name, String)>> {
     Ok(facts)
 }
 
-fn word_of(file_name: &OsStr) -> String {
+fn name_component(file_name: &OsStr) -> String {
     Name::from_bytes(file_name.as_bytes()).replace('.', "/")
 }

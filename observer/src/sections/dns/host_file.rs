@@ -1,4 +1,4 @@
-//! Reads a file of the host, which in a container is under a mount such as `/host`.
+//! Reads the host's files. In a container they are under a mount such as `/host`.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
@@ -12,66 +12,69 @@ use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 use crate::kernel::file_watch::FileWatch;
 
 const MAX_BYTES: u64 = 64 * 1024;
-const MAX_LINKS: usize = 16;
+const MAX_SYMLINKS: usize = 16;
 
 pub(super) struct HostFiles<'a> {
-    /// Where the host's `/` is.
+    /// Where the host's `/` is mounted.
     root: PathBuf,
+    /// The file's usual path on a host, such as `/etc/resolv.conf`.
     usual: &'a Path,
     watch: &'a FileWatch,
 }
 
 impl<'a> HostFiles<'a> {
-    /// `/host/etc/resolv.conf` is the `usual` file of a host that is mounted at `/host`.
-    pub(super) fn around(file: &Path, usual: &'a Path, watch: &'a FileWatch) -> Self {
+    /// Infers the host's root from `file`. For example, `/host/etc/resolv.conf` is the `usual` file
+    /// of a host that is mounted at `/host`.
+    pub(super) fn for_file(file: &Path, usual: &'a Path, watch: &'a FileWatch) -> Self {
         let is_root = |root: &&Path| root.join(relative(usual)) == file;
         let root = file.ancestors().find(is_root).unwrap_or(Path::new("/")).to_owned();
         Self { root, usual, watch }
     }
 
-    /// For the file that the config names. `None` if it is not there.
-    pub(super) fn read_own(&self, file: &Path) -> Result<Option<String>> {
+    /// Reads the file that the config names. Returns `None` if it does not exist.
+    pub(super) fn read_configured(&self, file: &Path) -> Result<Option<String>> {
         ensure!(
-            file != self.usual || !is_a_runtimes_copy(file),
+            file != self.usual || !is_container_copy(file),
             "it is a container's own copy; mount the host's /etc at /host/etc and set \
              watch.resolv_conf = \"/host/etc/resolv.conf\", or add \"dns\" to ignore.sections"
         );
         self.follow(file.to_owned())
     }
 
-    /// For a path as the host knows it.
+    /// Reads a file by the path that it has on the host. Returns `None` if it does not exist.
     pub(super) fn read(&self, file: &Path) -> Result<Option<String>> {
-        self.follow(self.mounted(file))
+        self.follow(self.under_root(file))
     }
 
-    fn mounted(&self, file: &Path) -> PathBuf {
+    fn under_root(&self, file: &Path) -> PathBuf {
         match file.starts_with(&self.root) {
             true => file.to_owned(),
             false => self.root.join(relative(file)),
         }
     }
 
-    /// Each link on the way can be replaced, so each is watched.
+    /// Reads a file, resolving symlinks inside the host's root. Any of the symlinks can be
+    /// replaced, so each is watched.
     fn follow(&self, mut file: PathBuf) -> Result<Option<String>> {
-        for _ in 0..MAX_LINKS {
+        for _ in 0..MAX_SYMLINKS {
             self.watch.add(&file);
             file = match fs::read_link(&file) {
-                Ok(target) if target.is_absolute() => self.mounted(&target),
-                Ok(target) => beside(&file, &target),
+                Ok(target) if target.is_absolute() => self.under_root(&target),
+                Ok(target) => resolve_relative(&file, &target),
                 Err(_) => return self.content(&file),
             };
         }
-        bail!("it leads through more than {MAX_LINKS} links")
+        bail!("it leads through more than {MAX_SYMLINKS} links")
     }
 
     fn content(&self, path: &Path) -> Result<Option<String>> {
-        // Opening a pipe would wait for a writer.
+        // Without `O_NONBLOCK`, opening a pipe would wait for a writer.
         let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let folder = path.parent().unwrap_or(path);
-                let is_in_sight = self.root == Path::new("/") || folder.exists();
+                let is_visible = self.root == Path::new("/") || folder.exists();
                 ensure!(
-                    is_in_sight,
+                    is_visible,
                     "it leads to the host's {}, which is not mounted",
                     folder.display()
                 );
@@ -92,8 +95,9 @@ fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
-/// Resolves `..` in the text, since a mount of `/etc` alone has no parent on the host.
-fn beside(link: &Path, target: &Path) -> PathBuf {
+/// The path that a relative symlink leads to. `..` is resolved as text, since a mount of `/etc`
+/// alone does not have the host's parent folder above it.
+fn resolve_relative(link: &Path, target: &Path) -> PathBuf {
     let mut path = link.parent().unwrap_or(link).to_owned();
     for part in target.components() {
         match part {
@@ -109,11 +113,13 @@ fn is_mount_point(path: &Path) -> bool {
     status.is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
-/// Runtimes mount their copy over the file. So does `ip netns exec`, with the namespace's real one.
-fn is_a_runtimes_copy(file: &Path) -> bool {
-    let is_of_netns = || {
-        let mut mounts = Process::myself().and_then(|own| own.mountinfo()).into_iter().flatten();
+/// Whether a container runtime has mounted its copy over the file. `ip netns exec` also mounts a
+/// file there, but that is the namespace's real one.
+fn is_container_copy(file: &Path) -> bool {
+    let is_from_netns = || {
+        let mut mounts =
+            Process::myself().and_then(|process| process.mountinfo()).into_iter().flatten();
         mounts.any(|mount| mount.mount_point == file && mount.root.contains("/netns/"))
     };
-    is_mount_point(file) && !is_of_netns()
+    is_mount_point(file) && !is_from_netns()
 }

@@ -1,4 +1,6 @@
 //! The `dns` section: the name servers and search domains of `resolv.conf`.
+//!
+//! `host_file` finds and reads the host's file, even from a container, and `resolv_conf` parses it.
 
 mod host_file;
 mod resolv_conf;
@@ -30,8 +32,8 @@ use crate::os::timed_calls::TimedCalls;
 const USUAL_FILE: &str = "/etc/resolv.conf";
 /// Where systemd-resolved lists the servers that its stub asks.
 const UPSTREAM_FILE: &str = "/run/systemd/resolve/resolv.conf";
-/// The file may be on a network mount that has died.
-const MAX_READ: Duration = Duration::from_secs(5);
+/// How long reading the files may take. They may be on a network mount that has died.
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Dns;
 
@@ -41,10 +43,11 @@ impl Description for Dns {
     }
 
     fn open(&self) -> Box<dyn Collector> {
-        Box::new(ResolverFiles(TimedCalls::new(MAX_READ, 1)))
+        Box::new(ResolverFiles(TimedCalls::new(READ_TIMEOUT, 1)))
     }
 
-    /// Name servers come and go with a lease.
+    /// Name servers come and go with a DHCP lease. So the section waits if the drift adds a leased
+    /// address, or removes or changes an address while there is no name server.
     fn waits_for(&self, drift: &Drift, present: &Network) -> bool {
         let leased = present.addresses.values().filter(|address| address.valid_for.is_some());
         let leased: HashSet<IpNet> = leased.map(|address| address.id.cidr).collect();
@@ -83,7 +86,8 @@ impl Collector for ResolverFiles {
 
     fn read(&mut self, file: &str, node: &Node) -> Result<Vec<(Name, SectionValue)>> {
         let (file, watch) = (file.to_owned(), node.watch.clone());
-        let ResolvConf { servers, search } = self.0.run(move || resolver(&file, &watch))??;
+        let ResolvConf { servers, search } =
+            self.0.run(move || read_resolv_conf(&file, &watch))??;
         let value = |words: Vec<String>| match words.is_empty() {
             true => SectionValue::new("none"),
             false => SectionValue::new(&words.join(" ")),
@@ -92,14 +96,15 @@ impl Collector for ResolverFiles {
     }
 }
 
-fn resolver(file: &str, watch: &FileWatch) -> Result<ResolvConf> {
+/// Reads `resolv.conf`, and replaces systemd-resolved's stub with the servers behind it.
+fn read_resolv_conf(file: &str, watch: &FileWatch) -> Result<ResolvConf> {
     let file = &std::path::absolute(file)?;
-    let host = HostFiles::around(file, Path::new(USUAL_FILE), watch);
-    let mut own = ResolvConf::parse(&host.read_own(file)?.unwrap_or_default());
-    if own.uses_stub()
+    let host = HostFiles::for_file(file, Path::new(USUAL_FILE), watch);
+    let mut parsed = ResolvConf::parse(&host.read_configured(file)?.unwrap_or_default());
+    if parsed.uses_stub()
         && let Some(upstream) = host.read(Path::new(UPSTREAM_FILE))?
     {
-        own.replace_stub(ResolvConf::parse(&upstream));
+        parsed.replace_stub(ResolvConf::parse(&upstream));
     }
-    Ok(own)
+    Ok(parsed)
 }

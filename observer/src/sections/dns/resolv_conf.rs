@@ -1,8 +1,8 @@
-//! What a `resolv.conf` says, without its comments and options.
+//! Parses the name servers and search domains of a `resolv.conf`. Options are left out.
 
 use std::net::IpAddr;
 
-/// systemd-resolved's stub, and its proxy.
+/// The addresses of systemd-resolved's stub resolver and of its proxy.
 const STUBS: [&str; 2] = ["127.0.0.53", "127.0.0.54"];
 
 #[derive(Debug, Default, PartialEq)]
@@ -17,8 +17,10 @@ impl ResolvConf {
         for line in text.lines() {
             let mut words = line.split(['#', ';']).next().unwrap_or_default().split_whitespace();
             match words.next() {
-                Some("nameserver") => parsed.servers.extend(words.next().and_then(server)),
-                // Of these two the last line counts.
+                Some("nameserver") => {
+                    parsed.servers.extend(words.next().and_then(normalize_server))
+                }
+                // `search` and `domain` replace each other, so the last such line counts.
                 Some("search" | "domain") => {
                     let domains = words.map(|domain| domain.trim_end_matches('.').to_lowercase());
                     parsed.search = domains.filter(|domain| !domain.is_empty()).collect();
@@ -33,7 +35,8 @@ impl ResolvConf {
         self.servers.iter().any(|server| STUBS.contains(&server.as_str()))
     }
 
-    /// resolved lists its links' servers and domains in an order that changes with each start.
+    /// Replaces the stub with the `upstream` servers. These and the search domains are sorted,
+    /// since systemd-resolved lists them in an order that changes with each start.
     pub(super) fn replace_stub(&mut self, mut upstream: Self) {
         upstream.servers.sort();
         self.search.sort();
@@ -45,8 +48,9 @@ impl ResolvConf {
     }
 }
 
-/// In one spelling. The resolver skips what is no address.
-fn server(word: &str) -> Option<String> {
+/// Writes a server's address in its canonical form. Returns `None` for a word that is not an
+/// address, which the resolver skips too.
+fn normalize_server(word: &str) -> Option<String> {
     let (address, link) = word.split_at(word.find('%').unwrap_or(word.len()));
     Some(format!("{}{link}", address.parse::<IpAddr>().ok()?))
 }
