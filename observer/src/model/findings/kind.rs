@@ -1,4 +1,4 @@
-//! How findings are classed: by what found them, by kind and by severity.
+//! How findings are classified: by source, by kind and by severity.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::model::network::name::Name;
 use crate::model::words::words;
 
 words! {
-    /// What the network was held against.
+    /// What the network was compared with to produce a finding.
     Source {
         Baseline = "baseline",
         Config = "config",
@@ -39,7 +39,7 @@ impl Severity {
     }
 }
 
-/// What sort of problem a finding is. `docs/findings.md` lists the words, which scripts rely on.
+/// What sort of problem a finding is. `docs/findings.md` lists the names, which scripts rely on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FindingKind {
     /// A difference from the baseline, such as `link_added` or `path_changed`.
@@ -55,7 +55,8 @@ pub enum FindingKind {
     Declared(Name),
 }
 
-const WORDS: [(FindingKind, &str); 7] = [
+/// The kinds that carry no data, with their names.
+const FIXED_KINDS: [(FindingKind, &str); 7] = [
     (FindingKind::BaselineUnreadable, "baseline_unreadable"),
     (FindingKind::PathLost, "path_lost"),
     (FindingKind::PortDetached, "port_detached"),
@@ -67,7 +68,7 @@ const WORDS: [(FindingKind, &str); 7] = [
 
 impl From<&str> for FindingKind {
     fn from(word: &str) -> Self {
-        let fixed = WORDS.into_iter().find(|(_, known)| *known == word).map(|(kind, _)| kind);
+        let fixed = FIXED_KINDS.into_iter().find(|(_, known)| *known == word).map(|(kind, _)| kind);
         let drift = || {
             let (object, action) = word.rsplit_once('_')?;
             Some(Self::Drift(object.into(), Action::from_word(action)?))
@@ -81,7 +82,7 @@ impl fmt::Display for FindingKind {
         match self {
             Self::Drift(object, action) => write!(f, "{object}_{action}"),
             Self::Declared(word) => f.write_str(word),
-            fixed => WORDS
+            fixed => FIXED_KINDS
                 .iter()
                 .filter(|(kind, _)| kind == fixed)
                 .try_for_each(|(_, word)| f.write_str(word)),
@@ -115,7 +116,7 @@ mod tests {
             ),
             (FindingKind::Declared("of_a_later_release".into()), "of_a_later_release"),
         ];
-        for (kind, word) in WORDS.into_iter().chain(others) {
+        for (kind, word) in FIXED_KINDS.into_iter().chain(others) {
             assert_eq!(kind.to_string(), word);
             assert_eq!(FindingKind::from(word), kind);
         }

@@ -1,4 +1,6 @@
-//! What is wrong, since when, and who did it.
+//! Findings: what is wrong, since when, and who did it.
+//!
+//! `kind` classifies findings, and `results` keeps each source's open findings between reads.
 
 pub mod kind;
 pub mod results;
@@ -19,6 +21,7 @@ use crate::model::facts::key::Key;
 use crate::model::network::BridgeSupport;
 use crate::model::network::name::Name;
 
+/// One problem with the node's network. It is stored, and shown by `--json`, in this form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self")]
 pub struct Finding {
@@ -28,31 +31,36 @@ pub struct Finding {
     pub subject: String,
     pub since: Timestamp,
     pub actor: Actor,
-    /// Says what to do.
+    /// Says what is wrong and what to do.
     pub message: String,
-    /// With `kind`, its identity. `None` in findings that release 0.1.0 stored.
+    /// What the finding is about. With `kind`, this identifies it. A stored finding may have no
+    /// key, and then gets one at the next check.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<FindingKey>,
     /// What was found. When this changes, the finding gets a new actor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values: Option<Observed>,
-    /// These two are `values` in words, as in the history.
+    /// The old side of `values` as text, worded as in the history.
     #[serde(default)]
     pub old: Option<String>,
+    /// The new side of `values` as text, worded as in the history.
     #[serde(default)]
     pub value: Option<String>,
-    /// When it got its present values, if that was after it opened.
+    /// When the finding got its present `values`, if that was after it opened.
     #[serde(default)]
     pub changed: Option<Timestamp>,
-    /// The time of the last change that the same read found, if that was another's.
+    /// The time of the latest finding that opened or changed in the same read, if that differs from
+    /// this finding's time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_with: Option<Timestamp>,
-    /// The commands that reverse it, or comments that say why none does. Only a status has them.
+    /// The commands that reverse the finding, or comments that say why none can. They are filled in
+    /// only for a status.
     #[serde(default)]
     pub undo: Vec<String>,
 }
 
-// `remote = "Self"` makes the derived code two plain functions, so that reading can do one more step.
+// `remote = "Self"` turns the derived code into two plain functions. That lets `deserialize` add a
+// step, which restores the values' types from the key.
 impl Serialize for Finding {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Self::serialize(self, serializer)
@@ -75,8 +83,9 @@ impl<'de> Deserialize<'de> for Finding {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FindingKey {
+    /// The node as a whole.
     Node,
-    /// One that the config or a scheduler declares.
+    /// A network that the config or a scheduler declares.
     Network {
         name: String,
     },
@@ -88,7 +97,7 @@ pub enum FindingKey {
         device: Name,
         address: IpAddr,
     },
-    /// The same, where the record names no device.
+    /// An address in a scheduler's record that names no device.
     NodeAddress {
         address: IpAddr,
     },
@@ -99,6 +108,7 @@ pub enum FindingKey {
     Fact(Key),
 }
 
+/// The values that a finding reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Observed {
@@ -106,13 +116,14 @@ pub enum Observed {
     Drift(Values),
     Obstacle(Obstacle),
     Bridge(BridgeSupport),
-    /// Those whose coming or going caused it.
+    /// The addresses whose addition or removal caused the finding.
     Addresses(Vec<IpAddr>),
-    /// Those that one change moved, the worst first.
+    /// The paths that one change moved, the worst first.
     Paths {
         moved: Vec<MovedPath>,
         omitted: usize,
     },
+    /// The ports that lost their bridge.
     Ports(Vec<Name>),
 }
 
@@ -149,6 +160,7 @@ impl Finding {
         }
     }
 
+    /// Sets the finding's key and values, and the text of those values.
     pub fn about(self, key: FindingKey, values: Option<Observed>) -> Self {
         let finding = Self { key: Some(key), values, ..self };
         let (old, value) = match finding.change() {
@@ -158,7 +170,7 @@ impl Finding {
         Self { old, value, ..finding }
     }
 
-    /// What `subject` was and is, in as few words as will do beside it.
+    /// The old and the new value as short texts, to be shown beside `subject`.
     pub fn old_and_new(&self) -> Option<(String, String)> {
         if let Some(Observed::Paths { moved, .. }) = &self.values {
             return moved.first().map(|worst| (worst.old.way.clone(), worst.new.way.clone()));
@@ -171,11 +183,12 @@ impl Finding {
         self.changed.unwrap_or(self.since)
     }
 
-    /// Equal for the findings that one read opened or changed.
+    /// A time that is equal for all findings that one read opened or changed, to group them by.
     pub fn change_time(&self) -> Timestamp {
         self.found_with.unwrap_or(self.time())
     }
 
+    /// The path that the finding is about, if it is about one.
     pub fn path(&self) -> Option<PathKey> {
         match self.key {
             Some(FindingKey::Fact(Key::Path(key))) => Some(key),
@@ -183,21 +196,24 @@ impl Finding {
         }
     }
 
+    /// Whether a change of the network caused the finding. That holds for all drift except an
+    /// unreadable baseline.
     pub fn is_from_a_change(&self) -> bool {
         self.is_drift() && self.key != Some(FindingKey::Node)
     }
 
-    /// Somebody made every difference from the baseline. Other findings may have no cause but a lack.
+    /// Whether an actor should be shown, even an unknown one. Somebody made every difference from
+    /// the baseline, but another finding may only mean that something was never there.
     pub fn has_actor(&self) -> bool {
         self.actor.kind != ActorKind::Unknown || self.is_from_a_change()
     }
 
-    /// Whether `accept` can clear it.
+    /// Whether `accept` can clear the finding.
     pub fn is_drift(&self) -> bool {
         matches!(self.source, Source::Baseline | Source::Path)
     }
 
-    /// For a difference from the baseline.
+    /// The finding as a change of one fact, if it is a fact's difference from the baseline.
     pub fn change(&self) -> Option<Change> {
         match (&self.key, &self.values) {
             (Some(FindingKey::Fact(key)), Some(Observed::Drift(values))) => {

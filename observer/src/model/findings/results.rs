@@ -1,4 +1,4 @@
-//! The open findings of each source, and whether its check could be made.
+//! The open findings of each source, and whether that source could be checked.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -15,11 +15,11 @@ words! {
 /// The outcome of comparing the network with one source.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Check {
-    /// The worst first, and no more than the limit.
+    /// The open findings, the worst first, up to `Limit::Findings`.
     pub findings: Vec<Finding>,
-    /// Counts those past the limit too.
+    /// The number of open findings of each severity, including those past the limit.
     pub open: BTreeMap<Severity, usize>,
-    /// Why it could not be made. The findings are then those of the last that could.
+    /// Why the check failed. `findings` is then from the last check that succeeded.
     pub error: Option<String>,
 }
 
@@ -29,26 +29,28 @@ impl Check {
     }
 }
 
+/// The latest outcome for each source.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checks(BTreeMap<Source, Check>);
 
 impl Checks {
-    /// Findings from before a restart. They stand until their check has been made again.
+    /// Restores the findings from before a restart. They stay open, and their source shows as
+    /// failed, until it has been checked again.
     pub fn restore(findings: Vec<Finding>) -> Self {
         let mut checks = Self::default();
         for source in Source::ALL {
-            let own: Vec<Finding> =
+            let stored: Vec<Finding> =
                 findings.iter().filter(|finding| finding.source == *source).cloned().collect();
-            if !own.is_empty() {
-                checks.succeed(*source, own);
+            if !stored.is_empty() {
+                checks.succeed(*source, stored);
                 checks.fail(*source, "not checked since netdrift started".into());
             }
         }
         checks
     }
 
-    /// Replaces a source's findings. Those that were open already keep their start and actor.
-    /// Returns whether any of the listed findings is new.
+    /// Replaces a source's findings. A finding that was already open keeps its start, and also its
+    /// actor unless its values changed. Returns whether any finding within the limit is new.
     pub fn succeed(&mut self, source: Source, mut findings: Vec<Finding>) -> bool {
         let check = self.0.entry(source).or_default();
         let earlier: HashMap<Identity, &Finding> =
@@ -57,27 +59,27 @@ impl Checks {
         findings.sort_by_key(|finding| finding.severity);
         let mut seen: HashSet<Identity> = HashSet::new();
         findings.retain(|finding| seen.insert(Identity::new(finding)));
-        let (mut any_new, mut fresh): (bool, Vec<&mut Finding>) = Default::default();
-        for (number, finding) in findings.iter_mut().enumerate() {
+        let (mut any_new, mut opened_or_changed): (bool, Vec<&mut Finding>) = Default::default();
+        for (index, finding) in findings.iter_mut().enumerate() {
             *open.entry(finding.severity).or_default() += 1;
             let same = earlier.get(&Identity::new(finding));
             if let Some(earlier) = same.or_else(|| earlier.get(&Identity::keyless(finding))) {
                 let time = std::mem::replace(&mut finding.since, earlier.since);
-                if found_the_same(earlier, finding) {
+                if has_same_values(earlier, finding) {
                     finding.actor = earlier.actor.clone();
                     (finding.changed, finding.found_with) = (earlier.changed, earlier.found_with);
                     continue;
                 }
                 finding.changed = Some(time).filter(|time| *time != earlier.since);
             } else {
-                any_new |= number < Limit::Findings.maximum();
+                any_new |= index < Limit::Findings.maximum();
             }
-            if number < Limit::Findings.maximum() {
-                fresh.push(finding);
+            if index < Limit::Findings.maximum() {
+                opened_or_changed.push(finding);
             }
         }
-        let latest = fresh.iter().map(|finding| finding.time()).max();
-        for finding in fresh {
+        let latest = opened_or_changed.iter().map(|finding| finding.time()).max();
+        for finding in opened_or_changed {
             finding.found_with = latest.filter(|latest| *latest != finding.time());
         }
         findings.truncate(Limit::Findings.maximum());
@@ -85,16 +87,18 @@ impl Checks {
         any_new
     }
 
+    /// Marks a source's check as failed. Its findings stay open.
     pub fn fail(&mut self, source: Source, error: String) {
         self.0.entry(source).or_default().error = Some(error);
     }
 
-    /// For a source that is no longer configured.
+    /// Drops the check of a source that is switched off.
     pub fn remove(&mut self, source: Source) {
         self.0.remove(&source);
     }
 
-    /// Drops the checks of schedulers that are not configured. A new one fails until it reports.
+    /// Drops the checks of schedulers that are not configured. A newly configured scheduler's check
+    /// shows as failed until its first report.
     pub fn keep_schedulers(&mut self, configured: &[Source]) {
         self.0.retain(|source, _| Source::OF_READS.contains(source) || configured.contains(source));
         for source in configured {
@@ -112,7 +116,7 @@ impl Checks {
         self.0.iter().map(|(source, check)| (*source, check))
     }
 
-    /// Of all sources, the worst first.
+    /// The findings of all sources, the worst first.
     pub fn findings(&self) -> Vec<&Finding> {
         let mut findings: Vec<&Finding> =
             self.0.values().flat_map(|check| &check.findings).collect();
@@ -124,14 +128,14 @@ impl Checks {
         self.get(source).map_or(&[], |check| &check.findings)
     }
 
-    /// The open findings that `accept` can clear, those past the limit too.
+    /// The number of open findings that `accept` can clear, including those past the limit.
     pub fn count_drift(&self) -> usize {
         let checks =
             [Source::Baseline, Source::Path].into_iter().filter_map(|source| self.get(source));
         checks.map(Check::count_open).sum()
     }
 
-    /// Those past the limit too.
+    /// The number of open findings, including those past the limit.
     pub fn count_open(&self) -> usize {
         self.0.values().map(Check::count_open).sum()
     }
@@ -141,11 +145,11 @@ impl Checks {
         findings.map(|finding| &mut finding.actor)
     }
 
-    /// What opened, got other values or closed since `earlier`.
+    /// The findings that opened, changed their values or closed since `earlier`.
     pub fn events_since(&self, earlier: &Self) -> Vec<(FindingEvent, Finding)> {
         let mut events: Vec<(FindingEvent, Finding)> = Vec::new();
         for source in Source::ALL {
-            let [before, now] = [earlier, self].map(|checks| checks.findings_of(*source));
+            let (before, now) = (earlier.findings_of(*source), self.findings_of(*source));
             if before == now {
                 continue;
             }
@@ -155,7 +159,7 @@ impl Checks {
                 let same = open.remove(&Identity::new(finding));
                 let event = match same.or_else(|| open.remove(&Identity::keyless(finding))) {
                     None => FindingEvent::Opened,
-                    Some(same) if found_the_same(same, finding) => continue,
+                    Some(same) if has_same_values(same, finding) => continue,
                     Some(_) => FindingEvent::Changed,
                 };
                 events.push((event, finding.clone()));
@@ -166,16 +170,17 @@ impl Checks {
         events
     }
 
+    /// Whether any source has more open findings than it lists.
     pub fn past_limit(&self) -> bool {
         self.0.values().any(|check| check.count_open() > check.findings.len())
     }
 }
 
-/// A finding's kind, and what it is about.
+/// What makes two findings the same: their kind, and what they are about.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
     Keyed(FindingKind, FindingKey),
-    /// Release 0.1.0 stored findings as text alone. Each gets its key at the next check.
+    /// A stored finding that has no key is identified by its subject until the next check.
     Keyless(FindingKind, String),
 }
 
@@ -192,7 +197,8 @@ impl Identity {
     }
 }
 
-fn found_the_same(earlier: &Finding, finding: &Finding) -> bool {
+/// Whether a finding reports the same as before. A keyless finding is compared by its message.
+fn has_same_values(earlier: &Finding, finding: &Finding) -> bool {
     match earlier.key {
         Some(_) => earlier.values == finding.values,
         None => earlier.message == finding.message,

@@ -4,26 +4,29 @@ use std::time::{Duration, Instant};
 
 /// After this many wake-ups in a row that changed nothing, the loop pauses between batches.
 const NEEDLESS_WAKEUPS: u32 = 100;
-/// More events than this in one wake-up end the pauses, or the kernel's queue could overflow.
-const LARGEST_BATCH: usize = 64;
-/// It can delay a change by this much, so it is small beside `debounce.quiet`.
+/// A wake-up with more events than this ends the pauses, so that the kernel's queue cannot
+/// overflow.
+const MAX_BATCH: usize = 64;
+/// The length of a pause. It can delay a change, so it is small compared with `debounce.quiet`.
 const PAUSE: Duration = Duration::from_millis(40);
 
-/// Waking costs more than handling an event, so a stream of irrelevant ones is taken in batches.
+/// Decides when the loop pauses. Waking up costs more than handling an event, so a stream of
+/// irrelevant events is taken in batches.
 #[derive(Debug, Default)]
 pub struct Batching {
+    /// The number of wake-ups in a row that changed nothing.
     needless: u32,
     until: Option<Instant>,
 }
 
 impl Batching {
     pub fn note_wakeup(&mut self, events: usize, any_change: bool, now: Instant) {
-        let mattered = any_change || events > LARGEST_BATCH;
+        let mattered = any_change || events > MAX_BATCH;
         self.needless = if mattered { 0 } else { self.needless.saturating_add(1) };
         self.until = (self.needless >= NEEDLESS_WAKEUPS).then(|| now + PAUSE);
     }
 
-    /// When to listen again.
+    /// The end of the pause, if there is one.
     pub fn until(&self) -> Option<Instant> {
         self.until
     }
@@ -35,7 +38,7 @@ mod tests {
 
     #[test]
     fn only_a_long_run_of_needless_wakeups_brings_a_pause() {
-        for (events, any_change) in [(1, true), (LARGEST_BATCH + 1, false)] {
+        for (events, any_change) in [(1, true), (MAX_BATCH + 1, false)] {
             let (mut batching, now) = (Batching::default(), Instant::now());
             for _ in 0..NEEDLESS_WAKEUPS {
                 assert_eq!(batching.until(), None);

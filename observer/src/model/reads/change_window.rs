@@ -1,23 +1,25 @@
-//! When the network left one settled state, and when it reached the next.
+//! Dates a change: when the network left one settled state, and when it reached the next.
 
 use jiff::Timestamp;
 
 use crate::model::attribution::relevance::Relevance;
+use crate::model::pair::Pair;
 
-/// What announced a change since some moment.
+/// A summary of the events, hints and losses that announced a change.
 #[derive(Clone, Copy)]
 struct Signs {
     first: Timestamp,
-    /// `None` after lost events.
+    /// The time of the last sign. It is unknown after lost events.
     last: Option<Timestamp>,
-    /// Only events that seldom change anything, such as the renewal of a lease.
-    are_details: bool,
+    /// Whether all signs are events that seldom change a fact, such as the renewal of a lease.
+    only_details: bool,
     has_hint: bool,
 }
 
 impl Signs {
-    fn and(self, later: Self) -> Self {
-        match (self.are_details, later.are_details) {
+    /// Combines two summaries. Signs that are only details give way to signs of a real change.
+    fn merge(self, later: Self) -> Self {
+        match (self.only_details, later.only_details) {
             (true, false) => later,
             (false, true) => self,
             _ => Self {
@@ -32,10 +34,11 @@ impl Signs {
 
 #[derive(Default)]
 pub struct ChangeWindow {
+    /// The signs that the last settled read may not show.
     since_settling: Option<Signs>,
-    /// The read in progress may not show these.
+    /// The signs that the read in progress may not show.
     since_read_began: Option<Signs>,
-    /// Of the last event or read.
+    /// The time of the last event or read.
     last_seen: Timestamp,
 }
 
@@ -43,22 +46,27 @@ impl ChangeWindow {
     pub fn note_event(&mut self, time: Timestamp, relevance: Relevance) {
         self.last_seen = self.last_seen.max(time);
         if relevance != Relevance::None {
-            let are_details = relevance == Relevance::Detail;
-            self.note(Signs { first: time, last: Some(time), are_details, has_hint: false });
+            let only_details = relevance == Relevance::Detail;
+            self.note(Signs { first: time, last: Some(time), only_details, has_hint: false });
         }
     }
 
     pub fn note_hint(&mut self, time: Timestamp) {
-        self.note(Signs { first: time, last: Some(time), are_details: false, has_hint: true });
+        self.note(Signs { first: time, last: Some(time), only_details: false, has_hint: true });
     }
 
     pub fn note_loss(&mut self) {
-        self.note(Signs { first: self.last_seen, last: None, are_details: false, has_hint: false });
+        self.note(Signs {
+            first: self.last_seen,
+            last: None,
+            only_details: false,
+            has_hint: false,
+        });
     }
 
     fn note(&mut self, signs: Signs) {
         for known in [&mut self.since_settling, &mut self.since_read_began] {
-            *known = Some(known.map_or(signs, |known| known.and(signs)));
+            *known = Some(known.map_or(signs, |known| known.merge(signs)));
         }
     }
 
@@ -66,24 +74,26 @@ impl ChangeWindow {
         self.since_read_began = None;
     }
 
-    /// Since when the last read may be out of date.
+    /// The time since which the last read may be out of date, if it may be.
     pub fn open_since(&self) -> Option<Timestamp> {
         self.since_settling.map(|signs| signs.first)
     }
 
-    /// Returns the last moment of the old state and the first of the new. `any_unannounced` says
-    /// that the read found a change for which the kernel sends no event.
+    /// Returns the last time of the old state and the first time of the new state.
+    /// `any_unannounced` says that the read found a change for which the kernel sends no event.
+    /// Without a hint, such a change is only known to lie between the two reads.
     pub fn settle(
         &mut self,
-        [last_read, now]: [Timestamp; 2],
+        last_read: Timestamp,
+        now: Timestamp,
         any_unannounced: bool,
-    ) -> [Timestamp; 2] {
+    ) -> Pair<Timestamp> {
         self.last_seen = now;
         match std::mem::replace(&mut self.since_settling, self.since_read_began) {
             Some(signs) if signs.has_hint || !any_unannounced => {
-                [signs.first, signs.last.unwrap_or(now)]
+                Pair::new(signs.first, signs.last.unwrap_or(now))
             }
-            _ => [last_read, now],
+            _ => Pair::new(last_read, now),
         }
     }
 }

@@ -1,21 +1,25 @@
-//! When to read the kernel.
+//! Schedules the reads of the kernel.
 
 use std::time::{Duration, Instant};
 
-/// Some changes send no message at all.
+/// The longest time between two reads. Some changes send no message at all.
 pub const PERIODIC_READ: Duration = Duration::from_secs(60);
-/// Reads that nothing urgent asks for take at most this share of the time, and come this seldom.
-const LAZY_SHARE: u32 = 200;
-const LAZY_GAP: Duration = Duration::from_secs(1);
-/// For waking threads and publishing, on top of what a read costs.
+/// A lazy read waits this many times what the last read cost, so lazy reads take 0.5% of the time.
+const LAZY_GAP_PER_COST: u32 = 200;
+/// The shortest time between the last read and a lazy read.
+const MIN_LAZY_GAP: Duration = Duration::from_secs(1);
+/// The time allowed for waking threads and publishing, on top of what a read costs.
 const MARGIN: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
+    /// How long there must be no further change before a change counts as settled.
     pub quiet: Duration,
+    /// The longest that further changes may delay the report of the first.
     pub max: Duration,
 }
 
+/// The times of the first and the last of the changes that wait for a read.
 #[derive(Clone, Copy, Debug)]
 struct Burst {
     first: Instant,
@@ -25,15 +29,15 @@ struct Burst {
 #[derive(Clone, Copy, Debug)]
 struct ReadInProgress {
     began: Instant,
-    /// The end of the quiet time that it was begun in.
-    wanted: Instant,
+    /// The end of the quiet time during which the read began.
+    hold_until: Instant,
     burst: Option<Burst>,
 }
 
 /// A trailing debounce with a ceiling, plus periodic and rate-limited reads.
 ///
-/// A read begins before the quiet time is over, so that its cost does not add to the delay. It
-/// counts only if the rest of that time stays quiet.
+/// A read begins before the quiet time is over, so that its cost does not add to the delay. It is
+/// used only if no change comes in the rest of the quiet time.
 #[derive(Debug)]
 pub struct Debounce {
     pub timing: Timing,
@@ -41,10 +45,11 @@ pub struct Debounce {
     reading: Option<ReadInProgress>,
     lazy: bool,
     urgent: bool,
-    /// Until the first read there is nothing to serve, so that one waits for nothing.
+    /// Whether any read has ended. Until then there is nothing to serve, so the first read starts
+    /// at once.
     has_read: bool,
-    /// When the changes began that the last read was for.
-    last_first: Option<Instant>,
+    /// The start of the burst that the last read was for.
+    last_burst_start: Option<Instant>,
     last_end: Instant,
     last_cost: Duration,
 }
@@ -58,7 +63,7 @@ impl Debounce {
             lazy: false,
             urgent: true,
             has_read: false,
-            last_first: None,
+            last_burst_start: None,
             last_end: now,
             last_cost: Duration::ZERO,
         }
@@ -68,19 +73,21 @@ impl Debounce {
         self.burst = Some(Burst { first: self.burst.map_or(now, |burst| burst.first), last: now });
     }
 
+    /// Asks for a rate-limited read, for something that is not urgent.
     pub fn read_lazily(&mut self) {
         self.lazy = true;
     }
 
-    /// As soon as no change is settling. Any earlier, the read could show half of a blip.
+    /// Asks for a read as soon as no change is settling. An earlier read could show half of a blip.
     pub fn read_at_once(&mut self) {
         self.urgent = true;
     }
 
-    /// The last read was of no use, so the changes that it was for keep their ceiling.
+    /// Asks for another read because the last one was unusable. The changes that it was for keep
+    /// their ceiling.
     pub fn read_again(&mut self) {
         self.urgent = true;
-        if let (Some(burst), Some(first)) = (&mut self.burst, self.last_first) {
+        if let (Some(burst), Some(first)) = (&mut self.burst, self.last_burst_start) {
             burst.first = first;
         }
     }
@@ -93,7 +100,7 @@ impl Debounce {
         self.reading.is_some()
     }
 
-    /// `None` while a read is in progress.
+    /// When the next read should begin, or `None` while a read is in progress.
     pub fn next_read(&self) -> Option<Instant> {
         if self.reading.is_some() {
             return None;
@@ -102,21 +109,24 @@ impl Debounce {
             _ if !self.has_read => self.last_end,
             Some(burst) => {
                 let head_start = (self.last_cost * 2 + MARGIN).min(self.timing.quiet * 4 / 5);
-                self.end_of(burst, head_start)
+                self.read_time(burst, head_start)
             }
             None if self.urgent => self.last_end,
             None if self.lazy => {
-                self.last_end + (self.last_cost * LAZY_SHARE).clamp(LAZY_GAP, PERIODIC_READ)
+                self.last_end
+                    + (self.last_cost * LAZY_GAP_PER_COST).clamp(MIN_LAZY_GAP, PERIODIC_READ)
             }
             None => self.last_end + PERIODIC_READ,
         })
     }
 
-    /// The end of its quiet time less `head_start`, or the ceiling if that comes first.
-    fn end_of(&self, burst: Burst, head_start: Duration) -> Instant {
+    /// The end of the burst's quiet time minus `head_start`, or its ceiling if that is earlier.
+    fn read_time(&self, burst: Burst, head_start: Duration) -> Instant {
         (burst.last + (self.timing.quiet - head_start)).min(self.ceiling(burst))
     }
 
+    /// The latest start of a read for this burst. It is early enough to publish within `max`, but
+    /// at least `quiet` and half of `max` after the burst began.
     fn ceiling(&self, burst: Burst) -> Instant {
         let Timing { quiet, max } = self.timing;
         burst.first + max.saturating_sub(self.last_cost * 2 + MARGIN).max(quiet).max(max / 2)
@@ -124,36 +134,39 @@ impl Debounce {
 
     pub fn begin_read(&mut self, now: Instant) {
         let burst = self.burst.take();
-        let wanted = match burst {
-            Some(burst) if self.has_read => self.end_of(burst, Duration::ZERO),
+        let hold_until = match burst {
+            Some(burst) if self.has_read => self.read_time(burst, Duration::ZERO),
             _ => now,
         };
-        self.reading = Some(ReadInProgress { began: now, wanted, burst });
+        self.reading = Some(ReadInProgress { began: now, hold_until, burst });
         (self.lazy, self.urgent) = (false, false);
     }
 
-    /// The kernel has answered. Returns when to call `end_read`.
+    /// Notes that the kernel has answered the read. Returns when to call `end_read`.
     pub fn note_answer(&mut self, now: Instant) -> Instant {
         let Some(reading) = self.reading else {
             return now;
         };
         self.last_cost = now.saturating_duration_since(reading.began);
-        reading.wanted
+        reading.hold_until
     }
 
-    /// Returns whether to use the read. One that a change ran into may show half of a blip, so it
-    /// is dropped while the ceiling leaves time for another.
+    /// Ends the read, and returns whether to use it. A read that a change ran into may show half of
+    /// a blip, so it is dropped as long as the ceiling leaves time for another.
     pub fn end_read(&mut self, now: Instant) -> bool {
         let Some(reading) = self.reading.take() else {
             return false;
         };
         self.last_end = now;
-        self.last_first = reading.burst.map(|burst| burst.first);
+        self.last_burst_start = reading.burst.map(|burst| burst.first);
         let had_read = std::mem::replace(&mut self.has_read, true);
-        let Some(since) = self.burst.filter(|_| had_read) else {
+        let Some(during_read) = self.burst.filter(|_| had_read) else {
             return true;
         };
-        let joined = Burst { first: self.last_first.unwrap_or(since.first), last: since.last };
+        let joined = Burst {
+            first: self.last_burst_start.unwrap_or(during_read.first),
+            last: during_read.last,
+        };
         let usable = now >= self.ceiling(joined);
         if !usable {
             self.burst = Some(joined);
@@ -260,7 +273,7 @@ mod tests {
     fn lazy_reads_are_spaced_by_their_cost() {
         let (mut debounce, start) = idle();
         debounce.read_lazily();
-        assert_eq!(debounce.next_read(), Some(start + LAZY_GAP));
+        assert_eq!(debounce.next_read(), Some(start + MIN_LAZY_GAP));
         debounce.begin_read(start);
         debounce.note_answer(start + ms(50));
         debounce.end_read(start + ms(50));

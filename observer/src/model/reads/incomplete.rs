@@ -1,4 +1,5 @@
-//! A read that may lack something. It is never used: what it lacks would look like a removal.
+//! The error for a read that may lack something. Such a read is never used, since whatever it lacks
+//! would look like a removal.
 
 use std::fmt;
 

@@ -1,4 +1,9 @@
-//! When to read the kernel, and whether to believe a read.
+//! When to read the kernel, what to read, and whether to trust a read.
+//!
+//! `debounce` schedules reads, `batching` limits wake-ups, and `notifier_calls` notices changes
+//! that sent no message. `touched` says what to read again of a large table, and `slot_check`
+//! verifies single routes. `pieces`, `unexplained_loss` and `incomplete` deal with dumps that may
+//! have skipped entries. `change_window` dates the change that a read found.
 
 pub mod batching;
 pub mod change_window;

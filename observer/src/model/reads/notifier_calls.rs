@@ -1,15 +1,19 @@
-//! Finds calls of a notifier chain that no netlink message follows: a change may have been missed.
+//! Finds calls of a kernel notifier chain that no netlink message explains. Such a call means that
+//! a change may have been missed.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-/// A chain runs just before or just after its message, in the same system call.
+/// How close in time a message must be to explain a call. The kernel runs a chain just before or
+/// just after it sends the message, in the same system call.
 const EXPLAINED_WITHIN: Duration = Duration::from_millis(500);
 const MAX_PROCESSES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct NotifierCalls {
+    /// When each process last caused a message.
     last_message: HashMap<u32, Instant>,
+    /// When each process made its first call that no message has explained yet.
     unexplained: HashMap<u32, Instant>,
 }
 

@@ -1,7 +1,8 @@
-//! Tells whether several dumps of a changing list, taken together, have skipped nothing.
+//! Tells whether several dumps of a changing table, taken together, have skipped nothing.
 //!
-//! The kernel sends a long dump in pieces and resumes each by position. When earlier entries go
-//! meanwhile, it skips as many at the cut between two pieces. Within a piece it skips none.
+//! The kernel sends a long dump in pieces, and resumes each piece by position. If earlier entries
+//! are removed meanwhile, it skips that many entries at the cut between two pieces. It skips none
+//! within a piece.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,6 +14,7 @@ use crate::model::network::rule::Rule;
 /// One dump, piece by piece.
 pub type Pieces = Vec<Vec<Item>>;
 
+/// What identifies an entry across dumps, even if its other fields change.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity<'a> {
     Number(u32),
@@ -31,12 +33,13 @@ fn identity(item: &Item) -> Identity<'_> {
     }
 }
 
-/// True if every cut of one dump lies inside a piece of another. The dumps must be cut at different
-/// places, so that at most one has a cut at the very end.
+/// Whether some dump has each of its cuts inside a piece of another dump. The dumps must be cut at
+/// different positions, so that at most one has a cut at the very end.
 pub fn skip_nothing(dumps: &[Pieces]) -> bool {
     dumps.len() > 1 && dumps.iter().any(|dump| cuts_are_spanned(dump, dumps))
 }
 
+/// Whether, for each cut of `dump`, one piece of another dump has entries from both sides of it.
 fn cuts_are_spanned(dump: &Pieces, all: &[Pieces]) -> bool {
     let numbered = dump.iter().enumerate();
     let piece_of: HashMap<Identity, usize> = numbered
@@ -44,9 +47,9 @@ fn cuts_are_spanned(dump: &Pieces, all: &[Pieces]) -> bool {
         .collect();
     let mut open_cuts: BTreeSet<usize> = (1..dump.len()).collect();
     for piece in all.iter().filter(|other| !std::ptr::eq(*other, dump)).flatten() {
-        let met: BTreeSet<usize> =
+        let overlapped: BTreeSet<usize> =
             piece.iter().filter_map(|item| piece_of.get(&identity(item)).copied()).collect();
-        for before in met.iter().filter(|number| met.contains(&(*number + 1))) {
+        for before in overlapped.iter().filter(|number| overlapped.contains(&(*number + 1))) {
             open_cuts.remove(&(before + 1));
         }
     }
@@ -62,8 +65,8 @@ mod tests {
 
     const PIECE: usize = 12;
 
-    /// Dumps `list` as the kernel does. After each piece, the next of `removals` says how many
-    /// odd entries go.
+    /// Dumps `list` as the kernel does. After each piece, the next number of `removals` says how
+    /// many odd entries are removed.
     fn dump(
         list: &mut Vec<u32>,
         first: usize,
@@ -96,7 +99,7 @@ mod tests {
 
         #[test]
         fn dumps_that_pass_hold_every_entry_that_stayed(removals in prop::collection::vec(0..8_usize, 0..24)) {
-            // The entries that stay come last too, beyond the reach of the removals.
+            // The list ends in even entries, which are never removed.
             let mut list: Vec<u32> = (0..120).chain((60..100).map(|n| 2 * n)).collect();
             let mut removals = removals.into_iter();
             let dumps = [PIECE, 8, 4].map(|first| dump(&mut list, first, &mut removals));

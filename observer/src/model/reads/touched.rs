@@ -1,4 +1,5 @@
-//! What events can have altered since a read. Of a large table, only that is read again.
+//! Tracks what events can have changed since a read. Of a large table, only that part is read
+//! again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,35 +11,39 @@ use crate::model::subset::Subset;
 
 #[derive(Clone, Debug, Default)]
 pub struct Touched {
-    /// With their addresses.
+    /// The links to read again, with their addresses.
     pub links: Subset<LinkId>,
     pub slots: Subset<Slot>,
-    /// The routes through these can have gone, or have other flags or options, with no message.
+    /// The links whose routes may have been removed, or have changed flags or options, without a
+    /// message.
     pub exits: Subset<LinkId>,
     pub rules_or_nexthops: bool,
 }
 
 impl Touched {
-    /// `network` is as before the message.
+    /// Notes what a message touches. `network` is the state before the message.
     pub fn note(&mut self, message: &Message, network: &Network) {
         match &message.item {
             Item::Link(link) => {
                 let known = network.links.get(&link.id);
-                // A veth is not told that its other end has left the namespace.
+                // Masters and peers are read again too. For example, a veth gets no message when
+                // its other end leaves the namespace.
                 let related =
-                    known.into_iter().chain([link]).flat_map(|own| [own.master, own.peer]);
+                    known.into_iter().chain([link]).flat_map(|link| [link.master, link.peer]);
                 self.links.add(related.flatten().chain([link.id]));
-                let state = |own: &Link| (own.up, own.carrier, own.mtu, own.master);
-                self.exits.add(known.filter(|own| state(own) != state(link)).map(|own| own.id));
+                let state = |link: &Link| (link.up, link.carrier, link.mtu, link.master);
+                self.exits
+                    .add(known.filter(|known| state(known) != state(link)).map(|known| known.id));
                 self.rules_or_nexthops = true;
             }
             Item::Address(address) => {
                 let link = address.id.link;
                 self.links.add([link]);
-                // Switching IPv6 off announces nothing else.
+                // When IPv6 is switched off on a link, the removal of its addresses is the only
+                // sign that its routes are gone.
                 let mut ipv6 =
-                    network.addresses_on(link).rev().take_while(|own| own.ip().is_ipv6());
-                let is_last = address.ip().is_ipv6() && ipv6.all(|own| own.id == address.id);
+                    network.addresses_on(link).rev().take_while(|other| other.ip().is_ipv6());
+                let is_last = address.ip().is_ipv6() && ipv6.all(|other| other.id == address.id);
                 self.exits.add((message.verb == Verb::Delete && is_last).then_some(link));
             }
             Item::Route(route) => self.slots.add([route.slot]),
@@ -54,13 +59,14 @@ impl Touched {
     }
 }
 
-/// What a read needs in order to leave the rest of a large table alone.
+/// What a read needs in order to fetch only the touched part of a large table.
 pub struct Reread {
     /// The last read that settled.
     pub last: Arc<Network>,
-    /// To be asked for, with their addresses. `None` is all.
+    /// The links to ask for, with their addresses. `None` means all links.
     pub links: Option<BTreeSet<LinkId>>,
-    /// The touched slots, with the routes that the events leave there. `None` is all.
+    /// The touched slots, each with the routes that it should have after the events. `None` means
+    /// all slots.
     pub slots: Option<BTreeMap<Slot, Vec<Route>>>,
     pub rules_or_nexthops: bool,
 }

@@ -9,7 +9,7 @@ use crate::model::network::{Address, AddressId, Network};
 use crate::model::pair::Pair;
 use crate::model::subset::Subset;
 
-/// What a read lacks, though no event accounts for that. Only a thorough read is believed then.
+/// What a read lacks, though no event removed it. If there is any, only a thorough read is trusted.
 #[derive(Debug, Default)]
 pub struct UnexplainedLoss {
     pub addresses: Vec<Address>,
@@ -18,7 +18,7 @@ pub struct UnexplainedLoss {
 }
 
 impl UnexplainedLoss {
-    /// Of the routes, only those in `slots` count.
+    /// Finds what `expected` has and `read` lacks. Routes are compared only in `slots`.
     pub fn among(expected: &Network, read: &Network, slots: &Subset<Slot>) -> Self {
         let addresses = expected.addresses.values().filter(|address| {
             !address.is_link_local() && !read.addresses.contains_key(&address.id)
@@ -30,7 +30,8 @@ impl UnexplainedLoss {
         }
     }
 
-    /// What was announced while the read ran may have come too late for it.
+    /// Leaves out whatever was announced during the read, since it may have come too late to be in
+    /// the dump.
     pub fn without(mut self, during_read: &[Message]) -> Self {
         let (mut addresses, mut slots, mut rules): (
             HashSet<AddressId>,
@@ -56,10 +57,11 @@ impl UnexplainedLoss {
     }
 }
 
+/// The expected routes in the slots `among` that the read lacks.
 pub fn lost_routes(expected_and_read: Pair<&Network>, among: &Subset<Slot>) -> Vec<Route> {
     let lost = Network::slots_among(expected_and_read, among).flat_map(
         |(_, Pair { old: expected, new: found })| {
-            expected.iter().filter(|route| !found.iter().any(|own| own.is_same(route)))
+            expected.iter().filter(|route| !found.iter().any(|candidate| candidate.is_same(route)))
         },
     );
     lost.cloned().collect()

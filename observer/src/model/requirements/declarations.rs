@@ -1,4 +1,4 @@
-//! What the operator says must be true.
+//! The networks, floating addresses and other requirements that the config declares.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -14,11 +14,14 @@ use crate::model::words::words;
 pub struct Declared {
     pub networks: Vec<DeclaredNetwork>,
     pub floating: Vec<Floating>,
+    /// Whether the kernel must support bridges.
     pub bridge: bool,
     pub cni_plugins: Vec<String>,
     pub cni_paths: Vec<PathBuf>,
 }
 
+/// A network that the node must have a usable address in. An address must match both `interface`
+/// and `cidr`, where they are set.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeclaredNetwork {
     pub name: String,
@@ -27,16 +30,20 @@ pub struct DeclaredNetwork {
 }
 
 words! {
+    /// How many nodes may hold a floating address.
     #[derive(Default)]
     FloatingMode {
+        /// Only one node should hold the address at a time.
         #[default]
         Exclusive = "exclusive",
+        /// Any number of nodes may hold the address.
         Shared = "shared",
-        /// Behind NAT: on no interface, so it cannot be observed.
+        /// The address is behind NAT and on no interface, so it cannot be observed.
         External = "external",
     }
 }
 
+/// An address that can move between nodes, such as a VRRP address.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Floating {
     pub name: String,
@@ -45,12 +52,14 @@ pub struct Floating {
 }
 
 impl DeclaredNetwork {
+    /// Whether an address of this network may be on `link`.
     pub fn accepts(&self, link: &Link) -> bool {
         self.interface.as_ref().is_none_or(|pattern| pattern.matches_link(link))
     }
 }
 
 impl Declared {
+    /// Whether the `interface` of any declared network matches `link`.
     pub fn names_link(&self, link: &Link) -> bool {
         self.networks
             .iter()
@@ -58,7 +67,7 @@ impl Declared {
             .any(|pattern| pattern.matches_link(link))
     }
 
-    /// Whether anything declared lies in, or around, these addresses.
+    /// Whether `addresses` holds a floating address, or overlaps a declared network.
     pub fn concerns(&self, addresses: IpNet) -> bool {
         self.floating.iter().any(|floating| addresses.contains(&floating.address))
             || self

@@ -1,4 +1,4 @@
-//! Findings that need no baseline: against the config, and what the kernel itself calls broken.
+//! The findings of the source `config`: declared requirements that the node does not meet.
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
@@ -19,7 +19,8 @@ use crate::model::network::section::{BRIDGE, BRIDGE_FACT, CNI};
 use crate::model::network::{BridgeSupport, Network};
 use crate::model::pair::Pair;
 
-/// `before` tells which change took a network or a floating address away.
+/// Makes a finding for each unmet requirement. `before` shows where a network or a floating address
+/// was held, which tells which of the `causes` took it away.
 pub fn config_findings(
     declared: &Declared,
     network: &Network,
@@ -29,7 +30,7 @@ pub fn config_findings(
 ) -> Vec<Finding> {
     let losses = LazyCell::new(|| losses(causes));
     let cause = |lost: &[Holding]| {
-        // With several matches, the last to go is the one that mattered.
+        // If several addresses matched, the one that went last caused the finding.
         let causes = lost.iter().filter_map(|holding| cause_of_loss(holding, &losses));
         causes.max_by_key(|cause| cause.time).cloned().unwrap_or(Cause::unknown(now))
     };
@@ -119,7 +120,7 @@ fn plugin_missing(plugin: &str, declared: &Declared, now: Timestamp) -> Finding 
         .about(FindingKey::Fact(Key::in_section(&CNI.into(), &plugin.into())), None)
 }
 
-/// What is wrong when bridges are not available, and the remedy.
+/// Returns the problem and its remedy, for a kernel on which bridges are not available.
 pub fn bridge_advice(support: BridgeSupport) -> (&'static str, &'static str) {
     match support {
         BridgeSupport::Loadable => (
@@ -137,7 +138,7 @@ pub fn cni_folders(declared: &Declared) -> String {
     declared.cni_paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// What can end a holding on a device.
+/// A change on a device that can end a `Holding`.
 #[derive(PartialEq, Eq, Hash)]
 enum Loss {
     Link,
@@ -147,6 +148,7 @@ enum Loss {
 
 type Losses<'a> = HashMap<(Name, Loss), Vec<&'a Cause>>;
 
+/// Indexes the causes of the changes that can end a holding, by device and kind of loss.
 fn losses(causes: &Causes) -> Losses<'_> {
     let mut losses = Losses::new();
     for (key, cause) in causes {
@@ -165,11 +167,14 @@ fn losses(causes: &Causes) -> Losses<'_> {
     losses
 }
 
+/// The cause of the earliest change that can have ended this holding.
 fn cause_of_loss<'a>(holding: &Holding, losses: &Losses<'a>) -> Option<&'a Cause> {
-    let own = if holding.local_route { Loss::LocalRoute } else { Loss::Address }(holding.address);
-    let related = [Loss::Link, own]
+    let direct =
+        if holding.local_route { Loss::LocalRoute } else { Loss::Address }(holding.address);
+    let related = [Loss::Link, direct]
         .into_iter()
         .filter_map(|loss| losses.get(&(holding.device.clone(), loss)));
-    // Carrier goes at the same instant as a link that a process takes down.
+    // When a process takes a link down, the carrier goes at the same instant. The process wins that
+    // tie.
     related.flatten().copied().min_by_key(|cause| (cause.time, !cause.actor.is_process()))
 }

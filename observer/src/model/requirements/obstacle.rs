@@ -17,7 +17,7 @@ pub enum Obstacle {
     NoInterface {
         pattern: String,
     },
-    /// With no `device`, on any.
+    /// No address matches on `device`, or on any device if that is `None`.
     NoAddress {
         device: Option<Name>,
         cidr: Option<IpNet>,
@@ -39,6 +39,7 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
+    /// Says why `link`, or `address` on it, is unusable. The caller must know that one of them is.
     pub fn find(link: &Link, address: Option<&Address>, coverage: &Coverage) -> Self {
         let device = link.name.clone();
         match address.filter(|_| coverage.is_usable(link)) {

@@ -1,4 +1,4 @@
-//! Whether the declared networks and floating addresses are there.
+//! Looks for the declared networks and floating addresses in a read of the network.
 
 use std::fmt;
 
@@ -21,40 +21,43 @@ pub struct Holding {
     pub local_route: bool,
 }
 
+/// Whether a declared network is ready, and which addresses make it so.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NetworkState {
     pub name: String,
     pub ready: bool,
     pub matches: Vec<Holding>,
-    /// What is missing, when it is not ready.
+    /// Why the network is not ready, as text.
     pub problem: Option<String>,
-    /// What `problem` puts into words.
+    /// The typed form of `problem`.
     #[serde(skip)]
     pub obstacle: Option<Obstacle>,
 }
 
+/// Whether this node holds a floating address.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FloatingState {
     #[serde(flatten)]
     pub floating: Floating,
-    /// `None` for an external address.
+    /// Whether the address is usable here. It is `None` for an external address.
     pub held: Option<bool>,
     pub holding: Option<Holding>,
-    /// It is configured here, and cannot be used.
+    /// Why the address cannot be used, if it is configured here but unusable.
     pub problem: Option<String>,
-    /// What `problem` puts into words.
+    /// The typed form of `problem`.
     #[serde(skip)]
     pub obstacle: Option<Obstacle>,
 }
 
-/// Everything declared, as it stands.
+/// The state of every declared network and floating address in one read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
     pub networks: Vec<NetworkState>,
     pub floating: Vec<FloatingState>,
 }
 
-/// Enough to show where a network is; a pod range can match thousands.
+/// The largest number of matches kept for a network. A pod range can match thousands of addresses,
+/// and a few are enough to show where the network is.
 const MAX_MATCHES: usize = 32;
 
 impl Declared {
@@ -85,13 +88,15 @@ impl Declared {
                 cidr: Some(floating.address.into()),
             };
             let holding = self.holdings(&wanted, network, coverage).next();
-            // Duplicate address detection takes a second at every failover, and is no problem.
-            let mut stuck = self.candidates(&wanted, network).filter(|(link, address)| {
+            // A tentative address is no problem: duplicate address detection takes a second at
+            // every failover.
+            let mut unusable = self.candidates(&wanted, network).filter(|(link, address)| {
                 holding.is_none()
                     && (address.state == AddressState::Duplicate || !coverage.is_usable(link))
             });
-            let obstacle =
-                stuck.next().map(|(link, address)| Obstacle::find(link, Some(address), coverage));
+            let obstacle = unusable
+                .next()
+                .map(|(link, address)| Obstacle::find(link, Some(address), coverage));
             FloatingState {
                 floating: floating.clone(),
                 held: Some(holding.is_some()),
@@ -118,7 +123,7 @@ impl Declared {
     ) -> NetworkState {
         let matches: Vec<Holding> =
             self.holdings(wanted, network, coverage).take(MAX_MATCHES).collect();
-        let obstacle = matches.is_empty().then(|| self.what_is_missing(wanted, network, coverage));
+        let obstacle = matches.is_empty().then(|| self.find_obstacle(wanted, network, coverage));
         let problem = obstacle.as_ref().map(Obstacle::to_string);
         NetworkState {
             name: wanted.name.clone(),
@@ -129,7 +134,7 @@ impl Declared {
         }
     }
 
-    /// The addresses that match, usable or not.
+    /// The addresses that match `wanted`, whether or not they are usable.
     fn candidates<'a>(
         &'a self,
         wanted: &'a DeclaredNetwork,
@@ -137,7 +142,8 @@ impl Declared {
     ) -> impl Iterator<Item = (&'a Link, &'a Address)> {
         let fits = move |address: &Address| match wanted.cidr {
             Some(cidr) if is_single(&cidr) => cidr.addr() == address.ip(),
-            // A floating address may leave at any time, so it is never the node's own.
+            // A floating address may leave at any time, so it counts only where it is named
+            // exactly.
             _ if self.is_floating(address.ip()) => false,
             Some(cidr) => cidr.contains(&address.ip()),
             // Every link has a link-local address long before DHCP answers.
@@ -149,6 +155,7 @@ impl Declared {
             .filter(|(link, _)| wanted.accepts(link))
     }
 
+    /// The usable addresses that match `wanted`. For a single address, `local` routes count too.
     fn holdings<'a>(
         &'a self,
         wanted: &'a DeclaredNetwork,
@@ -180,7 +187,7 @@ impl Declared {
         on_links.chain(in_routes)
     }
 
-    fn what_is_missing(
+    fn find_obstacle(
         &self,
         wanted: &DeclaredNetwork,
         network: &Network,

@@ -1,4 +1,4 @@
-//! Takes out of a snapshot what is the node's own.
+//! Removes from a snapshot what is particular to one node.
 
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
@@ -14,42 +14,44 @@ use crate::model::network::section::ROUTES;
 use crate::model::requirements::declarations::Declared;
 use crate::sections::describe;
 
-/// Stands for any of the node's addresses.
+/// The word that replaces each of the node's own addresses.
 const OWN_ADDRESS: &str = "self";
 
-/// Addresses become their subnets, and metrics an order. MACs, paths and source addresses go, and
-/// floating addresses with all that exists only for them.
+/// Returns the snapshot without what is particular to the node. Addresses become their subnets, and
+/// metrics become ranks. MAC addresses, paths and source addresses are removed. So are floating
+/// addresses, with every link, route and rule that exists only for them.
 pub fn without_own(snapshot: &Snapshot, declared: &Declared) -> Snapshot {
-    let own = Own::new(snapshot, declared);
+    let specifics = NodeSpecifics::new(snapshot, declared);
     let static_routes = snapshot.sections.get(&ROUTES.into()).into_iter();
     let static_routes = static_routes.flat_map(|section| section.facts.keys().map(Name::as_str));
     let routes =
         snapshot.routes.iter().map(String::as_str).chain(static_routes).map(RouteText::parse);
-    let order =
-        RouteOrder::new(routes.filter(|route| own.keeps(route) && !own.has_floating_source(route)));
+    let order = RouteOrder::new(
+        routes.filter(|route| specifics.keeps(route) && !specifics.has_floating_source(route)),
+    );
 
     let mut sections = snapshot.sections.clone();
     for (title, section) in &mut sections {
         let fact = |(name, value): (&Name, &Name)| match title.as_str() {
-            ROUTES => Some((Name::from_escaped(own.route(name, &order)?), value.clone())),
-            _ if own.is_for_floating(describe(title).link_of(name).as_deref()) => None,
-            _ => Some((name.clone(), Name::from_escaped(own.replaced_in(value)))),
+            ROUTES => Some((Name::from_escaped(specifics.route(name, &order)?), value.clone())),
+            _ if specifics.is_for_floating(describe(title).link_of(name).as_deref()) => None,
+            _ => Some((name.clone(), Name::from_escaped(specifics.mask_own_addresses(value)))),
         };
         section.facts = section.facts.iter().filter_map(fact).collect();
     }
-    let links = snapshot.links.iter().filter(|link| !own.is_for_floating(Some(&link.name)));
-    let rules = snapshot.rules.iter().filter(|rule| !own.names_floating(rule));
+    let links = snapshot.links.iter().filter(|link| !specifics.is_for_floating(Some(&link.name)));
+    let rules = snapshot.rules.iter().filter(|rule| !specifics.names_floating(rule));
     Snapshot {
-        links: links.map(|link| own.link(link)).collect(),
-        routes: snapshot.routes.iter().filter_map(|text| own.route(text, &order)).collect(),
-        rules: rules.map(|rule| own.replaced_in(rule)).collect(),
+        links: links.map(|link| specifics.link(link)).collect(),
+        routes: snapshot.routes.iter().filter_map(|text| specifics.route(text, &order)).collect(),
+        rules: rules.map(|rule| specifics.mask_own_addresses(rule)).collect(),
 
         sections,
         ..Snapshot::default()
     }
 }
 
-fn cidrs_of(link: &LinkSummary) -> impl Iterator<Item = IpNet> {
+fn link_cidrs(link: &LinkSummary) -> impl Iterator<Item = IpNet> {
     link.addresses.iter().filter_map(|address| address.parse().ok())
 }
 
@@ -57,28 +59,30 @@ fn single_address(word: &str) -> Option<IpAddr> {
     word.parse().ok().or_else(|| word.parse().ok().filter(is_single).map(|cidr| cidr.addr()))
 }
 
-struct Own<'a> {
+/// What is needed to tell which parts of a snapshot are particular to its node.
+struct NodeSpecifics<'a> {
     addresses: HashSet<IpAddr>,
     declared: &'a Declared,
-    /// They hold a floating address or wait for one, and have no other.
+    /// The links that hold a floating address or wait for one, and have no other address.
     links_for_floating: HashSet<&'a str>,
+    /// The links that are the master of some link in the snapshot.
     masters: HashSet<&'a Name>,
 }
 
-impl<'a> Own<'a> {
+impl<'a> NodeSpecifics<'a> {
     fn new(Snapshot { links, .. }: &'a Snapshot, declared: &'a Declared) -> Self {
         let is_for_floating = |link: &&LinkSummary| {
             !declared.floating.is_empty()
                 && link.kind.may_carry_floating()
-                && cidrs_of(link).all(|cidr| declared.is_floating(cidr.addr()))
+                && link_cidrs(link).all(|cidr| declared.is_floating(cidr.addr()))
         };
         Self {
-            addresses: links.iter().flat_map(cidrs_of).map(|cidr| cidr.addr()).collect(),
+            addresses: links.iter().flat_map(link_cidrs).map(|cidr| cidr.addr()).collect(),
             declared,
             links_for_floating: links
                 .iter()
                 .filter(is_for_floating)
-                .map(|own| &*own.name)
+                .map(|link| &*link.name)
                 .collect(),
             masters: links.iter().filter_map(|link| link.master.as_ref()).collect(),
         }
@@ -89,9 +93,10 @@ impl<'a> Own<'a> {
     }
 
     fn link(&self, link: &LinkSummary) -> LinkSummary {
-        // Its MTU follows its containers, and its subnet is often dealt out to this node alone.
+        // A bridge with no port in the snapshot serves workloads. Its MTU follows its containers,
+        // and its subnet is often assigned to this node alone.
         let is_for_workloads = link.kind == LinkKind::Bridge && !self.masters.contains(&link.name);
-        let subnets: BTreeSet<String> = cidrs_of(link)
+        let subnets: BTreeSet<String> = link_cidrs(link)
             .filter(|cidr| !is_single(cidr) && !self.declared.is_floating(cidr.addr()))
             .map(|cidr| match is_for_workloads {
                 true => format!("/{}", cidr.prefix_len()),
@@ -106,25 +111,29 @@ impl<'a> Own<'a> {
         }
     }
 
+    /// The text of a route in the shape, or `None` if the route is left out.
     fn route(&self, text: &str, order: &RouteOrder) -> Option<String> {
         let route = RouteText::parse(text);
-        let place = order.place(&route);
-        // A holder may give its only default route the floating address as its source.
-        let stands_in = route.is_default() && place.is_none();
-        if !self.keeps(&route) || (self.has_floating_source(&route) && !stands_in) {
+        let rank = order.rank(&route);
+        // A node that holds a floating address may use it as the source of its only default route.
+        // That route stays, since the other nodes have it without the source.
+        let is_only_default = route.is_default() && rank.is_none();
+        if !self.keeps(&route) || (self.has_floating_source(&route) && !is_only_default) {
             return None;
         }
-        let way = self.replaced_in(route.way);
-        Some(match place {
-            Some(place @ 2..) => format!("{way} (choice {place})"),
-            _ => way,
+        let body = self.mask_own_addresses(route.body);
+        Some(match rank {
+            Some(rank @ 2..) => format!("{body} (choice {rank})"),
+            _ => body,
         })
     }
 
+    /// Whether a route can be common to the group. A route through a link for floating addresses
+    /// cannot, nor can a `local` route for a single address or around a floating address.
     fn keeps(&self, route: &RouteText) -> bool {
         let is_own = |prefix: IpNet| {
             let mut floating = self.declared.floating.iter();
-            is_single(&prefix) || floating.any(|own| prefix.contains(&own.address))
+            is_single(&prefix) || floating.any(|floating| prefix.contains(&floating.address))
         };
         !route.local_prefix().is_some_and(is_own)
             && !route.words_after("dev").any(|link| self.is_for_floating(Some(link)))
@@ -138,7 +147,7 @@ impl<'a> Own<'a> {
         text.split(' ').filter_map(single_address).any(|ip| self.declared.is_floating(ip))
     }
 
-    fn replaced_in(&self, text: &str) -> String {
+    fn mask_own_addresses(&self, text: &str) -> String {
         let is_own =
             |word: &str| single_address(word).is_some_and(|ip| self.addresses.contains(&ip));
         let words = text.split(' ').map(|word| if is_own(word) { OWN_ADDRESS } else { word });

@@ -1,6 +1,8 @@
-//! What a node should share with the others of its group.
+//! A node's shape: what it should have in common with the other nodes of its group.
 //!
-//! It is made from a snapshot, since `diff --shape` has no more of another node than that.
+//! `common` removes from a snapshot what is particular to the node, and `parts` turns the rest into
+//! lines and fingerprints. Both work on a snapshot's text, which `route_text` parses, since a
+//! snapshot is all that `diff --shape` has of another node.
 
 mod common;
 mod parts;

@@ -13,8 +13,8 @@ use crate::model::words::open_words;
 use crate::sections::describe;
 
 open_words! {
-    /// A part of the shape. Each is compared by itself, so that one which differs on every node does
-    /// not hide the others. `netdrift_shape_info` has a label for each part that is listed here.
+    /// A part of the shape. Parts are compared separately, so that a part which differs on every
+    /// node does not hide the others. `netdrift_shape_info` has a label for each part listed here.
     Part {
         Links = "links",
         Gateways = "gateways",
@@ -25,36 +25,39 @@ open_words! {
     } else Other
 }
 
-/// A part whose section is ignored or cannot be read is not there.
+/// The lines of each part. A part is absent if its section is ignored or cannot be read.
 #[derive(Debug, PartialEq)]
 pub struct Shape(BTreeMap<Part, BTreeSet<String>>);
 
 impl Shape {
     pub fn new(snapshot: &Snapshot, declared: &Declared) -> Self {
         let common = without_own(snapshot, declared);
-        let whole = |name: &str| {
+        let readable_facts = |name: &str| {
             let section = common.sections.get(&name.into());
             section.filter(|section| section.error.is_none()).map(|section| &section.facts)
         };
-        let links = common.links.iter().map(|link| link_line(link, whole(SETTINGS)));
+        let links = common.links.iter().map(|link| link_line(link, readable_facts(SETTINGS)));
         let addresses = common.links.iter().flat_map(|link| {
             link.addresses.iter().map(|subnet| format!("{} in {subnet}", link.name))
         });
         let (gateways, routes): (BTreeSet<String>, BTreeSet<String>) =
             (common.routes.iter().cloned())
-                .chain(whole(ROUTES).into_iter().flat_map(plain_lines))
+                .chain(readable_facts(ROUTES).into_iter().flat_map(plain_lines))
                 .partition(|route| RouteText::parse(route).is_default());
         let rules = common.rules.iter().map(|rule| format!("rule {rule}"));
         let parts = [
             (Part::Links, Some(links.chain(addresses).collect())),
             (Part::Gateways, Some(gateways)),
-            (Part::Routes, whole(ROUTES).map(|_| routes.into_iter().chain(rules).collect())),
+            (
+                Part::Routes,
+                readable_facts(ROUTES).map(|_| routes.into_iter().chain(rules).collect()),
+            ),
         ];
         let mut parts: BTreeMap<Part, Option<BTreeSet<String>>> = parts.into();
         for (title, section) in &common.sections {
             let description = describe(title);
             if let Some(part) = description.shape_part() {
-                // Sections can share a part, which then needs all of them.
+                // Sections can share a part. The part is absent if any of them has an error.
                 let part = parts.entry(part).or_insert(Some(BTreeSet::new()));
                 part.take_if(|_| section.error.is_some());
                 part.iter_mut().for_each(|lines| lines.extend(description.shape(&section.facts)));
@@ -64,14 +67,16 @@ impl Shape {
     }
 
     pub fn fingerprints(&self) -> impl Iterator<Item = (Part, String)> {
-        let of = |lines: &BTreeSet<String>| short_digest(lines.iter().flat_map(|own| [own, "\n"]));
-        self.0.iter().map(move |(part, lines)| (part.clone(), of(lines)))
+        let digest =
+            |lines: &BTreeSet<String>| short_digest(lines.iter().flat_map(|line| [line, "\n"]));
+        self.0.iter().map(move |(part, lines)| (part.clone(), digest(lines)))
     }
 
-    /// The longest parts shrink to their count until all fit.
-    pub fn into_lines(mut self, most: usize) -> impl Iterator<Item = (Part, String)> {
+    /// Returns each line with its part. While there are more than `max_lines`, the longest part is
+    /// replaced by one line that counts its facts.
+    pub fn into_lines(mut self, max_lines: usize) -> impl Iterator<Item = (Part, String)> {
         for _ in 0..self.0.len() {
-            let is_too_many = self.0.values().map(BTreeSet::len).sum::<usize>() > most;
+            let is_too_many = self.0.values().map(BTreeSet::len).sum::<usize>() > max_lines;
             let longest = self.0.iter_mut().max_by_key(|(_, lines)| lines.len());
             if let Some((part, lines)) = longest.filter(|_| is_too_many) {
                 *lines = [format!("{} facts about {part}", lines.len())].into();

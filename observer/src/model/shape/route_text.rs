@@ -1,4 +1,5 @@
-//! Routes as a snapshot has them: in the notation of `Route::describe`, which `v1:` fixes.
+//! Parses the routes in a snapshot. They are in the notation of `Route::describe`, which cannot
+//! change because the `v1:` fingerprint depends on it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
@@ -6,44 +7,55 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 pub(super) struct RouteText<'a> {
-    /// All but the source address and the metric.
-    pub(super) way: &'a str,
+    /// The route's text without its source address and metric.
+    pub(super) body: &'a str,
     pub(super) source: Option<IpAddr>,
     metric: u32,
 }
 
-/// The destination, its family where a gateway has to tell it, and the table.
-type Rivals<'a> = (&'a str, bool, Option<&'a str>);
+/// Identifies a group of routes among which the metric decides.
+#[derive(PartialEq, Eq, Hash)]
+struct Rivals<'a> {
+    destination: &'a str,
+    /// `default` does not show its family, so the gateway has to tell it.
+    is_ipv6: bool,
+    table: Option<&'a str>,
+}
 
 impl<'a> RouteText<'a> {
     pub(super) fn parse(text: &'a str) -> Self {
         let (rest, metric) = split_last(text, " metric ");
-        let (way, source) = split_last(rest, " src ");
-        Self { way, source, metric: metric.unwrap_or(0) }
+        let (body, source) = split_last(rest, " src ");
+        Self { body, source, metric: metric.unwrap_or(0) }
     }
 
     pub(super) fn is_default(&self) -> bool {
-        self.way.starts_with("default ") || self.way.starts_with("::/0 ")
+        self.body.starts_with("default ") || self.body.starts_with("::/0 ")
     }
 
-    /// What a `local` route makes the node's own.
+    /// The prefix that this route makes the node's own, if it is a `local` route.
     pub(super) fn local_prefix(&self) -> Option<IpNet> {
-        self.way.strip_prefix("local ")?.split(' ').next()?.parse().ok()
+        self.body.strip_prefix("local ")?.split(' ').next()?.parse().ok()
     }
 
     pub(super) fn words_after(
         &self,
         word: &'static str,
     ) -> impl Iterator<Item = &'a str> + use<'a> {
-        let words = self.way.split(' ');
-        words.clone().zip(words.skip(1)).filter(move |(own, _)| *own == word).map(|(_, next)| next)
+        let words = self.body.split(' ');
+        words
+            .clone()
+            .zip(words.skip(1))
+            .filter(move |(first, _)| *first == word)
+            .map(|(_, next)| next)
     }
 
-    /// Equal for routes between which the metric decides.
-    pub(super) fn rivals(&self) -> Rivals<'a> {
-        let destination = self.way.split(' ').find(|word| *word == "default" || word.contains('/'));
-        let is_ipv6 = self.way.contains(':') && !self.way.contains(" via inet6 ");
-        (destination.unwrap_or_default(), is_ipv6, self.words_after("table").next())
+    fn rivals(&self) -> Rivals<'a> {
+        let destination =
+            self.body.split(' ').find(|word| *word == "default" || word.contains('/'));
+        let is_ipv6 = self.body.contains(':') && !self.body.contains(" via inet6 ");
+        let table = self.words_after("table").next();
+        Rivals { destination: destination.unwrap_or_default(), is_ipv6, table }
     }
 }
 
@@ -52,8 +64,8 @@ fn split_last<'a, T: std::str::FromStr>(text: &'a str, word: &str) -> (&'a str, 
     split.map_or((text, None), |(rest, value)| (rest, Some(value)))
 }
 
-/// Network managers make metrics from a link's index or from the order in which links came up, so
-/// only their order is compared.
+/// The rank of each metric among rival routes. Network managers derive metrics from a link's index
+/// or from the order in which links came up, so nodes are compared only by rank.
 pub(super) struct RouteOrder<'a>(HashMap<Rivals<'a>, BTreeMap<u32, usize>>);
 
 impl<'a> RouteOrder<'a> {
@@ -62,14 +74,15 @@ impl<'a> RouteOrder<'a> {
         for route in routes {
             metrics.entry(route.rivals()).or_default().insert(route.metric, 0);
         }
-        for places in metrics.values_mut() {
-            places.values_mut().zip(1..).for_each(|(place, number)| *place = number);
+        for ranks in metrics.values_mut() {
+            ranks.values_mut().zip(1..).for_each(|(rank, number)| *rank = number);
         }
         Self(metrics)
     }
 
-    /// 1 is tried first. `None` if none of the routes leads to its destination.
-    pub(super) fn place(&self, route: &RouteText) -> Option<usize> {
-        self.0.get(&route.rivals()).map(|places| places.get(&route.metric).copied().unwrap_or(1))
+    /// The route's rank among its rivals, where 1 is tried first. It is `None` if none of the
+    /// ranked routes has the same destination and table.
+    pub(super) fn rank(&self, route: &RouteText) -> Option<usize> {
+        self.0.get(&route.rivals()).map(|ranks| ranks.get(&route.metric).copied().unwrap_or(1))
     }
 }

@@ -13,17 +13,17 @@ fn link(name: &str, kind: &str, mtu: u32, addresses: &[String]) -> Value {
     })
 }
 
-/// Everything that holds `n` is the node's own.
+/// A node's snapshot, in which everything that contains `n` is particular to that node.
 fn node(n: u32) -> Value {
-    let own = format!("192.0.2.{n}");
+    let address = format!("192.0.2.{n}");
     let section = |facts: Value| json!({"fingerprint": "", "facts": facts});
-    let default = format!("default via 192.0.2.1 dev eth0 src {own} metric {}", 1000 + n);
+    let default = format!("default via 192.0.2.1 dev eth0 src {address} metric {}", 1000 + n);
     json!({
         "fingerprint": format!("v1:{n}"),
         "host": format!("node-{n}"),
         "links": [
             link("cni0", "bridge", 1400 + n, &[format!("10.244.{n}.1/24")]),
-            link("eth0", "physical", 1500, &[format!("{own}/24"), format!("2001:db8::{n}/64")]),
+            link("eth0", "physical", 1500, &[format!("{address}/24"), format!("2001:db8::{n}/64")]),
             link("lo", "loopback", 65536, &[format!("10.255.0.{n}/32")]),
         ],
         "routes": [
@@ -32,14 +32,14 @@ fn node(n: u32) -> Value {
             "default via fe80::1 dev eth0 metric 1024",
             format!("local 203.0.113.{n}/32 dev lo"),
         ],
-        "rules": [format!("pref 100 from {own}/32 lookup 7")],
+        "rules": [format!("pref 100 from {address}/32 lookup 7")],
         "bridge": "available",
         "cni_plugins": [],
-        "egress": {"ipv4": {"device": "eth0", "source": own}, "ipv6": null},
+        "egress": {"ipv4": {"device": "eth0", "source": address}, "ipv6": null},
         "sections": {
             "bridge": section(json!({"support": "supported"})),
             "cni": section(json!({})),
-            "dns": section(json!({"nameservers": format!("{own} 192.0.2.53")})),
+            "dns": section(json!({"nameservers": format!("{address} 192.0.2.53")})),
             "routes": section(json!({"10.20.0.0/16 via 192.0.2.3 dev eth0": "mtu 1300"})),
             "settings": section(json!({"eth0 speed": "1000"})),
             "sysctl": section(json!({
@@ -64,17 +64,18 @@ fn snapshot(node: &Value) -> Snapshot {
     serde_json::from_value(node.clone()).unwrap()
 }
 
-fn lines(node: &Value, most: usize) -> Vec<String> {
-    let lines = Shape::new(&snapshot(node), &declared()).into_lines(most);
+fn lines(node: &Value, max_lines: usize) -> Vec<String> {
+    let lines = Shape::new(&snapshot(node), &declared()).into_lines(max_lines);
     lines.map(|(part, line)| format!("{part}: {line}")).collect()
 }
 
-/// The parts whose fingerprints differ. `diff --shape` has to agree.
+/// Returns the parts whose fingerprints differ, and asserts that `diff --shape` agrees.
 fn differing(a: &Value, b: &Value) -> Vec<String> {
     let [a, b] = [a, b].map(snapshot);
-    let [of_a, of_b] =
-        [&a, &b].map(|own| Shape::new(own, &declared()).fingerprints().collect::<Vec<_>>());
-    let parts = of_a.iter().filter(|own| !of_b.contains(own)).map(|(part, _)| part.to_string());
+    let [parts_a, parts_b] = [&a, &b]
+        .map(|snapshot| Shape::new(snapshot, &declared()).fingerprints().collect::<Vec<_>>());
+    let parts =
+        parts_a.iter().filter(|part| !parts_b.contains(part)).map(|(part, _)| part.to_string());
     let parts: Vec<String> = parts.collect();
     let changes =
         differences(Pair::new(&without_own(&a, &declared()), &without_own(&b, &declared())));
