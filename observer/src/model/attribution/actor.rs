@@ -1,4 +1,4 @@
-//! Who made a change.
+//! Actors: the process, or the kernel, that made a change.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,12 +14,13 @@ words! {
     ActorKind { Process = "process", Kernel = "kernel", #[default] Unknown = "unknown" }
 }
 
-/// The default is the unknown actor. Command lines are never recorded: they hold secrets.
+/// Who made a change. The default is the unknown actor. Command lines are never recorded, because
+/// they can hold secrets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Actor {
     pub kind: ActorKind,
-    /// As the daemon's PID namespace numbers it; `None` for a process outside that.
+    /// The pid in the daemon's PID namespace, or `None` for a process outside that namespace.
     pub pid: Option<u32>,
     pub comm: Option<Name>,
     pub uid: Option<u32>,
@@ -28,12 +29,12 @@ pub struct Actor {
     pub parent_pid: Option<u32>,
     pub unit: Option<Name>,
     pub container: Option<Name>,
-    /// Who logged in, whatever `sudo` followed: a name, or the number if it has none.
+    /// The user who logged in, even if `sudo` followed. This is the uid if the user has no name.
     pub login: Option<Name>,
     pub login_uid: Option<u32>,
-    /// Their comms, from the parent up. A repeated one is there once.
+    /// The comms of the ancestors, from the parent up. A repeated comm is listed once.
     pub ancestors: Arc<[Name]>,
-    /// `namespace/name`, where the cluster knows the uid.
+    /// The pod as `namespace/name`, if the cluster knows `pod_uid`.
     pub pod: Option<Name>,
     pub pod_uid: Option<Name>,
 }
@@ -64,43 +65,45 @@ impl Actor {
         self.kind == ActorKind::Process
     }
 
-    /// One word, for metrics and for readers who may not see more.
+    /// Names the actor in one word, for metrics and for readers who may not see the details.
     pub fn label(&self) -> &str {
         self.comm.as_deref().unwrap_or(self.kind.as_str())
     }
 
-    /// No more than `label` tells.
+    /// Returns the actor without any detail beyond its `label`.
     pub fn reduced(&self) -> Self {
         Self { kind: self.kind, comm: self.comm.clone(), ..Self::default() }
     }
 
-    /// The login is its number until its name is known.
+    /// Sets the login. Its uid stands in for its name until the name is looked up.
     pub fn with_login(self, login_uid: Option<u32>) -> Self {
         let login = login_uid.map(|uid| Name::from_escaped(uid.to_string()));
         Self { login, login_uid, ..self }
     }
 
-    /// By name or by number.
+    /// Whether the actor has this login, given as a name or a uid.
     pub fn has_login(&self, login: &str) -> bool {
         self.login.as_deref() == Some(login)
             || self.login_uid.is_some_and(|uid| login.parse() == Ok(uid))
     }
 
-    /// As with `systemctl`, a service needs no suffix.
+    /// Whether the actor runs in this unit. As with `systemctl`, `.service` may be left out.
     pub fn has_unit(&self, unit: &str) -> bool {
-        let own = self.unit.as_deref();
-        own.is_some_and(|own| own == unit || own.strip_suffix(".service") == Some(unit))
+        let actual = self.unit.as_deref();
+        actual.is_some_and(|actual| actual == unit || actual.strip_suffix(".service") == Some(unit))
     }
 
-    /// What `--by` selects: a process name, `kernel`, `unknown`, a unit, container, pod or login.
+    /// Whether `--by name` selects this actor. The name can be a process name, `kernel`, `unknown`,
+    /// a unit, a container, a pod or a login.
     pub fn is_called(&self, name: &str) -> bool {
         self.label() == name
             || self.has_unit(name)
             || self.has_login(name)
-            || [&self.container, &self.pod].iter().any(|own| own.as_deref() == Some(name))
+            || [&self.container, &self.pod].iter().any(|known| known.as_deref() == Some(name))
     }
 
-    /// Such as `sudo < bash < sshd`. Release 0.1.0 recorded the parent alone.
+    /// Returns the ancestors as text, such as `sudo < bash < sshd`. A stored actor may have only a
+    /// parent.
     pub fn chain(&self) -> Option<String> {
         let parent = self.parent.iter().filter(|_| self.ancestors.is_empty());
         let names: Vec<&str> = parent.chain(&*self.ancestors).map(Name::as_str).collect();
@@ -119,21 +122,30 @@ impl Actor {
     }
 }
 
-/// Runtimes name a cgroup `<id>` or `<runtime>-<id>.scope`; the short form is what they print.
+/// The number of hex digits in a container's id, and in the short form that runtimes print.
+const CONTAINER_ID_DIGITS: usize = 64;
+const SHORT_ID_DIGITS: usize = 12;
+/// A pod's uid is a UUID, or for a static pod a hash of the same length.
+const POD_UID_DIGITS: usize = 32;
+
+/// Returns the container that a cgroup belongs to. Runtimes name the cgroup `<id>` or
+/// `<runtime>-<id>.scope`, and print only the start of the id.
 fn container_id(cgroup: &str) -> Option<Name> {
     if let Some(name) = cgroup.strip_prefix("lxc.payload.") {
         return Some(name.into());
     }
     let id = cgroup.trim_end_matches(".scope").rsplit(['-', ':']).next()?;
-    let is_id = id.len() == 64 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-    (is_id && !cgroup.contains("conmon")).then(|| id[..12].into())
+    let is_id =
+        id.len() == CONTAINER_ID_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    (is_id && !cgroup.contains("conmon")).then(|| id[..SHORT_ID_DIGITS].into())
 }
 
-/// The kubelet names a cgroup `pod<uid>`, or under systemd `…-pod<uid>.slice` with `_` for each `-`.
+/// Returns the uid of the pod that a cgroup belongs to. The kubelet names the cgroup `pod<uid>`, or
+/// under systemd `…-pod<uid>.slice` with `_` for each `-`.
 fn pod_uid(cgroup: &str) -> Option<Name> {
     let (_, uid) = cgroup.trim_end_matches(".slice").rsplit_once("pod")?;
     let digits: Vec<char> = uid.chars().filter(|digit| !"-_".contains(*digit)).collect();
-    let is_uid = digits.len() == 32 && digits.iter().all(char::is_ascii_hexdigit);
+    let is_uid = digits.len() == POD_UID_DIGITS && digits.iter().all(char::is_ascii_hexdigit);
     is_uid.then(|| uid.replace('_', "-").as_str().into())
 }
 

@@ -8,13 +8,14 @@ use crate::model::facts::key::Key;
 
 pub type Causes = HashMap<Key, Cause>;
 
-/// A replaced route is a removal and an addition, and the later of the two completed the change.
+/// Returns who made a change. A replaced route is a removal and an addition, and the later of the
+/// two completed the change.
 pub fn cause_of<'a>(change: &Change, causes: &'a Causes) -> Option<&'a Cause> {
-    let own = causes.get(&change.key)?;
+    let cause = causes.get(&change.key)?;
     match &change.values.replaced {
         Some(old) => {
-            causes.get(old).map(|removal| if removal.time > own.time { removal } else { own })
+            causes.get(old).map(|removal| if removal.time > cause.time { removal } else { cause })
         }
-        None => Some(own),
+        None => Some(cause),
     }
 }

@@ -1,4 +1,5 @@
-//! Holds the steps since the last read against what the next one found.
+//! Compares the steps since the last read with what the next read found, to give each change its
+//! cause.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,17 +14,20 @@ use crate::model::facts::value::Facts;
 use crate::model::history::Entry;
 use crate::model::pair::Pair;
 
+/// What happened between two reads.
 #[derive(Debug, Default)]
 pub struct SettledChanges {
     /// Settled and transient changes, oldest first.
     pub entries: Vec<Entry>,
     pub causes: Causes,
+    /// How often a fact left its value and came back, for each kind of object.
     pub blips: HashMap<Object, u64>,
-    /// There were too many events to follow, so the changes have no actor.
+    /// Whether there were too many events to follow, so that the changes have no actor.
     pub overwhelmed: bool,
 }
 
-/// Leaves in `timelines` only the steps that came too late for the read with this number.
+/// Returns the changes from `old` to `new`, with their causes. `read` is the number of the read
+/// that found `new`. Only the steps that came too late for that read stay in `timelines`.
 pub(super) fn explain(
     timelines: &mut HashMap<Key, Timeline>,
     Pair { old, new }: Pair<&Facts>,
@@ -32,7 +36,7 @@ pub(super) fn explain(
     now: Timestamp,
 ) -> SettledChanges {
     let (mut settled, mut disputed): (SettledChanges, Vec<Key>) = Default::default();
-    let led = followers(timelines);
+    let followers = followers(timelines);
     for (key, mut timeline) in std::mem::take(timelines) {
         let Some(mut seen) = timeline.take_until(new.get(&key), read) else {
             if old.get(&key) != new.get(&key) {
@@ -45,7 +49,7 @@ pub(super) fn explain(
         {
             settled.causes.insert(key.clone(), last.cause);
         }
-        if has_blips_of_its_own(&key, Pair::new(old, new)) && !led.contains(&key) {
+        if has_blips_of_its_own(&key, Pair::new(old, new)) && !followers.contains(&key) {
             *settled.blips.entry(key.object()).or_default() +=
                 seen.into_transients(&key, &mut settled.entries);
         }
@@ -57,7 +61,8 @@ pub(super) fn explain(
     for change in &changes {
         settled.causes.entry(change.key.clone()).or_insert_with(|| cause_without_steps(change));
     }
-    // Or the property of a new link would be taken for its maker's doing.
+    // Where the events and the read disagree, the actor is recorded as unknown. With no cause at
+    // all, a new link's property would be blamed on whoever made the link.
     for key in disputed {
         settled.causes.entry(key).or_insert(Cause::unknown(now));
     }
@@ -69,7 +74,8 @@ pub(super) fn explain(
     settled
 }
 
-/// Setting up or tearing down a link or a route is part of its coming or going.
+/// Whether the passing values of a fact count as blips. They do not while its link or route is
+/// being set up or torn down, since that is part of the link's or route's coming or going.
 fn has_blips_of_its_own(key: &Key, facts: Pair<&Facts>) -> bool {
     match key {
         Key::Property(name, _) | Key::Setting(name, _) => {
@@ -79,12 +85,17 @@ fn has_blips_of_its_own(key: &Key, facts: Pair<&Facts>) -> bool {
     }
 }
 
-/// The facts whose steps only copy those of a leader, as a link's sysctl may copy that of `all`.
+/// Returns the facts whose steps only copy those of another fact, as a link's sysctl may copy that
+/// of `all`.
 fn followers(timelines: &HashMap<Key, Timeline>) -> HashSet<Key> {
-    let is_led = |(key, own): &(&Key, &Timeline)| {
+    let follows_a_leader = |(key, timeline): &(&Key, &Timeline)| {
         key.leaders().into_iter().filter_map(|leader| timelines.get(&leader)).any(|leader| {
-            leader.steps.iter().map(|step| &step.value).eq(own.steps.iter().map(|step| &step.value))
+            leader
+                .steps
+                .iter()
+                .map(|step| &step.value)
+                .eq(timeline.steps.iter().map(|step| &step.value))
         })
     };
-    timelines.iter().filter(is_led).map(|(key, _)| key.clone()).collect()
+    timelines.iter().filter(follows_a_leader).map(|(key, _)| key.clone()).collect()
 }

@@ -1,5 +1,6 @@
-//! Pairs an IPv6 address with the route to its prefix. One system call announces both, in either
-//! order, and the route as if nobody had asked for it.
+//! Pairs an IPv6 address with the route to its prefix, so that both get the same actor. One system
+//! call announces both, in either order, but the route's message looks as if no process had asked
+//! for it.
 
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
@@ -10,23 +11,27 @@ use crate::model::event::{Event, Verb};
 use crate::model::network::AddressId;
 use crate::model::network::route::Route;
 
+/// Two messages of one process that are this close count as one system call.
 const SAME_CALL: SignedDuration = SignedDuration::from_millis(100);
+/// Nothing reports that a process has exited, so all are forgotten when there are this many.
 const MAX_PROCESSES: usize = 4096;
 
+/// One of the two events that such a system call causes.
 #[derive(Clone)]
 pub(super) enum Half {
     Address(AddressId, Verb),
-    /// An address that was added. The notifier hook learns neither its link nor its prefix.
+    /// An added address that only the notifier hook saw, which learns neither link nor prefix.
     Unannounced(Ipv6Addr),
     Route(Route, Verb),
 }
 
-/// The last half that each process was seen in.
+/// The last half that each process caused, with its time.
 #[derive(Default)]
 pub(super) struct PrefixRoutes(HashMap<u32, (Timestamp, Half)>);
 
 impl PrefixRoutes {
-    /// Returns the earlier half and its time, if this one completes it.
+    /// Records a half. Returns the process's previous half and its time, if the two belong
+    /// together.
     pub(super) fn pair(&mut self, event: &Event, half: Half) -> Option<(Timestamp, Half)> {
         if !event.task.is_process() {
             return None;

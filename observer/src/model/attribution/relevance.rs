@@ -1,4 +1,4 @@
-//! Whether a message is worth a read, where it alters no covered fact.
+//! Decides whether a message needs a read even if it alters no covered fact.
 
 use crate::model::event::{Item, Message, Verb};
 use crate::model::facts::coverage::Coverage;
@@ -6,11 +6,13 @@ use crate::model::network::setting::Setting;
 use crate::model::network::{Address, AddressState, Link, Network};
 use crate::model::requirements::declarations::Declared;
 
+/// How urgently an event calls for a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relevance {
     None,
-    /// Only a lifetime or a counter moved: read when that is cheap.
+    /// Only a detail such as a lifetime or a counter changed, so the read is rate-limited.
     Detail,
+    /// The event starts the debounce, which ends in a read.
     Change,
 }
 
@@ -24,7 +26,8 @@ impl Relevance {
     }
 }
 
-/// Declared networks and metrics look past the fingerprint. `network` is as before the message.
+/// Returns how much a message matters to declared networks and metrics, which depend on more than
+/// the facts. `network` is the network before the message.
 pub fn beyond_facts(
     message: &Message,
     network: &Network,
@@ -32,8 +35,10 @@ pub fn beyond_facts(
     declared: &Declared,
 ) -> Relevance {
     match &message.item {
-        Item::Link(link) => of_link(link, message, network, coverage, declared),
-        Item::Address(address) => of_address(address, message.verb, network, coverage, declared),
+        Item::Link(link) => link_relevance(link, message, network, coverage, declared),
+        Item::Address(address) => {
+            address_relevance(address, message.verb, network, coverage, declared)
+        }
         Item::Route(route) => {
             // Any default route can move the egress, and a scheduler may depend on its exact form.
             let new_default = route.slot.is_default()
@@ -48,7 +53,7 @@ pub fn beyond_facts(
     }
 }
 
-fn of_link(
+fn link_relevance(
     link: &Link,
     message: &Message,
     network: &Network,
@@ -61,7 +66,7 @@ fn of_link(
     let covered = coverage.has_device(&known.name);
     let renamed =
         known.name != link.name || (!message.truncated && known.altnames != link.altnames);
-    let moved = message.verb == Verb::Delete
+    let changed = message.verb == Verb::Delete
         || renamed
         || coverage.is_usable(known) != coverage.is_usable(link);
     let is_declared = || {
@@ -70,16 +75,16 @@ fn of_link(
             || network.addresses_on(link.id).any(|address| declared.concerns(address.ip().into()))
     };
     let flapped = known.carrier_changes != link.carrier_changes && coverage.needs_carrier(link);
-    // A bond announces its members, and not what it makes of them.
+    // The kernel announces changes to a bond's members, but not to the bond's aggregation.
     let master = link.master.and_then(|id| network.links.get(&id));
     let aggregates = master.is_some_and(|master| master.has_setting(Setting::Aggregation));
     Relevance::from_flags(
-        moved && (covered || is_declared()),
+        changed && (covered || is_declared()),
         covered && (flapped || message.truncated || aggregates || known.sysctls != link.sysctls),
     )
 }
 
-fn of_address(
+fn address_relevance(
     address: &Address,
     verb: Verb,
     network: &Network,
@@ -89,13 +94,13 @@ fn of_address(
     let Some(link) = network.links.get(&address.id.link) else {
         return Relevance::Change;
     };
-    let moved = verb == Verb::Delete
+    let changed = verb == Verb::Delete
         || network.addresses.get(&address.id).is_none_or(|known| known.state != address.state);
     let is_declared = declared.concerns(address.ip().into())
         || (declared.names_link(link) && !address.is_link_local());
     let duplicate = address.is_lasting() && address.state == AddressState::Duplicate;
     // A new privacy address becomes the egress source, and a deprecated one stops being it.
-    let reported =
-        coverage.has_device(&link.name) && (address.temporary || (address.is_lasting() && !moved));
-    Relevance::from_flags(moved && (is_declared || duplicate), reported)
+    let reported = coverage.has_device(&link.name)
+        && (address.temporary || (address.is_lasting() && !changed));
+    Relevance::from_flags(changed && (is_declared || duplicate), reported)
 }

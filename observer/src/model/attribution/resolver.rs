@@ -1,4 +1,4 @@
-//! Decides who is behind a message. A wrong name is worse than none.
+//! Decides who is behind a message. In doubt it names nobody, as a wrong name is worse than none.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -12,17 +12,19 @@ use crate::model::limits::Limit;
 use crate::model::network::route::Route;
 use crate::model::network::{Address, AddressState, LinkId, Network};
 
-/// A worker announces a `nodad` address within milliseconds, unless the machine is overloaded.
+/// How long the process that added a `nodad` address is remembered. A kernel worker announces the
+/// address within milliseconds, unless the machine is overloaded.
 const ANNOUNCED_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
-/// Switching forwarding on and dropping the advertised routes are one system call.
+/// Switching IPv6 forwarding on drops the advertised routes in the same system call, which takes
+/// less than this.
 const PURGED_WITHIN: SignedDuration = SignedDuration::from_millis(500);
 
 /// Remembers the events that name the process behind a later message.
 #[derive(Default)]
 pub struct ActorResolver {
-    /// Of IPv6 addresses that a kernel worker has yet to announce as ready. The notifier hook does
-    /// not learn the link.
+    /// Who added each IPv6 address that a kernel worker has yet to announce as ready. The link is
+    /// `None` if only the notifier hook saw the address, since the hook does not learn the link.
     adders: HashMap<(Option<LinkId>, IpAddr), Cause>,
     prefix_routes: PrefixRoutes,
     /// The process that last switched IPv6 forwarding on, and when.
@@ -30,14 +32,14 @@ pub struct ActorResolver {
 }
 
 impl ActorResolver {
-    /// Call it before the message is applied to `network`.
+    /// Returns who is behind a message. Call this before the message is applied to `network`.
     pub fn actor_of(&mut self, event: &Event, message: &Message, network: &Network) -> Actor {
         if event.task.kind == ActorKind::Unknown {
             return Actor::unknown();
         }
         match &message.item {
             Item::Address(address) if message.verb == Verb::Delete => {
-                self.take(address.id.link, address.ip(), event.time);
+                self.take_adder(address.id.link, address.ip(), event.time);
                 if may_have_expired(address, message) {
                     Actor::kernel()
                 } else {
@@ -52,8 +54,9 @@ impl ActorResolver {
         }
     }
 
-    /// Advertisements and expiry run in interrupts, so the running task is a bystander unless an
-    /// earlier event of its own says otherwise.
+    /// Returns who is behind an IPv6 route message that answers no request. Advertisements and
+    /// expiry run in interrupts, so the running task is a bystander unless one of its earlier
+    /// events explains the message.
     fn actor_of_unrequested_route(
         &mut self,
         event: &Event,
@@ -88,22 +91,23 @@ impl ActorResolver {
         }
         if address.state != AddressState::Ready {
             if address.is_lasting() && !network.addresses.contains_key(&address.id) {
-                self.remember(Some(link), ip, event);
+                self.remember_adder(Some(link), ip, event);
             }
             return Actor::unknown();
         }
-        match self.take(link, ip, event.time) {
+        match self.take_adder(link, ip, event.time) {
             Some(adder) => adder,
             None if event.task.is_process() && !network.addresses.contains_key(&address.id) => {
                 event.task.clone()
             }
-            // A kernel worker announced it, and the process that added it was not seen.
+            // A kernel worker announced the address, and the process that added it was not seen.
             None => Actor::unknown(),
         }
     }
 
-    /// Notes that a process changed an IPv6 address. Returns the prefix route that it announced just
-    /// before, which now turns out to be its doing, and the time of that message.
+    /// Notes that a process changed an IPv6 address. If the process announced the route to that
+    /// prefix just before, returns the route and its message's time, so that its actor can be
+    /// corrected.
     pub(super) fn earlier_prefix_route(&mut self, event: &Event) -> Option<(Route, Timestamp)> {
         let half = match &event.content {
             Content::Notifier { unannounced } => Half::Unannounced((*unannounced)?),
@@ -126,28 +130,32 @@ impl ActorResolver {
         self.forwarding_on = Some((event.process, event.time));
     }
 
-    pub fn remember(&mut self, link: Option<LinkId>, ip: IpAddr, event: &Event) {
+    /// Notes that the event's process added an IPv6 address that is not ready yet.
+    pub fn remember_adder(&mut self, link: Option<LinkId>, ip: IpAddr, event: &Event) {
         if !event.task.is_process() || Limit::Addresses.check(self.adders.len()).is_err() {
             return;
         }
-        // Two processes add one address to two links: the announcements cannot be told apart.
+        // If two processes add one address to two links, the announcements cannot be told apart.
         let contested = link.is_none()
-            && self.fresh(ip, event.time).is_some_and(|rival| rival.actor != event.task);
+            && self
+                .recent_adder_without_link(ip, event.time)
+                .is_some_and(|rival| rival.actor != event.task);
         let actor = if contested { Actor::unknown() } else { event.task.clone() };
         self.adders.insert((link, ip), Cause { time: event.time, actor });
     }
 
+    /// Returns who added an IPv6 address that has not been announced as ready.
     pub fn adder(&self, link: LinkId, ip: IpAddr, now: Timestamp) -> Option<&Cause> {
-        self.adders.get(&(Some(link), ip)).or_else(|| self.fresh(ip, now))
+        self.adders.get(&(Some(link), ip)).or_else(|| self.recent_adder_without_link(ip, now))
     }
 
-    fn fresh(&self, ip: IpAddr, now: Timestamp) -> Option<&Cause> {
+    fn recent_adder_without_link(&self, ip: IpAddr, now: Timestamp) -> Option<&Cause> {
         self.adders
             .get(&(None, ip))
             .filter(|cause| now.duration_since(cause.time).abs() < ANNOUNCED_WITHIN)
     }
 
-    fn take(&mut self, link: LinkId, ip: IpAddr, now: Timestamp) -> Option<Actor> {
+    fn take_adder(&mut self, link: LinkId, ip: IpAddr, now: Timestamp) -> Option<Actor> {
         let actor = self.adder(link, ip, now).map(|cause| cause.actor.clone());
         if self.adders.remove(&(Some(link), ip)).is_none() {
             self.adders.remove(&(None, ip));
@@ -155,6 +163,7 @@ impl ActorResolver {
         actor
     }
 
+    /// Forgets the adders whose link is gone, or whose announcement is overdue.
     pub fn prune(&mut self, network: &Network, now: Timestamp) {
         self.adders.retain(|(link, _), cause| match link {
             Some(link) => network.links.contains_key(link),
@@ -163,8 +172,9 @@ impl ActorResolver {
     }
 }
 
-/// Any process that changes an IPv6 address also clears out those that are due. The kernel is up to
-/// 20 ms early with that, and rounds what is left up to a second.
+/// Whether a deleted address may simply have expired. Any process that changes an IPv6 address also
+/// clears out the addresses that are due. The kernel does that up to 20 ms early, and rounds the
+/// remaining lifetime up to a second.
 fn may_have_expired(address: &Address, message: &Message) -> bool {
     message.verb == Verb::Delete && !message.requested && matches!(address.valid_for, Some(0 | 1))
 }

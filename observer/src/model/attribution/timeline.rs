@@ -10,15 +10,16 @@ use crate::model::facts::value::Value;
 use crate::model::history::{Entry, Repeats};
 use crate::model::pair::Pair;
 
+/// One event's effect on a fact. A `value` of `None` means that the fact is gone.
 #[derive(Debug)]
 pub struct Step {
     pub value: Option<Value>,
     pub cause: Cause,
-
-    /// How many reads had begun when it came. A read may or may not show steps made during it.
+    /// How many reads had begun before the step. A read may or may not show a step made during it.
     pub reads_begun: u64,
 }
 
+/// A fact's value at the last read, and its steps since then.
 #[derive(Debug)]
 pub struct Timeline {
     pub start: Option<Value>,
@@ -26,9 +27,10 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Splits off the part that led to what a read found, and keeps what came after.
+    /// Splits off the steps that led to the value that read number `read` found, and keeps the
+    /// later ones.
     ///
-    /// `None` means that the events and the kernel disagree, so the steps name nobody.
+    /// Returns `None` if the events and the kernel disagree, so that the steps name nobody.
     pub fn take_until(&mut self, found: Option<&Value>, read: u64) -> Option<Self> {
         let certain = self.steps.iter().take_while(|step| step.reads_begun < read).count();
         let value_after = |count: usize| {
@@ -51,33 +53,34 @@ impl Timeline {
             old = step.value;
         }
         let blips = if transients.is_empty() { 0 } else { returns.max(1) };
-        entries.extend(sum_up(transients));
+        entries.extend(merge_repeats(transients));
         blips
     }
 }
 
-/// Up to this many transient entries of one fact, between two reads, are each recorded as they are.
-const FEW: usize = 8;
+/// Up to this many transient entries of one fact between two reads are recorded one by one.
+const MAX_SEPARATE_ENTRIES: usize = 8;
 
-/// Joins equal changes by the same program into the first of them. All must be of one fact.
-pub(super) fn sum_up(entries: Vec<Entry>) -> Vec<Entry> {
-    if entries.len() <= FEW {
+/// Merges equal changes by the same program into the first of them. All entries must be about one
+/// fact.
+fn merge_repeats(entries: Vec<Entry>) -> Vec<Entry> {
+    if entries.len() <= MAX_SEPARATE_ENTRIES {
         return entries;
     }
-    let mut summed: Vec<Entry> = Vec::new();
-    let mut places: HashMap<(Option<Values>, Actor), usize> = HashMap::new();
+    let mut merged: Vec<Entry> = Vec::new();
+    let mut positions: HashMap<(Option<Values>, Actor), usize> = HashMap::new();
     for entry in entries {
-        // A script starts a new `ip` for each change.
+        // A script starts a new `ip` for each change, so the pids are not compared.
         let program = Actor { pid: None, parent_pid: None, ..entry.actor.clone() };
-        match places.entry((entry.values.clone(), program)) {
-            Occupied(place) => join(&mut summed[*place.get()], &entry),
-            Vacant(place) => {
-                place.insert(summed.len());
-                summed.push(entry);
+        match positions.entry((entry.values.clone(), program)) {
+            Occupied(position) => join(&mut merged[*position.get()], &entry),
+            Vacant(position) => {
+                position.insert(merged.len());
+                merged.push(entry);
             }
         }
     }
-    summed
+    merged
 }
 
 fn join(first: &mut Entry, next: &Entry) {

@@ -1,4 +1,4 @@
-//! Adopts a path the first time that it is answered, unless open drift can have moved it.
+//! Adds a path to the baseline when it is first looked up, or first becomes reachable.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -11,8 +11,10 @@ use crate::model::limits::Limit;
 use crate::model::network::Network;
 use crate::model::network::prefixes::Prefixes;
 use crate::model::pair::Pair;
-use crate::model::paths::moves::wholes;
+use crate::model::paths::moves::shared_prefixes;
 
+/// Copies the new paths of `present` into `accepted`. A path that open drift can have moved waits
+/// until that drift closes, so that undoing the drift is no new finding.
 pub fn adopt(
     accepted: &mut Cow<Network>,
     present: &Network,
@@ -21,27 +23,31 @@ pub fn adopt(
 ) {
     let known = &accepted.paths.answers;
     let is_new = |key: &PathKey, path: &Path| {
-        known.get(key).is_none_or(|own| !own.is_reachable() && path.is_reachable())
+        known.get(key).is_none_or(|old| !old.is_reachable() && path.is_reachable())
     };
     let mut new: Vec<(&PathKey, &Path)> =
         present.paths.answers.iter().filter(|(key, path)| is_new(key, path)).collect();
-    // Destinations that have gone stay, in case they come back.
+    // Destinations that have gone stay in the baseline in case they come back, so its size needs a
+    // limit of its own.
     if new.is_empty() || present.paths.may_be_ahead || known.len() >= 2 * Limit::Paths.maximum() {
         return;
     }
-    // A new part is held against its whole for as long as it is there.
-    let wholes = wholes(Pair::new(accepted, present));
+    // A new part of a known prefix is never adopted. It is compared with the path of that prefix
+    // for as long as it exists.
+    let shared_prefixes = shared_prefixes(Pair::new(accepted, present));
     new.retain(|(key, path)| {
-        path.purpose != Purpose::Part || wholes.around(key.destination.prefix()).next().is_none()
+        path.purpose != Purpose::Part
+            || shared_prefixes.around(key.destination.prefix()).next().is_none()
     });
     if new.is_empty() {
         return;
     }
-    let reach =
+    let affected =
         AffectedPaths::of_drift_and_moves(drift(accepted), Pair::new(accepted, present), scope);
-    let waiting = new.iter().filter(|(key, path)| reach.includes(**key, path));
+    let waiting = new.iter().filter(|(key, path)| affected.includes(**key, path));
     let waiting: HashSet<Destination> = waiting.map(|(key, _)| key.destination).collect();
-    // Or what waits would be held against a whole that it never belonged to.
+    // A prefix around a waiting one waits too. Otherwise the waiting prefix would count as a new
+    // part of it, and be compared with a path that it never took.
     let parts = waiting.iter().filter(|destination| matches!(destination, Destination::Prefix(_)));
     let parts: Prefixes = parts.map(|destination| destination.prefix()).collect();
     new.retain(|(key, _)| match key.destination {

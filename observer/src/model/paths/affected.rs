@@ -1,4 +1,4 @@
-//! Which paths some changes can affect.
+//! Works out which paths a set of changes can have moved.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -19,37 +19,40 @@ use crate::model::network::{MIN_IPV6_MTU, Network};
 use crate::model::pair::Pair;
 use crate::model::paths::moves::{Move, Outcome, moves};
 
+/// What some changes touched, in a form that a path can be tested against.
 #[derive(Default)]
 pub struct AffectedPaths {
     prefixes: Prefixes,
-    /// Of the default routes and their halves.
+    /// The destinations of the changed default routes and halves of default routes.
     defaults: Vec<IpNet>,
     rules: Vec<Rule>,
     links: HashSet<Name>,
     sources: HashSet<IpAddr>,
-    /// The routes that moved paths now take.
+    /// The slots of the routes that moved paths take after their move.
     slots: HashSet<Slot>,
-    /// Routes that nobody recorded may come back with a link or an address.
+    /// Whether a link or subnet is missing or changed. Routes that were never recorded may come
+    /// back with it.
     lacks_routes: bool,
     /// The purposes whose destinations come from a section that has changed.
     purposes: HashSet<Purpose>,
+    /// Whether a change takes IPv6 addresses or advertised routes away, as too small an MTU does.
     holds_ipv6_back: bool,
 }
 
 impl AffectedPaths {
     pub fn of_change(change: Change, shared: &SharedSubnets) -> Self {
-        let mut reach = Self::default();
-        reach.add_cause(change, shared);
-        reach
+        let mut affected = Self::default();
+        affected.add_cause(change, shared);
+        affected
     }
 
     pub fn of_changes(changes: &[Change], networks: Pair<&Network>) -> Self {
-        let (mut reach, shared) = (Self::default(), SharedSubnets::new(networks));
-        changes.iter().for_each(|change| reach.add_cause(change.clone(), &shared));
-        reach
+        let (mut affected, shared) = (Self::default(), SharedSubnets::new(networks));
+        changes.iter().for_each(|change| affected.add_cause(change.clone(), &shared));
+        affected
     }
 
-    /// Whether the changes can have moved it.
+    /// Whether the changes can have caused this move.
     pub fn may_explain(&self, moved: &Move) -> bool {
         [moved.old, moved.new].into_iter().any(|path| self.includes(moved.key, path))
             || (self.holds_ipv6_back && moved.new.probe.is_ipv6())
@@ -66,11 +69,13 @@ impl AffectedPaths {
         self.add(change, shared);
     }
 
-    /// With all that the moved paths take, whatever moved them.
+    /// Returns the paths that the drift can have moved. That includes any path that shares its
+    /// route with a moved path, whatever caused that move.
     pub fn of_drift_and_moves(drift: Vec<Change>, networks: Pair<&Network>, scope: &Scope) -> Self {
-        let (mut reach, shared) = (Self::default(), SharedSubnets::new(networks));
+        let (mut affected, shared) = (Self::default(), SharedSubnets::new(networks));
         for change in drift {
-            // With it gone, nothing in a path shows that its table was asked first.
+            // Once a table's default route is gone, no path shows that the table was asked first.
+            // So everything that the table's rules match is affected.
             if let (Key::Route(route), Action::Removed) = (&change.key, change.action)
                 && route.slot.is_default()
                 && route.slot.table != MAIN_TABLE
@@ -79,23 +84,23 @@ impl AffectedPaths {
                     rule.action == RuleAction::Lookup(route.slot.table)
                         && rule.ipv6 == route.slot.is_ipv6()
                 };
-                reach.rules.extend(networks.new.rules.iter().filter(asks).cloned());
+                affected.rules.extend(networks.new.rules.iter().filter(asks).cloned());
             }
-            reach.add(change, &shared);
+            affected.add(change, &shared);
         }
         let moved = moves(networks, scope).into_iter().filter(|moved| {
             moved.outcome != Outcome::Regained
                 && (!moved.is_new_part || moved.new.purpose == Purpose::Part)
         });
         for moved in moved {
-            reach.slots.extend(moved.new.route.as_ref().map(|way| way.slot));
+            affected.slots.extend(moved.new.route.as_ref().map(|route| route.slot));
             if moved.new.route.is_none()
                 && !matches!(moved.key.destination, Destination::Internet(_))
             {
-                reach.prefixes.insert(moved.key.destination.prefix());
+                affected.prefixes.insert(moved.key.destination.prefix());
             }
         }
-        reach
+        affected
     }
 
     fn add(&mut self, change: Change, shared: &SharedSubnets) {
@@ -112,7 +117,7 @@ impl AffectedPaths {
                     self.prefixes.insert(subnet);
                     self.lacks_routes |= change.action == Action::Removed;
                 }
-                // The source that the kernel picks there changes when it is back.
+                // When the address comes back, the kernel may pick another source on this link.
                 self.links.extend((change.action == Action::Removed).then_some(device));
             }
             Key::Link(name)
@@ -125,24 +130,25 @@ impl AffectedPaths {
         }
     }
 
+    /// Whether the changes can affect this path.
     pub fn includes(&self, key: PathKey, path: &Path) -> bool {
         let (prefix, probe) = (key.destination.prefix(), IpNet::from(path.probe));
         let is_internet = matches!(key.destination, Destination::Internet(_));
         let target = if is_internet { probe } else { prefix };
-        let is_by_default = path.route.as_ref().is_none_or(|way| way.slot.is_default());
-        // A default route takes what a specific one does not.
+        let is_by_default = path.route.as_ref().is_none_or(|route| route.slot.is_default());
+        // A changed default route affects only the traffic that no more specific route takes.
         let by_default = self.defaults.iter().any(|half| half.contains(&probe)) && is_by_default;
         let by_rule = |rule: &Rule| rule.may_match(target, key.from);
-        let by_way = path.route.as_ref().is_some_and(|way| {
-            let mut gateways = way.hops.iter().filter_map(|hop| hop.gateway);
-            way.devices().any(|device| self.links.contains(device))
-                || way.source.is_some_and(|source| self.sources.contains(&source))
+        let by_route = path.route.as_ref().is_some_and(|route| {
+            let mut gateways = route.hops.iter().filter_map(|hop| hop.gateway);
+            route.devices().any(|device| self.links.contains(device))
+                || route.source.is_some_and(|source| self.sources.contains(&source))
                 || gateways.any(|gateway| self.prefixes.around(gateway.into()).next().is_some())
-                || self.slots.contains(&way.slot)
+                || self.slots.contains(&route.slot)
         });
         self.prefixes.overlaps(target)
             || by_default
-            || by_way
+            || by_route
             || self.rules.iter().any(by_rule)
             || key.from.is_some_and(|from| self.sources.contains(&from))
             || (self.lacks_routes && is_by_default && !is_internet)

@@ -1,4 +1,4 @@
-//! Follows who moved each path, and holds the paths against the baseline's.
+//! Remembers who moved each path, and turns moves into history entries and findings.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -24,16 +24,17 @@ use crate::model::network::name::Name;
 use crate::model::pair::Pair;
 use crate::model::paths::moves::{KnownChanges, Move, Outcome, moves};
 
-/// The paths that one change moved.
+/// One change's cause, with the paths that the change moved.
 pub type MovedBy = (Cause, Vec<PathKey>);
 
 /// Who last moved each path that differs from the baseline's.
 #[derive(Default)]
 pub struct PathCauses(HashMap<PathKey, Cause>);
 
+/// The result of comparing the present paths with the baseline's.
 pub struct PathDrift {
     pub findings: Vec<Finding>,
-    /// Some path has yet to come up after boot.
+    /// Whether some path has yet to come up after boot.
     pub is_coming_up: bool,
 }
 
@@ -54,7 +55,7 @@ impl PathCauses {
         self.0.values_mut().map(|cause| &mut cause.actor)
     }
 
-    /// These paths, and the others that the same changes moved.
+    /// Returns these paths, and all others that the same changes moved.
     pub fn moved_with(&self, keys: impl Iterator<Item = PathKey>) -> HashSet<PathKey> {
         let causes = keys.filter_map(|key| self.0.get(&key));
         let causes: HashSet<(Timestamp, &Actor)> =
@@ -63,7 +64,8 @@ impl PathCauses {
         alike.map(|(key, _)| *key).collect()
     }
 
-    /// Nobody saw who moved these while the daemon was down. Returns an entry if any moved.
+    /// Forgets the causes of the paths that moved while the daemon was down, since nobody saw who
+    /// moved them. Returns an entry for the worst move, if there is any.
     pub fn follow_downtime(
         &mut self,
         networks: Pair<&Network>,
@@ -73,13 +75,14 @@ impl PathCauses {
     ) -> Option<Entry> {
         let (mut moved, known) = (moves(networks, scope), KnownChanges::new(changes.to_vec()));
         moved.iter().for_each(|moved| drop(self.0.remove(&moved.key)));
-        // A wider config brings new parts to light.
+        // A new part may only mean that the config has become wider, so it is no move here.
         moved.retain(|moved| !moved.is_new_part && !known.say_all_of(moved));
         let worst = moved.iter().min_by_key(|moved| (moved.outcome, moved.new.purpose, moved.key));
-        worst.map(|moved| entry_of(moved, Cause::unknown(now)))
+        worst.map(|moved| history_entry(moved, Cause::unknown(now)))
     }
 
-    /// Notes who moved what between two reads. Returns an entry for each change that moved any.
+    /// Notes who moved each path between two reads. Returns one entry for each change that moved a
+    /// path.
     pub fn follow(
         &mut self,
         networks: Pair<&Network>,
@@ -88,14 +91,14 @@ impl PathCauses {
         now: Timestamp,
     ) -> Vec<Entry> {
         let mut moved = moves(networks, scope);
-        // Otherwise it was there before, and is only looked up for the first time.
+        // A new part that no event explains was there before, and has only just been looked up.
         moved.retain(|moved| {
             !moved.is_new_part || evidence.steps.has_step_for(moved.key.destination.prefix())
         });
         if moved.is_empty() {
             return Vec::new();
         }
-        // One command can send several messages.
+        // One command can send several messages, so all moves by one actor get the same time.
         let mut times: HashMap<Actor, Timestamp> = HashMap::new();
         for moved in &moved {
             let cause = evidence.cause_of(moved, networks, &changes.causes);
@@ -109,10 +112,11 @@ impl PathCauses {
         let known = settled
             .filter_map(|entry| Some(Change::new(entry.key.clone()?, entry.values.clone()?)));
         let groups = self.group(moved, &KnownChanges::new(known));
-        groups.into_iter().map(|(cause, moved)| entry_of(&moved[0], cause)).collect()
+        groups.into_iter().map(|(cause, moved)| history_entry(&moved[0], cause)).collect()
     }
 
-    /// `drift` is the baseline's findings. While `booting`, a path that was never seen up is not lost.
+    /// Compares the present paths with the baseline's. `drift` is the findings of the source
+    /// `baseline`. While `booting`, a path that has not been seen up is not lost.
     pub fn check(
         &mut self,
         networks: Pair<&Network>,
@@ -134,19 +138,21 @@ impl PathCauses {
         let drift = if moved.is_empty() { &[] } else { drift };
         let groups =
             self.group(moved, &KnownChanges::new(drift.iter().filter_map(Finding::change)));
-        let finding =
-            |(cause, moved): (Cause, Vec<Move>)| findings::of_moves(&moved[0], &moved[1..], cause);
+        let finding = |(cause, moved): (Cause, Vec<Move>)| {
+            findings::move_finding(&moved[0], &moved[1..], cause)
+        };
         PathDrift { findings: groups.into_iter().map(finding).collect(), is_coming_up }
     }
 
-    /// No group is empty, and each has its worst move first.
+    /// Groups the moves by their cause. No group is empty, and each has its worst move first.
     fn group<'a>(
         &self,
         mut moved: Vec<Move<'a>>,
         known: &KnownChanges,
     ) -> Vec<(Cause, Vec<Move<'a>>)> {
         moved.retain(|moved| !known.say_all_of(moved));
-        // Of the Internet's two halves the worse speaks for both, and else the one that moved last.
+        // Only one half of the Internet is reported: the worse one, or else the one that moved
+        // last.
         moved.sort_by_key(|moved| {
             let is_half = matches!(moved.key.destination, Destination::Internet(_));
             let time = is_half.then(|| Reverse(self.0[&moved.key].time));
@@ -161,12 +167,13 @@ impl PathCauses {
     }
 }
 
+/// Groups the items by their cause, and keeps their order.
 fn by_cause<T>(items: impl Iterator<Item = (Cause, T)>) -> Vec<(Cause, Vec<T>)> {
     let mut groups: Vec<(Cause, Vec<T>)> = Vec::new();
-    let mut places: HashMap<(Timestamp, Actor), usize> = HashMap::new();
+    let mut positions: HashMap<(Timestamp, Actor), usize> = HashMap::new();
     for (cause, item) in items {
-        let at = *places.entry((cause.time, cause.actor.clone())).or_insert(groups.len());
-        match groups.get_mut(at) {
+        let position = *positions.entry((cause.time, cause.actor.clone())).or_insert(groups.len());
+        match groups.get_mut(position) {
             Some((_, group)) => group.push(item),
             None => groups.push((cause, vec![item])),
         }
@@ -174,15 +181,17 @@ fn by_cause<T>(items: impl Iterator<Item = (Cause, T)>) -> Vec<(Cause, Vec<T>)> 
     groups
 }
 
-fn entry_of(moved: &Move, cause: Cause) -> Entry {
-    let ways = [moved.old, moved.new].map(|path| path.route.as_ref());
-    let [old, new] = ways.map(|way| Some(Value::Text(Name::from_escaped(describe_route(way)))));
+fn history_entry(moved: &Move, cause: Cause) -> Entry {
+    let routes = Pair::new(moved.old, moved.new).map(|path| path.route.as_ref());
+    let Pair { old, new } =
+        routes.map(|route| Some(Value::Text(Name::from_escaped(describe_route(route)))));
     let change = Change::new(Key::Path(moved.key), Values { old, new, replaced: None });
-    let device = ways.into_iter().flatten().flat_map(|way| way.devices()).next().cloned();
+    let device = routes.into_iter().flatten().flat_map(|route| route.devices()).next().cloned();
     Entry { device, ..Entry::of_change(change, cause, false) }
 }
 
-/// While a bridge is gone its own finding says so.
+/// Returns a finding for each bridge that has detached ports. A bridge that is still missing is
+/// left out, since it has a finding of its own.
 pub fn detached<'a>(
     ports: impl Iterator<Item = &'a DetachedPort>,
     network: &Network,
@@ -192,5 +201,5 @@ pub fn detached<'a>(
     ports.for_each(|port| by_bridge.entry(&port.bridge).or_default().push(port));
     by_bridge
         .retain(|bridge, _| coverage.has_device(bridge) && network.link_named(bridge).is_some());
-    by_bridge.values().map(|ports| findings::of_detached(ports[0], ports)).collect()
+    by_bridge.values().map(|ports| findings::detached_ports_finding(ports[0], ports)).collect()
 }

@@ -1,4 +1,4 @@
-//! The destinations of a network, and the addresses that stand for them.
+//! Picks the destinations to look up, and the addresses (probes) that stand for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -15,21 +15,24 @@ use crate::model::network::route::{Protocol, Route, RouteKind};
 use crate::model::network::rule::is_single;
 use crate::model::network::{Address, AddressState, Network};
 
-/// Two root name servers' addresses stand for the Internet. They are looked up, and sent nothing.
+/// The addresses of two root name servers stand for the Internet. No packet is sent to them.
 pub const FAR_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 41, 0, 4));
 pub const FAR_IPV6: IpAddr = IpAddr::V6(Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 0, 0, 2, 0x30));
-/// No root server is in the lower half. IPv6 has no Internet in its upper one.
+/// This address stands for the lower half of IPv4, which has no root server. The upper half of IPv6
+/// needs no address, since no part of the Internet is there.
 const FAR_LOWER_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(93, 184, 215, 14));
 const INTERNET: [IpAddr; 3] = [FAR_LOWER_IPV4, FAR_IPV4, FAR_IPV6];
-/// A VPN that spares the private ranges takes the Internet in pieces of up to this length.
+/// A VPN that spares the private ranges routes the Internet in prefixes of up to this length.
 const MAX_INTERNET_PIECE: u8 = 7;
+/// Every destination is looked up again from each source address, so their number is limited.
 const MAX_SOURCES: usize = 16;
 
+/// What to look up in one network.
 pub struct Destinations {
     pub purposes: BTreeMap<Destination, Purpose>,
     /// This node's addresses that a rule names as `from`.
     pub sources: Vec<IpAddr>,
-    /// Of every route, rule and address, which a probe of a wider prefix has to keep out of.
+    /// The prefixes of all routes, rules and addresses. The probe of a wider prefix avoids them.
     taken: Prefixes,
 }
 
@@ -38,26 +41,26 @@ impl Destinations {
         let routes = network.routes.keys().map(|slot| slot.destination);
         let rules = network.rules.iter().filter_map(|rule| rule.to);
         let addresses = network.addresses.values().map(|address| IpNet::from(address.ip()));
-        let own: Vec<&Address> = coverage
+        let node_addresses: Vec<&Address> = coverage
             .addresses(network, scope)
             .filter(|address| address.state == AddressState::Ready)
             .filter(|address| !scope.lets_address_vary(address.ip()))
             .collect();
-        let mut all = Self {
+        let mut destinations = Self {
             purposes: BTreeMap::new(),
-            sources: sources(&own, network, coverage, scope),
+            sources: sources_named_by_rules(&node_addresses, network, coverage, scope),
             taken: routes.chain(rules).chain(addresses).collect(),
         };
-        all.add_named(network, scope);
+        destinations.add_named(network, scope);
         let stays_on_wire = |address: &&Address| {
             let link = network.links.get(&address.id.link).filter(|link| !link.is_loopback());
             link.is_some_and(|link| !(address.deprecated && scope.allows_renumbering(link)))
         };
-        for subnet in own.into_iter().filter(stays_on_wire).filter_map(Address::subnet) {
-            all.add_prefix(subnet, Purpose::Subnet);
+        for subnet in node_addresses.into_iter().filter(stays_on_wire).filter_map(Address::subnet) {
+            destinations.add_prefix(subnet, Purpose::Subnet);
         }
-        all.add_routes(network, coverage, scope);
-        all
+        destinations.add_routes(network, coverage, scope);
+        destinations
     }
 
     fn add(&mut self, destination: Destination, purpose: Purpose) {
@@ -65,6 +68,7 @@ impl Destinations {
         *known = purpose.min(*known);
     }
 
+    /// Skips default routes and their halves, which count only as the Internet.
     fn add_prefix(&mut self, prefix: IpNet, purpose: Purpose) {
         if prefix.prefix_len() > 1 {
             self.add(Destination::Prefix(prefix), purpose);
@@ -78,6 +82,7 @@ impl Destinations {
         }
     }
 
+    /// Adds the Internet, the name servers and what the config watches.
     fn add_named(&mut self, network: &Network, scope: &Scope) {
         for address in INTERNET {
             let half = IpNet::new_assert(address, 1).trunc();
@@ -95,6 +100,8 @@ impl Destinations {
         }
     }
 
+    /// Adds the prefixes and gateways of covered routes. Then adds the parts that other routes and
+    /// rules take out of a prefix that is looked up.
     fn add_routes(&mut self, network: &Network, coverage: &Coverage, scope: &Scope) {
         let mut parts: Vec<IpNet> = Vec::new();
         let routes = network.all_routes().filter(|route| route.protocol != Protocol::Daemon);
@@ -120,17 +127,18 @@ impl Destinations {
         }
         let rules = network.rules.iter().filter(|rule| coverage.includes_rule(rule, scope));
         parts.extend(rules.filter_map(|rule| rule.to).filter(|to| !is_single(to)));
-        let wholes = self.purposes.keys().filter_map(|destination| match destination {
+        let known_prefixes = self.purposes.keys().filter_map(|destination| match destination {
             Destination::Prefix(prefix) => Some(*prefix),
             _ => None,
         });
-        let wholes: Prefixes = wholes.collect();
-        for part in parts.into_iter().filter(|part| wholes.around(*part).next().is_some()) {
+        let known_prefixes: Prefixes = known_prefixes.collect();
+        for part in parts.into_iter().filter(|part| known_prefixes.around(*part).next().is_some()) {
             self.add_prefix(part.trunc(), Purpose::Part);
         }
     }
 
-    /// The second is for when a route that is not held, such as a routing daemon's, has the first.
+    /// Returns up to two addresses at which to look the destination up. The second is needed when
+    /// the first matches a route that the read does not hold, such as a routing daemon's.
     pub fn probes(&self, destination: Destination) -> impl Iterator<Item = IpAddr> {
         let prefix = destination.prefix();
         let (starts, length) = match destination {
@@ -148,8 +156,8 @@ impl Destinations {
     }
 }
 
-/// Whether the route that matched is for the destination as a whole, and not for a part of it.
-pub fn speaks_for(route: &Route, destination: Destination) -> bool {
+/// Whether the matched route is for the whole destination, and not for a part of it.
+pub fn matches_all_of(route: &Route, destination: Destination) -> bool {
     route.slot.destination.prefix_len()
         <= match destination {
             Destination::Internet(_) => MAX_INTERNET_PIECE,
@@ -162,10 +170,16 @@ fn only_repeats_an_address(route: &Route) -> bool {
         && (route.kind == RouteKind::Local || route.protocol == Protocol::Kernel)
 }
 
-fn sources(own: &[&Address], network: &Network, coverage: &Coverage, scope: &Scope) -> Vec<IpAddr> {
+/// Returns those of the node's addresses that a covered rule names as `from`.
+fn sources_named_by_rules(
+    addresses: &[&Address],
+    network: &Network,
+    coverage: &Coverage,
+    scope: &Scope,
+) -> Vec<IpAddr> {
     let rules = network.rules.iter().filter(|rule| coverage.includes_rule(rule, scope));
     let named: Prefixes = rules.filter_map(|rule| rule.from).collect();
-    let own: BTreeSet<IpAddr> = own.iter().map(|address| address.ip()).collect();
+    let ips: BTreeSet<IpAddr> = addresses.iter().map(|address| address.ip()).collect();
     let is_named = |address: &IpAddr| named.around((*address).into()).next().is_some();
-    own.into_iter().filter(is_named).take(MAX_SOURCES).collect()
+    ips.into_iter().filter(is_named).take(MAX_SOURCES).collect()
 }

@@ -1,4 +1,4 @@
-//! The guests' ports that lost their bridge when it was deleted, and have not rejoined one.
+//! Tracks the guests' ports that lost their bridge when it was deleted, and have joined none since.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -21,7 +21,8 @@ pub struct DetachedPort {
 
 #[derive(Default)]
 pub struct DetachedPorts {
-    /// By port, with the ifindex of its bridge. The next read shows whether the bridge went.
+    /// The ports that have left a bridge since the last read, each with that bridge's ifindex. The
+    /// next read shows whether the bridge was deleted.
     leaving: HashMap<LinkId, (LinkId, DetachedPort)>,
     detached: BTreeMap<Name, DetachedPort>,
 }
@@ -44,7 +45,8 @@ impl DetachedPorts {
         self.detached.retain(|_, port| !bridges.contains(&port.bridge));
     }
 
-    /// `link` is `None` once it is deleted. Returns whether a detached port has rejoined or gone.
+    /// Follows a message that changes the link `known` into `link`, which is `None` if the link is
+    /// deleted. Returns whether a detached port has rejoined a bridge or gone.
     pub fn observe(
         &mut self,
         (known, link): (&Link, Option<&Link>),
@@ -63,7 +65,8 @@ impl DetachedPorts {
         !is_loose && self.detached.contains_key(&known.name)
     }
 
-    /// `coverage` is that of both networks. Comparing them finds what no event told of.
+    /// Updates the ports from two successive reads, which also finds those that no event reported.
+    /// `coverage` is that of both networks.
     pub fn settle(
         &mut self,
         Pair { old, new }: Pair<&Network>,
@@ -72,7 +75,7 @@ impl DetachedPorts {
         now: Timestamp,
     ) {
         let is_gone = |link: &&Link| link.is_bridge() && !new.links.contains_key(&link.id);
-        // Ports are many and bridges seldom go, so they are looked at only then.
+        // Ports are many and bridges seldom go, so the ports are searched only if a bridge went.
         let ports = coverage.links(old).find(is_gone).into_iter().flat_map(|_| old.links.values());
         for port in ports {
             if let Some(bridge) = bridge_of_guest(port, old, coverage).filter(is_gone) {
@@ -91,14 +94,15 @@ impl DetachedPorts {
         }
         let is_loose = |link: &&Link| link.master.is_none() && !coverage.has_device(&link.name);
         let loose = new.links.values().filter(is_loose);
-        let still = loose.filter_map(|link| {
+        let still_detached = loose.filter_map(|link| {
             self.detached.remove_entry(&link.name).filter(|_| !scope.ignores_link(link))
         });
-        self.detached = still.collect();
+        self.detached = still_detached.collect();
     }
 }
 
-/// A covered port has a finding of its own.
+/// Returns the covered bridge that a guest's port is on. A covered port does not count, since it
+/// gets a finding of its own.
 fn bridge_of_guest<'a>(port: &Link, network: &'a Network, coverage: &Coverage) -> Option<&'a Link> {
     let bridge = network.links.get(&port.master?)?;
     (bridge.is_bridge() && coverage.has_device(&bridge.name) && !coverage.has_device(&port.name))

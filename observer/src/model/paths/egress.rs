@@ -20,6 +20,7 @@ impl Egress {
     }
 }
 
+/// The link and the source address with which a packet leaves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
     pub device: Name,

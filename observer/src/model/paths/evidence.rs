@@ -1,4 +1,4 @@
-//! All that can say who moved a path between two reads.
+//! The evidence of who moved a path between two reads.
 
 use super::routing_steps::RoutingSteps;
 use crate::model::attribution::actor::Cause;
@@ -10,22 +10,23 @@ use crate::model::side_effects::expected::Expected;
 
 pub struct PathEvidence<'a> {
     pub steps: RoutingSteps,
-    /// The later read, with the changes that came too late for its dumps.
+    /// The later read, with the changes that came too late for its dumps applied to it.
     pub expected: &'a Expected,
-    /// Of those changes.
+    /// The causes of the changes that came too late for the dumps.
     pub late_causes: Causes,
 }
 
 impl PathEvidence<'_> {
-    /// Paths are looked up after the dumps, so they can show a change that the rest of a read lacks.
+    /// Returns who moved a path. Paths are looked up after the dumps, so they can show a change
+    /// that the rest of the read lacks. The late changes are therefore tried too.
     pub fn cause_of<'a>(
         &'a self,
         moved: &Move,
         Pair { old, new }: Pair<&Network>,
         causes: &'a Causes,
     ) -> Option<&'a Cause> {
-        let of_late =
+        let late_cause =
             || self.steps.cause_of(moved, Pair::new(old, self.expected.whole()), &self.late_causes);
-        self.steps.cause_of(moved, Pair::new(old, new), causes).or_else(of_late)
+        self.steps.cause_of(moved, Pair::new(old, new), causes).or_else(late_cause)
     }
 }

@@ -1,4 +1,4 @@
-//! Whether a change to something that is not covered can move a path, and so is worth a read.
+//! Decides whether a change to something that is not covered can move a path, and so needs a read.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -14,16 +14,19 @@ use crate::model::network::prefixes::{Prefixes, needs_link};
 use crate::model::network::route::LOCAL_TABLE;
 use crate::model::network::rule::is_single;
 
+/// What the paths of the last read depend on.
 #[derive(Default)]
 pub struct PathFilter {
+    /// The destinations that are prefixes, except for watched ones.
     prefixes: Prefixes,
-    /// Single addresses, which even the route to one workload can take.
+    /// Single addresses and watched prefixes. Even a route to one workload can move their paths.
     hosts: Prefixes,
     /// The addresses that stand for the Internet.
     internet: Prefixes,
-    /// The links that the paths to those two leave through.
+    /// The links through which the paths to `hosts` and `internet` leave.
     devices: HashSet<Name>,
-    /// The sources of paths through links with no address, which any link can supply.
+    /// The source addresses that paths take from another link, because their own link has no
+    /// address. An address on any link can replace such a source.
     borrowed: HashSet<IpAddr>,
 }
 
@@ -39,8 +42,9 @@ impl PathFilter {
                 Destination::Internet(_) => filter.internet.insert(path.probe.into()),
                 watched => filter.hosts.insert(watched.prefix()),
             }
-            // A guest on a bridge comes and goes with the bridge's carrier.
-            let hops = path.route.iter().flat_map(|way| &way.hops);
+            // A bridge's carrier comes and goes with its guests, so the link to a direct neighbour
+            // counts only if that neighbour is watched.
+            let hops = path.route.iter().flat_map(|route| &route.hops);
             let needed =
                 hops.filter(|hop| hop.gateway.is_some() || path.purpose == Purpose::Watched);
             filter.devices.extend(needed.map(|hop| hop.device.clone()));
@@ -48,14 +52,16 @@ impl PathFilter {
         filter
     }
 
-    /// Whether a destination is among addresses that become, or stop being, the node's own.
+    /// Whether a destination overlaps `local`, a prefix that becomes or stops being the node's own.
     pub fn has_destination_in(&self, local: IpNet) -> bool {
         let is_part = !is_single(&local) && self.prefixes.overlaps(local);
         is_part || self.hosts.overlaps(local) || self.internet.overlaps(local)
     }
 
+    /// Whether a path that borrows its source from another link could pick this address.
     pub fn may_be_borrowed(&self, address: IpAddr) -> bool {
-        !needs_link(address) && self.borrowed.iter().any(|own| own.is_ipv4() == address.is_ipv4())
+        !needs_link(address)
+            && self.borrowed.iter().any(|source| source.is_ipv4() == address.is_ipv4())
     }
 
     pub fn may_move_a_path(&self, key: &Key, coverage: &Coverage) -> bool {
@@ -84,21 +90,21 @@ impl PathFilter {
 }
 
 fn borrowed_sources(network: &Network) -> HashSet<IpAddr> {
-    let is_the_kernels_pick = |way: &&ResolvedRoute| {
-        let mut routes = network.routes_in(&way.slot).iter();
-        way.role != RouteRole::Moving
-            && way.slot.table != LOCAL_TABLE
+    let is_the_kernels_pick = |resolved: &&ResolvedRoute| {
+        let mut routes = network.routes_in(&resolved.slot).iter();
+        resolved.role != RouteRole::Moving
+            && resolved.slot.table != LOCAL_TABLE
             && routes.all(|route| route.source.is_none())
     };
-    let ways = network.paths.answers.values().filter_map(|path| path.route.as_ref());
-    let exits: HashSet<(&Name, IpAddr)> = ways
+    let resolved_routes = network.paths.answers.values().filter_map(|path| path.route.as_ref());
+    let exits: HashSet<(&Name, IpAddr)> = resolved_routes
         .filter(is_the_kernels_pick)
-        .filter_map(|way| way.devices().next().zip(way.source))
+        .filter_map(|resolved| resolved.devices().next().zip(resolved.source))
         .collect();
     // A path's source is never link-local, and containers' links have no other address.
-    let own: HashSet<(&Name, IpAddr)> = (network.addresses.values())
+    let addresses: HashSet<(&Name, IpAddr)> = (network.addresses.values())
         .filter(|address| !needs_link(address.ip()))
         .filter_map(|address| Some((network.name_of(address.id.link)?, address.ip())))
         .collect();
-    exits.difference(&own).map(|(_, source)| *source).collect()
+    exits.difference(&addresses).map(|(_, source)| *source).collect()
 }

@@ -1,4 +1,4 @@
-//! The findings of the source `path`, in words.
+//! Builds the findings of the source `path`, with their messages.
 
 use super::detached_ports::DetachedPort;
 use super::path::{Destination, Purpose, describe_route};
@@ -11,12 +11,13 @@ use crate::model::findings::{Finding, FindingKey, MovedPath, Observed};
 use crate::model::network::name::Name;
 use crate::model::paths::moves::{Move, Outcome};
 
-/// In a finding's values, and in its message.
+/// The largest number of paths or ports in a finding's values.
 const MAX_LISTED: usize = 20;
+/// The largest number of paths or ports that a finding's message lists.
 const MAX_NAMED: usize = 4;
 
-/// All that one change moved, the worst first.
-pub fn of_moves(first: &Move, others: &[Move], cause: Cause) -> Finding {
+/// Returns the finding for all paths that one change moved. `first` is the worst move.
+pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
     let (kind, severity) = match first.outcome {
         Outcome::Lost => (FindingKind::PathLost, Severity::Critical),
         _ => (FindingKind::Drift(Object::Path, Action::Changed), Severity::Warning),
@@ -27,7 +28,7 @@ pub fn of_moves(first: &Move, others: &[Move], cause: Cause) -> Finding {
         (_, Outcome::Lost) => format!("cannot leave {new}"),
         _ => format!("now leaves {new}"),
     };
-    let names: Vec<String> = others.iter().map(name_of).collect();
+    let names: Vec<String> = others.iter().map(describe_destination).collect();
     let also = match names.is_empty() {
         true => String::new(),
         false => format!(" The same change affects {}.", list(&names)),
@@ -35,7 +36,7 @@ pub fn of_moves(first: &Move, others: &[Move], cause: Cause) -> Finding {
     let message = format!(
         "Traffic to {} {now}; it left {old}.{also} Undo that change, or run `netdrift accept` if \
          this is intended.",
-        name_of(first)
+        describe_destination(first)
     );
     let moved = std::iter::once(first).chain(others).take(MAX_LISTED).map(|moved| MovedPath {
         old: PathSummary::new(moved.key, moved.old),
@@ -47,7 +48,7 @@ pub fn of_moves(first: &Move, others: &[Move], cause: Cause) -> Finding {
         .about(FindingKey::Fact(Key::Path(first.key)), Some(values))
 }
 
-fn name_of(moved: &Move) -> String {
+fn describe_destination(moved: &Move) -> String {
     let what = match (moved.key.destination, moved.new.purpose) {
         (Destination::Internet(half), _) => {
             format!("the Internet over {}", if half.addr().is_ipv4() { "IPv4" } else { "IPv6" })
@@ -68,8 +69,8 @@ fn list(names: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// All are of one bridge.
-pub fn of_detached(first: &DetachedPort, ports: &[&DetachedPort]) -> Finding {
+/// Returns the finding for the detached ports of one bridge. `ports` includes `first`.
+pub fn detached_ports_finding(first: &DetachedPort, ports: &[&DetachedPort]) -> Finding {
     let (bridge, names) = (&first.bridge, ports.iter().map(|port| port.port.as_str()));
     let message = format!(
         "Bridge {bridge} was made anew, and these guests' ports are not on it: {}. Run `ip link set \

@@ -1,4 +1,4 @@
-//! Which paths go another way in one network than in another.
+//! Compares the paths of two networks, and finds those that moved.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
@@ -14,7 +14,7 @@ use crate::model::network::prefixes::Prefixes;
 use crate::model::network::{Address, Network};
 use crate::model::pair::Pair;
 
-/// The worst comes first.
+/// What happened to a path. The variants are in order of severity, the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Lost,
@@ -22,27 +22,32 @@ pub enum Outcome {
     Regained,
 }
 
+/// One path that differs between two networks.
 #[derive(Clone, Copy, Debug)]
 pub struct Move<'a> {
     pub key: PathKey,
     pub outcome: Outcome,
-    /// For a prefix that is new, the path of the one that it takes a part of.
+    /// The earlier path. For a new part, this is the path of the prefix around it.
     pub old: &'a Path,
     pub new: &'a Path,
+    /// Whether the destination is a new prefix that takes a part of a known one.
     pub is_new_part: bool,
 }
 
-/// A destination that only one of the two has is no move: its own fact came or went.
+/// Returns the paths that moved. A destination that only one network has is no move, since the fact
+/// behind it came or went and is reported itself. The exception is a new prefix inside a known one,
+/// which is compared with the path of the known prefix.
 pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
     let Pair { old, new } = networks.map(|network| &network.paths.answers);
     if old == new {
         return Vec::new();
     }
-    let wholes = wholes(networks);
-    let holds = |network: &Network, ip| network.addresses.values().any(|own| own.ip() == ip);
+    let shared_prefixes = shared_prefixes(networks);
+    let holds =
+        |network: &Network, ip| network.addresses.values().any(|address| address.ip() == ip);
     let sources: HashSet<IpAddr> =
         old.keys().chain(new.keys()).filter_map(|key| key.from).collect();
-    let shared: HashSet<IpAddr> = sources
+    let shared_sources: HashSet<IpAddr> = sources
         .into_iter()
         .filter(|ip| networks.into_iter().all(|network| holds(network, *ip)))
         .collect();
@@ -50,24 +55,32 @@ pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
         new.keys().chain(old.keys().filter(|key| key.from.is_some() && !new.contains_key(key)));
     let moved = |key: &PathKey| {
         let now = path_for(networks.new, *key)?;
-        let own = path_for(networks.old, *key);
-        let before = own.or_else(|| whole_around(*key, networks.old, &wholes))?;
+        let same_destination = path_for(networks.old, *key);
+        let before =
+            same_destination.or_else(|| enclosing_path(*key, networks.old, &shared_prefixes))?;
         let outcome = outcome(Pair::new(before, now), networks, scope)?;
-        Some(Move { key: *key, outcome, old: before, new: now, is_new_part: own.is_none() })
+        Some(Move {
+            key: *key,
+            outcome,
+            old: before,
+            new: now,
+            is_new_part: same_destination.is_none(),
+        })
     };
-    keys.filter(|key| key.from.is_none_or(|from| shared.contains(&from)))
+    keys.filter(|key| key.from.is_none_or(|from| shared_sources.contains(&from)))
         .filter_map(moved)
         .collect()
 }
 
-/// A source that no rule names goes the way that any other does.
+/// Returns the path for a key. A source address that no rule names has no path of its own, and
+/// takes the same one as any other source.
 fn path_for(network: &Network, key: PathKey) -> Option<&Path> {
     let answers = &network.paths.answers;
     answers.get(&key).or_else(|| answers.get(&PathKey::to(key.destination)))
 }
 
-/// The prefixes that both networks have a path to.
-pub fn wholes(Pair { old, new }: Pair<&Network>) -> Prefixes {
+/// Returns the prefixes that both networks have a path to.
+pub fn shared_prefixes(Pair { old, new }: Pair<&Network>) -> Prefixes {
     let in_both = old.paths.answers.keys().filter(|key| new.paths.answers.contains_key(key));
     let prefixes = in_both.filter_map(|key| match key.destination {
         Destination::Prefix(prefix) => Some(prefix),
@@ -76,15 +89,22 @@ pub fn wholes(Pair { old, new }: Pair<&Network>) -> Prefixes {
     prefixes.collect()
 }
 
-fn whole_around<'a>(key: PathKey, old: &'a Network, wholes: &Prefixes) -> Option<&'a Path> {
+/// Returns the old path of the longest shared prefix around the destination. A prefix in
+/// `watch.routes` is chosen only if there is no other.
+fn enclosing_path<'a>(
+    key: PathKey,
+    old: &'a Network,
+    shared_prefixes: &Prefixes,
+) -> Option<&'a Path> {
     let Destination::Prefix(prefix) = key.destination else {
         return None;
     };
-    let around = wholes.around(prefix).map(Destination::Prefix);
+    let around = shared_prefixes.around(prefix).map(Destination::Prefix);
     let paths = around.filter_map(|destination| path_for(old, PathKey { destination, ..key }));
     paths.min_by_key(|path| path.purpose == Purpose::WatchedRoutes)
 }
 
+/// Returns how a path moved, or `None` if it is the same or the difference does not count.
 fn outcome(
     Pair { old, new }: Pair<&Path>,
     networks: Pair<&Network>,
@@ -92,10 +112,10 @@ fn outcome(
 ) -> Option<Outcome> {
     let has_purpose = |purpose: Purpose| old.purpose == purpose || new.purpose == purpose;
     let has_role =
-        |path: &Path, role: RouteRole| path.route.as_ref().is_some_and(|way| way.role == role);
+        |path: &Path, role: RouteRole| path.route.as_ref().is_some_and(|route| route.role == role);
     let is_watched = has_purpose(Purpose::Watched);
     let is_ignored = |path: &Path, network: &Network| {
-        !is_watched && path.route.as_ref().is_some_and(|way| is_ignored(way, network, scope))
+        !is_watched && path.route.as_ref().is_some_and(|route| is_ignored(route, network, scope))
     };
     let is_workloads = |path: &Path| has_role(path, RouteRole::Workload);
     if (has_purpose(Purpose::WatchedRoutes) && !is_workloads(new))
@@ -117,7 +137,7 @@ fn outcome(
     }
     let varies =
         |role: RouteRole| role == RouteRole::Moving || (role == RouteRole::Peer && !is_watched);
-    // When such a route goes, traffic falls back on one that was there all along.
+    // When a route that varies by itself goes, traffic falls back on one that was there all along.
     let falls_back = varies(before.role) && has_route_of(networks.old, now);
     let is_excused = varies(now.role)
         || falls_back
@@ -127,28 +147,30 @@ fn outcome(
     (!is_excused).then_some(Outcome::Changed)
 }
 
-fn is_ignored(way: &ResolvedRoute, network: &Network, scope: &Scope) -> bool {
+fn is_ignored(route: &ResolvedRoute, network: &Network, scope: &Scope) -> bool {
     let ignores = |device: &Name| {
         !scope.ignored_interfaces.is_empty()
             && network.link_named(device).is_some_and(|link| scope.ignores_link(link))
     };
-    scope.ignores_route(&way.slot) || way.devices().all(ignores)
+    scope.ignores_route(&route.slot) || route.devices().all(ignores)
 }
 
-pub fn has_route_of(network: &Network, way: &ResolvedRoute) -> bool {
-    let routes = network.routes_in(&way.slot).iter();
+/// Whether the network has a route in the same slot that shares a hop with `route`.
+pub fn has_route_of(network: &Network, route: &ResolvedRoute) -> bool {
+    let routes = network.routes_in(&route.slot).iter();
     routes.flat_map(|route| network.hops_of(route)).any(|hop| {
-        let is_it = |device: &Name| network.name_of(hop.link) == Some(device);
-        way.hops.iter().any(|own| own.gateway == hop.gateway && is_it(&own.device))
+        let is_its_link = |device: &Name| network.name_of(hop.link) == Some(device);
+        route.hops.iter().any(|wanted| wanted.gateway == hop.gateway && is_its_link(&wanted.device))
     })
 }
 
+/// Whether the source address is the same, or differs only as it is allowed to.
 fn is_same_source(
-    ways: Pair<&ResolvedRoute>,
+    routes: Pair<&ResolvedRoute>,
     Pair { old, new }: Pair<&Network>,
     scope: &Scope,
 ) -> bool {
-    let (Some(before), Some(now)) = (ways.old.source, ways.new.source) else {
+    let (Some(before), Some(now)) = (routes.old.source, routes.new.source) else {
         return true;
     };
     let find = |network, ip| Network::address(network, ip);
@@ -167,7 +189,7 @@ fn is_same_source(
         || [before, now].into_iter().all(is_one_of_the_leased)
 }
 
-/// The changes of facts that a moved path may only repeat.
+/// The changes to facts that are reported anyway. A move that only repeats them is left out.
 #[derive(Default)]
 pub struct KnownChanges {
     removed_routes: HashSet<IpNet>,
@@ -197,7 +219,8 @@ impl KnownChanges {
         known
     }
 
-    /// A lost path always says more than its cause does. So does one that the operator depends on.
+    /// Whether the move only repeats these changes. A lost path never does, since it says more than
+    /// its cause. Nor does a path to the Internet or to a watched destination.
     pub fn say_all_of(&self, moved: &Move) -> bool {
         let (Outcome::Changed, Some(old), Some(new)) =
             (moved.outcome, &moved.old.route, &moved.new.route)
@@ -207,13 +230,13 @@ impl KnownChanges {
         let lost_source = old.source.is_some_and(|ip| self.removed_addresses.contains(&ip));
         let new_source = new.source.is_some_and(|ip| self.added_addresses.contains(&ip));
         let only_source = old.has_hops_of(new) && (lost_source || new_source);
-        let lost_its_way = lost_source
+        let lost_route = lost_source
             || self.removed_routes.contains(&old.slot.destination)
             || old.devices().any(|device| self.links_down.contains(device));
         match moved.new.purpose {
             Purpose::Internet | Purpose::Watched => false,
             Purpose::NameServer => only_source,
-            _ => only_source || (lost_its_way && new.role != RouteRole::Workload),
+            _ => only_source || (lost_route && new.role != RouteRole::Workload),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The kernel's answers to "how would traffic to there leave?".
+//! Paths, which are the kernel's answers to "how would traffic to this destination leave?".
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,21 +11,24 @@ use crate::model::network::name::Name;
 use crate::model::network::route::Slot;
 use crate::model::words::words;
 
+/// The paths of one read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Paths {
     pub answers: BTreeMap<PathKey, Path>,
-    /// Why some are missing.
+    /// Why some paths are missing.
     pub error: Option<String>,
+    /// Whether there were too many destinations to look them all up.
     pub is_past_limit: bool,
-    /// A change ran into the read, so these may show what its links and routes do not yet.
+    /// Whether the network changed during the read. Paths are looked up last, so they may then show
+    /// a change that the read's links and routes lack.
     pub may_be_ahead: bool,
 }
 
-/// The most telling kind comes first.
+/// What a path leads to. The variants are in order of importance to an operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
-    /// One half of it, since a VPN can take either.
+    /// One half of the address space. The halves are apart because a VPN can take either.
     Internet(IpNet),
     Address(IpAddr),
     Prefix(IpNet),
@@ -40,10 +43,11 @@ impl Destination {
     }
 }
 
+/// The identity of a path: its destination, and the source address that it is looked up from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PathKey {
     pub destination: Destination,
-    /// An address of this node that a rule names.
+    /// An address of this node that a policy rule names. `None` leaves the source to the kernel.
     pub from: Option<IpAddr>,
 }
 
@@ -54,7 +58,7 @@ impl PathKey {
 }
 
 words! {
-    /// Why a destination is looked up. Of several reasons the first counts.
+    /// Why a destination is looked up. If there are several reasons, the first in this list counts.
     Purpose {
         Internet = "internet",
         Watched = "watched",
@@ -62,53 +66,56 @@ words! {
         Gateway = "gateway",
         Subnet = "subnet",
         Route = "route",
-        /// A prefix of `watch.routes`. It only shows a workload's network taking it.
+        /// A prefix in `watch.routes`. Its path moves only when a workload's network takes it.
         WatchedRoutes = "watched_routes",
-        /// What a route that is not covered, or a rule, takes out of one of the above.
+        /// A part that a rule, or a route that is not covered, takes out of one of the above.
         Part = "part",
     }
 }
 
+/// The result of looking one destination up.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Path {
     pub purpose: Purpose,
     /// The address that was looked up.
     pub probe: IpAddr,
-    /// `None` if there is no route.
+    /// The route that the kernel chose, or `None` if there is no route.
     pub route: Option<ResolvedRoute>,
 }
 
 impl Path {
     pub fn is_reachable(&self) -> bool {
-        self.route.as_ref().is_some_and(|way| way.usable)
+        self.route.as_ref().is_some_and(|route| route.usable)
     }
 }
 
 words! {
-    /// Whose a route is. Of a route with several hops, the first of these that any has.
+    /// Whom a route serves. A route with several hops has the first role that any hop has.
     RouteRole {
+        /// The route carries the node's own traffic.
         Own = "own",
-        /// It leads into a network of containers or guests.
+        /// The route leads into a network of containers or guests.
         Workload = "workload",
-        /// It leads to one workload, or to a peer of an overlay or a mesh.
+        /// The route leads to one workload, or to a peer of an overlay or a mesh.
         Peer = "peer",
-        /// A routing daemon's, or one that is there only with a floating address.
+        /// The route changes by itself: a routing daemon made it, or it comes and goes with a
+        /// floating address.
         Moving = "moving",
     }
 }
 
+/// The route that a look-up matched, with its links by name and without what varies by itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedRoute {
-    /// Of the route that matched.
     pub slot: Slot,
     pub role: RouteRole,
-    /// Sorted.
+    /// The next hops, sorted so that they can be compared.
     pub hops: Vec<PathHop>,
-    /// The hops are equal routers, of which the kernel uses whichever answers.
+    /// Whether the hops are equal routers, of which the kernel uses whichever answers.
     pub any_hop: bool,
-    /// `None` where it varies by itself.
+    /// The source address, or `None` if it varies by itself.
     pub source: Option<IpAddr>,
-    /// A link of it is up, with carrier.
+    /// Whether the link of at least one hop is up and has carrier.
     pub usable: bool,
 }
 
@@ -119,6 +126,7 @@ pub struct PathHop {
 }
 
 impl ResolvedRoute {
+    /// Whether both routes have the same next hops. With equal routers, one shared hop is enough.
     pub fn has_hops_of(&self, other: &Self) -> bool {
         if self.any_hop || other.any_hop {
             self.hops.iter().any(|hop| other.hops.contains(hop))
@@ -144,7 +152,7 @@ impl fmt::Display for PathKey {
     }
 }
 
-/// Much as `ip route get` writes it.
+/// Writes the route much as `ip route get` does.
 impl fmt::Display for ResolvedRoute {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hops = self.hops.iter().map(|PathHop { device, gateway }| match gateway {
@@ -165,6 +173,6 @@ impl fmt::Display for ResolvedRoute {
     }
 }
 
-pub fn describe_route(way: Option<&ResolvedRoute>) -> String {
-    way.map_or("no route".into(), ResolvedRoute::to_string)
+pub fn describe_route(route: Option<&ResolvedRoute>) -> String {
+    route.map_or("no route".into(), ResolvedRoute::to_string)
 }

@@ -1,4 +1,4 @@
-//! Turns the route that a look-up matched into a way, without what varies by itself.
+//! Turns the route that a look-up matched into a `ResolvedRoute`.
 
 use std::net::IpAddr;
 
@@ -10,6 +10,8 @@ use crate::model::facts::scope::Scope;
 use crate::model::network::route::{Hop, Protocol, Route, RouteKind};
 use crate::model::network::{Link, Network};
 
+/// Returns whom a route serves. Unlike `Coverage::role_of`, this also finds the routes that change
+/// by themselves.
 pub fn role_of(
     route: &Route,
     key: &RouteKey,
@@ -20,13 +22,16 @@ pub fn role_of(
     let varies = |address: IpAddr| scope.lets_address_vary(address);
     let is_only_for_varying = || {
         let addresses = route.hops.iter().flat_map(|hop| network.addresses_on(hop.link));
-        let mut own = addresses.filter(|address| address.subnet() == Some(key.slot.destination));
-        own.next().is_some_and(|first| varies(first.ip())) && own.all(|other| varies(other.ip()))
+        let mut in_subnet =
+            addresses.filter(|address| address.subnet() == Some(key.slot.destination));
+        in_subnet.next().is_some_and(|first| varies(first.ip()))
+            && in_subnet.all(|other| varies(other.ip()))
     };
     let may_vary = !scope.declared.floating.is_empty() || !scope.ignored_addresses.is_empty();
     let holds_floating = || {
         let mut floating = scope.declared.floating.iter();
-        !key.slot.is_default() && floating.any(|own| key.slot.destination.contains(&own.address))
+        !key.slot.is_default()
+            && floating.any(|floating| key.slot.destination.contains(&floating.address))
     };
     let is_moving = match route.protocol {
         Protocol::Daemon => true,
@@ -37,28 +42,34 @@ pub fn role_of(
     if is_moving { RouteRole::Moving } else { coverage.role_of(key) }
 }
 
-/// `source` asks the kernel which address it would use. `None` for a route through a link that came
-/// after the read of the links.
+/// Resolves the hops and the source address of a matched route. `source` asks the kernel which
+/// address it would use. Returns `None` if the route uses a link that appeared after the links were
+/// read.
 pub fn resolve(
     matched: &Route,
     destination: Destination,
     (network, coverage, scope): (&Network, &Coverage, &Scope),
     source: impl FnOnce() -> Option<IpAddr>,
 ) -> Option<ResolvedRoute> {
-    let equals = || network.routes_in(&matched.slot).iter();
+    let routes_in_slot = || network.routes_in(&matched.slot).iter();
     let route = match matched.slot.destination {
-        // The look-up skips an IPv4 default whose gateway has not answered lately.
+        // The look-up skips an IPv4 default route whose gateway has not answered lately. That
+        // varies by itself, so the first live route in the slot counts instead.
         to if to.prefix_len() == 0 && to.addr().is_ipv4() => {
             let is_alive = |route: &&Route| network.hops_of(route).iter().any(|hop| !hop.dead);
-            equals().find(is_alive).filter(|_| equals().count() > 1).unwrap_or(matched)
+            routes_in_slot()
+                .find(is_alive)
+                .filter(|_| routes_in_slot().count() > 1)
+                .unwrap_or(matched)
         }
         _ => matched,
     };
     let mut hops: Vec<Hop> = network.hops_of(route);
-    let own_hops = hops.len();
+    let matched_hop_count = hops.len();
+    // IPv6 picks freely among routers of equal preference, so all of them are recorded.
     if route.slot.is_ipv6() && hops.iter().all(|hop| hop.gateway.is_some()) {
         let routers =
-            equals().filter(|other| other.options.get("pref") == route.options.get("pref"));
+            routes_in_slot().filter(|other| other.options.get("pref") == route.options.get("pref"));
         let others = routers.flat_map(|other| network.hops_of(other));
         let others: Vec<Hop> =
             others.filter(|other| !hops.iter().any(|hop| hop.is_same(other))).collect();
@@ -67,7 +78,8 @@ pub fn resolve(
     let links: Vec<&Link> =
         hops.iter().map(|hop| network.links.get(&hop.link)).collect::<Option<_>>()?;
     let is_usable = |(hop, link): (&Hop, &&Link)| match destination {
-        // Behind a bridge with no uplink there are only guests, which come and go.
+        // A bridge with no uplink loses carrier whenever its last guest goes. That matters only for
+        // a gateway on the bridge, and not for a prefix.
         Destination::Prefix(_) => coverage.is_usable(link),
         _ => coverage.is_usable(link) && (link.carrier || hop.gateway.is_none()),
     };
@@ -81,7 +93,7 @@ pub fn resolve(
         slot: route.slot,
         role: role_of(route, &route_key(network, route)?, network, coverage, scope),
         hops: named,
-        any_hop: hops.len() > own_hops,
+        any_hop: hops.len() > matched_hop_count,
         source: route.source.or_else(|| is_the_kernels_pick.then(source).flatten()),
         usable: hops.iter().zip(&links).any(is_usable),
     })

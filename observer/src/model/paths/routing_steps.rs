@@ -1,4 +1,4 @@
-//! The events that can move a path, covered or not, and which of them moved one.
+//! Records the events that can move a path, covered or not, and finds the one that moved it.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -18,7 +18,7 @@ use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::pair::Pair;
 use crate::model::paths::moves::{Move, Outcome, has_route_of};
 
-/// The last addition and the last removal.
+/// Who last added one route, rule or local prefix, and who last removed it.
 #[derive(Clone, Default)]
 struct LastSteps {
     added: Option<Cause>,
@@ -35,12 +35,13 @@ impl LastSteps {
     }
 }
 
-/// Since the last read.
+/// The additions and removals since the last read that can have moved a path.
 #[derive(Clone, Default)]
 pub struct RoutingSteps {
     routes: HashMap<IpNet, HashMap<RouteKey, LastSteps>>,
     rules: HashMap<Rule, LastSteps>,
-    /// What an address makes the node's own. The kernel's route for it is never held.
+    /// The prefixes that addresses made local to the node. They are recorded apart because no read
+    /// holds the kernel's `local` routes for them.
     local: HashMap<IpNet, LastSteps>,
 }
 
@@ -61,13 +62,17 @@ impl RoutingSteps {
         self.local.entry(prefix).or_default().set(added, cause);
     }
 
-    /// For a route whose message named nobody.
+    /// Names the actor of a route's step at `cause.time`, whose message named nobody.
     pub fn correct(&mut self, route: &RouteKey, cause: &Cause) {
         let steps = self.routes.get_mut(&route.slot.destination).and_then(|all| all.get_mut(route));
         let causes = steps.into_iter().flat_map(|steps| [&mut steps.added, &mut steps.removed]);
-        causes.flatten().filter(|own| own.time == cause.time).for_each(|own| *own = cause.clone());
+        causes
+            .flatten()
+            .filter(|step| step.time == cause.time)
+            .for_each(|step| *step = cause.clone());
     }
 
+    /// Returns only the steps that came after `time`.
     pub fn since(&self, time: Timestamp) -> Self {
         let mut later = self.clone();
         let keep = |steps: &mut LastSteps| {
@@ -90,8 +95,8 @@ impl RoutingSteps {
             || self.rules.keys().any(|rule| rule.to == Some(destination))
     }
 
-    /// The last step of this kind among the routes to `destination` that `is_meant` picks.
-    pub fn of_routes(
+    /// Returns who last added, or last removed, a route to `destination` that `is_meant` accepts.
+    pub fn last_route_step(
         &self,
         destination: IpNet,
         added: bool,
@@ -101,16 +106,20 @@ impl RoutingSteps {
         latest(routes.map(|(_, steps)| steps.get(added)))
     }
 
-    fn of_way(&self, way: &ResolvedRoute, added: bool) -> Option<&Cause> {
-        let of_route = self.of_routes(way.slot.destination, added, |route| {
-            let has = |hop: &_| route.hops.iter().any(|own| is_hop(own, hop));
-            route.slot == way.slot && way.hops.iter().any(has)
+    /// Returns who last added, or last removed, the route that a path takes.
+    fn last_step_of_path(&self, resolved: &ResolvedRoute, added: bool) -> Option<&Cause> {
+        let route_step = self.last_route_step(resolved.slot.destination, added, |route| {
+            let has = |hop: &_| route.hops.iter().any(|named| is_hop(named, hop));
+            route.slot == resolved.slot && resolved.hops.iter().any(has)
         });
-        let local = self.local.get(&way.slot.destination).filter(|_| way.slot.table == LOCAL_TABLE);
-        of_route.or_else(|| local?.get(added))
+        let local = self
+            .local
+            .get(&resolved.slot.destination)
+            .filter(|_| resolved.slot.table == LOCAL_TABLE);
+        route_step.or_else(|| local?.get(added))
     }
 
-    /// `causes` are those of the facts that changed between the two networks.
+    /// Returns who moved a path. `causes` has the facts that changed between the two networks.
     pub fn cause_of<'a>(
         &'a self,
         moved: &Move,
@@ -119,59 +128,69 @@ impl RoutingSteps {
     ) -> Option<&'a Cause> {
         let (old, new) = (moved.old.route.as_ref(), moved.new.route.as_ref());
         let is_same_slot = old.zip(new).is_some_and(|(old, new)| old.slot == new.slot);
-        // A route that went and came back moved nothing, unless it lost its place in the order.
-        let step = |way: Option<&ResolvedRoute>, added: bool, other: &Network| {
-            self.of_way(way.filter(|way| is_same_slot || !has_route_of(other, way))?, added)
+        // A route that went and came back moved nothing, unless it lost its position in its slot.
+        let step = |resolved: Option<&ResolvedRoute>, added: bool, other: &Network| {
+            self.last_step_of_path(
+                resolved.filter(|resolved| is_same_slot || !has_route_of(other, resolved))?,
+                added,
+            )
         };
         let (removal, addition) = (step(old, false, networks.new), step(new, true, networks.old));
-        let of_links = || cause_of_carrier(old.into_iter().chain(new), causes);
+        let link_cause = || cause_of_carrier(old.into_iter().chain(new), causes);
         match (old, new) {
             (Some(old), Some(new)) if is_same_slot && old.has_hops_of(new) => {
                 if old.usable != new.usable {
-                    return of_links();
+                    return link_cause();
                 }
-                self.of_source(Pair::new(old, new), networks, causes)
+                self.cause_of_source(Pair::new(old, new), networks, causes)
                     .or(latest([removal, addition]))
             }
             (Some(old), Some(new)) if old.slot.table == new.slot.table => {
-                let of_routes = addition.filter(|_| beats(new.slot, old.slot));
-                of_routes
+                let winning_addition = addition.filter(|_| beats(new.slot, old.slot));
+                winning_addition
                     .or(latest([removal, addition]))
-                    .or_else(|| self.of_others(moved, networks))
+                    .or_else(|| self.indirect_cause(moved, networks))
             }
-            _ => latest([removal, addition, self.of_others(moved, networks)]),
+            _ => latest([removal, addition, self.indirect_cause(moved, networks)]),
         }
-        .or_else(of_links)
+        .or_else(link_cause)
     }
 
-    /// The old source went, or else the new one came.
-    fn of_source<'a>(
+    /// Returns who removed the old source address, or else who added the new one.
+    fn cause_of_source<'a>(
         &'a self,
-        ways: Pair<&ResolvedRoute>,
+        routes: Pair<&ResolvedRoute>,
         networks: Pair<&Network>,
         causes: &'a Causes,
     ) -> Option<&'a Cause> {
-        let of = |source: Option<IpAddr>, network: &Network, added: bool| {
+        let cause_for = |source: Option<IpAddr>, network: &Network, added: bool| {
             let address = network.address(source?)?;
-            let of_fact = causes.get(&address_key(network, address)?);
-            of_fact.or_else(|| self.local.get(&address.ip().into())?.get(added))
+            let fact_cause = causes.get(&address_key(network, address)?);
+            fact_cause.or_else(|| self.local.get(&address.ip().into())?.get(added))
         };
-        of(ways.old.source, networks.old, false).or(of(ways.new.source, networks.new, true))
+        cause_for(routes.old.source, networks.old, false).or(cause_for(
+            routes.new.source,
+            networks.new,
+            true,
+        ))
     }
 
-    /// The rules that lead to another table, and the routes that refuse traffic or were its last resort.
-    fn of_others(&self, moved: &Move, Pair { old, new }: Pair<&Network>) -> Option<&Cause> {
+    /// Returns the last cause that is in neither route of the move: a rule that leads to another
+    /// table, a route that refuses the traffic, or the removal of its last fallback route.
+    fn indirect_cause(&self, moved: &Move, Pair { old, new }: Pair<&Network>) -> Option<&Cause> {
         let probe = IpNet::from(moved.new.probe);
-        let table = |way: &Option<ResolvedRoute>| way.as_ref().map(|way| way.slot.table);
+        let table = |resolved: &Option<ResolvedRoute>| {
+            resolved.as_ref().map(|resolved| resolved.slot.table)
+        };
         let (old_table, new_table) = (table(&moved.old.route), table(&moved.new.route));
         let rules = self.rules.iter().filter_map(|(rule, steps)| {
             let added = new.rules.contains(rule);
-            let own_table = if added { new_table } else { old_table };
+            let selected_table = if added { new_table } else { old_table };
             let has_effect = match rule.action {
-                RuleAction::Lookup(table) => own_table == Some(table),
+                RuleAction::Lookup(table) => selected_table == Some(table),
                 RuleAction::Goto(_) => true,
                 RuleAction::Nop | RuleAction::LookupVrf => false,
-                _ => own_table.is_none(),
+                _ => selected_table.is_none(),
             };
             let matches = rule.may_match(probe, moved.key.from);
             (has_effect && matches && added != old.rules.contains(rule)).then(|| steps.get(added))
@@ -187,10 +206,10 @@ impl RoutingSteps {
             };
             let was_last_resort = |route: &RouteKey| is_lost && Some(route.slot.table) == old_table;
             [
-                self.of_routes(destination, true, |route| {
+                self.last_route_step(destination, true, |route| {
                     refuses(route) && is_only_in(route, new, old)
                 }),
-                self.of_routes(destination, false, |route| {
+                self.last_route_step(destination, false, |route| {
                     (refuses(route) || was_last_resort(route)) && is_only_in(route, old, new)
                 }),
             ]
@@ -199,26 +218,27 @@ impl RoutingSteps {
     }
 }
 
-fn is_hop(own: &NamedHop, hop: &PathHop) -> bool {
-    (&own.device, own.gateway) == (&hop.device, hop.gateway)
+fn is_hop(named: &NamedHop, hop: &PathHop) -> bool {
+    (&named.device, named.gateway) == (&hop.device, hop.gateway)
 }
 
 fn latest<'a>(causes: impl IntoIterator<Item = Option<&'a Cause>>) -> Option<&'a Cause> {
     causes.into_iter().flatten().max_by_key(|cause| cause.time)
 }
 
-/// Within one table.
+/// Whether the kernel prefers slot `one` to slot `other` of the same table.
 fn beats(one: Slot, other: Slot) -> bool {
     let rank = |slot: Slot| (slot.destination.prefix_len(), std::cmp::Reverse(slot.metric));
     rank(one) > rank(other)
 }
 
+/// Returns who last changed the state or carrier of a link that these routes use.
 fn cause_of_carrier<'a, 'w>(
-    ways: impl Iterator<Item = &'w ResolvedRoute>,
+    routes: impl Iterator<Item = &'w ResolvedRoute>,
     causes: &'a Causes,
 ) -> Option<&'a Cause> {
-    latest(ways.flat_map(ResolvedRoute::devices).map(|device| {
-        let of = |property: Property| causes.get(&Key::Property(device.clone(), property));
-        of(Property::State).or(of(Property::Carrier))
+    latest(routes.flat_map(ResolvedRoute::devices).map(|device| {
+        let cause_for = |property: Property| causes.get(&Key::Property(device.clone(), property));
+        cause_for(Property::State).or(cause_for(Property::Carrier))
     }))
 }

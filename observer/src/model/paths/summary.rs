@@ -10,18 +10,18 @@ use super::path::{Path, PathHop, PathKey, Paths, Purpose, describe_route};
 pub struct PathSummary {
     pub destination: String,
     pub purpose: Purpose,
-    /// With `from`, what to give `ip route get`.
+    /// The address that was looked up. Give it and `from` to `ip route get` to repeat the look-up.
     pub probe: IpAddr,
     pub from: Option<IpAddr>,
     pub reachable: bool,
     pub hops: Vec<PathHop>,
     pub source: Option<IpAddr>,
-    /// The three above, in words.
+    /// `reachable`, `hops` and `source` in words.
     pub way: String,
 }
 
 impl PathSummary {
-    /// The halves of the Internet are one line while they go the same way.
+    /// Summarises every path. The two halves of the Internet share a line while their routes agree.
     pub fn of_all(paths: &Paths) -> Vec<Self> {
         let mut all: Vec<Self> = Vec::new();
         for summary in paths.answers.iter().map(|(key, path)| Self::new(*key, path)) {
@@ -35,20 +35,21 @@ impl PathSummary {
     }
 
     pub fn new(key: PathKey, path: &Path) -> Self {
-        let way = path.route.as_ref();
+        let route = path.route.as_ref();
         Self {
             destination: key.to_string(),
             purpose: path.purpose,
             probe: path.probe,
             from: key.from,
             reachable: path.is_reachable(),
-            hops: way.map(|way| way.hops.clone()).unwrap_or_default(),
-            source: way.and_then(|way| way.source),
-            way: describe_route(way),
+            hops: route.map(|route| route.hops.clone()).unwrap_or_default(),
+            source: route.and_then(|route| route.source),
+            way: describe_route(route),
         }
     }
 
-    /// One of the few that an operator would name, unlike a prefix for each route.
+    /// Whether this is one of the few paths that an operator would name: the Internet, a watched
+    /// destination or a name server.
     pub fn is_prominent(&self) -> bool {
         self.purpose <= Purpose::NameServer
     }

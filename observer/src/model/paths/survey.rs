@@ -1,9 +1,9 @@
-//! Asks for the way to every destination.
+//! Asks the kernel for the path to every destination of a network.
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
-use super::destinations::{Destinations, speaks_for};
+use super::destinations::{Destinations, matches_all_of};
 use super::path::{Destination, Path, PathKey, Paths, Purpose};
 use super::resolve::resolve;
 use crate::model::facts::coverage::Coverage;
@@ -16,22 +16,28 @@ use crate::model::network::{LinkId, Network};
 pub trait Lookup {
     type Error;
 
-    /// The route that wins, or `None` if the packet would be refused or dropped.
+    /// Returns the route that wins, or `None` if the packet would be refused or dropped.
     fn route(&mut self, to: IpAddr, from: Option<IpAddr>) -> Result<Option<Route>, Self::Error>;
 
-    /// The unspecified address if there is none that an answer could be sent to.
+    /// Returns the source address that the kernel would pick. That is the unspecified address if
+    /// the node has no address to which a reply could be sent.
     fn source(&mut self, to: IpAddr) -> Option<IpAddr>;
 }
 
 struct Survey<'a, L> {
-    node: (&'a Network, &'a Coverage, &'a Scope),
+    network: &'a Network,
+    coverage: &'a Coverage,
+    scope: &'a Scope,
     destinations: &'a Destinations,
     lookup: &'a mut L,
+    /// The node's IPv6 privacy addresses. They change by themselves, so no path records one.
     temporary: HashSet<IpAddr>,
-    /// In IPv4 the hop alone decides the source, and many routes share one.
+    /// The source address for each link and gateway. In IPv4 the hop alone decides the source, and
+    /// many routes share a hop, so this saves look-ups.
     sources: HashMap<(LinkId, IpAddr), Option<IpAddr>>,
 }
 
+/// Looks up the path to every destination of `network`.
 pub fn survey<L: Lookup>(
     network: &Network,
     coverage: &Coverage,
@@ -39,33 +45,37 @@ pub fn survey<L: Lookup>(
     lookup: &mut L,
 ) -> Result<Paths, L::Error> {
     let destinations = &Destinations::new(network, coverage, scope);
-    let (wanted, is_whole) = within_limit(destinations);
+    let (wanted, is_complete) = within_limit(destinations);
     let temporary = network.addresses.values().filter(|address| address.temporary);
     let mut survey = Survey {
-        node: (network, coverage, scope),
+        network,
+        coverage,
+        scope,
         destinations,
         lookup,
         temporary: temporary.map(|address| address.ip()).collect(),
         sources: HashMap::new(),
     };
-    let mut paths = Paths { is_past_limit: !is_whole, ..Paths::default() };
+    let mut paths = Paths { is_past_limit: !is_complete, ..Paths::default() };
     for (key, purpose) in wanted {
         paths.answers.extend(survey.path(key, purpose)?.map(|path| (key, path)));
     }
-    if !is_whole {
+    if !is_complete {
         let limit = LimitExceeded(Limit::Paths);
         paths.error = Some(format!("{limit}, so the prefixes of routes are left out"));
     }
     Ok(paths)
 }
 
-/// Past the limit the most numerous purposes go whole, so that what is left does not depend on order.
+/// Returns the paths to look up, and whether these are all of them. Past the limit, the most
+/// numerous purposes are left out entirely, so that what remains does not depend on any order.
 fn within_limit(destinations: &Destinations) -> (Vec<(PathKey, Purpose)>, bool) {
     let up_to = |last: Purpose| {
         let purposes = destinations.purposes.iter().filter(move |(_, purpose)| **purpose <= last);
         let keys = purposes.flat_map(|(destination, purpose)| {
             let is_ipv6 = destination.prefix().addr().is_ipv6();
-            let sources = destinations.sources.iter().filter(move |own| own.is_ipv6() == is_ipv6);
+            let sources =
+                destinations.sources.iter().filter(move |source| source.is_ipv6() == is_ipv6);
             let sources = std::iter::once(None).chain(sources.copied().map(Some));
             sources.map(|from| (PathKey { destination: *destination, from }, *purpose))
         });
@@ -78,11 +88,12 @@ fn within_limit(destinations: &Destinations) -> (Vec<(PathKey, Purpose)>, bool) 
         .unwrap_or_else(|| (up_to(Purpose::NameServer), false))
 }
 
-/// Until the first rule is added, IPv4 keeps the table `local` inside `main`, and answers so.
-fn in_its_own_table(mut route: Route, network: &Network) -> Route {
+/// Corrects the table of a matched `local` route. Until the first rule is added, IPv4 keeps the
+/// table `local` inside `main`, and a look-up reports `main`.
+fn with_true_table(mut route: Route, network: &Network) -> Route {
     let mut in_slot = network.routes_in(&route.slot).iter();
     if (route.kind, route.slot.table) == (RouteKind::Local, MAIN_TABLE)
-        && !in_slot.any(|own| own.kind == RouteKind::Local)
+        && !in_slot.any(|known| known.kind == RouteKind::Local)
     {
         route.slot.table = LOCAL_TABLE;
     }
@@ -90,36 +101,37 @@ fn in_its_own_table(mut route: Route, network: &Network) -> Route {
 }
 
 impl<L: Lookup> Survey<'_, L> {
-    /// `None` if more specific routes have all of the destination that was tried.
+    /// Looks one path up. Returns `None` if more specific routes take every address that was tried.
     fn path(&mut self, key: PathKey, purpose: Purpose) -> Result<Option<Path>, L::Error> {
-        let (mut refused, mut in_part): (Option<Path>, Option<Path>) = (None, None);
+        let (mut refused, mut more_specific): (Option<Path>, Option<Path>) = (None, None);
         for probe in self.destinations.probes(key.destination) {
             let Some(route) = self.lookup.route(probe, key.from)? else {
                 refused.get_or_insert(Path { purpose, probe, route: None });
                 continue;
             };
-            let node = self.node;
-            let route = in_its_own_table(route, node.0);
+            let node = (self.network, self.coverage, self.scope);
+            let route = with_true_table(route, self.network);
             let source = || key.from.is_none().then(|| self.source(&route, probe)).flatten();
-            let Some(mut way) = resolve(&route, key.destination, node, source) else {
+            let Some(mut resolved) = resolve(&route, key.destination, node, source) else {
                 continue;
             };
-            way.source.take_if(|source| key.from.is_some() || self.temporary.contains(source));
-            let path = Some(Path { purpose, probe, route: Some(way) });
-            if speaks_for(&route, key.destination) {
+            resolved.source.take_if(|source| key.from.is_some() || self.temporary.contains(source));
+            let path = Some(Path { purpose, probe, route: Some(resolved) });
+            if matches_all_of(&route, key.destination) {
                 return Ok(path);
             }
-            in_part = in_part.or(path);
+            more_specific = more_specific.or(path);
         }
-        // A full table leaves nothing of the Internet to a default route.
+        // A full BGP table leaves no part of the Internet to a default route, so there a more
+        // specific route has to stand for the whole.
         Ok(match key.destination {
-            Destination::Internet(_) => in_part.or(refused),
-            _ => refused.filter(|_| in_part.is_none()),
+            Destination::Internet(_) => more_specific.or(refused),
+            _ => refused.filter(|_| more_specific.is_none()),
         })
     }
 
     fn source(&mut self, route: &Route, probe: IpAddr) -> Option<IpAddr> {
-        match self.node.0.hops_of(route)[..] {
+        match self.network.hops_of(route)[..] {
             [hop] if let (Some(gateway), true) = (hop.gateway, probe.is_ipv4()) => *self
                 .sources
                 .entry((hop.link, gateway))

@@ -18,13 +18,14 @@ use crate::model::network::section::SYSCTL;
 use crate::model::side_effects::replay::{Applied, FactChange, Origin};
 use crate::model::subset::Subset;
 
-/// Workload churn alone starts no read, so past this many steps one is asked for to clear them.
+/// Workload churn alone starts no read, so past this many steps a read is requested to clear them.
 const STEPS_BEFORE_READ: usize = 10_000;
-/// Past this many steps, touched objects, or messages during one read, events are no longer
-/// followed until the next. That bounds the memory and the time that they take.
+/// Past this many steps, touched objects, or messages during one read, events are not followed
+/// until the next read. That bounds the memory and the time that they take.
 const MAX_STEPS: usize = 100_000;
 
 impl ChangeTracker {
+    /// Follows one event, and returns how urgently it calls for a read.
     pub fn observe(&mut self, event: &Event) -> Relevance {
         self.last_event = event.time;
         if let Some((route, time)) = self.resolver.earlier_prefix_route(event) {
@@ -33,7 +34,7 @@ impl ChangeTracker {
         match &event.content {
             Content::Message(message) => self.observe_message(event, message),
             Content::Notifier { unannounced: Some(ip) } => {
-                self.resolver.remember(None, (*ip).into(), event);
+                self.resolver.remember_adder(None, (*ip).into(), event);
                 Relevance::None
             }
             Content::Sysctl(write) => self.observe_sysctl(event, write),
@@ -77,9 +78,10 @@ impl ChangeTracker {
             && !self.scope.holds(route, self.settled.held_routes)
         {
             return match (route.protocol, message.verb) {
-                // A config that is about to take effect watches it.
+                // A daemon's route passes the filter only if a config that is about to take effect
+                // watches it.
                 (Protocol::Daemon, _) => Relevance::Change,
-                // Enough of them may have gone for the rest to be held again.
+                // Enough routes may have gone for the rest to be within the limit again.
                 (_, Verb::Delete) => Relevance::Detail,
                 _ => Relevance::None,
             };
@@ -123,6 +125,8 @@ impl ChangeTracker {
         if wants_read { relevance.max(Relevance::Detail) } else { relevance }
     }
 
+    /// Follows a port that leaves or joins a bridge. Returns whether a detached port has rejoined
+    /// or gone.
     fn observe_port(&mut self, message: &Message, cause: &Cause) -> bool {
         let (Item::Link(link), network) = (&message.item, self.expected.in_part()) else {
             return false;
@@ -133,7 +137,9 @@ impl ChangeTracker {
         })
     }
 
-    /// An address of any scope, on any link, keeps the traffic for it on this node, and can be a source.
+    /// Returns whether an address message can move a path, and records the step if so. An address
+    /// of any scope, on any link, keeps the traffic for it on this node, and can be a path's
+    /// source.
     fn observe_local(&mut self, message: &Message, cause: &Cause) -> bool {
         let (Item::Address(address), network) = (&message.item, self.expected.in_part()) else {
             return false;
@@ -150,14 +156,14 @@ impl ChangeTracker {
         matters
     }
 
-    /// Returns whether the effect is worth a read.
+    /// Records one effect of a message, and returns whether the effect needs a read.
     fn follow(
         &mut self,
         effect: FactChange,
         kernel_routes: &HashSet<RouteKey>,
         cause: Cause,
     ) -> bool {
-        let (is_fact, is_subnets) = match &effect.key {
+        let (is_fact, is_subnet_route) = match &effect.key {
             Key::Route(route) | Key::RouteOptions(route) => {
                 let is_static = self.settled.has_static_routes() && !kernel_routes.contains(route);
                 let is_v1 = self.scope.always_holds(&route.slot, route.kind);
@@ -166,8 +172,9 @@ impl ChangeTracker {
             _ => (true, false),
         };
         let covered = is_fact && self.coverage.includes(&effect.key, &self.scope);
-        let matters =
-            covered || is_subnets || self.path_filter.may_move_a_path(&effect.key, &self.coverage);
+        let matters = covered
+            || is_subnet_route
+            || self.path_filter.may_move_a_path(&effect.key, &self.coverage);
         if matters && !self.is_stale() {
             self.routing.record(&effect.key, effect.new.is_some(), cause.clone());
             self.side_effects += usize::from(!covered);
@@ -178,6 +185,7 @@ impl ChangeTracker {
         matters
     }
 
+    /// Returns whether events are still followed, and gives up if they have become too many.
     pub(super) fn keeps_up(&mut self) -> bool {
         if !self.overwhelmed && self.steps.max(self.side_effects) >= MAX_STEPS {
             self.give_up();
@@ -190,18 +198,22 @@ impl ChangeTracker {
         self.lose_events();
     }
 
-    /// Also returns whether the message made a link covered, or showed one to be a workload's.
+    /// Applies a message to the expected network. Also returns whether the message made a link
+    /// covered, or showed a link to be a workload's.
     pub(super) fn replay(&mut self, message: &Message) -> (Applied, bool) {
         self.touched.note(message, self.expected.in_part());
         let applied = self.expected.apply(message);
         self.touched.slots.add(applied.slots.iter().copied());
-        // While stale no steps are kept, and a missed removal leaves its object here.
+        // While the tracker is stale, no steps are counted, and an object whose removal was missed
+        // stays in the expected network. So each message counts towards the limit here.
         self.side_effects += applied.touched + usize::from(self.is_stale());
         let coverage_moved =
             message.verb != Verb::Delete && self.admit(&message.item, &applied.slots);
         (applied, coverage_moved)
     }
 
+    /// Extends the coverage to a new or changed object. Returns whether a link message changed
+    /// which links are covered.
     fn admit(&mut self, item: &Item, slots: &BTreeSet<Slot>) -> bool {
         let (coverage, network, scope) = (&mut self.coverage, self.expected.in_part(), &self.scope);
         match item {
@@ -222,12 +234,15 @@ impl ChangeTracker {
         false
     }
 
-    /// A bridge is made empty, and shows its role when its ports join.
+    /// Takes the port's bridge out of the coverage if the bridge is new and turns out to serve one
+    /// guest. A bridge is created empty, and shows its role only when its ports join. Returns
+    /// whether a covered bridge turned out so.
     fn exclude_guest_bridge_of(&mut self, port: &Link) -> bool {
         let network = self.expected.in_part();
         let Some(bridge) = port.master.and_then(|id| network.links.get(&id)) else {
             return false;
         };
+        // A guest bridge has two ports, so a third is enough to rule it out.
         let ports: Vec<&Link> = self.expected.ports_of(bridge.id).take(3).collect();
         let was_mistaken = self.coverage.has_device(&bridge.name)
             && is_guest_bridge(network, bridge, &ports)
@@ -244,8 +259,9 @@ impl ChangeTracker {
         self.steps = self.timelines.values().map(|timeline| timeline.steps.len()).sum();
     }
 
-    /// A process deleted a route or rule that the replay had already removed: as a side effect that
-    /// did not happen, or as one of two that look the same. So this process is the cause.
+    /// Blames this process for deleting a route or rule that the replay had already removed. The
+    /// replay had then assumed a side effect that did not happen, or there were two that look the
+    /// same.
     fn correct_removal(&mut self, message: &Message, cause: &Cause) {
         if message.verb == Verb::Delete
             && let Some(step) = self.last_step(&message.item).filter(|step| step.value.is_none())
@@ -278,7 +294,8 @@ impl ChangeTracker {
         if self.is_stale() {
             return;
         }
-        // Plumbing is followed in case it turns out to be an uplink, and forgotten when it goes.
+        // A workload's link is followed in case it turns out to be an uplink, and is forgotten when
+        // it goes.
         if !covered && new.is_none() {
             self.steps -= self.timelines.remove(&key).map_or(0, |timeline| timeline.steps.len());
             return;

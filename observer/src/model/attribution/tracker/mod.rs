@@ -1,4 +1,7 @@
 //! Follows events between reads, then tells what each read changed and who did it.
+//!
+//! This file has the tracker's state. `events` applies each event to that state, and `reads`
+//! explains each read and starts again from it.
 
 mod events;
 mod reads;
@@ -26,32 +29,37 @@ use crate::model::reads::touched::Touched;
 use crate::model::side_effects::expected::Expected;
 use crate::model::subset::Subset;
 
+/// Keeps what the events since the last read say has happened, and who did it.
 pub struct ChangeTracker {
     scope: Arc<Scope>,
     settled: Arc<Network>,
     expected: Expected,
+    /// The previous `expected`, which waits for `free_outdated`.
     outdated: Option<Expected>,
     coverage: Coverage,
     /// The links that only an event has added to `coverage`.
     new_links: HashSet<Name>,
     path_filter: PathFilter,
-    /// Since the last read, and up to it.
+    /// The steps since the last read that can move a path.
     routing: RoutingSteps,
+    /// The steps that led up to the last read, until `take_path_evidence` takes them.
     settled_routing: RoutingSteps,
     pub detached_ports: DetachedPorts,
     resolver: ActorResolver,
     timelines: HashMap<Key, Timeline>,
+    /// The number of steps in all timelines.
     steps: usize,
-    /// How many objects were touched since the last read, by messages about something else.
+    /// How many objects were touched since the last read by messages about something else.
     side_effects: usize,
-    /// Since the latest read began, and before that since the start of the last one that settled.
+    /// What events have touched since the latest read began.
     touched: Touched,
+    /// What events touched before that, back to the start of the last read that settled.
     touched_earlier: Touched,
     reads_begun: u64,
-    /// Messages since the read in progress began, which it may not show.
+    /// The messages since the read in progress began, which that read may not show.
     unread: Option<Vec<Message>>,
-    /// The time of the last event, and of the last one before the read in progress.
     last_event: Timestamp,
+    /// The time of the last event before the latest read began.
     read_began_after: Timestamp,
     /// The value of `reads_begun` when events were last lost. A later read clears it.
     lost_events_at: Option<u64>,
@@ -89,12 +97,12 @@ impl ChangeTracker {
         }
     }
 
-    /// The last read that settled.
+    /// Returns the last read that settled.
     pub fn settled(&self) -> &Arc<Network> {
         &self.settled
     }
 
-    /// That read, with every message since applied to it.
+    /// Returns the last read that settled, with every later message applied to it.
     pub fn expected(&self) -> &Network {
         self.expected.whole()
     }
@@ -104,15 +112,16 @@ impl ChangeTracker {
         self.lost_events_at.is_some()
     }
 
-    /// Whether the read in progress has all that the last one and the events since lead to.
+    /// Whether the read in progress has everything that the last read and the events since then
+    /// lead to. If not, one of its dumps may have skipped entries.
     pub fn confirms(&self, read: &Network, read_slots: &Subset<Slot>) -> bool {
         let during_read = self.unread.as_deref().unwrap_or_default();
         !self.is_stale()
             && self.expected.missing_from(read, read_slots).without(during_read).is_empty()
     }
 
-    /// Who recently added this address. An address that failed duplicate detection is no fact, so it
-    /// has no timeline to say so.
+    /// Returns who recently added this address. An address that failed duplicate detection is no
+    /// fact, so it has no timeline that names its actor.
     pub fn adder_of(&self, key: &Key, now: Timestamp) -> Option<&Cause> {
         let Key::Address(device, cidr, _) = key else {
             return None;
@@ -120,7 +129,7 @@ impl ChangeTracker {
         self.resolver.adder(self.settled.link_named(device)?.id, cidr.addr(), now)
     }
 
-    /// What led up to the paths of the read that has just settled.
+    /// Returns the evidence of who moved the paths of the read that has just settled.
     pub fn take_path_evidence(&mut self) -> PathEvidence<'_> {
         let last_steps = self.timelines.iter().filter_map(|(key, timeline)| {
             Some((key.clone(), timeline.steps.last()?.cause.clone()))
@@ -132,8 +141,8 @@ impl ChangeTracker {
         }
     }
 
-    /// A lost event may have changed any fact after the steps recorded for it, so all steps are
-    /// dropped and nobody is named until a later read has settled.
+    /// Notes that events were lost. A lost event may have changed any fact after its recorded
+    /// steps, so all steps are dropped and nobody is named until a later read has settled.
     pub fn lose_events(&mut self) {
         self.lost_events_at = Some(self.reads_begun);
         self.timelines = HashMap::new();

@@ -1,4 +1,4 @@
-//! Explains each read by the steps that led up to it, and starts again from it.
+//! Explains each read by the steps that led up to it, and makes it the new starting point.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::model::subset::Subset;
 
 impl ChangeTracker {
     pub fn begin_read(&mut self) {
-        // Or the read's copy would be a third one.
+        // Otherwise the new read would be a third copy of the network in memory.
         self.free_outdated();
         self.reads_begun += 1;
         self.read_began_after = self.last_event;
@@ -31,23 +31,24 @@ impl ChangeTracker {
         self.touched_earlier.merge(std::mem::take(&mut self.touched));
     }
 
-    /// A notifier chain ran, and no message says for which link.
+    /// Makes the next read ask for all links. This is for when a notifier chain ran and no message
+    /// says for which link.
     pub fn doubt_all_links(&mut self) {
         self.touched.links = Subset::ANY;
     }
 
-    /// What the read that has just begun has to ask for.
+    /// Returns what the read that has just begun has to ask the kernel for.
     pub fn reread(&mut self) -> Reread {
         let Touched { mut links, mut slots, exits, rules_or_nexthops } =
             self.touched_earlier.clone();
-        // Past the limit, only a walk shows whether enough routes have gone.
+        // Past the limit on routes, only a full dump shows whether enough of them have gone.
         match exits.get().filter(|_| self.settled.held_routes < HeldRoutes::Subnets) {
             Some(exits) => {
                 exits.iter().for_each(|link| slots.add(self.expected.slots_through(*link)))
             }
             None => slots = Subset::ANY,
         }
-        // Settings, sysctls and the time left of a lease change with no message.
+        // Settings, sysctls and the remaining time of a lease change with no message.
         let network = self.expected.in_part();
         links.add(self.coverage.links(network).map(|link| link.id));
         let leased = network.addresses.values().filter(|address| address.valid_for.is_some());
@@ -65,17 +66,19 @@ impl ChangeTracker {
         self.unread = None;
     }
 
-    /// Before the first `settle`, which then finds no change in it.
+    /// Sets the network that the first read is compared with. Call this before the first `settle`.
     pub fn start_from(&mut self, network: Arc<Network>) {
         self.settled = network;
     }
 
-    /// Freeing a large network takes milliseconds, which `settle` leaves for after it is published.
+    /// Frees the previous expected network. That takes milliseconds for a large network, so
+    /// `settle` leaves it until the result has been published.
     pub fn free_outdated(&mut self) {
         self.outdated = None;
     }
 
-    /// Takes a read as the truth. `coverage` is that of `network` alone.
+    /// Takes a read as the truth, and returns what changed since the last one. `coverage` is that
+    /// of `network` alone.
     pub fn settle(
         &mut self,
         network: Arc<Network>,
@@ -86,7 +89,8 @@ impl ChangeTracker {
         self.settle_with(network, coverage, changed, now)
     }
 
-    /// The same, for a caller that knows the `slots` whose routes differ from the last read's.
+    /// Does what `settle` does, for a caller that already knows the `slots` whose routes differ
+    /// from the last read's.
     pub fn settle_with(
         &mut self,
         network: Arc<Network>,
@@ -116,8 +120,8 @@ impl ChangeTracker {
         settled
     }
 
-    /// Until the next read, follows the baseline's links too: a veth that has lost its address is
-    /// out of the fingerprint, and can still drift further.
+    /// Follows the baseline's links too, until the next read. A veth that has lost its address is
+    /// out of the fingerprint, but can still drift further.
     pub fn follow_links_of(&mut self, baseline: &Coverage) {
         self.coverage.merge_devices(baseline);
     }
@@ -129,7 +133,8 @@ impl ChangeTracker {
         self.scope = scope;
     }
 
-    /// For a read that has fewer routes. `scope` differs from the present one in nothing else.
+    /// Switches to the scope of a read that holds fewer routes. `scope` must differ from the
+    /// present scope in nothing else.
     pub fn limit_routes(&mut self, scope: Arc<Scope>) {
         self.scope = scope;
     }
@@ -143,7 +148,7 @@ impl ChangeTracker {
         self.coverage = coverage.clone();
         self.new_links.clear();
         self.settled_routing = std::mem::take(&mut self.routing);
-        // The read may have missed some, which then explain the next one.
+        // The read may have missed the steps made during it, which then explain the next read.
         if self.unread.as_ref().is_some_and(|unread| !unread.is_empty()) {
             self.routing = self.settled_routing.since(self.read_began_after);
         }
@@ -156,9 +161,11 @@ impl ChangeTracker {
         self.resolver.prune(self.expected.in_part(), now);
     }
 
+    /// Returns the cause of a change that has no timeline.
+    ///
     /// A read can show two things before their message comes: carrier, which is the kernel's doing,
-    /// and an IPv6 address whose adder is already known. A subnet's route has no steps of its own,
-    /// and for a section's fact the collector may know who changed it.
+    /// and an IPv6 address whose adder is already known. A subnet's route has no steps of its own.
+    /// For a section's fact, the collector may know who changed it.
     fn cause_without_steps(&self, change: &Change, network: &Network, now: Timestamp) -> Cause {
         let known = match &change.key {
             Key::Property(_, Property::Carrier) if self.sees_tasks => {
@@ -173,8 +180,10 @@ impl ChangeTracker {
                     .cloned()
             }
             Key::SubnetRoute(device, subnet) => {
-                let is_it = |route: &RouteKey| route.direct_link() == Some(device);
-                self.routing.of_routes(*subnet, change.action == Action::Added, is_it).cloned()
+                let is_on_device = |route: &RouteKey| route.direct_link() == Some(device);
+                self.routing
+                    .last_route_step(*subnet, change.action == Action::Added, is_on_device)
+                    .cloned()
             }
             Key::Section(fact) => network
                 .sections
