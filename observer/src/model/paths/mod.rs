@@ -1,4 +1,11 @@
-//! Where traffic goes: what to look up, what an answer means, and which differences count.
+//! Paths: how traffic to each destination leaves the node, and which differences in that count.
+//!
+//! During a read, `destinations` picks what to look up, `survey` asks the kernel, and `resolve`
+//! turns each answer into the types of `path`. Between reads, `filter` says which events can move a
+//! path, and `routing_steps` and `evidence` remember who sent them. `moves` compares the paths of
+//! two networks, `causes` groups the moves by the change that made them, and `findings` puts them
+//! into words. `adoption` adds new paths to the baseline, except for those that `affected` says
+//! open drift can have moved.
 
 pub mod adoption;
 pub mod affected;
@@ -15,3 +22,6 @@ pub mod resolve;
 pub mod routing_steps;
 pub mod summary;
 pub mod survey;
+
+#[cfg(test)]
+mod tests;
