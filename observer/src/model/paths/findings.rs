@@ -73,8 +73,8 @@ fn list(names: &[impl AsRef<str>]) -> String {
 pub fn detached_ports_finding(first: &DetachedPort, ports: &[&DetachedPort]) -> Finding {
     let (bridge, names) = (&first.bridge, ports.iter().map(|port| port.port.as_str()));
     let message = format!(
-        "Bridge {bridge} was made anew, and these guests' ports are not on it: {}. Run `ip link set \
-         PORT master {bridge}` for each, or restart the guests.",
+        "Bridge {bridge} was made anew, and these guests' ports are not on it: {}. Run `ip link \
+         set PORT master {bridge}` for each, or restart the guests.",
         list(&names.collect::<Vec<&str>>())
     );
     let listed: Vec<Name> = ports.iter().take(MAX_LISTED).map(|port| port.port.clone()).collect();
