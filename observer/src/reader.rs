@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::kernel::dump::{self, Answer, Effort, FullDumps, Reading};
+use crate::kernel::dump::{self, Effort, FullDumps, ReadOutcome, Reading};
 use crate::kernel::file_watch::FileWatch;
 use crate::kernel::machine::host_name;
 use crate::kernel::netlink::lookup::KernelLookup;
@@ -63,9 +63,9 @@ impl Reader {
         effort: Effort,
         reread: Option<&Reread>,
         full_dumps: FullDumps,
-    ) -> Answer {
+    ) -> ReadOutcome {
         let answer = dump::read(scope, effort, reread, full_dumps);
-        Answer {
+        ReadOutcome {
             reading: answer.reading.and_then(|reading| self.complete(reading, scope)),
             ..answer
         }

@@ -14,7 +14,7 @@ use crate::model::attribution::cause::Causes;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
-use crate::model::findings::results::Checks;
+use crate::model::findings::results::SourceResults;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::model::network::Network;
@@ -39,7 +39,7 @@ pub struct View {
     pub detached_ports: Arc<[DetachedPort]>,
     /// The last settled changes since the start, oldest first.
     pub recent_changes: Arc<[Entry]>,
-    pub checks: Checks,
+    pub checks: SourceResults,
     pub events: EventStatus,
     pub limits_exceeded: BTreeSet<Limit>,
     /// Why the last read failed. The network is then that of an earlier read.

@@ -16,7 +16,7 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::model::facts::snapshot_diff::{Difference, differences, uncompared_sections};
 use crate::model::network::name::Name;
 use crate::model::pair::Pair;
-use crate::model::shape::without_own;
+use crate::model::shape::without_node_specifics;
 
 /// The largest snapshot file that is read. A network that is at every limit takes less.
 const MAX_BYTES: u64 = 256 << 20;
@@ -68,7 +68,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
         .map(|Snapshot { host, fingerprint, digest, .. }| Side { host, fingerprint, digest });
     let changes = if options.shape {
         let declared = options.config.load()?.scope.declared;
-        differences(snapshots.map(|snapshot| without_own(snapshot, &declared)).as_ref())
+        differences(snapshots.map(|snapshot| without_node_specifics(snapshot, &declared)).as_ref())
     } else {
         differences(snapshots)
     };

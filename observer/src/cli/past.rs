@@ -15,7 +15,7 @@ use crate::model::facts::snapshot::Snapshot;
 use crate::reader::Reader;
 use crate::serve::protocol::{Reply, Request, When};
 use crate::store::history::History;
-use crate::store::history::snapshots::Break;
+use crate::store::history::snapshots::GapReason;
 use crate::store::history::snapshots::search::NotOnRecord;
 use crate::store::{Loaded, baseline};
 
@@ -38,7 +38,7 @@ pub(super) fn parse_when(text: &str) -> Result<When, String> {
 /// Reads the present network from the kernel, without the daemon.
 pub(super) fn read_snapshot(config: &ConfigOption) -> Result<Snapshot> {
     let scope = config.load()?.scope;
-    let network = Reader::default().read(&scope)?.into_whole()?;
+    let network = Reader::default().read(&scope)?.into_complete()?;
     Ok(Snapshot::new(&network, &Coverage::new(&network, &scope), &scope))
 }
 
@@ -70,7 +70,7 @@ impl PastOptions {
             (None, When::Baseline) => self.stored_baseline(config),
             (None, When::At(time)) => {
                 let history = self.stored_history()?;
-                let found = history.snapshots().at(time, history.snapshots().stored_held());
+                let found = history.snapshots().at(time, history.snapshots().stored_validity());
                 found.context("cannot read the history")?.map_err(|gap| not_on_record(time, &gap))
             }
         }
@@ -85,7 +85,7 @@ impl PastOptions {
             Loaded::Unreadable(why) => bail!(why),
         };
         let scope = config.load()?.scope;
-        Ok(baseline.snapshot_beside(&Reader::default().read(&scope)?.into_whole()?, &scope))
+        Ok(baseline.comparable_snapshot(&Reader::default().read(&scope)?.into_complete()?, &scope))
     }
 }
 
@@ -99,10 +99,10 @@ fn not_on_record(time: Timestamp, gap: &NotOnRecord) -> anyhow::Error {
         .known_from
         .map(|from| exact_local_time(from + jiff::SignedDuration::from_nanos(999_999)));
     let why = gap.why.map(|why| match why {
-        Break::Changing => "it changed in between",
-        Break::Stopped => "netdrift was not running in between",
-        Break::Unread => "it could not be read in between",
-        Break::Dropped => "that part of the record is lost",
+        GapReason::Changing => "it changed in between",
+        GapReason::Stopped => "netdrift was not running in between",
+        GapReason::Unread => "it could not be read in between",
+        GapReason::Dropped => "that part of the record is lost",
     });
     let known = match (until, from) {
         (Some(until), Some(from)) => format!("it is known until {until} and from {from}, and "),

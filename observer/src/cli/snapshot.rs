@@ -61,7 +61,7 @@ fn text(snapshot: &Snapshot) -> String {
     );
     list(
         "paths",
-        snapshot.paths.iter().map(|path| format!("{}: {}", path.destination, path.way)).collect(),
+        snapshot.paths.iter().map(|path| format!("{}: {}", path.destination, path.route)).collect(),
     );
     for (name, section) in &snapshot.sections {
         // The title `routes` is taken by the row above, which lists the fingerprint's routes.

@@ -103,7 +103,7 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
     for path in status.snapshot.paths.iter().filter(|path| path.is_prominent()) {
         if path.reachable || path.purpose != Purpose::Internet {
             let tone = if path.reachable { Tone::Plain } else { Tone::Bad };
-            row("path", tone, format!("{}: {}", path.destination, path.way));
+            row("path", tone, format!("{}: {}", path.destination, path.route));
         }
     }
     for network in &status.networks {

@@ -71,7 +71,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let (mut reader, mut tracker) = (Reader::default(), ChangeTracker::new(scope.clone(), false));
     loop {
         tracker.begin_read();
-        let missing: Vec<String> = match reader.read(&scope)?.into_whole() {
+        let missing: Vec<String> = match reader.read(&scope)?.into_complete() {
             Ok(network) => {
                 let (coverage, network) = (Coverage::new(&network, &scope), Arc::new(network));
                 tracker.settle(network.clone(), &coverage, Timestamp::now());

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::diagnostic::Mistake;
-use super::values::{FromTyped, Typed};
+use super::values::{FromText, Parsed};
 use crate::model::baseline::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
 
@@ -16,13 +16,13 @@ const MAX_NAME_BYTES: usize = 255;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an [[accept]] section")]
 pub(super) struct AcceptSection {
-    login: Option<Typed<ExactName>>,
-    unit: Option<Typed<ExactName>>,
-    subjects: Option<Vec<Spanned<Typed<SubjectPattern>>>>,
+    login: Option<Parsed<ExactName>>,
+    unit: Option<Parsed<ExactName>>,
+    subjects: Option<Vec<Spanned<Parsed<SubjectPattern>>>>,
 }
 
 impl AcceptSection {
-    pub(super) fn subjects(&self) -> &[Spanned<Typed<SubjectPattern>>] {
+    pub(super) fn subjects(&self) -> &[Spanned<Parsed<SubjectPattern>>] {
         self.subjects.as_deref().unwrap_or_default()
     }
 
@@ -38,7 +38,7 @@ impl AcceptSection {
     }
 
     pub(super) fn to_rule(&self) -> AcceptRule {
-        let name = |name: &Option<Typed<ExactName>>| name.as_ref().map(|name| name.0.0.clone());
+        let name = |name: &Option<Parsed<ExactName>>| name.as_ref().map(|name| name.0.0.clone());
         let patterns = self.subjects().iter().map(|pattern| pattern.get_ref().0.0.clone());
         AcceptRule {
             login: name(&self.login),
@@ -51,12 +51,12 @@ impl AcceptSection {
 /// The name of one login or unit. Patterns and lists are refused.
 struct ExactName(String);
 
-impl FromTyped for ExactName {
+impl FromText for ExactName {
     const EXPECTED: &str = "one name, such as \"deploy\" or \"puppet.service\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         if text.is_empty() || text.len() > MAX_NAME_BYTES {
-            Err(format!("a login or a unit has 1 to {MAX_NAME_BYTES} characters"))
+            Err(format!("a login or a unit has 1 to {MAX_NAME_BYTES} bytes"))
         } else if text.contains(['*', '?', ',']) || text.contains(char::is_whitespace) {
             Err(format!("`{text}` is not one exact name; write an [[accept]] for each"))
         } else {
@@ -69,10 +69,10 @@ impl FromTyped for ExactName {
 #[derive(Clone)]
 pub struct SubjectPattern(pub NamePattern);
 
-impl FromTyped for SubjectPattern {
+impl FromText for SubjectPattern {
     const EXPECTED: &str = "a subject or a pattern, such as \"* mtu\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         match text.split_whitespace().collect::<Vec<&str>>().join(" ") {
             empty if empty.is_empty() => Err("a pattern cannot be empty".into()),
             pattern => pattern.parse().map(Self),

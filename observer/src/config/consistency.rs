@@ -8,7 +8,7 @@ use toml::Spanned;
 use super::diagnostic::Mistake;
 use super::hints::did_you_mean;
 use super::sections::{ActionSection, File, value};
-use super::values::{Label, Typed};
+use super::values::{Label, Parsed};
 use crate::model::limits::Limit;
 use crate::model::reads::debounce::Timing;
 
@@ -124,6 +124,6 @@ fn check_unique(
     Ok(())
 }
 
-fn span_and_name(name: &Spanned<Typed<Label>>) -> (Range<usize>, String) {
+fn span_and_name(name: &Spanned<Parsed<Label>>) -> (Range<usize>, String) {
     (name.span(), value(name).0)
 }

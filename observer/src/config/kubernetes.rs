@@ -5,15 +5,15 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::values::{FromTyped, Typed};
+use super::values::{FromText, Parsed};
 
 const MAX_NODE_NAME_BYTES: usize = 253;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [kubernetes] section")]
 pub struct KubernetesConfig {
-    pub node_name: Option<Typed<NodeName>>,
-    pub kubeconfig: Option<Typed<PathBuf>>,
+    pub node_name: Option<Parsed<NodeName>>,
+    pub kubeconfig: Option<Parsed<PathBuf>>,
     pub publish: bool,
 }
 
@@ -21,11 +21,11 @@ pub struct KubernetesConfig {
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeName(String);
 
-impl FromTyped for NodeName {
+impl FromText for NodeName {
     const EXPECTED: &str = "a node's name, as `kubectl get nodes` lists it";
 
     /// Puts the name in lower case, as the kubelet does with the host name.
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
         if !(1..=MAX_NODE_NAME_BYTES).contains(&text.len()) || !text.bytes().all(is_allowed) {
             return Err(format!(

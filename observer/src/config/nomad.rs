@@ -7,7 +7,7 @@ use std::time::Duration;
 use hyper::Uri;
 use serde::Deserialize;
 
-use super::values::{CommandLine, FromTyped, Label, Typed};
+use super::values::{CommandLine, FromText, Label, Parsed};
 
 const MAX_DELAY: Duration = Duration::from_secs(3600);
 const DEFAULT_STRANDED_AFTER: Duration = Duration::from_secs(10);
@@ -17,18 +17,18 @@ const DEFAULT_STRANDED_AFTER: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [nomad] section")]
 pub struct NomadConfig {
-    pub address: Option<Typed<AgentAddress>>,
-    pub token_file: Option<Typed<PathBuf>>,
-    pub ca_file: Option<Typed<PathBuf>>,
-    pub cert_file: Option<Typed<PathBuf>>,
-    pub key_file: Option<Typed<PathBuf>>,
+    pub address: Option<Parsed<AgentAddress>>,
+    pub token_file: Option<Parsed<PathBuf>>,
+    pub ca_file: Option<Parsed<PathBuf>>,
+    pub cert_file: Option<Parsed<PathBuf>>,
+    pub key_file: Option<Parsed<PathBuf>>,
     pub publish_meta: bool,
     pub reload_command: Option<CommandLine>,
     pub restart_command: Option<CommandLine>,
-    pub jitter: Option<Typed<Jitter>>,
+    pub jitter: Option<Parsed<Jitter>>,
     pub stop_stranded: bool,
-    pub stranded_after: Option<Typed<Delay>>,
-    pub optional_networks: Vec<Typed<Label>>,
+    pub stranded_after: Option<Parsed<Delay>>,
+    pub optional_networks: Vec<Parsed<Label>>,
 }
 
 impl NomadConfig {
@@ -48,10 +48,10 @@ pub enum AgentAddress {
     Unix(PathBuf),
 }
 
-impl FromTyped for AgentAddress {
+impl FromText for AgentAddress {
     const EXPECTED: &str = "a URL such as \"http://127.0.0.1:4646\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
         let scheme = scheme.to_lowercase();
         if scheme == "unix" && rest.starts_with('/') {
@@ -116,11 +116,11 @@ impl fmt::Display for AgentAddress {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Jitter(pub Duration);
 
-impl FromTyped for Jitter {
+impl FromText for Jitter {
     const EXPECTED: &str = Duration::EXPECTED;
 
-    fn from_typed(text: &str) -> Result<Self, String> {
-        Delay::from_typed(text).map(|delay| Self(delay.0))
+    fn from_text(text: &str) -> Result<Self, String> {
+        Delay::from_text(text).map(|delay| Self(delay.0))
     }
 }
 
@@ -128,11 +128,11 @@ impl FromTyped for Jitter {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Delay(Duration);
 
-impl FromTyped for Delay {
+impl FromText for Delay {
     const EXPECTED: &str = Duration::EXPECTED;
 
-    fn from_typed(text: &str) -> Result<Self, String> {
-        match Duration::from_typed(text)? {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match Duration::from_text(text)? {
             delay if delay <= MAX_DELAY => Ok(Self(delay)),
             _ => Err(format!("`{text}` is longer than the limit of one hour")),
         }

@@ -13,11 +13,13 @@ use super::accept::AcceptSection;
 use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
 use super::settings::ActorDetail;
-use super::values::{CommandLine, Label, OptionalSection, PathTarget, SysctlPattern, Table, Typed};
+use super::values::{
+    CommandLine, Label, OptionalSection, Parsed, PathTarget, SysctlPattern, Table,
+};
 use crate::model::facts::pattern::NamePattern;
 use crate::model::requirements::declarations::FloatingMode;
 
-pub(super) type List<T> = Vec<Spanned<Typed<T>>>;
+pub(super) type List<T> = Vec<Spanned<Parsed<T>>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -40,27 +42,27 @@ pub struct File {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [fleet] section")]
 pub(super) struct FleetSection {
-    pub(super) group: Option<Typed<Label>>,
+    pub(super) group: Option<Parsed<Label>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an [expose] section")]
 pub(super) struct ExposeSection {
-    pub(super) actors: Option<Typed<ActorDetail>>,
+    pub(super) actors: Option<Parsed<ActorDetail>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [debounce] section")]
 pub(super) struct DebounceSection {
-    pub(super) quiet: Option<Spanned<Typed<Duration>>>,
-    pub(super) max: Option<Spanned<Typed<Duration>>>,
+    pub(super) quiet: Option<Spanned<Parsed<Duration>>>,
+    pub(super) max: Option<Spanned<Parsed<Duration>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [baseline] section")]
 pub(super) struct BaselineSection {
-    pub(super) settle: Option<Typed<Duration>>,
-    pub(super) accept_after: Option<Typed<Option<Duration>>>,
+    pub(super) settle: Option<Parsed<Duration>>,
+    pub(super) accept_after: Option<Parsed<Option<Duration>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,7 +84,7 @@ pub(super) struct WatchSection {
     pub(super) routes: List<IpNet>,
     pub(super) paths: List<PathTarget>,
     pub(super) sysctls: List<SysctlPattern>,
-    pub(super) resolv_conf: Option<Typed<PathBuf>>,
+    pub(super) resolv_conf: Option<Parsed<PathBuf>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -96,26 +98,26 @@ pub(super) struct RequireSection {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[network]] section")]
 pub(super) struct NetworkSection {
-    pub(super) name: Spanned<Typed<Label>>,
-    pub(super) interface: Option<Typed<NamePattern>>,
-    pub(super) cidr: Option<Typed<IpNet>>,
+    pub(super) name: Spanned<Parsed<Label>>,
+    pub(super) interface: Option<Parsed<NamePattern>>,
+    pub(super) cidr: Option<Parsed<IpNet>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[floating]] section")]
 pub(super) struct FloatingSection {
-    pub(super) name: Spanned<Typed<Label>>,
-    pub(super) address: Spanned<Typed<IpAddr>>,
-    pub(super) mode: Option<Typed<FloatingMode>>,
+    pub(super) name: Spanned<Parsed<Label>>,
+    pub(super) address: Spanned<Parsed<IpAddr>>,
+    pub(super) mode: Option<Parsed<FloatingMode>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an [[action]] section")]
 pub(super) struct ActionSection {
-    pub(super) name: Option<Spanned<Typed<Label>>>,
+    pub(super) name: Option<Spanned<Parsed<Label>>>,
     pub(super) command: CommandLine,
-    pub(super) timeout: Option<Spanned<Typed<Duration>>>,
-    pub(super) min_interval: Option<Typed<Duration>>,
+    pub(super) timeout: Option<Spanned<Parsed<Duration>>>,
+    pub(super) min_interval: Option<Parsed<Duration>>,
     #[serde(default)]
     pub(super) devices: List<NamePattern>,
     #[serde(default)]
@@ -123,6 +125,6 @@ pub(super) struct ActionSection {
 }
 
 /// Returns a copy of the value without its wrappers.
-pub(super) fn value<T: Clone>(spanned: &Spanned<Typed<T>>) -> T {
+pub(super) fn value<T: Clone>(spanned: &Spanned<Parsed<T>>) -> T {
     spanned.get_ref().0.clone()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
-use super::values::{FromTyped, one_of};
+use super::values::{FromText, one_of};
 use crate::model::attribution::actor::Actor;
 use crate::model::baseline::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
@@ -57,10 +57,10 @@ impl ActorDetail {
     }
 }
 
-impl FromTyped for ActorDetail {
+impl FromText for ActorDetail {
     const EXPECTED: &str = "\"name\" or \"full\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         one_of("value", text, Self::ALL, Self::as_str)
     }
 }

@@ -122,7 +122,7 @@ fn an_accept_rule_that_would_not_do_what_it_seems_to_is_refused() {
         ("login", "comm", "unknown key `comm`"),
         ("deploy", "deploy*", "not one exact name"),
         ("deploy", "deploy, ansible", "not one exact name"),
-        ("deploy", "", "1 to 255 characters"),
+        ("deploy", "", "1 to 255 bytes"),
         ("[\"* mtu\"]", "[]", "would accept nothing"),
         ("[\"* mtu\"]", "\"* mtu\"", "write a list"),
         ("[[accept]]", "[accept]", "write [[accept]]"),

@@ -25,36 +25,36 @@ const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
 const MAX_LABEL_BYTES: usize = 64;
 
 /// A value that can be parsed from what a user typed. The text has already been trimmed.
-pub trait FromTyped: Sized {
+pub trait FromText: Sized {
     /// Describes a valid value, for error messages.
     const EXPECTED: &str;
 
-    fn from_typed(text: &str) -> Result<Self, String>;
+    fn from_text(text: &str) -> Result<Self, String>;
 }
 
 /// Trims and parses a value. The command line uses this too, so it takes the same forms as the
 /// file.
-pub fn parse<T: FromTyped>(text: &str) -> Result<T, String> {
-    T::from_typed(text.trim())
+pub fn parse<T: FromText>(text: &str) -> Result<T, String> {
+    T::from_text(text.trim())
 }
 
-/// Makes serde parse a value with `FromTyped`, whether it is written as a string or as a number.
+/// Makes serde parse a value with `FromText`, whether it is written as a string or as a number.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Typed<T>(pub T);
+pub struct Parsed<T>(pub T);
 
-impl<'de, T: FromTyped> Deserialize<'de> for Typed<T> {
+impl<'de, T: FromText> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor<T>(PhantomData<T>);
 
-        impl<T: FromTyped> de::Visitor<'_> for Visitor<T> {
-            type Value = Typed<T>;
+        impl<T: FromText> de::Visitor<'_> for Visitor<T> {
+            type Value = Parsed<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str(T::EXPECTED)
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-                parse(text).map(Typed).map_err(E::custom)
+                parse(text).map(Parsed).map_err(E::custom)
             }
 
             fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
@@ -78,10 +78,10 @@ impl<'de, T: FromTyped> Deserialize<'de> for Typed<T> {
     }
 }
 
-impl FromTyped for Duration {
+impl FromText for Duration {
     const EXPECTED: &str = "a duration such as \"250ms\" or \"1m30s\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         match text.parse::<f64>() {
             Ok(0.0) => return Ok(Self::ZERO),
             Ok(_) => return Err(format!("`{text}` has no unit; did you mean \"{text}s\"?")),
@@ -98,24 +98,24 @@ impl FromTyped for Duration {
     }
 }
 
-impl FromTyped for Option<Duration> {
+impl FromText for Option<Duration> {
     const EXPECTED: &str = "a duration such as \"24h\", or \"never\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         if text.eq_ignore_ascii_case("never") {
             Ok(None)
         } else {
-            Duration::from_typed(text).map(Some)
+            Duration::from_text(text).map(Some)
         }
     }
 }
 
-impl FromTyped for IpAddr {
+impl FromText for IpAddr {
     const EXPECTED: &str = "an IP address such as \"192.0.2.100\"";
 
     /// Ignores a prefix length, since keepalived and `ip addr` write addresses with one. The
     /// address of a network itself, such as `192.0.2.0/24`, is refused.
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         let cidr = cidr_as_typed(text)?;
         if cidr.prefix_len() < cidr.max_prefix_len() - 1 && cidr == cidr.trunc() {
             return Err(format!("`{text}` is a network; give one address"));
@@ -124,10 +124,10 @@ impl FromTyped for IpAddr {
     }
 }
 
-impl FromTyped for IpNet {
+impl FromText for IpNet {
     const EXPECTED: &str = "a CIDR such as \"172.17.0.0/16\", or an address";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         cidr_as_typed(text).map(|cidr| cidr.trunc())
     }
 }
@@ -174,10 +174,10 @@ fn not_an_address(text: &str, address: &str) -> String {
     }
 }
 
-impl FromTyped for NamePattern {
+impl FromText for NamePattern {
     const EXPECTED: &str = "an interface name or a pattern such as \"tailscale*\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         if text.contains(char::is_whitespace) {
             return Err(format!(
                 "`{text}` holds a space, which no interface name does; give one name in each string"
@@ -187,10 +187,10 @@ impl FromTyped for NamePattern {
     }
 }
 
-impl FromTyped for FloatingMode {
+impl FromText for FloatingMode {
     const EXPECTED: &str = "\"exclusive\", \"shared\" or \"external\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         one_of("mode", text, Self::ALL, Self::as_str)
     }
 }
@@ -199,10 +199,10 @@ impl FromTyped for FloatingMode {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct OptionalSection(pub(super) Name);
 
-impl FromTyped for OptionalSection {
+impl FromText for OptionalSection {
     const EXPECTED: &str = "a section's name such as \"dns\"";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         let optional = sections::ALL.iter().filter(|section| section.is_optional());
         let names: Vec<&str> = optional.map(|section| section.name()).chain([PATHS]).collect();
         one_of("section", text, &names, |name| name).map(|name| Self(name.into()))
@@ -234,17 +234,17 @@ pub(super) fn one_of<T: Copy>(
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct PathTarget(pub(super) IpNet);
 
-impl FromTyped for PathTarget {
+impl FromText for PathTarget {
     const EXPECTED: &str = "an address such as \"10.20.0.5\", or a CIDR";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         let is_host_name = !text.contains(':') && text.contains(char::is_alphabetic);
         if is_host_name {
             return Err(format!("`{text}` is not an address; netdrift looks no names up"));
         }
         // A host that is written with its prefix length, as `ip addr` does, is still that host.
         let target =
-            IpAddr::from_typed(text).map(IpNet::from).or_else(|_| IpNet::from_typed(text))?;
+            IpAddr::from_text(text).map(IpNet::from).or_else(|_| IpNet::from_text(text))?;
         match target.addr() {
             _ if target.prefix_len() <= 1 => {
                 Err("the Internet is always watched; give an address or a narrower prefix".into())
@@ -263,12 +263,12 @@ impl FromTyped for PathTarget {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct SysctlPattern(pub(super) NamePattern);
 
-impl FromTyped for SysctlPattern {
+impl FromText for SysctlPattern {
     const EXPECTED: &str = "a sysctl or a pattern such as \"net.core.*\"";
 
     /// Also takes the form with slashes, as under `/proc/sys`. A dot in that form is part of a
     /// link's name, and becomes a slash in the dotted form, as it does for sysctl(8).
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         let path = text.trim_start_matches("/proc/sys/");
         let name = match path.starts_with("net/") {
             true => {
@@ -290,10 +290,10 @@ impl FromTyped for SysctlPattern {
     }
 }
 
-impl FromTyped for PathBuf {
+impl FromText for PathBuf {
     const EXPECTED: &str = "a path";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         if text.is_empty() { Err("a path cannot be empty".into()) } else { Ok(text.into()) }
     }
 }
@@ -302,10 +302,10 @@ impl FromTyped for PathBuf {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Table(pub u32);
 
-impl FromTyped for Table {
+impl FromText for Table {
     const EXPECTED: &str = "a routing table's number";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         let named = [DEFAULT_TABLE, MAIN_TABLE, LOCAL_TABLE]
             .into_iter()
             .find(|table| table_name(*table) == text);
@@ -320,15 +320,15 @@ impl FromTyped for Table {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Label(pub String);
 
-impl FromTyped for Label {
+impl FromText for Label {
     const EXPECTED: &str = "a name";
 
-    fn from_typed(text: &str) -> Result<Self, String> {
+    fn from_text(text: &str) -> Result<Self, String> {
         if text.is_empty()
             || text.len() > MAX_LABEL_BYTES
             || text.contains(|character: char| character.is_control() || character == ',')
         {
-            return Err(format!("a name has 1 to {MAX_LABEL_BYTES} characters, and no comma"));
+            return Err(format!("a name has 1 to {MAX_LABEL_BYTES} bytes, and no comma"));
         }
         Ok(Self(text.to_owned()))
     }

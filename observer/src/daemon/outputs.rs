@@ -34,7 +34,7 @@ impl Outputs {
             Effect::LoadConfig => drop(self.reloads.send(())),
             Effect::ConfigureActions(config) => self.actions.configure(&config.actions),
             Effect::CountRead(ReadCounts { large_dumps, retries, undecodable, failed }) => {
-                counters.table_walks.inc_by(large_dumps);
+                counters.full_dumps.inc_by(large_dumps);
                 counters.reads.inc();
                 counters.read_failures.inc_by(failed.into());
                 counters.dump_retries.inc_by(retries);

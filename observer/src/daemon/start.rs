@@ -85,8 +85,9 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let config = Arc::new(loader.load()?);
     let folder = Folder::open(&options.state_dir)?;
     let listeners = web::bind(&options.listen_address)?;
-    let events =
-        locked_memory::with_most(|| Events::open(options.events, &config.scope.watched_routes))?;
+    let events = locked_memory::with_max_limit(|| {
+        Events::open(options.events, &config.scope.watched_routes)
+    })?;
     let mut reader = Reader::open(FileWatch::open());
     let mut checks: Vec<_> =
         checks::ALL.iter().map(|check| (check.finding_kind(), (check.open)())).collect();
@@ -106,7 +107,7 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let actions = Actions::new(counters.clone());
     actions.configure(&config.actions);
     let history = History::in_folder(folder.path());
-    let machine = machine::identified_by(&options.machine_id_file);
+    let machine = machine::id_digest(&options.machine_id_file);
     let (writer, restored) = StateWriter::open(folder, machine, &history);
     if let Some(seen) = &restored.findings.last_seen {
         reader.last_sections = seen.network.sections.clone();

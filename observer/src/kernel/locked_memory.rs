@@ -5,7 +5,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// Runs `attach` with the limit removed, or else raised as far as this process may. No fixed limit
 /// is sure to be enough: the kernel counts all of a user's maps together, and root's maps may
 /// include a CNI plugin's.
-pub fn with_most<T>(attach: impl FnOnce() -> T) -> T {
+pub fn with_max_limit<T>(attach: impl FnOnce() -> T) -> T {
     let original = getrlimit(Resource::Memlock);
     let set = |limit: Option<u64>| {
         setrlimit(Resource::Memlock, Rlimit { current: limit, maximum: limit })

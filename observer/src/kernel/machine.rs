@@ -10,7 +10,7 @@ pub const ID_FILE: &str = "/etc/machine-id";
 
 /// A digest of the machine id in `id_file`. The digest tells machines apart without giving away the
 /// id, which is meant to stay private.
-pub fn identified_by(id_file: &Path) -> Option<String> {
+pub fn id_digest(id_file: &Path) -> Option<String> {
     let id = fs::read_to_string(id_file).ok()?;
     let id = id.trim();
     (!id.is_empty() && id != "uninitialized")

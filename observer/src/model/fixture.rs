@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::attribution::actor::{Actor, ActorKind};
 use super::attribution::cause::Causes;
 use super::baseline::Baseline;
-use super::baseline::drift::Known;
+use super::baseline::drift::Precomputed;
 use super::facts::scope::Scope;
 use super::findings::Finding;
 use super::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
@@ -93,7 +93,7 @@ pub fn findings(
     now: Timestamp,
 ) -> Vec<Finding> {
     baseline.findings(
-        &Known::new(Pair::new(&baseline.network, present)),
+        &Precomputed::new(Pair::new(&baseline.network, present)),
         present,
         scope,
         causes,

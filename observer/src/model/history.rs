@@ -42,7 +42,7 @@ pub struct Repeats {
 }
 
 impl Entry {
-    pub fn of_change(change: Change, cause: Cause, transient: bool) -> Self {
+    pub fn from_change(change: Change, cause: Cause, transient: bool) -> Self {
         let (object, device) = (change.key.object(), change.key.device().cloned());
         let Change { key, action, value, old, values } = change;
         let (key, values) = (Some(key), Some(values));

@@ -32,7 +32,7 @@ pub trait Scheduler: Send + Sync {
 
     /// Whether `config` has the settings that this scheduler was made from. When a reload changes
     /// them, the scheduler's task is stopped and a new task is started.
-    fn has_settings_of(&self, config: &Config) -> bool;
+    fn matches_config(&self, config: &Config) -> bool;
 
     /// Checks the settings without opening a file or a socket.
     fn check_settings(&self) -> Result<()>;
@@ -78,7 +78,7 @@ pub enum Report {
     /// All of the scheduler's findings, or why they could not be worked out.
     Checked(Result<Vec<Finding>, String>),
     /// The findings as far as they are known, and why the check fails nevertheless.
-    CheckedInPart(Vec<Finding>, String),
+    PartlyChecked(Vec<Finding>, String),
     /// A history entry that records the outcome of a repair.
     Repair(Box<Entry>),
     /// The names of this node's pods, by which actors are named.

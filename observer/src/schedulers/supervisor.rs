@@ -35,7 +35,7 @@ pub async fn supervise(
             }
         };
         let stop_when_outdated = async {
-            let outdated = views.wait_for(|view| !scheduler.has_settings_of(&view.config));
+            let outdated = views.wait_for(|view| !scheduler.matches_config(&view.config));
             let views_ended = outdated.await.is_err();
             let _ = stop.send(());
             views_ended

@@ -86,12 +86,12 @@ pub trait Description: Sync {
 
     /// The purpose of the paths whose destinations come from this section. Drift in the section can
     /// explain a change of those paths.
-    fn gives_destinations(&self) -> Option<Purpose> {
+    fn destination_purpose(&self) -> Option<Purpose> {
         None
     }
 
     /// Whether this value makes the kernel drop IPv6 addresses or advertised routes.
-    fn holds_ipv6_back(&self, _fact: &Name, _value: &str) -> bool {
+    fn blocks_ipv6(&self, _fact: &Name, _value: &str) -> bool {
         false
     }
 

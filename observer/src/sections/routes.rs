@@ -10,7 +10,7 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Object;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::Network;
-use crate::model::network::route::HeldRoutes;
+use crate::model::network::route::KeptRoutes;
 use crate::model::network::section::ROUTES;
 use crate::model::shape::Part;
 
@@ -43,7 +43,7 @@ impl Collector for Routes {
     /// Adds nothing, and only reports if the read left routes out because there were too many.
     fn complete(&mut self, network: &mut Network, _: &Coverage) -> Result<()> {
         ensure!(
-            network.held_routes < HeldRoutes::Subnets,
+            network.kept_routes < KeptRoutes::Subnets,
             "{}, so static routes and route options are left out; put the bulk of them in \
              ignore.routes or ignore.tables",
             LimitExceeded(Limit::StaticRoutes)

@@ -22,7 +22,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::SectionFacts;
 use crate::model::network::name::Name;
 use crate::model::network::section::{SYSCTL, SectionValue};
-use crate::model::network::sysctl::{BRIDGE_FILTERING, OF_EACH_LINK, OF_THE_NODE, Sysctl};
+use crate::model::network::sysctl::{BRIDGE_FILTERING, LINK_SYSCTLS, NODE_SYSCTLS, Sysctl};
 use crate::model::owners;
 use crate::model::pair::Pair;
 
@@ -93,13 +93,11 @@ impl Description for Sysctls {
             }
             // While drift has removed IPv6 addresses or routes, a value that blocks IPv6 is not
             // adopted. The undo may have to write another value, which must not be drift.
-            None => {
-                !(self.holds_ipv6_back(fact.name, fact.value) && drift.iter().any(removes_ipv6))
-            }
+            None => !(self.blocks_ipv6(fact.name, fact.value) && drift.iter().any(removes_ipv6)),
         }
     }
 
-    fn holds_ipv6_back(&self, fact: &Name, value: &str) -> bool {
+    fn blocks_ipv6(&self, fact: &Name, value: &str) -> bool {
         fact.starts_with("net.ipv6.")
             && match fact.rsplit('.').next() {
                 Some("accept_ra") => value == "0",
@@ -218,12 +216,12 @@ fn read_usual_keys(node: &Node) -> Result<Vec<(Name, String)>> {
     // If /proc/sys/net were missing, every key would look as if its module were not loaded.
     fs::metadata(sysctl_path("net.ipv4")).context("/proc/sys/net is not there")?;
     let all_and_default = ["all", "default"].into_iter().flat_map(|link| {
-        OF_EACH_LINK
+        LINK_SYSCTLS
             .into_iter()
             .map(move |(family, last_word)| Sysctl::name_for(family, link, last_word))
     });
     let mut facts: Vec<(Name, String)> = Vec::new();
-    for name in OF_THE_NODE.into_iter().map(Name::from).chain(all_and_default) {
+    for name in NODE_SYSCTLS.into_iter().map(Name::from).chain(all_and_default) {
         match read_sysctl(&sysctl_path(&name)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             value => facts.push((name.clone(), value.context(name)?)),
@@ -231,7 +229,7 @@ fn read_usual_keys(node: &Node) -> Result<Vec<(Name, String)>> {
     }
     // Each link's values came with the dump of the links, so no file is read for them.
     for link in node.coverage.links(node.network) {
-        for ((family, last_word), value) in OF_EACH_LINK.into_iter().zip(link.sysctls.0) {
+        for ((family, last_word), value) in LINK_SYSCTLS.into_iter().zip(link.sysctls.0) {
             facts.extend(
                 value.map(|value| {
                     (Sysctl::name_for(family, &link.name, last_word), value.to_string())

@@ -19,7 +19,7 @@ pub struct Counters {
     pub transient_changes: IntCounterVec,
     pub reads: IntCounter,
     pub read_failures: IntCounter,
-    pub table_walks: IntCounter,
+    pub full_dumps: IntCounter,
     pub dump_retries: IntCounter,
     pub decode_errors: IntCounter,
     pub store_success: IntGaugeVec,
@@ -77,7 +77,7 @@ impl Counters {
             )?,
             reads: counter("netdrift_reads_total", "Reads of the network.")?,
             read_failures: counter("netdrift_read_failures_total", "Reads that failed.")?,
-            table_walks: counter("netdrift_table_walks_total", "Whole dumps of a large table.")?,
+            full_dumps: counter("netdrift_table_walks_total", "Whole dumps of a large table.")?,
             dump_retries: counter(
                 "netdrift_dump_retries_total",
                 "Dumps that a concurrent change interrupted.",

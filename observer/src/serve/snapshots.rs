@@ -54,9 +54,9 @@ pub(super) async fn answer(
         (When::Baseline, _, None) => {
             Reply::Error("the stored baseline is unreadable; see `netdrift status`".into())
         }
-        (When::Baseline, _, Some(baseline)) => {
-            Reply::Snapshot(Box::new(baseline.snapshot_beside(&view.network, &view.config.scope)))
-        }
+        (When::Baseline, _, Some(baseline)) => Reply::Snapshot(Box::new(
+            baseline.comparable_snapshot(&view.network, &view.config.scope),
+        )),
         _ => Reply::Snapshot(Box::new(Snapshot::clone(&view.snapshot))),
     })
 }

@@ -20,7 +20,7 @@ fn a_state_folder_of_format_1_opens_whole() {
         panic!("the baseline does not open")
     };
     let scope = Scope { watched_routes: accepted.watched_routes.clone(), ..Scope::default() };
-    assert_eq!(accepted.under(&scope).1, "v1:cfc1fa626bd29e10");
+    assert_eq!(accepted.coverage_and_fingerprint(&scope).1, "v1:cfc1fa626bd29e10");
 
     let Loaded::Found(memory) = findings::load(&folder) else { panic!("the findings do not open") };
     assert_eq!(
@@ -67,7 +67,7 @@ fn a_state_folder_of_format_2_opens_whole() {
     };
     let last_seen = saved.last_seen.unwrap();
     let (network, scope) = (&last_seen.network, &last_seen.scope);
-    assert_eq!(accepted.under(scope).1, "v1:79912037bef4f8f8");
+    assert_eq!(accepted.coverage_and_fingerprint(scope).1, "v1:79912037bef4f8f8");
     assert_eq!(accepted.widened(network, scope), None);
     let snapshot = Snapshot::new(network, &Coverage::new(network, scope), scope);
     assert_eq!(
@@ -99,7 +99,7 @@ fn snapshots_of_format_1_open_whole() {
         ("01:35:11", "d1:216c74f904b9addd", 9000, "192.0.2.1"),
     ] {
         let (time, stored) = (format!("2026-12-29T{time}Z").parse().unwrap(), history.snapshots());
-        let snapshot = stored.at(time, stored.stored_held()).unwrap().unwrap();
+        let snapshot = stored.at(time, stored.stored_validity()).unwrap().unwrap();
         assert_eq!((snapshot.digest.as_str(), snapshot.links[2].mtu), (digest, mtu));
         let json = serde_json::to_value(snapshot).unwrap();
         assert_eq!(json["sections"]["sysctl"]["facts"]["net.ipv4.ip_forward"], "0");

@@ -46,7 +46,7 @@ struct Diagnoses {
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let config = options.config.load()?;
-    let network = Reader::default().read(&config.scope)?.into_whole()?;
+    let network = Reader::default().read(&config.scope)?.into_complete()?;
     let reading = NodeReading {
         network: &network,
         coverage: &Coverage::new(&network, &config.scope),
@@ -145,9 +145,9 @@ fn skipped_by_config(config: &Config) -> Vec<Diagnosis> {
     }
     let configured: Vec<Source> =
         schedulers::configured(config).map(|scheduler| scheduler.source()).collect();
-    let others = Source::ALL
-        .iter()
-        .filter(|source| !Source::OF_READS.contains(source) && !configured.contains(source));
+    let others = Source::ALL.iter().filter(|source| {
+        !Source::CHECKED_AT_EACH_READ.contains(source) && !configured.contains(source)
+    });
     skipped.extend(
         others.map(|source| Grade::Skip.diagnosis(source, format!("the config has no [{source}]"))),
     );

@@ -15,7 +15,7 @@ const BRIDGE_FILTERING: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
 
 /// Attaches the eBPF hooks and detaches them again, which is the only sure test that they work.
 pub fn ebpf() -> Vec<Diagnosis> {
-    let status = match locked_memory::with_most(|| Events::open(Mode::Auto, &[])) {
+    let status = match locked_memory::with_max_limit(|| Events::open(Mode::Auto, &[])) {
         Ok(events) => events.status().clone(),
         Err(error) => return vec![Grade::Fail.diagnosis("events", format!("{error:#}"))],
     };

@@ -20,7 +20,7 @@ use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::baseline::acceptance::partial::OpenDrift;
 use crate::model::baseline::acceptance::rules::MatchedSteps;
-use crate::model::baseline::drift::Known;
+use crate::model::baseline::drift::Precomputed;
 use crate::model::baseline::lifecycle::{AcceptTimer, Lifecycle, Present, StoredBaseline};
 use crate::model::baseline::route_causes::RouteCauses;
 use crate::model::baseline::{Baseline, BaselineState};
@@ -199,7 +199,7 @@ impl BaselineCheck {
         let (request, taken) = self.waiting.take()?;
         match result {
             Ok(()) if taken.is_whole => ports.accept(),
-            Ok(()) => ports.accept_those_of(&accepts::bridges_with_detached_ports(&taken.findings)),
+            Ok(()) => ports.accept_ports_of(&accepts::bridges_with_detached_ports(&taken.findings)),
             Err(_) => {}
         }
         let causes = std::mem::take(&mut self.since_accept);
@@ -245,7 +245,8 @@ impl BaselineCheck {
             let CachedSummary { summary, .. } =
                 self.cached_summary.insert(cached.unwrap_or_else(|| {
                     let fingerprint;
-                    (self.coverage, fingerprint) = baseline.beside(network, scope);
+                    (self.coverage, fingerprint) =
+                        baseline.comparable_coverage_and_fingerprint(network, scope);
                     CachedSummary::new(baseline, view, fingerprint)
                 }));
             summary.clone()
@@ -258,7 +259,7 @@ impl BaselineCheck {
             }
             (None, Some(baseline)) => {
                 let causes = self.route_causes.with(causes);
-                let known = Known {
+                let known = Precomputed {
                     differing_slots: self.drifting_slots.find(baseline, network),
                     coverages: Some(Pair::new(&self.coverage, &view.coverage)),
                 };
@@ -271,7 +272,7 @@ impl BaselineCheck {
             }
             (None, None) => Vec::new(),
         };
-        let any_new = view.checks.succeed(Source::Baseline, findings);
+        let any_new = view.checks.set_findings(Source::Baseline, findings);
         let section_error = || network.sections.keys().find_map(|name| network.section_error(name));
         if let Some(why) = self.lifecycle.unreadable().cloned().or_else(section_error) {
             view.checks.fail(Source::Baseline, why);
@@ -287,7 +288,7 @@ impl BaselineCheck {
 fn routes_section_findings(view: &View) -> impl Iterator<Item = &Finding> {
     view.checks.findings_of(Source::Baseline).iter().filter(|finding| match &finding.key {
         Some(FindingKey::Fact(Key::Route(route))) => {
-            !view.config.scope.always_holds(&route.slot, route.kind)
+            !view.config.scope.always_keeps_route(&route.slot, route.kind)
         }
         Some(FindingKey::Fact(Key::RouteOptions(_) | Key::SubnetRoute(..))) => true,
         _ => false,
@@ -306,7 +307,7 @@ fn unreadable_finding(why: &str, now: Now) -> Finding {
     );
     let (kind, cause) = (FindingKind::BaselineUnreadable, Cause::unknown(now.time));
     Finding::new(Source::Baseline, kind, Severity::Critical, "baseline".into(), message, cause)
-        .about(FindingKey::Node, None)
+        .with_key(FindingKey::Node, None)
 }
 
 /// The baseline's summary, with everything that it depends on. Its fingerprint is computed again

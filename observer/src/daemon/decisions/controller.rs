@@ -216,7 +216,7 @@ impl Controller {
     /// Ends a read or begins one, if either is due. An error means that the daemon cannot go on.
     pub fn tick(&mut self, now: Now) -> Result<Vec<Effect>> {
         if self.notifier_calls.take_unexplained(now.instant) {
-            self.state.tracker.doubt_all_links();
+            self.state.tracker.reread_all_links();
             self.debounce.read_lazily();
         }
         if self.baseline_due.take_if(|due| *due <= now.instant).is_some() {

@@ -32,7 +32,7 @@ impl State {
         let last_run = self.saved.last_seen.take().map(|seen| {
             let (networks, scope) =
                 (Pair::new(&*seen.network, &self.view.network), &self.view.config.scope);
-            let coverage = Coverage::of_both(networks, scope);
+            let coverage = Coverage::for_both(networks, scope);
             self.tracker.detached_ports.settle(networks, &coverage, scope, now.time);
             let paths = &mut self.baseline.paths.causes;
             *entries = entries_since(&seen, &self.view, paths, now.time);
@@ -60,7 +60,7 @@ fn entries_since(
     let changes = seen.changes_to(&view.network, scope);
     let moved =
         paths.follow_downtime(Pair::new(&seen.network, &view.network), scope, &changes, now);
-    let entry = |change| Entry::of_change(change, Cause::unknown(now), false);
+    let entry = |change| Entry::from_change(change, Cause::unknown(now), false);
     changes.into_iter().map(entry).chain(moved).collect()
 }
 

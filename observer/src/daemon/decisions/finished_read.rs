@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::checks::interface::CheckResult;
-use crate::kernel::dump::{Answer, FullDumps, Reading};
+use crate::kernel::dump::{FullDumps, ReadOutcome, Reading};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
@@ -45,13 +45,13 @@ pub struct ReadCounts {
 impl FinishedRead {
     /// Derives the rest from the kernel's answer. `run_checks` is called only for a complete read.
     pub fn new(
-        Answer { reading, full_dumps, large_dumps, read_slots }: Answer,
+        ReadOutcome { reading, full_dumps, large_dumps, read_slots }: ReadOutcome,
         scope: &Scope,
         run_checks: impl FnOnce(&Network, &Coverage) -> Vec<CheckResult>,
     ) -> Self {
         let (retries, undecodable) =
             reading.as_ref().map_or((0, 0), |reading| (reading.retries, reading.undecodable));
-        let result = reading.and_then(Reading::into_whole).map(|network| {
+        let result = reading.and_then(Reading::into_complete).map(|network| {
             let derived = Derived::new(&network, scope);
             WholeRead {
                 health: run_checks(&network, &derived.coverage),

@@ -64,7 +64,7 @@ impl PathCheck {
         let Some(baseline) = lifecycle.accepted().filter(|_| !is_off) else {
             *self = Self::new(&SavedFindings::default());
             ports.accept();
-            view.checks.succeed(Source::Path, Vec::new());
+            view.checks.set_findings(Source::Path, Vec::new());
             if is_off {
                 view.checks.remove(Source::Path);
             }
@@ -85,7 +85,7 @@ impl PathCheck {
         );
         self.is_coming_up = drift.is_coming_up;
         self.any_lost = findings.iter().any(|finding| finding.kind == FindingKind::PathLost);
-        let any_new = view.checks.succeed(Source::Path, findings);
+        let any_new = view.checks.set_findings(Source::Path, findings);
         if let Some(why) = &network.paths.error {
             view.checks.fail(Source::Path, why.clone());
         }

@@ -46,7 +46,7 @@ impl State {
             fingerprint: snapshot.fingerprint.clone(),
             last_change: self.view.last_change,
             unchanged_since: self.baseline.accept_timer.since,
-            replaced_routes: self.baseline.route_causes.of_replaced(&findings),
+            replaced_routes: self.baseline.route_causes.replaced_route_causes(&findings),
             moved_paths: self.baseline.paths.causes.to_saved(),
             detached_ports: self.tracker.detached_ports.all().cloned().collect(),
             findings,

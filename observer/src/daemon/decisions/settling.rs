@@ -161,7 +161,7 @@ impl State {
         let declared = &config.scope.declared;
         let unmet =
             config_findings(declared, network, Pair::new(&before.resolved, resolved), causes, now);
-        checks.succeed(Source::Config, unmet);
+        checks.set_findings(Source::Config, unmet);
         if let Some(why) = network.section_error(CNI).filter(|_| !declared.cni_plugins.is_empty()) {
             checks.fail(Source::Config, why);
         }
@@ -181,7 +181,7 @@ impl State {
                 };
                 let cause = cause.cloned().unwrap_or(Cause::unknown(now));
                 Finding::new(Source::Kernel, kind.clone(), severity, subject, message, cause)
-                    .about(key, None)
+                    .with_key(key, None)
             };
             match faults {
                 Ok(faults) => findings.extend(faults.into_iter().map(finding)),
@@ -192,7 +192,7 @@ impl State {
                 }
             }
         }
-        self.view.checks.succeed(Source::Kernel, findings);
+        self.view.checks.set_findings(Source::Kernel, findings);
         if let Some(why) = error {
             self.view.checks.fail(Source::Kernel, why);
         }

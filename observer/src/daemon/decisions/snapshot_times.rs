@@ -7,7 +7,7 @@ use crate::model::facts::key::Key;
 use crate::model::history::Entry;
 use crate::model::pair::Pair;
 use crate::model::reads::change_window::ChangeWindow;
-use crate::store::history::snapshots::{Break, DatedSnapshot};
+use crate::store::history::snapshots::{DatedSnapshot, GapReason};
 use crate::view::View;
 
 #[derive(Default)]
@@ -44,10 +44,10 @@ impl SnapshotTimes {
         let Pair { old: from, new: time } =
             self.window.settle(last_read, now, entries.iter().any(is_unannounced));
         let (from, time, why) = match self.unread_since.take() {
-            _ if !before.has_network() => (None, now, Break::Stopped),
-            Some(since) => (Some(since), now, Break::Unread),
+            _ if !before.has_network() => (None, now, GapReason::Stopped),
+            Some(since) => (Some(since), now, GapReason::Unread),
             None if before.snapshot == after.snapshot => return None,
-            None => (Some(from), if is_reload { now } else { time }, Break::Changing),
+            None => (Some(from), if is_reload { now } else { time }, GapReason::Changing),
         };
         Some(DatedSnapshot { from, time, why, snapshot: after.snapshot.clone() })
     }

@@ -17,7 +17,7 @@ use crate::model::attribution::actor::Actor;
 use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::findings::kind::Source;
-use crate::model::findings::results::Checks;
+use crate::model::findings::results::SourceResults;
 use crate::model::history::Entry;
 use crate::model::limits::LimitExceeded;
 use crate::model::network::section::PATHS;
@@ -57,7 +57,7 @@ impl State {
         let mut tracker = ChangeTracker::new(Arc::new(config.scope.clone()), sees_tasks);
         tracker.detached_ports = DetachedPorts::restore(&saved.detached_ports);
         let view = View {
-            checks: Checks::restore(saved.findings.clone()),
+            checks: SourceResults::restore(saved.findings.clone()),
             last_change: saved.last_change,
             events,
             config,
@@ -95,8 +95,9 @@ impl State {
             .limits_exceeded
             .extend(error.downcast_ref::<LimitExceeded>().map(|exceeded| exceeded.0));
         let has_paths = !self.view.config.scope.ignores_section(PATHS);
-        for source in
-            Source::OF_READS.into_iter().filter(|source| has_paths || *source != Source::Path)
+        for source in Source::CHECKED_AT_EACH_READ
+            .into_iter()
+            .filter(|source| has_paths || *source != Source::Path)
         {
             self.view.checks.fail(source, why.clone());
         }
@@ -125,10 +126,10 @@ impl State {
             }
             // The report was sent before a reload stopped this scheduler's task.
             _ if self.view.checks.get(source).is_none() => return,
-            Report::Checked(Ok(findings)) => _ = self.view.checks.succeed(source, findings),
+            Report::Checked(Ok(findings)) => _ = self.view.checks.set_findings(source, findings),
             Report::Checked(Err(why)) => self.view.checks.fail(source, why),
-            Report::CheckedInPart(findings, why) => {
-                self.view.checks.succeed(source, findings);
+            Report::PartlyChecked(findings, why) => {
+                self.view.checks.set_findings(source, findings);
                 self.view.checks.fail(source, why);
             }
         }

@@ -13,7 +13,7 @@ use super::finished_read::FinishedRead;
 use super::input::{Input, Now};
 use super::state::State;
 use crate::config::Config;
-use crate::kernel::dump::{Answer, FullDumps, Reading};
+use crate::kernel::dump::{FullDumps, ReadOutcome, Reading};
 use crate::kernel::event_status::EventStatus;
 use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::baseline::{Baseline, BaselineState};
@@ -57,7 +57,7 @@ fn config(text: &str) -> Arc<Config> {
 }
 
 fn read_input(reading: anyhow::Result<Reading>, scope: &Scope) -> Input {
-    let answer = Answer {
+    let answer = ReadOutcome {
         reading,
         full_dumps: FullDumps::default(),
         large_dumps: 0,
@@ -362,7 +362,8 @@ fn a_restart_reports_a_change_only_if_the_old_and_the_new_rules_cover_it() {
 
 #[test]
 fn a_scheduler_has_a_check_only_while_it_is_configured() {
-    let source = *Source::ALL.iter().find(|source| !Source::OF_READS.contains(source)).unwrap();
+    let source =
+        *Source::ALL.iter().find(|source| !Source::CHECKED_AT_EACH_READ.contains(source)).unwrap();
     let error =
         |scene: &Scene| scene.controller.view().checks.get(source).map(|check| check.error.clone());
     let mut scene = Scene::start(&format!("[{source}]"), node(&[], &[]));

@@ -13,7 +13,7 @@ use crate::kernel::netlink::{GET, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWROUTE, RTM_NE
 use crate::model::event::Item;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::Limit;
-use crate::model::network::route::HeldRoutes;
+use crate::model::network::route::KeptRoutes;
 use crate::model::reads::pieces::Pieces;
 
 /// The kernel sends a dump in pieces of at most this size, unless one link needs more.
@@ -55,7 +55,7 @@ impl Attempt {
     pub(super) fn make(
         table: Table,
         request: &[u8],
-        (scope, held): (&Scope, &mut HeldRoutes),
+        (scope, held): (&Scope, &mut KeptRoutes),
         first_piece_bytes: usize,
     ) -> Result<Self> {
         let (kind, began) = (table.kind, thread_time());
@@ -95,7 +95,7 @@ impl Attempt {
     }
 
     /// Drops the routes that `held` excludes, and returns how many optional routes are left.
-    fn keep_held(&mut self, scope: &Scope, held: HeldRoutes) -> usize {
+    fn keep_held(&mut self, scope: &Scope, held: KeptRoutes) -> usize {
         self.pieces.iter_mut().for_each(|piece| piece.retain(|item| is_held(item, scope, held)));
         self.pieces.iter().flatten().filter(|item| is_optional(item, scope)).count()
     }
@@ -114,11 +114,11 @@ impl Attempt {
 /// Whether `item` is a route of the `routes` section or a route to a subnet. If there are too many
 /// such routes, they are dropped and the read still succeeds.
 fn is_optional(item: &Item, scope: &Scope) -> bool {
-    matches!(item, Item::Route(route) if !scope.always_holds(&route.slot, route.kind))
+    matches!(item, Item::Route(route) if !scope.always_keeps_route(&route.slot, route.kind))
 }
 
-fn is_held(item: &Item, scope: &Scope, held: HeldRoutes) -> bool {
-    !matches!(item, Item::Route(route) if !scope.holds(route, held))
+fn is_held(item: &Item, scope: &Scope, held: KeptRoutes) -> bool {
+    !matches!(item, Item::Route(route) if !scope.keeps_route(route, held))
 }
 
 /// Waits until no change is in progress. Dumps take no lock and can show half of a change, such as

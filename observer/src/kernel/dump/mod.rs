@@ -20,7 +20,7 @@ use anyhow::{Context, Result};
 pub use self::attempt::{Effort, wait_for_announcements};
 pub use self::full_dumps::FullDumps;
 use self::pass::{Pass, keep_routes_within_limit};
-pub use self::reading::{Answer, Reading};
+pub use self::reading::{ReadOutcome, Reading};
 use self::table::Table;
 use super::netlink::{AF_INET, AF_INET6, RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE};
 use crate::model::facts::scope::Scope;
@@ -35,7 +35,7 @@ pub fn read(
     effort: Effort,
     reread: Option<&Reread>,
     mut full_dumps: FullDumps,
-) -> Answer {
+) -> ReadOutcome {
     if reread.is_none() {
         full_dumps.note_dump_of_all(Instant::now());
     }
@@ -44,8 +44,8 @@ pub fn read(
     let incomplete = read_tables(&mut pass, reread, &mut full_dumps);
     let Pass { reading, large_dumps, read_slots, .. } = pass;
     let holds_same_routes =
-        |reread: &Reread| reread.last.held_routes == reading.network.held_routes;
-    Answer {
+        |reread: &Reread| reread.last.kept_routes == reading.network.kept_routes;
+    ReadOutcome {
         read_slots: if reread.is_some_and(holds_same_routes) { read_slots } else { Subset::ANY },
         reading: incomplete.map(|incomplete| Reading { incomplete, ..reading }),
         full_dumps,

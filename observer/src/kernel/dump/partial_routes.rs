@@ -60,7 +60,7 @@ impl Pass<'_> {
         network
             .twin_routes
             .extend(last.twin_routes.iter().filter(|twin| stays(&twin.slot)).cloned());
-        network.held_routes = network.held_routes.max(last.held_routes);
+        network.kept_routes = network.kept_routes.max(last.kept_routes);
         self.add(table, leading.into_iter().chain(confirmed).map(Item::Route))?;
         let mut is_whole = true;
         for routing_table in dumped {

@@ -12,7 +12,7 @@ use crate::kernel::netlink::{RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE};
 use crate::model::event::Item;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::Limit;
-use crate::model::network::route::{HeldRoutes, RouteKind, Slot};
+use crate::model::network::route::{KeptRoutes, RouteKind, Slot};
 use crate::model::network::{Address, Network};
 use crate::model::reads::pieces;
 use crate::model::reads::pieces::Pieces;
@@ -28,7 +28,7 @@ pub(super) struct Pass<'a> {
     pub(super) reading: Reading,
     pub(super) scope: &'a Scope,
     pub(super) effort: Effort,
-    /// This field and `read_slots` become the fields of the same names in `Answer`.
+    /// This field and `read_slots` become the fields of the same names in `ReadOutcome`.
     pub(super) large_dumps: u64,
     pub(super) read_slots: Subset<Slot>,
 }
@@ -41,7 +41,7 @@ impl Pass<'_> {
         let undecodable = reading.undecodable;
         let (mut dumps, mut is_whole, mut cost): (Vec<Pieces>, bool, Cost) = Default::default();
         for first_piece_bytes in FIRST_PIECE_BYTES {
-            let held = (self.scope, &mut reading.network.held_routes);
+            let held = (self.scope, &mut reading.network.kept_routes);
             let attempt = match Attempt::make(table, request, held, first_piece_bytes) {
                 Err(error) if table != Table::LINKS && has_code(&error, &UNSUPPORTED) => {
                     return Ok((true, cost));
@@ -97,13 +97,15 @@ impl Pass<'_> {
 /// routes exceed theirs.
 pub(super) fn keep_routes_within_limit(network: &mut Network, scope: &Scope) -> Result<()> {
     loop {
-        let (held, mut all, mut optional): (HeldRoutes, usize, usize) = (network.held_routes, 0, 0);
+        let (held, mut all, mut optional): (KeptRoutes, usize, usize) = (network.kept_routes, 0, 0);
         network.routes.retain(|slot, routes| {
             // In a large table the slot alone mostly decides, which spares a look at its routes.
-            if !scope.always_holds(slot, RouteKind::Unicast) {
-                routes.retain(|route| scope.holds(route, held));
-                optional +=
-                    routes.iter().filter(|route| !scope.always_holds(slot, route.kind)).count();
+            if !scope.always_keeps_route(slot, RouteKind::Unicast) {
+                routes.retain(|route| scope.keeps_route(route, held));
+                optional += routes
+                    .iter()
+                    .filter(|route| !scope.always_keeps_route(slot, route.kind))
+                    .count();
             }
             all += routes.len();
             !routes.is_empty()
@@ -111,7 +113,7 @@ pub(super) fn keep_routes_within_limit(network: &mut Network, scope: &Scope) -> 
         if Limit::StaticRoutes.check(optional).is_ok() {
             return Ok(Limit::Routes.check(all - optional)?);
         }
-        network.held_routes = held.fewer();
+        network.kept_routes = held.fewer();
     }
 }
 

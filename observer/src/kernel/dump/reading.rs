@@ -21,7 +21,7 @@ pub struct Reading {
 
 impl Reading {
     /// Returns the network, or an error if it may lack something.
-    pub fn into_whole(self) -> Result<Network> {
+    pub fn into_complete(self) -> Result<Network> {
         if !self.incomplete.any() {
             return Ok(self.network);
         }
@@ -34,7 +34,7 @@ impl Reading {
 }
 
 /// A reading, and how much was read for it.
-pub struct Answer {
+pub struct ReadOutcome {
     pub reading: Result<Reading>,
     /// The updated record of large tables, which the next read uses if this one settles.
     pub full_dumps: FullDumps,

@@ -6,7 +6,7 @@ use rtnetlink::packet_core::NetlinkBuffer;
 use super::attributes::{Payload, array_at, nested};
 use super::constants::{AF_INET, AF_INET6, RTM_NEWNETCONF};
 use crate::model::event::{SysctlTarget, SysctlWrite};
-use crate::model::network::sysctl::{LinkSysctls, OF_EACH_LINK};
+use crate::model::network::sysctl::{LINK_SYSCTLS, LinkSysctls};
 
 const NETCONFA_IFINDEX: u16 = 1;
 const NETCONFA_FORWARDING: u16 = 2;
@@ -18,9 +18,9 @@ const NETCONFA_IFINDEX_DEFAULT: i32 = -2;
 
 const IFLA_INET_CONF: u16 = 1;
 const IFLA_INET6_CONF: u16 = 2;
-/// The index of each sysctl of `OF_EACH_LINK` in its family's array of values. IPv4's constants
+/// The index of each sysctl of `LINK_SYSCTLS` in its family's array of values. IPv4's constants
 /// count from 1, so each IPv4 index is one less than the constant named beside it.
-const DEVCONF_INDEXES: [usize; OF_EACH_LINK.len()] = [
+const DEVCONF_INDEXES: [usize; LINK_SYSCTLS.len()] = [
     0,  // IPV4_DEVCONF_FORWARDING
     7,  // IPV4_DEVCONF_RP_FILTER
     18, // IPV4_DEVCONF_ARP_IGNORE
@@ -41,7 +41,7 @@ pub(super) fn decode_link_sysctls(families: &[u8]) -> LinkSysctls {
             nested(families, family.into()).find_map(|parts| nested(parts, kind).next())
         });
     LinkSysctls(std::array::from_fn(|at| {
-        let values = if OF_EACH_LINK[at].0 == "ipv4" { ipv4 } else { ipv6 };
+        let values = if LINK_SYSCTLS[at].0 == "ipv4" { ipv4 } else { ipv6 };
         let value = i32_at(values?, DEVCONF_INDEXES[at] * 4)?;
         Some(value.clamp(i8::MIN.into(), i8::MAX.into()) as i8)
     }))

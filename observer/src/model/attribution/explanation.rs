@@ -68,7 +68,7 @@ pub(super) fn explain(
     }
     for change in join_replacements(changes) {
         let cause = cause_of(&change, &settled.causes).cloned().unwrap_or(Cause::unknown(now));
-        settled.entries.push(Entry::of_change(change, cause, false));
+        settled.entries.push(Entry::from_change(change, cause, false));
     }
     settled.entries.sort_by_key(|entry| entry.time);
     settled

@@ -45,7 +45,7 @@ pub fn beyond_facts(
                 && (message.verb == Verb::Delete || !network.has_route(route));
             Relevance::from_flags(
                 new_default
-                    || (route.holds_addresses() && declared.concerns(route.slot.destination)),
+                    || (route.makes_addresses_local() && declared.concerns(route.slot.destination)),
                 false,
             )
         }

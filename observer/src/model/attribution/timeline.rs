@@ -49,7 +49,7 @@ impl Timeline {
         let mut old = self.start;
         for step in self.steps {
             let change = Change::between(key, Pair::new(old.as_ref(), step.value.as_ref()));
-            transients.extend(change.map(|change| Entry::of_change(change, step.cause, true)));
+            transients.extend(change.map(|change| Entry::from_change(change, step.cause, true)));
             old = step.value;
         }
         let blips = if transients.is_empty() { 0 } else { returns.max(1) };

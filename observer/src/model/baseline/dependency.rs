@@ -26,7 +26,7 @@ pub enum Dependency {
 
 impl Dependency {
     /// Returns the dependencies that these changes have added or removed.
-    pub fn of_drift(drift: &[Change], networks: Pair<&Network>) -> BTreeSet<Self> {
+    pub fn changed_by(drift: &[Change], networks: Pair<&Network>) -> BTreeSet<Self> {
         let (mut dependencies, shared) = (BTreeSet::new(), SharedSubnets::new(networks));
         for change in drift {
             match &change.key {

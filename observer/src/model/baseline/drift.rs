@@ -30,16 +30,16 @@ pub fn changes(
     scope: &Scope,
     deferred: &BTreeSet<Dependency>,
 ) -> Vec<Change> {
-    changes_with(&Known::new(networks), networks, scope, deferred)
+    changes_with(&Precomputed::new(networks), networks, scope, deferred)
 }
 
 /// What a caller has already worked out about two networks, so that it is not computed again.
-pub struct Known<'a> {
+pub struct Precomputed<'a> {
     pub differing_slots: BTreeSet<Slot>,
     pub coverages: Option<Pair<&'a Coverage>>,
 }
 
-impl Known<'_> {
+impl Precomputed<'_> {
     pub fn new(networks: Pair<&Network>) -> Self {
         Self { differing_slots: differing_slots(networks, &Subset::ANY), coverages: None }
     }
@@ -47,7 +47,7 @@ impl Known<'_> {
 
 /// Like `changes`, but reuses what is `known`.
 pub fn changes_with(
-    known: &Known,
+    known: &Precomputed,
     networks: Pair<&Network>,
     scope: &Scope,
     deferred: &BTreeSet<Dependency>,
@@ -58,7 +58,7 @@ pub fn changes_with(
     let facts = without_what_may_vary(facts, networks, scope);
     let all = distinct_changes(&facts.old, &facts.new);
     let is_drift = |change: &&Change| match &change.key {
-        Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => {
+        Key::Route(route) if !scope.always_keeps_route(&route.slot, route.kind) => {
             !Dependency::any_is_needed_by(deferred, route)
         }
         Key::Setting(bond, Setting::Aggregation) => {
@@ -100,7 +100,7 @@ pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
     };
     let kind = FindingKind::Drift(change.key.object(), action);
     Finding::new(Source::Baseline, kind, severity, subject_of(&change.key), advice(&change), cause)
-        .about(FindingKey::Fact(change.key), Some(Observed::Drift(change.values)))
+        .with_key(FindingKey::Fact(change.key), Some(Observed::Drift(change.values)))
 }
 
 /// Returns the cause that created the link or route that this fact belongs to. Whoever creates one

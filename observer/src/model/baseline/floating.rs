@@ -29,7 +29,7 @@ pub(super) fn fixed_coverage_and_scope(
         return (old.clone().merged_with(new), scope);
     }
     scope.ignored_addresses.extend(floating.iter().copied().map(IpNet::from));
-    let mut coverage = Coverage::of_both(networks, &scope);
+    let mut coverage = Coverage::for_both(networks, &scope);
     if !floating.is_empty() {
         for name in links_only_for(&floating, networks, &scope) {
             coverage.exclude_device(name);

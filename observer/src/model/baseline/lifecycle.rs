@@ -97,7 +97,8 @@ impl Lifecycle {
             return None;
         }
         let Present { network, scope, fingerprint, .. } = present;
-        let is_current = |baseline: &Baseline| baseline.under(scope).1 == fingerprint;
+        let is_current =
+            |baseline: &Baseline| baseline.coverage_and_fingerprint(scope).1 == fingerprint;
         let next = match self.accepted() {
             Some(accepted) => {
                 let completed =

@@ -28,7 +28,7 @@ use jiff::Timestamp;
 use self::adoption::details::Drift;
 use self::adoption::{details, links, routes};
 use self::dependency::Dependency;
-use self::drift::Known;
+use self::drift::Precomputed;
 use super::findings::Finding;
 use super::network::{Link, Network};
 use super::owners::is_bulk_device;
@@ -41,7 +41,7 @@ use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::{Scope, any_contains};
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::network::name::Name;
-use crate::model::network::route::{HeldRoutes, Route};
+use crate::model::network::route::{KeptRoutes, Route};
 use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
 use crate::model::words::words;
 
@@ -168,12 +168,16 @@ impl Baseline {
     }
 
     /// The baseline's coverage and fingerprint under the given scope.
-    pub fn under(&self, scope: &Scope) -> (Coverage, String) {
-        self.beside(&self.network, scope)
+    pub fn coverage_and_fingerprint(&self, scope: &Scope) -> (Coverage, String) {
+        self.comparable_coverage_and_fingerprint(&self.network, scope)
     }
 
     /// Like `under`, but leaves out the facts from locations that `present` did not read.
-    pub fn beside(&self, present: &Network, scope: &Scope) -> (Coverage, String) {
+    pub fn comparable_coverage_and_fingerprint(
+        &self,
+        present: &Network,
+        scope: &Scope,
+    ) -> (Coverage, String) {
         let coverage = Coverage::new(&self.network, scope);
         let fingerprint = coverage.fingerprint_beside(&self.network, present, scope);
         (coverage, fingerprint)
@@ -181,7 +185,7 @@ impl Baseline {
 
     /// The baseline as `netdrift snapshot` would have shown it, under the given scope and with only
     /// the sections and locations that `present` has read.
-    pub fn snapshot_beside(&self, present: &Network, scope: &Scope) -> Snapshot {
+    pub fn comparable_snapshot(&self, present: &Network, scope: &Scope) -> Snapshot {
         let mut network = Network { host_name: present.host_name.clone(), ..self.network.clone() };
         let mut sections = std::mem::take(&mut network.sections);
         sections.retain(|title, _| present.sections.contains_key(title));
@@ -203,7 +207,7 @@ impl Baseline {
     /// Returns a finding for each way in which `present` has drifted from the baseline.
     pub fn findings(
         &self,
-        known: &Known,
+        known: &Precomputed,
         present: &Network,
         scope: &Scope,
         causes: &Causes,
@@ -235,8 +239,8 @@ fn adopt(
         &mut network,
         deferred,
         present,
-        |route| scope.always_holds(&route.slot, route.kind),
-        |network| Dependency::of_drift(&drift, Pair::new(network, present)),
+        |route| scope.always_keeps_route(&route.slot, route.kind),
+        |network| Dependency::changed_by(&drift, Pair::new(network, present)),
     );
     paths::adoption::adopt(&mut network, present, scope, |network| {
         drift::changes(Pair::new(network, present), scope, deferred)
@@ -259,8 +263,8 @@ pub fn lasting_part(present: &Network, scope: &Scope) -> Network {
         let lasting = present.addresses_on(link.id).filter(|address| address.is_lasting());
         network.addresses.extend(lasting.map(|address| (address.id, *address)));
     }
-    let held = if present.has_static_routes() { HeldRoutes::All } else { HeldRoutes::None };
-    for route in present.all_routes().filter(|route| scope.holds(route, held)) {
+    let held = if present.has_static_routes() { KeptRoutes::All } else { KeptRoutes::None };
+    for route in present.all_routes().filter(|route| scope.keeps_route(route, held)) {
         network.add_route(Route { hops: present.hops_of(route), nexthop: None, ..route.clone() });
     }
     network.compact_routes();

@@ -12,7 +12,7 @@ pub struct RouteCauses(Causes);
 
 impl RouteCauses {
     /// Rebuilds the causes after a restart. A finding about a single route holds its own cause.
-    /// `replaced` has the other causes, as `of_replaced` returned them before the restart.
+    /// `replaced` has the other causes, as `replaced_route_causes` returned them before the restart.
     pub fn restore(findings: &[Finding], replaced: Vec<(Key, Cause)>) -> Self {
         let single = findings.iter().filter_map(|finding| match routes_of(finding)[..] {
             [key] => {
@@ -44,7 +44,7 @@ impl RouteCauses {
 
     /// Returns the causes of both routes in each finding about a replaced route. They have to be
     /// stored separately, since a finding has only one actor.
-    pub fn of_replaced(&self, findings: &[Finding]) -> Vec<(Key, Cause)> {
+    pub fn replaced_route_causes(&self, findings: &[Finding]) -> Vec<(Key, Cause)> {
         let keys = findings.iter().map(routes_of).filter(|keys| keys.len() > 1).flatten();
         keys.filter_map(|key| Some((key.clone(), self.0.get(key)?.clone()))).collect()
     }

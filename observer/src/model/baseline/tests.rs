@@ -82,7 +82,10 @@ fn the_baselines_fingerprint_leaves_out_a_folder_that_is_no_longer_read() {
     let (scope, narrower) = (Scope::default(), with_plugins(&[("a", "bridge")]));
     let lifecycle = accepted(&with_plugins(&[("a", "bridge"), ("b", "tuning")]), &scope);
     let snapshot = Snapshot::new(&narrower, &Coverage::new(&narrower, &scope), &scope);
-    assert_eq!(lifecycle.accepted().unwrap().beside(&narrower, &scope).1, snapshot.fingerprint);
+    assert_eq!(
+        lifecycle.accepted().unwrap().comparable_coverage_and_fingerprint(&narrower, &scope).1,
+        snapshot.fingerprint
+    );
 }
 
 #[test]

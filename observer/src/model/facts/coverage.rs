@@ -74,7 +74,7 @@ impl Coverage {
     }
 
     /// Covers whatever either network covers.
-    pub fn of_both(networks: Pair<&Network>, scope: &Scope) -> Self {
+    pub fn for_both(networks: Pair<&Network>, scope: &Scope) -> Self {
         Self::new(networks.old, scope).merged_with(&Self::new(networks.new, scope))
     }
 
@@ -241,7 +241,7 @@ impl Coverage {
     /// Whether the route is covered. A key has no protocol, so for a route outside the `v1:`
     /// fingerprint the caller must also check that the route is static.
     pub fn includes_route(&self, route: &RouteKey, scope: &Scope) -> bool {
-        if scope.always_holds(&route.slot, route.kind) {
+        if scope.always_keeps_route(&route.slot, route.kind) {
             return scope.covers_route(&route.slot, route.kind)
                 && self.has_any_device(route.devices.iter());
         }

@@ -12,7 +12,7 @@ use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind};
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressState, Link, LinkId, Network};
 
-pub fn of_link(network: &Network, link: &Link) -> Vec<Fact> {
+pub fn link_facts(network: &Network, link: &Link) -> Vec<Fact> {
     let property =
         |property: Property, value: Value| (Key::Property(link.name.clone(), property), value);
     let master = link.master.and_then(|id| network.name_of(id));
@@ -35,14 +35,14 @@ pub fn address_key(network: &Network, address: &Address) -> Option<Key> {
 }
 
 /// Returns the address's fact, or `None` unless the address is lasting and ready.
-pub fn of_address(network: &Network, address: &Address) -> Option<Fact> {
+pub fn address_fact(network: &Network, address: &Address) -> Option<Fact> {
     if !address.is_lasting() || address.state != AddressState::Ready {
         return None;
     }
     Some((address_key(network, address)?, Value::Present))
 }
 
-pub fn of_settings(network: &Network, link: &Link) -> impl Iterator<Item = Fact> {
+pub fn setting_facts(network: &Network, link: &Link) -> impl Iterator<Item = Fact> {
     let settings = network.settings_of(link);
     settings.map(|(setting, value)| (Key::Setting(link.name.clone(), setting), Value::text(value)))
 }
@@ -59,11 +59,11 @@ pub fn route_key(network: &Network, route: &Route) -> Option<RouteKey> {
     Some(RouteKey::new(route.slot, route.kind, route.source, hops))
 }
 
-pub fn of_route(network: &Network, route: &Route) -> Option<Fact> {
+pub fn route_fact(network: &Network, route: &Route) -> Option<Fact> {
     Some((Key::Route(Box::new(route_key(network, route)?)), Value::Present))
 }
 
-pub fn of_route_options(network: &Network, route: &Route) -> Option<Fact> {
+pub fn route_options_fact(network: &Network, route: &Route) -> Option<Fact> {
     if route.options.is_empty() {
         return None;
     }
@@ -107,7 +107,7 @@ pub fn subnet_route_facts<'a>(
     addresses.into_iter().filter_map(fact).collect()
 }
 
-pub fn of_rule(rule: &Rule) -> Fact {
+pub fn rule_fact(rule: &Rule) -> Fact {
     (Key::Rule(Box::new(rule.clone())), Value::Present)
 }
 

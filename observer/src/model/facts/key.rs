@@ -170,7 +170,7 @@ impl Key {
     pub fn is_in_v1(&self, scope: &Scope) -> bool {
         match self {
             Self::Link(_) | Self::Property(..) | Self::Address(..) | Self::Rule(_) => true,
-            Self::Route(route) => scope.always_holds(&route.slot, route.kind),
+            Self::Route(route) => scope.always_keeps_route(&route.slot, route.kind),
             Self::Section(fact) => V1_SECTIONS.contains(&fact.section.as_str()),
             Self::RouteOptions(_) | Self::SubnetRoute(..) | Self::Setting(..) | Self::Path(_) => {
                 false

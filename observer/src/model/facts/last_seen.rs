@@ -27,7 +27,7 @@ impl LastSeen {
         let slots = differing_slots(networks, &Subset::ANY);
         let [under_old_scope, mut changes] = [&self.scope, scope].map(|scope| {
             let Pair { old, new } =
-                Coverage::of_both(networks, scope).facts_in(&slots, networks, scope);
+                Coverage::for_both(networks, scope).facts_in(&slots, networks, scope);
             distinct_changes(&old, &new)
         });
         let under_old_scope: HashSet<Key> =

@@ -9,7 +9,7 @@ use super::pattern::NamePattern;
 use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::number;
-use crate::model::network::route::{HeldRoutes, Protocol, Route, RouteKind, Slot};
+use crate::model::network::route::{KeptRoutes, Protocol, Route, RouteKind, Slot};
 use crate::model::network::section::ROUTES;
 use crate::model::requirements::declarations::Declared;
 
@@ -101,19 +101,19 @@ impl Scope {
 
     /// Whether this is a default, `local` or watched route. Every read keeps these routes, and
     /// those that are covered are part of the `v1:` fingerprint.
-    pub fn always_holds(&self, slot: &Slot, kind: RouteKind) -> bool {
+    pub fn always_keeps_route(&self, slot: &Slot, kind: RouteKind) -> bool {
         route_is_wanted(slot.destination, kind, &self.watched_routes)
     }
 
     /// Whether a read keeps this route, when `held` says which optional routes it keeps.
-    pub fn holds(&self, route: &Route, held: HeldRoutes) -> bool {
+    pub fn keeps_route(&self, route: &Route, held: KeptRoutes) -> bool {
         let is_ignored = || self.ignores_section(ROUTES) || self.ignores_route(&route.slot);
-        self.always_holds(&route.slot, route.kind)
+        self.always_keeps_route(&route.slot, route.kind)
             || match (held, route.protocol) {
-                (HeldRoutes::None, _) | (_, Protocol::Daemon | Protocol::Unknown) => false,
-                (HeldRoutes::All, _) | (_, Protocol::Kernel) => true,
-                (HeldRoutes::NotIgnored, _) => !is_ignored(),
-                (HeldRoutes::Subnets, _) => false,
+                (KeptRoutes::None, _) | (_, Protocol::Daemon | Protocol::Unknown) => false,
+                (KeptRoutes::All, _) | (_, Protocol::Kernel) => true,
+                (KeptRoutes::NotIgnored, _) => !is_ignored(),
+                (KeptRoutes::Subnets, _) => false,
             }
     }
 

@@ -35,23 +35,23 @@ impl Coverage {
     ) -> Facts {
         let mut facts: Vec<Fact> = Vec::new();
         for link in self.links(network) {
-            facts.extend(extract::of_link(network, link));
-            facts.extend(extract::of_settings(network, link));
+            facts.extend(extract::link_facts(network, link));
+            facts.extend(extract::setting_facts(network, link));
             let addresses = network.addresses_on(link.id);
-            facts.extend(addresses.filter_map(|address| extract::of_address(network, address)));
+            facts.extend(addresses.filter_map(|address| extract::address_fact(network, address)));
         }
         let is_fact = |route: &&Route| {
-            scope.always_holds(&route.slot, route.kind)
+            scope.always_keeps_route(&route.slot, route.kind)
                 || (static_routes && route.protocol.is_static())
         };
         for route in routes.filter(is_fact) {
-            facts.extend(extract::of_route(network, route));
-            facts.extend(extract::of_route_options(network, route).filter(|_| static_routes));
+            facts.extend(extract::route_fact(network, route));
+            facts.extend(extract::route_options_fact(network, route).filter(|_| static_routes));
         }
         if static_routes {
             facts.extend(extract::subnet_route_facts(network, self.addresses(network, scope)));
         }
-        facts.extend(network.rules.iter().map(extract::of_rule));
+        facts.extend(network.rules.iter().map(extract::rule_fact));
         facts.extend(extract::section_facts(network));
         facts.retain(|(key, _)| self.includes(key, scope));
         facts.into_iter().collect()

@@ -61,7 +61,7 @@ pub fn plain_lines(facts: &SectionFacts) -> Vec<String> {
 fn listing_of(key: &Key, value: &Value, scope: &Scope) -> Option<(Name, Name)> {
     let section = match key {
         Key::Section(fact) => return Some((fact.section.clone(), fact.name.clone())),
-        Key::Route(route) if !scope.always_holds(&route.slot, route.kind) => ROUTES,
+        Key::Route(route) if !scope.always_keeps_route(&route.slot, route.kind) => ROUTES,
         Key::SubnetRoute(..) if *value != Value::Missing => return None,
         _ => key.section().filter(|_| !key.is_history_only())?,
     };
@@ -139,7 +139,8 @@ impl Snapshot {
     pub fn new(network: &Network, coverage: &Coverage, scope: &Scope) -> Self {
         let is_in_section = |route: &&Route| {
             !route.options.is_empty()
-                || (route.protocol.is_static() && !scope.always_holds(&route.slot, route.kind))
+                || (route.protocol.is_static()
+                    && !scope.always_keeps_route(&route.slot, route.kind))
         };
         let in_section = network.all_routes().filter(is_in_section);
         let facts = coverage.facts_with(in_section, network, scope, network.has_static_routes());
@@ -179,7 +180,7 @@ impl Snapshot {
             host: network.host_name.clone(),
             digest: digest(&fingerprint, fingerprints),
             sections,
-            paths: PathSummary::of_all(&network.paths),
+            paths: PathSummary::summarize_all(&network.paths),
             fingerprint,
             links: links.into_values().collect(),
             routes,

@@ -102,7 +102,7 @@ fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> BTreeMap<LineName
     // The two halves of the Internet share a name, and can take different routes.
     let mut routes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for path in &snapshot.paths {
-        routes.entry(&path.destination).or_default().push(&path.way);
+        routes.entry(&path.destination).or_default().push(&path.route);
     }
     for (destination, routes) in routes {
         add(Object::Path, destination.to_owned(), &routes.join("; "), true);

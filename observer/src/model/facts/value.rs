@@ -118,7 +118,8 @@ mod tests {
         let down = Link { up: false, ..link(4, "down", "veth") };
         let unplugged = Link { carrier: false, ..link(5, "unplugged", "device") };
         let network = node(&[port, down, unplugged], &[]);
-        let link_facts = network.links.values().flat_map(|link| extract::of_link(&network, link));
+        let link_facts =
+            network.links.values().flat_map(|link| extract::link_facts(&network, link));
         let subnet = Key::SubnetRoute("wan0".into(), "192.0.2.0/24".parse().unwrap());
         let subnet_facts = [Value::Present, Value::Missing].map(|value| (subnet.clone(), value));
         for (key, value) in link_facts.chain(subnet_facts) {

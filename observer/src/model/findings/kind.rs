@@ -24,7 +24,8 @@ words! {
 
 impl Source {
     /// The sources that are checked at each read. Every other source is a scheduler.
-    pub const OF_READS: [Self; 4] = [Self::Baseline, Self::Config, Self::Kernel, Self::Path];
+    pub const CHECKED_AT_EACH_READ: [Self; 4] =
+        [Self::Baseline, Self::Config, Self::Kernel, Self::Path];
 }
 
 words! {

@@ -161,7 +161,7 @@ impl Finding {
     }
 
     /// Sets the finding's key and values, and the text of those values.
-    pub fn about(self, key: FindingKey, values: Option<Observed>) -> Self {
+    pub fn with_key(self, key: FindingKey, values: Option<Observed>) -> Self {
         let finding = Self { key: Some(key), values, ..self };
         let (old, value) = match finding.change() {
             Some(change) => (change.old, Some(change.value)),
@@ -173,7 +173,7 @@ impl Finding {
     /// The old and the new value as short texts, to be shown beside `subject`.
     pub fn old_and_new(&self) -> Option<(String, String)> {
         if let Some(Observed::Paths { moved, .. }) = &self.values {
-            return moved.first().map(|worst| (worst.old.way.clone(), worst.new.way.clone()));
+            return moved.first().map(|worst| (worst.old.route.clone(), worst.new.route.clone()));
         }
         self.change().map(|change| change.old_and_new())
     }

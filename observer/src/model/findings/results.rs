@@ -14,7 +14,7 @@ words! {
 
 /// The outcome of comparing the network with one source.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Check {
+pub struct SourceResult {
     /// The open findings, the worst first, up to `Limit::Findings`.
     pub findings: Vec<Finding>,
     /// The number of open findings of each severity, including those past the limit.
@@ -23,7 +23,7 @@ pub struct Check {
     pub error: Option<String>,
 }
 
-impl Check {
+impl SourceResult {
     fn count_open(&self) -> usize {
         self.open.values().sum()
     }
@@ -31,9 +31,9 @@ impl Check {
 
 /// The latest outcome for each source.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Checks(BTreeMap<Source, Check>);
+pub struct SourceResults(BTreeMap<Source, SourceResult>);
 
-impl Checks {
+impl SourceResults {
     /// Restores the findings from before a restart. They stay open, and their source shows as
     /// failed, until it has been checked again.
     pub fn restore(findings: Vec<Finding>) -> Self {
@@ -42,7 +42,7 @@ impl Checks {
             let stored: Vec<Finding> =
                 findings.iter().filter(|finding| finding.source == *source).cloned().collect();
             if !stored.is_empty() {
-                checks.succeed(*source, stored);
+                checks.set_findings(*source, stored);
                 checks.fail(*source, "not checked since netdrift started".into());
             }
         }
@@ -51,7 +51,7 @@ impl Checks {
 
     /// Replaces a source's findings. A finding that was already open keeps its start, and also its
     /// actor unless its values changed. Returns whether any finding within the limit is new.
-    pub fn succeed(&mut self, source: Source, mut findings: Vec<Finding>) -> bool {
+    pub fn set_findings(&mut self, source: Source, mut findings: Vec<Finding>) -> bool {
         let check = self.0.entry(source).or_default();
         let earlier: HashMap<Identity, &Finding> =
             check.findings.iter().map(|finding| (Identity::new(finding), finding)).collect();
@@ -83,7 +83,7 @@ impl Checks {
             finding.found_with = latest.filter(|latest| *latest != finding.time());
         }
         findings.truncate(Limit::Findings.maximum());
-        *check = Check { findings, open, error: None };
+        *check = SourceResult { findings, open, error: None };
         any_new
     }
 
@@ -100,7 +100,9 @@ impl Checks {
     /// Drops the checks of schedulers that are not configured. A newly configured scheduler's check
     /// shows as failed until its first report.
     pub fn keep_schedulers(&mut self, configured: &[Source]) {
-        self.0.retain(|source, _| Source::OF_READS.contains(source) || configured.contains(source));
+        self.0.retain(|source, _| {
+            Source::CHECKED_AT_EACH_READ.contains(source) || configured.contains(source)
+        });
         for source in configured {
             if self.get(*source).is_none() {
                 self.fail(*source, "not checked yet".into());
@@ -108,11 +110,11 @@ impl Checks {
         }
     }
 
-    pub fn get(&self, source: Source) -> Option<&Check> {
+    pub fn get(&self, source: Source) -> Option<&SourceResult> {
         self.0.get(&source)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Source, &Check)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Source, &SourceResult)> {
         self.0.iter().map(|(source, check)| (*source, check))
     }
 
@@ -132,12 +134,12 @@ impl Checks {
     pub fn count_drift(&self) -> usize {
         let checks =
             [Source::Baseline, Source::Path].into_iter().filter_map(|source| self.get(source));
-        checks.map(Check::count_open).sum()
+        checks.map(SourceResult::count_open).sum()
     }
 
     /// The number of open findings, including those past the limit.
     pub fn count_open(&self) -> usize {
-        self.0.values().map(Check::count_open).sum()
+        self.0.values().map(SourceResult::count_open).sum()
     }
 
     pub fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {
@@ -229,11 +231,11 @@ mod tests {
 
     #[test]
     fn an_open_finding_keeps_its_start_and_its_actor_until_it_changes_again() {
-        let mut checks = Checks::restore(vec![finding("eth0 mtu", "1400", 1, "first")]);
+        let mut checks = SourceResults::restore(vec![finding("eth0 mtu", "1400", 1, "first")]);
         assert!(checks.get(Source::Baseline).unwrap().error.is_some());
-        checks.succeed(Source::Baseline, vec![finding("eth0 mtu", "1400", 2, "bystander")]);
+        checks.set_findings(Source::Baseline, vec![finding("eth0 mtu", "1400", 2, "bystander")]);
         assert_eq!(checks.findings(), [&finding("eth0 mtu", "1400", 1, "first")]);
-        checks.succeed(Source::Baseline, vec![finding("eth0 mtu", "1300", 3, "second")]);
+        checks.set_findings(Source::Baseline, vec![finding("eth0 mtu", "1300", 3, "second")]);
         let changed = Finding { changed: Some(at(3)), ..finding("eth0 mtu", "1300", 1, "second") };
         assert_eq!(checks.findings(), [&changed]);
     }
@@ -242,30 +244,30 @@ mod tests {
         let key = FindingKey::Fact(Key::Property("eth0".into(), Property::Mtu));
         let values =
             Values { old: Some(Value::Mtu(1500)), new: Some(Value::Mtu(mtu)), replaced: None };
-        finding(words, words, second, comm).about(key, Some(Observed::Drift(values)))
+        finding(words, words, second, comm).with_key(key, Some(Observed::Drift(values)))
     }
 
     #[test]
     fn only_a_new_value_changes_the_actor_and_new_words_change_nothing() {
-        let mut checks = Checks::restore(vec![mtu_finding(1400, "old words", 1, "first")]);
-        checks.succeed(Source::Baseline, vec![mtu_finding(1400, "new words", 2, "bystander")]);
+        let mut checks = SourceResults::restore(vec![mtu_finding(1400, "old words", 1, "first")]);
+        checks.set_findings(Source::Baseline, vec![mtu_finding(1400, "new words", 2, "bystander")]);
         assert_eq!(checks.findings(), [&mtu_finding(1400, "new words", 1, "first")]);
-        checks.succeed(Source::Baseline, vec![mtu_finding(1300, "new words", 3, "second")]);
+        checks.set_findings(Source::Baseline, vec![mtu_finding(1300, "new words", 3, "second")]);
         let changed = mtu_finding(1300, "new words", 1, "second");
         assert_eq!(checks.findings(), [&Finding { changed: Some(at(3)), ..changed }]);
     }
 
     #[test]
     fn a_finding_stored_without_a_key_gets_one_and_keeps_its_start_and_actor() {
-        let mut checks = Checks::restore(vec![finding("words", "words", 1, "first")]);
-        checks.succeed(Source::Baseline, vec![mtu_finding(1400, "words", 2, "bystander")]);
+        let mut checks = SourceResults::restore(vec![finding("words", "words", 1, "first")]);
+        checks.set_findings(Source::Baseline, vec![mtu_finding(1400, "words", 2, "bystander")]);
         assert_eq!(checks.findings(), [&mtu_finding(1400, "words", 1, "first")]);
     }
 
     #[test]
     fn findings_past_the_limit_are_still_counted() {
-        let (mut checks, count) = (Checks::default(), Limit::Findings.maximum() + 5);
-        checks.succeed(
+        let (mut checks, count) = (SourceResults::default(), Limit::Findings.maximum() + 5);
+        checks.set_findings(
             Source::Baseline,
             (0..count).map(|n| finding(&n.to_string(), "", 1, "ip")).collect(),
         );

@@ -24,7 +24,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 
 use self::name::Name;
-use self::route::{HeldRoutes, Nexthop, Route, Slot};
+use self::route::{KeptRoutes, Nexthop, Route, Slot};
 use self::rule::Rule;
 use self::section::{BRIDGE, CNI, DNS, NAME_SERVERS, ROUTES, SectionFact, Sections};
 use self::setting::{Setting, SettingValue};
@@ -46,7 +46,7 @@ pub struct Network {
     /// Further routes that differ from one in `routes` only in their options or `variant`. They are
     /// not facts, but each has to be deleted separately.
     pub twin_routes: Vec<Route>,
-    pub held_routes: HeldRoutes,
+    pub kept_routes: KeptRoutes,
     pub nexthops: BTreeMap<u32, Nexthop>,
     pub rules: BTreeSet<Rule>,
 
@@ -64,7 +64,7 @@ impl Network {
             addresses: self.addresses.clone(),
             routes: BTreeMap::new(),
             twin_routes: self.twin_routes.clone(),
-            held_routes: self.held_routes,
+            kept_routes: self.kept_routes,
             nexthops: self.nexthops.clone(),
             rules: self.rules.clone(),
 
@@ -158,7 +158,7 @@ impl Network {
     /// Whether the IP is local to this node, through an address on any link or a `local` route.
     pub fn holds(&self, ip: IpAddr) -> bool {
         let makes_local =
-            |route: &Route| route.holds_addresses() && route.slot.destination.contains(&ip);
+            |route: &Route| route.makes_addresses_local() && route.slot.destination.contains(&ip);
         ip.is_loopback() || self.address(ip).is_some() || self.all_routes().any(makes_local)
     }
 }

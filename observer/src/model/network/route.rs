@@ -79,7 +79,7 @@ impl Protocol {
 /// Which routes a read keeps besides the default, `local` and watched ones. When a read would be
 /// past the limit on static routes, it falls back to the next variant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum HeldRoutes {
+pub enum KeptRoutes {
     /// Static routes, and the kernel's routes to subnets.
     #[default]
     All,
@@ -90,7 +90,7 @@ pub enum HeldRoutes {
     None,
 }
 
-impl HeldRoutes {
+impl KeptRoutes {
     pub fn fewer(self) -> Self {
         match self {
             Self::All => Self::NotIgnored,
@@ -181,7 +181,7 @@ impl Route {
 
     /// Whether this is a `local` route that makes its addresses this node's. A transparent proxy's
     /// catch-all route does not, since only marked packets reach it.
-    pub fn holds_addresses(&self) -> bool {
+    pub fn makes_addresses_local(&self) -> bool {
         self.kind == RouteKind::Local && (!self.slot.is_default() || self.slot.table == LOCAL_TABLE)
     }
 

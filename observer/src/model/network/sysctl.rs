@@ -7,7 +7,7 @@ pub const IP_FORWARD: &str = "net.ipv4.ip_forward";
 pub const BRIDGE_FILTERING: &str = "net.bridge.bridge-nf-call-iptables";
 
 /// The sysctls that exist once for the whole node.
-pub const OF_THE_NODE: [&str; 6] = [
+pub const NODE_SYSCTLS: [&str; 6] = [
     IP_FORWARD,
     "net.ipv4.ip_nonlocal_bind",
     "net.ipv6.ip_nonlocal_bind",
@@ -17,7 +17,7 @@ pub const OF_THE_NODE: [&str; 6] = [
 ];
 
 /// The family and the last word of each sysctl that exists for `all`, `default` and every link.
-pub const OF_EACH_LINK: [(&str, &str); 11] = [
+pub const LINK_SYSCTLS: [(&str, &str); 11] = [
     ("ipv4", "forwarding"),
     ("ipv4", "rp_filter"),
     ("ipv4", "arp_ignore"),
@@ -31,10 +31,10 @@ pub const OF_EACH_LINK: [(&str, &str); 11] = [
     ("ipv6", "disable_ipv6"),
 ];
 
-/// A link's sysctl values, in the order of `OF_EACH_LINK`. The type is kept small, since each of
+/// A link's sysctl values, in the order of `LINK_SYSCTLS`. The type is kept small, since each of
 /// thousands of veths has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LinkSysctls(pub [Option<i8>; OF_EACH_LINK.len()]);
+pub struct LinkSysctls(pub [Option<i8>; LINK_SYSCTLS.len()]);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sysctl {

@@ -43,7 +43,7 @@ pub fn adopt(
         return;
     }
     let affected =
-        AffectedPaths::of_drift_and_moves(drift(accepted), Pair::new(accepted, present), scope);
+        AffectedPaths::by_drift_and_moves(drift(accepted), Pair::new(accepted, present), scope);
     let waiting = new.iter().filter(|(key, path)| affected.includes(**key, path));
     let waiting: HashSet<Destination> = waiting.map(|(key, _)| key.destination).collect();
     // A prefix around a waiting one waits too. Otherwise the waiting prefix would count as a new

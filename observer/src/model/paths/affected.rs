@@ -36,17 +36,17 @@ pub struct AffectedPaths {
     /// The purposes whose destinations come from a section that has changed.
     purposes: HashSet<Purpose>,
     /// Whether a change takes IPv6 addresses or advertised routes away, as too small an MTU does.
-    holds_ipv6_back: bool,
+    blocks_ipv6: bool,
 }
 
 impl AffectedPaths {
-    pub fn of_change(change: Change, shared: &SharedSubnets) -> Self {
+    pub fn by_change(change: Change, shared: &SharedSubnets) -> Self {
         let mut affected = Self::default();
         affected.add_cause(change, shared);
         affected
     }
 
-    pub fn of_changes(changes: &[Change], networks: Pair<&Network>) -> Self {
+    pub fn by_changes(changes: &[Change], networks: Pair<&Network>) -> Self {
         let (mut affected, shared) = (Self::default(), SharedSubnets::new(networks));
         changes.iter().for_each(|change| affected.add_cause(change.clone(), &shared));
         affected
@@ -55,13 +55,13 @@ impl AffectedPaths {
     /// Whether the changes can have caused this move.
     pub fn may_explain(&self, moved: &Move) -> bool {
         [moved.old, moved.new].into_iter().any(|path| self.includes(moved.key, path))
-            || (self.holds_ipv6_back && moved.new.probe.is_ipv6())
+            || (self.blocks_ipv6 && moved.new.probe.is_ipv6())
     }
 
     fn add_cause(&mut self, change: Change, shared: &SharedSubnets) {
-        self.holds_ipv6_back |= match (&change.key, &change.values.new) {
+        self.blocks_ipv6 |= match (&change.key, &change.values.new) {
             (Key::Section(fact), Some(value)) => {
-                fact.description().holds_ipv6_back(&fact.name, value.as_text())
+                fact.description().blocks_ipv6(&fact.name, value.as_text())
             }
             (_, Some(Value::Mtu(mtu))) => *mtu < MIN_IPV6_MTU,
             _ => false,
@@ -71,7 +71,7 @@ impl AffectedPaths {
 
     /// Returns the paths that the drift can have moved. That includes any path that shares its
     /// route with a moved path, whatever caused that move.
-    pub fn of_drift_and_moves(drift: Vec<Change>, networks: Pair<&Network>, scope: &Scope) -> Self {
+    pub fn by_drift_and_moves(drift: Vec<Change>, networks: Pair<&Network>, scope: &Scope) -> Self {
         let (mut affected, shared) = (Self::default(), SharedSubnets::new(networks));
         for change in drift {
             // Once a table's default route is gone, no path shows that the table was asked first.
@@ -125,7 +125,7 @@ impl AffectedPaths {
                 self.lacks_routes |= change.action != Action::Added;
                 self.links.insert(name);
             }
-            Key::Section(fact) => self.purposes.extend(fact.description().gives_destinations()),
+            Key::Section(fact) => self.purposes.extend(fact.description().destination_purpose()),
             _ => {}
         }
     }

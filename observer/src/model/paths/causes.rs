@@ -76,7 +76,7 @@ impl PathCauses {
         let (mut moved, known) = (moves(networks, scope), KnownChanges::new(changes.to_vec()));
         moved.iter().for_each(|moved| drop(self.0.remove(&moved.key)));
         // A new part may only mean that the config has become wider, so it is no move here.
-        moved.retain(|moved| !moved.is_new_part && !known.say_all_of(moved));
+        moved.retain(|moved| !moved.is_new_part && !known.already_explain(moved));
         let worst = moved.iter().min_by_key(|moved| (moved.outcome, moved.new.purpose, moved.key));
         worst.map(|moved| history_entry(moved, Cause::unknown(now)))
     }
@@ -150,7 +150,7 @@ impl PathCauses {
         mut moved: Vec<Move<'a>>,
         known: &KnownChanges,
     ) -> Vec<(Cause, Vec<Move<'a>>)> {
-        moved.retain(|moved| !known.say_all_of(moved));
+        moved.retain(|moved| !known.already_explain(moved));
         // Only one half of the Internet is reported: the worse one, or else the one that moved
         // last.
         moved.sort_by_key(|moved| {
@@ -187,7 +187,7 @@ fn history_entry(moved: &Move, cause: Cause) -> Entry {
         routes.map(|route| Some(Value::Text(Name::from_escaped(describe_route(route)))));
     let change = Change::new(Key::Path(moved.key), Values { old, new, replaced: None });
     let device = routes.into_iter().flatten().flat_map(|route| route.devices()).next().cloned();
-    Entry { device, ..Entry::of_change(change, cause, false) }
+    Entry { device, ..Entry::from_change(change, cause, false) }
 }
 
 /// Returns a finding for each bridge that has detached ports. A bridge that is still missing is

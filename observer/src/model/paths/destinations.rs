@@ -110,7 +110,8 @@ impl Destinations {
                 continue;
             };
             let role = role_of(route, &key, network, coverage, scope);
-            let is_fact = scope.always_holds(&key.slot, key.kind) || route.protocol.is_static();
+            let is_fact =
+                scope.always_keeps_route(&key.slot, key.kind) || route.protocol.is_static();
             if role == RouteRole::Moving || scope.ignores_route(&key.slot) {
                 continue;
             } else if is_fact

@@ -41,7 +41,7 @@ impl DetachedPorts {
         self.detached.clear();
     }
 
-    pub fn accept_those_of(&mut self, bridges: &[Name]) {
+    pub fn accept_ports_of(&mut self, bridges: &[Name]) {
         self.detached.retain(|_, port| !bridges.contains(&port.bridge));
     }
 

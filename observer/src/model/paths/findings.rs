@@ -45,7 +45,7 @@ pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
     let omitted = (others.len() + 1).saturating_sub(MAX_LISTED);
     let values = Observed::Paths { moved: moved.collect(), omitted };
     Finding::new(Source::Path, kind, severity, first.key.to_string(), message, cause)
-        .about(FindingKey::Fact(Key::Path(first.key)), Some(values))
+        .with_key(FindingKey::Fact(Key::Path(first.key)), Some(values))
 }
 
 fn describe_destination(moved: &Move) -> String {
@@ -87,5 +87,5 @@ pub fn detached_ports_finding(first: &DetachedPort, ports: &[&DetachedPort]) -> 
         message,
         cause,
     )
-    .about(FindingKey::Fact(Key::Link(bridge.clone())), Some(Observed::Ports(listed)))
+    .with_key(FindingKey::Fact(Key::Link(bridge.clone())), Some(Observed::Ports(listed)))
 }

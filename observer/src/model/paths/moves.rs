@@ -138,7 +138,7 @@ fn outcome(
     let varies =
         |role: RouteRole| role == RouteRole::Moving || (role == RouteRole::Peer && !is_watched);
     // When a route that varies by itself goes, traffic falls back on one that was there all along.
-    let falls_back = varies(before.role) && has_route_of(networks.old, now);
+    let falls_back = varies(before.role) && has_matching_route(networks.old, now);
     let is_excused = varies(now.role)
         || falls_back
         || (is_workloads(old) && is_workloads(new) && before.slot == now.slot)
@@ -156,7 +156,7 @@ fn is_ignored(route: &ResolvedRoute, network: &Network, scope: &Scope) -> bool {
 }
 
 /// Whether the network has a route in the same slot that shares a hop with `route`.
-pub fn has_route_of(network: &Network, route: &ResolvedRoute) -> bool {
+pub fn has_matching_route(network: &Network, route: &ResolvedRoute) -> bool {
     let routes = network.routes_in(&route.slot).iter();
     routes.flat_map(|route| network.hops_of(route)).any(|hop| {
         let is_its_link = |device: &Name| network.name_of(hop.link) == Some(device);
@@ -221,7 +221,7 @@ impl KnownChanges {
 
     /// Whether the move only repeats these changes. A lost path never does, since it says more than
     /// its cause. Nor does a path to the Internet or to a watched destination.
-    pub fn say_all_of(&self, moved: &Move) -> bool {
+    pub fn already_explain(&self, moved: &Move) -> bool {
         let (Outcome::Changed, Some(old), Some(new)) =
             (moved.outcome, &moved.old.route, &moved.new.route)
         else {

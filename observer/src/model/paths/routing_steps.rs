@@ -16,7 +16,7 @@ use crate::model::network::prefixes::prefixes_around;
 use crate::model::network::route::{LOCAL_TABLE, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::pair::Pair;
-use crate::model::paths::moves::{Move, Outcome, has_route_of};
+use crate::model::paths::moves::{Move, Outcome, has_matching_route};
 
 /// Who last added one route, rule or local prefix, and who last removed it.
 #[derive(Clone, Default)]
@@ -131,7 +131,7 @@ impl RoutingSteps {
         // A route that went and came back moved nothing, unless it lost its position in its slot.
         let step = |resolved: Option<&ResolvedRoute>, added: bool, other: &Network| {
             self.last_step_of_path(
-                resolved.filter(|resolved| is_same_slot || !has_route_of(other, resolved))?,
+                resolved.filter(|resolved| is_same_slot || !has_matching_route(other, resolved))?,
                 added,
             )
         };

@@ -17,16 +17,18 @@ pub struct PathSummary {
     pub hops: Vec<PathHop>,
     pub source: Option<IpAddr>,
     /// `reachable`, `hops` and `source` in words.
-    pub way: String,
+    #[serde(rename = "way")]
+    pub route: String,
 }
 
 impl PathSummary {
     /// Summarises every path. The two halves of the Internet share a line while their routes agree.
-    pub fn of_all(paths: &Paths) -> Vec<Self> {
+    pub fn summarize_all(paths: &Paths) -> Vec<Self> {
         let mut all: Vec<Self> = Vec::new();
         for summary in paths.answers.iter().map(|(key, path)| Self::new(*key, path)) {
-            let is_same =
-                |known: &Self| known.destination == summary.destination && known.way == summary.way;
+            let is_same = |known: &Self| {
+                known.destination == summary.destination && known.route == summary.route
+            };
             if summary.purpose != Purpose::Internet || !all.iter().any(is_same) {
                 all.push(summary);
             }
@@ -44,7 +46,7 @@ impl PathSummary {
             reachable: path.is_reachable(),
             hops: route.map(|route| route.hops.clone()).unwrap_or_default(),
             source: route.and_then(|route| route.source),
-            way: describe_route(route),
+            route: describe_route(route),
         }
     }
 

@@ -18,7 +18,7 @@ use crate::model::findings::Finding;
 use crate::model::findings::kind::Severity;
 use crate::model::fixture::{self, WAN, address, at, link, process, route};
 use crate::model::network::route::{
-    HeldRoutes, LOCAL_TABLE, MAIN_TABLE, Protocol, Route, RouteKind, Slot,
+    KeptRoutes, LOCAL_TABLE, MAIN_TABLE, Protocol, Route, RouteKind, Slot,
 };
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::network::section::{DNS, NAME_SERVERS, ROUTES, Section, SectionValue};
@@ -77,7 +77,7 @@ impl Lookup for FakeKernel<'_> {
 /// Reads the kernel as the daemon does: the routes that a read holds, and then the paths.
 fn read(kernel: &Network, scope: &Scope) -> Network {
     let mut network = kernel.clone();
-    network.retain_routes(|route| scope.holds(route, HeldRoutes::All));
+    network.retain_routes(|route| scope.keeps_route(route, KeptRoutes::All));
     let Ok(paths) =
         survey(&network, &Coverage::new(&network, scope), scope, &mut FakeKernel(kernel));
     Network { paths, ..network }

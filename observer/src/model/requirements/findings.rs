@@ -65,7 +65,8 @@ fn network_not_ready(state: &NetworkState, cause: impl FnOnce() -> Cause) -> Opt
         cause(),
     );
     Some(
-        finding.about(FindingKey::Network { name }, state.obstacle.clone().map(Observed::Obstacle)),
+        finding
+            .with_key(FindingKey::Network { name }, state.obstacle.clone().map(Observed::Obstacle)),
     )
 }
 
@@ -85,8 +86,10 @@ fn floating_unusable(state: &FloatingState, cause: impl FnOnce() -> Cause) -> Op
         cause(),
     );
     Some(
-        finding
-            .about(FindingKey::Floating { name }, state.obstacle.clone().map(Observed::Obstacle)),
+        finding.with_key(
+            FindingKey::Floating { name },
+            state.obstacle.clone().map(Observed::Obstacle),
+        ),
     )
 }
 
@@ -104,7 +107,7 @@ fn bridge_missing(support: BridgeSupport, now: Timestamp) -> Finding {
         message,
         cause,
     )
-    .about(
+    .with_key(
         FindingKey::Fact(Key::in_section(&BRIDGE.into(), &BRIDGE_FACT.into())),
         Some(Observed::Bridge(support)),
     )
@@ -117,7 +120,7 @@ fn plugin_missing(plugin: &str, declared: &Declared, now: Timestamp) -> Finding 
     );
     let (kind, cause) = (FindingKind::CniPluginMissing, Cause::unknown(now));
     Finding::new(Source::Config, kind, Severity::Critical, plugin.into(), message, cause)
-        .about(FindingKey::Fact(Key::in_section(&CNI.into(), &plugin.into())), None)
+        .with_key(FindingKey::Fact(Key::in_section(&CNI.into(), &plugin.into())), None)
 }
 
 /// Returns the problem and its remedy, for a kernel on which bridges are not available.

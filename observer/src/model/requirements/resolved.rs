@@ -172,7 +172,7 @@ impl Declared {
         });
         let in_routes = wanted.cidr.filter(is_single).into_iter().flat_map(move |single| {
             let routes = network.all_routes().filter(move |route| {
-                route.holds_addresses() && route.slot.destination.contains(&single)
+                route.makes_addresses_local() && route.slot.destination.contains(&single)
             });
             routes.filter_map(|route| {
                 let link = network.links.get(&network.hops_of(route).first()?.link)?;

@@ -20,7 +20,7 @@ const OWN_ADDRESS: &str = "self";
 /// Returns the snapshot without what is particular to the node. Addresses become their subnets, and
 /// metrics become ranks. MAC addresses, paths and source addresses are removed. So are floating
 /// addresses, with every link, route and rule that exists only for them.
-pub fn without_own(snapshot: &Snapshot, declared: &Declared) -> Snapshot {
+pub fn without_node_specifics(snapshot: &Snapshot, declared: &Declared) -> Snapshot {
     let specifics = NodeSpecifics::new(snapshot, declared);
     let static_routes = snapshot.sections.get(&ROUTES.into()).into_iter();
     let static_routes = static_routes.flat_map(|section| section.facts.keys().map(Name::as_str));

@@ -11,5 +11,5 @@ mod route_text;
 #[cfg(test)]
 mod tests;
 
-pub use self::common::without_own;
+pub use self::common::without_node_specifics;
 pub use self::parts::{Part, Shape};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::common::without_own;
+use super::common::without_node_specifics;
 use super::route_text::RouteText;
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::facts::snapshot::{LinkSummary, SectionFacts, Snapshot, plain_lines};
@@ -31,7 +31,7 @@ pub struct Shape(BTreeMap<Part, BTreeSet<String>>);
 
 impl Shape {
     pub fn new(snapshot: &Snapshot, declared: &Declared) -> Self {
-        let common = without_own(snapshot, declared);
+        let common = without_node_specifics(snapshot, declared);
         let readable_facts = |name: &str| {
             let section = common.sections.get(&name.into());
             section.filter(|section| section.error.is_none()).map(|section| &section.facts)

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Shape, without_own};
+use super::{Shape, without_node_specifics};
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::facts::snapshot_diff::differences;
 use crate::model::pair::Pair;
@@ -77,8 +77,10 @@ fn differing(a: &Value, b: &Value) -> Vec<String> {
     let parts =
         parts_a.iter().filter(|part| !parts_b.contains(part)).map(|(part, _)| part.to_string());
     let parts: Vec<String> = parts.collect();
-    let changes =
-        differences(Pair::new(&without_own(&a, &declared()), &without_own(&b, &declared())));
+    let changes = differences(Pair::new(
+        &without_node_specifics(&a, &declared()),
+        &without_node_specifics(&b, &declared()),
+    ));
     assert_eq!(changes.is_empty(), parts.is_empty(), "{changes:?}");
     parts
 }

@@ -102,18 +102,18 @@ impl<'a> Affected<'a> {
             let is_stated =
                 |key: &Key| !matches!(key, Key::Setting(_, setting) if setting.is_negotiated());
             let settings =
-                extract::of_settings(network, link).filter(move |(key, _)| is_stated(key));
-            extract::of_link(network, link).into_iter().chain(settings)
+                extract::setting_facts(network, link).filter(move |(key, _)| is_stated(key));
+            extract::link_facts(network, link).into_iter().chain(settings)
         });
         let addresses = self
             .addresses
             .iter()
-            .filter_map(|id| extract::of_address(network, network.addresses.get(id)?));
+            .filter_map(|id| extract::address_fact(network, network.addresses.get(id)?));
         let routes = self.routes(network).flat_map(|route| {
-            [extract::of_route(network, route), extract::of_route_options(network, route)]
+            [extract::route_fact(network, route), extract::route_options_fact(network, route)]
         });
         let routes = routes.flatten();
-        let rule = self.rule.filter(|rule| network.rules.contains(rule)).map(extract::of_rule);
+        let rule = self.rule.filter(|rule| network.rules.contains(rule)).map(extract::rule_fact);
         links.chain(addresses).chain(routes).chain(rule).collect()
     }
 

@@ -64,7 +64,7 @@ impl Expected {
 
     /// The expected network, with no cost. Of the routes, it may hold only the slots that a message
     /// was prepared for or applied to.
-    pub fn in_part(&self) -> &Network {
+    pub fn partial(&self) -> &Network {
         self.edited.as_ref().map_or(&self.read, |edited| &edited.network)
     }
 
@@ -112,7 +112,7 @@ impl Expected {
         UnexplainedLoss { routes, ..UnexplainedLoss::among(network, later, &Subset::default()) }
     }
 
-    /// Copies the route slot that the message is about, so that `in_part` holds it.
+    /// Copies the route slot that the message is about, so that `partial` holds it.
     pub fn prepare_for(&mut self, message: &Message) {
         if let (Some(edited), Item::Route(route)) = (&mut self.edited, &message.item) {
             edited.copy(route.slot, &self.read);

@@ -17,7 +17,7 @@ use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressScope, LinkId, Network};
 use crate::model::pair::Pair;
 use crate::model::paths::affected::AffectedPaths;
-use crate::model::paths::moves::{Move, has_route_of};
+use crate::model::paths::moves::{Move, has_matching_route};
 use crate::model::paths::path::{Path, PathKey, ResolvedRoute, RouteRole, describe_route};
 
 /// The largest number of paths in the warning, and of steps in a path's finding.
@@ -32,7 +32,7 @@ pub(super) fn add_steps_of_causes(drift: &Drift, moved: &[Move], by_finding: &mu
     let shared = SharedSubnets::new(Pair::new(drift.accepted, drift.present));
     let causes = drift.changes().filter(|_| !moved.is_empty());
     let causes: Vec<(FindingIndex, AffectedPaths)> = causes
-        .map(|(finding, change)| (finding, AffectedPaths::of_change(change, &shared)))
+        .map(|(finding, change)| (finding, AffectedPaths::by_change(change, &shared)))
         .collect();
     for (finding, key) in drift.findings.iter().map(Finding::path).enumerate() {
         if let Some(path_move) = key.and_then(|key| moved.iter().find(|moved| moved.key == key)) {
@@ -48,7 +48,7 @@ pub(super) fn add_steps_of_causes(drift: &Drift, moved: &[Move], by_finding: &mu
 pub(super) fn warning(drift: &Drift, moved: &[Move], by_finding: &[Vec<Step>]) -> Vec<String> {
     let undone = drift.changes().filter(|(finding, _)| has_command(&by_finding[*finding]));
     let undone: Vec<Change> = undone.map(|(_, change)| change).collect();
-    let affected = AffectedPaths::of_changes(&undone, Pair::new(drift.accepted, drift.present));
+    let affected = AffectedPaths::by_changes(&undone, Pair::new(drift.accepted, drift.present));
     let reordered = drift.findings.iter().zip(by_finding).filter(|(_, steps)| has_command(steps));
     let reordered: Vec<PathKey> = reordered.filter_map(|(finding, _)| finding.path()).collect();
     let is_undone = |moved: &&Move| affected.may_explain(moved) || reordered.contains(&moved.key);
@@ -166,8 +166,10 @@ fn why_not_led_back(plan: &Plan, moved: &Move) -> Option<String> {
     let resolved =
         moved.old.route.as_ref().filter(|resolved| resolved.role != RouteRole::Moving)?;
     let is_foreign = |name: &&Name| !plan.drift.is_in_baseline(name);
-    let link =
-        resolved.devices().find(is_foreign).filter(|_| !has_route_of(&plan.work, resolved))?;
+    let link = resolved
+        .devices()
+        .find(is_foreign)
+        .filter(|_| !has_matching_route(&plan.work, resolved))?;
     Some(format!("what led it to {link} is not covered, and does not come back"))
 }
 

@@ -74,7 +74,7 @@ impl Plan<'_> {
         };
         let lost: Vec<Route> = self.work.all_routes().filter(is_lost).cloned().collect();
         for route in lost {
-            let key = extract::of_route(self.drift.present, &route).map(|(key, _)| key);
+            let key = extract::route_fact(self.drift.present, &route).map(|(key, _)| key);
             let added = key.filter(|key| !self.drift.facts.old.contains_key(key));
             match added.and_then(|key| self.finding_of(&key)).filter(|_| route.protocol.is_static())
             {

@@ -8,7 +8,7 @@ use crate::model::baseline::acceptance::copy::copy_facts;
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
 use crate::model::paths::detached_ports::DetachedPort;
-use crate::model::paths::moves::{Move, has_route_of};
+use crate::model::paths::moves::{Move, has_matching_route};
 use crate::model::paths::path::{Destination, ResolvedRoute};
 
 pub(super) fn plan<'a>(
@@ -74,7 +74,7 @@ fn restore_sections(plan: &mut Plan) {
 /// does not bring back.
 fn egress_at_risk(plan: &Plan) -> ProtectedEgress {
     let is_back = |route: &ResolvedRoute| {
-        has_route_of(&plan.work, route)
+        has_matching_route(&plan.work, route)
             && route
                 .devices()
                 .any(|name| plan.link(name).is_some_and(|link| link.up && link.carrier))

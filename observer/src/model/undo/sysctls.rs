@@ -7,7 +7,7 @@ use super::shell::word;
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
 use crate::model::network::section::{SYSCTL, SectionFact, SectionValue};
-use crate::model::network::sysctl::{OF_EACH_LINK, Sysctl};
+use crate::model::network::sysctl::{LINK_SYSCTLS, Sysctl};
 use crate::model::network::{LinkId, MIN_IPV6_MTU};
 
 /// Marks a sysctl whose value the plan cannot predict. It equals no real value, so the script
@@ -28,7 +28,7 @@ impl Plan<'_> {
     }
 
     pub(super) fn rename_sysctls(&mut self, from: &Name, to: &Name) {
-        for (family, last) in OF_EACH_LINK {
+        for (family, last) in LINK_SYSCTLS {
             let fact = self.sysctls().remove(&Sysctl::name_for(family, from, last));
             self.sysctls().extend(fact.map(|fact| (Sysctl::name_for(family, to, last), fact)));
         }
@@ -36,7 +36,7 @@ impl Plan<'_> {
 
     /// Drops a link's sysctls from the plan, for each family whose name starts with `family`.
     pub(super) fn forget_sysctls(&mut self, link: &Name, family: &str) {
-        for (known, last) in OF_EACH_LINK.into_iter().filter(|(known, _)| known.starts_with(family))
+        for (known, last) in LINK_SYSCTLS.into_iter().filter(|(known, _)| known.starts_with(family))
         {
             self.sysctls().remove(&Sysctl::name_for(known, link, last));
         }

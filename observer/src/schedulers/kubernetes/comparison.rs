@@ -78,7 +78,7 @@ impl Comparison<'_> {
             cause,
         );
         Some(Diagnosed {
-            finding: finding.about(FindingKey::NodeAddress { address }, lost),
+            finding: finding.with_key(FindingKey::NodeAddress { address }, lost),
             fix: replacement.map(|ip| format!("start the kubelet again with --node-ip={ip}")),
         })
     }

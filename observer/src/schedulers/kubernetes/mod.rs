@@ -47,7 +47,7 @@ impl Scheduler for Kubernetes {
         Source::Kubernetes
     }
 
-    fn has_settings_of(&self, config: &Config) -> bool {
+    fn matches_config(&self, config: &Config) -> bool {
         config.kubernetes.as_ref() == Some(&self.0)
     }
 

@@ -188,7 +188,7 @@ impl Task<'_> {
             (None, None) => return,
             (Some(findings), None) => Report::Checked(Ok(findings)),
             (None, Some(why)) => Report::Checked(Err(why)),
-            (Some(findings), Some(why)) => Report::CheckedInPart(findings, why),
+            (Some(findings), Some(why)) => Report::PartlyChecked(findings, why),
         };
         self.reported = Some((findings, failure));
         let _ = self.reports.send(report).await;

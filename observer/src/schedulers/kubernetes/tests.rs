@@ -51,7 +51,7 @@ fn view_with(findings: &[(&str, Timestamp)]) -> View {
         )
     };
     let mut view = View::default();
-    view.checks.succeed(Source::Baseline, findings.iter().map(finding).collect());
+    view.checks.set_findings(Source::Baseline, findings.iter().map(finding).collect());
     view
 }
 

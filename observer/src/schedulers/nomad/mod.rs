@@ -41,7 +41,7 @@ impl Scheduler for Nomad {
         Source::Nomad
     }
 
-    fn has_settings_of(&self, config: &Config) -> bool {
+    fn matches_config(&self, config: &Config) -> bool {
         config.nomad.as_ref() == Some(&self.0)
     }
 

@@ -58,7 +58,7 @@ impl Description for Dns {
         })
     }
 
-    fn gives_destinations(&self) -> Option<Purpose> {
+    fn destination_purpose(&self) -> Option<Purpose> {
         Some(Purpose::NameServer)
     }
 

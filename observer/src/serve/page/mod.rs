@@ -204,7 +204,7 @@ mod tests {
             )
         };
         let mut view = View::default();
-        view.checks.succeed(Source::Baseline, (0..MAX_ROWS + 7).map(finding).collect());
+        view.checks.set_findings(Source::Baseline, (0..MAX_ROWS + 7).map(finding).collect());
         let page = render(&view);
         assert_eq!(page.matches("&lt;i&gt;").count(), MAX_ROWS);
         assert_eq!(page.matches("&lt;b&gt;&amp;&quot;").count(), MAX_ROWS);

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::config::values::Typed;
+use crate::config::values::Parsed;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RateSection {
-    interval: Option<Typed<Duration>>,
+    interval: Option<Parsed<Duration>>,
     burst: Option<u32>,
 }
 
@@ -24,7 +24,7 @@ pub(super) struct Rate {
 
 impl RateSection {
     pub(super) fn build(self) -> Result<Option<Rate>> {
-        let Some(Typed(interval)) = self.interval.filter(|interval| !interval.0.is_zero()) else {
+        let Some(Parsed(interval)) = self.interval.filter(|interval| !interval.0.is_zero()) else {
             return Ok(None);
         };
         let burst = self.burst.unwrap_or(0);

@@ -28,7 +28,7 @@ fn entry(link: &str, number: i64, transient: bool) -> Entry {
     let change =
         Change::between(&key, Pair::new(Some(&Value::Mtu(999)), Some(&Value::Mtu(number as u32))))
             .unwrap();
-    Entry::of_change(change, Cause::unknown(at(number)), transient)
+    Entry::from_change(change, Cause::unknown(at(number)), transient)
 }
 
 fn append(writer: &mut Writer, numbers: std::ops::Range<i64>) {

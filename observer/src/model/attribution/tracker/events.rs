@@ -54,7 +54,7 @@ impl ChangeTracker {
             self.touched.exits = Subset::ANY;
         }
         let mut relevance = Relevance::None;
-        for name in write.names(self.expected.in_part()) {
+        for name in write.names(self.expected.partial()) {
             let (key, new) = (
                 Key::in_section(&SYSCTL.into(), &name),
                 Some(Value::Text(Name::from_escaped(write.value.to_string()))),
@@ -75,7 +75,7 @@ impl ChangeTracker {
 
     fn observe_message(&mut self, event: &Event, message: &Message) -> Relevance {
         if let Item::Route(route) = &message.item
-            && !self.scope.holds(route, self.settled.held_routes)
+            && !self.scope.keeps_route(route, self.settled.kept_routes)
         {
             return match (route.protocol, message.verb) {
                 // A daemon's route passes the filter only if a config that is about to take effect
@@ -97,7 +97,7 @@ impl ChangeTracker {
             return Relevance::Change;
         }
         self.expected.prepare_for(message);
-        let network = self.expected.in_part();
+        let network = self.expected.partial();
         let actor = self.resolver.actor_of(event, message, network);
         let mut relevance =
             relevance::beyond_facts(message, network, &self.coverage, &self.scope.declared);
@@ -128,7 +128,7 @@ impl ChangeTracker {
     /// Follows a port that leaves or joins a bridge. Returns whether a detached port has rejoined
     /// or gone.
     fn observe_port(&mut self, message: &Message, cause: &Cause) -> bool {
-        let (Item::Link(link), network) = (&message.item, self.expected.in_part()) else {
+        let (Item::Link(link), network) = (&message.item, self.expected.partial()) else {
             return false;
         };
         network.links.get(&link.id).is_some_and(|known| {
@@ -141,7 +141,7 @@ impl ChangeTracker {
     /// of any scope, on any link, keeps the traffic for it on this node, and can be a path's
     /// source.
     fn observe_local(&mut self, message: &Message, cause: &Cause) -> bool {
-        let (Item::Address(address), network) = (&message.item, self.expected.in_part()) else {
+        let (Item::Address(address), network) = (&message.item, self.expected.partial()) else {
             return false;
         };
         let (local, added) = (network.made_local_by(address), message.verb != Verb::Delete);
@@ -166,7 +166,7 @@ impl ChangeTracker {
         let (is_fact, is_subnet_route) = match &effect.key {
             Key::Route(route) | Key::RouteOptions(route) => {
                 let is_static = self.settled.has_static_routes() && !kernel_routes.contains(route);
-                let is_v1 = self.scope.always_holds(&route.slot, route.kind);
+                let is_v1 = self.scope.always_keeps_route(&route.slot, route.kind);
                 (is_v1 || is_static, self.coverage.leads_to_own_subnet(route))
             }
             _ => (true, false),
@@ -201,7 +201,7 @@ impl ChangeTracker {
     /// Applies a message to the expected network. Also returns whether the message made a link
     /// covered, or showed a link to be a workload's.
     pub(super) fn replay(&mut self, message: &Message) -> (Applied, bool) {
-        self.touched.note(message, self.expected.in_part());
+        self.touched.note(message, self.expected.partial());
         let applied = self.expected.apply(message);
         self.touched.slots.add(applied.slots.iter().copied());
         // While the tracker is stale, no steps are counted, and an object whose removal was missed
@@ -215,7 +215,7 @@ impl ChangeTracker {
     /// Extends the coverage to a new or changed object. Returns whether a link message changed
     /// which links are covered.
     fn admit(&mut self, item: &Item, slots: &BTreeSet<Slot>) -> bool {
-        let (coverage, network, scope) = (&mut self.coverage, self.expected.in_part(), &self.scope);
+        let (coverage, network, scope) = (&mut self.coverage, self.expected.partial(), &self.scope);
         match item {
             Item::Link(link) => {
                 let admitted = coverage.admit_link(link, scope);
@@ -238,7 +238,7 @@ impl ChangeTracker {
     /// guest. A bridge is created empty, and shows its role only when its ports join. Returns
     /// whether a covered bridge turned out so.
     fn exclude_guest_bridge_of(&mut self, port: &Link) -> bool {
-        let network = self.expected.in_part();
+        let network = self.expected.partial();
         let Some(bridge) = port.master.and_then(|id| network.links.get(&id)) else {
             return false;
         };
@@ -271,7 +271,7 @@ impl ChangeTracker {
     }
 
     fn correct_prefix_route(&mut self, route: Route, cause: Cause) {
-        if let Some(key) = extract::route_key(self.expected.in_part(), &route) {
+        if let Some(key) = extract::route_key(self.expected.partial(), &route) {
             self.routing.correct(&key, &cause);
         }
         let step = self.last_step(&Item::Route(route));
@@ -282,8 +282,8 @@ impl ChangeTracker {
 
     fn last_step(&mut self, item: &Item) -> Option<&mut Step> {
         let (key, _) = match item {
-            Item::Route(route) => extract::of_route(self.expected.in_part(), route)?,
-            Item::Rule(rule) => extract::of_rule(rule),
+            Item::Route(route) => extract::route_fact(self.expected.partial(), route)?,
+            Item::Rule(rule) => extract::rule_fact(rule),
             _ => return None,
         };
         self.timelines.get_mut(&key)?.steps.last_mut()

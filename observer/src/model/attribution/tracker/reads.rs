@@ -14,7 +14,7 @@ use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
-use crate::model::network::route::{HeldRoutes, Slot};
+use crate::model::network::route::{KeptRoutes, Slot};
 use crate::model::pair::Pair;
 use crate::model::paths::filter::PathFilter;
 use crate::model::reads::touched::{Reread, Touched};
@@ -33,7 +33,7 @@ impl ChangeTracker {
 
     /// Makes the next read ask for all links. This is for when a notifier chain ran and no message
     /// says for which link.
-    pub fn doubt_all_links(&mut self) {
+    pub fn reread_all_links(&mut self) {
         self.touched.links = Subset::ANY;
     }
 
@@ -42,14 +42,14 @@ impl ChangeTracker {
         let Touched { mut links, mut slots, exits, rules_or_nexthops } =
             self.touched_earlier.clone();
         // Past the limit on routes, only a full dump shows whether enough of them have gone.
-        match exits.get().filter(|_| self.settled.held_routes < HeldRoutes::Subnets) {
+        match exits.get().filter(|_| self.settled.kept_routes < KeptRoutes::Subnets) {
             Some(exits) => {
                 exits.iter().for_each(|link| slots.add(self.expected.slots_through(*link)))
             }
             None => slots = Subset::ANY,
         }
         // Settings, sysctls and the remaining time of a lease change with no message.
-        let network = self.expected.in_part();
+        let network = self.expected.partial();
         links.add(self.coverage.links(network).map(|link| link.id));
         let leased = network.addresses.values().filter(|address| address.valid_for.is_some());
         links.add(leased.map(|address| address.id.link));
@@ -158,7 +158,7 @@ impl ChangeTracker {
                 self.replay(&message);
             }
         }
-        self.resolver.prune(self.expected.in_part(), now);
+        self.resolver.prune(self.expected.partial(), now);
     }
 
     /// Returns the cause of a change that has no timeline.

@@ -147,7 +147,7 @@ impl<'a> OpenDrift<'a> {
     ) -> HashSet<PathKey> {
         let moved: Vec<Move> = moves(self.networks(), self.present.scope);
         let [by_resolved, by_remaining] = [resolved, remaining]
-            .map(|changes| AffectedPaths::of_changes(changes, self.networks()));
+            .map(|changes| AffectedPaths::by_changes(changes, self.networks()));
         let follows = |key: &PathKey| {
             let found = moved.iter().find(|moved| moved.key == *key);
             found.is_some_and(|moved| {
@@ -162,7 +162,7 @@ impl<'a> OpenDrift<'a> {
         let [said_by_resolved, said_by_remaining] =
             [resolved, remaining].map(|changes| KnownChanges::new(changes.to_vec()));
         let is_repeat = |moved: &&Move| {
-            said_by_resolved.say_all_of(moved) && !said_by_remaining.say_all_of(moved)
+            said_by_resolved.already_explain(moved) && !said_by_remaining.already_explain(moved)
         };
         paths.extend(moved.iter().filter(is_repeat).map(|moved| moved.key));
 

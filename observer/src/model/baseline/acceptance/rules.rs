@@ -126,7 +126,7 @@ impl MatchedSteps {
         let has_too_many_pairs = self.0.len() * moved.len() > MAX_PAIRS;
         let is_permitted = |change: Change| {
             let permit = change.keys().map(|key| self.0.get(key).copied()).min().flatten()?;
-            let affected = AffectedPaths::of_change(change, &shared);
+            let affected = AffectedPaths::by_change(change, &shared);
             let mut forbidden = moved
                 .iter()
                 .filter(|moved| permit == Permit::IfNoPathMoves || moved.outcome == Outcome::Lost);

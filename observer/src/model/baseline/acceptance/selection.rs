@@ -53,7 +53,7 @@ impl Selection {
 /// The loss of routes that went with a link or an address is accepted too.
 fn accept_v1(drift: &OpenDrift) -> PartialAccept {
     let (networks, scope) = (drift.networks(), drift.present.scope);
-    let coverage = Coverage::of_both(networks, scope);
+    let coverage = Coverage::for_both(networks, scope);
     let Pair { old, new } = networks;
     let facts =
         Pair::new(coverage.facts_beside(old, new, scope), coverage.facts_beside(new, old, scope));
@@ -61,7 +61,7 @@ fn accept_v1(drift: &OpenDrift) -> PartialAccept {
     covered.retain(|change| change.key.is_in_v1(scope));
     let losses = covered.iter().filter(|change| change.action != Action::Added);
     let lost: BTreeSet<Dependency> =
-        Dependency::of_drift(&losses.cloned().collect::<Vec<Change>>(), networks);
+        Dependency::changed_by(&losses.cloned().collect::<Vec<Change>>(), networks);
     let went_along = |finding: &&Finding| {
         matches!(finding.change(), Some(Change { key: Key::Route(route), action: Action::Removed, .. })
             if Dependency::any_is_needed_by(&lost, &route))

@@ -27,7 +27,7 @@ pub fn adopt_newly_named(
     is_newly_named: impl Fn(&Link) -> bool,
 ) {
     let scope = Scope { watched_interfaces: named_before.to_vec(), ..Scope::default() };
-    let before = Coverage::of_both(Pair::new(accepted, present), &scope);
+    let before = Coverage::for_both(Pair::new(accepted, present), &scope);
     let links = accepted.links.values().chain(present.links.values());
     let new = links.filter(|link| is_newly_named(link) && !before.has_device(&link.name));
     let names: HashSet<Name> = new.map(|link| link.name.clone()).collect();
@@ -39,13 +39,13 @@ pub fn adopt_newly_named(
     let held: HashSet<IpAddr> = held.into_iter().flatten().collect();
     let is_new = |rule: &Rule| {
         rule.single_addresses().any(|ip| held.contains(&ip))
-            && !before.includes(&extract::of_rule(rule).0, &scope)
+            && !before.includes(&extract::rule_fact(rule).0, &scope)
     };
     accepted.rules.retain(|rule| !is_new(rule));
     accepted.rules.extend(present.rules.iter().filter(|rule| is_new(rule)).cloned());
 
     let is_new = |network: &Network, route: &Route| {
-        let key = extract::of_route(network, route).map(|(key, _)| key);
+        let key = extract::route_fact(network, route).map(|(key, _)| key);
         key.is_some_and(|key| {
             key.devices().iter().any(|device| names.contains(device))
                 && !key.devices().iter().any(|device| before.has_device(device))

@@ -67,7 +67,7 @@ pub fn adopt_new_prefixes(
     let [accepted_coverage, present_coverage] =
         [&*accepted, present].map(|network| Coverage::new(network, &before));
     let (both, both_have_section) = (
-        Coverage::of_both(Pair::new(accepted, present), &before),
+        Coverage::for_both(Pair::new(accepted, present), &before),
         accepted.has_static_routes() && present.has_static_routes(),
     );
     replace(accepted, present, |route, key| {

@@ -57,7 +57,7 @@ pub fn finding(mismatch: &Mismatch, comparison: &Comparison, cause: Cause) -> Fi
     let message = format!("{} {what_to_do}", consequence(&mismatch.problem, comparison));
     let values = Observed::Addresses(mismatch.problem.addresses());
     Finding::new(Source::Nomad, kind.into(), severity, subject, message, cause)
-        .about(key(mismatch.problem.topic()), Some(values))
+        .with_key(key(mismatch.problem.topic()), Some(values))
 }
 
 /// Shell commands that resolve the mismatch, if they are too long for the finding's message.

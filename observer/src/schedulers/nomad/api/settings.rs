@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use crate::config::values::Typed;
+use crate::config::values::Parsed;
 use crate::config::{AgentAddress, NomadConfig, values};
 use crate::schedulers::files::{parse_token, read_token};
 
@@ -43,7 +43,7 @@ impl Settings {
             let value = environment(name)?.trim().to_owned();
             (!value.is_empty()).then_some(value)
         };
-        let path = |key: &Option<Typed<PathBuf>>, name: &str| {
+        let path = |key: &Option<Parsed<PathBuf>>, name: &str| {
             let configured = key.as_ref().map(|typed| typed.0.clone());
             configured.or_else(|| variable(name).map(PathBuf::from))
         };

@@ -71,7 +71,7 @@ impl Comparison<'_> {
         let cidrs = host.cidrs.as_ref()?;
         let is_of_a_link =
             |ip: IpAddr| self.network.addresses.values().any(|address| address.ip() == ip);
-        let routes = self.network.all_routes().filter(|route| route.holds_addresses());
+        let routes = self.network.all_routes().filter(|route| route.makes_addresses_local());
         routes.map(|route| route.slot.destination).find(|held| {
             cidrs.iter().any(|cidr| cidr.contains(held) || held.contains(cidr))
                 && !is_of_a_link(held.addr())

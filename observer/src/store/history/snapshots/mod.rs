@@ -14,5 +14,5 @@ pub mod writer;
 #[cfg(test)]
 mod tests;
 
-pub use self::record::{Break, DatedSnapshot};
+pub use self::record::{DatedSnapshot, GapReason};
 pub use self::shared::Snapshots;

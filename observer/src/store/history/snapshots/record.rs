@@ -18,7 +18,7 @@ const MAX_BYTES: u64 = 256 << 20;
 
 words! {
     /// Why the network is not known between two snapshots.
-    Break { Changing = "changing", Stopped = "stopped", Unread = "unread", Dropped = "dropped" }
+    GapReason { Changing = "changing", Stopped = "stopped", Unread = "unread", Dropped = "dropped" }
 }
 
 /// A snapshot that waits to be written.
@@ -29,13 +29,13 @@ pub struct DatedSnapshot {
     pub from: Option<Timestamp>,
     /// The time from which this snapshot is valid.
     pub time: Timestamp,
-    pub why: Break,
+    pub why: GapReason,
     pub snapshot: Arc<Snapshot>,
 }
 
 /// The id of a record, and the time until which its snapshot is known to have been valid.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Held {
+pub struct Validity {
     pub(super) id: u64,
     pub until: Timestamp,
 }
@@ -47,8 +47,8 @@ pub(super) struct Record<E> {
     pub(super) id: u64,
     pub(super) time: Timestamp,
     /// The previous record, and until when it was valid.
-    pub(super) after: Option<Held>,
-    pub(super) why: Break,
+    pub(super) after: Option<Validity>,
+    pub(super) why: GapReason,
     /// Whether the edit starts from an empty snapshot rather than the previous one.
     pub(super) whole: bool,
     pub(super) edit: E,

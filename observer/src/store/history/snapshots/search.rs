@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::record::{Break, Held, Record, rebuild, records};
+use super::record::{GapReason, Record, Validity, rebuild, records};
 use super::shared::Snapshots;
 use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::files::{Age, FileId};
@@ -17,7 +17,7 @@ pub struct NotOnRecord {
     pub known_until: Option<Timestamp>,
     pub known_from: Option<Timestamp>,
     /// The reason, or `None` for a time before the first snapshot or after the last.
-    pub why: Option<Break>,
+    pub why: Option<GapReason>,
 }
 
 impl Snapshots {
@@ -26,7 +26,7 @@ impl Snapshots {
     pub fn at(
         &self,
         time: Timestamp,
-        newest: Option<Held>,
+        newest: Option<Validity>,
     ) -> io::Result<Result<Snapshot, NotOnRecord>> {
         let mut found: Option<(FileId, Record<IgnoredAny>)> = None;
         let mut next: Option<Record<IgnoredAny>> = None;
@@ -49,12 +49,12 @@ impl Snapshots {
             next.as_ref().map_or(newest, |next| next.after).filter(|held| held.id == record.id);
         let until = held.map_or(record.time, |held| held.until.max(record.time));
         if time > until {
-            let why = next.map(|next| if held.is_some() { next.why } else { Break::Dropped });
+            let why = next.map(|next| if held.is_some() { next.why } else { GapReason::Dropped });
             return Ok(Err(NotOnRecord { known_until: Some(until), known_from, why }));
         }
         let snapshot = self.folders.open(file)?.map(|file| rebuild(file, record.id)).transpose()?;
         let damaged =
-            NotOnRecord { known_until: None, known_from: None, why: Some(Break::Dropped) };
+            NotOnRecord { known_until: None, known_from: None, why: Some(GapReason::Dropped) };
         Ok(snapshot.flatten().ok_or(damaged))
     }
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::record::{Break, DatedSnapshot, Held};
+use super::record::{DatedSnapshot, GapReason, Validity};
 use crate::store::file;
 use crate::store::history::files::{Folders, Sizes};
 use crate::store::history::line::FORMAT;
@@ -42,7 +42,7 @@ pub(super) struct Live {
 struct StoredHeld {
     format: u32,
     #[serde(flatten)]
-    held: Held,
+    held: Validity,
 }
 
 impl Snapshots {
@@ -62,7 +62,7 @@ impl Snapshots {
         let waiting = &mut self.live().waiting;
         if waiting.len() > 1 && waiting.len() * dated.snapshot.size() > MAX_WAITING_FACTS {
             dated.from = waiting.pop_back().and_then(|dropped| dropped.from);
-            dated.why = Break::Dropped;
+            dated.why = GapReason::Dropped;
         }
         waiting.push_back(dated);
     }
@@ -76,22 +76,22 @@ impl Snapshots {
     }
 
     /// Until when the last record that this process wrote is known to be valid.
-    pub fn held(&self, now: Timestamp) -> Option<Held> {
+    pub fn held(&self, now: Timestamp) -> Option<Validity> {
         let live = self.live();
         let next = live.waiting.front().and_then(|dated| dated.from);
         let until = [next, live.unsettled_since].into_iter().flatten().fold(now, Timestamp::min);
-        Some(Held { id: live.written?, until })
+        Some(Validity { id: live.written?, until })
     }
 
     /// Until when the last record was valid, as the daemon last noted in `held.json`.
-    pub fn stored_held(&self) -> Option<Held> {
+    pub fn stored_validity(&self) -> Option<Validity> {
         let size = fs::metadata(&self.held_file).ok()?.len();
         let bytes = (size <= HELD_BYTES as u64).then(|| fs::read(&self.held_file))?.ok()?;
         let stored: StoredHeld = serde_json::from_slice(&bytes).ok()?;
         (stored.format == FORMAT).then_some(stored.held)
     }
 
-    pub(super) fn store_held(&self, held: Held) -> io::Result<()> {
+    pub(super) fn store_held(&self, held: Validity) -> io::Result<()> {
         let text = serde_json::to_string(&StoredHeld { format: FORMAT, held })?;
         let file = file::private().write(true).create(true).open(&self.held_file)?;
         file.write_all_at(format!("{text:HELD_BYTES$}").as_bytes(), 0)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::search::NotOnRecord;
 use super::writer::SnapshotWriter;
-use super::{Break, DatedSnapshot, Snapshots};
+use super::{DatedSnapshot, GapReason, Snapshots};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
@@ -28,7 +28,7 @@ fn run(folder: &Path, numbers: std::ops::Range<i64>) -> Snapshots {
         shared.queue(DatedSnapshot {
             from: (!is_first).then(|| at(10 * number - 2)),
             time: at(10 * number),
-            why: if is_first { Break::Stopped } else { Break::Changing },
+            why: if is_first { GapReason::Stopped } else { GapReason::Changing },
             snapshot: Arc::new(snapshot(number)),
         });
         assert!(writer.flush(at(10 * number + 5)).unwrap());
@@ -37,10 +37,10 @@ fn run(folder: &Path, numbers: std::ops::Range<i64>) -> Snapshots {
 }
 
 fn find(shared: &Snapshots, second: i64) -> Result<Snapshot, NotOnRecord> {
-    shared.at(at(second), shared.stored_held()).unwrap()
+    shared.at(at(second), shared.stored_validity()).unwrap()
 }
 
-fn unknown(until: Option<i64>, from: Option<i64>, why: Option<Break>) -> NotOnRecord {
+fn unknown(until: Option<i64>, from: Option<i64>, why: Option<GapReason>) -> NotOnRecord {
     NotOnRecord { known_until: until.map(at), known_from: from.map(at), why }
 }
 
@@ -53,8 +53,8 @@ fn a_time_has_its_snapshot_or_the_reason_why_none_is_known() {
         assert_eq!(find(&shared, second), Ok(snapshot(number)), "{second}");
     }
     assert_eq!(find(&shared, 9), Err(unknown(None, Some(10), None)));
-    assert_eq!(find(&shared, 19), Err(unknown(Some(18), Some(20), Some(Break::Changing))));
-    assert_eq!(find(&shared, 26), Err(unknown(Some(25), Some(30), Some(Break::Stopped))));
+    assert_eq!(find(&shared, 19), Err(unknown(Some(18), Some(20), Some(GapReason::Changing))));
+    assert_eq!(find(&shared, 26), Err(unknown(Some(25), Some(30), Some(GapReason::Stopped))));
     assert_eq!(find(&shared, 46), Err(unknown(Some(45), None, None)));
 }
 

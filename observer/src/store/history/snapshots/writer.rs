@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
 use super::edit::Edit;
-use super::record::{Break, DatedSnapshot, Held, Record, rebuild, records};
+use super::record::{DatedSnapshot, GapReason, Record, Validity, rebuild, records};
 use super::shared::Snapshots;
 use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::files::{Age, FileId, OpenFile};
@@ -22,7 +22,7 @@ pub struct SnapshotWriter {
     /// `last`.
     open: Option<(OpenFile, u64)>,
     /// The last record's id and validity, and its snapshot.
-    last: Option<(Held, Arc<Snapshot>)>,
+    last: Option<(Validity, Arc<Snapshot>)>,
     has_resumed: bool,
 }
 
@@ -57,7 +57,7 @@ impl SnapshotWriter {
             let id = self.write(DatedSnapshot {
                 from: Some(time),
                 time,
-                why: Break::Dropped,
+                why: GapReason::Dropped,
                 snapshot,
             })?;
             (self.shared.live().written, wrote) = (Some(id), true);
@@ -84,12 +84,12 @@ impl SnapshotWriter {
         let Some(Record { id, time, .. }) = last.and_then(Iterator::last).transpose()? else {
             return Ok(());
         };
-        let held = self.shared.stored_held().filter(|held| held.id == id);
+        let held = self.shared.stored_validity().filter(|held| held.id == id);
         if let Some(snapshot) =
             folders.open(newest)?.map(|file| rebuild(file, id)).transpose()?.flatten()
         {
             self.open = folders.resume(newest)?.map(|open| (open, 0));
-            self.last = Some((held.unwrap_or(Held { id, until: time }), Arc::new(snapshot)));
+            self.last = Some((held.unwrap_or(Validity { id, until: time }), Arc::new(snapshot)));
         }
         Ok(())
     }
@@ -109,7 +109,7 @@ impl SnapshotWriter {
         let record = Record {
             id: fastrand::u64(..MAX_ID),
             time,
-            after: last.map(|(held, _)| Held { until: from.unwrap_or(held.until), ..*held }),
+            after: last.map(|(held, _)| Validity { until: from.unwrap_or(held.until), ..*held }),
             why,
             whole: start.is_none(),
             edit: Edit::between(&start.unwrap_or_default(), &snapshot),
@@ -120,7 +120,7 @@ impl SnapshotWriter {
             Some((open, _)) => open.append(&bytes)?,
             None => self.start_file(&bytes)?,
         }
-        self.last = Some((Held { id: record.id, until: time }, snapshot.clone()));
+        self.last = Some((Validity { id: record.id, until: time }, snapshot.clone()));
         Ok(record.id)
     }
 
