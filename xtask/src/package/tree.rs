@@ -17,6 +17,7 @@ const DOCS: &str = "share/doc/netdrift";
 /// Files and folders of the checkout, and their places in the tree.
 const CONTENTS: &[(&str, &str)] = &[
     ("README.md", "share/doc/netdrift/README.md"),
+    ("CHANGELOG.md", "share/doc/netdrift/CHANGELOG.md"),
     ("LICENSE-APACHE", "share/doc/netdrift/LICENSE-APACHE"),
     ("LICENSE-MIT", "share/doc/netdrift/LICENSE-MIT"),
     ("docs", DOCS),
