@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::paths;
@@ -41,13 +41,14 @@ pub fn locate(program: &str) -> Option<PathBuf> {
 }
 
 /// Fails if the running test has not declared the tool of `program`. Such a test could otherwise
-/// pass only because the tool was fetched for another.
+/// pass only because the tool was fetched for another. A full path is not checked, since it names
+/// its tool already.
 pub(crate) fn assert_declared(program: impl AsRef<OsStr>) {
-    let name = Path::new(&program).file_name().unwrap_or_default();
+    let name = program.as_ref();
     let undeclared = env::var(UNDECLARED_VARIABLE).unwrap_or_default();
     assert!(
         !undeclared.split_whitespace().any(|other| name == other),
-        "this test uses {}: declare its tool in xtask/src/test/declarations.rs",
+        "this test uses {}: declare its tool in xtask/src/test/declarations/table.rs",
         name.display()
     );
 }

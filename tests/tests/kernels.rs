@@ -86,7 +86,8 @@ fn every_ignored_test_is_listed_and_every_listed_test_exists() {
     let listed = [OLDEST, MIDDLE, NEWEST, &[WITHOUT_IPV6]].concat().concat();
     let (all, ignored) = (list(&[]), list(&["--ignored"]));
     assert!(!ignored.is_empty());
-    for test in &ignored {
+    // Recording a release is a chore that a developer starts by hand.
+    for test in ignored.iter().filter(|test| !test.starts_with("upgrade::record::")) {
         assert!(listed.contains(&test.as_str()), "no kernel runs {test}");
     }
     for test in listed {

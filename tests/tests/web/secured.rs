@@ -67,6 +67,7 @@ impl Secured {
             "job_name": "netdrift",
             "scheme": "https",
             "scrape_interval": "3s",
+            "scrape_timeout": "3s",
             "tls_config": {"ca_file": self.ours.path("ca.crt")},
             "basic_auth": {"username": "prometheus", "password": password},
             "static_configs": [{"targets": [format!("127.0.0.1:{}", Daemon::PORT)]}],
@@ -78,7 +79,10 @@ impl Secured {
         let prometheus = Prometheus::with_job(&self.node, &job, "groups: []");
         let target = eventually("a scrape", || {
             let target = prometheus.api("targets")["activeTargets"][0].clone();
-            (target["health"] == "up" || target["health"] == "down").then_some(target)
+            // Checking a password takes long on a busy machine, and a time-out is no answer.
+            let timed_out = target["lastError"].to_string().contains("deadline exceeded");
+            let is_scraped = target["health"] == "up" || target["health"] == "down";
+            (is_scraped && !timed_out).then_some(target)
         });
         let stored = prometheus.query("netdrift_fingerprint_info").len();
         assert_eq!(stored, usize::from(target["health"] == "up"), "{target}");

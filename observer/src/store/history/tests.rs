@@ -25,9 +25,11 @@ fn empty() -> (TempDir, History) {
 /// An entry that changes a link's MTU. `number` is both the new MTU and the time in seconds.
 fn entry(link: &str, number: i64, transient: bool) -> Entry {
     let key = Key::Property(link.into(), Property::Mtu);
-    let change =
-        Change::between(&key, Pair::new(Some(&Value::Mtu(999)), Some(&Value::Mtu(number as u32))))
-            .unwrap();
+    let change = Change::between(
+        &key,
+        Pair::new(Some(&Value::Mtu(65_535)), Some(&Value::Mtu(number as u32))),
+    )
+    .unwrap();
     Entry::from_change(change, Cause::unknown(at(number)), transient)
 }
 
