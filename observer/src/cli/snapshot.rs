@@ -15,7 +15,8 @@ const PLUGINS_PER_LINE: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Show it as it was: `baseline`, a time ago ("1h30m"), a local time ("yesterday 03:00") or RFC 3339
+    /// Show it as it was: `baseline`, a time ago ("1h30m"), a local time ("yesterday 03:00") or RFC
+    /// 3339
     #[arg(long, value_name = "WHEN", allow_hyphen_values = true, value_parser = parse_when)]
     at: Option<When>,
     #[command(flatten)]

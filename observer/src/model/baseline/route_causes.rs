@@ -12,7 +12,8 @@ pub struct RouteCauses(Causes);
 
 impl RouteCauses {
     /// Rebuilds the causes after a restart. A finding about a single route holds its own cause.
-    /// `replaced` has the other causes, as `replaced_route_causes` returned them before the restart.
+    /// `replaced` has the other causes, as `replaced_route_causes` returned them before the
+    /// restart.
     pub fn restore(findings: &[Finding], replaced: Vec<(Key, Cause)>) -> Self {
         let single = findings.iter().filter_map(|finding| match routes_of(finding)[..] {
             [key] => {

@@ -95,7 +95,8 @@ impl Index {
         }
     }
 
-    /// The routes of one slot share their entries, so callers remove and add a whole slot at a time.
+    /// The routes of one slot share their entries, so callers remove and add a whole slot at a
+    /// time.
     pub fn route(&mut self, route: &Route, edit: Edit) {
         let through = match route.slot.is_ipv6() {
             true => &mut self.ipv6_routes_through,

@@ -79,7 +79,8 @@ pub(super) fn loses_ipv6(old: &Link, new: &Link) -> bool {
     old.mtu >= MIN_IPV6_MTU && new.mtu < MIN_IPV6_MTU
 }
 
-/// The links that go when one is deleted: the link itself, its peer, and all that is stacked on them.
+/// The links that go when one is deleted: the link itself, its peer, and all that is stacked on
+/// them.
 pub fn links_deleted_with(network: &Network, link: LinkId) -> Vec<LinkId> {
     let (mut deleted, mut next): (Vec<LinkId>, usize) = (vec![link], 0);
     while let Some(id) = deleted.get(next).copied() {

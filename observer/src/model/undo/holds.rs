@@ -1,4 +1,4 @@
-//! What the script must leave as it is, such as a leased address or the node's only egress, and why.
+//! What the script must leave alone, such as a leased address or the node's only egress, and why.
 
 use super::plan::{FindingIndex, Plan};
 use crate::model::attribution::actor::{Actor, ActorKind};

@@ -1,4 +1,5 @@
-//! Comments on the facts that would still differ, so that the script never claims more than it does.
+//! Comments on the facts that would still differ, so that the script never claims more than it
+//! does.
 
 use std::collections::HashSet;
 

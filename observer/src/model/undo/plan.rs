@@ -166,7 +166,8 @@ impl<'a> Plan<'a> {
         !(FIRST_POSITION..2 * FIRST_POSITION).contains(&address.position)
     }
 
-    /// Numbers a new address. The kernel puts a new IPv4 address last, and a new IPv6 address first.
+    /// Numbers a new address. The kernel puts a new IPv4 address last, and a new IPv6 address
+    /// first.
     pub(super) fn next_position(&mut self, ip: IpAddr) -> u32 {
         self.added_addresses += 1;
         match ip {

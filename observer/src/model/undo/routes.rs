@@ -1,4 +1,5 @@
-//! Makes the routes of each prefix that has drifted, or that a step has touched, the baseline's again.
+//! Makes the routes of each prefix that has drifted, or that a step has touched, the baseline's
+//! again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -175,7 +176,8 @@ impl Plan<'_> {
         keys.into_iter().find_map(|key| self.finding_of(&key))
     }
 
-    /// Compares a planned route with a wanted one. A baseline of format 1 has no options to compare.
+    /// Compares a planned route with a wanted one. A baseline of format 1 has no options to
+    /// compare.
     fn is_equal(&self, route: &Route, wanted: &Route) -> bool {
         route_key(&self.work, route) == route_key(&self.work, wanted)
             && (route.options == wanted.options || wanted.protocol == Protocol::Unknown)

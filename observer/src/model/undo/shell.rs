@@ -2,7 +2,8 @@
 
 use crate::model::network::name::unescape;
 
-/// Quotes the text of a `Name` as one word. Bytes that the name had to escape are written by `printf`.
+/// Quotes the text of a `Name` as one word. Bytes that the name had to escape are written by
+/// `printf`.
 pub fn word(name: &str) -> String {
     let bytes = unescape(name);
     match shlex::try_quote(name) {

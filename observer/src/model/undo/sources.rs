@@ -9,7 +9,8 @@ use crate::model::network::prefixes::number;
 use crate::model::network::{Address, AddressState, LinkId};
 use crate::model::paths::path::{Path, ResolvedRoute};
 
-/// The largest number of addresses that are moved on one link. Any further ones stay where they are.
+/// The largest number of addresses that are moved on one link. Any further ones stay where they
+/// are.
 const MAX_ROUNDS: usize = 8;
 
 impl Plan<'_> {

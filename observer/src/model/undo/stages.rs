@@ -1,4 +1,4 @@
-//! Runs the stages in their order, and makes sure that the result leaves the node a path to the Internet.
+//! Runs the stages in order, and makes sure that the result leaves the node a path to the Internet.
 
 use super::left_facts::leave_facts;
 use super::paths::leave_paths;
