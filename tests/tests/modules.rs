@@ -173,13 +173,16 @@ fn stacked_links_that_stop_aggregating_are_drift() {
              link set eth1 master bond1",
         );
     }
-    eventually("the aggregation", || {
-        node.snapshot()["sections"]["settings"]["facts"]["bond1 aggregation"] == "2 members"
-    });
+    let is_whole =
+        || node.snapshot()["sections"]["settings"]["facts"]["bond1 aggregation"] == "2 members";
+    eventually("the aggregation", is_whole);
     let daemon = Daemon::on(&node).config("watch.interfaces = ['eth*']").start();
 
     // The switch's port keeps its carrier, and falls silent.
     switch.batch("link set eth1 nomaster\nlink set eth1 up");
+    eventually("LACP's time-out", || !is_whole());
+    // The time-out may send no event. Any event about a member starts a read, and takes no blame.
+    node.ip("link set eth0 alias bystander");
     daemon.wait_for_drift(&["setting_changed bond1 aggregation"]);
     assert_ne!(daemon.findings()[0]["actor"]["kind"], "process");
 }
