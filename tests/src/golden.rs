@@ -47,10 +47,11 @@ impl Settings {
         let golden = fs::read_to_string(file).unwrap_or_else(|e| panic!("{}: {e}", file.display()));
         let golden_lines: BTreeSet<_> = golden.lines().collect();
         let actual_lines: BTreeSet<_> = actual.lines().collect();
+        let first = golden.lines().zip(actual.lines()).find(|(old, new)| old != new);
         assert!(
             actual == golden,
             "{} differs; if that is intended, run with NETDRIFT_BLESS=1\n\
-             missing lines: {:#?}\nnew lines: {:#?}",
+             missing lines: {:#?}\nnew lines: {:#?}\nfirst difference: {first:#?}",
             file.display(),
             &golden_lines - &actual_lines,
             &actual_lines - &golden_lines,
