@@ -76,14 +76,15 @@ fn action_between<V: PartialEq>(name: &impl FactName, values: Pair<Option<&V>>) 
 pub fn differences<K: FactName, V: PartialEq>(
     facts: Pair<&BTreeMap<K, V>>,
 ) -> Vec<(&K, Action, Pair<Option<&V>>)> {
-    let added = facts.new.keys().filter(|name| !facts.old.contains_key(name));
-    let differing = facts.old.keys().chain(added).filter_map(|name| {
-        let values = facts.map(|facts| facts.get(name));
-        Some((name, action_between(name, values)?, values))
-    });
-    let mut all: Vec<_> = differing.collect();
-    all.sort_by_key(|(name, ..)| *name);
-    all
+    // Both maps are sorted, so one pass over each pairs their facts with no look-up.
+    let Pair { mut old, mut new } = facts.map(|facts| facts.iter().peekable());
+    let mut differing = Vec::new();
+    while let Some(name) = old.peek().into_iter().chain(new.peek()).map(|(name, _)| *name).min() {
+        let values = Pair::new(&mut old, &mut new)
+            .map(|side| side.next_if(|(next, _)| *next == name).map(|(_, value)| value));
+        differing.extend(action_between(name, values).map(|action| (name, action, values)));
+    }
+    differing
 }
 
 impl Change {
