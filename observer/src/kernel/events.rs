@@ -125,9 +125,8 @@ impl Events {
             Channel::Ring(probes) => probes.lost()?,
             Channel::Socket(socket) => sys::socket_drops(socket)?.into(),
         };
-        // The socket's counter has 32 bits, and wraps.
         let before = std::mem::replace(&mut self.lost_total, total);
-        Ok(total.checked_sub(before).unwrap_or(total + 1))
+        Ok(increase(before, total))
     }
 
     /// Whether the eBPF maps, if any, can be used with the thread's present capabilities.
@@ -159,4 +158,21 @@ fn socket_channel(reason: Reason, detail: &str) -> Result<(Channel, EventStatus)
         Channel::Socket(Connection::subscribe(|_| Ok(()))?),
         EventStatus { source: EventSource::Netlink, reason: Some(reason), hooks },
     ))
+}
+
+/// How far a counter of lost events has risen. The socket's counter has 32 bits, and wraps.
+fn increase(before: u64, total: u64) -> u64 {
+    total.checked_sub(before).unwrap_or((total as u32).wrapping_sub(before as u32).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::increase;
+
+    #[test]
+    fn events_lost_on_both_sides_of_a_wrap_are_counted() {
+        assert_eq!(increase(5, 5), 0);
+        assert_eq!(increase(5, 12), 7);
+        assert_eq!(increase(u64::from(u32::MAX) - 9, 3), 13);
+    }
 }
