@@ -61,16 +61,30 @@ impl LinkKind {
 
     pub fn is_tunnel(&self) -> bool {
         use LinkKind::{
-            Gre, Gretap, Ip6gre, Ip6gretap, Ovpn, OvpnDco, Ppp, Sit, Tap, Tun, Vti, Vti6,
-            Wireguard, Xfrm,
+            Erspan, Gre, Gretap, Ip6erspan, Ip6gre, Ip6gretap, Ovpn, OvpnDco, Ppp, Sit, Tap, Tun,
+            Vti, Vti6, Wireguard, Xfrm,
         };
         self.is_overlay()
             || matches!(self, Tun | Tap | Wireguard | Ovpn | OvpnDco | Ppp)
-            || matches!(self, Gre | Gretap | Ip6gre | Ip6gretap | Sit | Vti | Vti6 | Xfrm)
+            || matches!(self, Gre | Gretap | Erspan | Ip6gre | Ip6gretap | Ip6erspan)
+            || matches!(self, Sit | Vti | Vti6 | Xfrm)
     }
 
     /// Whether a link of this kind may be made only to hold a floating address.
     pub fn may_carry_floating(&self) -> bool {
         matches!(self, Self::Macvlan | Self::Ipvlan | Self::Dummy)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LinkKind;
+
+    #[test]
+    fn every_kind_of_gre_is_a_tunnel() {
+        for kind in ["gre", "gretap", "erspan", "ip6gre", "ip6gretap", "ip6erspan"] {
+            assert!(LinkKind::from(kind).is_tunnel(), "{kind}");
+        }
+        assert!(!LinkKind::Vlan.is_tunnel());
     }
 }
