@@ -75,12 +75,13 @@ fn link_relevance(
             || network.addresses_on(link.id).any(|address| declared.concerns(address.ip().into()))
     };
     let flapped = known.carrier_changes != link.carrier_changes && coverage.needs_carrier(link);
-    // The kernel announces changes to a bond's members, but not to the bond's aggregation.
+    // The kernel announces no change to a bond's aggregation, so any message about a member may
+    // stand for one.
     let master = link.master.and_then(|id| network.links.get(&id));
     let aggregates = master.is_some_and(|master| master.has_setting(Setting::Aggregation));
     Relevance::from_flags(
-        changed && (covered || is_declared()),
-        covered && (flapped || message.truncated || aggregates || known.sysctls != link.sysctls),
+        (changed && (covered || is_declared())) || (covered && aggregates),
+        covered && (flapped || message.truncated || known.sysctls != link.sysctls),
     )
 }
 

@@ -16,6 +16,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::fixture::{self, WAN, address, at, link, node, process, route};
 use crate::model::history::Entry;
 use crate::model::network::route::{Nexthop, Route};
+use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{Address, AddressState, Link, Network};
 use crate::model::side_effects::expected::Expected;
 use crate::model::subset::Subset;
@@ -91,6 +92,20 @@ fn a_renewal_neither_changes_anything_nor_takes_the_blame() {
     assert_eq!(scene.by("adder", Verb::New, Item::Address(vip())), Relevance::Change);
     assert_eq!(scene.by("renewer", Verb::New, Item::Address(vip())), Relevance::Detail);
     assert_eq!(scene.read(node(&[], &[vip()])), ["added 192.0.2.100/32 by adder"]);
+}
+
+#[test]
+fn any_message_about_a_member_of_an_lacp_bond_counts_as_a_change() {
+    for (setting, value, relevance) in [
+        (Setting::Aggregation, "2 members", Relevance::Change),
+        (Setting::Mode, "active-backup", Relevance::None),
+    ] {
+        let mut bond = link(10, "bond0", "bond");
+        bond.add_settings([(setting, SettingValue::Text(value.into()))]);
+        let member = Link { master: Some(bond.id), ..link(11, "eth1", "device") };
+        let mut scene = Scene::new(node(&[bond, member.clone()], &[]));
+        assert_eq!(scene.by("ip", Verb::New, Item::Link(member)), relevance, "{value}");
+    }
 }
 
 #[test]

@@ -4,8 +4,11 @@ use std::time::{Duration, Instant};
 
 /// The longest time between two reads. Some changes send no message at all.
 pub const PERIODIC_READ: Duration = Duration::from_secs(60);
-/// A lazy read waits this many times what the last read cost, so lazy reads take 0.5% of the time.
+/// A lazy read is paid for by waiting this many times its cost, so lazy reads take 0.5% of the time.
 const LAZY_GAP_PER_COST: u32 = 200;
+/// The wait that may be owed before lazy reads slow down, which is worth one second of reading.
+/// Only a stream of events uses it up, so a single event is read promptly on a busy node too.
+const LAZY_CREDIT: Duration = Duration::from_secs(LAZY_GAP_PER_COST as u64);
 /// The shortest time between the last read and a lazy read.
 const MIN_LAZY_GAP: Duration = Duration::from_secs(1);
 /// The time allowed for waking threads and publishing, on top of what a read costs.
@@ -32,6 +35,8 @@ struct ReadInProgress {
     /// The end of the quiet time during which the read began.
     hold_until: Instant,
     burst: Option<Burst>,
+    /// Whether the read is made only because a lazy one was asked for.
+    is_lazy: bool,
 }
 
 /// A trailing debounce with a ceiling, plus periodic and rate-limited reads.
@@ -52,6 +57,8 @@ pub struct Debounce {
     last_burst_start: Option<Instant>,
     last_end: Instant,
     last_cost: Duration,
+    /// The wait that was still owed for lazy reads at `last_end`.
+    lazy_debt: Duration,
 }
 
 impl Debounce {
@@ -66,6 +73,7 @@ impl Debounce {
             last_burst_start: None,
             last_end: now,
             last_cost: Duration::ZERO,
+            lazy_debt: Duration::ZERO,
         }
     }
 
@@ -113,8 +121,7 @@ impl Debounce {
             }
             None if self.urgent => self.last_end,
             None if self.lazy => {
-                self.last_end
-                    + (self.last_cost * LAZY_GAP_PER_COST).clamp(MIN_LAZY_GAP, PERIODIC_READ)
+                self.last_end + self.lazy_debt.saturating_sub(LAZY_CREDIT).max(MIN_LAZY_GAP)
             }
             None => self.last_end + PERIODIC_READ,
         })
@@ -138,7 +145,8 @@ impl Debounce {
             Some(burst) if self.has_read => self.read_time(burst, Duration::ZERO),
             _ => now,
         };
-        self.reading = Some(ReadInProgress { began: now, hold_until, burst });
+        let is_lazy = self.lazy && !self.urgent && burst.is_none();
+        self.reading = Some(ReadInProgress { began: now, hold_until, burst, is_lazy });
         (self.lazy, self.urgent) = (false, false);
     }
 
@@ -157,6 +165,10 @@ impl Debounce {
         let Some(reading) = self.reading.take() else {
             return false;
         };
+        let unpaid = self.lazy_debt.saturating_sub(now.saturating_duration_since(self.last_end));
+        let cost = if reading.is_lazy { self.last_cost } else { Duration::ZERO };
+        // The limit keeps a lazy read from waiting longer than the periodic one.
+        self.lazy_debt = (unpaid + cost * LAZY_GAP_PER_COST).min(LAZY_CREDIT + PERIODIC_READ);
         self.last_end = now;
         self.last_burst_start = reading.burst.map(|burst| burst.first);
         let had_read = std::mem::replace(&mut self.has_read, true);
@@ -269,15 +281,50 @@ mod tests {
         }
     }
 
+    /// Makes the next read when it is due, and returns the time at which it ended.
+    fn read(debounce: &mut Debounce, cost: Duration) -> Instant {
+        let began = debounce.next_read().unwrap();
+        debounce.begin_read(began);
+        debounce.note_answer(began + cost);
+        debounce.end_read(began + cost);
+        began + cost
+    }
+
     #[test]
-    fn lazy_reads_are_spaced_by_their_cost() {
-        let (mut debounce, start) = idle();
+    fn a_single_lazy_read_is_prompt_however_slow_the_other_reads_were() {
+        let (mut debounce, mut now) = idle();
+        for _ in 0..10 {
+            debounce.note_change(now);
+            debounce.read_lazily();
+            now = read(&mut debounce, ms(500));
+        }
         debounce.read_lazily();
-        assert_eq!(debounce.next_read(), Some(start + MIN_LAZY_GAP));
-        debounce.begin_read(start);
-        debounce.note_answer(start + ms(50));
-        debounce.end_read(start + ms(50));
-        debounce.read_lazily();
-        assert_eq!(debounce.next_read(), Some(start + ms(10_050)));
+        assert_eq!(debounce.next_read(), Some(now + MIN_LAZY_GAP));
+    }
+
+    #[test]
+    fn a_stream_of_lazy_reads_takes_half_a_percent_of_the_time_after_its_credit() {
+        for cost in [ms(10), ms(50), ms(250)] {
+            let (mut debounce, start) = idle();
+            let (mut now, mut spent) = (start, Duration::ZERO);
+            while now < start + Duration::from_secs(3600) {
+                debounce.read_lazily();
+                now = read(&mut debounce, cost);
+                spent += cost;
+            }
+            let allowed = (now - start) / 200 + Duration::from_secs(1);
+            assert!(spent.abs_diff(allowed) <= cost * 2, "{spent:?} in reads of {cost:?}");
+        }
+    }
+
+    #[test]
+    fn very_slow_lazy_reads_wait_for_the_periodic_read_and_no_longer() {
+        let (mut debounce, _) = idle();
+        for _ in 0..3 {
+            debounce.read_lazily();
+            let end = read(&mut debounce, ms(5000));
+            debounce.read_lazily();
+            assert_eq!(debounce.next_read(), Some(end + PERIODIC_READ));
+        }
     }
 }
