@@ -53,31 +53,38 @@ impl Reader {
 
     /// Makes a thorough read, with a full dump of every table.
     pub fn read(&mut self, scope: &Scope) -> Result<Reading> {
-        self.read_with(scope, Effort::Thorough, None, FullDumps::default()).reading
+        self.read_with(scope, None, Effort::Thorough, None, FullDumps::default()).reading
     }
 
-    /// Reads the node as thoroughly as the arguments say. `dump::read` explains them.
+    /// Reads the node as thoroughly as the arguments say. `dump::read` explains them. The
+    /// destinations of `baseline` are looked up too.
     pub fn read_with(
         &mut self,
         scope: &Scope,
+        baseline: Option<&Network>,
         effort: Effort,
         reread: Option<&Reread>,
         full_dumps: FullDumps,
     ) -> ReadOutcome {
         let answer = dump::read(scope, effort, reread, full_dumps);
         ReadOutcome {
-            reading: answer.reading.and_then(|reading| self.complete(reading, scope)),
+            reading: answer.reading.and_then(|reading| self.complete(reading, baseline, scope)),
             ..answer
         }
     }
 
     /// Adds the sections, the host name and the paths to what the dumps found.
-    fn complete(&mut self, mut reading: Reading, scope: &Scope) -> Result<Reading> {
+    fn complete(
+        &mut self,
+        mut reading: Reading,
+        baseline: Option<&Network>,
+        scope: &Scope,
+    ) -> Result<Reading> {
         let network = &mut reading.network;
         let coverage = &Coverage::new(network, scope);
         network.sections = self.collect(network, coverage, scope);
         network.host_name = host_name();
-        look_up_paths(network, coverage, scope)?;
+        look_up_paths(network, baseline, coverage, scope)?;
         dump::wait_for_announcements()?;
         Ok(reading)
     }
@@ -101,7 +108,12 @@ impl Reader {
 }
 
 /// Asks the kernel for each family's default exit, and for the path to each destination.
-fn look_up_paths(network: &mut Network, coverage: &Coverage, scope: &Scope) -> Result<()> {
+fn look_up_paths(
+    network: &mut Network,
+    baseline: Option<&Network>,
+    coverage: &Coverage,
+    scope: &Scope,
+) -> Result<()> {
     let mut lookup = KernelLookup::open()?;
     let [ipv4, ipv6] = [FAR_IPV4, FAR_IPV6].map(|far| {
         let (link, source) = lookup.exit(far)?;
@@ -109,9 +121,11 @@ fn look_up_paths(network: &mut Network, coverage: &Coverage, scope: &Scope) -> R
     });
     network.egress = Egress { ipv4, ipv6 };
     if !scope.ignores_section(PATHS) {
-        network.paths = survey(network, coverage, scope, &mut lookup).unwrap_or_else(|error| {
-            Paths { error: Some(format!("cannot look routes up: {error}")), ..Paths::default() }
-        });
+        network.paths =
+            survey(network, baseline, coverage, scope, &mut lookup).unwrap_or_else(|error| Paths {
+                error: Some(format!("cannot look routes up: {error}")),
+                ..Paths::default()
+            });
     }
     Ok(())
 }

@@ -22,8 +22,9 @@ pub(super) fn read_on_request(
     inputs: &Sender<Input>,
 ) {
     for request in requests {
-        let ReadRequest { scope, effort, reread, full_dumps } = *request;
-        let answer = reader.read_with(&scope, effort, reread.as_ref(), full_dumps);
+        let ReadRequest { scope, baseline, effort, reread, full_dumps } = *request;
+        let baseline = baseline.as_ref().map(|baseline| &baseline.network);
+        let answer = reader.read_with(&scope, baseline, effort, reread.as_ref(), full_dumps);
         let read = FinishedRead::new(answer, &scope, |network, coverage| {
             let results = checks.iter_mut().map(|(kind, check)| CheckResult {
                 kind: kind.clone(),

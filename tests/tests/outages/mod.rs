@@ -2,6 +2,7 @@
 
 mod dns;
 mod links;
+mod lost_prefixes;
 mod paths;
 mod routes;
 mod sysctls;

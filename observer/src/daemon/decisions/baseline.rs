@@ -73,6 +73,10 @@ impl BaselineCheck {
         }
     }
 
+    pub(super) fn current(&self) -> Option<Arc<Baseline>> {
+        self.lifecycle.baseline().cloned()
+    }
+
     pub(super) fn is_accepting(&self) -> bool {
         self.lifecycle.is_accepting()
     }

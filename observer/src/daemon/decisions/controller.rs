@@ -276,8 +276,8 @@ impl Controller {
             || !self.for_this_read.accepts.is_empty()
             || self.full_dumps.are_due(now, allowed_delay);
         let reread = (!needs_full_dump).then(|| self.state.tracker.reread());
-        let request =
-            ReadRequest { scope, effort: self.effort, reread, full_dumps: self.full_dumps.clone() };
+        let (baseline, full_dumps) = (self.state.baseline.current(), self.full_dumps.clone());
+        let request = ReadRequest { scope, baseline, effort: self.effort, reread, full_dumps };
         self.state.effects.push(Effect::Read(Box::new(request)));
     }
 

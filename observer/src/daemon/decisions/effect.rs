@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use super::finished_read::ReadCounts;
 use crate::config::Config;
 use crate::kernel::dump::{Effort, FullDumps};
+use crate::model::baseline::Baseline;
 use crate::model::baseline::lifecycle::BaselineWrite;
 use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
@@ -24,6 +25,8 @@ use crate::view::View;
 
 pub struct ReadRequest {
     pub scope: Scope,
+    /// The baseline, whose destinations are looked up even if their route or address has gone.
+    pub baseline: Option<Arc<Baseline>>,
     pub effort: Effort,
     /// What to read again of the large tables. `None` asks for a full dump of every table.
     pub reread: Option<Reread>,

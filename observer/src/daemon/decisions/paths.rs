@@ -99,5 +99,5 @@ fn is_unanswered(finding: &Finding, Pair { old: accepted, new: present }: Pair<&
     matches!(&finding.key, Some(FindingKey::Fact(Key::Path(key)))
         if is_partial
             && accepted.paths.answers.get(key).is_some_and(|path| path.is_reachable())
-            && !present.paths.answers.contains_key(key))
+            && present.paths.get(key).is_none())
 }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use super::path::{Destination, Purpose, RouteRole};
+use super::path::{Destination, PathKey, Purpose, RouteRole};
 use super::resolve::role_of;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::extract::route_key;
@@ -136,6 +136,15 @@ impl Destinations {
         for part in parts.into_iter().filter(|part| known_prefixes.around(*part).next().is_some()) {
             self.add_prefix(part.trunc(), Purpose::Part);
         }
+    }
+
+    /// Returns the keys of a destination's paths: one that leaves the source to the kernel, and one
+    /// for each of `sources` in its family.
+    pub fn keys(&self, destination: Destination) -> impl Iterator<Item = PathKey> {
+        let is_ipv6 = destination.prefix().addr().is_ipv6();
+        let sources = self.sources.iter().filter(move |source| source.is_ipv6() == is_ipv6);
+        let sources = std::iter::once(None).chain(sources.copied().map(Some));
+        sources.map(move |from| PathKey { destination, from })
     }
 
     /// Returns up to two addresses at which to look the destination up. The second is needed when

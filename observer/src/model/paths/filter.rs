@@ -33,7 +33,7 @@ pub struct PathFilter {
 impl PathFilter {
     pub fn new(network: &Network) -> Self {
         let mut filter = Self { borrowed: borrowed_sources(network), ..Self::default() };
-        for (key, path) in &network.paths.answers {
+        for (key, path) in network.paths.iter() {
             match key.destination {
                 Destination::Prefix(prefix) if path.purpose != Purpose::Watched => {
                     filter.prefixes.insert(prefix);

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::path::{Destination, Path, PathKey, Purpose, ResolvedRoute, RouteRole};
+use super::path::{Destination, Path, PathKey, Paths, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
@@ -35,30 +35,34 @@ pub struct Move<'a> {
 }
 
 /// Returns the paths that moved. A destination that only one network has is no move, since the fact
-/// behind it came or went and is reported itself. The exception is a new prefix inside a known one,
-/// which is compared with the path of the known prefix.
+/// behind it came or went and is reported itself. There are two exceptions. A new prefix inside a
+/// known one is compared with the path of the known prefix, and a former destination moves when it
+/// is lost or regained.
 pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
-    let Pair { old, new } = networks.map(|network| &network.paths.answers);
-    if old == new {
+    let Pair { old, new } = networks.map(|network| &network.paths);
+    if (&old.answers, &old.former) == (&new.answers, &new.former) {
         return Vec::new();
     }
     let shared_prefixes = shared_prefixes(networks);
     let holds =
         |network: &Network, ip| network.addresses.values().any(|address| address.ip() == ip);
     let sources: HashSet<IpAddr> =
-        old.keys().chain(new.keys()).filter_map(|key| key.from).collect();
+        old.iter().chain(new.iter()).filter_map(|(key, _)| key.from).collect();
     let shared_sources: HashSet<IpAddr> = sources
         .into_iter()
         .filter(|ip| networks.into_iter().all(|network| holds(network, *ip)))
         .collect();
-    let keys =
-        new.keys().chain(old.keys().filter(|key| key.from.is_some() && !new.contains_key(key)));
+    let only_old = old.iter().filter(|(key, _)| key.from.is_some() && new.get(key).is_none());
+    let keys = new.iter().chain(only_old).map(|(key, _)| key);
     let moved = |key: &PathKey| {
         let now = path_for(networks.new, *key)?;
         let same_destination = path_for(networks.old, *key);
-        let before =
-            same_destination.or_else(|| enclosing_path(*key, networks.old, &shared_prefixes))?;
-        let outcome = outcome(Pair::new(before, now), networks, scope)?;
+        let is_former = |paths: &Paths| paths.former.contains_key(&PathKey::to(key.destination));
+        let enclosing = || enclosing_path(*key, networks.old, &shared_prefixes);
+        let before = same_destination.or_else(|| enclosing().filter(|_| !is_former(new)))?;
+        let came_or_went = is_former(new) || (is_former(old) && now.purpose != Purpose::Part);
+        let outcome = outcome(Pair::new(before, now), networks, scope)
+            .filter(|outcome| *outcome != Outcome::Changed || !came_or_went)?;
         Some(Move {
             key: *key,
             outcome,
@@ -75,8 +79,7 @@ pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
 /// Returns the path for a key. A source address that no rule names has no path of its own, and
 /// takes the same one as any other source.
 fn path_for(network: &Network, key: PathKey) -> Option<&Path> {
-    let answers = &network.paths.answers;
-    answers.get(&key).or_else(|| answers.get(&PathKey::to(key.destination)))
+    network.paths.get(&key).or_else(|| network.paths.get(&PathKey::to(key.destination)))
 }
 
 /// Returns the prefixes that both networks have a path to.
@@ -118,7 +121,9 @@ fn outcome(
         !is_watched && path.route.as_ref().is_some_and(|route| is_ignored(route, network, scope))
     };
     let is_workloads = |path: &Path| has_role(path, RouteRole::Workload);
-    if (has_purpose(Purpose::WatchedRoutes) && !is_workloads(new))
+    // A prefix in `watch.routes` can have had a route of the node's own, whose loss counts.
+    let lost_own_route = old.purpose < Purpose::WatchedRoutes && !new.is_reachable();
+    if (has_purpose(Purpose::WatchedRoutes) && !is_workloads(new) && !lost_own_route)
         || (has_purpose(Purpose::Part) && is_workloads(old) && is_workloads(new))
     {
         return None;

@@ -15,6 +15,9 @@ use crate::model::words::words;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Paths {
     pub answers: BTreeMap<PathKey, Path>,
+    /// The paths to the baseline's destinations whose route or address has gone. They only show
+    /// whether such a destination is lost, so no snapshot and no stored network has them.
+    pub former: BTreeMap<PathKey, Path>,
     /// Why some paths are missing.
     pub error: Option<String>,
     /// Whether there were too many destinations to look them all up.
@@ -22,6 +25,18 @@ pub struct Paths {
     /// Whether the network changed during the read. Paths are looked up last, so they may then show
     /// a change that the read's links and routes lack.
     pub may_be_ahead: bool,
+}
+
+impl Paths {
+    /// Returns the path to a present or a former destination.
+    pub fn get(&self, key: &PathKey) -> Option<&Path> {
+        self.answers.get(key).or_else(|| self.former.get(key))
+    }
+
+    /// The paths to the present and the former destinations.
+    pub fn iter(&self) -> impl Iterator<Item = (&PathKey, &Path)> {
+        self.answers.iter().chain(&self.former)
+    }
 }
 
 /// What a path leads to. The variants are in order of importance to an operator.

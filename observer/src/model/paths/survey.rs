@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::destinations::{Destinations, matches_all_of};
+use super::former::former_destinations;
 use super::path::{Destination, Path, PathKey, Paths, Purpose};
 use super::resolve::resolve;
 use crate::model::facts::coverage::Coverage;
@@ -11,6 +12,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::route::{LOCAL_TABLE, MAIN_TABLE, Route, RouteKind};
 use crate::model::network::{LinkId, Network};
+use crate::model::pair::Pair;
 
 /// The kernel's route look-up. No packet is sent.
 pub trait Lookup {
@@ -37,9 +39,10 @@ struct Survey<'a, L> {
     sources: HashMap<(LinkId, IpAddr), Option<IpAddr>>,
 }
 
-/// Looks up the path to every destination of `network`.
+/// Looks up the path to every destination of `network`, and to those that only `baseline` has.
 pub fn survey<L: Lookup>(
     network: &Network,
+    baseline: Option<&Network>,
     coverage: &Coverage,
     scope: &Scope,
     lookup: &mut L,
@@ -60,6 +63,12 @@ pub fn survey<L: Lookup>(
     for (key, purpose) in wanted {
         paths.answers.extend(survey.path(key, purpose)?.map(|path| (key, path)));
     }
+    if let Some(baseline) = baseline.filter(|_| is_complete) {
+        let former = former_destinations(Pair::new(baseline, network), destinations, scope);
+        for (key, purpose) in keys_of(former.iter(), destinations) {
+            paths.former.extend(survey.path(key, purpose)?.map(|path| (key, path)));
+        }
+    }
     if !is_complete {
         let limit = LimitExceeded(Limit::Paths);
         paths.error = Some(format!("{limit}, so the prefixes of routes are left out"));
@@ -72,20 +81,24 @@ pub fn survey<L: Lookup>(
 fn within_limit(destinations: &Destinations) -> (Vec<(PathKey, Purpose)>, bool) {
     let up_to = |last: Purpose| {
         let purposes = destinations.purposes.iter().filter(move |(_, purpose)| **purpose <= last);
-        let keys = purposes.flat_map(|(destination, purpose)| {
-            let is_ipv6 = destination.prefix().addr().is_ipv6();
-            let sources =
-                destinations.sources.iter().filter(move |source| source.is_ipv6() == is_ipv6);
-            let sources = std::iter::once(None).chain(sources.copied().map(Some));
-            sources.map(|from| (PathKey { destination: *destination, from }, *purpose))
-        });
-        keys.take(Limit::Paths.maximum() + 1).collect::<Vec<_>>()
+        keys_of(purposes, destinations)
     };
     [Purpose::Part, Purpose::Subnet]
         .into_iter()
         .map(|last| (up_to(last), last == Purpose::Part))
         .find(|(keys, _)| Limit::Paths.check(keys.len()).is_ok())
         .unwrap_or_else(|| (up_to(Purpose::NameServer), false))
+}
+
+/// Returns the keys of the paths to these destinations, up to one more than the limit.
+fn keys_of<'a>(
+    purposes: impl Iterator<Item = (&'a Destination, &'a Purpose)>,
+    destinations: &Destinations,
+) -> Vec<(PathKey, Purpose)> {
+    let keys = purposes.flat_map(|(destination, purpose)| {
+        destinations.keys(*destination).map(|key| (key, *purpose))
+    });
+    keys.take(Limit::Paths.maximum() + 1).collect()
 }
 
 /// Corrects the table of a matched `local` route. Until the first rule is added, IPv4 keeps the

@@ -76,10 +76,14 @@ impl Lookup for FakeKernel<'_> {
 
 /// Reads the kernel as the daemon does: the routes that a read holds, and then the paths.
 fn read(kernel: &Network, scope: &Scope) -> Network {
+    read_beside(None, kernel, scope)
+}
+
+fn read_beside(baseline: Option<&Network>, kernel: &Network, scope: &Scope) -> Network {
     let mut network = kernel.clone();
     network.retain_routes(|route| scope.keeps_route(route, KeptRoutes::All));
     let Ok(paths) =
-        survey(&network, &Coverage::new(&network, scope), scope, &mut FakeKernel(kernel));
+        survey(&network, baseline, &Coverage::new(&network, scope), scope, &mut FakeKernel(kernel));
     Network { paths, ..network }
 }
 
@@ -136,7 +140,8 @@ impl Node {
     /// Makes a read, and returns the findings of the source `path`.
     fn check(&mut self) -> Vec<Finding> {
         let (scope, now) = (&self.scope, at(self.clock));
-        let (before, present) = (self.tracker.settled().clone(), read(self.kernel.whole(), scope));
+        let before = self.tracker.settled().clone();
+        let present = read_beside(Some(&self.baseline.network), self.kernel.whole(), scope);
         let coverage = Coverage::new(&present, scope);
         self.tracker.begin_read();
         let changes = self.tracker.settle(Arc::new(present.clone()), &coverage, now);
