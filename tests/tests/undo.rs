@@ -165,6 +165,23 @@ fn the_way_out_stays_while_the_baselines_cannot_come_back() {
 }
 
 #[test]
+fn status_promises_no_commands_for_a_pulled_cable_or_a_lease() {
+    let (node, far) = (Node::with_uplinks(), Node::empty());
+    node.ip(&format!("link set sw0 netns {} up", far.pid()));
+    node.wait_for_carrier("wan0");
+    let daemon = Daemon::on(&node).start();
+    let advice = || daemon.cli("status").outcome().stdout.lines().last().unwrap().to_owned();
+    script_after(&daemon, "addr add 203.0.113.7/24 dev wan1 valid_lft 900 preferred_lft 900");
+    assert!(advice().starts_with("netdrift has no command"), "{}", advice());
+
+    // The command for another finding does not bring the path back.
+    node.ip("link set wan1 mtu 1400");
+    far.ip("link set sw0 down");
+    daemon.wait_for_finding("path_lost", "internet");
+    assert!(advice().starts_with("This is no setting"), "{}", advice());
+}
+
+#[test]
 fn a_deleted_bridge_is_made_again_with_its_guests_and_a_renamed_link_gets_its_name_back() {
     let node = Node::with_uplinks();
     node.batch(

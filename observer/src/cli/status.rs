@@ -8,6 +8,7 @@ use super::terminal::{self, Cell, Tone, local_time, table};
 use super::{client, findings};
 use crate::checks;
 use crate::kernel::event_status::{EventSource, Hook};
+use crate::model::facts::key::{Key, Property};
 use crate::model::findings::Finding;
 use crate::model::findings::kind::{FindingKind, Source};
 use crate::model::paths::path::Purpose;
@@ -47,15 +48,26 @@ fn text(status: &Status) -> String {
         Some(worst) => {
             let omitted = status.omitted_findings;
             let more = if omitted > 0 { format!("and {omitted} more\n") } else { String::new() };
-            format!("{}{more}\n{}", findings::full(&status.findings), next_step(worst))
+            format!("{}{more}\n{}", findings::full(&status.findings), next_step(worst, status))
         }
     };
     format!("{}\n{body}\n", table(&overview(status)))
 }
 
 /// Returns the advice that ends the output, which depends on the worst finding.
-fn next_step(worst: &Finding) -> &'static str {
+fn next_step(worst: &Finding, status: &Status) -> &'static str {
+    let has_command = |lines: &[String]| lines.iter().any(|line| !line.starts_with('#'));
+    let is_physical = |finding: &Finding| is_up_to_cable(finding) && !has_command(&finding.undo);
+    let has_physical_cause = worst.source == Source::Path
+        && !has_command(&worst.undo)
+        && status.findings.iter().any(is_physical);
     match worst.source {
+        _ if is_physical(worst) || has_physical_cause => {
+            "This is no setting, so no command undoes it. Look at the cable and its other end."
+        }
+        _ if worst.is_from_a_change() && !has_command(&status.undo) => {
+            "netdrift has no command for this. `netdrift status --undo` says why."
+        }
         Source::Path if worst.kind == FindingKind::PathLost => {
             "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
         }
@@ -71,6 +83,14 @@ fn next_step(worst: &Finding) -> &'static str {
             check.map_or("Its message says what to do.", |check| check.next_step)
         }
         _ => "The scheduler's view of this node is wrong. `netdrift doctor` has the fixes.",
+    }
+}
+
+fn is_up_to_cable(finding: &Finding) -> bool {
+    match finding.change().map(|change| change.key) {
+        Some(Key::Property(_, property)) => property == Property::Carrier,
+        Some(Key::Setting(_, setting)) => setting.is_negotiated(),
+        _ => false,
     }
 }
 
