@@ -52,7 +52,7 @@ pub fn netlink(bytes: &[u8]) {
     for length in [bytes.len(), bytes.len() * 2] {
         let _ = netlink::decode(&netlink::join_ends(head, tail, length), &scope.watched_routes);
     }
-    netlink::decode_exit(bytes);
+    netlink::decode_pick(bytes);
 
     let mut tracker = ChangeTracker::new(scope.clone(), true);
     count_changes_in_a_read(&mut tracker, &scope);

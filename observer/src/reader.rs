@@ -14,8 +14,8 @@ use crate::model::network::name::Name;
 use crate::model::network::section::{PATHS, Sections};
 use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
 use crate::model::paths::egress::{Egress, Exit};
-use crate::model::paths::path::Paths;
-use crate::model::paths::survey::survey;
+use crate::model::paths::packet::Packet;
+use crate::model::paths::survey::{Lookup, Pick, survey};
 use crate::model::reads::touched::Reread;
 use crate::sections;
 use crate::sections::collector::{Collector, Node, collect};
@@ -116,16 +116,12 @@ fn look_up_paths(
 ) -> Result<()> {
     let mut lookup = KernelLookup::open()?;
     let [ipv4, ipv6] = [FAR_IPV4, FAR_IPV6].map(|far| {
-        let (link, source) = lookup.exit(far)?;
-        Some(Exit { device: network.name_of(link)?.clone(), source })
+        let Pick { hop, source, .. } = lookup.pick(Packet::to(far))?;
+        Some(Exit { device: network.name_of(hop.link)?.clone(), source })
     });
     network.egress = Egress { ipv4, ipv6 };
     if !scope.ignores_section(PATHS) {
-        network.paths =
-            survey(network, baseline, coverage, scope, &mut lookup).unwrap_or_else(|error| Paths {
-                error: Some(format!("cannot look routes up: {error}")),
-                ..Paths::default()
-            });
+        network.paths = survey(network, baseline, coverage, scope, &mut lookup);
     }
     Ok(())
 }

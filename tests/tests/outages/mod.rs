@@ -1,7 +1,9 @@
 //! What breaks a node is a finding, ranked by what it does to traffic, with whoever did it.
 
+mod bystanders;
 mod dns;
 mod links;
+mod look_ups;
 mod lost_prefixes;
 mod paths;
 mod routes;

@@ -118,7 +118,7 @@ fn look_up_main(table: Table, touched: &Slots, last: &Network) -> Result<Option<
     let (mut lookup, mut confirmed) = (KernelLookup::open()?, Vec::new());
     for (slot, expected) in touched.iter().filter(needs_lookup) {
         let has_twin = last.twin_routes.iter().any(|twin| twin.slot == *slot);
-        match slot_check::check(*slot, expected, &mut lookup)? {
+        match slot_check::check(*slot, expected, &mut lookup) {
             Verdict::Agrees(route) if !has_twin => confirmed.extend(route),
             _ => return Ok(None),
         }
@@ -127,7 +127,7 @@ fn look_up_main(table: Table, touched: &Slots, last: &Network) -> Result<Option<
         || last.routes.iter().filter(needs_lookup).filter(|(slot, _)| !touched.contains_key(slot));
     let are_few = untouched().nth(MAX_UNTOUCHED).is_none();
     for (slot, known) in untouched().take_while(|_| are_few) {
-        if slot_check::check(*slot, known, &mut lookup)? == Verdict::Differs {
+        if slot_check::check(*slot, known, &mut lookup) == Verdict::Differs {
             return Ok(None);
         }
     }

@@ -30,4 +30,4 @@ pub use self::constants::{
     RTM_NEWRULE,
 };
 pub use self::message::{content_of, decode, join_ends, messages};
-pub use self::route::{decode_exit, decode_match};
+pub use self::route::{decode_match, decode_pick};

@@ -11,9 +11,9 @@ use super::constants::{
 };
 use crate::model::event::Item;
 use crate::model::facts::scope::route_is_wanted;
-use crate::model::network::LinkId;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, Nexthop, Protocol, Route, RouteKind, Slot};
+use crate::model::paths::survey::Pick;
 
 const RTA_DST: u16 = 1;
 const RTA_SRC: u16 = 2;
@@ -224,18 +224,19 @@ pub fn decode_nexthop(payload: Payload) -> Decoded<Item> {
     Ok(Item::Nexthop(id.ok_or(Undecodable)?, nexthop))
 }
 
-/// The link and source address in the answer to a route look-up.
-pub fn decode_exit(payload: &[u8]) -> Option<(LinkId, Option<IpAddr>)> {
+/// Decodes the answer to a look-up that asks for the kernel's pick, and not for the whole route.
+pub fn decode_pick(payload: &[u8]) -> Option<Pick> {
     let (header, values) = Payload { bytes: payload, truncated: false }.split::<12>().ok()?;
-    let (mut link, mut source): (Option<LinkId>, Option<IpAddr>) = (None, None);
+    let mut pick = Pick { table: 0, hop: NEW_HOP, source: None };
     for (kind, value) in values.flatten() {
         match kind {
-            RTA_OIF => link = u32_at(value, 0).ok(),
-            RTA_PREFSRC => source = ip(header[0], value).ok(),
-            _ => {}
+            RTA_TABLE => pick.table = u32_at(value, 0).ok()?,
+            RTA_OIF => pick.hop.link = u32_at(value, 0).ok()?,
+            RTA_PREFSRC => pick.source = ip(header[0], value).ok(),
+            _ => read_gateway(header[0], kind, value, &mut pick.hop).ok()?,
         }
     }
-    Some((link?, source))
+    (pick.hop.link != 0).then_some(pick)
 }
 
 /// The names of a route's metrics, in the order of their `RTAX_` numbers, which start at 1.

@@ -4,13 +4,15 @@ use crate::model::event::{Item, Message, Verb};
 use crate::model::facts::coverage::Coverage;
 use crate::model::network::setting::Setting;
 use crate::model::network::{Address, AddressState, Link, Network};
+use crate::model::paths::path::RouteRole;
 use crate::model::requirements::declarations::Declared;
 
 /// How urgently an event calls for a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relevance {
     None,
-    /// Only a detail such as a lifetime or a counter changed, so the read is rate-limited.
+    /// Only a detail such as a lifetime changed, or a routing daemon acted, so the read is
+    /// rate-limited.
     Detail,
     /// The event starts the debounce, which ends in a read.
     Change,
@@ -49,7 +51,15 @@ pub fn beyond_facts(
                 false,
             )
         }
-        Item::Nexthop(..) | Item::Rule(_) => Relevance::None,
+        Item::Nexthop(id, nexthop) => {
+            // A routing daemon's routes are not held, and change or go with their nexthop object.
+            let is_altered = |known| message.verb == Verb::Delete || known != nexthop;
+            let mut routes = network.paths.iter().filter_map(|(_, path)| path.route.as_ref());
+            let may_move = network.nexthops.get(id).is_some_and(is_altered)
+                && routes.any(|route| route.role == RouteRole::Moving);
+            Relevance::from_flags(false, may_move)
+        }
+        Item::Rule(_) => Relevance::None,
     }
 }
 

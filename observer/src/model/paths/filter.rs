@@ -1,6 +1,6 @@
 //! Decides whether a change to something that is not covered can move a path, and so needs a read.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -8,11 +8,11 @@ use ipnet::IpNet;
 use super::path::{Destination, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::{Key, Property};
-use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::{Prefixes, needs_link};
 use crate::model::network::route::LOCAL_TABLE;
 use crate::model::network::rule::is_single;
+use crate::model::network::{Link, Network};
 
 /// What the paths of the last read depend on.
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub struct PathFilter {
     internet: Prefixes,
     /// The links through which the paths to `hosts` and `internet` leave.
     devices: HashSet<Name>,
+    /// The links through which any path leaves.
+    links: HashMap<Name, Link>,
     /// The source addresses that paths take from another link, because their own link has no
     /// address. An address on any link can replace such a source.
     borrowed: HashSet<IpAddr>,
@@ -33,6 +35,10 @@ pub struct PathFilter {
 impl PathFilter {
     pub fn new(network: &Network) -> Self {
         let mut filter = Self { borrowed: borrowed_sources(network), ..Self::default() };
+        let routes = network.paths.iter().filter_map(|(_, path)| path.route.as_ref());
+        let used: HashSet<&Name> = routes.flat_map(ResolvedRoute::devices).collect();
+        let links = network.links.values().filter(|link| used.contains(&link.name));
+        filter.links = links.map(|link| (link.name.clone(), link.clone())).collect();
         for (key, path) in network.paths.iter() {
             match key.destination {
                 Destination::Prefix(prefix) if path.purpose != Purpose::Watched => {
@@ -64,6 +70,14 @@ impl PathFilter {
             && self.borrowed.iter().any(|source| source.is_ipv4() == address.is_ipv4())
     }
 
+    /// Whether all of some destination lies in `prefix`. Whatever routes that prefix can then lose
+    /// the path, even if it serves a workload or a peer.
+    pub fn has_whole_destination_in(&self, prefix: IpNet) -> bool {
+        [&self.hosts, &self.internet, &self.prefixes]
+            .into_iter()
+            .any(|destinations| destinations.inside(prefix).next().is_some())
+    }
+
     pub fn may_move_a_path(&self, key: &Key, coverage: &Coverage) -> bool {
         match key {
             Key::Route(route) => {
@@ -72,17 +86,23 @@ impl PathFilter {
                     (self.prefixes.overlaps(destination) || self.internet.overlaps(destination))
                         && coverage.role_of(route) != RouteRole::Peer
                 };
-                self.hosts.inside(destination).next().is_some() || takes_part()
+                self.has_whole_destination_in(destination) || takes_part()
             }
+            // Such a rule applies to everything but what it names.
+            Key::Rule(rule) if rule.inverted => true,
             Key::Rule(rule) => match rule.to.filter(is_single) {
-                Some(to) => self.hosts.inside(to).next().is_some(),
+                Some(to) => self.has_whole_destination_in(to),
                 None => rule.single_addresses().next().is_none(),
             },
             Key::Address(device, ..) => {
                 self.devices.contains(device) && !coverage.has_device(device)
             }
-            Key::Property(device, Property::State | Property::Carrier) => {
+            Key::Link(device) | Key::Property(device, Property::State) => {
+                self.links.contains_key(device)
+            }
+            Key::Property(device, Property::Carrier) => {
                 self.devices.contains(device)
+                    || self.links.get(device).is_some_and(|link| coverage.needs_carrier(link))
             }
             _ => false,
         }

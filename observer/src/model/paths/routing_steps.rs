@@ -1,22 +1,25 @@
 //! Records the events that can move a path, covered or not, and finds the one that moved it.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use super::decision::Decisions;
+use super::packet::Packet;
 use super::path::{PathHop, ResolvedRoute};
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::Causes;
-use crate::model::facts::extract::address_key;
+use crate::model::facts::extract::{address_key, route_key};
 use crate::model::facts::key::{Key, NamedHop, Property, RouteKey};
 use crate::model::network::Network;
 use crate::model::network::prefixes::prefixes_around;
 use crate::model::network::route::{LOCAL_TABLE, RouteKind, Slot};
-use crate::model::network::rule::{Rule, RuleAction};
+use crate::model::network::rule::Rule;
 use crate::model::pair::Pair;
-use crate::model::paths::moves::{Move, Outcome, has_matching_route};
+use crate::model::paths::moves::{Move, has_matching_route};
 
 /// Who last added one route, rule or local prefix, and who last removed it.
 #[derive(Clone, Default)]
@@ -149,9 +152,9 @@ impl RoutingSteps {
                 let winning_addition = addition.filter(|_| beats(new.slot, old.slot));
                 winning_addition
                     .or(latest([removal, addition]))
-                    .or_else(|| self.indirect_cause(moved, networks))
+                    .or_else(|| self.cause_on_walk(moved, networks, None))
             }
-            _ => latest([removal, addition, self.indirect_cause(moved, networks)]),
+            _ => latest([removal, self.cause_on_walk(moved, networks, addition)]),
         }
         .or_else(link_cause)
     }
@@ -175,47 +178,72 @@ impl RoutingSteps {
         ))
     }
 
-    /// Returns the last cause that is in neither route of the move: a rule that leads to another
-    /// table, a route that refuses the traffic, or the removal of its last fallback route.
-    fn indirect_cause(&self, moved: &Move, Pair { old, new }: Pair<&Network>) -> Option<&Cause> {
-        let probe = IpNet::from(moved.new.probe);
-        let table = |resolved: &Option<ResolvedRoute>| {
-            resolved.as_ref().map(|resolved| resolved.slot.table)
+    /// Returns the last step on the kernel's walk through the rules and their tables that moved the
+    /// path. `addition` is that of the path's new route, which counts only if it took the path.
+    fn cause_on_walk<'a>(
+        &'a self,
+        moved: &Move,
+        networks: Pair<&Network>,
+        addition: Option<&'a Cause>,
+    ) -> Option<&'a Cause> {
+        let packet = Packet::for_path(moved.key, moved.new.probe, networks.new);
+        let routes = Pair::new(moved.old, moved.new).map(|path| path.route.as_ref());
+        // A link that goes down can move thousands of paths, and none of them needs the walk.
+        let walk = LazyCell::new(|| Decisions::new(packet, routes, networks));
+        let rules = self.rules.iter().filter(|(rule, _)| packet.matches(rule));
+        let rules =
+            rules.map(|(rule, steps)| match networks.map(|network| network.rules.contains(rule)) {
+                Pair { old: false, new: true } if walk.turn_on_adding(rule) => steps.get(true),
+                Pair { old: true, new: false } if walk.turn_on_removing(rule) => steps.get(false),
+                _ => None,
+            });
+        let Pair { old: old_slot, new: new_slot } = routes.map(|route| Some(route?.slot));
+        let turns_on_adding = |route: &RouteKey| match route.kind {
+            RouteKind::Throw => hides(route.slot, old_slot.or_else(|| walk.refusals().old)),
+            _ => {
+                route.hops.is_empty()
+                    && walk.refusals().new == Some(route.slot)
+                    && (hides(route.slot, old_slot) || walk.new_one_took_over())
+            }
         };
-        let (old_table, new_table) = (table(&moved.old.route), table(&moved.new.route));
-        let rules = self.rules.iter().filter_map(|(rule, steps)| {
-            let added = new.rules.contains(rule);
-            let selected_table = if added { new_table } else { old_table };
-            let has_effect = match rule.action {
-                RuleAction::Lookup(table) => selected_table == Some(table),
-                RuleAction::Goto(_) => true,
-                RuleAction::Nop | RuleAction::LookupVrf => false,
-                _ => selected_table.is_none(),
-            };
-            let matches = rule.may_match(probe, moved.key.from);
-            (has_effect && matches && added != old.rules.contains(rule)).then(|| steps.get(added))
-        });
-        let is_lost = moved.outcome == Outcome::Lost;
-        let routes = prefixes_around(moved.new.probe).flat_map(|destination| {
-            let refuses = |route: &RouteKey| {
-                (route.hops.is_empty() && (old_table.is_none() || new_table.is_none()))
-                    || route.kind == RouteKind::Throw
-            };
-            let is_only_in = |route: &RouteKey, with: &Network, without: &Network| {
-                with.routes.contains_key(&route.slot) && !without.routes.contains_key(&route.slot)
-            };
-            let was_last_resort = |route: &RouteKey| is_lost && Some(route.slot.table) == old_table;
-            [
-                self.last_route_step(destination, true, |route| {
-                    refuses(route) && is_only_in(route, new, old)
-                }),
-                self.last_route_step(destination, false, |route| {
-                    (refuses(route) || was_last_resort(route)) && is_only_in(route, old, new)
-                }),
-            ]
-        });
-        latest(rules.chain(routes))
+        let turns_on_removing = |route: &RouteKey| match route.kind {
+            RouteKind::Throw => {
+                hides(route.slot, new_slot.or(walk.refusals().new)) && walk.new_one_took_over()
+            }
+            _ if route.hops.is_empty() => walk.refusals().old == Some(route.slot),
+            // The traffic would have fallen back on this route.
+            _ => {
+                new_slot.is_none()
+                    && walk.now_asks(route.slot.table)
+                    && !walk.refusals().new.is_some_and(|refusal| hides(refusal, Some(route.slot)))
+            }
+        };
+        let is_for_packet = |slot: Slot| {
+            let has_source = |from: IpNet| packet.from.is_some_and(|ip| from.contains(&ip));
+            slot.tos == 0 && slot.from.is_none_or(has_source)
+        };
+        let around = prefixes_around(packet.to).filter_map(|prefix| self.routes.get(&prefix));
+        let around = around.flatten().filter(|(route, _)| is_for_packet(route.slot));
+        let other_routes =
+            around.map(|(route, steps)| match networks.map(|network| has_route(network, route)) {
+                Pair { old: false, new: true } if turns_on_adding(route) => steps.get(true),
+                Pair { old: true, new: false } if turns_on_removing(route) => steps.get(false),
+                _ => None,
+            });
+        // The table `local` comes first even in a kernel that has no rules.
+        let is_local = new_slot.is_some_and(|slot| slot.table == LOCAL_TABLE);
+        let addition = addition.filter(|_| is_local || walk.new_one_took_over());
+        latest(rules.chain(other_routes).chain([addition]))
     }
+}
+
+fn has_route(network: &Network, key: &RouteKey) -> bool {
+    network.routes_in(&key.slot).iter().any(|route| route_key(network, route).as_ref() == Some(key))
+}
+
+/// Whether a route in slot `one` can come before a route in slot `other`.
+fn hides(one: Slot, other: Option<Slot>) -> bool {
+    other.is_some_and(|other| one.table == other.table && !beats(other, one))
 }
 
 fn is_hop(named: &NamedHop, hop: &PathHop) -> bool {

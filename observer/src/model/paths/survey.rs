@@ -1,29 +1,44 @@
 //! Asks the kernel for the path to every destination of a network.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::Display;
 use std::net::IpAddr;
+
+use ipnet::IpNet;
 
 use super::destinations::{Destinations, matches_all_of};
 use super::former::former_destinations;
+use super::packet::Packet;
 use super::path::{Destination, Path, PathKey, Paths, Purpose};
 use super::resolve::resolve;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::limits::{Limit, LimitExceeded};
-use crate::model::network::route::{LOCAL_TABLE, MAIN_TABLE, Route, RouteKind};
+use crate::model::network::prefixes::{needs_link, prefixes_around};
+use crate::model::network::route::{
+    Hop, LOCAL_TABLE, MAIN_TABLE, Protocol, Route, RouteKind, Slot,
+};
 use crate::model::network::{LinkId, Network};
 use crate::model::pair::Pair;
 
 /// The kernel's route look-up. No packet is sent.
 pub trait Lookup {
-    type Error;
+    type Error: Display;
 
-    /// Returns the route that wins, or `None` if the packet would be refused or dropped.
-    fn route(&mut self, to: IpAddr, from: Option<IpAddr>) -> Result<Option<Route>, Self::Error>;
+    /// Returns the route that wins, or `None` if the packet would be refused or dropped. The kernel
+    /// cannot answer with a route that has more than about a hundred hops.
+    fn route(&mut self, packet: Packet) -> Result<Option<Route>, Self::Error>;
 
-    /// Returns the source address that the kernel would pick. That is the unspecified address if
-    /// the node has no address to which a reply could be sent.
-    fn source(&mut self, to: IpAddr) -> Option<IpAddr>;
+    /// Returns the table, the one hop and the source address that the kernel would pick.
+    fn pick(&mut self, packet: Packet) -> Option<Pick>;
+}
+
+/// What the kernel picks for one packet.
+#[derive(Clone, Copy)]
+pub struct Pick {
+    pub table: u32,
+    pub hop: Hop,
+    pub source: Option<IpAddr>,
 }
 
 struct Survey<'a, L> {
@@ -37,6 +52,8 @@ struct Survey<'a, L> {
     /// The source address for each link and gateway. In IPv4 the hop alone decides the source, and
     /// many routes share a hop, so this saves look-ups.
     sources: HashMap<(LinkId, IpAddr), Option<IpAddr>>,
+    /// Why the first path that could not be looked up is missing.
+    error: Option<String>,
 }
 
 /// Looks up the path to every destination of `network`, and to those that only `baseline` has.
@@ -46,7 +63,7 @@ pub fn survey<L: Lookup>(
     coverage: &Coverage,
     scope: &Scope,
     lookup: &mut L,
-) -> Result<Paths, L::Error> {
+) -> Paths {
     let destinations = &Destinations::new(network, coverage, scope);
     let (wanted, is_complete) = within_limit(destinations);
     let temporary = network.addresses.values().filter(|address| address.temporary);
@@ -58,22 +75,23 @@ pub fn survey<L: Lookup>(
         lookup,
         temporary: temporary.map(|address| address.ip()).collect(),
         sources: HashMap::new(),
+        error: None,
     };
-    let mut paths = Paths { is_past_limit: !is_complete, ..Paths::default() };
-    for (key, purpose) in wanted {
-        paths.answers.extend(survey.path(key, purpose)?.map(|path| (key, path)));
-    }
-    if let Some(baseline) = baseline.filter(|_| is_complete) {
+    let answers = survey.paths(wanted);
+    let former = baseline.filter(|_| is_complete).map(|baseline| {
         let former = former_destinations(Pair::new(baseline, network), destinations, scope);
-        for (key, purpose) in keys_of(former.iter(), destinations) {
-            paths.former.extend(survey.path(key, purpose)?.map(|path| (key, path)));
-        }
+        survey.paths(keys_of(former.iter(), destinations))
+    });
+    let limit = LimitExceeded(Limit::Paths);
+    let past_limit =
+        (!is_complete).then(|| format!("{limit}, so the prefixes of routes are left out"));
+    Paths {
+        answers,
+        former: former.unwrap_or_default(),
+        error: past_limit.or(survey.error),
+        is_past_limit: !is_complete,
+        may_be_ahead: false,
     }
-    if !is_complete {
-        let limit = LimitExceeded(Limit::Paths);
-        paths.error = Some(format!("{limit}, so the prefixes of routes are left out"));
-    }
-    Ok(paths)
 }
 
 /// Returns the paths to look up, and whether these are all of them. Past the limit, the most
@@ -114,17 +132,30 @@ fn with_true_table(mut route: Route, network: &Network) -> Route {
 }
 
 impl<L: Lookup> Survey<'_, L> {
+    /// Looks these paths up. One that fails is left out and noted, and the others go on.
+    fn paths(&mut self, wanted: Vec<(PathKey, Purpose)>) -> BTreeMap<PathKey, Path> {
+        let answer = |(key, purpose): (PathKey, Purpose)| {
+            let path = self.path(key, purpose).unwrap_or_else(|error| {
+                self.error.get_or_insert_with(|| format!("cannot look {key} up: {error}"));
+                None
+            });
+            Some((key, path?))
+        };
+        wanted.into_iter().filter_map(answer).collect()
+    }
+
     /// Looks one path up. Returns `None` if more specific routes take every address that was tried.
     fn path(&mut self, key: PathKey, purpose: Purpose) -> Result<Option<Path>, L::Error> {
         let (mut refused, mut more_specific): (Option<Path>, Option<Path>) = (None, None);
         for probe in self.destinations.probes(key.destination) {
-            let Some(route) = self.lookup.route(probe, key.from)? else {
+            let packet = Packet::for_path(key, probe, self.network);
+            let Some(route) = self.route(packet, key)? else {
                 refused.get_or_insert(Path { purpose, probe, route: None });
                 continue;
             };
             let node = (self.network, self.coverage, self.scope);
             let route = with_true_table(route, self.network);
-            let source = || key.from.is_none().then(|| self.source(&route, probe)).flatten();
+            let source = || key.from.is_none().then(|| self.source(&route, packet)).flatten();
             let Some(mut resolved) = resolve(&route, key.destination, node, source) else {
                 continue;
             };
@@ -143,13 +174,49 @@ impl<L: Lookup> Survey<'_, L> {
         })
     }
 
-    fn source(&mut self, route: &Route, probe: IpAddr) -> Option<IpAddr> {
+    /// Returns the route that wins. One that is too large for the kernel's answer is found by the
+    /// hop that the kernel picks.
+    fn route(&mut self, packet: Packet, key: PathKey) -> Result<Option<Route>, L::Error> {
+        self.lookup.route(packet).or_else(|error| {
+            let pick = self.lookup.pick(packet).ok_or(error)?;
+            Ok(Some(multipath_route(pick, packet.to, key.destination, self.network)))
+        })
+    }
+
+    /// Returns the source address that the kernel would pick. That is the unspecified address if
+    /// the node has no address to which a reply could be sent.
+    fn source(&mut self, route: &Route, packet: Packet) -> Option<IpAddr> {
+        let mut ask = || {
+            let source = self.lookup.pick(packet)?.source.filter(|source| !needs_link(*source));
+            Some(source.unwrap_or(IpNet::new_assert(packet.to, 0).network()))
+        };
         match self.network.hops_of(route)[..] {
-            [hop] if let (Some(gateway), true) = (hop.gateway, probe.is_ipv4()) => *self
-                .sources
-                .entry((hop.link, gateway))
-                .or_insert_with(|| self.lookup.source(probe)),
-            _ => self.lookup.source(probe),
+            [hop] if let (Some(gateway), true) = (hop.gateway, packet.to.is_ipv4()) => {
+                *self.sources.entry((hop.link, gateway)).or_insert_with(ask)
+            }
+            _ => ask(),
         }
     }
+}
+
+/// Returns the best route to `probe` that has the picked hop among several. If the read holds none,
+/// the route is a routing daemon's, and only that hop is known of it.
+fn multipath_route(
+    pick: Pick,
+    probe: IpAddr,
+    destination: Destination,
+    network: &Network,
+) -> Route {
+    let slot = |destination| Slot { table: pick.table, destination, from: None, tos: 0, metric: 0 };
+    let mut routes =
+        prefixes_around(probe).flat_map(|prefix| network.routes_at_any_metric(slot(prefix)));
+    let held = routes.find(|route| {
+        let hops = network.borrow_hops(route);
+        hops.len() > 1 && hops.iter().any(|hop| hop.is_same(&pick.hop))
+    });
+    held.cloned().unwrap_or_else(|| Route {
+        hops: vec![pick.hop],
+        protocol: Protocol::Daemon,
+        ..Route::new(slot(destination.prefix()), RouteKind::Unicast, None)
+    })
 }

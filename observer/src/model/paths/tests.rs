@@ -2,13 +2,13 @@
 //! `docs/coverage.md` and `docs/findings.md`.
 
 use std::cmp::Reverse;
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::causes::{PathCauses, detached};
+use super::packet::Packet;
 use super::path::{Path, Purpose, describe_route};
-use super::survey::{Lookup, survey};
+use super::survey::{Lookup, Pick, survey};
 use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::event::{Content, Event, Item, Message, Verb};
@@ -29,6 +29,8 @@ use crate::model::side_effects::expected::Expected;
 const LAN: LinkId = 3;
 const BRIDGE: LinkId = 4;
 const VETH: LinkId = 5;
+/// The fake kernel fails to look this address up.
+const UNANSWERED: &str = "203.0.113.99";
 const NOTHING: [&str; 0] = [];
 
 /// Routes as Linux does: local addresses first, then the tables of matching rules, then `main`.
@@ -47,9 +49,12 @@ impl FakeKernel<'_> {
 }
 
 impl Lookup for FakeKernel<'_> {
-    type Error = Infallible;
+    type Error = &'static str;
 
-    fn route(&mut self, to: IpAddr, from: Option<IpAddr>) -> Result<Option<Route>, Infallible> {
+    fn route(&mut self, Packet { to, from, .. }: Packet) -> Result<Option<Route>, &'static str> {
+        if to.to_string() == UNANSWERED {
+            return Err("out of memory");
+        }
         if let Some(address) = self.0.address(to) {
             let host = route(&ipnet::IpNet::from(to).to_string(), "", address.id.link);
             let local = Route { kind: RouteKind::Local, protocol: Protocol::Kernel, ..host };
@@ -67,10 +72,12 @@ impl Lookup for FakeKernel<'_> {
         Ok(best.filter(|route| route.kind == RouteKind::Unicast).cloned())
     }
 
-    fn source(&mut self, to: IpAddr) -> Option<IpAddr> {
-        let Ok(route) = self.route(to, None);
-        let on_link = self.0.addresses_on(route?.hops.first()?.link);
-        on_link.map(Address::ip).find(|ip| ip.is_ipv4() == to.is_ipv4())
+    fn pick(&mut self, packet: Packet) -> Option<Pick> {
+        let route = self.route(packet).ok()??;
+        let hop = *route.hops.first()?;
+        let mut on_link = self.0.addresses_on(hop.link).map(Address::ip);
+        let source = on_link.find(|ip| ip.is_ipv4() == packet.to.is_ipv4());
+        Some(Pick { table: route.slot.table, hop, source })
     }
 }
 
@@ -82,7 +89,7 @@ fn read(kernel: &Network, scope: &Scope) -> Network {
 fn read_beside(baseline: Option<&Network>, kernel: &Network, scope: &Scope) -> Network {
     let mut network = kernel.clone();
     network.retain_routes(|route| scope.keeps_route(route, KeptRoutes::All));
-    let Ok(paths) =
+    let paths =
         survey(&network, baseline, &Coverage::new(&network, scope), scope, &mut FakeKernel(kernel));
     Network { paths, ..network }
 }
@@ -297,6 +304,13 @@ fn past_the_limit_the_prefixes_of_routes_are_left_out() {
     let past = read(&kernel, &Scope::default()).paths;
     assert!(past.is_past_limit && past.error.unwrap().contains("25000"));
     assert_eq!(past.answers, within.answers);
+}
+
+#[test]
+fn a_look_up_that_fails_is_named_and_leaves_the_other_paths() {
+    let paths = read(&network(&[]), &watching(&format!("{UNANSWERED}/32"))).paths;
+    assert_eq!(paths.error.unwrap(), "cannot look 203.0.113.99 up: out of memory");
+    assert_eq!(paths.answers, read(&network(&[]), &Scope::default()).paths.answers);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use crate::model::network::prefixes::middle;
 use crate::model::network::route::{Hop, Route, RouteKind, Slot};
 use crate::model::network::rule::is_single;
+use crate::model::paths::packet::Packet;
 use crate::model::paths::survey::Lookup;
 
 #[derive(Debug, PartialEq)]
@@ -21,18 +22,17 @@ pub enum Verdict {
 }
 
 /// Looks up addresses in the slot's destination, and judges whether the slot holds `expected`.
-pub fn check<L: Lookup>(
-    slot: Slot,
-    expected: &[Route],
-    lookup: &mut L,
-) -> Result<Verdict, L::Error> {
+pub fn check(slot: Slot, expected: &[Route], lookup: &mut impl Lookup) -> Verdict {
     if slot.from.is_some() || slot.tos != 0 || expected.len() > 1 {
-        return Ok(Verdict::CannotTell);
+        return Verdict::CannotTell;
     }
     let (expected, mut any_unroutable) = (expected.first(), false);
     let rank = |slot: Slot| (slot.destination.prefix_len(), Reverse(slot.metric));
     for probe in probes(slot.destination) {
-        let Some(found) = lookup.route(probe, None)? else {
+        let Ok(answer) = lookup.route(Packet::to(probe)) else {
+            return Verdict::CannotTell;
+        };
+        let Some(found) = answer else {
             any_unroutable = true;
             continue;
         };
@@ -42,25 +42,21 @@ pub fn check<L: Lookup>(
             if is_single(&slot.destination)
                 && expected.is_some_and(|route| route.protocol.is_kernel())
             {
-                return Ok(Verdict::Agrees(expected.cloned()));
+                return Verdict::Agrees(expected.cloned());
             }
         } else if found.slot == slot {
             let same = expected.and_then(|route| as_expected(found, route));
-            return Ok(same.map_or(Verdict::Differs, |route| Verdict::Agrees(Some(route))));
+            return same.map_or(Verdict::Differs, |route| Verdict::Agrees(Some(route)));
         } else if found.slot.table == slot.table && rank(found.slot) < rank(slot) {
             // A less preferred route won, so the slot has no usable route.
-            return Ok(match expected {
+            return match expected {
                 None => Verdict::Agrees(None),
                 Some(route) if route.hops.iter().any(|hop| hop.dead) => Verdict::CannotTell,
                 Some(_) => Verdict::Differs,
-            });
+            };
         }
     }
-    Ok(if any_unroutable && expected.is_none() {
-        Verdict::Agrees(None)
-    } else {
-        Verdict::CannotTell
-    })
+    if any_unroutable && expected.is_none() { Verdict::Agrees(None) } else { Verdict::CannotTell }
 }
 
 /// The addresses to look up for a prefix. There are several, since any one of them may belong to a
@@ -88,20 +84,21 @@ mod tests {
 
     use super::*;
     use crate::model::network::route::MAIN_TABLE;
+    use crate::model::paths::survey::Pick;
 
     struct Table(Vec<Route>);
 
     impl Lookup for Table {
         type Error = Infallible;
 
-        fn route(&mut self, to: IpAddr, _: Option<IpAddr>) -> Result<Option<Route>, Infallible> {
+        fn route(&mut self, Packet { to, .. }: Packet) -> Result<Option<Route>, Infallible> {
             let around = self.0.iter().filter(|route| route.slot.destination.contains(&to));
             let rank =
                 |route: &&Route| (route.slot.destination.prefix_len(), Reverse(route.slot.metric));
             Ok(around.max_by_key(rank).cloned())
         }
 
-        fn source(&mut self, _: IpAddr) -> Option<IpAddr> {
+        fn pick(&mut self, _: Packet) -> Option<Pick> {
             None
         }
     }
@@ -130,8 +127,8 @@ mod tests {
             (vec![], Verdict::CannotTell, Verdict::Agrees(None)),
         ] {
             let kernel = &mut Table(table.into_iter().cloned().collect());
-            assert_eq!(check(wanted.slot, std::slice::from_ref(&wanted), kernel), Ok(if_expected));
-            assert_eq!(check(wanted.slot, &[], kernel), Ok(if_not));
+            assert_eq!(check(wanted.slot, std::slice::from_ref(&wanted), kernel), if_expected);
+            assert_eq!(check(wanted.slot, &[], kernel), if_not);
         }
     }
 }

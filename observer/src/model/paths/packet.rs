@@ -1,0 +1,102 @@
+//! The packet that a path is looked up for. Policy rules can select by protocol, port and user, so
+//! these are fixed, and the answer is the same whoever asks.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use super::path::{Destination, PathKey};
+use crate::model::network::Network;
+use crate::model::network::rule::{Rule, RuleAction};
+use crate::model::words::words;
+
+/// The user who sends every packet, which is root.
+pub const USER: u32 = 0;
+/// A source port that is ephemeral both by Linux's default and by IANA's.
+pub const SOURCE_PORT: u16 = 49152;
+const TCP: u8 = 6;
+const UDP: u8 = 17;
+
+words! {
+    /// The protocol and port on which a destination is tried.
+    Service {
+        /// TCP port 443.
+        Https = "https",
+        /// UDP port 53.
+        Dns = "dns",
+    }
+}
+
+impl Service {
+    /// A name server is tried on DNS, and everything else on HTTPS.
+    pub fn of(destination: Destination, network: &Network) -> Self {
+        match destination {
+            Destination::Address(address) if network.name_servers().any(|ip| ip == address) => {
+                Self::Dns
+            }
+            _ => Self::Https,
+        }
+    }
+
+    /// The IP protocol's number, and the destination port.
+    pub fn protocol_and_port(self) -> (u8, u16) {
+        match self {
+            Self::Https => (TCP, 443),
+            Self::Dns => (UDP, 53),
+        }
+    }
+}
+
+/// The first packet of a connection from this node. It has no mark, and is bound to no link.
+#[derive(Clone, Copy, Debug)]
+pub struct Packet {
+    pub to: IpAddr,
+    /// The source address, or `None` to leave it to the kernel.
+    pub from: Option<IpAddr>,
+    pub service: Service,
+}
+
+impl Packet {
+    pub fn to(to: IpAddr) -> Self {
+        Self { to, from: None, service: Service::Https }
+    }
+
+    /// The packet for a path of `network` that is looked up at `probe`.
+    pub fn for_path(key: PathKey, probe: IpAddr, network: &Network) -> Self {
+        Self { to: probe, from: key.from, service: Service::of(key.destination, network) }
+    }
+
+    /// Whether the rule's selectors match this packet.
+    pub fn matches(&self, rule: &Rule) -> bool {
+        let (protocol, port) = self.service.protocol_and_port();
+        let matches_option = |(word, value): (&String, &String)| match word.as_str() {
+            "ipproto" => is_in(protocol.into(), value),
+            "sport" => is_in(SOURCE_PORT.into(), value),
+            "dport" => is_in(port.into(), value),
+            "uidrange" => is_in(USER, value),
+            "fwmark" | "tos" | "dscp" | "flowlabel" | "tun_id" => selects_zero(value),
+            _ => true,
+        };
+        // With no source, IPv4 compares 0.0.0.0 with the selector, and IPv6 matches none.
+        let from = self.from.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let selects = rule.to.is_none_or(|selector| selector.contains(&self.to))
+            && rule.from.is_none_or(|selector| selector.contains(&from))
+            && rule.input.as_deref().is_none_or(|device| device == "lo")
+            && rule.output.is_none()
+            && rule.action != RuleAction::LookupVrf
+            && rule.options.iter().all(matches_option);
+        rule.ipv6 == self.to.is_ipv6() && selects != rule.inverted
+    }
+}
+
+/// Whether the number is in a rule's range, which is written as `LOW-HIGH` or as one number.
+fn is_in(number: u32, range: &str) -> bool {
+    let (low, high) = range.split_once('-').unwrap_or((range, range));
+    matches!((low.parse(), high.parse()), (Ok(low), Ok(high)) if (low..=high).contains(&number))
+}
+
+/// Whether a rule's `VALUE` or `VALUE/MASK` matches a field that is zero.
+fn selects_zero(selector: &str) -> bool {
+    let mut numbers = selector
+        .split('/')
+        .map(|number| u64::from_str_radix(number.trim_start_matches("0x"), 16).unwrap_or(u64::MAX));
+    numbers.next().unwrap_or(0) & numbers.next().unwrap_or(u64::MAX) == 0
+}
