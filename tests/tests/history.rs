@@ -96,6 +96,44 @@ fn the_history_survives_a_restart_and_marks_the_gap() {
 }
 
 #[test]
+fn the_series_that_alerts_use_keep_their_labels_through_a_reload_a_restart_and_a_kill() {
+    let node = Node::with_uplinks();
+    node.ip("route add 10.20.0.0/16 via 198.51.100.1");
+    let config = "[expose]\nactors = 'full'\n[fleet]\ngroup = 'web'\n\
+                  [[network]]\nname = 'storage'\ncidr = '198.51.100.0/24'";
+    let mut daemon = Daemon::on(&node).events("ebpf").config(config).start();
+    for (change, kind, subject) in [
+        ("link set wan0 mtu 1400", "link_changed", "wan0 mtu"),
+        ("addr add 203.0.113.1/32 dev wan0", "address_added", "203.0.113.1"),
+        ("rule add pref 100 from 203.0.113.1 lookup 100", "rule_added", ""),
+        ("route replace default via 192.0.2.2", "route_changed", ""),
+        ("link set wan1 down", "network_not_ready", "storage"),
+        ("route add unreachable 128.0.0.0/1", "path_lost", "internet"),
+    ] {
+        node.ip_as_login(Some(0), change);
+        daemon.wait_for_finding(kind, subject);
+    }
+    node.sysctl_called("tuner", "ipv4/conf/wan0/rp_filter", "1");
+    daemon.wait_for_finding("sysctl_changed", "rp_filter");
+    let series = |daemon: &Daemon| {
+        let mut samples = daemon.metrics().samples;
+        samples.retain(|sample| sample.name.contains("finding") || sample.name.ends_with("_info"));
+        samples
+    };
+    daemon.cli("accept --dry-run").outcome();
+    let before = series(&daemon);
+    assert!(daemon.metrics().select("netdrift_change_findings").len() >= 6);
+
+    daemon.reload_and_wait(config);
+    assert_eq!(series(&daemon), before);
+    for signal in [Signal::TERM, Signal::KILL] {
+        daemon.process.end(signal);
+        daemon.restart();
+        assert_eq!(series(&daemon), before);
+    }
+}
+
+#[test]
 fn any_user_may_see_the_status_but_not_the_history() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).start();

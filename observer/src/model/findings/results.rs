@@ -35,16 +35,15 @@ pub struct SourceResults(BTreeMap<Source, SourceResult>);
 
 impl SourceResults {
     /// Restores the findings from before a restart. They stay open, and their source shows as
-    /// failed, until it has been checked again.
+    /// failed, until it has been checked again. Their times are left as they are, since alerts are
+    /// told apart by them.
     pub fn restore(findings: Vec<Finding>) -> Self {
         let mut checks = Self::default();
-        for source in Source::ALL {
-            let stored: Vec<Finding> =
-                findings.iter().filter(|finding| finding.source == *source).cloned().collect();
-            if !stored.is_empty() {
-                checks.set_findings(*source, stored);
-                checks.fail(*source, "not checked since netdrift started".into());
-            }
+        for finding in findings {
+            let check = checks.0.entry(finding.source).or_default();
+            check.error.get_or_insert_with(|| "not checked since netdrift started".into());
+            *check.open.entry(finding.severity).or_default() += 1;
+            check.findings.push(finding);
         }
         checks
     }
@@ -262,6 +261,18 @@ mod tests {
         let mut checks = SourceResults::restore(vec![finding("words", "words", 1, "first")]);
         checks.set_findings(Source::Baseline, vec![mtu_finding(1400, "words", 2, "bystander")]);
         assert_eq!(checks.findings(), [&mtu_finding(1400, "words", 1, "first")]);
+    }
+
+    #[test]
+    fn a_restart_keeps_each_finding_with_the_change_that_it_came_from() {
+        let all = [("a", 1), ("b", 2), ("c", 3)].map(|(name, time)| finding(name, "", time, "ip"));
+        let mut checks = SourceResults::default();
+        checks.set_findings(Source::Baseline, all[..2].to_vec());
+        checks.set_findings(Source::Baseline, all.to_vec());
+        let mut checks = SourceResults::restore(checks.findings_of(Source::Baseline).to_vec());
+        checks.set_findings(Source::Baseline, all.to_vec());
+        let times: Vec<_> = checks.findings().into_iter().map(Finding::change_time).collect();
+        assert_eq!(times, [at(2), at(2), at(3)]);
     }
 
     #[test]
