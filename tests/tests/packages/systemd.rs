@@ -72,6 +72,7 @@ fn the_deb_runs_hardened_and_keeps_its_state() {
     is_ready_with_its_hooks(system);
     is_hardened(system);
     reloads_its_config(system);
+    follows_the_host_name_and_cannot_set_it(system);
     names_the_unit_that_changed_an_address(system);
     keeps_its_config_and_baseline(system);
     the_watchdog_replaces_a_stuck_daemon(system);
@@ -162,6 +163,13 @@ fn reloads_its_config(system: &mut System) {
     system.sh(&format!("echo '{CONFIG}' > /etc/netdrift/config.toml; systemctl reload netdrift"));
     eventually("the new network", || metrics(system).get("netdrift_network_ready").is_some());
     system.sh("netdrift accept");
+}
+
+fn follows_the_host_name_and_cannot_set_it(system: &mut System) {
+    system.sh("echo renamed > /proc/sys/kernel/hostname; netdrift accept");
+    assert_eq!(status(system)["snapshot"]["host"], "renamed");
+    let allowed = property(system, "netdrift", "SystemCallFilter");
+    assert!(allowed.contains("uname") && !allowed.contains("sethostname"), "{allowed}");
 }
 
 fn names_the_unit_that_changed_an_address(system: &mut System) {
