@@ -70,6 +70,31 @@ fn changes_through_sshd_and_sudo_name_the_login_and_the_chain() {
 }
 
 #[test]
+fn a_rule_for_a_login_accepts_its_work_through_sshd_and_not_its_cron_job() {
+    let node = Node::with_uplinks();
+    let sshd = Sshd::start(&node);
+    add_user(&node, "alice", ALICE);
+    let daemon = Daemon::on(&node).events("ebpf").config("[[accept]]\nlogin = 'alice'").start();
+    let set_mtu = |link| format!("sudo {} link set {link} mtu 1400", tools::find("ip").display());
+
+    // The machine's own jobs must not run.
+    node.hide("/var/spool");
+    node.sh(&format!(
+        "mkdir -p /var/spool/cron/crontabs; rm -rf /etc/crontab /etc/cron.d
+         echo '@reboot alice {}' > /etc/crontab",
+        set_mtu("wan0")
+    ));
+    let _cron = node.command_as_login(None, tools::find("cron")).arg("-f").start();
+    let job = daemon.wait_for_entry("link", "changed", "wan0");
+    assert_eq!(job["actor"]["login"], "alice", "{job}");
+
+    sshd.session("alice", &set_mtu("wan1")).succeed();
+    daemon.wait_for_entry("link", "changed", "wan1");
+    eventually("the accept", || daemon.log().iter().any(|entry| entry["object"] == "baseline"));
+    daemon.wait_for_drift(&["link_changed wan0 mtu"]);
+}
+
+#[test]
 fn a_daemon_has_no_login_and_an_unknown_uid_stays_a_number() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).events("ebpf").start();

@@ -14,6 +14,14 @@ words! {
     ActorKind { Process = "process", Kernel = "kernel", #[default] Unknown = "unknown" }
 }
 
+/// The programs and services that let a user log in. Without logind, a session stays in the
+/// service that opened it.
+const LOGIN_PROGRAMS: [&str; 4] = ["sshd", "sshd-session", "dropbear", "login"];
+const LOGIN_SERVICES: [&str; 7] =
+    ["ssh", "sshd", "dropbear", "getty", "serial-getty", "console-getty", "container-getty"];
+/// The programs that run scheduled jobs. With logind, a job may get a session like a login's.
+const JOB_SCHEDULERS: [&str; 5] = ["cron", "crond", "anacron", "fcron", "atd"];
+
 /// Who made a change. The default is the unknown actor. Command lines are never recorded, because
 /// they can hold secrets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,6 +93,29 @@ impl Actor {
     pub fn has_login(&self, login: &str) -> bool {
         self.login.as_deref() == Some(login)
             || self.login_uid.is_some_and(|uid| login.parse() == Ok(uid))
+    }
+
+    /// Whether the actor is a scheduled job or a service. cron, atd and a user's systemd give their
+    /// processes that user's login uid, though nobody has logged in.
+    pub fn is_unattended(&self) -> bool {
+        for ancestor in self.ancestors.iter().map(Name::as_str) {
+            if LOGIN_PROGRAMS.contains(&ancestor) {
+                return false;
+            } else if JOB_SCHEDULERS.contains(&ancestor) {
+                return true;
+            }
+        }
+        match &self.unit {
+            Some(unit) => unit.strip_suffix(".service").is_some_and(|service| {
+                let template = service.split_once('@').map_or(service, |(template, _)| template);
+                !LOGIN_SERVICES.contains(&template)
+            }),
+            // Init is listed only as a parent, so any other `systemd` is a user's.
+            None => {
+                let mut ancestors = self.ancestors.iter().skip((self.parent_pid == Some(1)).into());
+                ancestors.any(|ancestor| ancestor.as_str() == "systemd")
+            }
+        }
     }
 
     /// Whether the actor runs in this unit. As with `systemctl`, `.service` may be left out.
@@ -197,6 +228,32 @@ mod tests {
             let actor = Actor::unknown().in_cgroup(&names);
             assert_eq!((actor.unit.as_deref(), actor.container.as_deref()), (unit, container));
         }
+    }
+
+    #[test]
+    fn jobs_and_services_are_unattended_and_sessions_are_not() {
+        for (ancestors, unit, is_unattended) in [
+            ("sudo sh cron", None, true),
+            ("sudo backup run-parts sh", Some("cron.service"), true),
+            ("sudo sh crond", Some("session-9.scope"), true),
+            ("sudo sh atd", Some("session-c2.scope"), true),
+            ("sudo systemd", Some("backup.service"), true),
+            ("sudo systemd", None, true),
+            ("sudo bash sshd", Some("session-7.scope"), false),
+            ("sudo bash sshd cron", Some("cron.service"), false),
+            ("sudo bash login", Some("getty@tty1.service"), false),
+            ("sudo bash tmux", Some("tmux-spawn-1.scope"), false),
+            ("sudo bash konsole systemd", Some("app-konsole-1.scope"), false),
+            ("python3 sh sudo sh", Some("ssh.service"), false),
+            ("python3 sh sudo sh", Some("sshd@3-192.0.2.1:22.service"), false),
+            ("python3 sh sudo sh", None, false),
+        ] {
+            let ancestors = ancestors.split(' ').map(Name::from).collect();
+            let actor = Actor { ancestors, unit: unit.map(Name::from), ..Actor::default() };
+            assert_eq!(actor.is_unattended(), is_unattended, "{actor}");
+        }
+        let orphan = Actor { ancestors: ["systemd".into()].into(), ..Actor::default() };
+        assert!(!Actor { parent_pid: Some(1), ..orphan }.is_unattended());
     }
 
     #[test]

@@ -74,6 +74,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     landing("limits", &[]).only(&["200_000"]),
     everyday("logins", &[Nodes]),
     everyday("logins", &[Tool("ssh")]).only(&["sshd"]),
+    everyday("logins", &[Tool("cron")]).only(&["cron"]),
     release("managers", &[Nodes, Vm, Tool("linux-6.12"), Tool("debootstrap"), Tool("dhcp")]),
     everyday("missed_changes", &[Nodes]),
     everyday("missed_changes", &[Tool("prometheus")]).only(&["odd_names"]),

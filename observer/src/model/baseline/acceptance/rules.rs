@@ -42,6 +42,7 @@ impl AcceptRule {
     fn matches_actor(&self, actor: &Actor) -> bool {
         actor.is_process()
             && self.login.as_ref().is_none_or(|login| actor.has_login(login))
+            && (self.unit.is_some() || !actor.is_unattended())
             && self.unit.as_ref().is_none_or(|unit| actor.has_unit(unit))
     }
 
