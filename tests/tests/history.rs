@@ -134,6 +134,36 @@ fn the_series_that_alerts_use_keep_their_labels_through_a_reload_a_restart_and_a
 }
 
 #[test]
+fn what_is_still_settling_at_a_stop_keeps_its_actor_and_reaches_actions() {
+    let node = Node::with_uplinks();
+    let record = node.script("record", &format!("cat >> {}", node.path("inputs").display()));
+    let config = format!(
+        "[[action]]\ncommand = [{record:?}]\nmin_interval = '1h'\n[debounce]\nquiet = '1h'"
+    );
+    let mut daemon = Daemon::on(&node).events("ebpf").config(&config).start();
+    node.ip_called("first").input("link set wan1 mtu 1400").succeed();
+    node.sysctl_called("tuner", "ipv4/conf/wan0/rp_filter", "1");
+    daemon.restart();
+    // The signal is there as soon as the event, so the daemon may well see it first.
+    daemon.process.pause();
+    node.ip_called("second").input("route add unreachable 128.0.0.0/1").succeed();
+    daemon.process.signal(Signal::INT);
+    daemon.process.resume();
+    assert_eq!(daemon.process.wait().code, Some(0));
+    daemon.restart();
+
+    for (kind, actor) in
+        [("link_changed", "first"), ("sysctl_changed", "tuner"), ("path_lost", "second")]
+    {
+        assert_eq!(daemon.wait_for_finding(kind, "")["actor"]["comm"], actor);
+    }
+    let log = daemon.cli("log").succeed().stdout;
+    assert!(!log.contains("unknown") && !log.contains("changed meanwhile"), "{log}");
+    let inputs = std::fs::read_to_string(node.path("inputs")).unwrap();
+    assert!(inputs.contains("mtu 1400") && inputs.contains("128.0.0.0/1"), "{inputs}");
+}
+
+#[test]
 fn any_user_may_see_the_status_but_not_the_history() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).start();

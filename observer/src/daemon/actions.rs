@@ -1,6 +1,7 @@
 //! Runs the `[[action]]` commands after settled changes, one at a time.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
@@ -46,12 +47,18 @@ struct Action {
 pub struct Actions {
     actions: Arc<Mutex<Vec<Action>>>,
     changed: Arc<Notify>,
+    is_finishing: Arc<AtomicBool>,
     counters: Counters,
 }
 
 impl Actions {
     pub fn new(counters: Counters) -> Self {
-        Self { actions: Arc::default(), changed: Arc::default(), counters }
+        Self {
+            actions: Arc::default(),
+            changed: Arc::default(),
+            is_finishing: Arc::default(),
+            counters,
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Action>> {
@@ -121,10 +128,19 @@ impl Actions {
         self.changed.notify_one();
     }
 
+    /// Makes `run` start every waiting action without regard to `min_interval`, and then return.
+    /// The next run of the daemon would not report their changes again.
+    pub fn finish(&self) {
+        self.is_finishing.store(true, Ordering::Relaxed);
+        self.lock().iter_mut().for_each(|action| action.not_before = Instant::now());
+        self.changed.notify_one();
+    }
+
     pub async fn run(self) {
         loop {
             match self.take_due() {
                 Ok((config, batch)) => self.run_one(&config, &batch).await,
+                Err(None) if self.is_finishing.load(Ordering::Relaxed) => return,
                 Err(Some(due)) => {
                     tokio::select! { () = sleep_until(due) => {}, () = self.changed.notified() => {} }
                 }

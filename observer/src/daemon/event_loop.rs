@@ -36,6 +36,8 @@ const RELEASE_AFTER: Duration = Duration::from_millis(50);
 const TIMER_LAG: Duration = Duration::from_millis(2);
 /// How long the loop sleeps when nothing has a deadline.
 const MAX_SLEEP: Duration = Duration::from_secs(3600);
+/// How long a stopping loop waits for its last read, which can hang.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Everything that the loop receives from other threads and from signals.
 pub(super) struct Inboxes {
@@ -54,7 +56,8 @@ pub(super) struct EventLoop {
 }
 
 impl EventLoop {
-    /// Runs until `stop` completes. `serve` is called once the first read's result is published.
+    /// Runs until `stop` has completed and the last read has ended. `serve` is called once the
+    /// first read's result is published.
     pub(super) async fn run(
         mut self,
         mut inboxes: Inboxes,
@@ -66,8 +69,10 @@ impl EventLoop {
         let mut watchdog_due = watchdog_every.map(|every| Instant::now() + every);
         let (mut stop, mut serve) = (std::pin::pin!(stop), Some(serve));
         let mut release_due: Option<Instant> = None;
-        loop {
-            let deadlines = [self.controller.next_deadline(), watchdog_due, release_due];
+        let mut stop_due: Option<Instant> = None;
+        while !self.controller.has_stopped() && stop_due.is_none_or(|due| Instant::now() < due) {
+            let deadlines = [self.controller.next_deadline(), watchdog_due, release_due, stop_due];
+            let is_running = stop_due.is_none();
             let wake = deadlines.into_iter().flatten().min();
             let wake = wake.unwrap_or_else(|| Instant::now() + MAX_SLEEP);
             if let Some(until) = self.controller.pause_until() {
@@ -83,13 +88,18 @@ impl EventLoop {
                 () = self.hints.wait() => self.take_hints(),
                 () = tokio::time::sleep_until((wake - TIMER_LAG).into()) => sleep_until(wake),
                 Some(input) = inboxes.inputs.recv() => self.handle(input),
-                Some(config) = inboxes.configs.recv() => self.handle_config(config),
-                Some(request) = inboxes.accepts.recv() => self.handle(Input::Accept(request)),
+                Some(config) = inboxes.configs.recv(), if is_running => self.handle_config(config),
+                Some(request) = inboxes.accepts.recv(), if is_running => {
+                    self.handle(Input::Accept(request));
+                }
                 Some((source, report)) = inboxes.reports.recv() => {
                     self.handle(Input::Scheduler(source, Box::new(report)));
                 }
                 _ = inboxes.hangup.recv() => self.handle(Input::Reload),
-                () = &mut stop => return Ok(()),
+                () = &mut stop, if is_running => {
+                    stop_due = Some(Instant::now() + STOP_TIMEOUT);
+                    self.controller.stop(Instant::now());
+                }
             }
             if self.controller.is_due(Instant::now()) && self.tick()? {
                 release_due.get_or_insert(Instant::now() + RELEASE_AFTER);
@@ -107,6 +117,7 @@ impl EventLoop {
                 serve()?;
             }
         }
+        Ok(())
     }
 
     /// Hands up to `max_events` events to the controller. Returns whether the queue is then empty.

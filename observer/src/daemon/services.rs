@@ -22,6 +22,8 @@ use crate::serve::site::Site;
 use crate::serve::web;
 use crate::serve::web::{Listeners, WebConfig};
 
+/// How long the thread waits at its end for the actions that are running or waiting.
+const ACTIONS_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the thread waits at its end for blocking calls, which may hang.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -52,7 +54,7 @@ impl Services {
         let site = Arc::new(Site::new(views.clone(), self.counters.registry.clone()));
         runtime.spawn(web::serve(self.listeners, self.web_config, site));
         runtime.spawn(self.control.serve(control_listener));
-        runtime.spawn(self.actions.run());
+        let (running_actions, actions) = (runtime.spawn(self.actions.clone().run()), self.actions);
         let mut supervisors = JoinSet::new();
         for construct in schedulers::ALL {
             let (reports, counters) = (self.reports.clone(), self.counters.clone());
@@ -62,7 +64,11 @@ impl Services {
             );
         }
         Ok(std::thread::Builder::new().name("services".into()).spawn(move || {
-            runtime.block_on(supervisors.join_all());
+            runtime.block_on(async {
+                supervisors.join_all().await;
+                actions.finish();
+                let _ = tokio::time::timeout(ACTIONS_TIMEOUT, running_actions).await;
+            });
             // Dropping the tasks kills an action that is still running.
             runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
         })?)

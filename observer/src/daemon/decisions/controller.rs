@@ -41,6 +41,14 @@ struct EventBatch {
     any_change: bool,
 }
 
+/// The progress of the read that a stopping daemon makes.
+#[derive(Clone, Copy, PartialEq)]
+enum LastRead {
+    Wanted,
+    Begun,
+    Ended,
+}
+
 /// Makes all of the daemon's decisions. Events, inputs and the time go in, and effects come out.
 pub struct Controller {
     state: State,
@@ -63,6 +71,7 @@ pub struct Controller {
     /// The number of events lost since the last read that settled.
     lost_events: u64,
     batch: EventBatch,
+    last_read: Option<LastRead>,
 }
 
 impl Controller {
@@ -82,6 +91,7 @@ impl Controller {
             baseline_due: None,
             lost_events: 0,
             batch: EventBatch::default(),
+            last_read: None,
         }
     }
 
@@ -199,6 +209,22 @@ impl Controller {
         self.take_effects()
     }
 
+    /// Begins to stop. The network is read once more, without a quiet time, because the next run
+    /// could not tell who made the changes that are still settling.
+    pub fn stop(&mut self, now: Instant) {
+        let can_read = self.state.view.last_attempt.is_some() && !self.is_stuck();
+        self.last_read = Some(if can_read { LastRead::Wanted } else { LastRead::Ended });
+        self.debounce.skip_quiet_time(now);
+        if let Some((due, _)) = &mut self.answered_read {
+            *due = now;
+        }
+    }
+
+    /// Whether the last read has ended, and no `accept` is left half done.
+    pub fn has_stopped(&self) -> bool {
+        self.last_read == Some(LastRead::Ended) && !self.state.baseline.is_accepting()
+    }
+
     /// Notes whether history entries are being dropped, and publishes the view if that changed.
     pub fn note_history_overflow(&mut self, overflows: bool) -> Vec<Effect> {
         if std::mem::replace(&mut self.state.history_overflows, overflows) != overflows {
@@ -246,6 +272,12 @@ impl Controller {
         self.debounce.is_reading() && self.stuck_at.is_none() && self.answered_read.is_none()
     }
 
+    fn advance_last_read(&mut self, from: LastRead, to: LastRead) {
+        if self.last_read == Some(from) {
+            self.last_read = Some(to);
+        }
+    }
+
     fn take_effects(&mut self) -> Vec<Effect> {
         std::mem::take(&mut self.state.effects)
     }
@@ -256,6 +288,7 @@ impl Controller {
         let allowed_delay =
             if self.debounce.is_settling() { PERIODIC_READ } else { Duration::ZERO };
         self.debounce.begin_read(now);
+        self.advance_last_read(LastRead::Wanted, LastRead::Begun);
         self.state.tracker.begin_read();
         self.state.snapshot_times.window.begin_read();
         self.for_this_read.config =
@@ -287,8 +320,8 @@ impl Controller {
         let undisturbed = self.debounce.end_read(now.instant);
         self.state.effects.push(Effect::CountRead(counts));
         match result {
-            // A change ran into the read, and the debounce has scheduled another.
-            Ok(_) if !undisturbed => {}
+            // A change or the stop ran into the read, and the debounce has scheduled another.
+            Ok(_) if !undisturbed || self.last_read == Some(LastRead::Wanted) => {}
             Ok(read)
                 if self.effort == Effort::Thorough
                     || self.state.tracker.confirms(&read.network, &read.read_slots) =>
@@ -324,6 +357,7 @@ impl Controller {
     }
 
     fn settle(&mut self, mut read: WholeRead, now: Now) {
+        self.advance_last_read(LastRead::Begun, LastRead::Ended);
         read.network.paths.may_be_ahead = self.debounce.is_settling();
         let (Requests { accepts, config }, state) =
             (std::mem::take(&mut self.for_this_read), &mut self.state);
@@ -342,6 +376,7 @@ impl Controller {
     }
 
     fn fail(&mut self, error: &anyhow::Error, now: Now) {
+        self.advance_last_read(LastRead::Begun, LastRead::Ended);
         let state = &mut self.state;
         for request in self.for_this_read.accepts.drain(..) {
             state.effects.push(Effect::Reply(request.reply, Reply::Error(format!("{error:#}"))));

@@ -206,6 +206,20 @@ fn a_change_is_recorded_once_it_has_settled() {
 }
 
 #[test]
+fn a_stop_waits_for_a_read_that_began_after_it_and_for_no_quiet_time() {
+    let mut scene = Scene::start("debounce.quiet = '1h'", node(&[], &[]));
+    scene.elapsed = Duration::from_secs(60);
+    let periodic = scene.controller.tick(scene.now()).unwrap();
+    scene.carry_out(periodic);
+    scene.add_vip(0);
+    scene.controller.stop(scene.now().instant);
+    scene.controller.tick(scene.now()).unwrap();
+    assert!(!scene.controller.has_stopped());
+    assert_eq!(scene.pass(0), ["added 192.0.2.100/32 by ip"]);
+    assert!(scene.controller.has_stopped());
+}
+
+#[test]
 fn lost_events_leave_a_gap_and_no_name() {
     let mut scene = Scene::start("", node(&[], &[]));
     scene.add_vip(3);

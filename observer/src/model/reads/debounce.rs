@@ -91,6 +91,15 @@ impl Debounce {
         self.urgent = true;
     }
 
+    /// Asks for a read at once, and from here on waits for no change to settle.
+    pub fn skip_quiet_time(&mut self, now: Instant) {
+        self.timing = Timing { quiet: Duration::ZERO, max: Duration::ZERO };
+        self.urgent = true;
+        if let Some(reading) = &mut self.reading {
+            reading.hold_until = now;
+        }
+    }
+
     /// Asks for another read because the last one was unusable. The changes that it was for keep
     /// their ceiling.
     pub fn read_again(&mut self) {
