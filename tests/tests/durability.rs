@@ -89,6 +89,43 @@ fn with_a_full_disk_it_keeps_serving_and_says_so() {
 }
 
 #[test]
+fn what_a_full_disk_keeps_out_of_the_history_is_a_gap_until_it_is_written() {
+    let node = Node::with_uplinks();
+    node.sh("mkdir /run/disk; mount -t tmpfs -o size=1m tmpfs /run/disk");
+    let mut daemon = Daemon::on(&node).state_dir("/run/disk/state").start();
+    let mut follower = daemon.cli("log --follow --json").start();
+    let filler = node.inside("/run/disk/filler");
+    let fill_and_change = |verb: &str| {
+        fs::write(&filler, vec![0; 2 << 20]).unwrap_err();
+        node.batch(netdrift_tests::lines(0..50, |n| format!("addr {verb} 10.0.0.{n}/32 dev wan1")));
+    };
+    let last = |daemon: &Daemon| {
+        let log = daemon.cli("log --json --since 1m --state-dir /run/disk/state").succeed();
+        log.json_lines().pop().unwrap_or_default()
+    };
+
+    fill_and_change("add");
+    eventually("the follower's gap", || follower.stdout().contains("No space"));
+    let gap = last(&daemon);
+    assert!(gap["object"] == "gap" && text(&gap["value"]).contains("No space"), "{gap}");
+    fs::remove_file(&filler).unwrap();
+    eventually("the entries", || follower.stdout().matches(r#""object":"address""#).count() == 50);
+    follower.end(Signal::TERM);
+    let mut resume = daemon.cli(&format!("log --json --after-cursor {}", text(&gap["cursor"])));
+    let (resumed, whole) = (resume.succeed().json_lines(), daemon.log());
+    assert!(!resumed.is_empty() && whole.ends_with(&resumed));
+    assert!(whole.iter().all(|entry| entry["object"] != "gap"), "{whole:?}");
+
+    fill_and_change("del");
+    daemon.stop();
+    assert_eq!(last(&daemon)["value"], "later entries could not be written");
+    fs::remove_file(&filler).unwrap();
+    daemon.restart();
+    eventually("the gap", || daemon.cli("log").succeed().stdout.contains("entries were lost"));
+    eventually("the end of the log", || last(&daemon)["object"] != "gap");
+}
+
+#[test]
 fn an_unreadable_baseline_is_kept_and_reported() {
     let node = Node::with_uplinks();
     let config = "[baseline]\nsettle = \"0s\"\naccept_after = \"1s\"";

@@ -16,7 +16,9 @@ use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::store::StoredFile;
 use crate::store::findings::SavedFindings;
+use crate::store::history::Pins;
 use crate::store::writer::StateWriter;
+use crate::view::View;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// How often the files are checked. A file that another program deleted or replaced is written
@@ -41,6 +43,8 @@ struct Pending {
     accept: Option<Arc<Baseline>>,
     findings: Option<SavedFindings>,
     findings_changed: bool,
+    /// The view whose findings pin entries of the history.
+    pinning: Option<Arc<View>>,
     entries: VecDeque<Entry>,
     /// The number of unwritten entries, including those that the writer has already taken.
     backlog: usize,
@@ -93,6 +97,12 @@ impl Disk {
         });
     }
 
+    /// Keeps the entries behind this view's findings in the history. Call it before recording the
+    /// view's entries, since there may be enough of them to push each other out.
+    pub fn pin(&self, view: Arc<View>) {
+        self.lock().pinning = Some(view);
+    }
+
     /// Queues entries for the history. Transient entries may fill only half of the backlog, so that
     /// they never crowd out a settled entry.
     pub fn record(&self, entries: impl IntoIterator<Item = Entry>) {
@@ -132,7 +142,7 @@ pub struct DiskThread {
     pub writer: StateWriter,
     /// The metric that says, for each file, whether its last write succeeded.
     pub success: IntGaugeVec,
-    /// Wakes the clients that follow the history.
+    /// Wakes the clients that follow the history, when entries were written or could not be.
     pub history_grew: watch::Sender<()>,
     pub inbox: mpsc::Sender<Input>,
 }
@@ -170,6 +180,9 @@ impl DiskThread {
         if let Some(findings) = pending.findings.take() {
             self.writer.set_findings(findings, std::mem::take(&mut pending.findings_changed));
         }
+        if let Some(view) = pending.pinning.take() {
+            self.writer.set_pins(Pins::new(view.checks.findings()));
+        }
         self.writer.entries.append(&mut std::mem::take(&mut pending.entries));
         if pending.stopping {
             self.writer.prepare_to_stop();
@@ -182,7 +195,7 @@ impl DiskThread {
     fn flush(&mut self, disk: &Disk) -> bool {
         let serial = self.writer.history_serial();
         let results = self.writer.flush().map(|(file, result)| self.report(file, &result));
-        if self.writer.history_serial() != serial {
+        if self.writer.history_serial() != serial || !self.writer.entries.is_empty() {
             self.history_grew.send_replace(());
         }
         let entries = &mut self.writer.entries;

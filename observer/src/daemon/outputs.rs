@@ -51,6 +51,7 @@ impl Outputs {
                     logging::change(entry);
                 }
                 self.actions.notify(&entries, Pair::new(&before, &after));
+                self.disk.pin(after);
                 self.disk.record(entries);
             }
             Effect::Record(entry) => self.disk.record([*entry]),

@@ -22,6 +22,10 @@ pub struct Restored {
 
 pub(super) fn restore(folder: &Path, machine: Option<&String>, history: &History) -> Restored {
     let mut notes: Vec<(Object, String)> = Vec::new();
+    if history.lost_its_end() {
+        let text = "entries were lost, since they could not be written before netdrift stopped";
+        notes.push((Object::Gap, text.into()));
+    }
     let (baseline, findings) = (baseline::load(folder), findings::load(folder));
     let has_run =
         !matches!((&baseline, &findings), (Loaded::Absent, Loaded::Absent)) || history.exists();

@@ -11,7 +11,7 @@ use super::file::{Stamp, StoredFile};
 use super::findings::SavedFindings;
 use super::folder::Folder;
 use super::history::snapshots::writer::SnapshotWriter;
-use super::history::{self, History};
+use super::history::{self, History, Pins};
 use super::restore::{Restored, restore};
 use super::{baseline, findings};
 use crate::kernel::machine::host_name;
@@ -106,6 +106,7 @@ impl StateWriter {
             folder,
             machine,
         };
+        writer.set_pins(Pins::new(&restored.findings.findings));
         restored.notes.drain(..).for_each(|(object, text)| writer.note(object, text));
         (writer, restored)
     }
@@ -128,6 +129,11 @@ impl StateWriter {
         self.findings.set(findings, changed);
     }
 
+    /// Sets which entries of the history are kept when their file has to go.
+    pub fn set_pins(&mut self, pins: Pins) {
+        self.history.pins = pins;
+    }
+
     /// Writes a baseline at once. If that fails, the previous baseline stays in force.
     pub fn accept(&mut self, baseline: Arc<Baseline>) -> io::Result<()> {
         self.folder.keep_lock()?;
@@ -147,6 +153,10 @@ impl StateWriter {
                 (_, StoredFile::History) => self.flush_history(),
                 (_, StoredFile::Findings) => self.flush_findings(),
             };
+            if file == StoredFile::History {
+                let error = result.as_ref().err();
+                self.history.set_blocked(error.filter(|_| !self.entries.is_empty()));
+            }
             (file, result)
         })
     }

@@ -92,3 +92,23 @@ fn since_shows_a_gap_only_if_it_reaches_past_the_oldest_entry() {
     assert!(log("1h").lines().next().unwrap().contains("earlier entries were dropped"));
     assert!(!log(text(&last["time"])).contains("earlier entries"));
 }
+
+#[test]
+fn the_entry_behind_an_open_finding_outlives_a_flood_of_settled_changes() {
+    let (node, daemon, settled) = after_a_settled_change("");
+    let first_older_file = daemon.state_dir().join("history/older/00000001.jsonl");
+    let (added, mut has_begun) = (local_routes(5000, "wan1"), false);
+    let removed = added.replace("route add", "route del");
+    for round in 2000.. {
+        let routes = if round % 2 == 0 { &added } else { &removed };
+        node.batch(format!("{routes}link set wan0 mtu {round}"));
+        eventually("a read", || daemon.view().link("wan0")["mtu"] == round);
+        has_begun |= first_older_file.exists();
+        if has_begun && !first_older_file.exists() {
+            break;
+        }
+        assert!(round < 2060, "the history never filled up");
+    }
+    let log = daemon.cli(&format!("log --json --until {}", text(&settled["time"]))).succeed();
+    assert_eq!(log.json_lines()[0], settled);
+}

@@ -20,8 +20,8 @@ pub(super) type Numbered = (u64, Entry);
 #[derive(Clone, Copy, PartialEq)]
 enum Skip {
     Nothing,
-    /// Lines whose serial was shown are skipped. A recent file stays briefly after its entries have
-    /// moved to the older files, so they can be met twice.
+    /// Lines whose serial was shown are skipped. A file stays briefly after its entries have moved
+    /// on, so they can be met twice.
     Repeated,
     /// Lines with no serial are skipped too, because the cursor has started again from the first
     /// file.
@@ -69,7 +69,7 @@ impl Cursor {
     pub(super) fn next_numbered(&mut self) -> io::Result<Vec<Numbered>> {
         let written = self.folders.last_written_serial.load(Ordering::Acquire);
         let mut entries: Vec<Numbered> = Vec::new();
-        // If a recent file has gone, start again and look for its entries in the older files.
+        // If a file has gone, start again and look for its entries where they have moved.
         while !self.read_files(&mut entries)? {
             (self.file, self.skip) =
                 (None, if self.serial > 0 { Skip::Shown } else { Skip::Nothing });
@@ -81,18 +81,16 @@ impl Cursor {
         Ok(entries)
     }
 
-    /// Reads the next batch into `entries`. Returns false if a recent file that it needs has gone.
+    /// Reads the next batch into `entries`. Returns false if a file that it needs has gone.
     fn read_files(&mut self, entries: &mut Vec<Numbered>) -> io::Result<bool> {
         // List the files before reading any, so that a file with a listed successor is complete.
         let (files, start) = (self.folders.list()?, self.file);
-        if start.is_some_and(|id| id.age == Age::Recent && !files.contains(&id)) {
+        if start.is_some_and(|id| !files.contains(&id)) {
             return Ok(false);
         }
         for id in files.into_iter().filter(|id| Some(*id) >= start) {
-            let file = match self.folders.open(id)? {
-                Some(file) => file,
-                None if id.age == Age::Recent => return Ok(false),
-                None => continue,
+            let Some(file) = self.folders.open(id)? else {
+                return Ok(false);
             };
             self.enter(id);
             loop {
@@ -110,12 +108,16 @@ impl Cursor {
     }
 
     fn enter(&mut self, id: FileId) {
+        // Each pinned file replaces the one before, so its number tells of no missing file.
+        let is_in_series = id.age != Age::Pinned;
         match self.file.replace(id) {
             Some(same) if same == id => return,
-            Some(last) if last.age == id.age => self.lacks_file |= id.number - 1 > last.number,
+            Some(last) if last.age == id.age && is_in_series => {
+                self.lacks_file |= id.number - 1 > last.number
+            }
             Some(_) if self.skip == Skip::Nothing => self.skip = Skip::Repeated,
             Some(_) => {}
-            None => self.lacks_file = id.number > 1 && self.serial == 0,
+            None => self.lacks_file = is_in_series && id.number > 1 && self.serial == 0,
         }
         self.offset = 0;
     }

@@ -25,6 +25,8 @@ impl Sizes {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Age {
+    /// What open findings still need of the older files that have gone.
+    Pinned,
     Older,
     Recent,
 }
@@ -36,7 +38,7 @@ pub(super) struct FileId {
     pub(super) number: u64,
 }
 
-/// The folder of recent files, and the folder `older` inside it.
+/// The folder of recent files, and the folders `older` and `pinned` inside it.
 #[derive(Clone)]
 pub(super) struct Folders {
     recent: PathBuf,
@@ -51,7 +53,11 @@ impl Folders {
     }
 
     fn folder(&self, age: Age) -> PathBuf {
-        if age == Age::Older { self.recent.join("older") } else { self.recent.clone() }
+        match age {
+            Age::Pinned => self.recent.join("pinned"),
+            Age::Older => self.recent.join("older"),
+            Age::Recent => self.recent.clone(),
+        }
     }
 
     pub(super) fn path(&self, id: FileId) -> PathBuf {
@@ -71,11 +77,11 @@ impl Folders {
         Ok(ids)
     }
 
-    /// Lists all files, oldest first. The recent folder is read first, so that entries which move
-    /// to the older folder meanwhile are not missed.
+    /// Lists all files, oldest first. The newer folders are read first, so that entries which move
+    /// on meanwhile are not missed.
     pub(super) fn list(&self) -> io::Result<Vec<FileId>> {
-        let recent = self.list_of(Age::Recent)?;
-        Ok([self.list_of(Age::Older)?, recent].concat())
+        let (recent, older) = (self.list_of(Age::Recent)?, self.list_of(Age::Older)?);
+        Ok([self.list_of(Age::Pinned)?, older, recent].concat())
     }
 
     pub(super) fn open(&self, id: FileId) -> io::Result<Option<File>> {

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::blockage::Blockage;
 use super::cursor::Cursor;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
@@ -34,6 +35,8 @@ pub struct Position {
 }
 
 impl Position {
+    const START: Self = Self { ordinal: Ordinal::START, time: 0 };
+
     fn new(ordinal: Ordinal, entry: &Entry) -> Self {
         Self { ordinal, time: entry.time.as_microsecond().unsigned_abs() }
     }
@@ -87,13 +90,17 @@ pub struct SelectedEntries {
     cursor: Cursor,
     /// The selection. Its `after` is cleared once that position has been passed.
     wanted: Wanted,
-    ordinal: Ordinal,
+    /// The position of the last entry that was read, whether or not it was wanted.
+    position: Position,
+    blockage: Blockage,
+    /// The position at which a blockage was last reported.
+    blocked_at: Option<Position>,
 }
 
 impl SelectedEntries {
-    pub(super) fn new(cursor: Cursor, mut wanted: Wanted) -> Self {
+    pub(super) fn new(cursor: Cursor, blockage: Blockage, mut wanted: Wanted) -> Self {
         wanted.after.take_if(|after| after.ordinal == Ordinal::START);
-        Self { cursor, wanted, ordinal: Ordinal::START }
+        Self { cursor, wanted, position: Position::START, blockage, blocked_at: None }
     }
 
     /// Returns the next selected entries, or `None` at the end. A later call returns any entries
@@ -101,15 +108,19 @@ impl SelectedEntries {
     pub fn next_batch(&mut self) -> io::Result<Option<Vec<Entry>>> {
         let batch = self.cursor.next_numbered()?;
         if batch.is_empty() {
-            return Ok(self.wanted.after.is_some().then(|| self.start_again()));
+            return Ok(match self.wanted.after {
+                Some(_) => Some(self.start_again()),
+                None => self.gap_for_blockage().map(|gap| vec![gap]),
+            });
         }
         let mut entries: Vec<Entry> = Vec::new();
         for (serial, entry) in batch {
-            let count = if serial == self.ordinal.serial { self.ordinal.count + 1 } else { 0 };
-            self.ordinal = Ordinal { serial, count };
-            let position = Position::new(self.ordinal, &entry);
-            match self.wanted.after.take_if(|after| after.ordinal <= self.ordinal) {
-                Some(after) if after.ordinal < self.ordinal => {}
+            let last = self.position.ordinal;
+            let count = if serial == last.serial { last.count + 1 } else { 0 };
+            let position = Position::new(Ordinal { serial, count }, &entry);
+            self.position = position;
+            match self.wanted.after.take_if(|after| after.ordinal <= position.ordinal) {
+                Some(after) if after.ordinal < position.ordinal => {}
                 // A gap may have replaced the entry that the position names.
                 Some(after) if after == position || entry.object == Object::Gap => continue,
                 Some(_) => return Ok(Some(self.start_again())),
@@ -123,13 +134,22 @@ impl SelectedEntries {
         Ok(Some(entries))
     }
 
+    /// Returns a gap, once, if entries could not be written after the last one. It has that one's
+    /// cursor, so a reader who resumes from it gets them once they are written.
+    fn gap_for_blockage(&mut self) -> Option<Entry> {
+        let why = self.blockage.after(self.position.ordinal.serial)?;
+        let is_new = self.blocked_at.replace(self.position) != Some(self.position);
+        let cursor = Some(self.position.to_string());
+        is_new.then(|| Entry { cursor, ..Entry::gap(why, Timestamp::now()) })
+    }
+
     /// Rewinds because `after` belongs to another history, and returns a gap that says so.
     fn start_again(&mut self) -> Vec<Entry> {
-        (self.wanted.after, self.ordinal) = (None, Ordinal::START);
+        (self.wanted.after, self.position) = (None, Position::START);
         self.cursor.rewind();
         let why = "the cursor is not of this history, which therefore follows from its start";
         let gap = Entry::gap(why.into(), Timestamp::now());
-        vec![Entry { cursor: Some(Position::new(self.ordinal, &gap).to_string()), ..gap }]
+        vec![Entry { cursor: Some(self.position.to_string()), ..gap }]
     }
 
     fn is_wanted(&self, entry: &Entry) -> bool {

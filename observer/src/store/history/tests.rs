@@ -7,11 +7,13 @@ use proptest::sample::Index;
 use tempfile::TempDir;
 
 use super::files::{Age, FileId};
-use super::{Cursor, History, Writer};
+use super::{Cursor, History, Pins, Writer};
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::{Key, Object, Property};
 use crate::model::facts::value::Value;
+use crate::model::findings::kind::{Severity, Source};
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::fixture::at;
 use crate::model::history::Entry;
 use crate::model::pair::Pair;
@@ -126,6 +128,49 @@ fn neither_blips_nor_a_flapping_fact_push_a_settled_change_out() {
     }
 }
 
+/// A finding that was caused at `second`, about the MTU of the link with this number.
+fn finding(link: i64, second: i64, severity: Severity) -> Finding {
+    let key = FindingKey::Fact(Key::Property(format!("eth{link}").as_str().into(), Property::Mtu));
+    let (kind, cause) = ("link_changed".into(), Cause::unknown(at(second)));
+    Finding::new(Source::Baseline, kind, severity, String::new(), String::new(), cause)
+        .with_key(key, None)
+}
+
+#[test]
+fn the_entries_behind_a_finding_stay_for_as_long_as_it_is_open() {
+    let (_folder, history) = empty();
+    let (mut writer, mut follower) = (history.writer(), history.cursor());
+    append(&mut writer, 0..2);
+    let mut followed = read(&mut follower);
+    // The second finding is about another fact than its cause.
+    let open = [finding(3, -1, Severity::Warning), finding(-1, 150, Severity::Warning)];
+    writer.pins = Pins::new(&open);
+    append(&mut writer, 2..400);
+    followed.extend(read(&mut follower));
+    assert!(followed.contains(&Some(3)) && holes_have_gaps(&followed, 400), "{followed:?}");
+    let shown = read(&mut history.cursor());
+    assert!(shown.starts_with(&[None, Some(3), None, Some(150), None]), "{shown:?}");
+
+    writer.pins = Pins::new(&open[1..]);
+    append(&mut writer, 400..450);
+    let shown = read(&mut history.cursor());
+    assert!(shown.starts_with(&[None, Some(150), None]) && holes_have_gaps(&shown, 450));
+}
+
+#[test]
+fn pinned_entries_fill_one_file_at_most_and_the_worst_come_first() {
+    let (_folder, history) = empty();
+    let mut writer = history.writer();
+    let flood = (0..200).map(|number| finding(number, number, Severity::Info));
+    let open: Vec<_> = [finding(200, 200, Severity::Critical)].into_iter().chain(flood).collect();
+    writer.pins = Pins::new(&open);
+    append(&mut writer, 0..400);
+    let shown = read(&mut history.cursor());
+    assert!(shown[0] == Some(0) && shown.contains(&Some(200)) && holes_have_gaps(&shown, 400));
+    let [pinned] = history.folders.list_of(Age::Pinned).unwrap()[..] else { panic!() };
+    assert!(fs::metadata(history.folders.path(pinned)).unwrap().len() < 5000);
+}
+
 #[test]
 fn a_move_that_was_cut_short_shows_and_stores_nothing_twice() {
     let (_folder, history) = empty();
@@ -210,6 +255,8 @@ proptest! {
                 (3, _) => writer = history.writer().continuing(writer.serial()),
                 _ => {
                     let start = end;
+                    let open = [2, 9, 30].map(|link| finding(link, link, Severity::Info));
+                    writer.pins = Pins::new(&open[which.index(4)..]);
                     end += 1 + amount.index(40) as i64;
                     append(&mut writer, start..end);
                     prop_assert!(read(&mut history.cursor()).ends_with(&[Some(end - 1)]));

@@ -1,14 +1,16 @@
 //! Adds entries to the history, and makes room for them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering;
 use std::{fs, io};
 
 use jiff::Timestamp;
 
+use super::blockage::Blockage;
 use super::condense::condense;
 use super::files::{Age, FileId, Folders, OpenFile};
 use super::line::{self, Line, Serials};
+use super::pins::Pins;
 use crate::model::history::Entry;
 
 /// How many recent files are kept, including the one being written.
@@ -26,11 +28,14 @@ pub struct Writer {
     highest_file: u64,
     /// Whether something else has changed the files, and no gap says so yet.
     altered: bool,
+    blockage: Blockage,
+    pub pins: Pins,
 }
 
 impl Writer {
-    pub(super) fn new(folders: Folders) -> Self {
-        Self { folders, open: None, serial: 0, highest_file: 0, altered: false }
+    pub(super) fn new(folders: Folders, blockage: Blockage) -> Self {
+        let pins = Pins::default();
+        Self { folders, open: None, serial: 0, highest_file: 0, altered: false, blockage, pins }
     }
 
     /// Continues the numbering of the last run, which wrote at least up to `serial`.
@@ -40,6 +45,11 @@ impl Writer {
 
     pub(in crate::store) fn serial(&self) -> u64 {
         self.serial
+    }
+
+    /// Tells readers which error keeps entries from being written, or that none does.
+    pub(in crate::store) fn set_blocked(&self, error: Option<&io::Error>) {
+        self.blockage.set(error.map(|error| (self.serial, error.to_string())));
     }
 
     /// Writes `entries`, and takes each off the queue once it is written, so that a retry repeats
@@ -151,13 +161,33 @@ impl Writer {
                 folders.create(FileId { age: Age::Older, number }, lines)?.sync()?;
             }
         }
-        let mut total: u64 = 0;
+        let (mut total, mut excess): (u64, Vec<FileId>) = Default::default();
         for id in folders.list_of(Age::Older)?.into_iter().rev() {
             total += fs::metadata(folders.path(id))?.len();
             if total > sizes.older {
-                folders.remove(id)?;
+                excess.push(id);
             }
         }
-        Ok(())
+        excess.into_iter().rev().try_for_each(|id| self.evict(id))
+    }
+
+    /// Deletes an older file. The entries that are pinned, in it or in the last pinned file, go to
+    /// a new pinned file first.
+    fn evict(&self, older: FileId) -> io::Result<()> {
+        let pinned = self.folders.list_of(Age::Pinned)?;
+        let number = pinned.last().map_or(1, |id| id.number.saturating_add(1));
+        let outgoing = [pinned, vec![older]].concat();
+        let mut lines: BTreeMap<u64, Line> = BTreeMap::new();
+        for id in outgoing.iter().filter(|_| !self.pins.is_empty()) {
+            if let Some(file) = self.folders.open(*id)? {
+                let read = line::read(&file, &mut 0, LINES_AT_ONCE)?.into_iter();
+                lines.extend(read.filter_map(|line| Some((line.serials()?.serial, line))));
+            }
+        }
+        let kept = self.pins.pick(&lines, self.folders.sizes.file)?;
+        if !kept.is_empty() {
+            self.folders.create(FileId { age: Age::Pinned, number }, &kept)?.sync()?;
+        }
+        outgoing.into_iter().try_for_each(|id| self.folders.remove(id))
     }
 }
