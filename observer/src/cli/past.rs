@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::options::{ConfigOption, SocketOption, StateOption};
 use super::terminal::exact_local_time;
 use super::{client, time};
+use crate::kernel::clock;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
 use crate::reader::Reader;
@@ -70,7 +71,7 @@ impl PastOptions {
             (None, When::Baseline) => self.stored_baseline(config),
             (None, When::At(time)) => {
                 let history = self.stored_history()?;
-                let found = history.snapshots().at(time, history.snapshots().stored_validity());
+                let found = history.snapshots().at(time, clock::since_boot());
                 found.context("cannot read the history")?.map_err(|gap| not_on_record(time, &gap))
             }
         }
@@ -103,6 +104,7 @@ fn not_on_record(time: Timestamp, gap: &NotOnRecord) -> anyhow::Error {
         GapReason::Stopped => "netdrift was not running in between",
         GapReason::Unread => "it could not be read in between",
         GapReason::Dropped => "that part of the record is lost",
+        GapReason::ClockSet => "the clock was set around then",
     });
     let known = match (until, from) {
         (Some(until), Some(from)) => format!("it is known until {until} and from {from}, and "),

@@ -95,6 +95,7 @@ impl EventLoop {
                 Some((source, report)) = inboxes.reports.recv() => {
                     self.handle(Input::Scheduler(source, Box::new(report)));
                 }
+                () = self.outputs.snapshots.clock_is_doubted() => self.follow_clock(),
                 _ = inboxes.hangup.recv() => self.handle(Input::Reload),
                 () = &mut stop, if is_running => {
                     stop_due = Some(Instant::now() + STOP_TIMEOUT);
@@ -122,6 +123,7 @@ impl EventLoop {
 
     /// Hands up to `max_events` events to the controller. Returns whether the queue is then empty.
     fn drain(&mut self, max_events: usize) -> Result<bool> {
+        self.follow_clock();
         let (counters, now) = (&self.outputs.counters, Instant::now());
         let drained = self.events.drain(max_events, |event| {
             log::debug!("{event:?}");
@@ -140,7 +142,8 @@ impl EventLoop {
 
     fn take_hints(&mut self) {
         if self.hints.take() {
-            self.controller.note_hint(now());
+            let now = self.now();
+            self.controller.note_hint(now);
         }
     }
 
@@ -149,14 +152,16 @@ impl EventLoop {
     fn tick(&mut self) -> Result<bool> {
         self.take_hints();
         self.drain(WHOLE_BACKLOG)?;
-        let effects = self.controller.tick(now())?;
+        let now = self.now();
+        let effects = self.controller.tick(now)?;
         let published = effects.iter().any(|effect| matches!(effect, Effect::Publish(_)));
         self.carry_out(effects);
         Ok(published)
     }
 
     fn handle(&mut self, input: Input) {
-        let effects = self.controller.handle(input, now());
+        let now = self.now();
+        let effects = self.controller.handle(input, now);
         self.carry_out(effects);
     }
 
@@ -174,6 +179,17 @@ impl EventLoop {
         self.handle(Input::Config(config.ok()));
     }
 
+    fn follow_clock(&mut self) {
+        let effects = self.controller.follow_clock(clock::boot_time(), Timestamp::now());
+        effects.into_iter().for_each(|effect| self.outputs.carry_out(effect));
+    }
+
+    /// Reads the clocks, after telling the controller if the wall clock was set.
+    fn now(&mut self) -> Now {
+        self.follow_clock();
+        Now { instant: Instant::now(), time: Timestamp::now(), uptime: clock::uptime() }
+    }
+
     fn carry_out(&mut self, effects: Vec<Effect>) {
         effects.into_iter().for_each(|effect| self.outputs.carry_out(effect));
         let effects =
@@ -184,8 +200,4 @@ impl EventLoop {
 
 fn sleep_until(end: Instant) {
     std::thread::sleep(end.saturating_duration_since(Instant::now()));
-}
-
-fn now() -> Now {
-    Now { instant: Instant::now(), time: Timestamp::now(), uptime: clock::uptime() }
 }

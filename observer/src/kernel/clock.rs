@@ -23,9 +23,16 @@ pub fn thread_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
-/// The wall-clock time at which the kernel's boot clock was zero. eBPF programs take their
-/// timestamps from that clock.
+/// The wall-clock time at which the kernel's boot clock was zero. It moves only when the wall clock
+/// is set.
 pub fn boot_time() -> Timestamp {
+    // A pause between reading the two clocks makes the result too early, so the later of two wins.
+    let measure = || Timestamp::now() - since_boot();
+    measure().max(measure())
+}
+
+/// The kernel's boot clock, from which eBPF programs take their timestamps.
+pub fn since_boot() -> SignedDuration {
     // A time namespace shifts the clock for its processes.
     static SHIFT: LazyLock<SignedDuration> = LazyLock::new(|| {
         let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
@@ -37,5 +44,5 @@ pub fn boot_time() -> Timestamp {
         SignedDuration::from_secs(numbers.next().unwrap_or(0))
             + SignedDuration::from_nanos(numbers.next().unwrap_or(0))
     });
-    Timestamp::now() - boot_clock() + *SHIFT
+    SignedDuration::try_from(boot_clock()).unwrap_or_default() - *SHIFT
 }

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::protocol::{Reply, When};
+use crate::kernel::clock::{boot_time, since_boot};
 use crate::model::facts::snapshot::Snapshot;
 use crate::store::history::History;
 use crate::view::View;
@@ -16,7 +17,7 @@ use crate::view::View;
 /// This is longer than an event can wait for the daemon's loop, which takes events in batches.
 /// After one interval, the loop has therefore seen every event from before the request.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// How long a request waits for a change to settle and be stored.
+/// How long a request waits for a change to settle.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// Returns the snapshot for `when`. If a change up to that time is still settling, it waits first,
@@ -33,14 +34,13 @@ pub(super) async fn answer(
             wait_until(|| snapshots.unsettled_since().is_none_or(|since| since > asked_at)).await
         }
         When::At(time) => {
-            let held = || snapshots.held(Timestamp::now());
-            let is_known = || held().is_some_and(|held| held.until >= time.min(asked_at));
+            let is_known = || snapshots.has_reached(time.min(asked_at), boot_time(), since_boot());
             if time + POLL_INTERVAL > asked_at || !is_known() {
                 wait_until(is_known).await;
             }
-            let held = held();
+            let now = since_boot();
             return Ok(
-                match tokio::task::spawn_blocking(move || snapshots.at(time, held)).await? {
+                match tokio::task::spawn_blocking(move || snapshots.at(time, now)).await? {
                     Ok(Ok(snapshot)) => Reply::Snapshot(Box::new(snapshot)),
                     Ok(Err(gap)) => Reply::NotOnRecord(gap),
                     Err(error) => Reply::Error(format!("cannot read the history: {error}")),

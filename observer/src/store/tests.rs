@@ -99,7 +99,7 @@ fn snapshots_of_format_1_open_whole() {
         ("01:35:11", "d1:216c74f904b9addd", 9000, "192.0.2.1"),
     ] {
         let (time, stored) = (format!("2026-12-29T{time}Z").parse().unwrap(), history.snapshots());
-        let snapshot = stored.at(time, stored.stored_validity()).unwrap().unwrap();
+        let snapshot = stored.at(time, jiff::SignedDuration::ZERO).unwrap().unwrap();
         assert_eq!((snapshot.digest.as_str(), snapshot.links[2].mtu), (digest, mtu));
         let json = serde_json::to_value(snapshot).unwrap();
         assert_eq!(json["sections"]["sysctl"]["facts"]["net.ipv4.ip_forward"], "0");

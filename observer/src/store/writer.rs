@@ -14,6 +14,7 @@ use super::history::snapshots::writer::SnapshotWriter;
 use super::history::{self, History, Pins};
 use super::restore::{Restored, restore};
 use super::{baseline, findings};
+use crate::kernel::clock;
 use crate::kernel::machine::host_name;
 use crate::model::attribution::actor::Cause;
 use crate::model::baseline::Baseline;
@@ -201,7 +202,7 @@ impl StateWriter {
         let host = host_name();
         self.entries.iter_mut().for_each(|entry| entry.host = Some(host.clone()));
         let entries = self.history.append(&mut self.entries);
-        let snapshots = self.snapshots.flush(Timestamp::now());
+        let snapshots = self.snapshots.flush(clock::since_boot());
         self.wrote_snapshot = matches!(snapshots, Ok(true));
         entries.and(snapshots.map(drop))
     }

@@ -1,5 +1,6 @@
 //! The past: `snapshot --at`, `diff` and `log`, with the daemon up and down.
 
+mod clock;
 mod log;
 mod snapshots;
 

@@ -92,6 +92,7 @@ pub const TOOLS: &[Tool] = &[
     tool("tls-clients", Debian(&["curl", "openssl"]), &["curl", "openssl"]).or_installed(),
     tool("ssh", Debian(&["openssh-server", "openssh-client", "sudo"]), &["sshd", "ssh-keygen"]),
     tool("cron", Debian(&["cron"]), &["cron"]),
+    tool("faketime", Debian(&["libfaketime"]), &[]),
     tool("chromium", Debian(&["chromium", "fonts-dejavu-core"]), &["chromium"]),
     tool("debootstrap", Debian(&["debootstrap", "e2fsprogs"]), &["debootstrap", "mke2fs"]),
     tool("schemas", Npm(SCHEMAS), &["tsc", "yaml"]),

@@ -209,6 +209,12 @@ impl Controller {
         self.take_effects()
     }
 
+    /// Takes the time of boot by the present clock, which shows whether the clock was set. Call it
+    /// before handing in any time.
+    pub fn follow_clock(&mut self, boot_time: Timestamp, now: Timestamp) -> Vec<Effect> {
+        self.state.snapshot_times.follow_clock(&mut self.state.view, boot_time, now)
+    }
+
     /// Begins to stop. The network is read once more, without a quiet time, because the next run
     /// could not tell who made the changes that are still settling.
     pub fn stop(&mut self, now: Instant) {

@@ -1,9 +1,17 @@
 //! Dates a change: when the network left one settled state, and when it reached the next.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::model::attribution::relevance::Relevance;
 use crate::model::pair::Pair;
+
+/// A smaller step of the clock is not told apart from the error of measuring it.
+const MIN_CLOCK_STEP: SignedDuration = SignedDuration::from_millis(500);
+
+/// How far the wall clock was set forward, if it was set, between two readings of the time of boot.
+pub fn clock_step(boot_times: Pair<Timestamp>) -> Option<SignedDuration> {
+    Some(boot_times.new.duration_since(boot_times.old)).filter(|step| step.abs() >= MIN_CLOCK_STEP)
+}
 
 /// A summary of the events, hints and losses that announced a change.
 #[derive(Clone, Copy)]
@@ -67,6 +75,14 @@ impl ChangeWindow {
     fn note(&mut self, signs: Signs) {
         for known in [&mut self.since_settling, &mut self.since_read_began] {
             *known = Some(known.map_or(signs, |known| known.merge(signs)));
+        }
+    }
+
+    /// Converts the noted times to a clock that was set forward by `step`.
+    pub fn shift(&mut self, step: SignedDuration) {
+        self.last_seen += step;
+        for signs in [&mut self.since_settling, &mut self.since_read_began].into_iter().flatten() {
+            (signs.first, signs.last) = (signs.first + step, signs.last.map(|last| last + step));
         }
     }
 

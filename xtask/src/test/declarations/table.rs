@@ -97,6 +97,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     release("packages", &[Tool("lintian")]).only(&["lintian"]),
     release("packages", &[Vm, Tool("linux-5.10"), Tool("debootstrap")]).only(&["debian_11"]),
     everyday("past", &[Nodes]),
+    everyday("past", &[Tool("faketime")]).only(&["clock::"]),
     everyday("privilege", &[Nodes]),
     everyday("requirements", &[Nodes]),
     everyday("requirements", &[Tool("cni")]).only(&["cni_"]),

@@ -18,7 +18,10 @@ const MAX_BYTES: u64 = 256 << 20;
 
 words! {
     /// Why the network is not known between two snapshots.
-    GapReason { Changing = "changing", Stopped = "stopped", Unread = "unread", Dropped = "dropped" }
+    GapReason {
+        Changing = "changing", Stopped = "stopped", Unread = "unread", Dropped = "dropped",
+        ClockSet = "clock_set"
+    }
 }
 
 /// A snapshot that waits to be written.
@@ -29,15 +32,18 @@ pub struct DatedSnapshot {
     pub from: Option<Timestamp>,
     /// The time from which this snapshot is valid.
     pub time: Timestamp,
+    /// The time of boot by the clock of `time`. How long the snapshot holds is counted from there,
+    /// so that setting the clock cannot stretch it.
+    pub boot_time: Timestamp,
     pub why: GapReason,
     pub snapshot: Arc<Snapshot>,
 }
 
 /// The id of a record, and the time until which its snapshot is known to have been valid.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Validity {
+pub(super) struct Validity {
     pub(super) id: u64,
-    pub until: Timestamp,
+    pub(super) until: Timestamp,
 }
 
 /// One line of a file. `E` is `Edit`, or `IgnoredAny` for a reader that needs only the times.

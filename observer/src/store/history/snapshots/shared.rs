@@ -7,10 +7,13 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use super::record::{DatedSnapshot, GapReason, Validity};
+use crate::model::pair::Pair;
+use crate::model::reads::change_window::clock_step;
 use crate::store::file;
 use crate::store::history::files::{Folders, Sizes};
 use crate::store::history::line::FORMAT;
@@ -26,16 +29,40 @@ pub struct Snapshots {
     pub(super) folders: Folders,
     held_file: PathBuf,
     live: Arc<Mutex<Live>>,
+    clock_doubt: Arc<Notify>,
 }
 
 /// The state that exists only in the running daemon's memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Live {
     pub(super) waiting: VecDeque<DatedSnapshot>,
-    /// The id of the last record that this process wrote.
-    pub(super) written: Option<u64>,
+    /// The id of the last record that this process wrote, and its `boot_time`.
+    pub(super) written: Option<(u64, Timestamp)>,
     /// When a change that has not yet settled began. The network is unknown from then on.
     unsettled_since: Option<Timestamp>,
+}
+
+impl Live {
+    /// The `boot_time` of the newest snapshot.
+    fn boot_time(&self) -> Option<Timestamp> {
+        let written = self.written.map(|(_, boot_time)| boot_time);
+        self.waiting.back().map(|dated| dated.boot_time).or(written)
+    }
+
+    /// Until when the newest snapshot is known to be valid, whether or not it is written.
+    pub(super) fn known_until(&self, since_boot: SignedDuration) -> Option<Timestamp> {
+        let now = self.boot_time()? + since_boot;
+        Some(self.unsettled_since.map_or(now, |since| since.min(now)))
+    }
+
+    /// Until when the last record that this process wrote is known to be valid.
+    pub(super) fn held(&self, since_boot: SignedDuration) -> Option<Validity> {
+        let until = match self.waiting.front() {
+            Some(next) => next.from,
+            None => self.known_until(since_boot),
+        };
+        Some(Validity { id: self.written?.0, until: until? })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +76,12 @@ impl Snapshots {
     pub fn in_state(state: &Path, sizes: Sizes) -> Self {
         let folder = state.join("snapshots");
         let held_file = folder.join("held.json");
-        Self { folders: Folders::at(folder, sizes), held_file, live: Arc::default() }
+        Self {
+            folders: Folders::at(folder, sizes),
+            held_file,
+            live: Arc::default(),
+            clock_doubt: Arc::default(),
+        }
     }
 
     pub(super) fn live(&self) -> MutexGuard<'_, Live> {
@@ -75,16 +107,29 @@ impl Snapshots {
         self.live().unsettled_since
     }
 
-    /// Until when the last record that this process wrote is known to be valid.
-    pub fn held(&self, now: Timestamp) -> Option<Validity> {
+    /// Whether the record has reached `time` by the present clock. If the clock was set and the
+    /// event loop has not noticed yet, this wakes it.
+    pub fn has_reached(
+        &self,
+        time: Timestamp,
+        boot_time: Timestamp,
+        since_boot: SignedDuration,
+    ) -> bool {
         let live = self.live();
-        let next = live.waiting.front().and_then(|dated| dated.from);
-        let until = [next, live.unsettled_since].into_iter().flatten().fold(now, Timestamp::min);
-        Some(Validity { id: live.written?, until })
+        if live.boot_time().and_then(|old| clock_step(Pair::new(old, boot_time))).is_some() {
+            self.clock_doubt.notify_one();
+            return false;
+        }
+        live.known_until(since_boot).is_some_and(|until| until >= time)
+    }
+
+    /// Completes when a reader has found that the clock was set.
+    pub async fn clock_is_doubted(&self) {
+        self.clock_doubt.notified().await
     }
 
     /// Until when the last record was valid, as the daemon last noted in `held.json`.
-    pub fn stored_validity(&self) -> Option<Validity> {
+    pub(super) fn stored_validity(&self) -> Option<Validity> {
         let size = fs::metadata(&self.held_file).ok()?.len();
         let bytes = (size <= HELD_BYTES as u64).then(|| fs::read(&self.held_file))?.ok()?;
         let stored: StoredHeld = serde_json::from_slice(&bytes).ok()?;

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use jiff::SignedDuration;
+
 use super::search::NotOnRecord;
 use super::writer::SnapshotWriter;
 use super::{DatedSnapshot, GapReason, Snapshots};
@@ -21,23 +23,37 @@ fn snapshot(number: i64) -> Snapshot {
 /// Simulates one run of the daemon. Snapshot N is valid from second 10 N to 10 N + 8, except that
 /// the last is valid until 10 N + 5.
 fn run(folder: &Path, numbers: std::ops::Range<i64>) -> Snapshots {
-    let shared = History::with_small_files(folder).snapshots().clone();
-    let mut writer = SnapshotWriter::new(shared.clone());
-    for number in numbers.clone() {
-        let is_first = number == numbers.start;
-        shared.queue(DatedSnapshot {
-            from: (!is_first).then(|| at(10 * number - 2)),
-            time: at(10 * number),
-            why: if is_first { GapReason::Stopped } else { GapReason::Changing },
-            snapshot: Arc::new(snapshot(number)),
-        });
-        assert!(writer.flush(at(10 * number + 5)).unwrap());
-    }
-    shared
+    run_with_clock_ahead(folder, numbers, 0)
 }
 
+/// Like `run`, with a clock that is wrong by `seconds`. Returns a later reader's handle.
+fn run_with_clock_ahead(folder: &Path, numbers: std::ops::Range<i64>, seconds: i64) -> Snapshots {
+    let shared = open(folder);
+    let mut writer = SnapshotWriter::new(shared.clone());
+    for number in numbers.clone() {
+        shared.queue(dated(number, number == numbers.start, seconds));
+        assert!(writer.flush(SignedDuration::from_secs(10 * number + 5)).unwrap());
+    }
+    open(folder)
+}
+
+fn open(folder: &Path) -> Snapshots {
+    History::with_small_files(folder).snapshots().clone()
+}
+
+fn dated(number: i64, is_first: bool, clock_ahead: i64) -> DatedSnapshot {
+    DatedSnapshot {
+        from: (!is_first).then(|| at(clock_ahead + 10 * number - 2)),
+        time: at(clock_ahead + 10 * number),
+        boot_time: at(clock_ahead),
+        why: if is_first { GapReason::Stopped } else { GapReason::Changing },
+        snapshot: Arc::new(snapshot(number)),
+    }
+}
+
+/// Asks for a second, 100 s after boot.
 fn find(shared: &Snapshots, second: i64) -> Result<Snapshot, NotOnRecord> {
-    shared.at(at(second), shared.stored_validity()).unwrap()
+    shared.at(at(second), SignedDuration::from_secs(100)).unwrap()
 }
 
 fn unknown(until: Option<i64>, from: Option<i64>, why: Option<GapReason>) -> NotOnRecord {
@@ -99,8 +115,49 @@ fn whatever_line_or_file_is_lost_no_answer_is_wrong() {
 #[test]
 fn a_change_that_has_yet_to_settle_ends_what_is_known() {
     let folder = tempfile::tempdir().unwrap();
-    let shared = run(folder.path(), 1..2);
+    let shared = open(folder.path());
+    shared.queue(dated(1, true, 0));
+    SnapshotWriter::new(shared.clone()).flush(SignedDuration::from_secs(15)).unwrap();
     shared.set_unsettled_since(Some(at(20)));
-    assert_eq!(shared.at(at(20), shared.held(at(30))).unwrap(), Ok(snapshot(1)));
-    assert_eq!(shared.at(at(21), shared.held(at(30))).unwrap(), Err(unknown(Some(20), None, None)));
+    assert_eq!(find(&shared, 20), Ok(snapshot(1)));
+    assert_eq!(find(&shared, 21), Err(unknown(Some(20), None, None)));
+}
+
+#[test]
+fn snapshots_that_wait_for_the_disk_are_found_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let shared = run(folder.path(), 1..2);
+    (2..4).for_each(|number| shared.queue(dated(number, number == 2, 0)));
+    for (second, number) in [(15, 1), (28, 2), (30, 3), (100, 3)] {
+        assert_eq!(find(&shared, second), Ok(snapshot(number)), "{second}");
+    }
+    assert_eq!(find(&shared, 16), Err(unknown(Some(15), Some(20), Some(GapReason::Stopped))));
+    assert_eq!(find(&shared, 29), Err(unknown(Some(28), Some(30), Some(GapReason::Changing))));
+}
+
+#[test]
+fn a_run_with_a_clock_that_is_far_off_hides_no_other_time() {
+    for wrong_by in [-400 * 86_400, 400 * 86_400] {
+        let folder = tempfile::tempdir().unwrap();
+        run(folder.path(), 1..3);
+        run_with_clock_ahead(folder.path(), 3..4, wrong_by);
+        let shared = run(folder.path(), 4..5);
+        for (second, number) in [(13, 1), (23, 2), (wrong_by + 33, 3), (43, 4)] {
+            assert_eq!(find(&shared, second), Ok(snapshot(number)), "{second}");
+        }
+        assert_eq!(find(&shared, 33), Err(unknown(Some(25), Some(40), Some(GapReason::Stopped))));
+        assert!(find(&shared, wrong_by / 2).is_err());
+    }
+}
+
+#[test]
+fn a_time_that_the_clock_showed_twice_is_known_only_if_its_snapshots_agree() {
+    let folder = tempfile::tempdir().unwrap();
+    run(folder.path(), 1..4);
+    run_with_clock_ahead(folder.path(), 4..5, -20);
+    let shared = run(folder.path(), 3..4);
+    assert_eq!(find(&shared, 23), Err(unknown(None, None, Some(GapReason::ClockSet))));
+    for (second, number) in [(13, 1), (27, 2), (33, 3)] {
+        assert_eq!(find(&shared, second), Ok(snapshot(number)), "{second}");
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fs, io};
 
-use jiff::Timestamp;
+use jiff::SignedDuration;
 use serde::de::IgnoredAny;
 
 use super::edit::Edit;
@@ -32,7 +32,7 @@ impl SnapshotWriter {
     }
 
     /// Writes the waiting snapshots, and returns whether it wrote any record.
-    pub fn flush(&mut self, now: Timestamp) -> io::Result<bool> {
+    pub fn flush(&mut self, since_boot: SignedDuration) -> io::Result<bool> {
         if !self.has_resumed {
             self.resume()?;
             self.has_resumed = true;
@@ -44,29 +44,27 @@ impl SnapshotWriter {
         }
         let mut wrote = false;
         while let Some(dated) = self.next_waiting() {
-            let id = self.write(dated)?;
+            let (boot_time, id) = (dated.boot_time, self.write(dated)?);
             let mut live = self.shared.live();
             live.waiting.pop_front();
-            (live.written, wrote) = (Some(id), true);
+            (live.written, wrote) = (Some((id, boot_time)), true);
         }
         // The file was deleted or replaced, so write the present snapshot again to a new file.
-        if let (None, Some((_, snapshot)), Some(held)) =
-            (&self.open, &self.last, self.shared.held(now))
+        let live = self.shared.live().clone();
+        if let (None, Some((_, snapshot)), Some(held), Some((_, boot_time))) =
+            (&self.open, &self.last, live.held(since_boot), live.written)
         {
-            let (time, snapshot) = (held.until, snapshot.clone());
-            let id = self.write(DatedSnapshot {
-                from: Some(time),
-                time,
-                why: GapReason::Dropped,
-                snapshot,
-            })?;
-            (self.shared.live().written, wrote) = (Some(id), true);
+            let (time, why, snapshot) = (held.until, GapReason::Dropped, snapshot.clone());
+            let id =
+                self.write(DatedSnapshot { from: Some(time), time, boot_time, why, snapshot })?;
+            (self.shared.live().written, wrote) = (Some((id, boot_time)), true);
         }
         if let Some((open, _)) = self.open.as_ref().filter(|_| wrote) {
             open.sync()?;
         }
         // If this write fails, the last record is merely known to be valid for a shorter time.
-        let _ = self.shared.held(now).map(|held| self.shared.store_held(held));
+        let held = self.shared.live().held(since_boot);
+        let _ = held.map(|held| self.shared.store_held(held));
         Ok(wrote)
     }
 
@@ -96,7 +94,7 @@ impl SnapshotWriter {
 
     fn write(
         &mut self,
-        DatedSnapshot { from, time, why, snapshot }: DatedSnapshot,
+        DatedSnapshot { from, time, why, snapshot, .. }: DatedSnapshot,
     ) -> io::Result<u64> {
         let size = self.shared.folders.sizes.file;
         // A file is full once its edits exceed both the size limit and its first, whole record.
