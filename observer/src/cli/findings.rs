@@ -15,7 +15,7 @@ use crate::model::findings::kind::Severity;
 const SAME_CHANGE_WINDOW: SignedDuration = SignedDuration::from_secs(1);
 
 /// Lists the findings. Those that are not a difference from the baseline also get their message,
-/// which says more than their row.
+/// which says more than their row. The others get their explanation, if they have one.
 pub(super) fn full(findings: &[Finding]) -> String {
     grouped(findings, true)
 }
@@ -32,8 +32,11 @@ fn grouped(findings: &[Finding], with_messages: bool) -> String {
         rows.push(vec![Tone::Bold.cell(heading(group[0]))]);
         for finding in group {
             rows.push(row(finding));
-            let needs_message = with_messages && finding.change().is_none();
-            rows.extend(needs_message.then(|| vec![plain(""), plain(&finding.message)]));
+            let more = match finding.change() {
+                Some(_) => finding.explanation.as_ref(),
+                None => Some(&finding.message),
+            };
+            rows.extend(more.filter(|_| with_messages).map(|more| vec![plain(""), plain(more)]));
         }
     }
     table(&rows)

@@ -6,7 +6,7 @@ use super::options::{ConfigOption, JsonOption};
 use super::outcome::Outcome;
 use super::past::{PastOptions, parse_when, read_snapshot};
 use super::terminal::{Cell, Tone, plain, table};
-use crate::model::facts::snapshot::{LinkSummary, Snapshot};
+use crate::model::facts::snapshot::{LinkSummary, Snapshot, plain_lines};
 use crate::model::network::section::ROUTES;
 use crate::sections::describe;
 use crate::serve::protocol::When;
@@ -68,6 +68,7 @@ fn text(snapshot: &Snapshot) -> String {
         // The title `routes` is taken by the row above, which lists the fingerprint's routes.
         let title = if name.as_str() == ROUTES { "routes section" } else { name };
         list(title, describe(name).listing(&section.facts));
+        list("in use", plain_lines(&section.in_use));
         list("not read", section.error.iter().map(|why| format!("{name}: {why}")).collect());
     }
     let heading = ["LINK", "KIND", "STATE", "MTU", "MASTER", "ADDRESSES"]

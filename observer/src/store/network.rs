@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::paths::StoredPath;
 use crate::model::network::link_kind::LinkKind;
+use crate::model::network::list_reading::ListReading;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
@@ -120,6 +121,9 @@ struct StoredFact {
     value: Name,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     detail: Option<Name>,
+    /// The entries in use, if the fact is a list and they were looked at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    in_use: Option<Vec<Name>>,
     #[serde(rename = "places")]
     locations: Vec<String>,
 }
@@ -185,7 +189,8 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
             StoredRule { ipv6, priority, inverted, from, to, input, output, options, action }
         };
         let fact = |(name, SectionFact { value, locations }): (Name, SectionFact)| {
-            (name, StoredFact { value: value.text, detail: value.detail, locations })
+            let in_use = value.reading.map(|reading| reading.in_use);
+            (name, StoredFact { value: value.text, detail: value.detail, in_use, locations })
         };
         let section = |(name, Section { locations, facts, .. }): (Name, Section)| {
             (name, StoredSection { locations, facts: facts.into_iter().map(fact).collect() })
@@ -285,8 +290,9 @@ impl From<StoredNetwork> for Network {
                 action,
             });
         }
-        let fact = |(name, StoredFact { value, detail, locations }): (Name, StoredFact)| {
-            (name, SectionFact { value: SectionValue { text: value, detail }, locations })
+        let fact = |(name, StoredFact { value, detail, in_use, locations }): (Name, StoredFact)| {
+            let reading = in_use.map(|entries| Box::new(ListReading::using(entries)));
+            (name, SectionFact { value: SectionValue { text: value, detail, reading }, locations })
         };
         let section = |(name, StoredSection { locations, facts }): (Name, StoredSection)| {
             (

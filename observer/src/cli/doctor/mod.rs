@@ -78,7 +78,19 @@ fn diagnose_sections(reading: &NodeReading) -> Vec<Diagnosis> {
     let snapshot = Snapshot::new(reading.network, reading.coverage, reading.scope);
     let sections =
         snapshot.sections.iter().filter_map(|(name, section)| diagnose_section(name, section));
-    sections.chain(unmatched_sysctls(reading)).collect()
+    sections.chain(flawed_lists(reading)).chain(unmatched_sysctls(reading)).collect()
+}
+
+/// Warns of each list whose file does not do what it appears to, such as a `resolv.conf` with a line
+/// that glibc ignores. That is no drift if the baseline has it too.
+fn flawed_lists<'a>(reading: &'a NodeReading) -> impl Iterator<Item = Diagnosis> + use<'a> {
+    reading.network.sections.iter().flat_map(|(title, section)| {
+        section.facts.iter().filter_map(move |(name, fact)| {
+            let list = fact.value.reading.as_ref().filter(|list| !list.flaws.is_empty())?;
+            let diagnosis = Grade::Warn.diagnosis(format!("{title} {name}"), list.flaws.join("; "));
+            Some(diagnosis.with_fix(format!("correct {}", fact.locations.join(", "))))
+        })
+    })
 }
 
 fn diagnose_section(name: &Name, section: &SectionSummary) -> Option<Diagnosis> {

@@ -64,7 +64,12 @@ pub fn changes_with(
         Key::Setting(bond, Setting::Aggregation) => {
             !all.iter().any(|other| is_of_member(other, bond, networks))
         }
-        Key::Section(fact) => fact.description().is_drift(&fact.name, change),
+        Key::Section(fact) => {
+            match networks.map(|network| network.section_fact(&fact.section, &fact.name)) {
+                Pair { old: Some(old), new: Some(new) } if new.has_effect_of(old) => false,
+                _ => fact.description().is_drift(&fact.name, change),
+            }
+        }
         key => !key.is_history_only(),
     };
     let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
@@ -122,6 +127,19 @@ fn advice(change: &Change) -> String {
         Action::Changed => "Change it back",
     };
     format!("{}. {remedy}, or run `netdrift accept` if this is intended.", describe_drift(change))
+}
+
+/// Adds to a finding about a list what is wrong with the file that the list is in.
+pub fn with_flaws(mut finding: Finding, present: &Network) -> Finding {
+    if let Some(FindingKey::Fact(Key::Section(fact))) = &finding.key
+        && let Some(reading) = present.list_reading(&fact.section, &fact.name)
+        && !reading.flaws.is_empty()
+    {
+        let explanation = format!("{}.", reading.flaws.join("; "));
+        finding.message = format!("{explanation} {}", finding.message);
+        finding.explanation = Some(explanation);
+    }
+    finding
 }
 
 /// Describes the drift in one sentence, without the full stop.

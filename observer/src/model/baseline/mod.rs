@@ -215,7 +215,8 @@ impl Baseline {
     ) -> Vec<Finding> {
         let changes =
             drift::changes_with(known, Pair::new(&self.network, present), scope, &self.deferred);
-        changes.into_iter().map(|change| drift::finding(change, causes, now)).collect()
+        let findings = changes.into_iter().map(|change| drift::finding(change, causes, now));
+        findings.map(|finding| drift::with_flaws(finding, present)).collect()
     }
 }
 

@@ -9,6 +9,7 @@ use super::differing_slots::differing_slots;
 use super::key::Key;
 use super::scope::Scope;
 use crate::model::network::Network;
+use crate::model::network::section::with_readings;
 use crate::model::pair::Pair;
 use crate::model::subset::Subset;
 
@@ -23,7 +24,9 @@ impl LastSeen {
     /// Returns the changes from the last seen network to `present`. A difference counts only if
     /// both the old and the new scope cover it, so that an edit of the config is no change.
     pub fn changes_to(&self, present: &Network, scope: &Scope) -> Vec<Change> {
-        let networks = Pair::new(&*self.network, present);
+        let completed = with_readings(&self.network.sections, &present.sections)
+            .map(|sections| Network { sections, ..Network::clone(&self.network) });
+        let networks = Pair::new(completed.as_ref().unwrap_or(&self.network), present);
         let slots = differing_slots(networks, &Subset::ANY);
         let [under_old_scope, mut changes] = [&self.scope, scope].map(|scope| {
             let Pair { old, new } =

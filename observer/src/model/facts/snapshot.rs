@@ -12,6 +12,7 @@ use super::text::subject_of;
 use super::v1_routes::v1_routes;
 use super::value::{Facts, Value};
 use crate::model::network::link_kind::LinkKind;
+use crate::model::network::list_reading::NO_ENTRIES;
 use crate::model::network::name::Name;
 use crate::model::network::route::Route;
 use crate::model::network::section::{BRIDGE, CNI, ROUTES};
@@ -45,6 +46,9 @@ pub struct Snapshot {
 pub struct SectionSummary {
     pub fingerprint: String,
     pub facts: SectionFacts,
+    /// The entries in use, for each list whose text says something else. They are not hashed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub in_use: SectionFacts,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -78,7 +82,13 @@ fn sections_of(network: &Network, facts: &Facts, scope: &Scope) -> BTreeMap<Name
     let summaries = network.sections.iter().map(|(name, section)| {
         let facts = listed.remove(name).unwrap_or_default();
         let (fingerprint, error) = (section_fingerprint(&facts), section.error.clone());
-        (name.clone(), SectionSummary { fingerprint, facts, error })
+        let in_use = facts.iter().filter_map(|(fact, text)| {
+            let in_use = network.list_reading(name, fact)?.text_in_use();
+            // A program's own default for an empty list is no entry of that list.
+            (in_use != *text && text.as_str() != NO_ENTRIES).then(|| (fact.clone(), in_use))
+        });
+        let in_use = in_use.collect();
+        (name.clone(), SectionSummary { fingerprint, facts, in_use, error })
     });
     summaries.collect()
 }
@@ -123,6 +133,7 @@ impl Snapshot {
             self.sections.entry(name.into()).or_insert(SectionSummary {
                 fingerprint,
                 facts,
+                in_use: SectionFacts::new(),
                 error: None,
             });
         }

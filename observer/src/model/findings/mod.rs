@@ -33,6 +33,9 @@ pub struct Finding {
     pub actor: Actor,
     /// Says what is wrong and what to do.
     pub message: String,
+    /// The part of `message` that says why a fact has its value, if the value does not show that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<String>,
     /// What the finding is about. With `kind`, this identifies it. A stored finding may have no
     /// key, and then gets one at the next check.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -156,6 +159,7 @@ impl Finding {
             value: None,
             changed: None,
             found_with: None,
+            explanation: None,
             undo: Vec::new(),
         }
     }

@@ -17,6 +17,9 @@ impl BridgeSupport {
     /// drift, so the difference between loadable and available is only a detail.
     pub fn as_fact(self) -> (Name, SectionValue) {
         let text = if self == Self::Absent { "unsupported" } else { "supported" };
-        (BRIDGE_FACT.into(), SectionValue { text: text.into(), detail: Some(self.as_str().into()) })
+        (
+            BRIDGE_FACT.into(),
+            SectionValue { detail: Some(self.as_str().into()), ..SectionValue::new(text) },
+        )
     }
 }

@@ -9,6 +9,7 @@ mod address;
 pub mod bridge_support;
 pub mod link;
 pub mod link_kind;
+pub mod list_reading;
 pub mod name;
 pub mod prefixes;
 pub mod route;
@@ -23,10 +24,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
+use self::list_reading::ListReading;
 use self::name::Name;
 use self::route::{KeptRoutes, Nexthop, Route, Slot};
 use self::rule::Rule;
-use self::section::{BRIDGE, CNI, DNS, NAME_SERVERS, ROUTES, SectionFact, Sections};
+use self::section::{BRIDGE, CNI, DNS, NAME_SERVERS, ROUTES, SectionFact, SectionValue, Sections};
 use self::setting::{Setting, SettingValue};
 use super::paths::egress::Egress;
 use super::paths::path::Paths;
@@ -86,7 +88,16 @@ impl Network {
     }
 
     pub fn section_value(&self, section: &str, name: &Name) -> Option<&Name> {
-        Some(&self.sections.get(&section.into())?.facts.get(name)?.value.text)
+        Some(&self.section_fact(section, name)?.text)
+    }
+
+    pub fn section_fact(&self, section: &str, name: &Name) -> Option<&SectionValue> {
+        Some(&self.sections.get(&section.into())?.facts.get(name)?.value)
+    }
+
+    /// What a program makes of a section's fact, if that fact is a list.
+    pub fn list_reading(&self, section: &str, name: &Name) -> Option<&ListReading> {
+        self.section_fact(section, name)?.reading.as_deref()
     }
 
     /// Whether the kernel can make bridges, according to the `bridge` section.
@@ -105,11 +116,13 @@ impl Network {
         self.sections.get(&section.into()).into_iter().flat_map(|section| &section.facts)
     }
 
-    /// The addresses of the name servers. Those that name a link, such as `fe80::1%eth0`, are left
-    /// out, since a route look-up by address alone cannot reach them.
+    /// The addresses of the name servers in use. Those that name a link, such as `fe80::1%eth0`,
+    /// are left out, since a route look-up by address alone cannot reach them.
     pub fn name_servers(&self) -> impl Iterator<Item = IpAddr> {
-        let listed = self.section_value(DNS, &NAME_SERVERS.into()).into_iter();
-        listed.flat_map(|listed| listed.split(' ')).filter_map(|server| server.parse().ok())
+        let listed = self.facts_in(DNS).filter(|(name, _)| name.as_str() == NAME_SERVERS);
+        listed
+            .flat_map(|(_, fact)| fact.value.entries_in_use())
+            .filter_map(|server| server.parse().ok())
     }
 
     /// The link's settings as text. A setting that refers to another link gives that link's name.

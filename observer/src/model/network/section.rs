@@ -1,7 +1,8 @@
 //! Sections: the facts that a collector reads, with the locations where it looked for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::list_reading::ListReading;
 use super::name::Name;
 use crate::model::attribution::actor::Cause;
 
@@ -48,11 +49,49 @@ pub struct SectionValue {
     pub text: Name,
     /// A finer state that may change by itself. It is never compared or hashed.
     pub detail: Option<Name>,
+    /// What a program makes of the value, if it is a list from that program's file. It is never
+    /// hashed.
+    pub reading: Option<Box<ListReading>>,
 }
 
 impl SectionValue {
     pub fn new(text: &str) -> Self {
-        Self { text: text.into(), detail: None }
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn list(text: Name, reading: ListReading) -> Self {
+        Self { text, detail: None, reading: Some(Box::new(reading)) }
+    }
+
+    /// The entries of a list that count. With no reading, all of them do.
+    pub fn entries_in_use(&self) -> Vec<&str> {
+        match &self.reading {
+            Some(reading) => reading.in_use.iter().map(Name::as_str).collect(),
+            None => self.text.split(' ').collect(),
+        }
+    }
+
+    /// Whether both values are lists, and this one does what the `earlier` one did.
+    pub fn has_effect_of(&self, earlier: &Self) -> bool {
+        let (Some(new), Some(old)) = (&self.reading, &earlier.reading) else {
+            return false;
+        };
+        let [listed, was_listed] =
+            [self, earlier].map(|value| value.text.split(' ').collect::<BTreeSet<&str>>());
+        new.has_entries_of(old) || (new.is_shuffled && listed == was_listed)
+    }
+
+    /// Gives a list that was stored with no reading the one that it had. Such a list is what its
+    /// file appeared to say, so if the file still appears to say that, nothing has changed.
+    /// Returns `None` if there is nothing to add.
+    fn with_reading_like(&self, present: &Self) -> Option<Self> {
+        let reading = present.reading.as_ref().filter(|_| self.reading.is_none())?;
+        if self.text == reading.apparent {
+            return Some(present.clone());
+        }
+        let entries = self.entries_in_use().into_iter().take(reading.limit.unwrap_or(usize::MAX));
+        let entries = entries.map(|entry| Name::from_escaped(entry.into()));
+        Some(Self::list(self.text.clone(), ListReading::using(entries)))
     }
 }
 
@@ -112,6 +151,23 @@ impl Section {
             }
         }
     }
+}
+
+/// Returns the `stored` sections with a reading for each list that has one only in `present`, or
+/// `None` if there is no such list.
+pub fn with_readings(stored: &Sections, present: &Sections) -> Option<Sections> {
+    let mut completed: Option<Sections> = None;
+    for (title, section) in present {
+        for (name, fact) in section.facts.iter().filter(|(_, fact)| fact.value.reading.is_some()) {
+            let known = stored.get(title).and_then(|section| section.facts.get(name));
+            if let Some(value) = known.and_then(|known| known.value.with_reading_like(&fact.value))
+            {
+                let sections = completed.get_or_insert_with(|| stored.clone());
+                sections.get_mut(title)?.facts.get_mut(name)?.value = value;
+            }
+        }
+    }
+    completed
 }
 
 fn include(locations: &mut Vec<String>, location: &str) {

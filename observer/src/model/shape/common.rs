@@ -32,6 +32,8 @@ pub fn without_node_specifics(snapshot: &Snapshot, declared: &Declared) -> Snaps
 
     let mut sections = snapshot.sections.clone();
     for (title, section) in &mut sections {
+        // Nodes agree on a list if they use the same entries of it.
+        section.facts.append(&mut section.in_use);
         let fact = |(name, value): (&Name, &Name)| match title.as_str() {
             ROUTES => Some((Name::from_escaped(specifics.route(name, &order)?), value.clone())),
             _ if specifics.is_for_floating(describe(title).link_of(name).as_deref()) => None,

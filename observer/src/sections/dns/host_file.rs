@@ -5,14 +5,30 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use procfs::process::Process;
 use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
 use crate::kernel::file_watch::FileWatch;
 
 const MAX_BYTES: u64 = 64 * 1024;
-const MAX_SYMLINKS: usize = 16;
+/// The kernel follows this many symlinks in one path.
+const MAX_SYMLINKS: usize = 40;
+
+/// A file as the host's programs find it.
+pub(super) struct HostFile {
+    /// The path at the end of all symlinks.
+    pub(super) path: PathBuf,
+    pub(super) content: Vec<u8>,
+    /// Why programs cannot read the file, in words that follow its name.
+    pub(super) obstacle: Option<&'static str>,
+}
+
+impl HostFile {
+    fn unreadable(path: PathBuf, why: &'static str) -> Self {
+        Self { path, content: Vec::new(), obstacle: Some(why) }
+    }
+}
 
 pub(super) struct HostFiles<'a> {
     /// Where the host's `/` is mounted.
@@ -31,19 +47,19 @@ impl<'a> HostFiles<'a> {
         Self { root, usual, watch }
     }
 
-    /// Reads the file that the config names. Returns `None` if it does not exist.
-    pub(super) fn read_configured(&self, file: &Path) -> Result<Option<String>> {
+    /// Reads the file that the config names.
+    pub(super) fn read_configured(&self, file: &Path) -> Result<HostFile> {
         ensure!(
             file != self.usual || !is_container_copy(file),
             "it is a container's own copy; mount the host's /etc at /host/etc and set \
              watch.resolv_conf = \"/host/etc/resolv.conf\", or add \"dns\" to ignore.sections"
         );
-        self.follow(file.to_owned())
+        self.follow(file.to_owned(), file == self.under_root(self.usual))
     }
 
-    /// Reads a file by the path that it has on the host. Returns `None` if it does not exist.
-    pub(super) fn read(&self, file: &Path) -> Result<Option<String>> {
-        self.follow(self.under_root(file))
+    /// Reads a file by the path that it has on the host.
+    pub(super) fn read(&self, file: &Path) -> Result<HostFile> {
+        self.follow(self.under_root(file), false)
     }
 
     fn under_root(&self, file: &Path) -> PathBuf {
@@ -54,40 +70,51 @@ impl<'a> HostFiles<'a> {
     }
 
     /// Reads a file, resolving symlinks inside the host's root. Any of the symlinks can be
-    /// replaced, so each is watched.
-    fn follow(&self, mut file: PathBuf) -> Result<Option<String>> {
-        for _ in 0..MAX_SYMLINKS {
+    /// replaced, so each is watched. `is_for_all` says that the programs of every user read the file.
+    fn follow(&self, mut file: PathBuf, is_for_all: bool) -> Result<HostFile> {
+        for _ in 0..=MAX_SYMLINKS {
             self.watch.add(&file);
             file = match fs::read_link(&file) {
                 Ok(target) if target.is_absolute() => self.under_root(&target),
                 Ok(target) => resolve_relative(&file, &target),
-                Err(_) => return self.content(&file),
+                Err(_) => return self.content(file, is_for_all),
             };
         }
-        bail!("it leads through more than {MAX_SYMLINKS} links")
+        Ok(HostFile::unreadable(file, "leads through too many links"))
     }
 
-    fn content(&self, path: &Path) -> Result<Option<String>> {
-        // Without `O_NONBLOCK`, opening a pipe would wait for a writer.
-        let file = match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                let folder = path.parent().unwrap_or(path);
+    fn content(&self, path: PathBuf, is_for_all: bool) -> Result<HostFile> {
+        let metadata = match fs::metadata(&path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                let folder = path.parent().unwrap_or(&path);
                 let is_visible = self.root == Path::new("/") || folder.exists();
                 ensure!(
                     is_visible,
                     "it leads to the host's {}, which is not mounted",
                     folder.display()
                 );
-                return Ok(None);
+                return Ok(HostFile::unreadable(path, "does not exist"));
             }
-            file => file?,
+            metadata => metadata?,
         };
-        let is_stale = file.metadata()?.nlink() == 0 && is_mount_point(path);
+        if metadata.is_dir() {
+            return Ok(HostFile::unreadable(path, "is a folder"));
+        }
+        let is_stale = metadata.nlink() == 0 && is_mount_point(&path);
         ensure!(!is_stale, "the host has replaced it; mount its folder, and not the file alone");
-        let mut bytes: Vec<u8> = Vec::new();
-        file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than the limit of 64 KiB");
-        Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+        // The mode decides, so that the answer does not depend on the user that netdrift runs as.
+        let obstacle = (is_for_all && metadata.mode() & libc::S_IROTH == 0)
+            .then_some("is not readable by all, so most users' programs ignore it");
+        let mut content: Vec<u8> = Vec::new();
+        // Without `O_NONBLOCK`, opening a pipe would wait for a writer.
+        match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && obstacle.is_some() => {}
+            file => _ = file?.take(MAX_BYTES + 1).read_to_end(&mut content)?,
+        }
+        ensure!(content.len() as u64 <= MAX_BYTES, "it is larger than the limit of 64 KiB");
+        Ok(HostFile { path, content, obstacle })
     }
 }
 

@@ -1,9 +1,13 @@
 //! The `dns` section: the name servers and search domains of `resolv.conf`.
 //!
-//! `host_file` finds and reads the host's file, even from a container, and `resolv_conf` parses it.
+//! `host_file` finds and reads the host's file, even from a container. `resolv_conf` parses it
+//! as glibc does, with the help of `lines` and `server`. `resolver` says which entries are in use.
 
 mod host_file;
+mod lines;
 mod resolv_conf;
+mod resolver;
+mod server;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,8 +16,8 @@ use std::time::Duration;
 use anyhow::Result;
 use ipnet::IpNet;
 
-use self::host_file::HostFiles;
-use self::resolv_conf::ResolvConf;
+use self::host_file::{HostFile, HostFiles};
+use self::resolver::Resolver;
 use super::collector::{Collector, Node};
 use super::description::Description;
 use crate::kernel::file_watch::FileWatch;
@@ -23,6 +27,7 @@ use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::SectionFacts;
 use crate::model::network::Network;
+use crate::model::network::list_reading::NO_ENTRIES;
 use crate::model::network::name::Name;
 use crate::model::network::section::{DNS, NAME_SERVERS, SectionValue};
 use crate::model::pair::Pair;
@@ -51,9 +56,10 @@ impl Description for Dns {
     fn waits_for(&self, drift: &Drift, present: &Network) -> bool {
         let leased = present.addresses.values().filter(|address| address.valid_for.is_some());
         let leased: HashSet<IpNet> = leased.map(|address| address.id.cidr).collect();
+        let servers = present.section_value(DNS, &NAME_SERVERS.into());
         drift.iter().any(|change| match (&change.key, change.action) {
             (Key::Address(_, cidr, _), Action::Added) => leased.contains(cidr),
-            (Key::Address(..), _) => present.name_servers().next().is_none(),
+            (Key::Address(..), _) => servers.is_none_or(|servers| servers.as_str() == NO_ENTRIES),
             _ => false,
         })
     }
@@ -86,25 +92,27 @@ impl Collector for ResolverFiles {
 
     fn read(&mut self, file: &str, node: &Node) -> Result<Vec<(Name, SectionValue)>> {
         let (file, watch) = (file.to_owned(), node.watch.clone());
-        let ResolvConf { servers, search } =
-            self.0.run(move || read_resolv_conf(&file, &watch))??;
-        let value = |words: Vec<String>| match words.is_empty() {
-            true => SectionValue::new("none"),
-            false => SectionValue::new(&words.join(" ")),
-        };
-        Ok(vec![(NAME_SERVERS.into(), value(servers)), ("search".into(), value(search))])
+        let resolver = self.0.run(move || read_resolver(&file, &watch))??;
+        Ok(vec![
+            (NAME_SERVERS.into(), resolver.name_servers()),
+            ("search".into(), resolver.search()),
+        ])
     }
 }
 
-/// Reads `resolv.conf`, and replaces systemd-resolved's stub with the servers behind it.
-fn read_resolv_conf(file: &str, watch: &FileWatch) -> Result<ResolvConf> {
+/// Reads `resolv.conf`, and the servers behind systemd-resolved's stub if the file names that.
+fn read_resolver(file: &str, watch: &FileWatch) -> Result<Resolver> {
     let file = &std::path::absolute(file)?;
     let host = HostFiles::for_file(file, Path::new(USUAL_FILE), watch);
-    let mut parsed = ResolvConf::parse(&host.read_configured(file)?.unwrap_or_default());
-    if parsed.uses_stub()
-        && let Some(upstream) = host.read(Path::new(UPSTREAM_FILE))?
-    {
-        parsed.replace_stub(ResolvConf::parse(&upstream));
+    let HostFile { path, content, obstacle } = host.read_configured(file)?;
+    let mut resolver =
+        Resolver::new(&content, obstacle.map(|why| format!("{} {why}", file.display())));
+    resolver.is_from_resolved = path.ends_with(UPSTREAM_FILE.trim_start_matches('/'));
+    if resolver.names_stub() {
+        let upstream = host.read(Path::new(UPSTREAM_FILE))?;
+        if upstream.obstacle.is_none() {
+            resolver.set_upstream(&upstream.content);
+        }
     }
-    Ok(parsed)
+    Ok(resolver)
 }

@@ -8,7 +8,9 @@ use super::routes::ids_by_name;
 use crate::model::baseline::dependency::is_of_member;
 use crate::model::facts::diff::Change;
 use crate::model::network::name::Name;
-use crate::model::network::section::{ROUTES, SETTINGS, Section, SectionFact, Sections};
+use crate::model::network::section::{
+    ROUTES, SETTINGS, Section, SectionFact, Sections, with_readings,
+};
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 use crate::model::pair::Pair;
@@ -76,6 +78,9 @@ pub struct Candidate<'a> {
 
 /// Adopts new sections and locations, and each fact that its description lets join.
 pub fn adopt_sections(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
+    if let Some(sections) = with_readings(&accepted.sections, &present.sections) {
+        accepted.to_mut().sections = sections;
+    }
     let unread = Section::default();
     // The `routes` section has to wait for the drift that its routes depend on.
     for (title, section) in present.sections.iter().filter(|(title, _)| title.as_str() != ROUTES) {

@@ -38,7 +38,7 @@ impl<'a> Edit<'a> {
         let mut facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>> = BTreeMap::new();
         let mut sections: BTreeMap<Name, SectionSummary> = BTreeMap::new();
         let none = BTreeMap::new();
-        for (title, SectionSummary { fingerprint, facts: now, error }) in &new.sections {
+        for (title, SectionSummary { fingerprint, facts: now, in_use, error }) in &new.sections {
             let before = old.sections.get(title).map_or(&none, |section| &section.facts);
             let names = before.keys().chain(now.keys());
             for name in names.filter(|name| before.get(name) != now.get(name)) {
@@ -47,9 +47,11 @@ impl<'a> Edit<'a> {
                     .or_default()
                     .insert(name.clone(), now.get(name).cloned());
             }
-            let (fingerprint, error) = (fingerprint.clone(), error.clone());
-            sections
-                .insert(title.clone(), SectionSummary { fingerprint, facts: none.clone(), error });
+            let (fingerprint, in_use, error) = (fingerprint.clone(), in_use.clone(), error.clone());
+            sections.insert(
+                title.clone(),
+                SectionSummary { fingerprint, facts: none.clone(), in_use, error },
+            );
         }
         // Every field is named, so that a new one cannot be forgotten.
         let rest = Snapshot {
