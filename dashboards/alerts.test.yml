@@ -49,7 +49,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: baseline, severity: critical}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. baseline_unreadable: baseline (actor: unknown). Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a has drifted. baseline_unreadable: baseline (actor: unknown). Run `netdrift status` there, which says how to mend it."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
   - name: a program that keeps writing a sysctl is flapping, though the fingerprint stays

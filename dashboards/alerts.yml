@@ -30,7 +30,7 @@ groups:
             {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
             {{- end }}{{ end }}{{ end }}
             {{- if or $more (gt (len $found) $most) }} There is more.{{ end }}
-            Run `netdrift status` there, then undo it or run `netdrift accept`.
+            Run `netdrift status` there{{ if eq $labels.severity "critical" }}, which says how to mend it{{ else }}, then undo it or run `netdrift accept`{{ end }}.
           runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
       # Alertmanager sends nothing when only an annotation changes, so each change has an alert of its own.

@@ -61,5 +61,5 @@ tests:
           - exp_labels: {job: edge, instance: a, source: path, severity: critical, change: "2026-03-01T03:00:00.000000Z"}
             exp_annotations:
               summary: A change has made a node's network differ from its baseline.
-              description: "a has a new change. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a has a new change. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftchange

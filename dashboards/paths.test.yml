@@ -21,7 +21,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: path, severity: critical}
             exp_annotations:
               summary: A node can no longer reach a destination that it could.
-              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 src 192.0.2.10 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 src 192.0.2.10 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
       - {eval_time: 100s, alertname: NetdriftPathLost, exp_alerts: []}
 

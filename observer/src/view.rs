@@ -69,4 +69,7 @@ pub struct BaselineSummary {
     pub fingerprint: String,
     pub state: BaselineState,
     pub taken: Timestamp,
+    /// Until when changes join a baseline that is being learnt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learning_until: Option<Timestamp>,
 }

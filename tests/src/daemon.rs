@@ -347,9 +347,10 @@ impl Daemon {
         })
     }
 
+    /// Makes the present network the baseline, whatever is wrong with it.
     #[track_caller]
     pub fn accept(&self) {
-        self.cli("accept").succeed();
+        self.cli("accept --force").succeed();
     }
 
     /// The whole history.

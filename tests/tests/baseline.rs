@@ -37,7 +37,7 @@ fn accept_with_a_fingerprint_refuses_any_other() {
     assert_eq!(daemon.drift().len(), 3);
 
     let present = daemon.fingerprint();
-    daemon.cli(&format!("accept --fingerprint {present}")).succeed();
+    daemon.cli(&format!("accept --force --fingerprint {present}")).succeed();
     assert_eq!(daemon.drift(), [""; 0]);
     eventually("a record of it", || daemon.log().iter().any(|entry| entry["object"] == "baseline"));
 }

@@ -8,10 +8,11 @@ use super::terminal::Tone;
 use super::{client, findings};
 use crate::config::{SubjectPattern, values};
 use crate::kernel::own_process::own_actor;
+use crate::model::baseline::acceptance::partial::{Reason, Waiting};
 use crate::model::baseline::acceptance::selection::Selection;
 use crate::model::findings::Finding;
 use crate::model::limits::Limit;
-use crate::serve::protocol::{AcceptOptions, Acceptance, Reply, Request, Waiting};
+use crate::serve::protocol::{AcceptOptions, Acceptance, Reply, Request};
 
 const MAX_REASON_CHARS: usize = 1000;
 
@@ -26,6 +27,12 @@ pub struct Options {
     /// List what would be accepted, and change nothing
     #[arg(long, short = 'n')]
     dry_run: bool,
+    /// Also accept critical findings that no pattern names, such as a lost path
+    #[arg(long)]
+    force: bool,
+    /// Bring back the baseline from before the last accept
+    #[arg(long, conflicts_with_all = ["patterns", "by", "dry_run", "force", "fingerprint"])]
+    revert: bool,
     /// Why, for the history
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -39,7 +46,8 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<Outcome> {
-    let Options { patterns, by, dry_run, reason, fingerprint, socket, output } = options;
+    let Options { patterns, by, dry_run, force, revert, reason, fingerprint, socket, output } =
+        options;
     let max = Limit::Series.maximum();
     ensure!(patterns.len() <= max, "there are more than the limit of {max} patterns");
     let reason = reason.map(|typed| typed.split_whitespace().collect::<Vec<&str>>().join(" "));
@@ -50,20 +58,21 @@ pub fn run(options: Options) -> Result<Outcome> {
     let reason = reason.filter(|text| !text.is_empty()).map(|text| text.as_str().into());
     let fingerprint = fingerprint.map(|typed| typed.trim().to_lowercase());
     let selection =
-        Selection { patterns: patterns.into_iter().map(|pattern| pattern.0).collect(), by };
+        Selection { patterns: patterns.into_iter().map(|pattern| pattern.0).collect(), by, force };
     let is_everything = selection.is_everything();
     let wanted = fingerprint.clone().unwrap_or_default();
-    let options = AcceptOptions { fingerprint, selection, dry_run, reason, client: own_actor() };
+    let options =
+        AcceptOptions { fingerprint, selection, dry_run, revert, reason, client: own_actor() };
     match socket.ask(&Request::AcceptDrift(Box::new(options)))?.next()? {
         Reply::Acceptance(acceptance) => {
             output.print(&*acceptance, |acceptance| text(acceptance, dry_run))?;
             let has_match = is_everything || !acceptance.accepted.is_empty();
-            if !has_match && acceptance.waiting.is_empty() {
+            if !has_match && acceptance.waiting.is_empty() && acceptance.refused.is_empty() {
                 complain(
                     "nothing was accepted: no finding matches. A pattern has to match a whole subject.",
                 );
             }
-            Ok(Outcome::fine_if(has_match))
+            Ok(Outcome::fine_if(has_match && (dry_run || acceptance.refused.is_empty())))
         }
         Reply::Moved(present) => {
             complain(&format!("nothing was accepted: the fingerprint is {present}, not {wanted}"));
@@ -83,8 +92,33 @@ fn text(acceptance: &Acceptance, dry_run: bool) -> String {
     for Waiting { subject, link } in &acceptance.waiting {
         text += &format!("`{subject}` needs the new link {link}, so accept both.\n");
     }
+    for reason in Reason::ALL {
+        let refused = acceptance.refused.iter().filter(|refusal| refusal.reason == *reason);
+        let subjects: Vec<&str> = refused.map(|refusal| refusal.subject.as_str()).collect();
+        if let Some(first) = subjects.first() {
+            let more = match subjects.len() - 1 {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            text += &format!("Refused `{first}`{more}: {}\n", explain(*reason));
+        }
+    }
     text + &match acceptance.baseline.as_ref().filter(|_| acceptance.stored) {
         Some(baseline) => format!("The baseline is now {}.\n", baseline.fingerprint),
         None => "The baseline is unchanged.\n".to_owned(),
+    }
+}
+
+fn explain(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Critical => {
+            "a critical finding is accepted only if a pattern names it, or with --force."
+        }
+        Reason::Outage => {
+            "this can be part of an outage, and the undo needs the baseline's side of it."
+        }
+        Reason::OtherActor => {
+            "someone else has changed it too. Name it without --by to accept both."
+        }
     }
 }

@@ -43,8 +43,14 @@ fn is_all_checked(status: &Status) -> bool {
 
 fn text(status: &Status) -> String {
     let body = match status.findings.first() {
-        None if is_all_checked(status) => Tone::Good.paint("No drift."),
-        None => "No findings, but not every check could be made.".into(),
+        None if !is_all_checked(status) => "No findings, but not every check could be made.".into(),
+        None => match status.baseline.as_ref().and_then(|baseline| baseline.learning_until) {
+            Some(until) => format!(
+                "No drift. Until {}, every change but an outage joins the baseline.",
+                local_time(until)
+            ),
+            None => Tone::Good.paint("No drift."),
+        },
         Some(worst) => {
             let omitted = status.omitted_findings;
             let more = if omitted > 0 { format!("and {omitted} more\n") } else { String::new() };
@@ -55,24 +61,28 @@ fn text(status: &Status) -> String {
 }
 
 /// Returns the advice that ends the output, which depends on the worst finding.
-fn next_step(worst: &Finding, status: &Status) -> &'static str {
+fn next_step(worst: &Finding, status: &Status) -> String {
     let has_command = |lines: &[String]| lines.iter().any(|line| !line.starts_with('#'));
     let is_physical = |finding: &Finding| is_up_to_cable(finding) && !has_command(&finding.undo);
     let has_physical_cause = worst.source == Source::Path
         && !has_command(&worst.undo)
         && status.findings.iter().any(is_physical);
-    match worst.source {
+    let advice = match worst.source {
         _ if is_physical(worst) || has_physical_cause => {
             "This is no setting, so no command undoes it. Look at the cable and its other end."
         }
-        _ if worst.is_from_a_change() && !has_command(&status.undo) => {
-            "netdrift has no command for this. `netdrift status --undo` says why."
-        }
-        Source::Path if worst.kind == FindingKind::PathLost => {
-            "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
-        }
+        Source::Path if worst.kind == FindingKind::PathLost => match has_command(&status.undo) {
+            true => {
+                "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
+            }
+            false => "netdrift has no command for this. `netdrift status --undo` says why.",
+        },
         _ if worst.is_from_a_change() => {
-            "Undo the drift (`netdrift status --undo`), or run `netdrift accept` if it is intended."
+            let undo = match has_command(&status.undo) {
+                true => "Undo the drift (`netdrift status --undo`)",
+                false => "netdrift has no command for this. Undo it by hand",
+            };
+            return format!("{undo}, or run `{}` if it is intended.", accept_command(status));
         }
         Source::Baseline => "Drift cannot be judged until the baseline is restored or replaced.",
         Source::Config => {
@@ -83,6 +93,16 @@ fn next_step(worst: &Finding, status: &Status) -> &'static str {
             check.map_or("Its message says what to do.", |check| check.next_step)
         }
         _ => "The scheduler's view of this node is wrong. `netdrift doctor` has the fixes.",
+    };
+    advice.into()
+}
+
+/// Returns the command that accepts the drift that was printed, and nothing that happens later.
+fn accept_command(status: &Status) -> String {
+    // No digest covers a guest's port, so the guarded command would leave that finding open.
+    match status.findings.iter().any(|finding| finding.kind == FindingKind::PortDetached) {
+        true => "netdrift accept".into(),
+        false => format!("netdrift accept --fingerprint {}", status.digest),
     }
 }
 
@@ -104,11 +124,11 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
         status.last_change.map(|time| format!(", since {}", local_time(time))).unwrap_or_default();
     row("fingerprint", Tone::Plain, format!("{}{changed}", status.fingerprint));
     if let Some(baseline) = &status.baseline {
-        row(
-            "baseline",
-            Tone::Plain,
-            format!("{}, {} {}", baseline.fingerprint, baseline.state, local_time(baseline.taken)),
-        );
+        let (tone, when) = match baseline.learning_until {
+            Some(until) => (Tone::Warning, format!("until {}", local_time(until))),
+            None => (Tone::Plain, local_time(baseline.taken)),
+        };
+        row("baseline", tone, format!("{}, {} {when}", baseline.fingerprint, baseline.state));
     }
     match (status.events.source, status.events.hooks.get(&Hook::Filter)) {
         (EventSource::Netlink, Some(filter)) => row(

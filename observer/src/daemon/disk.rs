@@ -11,10 +11,10 @@ use tokio::sync::{mpsc, watch};
 
 use super::decisions::input::Input;
 use crate::model::baseline::Baseline;
-use crate::model::baseline::lifecycle::BaselineWrite;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::store::StoredFile;
+use crate::store::baseline::{AcceptWrite, Stored};
 use crate::store::findings::SavedFindings;
 use crate::store::history::Pins;
 use crate::store::writer::StateWriter;
@@ -40,7 +40,9 @@ struct Pending {
     baseline: Option<Arc<Baseline>>,
     /// The baseline of an `accept`, which is newer than `baseline`. Its write is tried only once,
     /// and the controller is told the result.
-    accept: Option<Arc<Baseline>>,
+    accept: Option<AcceptWrite>,
+    /// The baseline from before the last accept.
+    before_accept: Option<Stored>,
     findings: Option<SavedFindings>,
     findings_changed: bool,
     /// The view whose findings pin entries of the history.
@@ -83,11 +85,17 @@ impl Disk {
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    pub fn save_baseline(&self, write: BaselineWrite) {
-        self.update(|pending| match write.awaited {
-            true => pending.accept = Some(write.baseline),
-            false => pending.baseline = Some(write.baseline),
-        });
+    pub fn save_baseline(&self, baseline: Arc<Baseline>) {
+        self.update(|pending| pending.baseline = Some(baseline));
+    }
+
+    pub fn store_accept(&self, write: AcceptWrite) {
+        self.update(|pending| pending.accept = Some(write));
+    }
+
+    /// Queues the baseline that the next one replaces. It is written with that one.
+    pub fn keep_for_revert(&self, before: Stored) {
+        self.lock().before_accept = Some(before);
     }
 
     pub fn save_findings(&self, findings: SavedFindings, changed: bool) {
@@ -154,7 +162,7 @@ impl DiskThread {
         while !stopping {
             let accept;
             (accept, stopping) = self.take_work(disk.wait_until(wait, |pending| pending.has_work));
-            let accepted = accept.map(|baseline| self.writer.accept(baseline));
+            let accepted = accept.map(|write| self.writer.accept(write));
             wait = match (self.flush(disk), self.writer.wrote_snapshot) {
                 (false, _) => RETRY_INTERVAL,
                 (true, true) => {
@@ -171,9 +179,12 @@ impl DiskThread {
         disk.update(|pending| pending.stopped = true);
     }
 
-    /// Moves the pending work to the writer. Returns the baseline of a waiting `accept`, if any,
+    /// Moves the pending work to the writer. Returns the write of a waiting `accept`, if any,
     /// and whether the daemon is stopping.
-    fn take_work(&mut self, mut pending: MutexGuard<Pending>) -> (Option<Arc<Baseline>>, bool) {
+    fn take_work(&mut self, mut pending: MutexGuard<Pending>) -> (Option<AcceptWrite>, bool) {
+        if let Some(before) = pending.before_accept.take() {
+            self.writer.keep_for_revert(before);
+        }
         if let Some(baseline) = pending.baseline.take() {
             self.writer.set_baseline(baseline);
         }

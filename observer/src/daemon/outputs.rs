@@ -55,7 +55,8 @@ impl Outputs {
                 self.disk.record(entries);
             }
             Effect::Record(entry) => self.disk.record([*entry]),
-            Effect::RecordAccept(entry) => {
+            Effect::RecordAccept(by, entry) => {
+                counters.accepts.with_label_values(&[by.as_str()]).inc();
                 logging::accept(&entry);
                 self.disk.record([*entry]);
             }
@@ -68,7 +69,9 @@ impl Outputs {
             }
             // The queue is full only while a look-up hangs.
             Effect::LookUpLogin(uid) => drop(self.logins.try_send(uid)),
-            Effect::SaveBaseline(write) => self.disk.save_baseline(write),
+            Effect::SaveBaseline(baseline) => self.disk.save_baseline(baseline),
+            Effect::StoreAccept(write) => self.disk.store_accept(write),
+            Effect::KeepForRevert(before) => self.disk.keep_for_revert(before),
             Effect::SaveFindings { saved, changed } => self.disk.save_findings(*saved, changed),
             Effect::Publish(view) => drop(self.views.send_replace(view)),
             Effect::Reply(client, reply) => drop(client.send(reply)),

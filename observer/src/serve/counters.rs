@@ -5,6 +5,7 @@ use prometheus::core::{Atomic, Collector, GenericCounterVec};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
 
 use super::process_series::ProcessSeries;
+use crate::model::baseline::acceptance::Acceptor;
 use crate::model::event::EventKind;
 use crate::model::facts::key::Object;
 use crate::sections;
@@ -17,6 +18,7 @@ pub struct Counters {
     pub events_lost: IntCounter,
     pub changes: IntCounterVec,
     pub transient_changes: IntCounterVec,
+    pub accepts: IntCounterVec,
     pub reads: IntCounter,
     pub read_failures: IntCounter,
     pub full_dumps: IntCounter,
@@ -75,6 +77,11 @@ impl Counters {
                 "Changes undone before the network settled.",
                 &["object"],
             )?,
+            accepts: counters(
+                "netdrift_accepts_total",
+                "Accepts of drift, and reverts of them.",
+                &["by"],
+            )?,
             reads: counter("netdrift_reads_total", "Reads of the network.")?,
             read_failures: counter("netdrift_read_failures_total", "Reads that failed.")?,
             full_dumps: counter("netdrift_table_walks_total", "Whole dumps of a large table.")?,
@@ -117,6 +124,7 @@ impl Counters {
         };
         registry.register(Box::new(ProcessSeries::new()?))?;
         start_at_zero(&all.events, EventKind::ALL.iter().map(|kind| kind.as_str()));
+        start_at_zero(&all.accepts, Acceptor::ALL.iter().map(|by| by.as_str()));
         let announced =
             [Object::Link, Object::Address, Object::Route, Object::Rule, Object::Setting];
         let announced = || announced.iter().map(Object::as_str);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::event_status::EventStatus;
 use crate::model::attribution::actor::Actor;
+use crate::model::baseline::acceptance::partial::{Refusal, Waiting};
 use crate::model::baseline::acceptance::selection::Selection;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::findings::Finding;
@@ -38,6 +39,8 @@ pub struct AcceptOptions {
     pub fingerprint: Option<String>,
     pub selection: Selection,
     pub dry_run: bool,
+    /// Whether to bring back the baseline from before the last accept instead.
+    pub revert: bool,
     pub reason: Option<Name>,
     /// The client's description of itself, which is needed because the systemd unit hides other
     /// users' processes from the daemon. It can be trusted, since only those who could edit the
@@ -84,13 +87,7 @@ pub struct Acceptance {
     /// The findings that stay open.
     pub left: Vec<Finding>,
     pub waiting: Vec<Waiting>,
-}
-
-/// A finding that was selected but stays open, since it needs a new link that was not selected.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Waiting {
-    pub subject: String,
-    pub link: Name,
+    pub refused: Vec<Refusal>,
 }
 
 /// The daemon's state, which `status --json` prints.

@@ -1,14 +1,18 @@
-//! Loads and saves `baseline.json`, which holds the accepted network.
+//! Loads and saves `baseline.json`, which holds the accepted network, and
+//! `baseline-before.json`, which holds the one from before the last accept.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, Loaded, Stamp};
+use super::file;
+use super::file::{Loaded, Stamp};
+use super::findings::SavedFindings;
 use super::network::{StoredNetwork, StreamedRoutes};
 use crate::model::baseline::dependency::Dependency;
 use crate::model::baseline::{Baseline, BaselineState};
@@ -18,7 +22,29 @@ use crate::model::network::section::{BRIDGE, CNI, Section, SectionValue, Section
 use crate::model::network::{BridgeSupport, Network};
 
 const NAME: &str = "baseline.json";
+const NAME_BEFORE: &str = "baseline-before.json";
 const FORMAT: u32 = 2;
+
+/// What an `accept` has stored while its client waits.
+pub enum AcceptWrite {
+    Replace(Arc<Baseline>),
+    /// Bring back the baseline from before the last accept.
+    Revert,
+}
+
+/// The content of either file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    pub baseline: Arc<Baseline>,
+    /// For the baseline from before an accept, the findings that were open against it.
+    pub findings: Option<Box<SavedFindings>>,
+}
+
+impl From<Arc<Baseline>> for Stored {
+    fn from(baseline: Arc<Baseline>) -> Self {
+        Self { baseline, findings: None }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Format2<'a> {
@@ -29,10 +55,27 @@ struct Format2<'a> {
     named_links: Option<Vec<NamePattern>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     deferred: BTreeSet<Dependency>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    findings: Option<Box<SavedFindings>>,
     /// The network's fields stand beside the others. `load` parses them in a second pass, because
     /// serde would first copy everything that is flattened.
     #[serde(flatten, skip_deserializing)]
     network: Option<StoredNetwork<StreamedRoutes<'a>>>,
+}
+
+impl<'a> Format2<'a> {
+    fn new(baseline: &'a Baseline, machine: Option<&str>) -> Self {
+        Self {
+            machine: machine.map(str::to_owned),
+            state: baseline.state,
+            taken: baseline.taken,
+            watched_routes: baseline.watched_routes.clone(),
+            named_links: baseline.named_links.clone(),
+            deferred: baseline.deferred.clone(),
+            findings: None,
+            network: Some((&baseline.network).into()),
+        }
+    }
 }
 
 /// The fields that format 1 has instead of sections. It also lacks `named_links`, and is otherwise
@@ -72,15 +115,35 @@ pub(super) fn path(folder: &Path) -> PathBuf {
 /// Loads the baseline, and the id of the machine that it was taken on.
 pub fn load(folder: &Path) -> Loaded<(Baseline, Option<String>)> {
     file::load(&path(folder), FORMAT, |format, bytes| {
-        let Format2 { machine, state, taken, watched_routes, named_links, deferred, .. } =
-            serde_json::from_slice(bytes)?;
-        let mut network = Network::from(serde_json::from_slice::<StoredNetwork>(bytes)?);
-        if format == 1 {
-            network.sections = serde_json::from_slice::<Format1Extras>(bytes)?.into_sections();
-        }
-        let baseline = Baseline::new(state, taken, network, watched_routes, named_links);
-        Ok((Baseline { deferred, ..baseline }, machine))
+        parse(format, bytes).map(|(baseline, header)| (baseline, header.machine))
     })
+}
+
+/// Loads the baseline from before the last accept, and the id of the machine that it was taken on.
+pub(super) fn load_before(folder: &Path) -> Loaded<(Stored, Option<String>)> {
+    file::load(&folder.join(NAME_BEFORE), FORMAT, |format, bytes| {
+        let (baseline, Format2 { machine, findings, .. }) = parse(format, bytes)?;
+        let findings = Some(findings.unwrap_or_default());
+        Ok((Stored { baseline: baseline.into(), findings }, machine))
+    })
+}
+
+/// Returns the baseline, and the fields that stand beside its network.
+fn parse(format: u32, bytes: &[u8]) -> serde_json::Result<(Baseline, Format2<'static>)> {
+    let header: Format2 = serde_json::from_slice(bytes)?;
+    let mut network = Network::from(serde_json::from_slice::<StoredNetwork>(bytes)?);
+    if format == 1 {
+        network.sections = serde_json::from_slice::<Format1Extras>(bytes)?.into_sections();
+    }
+    let baseline = Baseline {
+        state: header.state,
+        taken: header.taken,
+        network,
+        watched_routes: header.watched_routes.clone(),
+        named_links: header.named_links.clone(),
+        deferred: header.deferred.clone(),
+    };
+    Ok((baseline, header))
 }
 
 pub(super) fn save(
@@ -89,16 +152,17 @@ pub(super) fn save(
     machine: Option<&str>,
     keep_old: bool,
 ) -> io::Result<Stamp> {
-    let stored = Format2 {
-        machine: machine.map(str::to_owned),
-        state: baseline.state,
-        taken: baseline.taken,
-        watched_routes: baseline.watched_routes.clone(),
-        named_links: baseline.named_links.clone(),
-        deferred: baseline.deferred.clone(),
-        network: Some((&baseline.network).into()),
-    };
-    file::save(&path(folder), FORMAT, &stored, keep_old)
+    file::save(&path(folder), FORMAT, &Format2::new(baseline, machine), keep_old)
+}
+
+pub(super) fn save_before(folder: &Path, before: &Stored, machine: Option<&str>) -> io::Result<()> {
+    let findings = before.findings.clone();
+    let content = Format2 { findings, ..Format2::new(&before.baseline, machine) };
+    file::save(&folder.join(NAME_BEFORE), FORMAT, &content, false).map(drop)
+}
+
+pub(super) fn remove_before(folder: &Path) -> io::Result<()> {
+    std::fs::remove_file(folder.join(NAME_BEFORE))
 }
 
 #[cfg(test)]

@@ -10,9 +10,11 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::file::{self, Loaded, Stamp};
+use super::file;
+use super::file::{Loaded, Stamp};
 use super::network::StoredNetwork;
 use crate::model::attribution::actor::Cause;
+use crate::model::baseline::acceptance::hidden::HiddenChange;
 use crate::model::baseline::lasting_part;
 use crate::model::facts::key::Key;
 use crate::model::facts::last_seen::LastSeen;
@@ -46,6 +48,8 @@ pub struct SavedFindings {
     pub moved_paths: Vec<MovedBy>,
     #[serde(default)]
     pub detached_ports: Vec<DetachedPort>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hidden_changes: Vec<HiddenChange>,
     /// When the stored baseline was taken. Like `history_serial`, this shows at the next start
     /// whether another file was set back to an earlier version.
     #[serde(default)]

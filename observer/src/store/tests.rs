@@ -20,7 +20,10 @@ fn a_state_folder_of_format_1_opens_whole() {
         panic!("the baseline does not open")
     };
     let scope = Scope { watched_routes: accepted.watched_routes.clone(), ..Scope::default() };
-    assert_eq!(accepted.coverage_and_fingerprint(&scope).1, "v1:cfc1fa626bd29e10");
+    assert_eq!(
+        accepted.coverage_and_fingerprint(&accepted.network, &scope).1,
+        "v1:cfc1fa626bd29e10"
+    );
 
     let Loaded::Found(memory) = findings::load(&folder) else { panic!("the findings do not open") };
     assert_eq!(
@@ -67,7 +70,10 @@ fn a_state_folder_of_format_2_opens_whole() {
     };
     let last_seen = saved.last_seen.unwrap();
     let (network, scope) = (&last_seen.network, &last_seen.scope);
-    assert_eq!(accepted.coverage_and_fingerprint(scope).1, "v1:79912037bef4f8f8");
+    assert_eq!(
+        accepted.coverage_and_fingerprint(&accepted.network, scope).1,
+        "v1:79912037bef4f8f8"
+    );
     assert_eq!(accepted.widened(network, scope), None);
     let snapshot = Snapshot::new(network, &Coverage::new(network, scope), scope);
     assert_eq!(

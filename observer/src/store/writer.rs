@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::file::{Stamp, StoredFile};
+use super::baseline::{AcceptWrite, Stored};
+use super::file::{Loaded, Stamp, StoredFile};
 use super::findings::SavedFindings;
 use super::folder::Folder;
 use super::history::snapshots::writer::SnapshotWriter;
@@ -15,10 +16,10 @@ use super::history::{self, History, Pins};
 use super::restore::{Restored, restore};
 use super::{baseline, findings};
 use crate::kernel::clock;
-use crate::kernel::machine::host_name;
+use crate::kernel::machine::{host_name, may_be_same_machine};
 use crate::model::attribution::actor::Cause;
-use crate::model::baseline::Baseline;
 use crate::model::baseline::lifecycle::StoredBaseline;
+use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::key::Object;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::history::Entry;
@@ -59,6 +60,8 @@ pub struct StateWriter {
     folder: Folder,
     machine: Option<String>,
     baseline: WholeFile<Arc<Baseline>>,
+    /// The baseline from before the last accept, until it is written with the next baseline.
+    before_accept: Option<Stored>,
     /// Whether the stored baseline is of format 1. A copy of it is then kept, for a downgrade.
     keep_old_format: bool,
     findings: WholeFile<SavedFindings>,
@@ -101,6 +104,7 @@ impl StateWriter {
             },
             history: history.writer().continuing(restored.findings.history_serial),
             snapshots: SnapshotWriter::new(history.snapshots().clone()),
+            before_accept: None,
             wrote_snapshot: false,
             is_stopping: false,
             entries: VecDeque::new(),
@@ -125,6 +129,11 @@ impl StateWriter {
         self.baseline.set(baseline, true);
     }
 
+    /// Sets what `accept --revert` will bring back once the next baseline is stored.
+    pub fn keep_for_revert(&mut self, before: Stored) {
+        self.before_accept = Some(before);
+    }
+
     /// Unchanged findings are written only if their file gets lost.
     pub fn set_findings(&mut self, findings: SavedFindings, changed: bool) {
         self.findings.set(findings, changed);
@@ -136,11 +145,44 @@ impl StateWriter {
     }
 
     /// Writes a baseline at once. If that fails, the previous baseline stays in force.
-    pub fn accept(&mut self, baseline: Arc<Baseline>) -> io::Result<()> {
+    pub fn accept(&mut self, write: AcceptWrite) -> io::Result<Stored> {
+        let result = match write {
+            AcceptWrite::Replace(baseline) => self.replace(baseline.into()),
+            AcceptWrite::Revert => self.revert(),
+        };
+        // An accept that failed needs no revert.
+        let in_force = self.baseline.content.as_ref();
+        self.before_accept
+            .take_if(|before| in_force.is_some_and(|it| Arc::ptr_eq(it, &before.baseline)));
+        result
+    }
+
+    fn replace(&mut self, new: Stored) -> io::Result<Stored> {
         self.folder.keep_lock()?;
         self.notice_lost_baseline()?;
         // After a failure the file may hold either baseline, so the previous one is written again.
-        self.write_baseline(baseline).inspect_err(|_| self.baseline.needs_write = true)
+        self.write_baseline(new.baseline.clone())
+            .inspect_err(|_| self.baseline.needs_write = true)?;
+        Ok(new)
+    }
+
+    fn revert(&mut self) -> io::Result<Stored> {
+        self.flush_baseline()?;
+        let mut before = match baseline::load_before(self.folder.path()) {
+            Loaded::Found((before, machine))
+                if may_be_same_machine(machine.as_ref(), self.machine.as_ref()) =>
+            {
+                before
+            }
+            Loaded::Unreadable(why) => return Err(io::Error::other(why)),
+            _ => return Err(io::Error::other("there is no accept to revert")),
+        };
+        // Learning would accept everything again.
+        Arc::make_mut(&mut before.baseline).state = BaselineState::Accepted;
+        let before = self.replace(before)?;
+        // If the file stays, a second revert only brings back the same baseline.
+        let _ = baseline::remove_before(self.folder.path());
+        Ok(before)
     }
 
     /// Writes every file that has changed or been lost. The findings come last, because they record
@@ -190,7 +232,12 @@ impl StateWriter {
 
     fn write_baseline(&mut self, new: Arc<Baseline>) -> io::Result<()> {
         let keep_old = self.keep_old_format || self.baseline.stamp.is_none();
-        let stamp = baseline::save(self.folder.path(), &new, self.machine.as_deref(), keep_old)?;
+        let (folder, machine) = (self.folder.path(), self.machine.as_deref());
+        if let Some(before) = &self.before_accept {
+            baseline::save_before(folder, before, machine)?;
+            self.before_accept = None;
+        }
+        let stamp = baseline::save(folder, &new, machine, keep_old)?;
         self.findings.needs_write |=
             self.stored_baseline_taken.replace(new.taken) != Some(new.taken);
         self.baseline = WholeFile { content: Some(new), needs_write: false, stamp: Some(stamp) };

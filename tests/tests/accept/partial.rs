@@ -1,22 +1,11 @@
 //! `netdrift accept` with patterns, `--by`, `--dry-run` and a `v1:` fingerprint.
 
-use netdrift_tests::{Daemon, Node, Outcome, Run, Signal, Value, eventually, text};
+use netdrift_tests::{Daemon, Node, Run, Signal, eventually, text};
 
-use super::{DEPLOY, MALLORY, with_users};
+use super::{DEPLOY, MALLORY, accept, subjects, with_users};
 
 const MTU: &str = "link_changed wan0 mtu";
 const RULE: &str = "rule_added pref 100 from all lookup 100";
-
-fn accept(daemon: &Daemon, arguments: &[&str]) -> Outcome {
-    daemon.cli("accept --json").args(arguments).outcome()
-}
-
-fn subjects(list: &Value) -> Vec<&str> {
-    let mut all: Vec<_> =
-        list.as_array().unwrap().iter().map(|one| text(&one["subject"])).collect();
-    all.sort_unstable();
-    all
-}
 
 fn drifted(node: &Node) -> Daemon {
     let daemon = Daemon::on(node).events("ebpf").start();
@@ -138,7 +127,7 @@ fn a_v1_fingerprint_accepts_what_it_covers_with_its_consequences() {
     daemon.wait_for_finding("sysctl_changed", "proxy_arp");
     let fingerprint = daemon.fingerprint();
     assert_eq!(
-        accept(&daemon, &["--fingerprint", &fingerprint]).json()["fingerprint"],
+        accept(&daemon, &["--force", "--fingerprint", &fingerprint]).json()["fingerprint"],
         *fingerprint
     );
     let unseen =

@@ -67,14 +67,14 @@ fn every_step_since_the_baseline_has_to_match() {
     node.ip_as_login(DEPLOY, "link add br1 up type bridge");
     node.ip_as_login(DEPLOY, "addr add 172.17.0.1/16 dev br1");
     daemon.process.resume();
-    wait_for_accept(&daemon, "br1, br1 172.17.0.1/16");
+    wait_for_accept(&daemon, "br0, br1, br1 172.17.0.1/16");
     assert_eq!(
         daemon.drift(),
-        ["link_added br0", "link_changed wan0 mtu", "link_changed wan1 mtu"]
+        ["link_changed br0 state", "link_changed wan0 mtu", "link_changed wan1 mtu"]
     );
 
     node.ip_as_login(MALLORY, "link set wan0 mtu 1500");
-    daemon.wait_for_drift(&["link_added br0", "link_changed wan1 mtu"]);
+    daemon.wait_for_drift(&["link_changed br0 state", "link_changed wan1 mtu"]);
     node.ip_as_login(DEPLOY, "link set wan0 mtu 9000");
     wait_for_accept(&daemon, "wan0 mtu");
 }

@@ -50,7 +50,7 @@ impl Observer {
     }
 
     pub fn begin_accept(&mut self) {
-        self.accepts.push(self.daemon.cli("accept").start());
+        self.accepts.push(self.daemon.cli("accept --force").start());
     }
 
     pub fn end_accepts(&mut self) {

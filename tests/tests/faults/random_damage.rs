@@ -80,7 +80,7 @@ impl Scene {
     }
 
     fn accept(&mut self) {
-        let outcome = self.daemon.cli("accept --json").outcome();
+        let outcome = self.daemon.cli("accept --force --json").outcome();
         self.story.push(format!("accept: {:?}", outcome.code));
         if outcome.code == Some(0) {
             self.accepted = text(&outcome.json()["fingerprint"]).to_owned();

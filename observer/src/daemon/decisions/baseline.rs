@@ -1,16 +1,12 @@
-//! Keeps the baseline up to date and compares each read with it.
+//! Compares each read with the baseline.
 //!
-//! `BaselineCheck` also carries out accepts, whether a request, an `[[accept]]` rule or
-//! `baseline.accept_after` calls for them. `CachedSummary` and `DriftingSlots` spare it from
-//! repeating work at each read.
+//! `accepts` and `automatic_accepts` add the methods that change the baseline. `CachedSummary` and
+//! `DriftingSlots` spare the check from repeating work at each read.
 
-use std::collections::BTreeSet;
-use std::io;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::accepts;
-use super::accepts::Taken;
 use super::effect::Effect;
 use super::input::Now;
 use super::paths::PathCheck;
@@ -18,7 +14,8 @@ use crate::config::Config;
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
-use crate::model::baseline::acceptance::partial::OpenDrift;
+use crate::model::baseline::acceptance::hidden::HiddenChanges;
+use crate::model::baseline::acceptance::partial::{Accepted, OpenDrift};
 use crate::model::baseline::acceptance::rules::MatchedSteps;
 use crate::model::baseline::drift::Precomputed;
 use crate::model::baseline::lifecycle::{AcceptTimer, Lifecycle, Present, StoredBaseline};
@@ -29,6 +26,7 @@ use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::Key;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey};
+use crate::model::history::Entry;
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::network::section::{ROUTES, Sections};
@@ -36,18 +34,18 @@ use crate::model::pair::Pair;
 use crate::model::paths::detached_ports::DetachedPorts;
 use crate::model::subset::Subset;
 use crate::serve::control::AcceptRequest;
-use crate::serve::protocol::Reply;
 use crate::store::findings::SavedFindings;
 use crate::view::{BaselineSummary, View};
 
 /// The check of the source `baseline`, with the state that it keeps between reads.
 pub(super) struct BaselineCheck {
-    lifecycle: Lifecycle,
-    /// The `accept` request whose new baseline is being stored.
-    waiting: Option<(AcceptRequest, Taken)>,
+    pub(super) lifecycle: Lifecycle,
+    /// The `accept` request whose new baseline is being stored. A revert has no new baseline yet.
+    pub(super) waiting: Option<(AcceptRequest, Option<Accepted>)>,
     /// The causes of the changes that settled while that baseline was being stored.
-    since_accept: Causes,
+    pub(super) since_accept: Causes,
     pub(super) matched_steps: MatchedSteps,
+    pub(super) hidden: HiddenChanges,
     /// The coverage of the baseline's network, as of the last check.
     pub(super) coverage: Coverage,
     cached_summary: Option<CachedSummary>,
@@ -63,6 +61,7 @@ impl BaselineCheck {
             lifecycle: Lifecycle::new(stored, saved.fingerprint.clone()),
             waiting: None,
             matched_steps: MatchedSteps::default(),
+            hidden: HiddenChanges::restore(&saved.hidden_changes),
             since_accept: Causes::new(),
             coverage: Coverage::default(),
             cached_summary: None,
@@ -75,6 +74,20 @@ impl BaselineCheck {
 
     pub(super) fn current(&self) -> Option<Arc<Baseline>> {
         self.lifecycle.baseline().cloned()
+    }
+
+    /// The open findings and who is behind them, in the form in which they are stored.
+    pub(super) fn to_saved(&self, view: &View, ports: &DetachedPorts) -> SavedFindings {
+        let findings: Vec<Finding> = view.checks.findings().into_iter().cloned().collect();
+        SavedFindings {
+            unchanged_since: self.accept_timer.since,
+            replaced_routes: self.route_causes.replaced_route_causes(&findings),
+            moved_paths: self.paths.causes.to_saved(),
+            detached_ports: ports.all().cloned().collect(),
+            hidden_changes: self.hidden.to_saved(),
+            findings,
+            ..SavedFindings::default()
+        }
     }
 
     pub(super) fn is_accepting(&self) -> bool {
@@ -91,155 +104,54 @@ impl BaselineCheck {
         now: Now,
         effects: &mut Vec<Effect>,
     ) -> Option<Duration> {
-        let (causes, config) = (&settled.causes, view.config.clone());
-        let settling = view.config.settle.checked_sub(now.uptime).filter(|left| !left.is_zero());
-        let write = self.lifecycle.follow(present(view, now), settling.is_some());
+        let write = self.lifecycle.follow(present(view, now), state_by_uptime(view, now));
         effects.extend(write.map(Effect::SaveBaseline));
         if self.is_accepting() {
-            self.since_accept.extend(causes.clone());
+            self.since_accept.extend(settled.causes.clone());
         }
-        let has_rules = !config.accept_rules.is_empty();
         // Past the limit of findings, it is not known which facts had drifted before, so no rule
         // accepts anything.
-        let before = (has_rules && !view.checks.past_limit())
-            .then(|| view.checks.findings_of(Source::Baseline).to_vec());
+        let (before, was_past_limit) = (owned_drift(view), view.checks.past_limit());
         // An edit of the config can reveal drift though the network has not changed.
-        let any_new = self.check(view, causes, ports, now);
-        match before {
-            Some(before) => {
-                let findings = Pair::new(&before[..], view.checks.findings_of(Source::Baseline));
-                self.matched_steps.follow(&config.accept_rules, findings, settled);
-                self.accept_by_rule(view, ports, now, effects);
+        let any_new = self.check(view, (&settled.causes, &settled.entries), ports, now);
+        self.hidden.follow(Pair::new(&before, view.checks.findings_of(Source::Baseline)), settled);
+        match &view.config.accept_rules[..] {
+            rules if rules.is_empty() || was_past_limit => self.matched_steps = Default::default(),
+            rules => {
+                self.matched_steps.follow(rules, Pair::new(&before, &owned_drift(view)), settled)
             }
-            None => self.matched_steps = MatchedSteps::default(),
         }
         let unchanged_for = self.accept_timer.follow(changed || any_new, now.uptime);
-        // The rest decides whether `baseline.accept_after` accepts the drift.
-        if self.lifecycle.is_held() {
-            return None;
-        }
-        if self.lifecycle.accepted().is_none() {
-            return settling;
-        }
-        if self.paths.blocks_accept_after() {
-            return self.paths.boot_grace_left(now);
-        }
-        let has_drift = view.checks.count_drift() > 0;
-        let left = view.config.accept_after.filter(|_| has_drift)?.saturating_sub(unchanged_for);
-        if !left.is_zero() {
-            return Some(left);
-        }
-        let baseline = present(view, now).as_baseline(BaselineState::Accepted);
-        effects.push(Effect::SaveBaseline(self.lifecycle.replace(baseline)));
-        let text = format!("accepted {} after baseline.accept_after", view.snapshot.fingerprint);
-        effects.push(accepts::note(text, Cause::unknown(now.time), None));
-        ports.accept();
-        self.check(view, causes, ports, now);
-        None
+        let due = self.accept_automatically(view, ports, unchanged_for, now, effects);
+        due.into_iter().chain(self.paths.boot_grace_left(now)).min()
     }
 
-    /// Accepts the drift that `[[accept]]` rules match. This runs before the view is published, so
-    /// that such drift is never seen as a finding.
-    fn accept_by_rule(
-        &mut self,
-        view: &mut View,
-        ports: &mut DetachedPorts,
-        now: Now,
-        effects: &mut Vec<Effect>,
-    ) {
-        let rules = &view.config.accept_rules;
-        let may_accept = !rules.is_empty() && !self.lifecycle.is_held();
-        let Some(baseline) = self.lifecycle.accepted().filter(|_| may_accept) else {
-            return;
-        };
-        let (findings, present) = (&accepts::open_drift(view), present(view, now));
-        let drift = OpenDrift { baseline, present, findings, path_causes: &self.paths.causes };
-        if let Some(result) = self.matched_steps.accept(rules, &drift) {
-            effects.push(Effect::SaveBaseline(self.lifecycle.replace(result.baseline)));
-            effects.extend(accepts::notes_for_rule_accepts(&result.accepted, present));
-            self.check(view, &Causes::new(), ports, now);
-        }
-    }
-
-    /// Handles `accept` requests in order. `view` must come from a read that began after them. Each
-    /// request builds on the baseline that the previous one left, so once a write has begun, the
-    /// remaining requests are returned to be tried later.
-    pub(super) fn accept(
-        &mut self,
-        requests: Vec<AcceptRequest>,
+    /// Calls `decide` with the open drift, if there is a baseline.
+    pub(super) fn with_drift<T>(
+        &self,
         view: &View,
         now: Now,
-        effects: &mut Vec<Effect>,
-    ) -> Vec<AcceptRequest> {
-        let mut requests = requests.into_iter();
-        while !self.is_accepting()
-            && let Some(request) = requests.next()
-        {
-            let is_dry_run = request.options.dry_run;
-            let state = (&self.lifecycle, &self.paths.causes);
-            match accepts::plan(&request, state, view, present(view, now)) {
-                Err(reply) => effects.push(Effect::Reply(request.reply, reply)),
-                Ok((Some(baseline), taken)) if !is_dry_run => {
-                    effects.push(Effect::SaveBaseline(self.lifecycle.begin_accept(baseline)));
-                    self.waiting = Some((request, taken));
-                }
-                Ok((_, taken)) => effects.push(accepts::reply(request, taken, view, false)),
-            }
-        }
-        requests.collect()
-    }
-
-    /// Finishes the waiting `accept` with the result of its write. Returns the reply, which must be
-    /// sent only after the view is published.
-    pub(super) fn finish_accept(
-        &mut self,
-        result: io::Result<()>,
-        view: &mut View,
-        ports: &mut DetachedPorts,
-        now: Now,
-        effects: &mut Vec<Effect>,
-    ) -> Option<Effect> {
-        self.lifecycle.end_accept(result.is_ok());
-        let (request, taken) = self.waiting.take()?;
-        match result {
-            Ok(()) if taken.is_whole => ports.accept(),
-            Ok(()) => ports.accept_ports_of(&accepts::bridges_with_detached_ports(&taken.findings)),
-            Err(_) => {}
-        }
-        let causes = std::mem::take(&mut self.since_accept);
-        let any_new = self.check(view, &causes, ports, now);
-        self.accept_timer.follow(any_new, now.uptime);
-        if let Some(BaselineSummary { fingerprint, taken: time, .. }) =
-            view.baseline.as_ref().filter(|_| result.is_ok())
-        {
-            let text = match taken.is_whole || taken.findings.is_empty() {
-                true => format!("accepted {fingerprint}"),
-                false => accepts::describe(taken.findings.iter()),
-            };
-            let reason = request.options.reason.clone();
-            effects.push(accepts::note(
-                text,
-                Cause { time: *time, actor: request.actor.clone() },
-                reason,
-            ));
-        }
-        self.accept_by_rule(view, ports, now, effects);
-        Some(match result {
-            Ok(()) => accepts::reply(request, taken, view, true),
-            Err(error) => {
-                let why =
-                    format!("the baseline is unchanged, since it could not be stored: {error}");
-                Effect::Reply(request.reply, Reply::Error(why))
-            }
-        })
+        decide: impl FnOnce(&OpenDrift) -> T,
+    ) -> Option<T> {
+        let findings = &open_drift(view);
+        Some(decide(&OpenDrift {
+            baseline: self.lifecycle.baseline()?,
+            present: present(view, now),
+            findings,
+            is_all_listed: findings.len() == view.checks.count_drift(),
+            path_causes: &self.paths.causes,
+            route_causes: &self.route_causes,
+            hidden: &self.hidden,
+        }))
     }
 
     /// Compares the view's network and paths with the baseline, and puts the findings into the
-    /// view. Returns whether any finding is new.
-    fn check(
+    /// view. `causes` and `entries` are those of the changes since the last check. Returns whether
+    /// any finding is new.
+    pub(super) fn check(
         &mut self,
         view: &mut View,
-        causes: &Causes,
+        (causes, entries): (&Causes, &[Entry]),
         ports: &mut DetachedPorts,
         now: Now,
     ) -> bool {
@@ -250,22 +162,29 @@ impl BaselineCheck {
                 self.cached_summary.insert(cached.unwrap_or_else(|| {
                     let fingerprint;
                     (self.coverage, fingerprint) =
-                        baseline.comparable_coverage_and_fingerprint(network, scope);
+                        baseline.coverage_and_fingerprint(network, scope);
                     CachedSummary::new(baseline, view, fingerprint)
                 }));
-            summary.clone()
+            let left =
+                learning_left(view, now).filter(|_| baseline.state == BaselineState::Learning);
+            let learning_until = left.and_then(|left| now.time.checked_add(left).ok());
+            BaselineSummary { learning_until, ..summary.clone() }
         });
         view.baseline_network = self.lifecycle.baseline().cloned();
-        let findings = match (self.lifecycle.unreadable(), self.lifecycle.accepted()) {
+        let findings = match (self.lifecycle.unreadable(), self.lifecycle.baseline()) {
             (Some(why), _) => {
                 [&[unreadable_finding(why, now)], view.checks.findings_of(Source::Baseline)]
                     .concat()
             }
             (None, Some(baseline)) => {
-                let causes = self.route_causes.with(causes);
+                let mut causes = self.route_causes.with(causes);
+                for (key, cause) in self.hidden.causes() {
+                    causes.entry(key).or_insert(cause);
+                }
                 let known = Precomputed {
                     differing_slots: self.drifting_slots.find(baseline, network),
                     coverages: Some(Pair::new(&self.coverage, &view.coverage)),
+                    distinct: set_by_themselves(view, entries, &self.hidden),
                 };
                 let mut findings = baseline.findings(&known, network, scope, &causes, now.time);
                 if baseline.network.has_static_routes() && network.section_error(ROUTES).is_some() {
@@ -299,15 +218,48 @@ fn routes_section_findings(view: &View) -> impl Iterator<Item = &Finding> {
     })
 }
 
-fn present(view: &View, now: Now) -> Present<'_> {
+/// The facts that could follow a leader, but that were changed by themselves: they have an entry of
+/// their own, still have the value of their open finding, or hide behind the finding of a new link.
+fn set_by_themselves(view: &View, entries: &[Entry], hidden: &HiddenChanges) -> HashSet<Key> {
+    let open = view.checks.findings_of(Source::Baseline).iter().filter_map(|finding| {
+        let Some(FindingKey::Fact(key @ Key::Section(fact))) = &finding.key else {
+            return None;
+        };
+        let present = view.network.section_value(&fact.section, &fact.name)?;
+        (finding.change()?.texts().new == Some(present)).then_some(key)
+    });
+    let entries = entries.iter().filter(|entry| !entry.transient);
+    let keys = open.chain(entries.filter_map(|entry| entry.key.as_ref())).chain(hidden.keys());
+    keys.filter(|key| key.has_leaders()).cloned().collect()
+}
+
+pub(super) fn open_drift(view: &View) -> Vec<&Finding> {
+    view.checks.findings().into_iter().filter(|finding| finding.is_drift()).collect()
+}
+
+fn owned_drift(view: &View) -> Vec<Finding> {
+    open_drift(view).into_iter().cloned().collect()
+}
+
+/// How long a first baseline has yet to follow the network, since the machine has only just booted.
+pub(super) fn learning_left(view: &View, now: Now) -> Option<Duration> {
+    view.config.settle.checked_sub(now.uptime).filter(|left| !left.is_zero())
+}
+
+/// The state of a baseline that nobody has accepted yet.
+pub(super) fn state_by_uptime(view: &View, now: Now) -> BaselineState {
+    learning_left(view, now).map_or(BaselineState::Accepted, |_| BaselineState::Learning)
+}
+
+pub(super) fn present(view: &View, now: Now) -> Present<'_> {
     let (scope, fingerprint) = (&view.config.scope, &view.snapshot.fingerprint);
     Present { network: &view.network, scope, fingerprint, time: now.time }
 }
 
 fn unreadable_finding(why: &str, now: Now) -> Finding {
     let message = format!(
-        "Drift cannot be judged: {why}. Restore the file and restart, or run `netdrift accept`, \
-         which keeps a copy of any file that it replaces."
+        "Drift cannot be judged: {why}. Restore the file and restart. Or check that the network \
+         works and run `netdrift accept baseline`, which keeps a copy of any file that it replaces."
     );
     let (kind, cause) = (FindingKind::BaselineUnreadable, Cause::unknown(now.time));
     Finding::new(Source::Baseline, kind, Severity::Critical, "baseline".into(), message, cause)
@@ -326,7 +278,12 @@ struct CachedSummary {
 impl CachedSummary {
     fn new(baseline: &Arc<Baseline>, view: &View, fingerprint: String) -> Self {
         Self {
-            summary: BaselineSummary { fingerprint, state: baseline.state, taken: baseline.taken },
+            summary: BaselineSummary {
+                fingerprint,
+                state: baseline.state,
+                taken: baseline.taken,
+                learning_until: None,
+            },
             baseline: baseline.clone(),
             config: view.config.clone(),
             sections: view.network.sections.clone(),

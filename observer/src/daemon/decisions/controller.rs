@@ -1,5 +1,6 @@
 //! Decides when to read the kernel, whether to use a read, and which requests a read answers.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,7 @@ use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::notifier_calls::NotifierCalls;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
+use crate::store::baseline::Stored;
 use crate::view::View;
 
 /// A read that takes this long is stuck, as when the kernel never frees its network lock.
@@ -32,6 +34,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(20);
 struct Requests {
     accepts: Vec<AcceptRequest>,
     config: Option<Arc<Config>>,
+    /// The baseline that a revert has stored. It can have destinations that no read has looked up.
+    reverted: Option<Stored>,
 }
 
 /// The events that have been observed since the last call of `end_batch`.
@@ -197,12 +201,11 @@ impl Controller {
                 self.for_next_read.accepts.push(request);
                 self.debounce.read_at_once();
             }
-            Input::BaselineSaved(result) => {
-                self.state.baseline_saved(result, now);
-                if !self.for_next_read.accepts.is_empty() {
-                    self.debounce.read_at_once();
-                }
+            Input::BaselineSaved(Ok(stored)) if stored.findings.is_some() => {
+                self.for_next_read.reverted = Some(stored);
+                self.debounce.read_at_once();
             }
+            Input::BaselineSaved(result) => self.finish_accept(result, now),
             Input::LoginName(uid, name) => self.state.names.logins.answer(uid, name),
             Input::Scheduler(source, report) => self.state.apply_report(source, *report),
         }
@@ -288,6 +291,13 @@ impl Controller {
         std::mem::take(&mut self.state.effects)
     }
 
+    fn finish_accept(&mut self, result: io::Result<Stored>, now: Now) {
+        self.state.baseline_saved(result, now);
+        if !self.for_next_read.accepts.is_empty() {
+            self.debounce.read_at_once();
+        }
+    }
+
     fn begin_read(&mut self, now: Instant) {
         // A full dump is slow, so one that is due waits a while for a read that no change is
         // waiting for.
@@ -299,6 +309,8 @@ impl Controller {
         self.state.snapshot_times.window.begin_read();
         self.for_this_read.config =
             self.for_next_read.config.take().or(self.for_this_read.config.take());
+        self.for_this_read.reverted =
+            self.for_next_read.reverted.take().or(self.for_this_read.reverted.take());
         if !self.state.baseline.is_accepting() {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
         }
@@ -315,7 +327,9 @@ impl Controller {
             || !self.for_this_read.accepts.is_empty()
             || self.full_dumps.are_due(now, allowed_delay);
         let reread = (!needs_full_dump).then(|| self.state.tracker.reread());
-        let (baseline, full_dumps) = (self.state.baseline.current(), self.full_dumps.clone());
+        let reverted = self.for_this_read.reverted.as_ref().map(|stored| stored.baseline.clone());
+        let baseline = reverted.or_else(|| self.state.baseline.current());
+        let full_dumps = self.full_dumps.clone();
         let request = ReadRequest { scope, baseline, effort: self.effort, reread, full_dumps };
         self.state.effects.push(Effect::Read(Box::new(request)));
     }
@@ -365,7 +379,7 @@ impl Controller {
     fn settle(&mut self, mut read: WholeRead, now: Now) {
         self.advance_last_read(LastRead::Begun, LastRead::Ended);
         read.network.paths.may_be_ahead = self.debounce.is_settling();
-        let (Requests { accepts, config }, state) =
+        let (Requests { accepts, config, reverted }, state) =
             (std::mem::take(&mut self.for_this_read), &mut self.state);
         if let lost @ 1.. = std::mem::take(&mut self.lost_events) {
             state.note_gap(
@@ -377,12 +391,19 @@ impl Controller {
         self.effort = Effort::Quick;
         state.view.last_attempt = Some(now.instant);
         state.publish();
-        let later = state.baseline.accept(accepts, &state.view, now, &mut state.effects);
+        let present = (&state.view, &state.tracker.detached_ports);
+        let later = state.baseline.accept(accepts, present, now, &mut state.effects);
         self.for_next_read.accepts.splice(..0, later);
+        reverted.into_iter().for_each(|stored| self.finish_accept(Ok(stored), now));
     }
 
     fn fail(&mut self, error: &anyhow::Error, now: Now) {
         self.advance_last_read(LastRead::Begun, LastRead::Ended);
+        if let Some(stored) =
+            self.for_this_read.reverted.take().or(self.for_next_read.reverted.take())
+        {
+            self.finish_accept(Ok(stored), now);
+        }
         let state = &mut self.state;
         for request in self.for_this_read.accepts.drain(..) {
             state.effects.push(Effect::Reply(request.reply, Reply::Error(format!("{error:#}"))));

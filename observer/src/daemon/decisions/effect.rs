@@ -10,7 +10,7 @@ use super::finished_read::ReadCounts;
 use crate::config::Config;
 use crate::kernel::dump::{Effort, FullDumps};
 use crate::model::baseline::Baseline;
-use crate::model::baseline::lifecycle::BaselineWrite;
+use crate::model::baseline::acceptance::Acceptor;
 use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
@@ -19,6 +19,7 @@ use crate::model::history::Entry;
 use crate::model::pair::Pair;
 use crate::model::reads::touched::Reread;
 use crate::serve::protocol::Reply;
+use crate::store::baseline::{AcceptWrite, Stored};
 use crate::store::findings::SavedFindings;
 use crate::store::history::snapshots::DatedSnapshot;
 use crate::view::View;
@@ -50,13 +51,18 @@ pub enum Effect {
     },
     /// Add a note to the history.
     Record(Box<Entry>),
-    /// Add a note of an accept to the history, and log it.
-    RecordAccept(Box<Entry>),
+    /// Count an accept, log it, and add its note to the history.
+    RecordAccept(Acceptor, Box<Entry>),
     RecordSnapshot(DatedSnapshot),
     LogFindings(Vec<(FindingEvent, Finding)>),
     /// Look up the name of a login uid, and answer with `Input::LoginName`.
     LookUpLogin(u32),
-    SaveBaseline(BaselineWrite),
+    /// Store a baseline that is in force already, and keep trying until that succeeds.
+    SaveBaseline(Arc<Baseline>),
+    /// Try once to store what an `accept` asks for, and answer with `Input::BaselineSaved`.
+    StoreAccept(AcceptWrite),
+    /// Store this with the next baseline, for `accept --revert` to bring back.
+    KeepForRevert(Stored),
     /// Store the findings. If they have not `changed`, they are written only if their file is lost.
     SaveFindings {
         saved: Box<SavedFindings>,

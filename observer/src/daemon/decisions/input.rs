@@ -12,6 +12,7 @@ use crate::model::findings::kind::Source;
 use crate::model::network::name::Name;
 use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
+use crate::store::baseline::Stored;
 
 pub enum Input {
     Read(Box<FinishedRead>),
@@ -21,7 +22,7 @@ pub enum Input {
     Config(Option<Arc<Config>>),
     Accept(AcceptRequest),
     /// The result of storing the baseline of an `accept`.
-    BaselineSaved(io::Result<()>),
+    BaselineSaved(io::Result<Stored>),
     /// A login uid with its user's name, if one was found.
     LoginName(u32, Option<Name>),
     Scheduler(Source, Box<Report>),

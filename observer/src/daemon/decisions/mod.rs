@@ -6,6 +6,7 @@
 //! the rest of the daemon.
 
 mod accepts;
+mod automatic_accepts;
 mod baseline;
 pub(super) mod controller;
 mod downtime;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::input::Now;
 use crate::model::baseline::lifecycle::Lifecycle;
 use crate::model::facts::key::Key;
-use crate::model::findings::kind::{FindingKind, Source};
+use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, FindingKey};
 use crate::model::network::Network;
 use crate::model::network::section::{PATHS, ROUTES};
@@ -23,22 +23,11 @@ pub(super) struct PathCheck {
     pub(super) causes: PathCauses,
     /// Whether some path has not come up since boot, and is still within `BOOT_GRACE`.
     is_coming_up: bool,
-    any_lost: bool,
 }
 
 impl PathCheck {
     pub(super) fn new(saved: &SavedFindings) -> Self {
-        Self {
-            causes: PathCauses::restore(&saved.moved_paths),
-            is_coming_up: false,
-            any_lost: false,
-        }
-    }
-
-    /// Whether `baseline.accept_after` must wait. Nobody means to lose a path, so time alone never
-    /// accepts a loss.
-    pub(super) fn blocks_accept_after(&self) -> bool {
-        self.any_lost || self.is_coming_up
+        Self { causes: PathCauses::restore(&saved.moved_paths), is_coming_up: false }
     }
 
     /// How long until a path that is still coming up counts as lost.
@@ -61,7 +50,7 @@ impl PathCheck {
             view.checks.fail(Source::Path, why.clone());
             return false;
         }
-        let Some(baseline) = lifecycle.accepted().filter(|_| !is_off) else {
+        let Some(baseline) = lifecycle.baseline().filter(|_| !is_off) else {
             *self = Self::new(&SavedFindings::default());
             ports.accept();
             view.checks.set_findings(Source::Path, Vec::new());
@@ -84,7 +73,6 @@ impl PathCheck {
             open(Source::Path).iter().filter(|finding| is_unanswered(finding, networks)).cloned(),
         );
         self.is_coming_up = drift.is_coming_up;
-        self.any_lost = findings.iter().any(|finding| finding.kind == FindingKind::PathLost);
         let any_new = view.checks.set_findings(Source::Path, findings);
         if let Some(why) = &network.paths.error {
             view.checks.fail(Source::Path, why.clone());

@@ -39,18 +39,12 @@ impl State {
     }
 
     fn save(&mut self) {
-        let View { snapshot, network, config, checks, .. } = &self.view;
-        let findings: Vec<_> = checks.findings().into_iter().cloned().collect();
+        let View { snapshot, network, config, .. } = &self.view;
         let saved = SavedFindings {
             machine: self.saved.machine.clone(),
             fingerprint: snapshot.fingerprint.clone(),
             last_change: self.view.last_change,
-            unchanged_since: self.baseline.accept_timer.since,
-            replaced_routes: self.baseline.route_causes.replaced_route_causes(&findings),
-            moved_paths: self.baseline.paths.causes.to_saved(),
-            detached_ports: self.tracker.detached_ports.all().cloned().collect(),
-            findings,
-            ..SavedFindings::default()
+            ..self.baseline.to_saved(&self.view, &self.tracker.detached_ports)
         };
         let saved_for = Some((snapshot.digest.clone(), config.clone()));
         let changed = saved != self.saved || saved_for != self.saved_for;

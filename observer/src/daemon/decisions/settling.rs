@@ -74,6 +74,7 @@ impl State {
         }
         self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
         self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
+        self.names.fill_in(changes.details.iter_mut().map(|step| &mut step.cause.actor));
         // The baseline's effects come last, so that an accept by a rule is recorded after the
         // changes that it accepts.
         let mut baseline_effects: Vec<Effect> = Vec::new();
@@ -210,7 +211,7 @@ impl State {
 
     /// Puts the changes into the view, and hands them to the history, the log and the actions.
     fn report_changes(&mut self, changes: SettledChanges, before: View, now: Now) {
-        let SettledChanges { entries, causes, blips, overwhelmed } = changes;
+        let SettledChanges { entries, causes, blips, overwhelmed, .. } = changes;
         if overwhelmed {
             self.note_gap(
                 "there were too many events to follow, so the next changes have no actor".into(),

@@ -23,6 +23,7 @@ use crate::model::limits::LimitExceeded;
 use crate::model::network::section::PATHS;
 use crate::model::paths::detached_ports::DetachedPorts;
 use crate::schedulers::interface::Report;
+use crate::store::baseline::Stored;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
 
@@ -104,7 +105,7 @@ impl State {
     }
 
     /// Finishes an `accept`. The client gets its reply only after the new view is published.
-    pub(super) fn baseline_saved(&mut self, result: io::Result<()>, now: Now) {
+    pub(super) fn baseline_saved(&mut self, result: io::Result<Stored>, now: Now) {
         let ports = &mut self.tracker.detached_ports;
         let reply =
             self.baseline.finish_accept(result, &mut self.view, ports, now, &mut self.effects);

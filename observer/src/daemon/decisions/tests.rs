@@ -25,13 +25,14 @@ use crate::model::history::Entry;
 use crate::model::network::Network;
 use crate::model::paths::destinations::FAR_IPV4;
 use crate::model::paths::path::{
-    Destination, Path, PathHop, PathKey, Purpose, ResolvedRoute, RouteRole,
+    Destination, Path, PathHop, PathKey, Paths, Purpose, ResolvedRoute, RouteRole,
 };
 use crate::model::reads::incomplete::Incomplete;
 use crate::model::subset::Subset;
 use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::{AcceptOptions, Reply};
+use crate::store::baseline::AcceptWrite;
 use crate::store::findings::SavedFindings;
 
 const NOTHING: [&str; 0] = [];
@@ -48,6 +49,8 @@ struct Scene {
     /// One line for each effect that the test has not looked at yet.
     done: Vec<String>,
     baseline: Option<Arc<Baseline>>,
+    /// The baseline of the last `accept`, whose write the test answers.
+    accepting: Option<Arc<Baseline>>,
     saved: SavedFindings,
 }
 
@@ -88,6 +91,7 @@ impl Scene {
             kernel,
             done: Vec::new(),
             baseline: None,
+            accepting: None,
             saved,
         };
         scene.pass(0);
@@ -130,12 +134,13 @@ impl Scene {
                     };
                     self.done.extend(entries.iter().map(line));
                 }
-                Effect::RecordAccept(_) => self.done.push("note an accept".into()),
+                Effect::RecordAccept(..) => self.done.push("note an accept".into()),
                 Effect::Record(entry) => self.done.push(entry.value),
-                Effect::SaveBaseline(write) if write.awaited => {
+                Effect::StoreAccept(AcceptWrite::Replace(baseline)) => {
+                    self.accepting = Some(baseline);
                     self.done.push("store and answer".into())
                 }
-                Effect::SaveBaseline(write) => self.baseline = Some(write.baseline),
+                Effect::SaveBaseline(baseline) => self.baseline = Some(baseline),
                 Effect::SaveFindings { saved, .. } => self.saved = *saved,
                 Effect::Reply(client, reply) => client.send(reply).unwrap(),
                 _ => {}
@@ -276,11 +281,8 @@ fn an_accept_counts_only_once_it_is_stored() {
         let mut answer = scene.accept(None);
         assert_eq!(scene.pass(0), ["store and answer"]);
         assert!(answer.try_recv().is_err() && scene.drift() == [VIP_DRIFT]);
-        scene.send(Input::BaselineSaved(if stored {
-            Ok(())
-        } else {
-            Err(io::Error::other("full"))
-        }));
+        let written = scene.accepting.take().filter(|_| stored).map(Into::into);
+        scene.send(Input::BaselineSaved(written.ok_or(io::Error::other("full"))));
         assert_eq!(matches!(answer.try_recv().unwrap(), Reply::Acceptance(_)), stored);
         assert_eq!(scene.drift().is_empty(), stored);
         assert_eq!(scene.pass(0) == ["note an accept"], stored);
@@ -535,6 +537,23 @@ fn after_boot_a_path_is_lost_once_it_was_up_or_two_minutes_have_passed() {
     assert_eq!(scene.drift(), NOTHING);
     scene.pass(2);
     assert_eq!(scene.drift(), lost);
+}
+
+#[test]
+fn a_path_that_has_no_finding_yet_or_cannot_be_looked_up_is_not_accepted_as_lost() {
+    let mut failed = with_internet(false);
+    failed.paths = Paths { error: Some("no answer".into()), ..Paths::default() };
+    for mut kernel in [with_internet(false), failed] {
+        let config = "baseline.accept_after = '1s'";
+        let mut scene = Scene::start(config, with_internet(true));
+        kernel.routes.clear();
+        scene.kernel = kernel;
+        scene.restart(config);
+        let mut answer = scene.accept(None);
+        assert_eq!(scene.pass(10), NOTHING);
+        assert!(matches!(answer.try_recv(), Ok(Reply::Acceptance(it)) if it.refused.len() == 1));
+        assert_eq!(scene.drift(), ["route_removed default via 192.0.2.1 dev wan0"]);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Compares the present network with the baseline, and turns the differences into findings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
@@ -11,7 +11,7 @@ use crate::model::attribution::cause::{Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change, distinct_changes, join_replacements};
 use crate::model::facts::differing_slots::differing_slots;
-use crate::model::facts::key::{Key, Property};
+use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
 use crate::model::facts::value::Facts;
@@ -37,11 +37,14 @@ pub fn changes(
 pub struct Precomputed<'a> {
     pub differing_slots: BTreeSet<Slot>,
     pub coverages: Option<Pair<&'a Coverage>>,
+    /// The facts that someone set by themselves, and that therefore follow no leader.
+    pub distinct: HashSet<Key>,
 }
 
 impl Precomputed<'_> {
     pub fn new(networks: Pair<&Network>) -> Self {
-        Self { differing_slots: differing_slots(networks, &Subset::ANY), coverages: None }
+        let differing_slots = differing_slots(networks, &Subset::ANY);
+        Self { differing_slots, coverages: None, distinct: HashSet::new() }
     }
 }
 
@@ -56,7 +59,7 @@ pub fn changes_with(
         floating::fixed_coverage_and_scope(known.coverages, networks, scope);
     let facts = coverage.facts_in(&known.differing_slots, networks, &without_floating);
     let facts = without_what_may_vary(facts, networks, scope);
-    let all = distinct_changes(&facts.old, &facts.new);
+    let all = distinct_changes(&facts.old, &facts.new, |key| known.distinct.contains(key));
     let is_drift = |change: &&Change| match &change.key {
         Key::Route(route) if !scope.always_keeps_route(&route.slot, route.kind) => {
             !Dependency::any_is_needed_by(deferred, route)
@@ -94,7 +97,12 @@ fn without_what_may_vary(
 }
 
 pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
-    let cause = cause_of(&change, causes).or_else(|| cause_of_creation(&change.key, causes));
+    // Whoever creates a link or a route is responsible for the details that it is created with.
+    let cause_of_creation = || match &change.key {
+        Key::Section(_) => None,
+        key => causes.get(&key.whole()?),
+    };
+    let cause = cause_of(&change, causes).or_else(cause_of_creation);
     let cause = cause.cloned().unwrap_or(Cause::unknown(now));
     let (severity, action) = match &change.key {
         Key::Section(fact) => {
@@ -106,18 +114,6 @@ pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
     let kind = FindingKind::Drift(change.key.object(), action);
     Finding::new(Source::Baseline, kind, severity, subject_of(&change.key), advice(&change), cause)
         .with_key(FindingKey::Fact(change.key), Some(Observed::Drift(change.values)))
-}
-
-/// Returns the cause that created the link or route that this fact belongs to. Whoever creates one
-/// is responsible for its details, except for those that depend on the cable.
-fn cause_of_creation<'a>(key: &Key, causes: &'a Causes) -> Option<&'a Cause> {
-    match key {
-        Key::Property(_, Property::Carrier) => None,
-        Key::Setting(_, setting) if setting.is_negotiated() => None,
-        Key::Property(name, _) | Key::Setting(name, _) => causes.get(&Key::Link(name.clone())),
-        Key::RouteOptions(route) => causes.get(&Key::Route(route.clone())),
-        _ => None,
-    }
 }
 
 fn advice(change: &Change) -> String {

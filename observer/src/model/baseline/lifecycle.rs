@@ -1,6 +1,6 @@
-//! The baseline's life cycle: learning, adopting, accepting, and being unreadable.
+//! The baseline's life cycle: being taken, widened, replaced, and unreadable.
 //!
-//! A step that changes the baseline returns the write that the caller has to carry out. An `accept`
+//! A step that changes the baseline returns it, and the caller has to store it. An `accept`
 //! takes effect only once its write has succeeded.
 
 use std::sync::Arc;
@@ -19,15 +19,6 @@ pub enum StoredBaseline {
     Usable(Arc<Baseline>),
     /// The baseline is damaged, has gone missing, or is of a newer format. The text says which.
     Unreadable(String),
-}
-
-/// A request to store a baseline.
-#[derive(Debug)]
-pub struct BaselineWrite {
-    pub baseline: Arc<Baseline>,
-    /// Whether the write is for an `accept`. Such a write is tried only once, and its result has to
-    /// be passed to `Lifecycle::end_accept`.
-    pub awaited: bool,
 }
 
 /// The latest read, with the scope that applies to it and its fingerprint.
@@ -51,8 +42,8 @@ pub struct Lifecycle {
     baseline: Option<Arc<Baseline>>,
     /// Why the stored baseline cannot be used.
     unreadable: Option<String>,
-    /// A baseline that was accepted and is still being written.
-    accepting: Option<Arc<Baseline>>,
+    /// Whether the baseline of an `accept` is being written.
+    is_accepting: bool,
     /// The fingerprint that the previous run saw last.
     last_fingerprint: String,
 }
@@ -71,9 +62,8 @@ impl Lifecycle {
         self.baseline.as_ref()
     }
 
-    /// The baseline, unless it is still being learnt.
-    pub fn accepted(&self) -> Option<&Arc<Baseline>> {
-        self.baseline.as_ref().filter(|baseline| baseline.state == BaselineState::Accepted)
+    pub fn is_learning(&self) -> bool {
+        self.baseline.as_ref().is_some_and(|baseline| baseline.state == BaselineState::Learning)
     }
 
     pub fn unreadable(&self) -> Option<&String> {
@@ -81,50 +71,52 @@ impl Lifecycle {
     }
 
     pub fn is_accepting(&self) -> bool {
-        self.accepting.is_some()
+        self.is_accepting
     }
 
     /// Whether the baseline must not be changed automatically. Only an `accept` may replace an
     /// unreadable baseline, and no other write may overtake an `accept`.
     pub fn is_held(&self) -> bool {
-        self.unreadable.is_some() || self.is_accepting()
+        self.unreadable.is_some() || self.is_accepting
     }
 
-    /// Learns, accepts or widens the baseline after a read. While `settling` says that the machine
-    /// has only just booted, a first baseline keeps following the network.
-    pub fn follow(&mut self, present: Present, settling: bool) -> Option<BaselineWrite> {
+    /// Takes a first baseline after a read, or widens the one that there is. `first_state` is the
+    /// state of a first baseline.
+    pub fn follow(
+        &mut self,
+        present: Present,
+        first_state: BaselineState,
+    ) -> Option<Arc<Baseline>> {
         if self.is_held() {
             return None;
         }
         let Present { network, scope, fingerprint, .. } = present;
-        let is_current =
-            |baseline: &Baseline| baseline.coverage_and_fingerprint(scope).1 == fingerprint;
-        let next = match self.accepted() {
-            Some(accepted) => {
+        let next = match self.baseline.as_deref() {
+            Some(known) => {
                 let completed =
-                    accepted.completed(network, scope, self.last_fingerprint == fingerprint);
-                completed.as_ref().unwrap_or(accepted).widened(network, scope).or(completed)?
+                    known.completed(network, scope, self.last_fingerprint == fingerprint);
+                completed.as_ref().unwrap_or(known).widened(network, scope).or(completed)?
             }
-            None if !settling => present.as_baseline(BaselineState::Accepted),
-            None if self.baseline.as_deref().is_some_and(is_current) => return None,
-            None => present.as_baseline(BaselineState::Learning),
+            None => present.as_baseline(first_state),
         };
-        Some(self.replace(next))
+        Some(self.replace(next.into()))
     }
 
-    pub fn begin_accept(&mut self, baseline: Baseline) -> BaselineWrite {
-        BaselineWrite { baseline: self.accepting.insert(Arc::new(baseline)).clone(), awaited: true }
+    pub fn begin_accept(&mut self) {
+        self.is_accepting = true;
     }
 
-    pub fn end_accept(&mut self, stored: bool) {
-        if let Some(baseline) = self.accepting.take().filter(|_| stored) {
-            (self.baseline, self.unreadable) = (Some(baseline), None);
+    /// Ends an `accept`, with its baseline if that was stored.
+    pub fn end_accept(&mut self, stored: Option<Arc<Baseline>>) {
+        self.is_accepting = false;
+        if stored.is_some() {
+            (self.baseline, self.unreadable) = (stored, None);
         }
     }
 
     /// Replaces the baseline at once, without waiting for the write to succeed.
-    pub fn replace(&mut self, baseline: Baseline) -> BaselineWrite {
-        BaselineWrite { baseline: self.baseline.insert(Arc::new(baseline)).clone(), awaited: false }
+    pub fn replace(&mut self, baseline: Arc<Baseline>) -> Arc<Baseline> {
+        self.baseline.insert(baseline).clone()
     }
 }
 

@@ -167,17 +167,9 @@ impl Baseline {
         })
     }
 
-    /// The baseline's coverage and fingerprint under the given scope.
-    pub fn coverage_and_fingerprint(&self, scope: &Scope) -> (Coverage, String) {
-        self.comparable_coverage_and_fingerprint(&self.network, scope)
-    }
-
-    /// Like `under`, but leaves out the facts from locations that `present` did not read.
-    pub fn comparable_coverage_and_fingerprint(
-        &self,
-        present: &Network,
-        scope: &Scope,
-    ) -> (Coverage, String) {
+    /// The baseline's coverage and fingerprint under the given scope. The fingerprint leaves out
+    /// the facts from locations that `present` did not read.
+    pub fn coverage_and_fingerprint(&self, present: &Network, scope: &Scope) -> (Coverage, String) {
         let coverage = Coverage::new(&self.network, scope);
         let fingerprint = coverage.fingerprint_beside(&self.network, present, scope);
         (coverage, fingerprint)

@@ -24,6 +24,10 @@ impl RouteCauses {
         Self(single.chain(replaced).collect())
     }
 
+    pub fn get(&self, route: &Key) -> Option<&Cause> {
+        self.0.get(route)
+    }
+
     /// Returns the remembered causes together with `latest`, which wins where both have a key.
     pub fn with(&self, latest: &Causes) -> Causes {
         let both = self.0.iter().chain(latest);

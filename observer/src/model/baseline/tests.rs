@@ -38,7 +38,7 @@ fn present<'a>(network: &'a Network, scope: &'a Scope) -> Present<'a> {
 
 fn accepted(network: &Network, scope: &Scope) -> Lifecycle {
     let mut lifecycle = Lifecycle::default();
-    lifecycle.follow(present(network, scope), false).unwrap();
+    lifecycle.follow(present(network, scope), BaselineState::Accepted).unwrap();
     lifecycle
 }
 
@@ -51,10 +51,13 @@ fn upgraded(network: &Network, scope: &Scope, last_fingerprint: &str) -> Lifecyc
 
 /// Follows one read, and returns the kind and the subject of each finding.
 fn read(lifecycle: &mut Lifecycle, network: &Network, scope: &Scope) -> Vec<String> {
-    lifecycle.follow(present(network, scope), false);
-    assert!(lifecycle.follow(present(network, scope), false).is_none(), "the same read twice");
+    lifecycle.follow(present(network, scope), BaselineState::Accepted);
+    assert!(
+        lifecycle.follow(present(network, scope), BaselineState::Accepted).is_none(),
+        "the same read twice"
+    );
     let findings =
-        fixture::findings(lifecycle.accepted().unwrap(), network, scope, &Causes::new(), at(1));
+        fixture::findings(lifecycle.baseline().unwrap(), network, scope, &Causes::new(), at(1));
     findings.iter().map(|finding| format!("{} {}", finding.kind, finding.subject)).collect()
 }
 
@@ -83,7 +86,7 @@ fn the_baselines_fingerprint_leaves_out_a_folder_that_is_no_longer_read() {
     let lifecycle = accepted(&with_plugins(&[("a", "bridge"), ("b", "tuning")]), &scope);
     let snapshot = Snapshot::new(&narrower, &Coverage::new(&narrower, &scope), &scope);
     assert_eq!(
-        lifecycle.accepted().unwrap().comparable_coverage_and_fingerprint(&narrower, &scope).1,
+        lifecycle.baseline().unwrap().coverage_and_fingerprint(&narrower, &scope).1,
         snapshot.fingerprint
     );
 }
@@ -164,15 +167,12 @@ fn only_a_stored_accept_replaces_an_unreadable_baseline() {
     let (network, scope) = (node(&[], &[]), Scope::default());
     let mut lifecycle = Lifecycle::new(StoredBaseline::Unreadable("torn".into()), String::new());
     for stored in [false, true] {
-        assert!(lifecycle.follow(present(&network, &scope), false).is_none());
-        assert!(
-            lifecycle
-                .begin_accept(present(&network, &scope).as_baseline(BaselineState::Accepted))
-                .awaited
-        );
-        lifecycle.end_accept(stored);
+        assert!(lifecycle.follow(present(&network, &scope), BaselineState::Accepted).is_none());
+        lifecycle.begin_accept();
+        let baseline = present(&network, &scope).as_baseline(BaselineState::Accepted);
+        lifecycle.end_accept(stored.then(|| baseline.into()));
         assert_eq!(
-            (lifecycle.unreadable().is_none(), lifecycle.accepted().is_some()),
+            (lifecycle.unreadable().is_none(), lifecycle.baseline().is_some()),
             (stored, stored)
         );
     }

@@ -122,6 +122,15 @@ impl Change {
         std::iter::once(&self.key).chain(&self.values.replaced)
     }
 
+    /// The removal and the addition that make up a replaced route. Any other change has no halves.
+    pub fn halves(&self) -> impl Iterator<Item = Self> {
+        let Values { old, new, replaced } = self.values.clone();
+        let half = |key: Key, old, new| Self::new(key, Values { old, new, replaced: None });
+        let halves =
+            replaced.map(|gone| [half(gone, old, None), half(self.key.clone(), None, new)]);
+        halves.into_iter().flatten()
+    }
+
     pub fn subject(&self) -> String {
         subject_of(&self.key)
     }
@@ -172,7 +181,12 @@ pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
 
 /// Like `diff`, but leaves out changes that only follow from another: the options of a route that
 /// came or went, the settings of a link whose kind changed, and a value taken over from a leader.
-pub fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
+/// A fact that `is_set_by_itself` has not taken its value over, even if its leader has the same.
+pub fn distinct_changes(
+    old: &Facts,
+    new: &Facts,
+    is_set_by_itself: impl Fn(&Key) -> bool,
+) -> Vec<Change> {
     let mut changes = diff(old, new);
     changes.retain(|change| match &change.key {
         Key::RouteOptions(route) => {
@@ -183,10 +197,13 @@ pub fn distinct_changes(old: &Facts, new: &Facts) -> Vec<Change> {
             let kind = Key::Link(link.clone());
             old.get(&kind) == new.get(&kind)
         }
-        key => !key.leaders().into_iter().any(|leader| {
-            let value = new.get(&leader);
-            value != old.get(&leader) && value == change.values.new.as_ref()
-        }),
+        key => {
+            let takes_over = |leader: &Key| {
+                let value = new.get(leader);
+                value != old.get(leader) && value == change.values.new.as_ref()
+            };
+            !key.leaders().iter().any(takes_over) || is_set_by_itself(key)
+        }
     });
     changes
 }

@@ -1,5 +1,5 @@
-//! Hashes of facts. Users' scripts pin these hashes, so the input behind each prefix (`v1:`, `s1:`
-//! and `d1:`) must never change.
+//! Hashes of facts. Users' scripts pin these hashes, so the input behind `v1:` and `s1:` must never
+//! change.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,9 @@ use super::key::{Key, NamedHop, RouteKey, SectionKey};
 use super::value::{Facts, Value};
 use crate::model::network::name::{Name, v1_form};
 use crate::model::network::section::{BRIDGE, CNI};
+use crate::model::paths::path::{
+    Path, PathKey, Paths, Purpose, ResolvedRoute, RouteRole, describe_route,
+};
 
 pub const DIGEST_PREFIX: &str = "d1:";
 
@@ -118,11 +121,27 @@ pub fn section_fingerprint(facts: &BTreeMap<Name, Name>) -> String {
     format!("s1:{}", short_digest(facts.iter().map(|(name, value)| format!("{name}\t{value}\n"))))
 }
 
-/// The `d1:` digest, which hashes the `v1:` fingerprint and each section's name and fingerprint. It
-/// therefore also changes when a release adds a section.
-pub fn digest<'a>(v1: &str, sections: impl Iterator<Item = (&'a Name, &'a str)>) -> String {
+/// The `d1:` digest, which hashes the `v1:` fingerprint and each section's name and fingerprint, and
+/// the paths. It therefore also changes when a release adds a section.
+pub fn digest<'a>(
+    v1: &str,
+    sections: impl Iterator<Item = (&'a Name, &'a str)>,
+    paths: &Paths,
+) -> String {
     let lines = sections.map(|(name, fingerprint)| format!("{name}\t{fingerprint}\n"));
+    let lines = lines.chain(paths.answers.iter().map(|(key, path)| path_line(key, path)));
     format!("{DIGEST_PREFIX}{}", short_digest(std::iter::once(format!("{v1}\n")).chain(lines)))
+}
+
+/// The line that is hashed for one path. Of a route that varies by itself, it says only whether the
+/// destination is reached.
+fn path_line(key: &PathKey, path: &Path) -> String {
+    let varies = |route: &&ResolvedRoute| {
+        route.role == RouteRole::Moving
+            || (route.role == RouteRole::Peer && path.purpose != Purpose::Watched)
+    };
+    let route = describe_route(path.route.as_ref().filter(|route| !varies(route)));
+    format!("path\t{key}\t{}\t{route}\n", path.is_reachable())
 }
 
 /// The first 64 bits of a SHA-256, in hex.

@@ -166,6 +166,26 @@ impl Key {
         names.iter().map(|name| Self::in_section(&fact.section, name)).collect()
     }
 
+    pub fn has_leaders(&self) -> bool {
+        !self.leaders().is_empty()
+    }
+
+    /// The link or route of which this fact is a detail that someone can set. What depends on the
+    /// cable, or changes in normal operation, is no such detail.
+    pub fn whole(&self) -> Option<Self> {
+        match self {
+            Self::Property(_, Property::Carrier) => None,
+            Self::Setting(_, setting) if setting.is_negotiated() || setting.is_history_only() => {
+                None
+            }
+            Self::Property(..) | Self::Setting(..) | Self::Section(_) => {
+                self.device().cloned().map(Self::Link)
+            }
+            Self::RouteOptions(route) => Some(Self::Route(route.clone())),
+            _ => None,
+        }
+    }
+
     /// Whether this fact is part of the `v1:` fingerprint, provided that it is covered.
     pub fn is_in_v1(&self, scope: &Scope) -> bool {
         match self {

@@ -31,7 +31,7 @@ impl LastSeen {
         let [under_old_scope, mut changes] = [&self.scope, scope].map(|scope| {
             let Pair { old, new } =
                 Coverage::for_both(networks, scope).facts_in(&slots, networks, scope);
-            distinct_changes(&old, &new)
+            distinct_changes(&old, &new, |_| false)
         });
         let under_old_scope: HashSet<Key> =
             under_old_scope.into_iter().map(|change| change.key).collect();

@@ -189,7 +189,7 @@ impl Snapshot {
         let fingerprints = sections.iter().map(|(name, section)| (name, &*section.fingerprint));
         Self {
             host: network.host_name.clone(),
-            digest: digest(&fingerprint, fingerprints),
+            digest: digest(&fingerprint, fingerprints, &network.paths),
             sections,
             paths: PathSummary::summarize_all(&network.paths),
             fingerprint,

@@ -86,6 +86,12 @@ impl SourceResults {
         any_new
     }
 
+    /// Takes these as the findings from which the source's next check keeps starts and actors. Of
+    /// two with one identity, the first counts.
+    pub fn reopen(&mut self, source: Source, findings: Vec<Finding>) {
+        self.0.entry(source).or_default().findings = findings.into_iter().rev().collect();
+    }
+
     /// Marks a source's check as failed. Its findings stay open.
     pub fn fail(&mut self, source: Source, error: String) {
         self.0.entry(source).or_default().error = Some(error);

@@ -41,6 +41,11 @@ impl DetachedPorts {
         self.detached.clear();
     }
 
+    /// Takes ports as detached again, after their accept was reverted.
+    pub fn reopen(&mut self, ports: impl Iterator<Item = DetachedPort>) {
+        self.detached.extend(ports.map(|port| (port.port.clone(), port)));
+    }
+
     pub fn accept_ports_of(&mut self, bridges: &[Name]) {
         self.detached.retain(|_, port| !bridges.contains(&port.bridge));
     }

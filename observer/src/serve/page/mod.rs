@@ -13,7 +13,7 @@ use self::drift::{severity_colour, utc};
 use self::html::{BadgeColour, Html, MAX_ROWS};
 use crate::kernel::event_status::Hook;
 use crate::model::findings::kind::Severity;
-use crate::view::View;
+use crate::view::{BaselineSummary, View};
 
 const HEAD: &str = concat!(
     "<!doctype html><html lang=en><meta charset=utf-8>",
@@ -72,6 +72,9 @@ fn overall_state(page: &mut Html, view: &View) {
     if badges.is_empty() {
         badges.push(match view.snapshot.fingerprint.as_str() {
             "" => (BadgeColour::Quiet, "starting".into()),
+            _ if let Some(until) = view.baseline.as_ref().and_then(|it| it.learning_until) => {
+                (BadgeColour::Quiet, format!("learning until {}", utc(until)))
+            }
             _ => (BadgeColour::Good, "no drift".into()),
         });
     }
@@ -83,7 +86,10 @@ fn overall_state(page: &mut Html, view: &View) {
 fn summary(page: &mut Html, view: &View) {
     let baseline = view.baseline.as_ref();
     let baseline =
-        baseline.map(|baseline| format!("{} ({})", baseline.fingerprint, baseline.state));
+        baseline.map(|BaselineSummary { fingerprint, state, learning_until, .. }| {
+            let until = learning_until.map(|time| format!(" until {}", utc(time)));
+            format!("{fingerprint} ({state}{})", until.unwrap_or_default())
+        });
     let [ipv4, ipv6] = view.snapshot.egress.families().map(|(_, exit)| {
         exit.map(|exit| match exit.source {
             Some(source) => format!("{} from {source}", exit.device),

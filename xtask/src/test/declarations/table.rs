@@ -14,6 +14,7 @@ const NODE_JS: Need = Command("node --version");
 pub const DECLARATIONS: &[Declaration] = &[
     everyday("accept", &[Nodes]),
     everyday("accept", &[Tool("prometheus")]).only(&["five_nodes"]),
+    landing("accept", &[FullLength]).only(&["random::"]),
     everyday("actions", &[Nodes]),
     everyday("alert_rules", &[]),
     landing("alert_rules", &[Tool("prometheus")]).only(&["promtool_2"]),

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::ChangeTracker;
 use crate::model::attribution::actor::{Actor, ActorKind, Cause};
-use crate::model::attribution::relevance::{self, Relevance};
+use crate::model::attribution::relevance;
+use crate::model::attribution::relevance::Relevance;
 use crate::model::attribution::timeline::{Step, Timeline};
 use crate::model::event::{Content, Event, Item, Message, SysctlWrite, Verb};
 use crate::model::facts::extract;
@@ -15,6 +16,7 @@ use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::section::SYSCTL;
+use crate::model::network::sysctl::LINK_SYSCTLS;
 use crate::model::side_effects::replay::{Applied, FactChange, Origin};
 use crate::model::subset::Subset;
 
@@ -61,7 +63,14 @@ impl ChangeTracker {
             );
             let last_step = self.timelines.get(&key).and_then(|timeline| timeline.steps.last());
             let settled = self.settled.section_value(SYSCTL, &name).cloned().map(Value::text);
-            let old = last_step.map_or(settled, |step| step.value.clone());
+            // A link that is newer than the last read has the values of its own message.
+            let first = || {
+                let link = self.expected.partial().link_named(key.device()?)?;
+                let mut values = LINK_SYSCTLS.into_iter().zip(link.sysctls.0);
+                let (_, value) = values.find(|(name, _)| *name == (write.family, write.word))?;
+                Some(Value::Text(Name::from_escaped(value?.to_string())))
+            };
+            let old = last_step.map_or_else(|| settled.or_else(first), |step| step.value.clone());
             if old.is_some() && self.coverage.includes(&key, &self.scope) {
                 relevance = Relevance::Change;
                 if old != new && self.keeps_up() {

@@ -1,19 +1,20 @@
 //! Explains each read by the steps that led up to it, and makes it the new starting point.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::ChangeTracker;
 use crate::model::attribution::actor::{Actor, Cause};
-use crate::model::attribution::explanation::{SettledChanges, explain};
+use crate::model::attribution::explanation::{SettledChanges, add_silent_steps, explain};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
+use crate::model::network::name::Name;
 use crate::model::network::route::{KeptRoutes, Slot};
 use crate::model::pair::Pair;
 use crate::model::paths::filter::PathFilter;
@@ -113,6 +114,15 @@ impl ChangeTracker {
         let cause = |change: &Change| self.cause_without_steps(change, &network, now);
         let mut settled =
             explain(&mut timelines, Pair::new(&old, &new), self.reads_begun, cause, now);
+        let mut new_links: HashSet<&Name> = HashSet::new();
+        for link in coverage.links(&network) {
+            match self.settled.name_of(link.id) {
+                None => drop(new_links.insert(&link.name)),
+                Some(name) if *name == link.name => {}
+                Some(name) => settled.renamed.push(Pair::new(name.clone(), link.name.clone())),
+            }
+        }
+        add_silent_steps(&mut settled, &new_links, Pair::new(&old, &new), now);
         self.timelines = timelines;
         self.count_steps();
         settled.overwhelmed = std::mem::take(&mut self.overwhelmed);

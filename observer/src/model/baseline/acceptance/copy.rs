@@ -2,12 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::hidden::HiddenChange;
 use crate::model::baseline::adoption::details::lasting_link;
 use crate::model::baseline::adoption::routes::{as_accepted, ids_by_name};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, Property, RouteKey, SectionKey};
+use crate::model::facts::value::Value;
 use crate::model::network::name::Name;
 use crate::model::network::route::{MAIN_TABLE, Protocol, Route, Slot};
+use crate::model::network::setting::SettingValue;
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 
 /// Gives each of these facts its present value in `accepted`, or removes it if it is gone.
@@ -20,6 +23,34 @@ pub fn copy_facts<'a>(
     let mut copier = Copier { accepted, present, ids, present_ids, removed: HashSet::new() };
     keys.into_iter().for_each(|key| copier.copy(key));
     copier.remove_links();
+}
+
+/// Gives one detail of a link in `accepted` the value that it had before a hidden change.
+pub(super) fn set_back(HiddenChange { key, values, .. }: &HiddenChange, accepted: &mut Network) {
+    let id_of = |name: &Name| accepted.link_named(name).map(|link| link.id);
+    let (Some(value), Some(id)) = (&values.old, key.device().and_then(id_of)) else {
+        return;
+    };
+    let master = value.named_link().and_then(id_of);
+    let Some(link) = accepted.links.get_mut(&id) else {
+        return;
+    };
+    let text = Name::from_escaped(value.to_string());
+    match (key, value) {
+        (Key::Section(SectionKey { section, name, .. }), _) => {
+            let fact = accepted.sections.get_mut(section).and_then(|all| all.facts.get_mut(name));
+            fact.into_iter().for_each(|fact| fact.value.text = text.clone());
+        }
+        (Key::Setting(_, setting), _) => {
+            let stored = link.settings.iter_mut().filter(|(other, _)| other == setting);
+            stored.for_each(|(_, stored)| *stored = SettingValue::Text(text.clone()));
+        }
+        (_, Value::Up(up)) => (link.up, link.carrier) = (*up, *up),
+        (_, Value::Mtu(mtu)) => link.mtu = *mtu,
+        (_, Value::Master(_)) => link.master = master,
+        (_, Value::Mac(mac)) => link.permanent_mac.clone_from(mac),
+        _ => {}
+    }
 }
 
 struct Copier<'a> {

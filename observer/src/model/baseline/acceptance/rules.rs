@@ -3,24 +3,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::partial::{Choice, OpenDrift, PartialAccept};
+use super::guard;
+use super::guard::Consent;
+use super::partial::{Accepted, Choice, OpenDrift};
 use crate::model::attribution::actor::Actor;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::baseline::dependency::SharedSubnets;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::pattern::NamePattern;
+use crate::model::facts::text::subject_of;
 use crate::model::facts::value::Value;
 use crate::model::findings::Finding;
-use crate::model::findings::kind::FindingKind;
 use crate::model::network::name::Name;
 use crate::model::pair::Pair;
-use crate::model::paths::affected::AffectedPaths;
-use crate::model::paths::moves::{Move, Outcome, moves};
-
-/// The largest number of pairs of a change and a moved path that are checked one by one. Past this,
-/// every change counts as a cause of every move.
-const MAX_PAIRS: usize = 1_000_000;
+use crate::model::paths::moves::{Move, Outcome};
 
 /// One `[[accept]]` rule. It has a login, a unit or both. A process name would prove nothing, since
 /// anyone can choose one.
@@ -35,7 +32,8 @@ pub struct AcceptRule {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Permit {
     IfNoPathMoves,
-    IfNoPathIsLost,
+    /// The rule names the subject, so paths may move with it.
+    Named,
 }
 
 impl AcceptRule {
@@ -50,10 +48,9 @@ impl AcceptRule {
         match &self.subjects {
             _ if !self.matches_actor(actor) => None,
             None => Some(Permit::IfNoPathMoves),
-            Some(subjects) => subjects
-                .iter()
-                .any(|pattern| pattern.matches(subject))
-                .then_some(Permit::IfNoPathIsLost),
+            Some(subjects) => {
+                subjects.iter().any(|pattern| pattern.matches(subject)).then_some(Permit::Named)
+            }
         }
     }
 }
@@ -63,13 +60,13 @@ fn permit(rules: &[AcceptRule], actor: &Actor, subject: &str) -> Option<Permit> 
     rules.iter().filter_map(|rule| rule.permit(actor, subject)).max()
 }
 
-/// The drifted facts for which every change since the baseline's value has matched a rule. Each has
+/// The drifted facts and paths for which every change since the baseline's value has matched a rule. Each has
 /// the strictest permit among those changes.
 #[derive(Default)]
 pub struct MatchedSteps(HashMap<Key, Permit>);
 
 impl MatchedSteps {
-    /// Updates the matched facts after a read. The pair holds the baseline's findings before and
+    /// Updates the matched facts after a read. The pair holds the open drift before and
     /// after that read, and `settled` holds the changes that the read found.
     pub fn follow(
         &mut self,
@@ -77,14 +74,18 @@ impl MatchedSteps {
         Pair { old: before, new: findings }: Pair<&[Finding]>,
         settled: &SettledChanges,
     ) {
-        let before: Vec<Change> = before.iter().filter_map(Finding::change).collect();
-        let was_open: HashSet<&Key> = before.iter().flat_map(Change::keys).collect();
-        let (steps, earlier) = (actors_by_fact(settled), std::mem::take(&mut self.0));
-        for change in findings.iter().filter_map(Finding::change) {
-            let subject = change.subject();
-            for key in change.keys() {
+        let keys_of = |finding: &Finding| -> Vec<Key> {
+            match finding.change() {
+                Some(change) => change.keys().cloned().collect(),
+                None => finding.path().map(Key::Path).into_iter().collect(),
+            }
+        };
+        let was_open: HashSet<Key> = before.iter().flat_map(keys_of).collect();
+        let (steps, earlier) = (actors_by_key(settled), std::mem::take(&mut self.0));
+        for finding in findings {
+            for key in &keys_of(finding) {
                 let actors = steps.get(key).into_iter().flatten();
-                let permits = actors.map(|actor| permit(rules, actor, &subject));
+                let permits = actors.map(|actor| permit(rules, actor, &finding.subject));
                 let so_far = was_open.contains(key).then(|| earlier.get(key).copied());
                 let narrowest = permits.chain(so_far).min().flatten();
                 self.0.extend(narrowest.map(|permit| (key.clone(), permit)));
@@ -93,26 +94,27 @@ impl MatchedSteps {
     }
 
     /// Accepts what the rules permit. Returns `None` if they accept nothing.
-    pub fn accept(&self, rules: &[AcceptRule], drift: &OpenDrift) -> Option<PartialAccept> {
+    pub fn accept(&self, rules: &[AcceptRule], drift: &OpenDrift) -> Option<Accepted> {
         let mut findings = self.permitted(drift);
         keep_links_that_others_need(&mut findings, drift);
-        let may_move = |finding: &Finding| {
-            finding.kind != FindingKind::PathLost
-                && rules.iter().any(|rule| rule.matches_actor(&finding.actor))
-        };
         // A path can move although no covered fact has changed, as when a workload's network takes
         // a prefix.
-        let is_only_paths = drift.findings.iter().all(|finding| finding.change().is_none());
-        let is_named_path = |finding: &&&Finding| {
-            finding.path().is_some()
-                && is_only_paths
-                && may_move(finding)
-                && permit(rules, &finding.actor, &finding.subject) == Some(Permit::IfNoPathIsLost)
+        if drift.findings.iter().all(|finding| finding.change().is_none()) {
+            findings.extend(drift.findings.iter().filter(|finding| {
+                finding.path().and_then(|path| self.0.get(&Key::Path(path))) == Some(&Permit::Named)
+            }));
+        }
+        if findings.is_empty() {
+            return None;
+        }
+        let covers = |key: &Key, actor: &Actor| {
+            let mut keys = key.whole().into_iter().chain([key.clone()]);
+            keys.any(|key| permit(rules, actor, &subject_of(&key)).is_some())
         };
-        findings.extend(drift.findings.iter().filter(is_named_path));
-        let choice = Choice { findings, other_facts: Vec::new(), takes_path: &may_move };
-        let result = (!choice.findings.is_empty()).then(|| drift.accept(choice));
-        result.filter(|result| !result.accepted.is_empty())
+        let choice =
+            Choice { paths_follow: true, covers: &covers, ..Choice::new(findings.into_iter()) };
+        Some(guard::accept(drift, choice, Consent::default()))
+            .filter(|accepted| !accepted.findings.is_empty())
     }
 
     /// Returns the findings whose facts have matched a rule, and whose effect on paths is within
@@ -121,44 +123,32 @@ impl MatchedSteps {
         if self.0.is_empty() {
             return Vec::new();
         }
-        let mut moved: Vec<Move> = moves(drift.networks(), drift.present.scope);
+        let mut moved: Vec<Move> = drift.moves();
         moved.retain(|moved| moved.outcome != Outcome::Regained);
         let shared = SharedSubnets::new(drift.networks());
-        let has_too_many_pairs = self.0.len() * moved.len() > MAX_PAIRS;
-        let is_permitted = |change: Change| {
-            let permit = change.keys().map(|key| self.0.get(key).copied()).min().flatten()?;
-            let affected = AffectedPaths::by_change(change, &shared);
-            let mut forbidden = moved
-                .iter()
-                .filter(|moved| permit == Permit::IfNoPathMoves || moved.outcome == Outcome::Lost);
-            Some(!forbidden.any(|moved| has_too_many_pairs || affected.may_explain(moved)))
+        let is_permitted = |change: Change| match change
+            .keys()
+            .map(|key| self.0.get(key).copied())
+            .min()
+            .flatten()
+        {
+            Some(Permit::IfNoPathMoves) => {
+                !guard::may_explain_any(&change, &moved, self.0.len(), &shared)
+            }
+            permit => permit.is_some(),
         };
         let all = drift.findings.iter().copied();
-        all.filter(|finding| finding.change().and_then(is_permitted) == Some(true)).collect()
+        all.filter(|finding| finding.change().is_some_and(is_permitted)).collect()
     }
 }
 
-/// Returns everyone who changed each fact. The details of a new link or route have no findings of
-/// their own, so a change to a detail also counts as a change to the link or route.
-fn actors_by_fact(settled: &SettledChanges) -> HashMap<Key, Vec<&Actor>> {
+/// Returns everyone who changed each fact or moved each path.
+fn actors_by_key(settled: &SettledChanges) -> HashMap<&Key, Vec<&Actor>> {
     let last = settled.causes.iter().map(|(key, cause)| (key, &cause.actor));
-    let transient = settled.entries.iter().filter(|entry| entry.transient);
-    let transient = transient.filter_map(|entry| Some((entry.key.as_ref()?, &entry.actor)));
-    let mut actors: HashMap<Key, Vec<&Actor>> = HashMap::new();
-    for (key, actor) in last.chain(transient) {
-        let parent = match key {
-            Key::Property(_, Property::Carrier) => None,
-            Key::Setting(_, setting) if setting.is_negotiated() => None,
-            Key::Property(..) | Key::Setting(..) | Key::Section(_) => {
-                key.device().cloned().map(Key::Link)
-            }
-            Key::RouteOptions(route) => Some(Key::Route(route.clone())),
-            _ => None,
-        };
-        for key in parent.into_iter().chain([key.clone()]) {
-            actors.entry(key).or_default().push(actor);
-        }
-    }
+    let entries = settled.entries.iter();
+    let entries = entries.filter_map(|entry| Some((entry.key.as_ref()?, &entry.actor)));
+    let mut actors: HashMap<&Key, Vec<&Actor>> = HashMap::new();
+    last.chain(entries).for_each(|(key, actor)| actors.entry(key).or_default().push(actor));
     actors
 }
 

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::partial::{Choice, OpenDrift, PartialAccept};
+use super::guard;
+use super::guard::Consent;
+use super::partial::{Accepted, Choice, OpenDrift};
+use crate::model::attribution::actor::Actor;
+use crate::model::baseline::BaselineState;
 use crate::model::baseline::dependency::Dependency;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change, diff};
@@ -20,6 +24,8 @@ pub struct Selection {
     pub patterns: Vec<NamePattern>,
     /// The actor whose findings are selected, as `--by` names it.
     pub by: Option<String>,
+    /// Whether critical findings are accepted though no pattern names them.
+    pub force: bool,
 }
 
 impl Selection {
@@ -27,31 +33,57 @@ impl Selection {
         self.patterns.is_empty() && self.by.is_none()
     }
 
-    fn includes(&self, finding: &Finding) -> bool {
+    pub fn consent(&self) -> Consent<'_> {
+        Consent { force: self.force, patterns: &self.patterns }
+    }
+
+    /// Whether `--by` lets through what this actor did.
+    fn includes_actor(&self, actor: &Actor) -> bool {
+        self.by.as_ref().is_none_or(|by| actor.is_called(by))
+    }
+
+    pub fn includes(&self, finding: &Finding) -> bool {
         let matches = |pattern: &NamePattern| pattern.matches(&finding.subject);
         (self.patterns.is_empty() || self.patterns.iter().any(matches))
-            && self.by.as_ref().is_none_or(|by| finding.actor.is_called(by))
+            && self.includes_actor(&finding.actor)
     }
 
     /// Accepts the selected findings. `only_v1` limits that to what the `v1:` fingerprint covers,
     /// since a user who gave that fingerprint has confirmed nothing else.
-    pub fn accept(&self, drift: &OpenDrift, only_v1: bool) -> PartialAccept {
-        if only_v1 && self.is_everything() {
-            return accept_v1(drift);
+    pub fn accept(&self, drift: &OpenDrift, only_v1: bool) -> Accepted {
+        if self.is_everything() {
+            let v1 = only_v1.then(|| guard::accept(drift, choose_v1(drift), self.consent()));
+            // If the fingerprint covers all the drift, the ignored parts are renewed with it.
+            return match v1 {
+                Some(v1) if !drift.is_all_listed || v1.findings.len() < drift.findings.len() => v1,
+                _ => guard::accept_all(drift, self.consent(), BaselineState::Accepted),
+            };
         }
         let is_covered = |finding: &&Finding| {
             !only_v1
                 || finding.change().is_some_and(|change| change.key.is_in_v1(drift.present.scope))
         };
         let findings = drift.findings.iter().copied().filter(|finding| self.includes(finding));
-        let findings = findings.filter(is_covered).collect();
-        drift.accept(Choice { findings, other_facts: Vec::new(), takes_path: &|_| false })
+        let covers = |_: &Key, actor: &Actor| self.includes_actor(actor);
+        let mut choice = Choice { covers: &covers, ..Choice::new(findings.filter(is_covered)) };
+        // One actor may have removed a route, and another added the one that replaces it.
+        for change in choice.changes.iter_mut().filter(|change| change.values.replaced.is_some()) {
+            let is_included = |half: &Change| {
+                let cause = drift.route_causes.get(&half.key);
+                cause.is_none_or(|cause| self.includes_actor(&cause.actor))
+            };
+            let halves: Vec<Change> = change.halves().filter(is_included).collect();
+            if let [only] = &halves[..] {
+                *change = only.clone();
+            }
+        }
+        guard::accept(drift, choice, self.consent())
     }
 }
 
-/// Accepts every fact of the `v1:` fingerprint, so that the baseline gets the present fingerprint.
-/// The loss of routes that went with a link or an address is accepted too.
-fn accept_v1(drift: &OpenDrift) -> PartialAccept {
+/// Chooses every fact of the `v1:` fingerprint, so that the baseline gets the present fingerprint.
+/// The loss of routes that went with a link or an address is chosen too.
+fn choose_v1<'a>(drift: &OpenDrift<'a>) -> Choice<'a> {
     let (networks, scope) = (drift.networks(), drift.present.scope);
     let coverage = Coverage::for_both(networks, scope);
     let Pair { old, new } = networks;
@@ -66,9 +98,7 @@ fn accept_v1(drift: &OpenDrift) -> PartialAccept {
         matches!(finding.change(), Some(Change { key: Key::Route(route), action: Action::Removed, .. })
             if Dependency::any_is_needed_by(&lost, &route))
     };
-    drift.accept(Choice {
-        findings: drift.findings.iter().copied().filter(went_along).collect(),
-        other_facts: covered.into_iter().map(|change| change.key).collect(),
-        takes_path: &|_| true,
-    })
+    let mut choice = Choice::new(drift.findings.iter().copied().filter(went_along));
+    choice.changes.extend(covered);
+    Choice { paths_follow: true, ..choice }
 }
