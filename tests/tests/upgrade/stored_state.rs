@@ -9,7 +9,7 @@ use super::transcript::{self, Printed};
 
 const GAP: &str = "netdrift was not running";
 /// The digest covers every section, so it changes when a release adds one. `found_with` groups the
-/// findings of one change; it is not in the manual, and a restart sets it anew.
+/// findings of one change; it is not in the manual, and a release may have set it at a restart.
 const UNSTABLE_FIELDS: [&str; 2] = ["digest", "found_with"];
 
 fn all_scenarios() -> impl Iterator<Item = Scenario> {
