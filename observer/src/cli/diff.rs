@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
@@ -11,6 +12,7 @@ use super::options::{ConfigOption, JsonOption};
 use super::outcome::{Outcome, complain};
 use super::past::{PastOptions, parse_when};
 use super::terminal::{Cell, Tone, plain, sign, table};
+use super::time;
 use crate::config::text::decode;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::facts::snapshot_diff::{Difference, differences, uncompared_sections};
@@ -23,12 +25,10 @@ const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// `baseline`, `now`, a time, or a file from `netdrift snapshot --json`; `-` is standard input
-    #[arg(default_value = "baseline")]
-    a: String,
-    /// The same, for the other side
-    #[arg(default_value = "now")]
-    b: String,
+    /// Two of `baseline`, `now`, a time, and a file from `netdrift snapshot --json`; `-` is standard
+    /// input [default: baseline now]
+    #[arg(value_name = "SIDE")]
+    sides: Vec<String>,
     /// Leave out what is a node's own, such as its addresses and MACs
     #[arg(long)]
     shape: bool,
@@ -57,10 +57,15 @@ struct Report<'a> {
 
 pub fn run(options: &Options) -> Result<Outcome> {
     let load = |side: &str| match parse_when(side) {
+        // A file may be named after the Unix time at which it was saved.
+        Ok(_) if side.parse::<u64>().is_ok() && Path::new(side).exists() => read_file(side),
         Ok(when) => options.past.snapshot(when, &options.config),
+        Err(why) if time::is_time(side) => bail!("`{}`: {why}", side.trim()),
         Err(_) => read_file(side),
     };
-    let snapshots = Pair { old: &load(&options.a)?, new: &load(&options.b)? };
+    let sides = time::unquoted::sides(&options.sides)?;
+    let side = |index: usize, default| sides.get(index).map_or(default, String::as_str);
+    let snapshots = Pair { old: &load(side(0, "baseline"))?, new: &load(side(1, "now"))? };
     for section in uncompared_sections(snapshots) {
         complain(&format!("the section {section} is not compared, since one side lacks it"));
     }

@@ -71,7 +71,7 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let outcome = match Arguments::parse_from(time::unquoted::join(std::env::args_os())).command {
         Command::Run(options) => run::run(options),
         Command::Snapshot(options) => snapshot::run(&options),
         Command::Status(options) => status::run(&options),

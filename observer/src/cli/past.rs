@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 
 use super::options::{ConfigOption, SocketOption, StateOption};
-use super::terminal::exact_local_time;
+use super::time::zone::exact_local_time;
 use super::{client, time};
 use crate::kernel::clock;
 use crate::model::facts::coverage::Coverage;

@@ -7,12 +7,11 @@ use std::sync::LazyLock;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::options::JsonOption;
+pub use super::time::zone::local_time;
 use crate::model::facts::diff::Action;
 
 /// A cell that is wider than this overflows its column, so that it does not widen every other row.
@@ -92,14 +91,6 @@ pub fn line(row: &[Cell], widths: &[usize]) -> String {
         tone.paint(text) + &" ".repeat(width.saturating_sub(text.width()) + COLUMN_GAP)
     });
     padded.collect::<String>().trim_end().to_owned() + "\n"
-}
-
-pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
-}
-
-pub(super) fn exact_local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T%.3f").to_string()
 }
 
 /// Writes to standard output. Returns false if the reader has closed the pipe.

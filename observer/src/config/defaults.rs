@@ -109,7 +109,7 @@ impl File {
             timing: self.timing(),
             actions: self.actions(),
             settle: self.baseline.settle.map_or(DEFAULT_SETTLE, |typed| typed.0),
-            accept_after: self.baseline.accept_after.and_then(|typed| typed.0),
+            accept_after: self.baseline.accept_after.and_then(|typed| typed.0.0),
             scope,
             nomad: self.nomad,
             kubernetes: self.kubernetes,

@@ -14,7 +14,7 @@ use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
 use super::settings::ActorDetail;
 use super::values::{
-    CommandLine, Label, OptionalSection, Parsed, PathTarget, SysctlPattern, Table,
+    AcceptAfter, CommandLine, Label, OptionalSection, Parsed, PathTarget, SysctlPattern, Table,
 };
 use crate::model::facts::pattern::NamePattern;
 use crate::model::requirements::declarations::FloatingMode;
@@ -62,7 +62,7 @@ pub(super) struct DebounceSection {
 #[serde(default, deny_unknown_fields, expecting = "a [baseline] section")]
 pub(super) struct BaselineSection {
     pub(super) settle: Option<Parsed<Duration>>,
-    pub(super) accept_after: Option<Parsed<Option<Duration>>>,
+    pub(super) accept_after: Option<Parsed<AcceptAfter>>,
 }
 
 #[derive(Default, Deserialize)]

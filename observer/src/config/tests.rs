@@ -134,6 +134,19 @@ fn an_accept_rule_that_would_not_do_what_it_seems_to_is_refused() {
 }
 
 #[test]
+fn accept_after_takes_nothing_that_may_be_meant_as_off() {
+    let config = |value: &str| format!("[baseline]\naccept_after = {value}");
+    let off = "0 0.0 -1 24 false inf '0' '0s' '0h0m' 'PT0S' '-1s' '' 'off' 'none' 'infinity'";
+    for value in off.split(' ') {
+        let message = refusal(&config(value));
+        assert!(message.lines().next().unwrap().contains("\"never\""), "{value}: {message}");
+    }
+    assert!(refusal(&config("'1M'")).contains("minutes or months"));
+    assert_eq!(parse(&config("'Never'")).accept_after, None);
+    assert_eq!(parse(&config("'1m'")).accept_after, Some(Duration::from_secs(60)));
+}
+
+#[test]
 fn another_encoding_is_refused_with_its_line() {
     let error = Config::parse(b"[debounce]\n# caf\xe9\n", "config.toml").unwrap_err().to_string();
     assert_eq!(error, "config.toml: line 2 is not UTF-8; save the file as UTF-8");

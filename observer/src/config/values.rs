@@ -84,8 +84,10 @@ impl FromText for Duration {
     fn from_text(text: &str) -> Result<Self, String> {
         match text.parse::<f64>() {
             Ok(0.0) => return Ok(Self::ZERO),
-            Ok(_) => return Err(format!("`{text}` has no unit; did you mean \"{text}s\"?")),
-            Err(_) => {}
+            Ok(0.0..=f64::MAX) => {
+                return Err(format!("`{text}` has no unit; did you mean \"{text}s\"?"));
+            }
+            _ => {}
         }
         let span = text.to_lowercase().parse::<jiff::Span>().ok();
         let signed =
@@ -98,14 +100,34 @@ impl FromText for Duration {
     }
 }
 
-impl FromText for Option<Duration> {
+/// Refuses a time such as `1M`, which is a month to systemd and Grafana, and a minute to others.
+pub fn refuse_capital_m(text: &str) -> Result<(), String> {
+    let words = text.trim_end_matches("ago").trim_start_matches("now").trim();
+    match words.strip_suffix('M').map(|number| number.replace(' ', "").parse::<f64>()) {
+        Some(Ok(_)) => Err(format!("`{text}` could be minutes or months; use `m` or `d`")),
+        _ => Ok(()),
+    }
+}
+
+/// The value of `baseline.accept_after`, which is `None` for never. A mistake here takes drift into
+/// the baseline unseen, so nothing that could have been meant as "off" or as a long time is read as
+/// a short one.
+pub(super) struct AcceptAfter(pub(super) Option<Duration>);
+
+impl FromText for AcceptAfter {
     const EXPECTED: &str = "a duration such as \"24h\", or \"never\"";
 
     fn from_text(text: &str) -> Result<Self, String> {
         if text.eq_ignore_ascii_case("never") {
-            Ok(None)
-        } else {
-            Duration::from_text(text).map(Some)
+            return Ok(Self(None));
+        }
+        refuse_capital_m(text)?;
+        match Duration::from_text(text) {
+            Ok(Duration::ZERO) => Err(format!(
+                "`{text}` would accept all drift at once; to switch this off, write \"never\""
+            )),
+            Ok(duration) => Ok(Self(Some(duration))),
+            Err(_) => Err(format!("`{text}` is not {}", Self::EXPECTED)),
         }
     }
 }

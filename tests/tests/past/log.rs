@@ -44,6 +44,38 @@ fn until_and_by_select_entries_with_the_daemon_down_too() {
 }
 
 #[test]
+fn a_printed_time_shows_its_zone_and_reads_back_quoted_or_not() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).start();
+    set_mtu(&daemon, 1400);
+    let time = text(&daemon.log()[0]["time"]).to_owned();
+    for zone in ["Europe/Berlin", "America/St_Johns", "UTC"] {
+        let run = |arguments: &str| cli(&daemon, arguments).env("TZ", zone).outcome();
+        let line = run("log").stdout;
+        let printed = line.split("  ").next().unwrap();
+        let mut date = node.command("date");
+        let by_date = date.env("TZ", zone).args(["-d", &time, "+%F %T %:z"]).succeed().stdout;
+        assert_eq!(printed, by_date.trim().replace("+00:00", "UTC"));
+        assert_eq!(run(&format!("log --since {printed} --until {printed}")).stdout, line);
+        let mut quoted = cli(&daemon, "log");
+        assert_eq!(quoted.env("TZ", zone).args(["--until", printed]).succeed().stdout, line);
+
+        // A time before the record starts is repeated in the refusal, which shows how it was read.
+        let early = printed.replacen(&printed[..4], "2020", 1);
+        for command in ["diff", "diff baseline", "snapshot --at"] {
+            let refusal = cli(&daemon, &format!("{command} {early}")).env("TZ", "UTC").outcome();
+            let mut date = node.command("date");
+            let in_utc = date.args(["-ud", &early, "+at %F %T.000 UTC"]).succeed().stdout;
+            assert!(refusal.stderr.contains(in_utc.trim()), "{early}: {refusal:?}");
+        }
+    }
+    let run = |arguments: &str| cli(&daemon, arguments).env("TZ", "Europe/Berlim").outcome();
+    let (shown, refused) = (run("log"), run("diff 03:00"));
+    assert!(shown.stdout.contains(" UTC ") && shown.stderr.contains("Berlim"), "{shown:?}");
+    assert!(refused.code == Some(2) && refused.stderr.contains("Berlim"), "{refused:?}");
+}
+
+#[test]
 fn what_changed_while_the_daemon_was_down_enters_the_history_and_reaches_actions() {
     let node = Node::with_uplinks();
     let record = node.script("record", &format!("cat >> {}", node.path("inputs").display()));

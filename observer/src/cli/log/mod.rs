@@ -28,8 +28,8 @@ pub struct Options {
     /// Start here: a time ago ("1h30m"), a local time ("yesterday 03:00", "03:00") or RFC 3339
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time::parse)]
     since: Option<Timestamp>,
-    /// End here
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time::parse)]
+    /// End here, with the entries that are shown with this time
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time::parse_end)]
     #[arg(conflicts_with = "follow")]
     until: Option<Timestamp>,
     /// Only changes to this device, its addresses and its routes
