@@ -5,6 +5,7 @@ tls_server_config:
   client_ca_file: ca.crt
   client_auth_type: RequireAndVerifyClientCert
 
-# Passwords, instead or as well. `htpasswd -nBC 10 prometheus` makes a hash.
+# Passwords, instead or as well. `htpasswd -nBC 10 prometheus` makes a hash; put a
+# space after the colon that it prints.
 #basic_auth_users:
 #  prometheus: $2y$10$...

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hyper::HeaderMap;
 use serde::Deserialize;
 
@@ -13,10 +13,13 @@ use super::auth::Users;
 use super::headers::HttpSection;
 use super::rate_limit::{Rate, RateSection};
 use super::tls::{self, Tls};
+use crate::config::text::decode;
 use crate::os::file_stamp::FileStamp;
 use crate::os::small_file;
 
 const MAX_KIB: u64 = 1024;
+/// How the password hashes that htpasswd can make begin.
+const HASH_PREFIXES: [&str; 7] = ["$2a$", "$2b$", "$2y$", "$apr1$", "$5$", "$6$", "{SHA}"];
 
 /// The file's sections as they are written.
 #[derive(Default, Deserialize)]
@@ -120,10 +123,24 @@ impl Settings {
 impl Document {
     fn read(path: &Path) -> Result<Self> {
         let bytes = small_file::read(path, "the file", MAX_KIB)?;
-        let text = String::from_utf8(bytes).context("the file is not UTF-8")?;
+        let text = decode(&bytes).map_err(|line| anyhow!("line {line} is not UTF-8"))?;
+        if let Some(index) = text.lines().position(is_from_htpasswd) {
+            bail!(
+                "line {} is as htpasswd prints it, which is not YAML; write `NAME: HASH`, with a \
+                 space after the colon, indented under `basic_auth_users:`",
+                index + 1
+            );
+        }
         // The error omits its snippet, which would copy keys and password hashes into the log.
-        serde_saphyr::from_str::<Option<Self>>(text.trim_start_matches('\u{feff}'))
+        serde_saphyr::from_str::<Option<Self>>(&text)
             .map(Option::unwrap_or_default)
             .map_err(|error| anyhow!("{}", error.without_snippet()))
     }
+}
+
+/// Whether a hash directly follows a colon. YAML reads the two sides as one word, so the parser's
+/// own error would not name the cause, and could quote the hash.
+fn is_from_htpasswd(line: &str) -> bool {
+    let setting = line.split('#').next().unwrap_or_default();
+    setting.split(':').skip(1).any(|rest| HASH_PREFIXES.iter().any(|hash| rest.starts_with(hash)))
 }
