@@ -1,5 +1,8 @@
 //! `netdrift doctor`: each check with its result, cause and remedy.
 
+use std::env;
+use std::process::Command;
+
 use netdrift_tests::{Node, Privilege, Run, Value, text};
 
 struct Report {
@@ -9,7 +12,17 @@ struct Report {
 
 impl Report {
     fn on(node: &Node, config: &str) -> Self {
-        let mut doctor = node.netdrift("doctor --json --config");
+        Self::run(node.netdrift("doctor --json --config"), node, config)
+    }
+
+    /// Runs doctor without capabilities, which saves the time that it takes to try the eBPF hooks.
+    fn unprivileged(node: &Node, config: &str) -> Self {
+        let mut doctor = Privilege::NoCapabilities.netdrift(node);
+        doctor.args(["doctor", "--json", "--config"]);
+        Self::run(doctor, node, config)
+    }
+
+    fn run(mut doctor: Command, node: &Node, config: &str) -> Self {
         let outcome = doctor.arg(node.write("doctor.toml", config)).outcome();
         let checks = outcome.json()["checks"].as_array().unwrap().clone();
         for check in checks.iter().filter(|check| check["result"] != "ok") {
@@ -93,6 +106,83 @@ fn no_way_out_is_pointed_out() {
         fix("egress ipv4").contains("ip route add")
             && fix("egress ipv6").contains("ip -6 route add")
     );
+}
+
+#[test]
+fn a_missing_or_dead_default_route_is_a_warning_that_says_so() {
+    let node = Node::with_uplinks();
+    node.ip("addr add 2001:db8:1::20/64 dev wan0 nodad valid_lft 600 preferred_lft 600");
+    Report::unprivileged(&node, "").assert("egress ipv6", &["warn"], &["no usable default route"]);
+    node.ip("-6 route add default via 2001:db8:1::1");
+    for lose in ["route del default", "route add unreachable default"] {
+        node.ip(lose);
+        let report = Report::unprivileged(&node, "");
+        report.assert("egress ipv4", &["warn"], &["no usable default route"]);
+        report.assert("egress ipv6", &["ok"], &["wan0"]);
+    }
+    node.batch("addr flush dev wan1\naddr del 192.0.2.10/24 dev wan0");
+    node.batch("link add docker0 up type bridge\naddr add 172.17.0.1/16 dev docker0");
+    Report::unprivileged(&node, "").assert("egress ipv4", &["ok"], &["no default route"]);
+    node.ip("link set sw0 down");
+    Report::unprivileged(&node, "").assert("egress ipv6", &["warn"], &["wan0", "no carrier"]);
+}
+
+#[test]
+fn a_name_in_the_config_that_matches_nothing_is_pointed_out() {
+    let node = Node::with_uplinks();
+    let config = r#"
+        watch.interfaces = ["wan1@sw1", "wan1,wan0", "wan*"]
+        watch.resolv_conf = "/etc/resolve.conf"
+        ignore.interfaces = ["^wan.*$"]
+        ignore.renumbering = ["wna0"]
+        ignore.sysctls = ["net.ipv4.ip_foward", "net.ipv4.conf.*.rp_filter"]
+        action = [{ command = ["true"], devices = ["wan0:1"] }]
+        accept = [{ login = "rooot" }, { login = "root" }, { login = "54321" }]"#;
+    let report = Report::unprivileged(&node, config);
+    let unmatched = report.checks.iter().filter(|check| text(&check["detail"]).contains("matches"));
+    let unmatched: Vec<&Value> = unmatched.collect();
+    let expected = [
+        ("interface ^wan.*$", "no regular expression"),
+        ("interface wna0", "did you mean `wan0`"),
+        ("interface wan1@sw1", "write `wan1`"),
+        ("interface wan1,wan0", "by itself"),
+        ("interface wan0:1", "write `wan0`"),
+        ("sysctl net.ipv4.ip_foward", "ignore.sysctls"),
+        ("resolv_conf", "watch.resolv_conf"),
+        ("login rooot", "accept.login"),
+    ];
+    assert_eq!(unmatched.len(), expected.len(), "{unmatched:#?}");
+    for (check, (name, fix)) in unmatched.into_iter().zip(expected) {
+        assert!(check["name"] == name && text(&check["fix"]).contains(fix), "{check}");
+        assert_eq!(check["result"], "warn");
+    }
+    let other_file = Report::unprivileged(&node, "watch.resolv_conf = '/etc/passwd'");
+    other_file.assert("resolv_conf", &["warn"], &["no name server"]);
+
+    let checked = node.netdrift("check-config").arg(node.write("typos.toml", config)).succeed();
+    assert_eq!(checked.stderr.matches("may match nothing").count(), 4, "{checked:?}");
+    let waited = node.netdrift("wait --interface wan1@sw1 --timeout 0").outcome();
+    assert!(waited.stderr.contains("write `wan1`"), "{waited:?}");
+}
+
+#[test]
+fn a_unit_in_which_no_process_can_run_is_pointed_out() {
+    let node = Node::with_uplinks();
+    let config = node.write("doctor.toml", "accept = [{ unit = 'sshd' }]");
+    for (id, state, warning) in [
+        ("sshd.service", "loaded", None),
+        ("sshd.service", "not-found", Some("no such unit")),
+        ("ssh.service", "loaded", Some("run in ssh.service")),
+        ("sshd.timer", "loaded", Some("no service")),
+    ] {
+        node.script("bin/systemctl", &format!("echo Id={id}; echo LoadState={state}"));
+        let mut doctor = Privilege::NoCapabilities.netdrift(&node);
+        let path = format!("{}:{}", node.path("bin").display(), env::var("PATH").unwrap());
+        let printed = doctor.env("PATH", path).args(["doctor", "--config"]).arg(&config).succeed();
+        let line = printed.stdout.lines().find(|line| line.contains("unit sshd"));
+        assert_eq!(line.is_some(), warning.is_some(), "{printed:?}");
+        assert!(line.unwrap_or_default().contains(warning.unwrap_or_default()), "{printed:?}");
+    }
 }
 
 #[test]

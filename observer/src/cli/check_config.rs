@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::outcome::{Outcome, complain};
 use super::terminal;
-use crate::config::DEFAULT_PATH;
+use crate::config::{DEFAULT_PATH, misspelt_interface};
 use crate::daemon::load_config;
 use crate::schedulers;
 
@@ -18,7 +18,12 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<Outcome> {
-    for warning in schedulers::warnings(&load_config(Some(&options.file))?) {
+    let config = load_config(Some(&options.file))?;
+    let misspelt = config.interface_patterns().filter_map(|(key, pattern)| {
+        let hint = misspelt_interface(pattern)?;
+        Some(format!("`{}` in {key} may match nothing; {hint}", pattern.as_str()))
+    });
+    for warning in misspelt.chain(schedulers::warnings(&config)) {
         complain(&format!("warning: {warning}"));
     }
     terminal::print(&format!("{} is valid.\n", options.file.display()))?;

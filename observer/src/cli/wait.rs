@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::options::{ConfigOption, StateOption};
 use super::outcome::{Outcome, complain};
-use crate::config::{Config, did_you_mean, values};
+use crate::config::{Config, did_you_mean, misspelt_interface, values};
 use crate::kernel::events::{Events, Mode};
 use crate::model::attribution::relevance::Relevance;
 use crate::model::attribution::tracker::ChangeTracker;
@@ -138,6 +138,9 @@ fn wanted_networks(options: &Options, config: &Config) -> Result<Vec<DeclaredNet
         );
     }
     for pattern in &options.interface {
+        if let Some(hint) = misspelt_interface(pattern) {
+            complain(&format!("warning: `{}` may match nothing; {hint}", pattern.as_str()));
+        }
         wanted.push(DeclaredNetwork {
             name: format!("interface {}", pattern.as_str()),
             interface: Some(pattern.clone()),

@@ -1,10 +1,12 @@
 //! Suggests what the author of a mistake in the config probably meant.
 
+use crate::model::facts::pattern::NamePattern;
+
 /// A known word is suggested only if its Jaro-Winkler similarity to the typed word is above this.
 const MIN_SIMILARITY: f64 = 0.8;
 
 /// The section that each key belongs in, for a key that was typed outside it or in the wrong one.
-const SECTION_OF_KEY: [(&str, &str); 24] = [
+const SECTION_OF_KEY: &[(&str, &str)] = &[
     ("quiet", "[debounce]"),
     ("max", "[debounce]"),
     ("settle", "[baseline]"),
@@ -17,6 +19,16 @@ const SECTION_OF_KEY: [(&str, &str); 24] = [
     ("renumbering", "[ignore]"),
     ("bridge", "[require]"),
     ("cni_plugins", "[require]"),
+    ("cni_paths", "[require]"),
+    ("name", "[[network]], [[floating]] or [[action]]"),
+    ("interface", "[[network]]"),
+    ("address", "[[floating]] or [nomad]"),
+    ("command", "[[action]]"),
+    ("unit", "[[accept]]"),
+    ("token_file", "[nomad]"),
+    ("reload_command", "[nomad]"),
+    ("restart_command", "[nomad]"),
+    ("publish", "[kubernetes]"),
     ("cidr", "[[network]]"),
     ("mode", "[[floating]]"),
     ("login", "[[accept]]"),
@@ -38,11 +50,16 @@ pub(super) fn hint(message: &str, line: &str, is_valid: impl Fn(&str) -> bool) -
         // The message quotes the typed key first, and then those that are allowed.
         let mut quoted = message.split('`').skip(1).step_by(2);
         let typed = quoted.next()?;
+        // `interface` under `[ignore]` is more likely a missing letter than a misplaced key.
+        let plural = quoted.clone().find(|known| known.strip_suffix('s') == Some(typed));
         let section = SECTION_OF_KEY
             .iter()
-            .find(|(key, _)| *key == typed)
+            .find(|(key, _)| *key == typed && plural.is_none())
             .map(|(_, section)| format!("it belongs under {section}"));
         return section.or_else(|| did_you_mean(typed, quoted));
+    }
+    if message.starts_with("duplicate key") && line.starts_with('[') {
+        return Some("this section is above already, so put its keys there".into());
     }
     let line = line.split('#').next()?.trim();
     if line.contains(['“', '”', '‘', '’']) {
@@ -72,6 +89,22 @@ fn rewrites(value: &str) -> Vec<(String, String)> {
         rewrites.push((format!("\"{value}\""), format!("did you mean \"{value}\", in quotes?")));
     }
     rewrites
+}
+
+/// Says how to write an interface that was pasted from `ip`, or typed in another notation. The
+/// kernel allows these characters in a name or an altname, so they cannot be refused.
+pub fn misspelt_interface(pattern: &NamePattern) -> Option<String> {
+    let text = pattern.as_str();
+    if text.contains([',', ';', '|', '{']) {
+        Some("give each name or pattern by itself".into())
+    } else if text.starts_with('^') || text.contains(['$', '+', '(']) || text.contains("\\d") {
+        Some("write a pattern such as `eth*`, and no regular expression".into())
+    } else if text.starts_with('!') {
+        Some("a pattern cannot be negated, but watch.interfaces wins over ignore.interfaces".into())
+    } else {
+        let (link, _) = text.split_once(['@', ':']).filter(|(link, _)| !link.is_empty())?;
+        Some(format!("write `{link}`, since the rest is no part of the link's name"))
+    }
 }
 
 /// Suggests the known word that is most like the typed one, if any is close enough.

@@ -22,7 +22,7 @@ pub mod values;
 mod tests;
 
 pub use self::accept::SubjectPattern;
-pub use self::hints::did_you_mean;
+pub use self::hints::{did_you_mean, misspelt_interface};
 pub use self::kubernetes::{KubernetesConfig, NodeName};
 pub use self::load::DEFAULT_PATH;
 pub use self::nomad::{AgentAddress, NomadConfig};

@@ -30,6 +30,23 @@ pub struct Config {
     pub fleet_group: Option<String>,
 }
 
+impl Config {
+    /// Returns each name or pattern of an interface, with the key that it stands under.
+    pub fn interface_patterns(&self) -> impl Iterator<Item = (&'static str, &NamePattern)> {
+        let scope = &self.scope;
+        let networks = scope.declared.networks.iter();
+        let lists = [
+            ("ignore.interfaces", &scope.ignored_interfaces[..]),
+            ("ignore.renumbering", &scope.renumbered_interfaces),
+            ("watch.interfaces", &scope.watched_interfaces),
+        ];
+        (lists.into_iter())
+            .chain(networks.map(|network| ("network.interface", network.interface.as_slice())))
+            .chain(self.actions.iter().map(|action| ("action.devices", &action.devices[..])))
+            .flat_map(|(key, list)| list.iter().map(move |pattern| (key, pattern)))
+    }
+}
+
 /// An `[[action]]`: a command that runs after a settled change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ActionConfig {

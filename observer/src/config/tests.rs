@@ -257,6 +257,39 @@ fn the_recipes_in_the_manual_are_valid() {
 }
 
 #[test]
+fn a_key_of_the_packaged_config_never_lands_in_another_section() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/config.toml");
+    let packaged = std::fs::read_to_string(path).unwrap();
+    assert_eq!(parse(&packaged), Config::default());
+    let mut header = "";
+    for (index, line) in packaged.lines().enumerate() {
+        if line.trim_start_matches('#').starts_with('[') {
+            header = line;
+        } else if let Some(setting) = line.strip_prefix('#').filter(|rest| rest.contains(" = ")) {
+            let mut lines: Vec<&str> = packaged.lines().collect();
+            lines[index] = setting;
+            let edited = lines.join("\n");
+            if let Some(header) = header.strip_prefix('#') {
+                let message = refusal(&edited);
+                let (_, sections) = message.split_once("belongs under").expect(&message);
+                assert!(sections.lines().next().unwrap().contains(header), "{message}");
+            } else {
+                assert_eq!(parse(&edited), parse(&format!("{header}\n{setting}")), "{setting}");
+            }
+        }
+    }
+    assert!(refusal(&format!("{packaged}[ignore]")).contains("put its keys there"));
+}
+
+#[test]
+fn a_set_in_a_pattern_is_negated_as_in_a_shell() {
+    for pattern in ["wan[!0]", "wan[^0]"] {
+        let scope = parse(&format!("ignore.interfaces = ['{pattern}']")).scope;
+        assert!(scope.ignores_name("wan1") && !scope.ignores_name("wan0"), "{pattern}");
+    }
+}
+
+#[test]
 fn a_pasted_token_is_not_repeated() {
     for line in
         ["token = \"hunter2\"", "token = hunter2", "address = \"http://me:hunter2@localhost\""]

@@ -1,11 +1,12 @@
 //! `netdrift doctor` reads the node once, checks it and says how to fix what is wrong.
 //!
 //! Each check returns a `Diagnosis`. `node` checks what the kernel and the machine offer, `service`
-//! tries eBPF under the limits of the systemd unit, and `networks` checks egress, paths and the
-//! declared networks. This file checks the sections and the schedulers, lists what the config
-//! leaves unchecked, and prints the report.
+//! tries eBPF under the limits of the systemd unit, `networks` checks egress, paths and the declared
+//! networks, and `names` finds the names in the config that match nothing. This file checks the
+//! sections and the schedulers, lists what the config leaves unchecked, and prints the report.
 
 mod diagnosis;
+mod names;
 mod networks;
 mod node;
 mod service;
@@ -22,7 +23,6 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::{SectionSummary, Snapshot};
 use crate::model::findings::kind::{Severity, Source};
 use crate::model::network::name::Name;
-use crate::model::network::section::SYSCTL;
 use crate::reader::Reader;
 use crate::schedulers;
 use crate::schedulers::interface::{Diagnosed, Scheduler};
@@ -62,6 +62,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
     checks.extend(networks::egress(&reading));
     checks.extend(networks::paths(&reading));
     checks.extend(networks::declared(&reading));
+    checks.extend(names::unmatched(&config, &network));
     for scheduler in schedulers::configured(&config) {
         checks.extend(diagnose_scheduler(&*scheduler, &reading)?);
     }
@@ -72,13 +73,13 @@ pub fn run(options: &Options) -> Result<Outcome> {
     Ok(outcome)
 }
 
-/// Checks that each section can be read, and that each watched sysctl exists. The daemon reads the
-/// sections with no capabilities, so it may fail where doctor succeeds as root.
+/// Checks that each section can be read. The daemon reads the sections with no capabilities, so it
+/// may fail where doctor succeeds as root.
 fn diagnose_sections(reading: &NodeReading) -> Vec<Diagnosis> {
     let snapshot = Snapshot::new(reading.network, reading.coverage, reading.scope);
     let sections =
         snapshot.sections.iter().filter_map(|(name, section)| diagnose_section(name, section));
-    sections.chain(flawed_lists(reading)).chain(unmatched_sysctls(reading)).collect()
+    sections.chain(flawed_lists(reading)).collect()
 }
 
 /// Warns of each list whose file does not do what it appears to, such as a `resolv.conf` with a line
@@ -101,18 +102,6 @@ fn diagnose_section(name: &Name, section: &SectionSummary) -> Option<Diagnosis> 
             description.summary(&section.facts).map(|summary| Grade::Ok.diagnosis(title, summary))
         }
     }
-}
-
-/// Warns of each pattern in `watch.sysctls` that matches no sysctl.
-fn unmatched_sysctls<'a>(reading: &'a NodeReading) -> impl Iterator<Item = Diagnosis> + use<'a> {
-    let section = reading.network.sections.get(&SYSCTL.into());
-    reading.scope.watched_sysctls.iter().filter_map(move |pattern| {
-        let matches_nothing = section?.facts_at(pattern.as_str())?.is_empty();
-        let diagnosis =
-            Grade::Warn.diagnosis(format!("sysctl {}", pattern.as_str()), "matches no key");
-        matches_nothing
-            .then(|| diagnosis.with_fix("correct watch.sysctls, or load the key's module"))
-    })
 }
 
 /// Compares the scheduler's view of the node with the read, and adds the warnings about its config.

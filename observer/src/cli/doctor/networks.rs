@@ -1,7 +1,10 @@
 //! Checks where traffic leaves the node, and what each declared network and floating address
 //! resolves to.
 
+use std::net::IpAddr;
+
 use super::diagnosis::{Diagnosis, Grade, NodeReading};
+use crate::model::network::AddressScope;
 use crate::model::network::Link;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::paths::egress::Egress;
@@ -10,6 +13,9 @@ use crate::model::requirements::resolved::{FloatingState, Holding, NetworkState}
 
 pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
     let egress = &reading.network.egress;
+    let is_usable = |device: &str| {
+        reading.network.link_named(device).is_none_or(|link| reading.coverage.is_usable(link))
+    };
     egress.families().map(|(family, exit)| {
         let name = format!("egress {family}");
         let (not_as_source, add_route) = match family {
@@ -33,13 +39,34 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
                         "add the floating address {not_as_source}, or set `src` on the default route"
                     ))
             }
+            Some(exit) if !is_usable(&exit.device) => Grade::Warn
+                .diagnosis(name, format!("the default route leads {exit}, which has no carrier"))
+                .with_fix(format!("check the cable and the switch port of {}", exit.device)),
             Some(exit) => Grade::Ok.diagnosis(name, exit),
-            None if *egress == Egress::default() => {
-                Grade::Warn.diagnosis(name, "no route").with_fix(add_route)
+            None if *egress == Egress::default() || has_outside_address(reading, family) => {
+                let detail = "no usable default route, so the Internet is unreachable";
+                Grade::Warn.diagnosis(name, detail).with_fix(add_route)
             }
-            None => Grade::Ok.diagnosis(name, "no route; the other family has one"),
+            None => Grade::Ok.diagnosis(name, "no default route; the other family has one"),
         }
     })
+}
+
+/// Whether an uplink has an address of this family that could reach the Internet. A node that has
+/// none uses only the other family, and misses no route. An IPv6 address counts only if it is leased
+/// or advertised, since a static one often serves just its own link.
+fn has_outside_address(reading: &NodeReading, family: &str) -> bool {
+    let links = reading.coverage.links(reading.network);
+    links
+        .filter(|link| link.kind != LinkKind::Loopback && reading.coverage.needs_carrier(link))
+        .flat_map(|link| reading.network.addresses_on(link.id))
+        .filter(|address| address.scope == AddressScope::Global)
+        .any(|address| match address.ip() {
+            IpAddr::V4(ip) => family == "ipv4" && !ip.is_link_local(),
+            IpAddr::V6(ip) => {
+                family == "ipv6" && !ip.is_unique_local() && address.valid_for.is_some()
+            }
+        })
 }
 
 /// Checks the paths to watched destinations and to name servers. `egress` checks the paths to the

@@ -10,13 +10,16 @@ use crate::model::network::name::v1_form;
 /// An interface name, or a pattern with `*`, `?` and `[0-9]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct NamePattern(glob::Pattern);
+pub struct NamePattern {
+    text: String,
+    glob: glob::Pattern,
+}
 
 impl NamePattern {
     /// Whether the name equals or matches the pattern. A name with escapes is also tried in its
     /// `v1:` form, which an older config may use.
     pub fn matches(&self, name: &str) -> bool {
-        let matches = |name: &str| self.as_str() == name || self.0.matches(name);
+        let matches = |name: &str| self.as_str() == name || self.glob.matches(name);
         matches(name) || (name.contains("\\x") && matches(&v1_form(name)))
     }
 
@@ -25,7 +28,7 @@ impl NamePattern {
     }
 
     pub fn as_str(&self) -> &str {
-        self.0.as_str()
+        &self.text
     }
 }
 
@@ -36,8 +39,9 @@ impl FromStr for NamePattern {
         if text.is_empty() {
             return Err("an interface name cannot be empty".into());
         }
-        glob::Pattern::new(text)
-            .map(Self)
+        // A shell takes `[^0]` for `[!0]`. The library would match `0` with it, which is the opposite.
+        glob::Pattern::new(&text.replace("[^", "[!"))
+            .map(|glob| Self { text: text.to_owned(), glob })
             .map_err(|error| format!("`{text}` is not a name or pattern: {}", error.msg))
     }
 }
