@@ -98,6 +98,7 @@ fn read_file(path: &str) -> Result<Snapshot> {
         .with_context(|| format!("cannot read {path}"))?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "{path} is larger than the limit of 256 MiB");
     let text = decode(&bytes).map_err(|line| anyhow!("{path}: line {line} is not UTF-8"))?;
+    ensure!(!text.trim().is_empty(), "{path} is empty; did `netdrift snapshot --json` fail?");
     serde_json::from_str(&text)
         .map(Snapshot::with_v1_sections)
         .with_context(|| format!("{path} is not from `netdrift snapshot --json`"))

@@ -65,6 +65,9 @@ pub(super) fn hint(message: &str, line: &str, is_valid: impl Fn(&str) -> bool) -
     if line.contains(['“', '”', '‘', '’']) {
         return Some("use straight quotes (\")".into());
     }
+    if line.starts_with("```") {
+        return Some("remove this line, which is Markdown".into());
+    }
     if message.contains("expected a sequence") {
         return Some(match line.strip_prefix('[') {
             Some(_) => format!("write [{line}], with double brackets"),

@@ -179,6 +179,7 @@ fn a_mistake_is_refused_with_its_line_and_the_likely_intent() {
     for (from, to, line, words) in [
         ("[debounce]", "[debounse]", 1, "did you mean `debounce`?"),
         ("interfaces", "interface", 5, "did you mean `interfaces`?"),
+        ("[debounce]", "```toml\n[debounce]", 1, "Markdown"),
         ("[debounce]\n", "\n", 2, "belongs under [debounce]"),
         ("\"90s\"", "90", 2, "did you mean \"90s\"?"),
         ("\"90s\"", "90s", 2, "in quotes"),

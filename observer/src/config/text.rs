@@ -12,7 +12,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, usize> {
 }
 
 /// Removes a byte order mark, and makes line endings and no-break spaces plain.
-pub(super) fn normalize(text: &str) -> String {
+pub fn normalize(text: &str) -> String {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     text.lines().map(plain_spaces).collect()
 }

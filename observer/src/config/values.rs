@@ -312,6 +312,14 @@ impl FromText for SysctlPattern {
     }
 }
 
+impl FromText for u32 {
+    const EXPECTED: &str = "a whole number";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| format!("`{text}` is not a whole number from 0 to {}", Self::MAX))
+    }
+}
+
 impl FromText for PathBuf {
     const EXPECTED: &str = "a path";
 

@@ -131,6 +131,7 @@ fn diff_compares_the_baseline_the_present_a_time_and_a_file() {
     }
     for (side, words) in [
         ("yesterdy", "is not `baseline`"),
+        ("/dev/null", "is empty"),
         ("/etc/passwd", "is not from `netdrift snapshot --json`"),
     ] {
         let outcome = cli(&daemon, &format!("diff {side}")).outcome();

@@ -10,7 +10,8 @@ use crate::kernel::users::{user_id, user_name};
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
-use crate::model::network::section::{DNS, SYSCTL};
+use crate::model::network::list_reading::NO_ENTRIES;
+use crate::model::network::section::{DNS, NAME_SERVERS, SYSCTL};
 
 pub fn unmatched(config: &Config, network: &Network) -> Vec<Diagnosis> {
     let links = config.interface_patterns().filter_map(|(key, name)| interface(key, name, network));
@@ -54,9 +55,9 @@ fn sysctls(scope: &Scope, network: &Network) -> Vec<Diagnosis> {
 /// Warns if `watch.resolv_conf` names a file that is missing, or that is of another kind.
 fn resolv_conf(scope: &Scope, network: &Network) -> Option<Diagnosis> {
     let path = scope.resolv_conf.as_ref()?;
-    let was_read = network.sections.get(&DNS.into())?.error.is_none();
+    let servers = network.section_value(DNS, &NAME_SERVERS.into())?;
     let why = if path.is_symlink() || path.exists() { "has no name server" } else { "is missing" };
-    (was_read && network.name_servers().next().is_none()).then(|| {
+    (servers.as_str() == NO_ENTRIES).then(|| {
         Grade::Warn
             .diagnosis("resolv_conf", format!("matches nothing: {} {why}", path.display()))
             .with_fix("correct watch.resolv_conf, or leave it out")

@@ -168,7 +168,7 @@ impl Fields {
                 zone.to_datetime(*instant) == civil
                     && abbreviation.is_none_or(|name| name == info.abbreviation())
             };
-            let both = [ambiguous.clone().earlier(), ambiguous.later()];
+            let both = [ambiguous.earlier(), ambiguous.later()];
             both.into_iter().flatten().filter(is_shown).collect()
         };
         let mut instants = in_zone(zone);

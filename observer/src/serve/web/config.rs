@@ -13,7 +13,7 @@ use super::auth::Users;
 use super::headers::HttpSection;
 use super::rate_limit::{Rate, RateSection};
 use super::tls::{self, Tls};
-use crate::config::text::decode;
+use crate::config::text::{decode, normalize};
 use crate::os::file_stamp::FileStamp;
 use crate::os::small_file;
 
@@ -124,6 +124,7 @@ impl Document {
     fn read(path: &Path) -> Result<Self> {
         let bytes = small_file::read(path, "the file", MAX_KIB)?;
         let text = decode(&bytes).map_err(|line| anyhow!("line {line} is not UTF-8"))?;
+        let text = normalize(&text);
         if let Some(index) = text.lines().position(is_from_htpasswd) {
             bail!(
                 "line {} is as htpasswd prints it, which is not YAML; write `NAME: HASH`, with a \

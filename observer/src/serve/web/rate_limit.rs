@@ -12,7 +12,7 @@ use crate::config::values::Parsed;
 #[serde(deny_unknown_fields)]
 pub(super) struct RateSection {
     interval: Option<Parsed<Duration>>,
-    burst: Option<u32>,
+    burst: Option<Parsed<u32>>,
 }
 
 /// Allows one request for each `interval`. Up to `burst` unused requests can be saved up.
@@ -27,7 +27,7 @@ impl RateSection {
         let Some(Parsed(interval)) = self.interval.filter(|interval| !interval.0.is_zero()) else {
             return Ok(None);
         };
-        let burst = self.burst.unwrap_or(0);
+        let burst = self.burst.map_or(0, |burst| burst.0);
         ensure!(burst > 0, "rate_limit needs a burst of at least 1, or no request would pass");
         Ok(Some(Rate { interval, burst }))
     }

@@ -176,7 +176,7 @@ fn configured_headers_are_on_every_response_and_leave_the_pages_policy() {
 
 #[test]
 fn past_the_rate_limit_a_request_is_told_when_to_return() {
-    let (_file, config) = load("rate_limit:\n  interval: 1h\n  burst: 2\n");
+    let (_file, config) = load("rate_limit:\u{a0}\n  interval: 1h\n  burst: '2'\n");
     let address = start(config.unwrap());
     let responses = [(); 3].map(|()| ask(address, "GET /metrics", ""));
     assert_eq!(responses.each_ref().map(|response| status(response)), ["200", "200", "429"]);
