@@ -19,6 +19,7 @@ use crate::model::facts::snapshot_diff::{Difference, differences, uncompared_sec
 use crate::model::network::name::Name;
 use crate::model::pair::Pair;
 use crate::model::shape::without_node_specifics;
+use crate::serve::protocol::When;
 
 /// The largest snapshot file that is read. A network that is at every limit takes less.
 const MAX_BYTES: u64 = 256 << 20;
@@ -55,17 +56,34 @@ struct Report<'a> {
     changes: Vec<Difference>,
 }
 
-pub fn run(options: &Options) -> Result<Outcome> {
-    let load = |side: &str| match parse_when(side) {
+/// Where one side's snapshot comes from.
+enum Source {
+    Record(When),
+    File(Box<Snapshot>),
+}
+
+impl Source {
+    fn parse(side: &str) -> Result<Self> {
         // A file may be named after the Unix time at which it was saved.
-        Ok(_) if side.parse::<u64>().is_ok() && Path::new(side).exists() => read_file(side),
-        Ok(when) => options.past.snapshot(when, &options.config),
-        Err(why) if time::is_time(side) => bail!("`{}`: {why}", side.trim()),
-        Err(_) => read_file(side),
-    };
+        let is_file = side.parse::<u64>().is_ok() && Path::new(side).exists();
+        match parse_when(side) {
+            Ok(when) if !is_file => Ok(Self::Record(when)),
+            Err(why) if time::is_time(side) => bail!("`{}`: {why}", side.trim()),
+            _ => Ok(Self::File(Box::new(read_file(side)?))),
+        }
+    }
+}
+
+pub fn run(options: &Options) -> Result<Outcome> {
     let sides = time::unquoted::sides(&options.sides)?;
     let side = |index: usize, default| sides.get(index).map_or(default, String::as_str);
-    let snapshots = Pair { old: &load(side(0, "baseline"))?, new: &load(side(1, "now"))? };
+    // Both sides are parsed before either is looked up, so that a mistyped one is what is reported.
+    let (old, new) = (Source::parse(side(0, "baseline"))?, Source::parse(side(1, "now"))?);
+    let load = |source| match source {
+        Source::Record(when) => options.past.snapshot(when, &options.config),
+        Source::File(snapshot) => Ok(*snapshot),
+    };
+    let snapshots = Pair { old: &load(old)?, new: &load(new)? };
     for section in uncompared_sections(snapshots) {
         complain(&format!("the section {section} is not compared, since one side lacks it"));
     }

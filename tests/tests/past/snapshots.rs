@@ -131,6 +131,7 @@ fn diff_compares_the_baseline_the_present_a_time_and_a_file() {
     }
     for (side, words) in [
         ("yesterdy", "is not `baseline`"),
+        ("2020-01-01 25:00", "`25:00` is not"),
         ("/dev/null", "is empty"),
         ("/etc/passwd", "is not from `netdrift snapshot --json`"),
     ] {

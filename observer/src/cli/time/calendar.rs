@@ -59,13 +59,21 @@ impl Fields {
             formats.into_iter().find_map(|format| strtime::parse(format, word).ok())
         };
         let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
-        match word.to_lowercase().as_str() {
+        let lower = word.to_lowercase();
+        match lower.as_str() {
             "" | "at" => Some(()),
             "today" => set(&mut self.days_ago, 0),
             "yesterday" => set(&mut self.days_ago, 1),
             "am" => set(&mut self.meridiem, Meridiem::AM),
             "pm" => set(&mut self.meridiem, Meridiem::PM),
             "utc" | "gmt" | "z" => set(&mut self.zone, TimeZone::UTC),
+            _ if let Some(time) = lower.strip_suffix("am").or(lower.strip_suffix("pm"))
+                && time.starts_with(|c: char| c.is_ascii_digit()) =>
+            {
+                let minutes = if time.contains(':') { "" } else { ":00" };
+                self.add_numeric(&format!("{time}{minutes}"))?;
+                self.add(&lower[time.len()..])
+            }
             _ if is_number && word.len() <= 2 => set(&mut self.day, word.parse().ok()?),
             _ if is_number && word.len() == 4 => set(&mut self.year, word.parse().ok()?),
             _ if word.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') => {
