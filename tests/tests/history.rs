@@ -164,6 +164,19 @@ fn what_is_still_settling_at_a_stop_keeps_its_actor_and_reaches_actions() {
 }
 
 #[test]
+fn a_new_host_name_shows_in_the_status_and_in_later_entries_and_is_no_drift() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).start();
+    node.set_host_name("renamed");
+    daemon.cli("accept").succeed();
+    assert_eq!(daemon.status()["snapshot"]["host"], "renamed");
+    node.set_host_name("again");
+    node.ip("link set wan0 mtu 1400");
+    assert_eq!(daemon.wait_for_entry("link", "changed", "mtu 1400")["host"], "again");
+    daemon.wait_for_drift(&["link_changed wan0 mtu"]);
+}
+
+#[test]
 fn any_user_may_see_the_status_but_not_the_history() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).start();

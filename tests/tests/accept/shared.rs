@@ -80,6 +80,19 @@ fn changes_to_another_logins_new_link_stay_open() {
 }
 
 #[test]
+fn what_a_logins_cron_job_does_to_its_new_link_stays_open() {
+    let node = with_users(Node::with_uplinks());
+    let daemon = Daemon::on(&node).events("ebpf").config(RULE).start();
+    let cron = node.script("cron", "ip link set mv0 mtu 1300; exit");
+    daemon.process.pause();
+    node.ip_as_login(DEPLOY, "link add mv0 link wan1 type macvlan");
+    node.command_as_login(DEPLOY, cron).succeed();
+    daemon.process.resume();
+    daemon.wait_for_drift(&["link_changed mv0 mtu"]);
+    assert_eq!(daemon.findings()[0]["actor"]["parent"], "cron");
+}
+
+#[test]
 fn the_baseline_gets_a_new_link_as_its_maker_left_it() {
     let node = with_users(Node::with_uplinks());
     let daemon = Daemon::on(&node).events("ebpf").start();

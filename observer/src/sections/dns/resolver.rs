@@ -136,7 +136,10 @@ mod tests {
             ("\u{feff}nameserver 192.0.2.53", &format!("{ignored} it starts with a byte order")),
             ("\tnameserver 192.0.2.53", &format!("{ignored} it is indented")),
             ("# one\rnameserver 192.0.2.53", &format!("{ignored} a carriage return (CR)")),
-            ("n\0a\0m\0e\0s\0e\0r\0v\0e\0r\0 \0:\0:\x001\0", &format!("{ignored} it has NUL bytes")),
+            (
+                "n\0a\0m\0e\0s\0e\0r\0v\0e\0r\0 \0:\0:\x001\0",
+                &format!("{ignored} it has NUL bytes"),
+            ),
             ("Nameserver 192.0.2.53", "`Nameserver 192.0.2.53` does not start with `nameserver`"),
             ("nameserver\u{a0}192.0.2.53", r"`nameserver\xc2\xa0192.0.2.53` does not start"),
             ("nameserver 192.0.2.53#office", "`192.0.2.53#office` has no space before its comment"),

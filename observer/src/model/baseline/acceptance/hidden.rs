@@ -155,7 +155,9 @@ fn is_same_program(one: &Actor, other: &Actor) -> bool {
     is_same_account(one, other) && one.comm == other.comm
 }
 
-/// Whether both actors act for the same login and unit, whichever programs they are.
+/// Whether both actors act for the same login and unit, whichever programs they are. A login's
+/// scheduled job is not that login.
 pub(super) fn is_same_account(one: &Actor, other: &Actor) -> bool {
     (one.kind, one.login_uid, &one.unit) == (other.kind, other.login_uid, &other.unit)
+        && one.is_unattended() == other.is_unattended()
 }

@@ -38,9 +38,10 @@ enum Permit {
 
 impl AcceptRule {
     fn matches_actor(&self, actor: &Actor) -> bool {
+        // A login's jobs and services match only a rule that names their unit too.
+        let login_counts = self.unit.is_some() || !actor.is_unattended();
         actor.is_process()
-            && self.login.as_ref().is_none_or(|login| actor.has_login(login))
-            && (self.unit.is_some() || !actor.is_unattended())
+            && self.login.as_ref().is_none_or(|login| login_counts && actor.has_login(login))
             && self.unit.as_ref().is_none_or(|unit| actor.has_unit(unit))
     }
 
