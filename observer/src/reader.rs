@@ -9,9 +9,9 @@ use crate::kernel::netlink::lookup::KernelLookup;
 use crate::kernel::waker::Waker;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
-use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{PATHS, Sections};
+use crate::model::network::{Network, router_mtu};
 use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
 use crate::model::paths::egress::{Egress, Exit};
 use crate::model::paths::packet::Packet;
@@ -81,6 +81,7 @@ impl Reader {
         scope: &Scope,
     ) -> Result<Reading> {
         let network = &mut reading.network;
+        router_mtu::complete(network);
         let coverage = &Coverage::new(network, scope);
         network.sections = self.collect(network, coverage, scope);
         network.host_name = host_name();

@@ -8,10 +8,11 @@ use super::collector::Collector;
 use super::description::Description;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Object;
+use crate::model::facts::scope::Scope;
 use crate::model::limits::{Limit, LimitExceeded};
-use crate::model::network::Network;
 use crate::model::network::route::KeptRoutes;
 use crate::model::network::section::ROUTES;
+use crate::model::network::{Network, router_mtu};
 use crate::model::shape::Part;
 
 pub struct Routes;
@@ -40,6 +41,10 @@ impl Description for Routes {
 }
 
 impl Collector for Routes {
+    fn locations(&self, _: &Scope) -> Vec<String> {
+        vec![router_mtu::LOCATION.into()]
+    }
+
     /// Adds nothing, and only reports if the read left routes out because there were too many.
     fn complete(&mut self, network: &mut Network, _: &Coverage) -> Result<()> {
         ensure!(

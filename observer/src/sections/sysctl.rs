@@ -229,7 +229,7 @@ fn read_usual_keys(node: &Node) -> Result<Vec<(Name, String)>> {
     }
     // Each link's values came with the dump of the links, so no file is read for them.
     for link in node.coverage.links(node.network) {
-        for ((family, last_word), value) in LINK_SYSCTLS.into_iter().zip(link.sysctls.0) {
+        for ((family, last_word), value) in LINK_SYSCTLS.into_iter().zip(link.sysctls.values) {
             facts.extend(
                 value.map(|value| {
                     (Sysctl::name_for(family, &link.name, last_word), value.to_string())

@@ -6,6 +6,7 @@ mod links;
 mod look_ups;
 mod lost_prefixes;
 mod paths;
+mod routers;
 mod routes;
 mod sysctls;
 
@@ -48,4 +49,14 @@ fn assert_findings_of(
 fn undo(daemon: &Daemon, commands: &str) {
     daemon.node().batch(commands);
     daemon.wait_for_drift(&[]);
+}
+
+/// Stops the daemon, edits its stored baseline, and starts it again.
+fn restart_on_edited_state(daemon: &mut Daemon, edit: impl FnOnce(&mut Value)) {
+    daemon.stop();
+    let file = daemon.state_dir().join("baseline.json");
+    let mut baseline: Value = std::fs::read_to_string(&file).unwrap().parse().unwrap();
+    edit(&mut baseline);
+    std::fs::write(file, baseline.to_string()).unwrap();
+    daemon.restart();
 }

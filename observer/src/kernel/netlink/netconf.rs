@@ -3,7 +3,7 @@
 
 use rtnetlink::packet_core::NetlinkBuffer;
 
-use super::attributes::{Payload, array_at, nested};
+use super::attributes::{Payload, array_at, nested, u32_at};
 use super::constants::{AF_INET, AF_INET6, RTM_NEWNETCONF};
 use crate::model::event::{SysctlTarget, SysctlWrite};
 use crate::model::network::sysctl::{LINK_SYSCTLS, LinkSysctls};
@@ -18,6 +18,7 @@ const NETCONFA_IFINDEX_DEFAULT: i32 = -2;
 
 const IFLA_INET_CONF: u16 = 1;
 const IFLA_INET6_CONF: u16 = 2;
+const DEVCONF_MTU6: usize = 2;
 /// The index of each sysctl of `LINK_SYSCTLS` in its family's array of values. IPv4's constants
 /// count from 1, so each IPv4 index is one less than the constant named beside it.
 const DEVCONF_INDEXES: [usize; LINK_SYSCTLS.len()] = [
@@ -40,11 +41,12 @@ pub(super) fn decode_link_sysctls(families: &[u8]) -> LinkSysctls {
         [(AF_INET, IFLA_INET_CONF), (AF_INET6, IFLA_INET6_CONF)].map(|(family, kind)| {
             nested(families, family.into()).find_map(|parts| nested(parts, kind).next())
         });
-    LinkSysctls(std::array::from_fn(|at| {
+    let values = std::array::from_fn(|at| {
         let values = if LINK_SYSCTLS[at].0 == "ipv4" { ipv4 } else { ipv6 };
         let value = i32_at(values?, DEVCONF_INDEXES[at] * 4)?;
         Some(value.clamp(i8::MIN.into(), i8::MAX.into()) as i8)
-    }))
+    });
+    LinkSysctls { values, ipv6_mtu: ipv6.and_then(|values| u32_at(values, DEVCONF_MTU6 * 4).ok()) }
 }
 
 fn i32_at(bytes: &[u8], at: usize) -> Option<i32> {

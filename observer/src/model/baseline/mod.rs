@@ -30,7 +30,7 @@ use self::adoption::{details, links, routes};
 use self::dependency::Dependency;
 use self::drift::Precomputed;
 use super::findings::Finding;
-use super::network::{Link, Network};
+use super::network::{Link, Network, router_mtu};
 use super::owners::is_bulk_device;
 use super::pair::Pair;
 use super::paths;
@@ -235,6 +235,7 @@ fn adopt(
         |route| scope.always_keeps_route(&route.slot, route.kind),
         |network| Dependency::changed_by(&drift, Pair::new(network, present)),
     );
+    router_mtu::adopt(&mut network, present);
     paths::adoption::adopt(&mut network, present, scope, |network| {
         drift::changes(Pair::new(network, present), scope, deferred)
     });

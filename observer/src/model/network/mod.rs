@@ -14,6 +14,7 @@ pub mod name;
 pub mod prefixes;
 pub mod route;
 mod route_table;
+pub mod router_mtu;
 pub mod rule;
 pub mod section;
 pub mod setting;

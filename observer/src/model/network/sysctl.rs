@@ -31,10 +31,14 @@ pub const LINK_SYSCTLS: [(&str, &str); 11] = [
     ("ipv6", "disable_ipv6"),
 ];
 
-/// A link's sysctl values, in the order of `LINK_SYSCTLS`. The type is kept small, since each of
-/// thousands of veths has one.
+/// A link's sysctl values. The type is kept small, since each of thousands of veths has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LinkSysctls(pub [Option<i8>; LINK_SYSCTLS.len()]);
+pub struct LinkSysctls {
+    /// The values of `LINK_SYSCTLS`, in that order.
+    pub values: [Option<i8>; LINK_SYSCTLS.len()],
+    /// The MTU for IPv6, which a router can set below the link's own.
+    pub ipv6_mtu: Option<u32>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Sysctl {

@@ -12,12 +12,14 @@ use super::packet::Packet;
 use super::path::{PathHop, ResolvedRoute};
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::Causes;
+use crate::model::event::{SysctlTarget, SysctlWrite};
 use crate::model::facts::extract::{address_key, route_key};
 use crate::model::facts::key::{Key, NamedHop, Property, RouteKey};
-use crate::model::network::Network;
+use crate::model::network::name::Name;
 use crate::model::network::prefixes::prefixes_around;
 use crate::model::network::route::{LOCAL_TABLE, RouteKind, Slot};
 use crate::model::network::rule::Rule;
+use crate::model::network::{Link, Network};
 use crate::model::pair::Pair;
 use crate::model::paths::moves::{Move, has_matching_route};
 
@@ -46,6 +48,9 @@ pub struct RoutingSteps {
     /// The prefixes that addresses made local to the node. They are recorded apart because no read
     /// holds the kernel's `local` routes for them.
     local: HashMap<IpNet, LastSteps>,
+    /// Who last wrote `ignore_routes_with_linkdown` for each link without carrier, and whether that
+    /// was for IPv6.
+    linkdown_writes: HashMap<(Name, bool), Cause>,
 }
 
 impl RoutingSteps {
@@ -63,6 +68,28 @@ impl RoutingSteps {
 
     pub fn record_local(&mut self, prefix: IpNet, added: bool, cause: Cause) {
         self.local.entry(prefix).or_default().set(added, cause);
+    }
+
+    /// Records a write to `ignore_routes_with_linkdown`, which switches the routes of links without
+    /// carrier on or off with no message. Returns whether the write reaches such a link.
+    pub fn record_linkdown_write(
+        &mut self,
+        write: &SysctlWrite,
+        network: &Network,
+        cause: Option<Cause>,
+    ) -> bool {
+        let is_ipv6 = write.family == "ipv6";
+        let links: Vec<&Link> = match write.target {
+            SysctlTarget::Link(id) => network.links.get(&id).into_iter().collect(),
+            // Only IPv4 passes a default on to the links that exist.
+            SysctlTarget::Default if is_ipv6 => Vec::new(),
+            SysctlTarget::All | SysctlTarget::Default => network.links.values().collect(),
+        };
+        let mut reached = links.into_iter().filter(|link| link.up && !link.carrier).peekable();
+        let reaches_any = reached.peek().is_some();
+        let step = |link: &Link| Some(((link.name.clone(), is_ipv6), cause.clone()?));
+        self.linkdown_writes.extend(reached.filter_map(step));
+        reaches_any
     }
 
     /// Names the actor of a route's step at `cause.time`, whose message named nobody.
@@ -86,6 +113,7 @@ impl RoutingSteps {
         };
         later.rules.retain(|_, steps| keep(steps));
         later.local.retain(|_, steps| keep(steps));
+        later.linkdown_writes.retain(|_, cause| cause.time > time);
         later.routes.retain(|_, routes| {
             routes.retain(|_, steps| keep(steps));
             !routes.is_empty()
@@ -139,7 +167,14 @@ impl RoutingSteps {
             )
         };
         let (removal, addition) = (step(old, false, networks.new), step(new, true, networks.old));
-        let link_cause = || cause_of_carrier(old.into_iter().chain(new), causes);
+        let link_cause = || {
+            let routes = || old.into_iter().chain(new);
+            let write = |device: &Name| {
+                self.linkdown_writes.get(&(device.clone(), moved.new.probe.is_ipv6()))
+            };
+            cause_of_carrier(routes(), causes)
+                .or_else(|| latest(routes().flat_map(ResolvedRoute::devices).map(write)))
+        };
         match (old, new) {
             (Some(old), Some(new)) if is_same_slot && old.has_hops_of(new) => {
                 if old.usable != new.usable {

@@ -52,10 +52,15 @@ impl ChangeTracker {
         if write.switches_ipv6_forwarding_on() {
             self.resolver.note_forwarding_on(event);
         }
+        let mut relevance = Relevance::None;
         if write.word == "ignore_routes_with_linkdown" {
             self.touched.exits = Subset::ANY;
+            let cause =
+                (!self.is_stale()).then(|| Cause { time: event.time, actor: event.task.clone() });
+            if self.routing.record_linkdown_write(write, self.expected.partial(), cause) {
+                relevance = Relevance::Change;
+            }
         }
-        let mut relevance = Relevance::None;
         for name in write.names(self.expected.partial()) {
             let (key, new) = (
                 Key::in_section(&SYSCTL.into(), &name),
@@ -66,7 +71,7 @@ impl ChangeTracker {
             // A link that is newer than the last read has the values of its own message.
             let first = || {
                 let link = self.expected.partial().link_named(key.device()?)?;
-                let mut values = LINK_SYSCTLS.into_iter().zip(link.sysctls.0);
+                let mut values = LINK_SYSCTLS.into_iter().zip(link.sysctls.values);
                 let (_, value) = values.find(|(name, _)| *name == (write.family, write.word))?;
                 Some(Value::Text(Name::from_escaped(value?.to_string())))
             };
