@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::network::route::Slot;
 use crate::model::paths::path::{
-    Destination, Path, PathHop, PathKey, Purpose, ResolvedRoute, RouteRole,
+    Destination, Path, PathHop, PathKey, Purpose, ResolvedRoute, RouteRole, Service,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub(super) struct StoredPath {
     from: Option<IpAddr>,
     purpose: Purpose,
     probe: IpAddr,
+    #[serde(default)]
+    service: Option<Service>,
     #[serde(rename = "way")]
     route: Option<StoredResolvedRoute>,
 }
@@ -42,16 +44,16 @@ impl StoredPath {
                 usable,
             },
         );
-        let (PathKey { destination, from }, Path { purpose, probe, .. }) = (*key, path);
-        Self { destination, from, purpose: *purpose, probe: *probe, route }
+        let (PathKey { destination, from }, Path { purpose, probe, service, .. }) = (*key, path);
+        Self { destination, from, purpose: *purpose, probe: *probe, service: *service, route }
     }
 
     pub(super) fn into_path(self) -> (PathKey, Path) {
-        let Self { destination, from, purpose, probe, route } = self;
+        let Self { destination, from, purpose, probe, service, route } = self;
         let route =
             route.map(|StoredResolvedRoute { slot, role, hops, any_hop, source, usable }| {
                 ResolvedRoute { slot, role, hops, any_hop, source, usable }
             });
-        (PathKey { destination, from }, Path { purpose, probe, route })
+        (PathKey { destination, from }, Path { purpose, probe, service, route })
     }
 }

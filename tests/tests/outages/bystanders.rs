@@ -7,6 +7,7 @@ use super::start;
 const NO_DEFAULT: &str = "route del default";
 const REPAIR: &str = "route replace default via 192.0.2.1
     route flush table 8
+    route replace default via 198.51.100.1 table 7
     route del unreachable default metric 9
     route del blackhole default tos 0x10
     rule del pref 100
@@ -39,12 +40,15 @@ fn node_with_spare_table() -> Node {
 fn a_lost_path_names_nobody_whose_route_or_rule_it_never_met() {
     let daemon = start(&node_with_spare_table(), "");
     for bystander in [
+        "route add default via 198.51.100.1 table 8",
+        "route del default table 7",
         "route add blackhole default table 8",
         "route add throw default table 8",
         "route add unreachable default metric 9",
         "route add blackhole default tos 0x10",
         "rule add pref 100 ipproto tcp dport 25 prohibit",
         "rule add pref 100 uidrange 1000-1000 prohibit",
+        "rule add pref 100 fwmark 1 prohibit",
         "rule add pref 100 oif wan1 prohibit",
         "rule add pref 100 not iif lo prohibit",
         "rule add pref 100 goto 32766",

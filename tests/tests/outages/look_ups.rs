@@ -1,8 +1,8 @@
 //! What the kernel is asked about a path, and which events make the daemon ask.
 
-use netdrift_tests::{Daemon, Node, Privilege, Run, eventually_within};
+use netdrift_tests::{Daemon, Node, Privilege, Run, assert_actor, eventually, eventually_within};
 
-use super::{NAME_SERVER, SOONER_THAN_POLLING, start, undo};
+use super::{NAME_SERVER, SOONER_THAN_POLLING, restart_on_edited_state, start, undo};
 
 #[test]
 fn the_internet_is_tried_on_https_and_a_name_server_on_dns_as_root() {
@@ -100,4 +100,101 @@ fn a_change_that_is_no_fact_starts_a_read_if_it_can_lose_a_path() {
     eventually_within(SOONER_THAN_POLLING, "the loss", || {
         daemon.drift() == ["path_lost 172.20.0.5"]
     });
+}
+
+#[test]
+fn a_write_to_ignore_routes_with_linkdown_starts_a_read_and_names_the_writer() {
+    for (family, link, gateway) in [
+        ("ipv4", "wan1", "198.51.100.1"),
+        ("ipv4", "all", "198.51.100.1"),
+        ("ipv6", "all", "fe80::1"),
+    ] {
+        let key = format!("{family}/conf/{link}/ignore_routes_with_linkdown");
+        let node = Node::with_uplinks();
+        node.sysctl(&key, "1");
+        node.batch(format!(
+            "route add default via 2001:db8:1::1 metric 2000
+             route prepend default via {gateway} dev wan1
+             link set sw1 down"
+        ));
+        eventually("the dead route", || node.sh("ip route show table all").stdout.contains("dead"));
+        let daemon = start(&node, "");
+        let culprit = node.sysctl_called("culprit", &key, "0");
+        eventually_within(SOONER_THAN_POLLING, "the loss", || !daemon.path_drift().is_empty());
+        let lost = daemon.wait_for_finding("path_lost", &format!("internet {family}"));
+        assert_actor(&lost, "culprit", &culprit);
+        node.sysctl(&key, "1");
+        eventually_within(SOONER_THAN_POLLING, "the repair", || daemon.drift().is_empty());
+    }
+}
+
+/// A node that sends only TCP through `wan1`.
+fn node_that_routes_by_protocol() -> Node {
+    let node = Node::with_uplinks();
+    node.batch(
+        "route add default via 198.51.100.1 table 7\nrule add pref 100 ipproto tcp lookup 7",
+    );
+    node
+}
+
+#[test]
+fn a_stored_path_that_states_no_packet_is_no_drift_and_is_watched_from_then_on() {
+    let node = node_that_routes_by_protocol();
+    let mut daemon = start(&node, "");
+    // Release 0.1.0 stored the route of a UDP packet, which is the name server's here.
+    restart_on_edited_state(&mut daemon, |baseline| {
+        let paths = baseline["paths"].as_array_mut().unwrap();
+        let for_udp = paths.iter().find(|path| path["service"] == "dns").unwrap()["way"].clone();
+        for path in paths {
+            path.as_object_mut().unwrap().remove("service");
+            if path["purpose"] == "internet" && !path["way"].is_null() {
+                assert_ne!(std::mem::replace(&mut path["way"], for_udp.clone()), for_udp);
+            }
+        }
+    });
+    assert_eq!(daemon.drift(), [""; 0]);
+    node.ip("rule del pref 100");
+    daemon.wait_for_finding("path_changed", "internet ipv4");
+    undo(&daemon, "rule add pref 100 ipproto tcp lookup 7");
+}
+
+#[test]
+fn a_watched_address_that_becomes_a_name_server_has_not_moved() {
+    let node = node_that_routes_by_protocol();
+    let daemon = start(&node, "paths = ['10.53.0.3']");
+    let only_first = format!("nameserver {NAME_SERVER}\n");
+    node.write("resolv.conf", format!("{only_first}nameserver 10.53.0.3\n"));
+    eventually("the new server", || !daemon.drift().is_empty());
+    assert_eq!(daemon.path_drift(), [""; 0]);
+    node.write("resolv.conf", only_first);
+    daemon.wait_for_drift(&[]);
+}
+
+#[test]
+fn an_accepted_address_brings_the_paths_that_a_rule_gives_its_subnet() {
+    let node = Node::with_uplinks();
+    node.batch(
+        "route add default via 198.51.100.1 table 100
+         rule add pref 100 from 198.51.100.0/24 lookup 100",
+    );
+    let mut daemon = start(&node, "");
+    for (verb, kind) in [("add", "address_added"), ("del", "address_removed")] {
+        node.ip(&format!("addr {verb} 198.51.100.11/24 dev wan1"));
+        daemon.wait_for_drift(&[&format!("{kind} wan1 198.51.100.11/24")]);
+        daemon.cli("accept").arg("wan1 198.51.100.11/24").succeed();
+        assert_eq!(daemon.drift(), [""; 0]);
+        daemon.restart();
+        assert_eq!(daemon.drift(), [""; 0]);
+    }
+
+    // The address comes back after its table has changed, and its paths are watched again.
+    node.ip("route replace default via 198.51.100.2 table 100");
+    daemon.wait_for_finding("path_changed", "from 198.51.100.10");
+    daemon.cli("accept").arg("default *").arg("internet *").succeed();
+    node.ip("addr add 198.51.100.11/24 dev wan1");
+    daemon.wait_for_drift(&["address_added wan1 198.51.100.11/24"]);
+    daemon.cli("accept").arg("wan1 198.51.100.11/24").succeed();
+    assert_eq!(daemon.drift(), [""; 0]);
+    node.ip("rule add pref 50 from 198.51.100.11 prohibit");
+    daemon.wait_for_finding("path_lost", "internet ipv4 from 198.51.100.11");
 }

@@ -515,6 +515,7 @@ fn with_internet(is_reachable: bool) -> Network {
     let path = Path {
         purpose: Purpose::Internet,
         probe: FAR_IPV4,
+        service: None,
         route: is_reachable.then_some(resolved),
     };
     let key = PathKey::to(Destination::Internet("128.0.0.0/1".parse().unwrap()));

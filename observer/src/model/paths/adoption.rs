@@ -1,7 +1,9 @@
-//! Adds a path to the baseline when it is first looked up, or first becomes reachable.
+//! Adds a path to the baseline when it is first looked up, first becomes reachable, or is first
+//! looked up for another packet.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::net::IpAddr;
 
 use super::affected::AffectedPaths;
 use super::path::{Destination, Path, PathKey, Purpose};
@@ -11,7 +13,7 @@ use crate::model::limits::Limit;
 use crate::model::network::Network;
 use crate::model::network::prefixes::Prefixes;
 use crate::model::pair::Pair;
-use crate::model::paths::moves::shared_prefixes;
+use crate::model::paths::moves::{differ_by_packet, shared_prefixes};
 
 /// Copies the new paths of `present` into `accepted`. A path that open drift can have moved waits
 /// until that drift closes, so that undoing the drift is no new finding.
@@ -21,9 +23,17 @@ pub fn adopt(
     scope: &Scope,
     drift: impl FnOnce(&Network) -> Vec<Change>,
 ) {
+    forget_removed_sources(accepted);
     let known = &accepted.paths.answers;
+    let is_for_new_packet = |key: &PathKey, path: &Path| {
+        known.get(key).is_some_and(|old| {
+            (old.service != path.service && old.route == path.route)
+                || differ_by_packet(*key, Pair::new(old, path), Pair::new(accepted, present))
+        })
+    };
     let is_new = |key: &PathKey, path: &Path| {
         known.get(key).is_none_or(|old| !old.is_reachable() && path.is_reachable())
+            || is_for_new_packet(key, path)
     };
     let mut new: Vec<(&PathKey, &Path)> =
         present.paths.answers.iter().filter(|(key, path)| is_new(key, path)).collect();
@@ -37,6 +47,7 @@ pub fn adopt(
     let shared_prefixes = shared_prefixes(Pair::new(accepted, present));
     new.retain(|(key, path)| {
         path.purpose != Purpose::Part
+            || is_for_new_packet(key, path)
             || shared_prefixes.around(key.destination.prefix()).next().is_none()
     });
     if new.is_empty() {
@@ -56,5 +67,17 @@ pub fn adopt(
     });
     for (key, path) in new {
         accepted.to_mut().paths.answers.insert(*key, path.clone());
+    }
+}
+
+/// Drops the paths from addresses whose removal was accepted. They would be out of date by the time
+/// that such an address comes back.
+fn forget_removed_sources(accepted: &mut Cow<Network>) {
+    let mut removed: HashSet<IpAddr> =
+        accepted.paths.answers.keys().filter_map(|key| key.from).collect();
+    removed.retain(|source| accepted.address(*source).is_none());
+    if !removed.is_empty() {
+        let answers = &mut accepted.to_mut().paths.answers;
+        answers.retain(|key, _| key.from.is_none_or(|from| !removed.contains(&from)));
     }
 }

@@ -138,7 +138,10 @@ impl AffectedPaths {
         let is_by_default = path.route.as_ref().is_none_or(|route| route.slot.is_default());
         // A changed default route affects only the traffic that no more specific route takes.
         let by_default = self.defaults.iter().any(|half| half.contains(&probe)) && is_by_default;
-        let by_rule = |rule: &Rule| rule.may_match(target, key.from);
+        let by_rule = |rule: &Rule| {
+            rule.may_match(target, key.from)
+                && (rule.inverted || path.service.is_none_or(|tried| tried.matches_options(rule)))
+        };
         let by_route = path.route.as_ref().is_some_and(|route| {
             let mut gateways = route.hops.iter().filter_map(|hop| hop.gateway);
             route.devices().any(|device| self.links.contains(device))

@@ -5,12 +5,14 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::packet::tells_packets_apart;
 use super::path::{Destination, Path, PathKey, Paths, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::Prefixes;
+use crate::model::network::rule::Rule;
 use crate::model::network::{Address, Network};
 use crate::model::pair::Pair;
 
@@ -52,14 +54,27 @@ pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
         .into_iter()
         .filter(|ip| networks.into_iter().all(|network| holds(network, *ip)))
         .collect();
+    let unchanged: HashSet<IpAddr> =
+        shared_sources.iter().copied().filter(|ip| has_same_rules(*ip, networks)).collect();
+    // A source address that no rule names has no path of its own, and takes the same one as any
+    // other source. If its rules are unchanged, a path that it lacks was just not looked up.
+    let path_for = |network: &'a Network, key: PathKey| {
+        let for_any_source = || network.paths.get(&PathKey::to(key.destination));
+        let is_unknown = key.from.is_some_and(|from| unchanged.contains(&from));
+        network.paths.get(&key).or_else(|| for_any_source().filter(|_| !is_unknown))
+    };
     let only_old = old.iter().filter(|(key, _)| key.from.is_some() && new.get(key).is_none());
     let keys = new.iter().chain(only_old).map(|(key, _)| key);
     let moved = |key: &PathKey| {
         let now = path_for(networks.new, *key)?;
         let same_destination = path_for(networks.old, *key);
         let is_former = |paths: &Paths| paths.former.contains_key(&PathKey::to(key.destination));
-        let enclosing = || enclosing_path(*key, networks.old, &shared_prefixes);
+        let enclosing =
+            || enclosing_path(*key, &shared_prefixes, |key| path_for(networks.old, key));
         let before = same_destination.or_else(|| enclosing().filter(|_| !is_former(new)))?;
+        if differ_by_packet(*key, Pair::new(before, now), networks) {
+            return None;
+        }
         let came_or_went = is_former(new) || (is_former(old) && now.purpose != Purpose::Part);
         let outcome = outcome(Pair::new(before, now), networks, scope)
             .filter(|outcome| *outcome != Outcome::Changed || !came_or_went)?;
@@ -76,10 +91,25 @@ pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
         .collect()
 }
 
-/// Returns the path for a key. A source address that no rule names has no path of its own, and
-/// takes the same one as any other source.
-fn path_for(network: &Network, key: PathKey) -> Option<&Path> {
-    network.paths.get(&key).or_else(|| network.paths.get(&PathKey::to(key.destination)))
+/// Whether two answers may differ only because they are for different packets, as when a gateway
+/// becomes a name server too. That takes a rule that tells packets apart, and an old route that is
+/// still there.
+pub fn differ_by_packet(key: PathKey, paths: Pair<&Path>, networks: Pair<&Network>) -> bool {
+    let Pair { old, new } = paths;
+    let is_passed_over = |route: &ResolvedRoute| {
+        has_matching_route(networks.new, route)
+            && new.route.as_ref().is_none_or(|now| now.slot != route.slot)
+    };
+    let mut rules = networks.old.rules.iter();
+    old.service != new.service
+        && rules.any(|rule| tells_packets_apart(rule) && rule.may_match(new.probe.into(), key.from))
+        && old.route.as_ref().is_none_or(is_passed_over)
+}
+
+/// Whether the same rules name this source address in both networks.
+fn has_same_rules(source: IpAddr, networks: Pair<&Network>) -> bool {
+    let names_it = |rule: &&Rule| rule.from.is_some_and(|from| from.contains(&source));
+    networks.old.rules.iter().filter(names_it).eq(networks.new.rules.iter().filter(names_it))
 }
 
 /// Returns the prefixes that both networks have a path to.
@@ -96,14 +126,14 @@ pub fn shared_prefixes(Pair { old, new }: Pair<&Network>) -> Prefixes {
 /// `watch.routes` is chosen only if there is no other.
 fn enclosing_path<'a>(
     key: PathKey,
-    old: &'a Network,
     shared_prefixes: &Prefixes,
+    old_path: impl Fn(PathKey) -> Option<&'a Path>,
 ) -> Option<&'a Path> {
     let Destination::Prefix(prefix) = key.destination else {
         return None;
     };
     let around = shared_prefixes.around(prefix).map(Destination::Prefix);
-    let paths = around.filter_map(|destination| path_for(old, PathKey { destination, ..key }));
+    let paths = around.filter_map(|destination| old_path(PathKey { destination, ..key }));
     paths.min_by_key(|path| path.purpose == Purpose::WatchedRoutes)
 }
 

@@ -3,10 +3,9 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::path::{Destination, PathKey};
+use super::path::{Destination, PathKey, Service};
 use crate::model::network::Network;
 use crate::model::network::rule::{Rule, RuleAction};
-use crate::model::words::words;
 
 /// The user who sends every packet, which is root.
 pub const USER: u32 = 0;
@@ -14,16 +13,6 @@ pub const USER: u32 = 0;
 pub const SOURCE_PORT: u16 = 49152;
 const TCP: u8 = 6;
 const UDP: u8 = 17;
-
-words! {
-    /// The protocol and port on which a destination is tried.
-    Service {
-        /// TCP port 443.
-        Https = "https",
-        /// UDP port 53.
-        Dns = "dns",
-    }
-}
 
 impl Service {
     /// A name server is tried on DNS, and everything else on HTTPS.
@@ -42,6 +31,19 @@ impl Service {
             Self::Https => (TCP, 443),
             Self::Dns => (UDP, 53),
         }
+    }
+
+    /// Whether a packet of this service matches the selectors among the rule's options.
+    pub fn matches_options(self, rule: &Rule) -> bool {
+        let (protocol, port) = self.protocol_and_port();
+        rule.options.iter().all(|(word, value)| match word.as_str() {
+            "ipproto" => is_in(protocol.into(), value),
+            "sport" => is_in(SOURCE_PORT.into(), value),
+            "dport" => is_in(port.into(), value),
+            "uidrange" => is_in(USER, value),
+            "fwmark" | "tos" | "dscp" | "flowlabel" | "tun_id" => selects_zero(value),
+            _ => true,
+        })
     }
 }
 
@@ -66,15 +68,6 @@ impl Packet {
 
     /// Whether the rule's selectors match this packet.
     pub fn matches(&self, rule: &Rule) -> bool {
-        let (protocol, port) = self.service.protocol_and_port();
-        let matches_option = |(word, value): (&String, &String)| match word.as_str() {
-            "ipproto" => is_in(protocol.into(), value),
-            "sport" => is_in(SOURCE_PORT.into(), value),
-            "dport" => is_in(port.into(), value),
-            "uidrange" => is_in(USER, value),
-            "fwmark" | "tos" | "dscp" | "flowlabel" | "tun_id" => selects_zero(value),
-            _ => true,
-        };
         // With no source, IPv4 compares 0.0.0.0 with the selector, and IPv6 matches none.
         let from = self.from.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
         let selects = rule.to.is_none_or(|selector| selector.contains(&self.to))
@@ -82,9 +75,14 @@ impl Packet {
             && rule.input.as_deref().is_none_or(|device| device == "lo")
             && rule.output.is_none()
             && rule.action != RuleAction::LookupVrf
-            && rule.options.iter().all(matches_option);
+            && self.service.matches_options(rule);
         rule.ipv6 == self.to.is_ipv6() && selects != rule.inverted
     }
+}
+
+/// Whether the rule selects by protocol, port or user.
+pub fn tells_packets_apart(rule: &Rule) -> bool {
+    ["ipproto", "sport", "dport", "uidrange"].iter().any(|word| rule.options.contains_key(*word))
 }
 
 /// Whether the number is in a rule's range, which is written as `LOW-HIGH` or as one number.

@@ -88,12 +88,24 @@ words! {
     }
 }
 
+words! {
+    /// The protocol and port on which a destination is tried.
+    Service {
+        /// TCP port 443.
+        Https = "https",
+        /// UDP port 53.
+        Dns = "dns",
+    }
+}
+
 /// The result of looking one destination up.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Path {
     pub purpose: Purpose,
     /// The address that was looked up.
     pub probe: IpAddr,
+    /// The protocol and port that were tried. This is `None` in a stored path that does not say.
+    pub service: Option<Service>,
     /// The route that the kernel chose, or `None` if there is no route.
     pub route: Option<ResolvedRoute>,
 }

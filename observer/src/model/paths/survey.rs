@@ -149,8 +149,9 @@ impl<L: Lookup> Survey<'_, L> {
         let (mut refused, mut more_specific): (Option<Path>, Option<Path>) = (None, None);
         for probe in self.destinations.probes(key.destination) {
             let packet = Packet::for_path(key, probe, self.network);
+            let service = Some(packet.service);
             let Some(route) = self.route(packet, key)? else {
-                refused.get_or_insert(Path { purpose, probe, route: None });
+                refused.get_or_insert(Path { purpose, probe, service, route: None });
                 continue;
             };
             let node = (self.network, self.coverage, self.scope);
@@ -160,7 +161,7 @@ impl<L: Lookup> Survey<'_, L> {
                 continue;
             };
             resolved.source.take_if(|source| key.from.is_some() || self.temporary.contains(source));
-            let path = Some(Path { purpose, probe, route: Some(resolved) });
+            let path = Some(Path { purpose, probe, service, route: Some(resolved) });
             if matches_all_of(&route, key.destination) {
                 return Ok(path);
             }

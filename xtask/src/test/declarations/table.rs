@@ -89,6 +89,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     everyday("normal_life", &[Nodes]),
     everyday("normal_life", &[Tool("dhcp")]).only(&["real_advertisements"]),
     everyday("outages", &[Nodes]),
+    landing("outages", &[]).only(&["it_never_met", "with_linkdown", "an_accepted_address"]),
     landing("packages", &[Nodes, Package, Command("dpkg-deb --version")]),
     landing("packages", &[Vm, Tool("linux-6.12"), Tool("debootstrap")]).only(&["runs_hardened"]),
     again(Release, "packages", &[OptimisedPackage]),
