@@ -31,6 +31,8 @@ fn lasting_values(printed: &Printed) -> Vec<Value> {
     let mut values = printed.values();
     for value in &mut values {
         remove_everywhere(value, &UNSTABLE_FIELDS);
+        // Wording is no promise, and `text.txt` pins that of today.
+        remove_everywhere(value, &["message"]);
         // These fields of `status` describe the running process.
         for key in ["last_read", "events", "checks"] {
             value.as_object_mut().unwrap().remove(key);

@@ -18,9 +18,9 @@ const MAX_NAMED: usize = 4;
 
 /// Returns the finding for all paths that one change moved. `first` is the worst move.
 pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
-    let (kind, severity) = match first.outcome {
-        Outcome::Lost => (FindingKind::PathLost, Severity::Critical),
-        _ => (FindingKind::Drift(Object::Path, Action::Changed), Severity::Warning),
+    let (kind, severity, accept) = match first.outcome {
+        Outcome::Lost => (FindingKind::PathLost, Severity::Critical, "accept --force"),
+        _ => (FindingKind::Drift(Object::Path, Action::Changed), Severity::Warning, "accept"),
     };
     let [old, new] = [first.old, first.new].map(|path| describe_route(path.route.as_ref()));
     let now = match (&first.new.route, first.outcome) {
@@ -34,8 +34,8 @@ pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
         false => format!(" The same change affects {}.", list(&names)),
     };
     let message = format!(
-        "Traffic to {} {now}; it left {old}.{also} Undo that change, or run `netdrift accept` if \
-         this is intended.",
+        "Traffic to {} {now}; it left {old}.{also} Undo that change, or run `netdrift {accept}` \
+         if this is intended.",
         describe_destination(first)
     );
     let moved = std::iter::once(first).chain(others).take(MAX_LISTED).map(|moved| MovedPath {
