@@ -54,6 +54,8 @@ struct Scene {
     rng: Rng,
     rules: Vec<Cover>,
     kernel: Facts,
+    /// The kernel's facts when the daemon last read them.
+    settled: Facts,
     baseline: Facts,
     /// Each fact's steps since its value in the baseline.
     steps: BTreeMap<String, Vec<Step>>,
@@ -139,8 +141,9 @@ impl Scene {
         let config: String = rules.iter().map(table).collect();
         let daemon = Daemon::on(&node).events("ebpf").config(&config).start();
         let kernel = kernel_facts(&node);
-        let (baseline, story) = (kernel.clone(), vec![config]);
-        Self { node, daemon, rng, rules, kernel, baseline, steps: BTreeMap::new(), story, taken: 0 }
+        let (settled, baseline, steps) = (kernel.clone(), kernel.clone(), BTreeMap::new());
+        let story = vec![config];
+        Self { node, daemon, rng, rules, kernel, settled, baseline, steps, story, taken: 0 }
     }
 
     /// Makes one change as a random login, and notes every fact that it altered.
@@ -185,9 +188,17 @@ impl Scene {
         let before = std::mem::replace(&mut self.kernel, kernel_facts(&self.node));
         let all: BTreeSet<&String> = before.keys().chain(self.kernel.keys()).collect();
         for fact in all.into_iter().filter(|fact| before.get(*fact) != self.kernel.get(*fact)) {
+            // A new link may be stored without what was written to `default` in the same window.
+            let default = fact.replace(&format!(".{subject}."), ".default.");
+            let inherited = self.settled.get(&default).filter(|_| default != *fact);
+            let values = inherited.map(Some).into_iter().chain([self.kernel.get(fact)]);
             let subjects = vec![fact.clone(), subject.clone()];
-            let step = Step { value: self.kernel.get(fact).cloned(), login, subjects };
-            self.steps.entry(fact.clone()).or_default().push(step);
+            let steps = values.map(|value| Step {
+                value: value.cloned(),
+                login,
+                subjects: subjects.clone(),
+            });
+            self.steps.entry(fact.clone()).or_default().extend(steps);
         }
     }
 
@@ -206,6 +217,7 @@ impl Scene {
     fn check(&mut self, by_hand: Option<Cover>) {
         self.daemon.cli("accept --fingerprint none").outcome();
         self.story.push("settled".into());
+        self.settled = self.kernel.clone();
         let now =
             baseline_facts(&self.daemon.cli("snapshot --at baseline --json").succeed().json());
         let before = std::mem::replace(&mut self.baseline, now.clone());

@@ -26,7 +26,6 @@ use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::Key;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey};
-use crate::model::history::Entry;
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::network::section::{ROUTES, Sections};
@@ -113,7 +112,7 @@ impl BaselineCheck {
         // accepts anything.
         let (before, was_past_limit) = (owned_drift(view), view.checks.past_limit());
         // An edit of the config can reveal drift though the network has not changed.
-        let any_new = self.check(view, (&settled.causes, &settled.entries), ports, now);
+        let any_new = self.check(view, (&settled.causes, &settled.distinct), ports, now);
         self.hidden.follow(Pair::new(&before, view.checks.findings_of(Source::Baseline)), settled);
         match &view.config.accept_rules[..] {
             rules if rules.is_empty() || was_past_limit => self.matched_steps = Default::default(),
@@ -146,12 +145,12 @@ impl BaselineCheck {
     }
 
     /// Compares the view's network and paths with the baseline, and puts the findings into the
-    /// view. `causes` and `entries` are those of the changes since the last check. Returns whether
-    /// any finding is new.
+    /// view. `causes` are those of the changes since the last check, and `just_set` are the facts
+    /// among them that followed no leader. Returns whether any finding is new.
     pub(super) fn check(
         &mut self,
         view: &mut View,
-        (causes, entries): (&Causes, &[Entry]),
+        (causes, just_set): (&Causes, &[Key]),
         ports: &mut DetachedPorts,
         now: Now,
     ) -> bool {
@@ -184,7 +183,7 @@ impl BaselineCheck {
                 let known = Precomputed {
                     differing_slots: self.drifting_slots.find(baseline, network),
                     coverages: Some(Pair::new(&self.coverage, &view.coverage)),
-                    distinct: set_by_themselves(view, entries, &self.hidden),
+                    distinct: set_by_themselves(view, just_set, &self.hidden),
                 };
                 let mut findings = baseline.findings(&known, network, scope, &causes, now.time);
                 if baseline.network.has_static_routes() && network.section_error(ROUTES).is_some() {
@@ -218,9 +217,9 @@ fn routes_section_findings(view: &View) -> impl Iterator<Item = &Finding> {
     })
 }
 
-/// The facts that could follow a leader, but that were changed by themselves: they have an entry of
-/// their own, still have the value of their open finding, or hide behind the finding of a new link.
-fn set_by_themselves(view: &View, entries: &[Entry], hidden: &HiddenChanges) -> HashSet<Key> {
+/// The facts that could follow a leader, but that were changed by themselves: the last read found
+/// so, they still have the value of their open finding, or they hide behind a new link's finding.
+fn set_by_themselves(view: &View, just_set: &[Key], hidden: &HiddenChanges) -> HashSet<Key> {
     let open = view.checks.findings_of(Source::Baseline).iter().filter_map(|finding| {
         let Some(FindingKey::Fact(key @ Key::Section(fact))) = &finding.key else {
             return None;
@@ -228,8 +227,7 @@ fn set_by_themselves(view: &View, entries: &[Entry], hidden: &HiddenChanges) -> 
         let present = view.network.section_value(&fact.section, &fact.name)?;
         (finding.change()?.texts().new == Some(present)).then_some(key)
     });
-    let entries = entries.iter().filter(|entry| !entry.transient);
-    let keys = open.chain(entries.filter_map(|entry| entry.key.as_ref())).chain(hidden.keys());
+    let keys = open.chain(just_set).chain(hidden.keys());
     keys.filter(|key| key.has_leaders()).cloned().collect()
 }
 

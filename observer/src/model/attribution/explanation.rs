@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::actor::Cause;
 use super::cause::{Causes, cause_of};
 use super::timeline::{Step, Timeline};
-use crate::model::facts::diff::{Change, distinct_changes, join_replacements};
+use crate::model::facts::diff::{Change, Values, diff, distinct_changes, join_replacements};
 use crate::model::facts::key::{Key, Object};
 use crate::model::facts::value::{Facts, Value};
 use crate::model::history::Entry;
@@ -23,6 +23,9 @@ pub struct SettledChanges {
     pub causes: Causes,
     /// The steps of each detail of a link or route, in order. Those of a new link have no entries.
     pub details: Vec<DetailStep>,
+    /// The facts that could have followed a leader, but got their value in another way: they were
+    /// written by themselves, or their link was made anew.
+    pub distinct: Vec<Key>,
     /// The old and the new name of each link that was renamed.
     pub renamed: Vec<Pair<Name>>,
     /// How often a fact left its value and came back, for each kind of object.
@@ -75,6 +78,12 @@ pub(super) fn explain(
             timelines.insert(key, timeline);
         }
     }
+    let changes = diff(old, new);
+    let details = changes.iter().filter(|change| change.key.whole().is_some());
+    let details = details.map(|Change { key, values: Values { old, new, .. }, .. }| {
+        (key, Pair::new(old.as_ref(), new.as_ref()))
+    });
+    add_unannounced(&mut settled, details, new, now);
     // The kernel announces what a write to a leader changes as the work of the same process.
     let is_set_by_itself = |key: &Key| {
         let actor_of = |key: &Key| settled.causes.get(key).map(|cause| &cause.actor);
@@ -82,8 +91,9 @@ pub(super) fn explain(
         actor_of(key)
             .is_some_and(|actor| leaders.iter().filter_map(actor_of).all(|leader| leader != actor))
     };
-    let changes = distinct_changes(old, new, is_set_by_itself);
+    let changes = distinct_changes(changes, Pair::new(old, new), is_set_by_itself);
     for change in &changes {
+        settled.distinct.extend(change.key.has_leaders().then(|| change.key.clone()));
         settled.causes.entry(change.key.clone()).or_insert_with(|| cause_without_steps(change));
     }
     // Where the events and the read disagree, the actor is recorded as unknown. With no cause at
@@ -109,30 +119,44 @@ fn detail_steps(key: &Key, timeline: &Timeline) -> Vec<DetailStep> {
     steps.map(detail).collect()
 }
 
-/// Adds a step for each detail that a new link did not start with, and that no event announced. A
-/// link starts with the values of its last leaders, such as the `default` sysctls.
-pub(super) fn add_silent_steps(
+/// Adds a step for each of these changed details that no event announced. A value that a leader has
+/// just got is the work of whoever changed that leader.
+fn add_unannounced<'a>(
+    settled: &mut SettledChanges,
+    details: impl Iterator<Item = (&'a Key, Pair<Option<&'a Value>>)>,
+    present: &Facts,
+    now: Timestamp,
+) {
+    let announced: HashSet<Key> = settled.details.iter().map(|step| step.key.clone()).collect();
+    for (key, values) in details.filter(|(key, _)| !announced.contains(key)) {
+        let leader = key.leaders().pop().filter(|leader| present.get(leader) == values.new);
+        let cause = settled.causes.get(leader.as_ref().unwrap_or(key));
+        let cause = cause.cloned().unwrap_or(Cause::unknown(now));
+        let values = values.map(|value| value.cloned());
+        settled.details.push(DetailStep { key: key.clone(), values, cause });
+    }
+}
+
+/// Notes the details of new links that have leaders. A link starts with the values that its last
+/// leaders, such as the `default` sysctls, had at the last read. Any other value is a step.
+pub(super) fn follow_new_links(
     settled: &mut SettledChanges,
     new_links: &HashSet<&Name>,
-    facts: Pair<&Facts>,
+    Pair { old, new }: Pair<&Facts>,
     now: Timestamp,
 ) {
     if new_links.is_empty() {
         return;
     }
-    let announced: HashSet<Key> = settled.details.iter().map(|step| step.key.clone()).collect();
-    for (key, value) in facts.new {
-        if key.device().is_some_and(|link| new_links.contains(link))
-            && !announced.contains(key)
-            && let Some(leader) = key.leaders().pop()
-            && let Some(start) = facts.new.get(&leader)
-            && facts.into_iter().all(|facts| facts.get(&leader) != Some(value))
-        {
-            let values = Pair::new(start, value).map(|value| Some(value.clone()));
-            let cause = settled.causes.get(key).cloned().unwrap_or(Cause::unknown(now));
-            settled.details.push(DetailStep { key: key.clone(), values, cause });
+    let is_new = |key: &Key| key.device().is_some_and(|link| new_links.contains(link));
+    let mut details: Vec<(&Key, Pair<Option<&Value>>)> = Vec::new();
+    for (key, value) in new.iter().filter(|(key, _)| is_new(key)) {
+        if let Some(start) = key.leaders().last().and_then(|leader| old.get(leader)) {
+            settled.distinct.push(key.clone());
+            details.extend((start != value).then_some((key, Pair::new(start, value).map(Some))));
         }
     }
+    add_unannounced(settled, details.into_iter(), new, now);
 }
 
 /// Whether the passing values of a fact count as blips. They do not while its link or route is

@@ -9,7 +9,7 @@ use super::{floating, order, renumbering};
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::{Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::diff::{Action, Change, distinct_changes, join_replacements};
+use crate::model::facts::diff::{Action, Change, diff, distinct_changes, join_replacements};
 use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
@@ -59,7 +59,9 @@ pub fn changes_with(
         floating::fixed_coverage_and_scope(known.coverages, networks, scope);
     let facts = coverage.facts_in(&known.differing_slots, networks, &without_floating);
     let facts = without_what_may_vary(facts, networks, scope);
-    let all = distinct_changes(&facts.old, &facts.new, |key| known.distinct.contains(key));
+    let Pair { old, new } = &facts;
+    let all =
+        distinct_changes(diff(old, new), Pair::new(old, new), |key| known.distinct.contains(key));
     let is_drift = |change: &&Change| match &change.key {
         Key::Route(route) if !scope.always_keeps_route(&route.slot, route.kind) => {
             !Dependency::any_is_needed_by(deferred, route)

@@ -179,15 +179,14 @@ pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
     changes
 }
 
-/// Like `diff`, but leaves out changes that only follow from another: the options of a route that
+/// Leaves out the changes of a `diff` that only follow from another: the options of a route that
 /// came or went, the settings of a link whose kind changed, and a value taken over from a leader.
 /// A fact that `is_set_by_itself` has not taken its value over, even if its leader has the same.
 pub fn distinct_changes(
-    old: &Facts,
-    new: &Facts,
+    mut changes: Vec<Change>,
+    Pair { old, new }: Pair<&Facts>,
     is_set_by_itself: impl Fn(&Key) -> bool,
 ) -> Vec<Change> {
-    let mut changes = diff(old, new);
     changes.retain(|change| match &change.key {
         Key::RouteOptions(route) => {
             let route = Key::Route(route.clone());

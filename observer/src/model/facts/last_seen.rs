@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::coverage::Coverage;
-use super::diff::{Change, distinct_changes, join_replacements};
+use super::diff::{Change, diff, distinct_changes, join_replacements};
 use super::differing_slots::differing_slots;
 use super::key::Key;
 use super::scope::Scope;
@@ -31,7 +31,7 @@ impl LastSeen {
         let [under_old_scope, mut changes] = [&self.scope, scope].map(|scope| {
             let Pair { old, new } =
                 Coverage::for_both(networks, scope).facts_in(&slots, networks, scope);
-            distinct_changes(&old, &new, |_| false)
+            distinct_changes(diff(&old, &new), Pair::new(&old, &new), |_| false)
         });
         let under_old_scope: HashSet<Key> =
             under_old_scope.into_iter().map(|change| change.key).collect();

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::ChangeTracker;
 use crate::model::attribution::actor::{Actor, Cause};
-use crate::model::attribution::explanation::{SettledChanges, add_silent_steps, explain};
+use crate::model::attribution::explanation::{SettledChanges, explain, follow_new_links};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::differing_slots::differing_slots;
@@ -122,7 +122,7 @@ impl ChangeTracker {
                 Some(name) => settled.renamed.push(Pair::new(name.clone(), link.name.clone())),
             }
         }
-        add_silent_steps(&mut settled, &new_links, Pair::new(&old, &new), now);
+        follow_new_links(&mut settled, &new_links, Pair::new(&old, &new), now);
         self.timelines = timelines;
         self.count_steps();
         settled.overwhelmed = std::mem::take(&mut self.overwhelmed);

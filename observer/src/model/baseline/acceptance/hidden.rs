@@ -68,15 +68,7 @@ impl HiddenChanges {
             let finding = open.get(&key.whole()?).filter(|_| !open.contains_key(key))?;
             (!matches!(finding.kind, FindingKind::Drift(_, Action::Removed))).then_some(finding)
         };
-        // A change that no event announced has an entry and no step.
-        let entries = settled.entries.iter().filter(|entry| !entry.transient);
-        let unannounced = entries.filter_map(|entry| {
-            let (key, Values { old, new, .. }) = (entry.key.clone()?, entry.values.clone()?);
-            let cause = Cause { time: entry.time, actor: entry.actor.clone() };
-            Some(DetailStep { key, values: Pair { old, new }, cause })
-        });
-        for DetailStep { key, values, cause } in settled.details.iter().cloned().chain(unannounced)
-        {
+        for DetailStep { key, values, cause } in settled.details.iter().cloned() {
             let Some(finding) = hiding(&key) else {
                 continue;
             };
