@@ -85,6 +85,7 @@ impl Reader {
         let coverage = &Coverage::new(network, scope);
         network.sections = self.collect(network, coverage, scope);
         network.host_name = host_name();
+        network.runs_vrrp = crate::kernel::vrrp::is_running();
         look_up_paths(network, baseline, coverage, scope)?;
         dump::wait_for_announcements()?;
         Ok(reading)

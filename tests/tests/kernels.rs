@@ -23,6 +23,7 @@ const BEFORE_ANY_BRIDGE: &[&str] = &["modules::bridges_are_absent_then_loadable_
 const MODULES: &[&str] = &[
     "modules::bridges_are_available_with_every_module_file_hidden",
     "modules::stacked_bond_vlan_and_vrf_links_are_covered",
+    "undo::very_objects::links_of_the_kinds_that_are_modules_come_back_with_their_attributes",
     "modules::stacked_links_that_get_other_settings_are_drift",
     "modules::stacked_links_that_stop_aggregating_are_drift",
     "modules::the_keys_of_br_netfilter_join_the_baseline_and_switching_them_off_is_drift",

@@ -19,4 +19,5 @@ pub mod netlink;
 pub mod own_process;
 pub mod sys;
 pub mod users;
+pub mod vrrp;
 pub mod waker;

@@ -8,6 +8,7 @@ use std::net::Ipv6Addr;
 use jiff::{SignedDuration, Timestamp};
 
 use super::attribution::actor::Actor;
+use crate::model::network::attributes::NexthopAttributes;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Nexthop, Route};
 use crate::model::network::rule::Rule;
@@ -108,7 +109,7 @@ pub enum Item {
     Link(Link),
     Address(Address),
     Route(Route),
-    Nexthop(u32, Nexthop),
+    Nexthop(u32, Nexthop, NexthopAttributes),
     Rule(Rule),
 }
 

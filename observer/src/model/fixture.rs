@@ -33,6 +33,7 @@ pub fn link(id: LinkId, name: &str, kind: &str) -> Link {
         up: true,
         carrier: true,
         mtu: 1500,
+        attributes: Some(Default::default()),
         ..Link::default()
     }
 }
@@ -47,6 +48,7 @@ pub fn address(link: LinkId, cidr: &str) -> Address {
         deprecated: false,
         valid_for: None,
         position: 0,
+        attributes: Some(Default::default()),
     }
 }
 
@@ -66,7 +68,7 @@ pub fn route(destination: &str, gateway: &str, link: LinkId) -> Route {
         kernel_managed: false,
         protocol: Protocol::Configured,
         leased: false,
-        variant: 0,
+        attributes: Some(Default::default()),
         options: Default::default(),
     }
 }

@@ -9,7 +9,6 @@ use super::network::name::Name;
 
 /// One program, or one family of programs that behave alike.
 struct Owner {
-    #[cfg_attr(not(test), expect(dead_code, reason = "it labels the row for readers and tests"))]
     program: &'static str,
     /// How to recognise the program's links by name, and what each is for.
     links: &'static [(NameTest, LinkRole)],
@@ -17,6 +16,8 @@ struct Owner {
     sysctls: &'static [&'static str],
     /// The names of the program's processes, if the addresses that they add are leases.
     dhcp_processes: &'static [NameTest],
+    /// The names of the program's processes, if it moves addresses from one node to another.
+    failover_processes: &'static [&'static str],
 }
 
 type NameTest = fn(&str) -> bool;
@@ -32,7 +33,8 @@ enum LinkRole {
     RoutesToPeers,
 }
 
-const NOTHING: Owner = Owner { program: "", links: &[], sysctls: &[], dhcp_processes: &[] };
+const NOTHING: Owner =
+    Owner { program: "", links: &[], sysctls: &[], dhcp_processes: &[], failover_processes: &[] };
 
 const OWNERS: &[Owner] = &[
     Owner {
@@ -89,6 +91,12 @@ const OWNERS: &[Owner] = &[
         ..NOTHING
     },
     Owner { program: "DHCP clients", dhcp_processes: &[|name| name.contains("dhc")], ..NOTHING },
+    Owner { program: "keepalived", failover_processes: &["keepalived"], ..NOTHING },
+    Owner { program: "kube-vip", failover_processes: &["kube-vip"], ..NOTHING },
+    Owner { program: "Pacemaker", failover_processes: &["IPaddr2", "pacemaker-execd"], ..NOTHING },
+    Owner { program: "UCARP", failover_processes: &["ucarp"], ..NOTHING },
+    Owner { program: "CTDB", failover_processes: &["ctdbd", "ctdb-eventd"], ..NOTHING },
+    Owner { program: "vip-manager", failover_processes: &["vip-manager"], ..NOTHING },
 ];
 
 fn is_number(text: &str) -> bool {
@@ -134,9 +142,21 @@ pub fn switches_on(sysctl: &str) -> bool {
 /// Whether the actor is a DHCP client or was started by one. A name proves little, so use this only
 /// where a wrong answer makes netdrift do less.
 pub fn is_dhcp_client(actor: &Actor) -> bool {
-    let names = || actor.comm.iter().chain(&actor.parent).chain(&*actor.ancestors);
     let mut known = OWNERS.iter().flat_map(|owner| owner.dhcp_processes);
-    known.any(|matches| names().any(|name| matches(name)))
+    known.any(|matches| process_names(actor).any(|name| matches(name)))
+}
+
+/// Names the failover program that the actor is or was started by. The caution at `is_dhcp_client`
+/// holds here too.
+pub fn failover_program(actor: &Actor) -> Option<&'static str> {
+    let is_behind = |owner: &&Owner| {
+        process_names(actor).any(|name| owner.failover_processes.contains(&name.as_str()))
+    };
+    OWNERS.iter().find(is_behind).map(|owner| owner.program)
+}
+
+fn process_names(actor: &Actor) -> impl Iterator<Item = &Name> {
+    actor.comm.iter().chain(&actor.parent).chain(&*actor.ancestors)
 }
 
 #[cfg(test)]

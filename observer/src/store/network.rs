@@ -5,11 +5,15 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::paths::StoredPath;
+use crate::model::network::attributes::{
+    AddressAttributes, LinkAttributes, RouteAttributes, RuleAttributes, Unkeyed, is_default,
+};
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::list_reading::ListReading;
 use crate::model::network::name::Name;
@@ -31,10 +35,8 @@ pub(super) struct StoredNetwork<Routes = Vec<StoredRoute>> {
     sections: BTreeMap<Name, StoredSection>,
     #[serde(default)]
     paths: Vec<StoredPath>,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+    #[serde(default, skip_serializing_if = "is_default")]
+    runs_vrrp: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +55,8 @@ struct StoredLink {
     has_local_peer: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     settings: Vec<(Setting, Name)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    attributes: Option<Arc<LinkAttributes>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,6 +75,10 @@ struct StoredAddress {
     leased: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     advertised: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    position: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    attributes: Option<AddressAttributes>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,6 +95,8 @@ pub(super) struct StoredRoute {
     protocol: Protocol,
     #[serde(default, skip_serializing_if = "is_default")]
     options: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    attributes: Option<RouteAttributes>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +117,8 @@ struct StoredRule {
     output: Option<Name>,
     options: BTreeMap<String, String>,
     action: RuleAction,
+    #[serde(default, skip_serializing_if = "is_default")]
+    attributes: Box<[RuleAttributes]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -137,8 +149,9 @@ impl Serialize for StreamedRoutes<'_> {
         let hop = |Hop { link, gateway, weight, .. }: Hop| StoredHop { link, gateway, weight };
         let route = |route: &Route| {
             let Slot { table, destination, from, tos, metric } = route.slot;
-            let Route { kind, source, protocol, options, .. } = route.clone();
-            let hops = self.0.hops_of(route).into_iter().map(hop).collect();
+            let Route { kind, source, protocol, options, attributes, hops, .. } =
+                self.0.resolved(route);
+            let hops = hops.into_iter().map(hop).collect();
             StoredRoute {
                 table,
                 destination,
@@ -150,6 +163,7 @@ impl Serialize for StreamedRoutes<'_> {
                 hops,
                 protocol,
                 options,
+                attributes,
             }
         };
         serializer.collect_seq(self.0.all_routes().map(route))
@@ -171,6 +185,7 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
             virtual_router: link.virtual_router,
             has_local_peer: link.has_local_peer,
             settings: network.settings_of(link).collect(),
+            attributes: link.attributes.clone(),
         };
         let address = |address: &Address| StoredAddress {
             link: address.id.link,
@@ -182,11 +197,25 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
             deprecated: address.deprecated,
             leased: address.valid_for.is_some(),
             advertised: address.autoconfigured,
+            position: address.position,
+            attributes: address.attributes,
         };
         let rule = |rule: &Rule| {
-            let Rule { ipv6, priority, inverted, from, to, input, output, options, action } =
+            let Rule { ipv6, priority, inverted, from, to, input, output, options, action, .. } =
                 rule.clone();
-            StoredRule { ipv6, priority, inverted, from, to, input, output, options, action }
+            let attributes = rule.attributes.0.clone();
+            StoredRule {
+                ipv6,
+                priority,
+                inverted,
+                from,
+                to,
+                input,
+                output,
+                options,
+                action,
+                attributes,
+            }
         };
         let fact = |(name, SectionFact { value, locations }): (Name, SectionFact)| {
             let in_use = value.reading.map(|reading| reading.in_use);
@@ -202,13 +231,14 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
             rules: network.rules.iter().map(rule).collect(),
             sections: network.sections.clone().into_iter().map(section).collect(),
             paths: network.paths.answers.iter().map(StoredPath::new).collect(),
+            runs_vrrp: network.runs_vrrp,
         }
     }
 }
 
 impl From<StoredNetwork> for Network {
     fn from(stored: StoredNetwork) -> Self {
-        let mut network = Self::default();
+        let mut network = Self { runs_vrrp: stored.runs_vrrp, ..Self::default() };
         for link in stored.links {
             let settings = link.settings.into_iter();
             let link = Link {
@@ -226,6 +256,7 @@ impl From<StoredNetwork> for Network {
                 settings: settings
                     .map(|(setting, text)| (setting, SettingValue::Text(text)))
                     .collect(),
+                attributes: link.attributes,
                 ..Link::default()
             };
             network.links.insert(link.id, link);
@@ -237,7 +268,7 @@ impl From<StoredNetwork> for Network {
             // A lease's remaining time is not stored, so `Some(0)` only marks the address as
             // leased.
             let (autoconfigured, valid_for, position) =
-                (address.advertised, address.leased.then_some(0), 0);
+                (address.advertised, address.leased.then_some(0), address.position);
             let address = Address {
                 id,
                 scope,
@@ -247,6 +278,7 @@ impl From<StoredNetwork> for Network {
                 deprecated,
                 valid_for,
                 position,
+                attributes: address.attributes,
             };
             network.addresses.insert(id, address);
         }
@@ -268,16 +300,33 @@ impl From<StoredNetwork> for Network {
                 hops,
                 protocol,
                 options,
+                attributes,
             } = route;
             let slot = Slot { table, destination, from, tos, metric };
             let hops = hops.into_iter().map(hop).collect();
-            network.add_route(Route { hops, protocol, options, ..Route::new(slot, kind, source) });
+            network.add_route(Route {
+                hops,
+                protocol,
+                options,
+                attributes,
+                ..Route::new(slot, kind, source)
+            });
         }
         network.compact_routes();
         network.paths.answers = stored.paths.into_iter().map(StoredPath::into_path).collect();
         for rule in stored.rules {
-            let StoredRule { ipv6, priority, inverted, from, to, input, output, options, action } =
-                rule;
+            let StoredRule {
+                ipv6,
+                priority,
+                inverted,
+                from,
+                to,
+                input,
+                output,
+                options,
+                action,
+                ..
+            } = rule;
             network.rules.insert(Rule {
                 ipv6,
                 priority,
@@ -288,6 +337,7 @@ impl From<StoredNetwork> for Network {
                 output,
                 options,
                 action,
+                attributes: Unkeyed(rule.attributes),
             });
         }
         let fact = |(name, StoredFact { value, detail, in_use, locations }): (Name, StoredFact)| {

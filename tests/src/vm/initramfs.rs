@@ -13,7 +13,8 @@ use crate::{Run, paths, tools};
 /// The programs of which busybox has no version, or a poorer one. `dash` is here because busybox's
 /// shell would prefer its own versions.
 const PROGRAMS: [&str; 6] = ["dash", "ip", "kmod", "nsenter", "setpriv", "unshare"];
-const MODULES: [&str; 7] = ["8021q", "bonding", "br_netfilter", "bridge", "dummy", "veth", "vrf"];
+const MODULES: [&str; 8] =
+    ["8021q", "bonding", "br_netfilter", "bridge", "dummy", "ipvlan", "veth", "vrf"];
 
 pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     let mut archive = Archive::default();

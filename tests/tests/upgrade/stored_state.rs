@@ -10,7 +10,8 @@ use super::transcript::{self, Printed};
 const GAP: &str = "netdrift was not running";
 /// The digest covers every section, so it changes when a release adds one. `found_with` groups the
 /// findings of one change; it is not in the manual, and a release may have set it at a restart.
-const UNSTABLE_FIELDS: [&str; 2] = ["digest", "found_with"];
+/// `undo` leaves each object whose attributes the release did not store.
+const UNSTABLE_FIELDS: [&str; 3] = ["digest", "found_with", "undo"];
 
 fn all_scenarios() -> impl Iterator<Item = Scenario> {
     Release::all().into_iter().flat_map(|release| release.scenarios())

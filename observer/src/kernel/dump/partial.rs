@@ -49,6 +49,7 @@ impl Pass<'_> {
             }
             _ => {
                 network.nexthops = last.nexthops.clone();
+                network.nexthop_attributes = last.nexthop_attributes.clone();
                 Ok(Some(true))
             }
         }

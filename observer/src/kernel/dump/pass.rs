@@ -69,18 +69,29 @@ impl Pass<'_> {
 
     pub(super) fn add(&mut self, table: Table, items: impl Iterator<Item = Item>) -> Result<()> {
         let network = &mut self.reading.network;
+        let mut first_of_priority: Option<(u32, u32)> = None;
         for (item, position) in items.zip(0..) {
             match item {
                 Item::Link(link) => drop(network.links.insert(link.id, link)),
                 Item::Address(address) => {
                     network.addresses.insert(address.id, Address { position, ..address });
                 }
-                Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(id, nexthop)),
+                Item::Nexthop(id, nexthop, attributes) => {
+                    network.nexthops.insert(id, nexthop);
+                    network.nexthop_attributes.insert(id, attributes);
+                }
                 Item::Route(route) => {
                     self.read_slots.add([route.slot]);
                     network.add_dumped_route(route);
                 }
-                Item::Rule(rule) => drop(network.rules.insert(rule)),
+                Item::Rule(mut rule) => {
+                    if first_of_priority.is_none_or(|(priority, _)| priority != rule.priority) {
+                        first_of_priority = Some((rule.priority, position));
+                    }
+                    let rank = first_of_priority.map_or(0, |(_, first)| position - first);
+                    rule.attributes.0.iter_mut().for_each(|attributes| attributes.rank = rank);
+                    network.add_dumped_rule(rule);
+                }
             }
         }
         // A limit applies to both families together.

@@ -3,9 +3,9 @@
 
 use libc::{BPF_ABS, BPF_B, BPF_H, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, sock_filter};
 
-use super::constants::{
-    DELETE, HEADER_BYTES, RTM_NEWROUTE, RTPROT_BOOT, RTPROT_DHCP, RTPROT_KERNEL, RTPROT_RA,
-    RTPROT_STATIC,
+use super::constants::{DELETE, HEADER_BYTES, RTM_NEWROUTE};
+use crate::model::network::protocols::{
+    RTPROT_BOOT, RTPROT_DHCP, RTPROT_KERNEL, RTPROT_RA, RTPROT_STATIC,
 };
 
 // These are the offsets of fields in a route message: one in `nlmsghdr`, and three in `rtmsg`.

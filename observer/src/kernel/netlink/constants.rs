@@ -18,9 +18,3 @@ pub const AF_INET6: u8 = 10;
 pub const HEADER_BYTES: usize = 16;
 
 pub(super) const RTM_NEWNETCONF: u16 = 80;
-
-pub(super) const RTPROT_KERNEL: u8 = 2;
-pub(super) const RTPROT_BOOT: u8 = 3;
-pub(super) const RTPROT_STATIC: u8 = 4;
-pub(super) const RTPROT_RA: u8 = 9;
-pub(super) const RTPROT_DHCP: u8 = 16;

@@ -1,9 +1,12 @@
 //! Decodes `RTM_NEWLINK` and `RTM_DELLINK`.
 
+use std::sync::Arc;
+
 use super::attributes::{Decoded, Payload, Undecodable, mac_text, nested, u16_at, u32_at};
 use super::constants::AF_UNSPEC;
-use super::{netconf, settings};
+use super::{link_attributes, netconf, settings};
 use crate::model::network::Link;
+use crate::model::network::attributes::LinkAttributes;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 
@@ -87,5 +90,9 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
         link.kind == LinkKind::Veth && parts.parent != 0 && !parts.is_parent_elsewhere;
     link.peer = link.has_local_peer.then_some(parts.parent);
     link.settings = settings::decode(&link, &parts).into();
+    let attributes =
+        link_attributes::decode_link(&link.kind, &payload.bytes[HEADER_BYTES..], flags);
+    let mac = parts.mac.and_then(|mac| mac.try_into().ok());
+    link.attributes = Some(Arc::new(LinkAttributes { mac, ..attributes }));
     Ok(Some(Link { name: name.ok_or(Undecodable)?, mtu: mtu.ok_or(Undecodable)?, ..link }))
 }

@@ -2,22 +2,26 @@
 //!
 //! `socket` sends requests and receives datagrams. `message` splits a datagram, and hands each
 //! message to the decoder for its kind: `link`, `address`, `route`, `rule` or `netconf`. `lookup`
-//! asks which route a packet would take, and `ethtool` asks for a link's speed.
+//! asks which route a packet would take, and `ethtool` asks for a link's speed. `link_attributes`
+//! and `route_attributes` hold the tables from which `arguments` makes the words for the undo.
 //!
 //! The `rtnetlink` crate's message types are not used for decoding. They refuse a whole link for a
 //! name that is not UTF-8 or an attribute that they do not know, and a missing link would look like
 //! a removal.
 
 mod address;
+mod arguments;
 mod attributes;
 pub mod classic_filter;
 mod constants;
 pub mod ethtool;
 mod link;
+mod link_attributes;
 pub mod lookup;
 mod message;
 mod netconf;
 mod route;
+mod route_attributes;
 mod rule;
 mod settings;
 pub mod socket;

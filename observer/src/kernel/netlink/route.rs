@@ -6,12 +6,15 @@ use ipnet::IpNet;
 
 use self::Destination::{Length, Prefix};
 use super::attributes::{Decoded, Payload, Undecodable, attributes, ip, prefix, u16_at, u32_at};
-use super::constants::{
-    AF_INET, AF_INET6, RTPROT_BOOT, RTPROT_DHCP, RTPROT_KERNEL, RTPROT_RA, RTPROT_STATIC,
-};
+use super::constants::{AF_INET, AF_INET6};
+use super::route_attributes::{self, RTNH_F_ONLINK};
 use crate::model::event::Item;
 use crate::model::facts::scope::route_is_wanted;
+use crate::model::network::attributes::{
+    Arguments, NexthopAttributes, RareRouteAttributes, RouteAttributes,
+};
 use crate::model::network::name::Name;
+use crate::model::network::protocols::RTPROT_DHCP;
 use crate::model::network::route::{Hop, Nexthop, Protocol, Route, RouteKind, Slot};
 use crate::model::paths::survey::Pick;
 
@@ -46,7 +49,6 @@ const ICMPV6_ROUTER_PREF_LOW: u8 = 3;
 
 const RTM_F_CLONED: u32 = 0x200;
 const RTNH_F_DEAD: u8 = 1;
-const RTNH_F_ONLINK: u8 = 4;
 const NEW_HOP: Hop = Hop { link: 0, gateway: None, weight: 1, dead: false };
 
 /// Decodes a route, or returns `None` if netdrift does not follow it. A routing daemon's route is
@@ -91,7 +93,7 @@ fn decode_if(
     is_wanted: impl Fn(RouteKind, Protocol, Destination) -> bool,
 ) -> Decoded<Option<Route>> {
     let (header, values) = payload.split::<12>()?;
-    let [family, prefix_length, from_length, tos, short_table, protocol, _, route_type, ..] =
+    let [family, prefix_length, from_length, tos, short_table, protocol, scope, route_type, ..] =
         *header;
     let flags = u32_at(header, 8)?;
     let kind = match route_type {
@@ -104,13 +106,9 @@ fn decode_if(
         _ => return Ok(None),
     };
     let leased = protocol == RTPROT_DHCP;
-    let variant = u16::from_be_bytes([protocol, flags as u8 & RTNH_F_ONLINK]);
-    let protocol = match protocol {
-        RTPROT_KERNEL => Protocol::Kernel,
-        RTPROT_BOOT | RTPROT_STATIC | RTPROT_DHCP => Protocol::Configured,
-        RTPROT_RA => Protocol::Advertised,
-        _ => Protocol::Daemon,
-    };
+    let onlink = flags as u8 & RTNH_F_ONLINK != 0;
+    let mut attributes = RouteAttributes { protocol, scope, onlink, rare: None };
+    let protocol = Protocol::from_number(protocol);
     // A full BGP table passes through here, so most of it is dropped on the header alone.
     let may_be_wanted = is_wanted(kind, protocol, Length(prefix_length));
     if !may_be_wanted || (family != AF_INET && family != AF_INET6) || flags & RTM_F_CLONED != 0 {
@@ -124,8 +122,8 @@ fn decode_if(
         metric: 0,
     };
     let kernel_managed = protocol == Protocol::Advertised;
-    let mut route =
-        Route { kernel_managed, protocol, leased, variant, ..Route::new(slot, kind, None) };
+    let mut route = Route { kernel_managed, protocol, leased, ..Route::new(slot, kind, None) };
+    let (mut rare, mut has_arguments) = (RareRouteAttributes::default(), false);
     let mut hop = Hop { dead: flags & u32::from(RTNH_F_DEAD) != 0, ..NEW_HOP };
     for attribute in values {
         match attribute? {
@@ -142,24 +140,37 @@ fn decode_if(
             (RTA_PRIORITY, value) => route.slot.metric = u32_at(value, 0)?,
             (RTA_PREFSRC, value) => route.source = Some(ip(family, value)?),
             (RTA_NH_ID, value) => route.nexthop = Some(u32_at(value, 0)?),
-            (RTA_MULTIPATH, value) => route.hops = decode_multipath(family, value)?,
+            (RTA_MULTIPATH, value) => (route.hops, rare.hops) = decode_multipath(family, value)?,
             // The field at offset 8 is `rta_expires`: the kernel will remove such a route itself.
-            (RTA_CACHEINFO, value) => route.kernel_managed |= u32_at(value, 8)? != 0,
-            (RTA_METRICS, value) => route.options.extend(decode_metrics(value)),
+            (RTA_CACHEINFO, value) => {
+                rare.expires = u32_at(value, 8)? != 0;
+                route.kernel_managed |= rare.expires;
+            }
+            (RTA_METRICS, value) => {
+                route.options.extend(decode_metrics(value));
+                has_arguments |= !route_attributes::are_known_metrics(value);
+            }
             (RTA_PREF, value) => route.options.extend(decode_preference(value)),
             (RTA_OIF, value) => hop.link = u32_at(value, 0)?,
+            (kind, _) if !route_attributes::is_usual(kind) => has_arguments = true,
             (kind, value) => read_gateway(family, kind, value, &mut hop)?,
         }
+    }
+    if has_arguments {
+        rare.arguments = route_attributes::of_route(&payload.bytes[header.len()..], 0);
     }
     if route.nexthop.is_some() {
         // The nexthop object's hops are repeated here only under `nexthop_compat_mode`, so they are
         // ignored. A blackhole nexthop also rewrites the route's type, which is undone.
         route.hops.clear();
+        (attributes.onlink, rare.hops) = Default::default();
+        rare.arguments = route_attributes::without_hop(&payload.bytes[header.len()..]);
         route.kind = if kind == RouteKind::Blackhole { RouteKind::Unicast } else { kind };
     } else if hop.link != 0 && matches!(kind, RouteKind::Unicast | RouteKind::Local) {
         route.hops = vec![hop];
     }
-    Ok(Some(route))
+    attributes.rare = (rare != RareRouteAttributes::default()).then(|| Box::new(rare));
+    Ok(Some(Route { attributes: Some(attributes), ..route }))
 }
 
 fn read_gateway(family: u8, kind: u16, value: &[u8], hop: &mut Hop) -> Decoded<()> {
@@ -172,9 +183,9 @@ fn read_gateway(family: u8, kind: u16, value: &[u8], hop: &mut Hop) -> Decoded<(
 }
 
 /// Decodes a list of `rtnexthop` structs. Each has a length, flags, its weight less one and an
-/// ifindex in 8 bytes, followed by attributes.
-fn decode_multipath(family: u8, mut bytes: &[u8]) -> Decoded<Vec<Hop>> {
-    let mut hops: Vec<Hop> = Vec::new();
+/// ifindex in 8 bytes, followed by attributes. Returns the hops, and their arguments if any has one.
+fn decode_multipath(family: u8, mut bytes: &[u8]) -> Decoded<(Vec<Hop>, Vec<Arguments>)> {
+    let (mut hops, mut arguments): (Vec<Hop>, Vec<Arguments>) = Default::default();
     while !bytes.is_empty() {
         let length = usize::from(u16_at(bytes, 0)?);
         let nested = bytes.get(8..length).ok_or(Undecodable)?;
@@ -189,9 +200,10 @@ fn decode_multipath(family: u8, mut bytes: &[u8]) -> Decoded<Vec<Hop>> {
             read_gateway(family, kind, value, &mut hop)?;
         }
         hops.push(hop);
+        arguments.push(route_attributes::of_route(nested, bytes[2]));
         bytes = bytes.get(length.next_multiple_of(4)..).unwrap_or_default();
     }
-    Ok(hops)
+    Ok((hops, if arguments.iter().all(Arguments::is_empty) { Vec::new() } else { arguments }))
 }
 
 pub fn decode_nexthop(payload: Payload) -> Decoded<Item> {
@@ -221,7 +233,11 @@ pub fn decode_nexthop(payload: Payload) -> Decoded<Item> {
         None if hop.link == 0 => Nexthop::Blackhole,
         None => Nexthop::Single(hop),
     };
-    Ok(Item::Nexthop(id.ok_or(Undecodable)?, nexthop))
+    let [family, _, protocol, ..] = *header;
+    let arguments =
+        route_attributes::of_nexthop(&payload.bytes[header.len()..], u32_at(header, 4)? as u8);
+    let attributes = NexthopAttributes { ipv6: family == AF_INET6, protocol, arguments };
+    Ok(Item::Nexthop(id.ok_or(Undecodable)?, nexthop, attributes))
 }
 
 /// Decodes the answer to a look-up that asks for the kernel's pick, and not for the whole route.

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::arguments::{big_endian, number};
 use super::attributes::{Decoded, Payload, array_at, ip, prefix, u16_at, u32_at};
 use super::constants::{AF_INET, AF_INET6};
+use crate::model::network::attributes::{RuleAttributes, Unkeyed};
 use crate::model::network::name::Name;
 use crate::model::network::rule::{Rule, RuleAction};
 
@@ -20,13 +22,19 @@ const FRA_SUPPRESS_PREFIXLEN: u16 = 14;
 const FRA_TABLE: u16 = 15;
 const FRA_FWMASK: u16 = 16;
 const FRA_OIFNAME: u16 = 17;
+const FRA_PAD: u16 = 18;
 const FRA_L3MDEV: u16 = 19;
 const FRA_UID_RANGE: u16 = 20;
+const FRA_PROTOCOL: u16 = 21;
 const FRA_IP_PROTO: u16 = 22;
 const FRA_SPORT_RANGE: u16 = 23;
 const FRA_DPORT_RANGE: u16 = 24;
 const FRA_DSCP: u16 = 25;
 const FRA_FLOWLABEL: u16 = 26;
+const FRA_FLOWLABEL_MASK: u16 = 27;
+const FRA_SPORT_MASK: u16 = 28;
+const FRA_DPORT_MASK: u16 = 29;
+const FRA_DSCP_MASK: u16 = 30;
 const FIB_RULE_INVERT: u32 = 2;
 
 const FR_ACT_TO_TBL: u8 = 1;
@@ -53,7 +61,9 @@ pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
         output: None,
         options: BTreeMap::new(),
         action: RuleAction::Nop,
+        attributes: Unkeyed::default(),
     };
+    let (mut attributes, mut masks) = (RuleAttributes::default(), Vec::new());
     let (mut table, mut target, mut by_vrf, mut mark, mut mask) =
         (u32::from(short_table), 0, false, None, None);
     for attribute in values {
@@ -72,9 +82,17 @@ pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
             (FRA_L3MDEV, value) => by_vrf = value.first().is_some_and(|flag| *flag != 0),
             (FRA_FWMARK, value) => mark = Some(u32_at(value, 0)?),
             (FRA_FWMASK, value) => mask = Some(u32_at(value, 0)?),
-            (kind, value) => rule
-                .options
-                .extend(decode_option(kind, value)?.map(|(word, text)| (word.to_owned(), text))),
+            (FRA_PROTOCOL, value) => [attributes.protocol] = array_at(value, 0)?,
+            (FRA_SUPPRESS_PREFIXLEN | FRA_SUPPRESS_IFGROUP, [0xff, 0xff, 0xff, 0xff]) => {}
+            (FRA_FLOWLABEL_MASK, value) => masks.push(("flowlabel", big_endian(value), 0xfffff)),
+            (FRA_SPORT_MASK, value) => masks.push(("sport", number(value), 0xffff)),
+            (FRA_DPORT_MASK, value) => masks.push(("dport", number(value), 0xffff)),
+            (FRA_DSCP_MASK, value) => masks.push(("dscp", number(value), 0x3f)),
+            (FRA_PAD, _) => {}
+            (kind, value) => match decode_option(kind, value)? {
+                Some((word, text)) => drop(rule.options.insert(word.to_owned(), text)),
+                None => attributes.unknown = Some(kind),
+            },
         }
     }
     let fwmark = match (mark, mask) {
@@ -94,7 +112,13 @@ pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
         FR_ACT_PROHIBIT => RuleAction::Prohibit,
         other => RuleAction::Other(other),
     };
-    Ok(Some(rule))
+    if action != FR_ACT_TO_TBL {
+        (attributes.table, attributes.l3mdev) = (table, by_vrf);
+    }
+    // A mask with every bit set is the default.
+    let masks = masks.into_iter().filter(|(_, mask, full)| mask != full);
+    attributes.masks = masks.map(|(word, mask, _)| (word.into(), mask as u32)).collect();
+    Ok(Some(Rule { attributes: Unkeyed([attributes].into()), ..rule }))
 }
 
 /// Decodes one of a rule's further options into its name and text. Baselines store both, so they
@@ -102,9 +126,6 @@ pub fn decode(payload: Payload) -> Decoded<Option<Rule>> {
 fn decode_option(kind: u16, value: &[u8]) -> Decoded<Option<(&'static str, String)>> {
     let ports = || Ok(format!("{}-{}", u16_at(value, 0)?, u16_at(value, 2)?));
     Ok(Some(match kind {
-        FRA_SUPPRESS_PREFIXLEN | FRA_SUPPRESS_IFGROUP if u32_at(value, 0)? == u32::MAX => {
-            return Ok(None);
-        }
         FRA_SUPPRESS_PREFIXLEN => ("suppress_prefixlength", u32_at(value, 0)?.to_string()),
         FRA_SUPPRESS_IFGROUP => ("suppress_ifgroup", u32_at(value, 0)?.to_string()),
         FRA_FLOW => ("realms", u32_at(value, 0)?.to_string()),

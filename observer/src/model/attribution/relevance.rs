@@ -51,7 +51,7 @@ pub fn beyond_facts(
                 false,
             )
         }
-        Item::Nexthop(id, nexthop) => {
+        Item::Nexthop(id, nexthop, _) => {
             // A routing daemon's routes are not held, and change or go with their nexthop object.
             let is_altered = |known| message.verb == Verb::Delete || known != nexthop;
             let mut routes = network.paths.iter().filter_map(|(_, path)| path.route.as_ref());

@@ -359,9 +359,9 @@ fn a_message_visits_only_what_depends_on_its_object() {
     let on_wan1 = Nexthop::Single(route("::/0", "198.51.100.1", 3).hops[0]);
     let (wan0, wan1) = (link(WAN, "wan0", "device"), link(3, "wan1", "device"));
     for (verb, item, touched) in [
-        (Verb::New, Item::Nexthop(2, on_wan1.clone()), 0),
-        (Verb::New, Item::Nexthop(1, router().nexthops[&1].clone()), 0),
-        (Verb::New, Item::Nexthop(1, on_wan1), 1000),
+        (Verb::New, Item::Nexthop(2, on_wan1.clone(), Default::default()), 0),
+        (Verb::New, Item::Nexthop(1, router().nexthops[&1].clone(), Default::default()), 0),
+        (Verb::New, Item::Nexthop(1, on_wan1, Default::default()), 1000),
         (Verb::New, Item::Link(Link { up: false, ..wan1.clone() }), 0),
         (Verb::Delete, Item::Link(wan1), 1),
         (Verb::New, Item::Link(Link { mtu: 1400, ..wan0.clone() }), 0),
@@ -380,7 +380,7 @@ fn costly_messages_are_followed_only_so_far_between_two_reads() {
     let mut scene = Scene::new(router());
     let via = |n: usize| Nexthop::Single(route("::/0", &format!("192.0.2.{n}"), WAN).hops[0]);
     for n in 2..250 {
-        scene.by("router", Verb::Replace, Item::Nexthop(1, via(n)));
+        scene.by("router", Verb::Replace, Item::Nexthop(1, via(n), Default::default()));
     }
     assert_eq!(scene.tracker.expected().nexthops[&1], via(101));
     assert_eq!(scene.by("adder", Verb::New, Item::Address(vip())), Relevance::Change);
@@ -406,7 +406,7 @@ fn a_route_that_goes_with_its_address_or_nexthop_names_whoever_removed_that() {
     network.nexthops.insert(7, nexthop.clone());
     network.add_route(Route { nexthop: Some(7), hops: Vec::new(), ..half });
     let mut scene = Scene::new(network);
-    scene.by("remover", Verb::Delete, Item::Nexthop(7, nexthop));
+    scene.by("remover", Verb::Delete, Item::Nexthop(7, nexthop, Default::default()));
     assert_eq!(
         scene.read(node(&[], &[])),
         ["removed 128.0.0.0/1 via 192.0.2.2 dev wan0 by remover"]

@@ -41,7 +41,7 @@ use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::{Scope, any_contains};
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::network::name::Name;
-use crate::model::network::route::{KeptRoutes, Route};
+use crate::model::network::route::KeptRoutes;
 use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
 use crate::model::words::words;
 
@@ -227,7 +227,7 @@ fn adopt(
     details::adopt_settings(&mut network, present, &drift);
     details::adopt_leases(&mut network, present);
     details::adopt_sections(&mut network, present, &drift);
-    routes::complete(&mut network, present);
+    adoption::attributes::adopt(&mut network, present);
     routes::adopt_section(
         &mut network,
         deferred,
@@ -245,8 +245,7 @@ fn adopt(
     }
 }
 
-/// The part of a read that is worth storing. Temporary addresses, nexthop ids and errors are left
-/// out.
+/// The part of a read that is worth storing. Temporary addresses and errors are left out.
 pub fn lasting_part(present: &Network, scope: &Scope) -> Network {
     let links = present.links.iter().map(|(id, link)| (*id, details::lasting_link(present, link)));
     let mut network =
@@ -254,15 +253,16 @@ pub fn lasting_part(present: &Network, scope: &Scope) -> Network {
     for link in
         present.links.values().filter(|link| !is_bulk_device(link) || scope.names_link(link))
     {
-        let lasting = present.addresses_on(link.id).filter(|address| address.is_lasting());
+        let lasting = present.addresses_on(link.id).filter(|address| address.is_worth_storing());
         network.addresses.extend(lasting.map(|address| (address.id, *address)));
     }
     let held = if present.has_static_routes() { KeptRoutes::All } else { KeptRoutes::None };
     for route in present.all_routes().filter(|route| scope.keeps_route(route, held)) {
-        network.add_route(Route { hops: present.hops_of(route), nexthop: None, ..route.clone() });
+        network.add_route(present.resolved(route));
     }
     network.compact_routes();
     network.sections = details::lasting_sections(present);
     network.paths.answers = present.paths.answers.clone();
+    network.runs_vrrp = present.runs_vrrp;
     network
 }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::attributes::AddressAttributes;
 use super::link::LinkId;
 use crate::model::words::words;
 
@@ -37,6 +38,8 @@ pub struct Address {
     pub valid_for: Option<u32>,
     /// The address's position in the kernel's list, which is the order that other programs see.
     pub position: u32,
+    /// This is `None` for an address from an older baseline.
+    pub attributes: Option<AddressAttributes>,
 }
 
 impl Address {
@@ -56,6 +59,24 @@ impl Address {
     /// Whether the address is global and not a privacy address. Its state does not matter.
     pub fn is_lasting(&self) -> bool {
         self.scope == AddressScope::Global && !self.temporary
+    }
+
+    /// Whether a baseline holds the address.
+    pub fn is_worth_storing(&self) -> bool {
+        self.is_lasting() || self.is_narrow_and_manual()
+    }
+
+    /// Whether the address has a narrow scope, and would not come back by itself. Such an address
+    /// is no fact, but the undo has to put it back when it has gone with its link.
+    pub fn is_narrow_and_manual(&self) -> bool {
+        const KERNEL_PROTOCOLS: std::ops::RangeInclusive<u8> = 1..=3;
+        // Kernels before 5.18 give their own addresses no protocol.
+        let is_from_mac =
+            matches!(self.ip(), IpAddr::V6(ip) if ip.octets()[11..13] == [0xff, 0xfe]);
+        self.scope != AddressScope::Global
+            && !(self.ip().is_loopback() || is_from_mac || self.temporary)
+            && self.valid_for.is_none()
+            && self.attributes.is_some_and(|known| !KERNEL_PROTOCOLS.contains(&known.protocol))
     }
 }
 

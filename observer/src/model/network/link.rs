@@ -1,5 +1,8 @@
 //! Network interfaces.
 
+use std::sync::Arc;
+
+use super::attributes::LinkAttributes;
 use super::link_kind::LinkKind;
 use super::name::Name;
 use super::setting::{Setting, SettingValue};
@@ -31,6 +34,8 @@ pub struct Link {
     pub peer: Option<LinkId>,
     pub settings: Box<[(Setting, SettingValue)]>,
     pub sysctls: LinkSysctls,
+    /// This is `None` for a link from an older baseline.
+    pub attributes: Option<Arc<LinkAttributes>>,
 }
 
 impl Link {

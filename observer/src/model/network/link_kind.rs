@@ -70,6 +70,12 @@ impl LinkKind {
             || matches!(self, Sit | Vti | Vti6 | Xfrm)
     }
 
+    /// Whether the undo can make a link of this kind from its settings and attributes.
+    pub fn can_be_made(&self) -> bool {
+        use LinkKind::{Bridge, Dummy, Ipvlan, Macvlan, Vlan, Vrf, Vxlan};
+        matches!(self, Bridge | Dummy | Vlan | Macvlan | Ipvlan | Vrf | Vxlan)
+    }
+
     /// Whether a link of this kind may be made only to hold a floating address.
     pub fn may_carry_floating(&self) -> bool {
         matches!(self, Self::Macvlan | Self::Ipvlan | Self::Dummy)

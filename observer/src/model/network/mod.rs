@@ -6,12 +6,14 @@
 //! sets of IP prefixes.
 
 mod address;
+pub mod attributes;
 pub mod bridge_support;
 pub mod link;
 pub mod link_kind;
 pub mod list_reading;
 pub mod name;
 pub mod prefixes;
+pub mod protocols;
 pub mod route;
 mod route_table;
 pub mod router_mtu;
@@ -25,6 +27,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
+use self::attributes::{Argument, Arguments, NexthopAttributes};
 use self::list_reading::ListReading;
 use self::name::Name;
 use self::route::{KeptRoutes, Nexthop, Route, Slot};
@@ -46,17 +49,20 @@ pub struct Network {
     /// The routes of each slot, in the kernel's order. A routing daemon's routes are included only
     /// if they are default, `local` or watched routes.
     pub routes: BTreeMap<Slot, Vec<Route>>,
-    /// Further routes that differ from one in `routes` only in their options or `variant`. They are
-    /// not facts, but each has to be deleted separately.
+    /// Further routes that differ from one in `routes` only in their options or attributes. They
+    /// are not facts, but each has to be deleted separately.
     pub twin_routes: Vec<Route>,
     pub kept_routes: KeptRoutes,
     pub nexthops: BTreeMap<u32, Nexthop>,
+    pub nexthop_attributes: BTreeMap<u32, NexthopAttributes>,
     pub rules: BTreeSet<Rule>,
 
     pub egress: Egress,
     pub sections: Sections,
     pub paths: Paths,
     pub host_name: Name,
+    /// Whether a VRRP daemon runs on the node. This is no fact, and only makes the undo careful.
+    pub runs_vrrp: bool,
 }
 
 impl Network {
@@ -69,12 +75,14 @@ impl Network {
             twin_routes: self.twin_routes.clone(),
             kept_routes: self.kept_routes,
             nexthops: self.nexthops.clone(),
+            nexthop_attributes: self.nexthop_attributes.clone(),
             rules: self.rules.clone(),
 
             egress: self.egress.clone(),
             sections: self.sections.clone(),
             paths: self.paths.clone(),
             host_name: self.host_name.clone(),
+            runs_vrrp: self.runs_vrrp,
         }
     }
 
@@ -138,6 +146,29 @@ impl Network {
 
     pub fn setting_of(&self, link: &Link, wanted: Setting) -> Option<Name> {
         self.settings_of(link).find(|(setting, _)| *setting == wanted).map(|(_, value)| value)
+    }
+
+    /// The link's options as a port, with any other link that they refer to given by its name.
+    pub fn port_options_of(&self, link: &Link) -> Option<Arguments> {
+        let named = |argument: &Argument| match argument {
+            Argument::Link(id) => Argument::Word(self.name_of(*id).cloned().unwrap_or_default()),
+            other => other.clone(),
+        };
+        Some(link.attributes.as_ref()?.port.0.iter().map(named).collect())
+    }
+
+    /// Adds a rule from a dump. If the network has a rule that differs only in its attributes, the
+    /// new one becomes a further entry in that rule's attributes.
+    pub fn add_dumped_rule(&mut self, mut rule: Rule) {
+        // Each twin is compared with all earlier twins, so their number has to be bounded.
+        const MAX_TWINS: usize = 100;
+        if let Some(known) = self.rules.take(&rule) {
+            let is_new = |twin: &Rule| !known.twins().any(|other| other.is_exactly(twin));
+            let new = rule.twins().filter(is_new).flat_map(|twin| twin.attributes.0);
+            rule.attributes.0 =
+                known.attributes.0.iter().cloned().chain(new).take(MAX_TWINS).collect();
+        }
+        self.rules.insert(rule);
     }
 
     pub fn name_of(&self, link: LinkId) -> Option<&Name> {

@@ -7,8 +7,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::attributes::{NexthopObject, RareRouteAttributes, RouteAttributes};
 use super::link::LinkId;
 use super::name::Name;
+use super::protocols::{RTPROT_BOOT, RTPROT_DHCP, RTPROT_KERNEL, RTPROT_RA, RTPROT_STATIC};
 use crate::model::words::words;
 
 pub const DEFAULT_TABLE: u32 = 253;
@@ -66,6 +68,16 @@ words! {
 }
 
 impl Protocol {
+    /// Classifies the number that the kernel has for a protocol.
+    pub fn from_number(number: u8) -> Self {
+        match number {
+            RTPROT_KERNEL => Self::Kernel,
+            RTPROT_BOOT | RTPROT_STATIC | RTPROT_DHCP => Self::Configured,
+            RTPROT_RA => Self::Advertised,
+            _ => Self::Daemon,
+        }
+    }
+
     /// Whether routes with this protocol belong to the `routes` section.
     pub fn is_static(self) -> bool {
         matches!(self, Self::Configured | Self::Advertised)
@@ -119,10 +131,9 @@ pub struct Route {
     /// Whether the route's protocol is `dhcp`. This field is not stored.
     #[serde(skip)]
     pub leased: bool,
-    /// The protocol's number and the `onlink` flag, by which the kernel tells otherwise equal
-    /// routes apart.
+    /// This is `None` for a route from an older baseline.
     #[serde(skip)]
-    pub variant: u16,
+    pub attributes: Option<RouteAttributes>,
     /// Options such as `mtu`, under the words that `ip route` uses.
     #[serde(skip)]
     pub options: BTreeMap<String, String>,
@@ -166,7 +177,7 @@ impl Route {
             kernel_managed: false,
             protocol: Protocol::Unknown,
             leased: false,
-            variant: 0,
+            attributes: None,
             options: BTreeMap::new(),
         }
     }
@@ -177,6 +188,28 @@ impl Route {
             == (other.slot, other.kind, other.source, other.nexthop)
             && self.hops.len() == other.hops.len()
             && self.hops.iter().zip(&other.hops).all(|(a, b)| a.is_same(b) && a.weight == b.weight)
+    }
+
+    pub fn rare_attributes(&self) -> Option<&RareRouteAttributes> {
+        self.attributes.as_ref()?.rare.as_deref()
+    }
+
+    /// Whether the hop at this position of a baseline's route has the flag `onlink`.
+    pub fn is_onlink(&self, at: usize) -> bool {
+        let of_hop = match self.nexthop_object() {
+            Some(object) => {
+                let member = object.members.get(at).map(|(member, _)| member);
+                Some(&member.unwrap_or(object).attributes.arguments)
+            }
+            None => self.rare_attributes().and_then(|rare| rare.hops.get(at)),
+        };
+        of_hop.is_some_and(|arguments| arguments.has("onlink"))
+            || self.attributes.as_ref().is_some_and(|attributes| attributes.onlink)
+    }
+
+    /// The nexthop object of a route in a baseline.
+    pub fn nexthop_object(&self) -> Option<&NexthopObject> {
+        self.rare_attributes()?.nexthop.as_ref()
     }
 
     /// Whether this is a `local` route that makes its addresses this node's. A transparent proxy's

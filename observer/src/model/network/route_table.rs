@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 use super::Network;
+use super::attributes::NexthopObject;
 use super::route::{Hop, Nexthop, Route, Slot};
 use crate::model::pair::Pair;
 use crate::model::subset::Subset;
@@ -110,7 +111,7 @@ impl Network {
     }
 
     /// Adds a route from a dump. Dumps can overlap, so an exact repeat is dropped. A route that
-    /// differs from a known one only in its options or `variant` goes to `twin_routes`.
+    /// differs from a known one only in its options or attributes goes to `twin_routes`.
     pub fn add_dumped_route(&mut self, route: Route) {
         // Each twin is compared with all earlier twins, so their number has to be bounded.
         const MAX_TWINS: usize = 1000;
@@ -120,7 +121,7 @@ impl Network {
         let mut known = self.routes[&route.slot].iter().chain(&self.twin_routes);
         let is_repeat = |other: &Route| {
             other.is_same(&route)
-                && (other.variant, &other.options) == (route.variant, &route.options)
+                && (&other.attributes, &other.options) == (&route.attributes, &route.options)
         };
         if self.twin_routes.len() < MAX_TWINS && !known.any(is_repeat) {
             self.twin_routes.push(route);
@@ -130,6 +131,29 @@ impl Network {
     /// The route's hops, with nexthop objects and their groups resolved.
     pub fn hops_of(&self, route: &Route) -> Vec<Hop> {
         self.borrow_hops(route).into_owned()
+    }
+
+    /// The route as a baseline holds it. It lists its hops, and describes its nexthop object among
+    /// its attributes, so it depends on nothing but links.
+    pub fn resolved(&self, route: &Route) -> Route {
+        let mut resolved = Route { hops: self.hops_of(route), nexthop: None, ..route.clone() };
+        if let Some((id, attributes)) = route.nexthop.zip(resolved.attributes.as_mut()) {
+            attributes.rare.get_or_insert_default().nexthop = self.nexthop_object(id);
+        }
+        resolved
+    }
+
+    fn nexthop_object(&self, id: u32) -> Option<NexthopObject> {
+        let single = |id: u32| {
+            let attributes = self.nexthop_attributes.get(&id)?.clone();
+            Some(NexthopObject { id, attributes, members: Vec::new() })
+        };
+        let members = match self.nexthops.get(&id)? {
+            Nexthop::Group(members) => &members[..],
+            _ => &[],
+        };
+        let members = members.iter().filter_map(|(id, weight)| Some((single(*id)?, *weight)));
+        Some(NexthopObject { members: members.collect(), ..single(id)? })
     }
 
     /// Like `hops_of`, but avoids a copy where it can, which matters in a pass over all routes.

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use super::attributes::{RuleAttributes, Unkeyed};
 use super::name::Name;
 use super::route::table_name;
 
@@ -22,6 +23,10 @@ pub struct Rule {
     /// Further selectors and options, under the words that `ip rule` uses.
     pub options: BTreeMap<String, String>,
     pub action: RuleAction,
+    /// The attributes of each of the kernel's rules that has the fields above. There is nearly
+    /// always one, and none for a rule from an older baseline.
+    #[serde(skip)]
+    pub attributes: Unkeyed<Box<[RuleAttributes]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -38,6 +43,29 @@ pub enum RuleAction {
 }
 
 impl Rule {
+    /// Lists the kernel's rules that this one stands for, each with only its own attributes.
+    pub fn twins(&self) -> impl Iterator<Item = Self> {
+        let with = |attributes: &[RuleAttributes]| Self {
+            attributes: Unkeyed(attributes.into()),
+            ..self.clone()
+        };
+        let unknown = self.attributes.0.is_empty().then(|| self.clone());
+        self.attributes.0.chunks(1).map(with).chain(unknown)
+    }
+
+    /// Whether two of the kernel's rules are equal in their attributes too, wherever they stand.
+    pub fn is_exactly(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|rule| {
+            rule.attributes.0.first().map(|known| RuleAttributes { rank: 0, ..known.clone() })
+        });
+        self == other && ours == theirs
+    }
+
+    /// The rule's place among those of its priority, if that is known.
+    pub fn rank(&self) -> Option<u32> {
+        Some(self.attributes.0.first()?.rank)
+    }
+
     /// The addresses of those `from` and `to` selectors that match exactly one address.
     pub fn single_addresses(&self) -> impl Iterator<Item = IpAddr> {
         [self.from, self.to].into_iter().flatten().filter(is_single).map(|net| net.addr())

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
+use crate::model::network::attributes::Arguments;
 use crate::model::network::name::Name;
 use crate::model::network::{Link, LinkId, Network};
 use crate::model::pair::Pair;
@@ -17,6 +18,9 @@ pub struct DetachedPort {
     pub port: Name,
     pub bridge: Name,
     pub cause: Cause,
+    /// The options that the port had on the bridge, if they are known.
+    #[serde(default)]
+    pub options: Option<Arguments>,
 }
 
 #[derive(Default)]
@@ -64,7 +68,8 @@ impl DetachedPorts {
             self.leaving.remove(&known.id);
         } else if let Some(bridge) = bridge_of_guest(known, network, coverage) {
             let (port, cause) = (known.name.clone(), cause());
-            let left = DetachedPort { port, bridge: bridge.name.clone(), cause };
+            let options = network.port_options_of(known);
+            let left = DetachedPort { port, bridge: bridge.name.clone(), cause, options };
             self.leaving.insert(known.id, (bridge.id, left));
         }
         !is_loose && self.detached.contains_key(&known.name)
@@ -85,7 +90,8 @@ impl DetachedPorts {
         for port in ports {
             if let Some(bridge) = bridge_of_guest(port, old, coverage).filter(is_gone) {
                 let (name, cause) = (port.name.clone(), Cause::unknown(now));
-                let left = DetachedPort { port: name, bridge: bridge.name.clone(), cause };
+                let options = old.port_options_of(port);
+                let left = DetachedPort { port: name, bridge: bridge.name.clone(), cause, options };
                 self.leaving.entry(port.id).or_insert((bridge.id, left));
             }
         }

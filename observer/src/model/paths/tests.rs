@@ -228,6 +228,7 @@ fn rule(from: &str, table: u32) -> Rule {
         output: None,
         options: Default::default(),
         action: RuleAction::Lookup(table),
+        attributes: Default::default(),
     }
 }
 

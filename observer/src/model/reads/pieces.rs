@@ -26,7 +26,7 @@ enum Identity<'a> {
 fn identity(item: &Item) -> Identity<'_> {
     match item {
         Item::Link(link) => Identity::Number(link.id),
-        Item::Nexthop(id, _) => Identity::Number(*id),
+        Item::Nexthop(id, ..) => Identity::Number(*id),
         Item::Address(address) => Identity::Address(address.id),
         Item::Route(route) => Identity::Route(route.slot),
         Item::Rule(rule) => Identity::Rule(rule),
@@ -75,7 +75,11 @@ mod tests {
         let (mut pieces, mut position, mut size) = (Pieces::new(), 0, first);
         while position < list.len() {
             let piece = list[position..].iter().take(size);
-            pieces.push(piece.map(|id| Item::Nexthop(*id, Nexthop::Blackhole)).collect());
+            pieces.push(
+                piece
+                    .map(|id| Item::Nexthop(*id, Nexthop::Blackhole, Default::default()))
+                    .collect(),
+            );
             (position, size) = (position + size, PIECE);
             for _ in 0..removals.next().unwrap_or(0) {
                 list.iter().position(|id| id % 2 == 1).map(|at| list.remove(at));

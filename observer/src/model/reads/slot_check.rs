@@ -74,7 +74,7 @@ fn as_expected(mut found: Route, expected: &Route) -> Option<Route> {
         found.hops.sort_by_key(position);
     }
     let is_same = found.is_same(expected)
-        && (found.variant, &found.options) == (expected.variant, &expected.options);
+        && (&found.attributes, &found.options) == (&expected.attributes, &expected.options);
     is_same.then_some(found)
 }
 

@@ -34,8 +34,8 @@ impl<'a> Affected<'a> {
             Item::Address(address) => affected.add_address(address, deleted, network, index),
             Item::Route(route) => drop(affected.slots.insert(route.slot)),
             // Routing daemons announce their nexthops again, unchanged.
-            Item::Nexthop(id, same) if !deleted && network.nexthops.get(id) == Some(same) => {}
-            Item::Nexthop(id, _) => affected.add_nexthop(*id, index),
+            Item::Nexthop(id, same, _) if !deleted && network.nexthops.get(id) == Some(same) => {}
+            Item::Nexthop(id, ..) => affected.add_nexthop(*id, index),
             Item::Rule(rule) => affected.rule = Some(rule),
         }
         affected

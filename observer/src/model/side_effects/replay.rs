@@ -87,7 +87,7 @@ fn edit(network: &mut Network, message: &Message, affected: &Affected, index: &I
             return Origin::Stated;
         }
         Item::Nexthop(..) if deleted => delete_nexthops(network, affected),
-        Item::Nexthop(id, nexthop) => drop(network.nexthops.insert(*id, nexthop.clone())),
+        Item::Nexthop(id, nexthop, _) => drop(network.nexthops.insert(*id, nexthop.clone())),
         Item::Rule(rule) if deleted => drop(network.rules.remove(rule)),
         Item::Rule(rule) => drop(network.rules.insert(rule.clone())),
     }

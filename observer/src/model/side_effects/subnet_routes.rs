@@ -1,40 +1,67 @@
 //! The routes that the kernel adds and removes together with an address.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
 use super::loss::is_through;
+use crate::model::network::attributes::AddressAttributes;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::{Address, Network};
 
 const IPV6_SUBNET_METRIC: u32 = 256;
 
-/// The route that the kernel adds to `main` for an address, unless the link already has it.
-pub fn added_with(network: &Network, address: &Address) -> Option<Route> {
-    let link = network.links.get(&address.id.link)?;
+/// The routes that the kernel adds to `main` for an address, other than those that the link has.
+pub fn added_with(network: &Network, address: &Address) -> Vec<Route> {
+    let Some(link) = network.links.get(&address.id.link) else {
+        return Vec::new();
+    };
     let master = link.master.and_then(|id| network.links.get(&id));
     let uses_main = !link.is_loopback() && master.is_none_or(|master| master.kind != LinkKind::Vrf);
-    let route = subnet_route(address).filter(|_| link.up && uses_main && address.is_lasting())?;
-    let mut known = network.routes_in(&route.slot).iter();
-    (!known.any(|known| known.protocol.is_kernel() && is_through(known, link.id))).then_some(route)
+    let is_read = address.is_lasting() || address.ip().is_ipv4();
+    let is_new = |route: &Route| {
+        let mut known = network.routes_in(&route.slot).iter();
+        !known.any(|known| known.protocol.is_kernel() && is_through(known, link.id))
+    };
+    let adds_routes = link.up && uses_main && is_read && !is_secondary(network, address);
+    brought_by(address).filter(|route| adds_routes && is_new(route)).collect()
 }
 
-/// The route that the kernel removes with an address, which `network` no longer has. The route
-/// stays while another address of the subnet needs it: for IPv4, one that was there first.
-pub fn removed_with(network: &Network, address: &Address) -> Option<Route> {
-    let is_needed = network.addresses_on(address.id.link).any(|other| {
-        (other.subnet().is_some() && other.subnet() == address.subnet())
-            && (other.ip().is_ipv6() || other.position < address.position)
-    });
-    subnet_route(address).filter(|_| !is_needed)
+/// The routes that the kernel removes with an address, which `network` no longer has. They stay
+/// while another address of the subnet needs them: for IPv4, one that was there first.
+pub fn removed_with(network: &Network, address: &Address) -> Vec<Route> {
+    let is_needed = |route: &Route| {
+        let others = network.addresses_on(address.id.link).filter(|other| other.ip().is_ipv6());
+        others.map(|other| other.id.cidr.trunc()).any(|prefix| prefix == route.slot.destination)
+    };
+    brought_by(address)
+        .filter(|route| !is_secondary(network, address) && !is_needed(route))
+        .collect()
 }
 
-fn subnet_route(address: &Address) -> Option<Route> {
-    let ip = address.ip();
-    let metric = if ip.is_ipv6() { IPV6_SUBNET_METRIC } else { 0 };
-    let destination = address.subnet().or(ip.is_ipv6().then_some(address.id.cidr))?;
-    let slot = Slot { table: MAIN_TABLE, destination, from: None, tos: 0, metric };
-    Some(Route {
-        hops: vec![Hop { link: address.id.link, gateway: None, weight: 1, dead: false }],
-        protocol: Protocol::Kernel,
-        ..Route::new(slot, RouteKind::Unicast, ip.is_ipv4().then_some(ip))
-    })
+fn is_secondary(network: &Network, address: &Address) -> bool {
+    (address.ip().is_ipv4() && address.subnet().is_some())
+        && (network.addresses_on(address.id.link))
+            .any(|other| other.subnet() == address.subnet() && other.position < address.position)
+}
+
+/// The routes that come with an address that is alone on its link. IPv6 has one to the address's
+/// own prefix even if there is a peer, and then another to the peer alone.
+pub fn brought_by(address: &Address) -> impl Iterator<Item = Route> + use<> {
+    let (ip, link, attributes) =
+        (address.ip(), address.id.link, address.attributes.unwrap_or_default());
+    let route = |destination: IpNet, metric: u32| {
+        let metric = if ip.is_ipv6() && metric == 0 { IPV6_SUBNET_METRIC } else { metric };
+        let slot = Slot { table: MAIN_TABLE, destination, from: None, tos: 0, metric };
+        Route {
+            hops: vec![Hop { link, gateway: None, weight: 1, dead: false }],
+            protocol: Protocol::Kernel,
+            ..Route::new(slot, RouteKind::Unicast, ip.is_ipv4().then_some(ip))
+        }
+    };
+    let subnet = if ip.is_ipv6() { Some(address.id.cidr.trunc()) } else { address.subnet() };
+    let subnet = subnet.filter(|_| !attributes.has(AddressAttributes::NO_PREFIX_ROUTE));
+    let peer = address.id.peer.filter(IpAddr::is_ipv6).map(IpNet::from);
+    [subnet, peer].map(|prefix| Some(route(prefix?, attributes.metric))).into_iter().flatten()
 }

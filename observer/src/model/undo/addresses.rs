@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::commands;
+use super::commands::{self, Written};
 use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract::address_key;
 use crate::model::facts::key::Key;
+use crate::model::network::attributes::AddressAttributes;
 use crate::model::network::sysctl::Sysctl;
-use crate::model::network::{Address, AddressId, AddressState, LinkId, MIN_IPV6_MTU};
+use crate::model::network::{Address, AddressId, AddressState, Link, LinkId, MIN_IPV6_MTU};
 use crate::model::pair::Pair;
 
 impl Plan<'_> {
@@ -29,15 +30,39 @@ impl Plan<'_> {
             (self.drift.accepted, self.drift.present, &self.drift.facts);
         let old_link = accepted.link_named(&self.name(link)).map(|link| link.id);
         let stored = old_link.into_iter().flat_map(|id| accepted.addresses_on(id));
+        // An address with a narrow scope is no fact. It comes back only if it went with its link.
+        let has_gone_with_link = |address: &Address| {
+            present
+                .links
+                .get(&link)
+                .is_none_or(|link| address.ip().is_ipv6() && (!link.up || link.mtu < MIN_IPV6_MTU))
+        };
         let stored = stored.filter(|address| {
             address_key(accepted, address).is_some_and(|key| old.contains_key(&key))
+                || (address.is_narrow_and_manual() && has_gone_with_link(address))
         });
         let others = present.addresses_on(link).filter(|address| {
-            (address.is_lasting() && address.state == AddressState::Ready)
+            (address.is_worth_storing() && address.state == AddressState::Ready)
                 && address_key(present, address).is_some_and(|key| !new.contains_key(&key))
         });
         let here = |address: &Address| Address { id: AddressId { link, ..address.id }, ..*address };
-        let mut wanted: Vec<Address> = stored.chain(others).map(here).collect();
+        // An older baseline has no attributes for an address that is still there on a renamed link.
+        let completed = |address: Address| {
+            let attributes = || present.addresses.get(&address.id)?.attributes;
+            Address { attributes: address.attributes.or_else(attributes), ..address }
+        };
+        let mut seen: HashSet<AddressId> = HashSet::new();
+        let mut wanted: Vec<Address> = stored
+            .chain(others)
+            .map(here)
+            .map(completed)
+            .filter(|address| seen.insert(address.id))
+            .collect();
+        // The kernel lists IPv4 addresses from the oldest, and IPv6 addresses from the newest.
+        wanted.sort_by_key(|address| match address.ip() {
+            IpAddr::V4(_) => (false, address.position),
+            IpAddr::V6(_) => (true, u32::MAX - address.position),
+        });
         let routes = accepted.paths.answers.values().filter_map(|path| path.route.as_ref());
         let sources: HashSet<IpAddr> = routes.filter_map(|route| route.source).collect();
         wanted.sort_by_key(|address| sources.contains(&address.ip()) == address.ip().is_ipv6());
@@ -48,7 +73,17 @@ impl Plan<'_> {
         let wanted = self.wanted_on(link);
         let ids: HashSet<AddressId> = wanted.iter().map(|address| address.id).collect();
         let extra = self.work.addresses_on(link).filter(|address| !ids.contains(&address.id));
-        let extra = extra.filter_map(|address| Some((*address, self.finding_of_address(address)?)));
+        // Under the link's other name, an address may have been where the baseline has it.
+        let by_rename = |address: &Address| {
+            let key = address_key(self.drift.present, address)?;
+            self.renamed_links
+                .get(&link)
+                .copied()
+                .filter(|_| self.drift.facts.new.contains_key(&key))
+        };
+        let extra = extra.filter_map(|address| {
+            Some((*address, self.finding_of_address(address).or_else(|| by_rename(address))?))
+        });
         let mut extra: Vec<(Address, FindingIndex)> = extra.collect();
         // Secondary addresses go before their primary takes them.
         extra.sort_by_key(|(address, _)| std::cmp::Reverse(address.position));
@@ -60,7 +95,9 @@ impl Plan<'_> {
             wanted.iter().partition(|address| is_blocked(address));
         self.add_missing(&early);
         for (address, finding) in extra {
-            let is_same_family = |other: &&Address| other.ip().is_ipv6() == address.ip().is_ipv6();
+            let is_same_family = |other: &&Address| {
+                other.is_lasting() && other.ip().is_ipv6() == address.ip().is_ipv6()
+            };
             let mut same_family = wanted.iter().filter(is_same_family).peekable();
             let is_stand_in = same_family.peek().is_some()
                 && same_family.all(|other| !self.has(other) && self.why_not_added(other).is_some());
@@ -73,11 +110,37 @@ impl Plan<'_> {
             }
         }
         self.add_missing(&late);
+        if self.renamed_links.contains_key(&link) {
+            self.restore_labels(&wanted);
+        }
+        // A primary address that went may have taken secondaries along that were added early.
+        self.add_missing(&early);
     }
 
     fn has(&self, address: &Address) -> bool {
-        let planned = self.work.addresses.get(&address.id);
-        planned.is_some_and(|planned| planned.is_lasting() && planned.state == AddressState::Ready)
+        self.work.addresses.get(&address.id).is_some_and(|planned| {
+            !address.is_lasting() || (planned.is_lasting() && planned.state == AddressState::Ready)
+        })
+    }
+
+    /// Adds again each address to which a rename has given another label than the baseline's.
+    fn restore_labels(&mut self, wanted: &[Address]) {
+        let label = |address: &Address| address.attributes?.label;
+        for address in wanted {
+            let (link, name) = (address.id.link, self.name(address.id.link));
+            let old_link = self.drift.accepted.link_named(&name).map(|old| old.id);
+            let old = old_link.and_then(|link| {
+                self.drift.accepted.addresses.get(&AddressId { link, ..address.id })
+            });
+            if let Some(finding) = self.renamed_links.get(&link).copied()
+                && let Some(planned) = self.work.addresses.get(&address.id).copied()
+                && old.and_then(label).is_some_and(|old| Some(old) != label(&planned))
+                && self.why_not_added(address).is_none()
+            {
+                self.delete_address(&planned, finding);
+            }
+        }
+        self.add_missing(wanted);
     }
 
     fn key_of(&self, address: &Address) -> Key {
@@ -106,25 +169,49 @@ impl Plan<'_> {
             // Whether the kernel kept a secondary address depends on a sysctl, and `replace` works
             // either way.
             let verb = if self.finding_of(&key).is_some() { "add" } else { "replace" };
-            self.run(finding, commands::address(verb, address.id, &self.name(address.id.link)));
+            for command in self.commands_to_add(verb, address).unwrap_or_default() {
+                self.run(finding, command);
+            }
             let position = self.next_position(address.ip());
             let address = Address { position, ..*address };
             self.work.addresses.insert(address.id, address);
             self.touch_link(address.id.link, finding);
-            let is_secondary =
-                self.subnet_of(&address).first().is_some_and(|other| other.id != address.id);
-            self.gain_subnet_routes(Vec::from_iter((!is_secondary).then_some(address)), finding);
+            self.gain_subnet_routes(vec![address], finding);
         }
+    }
+
+    /// A new IPv6 address is first probed for duplicates. That needs carrier, and no route can name
+    /// the address meanwhile. Where either matters, the address is added without the probe, and
+    /// the flag for that is then cleared.
+    fn commands_to_add(&self, verb: &str, address: &Address) -> Written<Vec<String>> {
+        let (ip, name) = (address.ip(), self.name(address.id.link));
+        let add = commands::add_address(verb, address, &name)?;
+        let is_probed = ip.is_ipv6()
+            && address.attributes.is_some_and(|known| !known.has(AddressAttributes::NO_DAD));
+        let has_carrier = |link: Option<&Link>| link.is_some_and(|link| link.up && link.carrier);
+        let can_wait = || {
+            let mut routes =
+                self.drift.accepted.all_routes().chain(self.drift.present.all_routes());
+            (has_carrier(self.link(&name)) && has_carrier(self.drift.accepted.link_named(&name)))
+                && routes.all(|route| route.source != Some(ip))
+        };
+        Ok(match is_probed && !can_wait() {
+            true => vec![add + " nodad", commands::add_address("change", address, &name)?],
+            false => vec![add],
+        })
     }
 
     fn why_not_added(&self, address: &Address) -> Option<String> {
         let (ip, link) = (address.ip(), self.work.links.get(&address.id.link)?);
-        let is_of_other_scope = |other: &Address| other.id != address.id && !other.is_lasting();
+        let is_of_other_scope =
+            |other: &Address| other.id != address.id && other.scope != address.scope;
         let state = self.work.addresses.get(&address.id).map(|other| other.state);
         if let Some(kind) = self.manager_of(address, self.finding_of(&self.key_of(address))) {
             Some(format!(
                 "{ip} was {kind}, so it may be another node's now; have it assigned again"
             ))
+        } else if let Err(why) = commands::add_address("add", address, &link.name) {
+            Some(why)
         } else if state == Some(AddressState::Duplicate) {
             Some(format!("another machine uses {ip}"))
         } else if ip.is_ipv6() && (1..MIN_IPV6_MTU).contains(&link.mtu) {
@@ -170,7 +257,7 @@ impl Plan<'_> {
             return false;
         }
         self.lose_addresses(address.id.link, &lost, finding);
-        self.run(finding, commands::address("del", address.id, &name));
+        self.run(finding, commands::delete_address(address.id, &name));
         true
     }
 }

@@ -3,16 +3,23 @@
 use super::plan::{FindingIndex, Plan};
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::facts::extract::address_key;
+use crate::model::network::protocols::RTPROT_KEEPALIVED;
 use crate::model::network::route::{Protocol, Route};
-use crate::model::network::{Address, AddressScope, LinkId};
-use crate::model::owners::is_dhcp_client;
-
-pub(super) const EGRESS_DEPENDS_ON_IT: &str =
-    "the node's way out depends on it, and the baseline's way cannot be brought back";
+use crate::model::network::rule::{Rule, RuleAction, is_single};
+use crate::model::network::{Address, LinkId};
+use crate::model::owners::{failover_program, is_dhcp_client};
+use crate::model::paths::path::Destination;
 
 impl Plan<'_> {
     fn actor(&self, finding: Option<FindingIndex>) -> Option<&Actor> {
         Some(&self.drift.findings.get(finding?)?.actor)
+    }
+
+    /// Gives the reason to leave a finding alone if a failover program made the change. Undoing it
+    /// would put one address on two nodes, or on none.
+    pub(super) fn why_left_to_failover(&self, finding: Option<FindingIndex>) -> Option<String> {
+        let program = failover_program(self.actor(finding)?)?;
+        Some(format!("{program} made this change, and it decides which node holds an address"))
     }
 
     /// Says what kind of address this is, if another program or the kernel manages it. `finding` is
@@ -21,22 +28,56 @@ impl Plan<'_> {
         &self,
         address: &Address,
         finding: Option<FindingIndex>,
-    ) -> Option<&'static str> {
+    ) -> Option<String> {
         let actor = self.actor(finding);
-        if address.scope != AddressScope::Global {
+        let is_marked = address.attributes.is_some_and(|known| known.protocol == RTPROT_KEEPALIVED);
+        let program = actor.and_then(failover_program).or(is_marked.then_some("keepalived"));
+        if !address.is_worth_storing() && !address.temporary {
             None
         } else if self.drift.scope.declared.is_floating(address.ip()) {
-            Some("floating")
+            Some("floating".into())
+        } else if let Some(program) = program {
+            Some(format!("floating under {program}"))
         } else if address.autoconfigured {
-            Some("advertised")
+            Some("advertised".into())
         } else if address.valid_for.is_some()
             // Some DHCP clients give a leased address no lifetime.
             || actor.is_some_and(|actor| actor.kind == ActorKind::Kernel || is_dhcp_client(actor))
         {
-            Some("leased")
+            Some("leased".into())
         } else {
-            None
+            self.may_float(address, actor).then(|| "perhaps floating under VRRP".into())
         }
+    }
+
+    /// Whether the address may belong to a VRRP daemon on this node. Its actor does not rule that
+    /// out: it can be unknown, or whoever took the link down. Only a process that added it does.
+    fn may_float(&self, address: &Address, actor: Option<&Actor>) -> bool {
+        let (accepted, present, ip) = (self.drift.accepted, self.drift.present, address.ip());
+        if !(accepted.runs_vrrp || present.runs_vrrp) {
+            return false;
+        }
+        let is_present = present.addresses.contains_key(&address.id);
+        let (network, link) = match is_present {
+            true => (present, present.links.get(&address.id.link)),
+            false => (accepted, accepted.link_named(&self.name(address.id.link))),
+        };
+        // VRRP needs an address of the node's own on the link, which comes before the floating ones.
+        let has_company = link.is_some_and(|link| {
+            let others = network.addresses_on(link.id).filter(|other| other.ip() != ip);
+            let mut others =
+                others.filter(|other| other.is_lasting() && other.ip().is_ipv6() == ip.is_ipv6());
+            link.virtual_router
+                || others.any(|other| ip.is_ipv6() || other.position <= address.position)
+        });
+        let is_way_out = network.paths.answers.iter().any(|(key, path)| {
+            matches!(key.destination, Destination::Internet(_))
+                && key.from.is_none()
+                && path.route.as_ref().is_some_and(|route| ip.is_ipv4() && route.source == Some(ip))
+        });
+        (has_company || is_single(&address.id.cidr) || !address.is_lasting())
+            && !is_way_out
+            && !(is_present && actor.is_some_and(Actor::is_process))
     }
 
     pub(super) fn why_address_stays(
@@ -49,20 +90,34 @@ impl Plan<'_> {
                 "{} is {kind}, so it is not this script's to take, and the node may depend on it",
                 address.ip()
             )),
-            None => {
-                self.egress.sources.contains(&address.ip()).then(|| EGRESS_DEPENDS_ON_IT.into())
-            }
+            None => self.why_protected(self.protection.sources.contains(&address.ip())),
         }
+    }
+
+    pub(super) fn why_protected(&self, is_protected: bool) -> Option<String> {
+        is_protected.then(|| self.protection.why.clone())
+    }
+
+    /// Says why a rule must be neither added nor deleted, if there is a reason.
+    pub(super) fn why_rule_is_held(&self, rule: &Rule, finding: FindingIndex) -> Option<String> {
+        let is_marked = rule.attributes.0.iter().any(|known| known.protocol == RTPROT_KEEPALIVED);
+        let mut tables = self.protection.slots.iter().map(|slot| RuleAction::Lookup(slot.table));
+        let is_protected = (self.work.rules.contains(rule)
+            && tables.any(|action| action == rule.action))
+            || self.protection.destinations.iter().any(|ip| rule.may_match((*ip).into(), None));
+        self.why_left_to_failover(Some(finding))
+            .or_else(|| is_marked.then(|| "it is up to keepalived".into()))
+            .or_else(|| self.why_protected(is_protected))
     }
 
     /// Says why the link must not go down, be deleted or join a master, if there is a reason.
     pub(super) fn why_link_stays(&self, id: LinkId) -> Option<String> {
         let name = self.name(id);
         let managed = self.work.addresses_on(id).find_map(|address| {
-            let kind = self.manager_of(address, None)?;
+            let kind = self.manager_of(address, self.finding_of_address(address))?;
             Some(format!("{name} would lose the {kind} address {}", address.ip()))
         });
-        managed.or_else(|| self.egress.links.contains(&name).then(|| EGRESS_DEPENDS_ON_IT.into()))
+        managed.or_else(|| self.why_protected(self.protection.links.contains(&id)))
     }
 
     /// Says why a present route must not be deleted. `finding` is the finding about that route.
@@ -88,10 +143,12 @@ impl Plan<'_> {
         let mut addresses = route.hops.iter().flat_map(|hop| self.work.addresses_on(hop.link));
         if let Some(why) = why_not_static(route) {
             Some(why.into())
+        } else if let Some(why) = self.why_left_to_failover(finding) {
+            Some(why)
         } else if route.leased || addresses.any(came_with) {
             Some("it may have come with a leased, advertised or floating address".into())
-        } else if self.egress.slots.contains(&route.slot) {
-            Some(EGRESS_DEPENDS_ON_IT.into())
+        } else if let Some(why) = self.why_protected(self.protection.slots.contains(&route.slot)) {
+            Some(why)
         } else {
             route.hops.iter().find_map(|hop| self.kept_links.get(&hop.link).cloned())
         }

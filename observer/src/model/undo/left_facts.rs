@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::commands::add_link;
 use super::plan::{FindingIndex, Plan, Step};
 use crate::model::baseline::{Baseline, drift};
 use crate::model::facts::diff::Change;
@@ -25,9 +26,9 @@ pub(super) fn leave_facts(plan: &mut Plan, baseline: &Baseline) {
         let finding = change.keys().find_map(|key| plan.finding_of(key));
         match (finding, plan.finding_on_link(&change.key)) {
             (Some(finding), _) if has_comment.contains(&finding) => {}
-            (Some(finding), _) => plan.leave(finding, why_no_command(&change)),
+            (Some(finding), _) => plan.leave(finding, why_no_command(&change, baseline)),
             (None, Some(finding)) => {
-                let why = why_no_command(&change);
+                let why = why_no_command(&change, baseline);
                 plan.leave(finding, format!("{} will differ then; {why}", change.subject()))
             }
             (None, None) => {}
@@ -35,7 +36,7 @@ pub(super) fn leave_facts(plan: &mut Plan, baseline: &Baseline) {
     }
 }
 
-fn why_no_command(change: &Change) -> String {
+fn why_no_command(change: &Change, baseline: &Baseline) -> String {
     let (old, _) = change.old_and_new();
     match &change.key {
         Key::Property(_, Property::Carrier) => {
@@ -45,8 +46,12 @@ fn why_no_command(change: &Change) -> String {
         Key::Setting(_, setting) if setting.is_negotiated() => {
             format!("it is negotiated with the other end, and was {old}")
         }
-        Key::Setting(..) | Key::Link(_) => {
-            format!("the link would have to be made anew; it was {old}")
+        Key::Link(_) if change.values.old.is_none() => "it cannot be deleted".into(),
+        Key::Setting(name, _) | Key::Link(name) => {
+            let link = baseline.network.link_named(name);
+            let why = link.and_then(|link| add_link(link, &baseline.network).err());
+            let why = why.map(|why| format!(", but {why}")).unwrap_or_default();
+            format!("the link would have to be made anew{why}; it was {old}")
         }
         Key::Section(fact) if let Some(why) = fact.description().why_no_undo(change) => why,
         _ => "it hangs on something else that is left".into(),

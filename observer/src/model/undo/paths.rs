@@ -1,10 +1,11 @@
 //! Which steps undo each moved path, and the warning that the script moves it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::lookup::Lookup;
 use super::plan::{Drift, FindingIndex, Plan, Step};
 use crate::model::baseline::dependency::SharedSubnets;
 use crate::model::facts::diff::Change;
@@ -13,6 +14,7 @@ use crate::model::facts::key::{Key, RouteKey};
 use crate::model::findings::Finding;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::prefixes_around;
+use crate::model::network::route::Hop;
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressScope, LinkId, Network};
 use crate::model::pair::Pair;
@@ -96,6 +98,10 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
     let ipv6_may_differ = may_lend_another(plan, true);
     let rules: Vec<&Rule> =
         plan.work.rules.symmetric_difference(&plan.drift.present.rules).collect();
+    let mut explained: HashSet<PathKey> = left.iter().map(|(key, _)| *key).collect();
+    let may_move_paths = plan.may_move_paths();
+    // Where a fact is left, its own comment says why the path differs.
+    let has_comment = plan.steps.iter().any(|(_, step)| matches!(step, Step::Leave(_)));
     for (key, path) in &plan.drift.accepted.paths.answers {
         // A path that has not moved can move when the script changes its route or a rule.
         if path.route.as_ref().is_some_and(|resolved| {
@@ -103,6 +109,11 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
         }) || rules.iter().any(|rule| rule.may_match(path.probe.into(), key.from))
         {
             left.extend(why_taken(&taken, path, path.probe).map(|why| (*key, why)));
+        }
+        if !has_comment && (may_move_paths || now.contains_key(key)) && explained.insert(*key) {
+            left.extend(
+                why_led_elsewhere(plan, key, path, now.contains_key(key)).map(|why| (*key, why)),
+            );
         }
         let new = now.get(key).and_then(|moved| moved.new.route.as_ref()?.source);
         if let Some(source) = borrowed_source(plan.drift.accepted, path)
@@ -114,6 +125,28 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
         }
     }
     left
+}
+
+/// Says how one of the node's own paths will differ from the baseline's, if it has moved or the
+/// script moves it. The cause can be something that is no fact, such as an address's metric.
+fn why_led_elsewhere(plan: &Plan, key: &PathKey, path: &Path, has_moved: bool) -> Option<String> {
+    path.route.as_ref().filter(|route| route.role == RouteRole::Own)?;
+    let exits = |network: &Network| {
+        let route = Lookup { network, to: path.probe, from: key.from, link: None }.route();
+        let exit = |hop: Hop| {
+            let link = network.links.get(&hop.link).filter(|link| link.up && link.carrier)?;
+            Some((link.name.clone(), hop.gateway))
+        };
+        let hops = route.into_iter().flat_map(|route| network.hops_of(route));
+        hops.filter_map(exit).collect::<BTreeSet<(Name, Option<IpAddr>)>>()
+    };
+    let after = exits(&plan.work);
+    let differs =
+        after != exits(plan.drift.accepted) && (has_moved || after != exits(plan.drift.present));
+    differs.then(|| match after.first() {
+        Some((link, _)) => format!("it will leave by {link}, for a reason that no command undoes"),
+        None => "it will have no route through a link with carrier".into(),
+    })
 }
 
 fn is_covered(plan: &Plan, link: LinkId) -> bool {

@@ -74,19 +74,23 @@ impl<'a> Drift<'a> {
     }
 }
 
-/// What the node's present path to the Internet depends on. The script must not touch these when it
-/// cannot bring the baseline's path back. Otherwise the sets are empty.
-#[derive(Default)]
-pub(super) struct ProtectedEgress {
-    pub(super) links: HashSet<Name>,
+/// What the paths depend on that an earlier plan would have cut off. A first plan has none.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Protection {
+    pub(super) links: HashSet<LinkId>,
     pub(super) sources: HashSet<IpAddr>,
     pub(super) slots: HashSet<Slot>,
+    /// The destinations that were still cut off when all of the above was spared. No rule or route
+    /// that could take them is added.
+    pub(super) destinations: HashSet<IpAddr>,
+    /// The reason to give for whatever stays.
+    pub(super) why: String,
 }
 
 /// The steps so far. Each stage adds steps, and applies them to `work` as the kernel would.
 pub(super) struct Plan<'a> {
     pub(super) drift: &'a Drift<'a>,
-    pub(super) egress: ProtectedEgress,
+    pub(super) protection: Protection,
     pub(super) steps: Vec<(FindingIndex, Step)>,
     /// The network as the steps so far leave it. Its routes list their hops even where they use a
     /// nexthop object.
@@ -100,12 +104,18 @@ pub(super) struct Plan<'a> {
     pub(super) restored_routes: HashMap<(u32, IpNet), FindingIndex>,
     /// The links that must stay with their addresses and routes, each with the reason.
     pub(super) kept_links: HashMap<LinkId, String>,
+    /// The links that a step has renamed, with that step's finding.
+    pub(super) renamed_links: HashMap<LinkId, FindingIndex>,
+    /// The baseline's links that stay under another name, and so must not be made again.
+    pub(super) misnamed: HashSet<Name>,
+    /// The sysctls that a step has written, with that step's finding.
+    pub(super) written_sysctls: HashMap<Name, FindingIndex>,
     /// The number of addresses that the steps have added.
     added_addresses: u32,
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(drift: &'a Drift<'a>, egress: ProtectedEgress) -> Self {
+    pub(super) fn new(drift: &'a Drift<'a>, protection: Protection) -> Self {
         let mut work = drift.present.clone();
         for route in work.routes.values_mut().flatten().chain(&mut work.twin_routes) {
             route.hops = drift.present.hops_of(route);
@@ -113,7 +123,7 @@ impl<'a> Plan<'a> {
         work.addresses.values_mut().for_each(|address| address.position += FIRST_POSITION);
         Self {
             drift,
-            egress,
+            protection,
             steps: Vec::new(),
             ids: ids_by_name(&work),
             work,
@@ -121,6 +131,9 @@ impl<'a> Plan<'a> {
             touched_routes: BTreeMap::new(),
             restored_routes: HashMap::new(),
             kept_links: HashMap::new(),
+            renamed_links: HashMap::new(),
+            misnamed: HashSet::new(),
+            written_sysctls: HashMap::new(),
             added_addresses: 0,
         }
     }
@@ -160,6 +173,15 @@ impl<'a> Plan<'a> {
 
     pub(super) fn touch_route(&mut self, slot: Slot, finding: FindingIndex) {
         self.touched_routes.entry((slot.table, slot.destination)).or_insert(finding);
+    }
+
+    /// Whether the steps change any rule, route or link state. Most scripts do not, and predicting
+    /// every path would cost more than all the rest.
+    pub(super) fn may_move_paths(&self) -> bool {
+        let (work, present) = (&self.work, self.drift.present);
+        let state = |link: &Link| (link.id, link.up, link.carrier, link.master);
+        (work.rules != present.rules || work.routes != present.routes)
+            || work.links.values().map(state).ne(present.links.values().map(state))
     }
 
     pub(super) fn has_added(&self, address: &Address) -> bool {

@@ -4,30 +4,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use ipnet::IpNet;
-
 use super::commands;
 use super::holds::why_not_static;
+use super::lookup::{Lookup, Prefix, routes_to};
 use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::value::Facts;
-use crate::model::network::prefixes::{needs_link, prefixes_around};
+use crate::model::network::link_kind::LinkKind;
+use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
-use crate::model::network::rule::RuleAction;
 use crate::model::network::{MIN_IPV6_MTU, Network};
-use crate::model::side_effects::loss::is_through;
-
-/// A table and a destination, which together hold the routes of every metric.
-type Prefix = (u32, IpNet);
-
-fn routes_to(network: &Network, (table, destination): Prefix) -> impl Iterator<Item = &Route> {
-    let first = Slot { table, destination, from: None, tos: 0, metric: 0 };
-    let slots = network.routes.range(first..);
-    let slots =
-        slots.take_while(move |(slot, _)| (slot.table, slot.destination) == (table, destination));
-    slots.flat_map(|(_, routes)| routes)
-}
+use crate::model::side_effects::subnet_routes;
 
 impl Plan<'_> {
     pub(super) fn restore_routes(&mut self) {
@@ -112,15 +100,19 @@ impl Plan<'_> {
                 let link = self.ids.get(&name).ok_or(format!("{name} is not there"))?;
                 Ok(Hop { link: *link, ..hop })
             };
-            let hops: Result<Vec<Hop>, String> =
-                network.hops_of(route).into_iter().map(here).collect();
-            let moved = hops.map(|hops| Route { hops, nexthop: None, ..route.clone() });
-            let checked = moved.and_then(|planned| {
-                let is_there =
-                    routes_to(&self.work, prefix).any(|other| self.is_equal(other, &planned));
-                self.why_route_not_added(&planned).filter(|_| !is_there).map_or(Ok(planned), Err)
+            let resolved = network.resolved(route);
+            let hops: Result<Vec<Hop>, String> = resolved.hops.iter().copied().map(here).collect();
+            let route_finding = self.finding_of_route(route, network);
+            let checked = hops.and_then(|hops| {
+                let planned = self.with_present_metric(Route { hops, ..resolved });
+                if !routes_to(&self.work, prefix).any(|other| self.is_equal(other, &planned)) {
+                    let why = self.why_left_to_failover(route_finding);
+                    why.or_else(|| self.why_route_not_added(&planned)).map_or(Ok(()), Err)?;
+                    self.restore_nexthop(&planned, route_finding.unwrap_or(finding))?;
+                }
+                Ok(planned)
             });
-            match (checked, self.finding_of_route(route, network)) {
+            match (checked, route_finding) {
                 (Ok(route), _) => wanted.push(route),
                 // The kernel's route follows its address, which has a finding of its own.
                 (Err(_), None) if route.protocol.is_kernel() => is_whole = false,
@@ -136,6 +128,20 @@ impl Plan<'_> {
             }
         }
         (wanted, is_whole)
+    }
+
+    /// The kernel's route to a subnet has the metric of its address, which can change without being
+    /// drift. This returns the route that the address brings now in place of the baseline's.
+    fn with_present_metric(&self, route: Route) -> Route {
+        let link = route.hops.first().filter(|_| route.protocol.is_kernel());
+        let addresses = link.into_iter().flat_map(|hop| self.work.addresses_on(hop.link));
+        let brought = addresses.flat_map(subnet_routes::brought_by).filter(|other| {
+            let slot = Slot { metric: route.slot.metric, ..other.slot };
+            (slot, other.source) == (route.slot, route.source)
+        });
+        let slots: Vec<Slot> = brought.map(|other| other.slot).collect();
+        let slot = slots.first().filter(|_| !slots.contains(&route.slot));
+        Route { slot: slot.copied().unwrap_or(route.slot), ..route }
     }
 
     /// Whether the route is among `facts`, which are those of `network`. A route that leads to one
@@ -168,7 +174,11 @@ impl Plan<'_> {
                 || (is_watched && route.protocol.is_kernel()))
     }
 
-    fn finding_of_route(&self, route: &Route, network: &Network) -> Option<FindingIndex> {
+    pub(super) fn finding_of_route(
+        &self,
+        route: &Route,
+        network: &Network,
+    ) -> Option<FindingIndex> {
         let key = Box::new(route_key(network, route)?);
         let subnet =
             key.direct_link().map(|link| Key::SubnetRoute(link.clone(), key.slot.destination));
@@ -189,7 +199,8 @@ impl Plan<'_> {
             !needs_link(*ip)
                 && addresses.any(|address| self.work.made_local_by(address).contains(ip))
         };
-        let on_link = |hop: &Hop| {
+        let on_link = |(at, hop): (usize, &Hop)| {
+            let is_onlink = route.is_onlink(at);
             let link = self.work.links.get(&hop.link)?;
             let has_gateway = |network: &Network, id| {
                 let mut subnets = network.addresses_on(id).filter_map(|address| address.subnet());
@@ -201,13 +212,17 @@ impl Plan<'_> {
             } else if route.slot.is_ipv6() && (1..MIN_IPV6_MTU).contains(&link.mtu) {
                 Some(format!("the MTU of {} is too low for IPv6", link.name))
             } else if let Some(gateway) =
-                hop.gateway.filter(|ip| is_local(ip) && (ip.is_ipv6() || self.needs_onlink(hop)))
+                hop.gateway.filter(|ip| is_local(ip) && (ip.is_ipv6() || is_onlink))
             {
                 Some(format!("its gateway {gateway} is now an address of this node"))
             } else if accepted.is_some_and(|old| has_gateway(self.drift.accepted, old.id))
                 && !has_gateway(&self.work, link.id)
             {
                 Some(format!("it comes with an address on {} that is not back", link.name))
+            } else if let Some(gateway) =
+                hop.gateway.filter(|ip| !is_onlink && !self.finds_gateway(*ip, hop, route))
+            {
+                Some(format!("the kernel would find no route to its gateway {gateway}"))
             } else {
                 self.kept_links.get(&link.id).cloned()
             }
@@ -215,19 +230,26 @@ impl Plan<'_> {
         let leads_to_subnet = |hop: &Hop| {
             self.work.addresses_on(hop.link).any(|address| {
                 address.id.cidr.trunc() == route.slot.destination
+                    || address.id.peer.map(Into::into) == Some(route.slot.destination)
                     || address.subnet() == Some(route.slot.destination)
             })
         };
+        let has_carrier =
+            |hop: &Hop| self.work.links.get(&hop.link).is_some_and(|link| link.carrier);
+        let takes_protected_path = !route.hops.iter().any(has_carrier)
+            && self.protection.destinations.iter().any(|ip| route.slot.destination.contains(ip));
         if let Some(why) = why_not_static(route) {
             Some(why.into())
-        } else if route.kind == RouteKind::Unicast && route.hops.is_empty() {
-            Some("it used a nexthop object, which the baseline does not hold".into())
+        } else if let Err(why) = commands::add_route("add", route, &self.work) {
+            Some(why)
+        } else if let Some(why) = self.why_protected(takes_protected_path) {
+            Some(why)
         } else if let Some(source) = route.source.filter(|ip| self.work.address(*ip).is_none()) {
             Some(format!("it comes with the address {source}, which is not back"))
         } else if route.protocol.is_kernel() && !route.hops.iter().all(leads_to_subnet) {
             Some("it comes with an address that is not back".into())
         } else {
-            route.hops.iter().find_map(on_link)
+            route.hops.iter().enumerate().find_map(on_link)
         }
     }
 
@@ -263,7 +285,7 @@ impl Plan<'_> {
             for route in routes(self) {
                 match wanted.iter().position(|other| self.is_equal(&route, other)) {
                     Some(at) if at == kept => kept += 1,
-                    Some(at) if at > kept && why_not_static(&route).is_none() => here.push(route),
+                    Some(at) if at > kept && self.can_move(wanted[at]) => here.push(route),
                     _ => {}
                 }
             }
@@ -278,33 +300,38 @@ impl Plan<'_> {
         }
     }
 
+    /// Whether a route can be deleted and added again, to put it behind another.
+    fn can_move(&self, route: &Route) -> bool {
+        self.why_route_not_added(route).is_none() && !self.protection.slots.contains(&route.slot)
+    }
+
     fn put_route(&mut self, verb: &str, route: &Route, finding: FindingIndex) {
-        self.run(finding, commands::route(verb, route, &self.work, |hop| self.needs_onlink(hop)));
-        self.work.routes.entry(route.slot).or_default().push(route.clone());
+        let nexthop = self.restore_nexthop(route, finding);
+        match nexthop.and_then(|()| commands::add_route(verb, route, &self.work)) {
+            Ok(command) => self.run(finding, command),
+            Err(why) => return self.leave(finding, why),
+        }
+        let nexthop = route.nexthop_object().map(|object| object.id);
+        self.work.routes.entry(route.slot).or_default().push(Route { nexthop, ..route.clone() });
         self.restored_routes.insert((route.slot.table, route.slot.destination), finding);
     }
 
-    /// Whether to give a hop the flag `onlink`. The baseline does not record the flag, so it is
-    /// given wherever the kernel might not find the gateway.
-    fn needs_onlink(&self, hop: &Hop) -> bool {
-        let Some(gateway) = hop.gateway.filter(|ip| ip.is_ipv4() || !needs_link(*ip)) else {
-            return false;
-        };
-        let mut routes =
-            prefixes_around(gateway).flat_map(|prefix| routes_to(&self.work, (MAIN_TABLE, prefix)));
-        let is_direct =
-            |route: &Route| is_through(route, hop.link) && route.hops[0].gateway.is_none();
-        let first = routes.find(|route| route.hops.is_empty() || is_direct(route));
-        let is_refused = self.work.rules.iter().any(|rule| {
-            matches!(
-                rule.action,
-                RuleAction::Blackhole | RuleAction::Unreachable | RuleAction::Prohibit
-            ) && rule.may_match(gateway.into(), None)
-        });
-        // A node whose subnet routes are not read has them all the same.
+    /// Whether the kernel accepts the gateway of a hop that lacks the flag `onlink`. It looks for a
+    /// direct route in the new route's table, and then through the rules.
+    fn finds_gateway(&self, gateway: IpAddr, hop: &Hop, route: &Route) -> bool {
+        let lookup = Lookup { network: &self.work, to: gateway, from: None, link: Some(hop.link) };
+        let is_direct = |found: Option<&Route>| found.is_some_and(|found| !found.hops.is_empty());
+        let has_own_table = route.slot.table != MAIN_TABLE && route.nexthop_object().is_none();
+        // The plan lacks the routes to subnets if they are not read, or are in a VRF's table.
+        let master =
+            self.work.links.get(&hop.link).and_then(|link| self.work.links.get(&link.master?));
+        let is_unread = !self.work.has_static_routes()
+            || master.is_some_and(|master| master.kind == LinkKind::Vrf);
         let mut subnets = self.work.addresses_on(hop.link).filter_map(|address| address.subnet());
-        let is_unread =
-            !self.work.has_static_routes() && subnets.any(|subnet| subnet.contains(&gateway));
-        is_refused || !(is_unread || first.is_some_and(is_direct))
+        needs_link(gateway)
+            || (has_own_table && is_direct(lookup.in_table(route.slot.table)))
+            || is_direct(lookup.route())
+            || (is_unread && subnets.any(|subnet| subnet.contains(&gateway)))
+            || self.work.addresses_on(hop.link).any(|address| address.ip() == gateway)
     }
 }

@@ -9,6 +9,8 @@ use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
 use crate::model::network::Network;
+use crate::model::network::section::SYSCTL;
+use crate::model::network::sysctl::Sysctl;
 use crate::model::pair::Pair;
 use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::paths::moves::{Move, moves};
@@ -98,16 +100,20 @@ fn steps_by_finding(plan: &Plan) -> Vec<Vec<Step>> {
             change.keys().flat_map(Key::devices).find_map(|name| plan.touched_links.get(name));
         let by_other = || match &change.key {
             Key::Property(name, Property::Carrier) => {
-                plan.touched_links.get(&plan.name(plan.link(name)?.peer?))
+                plan.touched_links.get(&plan.name(plan.link(name)?.peer?)).copied()
             }
             // One `replace` undoes both the removal of a route and the addition of its successor.
-            Key::Route(route) => {
-                plan.restored_routes.get(&(route.slot.table, route.slot.destination))
+            Key::Route(route) | Key::RouteOptions(route) => {
+                plan.restored_routes.get(&(route.slot.table, route.slot.destination)).copied()
+            }
+            Key::Section(fact) if fact.section.as_str() == SYSCTL => {
+                plan.finding_of_leader(&Sysctl::named(fact.name.clone()))
             }
             _ => None,
         };
-        if let Some(other) = by_other().or(by_link).filter(|_| by_finding[finding].is_empty()) {
-            by_finding[finding] = by_finding[*other].clone();
+        let other = by_other().or(by_link.copied());
+        if let Some(other) = other.filter(|_| by_finding[finding].is_empty()) {
+            by_finding[finding] = by_finding[other].clone();
         }
     }
     by_finding

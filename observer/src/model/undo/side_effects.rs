@@ -1,19 +1,45 @@
 //! Follows the kernel's side effects through the plan, so that later stages put back what an
 //! earlier command takes along. Deleting a route is here too, since it can take others with it.
 
+use std::collections::HashSet;
+
 use super::commands;
 use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract;
-use crate::model::network::route::{Hop, Route};
+use crate::model::network::route::{Hop, Nexthop, Route};
 use crate::model::network::{Address, LinkId};
-use crate::model::side_effects::loss::Loss;
+use crate::model::side_effects::loss::{Loss, links_deleted_with};
 use crate::model::side_effects::subnet_routes;
 
 impl Plan<'_> {
     /// Notes that the next command sets a link down or deletes it.
     pub(super) fn lose_link(&mut self, id: LinkId, finding: FindingIndex) {
         self.lose_routes(&[Loss::Link(id)], &[], finding);
+        self.lose_nexthops(id, finding);
         self.lose_ipv6(id, finding);
+    }
+
+    /// Notes that the next command takes carrier from a link and from those that depend on it. Their
+    /// nexthop objects then go, with the routes that use those.
+    fn lose_nexthops(&mut self, id: LinkId, finding: FindingIndex) {
+        if self.work.nexthops.is_empty() {
+            return;
+        }
+        let links = links_deleted_with(&self.work, id);
+        let is_lost = |hop: &Hop| links.contains(&hop.link);
+        let routes = self.work.all_routes().filter(|route| route.nexthop.is_some());
+        let routes = routes.filter(|route| route.hops.iter().any(is_lost)).cloned().collect();
+        self.lose_each(routes, finding);
+        let nexthops = &mut self.work.nexthops;
+        nexthops.retain(|_, nexthop| !matches!(nexthop, Nexthop::Single(hop) if is_lost(hop)));
+        let remaining: HashSet<u32> = nexthops.keys().copied().collect();
+        nexthops.retain(|_, nexthop| match nexthop {
+            Nexthop::Group(members) => {
+                members.retain(|(member, _)| remaining.contains(member));
+                !members.is_empty()
+            }
+            _ => true,
+        });
     }
 
     /// Notes that the next command takes a link's IPv6 addresses and routes.
@@ -37,7 +63,7 @@ impl Plan<'_> {
         let losses: Vec<Loss> =
             sources.map(Loss::Source).chain(was_last.then_some(Loss::Ipv4(id))).collect();
         let subnets =
-            lost.iter().filter_map(|address| subnet_routes::removed_with(&self.work, address));
+            lost.iter().flat_map(|address| subnet_routes::removed_with(&self.work, address));
         let subnets: Vec<Route> = subnets.collect();
         self.lose_routes(&losses, &subnets, finding);
         self.touch_link(id, finding);
@@ -57,7 +83,7 @@ impl Plan<'_> {
     ) {
         addresses.sort_by_key(|address| address.position);
         for address in &addresses {
-            if let Some(route) = subnet_routes::added_with(&self.work, address) {
+            for route in subnet_routes::added_with(&self.work, address) {
                 self.touch_route(route.slot, finding);
                 self.work.routes.entry(route.slot).or_default().push(route);
             }
@@ -73,6 +99,10 @@ impl Plan<'_> {
                 || (route.protocol.is_kernel() && subnets.iter().any(|other| other.is_same(route)))
         };
         let lost: Vec<Route> = self.work.all_routes().filter(is_lost).cloned().collect();
+        self.lose_each(lost, finding);
+    }
+
+    fn lose_each(&mut self, lost: Vec<Route>, finding: FindingIndex) {
         for route in lost {
             let key = extract::route_fact(self.drift.present, &route).map(|(key, _)| key);
             let added = key.filter(|key| !self.drift.facts.old.contains_key(key));
@@ -84,7 +114,7 @@ impl Plan<'_> {
         }
     }
 
-    /// Counts the routes that look the same as this one, and differ in what netdrift does not read.
+    /// Counts the routes that look the same as this one, and differ only in options or attributes.
     pub(super) fn twins_of(&self, route: &Route) -> usize {
         self.work.twin_routes.iter().filter(|twin| twin.is_same(route)).count()
     }
@@ -106,7 +136,7 @@ impl Plan<'_> {
             self.delete_route(earlier, finding);
         }
         for _ in 0..=self.twins_of(route) {
-            self.run(finding, commands::route("del", route, &self.work, |_| false));
+            self.run(finding, commands::delete_route(route, &self.work));
         }
         self.forget_route(route, finding);
     }

@@ -1,15 +1,17 @@
-//! Runs the stages in order, and makes sure that the result leaves the node a path to the Internet.
+//! Runs the stages in order, and makes sure that the result cuts the node off from nothing.
 
 use super::left_facts::leave_facts;
 use super::paths::leave_paths;
-use super::plan::{Drift, FindingIndex, Plan, ProtectedEgress};
+use super::plan::{Drift, FindingIndex, Plan, Protection};
 use crate::model::baseline::Baseline;
 use crate::model::baseline::acceptance::copy::copy_facts;
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
 use crate::model::paths::detached_ports::DetachedPort;
-use crate::model::paths::moves::{Move, has_matching_route};
-use crate::model::paths::path::{Destination, ResolvedRoute};
+use crate::model::paths::moves::Move;
+
+/// The largest number of plans that are tried. Each spares more than the one before.
+const MAX_PLANS: usize = 5;
 
 pub(super) fn plan<'a>(
     drift: &'a Drift<'a>,
@@ -17,10 +19,19 @@ pub(super) fn plan<'a>(
     moved: &[Move],
     detached: &[DetachedPort],
 ) -> Plan<'a> {
-    let mut plan = run_stages(drift, ProtectedEgress::default(), moved, detached);
-    let egress = egress_at_risk(&plan);
-    if !egress.slots.is_empty() {
-        plan = run_stages(drift, egress, moved, detached);
+    let mut plan = run_stages(drift, Protection::default(), moved, detached);
+    for number in 1.. {
+        let (protection, cuts_off) = plan.needed_protection();
+        if protection != plan.protection && number < MAX_PLANS {
+            plan = run_stages(drift, protection, moved, detached);
+            continue;
+        }
+        // If sparing what the paths depend on does not help, the script gets no command at all.
+        if cuts_off {
+            plan = Plan::new(drift, Protection::default());
+            drift.changes().for_each(|(finding, _)| plan.leave(finding, protection.why.clone()));
+        }
+        break;
     }
     leave_facts(&mut plan, baseline);
     leave_paths(&mut plan, moved);
@@ -29,11 +40,11 @@ pub(super) fn plan<'a>(
 
 fn run_stages<'a>(
     drift: &'a Drift<'a>,
-    egress: ProtectedEgress,
+    protection: Protection,
     moved: &[Move],
     detached: &[DetachedPort],
 ) -> Plan<'a> {
-    let mut plan = Plan::new(drift, egress);
+    let mut plan = Plan::new(drift, protection);
     plan.restore_links(detached);
     plan.restore_sysctls();
     plan.restore_addresses();
@@ -68,29 +79,4 @@ fn restore_sections(plan: &mut Plan) {
             copy_facts([&change.key], plan.drift.accepted, &mut plan.work);
         }
     }
-}
-
-/// Collects the present paths to the Internet, for each family whose path in the baseline the plan
-/// does not bring back.
-fn egress_at_risk(plan: &Plan) -> ProtectedEgress {
-    let is_back = |route: &ResolvedRoute| {
-        has_matching_route(&plan.work, route)
-            && route
-                .devices()
-                .any(|name| plan.link(name).is_some_and(|link| link.up && link.carrier))
-            && route.source.is_none_or(|ip| ip.is_unspecified() || plan.work.address(ip).is_some())
-    };
-    let mut egress = ProtectedEgress::default();
-    for (key, path) in &plan.drift.present.paths.answers {
-        let accepted = plan.drift.accepted.paths.answers.get(key).filter(|old| old.is_reachable());
-        if matches!(key.destination, Destination::Internet(_))
-            && accepted.and_then(|old| old.route.as_ref()).is_some_and(|route| !is_back(route))
-            && let Some(route) = path.route.as_ref().filter(|route| route.usable)
-        {
-            egress.links.extend(route.devices().cloned());
-            egress.sources.extend(route.source);
-            egress.slots.insert(route.slot);
-        }
-    }
-    egress
 }

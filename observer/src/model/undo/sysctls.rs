@@ -51,7 +51,6 @@ impl Plan<'_> {
             self.drift.facts.old.contains_key(&Key::in_section(&SYSCTL.into(), &sysctl.name))
         });
         wanted.sort_by_key(|(sysctl, _)| sysctl.leaders().len());
-        let mut written: BTreeMap<Name, FindingIndex> = BTreeMap::new();
         let by_address = self.drift.changes().filter_map(|(finding, change)| match change.key {
             Key::Address(link, ..) => Some((link, finding)),
             _ => None,
@@ -66,16 +65,21 @@ impl Plan<'_> {
             let finding = self
                 .finding_on_link(&Key::in_section(&SYSCTL.into(), &sysctl.name))
                 .or_else(by_address);
-            let by_leader = || sysctl.leaders().iter().find_map(|name| written.get(name).copied());
             let differs = self.sysctl(sysctl).is_some_and(|now| *now != fact.value.text);
-            if let Some(finding) =
-                finding.or_else(by_leader).filter(|_| differs && self.exists(sysctl))
+            if let Some(finding) = finding
+                .or_else(|| self.finding_of_leader(sysctl))
+                .filter(|_| differs && self.exists(sysctl))
                 && self.write_sysctl(sysctl, fact, finding)
             {
-                written.insert(sysctl.name.clone(), finding);
+                self.written_sysctls.insert(sysctl.name.clone(), finding);
                 self.note_followers(sysctl, &fact.value, &wanted);
             }
         }
+    }
+
+    /// Returns the finding whose step has written a wider sysctl that this one follows.
+    pub(super) fn finding_of_leader(&self, sysctl: &Sysctl) -> Option<FindingIndex> {
+        sysctl.leaders().iter().find_map(|name| self.written_sysctls.get(name).copied())
     }
 
     fn exists(&self, sysctl: &Sysctl) -> bool {
@@ -84,6 +88,10 @@ impl Plan<'_> {
     }
 
     fn write_sysctl(&mut self, sysctl: &Sysctl, fact: &SectionFact, finding: FindingIndex) -> bool {
+        if let Some(why) = self.why_left_to_failover(Some(finding)) {
+            self.leave(finding, why);
+            return false;
+        }
         let value = &fact.value.text;
         if sysctl.name.ends_with(".disable_ipv6") && value.as_str() != "0" {
             let is_all = sysctl.name.contains(".all.");
@@ -92,7 +100,11 @@ impl Plan<'_> {
             let links: Vec<LinkId> = links.map(|link| link.id).collect();
             let addresses = links.iter().flat_map(|id| self.work.addresses_on(*id));
             let addresses = addresses.filter(|address| address.ip().is_ipv6());
-            let why = addresses.filter_map(|address| self.why_address_stays(address, None)).next();
+            let why = addresses
+                .filter_map(|address| {
+                    self.why_address_stays(address, self.finding_of_address(address))
+                })
+                .next();
             if let Some(why) = why {
                 self.leave(finding, why);
                 return false;

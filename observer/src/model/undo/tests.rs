@@ -10,6 +10,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
 use crate::model::fixture;
 use crate::model::fixture::{WAN, address, at, link, route};
+use crate::model::network::attributes::{RuleAttributes, Unkeyed};
 use crate::model::network::route::Protocol;
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::network::section::{ROUTES, SETTINGS, SYSCTL, Section, SectionValue};
@@ -32,7 +33,7 @@ fn node() -> Network {
 
 fn add_address(network: &mut Network, address: Address) {
     network.addresses.insert(address.id, address);
-    if let Some(route) = subnet_routes::added_with(network, &address) {
+    for route in subnet_routes::added_with(network, &address) {
         network.add_route(route);
     }
 }
@@ -47,7 +48,7 @@ fn edit_link(network: &mut Network, id: LinkId) -> &mut Link {
     network.links.get_mut(&id).unwrap()
 }
 
-fn rule(from: Option<&str>) -> Rule {
+fn rule(from: Option<&str>, rank: u32) -> Rule {
     Rule {
         ipv6: false,
         priority: 100,
@@ -58,6 +59,7 @@ fn rule(from: Option<&str>) -> Rule {
         output: None,
         options: BTreeMap::new(),
         action: RuleAction::Lookup(7),
+        attributes: Unkeyed([RuleAttributes { rank, ..Default::default() }].into()),
     }
 }
 
@@ -246,15 +248,45 @@ fn an_advertised_route_is_left_to_its_router() {
 #[test]
 fn a_rule_that_a_deletion_would_take_by_mistake_goes_first_and_comes_back() {
     let mut accepted = node();
-    accepted.rules.insert(rule(Some("10.1.0.0/24")));
+    accepted.rules.insert(Rule { input: Some("lan0".into()), ..rule(None, 0) });
     assert_eq!(
-        undo(accepted, |node| _ = node.rules.insert(rule(None))),
+        undo(accepted, |node| _ = node.rules.insert(rule(None, 1))),
+        [
+            "ip rule del pref 100 iif lan0 lookup 7",
+            "ip rule del pref 100 lookup 7",
+            "ip rule add pref 100 iif lan0 lookup 7",
+        ]
+    );
+}
+
+#[test]
+fn a_rule_that_the_kernel_would_take_for_a_duplicate_makes_way() {
+    let mut accepted = node();
+    accepted.rules.extend([rule(None, 0), rule(Some("10.1.0.0/24"), 1)]);
+    assert_eq!(
+        undo(accepted, |node| _ = node.rules.remove(&rule(None, 0))),
         [
             "ip rule del pref 100 from 10.1.0.0/24 lookup 7",
-            "ip rule del pref 100 lookup 7",
+            "ip rule add pref 100 lookup 7",
             "ip rule add pref 100 from 10.1.0.0/24 lookup 7",
         ]
     );
+}
+
+#[test]
+fn an_object_with_an_attribute_that_netdrift_does_not_know_is_left() {
+    let mut accepted = node();
+    let mut odd_rule = rule(None, 0);
+    odd_rule.attributes.0[0].unknown = Some(99);
+    accepted.rules.insert(odd_rule);
+    let mut odd_address = address(LAN, "10.2.0.1/32");
+    odd_address.attributes.as_mut().unwrap().unknown = Some(99);
+    add_address(&mut accepted, odd_address);
+    let lines = undo(accepted, |present| *present = node());
+    assert_eq!(lines.len(), 2, "{lines:#?}");
+    for line in lines {
+        assert!(line.starts_with("# Left") && line.ends_with("netlink attribute 99."), "{line}");
+    }
 }
 
 #[test]

@@ -111,6 +111,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     landing("storms", &[]).only(&["a_full_bgp_table", "an_unread_burst_on_netlink"]),
     everyday("tasks", &[Nodes]),
     everyday("undo", &[Nodes]),
+    everyday("undo", &[Tool("keepalived")]).only(&["keepalived"]),
     landing("upgrade", &[Nodes]),
     everyday("wait", &[Nodes]),
     everyday("web", &[Nodes]),

@@ -8,6 +8,7 @@ use crate::model::baseline::adoption::routes::{as_accepted, ids_by_name};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, Property, RouteKey, SectionKey};
 use crate::model::facts::value::Value;
+use crate::model::network::attributes::LinkAttributes;
 use crate::model::network::name::Name;
 use crate::model::network::route::{MAIN_TABLE, Protocol, Route, Slot};
 use crate::model::network::setting::SettingValue;
@@ -53,6 +54,26 @@ pub(super) fn set_back(HiddenChange { key, values, .. }: &HiddenChange, accepted
     }
 }
 
+/// A part of a link's attributes.
+enum Part {
+    /// What the link was made with, which goes with its kind and its settings.
+    Own,
+    /// Its options as a port, which go with its master.
+    AsPort,
+}
+
+/// Copies one part of a link's attributes. If the baseline has none, it adopts them all later.
+fn copy_attributes(accepted: &mut Link, present: &Link, part: Part) {
+    if let Some((old, new)) = accepted.attributes.as_deref().zip(present.attributes.as_deref()) {
+        let (own, as_port) = match part {
+            Part::Own => (new, old),
+            Part::AsPort => (old, new),
+        };
+        let attributes = LinkAttributes { port: as_port.port.clone(), ..own.clone() };
+        accepted.attributes = Some(attributes.into());
+    }
+}
+
 struct Copier<'a> {
     accepted: &'a mut Network,
     present: &'a Network,
@@ -70,12 +91,14 @@ impl<'a> Copier<'a> {
                 self.removed.extend(self.ids.get(name));
             }
             Key::Link(name) => self.edit_link(name, |accepted, link| {
+                copy_attributes(accepted, &link, Part::Own);
                 (accepted.kind, accepted.settings) = (link.kind, link.settings);
                 (accepted.has_local_peer, accepted.virtual_router) =
                     (link.has_local_peer, link.virtual_router);
             }),
             Key::Property(name, property) => self.copy_property(name, *property),
             Key::Setting(name, setting) => self.edit_link(name, |accepted, link| {
+                copy_attributes(accepted, &link, Part::Own);
                 let value = link.settings.iter().find(|(other, _)| other == setting);
                 let stored = accepted.settings.iter_mut().find(|(other, _)| other == setting);
                 stored.into_iter().zip(value).for_each(|(stored, value)| stored.clone_from(value));
@@ -152,7 +175,10 @@ impl<'a> Copier<'a> {
             Property::State => (accepted.up, accepted.carrier) = (link.up, link.carrier),
             Property::Carrier => accepted.carrier = link.carrier,
             Property::Mtu => accepted.mtu = link.mtu,
-            Property::Master => accepted.master = master,
+            Property::Master => {
+                copy_attributes(accepted, &link, Part::AsPort);
+                accepted.master = master;
+            }
             Property::Mac => accepted.permanent_mac = link.permanent_mac,
         });
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::{LazyCell, OnceCell};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::routes::ids_by_name;
 use crate::model::baseline::dependency::is_of_member;
@@ -19,24 +20,24 @@ use crate::sections::describe;
 /// The open drift, which is worked out only if something waits to be adopted.
 pub type Drift<'a> = LazyCell<Vec<Change>, Box<dyn FnOnce() -> Vec<Change> + 'a>>;
 
-/// Finds the baseline's link for a present link.
-struct AcceptedLinks<'a> {
+/// Finds a network's link for a link of another network.
+pub(super) struct Counterparts<'a> {
     network: &'a Network,
     ids: OnceCell<HashMap<Name, LinkId>>,
 }
 
-impl<'a> AcceptedLinks<'a> {
-    fn new(network: &'a Network) -> Self {
+impl<'a> Counterparts<'a> {
+    pub(super) fn new(network: &'a Network) -> Self {
         Self { network, ids: OnceCell::new() }
     }
 
-    /// Returns the baseline's link of the same name. A link has usually kept its id, so the index
+    /// Returns the link of the same name. A link has usually kept its id, so the index
     /// by name is built only when that fails.
-    fn counterpart(&self, link: &Link) -> Option<&'a Link> {
+    pub(super) fn counterpart(&self, link: &Link) -> Option<&'a Link> {
         let links = &self.network.links;
         let by_name =
             || links.get(self.ids.get_or_init(|| ids_by_name(self.network)).get(&link.name)?);
-        links.get(&link.id).filter(|accepted| accepted.name == link.name).or_else(by_name)
+        links.get(&link.id).filter(|other| other.name == link.name).or_else(by_name)
     }
 }
 
@@ -63,7 +64,13 @@ pub fn lasting_sections(present: &Network) -> Sections {
 pub fn lasting_link(present: &Network, link: &Link) -> Link {
     let settings = present.settings_of(link).filter(|(setting, _)| !setting.is_history_only());
     let settings = settings.map(|(setting, text)| (setting, SettingValue::Text(text))).collect();
-    Link { settings, sysctls: Default::default(), ..link.clone() }
+    let mut lasting = Link { settings, sysctls: Default::default(), ..link.clone() };
+    if let Some((attributes, port)) = lasting.attributes.as_mut().zip(present.port_options_of(link))
+        && attributes.port != port
+    {
+        Arc::make_mut(attributes).port = port;
+    }
+    lasting
 }
 
 /// A fact of the present, as a section's description sees it when it decides on adopting it.
@@ -120,7 +127,7 @@ pub fn adopt_sections(accepted: &mut Cow<Network>, present: &Network, drift: &Dr
 /// Marks the baseline's addresses as leased if they are leased in the present. Undo has to know
 /// that even after an address is gone, and a baseline of format 1 does not record it.
 pub fn adopt_leases(accepted: &mut Cow<Network>, present: &Network) {
-    let links = AcceptedLinks::new(accepted);
+    let links = Counterparts::new(accepted);
     let completed = |address: &Address| {
         let link = links.counterpart(present.links.get(&address.id.link)?)?;
         let id = AddressId { link: link.id, ..address.id };
@@ -140,7 +147,7 @@ pub fn adopt_leases(accepted: &mut Cow<Network>, present: &Network) {
 /// Adopts the link settings that the baseline lacks. A speed shows only while a link has carrier,
 /// and a baseline of format 1 has no settings at all.
 pub fn adopt_settings(accepted: &mut Cow<Network>, present: &Network, drift: &Drift) {
-    let links = AcceptedLinks::new(accepted);
+    let links = Counterparts::new(accepted);
     let completed = |link: &Link| {
         let stored = links.counterpart(link).filter(|stored| stored.kind == link.kind)?;
         let mut wider =

@@ -86,7 +86,7 @@ fn replace_links(
         let master =
             master.and_then(|master| adopt_master(accepted, id_of(master), master, before));
         accepted.links.insert(id, Link { id, master, ..lasting_link(present, link) });
-        for address in present.addresses_on(link.id).filter(|address| address.is_lasting()) {
+        for address in present.addresses_on(link.id).filter(|address| address.is_worth_storing()) {
             let id = AddressId { link: id, ..address.id };
             accepted.addresses.insert(id, Address { id, ..*address });
         }

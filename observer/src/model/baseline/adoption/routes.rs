@@ -24,8 +24,8 @@ pub fn ids_by_name(network: &Network) -> HashMap<Name, LinkId> {
 /// that the baseline lacks.
 pub fn as_accepted(route: &Route, present: &Network, ids: &HashMap<Name, LinkId>) -> Option<Route> {
     let renumber = |hop: Hop| Some(Hop { link: *ids.get(present.name_of(hop.link)?)?, ..hop });
-    let hops = present.hops_of(route).into_iter().map(renumber).collect::<Option<_>>()?;
-    Some(Route { hops, nexthop: None, ..route.clone() })
+    let route = present.resolved(route);
+    Some(Route { hops: route.hops.into_iter().map(renumber).collect::<Option<_>>()?, ..route })
 }
 
 /// Adds the present routes that `is_new` selects. A route through a link that the baseline lacks is
@@ -77,24 +77,6 @@ pub fn adopt_new_prefixes(
                 && present_coverage.leads_to_own_subnet(key));
         is_in(new) && !is_in(known) && !(both_have_section && was_compared)
     });
-}
-
-/// Fills in the protocol and the options of each route from a baseline of format 1, once the same
-/// route is seen in the present.
-pub fn complete(accepted: &mut Cow<Network>, present: &Network) {
-    let unknown = accepted.all_routes().filter(|route| route.protocol == Protocol::Unknown);
-    let counterpart = |route: &Route| {
-        let key = route_key(accepted, route)?;
-        let mut candidates = present.routes.get(&route.slot)?.iter();
-        let counterpart =
-            candidates.find(|other| route_key(present, other).as_ref() == Some(&key))?;
-        let (protocol, options) = (counterpart.protocol, counterpart.options.clone());
-        (protocol != Protocol::Unknown).then(|| Route { protocol, options, ..route.clone() })
-    };
-    for completed in unknown.filter_map(counterpart).collect::<Vec<Route>>() {
-        let slot = accepted.to_mut().routes.get_mut(&completed.slot).into_iter().flatten();
-        slot.filter(|route| route.is_same(&completed)).for_each(|route| *route = completed.clone());
-    }
 }
 
 /// Adopts the `routes` section, except for the routes that depend on open drift. Their dependencies

@@ -1,6 +1,7 @@
-//! Brings the baseline's links back: first which ones there are, then how they are set.
+//! Brings the baseline's links back: first their names and which ones there are, then how they are set.
 
 mod existence;
+mod names;
 mod properties;
 
 use super::plan::{Drift, Plan};
@@ -13,15 +14,21 @@ impl Plan<'_> {
     pub(super) fn restore_links(&mut self, detached: &[DetachedPort]) {
         let links = covered_links(self.drift);
         self.rename_links(&links);
-        self.delete_links(&links);
+        let emptied = self.delete_links(&links);
         // Ports are released and MTUs set early: no macvlan can be made on a port, and a port with
         // a low MTU would make its bridge lose IPv6.
         links.iter().for_each(|link| self.release_port(link));
+        emptied.into_iter().for_each(|(id, finding)| self.delete_link(id, finding, &links));
         let is_lowest = |link: &&&_| depth(link, self.drift.accepted) == 0 && !can_have_ports(link);
         let lowest: Vec<_> = links.iter().filter(is_lowest).collect();
         lowest.iter().for_each(|link| self.restore_mtu(link));
         links.iter().for_each(|link| self.make_link(link));
-        links.iter().for_each(|link| self.join_master(link));
+        // A port's backup has to be a port already.
+        let has_backup = |link: &&Link| {
+            link.attributes.as_ref().is_some_and(|known| known.port.has("backup_port"))
+        };
+        let (late, early): (Vec<&Link>, Vec<&Link>) = links.iter().copied().partition(has_backup);
+        early.iter().chain(&late).for_each(|link| self.join_master(link));
         self.attach_guests(detached);
         for link in &links {
             self.restore_settings(link);

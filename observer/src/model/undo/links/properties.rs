@@ -1,32 +1,39 @@
 //! Sets a link's master, settings, MTU and state back.
 
 use std::collections::{BTreeSet, HashSet};
+use std::net::IpAddr;
 
 use crate::model::facts::key::{Key, Property};
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, FindingKey};
+use crate::model::network::attributes::Arguments;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{Address, Link, LinkId, MIN_IPV6_MTU};
 use crate::model::paths::detached_ports::DetachedPort;
-use crate::model::undo::commands::{set_link, setting_words};
+use crate::model::undo::commands::{self, is_group, set_link, setting_words};
 use crate::model::undo::plan::{FindingIndex, Plan};
 use crate::model::undo::shell::word;
 
-/// Whether `ip link set` can change the setting, so that the link need not be made anew.
-pub(super) fn is_set_in_place(link: &Link, setting: Setting) -> bool {
-    matches!(
-        (&link.kind, setting),
-        (
-            LinkKind::Macvlan | LinkKind::Macvtap | LinkKind::Ipvlan | LinkKind::Ipvtap,
-            Setting::Mode
-        ) | (LinkKind::Vxlan, Setting::Local | Setting::Remote)
-            | (LinkKind::Geneve, Setting::Remote)
-    )
-}
-
 impl Plan<'_> {
+    /// Whether `ip link set` can change the setting back, so that the link need not be made anew.
+    pub(super) fn is_set_in_place(&self, link: &Link, planned: &Link, setting: Setting) -> bool {
+        use LinkKind::{Geneve, Ipvlan, Ipvtap, Macvlan, Macvtap, Vxlan};
+        let values = [(self.drift.accepted, link), (&self.work, planned)]
+            .map(|(network, link)| network.setting_of(link, setting).unwrap_or_default());
+        let [old, new] = values.each_ref().map(|value| value.parse::<IpAddr>().ok());
+        match (&link.kind, setting) {
+            (Macvlan | Macvtap | Ipvlan | Ipvtap, Setting::Mode) => {
+                values.iter().all(|mode| !matches!(mode.as_str(), "passthru" | "source"))
+            }
+            // An endpoint can neither be unset nor change its family.
+            (Vxlan, Setting::Local | Setting::Remote) | (Geneve, Setting::Remote) => old
+                .is_some_and(|old| new.map_or(old.is_ipv4(), |new| old.is_ipv4() == new.is_ipv4())),
+            _ => false,
+        }
+    }
+
     /// Returns the link as the steps so far leave it, and the finding that a step on the property
     /// would serve.
     fn find(&self, link: &Link, property: Property) -> Option<(Link, FindingIndex)> {
@@ -64,7 +71,7 @@ impl Plan<'_> {
         self.touch_master(Some(master.id), finding);
     }
 
-    /// Notes that the links on an emptied bridge lose carrier. A bridge has carrier until it gets
+    /// Notes that an emptied bridge and the links on it lose carrier. A bridge has carrier until it gets
     /// its first port, and none once its last port has left.
     pub(super) fn note_emptied_bridges(&mut self) {
         let masters: HashSet<LinkId> =
@@ -72,6 +79,7 @@ impl Plan<'_> {
         let had_ports = self.drift.present.links.values().filter_map(|link| link.master);
         for id in had_ports.filter(|id| !masters.contains(id)).collect::<BTreeSet<LinkId>>() {
             let finding = self.touched_links.get(&self.name(id)).copied();
+            self.edit_link(id, |master| master.carrier &= !master.is_bridge());
             for (child, finding) in self.children_of(id).iter().zip(finding.into_iter().cycle()) {
                 self.edit_link(child.id, |planned| planned.carrier = false);
                 self.touch_link(child.id, finding);
@@ -104,19 +112,30 @@ impl Plan<'_> {
         if let Some(why) = self.why_link_stays(planned.id) {
             return self.leave(finding, why);
         }
-        if !master.is_bridge() {
-            self.set_down(planned.id, finding);
-        }
-        self.attach(planned.id, master.id, finding);
+        let options = self.drift.accepted.port_options_of(link);
+        self.attach(&planned, &master, options.as_ref(), finding);
     }
 
-    fn attach(&mut self, port: LinkId, master: LinkId, finding: FindingIndex) {
-        self.run(
-            finding,
-            set_link(&self.name(port), &format!("master {}", word(&self.name(master)))),
-        );
-        self.edit_link(port, |planned| planned.master = Some(master));
-        self.touch_master(Some(master), finding);
+    fn attach(
+        &mut self,
+        port: &Link,
+        master: &Link,
+        options: Option<&Arguments>,
+        finding: FindingIndex,
+    ) {
+        let commands = match commands::attach(&port.name, master, options) {
+            Ok(commands) => commands,
+            Err(why) => {
+                return self
+                    .leave(finding, format!("{} stays off {}: {why}", port.name, master.name));
+            }
+        };
+        if !master.is_bridge() {
+            self.set_down(port.id, finding);
+        }
+        commands.into_iter().for_each(|command| self.run(finding, command));
+        self.edit_link(port.id, |planned| planned.master = Some(master.id));
+        self.touch_master(Some(master.id), finding);
     }
 
     /// Notes that a master's ports changed. A bridge's MTU follows that of its ports unless it was
@@ -135,7 +154,7 @@ impl Plan<'_> {
 
     /// Puts the guests' ports back on the bridge that they were detached from.
     pub(super) fn attach_guests(&mut self, detached: &[DetachedPort]) {
-        for DetachedPort { port, bridge, .. } in detached {
+        for DetachedPort { port, bridge, options, .. } in detached {
             let key = Some(FindingKey::Fact(Key::Link(bridge.clone())));
             let is_about_bridge =
                 |finding: &Finding| finding.source == Source::Path && finding.key == key;
@@ -146,7 +165,7 @@ impl Plan<'_> {
                 && port.master.is_none()
                 && bridge.is_bridge()
             {
-                self.attach(port.id, bridge.id, finding);
+                self.attach(&port, &bridge, options.as_ref(), finding);
             }
         }
     }
@@ -157,9 +176,22 @@ impl Plan<'_> {
             let Some((finding, planned)) = finding.zip(self.link(&link.name).cloned()) else {
                 continue;
             };
-            let is_same = self.work.setting_of(&planned, setting).as_ref() == Some(&value);
-            if !is_same && is_set_in_place(link, setting) && value.as_str() != "none" {
-                let words = format!("type {} {}", link.kind, setting_words(setting, &value));
+            let present = self.work.setting_of(&planned, setting).unwrap_or_default();
+            if present != value && self.is_set_in_place(link, &planned, setting) {
+                let mut words = format!("type {} {}", link.kind, setting_words(setting, &value));
+                // `ip` wants a group's link with it. Most kernels join and leave a group only when
+                // the tunnel comes up and goes down.
+                if is_group(&value) || is_group(&present) {
+                    let parent = self.parent_of(&planned).map(|parent| word(&parent.name));
+                    let no_parent = (parent.is_none() && is_group(&value))
+                        .then(|| "a group needs a parent link".into());
+                    if let Some(why) = no_parent.or_else(|| self.why_link_stays(planned.id)) {
+                        self.leave(finding, why);
+                        continue;
+                    }
+                    words.extend(parent.map(|parent| format!(" dev {parent}")));
+                    self.set_down(planned.id, finding);
+                }
                 self.run(finding, set_link(&link.name, &words));
                 self.edit_link(planned.id, |planned| {
                     let entry = planned.settings.iter_mut().find(|(known, _)| *known == setting);

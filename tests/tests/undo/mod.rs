@@ -1,5 +1,8 @@
 //! `status --undo` brings the baseline back, and leaves what could cut the node off.
 
+mod failover;
+mod very_objects;
+
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -182,6 +185,16 @@ fn status_promises_no_commands_for_a_pulled_cable_or_a_lease() {
 }
 
 #[test]
+fn status_promises_no_commands_for_a_path_that_went_with_its_lease() {
+    let node = Node::with_uplinks();
+    node.ip("addr change 192.0.2.10/24 dev wan0 valid_lft 900 preferred_lft 900");
+    let daemon = Daemon::on(&node).start();
+    script_after(&daemon, "addr del 192.0.2.10/24 dev wan0\nlink set wan1 mtu 1400");
+    let status = daemon.cli("status").outcome().stdout;
+    assert!(status.lines().last().unwrap().starts_with("netdrift has no command"), "{status}");
+}
+
+#[test]
 fn a_deleted_bridge_is_made_again_with_its_guests_and_a_renamed_link_gets_its_name_back() {
     let node = Node::with_uplinks();
     node.batch(
@@ -208,4 +221,42 @@ fn a_name_is_never_run() {
             .succeed();
     }
     run(&daemon, &script_after(&daemon, ""), &[]);
+}
+
+#[test]
+fn the_only_way_out_stays_though_the_baseline_has_none() {
+    let node = Node::with_uplinks();
+    node.ip("route del default");
+    let daemon = Daemon::on(&node).start();
+    let script = script_after(&daemon, "route add default via 192.0.2.1\nlink set wan1 mtu 1400");
+    assert_eq!(commands(&script), ["ip link set dev wan1 mtu 1500"], "{script}");
+    assert!(script.contains("the baseline has no way out"), "{script}");
+}
+
+/// A new bridge has carrier, and loses it for good when its last port leaves.
+#[test]
+fn a_port_stays_on_a_bridge_that_would_lose_carrier_and_with_it_the_way_out() {
+    let node = Node::with_uplinks();
+    node.batch(
+        "link add br0 up type bridge
+         addr add 10.1.0.1/24 dev br0
+         route replace default via 10.1.0.2",
+    );
+    let daemon = Daemon::on(&node).start();
+    node.ip("link set wan1 master br0");
+    node.wait_for_carrier("br0");
+    let script = script_after(&daemon, "");
+    assert_eq!(commands(&script), [""; 0], "{script}");
+    assert!(script.contains("the node's way out depends on it"), "{script}");
+}
+
+#[test]
+fn a_sysctl_that_follows_another_shares_its_command() {
+    let node = Node::with_uplinks();
+    node.sysctl("ipv4/ip_forward", "1");
+    let daemon = Daemon::on(&node).start();
+    node.sysctl("ipv4/ip_forward", "0");
+    let script = script_after(&daemon, "");
+    assert!(!script.contains("# Left"), "{script}");
+    run(&daemon, &script, &[]);
 }
