@@ -1,6 +1,7 @@
 //! After any sequence of operations and upsets, the daemon's view is the kernel's, and every process
 //! that it names made that change. What it showed at each quiet point stays on record.
 
+mod attributes;
 mod filler;
 mod observer;
 mod operations;
@@ -10,6 +11,7 @@ mod paths;
 mod record;
 mod route_get;
 mod undo;
+mod undone;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

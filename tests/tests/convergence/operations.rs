@@ -125,20 +125,25 @@ const CHOICES: &[(&str, &[&str])] = &[
 ];
 
 pub fn pick(random: &mut Rng) -> String {
-    let tickets = COMMANDS.iter().flat_map(|(weight, command)| (0..*weight).map(move |_| *command));
-    fill(random.choice(tickets.collect::<Vec<_>>()).unwrap(), random)
+    pick_from(COMMANDS, &[], random)
+}
+
+/// Picks one of these commands. Its words may be in `more` as well as in `CHOICES`.
+pub fn pick_from(commands: &[(u32, &str)], more: &[(&str, &[&str])], random: &mut Rng) -> String {
+    let tickets = commands.iter().flat_map(|(weight, command)| (0..*weight).map(move |_| *command));
+    fill(random.choice(tickets.collect::<Vec<_>>()).unwrap(), more, random)
 }
 
 /// Picks a write as `KEY=VALUE`, where the key is a path under `net`.
 pub fn pick_sysctl(random: &mut Rng) -> String {
-    fill(random.choice(SYSCTLS).unwrap(), random)
+    fill(random.choice(SYSCTLS).unwrap(), &[], random)
 }
 
-fn fill(command: &str, random: &mut Rng) -> String {
+fn fill(command: &str, more: &[(&str, &[&str])], random: &mut Rng) -> String {
     let mut command = command.to_owned();
     while let Some((before, rest)) = command.split_once('<') {
         let (word, after) = rest.split_once('>').unwrap();
-        let (_, choices) = CHOICES.iter().find(|(name, _)| *name == word).unwrap();
+        let (_, choices) = CHOICES.iter().chain(more).find(|(name, _)| *name == word).unwrap();
         command = format!("{before}{}{after}", random.choice(*choices).unwrap());
     }
     command

@@ -1,4 +1,5 @@
 //! After any operations, the undo script brings back "No drift", but for what it leaves as a comment.
+//! `undone` checks that it brings back the very objects, and cuts nothing off.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -6,14 +7,17 @@ use std::time::Instant;
 use fastrand::Rng;
 use netdrift_tests::{Daemon, Node, Run, Value, eventually, seeded, text};
 
-use super::{LIMIT, operations, wanted_operations};
+use super::undone::{State, States};
+use super::{LIMIT, attributes, operations, wanted_operations};
 
 const NODES: usize = 3;
 /// This test divides the number of operations by this, because each of its rounds waits for the
 /// kernel.
-const SHARE: usize = 6;
+const SHARE: usize = 8;
 const ODD_NAME: &str = "$(x);y";
 const CONFIG: &str = "[debounce]\nquiet = \"5ms\"\nmax = \"50ms\"";
+/// With this, a veth is covered even while it has no address, so all that `ip` shows must come back.
+const EVERY_LINK: &str = "\n[watch]\ninterfaces = [\"*\"]";
 
 /// Random operations soon leave little, so each baseline starts from this.
 const HEALTHY: &str = "
@@ -34,6 +38,17 @@ route add 10.3.0.0/16 via 10.1.2.2
 rule add pref 101 to 10.1.0.0/16 lookup 100
 ";
 
+/// All that was done on a node. It is printed if the test fails there.
+struct Story(String);
+
+impl Drop for Story {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("the story:\n{}the story ends", self.0);
+        }
+    }
+}
+
 #[test]
 fn the_undo_script_brings_back_all_that_it_does_not_leave_as_a_comment() {
     let (wanted, mut random) = (wanted_operations() / SHARE / NODES, seeded());
@@ -53,16 +68,21 @@ fn play(mut random: Rng, wanted: usize) -> [usize; 3] {
     while applied < wanted {
         let node = Node::empty();
         node.sysctl("ipv6/conf/default/accept_dad", "0");
-        let mut story = HEALTHY.replace("br1", ODD_NAME);
+        let mut story = Story(HEALTHY.replace("br1", ODD_NAME));
+        let story = &mut story.0;
         node.batch(&story);
-        operate(&node, &mut random, 20, &mut story);
-        let daemon = Daemon::on(&node).events("ebpf").config(CONFIG).start();
+        operate(&node, &mut random, 20, story);
+        let covers_all = random.bool();
+        let config = [CONFIG, if covers_all { EVERY_LINK } else { "" }].concat();
+        *story += &format!("# every link is covered: {covers_all}\n");
+        let daemon = Daemon::on(&node).events("ebpf").config(&config).start();
+        settled_status(&daemon);
         for _ in 0..8 {
-            settled_status(&daemon);
             daemon.accept();
-            story += "# accepted\n";
-            applied += operate(&node, &mut random, 10, &mut story);
-            let script = undo(&daemon, &mut story);
+            *story += "# accepted\n";
+            let baseline = State::read(&node);
+            applied += operate(&node, &mut random, 10, story);
+            let script = undo(&daemon, &baseline, covers_all, story);
             let has_command = script.lines().any(|line| !line.starts_with('#'));
             let tally =
                 [has_command, has_command && !script.contains("# Left"), script.contains(ODD_NAME)];
@@ -76,15 +96,20 @@ fn play(mut random: Rng, wanted: usize) -> [usize; 3] {
 fn operate(node: &Node, random: &mut Rng, max_operations: usize, story: &mut String) -> usize {
     let mut applied = 0;
     for _ in 0..random.usize(1..=max_operations) {
-        let (is_sysctl, mut random) = (random.u8(..8) == 0, random.fork());
-        let pick = if is_sysctl { operations::pick_sysctl } else { operations::pick };
-        let command = pick(&mut random).replace("br1", ODD_NAME);
+        let pick = match random.u8(..8) {
+            0 => operations::pick_sysctl,
+            1..=3 => attributes::pick,
+            _ => operations::pick,
+        };
+        let command = pick(&mut random.fork()).replace("br1", ODD_NAME);
         let is_done = match command.split_once('=') {
             Some((key, value)) => {
                 node.enter(|| std::fs::write(format!("/proc/sys/net/{key}"), value)).is_ok()
             }
             None => {
-                node.command("ip").args(["-batch", "-"]).input(&command).outcome().code == Some(0)
+                // The first line of several may work though a later one fails.
+                let outcome = node.command("ip").args(["-batch", "-"]).input(&command).outcome();
+                outcome.code == Some(0) || command.contains('\n')
             }
         };
         if is_done {
@@ -118,12 +143,15 @@ fn settled_status(daemon: &Daemon) -> Value {
         };
         links.iter().all(|link| has_settled(link) && follows_parent(link)).then_some(())?;
         daemon.cli("accept --dry-run").succeed();
-        Some(daemon.status()).filter(|status| status["snapshot"] == node.snapshot())
+        let mut snapshot = node.netdrift("snapshot --json --config");
+        let snapshot = snapshot.arg(daemon.config_file()).succeed().json();
+        Some(daemon.status()).filter(|status| status["snapshot"] == snapshot)
     })
 }
 
-fn undo(daemon: &Daemon, story: &mut String) -> String {
+fn undo(daemon: &Daemon, baseline: &State, covers_all: bool, story: &mut String) -> String {
     let before = settled_status(daemon);
+    let found = State::read(daemon.node());
     let script = daemon.cli("status --undo").outcome().stdout;
     // Without the pause, a sysctl that one command switches on could join the baseline before the
     // next switches it off.
@@ -131,7 +159,7 @@ fn undo(daemon: &Daemon, story: &mut String) -> String {
     let errors = daemon.node().command("sh").input(&script).outcome().stderr;
     daemon.process.resume();
     *story += &format!("# undone by\n{script}{errors}");
-    assert!(!errors.contains("not found"), "{story}");
+    assert!(!errors.contains("not found"), "{errors}");
 
     let has_comment = |finding: &&Value| {
         finding["undo"].as_array().unwrap().iter().any(|line| text(line).starts_with('#'))
@@ -154,9 +182,12 @@ fn undo(daemon: &Daemon, story: &mut String) -> String {
         findings.retain(|finding| finding["source"] != "kernel" && !is_excused(finding));
         let messages: Vec<&str> =
             findings.iter().map(|finding| text(&finding["message"])).collect();
-        assert!(messages.is_empty() || start.elapsed() < LIMIT, "{story}\nleaves {messages:#?}");
+        assert!(messages.is_empty() || start.elapsed() < LIMIT, "it leaves {messages:#?}");
         messages.is_empty()
     });
+    let states = States { baseline, before: &found, after: &State::read(daemon.node()) };
+    let faults = states.faults(covers_all && !script.contains("# Left"));
+    assert!(faults.is_empty(), "{faults:#?}");
     if !script.contains("# Left") {
         assert!(daemon.cli("status").succeed().stdout.contains("No drift."));
     }
