@@ -23,11 +23,14 @@ const BEFORE_ANY_BRIDGE: &[&str] = &["modules::bridges_are_absent_then_loadable_
 const MODULES: &[&str] = &[
     "modules::bridges_are_available_with_every_module_file_hidden",
     "modules::stacked_bond_vlan_and_vrf_links_are_covered",
-    "undo::very_objects::links_of_the_kinds_that_are_modules_come_back_with_their_attributes",
     "modules::stacked_links_that_get_other_settings_are_drift",
     "modules::stacked_links_that_stop_aggregating_are_drift",
     "modules::the_keys_of_br_netfilter_join_the_baseline_and_switching_them_off_is_drift",
 ];
+
+/// One kernel is enough for this, since it tests `ip` more than the kernel.
+const UNDO: &[&str] =
+    &["undo::very_objects::links_of_the_kinds_that_are_modules_come_back_with_their_attributes"];
 
 /// Only Linux 5.10 counts eBPF's maps as locked memory.
 const LOCKED_MEMORY: &[&str] =
@@ -47,7 +50,7 @@ const LOCKDOWN: &[&str] = &["startup::under_lockdown_it_runs_on_netlink_and_says
 const WITHOUT_IPV6: &[&str] = &["web::listening::a_bare_port_works_on_a_kernel_without_ipv6"];
 
 const OLDEST: &[&[&str]] = &[CORE, LOCKED_MEMORY];
-const MIDDLE: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, MODULES, LOCKDOWN];
+const MIDDLE: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, UNDO, MODULES, LOCKDOWN];
 const NEWEST: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, FENTRY, MODULES, CLOCK, LOCKDOWN];
 
 #[test]

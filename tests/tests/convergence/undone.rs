@@ -84,10 +84,11 @@ impl States<'_> {
             let before = self.name_before(name).map(|old| &self.before.objects.links[old]);
             let known: Vec<_> =
                 self.baseline.objects.links.get(name).into_iter().chain(before).collect();
-            // A bridge that has lost its last port has no MAC, and a new one cannot be like that.
-            let had_no_mac = known
-                .iter()
-                .any(|link| link.get("address").is_some_and(|mac| mac == "00:00:00:00:00:00"));
+            // A bridge without ports has a random MAC, or none once its last port has left.
+            let mut masters =
+                self.baseline.objects.links.values().filter_map(|link| link.get("master"));
+            let had_no_mac = fields.get("linkinfo.info_kind").is_some_and(|kind| kind == "bridge")
+                && masters.all(|master| master != name);
             // These follow other links: a bridge's ports, or the name of a parent or a peer.
             let follows = |field: &str| {
                 before.is_some()

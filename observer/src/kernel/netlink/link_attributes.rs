@@ -18,6 +18,7 @@ const IFLA_INFO_SLAVE_KIND: u16 = 4;
 const IFLA_INFO_SLAVE_DATA: u16 = 5;
 const IFLA_BR_VLAN_FILTERING: u16 = 7;
 const IFLA_BRPORT_COST: u16 = 3;
+const IFLA_VLAN_FLAGS: u16 = 2;
 const IFLA_VXLAN_LEARNING: u16 = 7;
 const IFLA_VXLAN_COLLECT_METADATA: u16 = 25;
 
@@ -132,7 +133,7 @@ const BOND_PORT: &[Row] = &[
 ];
 
 const VLAN: &[Row] = &[
-    (2, "set of flags", With(vlan_flags)),
+    (IFLA_VLAN_FLAGS, "set of flags", With(vlan_flags)),
     (3, "egress-qos-map", With(|map| qos_map("egress-qos-map", map))),
     (4, "ingress-qos-map", With(|map| qos_map("ingress-qos-map", map))),
 ];
@@ -217,6 +218,10 @@ fn kind_options(kind: &LinkKind, data: &[u8]) -> Arguments {
         LinkKind::Vxlan => decode(data, VXLAN, |kind| matches!(kind, 1..=4 | 15..=17)),
         _ => decode(data, &[], |kind| kind == 1),
     };
+    // The kernel leaves a VLAN's flags out when none is set, and one is set by default.
+    if *kind == LinkKind::Vlan && nested(data, IFLA_VLAN_FLAGS).next().is_none() {
+        options.extend(words("reorder_hdr off"));
+    }
     // With `external`, `ip` switches learning off unless it is asked for.
     let is_set = |wanted: u16| nested(data, wanted).any(|value| number(value) != 0);
     if *kind == LinkKind::Vxlan

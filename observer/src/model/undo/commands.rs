@@ -127,7 +127,12 @@ pub(super) fn add_link(link: &Link, network: &Network) -> Written<Vec<String>> {
         let parent = network.link_named(&network.setting_of(link, Setting::Parent)?)?;
         parent.attributes.as_ref()?.mac
     };
-    let mac = attributes.mac.filter(|mac| *mac != [0; 6] && Some(*mac) != parents_mac());
+    // A bridge without ports has carrier only while it keeps the random MAC that it was made with.
+    let needs_random_mac = (link.is_bridge() && link.carrier)
+        && network.links.values().all(|port| port.master != Some(link.id));
+    let mac = attributes
+        .mac
+        .filter(|mac| *mac != [0; 6] && Some(*mac) != parents_mac() && !needs_random_mac);
     let mac =
         mac.map(|mac| format!(" address {}", mac.map(|byte| format!("{byte:02x}")).join(":")));
     let (general, options) = (arguments(&attributes.general)?, arguments(&attributes.options)?);

@@ -98,10 +98,20 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
     let ipv6_may_differ = may_lend_another(plan, true);
     let rules: Vec<&Rule> =
         plan.work.rules.symmetric_difference(&plan.drift.present.rules).collect();
-    let mut explained: HashSet<PathKey> = left.iter().map(|(key, _)| *key).collect();
-    let may_move_paths = plan.may_move_paths();
-    // Where a fact is left, its own comment says why the path differs.
-    let has_comment = plan.steps.iter().any(|(_, step)| matches!(step, Step::Leave(_)));
+    // Where a fact is left, its own comment says why a path differs.
+    if plan.steps.iter().all(|(_, step)| matches!(step, Step::Run(_))) {
+        let may_move_paths = plan.may_move_paths();
+        let others = plan.drift.accepted.paths.answers.iter().filter(|_| may_move_paths);
+        let others = others.map(|(key, path)| (*key, path, path.probe));
+        let mut seen: HashSet<PathKey> = left.iter().map(|(key, _)| *key).collect();
+        let all = moved.iter().map(|moved| (moved.key, moved.old, moved.new.probe)).chain(others);
+        for (key, old, to) in all.filter(|(key, ..)| seen.insert(*key)) {
+            if old.route.as_ref().is_some_and(|route| route.role == RouteRole::Own) {
+                let why = why_led_elsewhere(plan, to, key.from, now.contains_key(&key));
+                left.extend(why.map(|why| (key, why)));
+            }
+        }
+    }
     for (key, path) in &plan.drift.accepted.paths.answers {
         // A path that has not moved can move when the script changes its route or a rule.
         if path.route.as_ref().is_some_and(|resolved| {
@@ -109,11 +119,6 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
         }) || rules.iter().any(|rule| rule.may_match(path.probe.into(), key.from))
         {
             left.extend(why_taken(&taken, path, path.probe).map(|why| (*key, why)));
-        }
-        if !has_comment && (may_move_paths || now.contains_key(key)) && explained.insert(*key) {
-            left.extend(
-                why_led_elsewhere(plan, key, path, now.contains_key(key)).map(|why| (*key, why)),
-            );
         }
         let new = now.get(key).and_then(|moved| moved.new.route.as_ref()?.source);
         if let Some(source) = borrowed_source(plan.drift.accepted, path)
@@ -129,10 +134,14 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
 
 /// Says how one of the node's own paths will differ from the baseline's, if it has moved or the
 /// script moves it. The cause can be something that is no fact, such as an address's metric.
-fn why_led_elsewhere(plan: &Plan, key: &PathKey, path: &Path, has_moved: bool) -> Option<String> {
-    path.route.as_ref().filter(|route| route.role == RouteRole::Own)?;
+fn why_led_elsewhere(
+    plan: &Plan,
+    to: IpAddr,
+    from: Option<IpAddr>,
+    has_moved: bool,
+) -> Option<String> {
     let exits = |network: &Network| {
-        let route = Lookup { network, to: path.probe, from: key.from, link: None }.route();
+        let route = Lookup { network, to, from, link: None }.route();
         let exit = |hop: Hop| {
             let link = network.links.get(&hop.link).filter(|link| link.up && link.carrier)?;
             Some((link.name.clone(), hop.gateway))

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use super::lookup::{Lookup, Reach};
 use super::plan::{Plan, Protection};
 use crate::model::network::Network;
+use crate::model::network::prefixes::middle;
 use crate::model::paths::destinations::FAR_IPV4;
 use crate::model::paths::moves::has_matching_route;
 use crate::model::paths::path::{Destination, Path, PathKey, ResolvedRoute};
@@ -24,7 +25,17 @@ impl Plan<'_> {
             .answers
             .iter()
             .filter(|(key, _)| !present.paths.answers.contains_key(key));
-        for (key, &Path { probe: to, .. }) in present.paths.answers.iter().chain(former) {
+        let known =
+            present.paths.answers.iter().chain(former).map(|(key, path)| (*key, path.probe));
+        // Not every route has a path of its own, so each one that the plan takes is tried too.
+        let taken = present
+            .routes
+            .keys()
+            .filter(|slot| may_move_paths && self.work.routes_in(slot).is_empty());
+        let taken = taken.map(|slot| {
+            (PathKey::to(Destination::Prefix(slot.destination)), middle(slot.destination))
+        });
+        for (ref key, to) in known.chain(taken) {
             let lookup = |network| Lookup { network, to, from: key.from, link: None };
             let is_cut_off = may_move_paths && self.cuts_off(key, to);
             let path = present.paths.answers.get(key);

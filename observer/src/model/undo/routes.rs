@@ -11,7 +11,6 @@ use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::value::Facts;
-use crate::model::network::link_kind::LinkKind;
 use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::{MIN_IPV6_MTU, Network};
@@ -135,10 +134,12 @@ impl Plan<'_> {
     fn with_present_metric(&self, route: Route) -> Route {
         let link = route.hops.first().filter(|_| route.protocol.is_kernel());
         let addresses = link.into_iter().flat_map(|hop| self.work.addresses_on(hop.link));
-        let brought = addresses.flat_map(subnet_routes::brought_by).filter(|other| {
-            let slot = Slot { metric: route.slot.metric, ..other.slot };
-            (slot, other.source) == (route.slot, route.source)
-        });
+        let brought = addresses
+            .flat_map(|address| subnet_routes::brought_by(&self.work, address))
+            .filter(|other| {
+                let slot = Slot { metric: route.slot.metric, ..other.slot };
+                (slot, other.source) == (route.slot, route.source)
+            });
         let slots: Vec<Slot> = brought.map(|other| other.slot).collect();
         let slot = slots.first().filter(|_| !slots.contains(&route.slot));
         Route { slot: slot.copied().unwrap_or(route.slot), ..route }
@@ -322,11 +323,8 @@ impl Plan<'_> {
         let lookup = Lookup { network: &self.work, to: gateway, from: None, link: Some(hop.link) };
         let is_direct = |found: Option<&Route>| found.is_some_and(|found| !found.hops.is_empty());
         let has_own_table = route.slot.table != MAIN_TABLE && route.nexthop_object().is_none();
-        // The plan lacks the routes to subnets if they are not read, or are in a VRF's table.
-        let master =
-            self.work.links.get(&hop.link).and_then(|link| self.work.links.get(&link.master?));
-        let is_unread = !self.work.has_static_routes()
-            || master.is_some_and(|master| master.kind == LinkKind::Vrf);
+        // A node whose subnet routes are not read has them all the same.
+        let is_unread = !self.work.has_static_routes();
         let mut subnets = self.work.addresses_on(hop.link).filter_map(|address| address.subnet());
         needs_link(gateway)
             || (has_own_table && is_direct(lookup.in_table(route.slot.table)))
