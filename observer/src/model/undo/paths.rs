@@ -106,8 +106,12 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
         let mut seen: HashSet<PathKey> = left.iter().map(|(key, _)| *key).collect();
         let all = moved.iter().map(|moved| (moved.key, moved.old, moved.new.probe)).chain(others);
         for (key, old, to) in all.filter(|(key, ..)| seen.insert(*key)) {
-            if old.route.as_ref().is_some_and(|route| route.role == RouteRole::Own) {
-                let why = why_led_elsewhere(plan, to, key.from, now.contains_key(&key));
+            // The paths to peers and a routing daemon's paths change by themselves.
+            let has_role = |role| old.route.as_ref().is_some_and(|route| route.role == role);
+            if has_role(RouteRole::Own) || has_role(RouteRole::Workload) {
+                // A path that went with its route comes back with it, perhaps on another link.
+                let is_gone = !plan.drift.present.paths.answers.contains_key(&key);
+                let why = why_led_elsewhere(plan, to, key.from, is_gone || now.contains_key(&key));
                 left.extend(why.map(|why| (key, why)));
             }
         }
@@ -132,7 +136,7 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
     left
 }
 
-/// Says how one of the node's own paths will differ from the baseline's, if it has moved or the
+/// Says how a path will differ from the baseline's, if it has moved or the
 /// script moves it. The cause can be something that is no fact, such as an address's metric.
 fn why_led_elsewhere(
     plan: &Plan,
