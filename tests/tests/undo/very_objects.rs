@@ -13,6 +13,10 @@ fn assert_undone(setup: &str, changes: &[&str]) {
     let node = Node::with_uplinks();
     node.sysctl("ipv6/conf/default/accept_dad", "0");
     node.batch(setup);
+    // An address joins the baseline only once it is usable.
+    eventually("every address to be usable", || {
+        node.sh("ip address show scope global tentative").stdout.is_empty()
+    });
     let mut daemon = Daemon::on(&node).start();
     daemon.restart();
     let objects = Objects::read(&node);
