@@ -11,7 +11,7 @@ use crate::model::attribution::cause::{Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change, diff, distinct_changes, join_replacements};
 use crate::model::facts::differing_slots::differing_slots;
-use crate::model::facts::key::Key;
+use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
 use crate::model::facts::value::Facts;
@@ -120,6 +120,9 @@ pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {
 
 fn advice(change: &Change) -> String {
     let remedy = match change.action {
+        _ if matches!(change.key, Key::Property(_, Property::Carrier)) => {
+            "Look at the cable and its other end"
+        }
         Action::Added => "Remove it",
         Action::Removed => "Restore it",
         Action::Changed => "Change it back",
