@@ -15,7 +15,7 @@ fn assert_undone(setup: &str, changes: &[&str]) {
     node.batch(setup);
     // An address joins the baseline only once it is usable.
     eventually("every address to be usable", || {
-        node.sh("ip address show scope global tentative").stdout.is_empty()
+        node.sh("ip -6 address show scope global tentative").stdout.is_empty()
     });
     let mut daemon = Daemon::on(&node).start();
     daemon.restart();
