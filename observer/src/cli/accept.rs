@@ -115,7 +115,7 @@ fn explain(reason: Reason) -> &'static str {
             "a critical finding is accepted only if a pattern names it, or with --force."
         }
         Reason::Outage => {
-            "this can be part of an outage, and the undo needs the baseline's side of it."
+            "this can be part of an outage, so it is accepted only if a pattern names it, or with --force."
         }
         Reason::OtherActor => {
             "someone else has changed it too. Name it without --by to accept both."

@@ -14,7 +14,8 @@ use crate::model::facts::key::Key;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::findings::kind::Severity;
 use crate::model::findings::{Finding, FindingKey};
-use crate::model::network::section::PATHS;
+use crate::model::network::list_reading::list_text;
+use crate::model::network::section::{DNS, NAME_SERVERS, PATHS};
 use crate::model::pair::Pair;
 use crate::model::paths::affected::AffectedPaths;
 use crate::model::paths::moves::{Move, Outcome};
@@ -47,7 +48,11 @@ impl Consent<'_> {
 /// including its ignored parts.
 pub fn accept_all(drift: &OpenDrift, consent: Consent, state: BaselineState) -> Accepted {
     let outages = outages(drift, consent);
-    if outages.is_empty() {
+    let mut unnamed = drift.findings.iter().filter(|finding| !consent.names(&finding.subject));
+    let ends_dns = |finding: &&Finding| {
+        finding.change().is_some_and(|change| leaves_no_name_server(&change, drift))
+    };
+    if outages.is_empty() && !unnamed.any(ends_dns) {
         return Accepted::whole(drift.present.as_baseline(state), drift.findings);
     }
     // The findings are limited in number, so the changes are found afresh.
@@ -72,7 +77,7 @@ fn accept_beside(
     let shared = SharedSubnets::new(drift.networks());
     let count = choice.changes.len();
     let causes = refuse(&mut choice.changes, drift, consent, |change| {
-        may_explain_any(change, outages, count, &shared)
+        leaves_no_name_server(change, drift) || may_explain_any(change, outages, count, &shared)
     });
     let inseparable: HashSet<Key> = drift.hidden.inseparable(choice.covers).collect();
     let shared_with_others = refuse(&mut choice.changes, drift, Consent::default(), |change| {
@@ -140,6 +145,14 @@ fn outages<'a>(drift: &OpenDrift<'a>, consent: Consent) -> Vec<Move<'a>> {
     let named = drift.path_causes.moved_with(named.filter_map(|finding| finding.path()));
     lost.retain(|moved| !named.contains(&moved.key));
     lost
+}
+
+/// Whether this change has taken the node's last name server. That is an outage which loses no path,
+/// since a server that is not listed is not looked up.
+fn leaves_no_name_server(change: &Change, drift: &OpenDrift) -> bool {
+    let listed = drift.present.network.section_value(DNS, &NAME_SERVERS.into());
+    listed.is_none_or(|servers| *servers == list_text(&[]))
+        && change.key == Key::in_section(&DNS.into(), &NAME_SERVERS.into())
 }
 
 /// Whether a change, which is one of `count`, can have caused any of these moves.
