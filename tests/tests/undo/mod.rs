@@ -233,6 +233,17 @@ fn the_only_way_out_stays_though_the_baseline_has_none() {
     assert!(script.contains("the baseline has no way out"), "{script}");
 }
 
+#[test]
+fn a_way_out_that_only_a_rule_for_https_leads_to_stays_too() {
+    let node = Node::with_uplinks();
+    node.batch("route del default\nrule add pref 100 ipproto tcp dport 443 lookup 100");
+    let daemon = Daemon::on(&node).start();
+    let script = script_after(&daemon, "route add default via 192.0.2.1 table 100");
+    node.ip("route get 203.0.113.1 ipproto tcp dport 443");
+    assert_eq!(commands(&script), [""; 0], "{script}");
+    assert!(script.contains("the baseline has no way out"), "{script}");
+}
+
 /// A new bridge has carrier, and loses it for good when its last port leaves.
 #[test]
 fn a_port_stays_on_a_bridge_that_would_lose_carrier_and_with_it_the_way_out() {

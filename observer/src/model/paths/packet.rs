@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use super::path::{Destination, PathKey, Service};
 use crate::model::network::Network;
+use crate::model::network::name::Name;
 use crate::model::network::rule::{Rule, RuleAction};
 
 /// The user who sends every packet, which is root.
@@ -68,12 +69,18 @@ impl Packet {
 
     /// Whether the rule's selectors match this packet.
     pub fn matches(&self, rule: &Rule) -> bool {
+        self.matches_when_bound(rule, None)
+    }
+
+    /// Like `matches`, for the packet of a socket that may be bound to the link `output`.
+    pub fn matches_when_bound(&self, rule: &Rule, output: Option<&Name>) -> bool {
         // With no source, IPv4 compares 0.0.0.0 with the selector, and IPv6 matches none.
         let from = self.from.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
         let selects = rule.to.is_none_or(|selector| selector.contains(&self.to))
             && rule.from.is_none_or(|selector| selector.contains(&from))
             && rule.input.as_deref().is_none_or(|device| device == "lo")
-            && rule.output.is_none()
+            && rule.output.as_ref().is_none_or(|device| Some(device) == output)
+            && rule.attributes.0.first().is_none_or(|attributes| !attributes.l3mdev)
             && rule.action != RuleAction::LookupVrf
             && self.service.matches_options(rule);
         rule.ipv6 == self.to.is_ipv6() && selects != rule.inverted

@@ -1,13 +1,12 @@
 //! Predicts the kernel's route look-ups in a network that exists only as a plan.
 
-use std::net::IpAddr;
-
 use ipnet::IpNet;
 
 use crate::model::network::prefixes::prefixes_around;
 use crate::model::network::route::{Hop, MAIN_TABLE, Route, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::network::{LinkId, Network};
+use crate::model::paths::packet::Packet;
 
 /// A table and a destination, which together hold the routes of every metric.
 pub(super) type Prefix = (u32, IpNet);
@@ -27,12 +26,11 @@ pub(super) enum Reach {
     Leaves,
 }
 
-/// A look-up for a packet that root sends from this node, with no mark and no port.
+/// A look-up for one packet.
 #[derive(Clone, Copy)]
 pub(super) struct Lookup<'a> {
     pub(super) network: &'a Network,
-    pub(super) to: IpAddr,
-    pub(super) from: Option<IpAddr>,
+    pub(super) packet: Packet,
     /// If this is set, only direct routes through this link count, as when the kernel checks the
     /// gateway of a new route.
     pub(super) link: Option<LinkId>,
@@ -57,13 +55,19 @@ impl<'a> Lookup<'a> {
 
     /// Follows the rules to the route that decides, which may be one that rejects.
     pub(super) fn route(self) -> Option<&'a Route> {
-        let mut rules =
-            self.network.rules.iter().filter(|rule| rule.ipv6 == self.to.is_ipv6()).peekable();
+        let mut rules = self
+            .network
+            .rules
+            .iter()
+            .filter(|rule| rule.ipv6 == self.packet.to.is_ipv6())
+            .peekable();
         // A kernel without policy routing has no rules.
         if rules.peek().is_none() {
             return self.in_table(MAIN_TABLE);
         }
-        let mut rules: Vec<&Rule> = rules.filter(|rule| self.is_selected_by(rule)).collect();
+        let output = self.link.and_then(|id| self.network.name_of(id));
+        let mut rules: Vec<&Rule> =
+            rules.filter(|rule| self.packet.matches_when_bound(rule, output)).collect();
         rules.sort_by_key(|rule| (rule.priority, rule.rank()));
         let mut lowest = 0;
         for rule in rules {
@@ -107,31 +111,13 @@ impl<'a> Lookup<'a> {
         let is_candidate = |route: &&Route| {
             let hops = self.network.borrow_hops(route);
             // IPv4 leaves out every route with the scope `global` when it checks a gateway.
-            let is_left_out = (self.link.is_some() && self.to.is_ipv4())
+            let is_left_out = (self.link.is_some() && self.packet.to.is_ipv4())
                 && route.attributes.as_ref().is_some_and(|attributes| attributes.scope == 0);
             (route.slot.tos == 0 && route.slot.from.is_none() && !is_left_out)
                 && (hops.is_empty() || hops.iter().any(is_usable))
         };
-        let mut routes =
-            prefixes_around(self.to).flat_map(|prefix| routes_to(self.network, (table, prefix)));
+        let mut routes = prefixes_around(self.packet.to)
+            .flat_map(|prefix| routes_to(self.network, (table, prefix)));
         routes.find(is_candidate).filter(|route| route.kind != RouteKind::Throw)
-    }
-
-    fn is_selected_by(self, rule: &Rule) -> bool {
-        let output = self.link.and_then(|id| self.network.name_of(id));
-        let is_met = |(word, value): (&String, &String)| match word.as_str() {
-            "suppress_prefixlength" | "suppress_ifgroup" | "realms" => true,
-            "fwmark" => value.starts_with("0x0"),
-            "uidrange" => value.starts_with("0-"),
-            _ => false,
-        };
-        let selects = rule.to.is_none_or(|to| to.contains(&self.to))
-            && rule.from.is_none_or(|from| self.from.is_some_and(|ip| from.contains(&ip)))
-            && rule.input.as_deref().is_none_or(|device| device == "lo")
-            && rule.output.as_ref().is_none_or(|device| Some(device) == output)
-            && rule.attributes.0.first().is_none_or(|attributes| !attributes.l3mdev)
-            && rule.action != RuleAction::LookupVrf
-            && rule.options.iter().all(is_met);
-        selects != rule.inverted
     }
 }

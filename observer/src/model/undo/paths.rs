@@ -20,6 +20,7 @@ use crate::model::network::{Address, AddressScope, LinkId, Network};
 use crate::model::pair::Pair;
 use crate::model::paths::affected::AffectedPaths;
 use crate::model::paths::moves::{Move, has_matching_route};
+use crate::model::paths::packet::Packet;
 use crate::model::paths::path::{Path, PathKey, ResolvedRoute, RouteRole, describe_route};
 
 /// The largest number of paths in the warning, and of steps in a path's finding.
@@ -111,7 +112,8 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
             if has_role(RouteRole::Own) || has_role(RouteRole::Workload) {
                 // A path that went with its route comes back with it, perhaps on another link.
                 let is_gone = !plan.drift.present.paths.answers.contains_key(&key);
-                let why = why_led_elsewhere(plan, to, key.from, is_gone || now.contains_key(&key));
+                let packet = Packet::for_path(key, to, plan.drift.accepted);
+                let why = why_led_elsewhere(plan, packet, is_gone || now.contains_key(&key));
                 left.extend(why.map(|why| (key, why)));
             }
         }
@@ -138,14 +140,9 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
 
 /// Says how a path will differ from the baseline's, if it has moved or the
 /// script moves it. The cause can be something that is no fact, such as an address's metric.
-fn why_led_elsewhere(
-    plan: &Plan,
-    to: IpAddr,
-    from: Option<IpAddr>,
-    has_moved: bool,
-) -> Option<String> {
+fn why_led_elsewhere(plan: &Plan, packet: Packet, has_moved: bool) -> Option<String> {
     let exits = |network: &Network| {
-        let route = Lookup { network, to, from, link: None }.route();
+        let route = Lookup { network, packet, link: None }.route();
         let exit = |hop: Hop| {
             let link = network.links.get(&hop.link).filter(|link| link.up && link.carrier)?;
             Some((link.name.clone(), hop.gateway))

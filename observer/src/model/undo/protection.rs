@@ -3,14 +3,13 @@
 //! A script may end a path that the baseline did not have, since that is what undoing an added
 //! route means. It may end no path that the baseline had too, and never the node's way out.
 
-use std::net::IpAddr;
-
 use super::lookup::{Lookup, Reach};
 use super::plan::{Plan, Protection};
 use crate::model::network::Network;
 use crate::model::network::prefixes::middle;
 use crate::model::paths::destinations::FAR_IPV4;
 use crate::model::paths::moves::has_matching_route;
+use crate::model::paths::packet::Packet;
 use crate::model::paths::path::{Destination, Path, PathKey, ResolvedRoute};
 
 impl Plan<'_> {
@@ -36,8 +35,9 @@ impl Plan<'_> {
             (PathKey::to(Destination::Prefix(slot.destination)), middle(slot.destination))
         });
         for (ref key, to) in known.chain(taken) {
-            let lookup = |network| Lookup { network, to, from: key.from, link: None };
-            let is_cut_off = may_move_paths && self.cuts_off(key, to);
+            let packet = Packet::for_path(*key, to, accepted);
+            let lookup = |network| Lookup { network, packet, link: None };
+            let is_cut_off = may_move_paths && self.cuts_off(key, packet);
             let path = present.paths.answers.get(key);
             if !(is_cut_off || self.falls_short_of_baseline(key, path)) {
                 continue;
@@ -51,7 +51,7 @@ impl Plan<'_> {
                 wider.links.extend(present.hops_of(route).iter().map(|hop| hop.link));
                 wider.sources.extend(route.source);
             }
-            // The kernel's own answer also has the source, and follows rules for a protocol.
+            // The kernel's own answer also has the source.
             if let Some(route) = path.and_then(|path| path.route.as_ref()) {
                 wider.slots.insert(route.slot);
                 let links = route.devices().filter_map(|name| present.link_named(name));
@@ -75,20 +75,19 @@ impl Plan<'_> {
         (wider, cuts_off)
     }
 
-    fn cuts_off(&self, key: &PathKey, to: IpAddr) -> bool {
-        let reach = |network: &Network, to: IpAddr, from: Option<IpAddr>| {
-            Lookup { network, to, from, link: None }.reach()
-        };
-        let (accepted, after) = (self.drift.accepted, reach(&self.work, to, key.from));
+    fn cuts_off(&self, key: &PathKey, packet: Packet) -> bool {
+        let reach =
+            |network: &Network, packet: Packet| Lookup { network, packet, link: None }.reach();
+        let (accepted, after, to) = (self.drift.accepted, reach(&self.work, packet), packet.to);
         // A stray IPv6 default route does harm to a node that gets out by IPv4.
         let is_way_out = || {
             matches!(key.destination, Destination::Internet(_))
                 && key.from.is_none()
-                && (to.is_ipv4() || reach(accepted, FAR_IPV4, None) != Reach::Leaves)
+                && (to.is_ipv4() || reach(accepted, Packet::to(FAR_IPV4)) != Reach::Leaves)
         };
         after != Reach::Leaves
-            && after < reach(self.drift.present, to, key.from)
-            && (after < reach(accepted, to, key.from) || is_way_out())
+            && after < reach(self.drift.present, packet)
+            && (after < reach(accepted, packet) || is_way_out())
             && self.work.address(to).is_none()
             && key.from.is_none_or(|from| self.work.address(from).is_some())
     }

@@ -14,6 +14,7 @@ use crate::model::facts::value::Facts;
 use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::{MIN_IPV6_MTU, Network};
+use crate::model::paths::packet::Packet;
 use crate::model::side_effects::subnet_routes;
 
 impl Plan<'_> {
@@ -320,7 +321,8 @@ impl Plan<'_> {
     /// Whether the kernel accepts the gateway of a hop that lacks the flag `onlink`. It looks for a
     /// direct route in the new route's table, and then through the rules.
     fn finds_gateway(&self, gateway: IpAddr, hop: &Hop, route: &Route) -> bool {
-        let lookup = Lookup { network: &self.work, to: gateway, from: None, link: Some(hop.link) };
+        let lookup =
+            Lookup { network: &self.work, packet: Packet::to(gateway), link: Some(hop.link) };
         let is_direct = |found: Option<&Route>| found.is_some_and(|found| !found.hops.is_empty());
         let has_own_table = route.slot.table != MAIN_TABLE && route.nexthop_object().is_none();
         // A node whose subnet routes are not read has them all the same.
