@@ -20,6 +20,12 @@ variable "config" {
   default     = "# Defaults"
 }
 
+variable "allow" {
+  description = "The networks that may scrape, beside private ones"
+  type        = list(string)
+  default     = []
+}
+
 variable "interfaces" {
   description = "Where to find the service's next address once its first is gone, in go-sockaddr's words"
   type        = string
@@ -53,13 +59,13 @@ job "netdrift" {
 
       config {
         command = var.binary
-        args = [
+        args = concat([
           "run",
           "--config=${NOMAD_TASK_DIR}/config.toml",
           "--state-dir=${var.state_dir}",
           # Not Nomad's address for the port, which is the thing that goes stale.
           "--web.listen-address=:${NOMAD_PORT_metrics}",
-        ]
+        ], formatlist("--web.allow=%s", var.allow))
       }
 
       template {

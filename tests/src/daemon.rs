@@ -73,6 +73,11 @@ impl Launch {
         self.arg("--events").arg(source)
     }
 
+    /// Lets a client with a public address connect. The tests' switches have such addresses.
+    pub fn allow(self, client: &str) -> Self {
+        self.arg("--web.allow").arg(client)
+    }
+
     pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
         self.arguments.push(argument.into());
         self

@@ -28,7 +28,7 @@ impl Member {
         if !option.is_empty() {
             node.wait_for_carrier("vrrp.51");
         }
-        let daemon = Daemon::on(&node).config(CONFIG).start();
+        let daemon = Daemon::on(&node).config(CONFIG).allow("192.0.2.1").start();
         Self { keepalived, daemon, port }
     }
 }

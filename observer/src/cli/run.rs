@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ipnet::IpNet;
 use log::LevelFilter;
 
 use super::options::{ConfigOption, SocketOption, StateOption};
 use super::outcome::Outcome;
+use crate::config::values;
 use crate::kernel::events::Mode;
 use crate::kernel::machine;
 use crate::logging::Format;
+use crate::serve::web::Allowed;
 use crate::{daemon, logging};
 
 #[derive(clap::Args)]
@@ -24,9 +27,13 @@ pub struct Options {
     state: StateOption,
     #[command(flatten)]
     socket: SocketOption,
-    /// Where to serve metrics; `:PORT` is every address of both families
+    /// Where to serve metrics; `:PORT` is every address of both families; may be repeated
     #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = ":10947")]
-    listen_address: String,
+    listen_addresses: Vec<String>,
+    /// An address or network that may connect, beside this node and private ones; may be repeated
+    #[arg(long = "web.allow", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(value_parser = values::parse::<IpNet>)]
+    allowed: Vec<IpNet>,
     /// TLS and basic auth, in the Prometheus exporters' format
     #[arg(long = "web.config.file", value_name = "FILE")]
     web_config: Option<PathBuf>,
@@ -53,7 +60,8 @@ pub fn run(options: Options) -> Result<Outcome> {
         config: options.config.config,
         state_dir: options.state.state_dir,
         socket: options.socket.socket,
-        listen_address: options.listen_address,
+        listen_addresses: options.listen_addresses,
+        allowed: Allowed(options.allowed),
         web_config: options.web_config,
         events: options.events,
         auto_reload: options.auto_reload,

@@ -20,7 +20,7 @@ use crate::serve::control::Control;
 use crate::serve::counters::Counters;
 use crate::serve::site::Site;
 use crate::serve::web;
-use crate::serve::web::{Listeners, WebConfig};
+use crate::serve::web::{Allowed, Listener, WebConfig};
 
 /// How long the thread waits at its end for the actions that are running or waiting.
 const ACTIONS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,8 +29,9 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Everything that the services thread needs to run.
 pub struct Services {
-    pub listeners: Listeners,
+    pub listeners: Vec<Listener>,
     pub web_config: WebConfig,
+    pub allowed: Allowed,
     pub control_listener: net::UnixListener,
     pub control: Control,
     pub actions: Actions,
@@ -52,7 +53,7 @@ impl Services {
         };
         let views = self.control.views.clone();
         let site = Arc::new(Site::new(views.clone(), self.counters.registry.clone()));
-        runtime.spawn(web::serve(self.listeners, self.web_config, site));
+        runtime.spawn(web::serve(self.listeners, self.web_config, self.allowed, site));
         runtime.spawn(self.control.serve(control_listener));
         let (running_actions, actions) = (runtime.spawn(self.actions.clone().run()), self.actions);
         let mut supervisors = JoinSet::new();

@@ -30,7 +30,7 @@ use crate::os::timed_calls::TimedCalls;
 use crate::reader::Reader;
 use crate::serve::control::Control;
 use crate::serve::counters::Counters;
-use crate::serve::web::WebConfig;
+use crate::serve::web::{Allowed, WebConfig};
 use crate::serve::{control, web};
 use crate::store::Folder;
 use crate::store::history::History;
@@ -48,7 +48,8 @@ pub struct Options {
     pub config: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub socket: PathBuf,
-    pub listen_address: String,
+    pub listen_addresses: Vec<String>,
+    pub allowed: Allowed,
     pub web_config: Option<PathBuf>,
     pub events: Mode,
     pub auto_reload: bool,
@@ -84,7 +85,8 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let mut loader = ConfigLoader::new(options.config.clone());
     let config = Arc::new(loader.load()?);
     let folder = Folder::open(&options.state_dir)?;
-    let listeners = web::bind(&options.listen_address)?;
+    let listeners =
+        options.listen_addresses.iter().map(|address| web::bind(address)).collect::<Result<_>>()?;
     let events = locked_memory::with_max_limit(|| {
         Events::open(options.events, &config.scope.watched_routes)
     })?;
@@ -128,6 +130,7 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let services = Services {
         listeners,
         web_config,
+        allowed: options.allowed.clone(),
         control_listener,
         control: Control { views: views.subscribe(), accepts: send_accept, history, history_grew },
         actions: actions.clone(),
@@ -178,7 +181,7 @@ fn announce(events: &EventStatus, options: &Options) {
     log::info!(
         "netdrift {} listens on {}, with events from {}",
         env!("CARGO_PKG_VERSION"),
-        options.listen_address,
+        options.listen_addresses.join(" and "),
         events.source
     );
     let mut missing = events.hooks.iter().filter(|(_, status)| !status.attached);
@@ -186,7 +189,7 @@ fn announce(events: &EventStatus, options: &Options) {
         missing.for_each(|(hook, status)| {
             log::warn!("the {hook} hook is not attached: {}", status.detail)
         });
-    } else if let Some((_, status)) = missing.next() {
+    } else if let Some((_, status)) = missing.next().filter(|_| options.events != Mode::Netlink) {
         log::warn!("eBPF is off, so changes are seen but not who made them: {}", status.detail);
     }
 }

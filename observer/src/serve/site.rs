@@ -1,5 +1,6 @@
 //! Gives the HTTP server its content, which is made from the latest view.
 
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use prometheus::Registry;
@@ -60,5 +61,10 @@ impl web::Site for Site {
         self.view()
             .last_attempt
             .is_some_and(|ended| ended.elapsed() < MAX_MISSED_READS * PERIODIC_READ)
+    }
+
+    /// A `local` route does not count, since a transparent proxy's can hold every address.
+    fn has_address(&self, address: IpAddr) -> bool {
+        self.view().network.address(address).is_some()
     }
 }

@@ -17,8 +17,9 @@ fn a_rollout_on_five_nodes_raises_nothing_while_a_stray_rule_alerts() {
     let switch = Switch::new("192.0.2.1/24");
     let nodes = [1, 2, 3, 4, 5].map(|n| with_users(switch.add_node(&format!("192.0.2.1{n}/24")).0));
     let config = format!("{ANY_BY_DEPLOY}\nsubjects = [\"* mtu\"]");
-    let mut daemons =
-        nodes.each_ref().map(|node| Daemon::on(node).events("ebpf").config(&config).start());
+    let mut daemons = nodes
+        .each_ref()
+        .map(|node| Daemon::on(node).events("ebpf").config(&config).allow("192.0.2.1").start());
     let targets = [1, 2, 3, 4, 5].map(|n| format!("192.0.2.1{n}:{}", Daemon::PORT));
     let prometheus = Prometheus::start(
         &switch.node,

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use netdrift_tests::peers::prometheus::Version;
 use netdrift_tests::peers::{Prometheus, shipped_rules};
-use netdrift_tests::{Daemon, Switch, Value, eventually, http, json, text};
+use netdrift_tests::{Daemon, Launch, Node, Switch, Value, eventually, http, json, text};
 
 use super::{dashboard, list};
 
@@ -153,6 +153,11 @@ fn groups_and_outliers_show_in_prometheus_3() {
     groups_and_outliers_show(Version::Three);
 }
 
+/// Prometheus runs on the switch.
+fn scraped(node: &Node) -> Launch {
+    Daemon::on(node).allow("192.0.2.1")
+}
+
 fn target(name: &str, host: u8) -> Value {
     json!({"targets": [format!("192.0.2.{host}:{}", Daemon::PORT)], "labels": {"instance": name}})
 }
@@ -165,7 +170,7 @@ fn groups_and_outliers_show(version: Version) {
         if name == "odd" {
             node.ip("link set eth0 mtu 1400");
         }
-        (Daemon::on(&node).config(&format!("fleet.group = '{group}'")).start(), target(name, host))
+        (scraped(&node).config(&format!("fleet.group = '{group}'")).start(), target(name, host))
     };
     let (_daemons, targets): (Vec<_>, Vec<_>) = nodes.into_iter().zip(11..).map(start).unzip();
     let job = json!({"job_name": "edge", "static_configs": targets});
@@ -185,13 +190,11 @@ fn every_query_shows_what_happened(version: Version) {
         [11, 12, 13].map(|n| switch.add_node(&format!("192.0.2.{n}/24")));
     b.ip("route add default via 192.0.2.1");
     a.ip("addr add 192.0.2.100/32 dev eth0");
-    let on_a = Daemon::on(&a).config(&format!("{CONFIG}{WITH_NOMAD}")).events("netlink").start();
-    let on_b = Daemon::on(&b)
-        .config(&format!("{CONFIG}[debounce]\nquiet = \"1s\""))
-        .events("ebpf")
-        .start();
+    let on_a = scraped(&a).config(&format!("{CONFIG}{WITH_NOMAD}")).events("netlink").start();
+    let on_b =
+        scraped(&b).config(&format!("{CONFIG}[debounce]\nquiet = \"1s\"")).events("ebpf").start();
     let mut on_c =
-        Daemon::on(&c).config("[[floating]]\nname = \"mail\"\naddress = \"192.0.2.13\"").start();
+        scraped(&c).config("[[floating]]\nname = \"mail\"\naddress = \"192.0.2.13\"").start();
     let targets = [("a", 11), ("b", 12), ("c", 13)].map(|(name, host)| target(name, host));
     let job = json!({"job_name": "edge", "static_configs": targets});
     let prometheus = Prometheus::of_version(version, &switch.node, &job, "groups: []");

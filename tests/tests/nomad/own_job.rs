@@ -20,8 +20,10 @@ fn stays_scrapable(cluster: Cluster) {
         "[nomad]\nstop_stranded = true\nstranded_after = \"0s\"\n{}",
         client.repair_commands()
     );
-    let variables =
-        format!("binary = {:?}\nstate_dir = \"/run/state\"\nconfig = {config:?}", Node::NETDRIFT);
+    let variables = format!(
+        "binary = {:?}\nstate_dir = \"/run/state\"\nconfig = {config:?}\nallow = [\"192.0.2.1\"]",
+        Node::NETDRIFT
+    );
     // Under another name, only its environment tells netdrift which allocation is its own.
     cluster.run(&Cluster::shipped("netdrift.nomad.hcl"), "monitor", &variables);
     eventually_eq("the service", ["192.0.2.10:10947"], || cluster.service("netdrift"));

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use netdrift_tests::{Daemon, Node, Run, eventually};
+use netdrift_tests::{Daemon, Node, Run, eventually, http};
 
 #[test]
 fn a_bare_port_means_both_families() {
@@ -25,6 +25,35 @@ fn a_bare_port_works_with_ipv6_off_and_loopback_down() {
     eventually("the daemon", || daemon.cli("status").outcome().code == Some(0));
     node.ip("link set lo up");
     daemon.wait_until_ready();
+}
+
+#[test]
+fn addresses_that_are_missing_at_start_are_drift_and_are_served_once_they_are_back() {
+    let node = Node::with_uplinks();
+    node.overlay("/etc");
+    node.sh(": > /etc/hosts; echo 'hosts: files' > /etc/nsswitch.conf");
+    Daemon::on(&node).start().stop();
+    node.batch("addr del 198.51.100.10/24 dev wan1\naddr del 2001:db8:1::10/64 dev wan0");
+
+    let hosts = ["127.0.0.1", "198.51.100.10", "[2001:db8:1::10]", "node.test"];
+    let launch = hosts.iter().fold(Daemon::on(&node), |launch, host| {
+        launch.arg("--web.listen-address").arg(format!("{host}:{}", Daemon::PORT))
+    });
+    let daemon = launch.start();
+    daemon.wait_for_finding("address_removed", "198.51.100.10");
+    daemon.wait_for_line(&["this node lacks 198.51.100.10"]);
+    daemon.wait_for_line(&["cannot listen on node.test", "until its name resolves"]);
+
+    let answers = |host: &str| {
+        let address = format!("{host}:{}", Daemon::PORT).parse().unwrap();
+        http::get_at(&node, address, "/metrics").is_ok_and(|response| response.status == 200)
+    };
+    assert!(!answers("192.0.2.10"));
+    node.batch("addr add 198.51.100.10/24 dev wan1\naddr add 2001:db8:1::10/64 dev wan0 nodad");
+    node.sh("echo 192.0.2.10 node.test > /etc/hosts");
+    for host in ["198.51.100.10", "[2001:db8:1::10]", "192.0.2.10"] {
+        eventually(host, || answers(host));
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The HTTP server.
 
+mod allowed;
 mod crowds;
 mod listening;
 mod secured;

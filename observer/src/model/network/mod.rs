@@ -13,6 +13,7 @@ pub mod link_kind;
 pub mod list_reading;
 pub mod name;
 pub mod prefixes;
+pub mod private;
 pub mod protocols;
 pub mod route;
 mod route_table;

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::auth::Users;
 use super::headers::HttpSection;
 use super::rate_limit::{Rate, RateSection};
-use super::tls::{self, Tls};
+use super::tls::{self, ClientAuth, Tls};
 use crate::config::text::{decode, normalize};
 use crate::os::file_stamp::FileStamp;
 use crate::os::small_file;
@@ -40,7 +40,7 @@ pub(super) struct Settings {
     pub rate: Option<Rate>,
 }
 
-/// The server's settings. The default, without a file, is plain HTTP for anyone.
+/// The server's settings. The default, without a file, is plain HTTP with no authentication.
 #[derive(Default)]
 pub struct WebConfig(Option<Mutex<WatchedFile>>);
 
@@ -59,6 +59,13 @@ impl WebConfig {
         let mut sources = Vec::new();
         let settings = Settings::read(path, &mut sources)
             .with_context(|| format!("web config {}", path.display()))?;
+        if !settings.authenticates() {
+            log::warn!(
+                "web config {} authenticates nobody, so only this node, private addresses and \
+                 --web.allow may connect",
+                path.display()
+            );
+        }
         Ok(Self(Some(Mutex::new(WatchedFile { path: path.to_owned(), settings, sources }))))
     }
 
@@ -101,6 +108,12 @@ impl WatchedFile {
 }
 
 impl Settings {
+    /// Whether every client must give a password or show a certificate.
+    pub fn authenticates(&self) -> bool {
+        self.users.is_some()
+            || self.tls.as_ref().is_some_and(|tls| tls.client_auth == ClientAuth::Required)
+    }
+
     /// Reads the settings. Each file is added to `sources` before it is read, so that a failed
     /// attempt is repeated when the file changes.
     fn read(path: &Path, sources: &mut Vec<FileStamp>) -> Result<Self> {

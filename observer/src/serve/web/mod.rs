@@ -3,9 +3,11 @@
 //! `listen` opens the sockets, this file accepts and serves connections, and `routes` answers each
 //! request from the shared state in `server`. `connections` bounds what clients can hold. `config`
 //! reads `--web.config.file`, whose sections are in `tls` (with `algorithms`), `auth`, `headers`
-//! and `rate_limit`. `refusal_log` logs refused client certificates.
+//! and `rate_limit`. Unless that file authenticates clients, `allow` says which addresses may
+//! connect. `refusal_log` logs refused clients.
 
 mod algorithms;
+mod allow;
 mod auth;
 mod config;
 mod connections;
@@ -35,11 +37,13 @@ use tokio::time::sleep;
 
 use self::auth::PasswordChecker;
 use self::connections::Connection;
+use self::refusal_log::CERTIFICATE;
 use self::server::Server;
 
 pub use self::{
+    allow::Allowed,
     config::WebConfig,
-    listen::{Listeners, bind},
+    listen::{Listener, bind},
     server::Site,
 };
 
@@ -53,8 +57,14 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Serves until the future is dropped.
-pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>) {
+pub async fn serve(
+    listeners: Vec<Listener>,
+    config: WebConfig,
+    allowed: Allowed,
+    site: Arc<dyn Site>,
+) {
     let server = Arc::new(Server {
+        allowed,
         config,
         site,
         connections: Arc::default(),
@@ -62,11 +72,16 @@ pub async fn serve(listeners: Listeners, config: WebConfig, site: Arc<dyn Site>)
         rate_limiter: Default::default(),
         refusals: Default::default(),
     });
-    let mut acceptors = JoinSet::new();
-    for listener in listeners.into_sockets() {
-        acceptors.spawn(accept(listener, server.clone()));
+    let mut listening = JoinSet::new();
+    for listener in listeners {
+        let server = server.clone();
+        listening.spawn(async move {
+            let sockets = listener.into_sockets().await.into_iter();
+            let acceptors = sockets.map(|socket| accept(socket, server.clone()));
+            acceptors.collect::<JoinSet<()>>().join_all().await
+        });
     }
-    acceptors.join_all().await;
+    listening.join_all().await;
 }
 
 async fn accept(listener: TcpListener, server: Arc<Server>) {
@@ -77,7 +92,8 @@ async fn accept(listener: TcpListener, server: Arc<Server>) {
     loop {
         match listener.accept().await {
             Ok((stream, from)) => {
-                let connection = server.connections.admit(from.ip());
+                // A socket for both families shows an IPv4 client as an IPv6 address.
+                let connection = server.connections.admit(from.ip().to_canonical());
                 tokio::spawn(serve_connection(stream, connection, server.clone()));
                 // Yielding lets an evicted connection close, and the new one start, before the next
                 // connection is accepted.
@@ -131,7 +147,7 @@ async fn serve_tls_or_plain(
         .await
         .inspect_err(|error| {
             if let Some(cause) = refusal_log::certificate_problem(error) {
-                server.refusals.note(connection.peer().address, &cause);
+                server.refusals.note(CERTIFICATE, connection.peer().address, &cause);
             }
         })?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);

@@ -1,4 +1,4 @@
-//! Logs why a client's certificate was refused, without letting clients fill the log.
+//! Logs why a client was refused, without letting clients fill the log.
 
 use std::io;
 use std::net::IpAddr;
@@ -8,6 +8,10 @@ use std::time::{Duration, Instant};
 use tokio_rustls::rustls::{CertificateError, Error};
 
 use crate::model::network::name::escape_invisible;
+
+/// What was refused, in words that the client's address follows.
+pub(super) const CERTIFICATE: &str = "the client certificate of";
+pub(super) const REQUEST: &str = "a request from";
 
 /// The same client and cause are logged only once in this time. A scraper that fails every 15 s
 /// then does not use up `MAX_IN_WINDOW` and hide another client.
@@ -26,13 +30,12 @@ struct Logged {
 }
 
 impl RefusalLog {
-    pub(super) fn note(&self, client: IpAddr, cause: &str) {
+    pub(super) fn note(&self, what: &str, client: IpAddr, cause: &str) {
         let cause = escape_invisible(&cause.chars().take(MAX_CAUSE_CHARS).collect::<String>());
         let mut logged = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(left_out) = logged.admit(client, &cause, Instant::now()) {
             let more = (left_out > 0).then(|| format!(" ({left_out} refusals were not logged)"));
-            let (client, more) = (client.to_canonical(), more.unwrap_or_default());
-            log::warn!("refused the client certificate of {client}: {cause}{more}");
+            log::warn!("refused {what} {client}: {cause}{}", more.unwrap_or_default());
         }
     }
 }

@@ -11,8 +11,9 @@ use hyper::{Method, Request, StatusCode};
 use super::auth::Access;
 use super::config::Settings;
 use super::connections::Connection;
-use super::headers;
+use super::refusal_log::{CERTIFICATE, REQUEST};
 use super::server::Server;
+use super::{allow, headers};
 
 type Response = hyper::Response<Full<Bytes>>;
 
@@ -41,8 +42,8 @@ pub async fn respond(
     response
 }
 
-/// Checks the certificate's names, the rate limit and the password. Returns the refusal, or `None`
-/// if the request may pass.
+/// Checks the client's address, the certificate's names, the rate limit and the password. Returns
+/// the refusal, or `None` if the request may pass.
 async fn check_access(
     request: &Request<Incoming>,
     connection: &Connection,
@@ -50,10 +51,18 @@ async fn check_access(
     settings: &Settings,
     server: &Server,
 ) -> Option<Response> {
+    let client = connection.peer().address;
+    if !(settings.authenticates()
+        || server.allowed.contains(client)
+        || server.site.has_address(client))
+    {
+        server.refusals.note(REQUEST, client, "it is not private, and no --web.allow has it");
+        return Some(refusal(StatusCode::FORBIDDEN, allow::REFUSAL));
+    }
     let allowed = settings.tls.as_ref().and_then(|tls| tls.allowed_names.as_ref());
     if allowed.is_some_and(|allowed| !client_names.iter().any(|name| allowed.contains(name))) {
         let cause = format!("client_allowed_sans has none of its names, {client_names:?}");
-        server.refusals.note(connection.peer().address, &cause);
+        server.refusals.note(CERTIFICATE, client, &cause);
         return Some(refusal(StatusCode::FORBIDDEN, "This certificate is not allowed\n"));
     }
     if let Some(Err(wait)) =

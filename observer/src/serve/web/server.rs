@@ -1,7 +1,9 @@
 //! The state that all HTTP connections share.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::allow::Allowed;
 use super::auth::PasswordChecker;
 use super::config::WebConfig;
 use super::connections::Connections;
@@ -17,10 +19,13 @@ pub trait Site: Send + Sync + 'static {
     fn page(&self) -> String;
     fn ready(&self) -> bool;
     fn healthy(&self) -> bool;
+    /// Whether the address is on one of the node's links.
+    fn has_address(&self, address: IpAddr) -> bool;
 }
 
 pub struct Server {
     pub config: WebConfig,
+    pub allowed: Allowed,
     pub site: Arc<dyn Site>,
     pub connections: Arc<Connections>,
     pub passwords: PasswordChecker,

@@ -1,7 +1,7 @@
 //! Tests the server on loopback. TLS is tested against real clients, in the `tests` package.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
@@ -12,9 +12,9 @@ use tempfile::NamedTempFile;
 
 use super::config::WebConfig;
 use super::connections::MAX_CONNECTIONS;
-use super::listen::bind;
-use super::serve;
+use super::listen::{Listener, bind};
 use super::server::Site;
+use super::{Allowed, serve};
 
 struct Starting;
 
@@ -31,15 +31,24 @@ impl Site for Starting {
     fn healthy(&self) -> bool {
         true
     }
+    fn has_address(&self, _: IpAddr) -> bool {
+        false
+    }
+}
+
+fn on_a_free_port() -> (Listener, SocketAddr) {
+    let socket = bind("127.0.0.1:0").unwrap();
+    let Listener::Open(sockets) = &socket else { panic!("an address needs no resolving") };
+    let address = sockets[0].local_addr().unwrap();
+    (socket, address)
 }
 
 fn start(config: WebConfig) -> SocketAddr {
-    let listeners = bind("127.0.0.1:0").unwrap();
-    let address = listeners.addresses()[0];
+    let (listener, address) = on_a_free_port();
     thread::spawn(|| {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().unwrap();
-        runtime.block_on(serve(listeners, config, Arc::new(Starting)));
+        runtime.block_on(serve(vec![listener], config, Allowed::default(), Arc::new(Starting)));
     });
     address
 }
@@ -220,11 +229,12 @@ fn a_bad_config_is_refused_by_name_without_quoting_secrets() {
 
 #[test]
 fn a_bad_listen_address_names_its_cause() {
-    let taken = bind("127.0.0.1:0").unwrap();
+    let (_listener, taken) = on_a_free_port();
     for (address, cause) in [
-        (taken.addresses()[0].to_string().as_str(), "already in use"),
+        (taken.to_string().as_str(), "already in use"),
         ("10947", "not a listen address"),
         (":70000", "not a listen address"),
+        ("http://localhost:10947", "not a listen address"),
     ] {
         let message = bind(address).unwrap_err().to_string();
         assert!(message.contains(address) && message.contains(cause));
