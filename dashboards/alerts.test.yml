@@ -182,6 +182,23 @@ tests:
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnetworknotready
       - {eval_time: 7m, alertname: NetdriftNetworkNotReady, exp_alerts: []}
 
+  - name: a floating address that stays unusable
+    interval: 1m
+    input_series:
+      - series: 'netdrift_finding_info{job="edge", instance="a", source="config", kind="floating_unusable", subject="ingress", actor="ip"}'
+        values: 1x3
+      - series: 'netdrift_finding_info{job="edge", instance="b", source="config", kind="floating_unusable", subject="ingress", actor="kernel"}'
+        values: _ _ 1 stale
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NetdriftFloatingUnusable
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, floating: ingress, severity: warning}
+            exp_annotations:
+              summary: A node has a floating address that it cannot use.
+              description: "ingress is configured on a, and does not work there. `netdrift status` there says why."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingunusable
+
   - name: each requirement has its alert; a node that requires no bridges needs none
     interval: 1m
     input_series:
@@ -537,9 +554,13 @@ tests:
               description: a has not read its network for five minutes, so its metrics are old.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstale
 
-  - name: no eBPF fires; a kernel without one notifier hook does not
+  - name: no eBPF fires; a kernel without one notifier hook does not, nor does netlink on purpose
     interval: 1m
     input_series:
+      - series: 'netdrift_ebpf_attached{job="edge", instance="c", hook="filter"}'
+        values: 0x6
+      - series: 'netdrift_event_source_info{job="edge", instance="c", source="netlink", reason="configured"}'
+        values: 1x6
       - series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="filter"}'
         values: 0x6
       - series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="netdevice"}'

@@ -1,13 +1,21 @@
 # Prometheus rules for netdrift. docs/alerts.md explains each alert and what to do about it.
 # No rule names a job, so the file works as it is. A rule's cost grows with the number of series
 # that it selects, so each rule selects as few as it can.
+#
+# A node's series vanish when it cannot be scraped, which would resolve its alerts just as things
+# get worse. So each alert about a node's state ends in the same clause, `or ... ALERTS ...`, which
+# keeps a firing alert until the node answers again or is retired.
 groups:
   - name: netdrift-drift
     rules:
       # The alert takes the severity of its findings: info for additions, and warning for removals
       # and changes.
       - alert: NetdriftDrift
-        expr: netdrift_findings{source="baseline"} > 0
+        expr: |2
+            netdrift_findings{source="baseline"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftDrift", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: "{{ $labels.severity }}"
@@ -23,26 +31,30 @@ groups:
             {{- else }}Traffic on {{ $labels.instance }} has moved.{{ end }}
             {{- $node := printf "source=%q,job=%q,instance=%q" $labels.source $labels.job $labels.instance }}
             {{- $change := "" }}{{ with $labels.change }}{{ $change = printf ",change=%q" . }}{{ end }}
-            {{- $found := printf "netdrift_finding_timestamp_seconds{%s,severity=~'%s%s'%s}" $node $labels.severity $also $change | query | sortByLabel "rank" }}
-            {{- if not $found }}{{ $found = printf "netdrift_finding_info{%s,kind='baseline_unreadable'}" $node | query }}{{ end }}
+            {{- $found := printf "instance:netdrift_finding_quoted:timestamp_seconds{%s,severity=~'%s%s'%s}" $node $labels.severity $also $change | query | sortByLabel "rank" }}
+            {{- if not $found }}{{ $found = printf "instance:netdrift_finding_quoted:info{%s,kind='baseline_unreadable'}" $node | query }}{{ end }}
             {{- range $i, $f := $found }}{{ if lt $i $most }}{{ with $f.Labels }} {{ .kind }}: {{ .subject }} (actor: {{ .actor }}
             {{- with .login }}, login {{ . }}{{ end }}{{ with .ancestors }}, parent {{ . }}{{ end }}{{ with .actor_pod }}, pod {{ . }}{{ else }}{{ with .unit }}, {{ . }}{{ end }}{{ end }})
             {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
             {{- end }}{{ end }}{{ end }}
             {{- if or $more (gt (len $found) $most) }} There is more.{{ end }}
             Run `netdrift status` there{{ if eq $labels.severity "critical" }}, which says how to mend it{{ else }}, then undo it or run `netdrift accept`{{ end }}.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftdrift'
 
       # Alertmanager sends nothing when only an annotation changes, so each change has an alert of its own.
       - alert: NetdriftChange
-        expr: netdrift_change_findings{severity!="critical"} > 0
+        expr: |2
+            netdrift_change_findings{severity!="critical"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity!="critical"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: "{{ $labels.severity }}"
         annotations: &change
           summary: A change has made a node's network differ from its baseline.
           description: *findings
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftchange
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftchange'
 
       # changes() counts the scrapes at which a counter had risen, so one change to many routes
       # counts once.
@@ -64,7 +76,7 @@ groups:
           description: >-
             {{ $labels.instance }} changed ten times or more in 15 minutes.
             `netdrift log --since 15m` there names who does it.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftflapping'
 
       - alert: NetdriftCarrierFlapping
         expr: increase(netdrift_carrier_changes_total{device!="lo"}[15m]) >= 10
@@ -75,10 +87,14 @@ groups:
           summary: A link keeps losing its carrier.
           description: >-
             {{ $labels.device }} on {{ $labels.instance }} lost its carrier five times or more in 15 minutes.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcarrierflapping
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftcarrierflapping'
 
       - alert: NetdriftDuplicateAddress
-        expr: max without (kind, severity) (netdrift_kernel_findings{kind="address_duplicate"}) > 0
+        expr: |2
+            max without (kind, severity) (netdrift_kernel_findings{kind="address_duplicate"}) > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftDuplicateAddress", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           source: kernel
@@ -88,45 +104,78 @@ groups:
           description: >-
             {{ $labels.instance }} cannot use an address that failed duplicate address detection.
             `netdrift status` there names it.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftduplicateaddress
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftduplicateaddress'
 
   # Prometheus evaluates once a minute unless it is told otherwise, which is too slow for a page.
   - name: netdrift-paths
     interval: 10s
     rules:
+      # These are the findings that alerts quote. A node that cannot be scraped keeps its last ones.
+      - record: instance:netdrift_finding_quoted:timestamp_seconds
+        expr: |2
+            netdrift_finding_timestamp_seconds
+          or
+            instance:netdrift_finding_quoted:timestamp_seconds
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+
       # `for` is longer than one scrape interval, because a single scrape may fall into a restart of
       # the network manager.
       - alert: NetdriftPathLost
-        expr: netdrift_findings{source="path", severity="critical"} > 0
+        expr: |2
+            netdrift_findings{source="path", severity="critical"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftPathLost", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 20s
         labels:
           severity: critical
         annotations:
           summary: A node can no longer reach a destination that it could.
           description: *findings
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftpathlost'
 
       - alert: NetdriftChange
-        expr: netdrift_change_findings{severity="critical"} > 0
+        expr: |2
+            netdrift_change_findings{severity="critical"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity="critical"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 20s
         labels:
           severity: critical
         annotations: *change
 
       - alert: NetdriftPathChanged
-        expr: netdrift_findings{source="path", severity="warning"} > 0
+        expr: |2
+            netdrift_findings{source="path", severity="warning"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftPathChanged", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: warning
         annotations:
           summary: A node's traffic no longer goes where it went.
           description: *findings
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathchanged
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftpathchanged'
 
   - name: netdrift-requirements
     rules:
+      # These are the findings that alerts quote and that no change caused. A node that cannot be
+      # scraped keeps its last ones.
+      - record: instance:netdrift_finding_quoted:info
+        expr: |2
+            netdrift_finding_info{kind=~"baseline_unreadable|nomad_.+|kubernetes_.+"}
+          or
+            instance:netdrift_finding_quoted:info
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+
       - alert: NetdriftNetworkNotReady
-        expr: netdrift_network_ready == 0
+        expr: |2
+            netdrift_network_ready == 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftNetworkNotReady", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: critical
@@ -134,10 +183,32 @@ groups:
           summary: A node lacks a network that it should have.
           description: >-
             No usable address on {{ $labels.instance }} matches the network {{ $labels.network }}.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnetworknotready
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftnetworknotready'
+
+      - alert: NetdriftFloatingUnusable
+        expr: |2
+            max without (source, kind, subject, actor) (
+              label_replace(netdrift_finding_info{kind="floating_unusable"}, "floating", "$1", "subject", "(.*)")
+            )
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftFloatingUnusable", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node has a floating address that it cannot use.
+          description: >-
+            {{ $labels.floating }} is configured on {{ $labels.instance }}, and does not work there.
+            `netdrift status` there says why.
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingunusable'
 
       - alert: NetdriftBridgeSupportMissing
-        expr: netdrift_requirement_met{requirement="bridge"} == 0
+        expr: |2
+            netdrift_requirement_met{requirement="bridge"} == 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftBridgeSupportMissing", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: warning
@@ -145,17 +216,21 @@ groups:
           summary: A node that needs bridges lacks support for them.
           description: >-
             {{ $labels.instance }} requires bridge support. `netdrift doctor` there says how to get it.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftbridgesupportmissing
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftbridgesupportmissing'
 
       - alert: NetdriftCniPluginMissing
-        expr: netdrift_requirement_met{requirement=~"cni:.+"} == 0
+        expr: |2
+            netdrift_requirement_met{requirement=~"cni:.+"} == 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftCniPluginMissing", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: warning
         annotations:
           summary: A node lacks a CNI plugin that it needs.
           description: "{{ $labels.instance }} does not meet the requirement {{ $labels.requirement }}."
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcnipluginmissing
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftcnipluginmissing'
 
   # A floating address is identified by its name, its address and the optional target label `site`.
   - name: netdrift-floating
@@ -190,13 +265,19 @@ groups:
           summary: No visible node holds a floating address.
           description: >-
             None of the nodes that declare {{ $labels.floating }} is seen to hold it.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingnoholder'
 
-      # The inner aggregation keeps a node that two jobs scrape from counting twice.
+      # The inner aggregation keeps a node that two jobs scrape from counting twice. Once the alert
+      # fires, a holder counts for two minutes after its last scrape, which outlasts a restart.
       - alert: NetdriftFloatingMultipleHolders
         expr: |
           sum by (floating, address, site) (
-            max by (floating, address, site, instance) (netdrift_floating_held{mode="exclusive"})
+            max by (floating, address, site, instance) (
+                netdrift_floating_held{mode="exclusive"}
+              or
+                last_over_time(netdrift_floating_held{mode="exclusive"}[2m])
+                  and on (floating, address, site) ALERTS{alertname="NetdriftFloatingMultipleHolders", alertstate="firing"}
+            )
           ) > 1
         for: 90s
         labels:
@@ -207,7 +288,7 @@ groups:
             {{ $labels.floating }} is held by {{ $value }} nodes:
             {{- range $i, $h := printf "group by (instance) (netdrift_floating_held{floating=%q,address=%q,site=%q} == 1)" $labels.floating $labels.address $labels.site | query | sortByLabel "instance" }}
             {{- if lt $i 5 }}{{ if $i }},{{ end }} {{ $h.Labels.instance }}{{ end }}{{ end }}.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingmultipleholders'
 
       # A move is two changes: one node lets go and another takes over.
       - alert: NetdriftFloatingMoving
@@ -221,7 +302,7 @@ groups:
         annotations:
           summary: A floating address keeps moving.
           description: "{{ $labels.floating }} moved four times or more in 15 minutes."
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmoving
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingmoving'
 
   # A group is the nodes with the same `fleet_group` and `site`. Each part of their shape, such as
   # the links or the routes, is compared by itself.
@@ -307,21 +388,46 @@ groups:
             1, netdrift_shape_info unless on (instance) instance:netdrift_shape_outlier:info
           )
 
-      # This counts the nodes whose shape has just changed, which means that a rollout is under way.
-      # It looks for two shapes in the range, so it also sees a change across a restart.
-      - record: fleet_group:netdrift_shape_changed:count
+      # These are the nodes whose shape has just changed. The rule looks for two shapes in the range,
+      # so it also sees a change across a restart.
+      - record: instance:netdrift_shape_changed:count
         expr: |
-          count by (fleet_group, site) (
-            count by (fleet_group, site, instance) (
-              group by (fleet_group, site, instance, shape) (last_over_time(netdrift_shape_info[15m]))
-            ) > 1
+          count by (fleet_group, site, instance) (
+            group by (fleet_group, site, instance, shape) (last_over_time(netdrift_shape_info[15m]))
+          ) > 1
+      - record: fleet_group:netdrift_shape_changed:count
+        expr: count by (fleet_group, site) (instance:netdrift_shape_changed:count)
+
+      # These are the nodes at either end of a rollout. They are in a minority that has just gained
+      # or lost at least two nodes, which one restless node cannot bring about.
+      - record: instance:netdrift_shape_rollout:info
+        expr: |
+          group by (fleet_group, site, instance) (
+              netdrift_shape_info
+            and on (fleet_group, site, shape) (
+                fleet_group_shape_part:netdrift_shape_nodes:count
+              and on (fleet_group, site, part, fingerprint)
+                  max_over_time(fleet_group_part:netdrift_shape_nodes:count[15m])
+                - min_over_time(fleet_group_part:netdrift_shape_nodes:count[15m]) >= 2
+              unless on (fleet_group, site, part, fingerprint)
+                fleet_group_part:netdrift_shape_majority:count
+            )
           )
 
+      # Once the alert fires, the range bridges the restart of a member that the majority depends on.
       - alert: NetdriftOutlier
-        expr: |2
-            instance:netdrift_shape_outlier:info
-          unless on (fleet_group, site)
-            fleet_group:netdrift_shape_changed:count
+        expr: |
+          (
+              instance:netdrift_shape_outlier:info
+            or
+              max_over_time(instance:netdrift_shape_outlier:info[150s])
+                and on (job, instance) ALERTS{alertname="NetdriftOutlier", alertstate="firing"}
+          )
+          unless on (fleet_group, site, instance)
+            (instance:netdrift_shape_changed:count or instance:netdrift_shape_rollout:info)
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftOutlier", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 10m
         labels:
           severity: warning
@@ -341,13 +447,17 @@ groups:
             {{- $n := "" }}{{ range $found }}{{ if .Value }}{{ if lt (len $n) 6 }}{{ if $n }};{{ else }} It has:{{ end }} {{ .Labels.fact }}{{ else if eq (len $n) 6 }}; and more{{ end }}{{ $n = print $n "." }}{{ end }}{{ end }}{{ if $n }}.{{ end }}
             {{- $n = "" }}{{ range $found }}{{ if not .Value }}{{ if lt (len $n) 6 }}{{ if $n }};{{ else }} It lacks:{{ end }} {{ .Labels.fact }}{{ else if eq (len $n) 6 }}; and more{{ end }}{{ $n = print $n "." }}{{ end }}{{ end }}{{ if $n }}.{{ end }}
             Compare it with {{ $other }}, by `netdrift diff --shape`.{{ end }}
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftoutlier
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftoutlier'
 
   - name: netdrift-kubernetes
     rules:
       # A kubelet without --node-ip follows a new address well within this time.
       - alert: NetdriftKubernetesMismatch
-        expr: netdrift_findings{source="kubernetes"} > 0
+        expr: |2
+            netdrift_findings{source="kubernetes"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftKubernetesMismatch", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 3m
         labels:
           severity: "{{ $labels.severity }}"
@@ -355,15 +465,36 @@ groups:
           summary: Kubernetes has a wrong address for a node.
           description: >-
             The InternalIP of {{ $labels.instance }} is lost or floating.
-            {{- range printf "netdrift_finding_info{source='kubernetes',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- range printf "instance:netdrift_finding_quoted:info{source='kubernetes',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
             {{- " " }}{{ .Labels.kind }}: {{ .Labels.subject }}.{{ end }}
             `netdrift status` there says what to do.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftkubernetesmismatch
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftkubernetesmismatch'
+
+      # Prometheus scrapes a pod at its node's InternalIP, so a stale one hides the alert above. The
+      # node still reaches the API server, and kube-state-metrics shows the condition that it writes.
+      - alert: NetdriftKubernetesCondition
+        expr: |2
+            instance:netdrift_down:info
+          and on (instance)
+            label_replace(kube_node_status_condition{condition="NetworkDrift", status="true"} == 1, "instance", "$1", "node", "(.*)")
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: A node reports a network problem to Kubernetes, and cannot be scraped.
+          description: >-
+            {{ $labels.instance }} does not answer at its InternalIP, which may be stale.
+            `kubectl describe node {{ $labels.instance }}` shows the cause, in the condition NetworkDrift.
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftkubernetescondition'
 
   - name: netdrift-nomad
     rules:
       - alert: NetdriftNomadMismatch
-        expr: netdrift_findings{source="nomad"} > 0
+        expr: |2
+            netdrift_findings{source="nomad"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftNomadMismatch", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: "{{ $labels.severity }}"
@@ -371,52 +502,111 @@ groups:
           summary: Nomad's view of a node's network is wrong.
           description: >-
             Nomad and the kernel disagree about {{ $labels.instance }}.
-            {{- range $i, $f := printf "netdrift_finding_info{source='nomad',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- range $i, $f := printf "instance:netdrift_finding_quoted:info{source='nomad',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
             {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }}.
             {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
             `netdrift status` there says what to do.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadmismatch
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftnomadmismatch'
 
       - alert: NetdriftNomadRepairFailing
         expr: |2
             sum without (result) (increase(netdrift_nomad_repairs_total{result!="ok"}[30m])) > 0
           and on (job, instance)
             netdrift_findings{source="nomad"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftNomadRepairFailing", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: netdrift cannot repair Nomad's view of a node.
           description: >-
-            A {{ $labels.action }} of {{ if eq $labels.action "stop" }}an allocation{{ else }}Nomad{{ end }}
+            {{ if eq $labels.action "load_module" }}Loading the bridge module
+            {{- else if eq $labels.action "stop" }}A stop of an allocation{{ else }}A {{ $labels.action }} of Nomad{{ end }}
             on {{ $labels.instance }} failed or was refused.
             `netdrift log` there has each attempt.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftnomadrepairfailing'
 
-  - name: netdrift-daemon
+  # NetdriftDown is in this fast group, and comes first, so that it never outlasts the page that
+  # inhibits it.
+  - name: netdrift-scrapes
+    interval: 10s
     rules:
       # A target is netdrift's if it shares its job and port with one where netdrift has answered.
       # That covers a node where it never started, and spares other exporters in the same job.
-      - record: job_port:netdrift_targets:count
+      - record: instance:netdrift_down:info
         expr: |
-          count by (job, port) (
-            label_replace(netdrift_build_info, "port", "$1", "instance", "(?:.*:([0-9]+)|.*)")
-          )
-
-      - alert: NetdriftDown
-        expr: |
-          max without (port) (
+          group without (port) (
               label_replace(up == 0, "port", "$1", "instance", "(?:.*:([0-9]+)|.*)")
             and on (job, port)
               last_over_time(job_port:netdrift_targets:count[7d])
           )
+
+      - alert: NetdriftDown
+        expr: instance:netdrift_down:info
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: Prometheus cannot scrape netdrift on a node.
           description: "{{ $labels.instance }} does not answer, so its drift goes unreported."
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftdown'
+
+      # This is how long each failed scrape took, of the nodes that have lately answered or that are
+      # known to be unreachable. A node that never answered has not been cut off.
+      - record: instance:netdrift_failed_scrape:duration_seconds
+        expr: |2
+            scrape_duration_seconds
+          and on (job, instance)
+            up == 0
+          and on (job, instance)
+            (last_over_time(netdrift_build_info[5m]) or ALERTS{alertname="NetdriftUnreachable"})
+
+      # A node whose daemon has stopped refuses the connection at once, while a scrape of a node that
+      # is cut off waits for a time-out, or for seconds of ARP. That wait is shorter when other
+      # traffic has begun the ARP, so one quick failure neither delays nor resolves the alert.
+      - alert: NetdriftUnreachable
+        expr: |2
+            instance:netdrift_failed_scrape:duration_seconds
+          and on (job, instance) (
+              max_over_time(instance:netdrift_failed_scrape:duration_seconds[30s]) >= 0.9
+            or
+              max_over_time(instance:netdrift_failed_scrape:duration_seconds[2m]) >= 0.9
+                and on (job, instance) ALERTS{alertname="NetdriftUnreachable", alertstate="firing"}
+          )
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A node has dropped off the network.
+          description: >-
+            {{ $labels.instance }} has not answered Prometheus for a minute, and does not refuse the connection either.
+            It is cut off or switched off. On its console, `netdrift status` says what changed and who did it.
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftunreachable'
+
+  - name: netdrift-daemon
+    rules:
+      # This counts the targets where netdrift answers.
+      - record: job_port:netdrift_targets:count
+        expr: |
+          count by (job, port) (
+            label_replace(netdrift_build_info, "port", "$1", "instance", "(?:.*:([0-9]+)|.*)")
+          )
+
+      # A node with alerts is retired once it is no failing target, and has not answered for 15
+      # minutes. That time covers a restart during which service discovery drops the node.
+      - record: instance:netdrift_retired:info
+        expr: |2
+            group by (job, instance) (
+                ALERTS{alertname=~"Netdrift.+", instance!=""}
+              or
+                instance:netdrift_finding_quoted:timestamp_seconds
+              or
+                instance:netdrift_finding_quoted:info
+            )
+          unless on (job, instance)
+            (up == 0 or last_over_time(netdrift_build_info[15m]))
 
       - alert: NetdriftAbsent
         expr: absent(job_port:netdrift_targets:count)
@@ -426,24 +616,32 @@ groups:
         annotations:
           summary: Prometheus scrapes no netdrift at all.
           description: These rules are loaded, but no target has netdrift's metrics.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftabsent
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftabsent'
 
       # The timestamp is compared with its own earlier value and not with time(), so that a node
       # with a wrong clock raises nothing.
       - alert: NetdriftStale
-        expr: netdrift_last_read_timestamp_seconds == netdrift_last_read_timestamp_seconds offset 5m
+        expr: |2
+            netdrift_last_read_timestamp_seconds == netdrift_last_read_timestamp_seconds offset 5m
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftStale", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 1m
         labels:
           severity: warning
         annotations:
           summary: netdrift answers, but has stopped reading the network.
           description: "{{ $labels.instance }} has not read its network for five minutes, so its metrics are old."
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstale
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftstale'
 
       # Only the filter counts, because some healthy kernels lack a notifier hook and netdrift works
-      # without those.
+      # without those. `--events netlink` switches eBPF off on purpose.
       - alert: NetdriftEbpfOff
-        expr: netdrift_ebpf_attached{hook="filter"} == 0
+        expr: |2
+            netdrift_ebpf_attached{hook="filter"} == 0 unless on (job, instance) netdrift_event_source_info{reason="configured"}
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftEbpfOff", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
@@ -452,10 +650,14 @@ groups:
           description: >-
             {{ $labels.instance }} still detects drift, but cannot say who caused it.
             `netdrift doctor` there says why.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftebpfoff
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftebpfoff'
 
       - alert: NetdriftCheckFailing
-        expr: netdrift_check_success == 0
+        expr: |2
+            netdrift_check_success == 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftCheckFailing", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
@@ -464,27 +666,35 @@ groups:
           description: >-
             The {{ $labels.source }} check fails on {{ $labels.instance }}, so its findings are old.
             `netdrift status` there says why.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcheckfailing
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftcheckfailing'
 
       - alert: NetdriftStoreFailing
-        expr: netdrift_store_success == 0
+        expr: |2
+            netdrift_store_success == 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftStoreFailing", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: netdrift cannot write its state.
           description: "{{ $labels.instance }} cannot save its {{ $labels.file }}. Is the disk full?"
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstorefailing
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftstorefailing'
 
       - alert: NetdriftLimitExceeded
-        expr: netdrift_limit_exceeded == 1
+        expr: |2
+            netdrift_limit_exceeded == 1
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftLimitExceeded", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: A node is past one of netdrift's limits.
           description: "{{ $labels.instance }} is past the limit on {{ $labels.limit }}, so its report is incomplete."
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftlimitexceeded
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftlimitexceeded'
 
       # netdrift recovers from a single overflow with a full read, so this fires only when three
       # scrapes have seen a loss.
@@ -498,24 +708,32 @@ groups:
           description: >-
             {{ $labels.instance }} changes faster than netdrift can follow.
             Its view is still right, but its history has gaps.
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdrifteventslost
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdrifteventslost'
 
       - alert: NetdriftConfigReloadFailed
-        expr: netdrift_config_reload_success == 0
+        expr: |2
+            netdrift_config_reload_success == 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftConfigReloadFailed", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: netdrift refused its new config.
           description: "{{ $labels.instance }} runs on its previous config, and would not start with the present file."
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftconfigreloadfailed
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftconfigreloadfailed'
 
       - alert: NetdriftActionFailing
-        expr: netdrift_action_success == 0
+        expr: |2
+            netdrift_action_success == 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftActionFailing", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: An action failed on its last run.
           description: "The action {{ $labels.action }} on {{ $labels.instance }} failed or timed out."
-          runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftactionfailing
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftactionfailing'

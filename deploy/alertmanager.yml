@@ -14,8 +14,12 @@ route:
       group_wait: 10s
       repeat_interval: 1h
 
-# A storm of findings is also past these limits, which would be a second message.
 inhibit_rules:
+  # A node that is cut off cannot be scraped either.
+  - source_matchers: ['alertname = "NetdriftUnreachable"']
+    target_matchers: ['alertname = "NetdriftDown"']
+    equal: [instance]
+  # A storm of findings is also past these limits, which would be a second message.
   - source_matchers: ['alertname = "NetdriftDrift"']
     target_matchers: ['alertname = "NetdriftLimitExceeded"', 'limit =~ "series|findings"']
     equal: [instance]

@@ -1,8 +1,11 @@
 //! The shipped rules, in a real Prometheus that scrapes the real daemon.
 
-use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules};
+use std::time::Duration;
+
+use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules, shipped_rules_with};
 use netdrift_tests::{
-    Daemon, Node, Privilege, Value, eventually, eventually_eq, host, lines, text,
+    Daemon, Node, Privilege, Switch, Value, eventually, eventually_eq, eventually_within, host,
+    json, lines, text,
 };
 
 const TARGET: [&str; 1] = ["127.0.0.1:10947"];
@@ -43,7 +46,74 @@ fn what_a_node_lacks_and_its_daemons_death_raise_alerts() {
     eventually_eq("the alerts", lacking, || prometheus.firing());
 
     daemon.stop();
-    eventually_eq("the alerts", ["NetdriftAbsent", "NetdriftDown"], || prometheus.firing());
+    let all = [["NetdriftAbsent", "NetdriftDown"], lacking].concat();
+    eventually_eq("the alerts", all, || prometheus.firing());
+}
+
+#[test]
+fn netlink_on_purpose_is_quiet_and_an_unusable_floating_address_alerts() {
+    let node = Node::with_uplinks();
+    node.batch("link add vip0 type veth peer name vip1\naddr add 192.0.2.100/32 dev vip0");
+    let config = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"";
+    let _daemon = Daemon::on(&node).config(config).events("netlink").start();
+    let prometheus = Prometheus::start(&node, &TARGET, &shipped_rules("1s"));
+    let expected = ["NetdriftFloatingNoHolder", "NetdriftFloatingUnusable"];
+    eventually_eq("the alerts", expected, || prometheus.firing());
+    assert!(
+        prometheus.query("count_over_time(ALERTS{alertname='NetdriftEbpfOff'}[1h])").is_empty()
+    );
+
+    node.batch("link set vip0 up\nlink set vip1 up");
+    eventually_eq("no alert", [""; 0], || prometheus.firing());
+}
+
+#[test]
+fn a_page_outlasts_a_restart_and_a_dark_node_and_resolves_when_the_node_is_back_and_mended() {
+    let switch = Switch::new("10.0.0.1/24");
+    let (node, port) = switch.add_node("10.0.0.10/24");
+    node.ip("route add default via 10.0.0.1");
+    let mut daemon = Daemon::on(&node).start();
+    let alertmanager = Alertmanager::shipped(&switch.node, "1s");
+    let job = json!({
+        "job_name": "netdrift", "scrape_interval": "1s", "scrape_timeout": "1s",
+        "static_configs": [{"targets": ["10.0.0.10:10947"]}],
+    });
+    // The alerts that wait five minutes or more are meant to sit a restart out.
+    let rules = shipped_rules_with(|time| if ["5m", "10m"].contains(&time) { "5m" } else { "2s" });
+    let prometheus = Prometheus::with_job(&switch.node, &job, &rules);
+    let webhook = &alertmanager.webhook;
+    let wait_for_scrapes = |up: u8, seconds: u8| {
+        let query = format!("count_over_time((up == {up})[{}s:1s]) >= {seconds}", seconds + 1);
+        let limit = Duration::from_secs(60);
+        eventually_within(limit, &query, || !prometheus.query(&query).is_empty());
+    };
+
+    node.ip("route del default");
+    for name in ["NetdriftPathLost", "NetdriftDrift"] {
+        webhook.wait_for(name, "firing");
+    }
+    wait_for_scrapes(1, 6);
+    let sent = webhook.notifications();
+    daemon.stop();
+    wait_for_scrapes(0, 20);
+    daemon.restart();
+    wait_for_scrapes(1, 4);
+    assert_eq!(webhook.notifications(), sent);
+
+    switch.node.ip(&format!("link set {port} nomaster"));
+    assert_eq!(webhook.wait_for("NetdriftUnreachable", "firing")["labels"]["severity"], "critical");
+    let page = webhook.notifications().pop().unwrap();
+    assert_eq!(page["receiver"], "pager");
+    assert!(descriptions(&page, "NetdriftPathLost")[0].contains("(actor: ip)"), "{page:#}");
+    node.ip("route add default via 10.0.0.1");
+    wait_for_scrapes(0, 10);
+    assert!(webhook.alerts().iter().all(|alert| alert["status"] == "firing"));
+
+    switch.node.ip(&format!("link set {port} master br0"));
+    for name in ["NetdriftPathLost", "NetdriftUnreachable", "NetdriftDrift"] {
+        webhook.wait_for(name, "resolved");
+    }
+    eventually_eq("no alert", [""; 0], || prometheus.firing());
 }
 
 fn descriptions<'a>(notification: &'a Value, name: &str) -> Vec<&'a str> {

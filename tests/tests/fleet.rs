@@ -1,7 +1,7 @@
 //! The node that differs from its group, under real Prometheus with the shipped rules.
 
 use netdrift_tests::peers::{Prometheus, shipped_rules};
-use netdrift_tests::{Daemon, Node, Run, Switch, eventually, eventually_eq, lines, text};
+use netdrift_tests::{Daemon, Node, Run, Switch, eventually, lines, text};
 
 const CONFIG: &str = r#"
 [fleet]
@@ -32,7 +32,7 @@ impl Group {
             if n == 0 {
                 node.batch("addr add 198.51.100.7/24 dev eth0\naddr add 192.0.2.99/32 dev eth0");
             }
-            Daemon::on(&node).config(CONFIG).start()
+            Daemon::on(&node).config(CONFIG).allow("192.0.2.1").start()
         });
         let targets = [0, 1, 2, 3, 4].map(target);
         let targets = targets.each_ref().map(String::as_str);
@@ -80,7 +80,9 @@ fn of_five_nodes_only_the_one_born_wrong_alerts_and_the_text_says_in_what() {
     group.wait_while("max(fleet_group_part:netdrift_shape_majority:count{part='links'}) == 3");
     assert_eq!(group.prometheus.query(&format!("ALERTS{{alertname='{OUTLIER}'}}")).len(), 1);
     group.daemons[2].stop();
-    eventually_eq("the alerts", ["NetdriftDown"], || group.prometheus.firing());
+    eventually("no outlier", || {
+        group.prometheus.query("instance:netdrift_shape_outlier:info").is_empty()
+    });
 }
 
 #[test]

@@ -16,6 +16,6 @@ pub use dhclient::dhclient;
 pub use docker::{DOCKER_HOST, dockerd};
 pub use frr::Frr;
 pub use keepalived::keepalived;
-pub use prometheus::{Prometheus, shipped_rules};
+pub use prometheus::{Prometheus, shipped_rules, shipped_rules_with};
 pub use sshd::{Sshd, add_user};
 pub use webhook::Webhook;

@@ -116,10 +116,15 @@ impl Prometheus {
 /// Returns `dashboards/alerts.yml` with every `for:` set to `hold`, and without the groups' own
 /// slow intervals.
 pub fn shipped_rules(hold: &str) -> String {
+    shipped_rules_with(|_| hold)
+}
+
+/// Like [`shipped_rules`], with each `for:` set to what `hold` makes of it.
+pub fn shipped_rules_with<'a>(hold: impl Fn(&str) -> &'a str) -> String {
     let rules = fs::read_to_string(paths::workspace().join("dashboards/alerts.yml"));
     let rules = rules.expect("the shipped rules");
     let shortened = |line: &str| match line.split_once(':') {
-        Some((key, _)) if key.trim() == "for" => format!("{key}: {hold}\n"),
+        Some((key, time)) if key.trim() == "for" => format!("{key}: {}\n", hold(time.trim())),
         Some((key, _)) if key.trim() == "interval" => String::new(),
         _ => format!("{line}\n"),
     };

@@ -60,7 +60,7 @@ fn every_panel_is_described_and_follows_the_variables() {
 #[test]
 fn every_alert_has_a_runbook_entry_and_a_firing_case() {
     let rules = read("dashboards/alerts.yml");
-    let cases = ["alerts", "paths", "changes", "groups", "kubernetes"]
+    let cases = ["alerts", "paths", "changes", "groups", "kubernetes", "scrapes"]
         .map(|name| read(&format!("dashboards/{name}.test.yml")))
         .concat();
     let runbook = read("docs/alerts.md");
@@ -72,7 +72,6 @@ fn every_alert_has_a_runbook_entry_and_a_firing_case() {
     assert_eq!(names.collect::<Vec<_>>(), entries.collect::<Vec<_>>());
     for alert in alerts {
         // Only a case in which the alert fires states its annotations.
-        let link = format!("alerts.md#{}\n", alert.to_lowercase());
-        assert!(rules.contains(&link) && cases.contains(&link), "{alert}");
+        assert!(cases.contains(&format!("alerts.md#{}\n", alert.to_lowercase())), "{alert}");
     }
 }

@@ -144,7 +144,8 @@ fn the_manual_lists_exactly_the_real_metrics_with_their_labels() {
 fn the_rules_and_the_runbook_use_only_real_metrics() {
     let metrics = scrape();
     for file in ["dashboards/alerts.yml", "docs/alerts.md"] {
-        let text = read(file);
+        // This is the external label that sets the runbook's link.
+        let text = read(file).replace("netdrift_runbook", "");
         let unknown = &metric_names(&text) - &exported(&metrics);
         assert!(unknown.is_empty(), "{file}: {unknown:?}");
     }

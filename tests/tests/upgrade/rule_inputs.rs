@@ -12,6 +12,9 @@ use super::release::{names_in, read};
 /// Prometheus adds these to a target's series.
 const TARGET_LABELS: [&str; 4] = ["job", "instance", "site", "pod"];
 
+/// The series that Prometheus and kube-state-metrics make.
+const FROM_ELSEWHERE: [&str; 3] = ["up", "scrape_duration_seconds", "kube_node_status_condition"];
+
 /// Each series that a file of promtool tests feeds.
 fn fed_series(tests: &str) -> Vec<Sample> {
     let is_series = |line: &&str| line.contains(" series:") || line.contains("{series:");
@@ -33,7 +36,7 @@ fn the_rules_tests_feed_only_series_of_todays_daemon_with_exactly_their_labels()
         Metrics::parse(read(paths::workspace().join("tests/tests/exposition/golden.prom")));
     let (rules, folder) = (rule_names(paths::workspace()), paths::workspace().join("dashboards"));
     let is_from_prometheus =
-        |name: &str| name == "up" || rules.contains(&format!("record: {name}"));
+        |name: &str| FROM_ELSEWHERE.contains(&name) || rules.contains(&format!("record: {name}"));
     for file in names_in(&folder).iter().filter(|name| name.ends_with(".test.yml")) {
         let fed = fed_series(&read(folder.join(file)));
         assert!(!fed.is_empty(), "{file} feeds nothing");

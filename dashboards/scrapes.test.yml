@@ -1,0 +1,91 @@
+# Run with `promtool test rules scrapes.test.yml`. These cases are of nodes that stop answering.
+rule_files: [alerts.yml]
+evaluation_interval: 10s
+
+tests:
+  - name: a node that is cut off pages within two minutes; a stopped daemon, a blip and a target that never answered do not
+    interval: 15s
+    input_series:
+      - {series: 'netdrift_build_info{job="edge", instance="cut-off", version="0.2.0"}', values: 1 1 stale _x38 1x4}
+      - {series: 'up{job="edge", instance="cut-off"}', values: 1 1 0x38 1x4}
+      # After the time-out come failures of ARP, of which some are quick.
+      - {series: 'scrape_duration_seconds{job="edge", instance="cut-off"}', values: 0 0 10 3 0.2 3x10 0.2x4 3x19 0x4}
+      - {series: 'netdrift_build_info{job="edge", instance="stopped", version="0.2.0"}', values: 1 1 stale}
+      - {series: 'up{job="edge", instance="stopped"}', values: 1 1 0x43}
+      # One SYN is lost on the way.
+      - {series: 'scrape_duration_seconds{job="edge", instance="stopped"}', values: 0 0 1.1 0.2x42}
+      - {series: 'netdrift_build_info{job="edge", instance="blip", version="0.2.0"}', values: 1 1 stale _ _ 1x40}
+      - {series: 'up{job="edge", instance="blip"}', values: 1 1 0 0 0 1x40}
+      - {series: 'scrape_duration_seconds{job="edge", instance="blip"}', values: 0 0 10 10 10 0x40}
+      - {series: 'up{job="edge", instance="never"}', values: 0x45}
+      - {series: 'scrape_duration_seconds{job="edge", instance="never"}', values: 10x45}
+    alert_rule_test:
+      - {eval_time: 80s, alertname: NetdriftUnreachable, exp_alerts: []}
+      - eval_time: 90s
+        alertname: NetdriftUnreachable
+        exp_alerts: &unreachable
+          - exp_labels: {job: edge, instance: cut-off, severity: critical}
+            exp_annotations:
+              summary: A node has dropped off the network.
+              description: "cut-off has not answered Prometheus for a minute, and does not refuse the connection either. It is cut off or switched off. On its console, `netdrift status` says what changed and who did it."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftunreachable
+      - {eval_time: 5m, alertname: NetdriftUnreachable, exp_alerts: *unreachable}
+      - {eval_time: 10m, alertname: NetdriftUnreachable, exp_alerts: *unreachable}
+      - {eval_time: 630s, alertname: NetdriftUnreachable, exp_alerts: []}
+
+  - name: a page stays with its cause while its node is dark, and for 15 minutes after the node has left service discovery
+    interval: 1m
+    external_labels: {netdrift_runbook: "https://wiki.example.com/netdrift"}
+    input_series:
+      - {series: 'netdrift_build_info{job="edge", instance="a", version="0.2.0"}', values: 1 1 stale _x28 1}
+      - {series: 'up{job="edge", instance="a"}', values: 1 1 0x28 1}
+      - {series: 'netdrift_findings{job="edge", instance="a", source="path", severity="critical"}', values: 1 1 stale _x28 0}
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+        values: 1772334000 1772334000 stale
+      - {series: 'netdrift_build_info{job="edge", instance="b", version="0.2.0"}', values: 1 1 stale}
+      - {series: 'up{job="edge", instance="b"}', values: 1 1 stale}
+      - {series: 'netdrift_findings{job="edge", instance="b", source="path", severity="critical"}', values: 1 1 stale}
+    promql_expr_test:
+      - expr: ALERTS{alertname="NetdriftPathLost", instance="b"} == bool 1
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="NetdriftPathLost", alertstate="firing", job="edge", instance="b", source="path", severity="critical"}', value: 1}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: NetdriftPathLost
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: path, severity: critical}
+            exp_annotations:
+              summary: A node can no longer reach a destination that it could.
+              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
+              runbook_url: https://wiki.example.com/netdrift#netdriftpathlost
+      - {eval_time: 31m, alertname: NetdriftPathLost, exp_alerts: []}
+
+  - name: a restart resolves no kind of alert
+    interval: 1m
+    input_series:
+      - {series: 'netdrift_build_info{job="edge", instance="a", version="0.2.0"}', values: 1x6 stale 1}
+      - {series: 'up{job="edge", instance="a"}', values: 1x6 0 1}
+      - {series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="warning"}', values: 1x6 stale 1}
+      - {series: 'netdrift_findings{job="edge", instance="a", source="path", severity="warning"}', values: 1x6 stale 1}
+      - {series: 'netdrift_findings{job="edge", instance="a", source="nomad", severity="critical"}', values: 1x6 stale 1}
+      - {series: 'netdrift_findings{job="edge", instance="a", source="kubernetes", severity="critical"}', values: 1x6 stale 1}
+      - {series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="warning", change="1"}', values: 1x6 stale 1}
+      - {series: 'netdrift_change_findings{job="edge", instance="a", source="path", severity="critical", change="1"}', values: 1x6 stale 1}
+      - {series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="warning"}', values: 1x6 stale 1}
+      - {series: 'netdrift_network_ready{job="edge", instance="a", network="docker"}', values: 0x6 stale 0}
+      - {series: 'netdrift_finding_info{job="edge", instance="a", source="config", kind="floating_unusable", subject="ingress", actor="ip"}', values: 1x6 stale 1}
+      - {series: 'netdrift_requirement_met{job="edge", instance="a", requirement="bridge"}', values: 0x6 stale 0}
+      - {series: 'netdrift_requirement_met{job="edge", instance="a", requirement="cni:portmap"}', values: 0x6 stale 0}
+      - {series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="filter"}', values: 0x6 stale 0}
+      - {series: 'netdrift_check_success{job="edge", instance="a", source="nomad"}', values: 0x6 stale 0}
+      - {series: 'netdrift_store_success{job="edge", instance="a", file="history"}', values: 0x6 stale 0}
+      - {series: 'netdrift_limit_exceeded{job="edge", instance="a", limit="routes"}', values: 1x6 stale 1}
+      - {series: 'netdrift_config_reload_success{job="edge", instance="a"}', values: 0x6 stale 0}
+      - {series: 'netdrift_action_success{job="edge", instance="a", action="notify"}', values: 0x6 stale 0}
+      - {series: 'netdrift_floating_held{job="edge", instance="a", floating="web", address="192.0.2.100", mode="exclusive"}', values: 1x6 stale 1}
+      - {series: 'netdrift_floating_held{job="edge", instance="b", floating="web", address="192.0.2.100", mode="exclusive"}', values: 1x8}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 6m, exp_samples: [{labels: "{}", value: 18}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 450s, exp_samples: [{labels: "{}", value: 18}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 8m, exp_samples: [{labels: "{}", value: 18}]}
