@@ -18,7 +18,8 @@ use tempfile::TempDir;
 use crate::{Outcome, Process, Run, eventually, paths, tools};
 
 /// Keeps the namespaces alive until its input closes, which happens even if the test is killed.
-/// It then ends what the test left running in them, such as a server's detached children.
+/// It then ends what the test left running in them, such as a server's detached children or a
+/// job in a network namespace of its own.
 /// The binary is mounted where any user can reach it, which a home folder may not allow.
 /// Where the tests run in a container, its copy of `resolv.conf` would fail the daemon's check.
 const KEEPER: &str = r#"
@@ -36,9 +37,11 @@ echo ready
 set +e
 read -r _
 for process in /proc/[0-9]*; do
-    if [ "$process" != /proc/$$ ] && [ "$process/ns/net" -ef /proc/$$/ns/net ]; then
-        kill -KILL "${process#/proc/}" 2> /dev/null
-    fi
+    for kind in net uts; do
+        if [ "$process" != /proc/$$ ] && [ "$process/ns/$kind" -ef /proc/$$/ns/$kind ]; then
+            kill -KILL "${process#/proc/}" 2> /dev/null
+        fi
+    done
 done
 "#;
 

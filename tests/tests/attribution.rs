@@ -178,12 +178,19 @@ fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
     const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
     let node = Node::with_uplinks();
     node.sh("mount -t cgroup2 cgroup2 /sys/fs/cgroup");
+    let uid = "0a1b2c3d-1111-2222-3333-444455556666";
+    let pod = format!("kubepods-burstable-pod{}", uid.replace('-', "_"));
+    node.sh(&format!(
+        "mkdir -p /var/log/containers
+         ln -s /var/log/pods/web_vip-1_{uid}/vip/0.log /var/log/containers/vip-1_web_vip-{ID}.log"
+    ));
     let daemon = Daemon::on(&node).events("ebpf").config("[[accept]]\nunit = \"frr\"").start();
     let cases = [
         ("system.slice/systemd-networkd.service", "unit", "systemd-networkd.service"),
         ("system.slice/frr.service/zebra", "unit", "frr.service"),
         (&format!("system.slice/docker-{ID}.scope"), "container", &ID[..12]),
         (&format!("kubepods/burstable/pod1/{ID}"), "container", &ID[..12]),
+        (&format!("containerd.service/{pod}.slice:cri-containerd:{ID}"), "pod", "web/vip-1"),
     ];
     for (host, (cgroup, field, name)) in cases.into_iter().enumerate() {
         let address = format!("203.0.113.{host}/32");
@@ -198,6 +205,6 @@ fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
         assert!(text(&entry["actor"][field]).starts_with(name), "{entry}");
     }
     // The rule took its unit's change, and no other.
-    let left = [0, 2, 3].map(|host| format!("address_added wan0 203.0.113.{host}/32"));
+    let left = [0, 2, 3, 4].map(|host| format!("address_added wan0 203.0.113.{host}/32"));
     daemon.wait_for_drift(&left.each_ref().map(String::as_str));
 }

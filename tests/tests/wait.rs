@@ -101,7 +101,28 @@ fn nothing_to_wait_for_or_an_undeclared_network_is_an_error() {
 }
 
 #[test]
-fn without_stored_host_networks_nomad_is_not_held_back_and_damaged_ones_are_an_error() {
+fn on_the_first_boot_nomad_waits_for_a_default_route_with_a_real_address() {
+    let node = Node::with_uplinks();
+    node.batch("addr flush dev wan0\naddr add 169.254.7.7/16 dev wan0\nroute add default dev wan0");
+    node.ip("addr flush dev wan1");
+    let on_first_boot = |timeout: &str| {
+        wait(&node, "", &format!("--nomad {timeout} --state-dir {}", node.path("").display()))
+    };
+    let mut waiting = on_first_boot("").start();
+    let outcome = on_first_boot("--timeout 0").outcome();
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("default network"), "{outcome:?}");
+
+    // IPv6 alone will do in the end, but the lease gets its chance first.
+    node.batch("addr add 2001:db8:1::10/64 dev wan0 nodad\nroute add default via 2001:db8:1::1");
+    on_first_boot("--timeout 1").succeed();
+    assert!(waiting.is_running());
+    node.batch("addr add 192.0.2.10/24 dev wan0\nroute replace default via 192.0.2.1");
+    eventually_within(AT_ONCE, "the end of the wait", || !waiting.is_running());
+    assert_eq!(waiting.wait().code, Some(0));
+}
+
+#[test]
+fn without_stored_host_networks_a_working_node_is_not_held_back_and_damaged_ones_are_an_error() {
     let node = Node::with_uplinks();
     let arguments = format!("--nomad --timeout 0 --state-dir {}", node.path("").display());
     let outcome = wait(&node, "", &arguments).succeed();

@@ -18,6 +18,8 @@ use crate::model::attribution::relevance::Relevance;
 use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::pattern::NamePattern;
+use crate::model::network::{AddressState, Network};
+use crate::model::paths::egress::{Egress, Exit};
 use crate::model::reads::debounce::PERIODIC_READ;
 use crate::model::requirements::declarations::DeclaredNetwork;
 use crate::model::requirements::resolved::NetworkState;
@@ -25,6 +27,11 @@ use crate::reader::Reader;
 use crate::schedulers::{Awaited, WaitOptions};
 
 const MAX_EVENTS_PER_BATCH: usize = 512;
+/// How long a default network of IPv6 alone waits for IPv4. A router's advertisement often comes
+/// before the DHCP lease, and a scheduler that starts in between never sees the lease.
+const WAIT_FOR_IPV4: Duration = Duration::from_secs(15);
+const NO_DEFAULT: &str =
+    "the default network is not ready: no default route has a working link and an address";
 
 #[derive(clap::Args)]
 #[command(after_help = "With none of --network, --interface and --address, it waits for every \
@@ -64,18 +71,38 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 pub fn run(options: &Options) -> Result<Outcome> {
     let started = Instant::now();
     let mut config = options.config.load()?;
-    config.scope.declared.networks = wanted_networks(options, &config)?;
+    let awaited = options.scheduler.awaited(&options.state.state_dir, &config)?;
+    let wants_default = matches!(awaited, Awaited::Unknown(_));
+    config.scope.declared.networks = wanted_networks(options, &config, awaited)?;
     let scope = Arc::new(config.scope);
     // The subscription starts before the first read, so that no change falls between the two.
     let mut events = Events::open(Mode::Netlink, &[])?;
     let (mut reader, mut tracker) = (Reader::default(), ChangeTracker::new(scope.clone(), false));
+    let mut ipv6_since: Option<Instant> = None;
     loop {
         tracker.begin_read();
+        let remaining = options
+            .timeout
+            .map_or(PERIODIC_READ, |timeout| timeout.saturating_sub(started.elapsed()));
+        let mut next_read = Instant::now() + remaining.min(PERIODIC_READ);
         let missing: Vec<String> = match reader.read(&scope)?.into_complete() {
             Ok(network) => {
                 let (coverage, network) = (Coverage::new(&network, &scope), Arc::new(network));
                 tracker.settle(network.clone(), &coverage, Timestamp::now());
-                not_ready(&scope.declared.resolve(&network, &coverage).networks)
+                let mut missing = not_ready(&scope.declared.resolve(&network, &coverage).networks);
+                let Egress { ipv4, ipv6 } = &network.egress;
+                let works = |exit: &Option<Exit>| is_usable(exit.as_ref(), &network, &coverage);
+                ipv6_since = works(ipv6).then(|| ipv6_since.unwrap_or_else(Instant::now));
+                if wants_default && !works(ipv4) {
+                    match ipv6_since.map(|since| since + WAIT_FOR_IPV4) {
+                        Some(end) if end <= Instant::now() || remaining.is_zero() => {}
+                        end => {
+                            next_read = end.map_or(next_read, |end| end.min(next_read));
+                            missing.push(NO_DEFAULT.into());
+                        }
+                    }
+                }
+                missing
             }
             // The read is incomplete, so the tracker cannot judge events against it. Telling the
             // tracker that events were lost makes any further event start another read.
@@ -87,9 +114,6 @@ pub fn run(options: &Options) -> Result<Outcome> {
         if missing.is_empty() {
             return Ok(Outcome::Fine);
         }
-        let remaining = options
-            .timeout
-            .map_or(PERIODIC_READ, |timeout| timeout.saturating_sub(started.elapsed()));
         if remaining.is_zero() {
             complain(&format!(
                 "timed out after {:?}; {}",
@@ -98,8 +122,18 @@ pub fn run(options: &Options) -> Result<Outcome> {
             ));
             return Ok(Outcome::NotFine);
         }
-        wait_for_change(&mut events, &mut tracker, Instant::now() + remaining.min(PERIODIC_READ))?;
+        wait_for_change(&mut events, &mut tracker, next_read)?;
     }
+}
+
+/// Whether the default route leads out of a working link, from an address that is not link-local.
+fn is_usable(exit: Option<&Exit>, network: &Network, coverage: &Coverage) -> bool {
+    exit.is_some_and(|Exit { device, source }| {
+        network.link_named(device).is_some_and(|link| coverage.is_usable(link))
+            && source.and_then(|ip| network.address(ip)).is_some_and(|address| {
+                address.state == AddressState::Ready && !address.is_link_local()
+            })
+    })
 }
 
 /// Returns a message for each network that is not ready. If several networks have the same name, it
@@ -116,7 +150,11 @@ fn not_ready(states: &[NetworkState]) -> Vec<String> {
 
 /// Expresses everything that the options ask for as declared networks. Their names are the ones
 /// that the message for a timeout shows.
-fn wanted_networks(options: &Options, config: &Config) -> Result<Vec<DeclaredNetwork>> {
+fn wanted_networks(
+    options: &Options,
+    config: &Config,
+    awaited: Awaited,
+) -> Result<Vec<DeclaredNetwork>> {
     let declared = &config.scope.declared.networks;
     let titled = |network: &DeclaredNetwork| DeclaredNetwork {
         name: format!("network {}", network.name),
@@ -155,7 +193,7 @@ fn wanted_networks(options: &Options, config: &Config) -> Result<Vec<DeclaredNet
     if wanted.is_empty() {
         wanted.extend(declared.iter().map(titled));
     }
-    match options.scheduler.awaited(&options.state.state_dir, config)? {
+    match awaited {
         Awaited::Networks(networks) => wanted.extend(networks),
         // The scheduler's networks are unknown until its agent has run once. That is only a
         // warning, since an error would hold back the agent's first start.

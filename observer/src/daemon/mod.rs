@@ -2,7 +2,7 @@
 //!
 //! `start` opens everything and starts the threads. `event_loop` hands the kernel's events and the
 //! threads' answers to the controller in `decisions`, which does no I/O and returns effects.
-//! `outputs` carries the effects out, and passes the slow ones on to `workers` (reads and login
+//! `outputs` carries the effects out, and passes the slow ones on to `workers` (reads and actors'
 //! names), `config_loader`, `disk` and `actions`. `services` runs everything that talks to other
 //! programs.
 

@@ -9,6 +9,7 @@ use super::decisions::effect::{Effect, ReadRequest};
 use super::decisions::finished_read::ReadCounts;
 use super::disk::Disk;
 use crate::logging;
+use crate::model::attribution::actor::ActorId;
 use crate::model::pair::Pair;
 use crate::serve::counters::Counters;
 use crate::store::history::snapshots::Snapshots;
@@ -19,7 +20,7 @@ pub(super) struct Outputs {
     pub(super) views: watch::Sender<Arc<View>>,
     pub(super) reads: mpsc::Sender<Box<ReadRequest>>,
     pub(super) reloads: mpsc::Sender<()>,
-    pub(super) logins: mpsc::SyncSender<u32>,
+    pub(super) names: mpsc::SyncSender<ActorId>,
     pub(super) disk: Disk,
     pub(super) snapshots: Snapshots,
     pub(super) actions: Actions,
@@ -68,7 +69,7 @@ impl Outputs {
                 events.iter().for_each(|(event, finding)| logging::finding(*event, finding))
             }
             // The queue is full only while a look-up hangs.
-            Effect::LookUpLogin(uid) => drop(self.logins.try_send(uid)),
+            Effect::LookUpName(id) => drop(self.names.try_send(id)),
             Effect::SaveBaseline(baseline) => self.disk.save_baseline(baseline),
             Effect::StoreAccept(write) => self.disk.store_accept(write),
             Effect::KeepForRevert(before) => self.disk.keep_for_revert(before),

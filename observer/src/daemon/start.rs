@@ -125,7 +125,7 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let (history_written, history_grew) = watch::channel(());
     let (reads, waiting_reads) = std::sync::mpsc::channel();
     let (reloads, waiting_reloads) = std::sync::mpsc::channel();
-    let (logins, waiting_logins) = std::sync::mpsc::sync_channel(QUEUE_CAPACITY);
+    let (names, waiting_names) = std::sync::mpsc::sync_channel(QUEUE_CAPACITY);
     let snapshots = history.snapshots().clone();
     let services = Services {
         listeners,
@@ -151,8 +151,8 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
         let inputs = send_input.clone();
         named("config-watch").spawn(move || config_loader::watch(stamp, &inputs))?;
     }
-    let send_login = send_input.clone();
-    named("logins").spawn(move || workers::look_up_logins(waiting_logins, &send_login))?;
+    let send_name = send_input.clone();
+    named("names").spawn(move || workers::look_up_names(waiting_names, &send_name))?;
     named("reader")
         .spawn(move || workers::read_on_request(reader, checks, waiting_reads, &send_input))?;
     named("config").spawn(move || loader.serve(waiting_reloads, &send_config))?;
@@ -165,7 +165,7 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
         Ok(())
     };
     let outputs =
-        Outputs { views, reads, reloads, logins, disk: disk.clone(), snapshots, actions, counters };
+        Outputs { views, reads, reloads, names, disk: disk.clone(), snapshots, actions, counters };
     let inboxes = Inboxes { inputs, configs, accepts, reports, hangup };
     let outcome = EventLoop { controller, events, hints, outputs }.run(inboxes, stop, serve).await;
 

@@ -1,4 +1,4 @@
-//! The `reader` and `logins` threads. They make slow calls for the event loop, so that the loop
+//! The `reader` and `names` threads. They make slow calls for the event loop, so that the loop
 //! keeps up with events meanwhile.
 
 use std::sync::mpsc::Receiver;
@@ -9,7 +9,9 @@ use super::decisions::effect::ReadRequest;
 use super::decisions::finished_read::FinishedRead;
 use super::decisions::input::Input;
 use crate::checks::interface::{Check, CheckResult};
+use crate::kernel::pods;
 use crate::kernel::users::user_name;
+use crate::model::attribution::actor::ActorId;
 use crate::model::findings::kind::FindingKind;
 use crate::reader::Reader;
 
@@ -36,13 +38,22 @@ pub(super) fn read_on_request(
     }
 }
 
-/// Answers each login uid with its user's name. A directory service can make this slow.
-pub(super) fn look_up_logins(uids: Receiver<u32>, inputs: &Sender<Input>) {
-    for uid in uids {
-        let name = user_name(uid).unwrap_or_else(|error| {
-            log::warn!("cannot look user {uid} up: {error}");
-            None
-        });
-        let _ = inputs.blocking_send(Input::LoginName(uid, name));
+/// Answers each id with the name of its user or pod. A directory service can make this slow.
+pub(super) fn look_up_names(ids: Receiver<ActorId>, inputs: &Sender<Input>) {
+    let mut last_failure: Option<String> = None;
+    for id in ids {
+        let name = match &id {
+            ActorId::Login(uid) => {
+                user_name(*uid).map_err(|error| format!("cannot look user {uid} up: {error}"))
+            }
+            ActorId::Pod(uid) => pods::name(uid)
+                .map_err(|error| format!("cannot name pods by {}: {error}", pods::FOLDER)),
+        };
+        if let Err(why) = &name
+            && last_failure.replace(why.clone()).as_ref() != Some(why)
+        {
+            log::warn!("{why}");
+        }
+        let _ = inputs.blocking_send(Input::Name(id, name.unwrap_or_default()));
     }
 }

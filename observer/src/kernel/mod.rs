@@ -17,6 +17,7 @@ pub mod machine;
 pub mod modules;
 pub mod netlink;
 pub mod own_process;
+pub mod pods;
 pub mod sys;
 pub mod users;
 pub mod vrrp;

@@ -9,7 +9,6 @@ use anyhow::Result;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::config::Config;
-use crate::model::attribution::pods::PodNames;
 use crate::model::facts::coverage::Coverage;
 use crate::model::findings::Finding;
 use crate::model::findings::kind::Source;
@@ -75,21 +74,25 @@ pub struct TaskContext {
 /// A message from a scheduler's task to the daemon.
 #[derive(Debug)]
 pub enum Report {
-    /// All of the scheduler's findings, or why they could not be worked out.
-    Checked(Result<Vec<Finding>, String>),
-    /// The findings as far as they are known, and why the check fails nevertheless.
-    PartlyChecked(Vec<Finding>, String),
+    Checked(Checked),
     /// A history entry that records the outcome of a repair.
     Repair(Box<Entry>),
-    /// The names of this node's pods, by which actors are named.
-    Pods(PodNames),
 }
 
-/// Whether both lists have the same subjects, severities and messages, in the same order. Times and
-/// actors are not compared.
-pub(super) fn same_findings(old: &[Finding], new: &[Finding]) -> bool {
-    let alike = |a: &Finding, b: &Finding| {
-        (&a.subject, a.severity, &a.message) == (&b.subject, b.severity, &b.message)
-    };
-    old.len() == new.len() && old.iter().zip(new).all(|(a, b)| alike(a, b))
+/// The result of one check. A check can fail although its findings are known, as when a write is
+/// refused.
+#[derive(Clone, Debug, Default)]
+pub struct Checked {
+    /// All of the scheduler's findings, or `None` if they could not be worked out.
+    pub findings: Option<Vec<Finding>>,
+    pub failure: Option<String>,
+}
+
+impl From<Result<Vec<Finding>, String>> for Checked {
+    fn from(result: Result<Vec<Finding>, String>) -> Self {
+        match result {
+            Ok(findings) => Self { findings: Some(findings), failure: None },
+            Err(why) => Self { findings: None, failure: Some(why) },
+        }
+    }
 }

@@ -1,16 +1,19 @@
 //! Compares what a scheduler (Nomad or Kubernetes) has on record about this node with the kernel.
 //!
 //! `interface` has the `Scheduler` trait, which the folders `nomad` and `kubernetes` implement, and
-//! `supervisor` keeps each scheduler's task running in the daemon. The other files are their
-//! toolbox: an HTTP client, TLS, credential files, deadlines and the damping of flaps.
+//! `supervisor` keeps each scheduler's task running in the daemon. The other files are what the
+//! schedulers share: the connection with its TLS and credential files, the back-off, the reporter,
+//! deadlines and the damping of flaps.
 
+mod back_off;
+mod connection;
 mod damper;
 mod deadline;
 mod files;
-mod http;
 pub mod interface;
 mod kubernetes;
 mod nomad;
+mod reporter;
 pub mod supervisor;
 mod tls;
 
@@ -47,7 +50,8 @@ pub struct WaitOptions {
 pub enum Awaited {
     /// No flag names a scheduler.
     NotAsked,
-    /// The scheduler's networks are not known. The text tells the user why.
+    /// The scheduler's networks are not known, so only the default network can be waited for. The
+    /// text tells the user why.
     Unknown(String),
     /// The networks that the scheduler last declared. Entries with the same name are alternatives.
     Networks(Vec<DeclaredNetwork>),
@@ -61,8 +65,8 @@ impl WaitOptions {
         Ok(match nomad::awaited::load(state_dir, config)? {
             Some(networks) => Awaited::Networks(networks),
             None => Awaited::Unknown(format!(
-                "Nomad's host networks are not known: the daemon stores them in {} once it has \
-                 reached the agent, with [nomad] in its config",
+                "Nomad's host networks are not known, so this waits for a default route: the daemon \
+                 stores them in {} once it has reached the agent, with [nomad] in its config",
                 state_dir.display()
             )),
         })

@@ -40,16 +40,21 @@ pub struct Identity {
     pub key: Pem,
 }
 
-pub async fn connect(
-    stream: TcpStream,
-    name: &str,
-    trust: Trust,
-    identity: Option<Identity>,
-) -> Result<TlsStream<TcpStream>> {
-    let name = ServerName::try_from(name.to_owned())
-        .with_context(|| format!("`{name}` is not a TLS server name"))?;
-    let connector = TlsConnector::from(Arc::new(client_config(trust, identity)?));
-    connector.connect(name, stream).await.context("the TLS handshake failed")
+/// What a TLS handshake with a scheduler needs.
+pub struct Tls {
+    /// The name to expect in the server's certificate.
+    pub server_name: String,
+    pub trust: Trust,
+    pub identity: Option<Identity>,
+}
+
+impl Tls {
+    pub async fn connect(self, stream: TcpStream) -> Result<TlsStream<TcpStream>> {
+        let name = ServerName::try_from(self.server_name.clone())
+            .with_context(|| format!("`{}` is not a TLS server name", self.server_name))?;
+        let connector = TlsConnector::from(Arc::new(client_config(self.trust, self.identity)?));
+        connector.connect(name, stream).await.context("the TLS handshake failed")
+    }
 }
 
 fn client_config(trust: Trust, identity: Option<Identity>) -> Result<ClientConfig> {

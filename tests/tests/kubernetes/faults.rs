@@ -69,7 +69,9 @@ fn a_server_that_is_down_or_hangs_fails_the_check_until_it_is_back() {
     assert_follows(&cluster, &daemon);
 
     cluster.plane.api_server.end(Signal::KILL);
-    eventually_within(AT_ONCE, "the failure", || daemon.metric(CHECK) == 0.0);
+    eventually_within(Duration::from_secs(5) + AT_ONCE, "the failure", || {
+        daemon.metric(CHECK) == 0.0
+    });
     wait_for_failure(&daemon, "cannot reach the API server at 192.0.2.1");
     daemon.restart();
     wait_for_failure(&daemon, "cannot reach the API server");

@@ -48,7 +48,8 @@ fn stale_and_floating_addresses_are_found_with_read_rights_alone() {
     daemon.wait_for_metric(CHECK, 1);
     assert_eq!(doctor(&daemon)[0]["result"], "ok");
 
-    cluster.report(&[ADDRESS, "2001:db8::10"]);
+    // AWS lists the addresses of the node's pods after the node's own.
+    cluster.report(&[ADDRESS, "192.0.2.8", "2001:db8::10", "192.0.2.201", "2001:db8::11"]);
     daemon.wait_for_drift(&["kubernetes_address_stale 2001:db8::10"]);
     assert_eq!(daemon.findings()[0]["actor"]["kind"], "unknown");
     cluster.report(&["192.0.2.100"]);

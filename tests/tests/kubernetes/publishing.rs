@@ -61,14 +61,7 @@ fn a_lost_address_is_a_finding_a_condition_and_one_event_until_it_is_mended() {
     daemon.stop();
     // The daemon has used every right that the chart gives, and no other.
     let used: BTreeSet<String> = plane.requests().into_iter().collect();
-    let rights = [
-        "create events",
-        "list nodes",
-        "list pods",
-        "patch nodes/status",
-        "watch nodes",
-        "watch pods",
-    ];
+    let rights = ["create events", "list nodes", "patch nodes/status", "watch nodes"];
     assert_eq!(used, rights.map(String::from).into());
 }
 

@@ -90,22 +90,20 @@ fn of_two_host_networks_with_one_name_the_last_counts() {
 }
 
 #[test]
-fn an_allocation_that_a_mended_default_leaves_on_the_container_bridge_is_reported_and_kept() {
+fn an_allocation_that_a_new_default_leaves_on_another_uplink_is_reported_and_kept() {
     let cluster = Cluster::start();
     let node = cluster.add_node();
-    add_docker0(&node);
-    let client = Client::start(&cluster, &node, r#"client { network_interface = "docker0" }"#);
+    let client = Client::start(&cluster, &node, r#"client { network_interface = "lan0" }"#);
     let daemon = watch(&client, "stop_stranded = true\nstranded_after = \"0s\"");
     cluster.run_example("host-network", "web", ON_DEFAULT);
     let allocation = cluster.wait_until_running("web");
-    assert_eq!(port_address(&allocation), "172.17.0.1");
-    wait_for_kinds(&daemon, &["nomad_default_wrong"]);
+    assert_eq!(port_address(&allocation), "10.0.0.10");
 
     node.write("nomad/own.hcl", "");
     client.stop_agent();
     wait_for_kinds(&daemon, &["nomad_allocation_stranded"]);
     let finding = daemon.wait_for_finding("nomad_allocation_stranded", "web.web[0]");
-    assert_says(&finding, &["172.17.0.1", "now 192.0.2.10 on wan0", text(&allocation["ID"])]);
+    assert_says(&finding, &["10.0.0.10", "now 192.0.2.10 on wan0", text(&allocation["ID"])]);
     throughout(Duration::from_secs(3), || assert_eq!(daemon.metric(REPAIRS), 0.0));
 
     cluster.post(&format!("/v1/allocation/{}/stop", text(&allocation["ID"])), &json!({}));

@@ -3,11 +3,13 @@
 mod access;
 mod failover;
 mod findings;
+mod five_failures;
 mod harmful_repairs;
 mod metadata;
 mod own_job;
 mod repair;
 mod restraint;
+mod unloaded_module;
 mod versions;
 mod wait;
 

@@ -18,6 +18,7 @@ RemainAfterExit=yes
 ExecStart=ip link set lo up
 ExecStart=ip link add eth0 up type dummy
 ExecStart=ip addr add 192.0.2.10/24 dev eth0
+ExecStart=ip route add default via 192.0.2.1
 ExecStop=ip link del eth0
 ";
 

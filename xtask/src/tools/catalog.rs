@@ -65,6 +65,7 @@ pub const TOOLS: &[Tool] = &[
     tool("keepalived", Debian(&["keepalived"]), &["keepalived"]).or_installed(),
     tool("frr", Debian(&["frr"]), &["zebra", "vtysh"]),
     tool("cni", Debian(&["containernetworking-plugins"]), &["host-local"]),
+    tool("iptables", Debian(&["iptables"]), &["xtables-nft-multi"]),
     tool("dhcp", Debian(&["dnsmasq-base", "isc-dhcp-client"]), &["dnsmasq", "dhclient-script"]),
     tool("docker", Debian(&["docker.io"]), &["docker", "dockerd"]),
     tool("qemu", Debian(&["qemu-system-x86", "busybox-static"]), &["qemu-system-x86_64"]),

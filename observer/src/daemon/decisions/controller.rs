@@ -112,10 +112,10 @@ impl Controller {
             .min()
     }
 
-    /// When to end the answered read: after its quiet time, and after any wait for login names.
+    /// When to end the answered read: after its quiet time, and after any wait for actors' names.
     fn answered_read_due(&self) -> Option<Instant> {
         let (due, _) = self.answered_read.as_ref()?;
-        Some(self.state.names.logins.answers_due().map_or(*due, |until| until.max(*due)))
+        Some(self.state.names.answers_due().map_or(*due, |until| until.max(*due)))
     }
 
     /// The time since which the view may be out of date, if it may be.
@@ -145,9 +145,7 @@ impl Controller {
         }
         let relevance = self.state.tracker.observe(event);
         self.state.snapshot_times.window.note_event(event.time, relevance);
-        if let Some(uid) = event.task.login_uid {
-            self.state.names.logins.note(uid, now);
-        }
+        event.task.unnamed_ids().for_each(|id| self.state.names.note(id, now));
         match relevance {
             Relevance::Change => *any_change = true,
             Relevance::Detail => self.debounce.read_lazily(),
@@ -206,7 +204,7 @@ impl Controller {
                 self.debounce.read_at_once();
             }
             Input::BaselineSaved(result) => self.finish_accept(result, now),
-            Input::LoginName(uid, name) => self.state.names.logins.answer(uid, name),
+            Input::Name(id, name) => self.state.learn_name(id, name),
             Input::Scheduler(source, report) => self.state.apply_report(source, *report),
         }
         self.take_effects()
@@ -261,7 +259,7 @@ impl Controller {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
             self.fail(&anyhow!("the kernel has not answered a read for {READ_TIMEOUT:?}"), now);
         }
-        self.state.effects.extend(self.state.names.logins.ask(now.instant));
+        self.state.effects.extend(self.state.names.ask(now.instant));
         let is_due = self.answered_read_due().is_some_and(|due| due <= now.instant);
         if let Some((_, read)) = self.answered_read.take_if(|_| is_due) {
             self.end_read(read, now)?;

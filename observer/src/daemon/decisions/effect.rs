@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use super::finished_read::ReadCounts;
 use crate::config::Config;
 use crate::kernel::dump::{Effort, FullDumps};
+use crate::model::attribution::actor::ActorId;
 use crate::model::baseline::Baseline;
 use crate::model::baseline::acceptance::Acceptor;
 use crate::model::facts::key::Object;
@@ -55,8 +56,8 @@ pub enum Effect {
     RecordAccept(Acceptor, Box<Entry>),
     RecordSnapshot(DatedSnapshot),
     LogFindings(Vec<(FindingEvent, Finding)>),
-    /// Look up the name of a login uid, and answer with `Input::LoginName`.
-    LookUpLogin(u32),
+    /// Look up the name of a login or a pod, and answer with `Input::Name`.
+    LookUpName(ActorId),
     /// Store a baseline that is in force already, and keep trying until that succeeds.
     SaveBaseline(Arc<Baseline>),
     /// Try once to store what an `accept` asks for, and answer with `Input::BaselineSaved`.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::finished_read::FinishedRead;
 use crate::config::Config;
+use crate::model::attribution::actor::ActorId;
 use crate::model::findings::kind::Source;
 use crate::model::network::name::Name;
 use crate::schedulers::interface::Report;
@@ -23,8 +24,8 @@ pub enum Input {
     Accept(AcceptRequest),
     /// The result of storing the baseline of an `accept`.
     BaselineSaved(io::Result<Stored>),
-    /// A login uid with its user's name, if one was found.
-    LoginName(u32, Option<Name>),
+    /// The name of a login or a pod, if one was found.
+    Name(ActorId, Option<Name>),
     Scheduler(Source, Box<Report>),
 }
 

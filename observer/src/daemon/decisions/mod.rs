@@ -13,7 +13,7 @@ mod downtime;
 pub(super) mod effect;
 pub(super) mod finished_read;
 pub(super) mod input;
-mod logins;
+mod names;
 mod paths;
 mod publishing;
 mod settling;

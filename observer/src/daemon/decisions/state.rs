@@ -9,20 +9,21 @@ use log::Level;
 use super::baseline::BaselineCheck;
 use super::effect::Effect;
 use super::input::Now;
-use super::logins::ActorNames;
+use super::names::ActorNames;
 use super::snapshot_times::SnapshotTimes;
 use crate::config::Config;
 use crate::kernel::event_status::{EventSource, EventStatus};
-use crate::model::attribution::actor::Actor;
+use crate::model::attribution::actor::ActorId;
 use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::findings::kind::Source;
 use crate::model::findings::results::SourceResults;
 use crate::model::history::Entry;
 use crate::model::limits::LimitExceeded;
+use crate::model::network::name::Name;
 use crate::model::network::section::PATHS;
 use crate::model::paths::detached_ports::DetachedPorts;
-use crate::schedulers::interface::Report;
+use crate::schedulers::interface::{Checked, Report};
 use crate::store::baseline::Stored;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
@@ -114,24 +115,27 @@ impl State {
         self.effects.extend(reply);
     }
 
+    /// Takes a name that was looked up. One that comes after its change has settled still reaches
+    /// the open findings.
+    pub(super) fn learn_name(&mut self, id: ActorId, name: Option<Name>) {
+        self.names.answer(id, name);
+        if self.names.fill_in(self.view.checks.actors_mut()) {
+            self.publish();
+        }
+    }
+
     pub(super) fn apply_report(&mut self, source: Source, report: Report) {
         match report {
             Report::Repair(entry) => return self.effects.push(Effect::Record(entry)),
-            Report::Pods(pods) => {
-                self.names.pods = pods;
-                let is_nameless =
-                    |actor: &mut Actor| actor.pod_uid.is_some() && actor.pod.is_none();
-                if !self.view.checks.actors_mut().any(is_nameless) {
-                    return;
-                }
-            }
             // The report was sent before a reload stopped this scheduler's task.
             _ if self.view.checks.get(source).is_none() => return,
-            Report::Checked(Ok(findings)) => _ = self.view.checks.set_findings(source, findings),
-            Report::Checked(Err(why)) => self.view.checks.fail(source, why),
-            Report::PartlyChecked(findings, why) => {
-                self.view.checks.set_findings(source, findings);
-                self.view.checks.fail(source, why);
+            Report::Checked(Checked { findings, failure }) => {
+                if let Some(findings) = findings {
+                    self.view.checks.set_findings(source, findings);
+                }
+                if let Some(why) = failure {
+                    self.view.checks.fail(source, why);
+                }
             }
         }
         self.publish();

@@ -384,11 +384,11 @@ fn a_scheduler_has_a_check_only_while_it_is_configured() {
         |scene: &Scene| scene.controller.view().checks.get(source).map(|check| check.error.clone());
     let mut scene = Scene::start(&format!("[{source}]"), node(&[], &[]));
     assert_eq!(error(&scene), Some(Some("not checked yet".into())));
-    scene.send(Input::Scheduler(source, Report::Checked(Ok(Vec::new())).into()));
+    scene.send(Input::Scheduler(source, Report::Checked(Ok(Vec::new()).into()).into()));
     assert_eq!(error(&scene), Some(None));
     scene.reload("");
     scene.pass(0);
-    scene.send(Input::Scheduler(source, Report::Checked(Err("a last word".into())).into()));
+    scene.send(Input::Scheduler(source, Report::Checked(Err("a last word".into()).into()).into()));
     assert_eq!(error(&scene), None);
 }
 

@@ -42,9 +42,16 @@ pub struct Actor {
     pub login_uid: Option<u32>,
     /// The comms of the ancestors, from the parent up. A repeated comm is listed once.
     pub ancestors: Arc<[Name]>,
-    /// The pod as `namespace/name`, if the cluster knows `pod_uid`.
+    /// The pod as `namespace/name`, if the kubelet has a container of `pod_uid`.
     pub pod: Option<Name>,
     pub pod_uid: Option<Name>,
+}
+
+/// What the kernel knows of an actor's login or pod, and what their names are looked up by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ActorId {
+    Login(u32),
+    Pod(Name),
 }
 
 /// Who made a change, and when.
@@ -87,6 +94,18 @@ impl Actor {
     pub fn with_login(self, login_uid: Option<u32>) -> Self {
         let login = login_uid.map(|uid| Name::from_escaped(uid.to_string()));
         Self { login, login_uid, ..self }
+    }
+
+    /// The ids of the actor's login and pod, as far as those have no name yet.
+    pub fn unnamed_ids(&self) -> impl Iterator<Item = ActorId> + use<> {
+        let stands_in =
+            |uid: &u32| self.login.as_ref().is_some_and(|name| name.parse() == Ok(*uid));
+        let pod = self.pod_uid.clone().filter(|_| self.pod.is_none());
+        self.login_uid
+            .filter(stands_in)
+            .map(ActorId::Login)
+            .into_iter()
+            .chain(pod.map(ActorId::Pod))
     }
 
     /// Whether the actor has this login, given as a name or a uid.
@@ -172,9 +191,10 @@ fn container_id(cgroup: &str) -> Option<Name> {
 }
 
 /// Returns the uid of the pod that a cgroup belongs to. The kubelet names the cgroup `pod<uid>`, or
-/// under systemd `…-pod<uid>.slice` with `_` for each `-`.
+/// under systemd `…-pod<uid>.slice` with `_` for each `-`. A runtime that does not use systemd's
+/// driver as the kubelet does makes one cgroup for both, called `….slice:<runtime>:<container>`.
 fn pod_uid(cgroup: &str) -> Option<Name> {
-    let (_, uid) = cgroup.trim_end_matches(".slice").rsplit_once("pod")?;
+    let (_, uid) = cgroup.split(':').next()?.trim_end_matches(".slice").rsplit_once("pod")?;
     let digits: Vec<char> = uid.chars().filter(|digit| !"-_".contains(*digit)).collect();
     let is_uid = digits.len() == POD_UID_DIGITS && digits.iter().all(char::is_ascii_hexdigit);
     is_uid.then(|| uid.replace('_', "-").as_str().into())
@@ -263,6 +283,7 @@ mod tests {
             (format!("pod{uid}"), Some(uid)),
             (format!("kubepods-burstable-pod{}.slice", uid.replace('-', "_")), Some(uid)),
             (format!("kubepods-pod{of_static_pod}.slice"), Some(&of_static_pod)),
+            (format!("kubepods-pod{}.slice:cri-containerd:c", uid.replace('-', "_")), Some(uid)),
             ("kubepods-besteffort.slice".into(), None),
             (format!("libpod-{}.scope", "c".repeat(64)), None),
         ] {

@@ -9,7 +9,6 @@ pub mod actor;
 pub mod address_blips;
 pub mod cause;
 pub mod explanation;
-pub mod pods;
 mod prefix_routes;
 pub mod relevance;
 pub mod resolver;

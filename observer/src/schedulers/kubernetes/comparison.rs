@@ -45,11 +45,8 @@ pub(super) struct Comparison<'a> {
 impl Comparison<'_> {
     /// Returns the findings about the Node's addresses, the most severe first.
     pub(super) fn diagnose(&self, node: &Node) -> Vec<Diagnosed> {
-        let mut addresses: Vec<IpAddr> = node.internal_addresses().collect();
-        addresses.sort_unstable();
-        addresses.dedup();
         let mut all: Vec<Diagnosed> =
-            addresses.into_iter().filter_map(|address| self.diagnose_address(address)).collect();
+            node.internal_addresses().filter_map(|ip| self.diagnose_address(ip)).collect();
         all.sort_by_key(|diagnosed| diagnosed.finding.severity);
         all
     }

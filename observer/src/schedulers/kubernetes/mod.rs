@@ -1,17 +1,15 @@
 //! Compares Kubernetes's record of this node with the kernel, and publishes findings on the Node.
 //!
-//! `settings`, `access` and `kubeconfig` say how to reach the API server. `connection` makes the
-//! requests, `objects` parses the answers, and `watch` follows the Node and its pods. Four modules
-//! do no I/O: `comparison` makes the findings, `pods` keeps the pods' names, `wording` writes the
-//! text of the condition and the Events, and `publishing` decides when to send them. `task` ties
-//! all of these together in the daemon.
+//! `settings`, `access` and `kubeconfig` say how to reach the API server. `api` makes the requests,
+//! `objects` parses the answers, and `watch` follows the Node. Three modules do no I/O: `comparison`
+//! makes the findings, `wording` writes the text of the condition and the Events, and `publishing`
+//! decides when to send them. `task` ties all of these together in the daemon.
 
 mod access;
+mod api;
 mod comparison;
-mod connection;
 mod kubeconfig;
 mod objects;
-mod pods;
 mod publishing;
 mod settings;
 mod task;
@@ -24,9 +22,8 @@ mod tests;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use self::api::Api;
 use self::comparison::Comparison;
-use self::connection::Connection;
-use self::objects::{List, Node};
 use self::settings::Settings;
 use super::interface::{Diagnosed, Scheduler, TaskContext, Work};
 use crate::config::{Config, KubernetesConfig};
@@ -69,8 +66,7 @@ impl Scheduler for Kubernetes {
     ) -> Work<'a, Result<Vec<Diagnosed>>> {
         Box::pin(async move {
             let settings = Settings::new(&self.0)?;
-            let mut connection = Connection::open(&settings).await?;
-            let nodes: List<Node> = connection.list(&settings.node_name).await?;
+            let nodes = Api::open(&settings).await?.list(&settings.node_name).await?;
             let node = nodes.items.first().ok_or_else(|| settings.no_such_node())?;
             let comparison =
                 Comparison { network, declared, causes: &Causes::new(), now: Timestamp::now() };

@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::model::words::words;
@@ -11,29 +10,10 @@ use crate::model::words::words;
 /// The type of the Node condition that netdrift publishes.
 pub(super) const CONDITION: &str = "NetworkDrift";
 
-/// A kind of object that is listed and watched for one node.
-pub(super) trait Resource: DeserializeOwned + Send + 'static {
-    /// The resource's name in API paths.
-    const PLURAL: &str;
-    /// The field that holds the node's name.
-    const NODE_FIELD: &str;
-    /// Whether to ask only for metadata. The server then omits spec and status, and may answer from
-    /// its cache.
-    const METADATA_ONLY: bool;
-}
-
 #[derive(Deserialize)]
-pub(super) struct List<T> {
+pub(super) struct NodeList {
     pub(super) metadata: ListMetadata,
-    /// In a list of metadata, the server writes `null` instead of an empty list.
-    #[serde(deserialize_with = "empty_if_null", bound = "T: Deserialize<'de>")]
-    pub(super) items: Vec<T>,
-}
-
-fn empty_if_null<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Vec<T>, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+    pub(super) items: Vec<Node>,
 }
 
 #[derive(Deserialize)]
@@ -45,10 +25,10 @@ pub(super) struct ListMetadata {
 /// One line of a watch.
 #[derive(Deserialize)]
 #[serde(tag = "type", content = "object", rename_all = "UPPERCASE")]
-pub(super) enum WatchEvent<T> {
-    Added(T),
-    Modified(T),
-    Deleted(T),
+pub(super) enum WatchEvent {
+    Added(Node),
+    Modified(Node),
+    Deleted {},
     Bookmark {},
     Error(Failure),
 }
@@ -96,16 +76,13 @@ pub(super) struct Condition {
     pub(super) last_transition_time: Timestamp,
 }
 
-impl Resource for Node {
-    const PLURAL: &str = "nodes";
-    const NODE_FIELD: &str = "metadata.name";
-    const METADATA_ONLY: bool = false;
-}
-
 impl Node {
+    /// The first `InternalIP` of each family. Kubernetes uses no other, and AWS lists the addresses
+    /// of all the node's pods after them.
     pub(super) fn internal_addresses(&self) -> impl Iterator<Item = IpAddr> {
         let internal = self.status.addresses.iter().filter(|entry| entry.kind == "InternalIP");
-        internal.filter_map(|entry| entry.address.parse().ok())
+        let all = internal.filter_map(|entry| entry.address.parse::<IpAddr>().ok());
+        all.clone().find(IpAddr::is_ipv4).into_iter().chain(all.clone().find(IpAddr::is_ipv6))
     }
 
     /// The Node's `NetworkDrift` condition. A damaged condition counts as absent, so that netdrift
@@ -114,32 +91,4 @@ impl Node {
         let value = self.status.conditions.iter().find(|value| value["type"] == CONDITION)?;
         Condition::deserialize(value).ok()
     }
-}
-
-#[derive(Deserialize)]
-pub(super) struct Pod {
-    pub(super) metadata: PodMetadata,
-}
-
-#[derive(Deserialize)]
-pub(super) struct PodMetadata {
-    pub(super) namespace: String,
-    pub(super) name: String,
-    pub(super) uid: String,
-    #[serde(default)]
-    pub(super) annotations: PodAnnotations,
-}
-
-#[derive(Default, Deserialize)]
-pub(super) struct PodAnnotations {
-    /// The uid that a static pod runs under. The API knows only the pod's mirror, whose uid
-    /// differs.
-    #[serde(rename = "kubernetes.io/config.mirror")]
-    pub(super) static_uid: Option<String>,
-}
-
-impl Resource for Pod {
-    const PLURAL: &str = "pods";
-    const NODE_FIELD: &str = "spec.nodeName";
-    const METADATA_ONLY: bool = true;
 }

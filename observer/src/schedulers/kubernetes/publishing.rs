@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::objects::{Condition, ConditionStatus};
@@ -11,14 +12,16 @@ use super::wording::{self, Statement};
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::findings::Finding;
 use crate::model::findings::kind::Severity;
+use crate::schedulers::back_off::{BackOff, retry_after};
 use crate::view::View;
 
 /// How often an unchanged condition is written again.
 const HEARTBEAT: Duration = Duration::from_secs(300);
 /// The pause after a write, which lets the watch show the write before the next is decided.
 const GAP: Duration = Duration::from_secs(1);
-/// The pause after a failed write.
-const RETRY: Duration = Duration::from_secs(10);
+/// The limits of the pause after a failed write.
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const LAST_RETRY: Duration = Duration::from_secs(300);
 /// How many writes of one kind may follow each other before the intervals below apply.
 const BURST: u32 = 10;
 const CONDITION_INTERVAL: Duration = Duration::from_secs(30);
@@ -47,17 +50,24 @@ pub(super) enum Step {
     WaitUntil(Instant),
 }
 
-/// A token bucket that allows `BURST` writes in a row, and then one write per `interval`.
+/// A token bucket that allows `BURST` writes in a row, and then one write per `interval`. It backs
+/// off while writes fail.
 struct RateLimit {
     interval: Duration,
     /// When a whole burst will be allowed again.
     full_at: Instant,
     not_before: Instant,
+    back_off: BackOff,
 }
 
 impl RateLimit {
     fn new(interval: Duration, now: Instant) -> Self {
-        Self { interval, full_at: now, not_before: now }
+        Self {
+            interval,
+            full_at: now,
+            not_before: now,
+            back_off: BackOff::new(FIRST_RETRY, LAST_RETRY),
+        }
     }
 
     /// The earliest time for the next write.
@@ -66,10 +76,12 @@ impl RateLimit {
         self.not_before.max(now + owed.saturating_sub(self.interval * (BURST - 1)))
     }
 
-    fn note(&mut self, succeeded: bool, now: Instant) {
-        self.not_before = now + if succeeded { GAP } else { RETRY };
-        if succeeded {
-            self.full_at = self.full_at.max(now) + self.interval;
+    fn note(&mut self, error: Option<&anyhow::Error>, now: Instant) {
+        if error.is_some() {
+            self.not_before = now + self.back_off.pause(error);
+        } else {
+            self.back_off.reset();
+            (self.not_before, self.full_at) = (now + GAP, self.full_at.max(now) + self.interval);
         }
     }
 }
@@ -126,16 +138,22 @@ impl Publishing {
     }
 
     /// Records the outcome of a write that `next_step` asked for.
-    pub(super) fn note(&mut self, write: Write, failure: Option<String>, now: Instant) {
-        let succeeded = failure.is_none();
+    pub(super) fn note(&mut self, write: Write, outcome: Result<()>, now: Instant) {
+        let (succeeded, error) = (outcome.is_ok(), outcome.as_ref().err());
+        let failure = error.map(|error| format!("{error:#}"));
+        // An overloaded server wants no write of the other kind either.
+        let away_until = now + error.map_or(Duration::ZERO, retry_after);
+        for limit in [&mut self.conditions, &mut self.events] {
+            limit.not_before = limit.not_before.max(away_until);
+        }
         match write {
             Write::Condition(condition) => {
-                self.conditions.note(succeeded, now);
+                self.conditions.note(error, now);
                 self.condition_failure = failure;
                 self.condition = succeeded.then_some(condition).or(self.condition.take());
             }
             Write::Event(event) => {
-                self.events.note(succeeded, now);
+                self.events.note(error, now);
                 self.event_failure = failure;
                 self.announced.extend(event.ids.into_iter().filter(|_| succeeded));
             }

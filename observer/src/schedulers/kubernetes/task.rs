@@ -1,5 +1,5 @@
-//! The daemon's Kubernetes task. It follows the Node and its pods, reports findings and pod names
-//! to the daemon, and sends the writes that `publishing` asks for.
+//! The daemon's Kubernetes task. It follows the Node, reports findings to the daemon, and
+//! sends the writes that `publishing` asks for.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,10 +9,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
+use super::api::Api;
 use super::comparison::Comparison;
-use super::connection::Connection;
-use super::objects::{CONDITION, Node, Pod};
-use super::pods::Pods;
+use super::objects::{CONDITION, Node};
 use super::publishing::{Event, Publishing, Step, Write};
 use super::settings::Settings;
 use super::watch::{Update, follow};
@@ -21,9 +20,10 @@ use crate::config::KubernetesConfig;
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::findings::Finding;
 use crate::model::findings::kind::Source;
+use crate::schedulers::connection::with_timeout;
 use crate::schedulers::deadline::until;
-use crate::schedulers::http::with_timeout;
-use crate::schedulers::interface::{Report, TaskContext, same_findings};
+use crate::schedulers::interface::{Checked, TaskContext};
+use crate::schedulers::reporter::{Reporter, same_findings};
 use crate::view::View;
 
 /// How long to put off the comparison when the Node gains an address that the last read lacks. The
@@ -36,26 +36,24 @@ const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(3);
 /// Runs until the task is told to stop, and then updates or removes the Node's condition.
 pub(super) async fn run(config: KubernetesConfig, context: TaskContext) {
     let TaskContext { views, reports, stop, .. } = context;
+    let mut reporter = Reporter::new(reports);
     let settings = match Settings::new(&config) {
         Ok(settings) => settings,
-        Err(error) => return drop(reports.send(Report::Checked(Err(format!("{error:#}")))).await),
+        Err(error) => return reporter.checked(Err(format!("{error:#}")).into()).await,
     };
-    let ((send_node, nodes), (send_pod, pods)) = (mpsc::channel(1), mpsc::channel(1));
+    let (send_update, updates) = mpsc::channel(1);
     let mut task = Task {
         settings: &settings,
         views: views.clone(),
-        reports: &reports,
+        reporter,
         node: None,
         failure: None,
         unread_until: None,
-        reported: None,
         publishing: Publishing::new(Instant::now()),
     };
     tokio::select! {
-        () = follow(&settings, views.clone(), send_node) => {}
-        () = follow(&settings, views, send_pod) => {}
-        () = report_pods(pods, &reports) => {}
-        () = task.run(nodes) => {}
+        () = follow(&settings, views, send_update) => {}
+        () = task.run(updates) => {}
         _ = stop => {}
     }
     if settings.publish
@@ -65,30 +63,10 @@ pub(super) async fn run(config: KubernetesConfig, context: TaskContext) {
     }
 }
 
-/// Sends the pods' names to the daemon. Actors are useful without them, so a failure is only logged
-/// and does not fail the check.
-async fn report_pods(mut updates: mpsc::Receiver<Update<Pod>>, reports: &mpsc::Sender<Report>) {
-    let (mut pods, mut is_failing) = (Pods::default(), false);
-    while let Some(update) = updates.recv().await {
-        let was_failing = std::mem::replace(&mut is_failing, matches!(update, Update::Failed(_)));
-        let mut any_new = false;
-        match update {
-            Update::Listed(all) => any_new = pods.replace(&all),
-            Update::Changed(pod) => any_new = pods.add(&pod),
-            Update::Deleted(pod) => pods.remove(&pod),
-            Update::Failed(_) if was_failing => {}
-            Update::Failed(why) => log::warn!("new pods are not named as actors: {why}"),
-        }
-        if any_new {
-            let _ = reports.send(Report::Pods(pods.names.clone())).await;
-        }
-    }
-}
-
 struct Task<'a> {
     settings: &'a Settings,
     views: watch::Receiver<Arc<View>>,
-    reports: &'a mpsc::Sender<Report>,
+    reporter: Reporter,
     /// The Node as last seen. It is kept while the API server is unreachable, because a node that
     /// loses its address may lose the server too.
     node: Option<Node>,
@@ -96,13 +74,11 @@ struct Task<'a> {
     failure: Option<String>,
     /// The comparison is put off until this time. See `UNREAD_GRACE`.
     unread_until: Option<Instant>,
-    /// The findings and the failure that were last sent to the daemon.
-    reported: Option<(Option<Vec<Finding>>, Option<String>)>,
     publishing: Publishing,
 }
 
 impl Task<'_> {
-    async fn run(&mut self, mut updates: mpsc::Receiver<Update<Node>>) {
+    async fn run(&mut self, mut updates: mpsc::Receiver<Update>) {
         let mut deadline: Option<Instant> = None;
         loop {
             tokio::select! {
@@ -118,12 +94,10 @@ impl Task<'_> {
         }
     }
 
-    fn apply_update(&mut self, update: Update<Node>) {
+    fn apply_update(&mut self, update: Update) {
         let node = match update {
-            Update::Failed(why) => return self.failure = Some(why),
-            Update::Listed(nodes) => nodes.into_iter().next(),
-            Update::Changed(node) => Some(node),
-            Update::Deleted(_) => None,
+            Ok(node) => node,
+            Err(why) => return self.failure = Some(why),
         };
         let view = self.views.borrow().clone();
         let known: Vec<_> = self.node.iter().flat_map(Node::internal_addresses).collect();
@@ -162,36 +136,15 @@ impl Task<'_> {
             .then(|| self.publishing.next_step(&view, Instant::now(), Timestamp::now()));
         let failure =
             self.failure.clone().or(view.read_failure()).or(self.publishing.failure().cloned());
-        self.report(findings, failure).await;
+        self.reporter.checked(Checked { findings, failure }).await;
         match step? {
             Step::WaitUntil(due) => Some(due),
             Step::Write(write) => {
-                let failure = send_write(self.settings, &write).await.err();
-                let failure = failure.map(|error| format!("{error:#}"));
-                self.publishing.note(write, failure, Instant::now());
+                let outcome = send_write(self.settings, &write).await;
+                self.publishing.note(write, outcome, Instant::now());
                 Some(Instant::now())
             }
         }
-    }
-
-    /// Sends a report only if it differs from the last, because every report makes a new view.
-    async fn report(&mut self, findings: Option<Vec<Finding>>, failure: Option<String>) {
-        let is_known = self.reported.as_ref().is_some_and(|(old, old_failure)| {
-            *old_failure == failure
-                && match (old, &findings) {
-                    (Some(old), Some(new)) => same_findings(old, new),
-                    (old, new) => old == new,
-                }
-        });
-        let report = match (findings.clone(), failure.clone()) {
-            _ if is_known => return,
-            (None, None) => return,
-            (Some(findings), None) => Report::Checked(Ok(findings)),
-            (None, Some(why)) => Report::Checked(Err(why)),
-            (Some(findings), Some(why)) => Report::PartlyChecked(findings, why),
-        };
-        self.reported = Some((findings, failure));
-        let _ = self.reports.send(report).await;
     }
 
     /// Makes sure that a condition which nobody updates does not go on saying that all is well.
@@ -230,7 +183,7 @@ async fn patch_condition(settings: &Settings, mut fields: Value) -> Result<()> {
     fields["type"] = CONDITION.into();
     let patch = json!({"status": {"conditions": [fields]}});
     let path = format!("nodes/{}/status", settings.node_name);
-    let outcome = async { Connection::open(settings).await?.patch(&path, &patch).await }.await;
+    let outcome = async { Api::open(settings).await?.patch(&path, &patch).await }.await;
     outcome.with_context(|| format!("cannot write the condition {CONDITION}"))
 }
 
@@ -248,5 +201,5 @@ async fn create_event(settings: &Settings, event: &Event) -> Result<()> {
         "lastTimestamp": event.time,
         "count": 1,
     });
-    Connection::open(settings).await?.create("namespaces/default/events", &object).await
+    Api::open(settings).await?.create("namespaces/default/events", &object).await
 }

@@ -1,4 +1,4 @@
-//! Tests of the publishing policy, the pods' names and the kubeconfig parser.
+//! Tests of the publishing policy, the API's objects and the kubeconfig parser.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 
 use super::access::Server;
 use super::kubeconfig;
-use super::objects::{ConditionStatus, Pod, WatchEvent};
-use super::pods::Pods;
+use super::objects::{ConditionStatus, Node, WatchEvent};
 use super::publishing::{Publishing, Step, Write};
 use crate::model::attribution::actor::{Actor, Cause};
 use crate::model::findings::Finding;
@@ -30,7 +29,11 @@ fn writes(seconds: u64, mut view_at: impl FnMut(u64) -> View, fails: bool) -> Ve
                 }
                 Write::Event(event) => (second, json!(event.statement.message)),
             });
-            publishing.note(write, fails.then(|| "refused".into()), now);
+            publishing.note(
+                write,
+                if fails { Err(anyhow::anyhow!("refused")) } else { Ok(()) },
+                now,
+            );
             assert_eq!(publishing.failure().is_some(), fails);
         }
     }
@@ -88,9 +91,13 @@ fn a_node_that_flaps_for_an_hour_writes_little_and_ends_with_the_truth() {
 }
 
 #[test]
-fn a_refused_write_is_tried_again_every_ten_seconds() {
-    let seconds = writes(25, |_| view_with(&[]), true).into_iter().map(|(second, _)| second);
-    assert_eq!(seconds.collect::<Vec<_>>(), [0, 10, 20]);
+fn refused_writes_become_rare_and_two_nodes_do_not_repeat_them_together() {
+    let hour = || -> Vec<u64> {
+        writes(3600, |_| view_with(&[]), true).into_iter().map(|(second, _)| second).collect()
+    };
+    let seconds = hour();
+    assert!(seconds[1] <= 10 && (12..=54).contains(&seconds.len()), "{seconds:?}");
+    assert_ne!(seconds, hour());
 }
 
 #[test]
@@ -101,35 +108,18 @@ fn a_failing_check_is_never_published_as_no_drift() {
     assert_eq!(writes(1, |_| view.clone(), false), [(0, unknown)]);
 }
 
-fn pod(name: &str, annotations: Value) -> Pod {
-    let metadata =
-        json!({"namespace": "web", "name": name, "uid": name, "annotations": annotations});
-    serde_json::from_value(json!({"metadata": metadata})).unwrap()
-}
-
 #[test]
-fn a_pod_is_named_by_the_uid_that_it_runs_under_also_just_after_it_has_gone() {
-    let mut pods = Pods::default();
-    let name = |pods: &Pods, uid: &str| {
-        let mut actor = Actor { pod_uid: Some(uid.into()), ..process("ip") };
-        pods.names.name(&mut actor);
-        actor.pod.map(|name| name.to_string())
-    };
-    let mirror = || pod("vip", json!({"kubernetes.io/config.mirror": "hash"}));
-    assert!(pods.replace(&[pod("job", json!({})), mirror()]));
-    assert!(!pods.replace(&[mirror()]));
-    assert_eq!(name(&pods, "job").unwrap(), "web/job");
-    for other in (0..1000).map(|n| pod(&n.to_string(), json!({}))) {
-        assert!(pods.add(&other));
-        pods.remove(&other);
-    }
-    assert_eq!((name(&pods, "job"), pods.names.0.len()), (None, 257));
-    assert_eq!(name(&pods, "hash").unwrap(), "web/vip");
+fn only_the_first_internal_address_of_each_family_counts() {
+    let addresses = ["2001:db8::1", "10.0.0.9", "10.0.0.2", "2001:db8::2"]
+        .map(|address| json!({"type": "InternalIP", "address": address}));
+    let node: Node = serde_json::from_value(json!({"status": {"addresses": addresses}})).unwrap();
+    let judged: Vec<String> = node.internal_addresses().map(|ip| ip.to_string()).collect();
+    assert_eq!(judged, ["10.0.0.9", "2001:db8::1"]);
 }
 
 #[test]
 fn a_watch_that_is_too_old_is_told_from_a_bookmark() {
-    let parse = |line: &str| serde_json::from_str::<WatchEvent<Pod>>(line).unwrap();
+    let parse = |line: &str| serde_json::from_str::<WatchEvent>(line).unwrap();
     let gone = r#"{"type":"ERROR","object":{"kind":"Status","message":"too old","code":410}}"#;
     assert!(matches!(parse(gone), WatchEvent::Error(failure) if failure.code == 410));
     let bookmark = r#"{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"7"}}}"#;

@@ -134,20 +134,21 @@ impl Assessor {
         }
     }
 
-    /// Describes a problem for the stop policy, if it is an allocation whose address has left.
+    /// Describes a problem for the stop policy, if it is a stranded allocation.
     fn stranded(
         &self,
         problem: &Problem,
         comparison: &Comparison,
         blips: &AddressBlips,
     ) -> Option<Stranded> {
-        let Problem::AllocationStranded { allocation, why: why @ Stranding::Left { floating, .. } } =
-            problem
-        else {
+        let Problem::AllocationStranded { allocation, why } = problem else {
             return None;
         };
-        let lost = why.addresses_that_left();
-        let claims: Vec<Claim> = floating.iter().map(Claim::from).collect();
+        let claims: Vec<Claim> = match why {
+            Stranding::Left { floating, .. } => floating.iter().map(Claim::from).collect(),
+            Stranding::Misplaced { .. } => Vec::new(),
+        };
+        let lost = why.addresses();
         let flips = lost.iter().flat_map(|ip| [self.addresses.last_flip(ip), blips.last(*ip)]);
         let flips = flips.chain(claims.iter().map(|claim| self.claims.last_flip(claim)));
         Some(Stranded {

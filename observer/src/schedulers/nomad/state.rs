@@ -201,6 +201,11 @@ pub struct Port {
 }
 
 impl NomadState {
+    /// Whether the record or the allocations are of an earlier version than in `other`.
+    pub fn predates(&self, other: &Self) -> bool {
+        self.record.index < other.record.index || self.allocations.index < other.allocations.index
+    }
+
     /// Every address that Nomad offers or has handed out.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         let offered = self.record.offers.addresses.iter().map(|offer| offer.ip);

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use prometheus::IntCounterVec;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
+use super::api::connection::Consistency;
 use super::api::settings::Settings;
 use super::api::watcher::Watcher;
 use super::assessment::{Assessment, Assessor, Circumstances};
@@ -19,13 +21,16 @@ use super::compare::comparison::Comparison;
 use super::repair::meta;
 use super::repair::meta::Changes;
 use super::repair::policy::RepairStep;
+use super::repair::recorder::Recorder;
 use super::repair::remedy::Remedy;
-use super::repair::reporter::Reporter;
 use super::repair::stop::{Stop, StopStep};
 use crate::config::NomadConfig;
+use crate::kernel::sys;
+use crate::model::network::BridgeSupport;
 use crate::os::command;
 use crate::schedulers::deadline::until;
 use crate::schedulers::interface::Report;
+use crate::schedulers::reporter::Reporter;
 use crate::view::View;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
@@ -44,10 +49,10 @@ pub async fn run(
     awaited: AwaitedWriter,
     stop: oneshot::Receiver<()>,
 ) {
-    let mut reporter = Reporter::new(reports, repairs, &config);
+    let (mut reporter, recorder) = (Reporter::new(reports), Recorder::new(repairs, &config));
     let settings = match Settings::from_environment(&config) {
         Ok(settings) => settings,
-        Err(error) => return reporter.checked(Err(format!("{error:#}"))).await,
+        Err(error) => return reporter.checked(Err(format!("{error:#}")).into()).await,
     };
     let view = views.borrow().clone();
     let mut task = Task {
@@ -57,16 +62,17 @@ pub async fn run(
         views,
         view,
         reporter,
+        recorder,
         awaited,
         address_history: AddressHistory::default(),
         bridge_test: BridgeTest::default(),
+        has_asked_for_module: false,
     };
     tokio::select! {
         () = task.follow() => {}
         _ = stop => {}
     }
-    let may_repair = Remedy::ALL.iter().any(|remedy| remedy.command(&task.config).is_some());
-    if !task.config.publish_meta && !may_repair {
+    if !task.config.publish_meta && !Remedy::any_is_permitted(&task.config) {
         return;
     }
     match timeout(CLEAR_META_TIMEOUT, task.watcher.clear_meta(&task.view.network)).await {
@@ -82,9 +88,12 @@ struct Task {
     views: watch::Receiver<Arc<View>>,
     view: Arc<View>,
     reporter: Reporter,
+    recorder: Recorder,
     awaited: AwaitedWriter,
     address_history: AddressHistory,
     bridge_test: BridgeTest,
+    /// The kernel is asked for the bridge module only once, since a second try would go no better.
+    has_asked_for_module: bool,
     assessor: Assessor,
 }
 
@@ -94,13 +103,12 @@ impl Task {
         self.warn_about_config();
         self.address_history.observe_view(&self.view, Instant::now());
         loop {
-            let mut fetched = false;
+            let mut from_leader = false;
             while self.watcher.fetch_is_due() {
-                self.fetch().await;
-                fetched = true;
+                from_leader = self.fetch().await;
             }
             let deadlines =
-                [self.act(fetched).await, self.watcher.fetch_at, self.assessor.deadline()];
+                [self.act(from_leader).await, self.watcher.fetch_at, self.assessor.deadline()];
             if !self.wait(deadlines.into_iter().flatten().min()).await {
                 return;
             }
@@ -145,13 +153,17 @@ impl Task {
         !same
     }
 
-    async fn fetch(&mut self) {
+    /// Fetches Nomad's state, and returns whether the leader has given it.
+    async fn fetch(&mut self) -> bool {
         let first = self.watcher.nomad.is_none() && self.watcher.failure.is_none();
-        if let Some(nomad) = self.watcher.fetch(&self.view.network).await {
+        let answer = self.watcher.fetch(&self.view.network).await;
+        let consistency = answer.map(|(nomad, consistency)| {
             self.address_history.observe_state(nomad, &self.view, first, Timestamp::now());
             self.awaited.update(nomad);
-        }
+            consistency
+        });
         self.take_view();
+        consistency == Some(Consistency::Consistent)
     }
 
     fn warn_about_config(&self) {
@@ -161,12 +173,12 @@ impl Task {
     }
 
     /// Reports and acts on what is known. Returns when to act again if nothing changes.
-    async fn act(&mut self, just_fetched: bool) -> Option<Instant> {
+    async fn act(&mut self, just_asked_leader: bool) -> Option<Instant> {
         let assessment = match self.assess(Instant::now()) {
             Ok(assessment) => assessment,
             Err(why) => {
                 let step = self.assessor.repairs.step_without_check(&why, Instant::now());
-                self.reporter.checked(Err(why)).await;
+                self.reporter.checked(Err(why).into()).await;
                 return self.take_repair_step(step, false).await;
             }
         };
@@ -174,15 +186,32 @@ impl Task {
             assessment;
         self.watcher.follow_allocations(allocations_matter, &self.view.network);
         let written = self.write(meta).await;
-        // Nomad's last answer may be a minute old, so a repair or a stop needs a fresh fetch.
-        let may_act = just_fetched && written.is_ok();
-        self.reporter.checked(written.map(|()| findings)).await;
+        // Nomad's last answer may be a minute old and from a server that lags, so a repair or a stop
+        // needs a fresh one from the leader.
+        let may_act = just_asked_leader && written.is_ok();
+        self.reporter.checked(written.map(|()| findings).into()).await;
+        if bridge_is_missed {
+            self.load_bridge_module().await;
+        }
         let deadlines = [
             self.take_stop_step(stop, may_act).await,
             self.take_repair_step(repair, may_act).await,
             self.bridge_test.expires().filter(|_| bridge_is_missed),
         ];
         deadlines.into_iter().flatten().min()
+    }
+
+    /// Has the kernel load the bridge module, as it would for the first job in bridge mode. Nomad
+    /// places no such job while it cannot find the module's file, but it does find a loaded module,
+    /// so the usual repair follows.
+    async fn load_bridge_module(&mut self) {
+        if self.view.network.bridge_support() == BridgeSupport::Loadable
+            && Remedy::any_is_permitted(&self.config)
+            && !std::mem::replace(&mut self.has_asked_for_module, true)
+        {
+            let is_loaded = spawn_blocking(sys::bridge_driver_answers).await.unwrap_or(false);
+            self.reporter.repaired(self.recorder.asked_for_bridge_module(is_loaded)).await;
+        }
     }
 
     /// Compares and assesses, or returns why the check fails.
@@ -229,9 +258,11 @@ impl Task {
     async fn take_repair_step(&mut self, step: RepairStep, may_act: bool) -> Option<Instant> {
         match step {
             RepairStep::Wait(deadline) => return deadline,
-            RepairStep::Record(outcome) => self.reporter.repaired(outcome).await,
+            RepairStep::Record(outcome) => {
+                self.reporter.repaired(self.recorder.repaired(outcome)).await
+            }
             RepairStep::Run(remedy) if may_act => self.repair(remedy).await,
-            RepairStep::Run(_) => self.watcher.fetch_soon(),
+            RepairStep::Run(_) => self.watcher.ask_the_leader_soon(),
         }
         Some(Instant::now())
     }
@@ -239,13 +270,13 @@ impl Task {
     /// Carries out the step, and returns when to ask the stop policy again.
     async fn take_stop_step(&mut self, step: StopStep, may_act: bool) -> Option<Instant> {
         for outcome in step.outcomes {
-            self.reporter.stopped(outcome).await;
+            self.reporter.repaired(self.recorder.stopped(outcome)).await;
         }
         if !step.due.is_empty() {
             if may_act {
                 self.stop_allocations(step.due).await;
             }
-            self.watcher.list_allocations_soon();
+            self.watcher.ask_the_leader_soon();
         }
         step.next
     }
@@ -262,7 +293,7 @@ impl Task {
                 self.watcher.stop_allocation(&stop.allocation.id, &self.view.network).await;
             let answer = answer.map_err(|error| format!("{error:#}"));
             if let Some(failure) = self.assessor.stops.asked(stop, answer, Instant::now()) {
-                self.reporter.stopped(failure).await;
+                self.reporter.repaired(self.recorder.stopped(failure)).await;
                 break;
             }
         }
@@ -285,7 +316,7 @@ impl Task {
         if let Some(outcome) =
             self.assessor.repairs.ran(remedy, record_before, result, Instant::now())
         {
-            self.reporter.repaired(outcome).await;
+            self.reporter.repaired(self.recorder.repaired(outcome)).await;
         }
         match remedy {
             Remedy::Reload => sleep(PAUSE_FOR_NOMAD).await,

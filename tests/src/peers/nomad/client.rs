@@ -40,20 +40,22 @@ impl Client {
 
     /// The line of netdrift's config that permits a reload.
     pub fn reload_command(&self) -> String {
-        let script = self.node.script("reload-nomad", &format!("kill -HUP {AGENT_PID}"));
-        format!("reload_command = [{script:?}]\n")
+        reload_command(&self.node)
     }
 
     /// The line of netdrift's config that permits a restart.
     pub fn restart_command(&self) -> String {
-        let body =
-            format!("old={AGENT_PID}; kill $old; while [ {AGENT_PID} = $old ]; do sleep 0.1; done");
-        format!("restart_command = [{:?}]\n", self.node.script("restart-nomad", &body))
+        restart_command(&self.node)
     }
 
     /// The lines that permit both repairs.
     pub fn repair_commands(&self) -> String {
-        self.reload_command() + &self.restart_command()
+        Self::repair_commands_on(&self.node)
+    }
+
+    /// The same lines, for a node whose agent has yet to start.
+    pub fn repair_commands_on(node: &Node) -> String {
+        reload_command(node) + &restart_command(node)
     }
 
     /// Stops the agent, which its supervisor then starts again.
@@ -115,4 +117,15 @@ impl Client {
     pub fn logged(&self, line: &str) -> usize {
         (self.supervisor.stdout() + &self.supervisor.stderr()).matches(line).count()
     }
+}
+
+fn reload_command(node: &Node) -> String {
+    let script = node.script("reload-nomad", &format!("kill -HUP {AGENT_PID}"));
+    format!("reload_command = [{script:?}]\n")
+}
+
+fn restart_command(node: &Node) -> String {
+    let body =
+        format!("old={AGENT_PID}; kill $old; while [ {AGENT_PID} = $old ]; do sleep 0.1; done");
+    format!("restart_command = [{:?}]\n", node.script("restart-nomad", &body))
 }

@@ -1,5 +1,6 @@
 use std::cell::Cell;
 use std::fs;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -13,8 +14,9 @@ const SERVER: &str = "addresses { rpc = \"10.0.0.1\" }\nadvertise { rpc = \"10.0
 /// the server's HTTP is always plain.
 pub struct Cluster {
     server: Process,
-    pub(super) nomad: PathBuf,
-    switch: Switch,
+    pub nomad: PathBuf,
+    /// The network over which the clients reach the server, at 10.0.0.1.
+    pub switch: Switch,
     /// The nodes' gateway, at 192.0.2.1, from where the tests visit jobs.
     pub wan: Switch,
     nodes: Cell<u8>,
@@ -105,7 +107,11 @@ impl Cluster {
     /// Each registration of a Nomad service, as `address:port`.
     pub fn service(&self, name: &str) -> Vec<String> {
         let registered = self.list(&format!("/v1/service/{name}"));
-        registered.iter().map(|it| format!("{}:{}", text(&it["Address"]), it["Port"])).collect()
+        let address = |it: &Value| {
+            let ip: IpAddr = text(&it["Address"]).parse().expect("an address");
+            SocketAddr::new(ip, it["Port"].as_u64().expect("a port") as u16).to_string()
+        };
+        registered.iter().map(address).collect()
     }
 
     pub(super) fn client_security(&self) -> String {

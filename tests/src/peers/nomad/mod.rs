@@ -12,6 +12,8 @@ pub use cluster::Cluster;
 use crate::Node;
 
 const HTTP_PORT: u16 = 4646;
+/// The config that every agent starts from. It keeps Nomad from contacting anything but its cluster.
+pub const AGENT_CONFIG: &str = include_str!("agent.hcl");
 
 /// Unmounts the machine's cgroups in the node. They lie hidden beneath the node's own /sys, but
 /// Nomad would find them in the mount table.
@@ -28,7 +30,7 @@ fn agent_command(node: &Node, program: &[&str], nomad: &Path, role: &str, config
         .args(program)
         .arg(nomad)
         .args(["agent", role, "-data-dir=/run/nomad", "-config"])
-        .arg(node.write("nomad/agent.hcl", include_str!("agent.hcl")))
+        .arg(node.write("nomad/agent.hcl", AGENT_CONFIG))
         .arg("-config")
         .arg(node.write("nomad/own.hcl", config));
     command

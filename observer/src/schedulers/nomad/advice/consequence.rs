@@ -146,10 +146,14 @@ fn stranding(Allocation { name, .. }: &Allocation, why: &Stranding) -> String {
                 list(floating.iter().map(|lost| format!("{} ({})", lost.name, lost.address)))
             ),
         },
-        Stranding::Misplaced { ip, instead } => format!(
-            "Allocation {name} has a port on {ip}, while its host network {} is now {} on {}. \
-             {SILENT}, and other hosts may not reach that port.",
-            instead.network, instead.ip, instead.device
+        Stranding::Misplaced { port, instead, is_unreachable } => format!(
+            "Allocation {name} has a port on {}, while its host network {} is now {} on {}. \
+             {SILENT}, and other hosts {} reach that port.",
+            port.ip,
+            instead.network,
+            instead.ip,
+            instead.device,
+            if *is_unreachable { "cannot" } else { "may not" }
         ),
     }
 }

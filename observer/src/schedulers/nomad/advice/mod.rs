@@ -10,7 +10,7 @@ use self::consequence::consequence;
 use self::next_step::{manual_advice, repair_advice};
 use super::compare::bridge;
 use super::compare::comparison::Comparison;
-use super::compare::problem::{Invisible, Mismatch, Problem, Stranding, Topic};
+use super::compare::problem::{Invisible, Mismatch, Problem, Topic};
 use super::state::DEFAULT;
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::key::Key;
@@ -111,7 +111,7 @@ fn heading(problem: &Problem) -> (Kind, Severity, String) {
             (Kind::FloatingInvisible, severity, floating.name.clone())
         }
         Problem::AllocationStranded { allocation, why } => {
-            let severity = critical_if(&matches!(why, Stranding::Left { .. }));
+            let severity = critical_if(&why.is_outage());
             let short_id: String = allocation.id.chars().take(SHORT_ID_LENGTH).collect();
             (Kind::AllocationStranded, severity, format!("{} {short_id}", allocation.name))
         }

@@ -49,7 +49,10 @@ pub fn manual_advice(problem: &Problem, comparison: &Comparison) -> String {
             }
         }
         Problem::BridgeMissed if comparison.network.bridge_support() == BridgeSupport::Loadable => {
-            format!("Run `{}`, then {renew} Nomad.", bridge_advice(BridgeSupport::Loadable).1)
+            format!(
+                "Run `{}`, then {renew} Nomad. With nomad.{renew}_command set, netdrift does both.",
+                bridge_advice(BridgeSupport::Loadable).1
+            )
         }
         Problem::BridgeMissed => format!(
             "Nomad goes by module files, and finds none: add the line `{BUILTIN_LINE}` to \

@@ -1,42 +1,53 @@
-//! One HTTP connection to the agent on this node, over a Unix socket, TCP or TLS.
+//! Sends requests to the agent on this node, and to the servers through it.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bytes::Bytes;
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, HOST, USER_AGENT};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::http::request::Builder;
+use hyper::{Request, Response, StatusCode};
 use serde::de::DeserializeOwned;
-use tokio::net::{TcpStream, UnixStream, lookup_host};
-use tokio_rustls::client::TlsStream;
+use serde_json::Value;
+use tokio::net::lookup_host;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 
 use super::settings::Settings;
 use crate::config::AgentAddress;
 use crate::model::network::Network;
+use crate::model::network::name::Name;
 use crate::os::pem;
 use crate::os::pem::Pem;
-use crate::schedulers::http::{Client, read_body, safe_to_log, with_timeout};
+use crate::schedulers::connection::{
+    Connection, Endpoint, Transport, number_in, parse, read_body, with_timeout,
+};
 use crate::schedulers::nomad::compare::offers::is_local;
-use crate::schedulers::tls;
-use crate::schedulers::tls::{Identity, Trust};
+use crate::schedulers::tls::{Identity, Tls, Trust};
 
 /// The timeout of a request. It allows for the 5 s that the agent holds a request while the servers
 /// elect a leader.
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a blocking query waits for a change.
 const BLOCK_FOR: Duration = Duration::from_secs(60);
+/// A server that has not heard from its leader for this long may have missed changes.
+const MAX_LAG_MILLISECONDS: u64 = 15_000;
+
+/// Which of the servers may answer a read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Consistency {
+    /// Any server may, though it can be a moment behind. This spreads a fleet's reads over all.
+    Stale,
+    /// Only the leader may.
+    Consistent,
+}
 
 pub struct AgentConnection {
-    client: Client,
-    address: AgentAddress,
-    token: Option<String>,
-    basic_auth: Option<String>,
+    connection: Connection,
+    has_token: bool,
+    pub(super) consistency: Consistency,
 }
 
 /// A request's path, and the ACL rule to name in the error if the request is refused.
@@ -46,99 +57,78 @@ pub(super) struct Call<'a> {
 }
 
 impl AgentConnection {
+    /// Opens a connection, whose reads are stale at first.
     pub async fn open(settings: &Settings, network: &Network) -> Result<Self> {
         let token = settings.token()?;
-        let client = with_timeout(TIMEOUT, connect(settings, network))
-            .await
-            .with_context(|| format!("cannot reach the Nomad agent at {}", settings.address))?;
-        Ok(Self {
-            client,
-            address: settings.address.clone(),
-            token,
-            basic_auth: settings.basic_auth.clone(),
+        let basic = |login: &String| format!("Basic {}", BASE64_STANDARD.encode(login));
+        let credentials = (token.iter().map(|token| ("x-nomad-token", token.clone())))
+            .chain(settings.basic_auth.iter().map(|login| ("authorization", basic(login))))
+            .collect();
+        let (has_token, authority) = (token.is_some(), settings.address.authority());
+        let connection = with_timeout(TIMEOUT, async {
+            let transport = transport(settings, network).await?;
+            Connection::open(Endpoint { transport, authority, credentials, token }).await
         })
+        .await
+        .with_context(|| format!("cannot reach the Nomad agent at {}", settings.address))?;
+        Ok(Self { connection, has_token, consistency: Consistency::Stale })
     }
 
     /// Returns the answer, and the index on which a blocking query can wait for its next change.
     pub(super) async fn get<T: DeserializeOwned>(&mut self, call: Call<'_>) -> Result<(T, u64)> {
-        let (body, index) = with_timeout(TIMEOUT, async {
-            let response = self.send(Method::GET, &call, Bytes::new()).await?;
-            let index = response.headers().get("x-nomad-index");
-            let index = index.and_then(|value| value.to_str().ok()?.parse().ok());
-            Ok((read_body(response).await?, index.unwrap_or(0)))
+        let uri = match self.consistency {
+            Consistency::Stale if call.path.contains('?') => format!("{}&stale", call.path),
+            Consistency::Stale => format!("{}?stale", call.path),
+            Consistency::Consistent => call.path.to_owned(),
+        };
+        with_timeout(TIMEOUT, async {
+            let response = self.send(Request::get(uri), None, &call).await?;
+            let lag = number_in(&response, "x-nomad-lastcontact").unwrap_or(0);
+            ensure!(lag <= MAX_LAG_MILLISECONDS, "the server has lost touch with its leader");
+            let index = number_in(&response, "x-nomad-index").unwrap_or(0);
+            Ok((parse(&read_body(response).await?, "Nomad")?, index))
         })
         .await
-        .with_context(|| format!("cannot read {} from Nomad", call.path))?;
-        // The parser's message is left out: it can quote the answer, and the agent's config holds
-        // secrets.
-        let answer = serde_json::from_slice(&body).map_err(|error| {
-            anyhow!(
-                "{}{} does not answer as Nomad does (line {}, column {})",
-                self.address,
-                call.path,
-                error.line(),
-                error.column()
-            )
-        })?;
-        Ok((answer, index))
+        .with_context(|| format!("cannot read {} from Nomad", call.path))
     }
 
-    pub(super) async fn post(&mut self, call: Call<'_>, body: &serde_json::Value) -> Result<()> {
-        with_timeout(TIMEOUT, self.send(Method::POST, &call, body.to_string().into()))
+    pub(super) async fn post(&mut self, call: Call<'_>, body: &Value) -> Result<()> {
+        with_timeout(TIMEOUT, self.send(Request::post(call.path), Some(body), &call))
             .await
             .map(drop)
             .with_context(|| format!("cannot write {} to Nomad", call.path))
     }
 
-    /// A blocking query: returns when the answer has changed since `index`, or after a minute.
+    /// A blocking query, which any server may answer. It returns when the answer has changed since
+    /// `index`, or after a minute.
     pub(super) async fn block(mut self, call: Call<'_>, index: u64) -> Result<()> {
-        let path = format!("{}?index={}&wait={}s", call.path, index.max(1), BLOCK_FOR.as_secs());
-        let call = Call { path: &path, ..call };
-        with_timeout(BLOCK_FOR + TIMEOUT, self.send(Method::GET, &call, Bytes::new()))
-            .await
-            .map(drop)
+        let (index, wait) = (index.max(1), BLOCK_FOR.as_secs());
+        let request = Request::get(format!("{}?stale&index={index}&wait={wait}s", call.path));
+        with_timeout(BLOCK_FOR + TIMEOUT, self.send(request, None, &call)).await.map(drop)
     }
 
     async fn send(
         &mut self,
-        method: Method,
-        call: &Call<'_>,
-        body: Bytes,
+        request: Builder,
+        body: Option<&Value>,
+        Call { needs, .. }: &Call<'_>,
     ) -> Result<Response<Incoming>> {
-        let mut request = Request::builder()
-            .method(method)
-            .uri(call.path)
-            .header(HOST, self.address.authority())
-            .header(USER_AGENT, concat!("netdrift/", env!("CARGO_PKG_VERSION")));
-        if let Some(token) = &self.token {
-            request = request.header("x-nomad-token", token);
-        }
-        if let Some(credentials) = &self.basic_auth {
-            request = request
-                .header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(credentials)));
-        }
-        let response = self.client.send(request.body(body)?).await?;
-        let status = response.status();
-        if status == StatusCode::OK {
-            return Ok(response);
-        }
-        let body = read_body(response).await.unwrap_or_default();
-        let message = safe_to_log(&String::from_utf8_lossy(&body), self.token.as_deref());
-        if status != StatusCode::FORBIDDEN {
-            bail!("{status}: {message}");
-        }
-        match self.token {
-            Some(_) => {
-                bail!("the token was refused ({message}); it must be valid and have {}", call.needs)
+        let explain = |status: StatusCode, message: Name| match status {
+            StatusCode::FORBIDDEN if self.has_token => {
+                format!("the token was refused ({message}); it must be valid and have {needs}")
             }
-            None => bail!("a token with {} is needed; set nomad.token_file", call.needs),
-        }
+            StatusCode::FORBIDDEN => {
+                format!("a token with {needs} is needed; set nomad.token_file")
+            }
+            _ => format!("{status}: {message}"),
+        };
+        self.connection.send(request, body, explain).await
     }
 }
 
-async fn connect(settings: &Settings, network: &Network) -> Result<Client> {
+async fn transport(settings: &Settings, network: &Network) -> Result<Transport> {
     match &settings.address {
-        AgentAddress::Unix(path) => Client::over(UnixStream::connect(path).await?).await,
+        AgentAddress::Unix(path) => Ok(Transport::Unix(path.clone())),
         AgentAddress::Tcp { tls, host, port } => {
             // Only this node's addresses are tried. A shell's NOMAD_ADDR often names another
             // machine, whose record must not be compared with this node's network.
@@ -150,31 +140,22 @@ async fn connect(settings: &Settings, network: &Network) -> Result<Client> {
                 !local.is_empty(),
                 "{host} is not an address of this node; set nomad.address to this node's own agent"
             );
-            let stream = TcpStream::connect(&local[..]).await?;
-            stream.set_nodelay(true)?;
-            if *tls {
-                Client::over(handshake(settings, host, stream).await?).await
-            } else {
-                Client::over(stream).await
-            }
+            Ok(Transport::Tcp(local, tls.then(|| tls_for(settings, host)).transpose()?))
         }
     }
 }
 
-async fn handshake(
-    settings: &Settings,
-    host: &str,
-    stream: TcpStream,
-) -> Result<TlsStream<TcpStream>> {
-    let trust = if settings.skip_verify { Trust::Any } else { trusted_roots(settings)? };
-    let server_name = settings.server_name.as_deref().unwrap_or(host);
-    let identity = match &settings.identity {
-        Some((certificate, key)) => {
-            Some(Identity { certificate: Pem::read(certificate)?, key: Pem::read(key)? })
-        }
-        None => None,
-    };
-    tls::connect(stream, server_name, trust, identity).await
+fn tls_for(settings: &Settings, host: &str) -> Result<Tls> {
+    Ok(Tls {
+        server_name: settings.server_name.as_deref().unwrap_or(host).to_owned(),
+        trust: if settings.skip_verify { Trust::Any } else { trusted_roots(settings)? },
+        identity: match &settings.identity {
+            Some((certificate, key)) => {
+                Some(Identity { certificate: Pem::read(certificate)?, key: Pem::read(key)? })
+            }
+            None => None,
+        },
+    })
 }
 
 /// The CAs to trust: those of the CA file, else of the CA folder, else of the system.

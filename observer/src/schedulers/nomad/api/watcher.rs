@@ -2,6 +2,9 @@
 //!
 //! A *fetch* gets the state from the agent. A blocking query then waits for a change, and its end
 //! makes the next fetch due. After a failure, the fetch is retried with a growing pause.
+//!
+//! Any server may answer, so that a fleet does not wear its leader out. Only a fetch that an action
+//! waits for goes to the leader.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -11,16 +14,18 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::time::sleep;
 
-use super::connection::AgentConnection;
+use super::connection::{AgentConnection, Consistency};
 use super::settings::Settings;
 use crate::model::network::Network;
+use crate::schedulers::back_off::BackOff;
 use crate::schedulers::nomad::api;
 use crate::schedulers::nomad::repair::meta;
 use crate::schedulers::nomad::repair::meta::Changes;
 use crate::schedulers::nomad::state::NomadState;
 
-const MIN_RETRY: Duration = Duration::from_millis(500);
-const MAX_RETRY: Duration = Duration::from_secs(15);
+/// The limits of the pause after a failure.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LAST_RETRY: Duration = Duration::from_secs(15);
 /// The minimum times between fetches, in case blocking queries keep returning at once.
 const RECORD_PACE: Duration = Duration::from_millis(500);
 const ALLOCATIONS_PACE: Duration = Duration::from_secs(5);
@@ -40,8 +45,9 @@ pub struct Watcher {
     pub agent_up_since: Option<Instant>,
     /// When the next fetch is due. It is `None` while the watcher only waits for a change.
     pub fetch_at: Option<Instant>,
-    /// The pause after the next failure.
-    retry: Duration,
+    back_off: BackOff,
+    /// Who must answer the next fetch.
+    consistency: Consistency,
     record_query: Option<Query>,
     allocations_query: Option<Query>,
     /// The next fetch lists the allocations, even if the record is unchanged.
@@ -56,7 +62,8 @@ impl Watcher {
             failure: None,
             agent_up_since: None,
             fetch_at: Some(Instant::now()),
-            retry: MIN_RETRY,
+            back_off: BackOff::new(FIRST_RETRY, LAST_RETRY),
+            consistency: Consistency::Stale,
             record_query: None,
             allocations_query: None,
             allocations_due: false,
@@ -73,19 +80,32 @@ impl Watcher {
         self.fetch_soon();
     }
 
+    /// Has the leader answer the next fetch, with the allocations too.
+    pub fn ask_the_leader_soon(&mut self) {
+        self.consistency = Consistency::Consistent;
+        self.list_allocations_soon();
+    }
+
     pub fn fetch_is_due(&self) -> bool {
         self.fetch_at.is_some_and(|time| time <= Instant::now())
     }
 
-    /// Fetches the state, and starts a query for the record's next change. A failure is kept in
-    /// `failure`.
-    pub async fn fetch(&mut self, network: &Network) -> Option<&NomadState> {
-        let settings = &self.settings;
-        let earlier =
-            self.nomad.as_ref().filter(|_| !self.allocations_due && self.agent_up_since.is_some());
+    /// Fetches the state, starts a query for the record's next change, and returns who answered. A
+    /// failure is kept in `failure`.
+    pub async fn fetch(&mut self, network: &Network) -> Option<(&NomadState, Consistency)> {
+        let (settings, known) = (&self.settings, self.nomad.as_ref());
+        let earlier = known.filter(|_| !self.allocations_due && self.agent_up_since.is_some());
+        let consistency = std::mem::replace(&mut self.consistency, Consistency::Stale);
         let answer = async {
             let mut connection = AgentConnection::open(settings, network).await?;
-            let nomad = api::state(&mut connection, settings, earlier).await?;
+            connection.consistency = consistency;
+            let mut nomad = api::state(&mut connection, settings, earlier).await?;
+            // A server that lags could bring back what a repair has just mended.
+            if consistency == Consistency::Stale && known.is_some_and(|known| nomad.predates(known))
+            {
+                connection.consistency = Consistency::Consistent;
+                nomad = api::state(&mut connection, settings, None).await?;
+            }
             anyhow::Ok((nomad, connection))
         };
         let (nomad, connection) = match answer.await {
@@ -103,7 +123,7 @@ impl Watcher {
         }));
         self.agent_up_since.get_or_insert_with(Instant::now);
         (self.failure, self.fetch_at, self.allocations_due) = (None, None, false);
-        Some(self.nomad.insert(nomad))
+        Some((self.nomad.insert(nomad), consistency))
     }
 
     /// Waits until a query ends, and makes a fetch due. It is safe to cancel at any time.
@@ -157,7 +177,7 @@ impl Watcher {
         if let Some(nomad) = &mut self.nomad {
             meta::apply(changes, &mut nomad.agent.dynamic_meta);
         }
-        self.retry = MIN_RETRY;
+        self.back_off.reset();
         Ok(())
     }
 
@@ -191,8 +211,7 @@ impl Watcher {
 
     /// Records the failure, schedules a retry, and returns the failure's text.
     fn fail(&mut self, error: &anyhow::Error) -> String {
-        self.fetch_at = Some(Instant::now() + self.retry);
-        self.retry = MAX_RETRY.min(self.retry * 2);
+        self.fetch_at = Some(Instant::now() + self.back_off.pause(Some(error)));
         self.failure.insert(format!("{error:#}")).clone()
     }
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::offers;
-use super::offers::{is_link_local, is_local};
+use super::offers::is_local;
 use crate::config::NomadConfig;
 use crate::model::facts::coverage::Coverage;
 use crate::model::network::name::Name;
+use crate::model::network::private::is_link_local;
 use crate::model::network::{Address, AddressState, Link, Network};
 use crate::model::requirements::declarations::Declared;
 use crate::model::requirements::resolved::Resolved;

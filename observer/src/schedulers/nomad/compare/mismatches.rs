@@ -5,10 +5,11 @@ use std::net::IpAddr;
 
 use super::comparison::Comparison;
 use super::offers;
-use super::offers::{is_link_local, is_local};
+use super::offers::is_local;
 use super::problem::{Invisible, Mismatch, Problem, Topic, WrongDefault};
 use crate::model::network::BridgeSupport;
 use crate::model::network::name::Name;
+use crate::model::network::private::is_link_local;
 use crate::model::requirements::declarations::{Floating, FloatingMode};
 use crate::schedulers::nomad::repair::remedy::Remedy;
 use crate::schedulers::nomad::state::{DEFAULT, Offer, Offers, in_network};

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use crate::model::network::name::Name;
+use crate::model::network::private::is_link_local;
 use crate::model::network::route::{MAIN_TABLE, RouteKind};
 use crate::model::network::{Link, Network};
 use crate::schedulers::nomad::state::{Agent, DEFAULT, HostNetwork, Interface, Offer, Offers};
@@ -12,14 +13,6 @@ use crate::schedulers::nomad::state::{Agent, DEFAULT, HostNetwork, Interface, Of
 pub fn is_local(network: &Network, ip: IpAddr) -> bool {
     let ip = ip.to_canonical();
     ip.is_unspecified() || network.holds(ip)
-}
-
-/// Whether the address is link-local. Like Nomad, this goes by the address and not by its scope.
-pub fn is_link_local(ip: IpAddr) -> bool {
-    match ip {
-        IpAddr::V4(ip) => ip.is_link_local(),
-        IpAddr::V6(ip) => ip.is_unicast_link_local(),
-    }
 }
 
 /// Finds a link by its main name, because Nomad does not know altnames.

@@ -80,14 +80,27 @@ pub enum Stranding {
     /// The node has lost the addresses of these ports, or these floating addresses that the
     /// allocation's constraints ask for.
     Left { ports: Vec<Port>, floating: Vec<Floating> },
-    /// The node still has the port's address, but the port's host network gives `instead`.
-    Misplaced { ip: IpAddr, instead: Offer },
+    /// The port's address is no longer in its host network, which gives `instead`.
+    Misplaced {
+        port: Port,
+        instead: Offer,
+        /// No other host reaches the port, since its address is link-local, or is a container
+        /// bridge's that stood in for `default`.
+        is_unreachable: bool,
+    },
 }
 
 impl Stranding {
-    pub fn addresses_that_left(&self) -> Vec<IpAddr> {
-        let Self::Left { ports, floating } = self else {
-            return Vec::new();
+    /// Whether the allocation is of no use where it is, so that stopping it can do no harm.
+    pub fn is_outage(&self) -> bool {
+        !matches!(self, Self::Misplaced { is_unreachable: false, .. })
+    }
+
+    /// The addresses that strand the allocation.
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        let (ports, floating) = match self {
+            Self::Left { ports, floating } => (ports, floating),
+            Self::Misplaced { port, .. } => return vec![port.ip],
         };
         let constrained = floating.iter().map(|floating| floating.address);
         let all: BTreeSet<IpAddr> = ports.iter().map(|port| port.ip).chain(constrained).collect();
@@ -144,7 +157,7 @@ impl Problem {
             Self::NetworkMissing { wanted, .. } => vec![wanted.ip],
             Self::NetworkLinkLocal { lost, .. } => lost.clone(),
             Self::AddressStale { ip, .. } => vec![*ip],
-            Self::AllocationStranded { why, .. } => why.addresses_that_left(),
+            Self::AllocationStranded { why: why @ Stranding::Left { .. }, .. } => why.addresses(),
             Self::DeviceStale { ips, .. } => ips.iter().copied().collect(),
             Self::FloatingInvisible { floating, why: Invisible::Late(_) } => vec![floating.address],
             _ => Vec::new(),
@@ -167,7 +180,10 @@ impl Problem {
     pub fn involves_allocations(&self) -> bool {
         matches!(
             self,
-            Self::AddressStale { .. } | Self::DeviceStale { .. } | Self::AllocationStranded { .. }
+            Self::AddressStale { .. }
+                | Self::DeviceStale { .. }
+                | Self::NetworkMissing { instead: Some(_), .. }
+                | Self::AllocationStranded { .. }
         )
     }
 }

@@ -2,11 +2,14 @@
 //! whether stopping one would help.
 
 use std::collections::BTreeSet;
+use std::slice;
 
 use super::comparison::Comparison;
 use super::offers;
 use super::offers::is_local;
 use super::problem::{Problem, Stranding};
+use crate::model::network::Link;
+use crate::model::network::private::is_link_local;
 use crate::model::requirements::declarations::Floating;
 use crate::schedulers::nomad::repair::meta;
 use crate::schedulers::nomad::state::{Allocation, DEFAULT, JobType, Offer, Port, in_network};
@@ -18,7 +21,7 @@ pub enum Spared {
     Netdrift,
     /// A batch job may not be safe to run again.
     Batch,
-    /// The port's address is still on this node.
+    /// The port's address is still on this node, and other hosts may be using it.
     AddressIsHere,
     /// The servers' record is out of date, so a new allocation could get the same address.
     RecordIsStale,
@@ -34,8 +37,9 @@ impl Comparison<'_> {
             !allocation.runs_netdrift || allocation.registers_port_address
         };
         self.nomad.allocations.live.iter().filter(matters).filter_map(|allocation| {
-            let misplaced = || allocation.ports.iter().find_map(|port| self.misplaced(port, fresh));
-            let why = self.left(allocation).or_else(misplaced)?;
+            let misplaced = allocation.ports.iter().filter_map(|port| self.misplaced(port, fresh));
+            let why =
+                self.left(allocation).or_else(|| misplaced.max_by_key(Stranding::is_outage))?;
             Some(Problem::AllocationStranded { allocation: allocation.clone(), why })
         })
     }
@@ -67,8 +71,22 @@ impl Comparison<'_> {
         let instead =
             offered.in_network(network).next().filter(|offer| self.is_worth_offering(offer))?;
         let mut known = offered.in_network(network).chain(in_network(fresh, network));
-        (is_local(self.network, port.ip) && known.all(|offer| offer.ip != port.ip))
-            .then(|| Stranding::Misplaced { ip: port.ip, instead: instead.clone() })
+        // A DHCP client removes the link-local address that it chose once the lease has come.
+        let exists_or_existed = is_local(self.network, port.ip) || is_link_local(port.ip);
+        let link = (self.network.address(port.ip))
+            .and_then(|address| self.network.links.get(&address.id.link));
+        (exists_or_existed && known.all(|offer| offer.ip != port.ip)).then(|| {
+            Stranding::Misplaced {
+                port: port.clone(),
+                instead: instead.clone(),
+                is_unreachable: is_link_local(port.ip) || self.is_bridge_for_default(network, link),
+            }
+        })
+    }
+
+    /// Whether the link is a container bridge in the place of the `default` network.
+    fn is_bridge_for_default(&self, network: &str, link: Option<&Link>) -> bool {
+        network == DEFAULT && link.is_some_and(|link| !self.coverage.needs_carrier(link))
     }
 
     /// Why the stranded allocation must not be stopped. Returns `None` if it may be.
@@ -79,8 +97,10 @@ impl Comparison<'_> {
         if allocation.job_type == JobType::Batch {
             return Some(Spared::Batch);
         }
-        let Stranding::Left { ports, floating } = why else {
-            return Some(Spared::AddressIsHere);
+        let (ports, floating): (&[Port], &[Floating]) = match why {
+            Stranding::Left { ports, floating } => (ports, floating),
+            Stranding::Misplaced { port, is_unreachable: true, .. } => (slice::from_ref(port), &[]),
+            Stranding::Misplaced { .. } => return Some(Spared::AddressIsHere),
         };
         let record = &self.nomad.record;
         let (floating_ports, fixed_ports): (Vec<&Port>, Vec<&Port>) =
@@ -116,16 +136,16 @@ impl Comparison<'_> {
     /// reach.
     ///
     /// A node that loses its lease often keeps an address of the other family, a floating address
-    /// or a container bridge. None of those is a replacement.
+    /// or a container bridge. None of those is a replacement. A link-local address was never
+    /// reached, so it has no family to keep.
     fn has_replacement(&self, port: &Port, offers: &[Offer]) -> bool {
         in_network(offers, &port.network).next().is_some_and(|offer| {
-            let on_container_bridge = offers::link(self.network, &offer.device)
-                .is_some_and(|link| !self.coverage.needs_carrier(link));
+            let link = offers::link(self.network, &offer.device);
             self.is_worth_offering(offer)
-                && offer.ip.is_ipv4() == port.ip.is_ipv4()
+                && (offer.ip.is_ipv4() == port.ip.is_ipv4() || is_link_local(port.ip))
                 && !offer.ip.is_loopback()
                 && !self.declared.is_floating(offer.ip)
-                && !(offer.network.as_str() == DEFAULT && on_container_bridge)
+                && !self.is_bridge_for_default(&offer.network, link)
         })
     }
 }

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 
 use super::remedy::Remedy;
+use crate::model::network::private::{is_link_local, is_private};
 use crate::schedulers::nomad::compare::comparison::Comparison;
-use crate::schedulers::nomad::compare::offers::{default_link, is_link_local, is_local, link};
+use crate::schedulers::nomad::compare::offers::{default_link, is_local, link};
 
 /// Says why the remedy would do harm or could not work. Returns `None` if it is safe.
 pub fn hazard(remedy: Remedy, comparison: &Comparison) -> Option<String> {
@@ -74,13 +75,5 @@ fn cannot_be_advertised(ip: IpAddr, comparison: &Comparison) -> bool {
                 && !declared.is_floating(ip)
                 && !network.addresses.keys().any(|id| id.cidr.contains(&ip))
         }
-    }
-}
-
-fn is_private(ip: IpAddr) -> bool {
-    match ip {
-        // Mesh VPNs use 100.64.0.0/10.
-        IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]),
-        IpAddr::V6(ip) => ip.is_unique_local(),
     }
 }

@@ -19,6 +19,10 @@ impl Remedy {
         command.as_ref().map(|command| &command.0[..])
     }
 
+    pub fn any_is_permitted(config: &NomadConfig) -> bool {
+        Self::ALL.iter().any(|remedy| remedy.command(config).is_some())
+    }
+
     /// How long a problem must last before this remedy runs. A restart waits longer, so that a
     /// device which is merely being recreated does not cause one.
     pub fn hold(self) -> Duration {

@@ -18,11 +18,11 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stop {
     pub allocation: Allocation,
-    /// The addresses that have left.
+    /// The addresses that have left the node or their host network.
     pub lost: Vec<IpAddr>,
 }
 
-/// An allocation whose address has left.
+/// A stranded allocation.
 pub struct Stranded {
     pub stop: Stop,
     /// Nothing forbids the stop, and the lost addresses have stopped coming and going.

@@ -68,6 +68,41 @@ fn what_a_node_keeps_through_a_dhcp_outage_is_no_replacement() {
 }
 
 #[test]
+fn a_port_on_a_link_local_address_may_be_stopped_once_the_record_has_the_lease() {
+    for (fallback, stays) in [("fe80::7/64", true), ("169.254.7.9/16", false)] {
+        let mut story = Story::new(&[]);
+        let address = fallback.split('/').next().unwrap();
+        story.delete("192.0.2.10");
+        story.add(WAN, fallback);
+        story.restart();
+        story.run(&[("default", address)]);
+        assert_eq!(story.findings(), ["network_link_local default: by hand"]);
+
+        story.add(WAN, "192.0.2.10/24");
+        if !stays {
+            story.delete(address);
+        }
+        assert_eq!(story.findings(), ["network_missing default: reload"]);
+        story.restart();
+        assert_eq!(spared(&story), None, "{fallback}");
+    }
+}
+
+#[test]
+fn a_port_that_has_left_its_network_may_be_stopped_only_if_no_other_host_reaches_it() {
+    for (kind, network, expected) in [
+        ("bridge", "default", None),
+        ("veth", "default", Some(Spared::AddressIsHere)),
+        ("bridge", "inner", Some(Spared::AddressIsHere)),
+    ] {
+        let mut story = Story::new(&[("inner", "wan0", "")]);
+        story.add_link(3, "other0", kind, "172.17.0.1/16");
+        story.run(&[(network, "172.17.0.1")]);
+        assert_eq!(spared(&story), expected, "{kind} {network}");
+    }
+}
+
+#[test]
 fn a_floating_address_needs_no_replacement() {
     let mut story = Story::new(&[("ingress", "", "203.0.113.80/32")]);
     story.add(WAN, "203.0.113.80/32");
