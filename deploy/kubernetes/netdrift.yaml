@@ -43,6 +43,9 @@ data:
     [kubernetes]
       publish = false
 
+    [require]
+      cni_paths = []
+
     [watch]
       resolv_conf = "/host/etc/resolv.conf"
 ---
@@ -52,7 +55,7 @@ metadata:
   name: netdrift
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -90,10 +93,44 @@ spec:
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists
+      securityContext:
+        seccompProfile:
+          type: Unconfined
+      initContainers:
+        # Kubernetes gives capabilities only to user 0, or to a program whose file has them. This
+        # makes such a copy of netdrift, and gives the state folder to the container's user. It
+        # mounts nothing else of the host.
+        - name: prepare
+          image: localhost/netdrift:0.2.0
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          args: [prepare-pod, --user=10947, --copy=/run/program/netdrift]
+          securityContext:
+            runAsUser: 0
+            capabilities:
+              drop: [ALL]
+              add: [CHOWN, DAC_OVERRIDE, SETFCAP]
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/netdrift}
+            - {name: program, mountPath: /run/program}
       containers:
         - name: netdrift
           image: localhost/netdrift:0.2.0
           imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          command: [/usr/local/bin/netdrift]
           args:
             - run
             - --config.auto-reload
@@ -111,32 +148,33 @@ spec:
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics, host: 127.0.0.1}
             periodSeconds: 30
-          resources:
-            limits:
-              memory: 128Mi
-            requests:
-              cpu: 5m
-              memory: 32Mi
           securityContext:
-            # Kubernetes gives added capabilities to user 0 only. All are dropped once attached.
-            runAsUser: 0
+            runAsNonRoot: true
+            runAsUser: 10947
+            runAsGroup: 10947
+            # Only netdrift gets these, and the daemon drops them once it has attached its hooks.
             capabilities:
               drop: [ALL]
               # Before Linux 5.11 it takes SYS_RESOURCE to lock enough memory for the eBPF maps.
               add: [BPF, PERFMON, SYSLOG, SYS_RESOURCE]
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            seccompProfile:
-              type: Unconfined
           volumeMounts:
+            - {name: program, subPath: netdrift, mountPath: /usr/local/bin/netdrift, readOnly: true}
             - {name: config, mountPath: /etc/netdrift, readOnly: true}
             - {name: state, mountPath: /var/lib/netdrift}
             - {name: run, mountPath: /run/netdrift}
             - {name: etc, mountPath: /host/etc, readOnly: true}
             - {name: resolver-0, mountPath: /host/run/systemd/resolve, readOnly: true}
+            - {name: resolver-1, mountPath: /host/run/NetworkManager, readOnly: true}
+            - {name: resolver-2, mountPath: /host/run/resolvconf, readOnly: true}
+            - {name: resolver-3, mountPath: /host/run/netconfig, readOnly: true}
             - {name: host-0, mountPath: /lib/modules, readOnly: true}
-            - {name: host-1, mountPath: /opt, readOnly: true}
+            - {name: host-1, mountPath: /var/log/containers, readOnly: true}
       volumes:
+        - name: program
+          # The kubelet's own disk may be mounted noexec or nosuid.
+          emptyDir: {medium: Memory}
         - name: config
           configMap: {name: netdrift}
         - name: state
@@ -148,7 +186,14 @@ spec:
           hostPath: {path: /etc, type: Directory}
         - name: resolver-0
           hostPath: {path: /run/systemd/resolve, type: DirectoryOrCreate}
+        - name: resolver-1
+          hostPath: {path: /run/NetworkManager, type: DirectoryOrCreate}
+        - name: resolver-2
+          hostPath: {path: /run/resolvconf, type: DirectoryOrCreate}
+        - name: resolver-3
+          hostPath: {path: /run/netconfig, type: DirectoryOrCreate}
         - name: host-0
           hostPath: {path: /lib/modules, type: DirectoryOrCreate}
         - name: host-1
-          hostPath: {path: /opt, type: DirectoryOrCreate}
+          # This has only links to the pods' logs, which name the pods. The logs are not mounted.
+          hostPath: {path: /var/log/containers, type: DirectoryOrCreate}

@@ -12,21 +12,37 @@ config:
   watch:
     # The pod's own resolv.conf is a copy, which never changes.
     resolv_conf: /host/etc/resolv.conf
+  require:
+    # The folders of CNI plugins to watch, each of which is mounted. There is none by default,
+    # because a pod does not start on a host that lacks the folder and cannot make it. With
+    # `cni_plugins` and no folder, it is /opt/cni/bin.
+    cni_paths: []
   # With `kubernetes: null`, the pods get no token and no rights.
   kubernetes:
     # The node condition NetworkDrift and Events, with the rights to write them.
     publish: false
 
+# With `publish`, lets each pod write only its own node's condition and Events. It needs Kubernetes
+# 1.30. Without it, whoever takes a pod's token can change any Node's labels and status.
+admissionPolicy: true
+
 port: 10947
+# The networks that may scrape, beside private ones. A Prometheus pod with a global IPv6 address
+# needs this.
+allow: []
 # Such as --log.format=json.
 extraArgs: []
 extraEnv: []
 
+# The user and group of the container. Nothing else on the nodes should have this id, since the pod
+# sees the host's processes.
+user: 10947
+
 # Mounted read-only at the same path. Each is created if the host lacks it, which fails on a
-# read-only file system: so /opt, and not /opt/cni/bin.
-hostFolders: [/lib/modules, /opt]
+# read-only file system.
+hostFolders: [/lib/modules]
 # Mounted read-only under /host, beside /etc: the folders that /etc/resolv.conf is a link into.
-resolverFolders: [/run/systemd/resolve]
+resolverFolders: [/run/systemd/resolve, /run/NetworkManager, /run/resolvconf, /run/netconfig]
 
 # RuntimeDefault or Unconfined. If empty, the first from Kubernetes 1.34 on: an older cluster may
 # have a CRI-O whose default profile denies bpf().
@@ -53,6 +69,8 @@ podMonitor:
 prometheusRule:
   enabled: auto
   labels: {}
+  # Where you have published docs/alerts.md, for the alerts' links.
+  runbookUrl: ""
 # A ConfigMap for Grafana's sidecar.
 dashboards:
   enabled: true

@@ -16,6 +16,7 @@ mod log;
 mod options;
 mod outcome;
 mod past;
+mod prepare_pod;
 mod run;
 mod snapshot;
 mod status;
@@ -64,6 +65,9 @@ enum Command {
     /// Write man pages or shell completions
     #[command(hide = true)]
     Generate(generate::Options),
+    /// Let the DaemonSet's container run as another user than root
+    #[command(hide = true)]
+    PreparePod(prepare_pod::Options),
 }
 
 pub fn command() -> clap::Command {
@@ -71,6 +75,7 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    prepare_pod::use_capabilities();
     let outcome = match Arguments::parse_from(time::unquoted::join(std::env::args_os())).command {
         Command::Run(options) => run::run(options),
         Command::Snapshot(options) => snapshot::run(&options),
@@ -82,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(options) => doctor::run(&options),
         Command::CheckConfig(options) => check_config::run(&options),
         Command::Generate(options) => generate::run(&options, command()),
+        Command::PreparePod(options) => prepare_pod::run(&options),
     };
     match outcome {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,

@@ -10,6 +10,7 @@ const TYPES: &str = r#"
 import type { INamespace, IConfigMap, IResourceQuota, IServiceAccount } from "kubernetes-models/v1";
 import type { IDaemonSet } from "kubernetes-models/apps/v1";
 import type { IClusterRole, IClusterRoleBinding, IRole, IRoleBinding } from "kubernetes-models/rbac.authorization.k8s.io/v1";
+import type { IValidatingAdmissionPolicy, IValidatingAdmissionPolicyBinding } from "kubernetes-models/admissionregistration.k8s.io/v1";
 import type { IPodMonitor, IPrometheusRule } from "@kubernetes-models/prometheus-operator/monitoring.coreos.com/v1";
 "#;
 const EVERYTHING: &str = "--set createNamespace=true,config.kubernetes.publish=true \
@@ -45,7 +46,7 @@ fn the_plain_manifests_are_what_the_chart_gives() {
 fn the_objects_fit_their_schemas() {
     let objects = objects(EVERYTHING);
     let types: Vec<String> = objects.iter().map(|own| format!("I{}", text(&own["kind"]))).collect();
-    assert_eq!(types.len(), 12, "{types:?}");
+    assert_eq!(types.len(), 14, "{types:?}");
     let typed: Vec<_> = types.iter().map(String::as_str).zip(&objects).collect();
     let complaints = schema::complaints(TYPES, &typed);
     assert!(complaints.is_empty(), "{complaints}");
@@ -84,13 +85,49 @@ fn rights_are_given_only_for_what_the_config_asks() {
             .map(|rule| format!("{} {}", rule["verbs"], rule["resources"]))
             .collect::<Vec<_>>()
     };
-    let read = r#"["list","watch"] ["nodes","pods"]"#;
+    let read = r#"["list","watch"] ["nodes"]"#;
     assert_eq!(rights("--set config.kubernetes=null"), [""; 0]);
     assert_eq!(rights(""), [read]);
     assert_eq!(
         rights("--set config.kubernetes.publish=true"),
         [read, r#"["patch"] ["nodes/status"]"#, r#"["create"] ["events"]"#]
     );
+}
+
+#[test]
+fn an_upgrade_that_reuses_old_values_gets_the_user_and_the_policy_all_the_same() {
+    let old = format!("{EVERYTHING} --set user=null,admissionPolicy=null,allow=null");
+    assert_eq!(helm::render(&old), helm::render(EVERYTHING));
+    assert!(
+        !helm::render(&format!("{EVERYTHING} --set admissionPolicy=false")).contains("Admission")
+    );
+}
+
+#[test]
+fn a_folder_of_plugins_is_mounted_only_if_the_config_has_it_read() {
+    for (arguments, expected) in [
+        ("", None),
+        ("--set config.require.cni_plugins={portmap}", Some("/opt/cni/bin")),
+        ("--set config.require.cni_paths={/opt/x},hostFolders={/opt/x}", Some("/opt/x")),
+    ] {
+        let objects = objects(arguments);
+        let volumes = &find(&objects, "DaemonSet")["spec"]["template"]["spec"]["volumes"];
+        let paths =
+            volumes.as_array().unwrap().iter().flat_map(|own| own["hostPath"]["path"].as_str());
+        let plugins: Vec<&str> = paths.filter(|path| path.starts_with("/opt")).collect();
+        assert_eq!(plugins, expected.as_slice());
+        let config = text(&find(&objects, "ConfigMap")["data"]["config.toml"]);
+        assert!(config.contains(&format!("cni_paths = {plugins:?}")), "{config}");
+    }
+}
+
+#[test]
+fn every_alert_links_to_the_runbook_that_the_values_name() {
+    let rendered =
+        helm::render(&format!("{EVERYTHING} --set prometheusRule.runbookUrl=https://wiki.test/a"));
+    let alerts = read("dashboards/alerts.yml").matches("- alert:").count();
+    assert_eq!(rendered.matches("https://wiki.test/a").count(), alerts);
+    assert!(!rendered.contains("file:///"));
 }
 
 #[test]
@@ -101,8 +138,8 @@ fn a_cluster_that_may_have_an_old_cri_o_gets_no_seccomp_profile() {
         ("--kube-version 1.28.0 --set seccompProfile=RuntimeDefault", "RuntimeDefault"),
     ] {
         let objects = objects(arguments);
-        let container = &find(&objects, "DaemonSet")["spec"]["template"]["spec"]["containers"][0];
-        assert_eq!(container["securityContext"]["seccompProfile"]["type"], profile);
+        let pod = &find(&objects, "DaemonSet")["spec"]["template"]["spec"];
+        assert_eq!(pod["securityContext"]["seccompProfile"]["type"], profile);
     }
 }
 

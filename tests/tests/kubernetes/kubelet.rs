@@ -4,15 +4,24 @@ use std::time::Duration;
 
 use netdrift_tests::peers::kubernetes::{BUSYBOX_IMAGE, ControlPlane, boot_worker};
 use netdrift_tests::vm::System;
-use netdrift_tests::{Daemon, Metrics, Run, Value, eventually_within, http, json, text};
+use netdrift_tests::{Daemon, Metrics, Outcome, Run, Value, eventually_within, http, json, text};
 
 use super::{ADDRESS, CHECK, condition, events, publishing};
 
 /// The limit for each step, which is long because an emulated kubelet is slow.
 const TIMEOUT: Duration = Duration::from_secs(420);
-/// A script that removes the machine id, as on k3d, and makes `/opt` read-only, as on
-/// Container-Optimized OS.
-const ODD_HOST: &str = "rm /etc/machine-id; mount -t tmpfs -o ro tmpfs /opt";
+/// A script that removes the machine id, as on k3d, makes `/opt` read-only, as on
+/// Container-Optimized OS, and leaves `resolv.conf` to NetworkManager. It also gives the node a
+/// control plane's key, and the state of a daemon that ran as root and saw a change.
+const HOST: &str = r#"
+    rm /etc/machine-id; mount -t tmpfs -o ro tmpfs /opt
+    mkdir -p /run/NetworkManager /etc/kubernetes
+    mv /etc/resolv.conf /run/NetworkManager; ln -s /run/NetworkManager/resolv.conf /etc
+    (umask 077; echo hunter2 > /etc/kubernetes/admin.conf)
+    echo 'baseline.settle = "0s"' > /root/config.toml
+    systemd-run --unit earlier --service-type notify /root/netdrift run --config /root/config.toml
+    ip addr add 198.51.100.9/32 dev lo
+    systemctl stop earlier"#;
 
 fn wait_for<T>(what: &str, system: &mut System, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = std::time::Instant::now();
@@ -42,14 +51,36 @@ fn pod_that_runs(script: &str) -> Value {
     })
 }
 
+fn no_process_reads_the_hosts_secrets(system: &mut System, in_pod: impl Fn(&[&str]) -> Outcome) {
+    let daemon = system.sh("grep -h -E '^(Uid|Gid|Groups):' /proc/$(pidof netdrift)/status");
+    assert!(
+        daemon.split_whitespace().all(|word| word != "0") && daemon.contains("Uid"),
+        "{daemon}"
+    );
+    let shell = |script: &str| in_pod(&["busybox", "sh", "-c", script]);
+    assert!(shell("busybox grep CapPrm /proc/self/status").stdout.contains("0000000000000000"));
+    for secret in ["/host/etc/kubernetes/admin.conf", "/proc/1/root/etc/kubernetes/admin.conf"] {
+        // netdrift itself has capabilities, and would quote a line that is no config.
+        for outcome in
+            [shell(&format!("busybox cat {secret}")), in_pod(&["netdrift", "check-config", secret])]
+        {
+            assert!(outcome.stderr.contains("Permission denied"), "{outcome:?}");
+        }
+    }
+    let logs = shell("busybox cat /var/log/containers/*");
+    assert!(logs.stdout.is_empty() && logs.stderr.contains("_netdrift_"), "{logs:?}");
+}
+
 #[test]
-fn the_daemon_set_attaches_ebpf_and_names_the_pod_that_changed_an_address() {
+fn the_daemon_set_reads_no_secret_keeps_the_state_attaches_ebpf_and_names_the_pod_that_changed_an_address()
+ {
     let plane = ControlPlane::start(&[]);
     let _controllers = plane.start_controllers();
     let mut values = publishing(true);
     values["config"]["baseline"] = json!({"settle": "0s"});
+    values["allow"] = json!([ControlPlane::ADDRESS]);
     plane.install_chart(&values);
-    let system = &mut boot_worker(&plane, ADDRESS, ODD_HOST);
+    let system = &mut boot_worker(&plane, ADDRESS, HOST);
     let scrape = |address: &str| {
         let address = (address.parse::<std::net::IpAddr>().unwrap(), Daemon::PORT).into();
         Some(Metrics::parse(http::get_at(&plane.switch.node, address, "/metrics").ok()?.body))
@@ -60,11 +91,21 @@ fn the_daemon_set_attaches_ebpf_and_names_the_pod_that_changed_an_address() {
         assert_eq!(metrics.value(&format!("netdrift_ebpf_attached{{hook=\"{hook}\"}}")), 1.0);
     }
     assert_eq!(metrics.value(r#"netdrift_section_success{section="dns"}"#), 1.0);
+    let in_pod = |words: &[&str]| {
+        let mut exec = plane.kubectl("exec --namespace=netdrift daemonset/netdrift --");
+        exec.args(words).outcome()
+    };
+    let findings = in_pod(&["netdrift", "status", "--json"]).json()["findings"].take();
+    let earlier =
+        findings.as_array().unwrap().iter().map(|own| [&own["subject"], &own["actor"]["comm"]]);
+    assert_eq!(earlier.collect::<Vec<_>>(), [["lo 198.51.100.9/32", "ip"]]);
+    assert_eq!(metrics.value(r#"netdrift_store_success{file="findings"}"#), 1.0);
+    no_process_reads_the_hosts_secrets(system, in_pod);
 
     values["config"]["fleet"] = json!({"group": "web"});
     values["config"]["expose"] = json!({"actors": "full"});
     plane.install_chart(&values);
-    system.sh("echo nameserver 192.0.2.54 > /etc/next; mv /etc/next /etc/resolv.conf");
+    system.sh("cd /run/NetworkManager; echo nameserver 192.0.2.54 > next; mv next resolv.conf");
     let server = r#"netdrift_shape_fact_info{fact="nameservers 192.0.2.54"}"#;
     let later =
         wait_for("new config", system, || scrape(ADDRESS).filter(|own| own.get(server).is_some()));
@@ -76,10 +117,9 @@ fn the_daemon_set_attaches_ebpf_and_names_the_pod_that_changed_an_address() {
     let named =
         r#"netdrift_finding_timestamp_seconds{kind="address_added",actor_pod="default/mover"}"#;
     wait_for("named pod", system, || scrape(ADDRESS)?.get(named));
-    let mut log = plane.kubectl("exec --namespace=netdrift daemonset/netdrift --");
-    let log =
-        log.args(["netdrift", "log", "--json", "--by", "default/mover"]).succeed().json_lines();
-    assert_eq!([&log[0]["value"], &log[0]["actor"]["pod"]], ["198.51.100.7/32", "default/mover"]);
+    let log = in_pod(&["netdrift", "log", "--json", "--by", "default/mover"]).json_lines();
+    let entry = log.last().unwrap();
+    assert_eq!([&entry["value"], &entry["actor"]["pod"]], ["198.51.100.7/32", "default/mover"]);
     wait_for("Event", system, || {
         events(&plane).into_iter().find(|own| text(&own["message"]).contains("pod default/mover"))
     });

@@ -4,6 +4,7 @@ mod faults;
 mod findings;
 mod kubelet;
 mod publishing;
+mod rights;
 
 use std::fs;
 
@@ -31,7 +32,8 @@ impl Cluster {
         fs::copy(plane.authority_file(), node.inside(SECRETS).join("ca.crt")).unwrap();
         let cluster = Self { plane, node };
         cluster.register();
-        cluster.use_token(&cluster.new_token(""));
+        cluster
+            .use_token(&cluster.new_token("--bound-object-kind=Node --bound-object-name=node-1"));
         cluster
     }
 

@@ -14,6 +14,22 @@ labels:
   {{ include "netdrift.label" . }}
 {{- end }}
 
+{{- /* The config as YAML, with a folder for the plugins that it requires. */ -}}
+{{- define "netdrift.config" -}}
+{{- $config := deepCopy .Values.config }}
+{{- with $config.require }}
+{{- if and .cni_plugins (not .cni_paths) }}{{ $_ := set . "cni_paths" (list "/opt/cni/bin") }}{{ end }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}
+
+{{- define "netdrift.image" -}}
+image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources:
+  {{- toYaml .Values.resources | nindent 2 }}
+{{- end }}
+
 {{- /* These give text for yes, and nothing for no. */ -}}
 {{- define "netdrift.usesApi" -}}
 {{- if kindIs "map" .Values.config.kubernetes }}yes{{ end }}

@@ -4,4 +4,4 @@ metadata:
   {{- include "netdrift.metadata" . | nindent 2 }}
 data:
   config.toml: |
-    {{- toToml .Values.config | trim | nindent 4 }}
+    {{- include "netdrift.config" . | fromYaml | toToml | trim | nindent 4 }}

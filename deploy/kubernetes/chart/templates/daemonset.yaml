@@ -1,3 +1,8 @@
+{{- $plugins := dig "require" "cni_paths" list (include "netdrift.config" . | fromYaml) }}
+{{- /* With `helm upgrade --reuse-values`, a value that is new in this release is absent. */}}
+{{- $user := .Values.user | default 10947 | int }}
+{{- $logLinks := "/var/log/containers" }}
+{{- $hostFolders := concat .Values.hostFolders (list $logLinks) (toStrings $plugins) | uniq -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -32,15 +37,39 @@ spec:
         {{- toYaml .Values.nodeSelector | nindent 8 }}
       tolerations:
         {{- toYaml .Values.tolerations | nindent 8 }}
+      securityContext:
+        seccompProfile:
+          {{- $allowsBpf := semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version }}
+          type: {{ .Values.seccompProfile | default (ternary "RuntimeDefault" "Unconfined" $allowsBpf) }}
+      initContainers:
+        # Kubernetes gives capabilities only to user 0, or to a program whose file has them. This
+        # makes such a copy of netdrift, and gives the state folder to the container's user. It
+        # mounts nothing else of the host.
+        - name: prepare
+          {{- include "netdrift.image" . | nindent 10 }}
+          args: [prepare-pod, --user={{ $user }}, --copy=/run/program/netdrift]
+          securityContext:
+            runAsUser: 0
+            capabilities:
+              drop: [ALL]
+              add: [CHOWN, DAC_OVERRIDE, SETFCAP]
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/netdrift}
+            - {name: program, mountPath: /run/program}
       containers:
         - name: netdrift
-          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "netdrift.image" . | nindent 10 }}
+          command: [/usr/local/bin/netdrift]
           args:
             - run
             - --config.auto-reload
             - --machine-id-file=/host/etc/machine-id
             - --web.listen-address=:{{ .Values.port }}
+            {{- range .Values.allow }}
+            - {{ print "--web.allow=" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -59,21 +88,19 @@ spec:
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics, host: 127.0.0.1}
             periodSeconds: 30
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            # Kubernetes gives added capabilities to user 0 only. All are dropped once attached.
-            runAsUser: 0
+            runAsNonRoot: true
+            runAsUser: {{ $user }}
+            runAsGroup: {{ $user }}
+            # Only netdrift gets these, and the daemon drops them once it has attached its hooks.
             capabilities:
               drop: [ALL]
               # Before Linux 5.11 it takes SYS_RESOURCE to lock enough memory for the eBPF maps.
               add: [BPF, PERFMON, SYSLOG, SYS_RESOURCE]
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            seccompProfile:
-              {{- $allowsBpf := semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version }}
-              type: {{ .Values.seccompProfile | default (ternary "RuntimeDefault" "Unconfined" $allowsBpf) }}
           volumeMounts:
+            - {name: program, subPath: netdrift, mountPath: /usr/local/bin/netdrift, readOnly: true}
             - {name: config, mountPath: /etc/netdrift, readOnly: true}
             - {name: state, mountPath: /var/lib/netdrift}
             - {name: run, mountPath: /run/netdrift}
@@ -81,10 +108,13 @@ spec:
             {{- range $i, $path := .Values.resolverFolders }}
             - {name: resolver-{{ $i }}, mountPath: /host{{ $path }}, readOnly: true}
             {{- end }}
-            {{- range $i, $path := .Values.hostFolders }}
+            {{- range $i, $path := $hostFolders }}
             - {name: host-{{ $i }}, mountPath: {{ $path }}, readOnly: true}
             {{- end }}
       volumes:
+        - name: program
+          # The kubelet's own disk may be mounted noexec or nosuid.
+          emptyDir: {medium: Memory}
         - name: config
           configMap: {name: {{ include "netdrift.name" . }}}
         - name: state
@@ -98,7 +128,10 @@ spec:
         - name: resolver-{{ $i }}
           hostPath: {path: {{ $path }}, type: DirectoryOrCreate}
         {{- end }}
-        {{- range $i, $path := .Values.hostFolders }}
+        {{- range $i, $path := $hostFolders }}
         - name: host-{{ $i }}
+          {{- if eq $path $logLinks }}
+          # This has only links to the pods' logs, which name the pods. The logs are not mounted.
+          {{- end }}
           hostPath: {path: {{ $path }}, type: DirectoryOrCreate}
         {{- end }}

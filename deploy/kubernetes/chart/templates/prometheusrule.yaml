@@ -5,5 +5,7 @@ metadata:
   {{- include "netdrift.metadata" . | nindent 2 }}
     {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "files/alerts.yml" | fromYaml | toYaml | nindent 2 }}
+  {{- $packaged := "file:///usr/share/doc/netdrift/alerts.md" }}
+  {{- $runbook := .Values.prometheusRule.runbookUrl | default $packaged }}
+  {{- .Files.Get "files/alerts.yml" | replace $packaged $runbook | fromYaml | toYaml | nindent 2 }}
 {{- end }}

@@ -11,7 +11,7 @@ metadata:
   name: {{ $name }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes]
     verbs: [list, watch]
   {{- if include "netdrift.publishes" . }}
   - apiGroups: [""]

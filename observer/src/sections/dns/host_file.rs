@@ -73,14 +73,36 @@ impl<'a> HostFiles<'a> {
     /// replaced, so each is watched. `is_for_all` says that the programs of every user read the file.
     fn follow(&self, mut file: PathBuf, is_for_all: bool) -> Result<HostFile> {
         for _ in 0..=MAX_SYMLINKS {
-            self.watch.add(&file);
-            file = match fs::read_link(&file) {
-                Ok(target) if target.is_absolute() => self.under_root(&target),
-                Ok(target) => resolve_relative(&file, &target),
-                Err(_) => return self.content(file, is_for_all),
+            let Some((link, target)) = self.first_link(&file) else {
+                self.watch.add(&file);
+                return self.content(file, is_for_all);
             };
+            self.watch.add(link);
+            let mut resolved = match target.is_absolute() {
+                true => self.under_root(&target),
+                false => resolve_relative(link, &target),
+            };
+            resolved.extend(file.strip_prefix(link)?);
+            file = resolved;
         }
         Ok(HostFile::unreadable(file, "leads through too many links"))
+    }
+
+    /// The first part of the path that is a symlink, and its target. Under a mounted root the
+    /// folders count too, since the kernel would follow a link such as resolvconf's
+    /// `/etc/resolvconf/run` into the container's own files.
+    fn first_link<'p>(&self, path: &'p Path) -> Option<(&'p Path, PathBuf)> {
+        let is_mounted = self.root != Path::new("/");
+        let is_ours = |part: &&Path| *part == path || (is_mounted && *part != self.root);
+        let parts: Vec<&Path> = path.ancestors().take_while(is_ours).collect();
+        parts.into_iter().rev().find_map(|part| match fs::read_link(part) {
+            Ok(target) => Some((part, target)),
+            // Every host has this link, and a container does not mount `/var` for its sake.
+            Err(_) if part == self.root.join("var/run") && !part.exists() => {
+                Some((part, "/run".into()))
+            }
+            Err(_) => None,
+        })
     }
 
     fn content(&self, path: PathBuf, is_for_all: bool) -> Result<HostFile> {

@@ -22,7 +22,8 @@ options = {SystemdCgroup = true}
 "#;
 
 /// Boots `node-1`, with `address` in a /24 as its `--node-ip`, and with the chart's image. It has no
-/// CNI plugin, so only pods on the host's network start. `before_kubelet` is a script.
+/// CNI plugin, so only pods on the host's network start. `before_kubelet` is a script, which
+/// finds the binary under test at `/root/netdrift`.
 pub fn boot_worker(plane: &ControlPlane, address: &str, before_kubelet: &str) -> System {
     let prepare = |root: &Path| add_files(plane, root);
     let mut system = System::boot_on(&plane.switch, LINUX_5_10, &["containerd"], prepare);
@@ -63,7 +64,8 @@ fn add_files(plane: &ControlPlane, root: &Path) {
     fs::copy(plane.authority_file(), home.join("ca.crt")).expect("a writable root");
     fs::copy(tools::find("kubelet"), home.join("kubelet")).expect("a writable root");
     let netdrift = concat!("localhost/netdrift:", env!("CARGO_PKG_VERSION"));
-    images::save(netdrift, &paths::binary(), &[], &home.join("netdrift.tar"));
-    let busybox = tools::find("busybox");
-    images::save(BUSYBOX_IMAGE, &busybox, &["sleep", "86400"], &home.join("busybox.tar"));
+    let (binary, busybox) = (paths::binary(), tools::find("busybox"));
+    fs::copy(&binary, home.join("netdrift")).expect("a writable root");
+    images::save(netdrift, &[&binary, &busybox], &[], &home.join("netdrift.tar"));
+    images::save(BUSYBOX_IMAGE, &[&busybox], &["sleep", "86400"], &home.join("busybox.tar"));
 }

@@ -293,6 +293,14 @@ fn in_a_container_the_hosts_file_is_read_and_a_copy_fails_the_check() {
         "192.0.2.54",
     );
 
+    // NetworkManager and resolvconf have also used paths that lead through links to folders.
+    node.sh("mkdir /run/host/etc/resolvconf; ln -s /run/nm /run/host/etc/resolvconf/run");
+    for (target, server) in [("/etc/resolvconf/run", "192.0.2.55"), ("/var/run/nm", "192.0.2.56")] {
+        node.sh(&format!("ln -sf {target}/resolv.conf /run/host/etc/resolv.conf"));
+        let change = format!("sed -i 's/192.*/{server}/' /run/host/run/nm/resolv.conf");
+        assert_changes_to(&daemon, &change, "nameservers", server);
+    }
+
     // What is not mounted is not known to be empty.
     node.sh("ln -sf /run/unmounted/resolv.conf /run/host/etc/resolv.conf");
     daemon.wait_for_metric(r#"netdrift_section_success{section="dns"}"#, 0);
