@@ -56,6 +56,32 @@ fn each_architectures_packages_hold_one_binary_that_an_old_glibc_runs() {
 }
 
 #[test]
+fn where_signatures_are_required_the_rpm_installs_as_the_manual_says() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(package(All, "x86_64.rpm"), folder.path().join("netdrift-1.rpm")).unwrap();
+    let sh = |script: &str| {
+        // A database of our own stands in for that of a node which requires signatures.
+        let rpm = r#"rpm() { command rpm --dbpath "$PWD/db" -D '_pkgverify_level all' "$@"; }"#;
+        let mut sh = tools::rpm("sh");
+        sh.args(["-ec", &format!("{rpm}\n{script}")]).current_dir(&folder);
+        sh.env("HOME", folder.path()).env("GNUPGHOME", folder.path()).outcome()
+    };
+    let install = |flag: &str| sh(&format!("rpm --upgrade --test --nodeps {flag} netdrift-1.rpm"));
+    assert!(install("").stderr.contains("does not verify"), "{:?}", install(""));
+    assert_eq!(install("--nosignature").code, Some(0));
+
+    let manual = include_str!("../../../docs/install.md").split("```sh\n");
+    let steps = manual.into_iter().find(|block| block.starts_with("rpmsign")).unwrap();
+    let signed = sh(&format!(
+        "trap 'gpgconf --kill all' EXIT
+         gpg --batch --passphrase '' --quick-generate-key ops@example.com rsa2048
+         {}",
+        steps.split("```").next().unwrap()
+    ));
+    assert_eq!((signed.code, install("").code), (Some(0), Some(0)), "{signed:?}");
+}
+
+#[test]
 fn lintian_finds_no_error_in_a_deb() {
     let modules = ["usr/share/perl5", "usr/lib/x86_64-linux-gnu/perl5/5.36"];
     let modules = std::env::join_paths(modules.map(|folder| paths::debian().join(folder))).unwrap();
