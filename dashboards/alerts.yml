@@ -472,11 +472,19 @@ groups:
 
       # Prometheus scrapes a pod at its node's InternalIP, so a stale one hides the alert above. The
       # node still reaches the API server, and kube-state-metrics shows the condition that it writes.
+      # A node that is not Ready, or that refuses the scrape, may have left an old condition behind.
       - alert: NetdriftKubernetesCondition
         expr: |2
             instance:netdrift_down:info
+          and on (job, instance)
+            max_over_time(scrape_duration_seconds[2m]) >= 0.9
           and on (instance)
-            label_replace(kube_node_status_condition{condition="NetworkDrift", status="true"} == 1, "instance", "$1", "node", "(.*)")
+            label_replace(
+                kube_node_status_condition{condition="NetworkDrift", status="true"} == 1
+              and on (node)
+                kube_node_status_condition{condition="Ready", status="true"} == 1,
+              "instance", "$1", "node", "(.*)"
+            )
         for: 3m
         labels:
           severity: critical

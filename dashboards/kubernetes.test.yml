@@ -39,16 +39,26 @@ tests:
               description: "a has drifted. link_changed: eth0 mtu (actor: ip, pod kube-system/cilium-x7k2p), 1500 -> 1400, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
-  - name: a node that cannot be scraped alerts by its condition; one that can, or whose daemon was stopped, does not
+  - name: a node that cannot be scraped alerts by its condition; one that can, is switched off or has lost its daemon does not
     interval: 1m
     input_series:
       - {series: 'netdrift_build_info{job="netdrift", instance="scraped", version="0.2.0"}', values: 1x6}
-      - {series: 'up{job="netdrift", instance="scraped"}', values: 1x6}
       - {series: 'up{job="netdrift", instance="stale"}', values: 0x6}
-      - {series: 'up{job="netdrift", instance="stopped"}', values: 0x6}
-      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="scraped", condition="NetworkDrift", status="true"}', values: 1x6}
+      - {series: 'scrape_duration_seconds{job="netdrift", instance="stale"}', values: 10x6}
       - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="stale", condition="NetworkDrift", status="true"}', values: 1x6}
-      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="stopped", condition="NetworkDrift", status="true"}', values: 0x6}
+      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="stale", condition="Ready", status="true"}', values: 1x6}
+      - {series: 'up{job="netdrift", instance="scraped"}', values: 1x6}
+      - {series: 'scrape_duration_seconds{job="netdrift", instance="scraped"}', values: 0x6}
+      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="scraped", condition="NetworkDrift", status="true"}', values: 1x6}
+      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="scraped", condition="Ready", status="true"}', values: 1x6}
+      - {series: 'up{job="netdrift", instance="killed"}', values: 0x6}
+      - {series: 'scrape_duration_seconds{job="netdrift", instance="killed"}', values: 0x6}
+      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="killed", condition="NetworkDrift", status="true"}', values: 1x6}
+      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="killed", condition="Ready", status="true"}', values: 1x6}
+      - {series: 'up{job="netdrift", instance="off"}', values: 0x6}
+      - {series: 'scrape_duration_seconds{job="netdrift", instance="off"}', values: 10x6}
+      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="off", condition="NetworkDrift", status="true"}', values: 1x6}
+      - {series: 'kube_node_status_condition{job="kube", instance="10.1.0.5:8080", node="off", condition="Ready", status="true"}', values: 0x6}
     alert_rule_test:
       - eval_time: 5m
         alertname: NetdriftKubernetesCondition
