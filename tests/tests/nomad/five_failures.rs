@@ -125,11 +125,11 @@ fn a_late_lease(order: Order) {
     wait_for_kinds(member.watch(), &[]);
 
     // The agent logs each request. Only the reads before the reload and the stops need the leader.
-    let (client, path) = (&member.client, format!("path=\"/v1/node/{}", member.client.id));
-    assert!(client.logged(&format!("{path}?stale&index=")) > 0);
+    let (client, path) = (&member.client, format!("/v1/node/{}", member.client.id));
+    let [blocking, stale, consistent] =
+        ["?stale&index=", "?stale", " "].map(|rest| client.logged(&format!("{path}{rest}")));
+    assert!(blocking > 0 && (2..stale).contains(&consistent), "{blocking} {stale} {consistent}");
     assert_eq!(client.logged("?index="), 0);
-    let from_leader = client.logged(&format!("path=/v1/node/{} ", client.id));
-    assert!((2..=8).contains(&from_leader), "{from_leader}");
 }
 
 fn a_floating_address_that_moves(order: Order) {

@@ -63,8 +63,10 @@ fn a_job_in_bridge_mode_answers_with_nobody_acting(order: Order) {
     system.sh("systemctl start nomad");
     eventually_within(TIMEOUT, "the client", || cluster.get("/v1/nodes")[0]["Status"] == "ready");
     cluster.run(&web_job("bridge"), "web", ON_DEFAULT);
-    assert_eq!(cluster.wait_until_blocked("web"), "missing network");
-    system.sh("systemctl start netdrift");
+    if order == Order::NetdriftLast {
+        assert_eq!(cluster.wait_until_blocked("web"), "missing network");
+        system.sh("systemctl start netdrift");
+    }
 
     let id = cluster.get("/v1/nodes")[0]["ID"].take();
     eventually_within(TIMEOUT, "an answer", || {
