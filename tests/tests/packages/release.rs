@@ -61,7 +61,8 @@ fn where_signatures_are_required_the_rpm_installs_as_the_manual_says() {
     fs::copy(package(All, "x86_64.rpm"), folder.path().join("netdrift-1.rpm")).unwrap();
     let sh = |script: &str| {
         // A database of our own stands in for that of a node which requires signatures.
-        let rpm = r#"rpm() { command rpm --dbpath "$PWD/db" -D '_pkgverify_level all' "$@"; }"#;
+        let rpm = r#"rpm() { command rpm --dbpath "$PWD/db" -D '_pkgverify_level all' "$@"; }
+            rpmkeys() { command rpmkeys --dbpath "$PWD/db" "$@"; }"#;
         let mut sh = tools::rpm("sh");
         sh.args(["-ec", &format!("{rpm}\n{script}")]).current_dir(&folder);
         sh.env("HOME", folder.path()).env("GNUPGHOME", folder.path()).outcome()
