@@ -72,14 +72,13 @@ mod tests {
         tokio::join!(server, client).1.context("cannot ask").unwrap_err()
     }
 
-    #[test]
-    fn the_time_that_a_server_asks_for_comes_on_top_up_to_a_limit() {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    #[tokio::test]
+    async fn the_time_that_a_server_asks_for_comes_on_top_up_to_a_limit() {
         for (header, seconds) in
             [("Retry-After: 120", 120), ("Retry-After: 999999999999", 600), ("Retry-After: x", 0)]
         {
             let mut back_off = BackOff::new(Duration::from_secs(4), Duration::from_secs(4));
-            let pause = back_off.pause(Some(&runtime.block_on(refusal(header))));
+            let pause = back_off.pause(Some(&refusal(header).await));
             assert!((seconds + 1..=seconds + 4).contains(&pause.as_secs()), "{header}: {pause:?}");
         }
     }

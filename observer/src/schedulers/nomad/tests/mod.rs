@@ -4,6 +4,7 @@
 mod answers;
 mod awaited;
 mod comparison;
+mod followers;
 mod policy;
 mod stops;
 mod story;
