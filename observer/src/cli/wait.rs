@@ -72,13 +72,12 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let started = Instant::now();
     let mut config = options.config.load()?;
     let awaited = options.scheduler.awaited(&options.state.state_dir, &config)?;
-    let wants_default = matches!(awaited, Awaited::Unknown(_));
+    let mut default_network = matches!(awaited, Awaited::Unknown(_)).then(DefaultNetwork::default);
     config.scope.declared.networks = wanted_networks(options, &config, awaited)?;
     let scope = Arc::new(config.scope);
     // The subscription starts before the first read, so that no change falls between the two.
     let mut events = Events::open(Mode::Netlink, &[])?;
     let (mut reader, mut tracker) = (Reader::default(), ChangeTracker::new(scope.clone(), false));
-    let mut ipv6_since: Option<Instant> = None;
     loop {
         tracker.begin_read();
         let remaining = options
@@ -90,17 +89,11 @@ pub fn run(options: &Options) -> Result<Outcome> {
                 let (coverage, network) = (Coverage::new(&network, &scope), Arc::new(network));
                 tracker.settle(network.clone(), &coverage, Timestamp::now());
                 let mut missing = not_ready(&scope.declared.resolve(&network, &coverage).networks);
-                let Egress { ipv4, ipv6 } = &network.egress;
-                let works = |exit: &Option<Exit>| is_usable(exit.as_ref(), &network, &coverage);
-                ipv6_since = works(ipv6).then(|| ipv6_since.unwrap_or_else(Instant::now));
-                if wants_default && !works(ipv4) {
-                    match ipv6_since.map(|since| since + WAIT_FOR_IPV4) {
-                        Some(end) if end <= Instant::now() || remaining.is_zero() => {}
-                        end => {
-                            next_read = end.map_or(next_read, |end| end.min(next_read));
-                            missing.push(NO_DEFAULT.into());
-                        }
-                    }
+                if let Some(default) = &mut default_network
+                    && !default.is_ready(&network, &coverage, remaining.is_zero())
+                {
+                    next_read = default.ipv6_suffices_at.map_or(next_read, |at| at.min(next_read));
+                    missing.push(NO_DEFAULT.into());
                 }
                 missing
             }
@@ -123,6 +116,24 @@ pub fn run(options: &Options) -> Result<Outcome> {
             return Ok(Outcome::NotFine);
         }
         wait_for_change(&mut events, &mut tracker, next_read)?;
+    }
+}
+
+/// The wait for a default route of either family.
+#[derive(Default)]
+struct DefaultNetwork {
+    /// When to stop waiting for IPv4. It is set while IPv6 has a usable default route.
+    ipv6_suffices_at: Option<Instant>,
+}
+
+impl DefaultNetwork {
+    /// `is_last_read` says that the time is up, so that IPv6 alone will do.
+    fn is_ready(&mut self, network: &Network, coverage: &Coverage, is_last_read: bool) -> bool {
+        let (Egress { ipv4, ipv6 }, now) = (&network.egress, Instant::now());
+        self.ipv6_suffices_at = is_usable(ipv6.as_ref(), network, coverage)
+            .then(|| self.ipv6_suffices_at.unwrap_or(now + WAIT_FOR_IPV4));
+        is_usable(ipv4.as_ref(), network, coverage)
+            || self.ipv6_suffices_at.is_some_and(|at| at <= now || is_last_read)
     }
 }
 

@@ -11,17 +11,14 @@ use tokio_rustls::rustls::pki_types::CertificateDer;
 
 use crate::os::pem;
 use crate::schedulers::files::read_token;
-use crate::schedulers::tls::{Identity, Trust};
+use crate::schedulers::tls::{Tls, Trust};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const HTTPS_PORT: u16 = 443;
 
 pub(super) struct Access {
     pub(super) server: Server,
-    /// The name to expect in the server's certificate, if it differs from the server's host.
-    pub(super) server_name: Option<String>,
-    pub(super) trust: Trust,
-    pub(super) identity: Option<Identity>,
+    pub(super) tls: Tls,
     pub(super) token: Option<String>,
 }
 
@@ -64,13 +61,11 @@ impl Access {
         };
         let host = if host.contains(':') { format!("[{host}]") } else { host };
         let folder = Path::new(SERVICE_ACCOUNT);
-        Ok(Self {
-            server: Server::parse(&format!("https://{host}:{port}"))?,
-            server_name: None,
-            token: Some(read_token(&folder.join("token"))?),
-            trust: trust_in(pem::certificates(&folder.join("ca.crt"))?)?,
-            identity: None,
-        })
+        let server = Server::parse(&format!("https://{host}:{port}"))?;
+        let token = Some(read_token(&folder.join("token"))?);
+        let trust = trust_in(pem::certificates(&folder.join("ca.crt"))?)?;
+        let tls = Tls { server_name: server.host.clone(), trust, identity: None };
+        Ok(Self { server, tls, token })
     }
 }
 

@@ -19,7 +19,6 @@ use crate::model::network::name::Name;
 use crate::schedulers::connection::{
     Connection, Endpoint, Refusal, Transport, parse, read_body, with_timeout,
 };
-use crate::schedulers::tls::Tls;
 
 pub(super) const SERVER: &str = "an API server";
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,11 +33,10 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) async fn open(settings: &Settings) -> Result<Self> {
-        let Access { server, server_name, trust, identity, token } = match &settings.kubeconfig {
+        let Access { server, tls, token } = match &settings.kubeconfig {
             Some(path) => kubeconfig::read(path)?,
             None => Access::from_service_account()?,
         };
-        let tls = Tls { server_name: server_name.unwrap_or(server.host.clone()), trust, identity };
         let bearer = token.iter().map(|token| ("authorization", format!("Bearer {token}")));
         let credentials = bearer.collect();
         let connection = with_timeout(TIMEOUT, async {

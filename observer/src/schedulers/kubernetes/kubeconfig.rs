@@ -12,7 +12,7 @@ use super::access::{Access, Server, trust_in};
 use crate::config::text::decode;
 use crate::os::pem::Pem;
 use crate::schedulers::files::{self, parse_token, read_token};
-use crate::schedulers::tls::{Identity, Trust};
+use crate::schedulers::tls::{Identity, Tls, Trust};
 
 const MAX_KIB: u64 = 1024;
 
@@ -104,9 +104,9 @@ pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Access> {
         cluster.certificate_authority_data,
         cluster.certificate_authority,
     )?;
-    Ok(Access {
-        server: Server::parse(&cluster.server)?,
-        server_name: cluster.tls_server_name,
+    let server = Server::parse(&cluster.server)?;
+    let tls = Tls {
+        server_name: cluster.tls_server_name.unwrap_or(server.host.clone()),
         trust: match authority {
             Some(authority) => trust_in(authority.certificates()?)?,
             None if cluster.insecure_skip_tls_verify => Trust::Any,
@@ -120,11 +120,12 @@ pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Access> {
             (None, None) => None,
             _ => bail!("a client certificate and its key must be given together"),
         },
-        token: match (user.token_file, user.token) {
-            (Some(file), _) => Some(read_token(&folder.join(file))?),
-            (None, token) => token.map(|token| parse_token(&token, "`token`")).transpose()?,
-        },
-    })
+    };
+    let token = match (user.token_file, user.token) {
+        (Some(file), _) => Some(read_token(&folder.join(file))?),
+        (None, token) => token.map(|token| parse_token(&token, "`token`")).transpose()?,
+    };
+    Ok(Access { server, tls, token })
 }
 
 fn find<T>(list: Option<Vec<Named<T>>>, what: &str, name: &str) -> Result<T> {

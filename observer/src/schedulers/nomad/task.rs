@@ -272,11 +272,13 @@ impl Task {
         for outcome in step.outcomes {
             self.reporter.repaired(self.recorder.stopped(outcome)).await;
         }
-        if !step.due.is_empty() {
-            if may_act {
-                self.stop_allocations(step.due).await;
+        match step.due {
+            due if due.is_empty() => {}
+            due if may_act => {
+                self.stop_allocations(due).await;
+                self.watcher.list_allocations_soon();
             }
-            self.watcher.ask_the_leader_soon();
+            _ => self.watcher.ask_the_leader_soon(),
         }
         step.next
     }
