@@ -5,7 +5,7 @@ kind: Namespace
 metadata:
   name: netdrift
   labels:
-    # The node's own network and processes are what it watches.
+    # The node's own network is what it watches.
     pod-security.kubernetes.io/enforce: privileged
 ---
 # Outside kube-system, GKE admits this priority class only under a quota that names it.
@@ -86,7 +86,6 @@ spec:
         app.kubernetes.io/name: netdrift
     spec:
       hostNetwork: true
-      hostPID: true
       serviceAccountName: netdrift
       priorityClassName: system-node-critical
       nodeSelector:

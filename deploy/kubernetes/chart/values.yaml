@@ -34,8 +34,10 @@ allow: []
 extraArgs: []
 extraEnv: []
 
-# The user and group of the container. Nothing else on the nodes should have this id, since the pod
-# sees the host's processes.
+# Gives actors their pids. But whoever may exec in the pod can then read every command line on the
+# node, and the files of any process with the same user id.
+hostPID: false
+# The user and group of the container.
 user: 10947
 
 # Mounted read-only at the same path. Each is created if the host lacks it, which fails on a

@@ -59,14 +59,19 @@ fn no_process_reads_the_hosts_secrets(system: &mut System, in_pod: impl Fn(&[&st
     );
     let shell = |script: &str| in_pod(&["busybox", "sh", "-c", script]);
     assert!(shell("busybox grep CapPrm /proc/self/status").stdout.contains("0000000000000000"));
-    for secret in ["/host/etc/kubernetes/admin.conf", "/proc/1/root/etc/kubernetes/admin.conf"] {
-        // netdrift itself has capabilities, and would quote a line that is no config.
-        for outcome in
-            [shell(&format!("busybox cat {secret}")), in_pod(&["netdrift", "check-config", secret])]
-        {
-            assert!(outcome.stderr.contains("Permission denied"), "{outcome:?}");
-        }
+    let secret = "/host/etc/kubernetes/admin.conf";
+    // netdrift itself has capabilities, and would quote a line that is no config.
+    for outcome in
+        [shell(&format!("busybox cat {secret}")), in_pod(&["netdrift", "check-config", secret])]
+    {
+        assert!(outcome.stderr.contains("Permission denied"), "{outcome:?}");
     }
+    // With no process of the host in sight, there is no way in through /proc either.
+    let commands = shell("busybox cat /proc/[0-9]*/cmdline").stdout;
+    assert!(
+        commands.contains("--config.auto-reload") && !commands.contains("kubelet"),
+        "{commands}"
+    );
     let logs = shell("busybox cat /var/log/containers/*");
     assert!(logs.stdout.is_empty() && logs.stderr.contains("_netdrift_"), "{logs:?}");
 }

@@ -20,7 +20,9 @@ spec:
         {{ include "netdrift.label" . }}
     spec:
       hostNetwork: true
+      {{- if .Values.hostPID }}
       hostPID: true
+      {{- end }}
       {{- if include "netdrift.usesApi" . }}
       serviceAccountName: {{ include "netdrift.name" . }}
       {{- else }}

@@ -4,6 +4,6 @@ kind: Namespace
 metadata:
   name: {{ .Release.Namespace }}
   labels:
-    # The node's own network and processes are what it watches.
+    # The node's own network is what it watches.
     pod-security.kubernetes.io/enforce: privileged
 {{- end }}
