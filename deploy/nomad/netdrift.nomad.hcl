@@ -53,7 +53,8 @@ job "netdrift" {
     }
 
     task "netdrift" {
-      # Root until the eBPF programs are attached; netdrift then drops every capability.
+      # Root until the eBPF programs are attached; netdrift then drops every capability. Only a
+      # confined child keeps CAP_NET_ADMIN, to read the firewall.
       driver      = "raw_exec"
       kill_signal = "SIGTERM"
 
@@ -61,6 +62,7 @@ job "netdrift" {
         command = var.binary
         args = concat([
           "run",
+          "--supervised",
           "--config=${NOMAD_TASK_DIR}/config.toml",
           "--state-dir=${var.state_dir}",
           # Not Nomad's address for the port, which is the thing that goes stale.

@@ -56,6 +56,11 @@ fields! {
     AddressFlags = "inet6_ifaddr.flags",
     AddressWork = "inet6_ifaddr.dad_work.work.data",
     TaskLogin = "task_struct.loginuid",
+    // The firewall's fentry hooks need all of the rest.
+    SocketProtocol = "sock.sk_protocol",
+    SocketNet = "sock.__sk_common.skc_net.net",
+    BufferData = "sk_buff.data",
+    BufferLength = "sk_buff.len",
 }
 
 impl Field {

@@ -11,5 +11,6 @@ mod records;
 pub use fields::{ABSENT, Field, Settings};
 pub use records::{
     ANCESTOR_LEVELS, ANCESTORS, AncestorsRecord, CGROUP_LEVELS, CGROUP_NAME_BYTES, CgroupRecord,
-    Header, HitRecord, Kind, MESSAGE_END_BYTES, NO_LOGIN, ROUTE_KEY_HEAD_BITS, RouteKey, route_key,
+    FirewallRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES, NO_LOGIN, ROUTE_KEY_HEAD_BITS,
+    RouteKey, Store, route_key,
 };

@@ -30,6 +30,8 @@ pub enum Kind {
     Cgroup = 3,
     /// An `AncestorsRecord`.
     Ancestors = 4,
+    /// A `FirewallRecord`.
+    Firewall = 5,
 }
 
 /// When an event happened and which task caused it. This is copied in the kernel, because the task
@@ -65,6 +67,27 @@ pub struct HitRecord {
     /// An IPv6 address that the process added, or all zeros. A kernel worker will send the netlink
     /// message about it, so only this record can name the process.
     pub unannounced: [u8; 16],
+}
+
+/// Where the kernel keeps what a `FirewallRecord` tells of.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum Store {
+    Nftables,
+    Legacy,
+    Ipset,
+}
+
+/// A process has written to the firewall, or tried to. The header has the time at which that ended.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct FirewallRecord {
+    pub header: Header,
+    /// When the write began, in nanoseconds since boot.
+    pub began: u64,
+    pub store: u32,
+    /// The generation of nftables that the write made, or 0 if that is not known.
+    pub generation: u32,
 }
 
 /// The names of a cgroup and its parents. They are long, so they are sent only when a record's

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::kernel::dump::{self, Effort, FullDumps, ReadOutcome, Reading};
+use crate::kernel::events::Events;
 use crate::kernel::file_watch::FileWatch;
 use crate::kernel::machine::host_name;
 use crate::kernel::netlink::lookup::KernelLookup;
@@ -26,6 +27,8 @@ pub struct Reader {
     collectors: Vec<(Name, Box<dyn Collector>)>,
     /// The sections of the last read. They stand in for a location that is not read this time.
     pub last_sections: Sections,
+    /// Whether the next read has to show changes that have not settled yet.
+    pub is_final: bool,
     watch: FileWatch,
 }
 
@@ -41,13 +44,18 @@ impl Reader {
     pub fn open(watch: FileWatch) -> Self {
         let collectors =
             sections::ALL.iter().map(|section| (section.name().into(), section.open()));
-        Self { collectors: collectors.collect(), last_sections: Sections::new(), watch }
+        Self {
+            collectors: collectors.collect(),
+            last_sections: Sections::new(),
+            is_final: false,
+            watch,
+        }
     }
 
     /// Everything besides rtnetlink that can tell the daemon that another read is due.
-    pub fn wakers(&mut self) -> Vec<Box<dyn Waker>> {
+    pub fn wakers(&mut self, events: &Events) -> Vec<Box<dyn Waker>> {
         let collector_wakers =
-            self.collectors.iter_mut().filter_map(|(_, collector)| collector.waker());
+            self.collectors.iter_mut().filter_map(|(_, collector)| collector.waker(events));
         collector_wakers.chain(self.watch.waker()).collect()
     }
 
@@ -93,16 +101,24 @@ impl Reader {
 
     fn collect(&mut self, network: &mut Network, coverage: &Coverage, scope: &Scope) -> Sections {
         let mut last = std::mem::take(&mut self.last_sections);
-        for (name, collector) in
-            self.collectors.iter_mut().filter(|(name, _)| !scope.ignores_section(name))
-        {
-            let node = Node { network, coverage, scope, watch: &self.watch };
+        network.unwatched.clear();
+        for (name, collector) in &mut self.collectors {
+            let node =
+                Node { network, coverage, scope, watch: &self.watch, is_final: self.is_final };
+            collector.prepare(&node);
+            if scope.ignores_section(name) {
+                continue;
+            }
             let mut section =
                 collect(&mut **collector, &node, &last.remove(name).unwrap_or_default());
             if let Err(error) = collector.complete(network, coverage) {
                 section.error = Some(format!("{error:#}"));
             }
-            self.last_sections.insert(name.clone(), section);
+            let unwatched = collector.unwatched();
+            if unwatched.is_none() || !section.locations.is_empty() || section.error.is_some() {
+                self.last_sections.insert(name.clone(), section);
+            }
+            network.unwatched.extend(unwatched.map(|why| (name.clone(), why)));
         }
         self.watch.drop_unwanted();
         self.last_sections.clone()

@@ -154,6 +154,19 @@ impl Process {
         text(&self.stderr)
     }
 
+    pub fn children(&self) -> Vec<u32> {
+        let parent = format!("PPid:\t{}\n", self.pid());
+        let is_child = |pid: &u32| {
+            fs::read_to_string(format!("/proc/{pid}/status"))
+                .is_ok_and(|status| status.contains(&parent))
+        };
+        let names = fs::read_dir("/proc").expect("/proc").flatten();
+        names
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .filter(is_child)
+            .collect()
+    }
+
     /// A field of `/proc/PID/status`.
     pub fn status_field(&self, name: &str) -> String {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid()));

@@ -125,9 +125,8 @@ fn a_time_out_or_a_failure_is_counted_and_leaves_no_child() {
     }
     assert_eq!(daemon.metric("netdrift_action_success"), 0.0);
     assert_all_end(&lines_of(&node, "pids"));
-    eventually_eq("every child to be reaped", "", || {
-        let children = format!("cat /proc/{}/task/*/children", daemon.process.pid());
-        node.sh(&children).stdout
+    eventually_eq("every child but the firewall's reader to be reaped", 1, || {
+        daemon.process.children().len()
     });
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use netdrift_tests::peers::dockerd;
-use netdrift_tests::{Daemon, Node, Run, Signal, Value, eventually, json, paths};
+use netdrift_tests::{Daemon, Node, Outcome, Run, Signal, Value, eventually, json, paths};
 
 #[test]
 fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
@@ -15,7 +15,7 @@ fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
     daemon.wait_for_finding("network_not_ready", "docker");
     assert!(wait.is_running());
 
-    let mut dockerd = dockerd(&node, "--bip=172.17.0.1/16");
+    let mut dockerd = dockerd(&node, &["--bip=172.17.0.1/16"]);
 
     let usable = eventually("docker0", || {
         assert!(dockerd.is_running());
@@ -34,7 +34,7 @@ fn wait_returns_when_a_late_dockerd_makes_its_bridge() {
     dockerd.end(Signal::TERM);
 }
 
-fn cni(node: &Node, network: &Value, command: &str, pod: &Node) {
+pub fn cni(node: &Node, network: &Value, command: &str, pod: &Node) -> Outcome {
     node.command(paths::cni_plugins().join(network["type"].as_str().unwrap()))
         .env("CNI_COMMAND", command)
         .env("CNI_CONTAINERID", pod.pid().to_string())
@@ -42,7 +42,7 @@ fn cni(node: &Node, network: &Value, command: &str, pod: &Node) {
         .env("CNI_IFNAME", "eth0")
         .env("CNI_PATH", paths::cni_plugins())
         .input(network.to_string())
-        .succeed();
+        .succeed()
 }
 
 /// Returns the drift that the first pod left.
@@ -70,8 +70,9 @@ fn cycles_change_nothing_after_the_first(plugin: &str) -> Vec<String> {
     for _ in 0..2 {
         let pods = [Node::empty(), Node::empty()];
         for command in ["ADD", "DEL"] {
-            daemon
-                .assert_ignores(|| pods.iter().for_each(|pod| cni(&node, &network, command, pod)));
+            daemon.assert_ignores(|| {
+                pods.iter().for_each(|pod| drop(cni(&node, &network, command, pod)))
+            });
         }
     }
     daemon.drift()

@@ -8,6 +8,7 @@
 
 mod ancestors;
 mod filter;
+mod firewall;
 mod memory;
 mod notifier;
 mod recent_senders;

@@ -6,7 +6,7 @@ use super::options::{JsonOption, SocketOption, parse_actor};
 use super::outcome::{Outcome, complain};
 use super::terminal::Tone;
 use super::{client, findings};
-use crate::config::{SubjectPattern, values};
+use crate::config::values::{self, SubjectPattern};
 use crate::kernel::own_process::own_actor;
 use crate::model::baseline::acceptance::partial::{Reason, Waiting};
 use crate::model::baseline::acceptance::selection::Selection;

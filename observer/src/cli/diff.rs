@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::options::{ConfigOption, JsonOption};
 use super::outcome::{Outcome, complain};
 use super::past::{PastOptions, parse_when};
-use super::terminal::{Cell, Tone, plain, sign, table};
+use super::terminal::{Cell, Tone, diff_rows, plain, sign, table};
 use super::time;
 use crate::config::text::decode;
 use crate::model::facts::snapshot::Snapshot;
@@ -123,7 +123,7 @@ fn read_file(path: &str) -> Result<Snapshot> {
 }
 
 fn text(report: &Report) -> String {
-    let row = |Difference { object, action, subject, old, value }: &Difference| {
+    let row = |Difference { object, action, subject, old, value, diff }: &Difference| {
         let (mark, tone) = sign(*action);
         let shown = |text: &str| if text.is_empty() { "none".to_owned() } else { text.to_owned() };
         let values = match (old, value) {
@@ -131,10 +131,11 @@ fn text(report: &Report) -> String {
             _ => old.clone().or(value.clone()).unwrap_or_default(),
         };
         let values = (!values.is_empty()).then(|| plain(values));
-        [tone.cell(mark), plain(object), tone.cell(subject)].into_iter().chain(values).collect()
+        let row = [tone.cell(mark), plain(object), tone.cell(subject)].into_iter().chain(values);
+        [row.collect()].into_iter().chain(diff_rows(diff, 1, usize::MAX))
     };
     match report.changes.is_empty() {
         true => Tone::Good.paint("No differences.") + "\n",
-        false => table(&report.changes.iter().map(row).collect::<Vec<Vec<Cell>>>()),
+        false => table(&report.changes.iter().flat_map(row).collect::<Vec<Vec<Cell>>>()),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::SignedDuration;
 
-use super::terminal::{Cell, Tone, local_time, plain, sign, table};
+use super::terminal::{Cell, Tone, diff_rows, local_time, plain, sign, table};
 use crate::model::attribution::actor::Actor;
 use crate::model::facts::diff::Action;
 use crate::model::findings::Finding;
@@ -14,8 +14,11 @@ use crate::model::findings::kind::Severity;
 /// netlink messages of one command can be spread over this long.
 const SAME_CHANGE_WINDOW: SignedDuration = SignedDuration::from_secs(1);
 
+/// How many lines of a chain's diff are shown under its finding.
+const MAX_DIFF_LINES: usize = 20;
+
 /// Lists the findings. Those that are not a difference from the baseline also get their message,
-/// which says more than their row. The others get their explanation, if they have one.
+/// which says more than their row. The others get their explanation and their diff, if they have any.
 pub(super) fn full(findings: &[Finding]) -> String {
     grouped(findings, true)
 }
@@ -37,6 +40,9 @@ fn grouped(findings: &[Finding], with_messages: bool) -> String {
                 None => Some(&finding.message),
             };
             rows.extend(more.filter(|_| with_messages).map(|more| vec![plain(""), plain(more)]));
+            if with_messages {
+                rows.extend(diff_rows(&finding.diff, 1, MAX_DIFF_LINES));
+            }
         }
     }
     table(&rows)

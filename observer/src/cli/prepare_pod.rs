@@ -11,16 +11,19 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result};
 use rustix::fs::{XattrFlags, setxattr};
+use rustix::process::geteuid;
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
 use super::options::StateOption;
 use super::outcome::Outcome;
+use crate::kernel::sys::confined;
 
-/// What the daemon needs to attach its hooks. It gets those that the container has too.
+/// What the daemon needs to attach its hooks and to start the firewall's child. It gets those that the container has too.
 const CAPABILITIES: CapabilitySet = CapabilitySet::BPF
     .union(CapabilitySet::PERFMON)
     .union(CapabilitySet::SYSLOG)
-    .union(CapabilitySet::SYS_RESOURCE);
+    .union(CapabilitySet::SYS_RESOURCE)
+    .union(confined::CAPABILITIES);
 /// The first word of a file's capabilities, which is the revision of their format. It lacks the flag
 /// that makes them effective at once, since a program with that flag does not start unless it gets
 /// them all.
@@ -65,10 +68,13 @@ fn copy_with_capabilities(copy: &Path) -> io::Result<()> {
 }
 
 /// Makes the capabilities that the copy has been permitted effective. For any other process they
-/// already are.
+/// already are. But unless root runs netdrift, only the firewall's child uses those that are meant
+/// for it, so no command lets its user change the network or read another's files.
 pub fn use_capabilities() {
+    let for_child =
+        if geteuid().is_root() { CapabilitySet::empty() } else { confined::CAPABILITIES };
     // If this fails, so does attaching the hooks, which says what is missing.
     let _ = capabilities(None).and_then(|held| {
-        set_capabilities(None, CapabilitySets { effective: held.permitted, ..held })
+        set_capabilities(None, CapabilitySets { effective: held.permitted - for_child, ..held })
     });
 }

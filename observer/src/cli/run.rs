@@ -40,6 +40,9 @@ pub struct Options {
     /// How to learn of changes
     #[arg(long, value_enum, default_value_t)]
     events: Mode,
+    /// Something restarts the daemon when it ends, so it may end to get its firewall reader back
+    #[arg(long)]
+    supervised: bool,
     /// What tells this machine's state from a copy of another's; it may be absent
     #[arg(long, value_name = "FILE", default_value = machine::ID_FILE)]
     machine_id_file: PathBuf,
@@ -65,6 +68,7 @@ pub fn run(options: Options) -> Result<Outcome> {
         web_config: options.web_config,
         events: options.events,
         auto_reload: options.auto_reload,
+        is_supervised: options.supervised,
         machine_id_file: options.machine_id_file,
     });
     match result {

@@ -7,6 +7,8 @@ use super::outcome::Outcome;
 use super::past::{PastOptions, parse_when, read_snapshot};
 use super::terminal::{Cell, Tone, plain, table};
 use crate::model::facts::snapshot::{LinkSummary, Snapshot, plain_lines};
+use crate::model::network::listing::Listing;
+use crate::model::network::name::Name;
 use crate::model::network::section::ROUTES;
 use crate::sections::describe;
 use crate::serve::protocol::When;
@@ -67,7 +69,20 @@ fn text(snapshot: &Snapshot) -> String {
     for (name, section) in &snapshot.sections {
         // The title `routes` is taken by the row above, which lists the fingerprint's routes.
         let title = if name.as_str() == ROUTES { "routes section" } else { name };
-        list(title, describe(name).listing(&section.facts));
+        let with_listing = |(fact, listing): (&Name, &Listing)| {
+            let lines = listing.all_lines().map(|line| format!("    {line}"));
+            [describe(name).text(fact, section.facts.get(fact).map_or("", Name::as_str))]
+                .into_iter()
+                .chain(lines)
+                .collect::<Vec<String>>()
+        };
+        list(
+            title,
+            match section.listings.is_empty() {
+                true => describe(name).listing(&section.facts),
+                false => section.listings.iter().flat_map(with_listing).collect(),
+            },
+        );
         list("in use", plain_lines(&section.in_use));
         list("not read", section.error.iter().map(|why| format!("{name}: {why}")).collect());
     }

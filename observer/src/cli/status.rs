@@ -12,7 +12,7 @@ use crate::model::facts::key::{Key, Property};
 use crate::model::findings::Finding;
 use crate::model::findings::kind::{FindingKind, Source};
 use crate::model::paths::path::Purpose;
-use crate::serve::protocol::{Reply, Request, Status};
+use crate::serve::protocol::{PRIVATE_UNDO, Reply, Request, Status};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -57,12 +57,14 @@ fn text(status: &Status) -> String {
             format!("{}{more}\n{}", findings::full(&status.findings), next_step(worst, status))
         }
     };
-    format!("{}\n{body}\n", table(&overview(status)))
+    let unwatched: String = status.unwatched.values().map(|why| format!("{why}.\n")).collect();
+    format!("{}\n{body}\n{unwatched}", table(&overview(status)))
 }
 
 /// Returns the advice that ends the output, which depends on the worst finding.
 fn next_step(worst: &Finding, status: &Status) -> String {
-    let has_command = |lines: &[String]| lines.iter().any(|line| !line.starts_with('#'));
+    let has_command =
+        |lines: &[String]| lines.iter().any(|line| !line.starts_with('#') || line == PRIVATE_UNDO);
     let is_physical = |finding: &Finding| is_up_to_cable(finding) && !has_command(&finding.undo);
     let has_physical_cause = worst.source == Source::Path
         && !has_command(&worst.undo)

@@ -70,6 +70,19 @@ pub fn sign(action: Action) -> (&'static str, Tone) {
     }
 }
 
+/// The rows that show a diff under its finding or its entry, after `indent` empty cells.
+pub fn diff_rows(diff: &[String], indent: usize, max_lines: usize) -> Vec<Vec<Cell>> {
+    let line = |line: &String| match line.chars().next() {
+        Some('+') => Tone::Good.cell(line),
+        Some('-') => Tone::Bad.cell(line),
+        _ => Tone::Dim.cell(line),
+    };
+    let more = diff.len().checked_sub(max_lines).filter(|more| *more > 0);
+    let more = more.map(|more| plain(format!("and {more} more lines; `netdrift diff` shows all")));
+    let cells = diff.iter().take(max_lines).map(line).chain(more);
+    cells.map(|cell| [vec![plain(""); indent], vec![cell]].concat()).collect()
+}
+
 /// Aligns the rows in columns, one line for each row. A row's last cell is never padded and widens
 /// no column.
 pub fn table(rows: &[Vec<Cell>]) -> String {

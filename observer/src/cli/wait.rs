@@ -18,6 +18,7 @@ use crate::model::attribution::relevance::Relevance;
 use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::pattern::NamePattern;
+use crate::model::network::section::FIREWALL;
 use crate::model::network::{AddressState, Network};
 use crate::model::paths::egress::{Egress, Exit};
 use crate::model::reads::debounce::PERIODIC_READ;
@@ -74,6 +75,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let awaited = options.scheduler.awaited(&options.state.state_dir, &config)?;
     let mut default_network = matches!(awaited, Awaited::Unknown(_)).then(DefaultNetwork::default);
     config.scope.declared.networks = wanted_networks(options, &config, awaited)?;
+    config.scope.ignored_sections.push(FIREWALL.into());
     let scope = Arc::new(config.scope);
     // The subscription starts before the first read, so that no change falls between the two.
     let mut events = Events::open(Mode::Netlink, &[])?;

@@ -6,9 +6,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::diagnostic::Mistake;
-use super::values::{FromText, Parsed};
+use super::values::{FromText, Parsed, SubjectPattern};
 use crate::model::baseline::acceptance::rules::AcceptRule;
-use crate::model::facts::pattern::NamePattern;
 
 /// The longest name that a cgroup, and so a systemd unit, can have.
 const MAX_NAME_BYTES: usize = 255;
@@ -61,21 +60,6 @@ impl FromText for ExactName {
             Err(format!("`{text}` is not one exact name; write an [[accept]] for each"))
         } else {
             Ok(Self(text.to_owned()))
-        }
-    }
-}
-
-/// A finding's subject, or a pattern for it.
-#[derive(Clone)]
-pub struct SubjectPattern(pub NamePattern);
-
-impl FromText for SubjectPattern {
-    const EXPECTED: &str = "a subject or a pattern, such as \"* mtu\"";
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        match text.split_whitespace().collect::<Vec<&str>>().join(" ") {
-            empty if empty.is_empty() => Err("a pattern cannot be empty".into()),
-            pattern => pattern.parse().map(Self),
         }
     }
 }

@@ -95,6 +95,7 @@ impl File {
             watched_routes: values(&self.watch.routes),
             declared: self.declared(),
             ignored_routes: values(&self.ignore.routes),
+            ignored_chains: self.ignore.chains.iter().map(|pattern| value(pattern).0).collect(),
             ignored_sysctls: self.ignore.sysctls.iter().map(|pattern| value(pattern).0).collect(),
             ignored_sections: values(&self.ignore.sections)
                 .into_iter()

@@ -21,7 +21,6 @@ pub mod values;
 #[cfg(test)]
 mod tests;
 
-pub use self::accept::SubjectPattern;
 pub use self::hints::{did_you_mean, misspelt_interface};
 pub use self::kubernetes::{KubernetesConfig, NodeName};
 pub use self::load::DEFAULT_PATH;

@@ -14,7 +14,8 @@ use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
 use super::settings::ActorDetail;
 use super::values::{
-    AcceptAfter, CommandLine, Label, OptionalSection, Parsed, PathTarget, SysctlPattern, Table,
+    AcceptAfter, CommandLine, Label, OptionalSection, Parsed, PathTarget, SubjectPattern,
+    SysctlPattern, Table,
 };
 use crate::model::facts::pattern::NamePattern;
 use crate::model::requirements::declarations::FloatingMode;
@@ -74,6 +75,7 @@ pub(super) struct IgnoreSection {
     pub(super) routes: List<IpNet>,
     pub(super) sysctls: List<SysctlPattern>,
     pub(super) sections: List<OptionalSection>,
+    pub(super) chains: List<SubjectPattern>,
     pub(super) renumbering: List<NamePattern>,
 }
 

@@ -209,6 +209,21 @@ impl FromText for NamePattern {
     }
 }
 
+/// A finding's subject or a chain's name, or a pattern for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SubjectPattern(pub NamePattern);
+
+impl FromText for SubjectPattern {
+    const EXPECTED: &str = "a name or a pattern with `*`";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text.split_whitespace().collect::<Vec<&str>>().join(" ") {
+            empty if empty.is_empty() => Err("a pattern cannot be empty".into()),
+            pattern => pattern.parse().map(Self),
+        }
+    }
+}
+
 impl FromText for FloatingMode {
     const EXPECTED: &str = "\"exclusive\", \"shared\" or \"external\"";
 

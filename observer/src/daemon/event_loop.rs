@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use sd_notify::NotifyState;
 use tokio::signal::unix::Signal;
@@ -18,7 +18,7 @@ use super::outputs::Outputs;
 use crate::config::Config;
 use crate::kernel::events::Events;
 use crate::kernel::{clock, sys};
-use crate::model::event::Content;
+use crate::model::event::{Content, Event};
 use crate::model::findings::kind::Source;
 use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
@@ -53,6 +53,8 @@ pub(super) struct EventLoop {
     pub(super) events: Events,
     pub(super) hints: Hints,
     pub(super) outputs: Outputs,
+    /// Whether something starts the daemon again when it ends.
+    pub(super) is_supervised: bool,
 }
 
 impl EventLoop {
@@ -85,7 +87,12 @@ impl EventLoop {
                 } else {
                     tokio::task::yield_now().await;
                 },
-                () = self.hints.wait() => self.take_hints(),
+                () = self.hints.wait() => {
+                    self.take_hints();
+                    if is_running && self.must_restart() {
+                        stop_due = Some(self.begin_to_stop());
+                    }
+                }
                 () = tokio::time::sleep_until((wake - TIMER_LAG).into()) => sleep_until(wake),
                 Some(input) = inboxes.inputs.recv() => self.handle(input),
                 Some(config) = inboxes.configs.recv(), if is_running => self.handle_config(config),
@@ -97,10 +104,7 @@ impl EventLoop {
                 }
                 () = self.outputs.snapshots.clock_is_doubted() => self.follow_clock(),
                 _ = inboxes.hangup.recv() => self.handle(Input::Reload),
-                () = &mut stop, if is_running => {
-                    stop_due = Some(Instant::now() + STOP_TIMEOUT);
-                    self.controller.stop(Instant::now());
-                }
+                () = &mut stop, if is_running => stop_due = Some(self.begin_to_stop()),
             }
             if self.controller.is_due(Instant::now()) && self.tick()? {
                 release_due.get_or_insert(Instant::now() + RELEASE_AFTER);
@@ -109,7 +113,10 @@ impl EventLoop {
                 self.controller.free_outdated();
                 sys::release_free_memory();
             }
-            self.outputs.snapshots.set_unsettled_since(self.controller.unsettled_since());
+            let unsettled = self.controller.unsettled_since().into_iter();
+            self.outputs
+                .snapshots
+                .set_unsettled_since(unsettled.chain(self.hints.unsettled_since()).min());
             if watchdog_due.is_some_and(|due| due <= Instant::now()) {
                 let _ = sd_notify::notify(&[NotifyState::Watchdog]);
                 watchdog_due = watchdog_every.map(|every| Instant::now() + every);
@@ -118,7 +125,18 @@ impl EventLoop {
                 serve()?;
             }
         }
+        ensure!(!self.must_restart(), "ending, so that a new start can watch the firewall again");
         Ok(())
+    }
+
+    fn must_restart(&self) -> bool {
+        self.is_supervised && self.hints.need_restart()
+    }
+
+    /// Returns when to stop at the latest.
+    fn begin_to_stop(&mut self) -> Instant {
+        self.controller.stop(Instant::now());
+        Instant::now() + STOP_TIMEOUT
     }
 
     /// Hands up to `max_events` events to the controller. Returns whether the queue is then empty.
@@ -132,18 +150,24 @@ impl EventLoop {
             } else if event.content == Content::Unreadable {
                 counters.decode_errors.inc();
             }
+            self.hints.note_event(&event);
             self.controller.observe(&event, now);
         })?;
         let lost = self.events.take_lost()?;
         counters.events_lost.inc_by(lost);
+        if lost > 0 {
+            let (time, task) = (Timestamp::now(), Default::default());
+            self.hints.note_event(&Event { time, task, process: 0, content: Content::Unreadable });
+        }
         self.controller.end_batch(lost, now);
         Ok(drained)
     }
 
     fn take_hints(&mut self) {
+        let since = self.hints.unsettled_since();
         if self.hints.take() {
             let now = self.now();
-            self.controller.note_hint(now);
+            self.controller.note_hint(since, now);
         }
     }
 

@@ -41,7 +41,7 @@ impl Daemon {
         let address = TcpListener::bind((HOST, 0)).unwrap().local_addr().unwrap();
         let config = format!(
             "baseline.settle = '0s'\nfleet.group = 'test'\nrequire.cni_paths = []\n{more_config}\n\
-             [ignore]\ninterfaces = ['*']\nsections = ['dns', 'sysctl', 'paths', {ignored}]"
+             [ignore]\ninterfaces = ['*']\nsections = ['dns', 'firewall', 'sysctl', 'paths', {ignored}]"
         );
         fs::write(folder.join("config"), config).unwrap();
         let socket = folder.join("socket");
@@ -54,6 +54,7 @@ impl Daemon {
             web_config: None,
             events: Mode::Netlink,
             auto_reload: false,
+            is_supervised: false,
             machine_id_file: folder.join("machine-id"),
         };
         let (stop, stopped) = oneshot::channel::<()>();

@@ -6,10 +6,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::task::Poll;
 
+use jiff::Timestamp;
 use tokio::io::unix::AsyncFd;
 
 use crate::kernel::sys;
 use crate::kernel::waker::Waker;
+use crate::model::event::Event;
 
 /// Every waker, with its file descriptor as registered with the runtime.
 pub(super) struct Hints(Vec<(Box<dyn Waker>, AsyncFd<OwnedFd>)>);
@@ -33,6 +35,18 @@ impl Hints {
             Poll::Pending
         })
         .await
+    }
+
+    pub(super) fn note_event(&mut self, event: &Event) {
+        self.0.iter_mut().for_each(|(waker, _)| waker.note_event(event));
+    }
+
+    pub(super) fn unsettled_since(&self) -> Option<Timestamp> {
+        self.0.iter().filter_map(|(waker, _)| waker.unsettled_since()).min()
+    }
+
+    pub(super) fn need_restart(&self) -> bool {
+        self.0.iter().any(|(waker, _)| waker.needs_restart())
     }
 
     /// Empties every waker, and returns whether anything has changed since the last call.

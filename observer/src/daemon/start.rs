@@ -53,6 +53,7 @@ pub struct Options {
     pub web_config: Option<PathBuf>,
     pub events: Mode,
     pub auto_reload: bool,
+    pub is_supervised: bool,
     pub machine_id_file: PathBuf,
 }
 
@@ -80,6 +81,8 @@ pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
 pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Result<()> {
     // SIGHUP is caught first, so that an early reload does not kill the daemon.
     let hangup = signal(SignalKind::hangup())?;
+    // This forks the firewall's child, which should share as little of the daemon's memory as it can.
+    let mut reader = Reader::open(FileWatch::open());
     let config_file = options.config.clone().unwrap_or(DEFAULT_PATH.into());
     let config_stamp = options.auto_reload.then(|| FileStamp::new(config_file));
     let mut loader = ConfigLoader::new(options.config.clone());
@@ -90,10 +93,9 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let events = locked_memory::with_max_limit(|| {
         Events::open(options.events, &config.scope.watched_routes)
     })?;
-    let mut reader = Reader::open(FileWatch::open());
     let mut checks: Vec<_> =
         checks::ALL.iter().map(|check| (check.finding_kind(), (check.open)())).collect();
-    let mut wakers = reader.wakers();
+    let mut wakers = reader.wakers(&events);
     wakers.extend(checks.iter_mut().filter_map(|(_, check)| check.waker()));
     privileges::drop_all(&events)?;
 
@@ -167,7 +169,10 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let outputs =
         Outputs { views, reads, reloads, names, disk: disk.clone(), snapshots, actions, counters };
     let inboxes = Inboxes { inputs, configs, accepts, reports, hangup };
-    let outcome = EventLoop { controller, events, hints, outputs }.run(inboxes, stop, serve).await;
+    let is_supervised = options.is_supervised;
+    let outcome = EventLoop { controller, events, hints, outputs, is_supervised }
+        .run(inboxes, stop, serve)
+        .await;
 
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     let _ = TimedCalls::new(SERVICES_STOP_TIMEOUT, 1).run(|| serving.map(thread::JoinHandle::join));

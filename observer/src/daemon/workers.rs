@@ -24,8 +24,9 @@ pub(super) fn read_on_request(
     inputs: &Sender<Input>,
 ) {
     for request in requests {
-        let ReadRequest { scope, baseline, effort, reread, full_dumps } = *request;
+        let ReadRequest { scope, baseline, effort, reread, full_dumps, is_final } = *request;
         let baseline = baseline.as_ref().map(|baseline| &baseline.network);
+        reader.is_final = is_final;
         let answer = reader.read_with(&scope, baseline, effort, reread.as_ref(), full_dumps);
         let read = FinishedRead::new(answer, &scope, |network, coverage| {
             let results = checks.iter_mut().map(|(kind, check)| CheckResult {

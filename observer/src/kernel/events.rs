@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::ebpf::Probes;
+use super::ebpf::{Probes, WriterHooks};
 use super::event_status::{EventSource, EventStatus, Hook, HookStatus, Reason};
 use super::netlink::socket::Connection;
 use super::netlink::{classic_filter, content_of};
@@ -77,6 +77,13 @@ impl Events {
 
     pub fn status(&self) -> &EventStatus {
         &self.status
+    }
+
+    pub fn writer_hooks(&self) -> WriterHooks {
+        match &self.channel {
+            Channel::Ring(probes) => probes.writer_hooks(),
+            Channel::Socket(_) => WriterHooks::None,
+        }
     }
 
     /// Lets events about a routing daemon's routes through if the routes lie inside `prefixes`.

@@ -22,6 +22,11 @@ pub fn may_be_same_machine(stored: Option<&String>, present: Option<&String>) ->
     stored.zip(present).is_none_or(|(stored, present)| stored == present)
 }
 
+/// A value that is new at each boot.
+pub fn boot_id() -> Name {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+}
+
 pub fn host_name() -> Name {
     Name::from_bytes(rustix::system::uname().nodename().to_bytes())
 }

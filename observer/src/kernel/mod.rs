@@ -2,8 +2,8 @@
 //!
 //! `events` delivers the kernel's notifications, through `ebpf` or a plain `netlink` socket.
 //! `file_watch` and other wakers notice changes that rtnetlink does not announce. Any of these
-//! leads to a read, for which `dump` fetches the links, addresses, routes and rules. The other
-//! modules answer small questions about the machine and this process. All `unsafe` code is in
+//! leads to a read, for which `dump` fetches the links, addresses, routes and rules. `netfilter`
+//! reads the firewall. The other modules answer small questions about the machine and this process. All `unsafe` code is in
 //! `sys`.
 
 pub mod clock;
@@ -15,6 +15,7 @@ pub mod file_watch;
 pub mod locked_memory;
 pub mod machine;
 pub mod modules;
+pub mod netfilter;
 pub mod netlink;
 pub mod own_process;
 pub mod pods;

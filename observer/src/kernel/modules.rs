@@ -31,6 +31,11 @@ pub fn module_state(module: &str) -> ModuleState {
     }
 }
 
+/// Whether the module is loaded now. A built-in one counts only if it has parameters.
+pub fn is_loaded(module: &str) -> bool {
+    Path::new("/sys/module").join(module).exists()
+}
+
 /// The folder with the running kernel's module indexes, such as `modules.dep`.
 pub fn index_folder() -> PathBuf {
     Path::new("/lib/modules").join(rustix::system::uname().release().to_string_lossy().as_ref())

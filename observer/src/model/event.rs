@@ -8,6 +8,7 @@ use std::net::Ipv6Addr;
 use jiff::{SignedDuration, Timestamp};
 
 use super::attribution::actor::Actor;
+use super::firewall::writers::Write;
 use crate::model::network::attributes::NexthopAttributes;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Nexthop, Route};
@@ -48,6 +49,8 @@ pub enum Content {
     /// A message that could not be decoded, so anything may have happened.
     Unreadable,
     Sysctl(SysctlWrite),
+    /// A write to the firewall has ended.
+    Firewall(Write),
 }
 
 /// A new value for one of the few sysctls that the kernel announces.
@@ -133,6 +136,7 @@ words! {
         Nexthop = "nexthop",
         Notifier = "notifier",
         Sysctl = "sysctl",
+        Firewall = "firewall",
     }
 }
 
@@ -148,6 +152,7 @@ impl Content {
             }),
             Self::Notifier { .. } => Some(EventKind::Notifier),
             Self::Sysctl(_) => Some(EventKind::Sysctl),
+            Self::Firewall(_) => Some(EventKind::Firewall),
             Self::Unrelated | Self::Unreadable => None,
         }
     }

@@ -5,9 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::attribution::actor::{Actor, Cause};
 use super::facts::diff::{Action, Change, Values};
-use super::facts::key::{Key, Object};
+use super::facts::key::{Key, Object, SectionKey};
+use super::facts::value::Value;
+use super::network::Network;
 use super::network::name::{Name, escape_invisible};
-use super::network::section::V1_SECTIONS;
+use super::network::section::{Blip, V1_SECTIONS};
+use super::pair::Pair;
 
 /// One line of the history: either a change to the network, or a note such as a gap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +28,8 @@ pub struct Entry {
     /// The fact that changed. Notes and the earliest stored entries have no key.
     pub key: Option<Key>,
     pub values: Option<Values>,
+    /// The lines that differ, if the fact has a listing. They are private.
+    pub diff: Vec<String>,
     pub repeats: Option<Repeats>,
     /// The node's host name, which is filled in when the entry is stored.
     pub host: Option<Name>,
@@ -62,6 +67,7 @@ impl Entry {
             actor: cause.actor,
             key: None,
             values: None,
+            diff: Vec::new(),
             repeats: None,
             host: None,
             reason: None,
@@ -98,6 +104,39 @@ impl Entry {
     }
 }
 
+/// Gives the entries about sections' facts the lines that differ between two reads, and adds the blips
+/// that collectors have seen meanwhile. What only follows from an edit of the config is dropped.
+pub fn complete_sections(entries: &mut Vec<Entry>, networks: Pair<&Network>) {
+    entries.retain_mut(|entry| {
+        let Some(Key::Section(fact)) = entry.key.as_ref().filter(|_| !entry.transient) else {
+            return true;
+        };
+        entry.diff =
+            fact.diff(networks.map(|network| network.section_fact(&fact.section, &fact.name)));
+        !fact.description().follows_config(&fact.name, networks)
+    });
+    for (title, section) in &networks.new.sections {
+        let is_known =
+            networks.old.sections.get(title).is_none_or(|old| old.blips == section.blips);
+        for Blip { name, values, cause } in section.blips.iter().filter(|_| !is_known) {
+            let (fact, values) =
+                (SectionKey::new(title, name), values.as_ref().map(Option::as_ref));
+            let texts = values.map(|value| value.map(|value| Value::text(value.text.clone())));
+            let (diff, change) = (
+                fact.diff(values),
+                Change::between(&Key::Section(fact), texts.as_ref().map(Option::as_ref)),
+            );
+            entries.extend(
+                change.map(|change| Entry {
+                    diff,
+                    ..Entry::from_change(change, cause.clone(), true)
+                }),
+            );
+        }
+    }
+    entries.sort_by_key(|entry| entry.time);
+}
+
 /// An entry as it is stored and printed. Stored entries must stay readable, so a new field needs a
 /// default.
 #[derive(Serialize, Deserialize)]
@@ -115,6 +154,8 @@ struct EntryJson {
     key: Option<Key>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     values: Option<Values>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    diff: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     count: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -144,6 +185,7 @@ impl From<Entry> for EntryJson {
             actor,
             key,
             values,
+            diff: entry.diff,
             count,
             until,
             host: entry.host,
@@ -181,6 +223,7 @@ impl TryFrom<EntryJson> for Entry {
             actor,
             key,
             values,
+            diff: json.diff.iter().map(|line| escape_invisible(line)).collect(),
             repeats,
             host: json.host,
             reason: json.reason,

@@ -13,6 +13,7 @@ pub mod baseline;
 pub mod event;
 pub mod facts;
 pub mod findings;
+pub mod firewall;
 pub mod history;
 pub mod limits;
 pub mod network;

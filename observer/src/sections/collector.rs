@@ -1,9 +1,11 @@
 //! How a section's facts are read from the node.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use crate::kernel::events::Events;
 use crate::kernel::file_watch::FileWatch;
 use crate::kernel::waker::Waker;
 use crate::model::attribution::actor::Cause;
@@ -11,7 +13,7 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::network::section::{Section, SectionValue};
+use crate::model::network::section::{Blip, Section, SectionValue};
 use crate::model::pair::Pair;
 
 /// The default limit on the facts in one location, such as a file or a folder.
@@ -24,13 +26,25 @@ pub struct Node<'a> {
     pub scope: &'a Scope,
     /// A write to a file that is added to this watch starts a read. Add the file at every read.
     pub watch: &'a FileWatch,
+    /// Whether the read is for an accept or a stop. It then has to show every change so far, also
+    /// those that a collector would hold back until they have settled.
+    pub is_final: bool,
 }
 
 /// Reads one section. It runs on the reader's thread, with no capabilities, at every read.
 pub trait Collector: Send {
     /// Returns a waker that starts a read when the section may have changed. This is called once,
     /// before the capabilities are dropped. For a file, `Node::watch` is enough.
-    fn waker(&mut self) -> Option<Box<dyn Waker>> {
+    fn waker(&mut self, _: &Events) -> Option<Box<dyn Waker>> {
+        None
+    }
+
+    /// Is called at the start of every read, also while the config switches the section off.
+    fn prepare(&mut self, _: &Node) {}
+
+    /// A sentence, with no full stop, about what this process has no right to read. That is no error.
+    /// If there is no location left either, the section is left out.
+    fn unwatched(&self) -> Option<String> {
         None
     }
 
@@ -63,6 +77,12 @@ pub trait Collector: Send {
         None
     }
 
+    /// The latest changes that were undone before they settled. The same ones are returned until
+    /// there are others.
+    fn blips(&self) -> Arc<[Blip]> {
+        Arc::default()
+    }
+
     /// Adds to the network's links or routes, for a section whose facts are kept in them.
     fn complete(&mut self, _: &mut Network, _: &Coverage) -> Result<()> {
         Ok(())
@@ -93,6 +113,7 @@ pub fn collect(collector: &mut dyn Collector, node: &Node, last: &Section) -> Se
         }
     }
     section.causes = causes(collector, Pair::new(last, &section));
+    section.blips = collector.blips();
     section
 }
 
@@ -141,7 +162,11 @@ mod tests {
 
     fn read(locations: &[(&'static str, Option<usize>)], last: &Section) -> Section {
         let (network, coverage, scope, watch) = &Default::default();
-        collect(&mut Locations(locations.to_vec()), &Node { network, coverage, scope, watch }, last)
+        collect(
+            &mut Locations(locations.to_vec()),
+            &Node { network, coverage, scope, watch, is_final: false },
+            last,
+        )
     }
 
     #[test]
@@ -188,7 +213,8 @@ mod tests {
     #[test]
     fn a_skipped_read_keeps_the_facts_and_a_cause_stands_until_the_next_change() {
         let (network, coverage, scope, watch) = &Default::default();
-        let (node, mut last) = (Node { network, coverage, scope, watch }, Section::default());
+        let (node, mut last) =
+            (Node { network, coverage, scope, watch, is_final: false }, Section::default());
         let signed = |value, writer| Signed { value, writer };
         for (mut collector, value, actor) in [
             (signed(None, None), "read anyway", None),

@@ -1,5 +1,7 @@
 //! All that the rest of netdrift needs to know about a section.
 
+use std::borrow::Cow;
+
 use super::collector::Collector;
 use crate::model::baseline::adoption::details::{Candidate, Drift};
 use crate::model::facts::diff::{Action, Change};
@@ -8,9 +10,13 @@ use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::{SectionFacts, plain_lines};
 use crate::model::findings::kind::Severity;
 use crate::model::network::Network;
+use crate::model::network::listing::Listing;
 use crate::model::network::name::Name;
+use crate::model::network::section::SectionValue;
+use crate::model::pair::Pair;
 use crate::model::paths::path::Purpose;
 use crate::model::shape::Part;
+use crate::model::undo::shell::Step;
 
 /// Says how a section's facts are read, compared, worded and undone.
 ///
@@ -56,6 +62,22 @@ pub trait Description: Sync {
         None
     }
 
+    /// The value that stands for the fact while it is absent, if it is only left out for having that
+    /// value.
+    fn when_absent(&self, _fact: &Name) -> Option<SectionValue> {
+        None
+    }
+
+    /// Whether a difference between two reads only follows from an edit of the config.
+    fn follows_config(&self, _fact: &Name, _: Pair<&Network>) -> bool {
+        false
+    }
+
+    /// Whether the facts' listings, and so their undo, are only for those who may read the history.
+    fn has_private_listings(&self) -> bool {
+        false
+    }
+
     // The next methods say how the facts are compared with the baseline.
 
     /// Whether a difference from the baseline is a finding.
@@ -83,6 +105,9 @@ pub trait Description: Sync {
     fn joins_baseline(&self, fact: &Candidate, _: &Drift) -> bool {
         fact.is_newly_read
     }
+
+    /// Changes the baseline in any further way that needs no `accept`.
+    fn adopt(&self, _accepted: &mut Cow<Network>, _present: &Network) {}
 
     /// The purpose of the paths whose destinations come from this section. Drift in the section can
     /// explain a change of those paths.
@@ -117,6 +142,13 @@ pub trait Description: Sync {
         change.sentence_about(&format!("In section {}, {fact}", change.key.object()))
     }
 
+    /// What else a reader should know about a finding, in sentences with no last full stop. The pair
+    /// holds the baseline and the present.
+    fn explain(&self, fact: &Name, networks: Pair<&Network>) -> Option<String> {
+        let flaws = &networks.new.list_reading(self.name(), fact)?.flaws;
+        (!flaws.is_empty()).then(|| flaws.join("; "))
+    }
+
     /// The section's lines in `netdrift snapshot`.
     fn listing(&self, facts: &SectionFacts) -> Vec<String> {
         plain_lines(facts)
@@ -125,6 +157,11 @@ pub trait Description: Sync {
     /// What `doctor` says when the section was read. `None` leaves its row out.
     fn summary(&self, facts: &SectionFacts) -> Option<String> {
         Some(format!("facts: {}", facts.len()))
+    }
+
+    /// A problem that `doctor` warns of even if the baseline has it too, and its fix.
+    fn warning(&self, _: &Network) -> Option<(&'static str, &'static str)> {
+        None
     }
 
     /// What `doctor` advises when the section cannot be read.
@@ -139,6 +176,11 @@ pub trait Description: Sync {
         Some(self.name().into())
     }
 
+    /// What the nodes of a group should have in common of a fact with a listing, if anything.
+    fn common_part(&self, _fact: &Name, _: &Listing) -> Option<SectionValue> {
+        None
+    }
+
     /// The lines that the nodes of a group should have in common. In `facts`, the word `self`
     /// already stands for each of the node's own addresses.
     fn shape(&self, facts: &SectionFacts) -> Vec<String> {
@@ -150,6 +192,16 @@ pub trait Description: Sync {
     /// The shell command that brings the baseline's value back. Quote with `undo::shell::word`.
     fn undo(&self, _fact: &Name, _: &Change) -> Option<String> {
         None
+    }
+
+    /// The steps for all drifted facts, each with the index of its change. This is for a section whose
+    /// commands depend on each other. The pair holds the baseline and the present.
+    fn undo_all(&self, changes: &[(&Name, &Change)], _: Pair<&Network>) -> Vec<(usize, Step)> {
+        let commands = changes.iter().map(|(fact, change)| self.undo(fact, change));
+        commands
+            .enumerate()
+            .filter_map(|(index, command)| Some((index, Step::Run(command?))))
+            .collect()
     }
 
     /// The reason that the undo script gives for leaving a fact as it is.

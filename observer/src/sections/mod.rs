@@ -8,6 +8,7 @@ mod cni;
 pub mod collector;
 mod description;
 mod dns;
+mod firewall;
 mod routes;
 mod settings;
 mod sysctl;
@@ -25,6 +26,7 @@ pub const ALL: &[&dyn Description] = &[
     &settings::Settings,
     &sysctl::Sysctls,
     &dns::Dns,
+    &firewall::Firewall,
     #[cfg(test)]
     &example::Greetings,
 ];

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::collector::Collector;
 use super::description::Description;
+use crate::kernel::events::Events;
 use crate::kernel::netlink::ethtool::Ethtool;
 use crate::kernel::waker::Waker;
 use crate::model::facts::coverage::Coverage;
@@ -43,7 +44,7 @@ impl Description for Settings {
 }
 
 impl Collector for Settings {
-    fn waker(&mut self) -> Option<Box<dyn Waker>> {
+    fn waker(&mut self, _: &Events) -> Option<Box<dyn Waker>> {
         Some(Box::new(Ethtool::subscribe()?))
     }
 

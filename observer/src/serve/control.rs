@@ -155,7 +155,12 @@ impl Control {
                 denied("read the history", "the daemon's user or group")
             }
             Ok(Request::Snapshot(when)) => {
-                snapshots::answer(when, &self.views, &self.history).await?
+                match snapshots::answer(when, &self.views, &self.history).await? {
+                    Reply::Snapshot(snapshot) if peer.role < Role::Member => {
+                        Reply::Snapshot(Box::new(snapshot.without_listings()))
+                    }
+                    reply => reply,
+                }
             }
             Ok(Request::Log { since, device, follow, after }) => {
                 let wanted = Wanted { since, device: self.device_names(device), after };
@@ -179,11 +184,12 @@ impl Control {
         let view = self.views.borrow().clone();
         // With much drift, the undo script takes long enough to delay a scrape, so it is made on
         // another thread.
-        let mut status = tokio::task::spawn_blocking(move || Status::new(&view)).await?;
-        if peer.role < Role::Member {
-            status.findings.iter_mut().for_each(|finding| finding.actor = finding.actor.reduced());
-        }
-        Ok(Reply::Status(Box::new(status)))
+        let status = tokio::task::spawn_blocking(move || Status::new(&view)).await?;
+        Ok(Reply::Status(Box::new(if peer.role < Role::Member {
+            status.reduced()
+        } else {
+            status
+        })))
     }
 
     async fn accept(&self, options: Box<AcceptOptions>, peer: &Peer) -> Reply {

@@ -1,7 +1,7 @@
 //! The messages of the control socket, each one line of JSON. A client sends one `Request` and gets
 //! one `Reply`, except that the history comes as one reply for each entry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,9 +10,10 @@ use crate::kernel::event_status::EventStatus;
 use crate::model::attribution::actor::Actor;
 use crate::model::baseline::acceptance::partial::{Refusal, Waiting};
 use crate::model::baseline::acceptance::selection::Selection;
+use crate::model::facts::key::Key;
 use crate::model::facts::snapshot::Snapshot;
-use crate::model::findings::Finding;
 use crate::model::findings::kind::Source;
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
 use crate::model::requirements::resolved::{FloatingState, NetworkState};
@@ -76,6 +77,10 @@ pub enum Reply {
 /// How the daemon starts its answer to a request that it cannot parse.
 pub const NOT_UNDERSTOOD: &str = "the daemon does not understand the request";
 
+/// What stands in the undo for the commands that would show firewall rules.
+pub const PRIVATE_UNDO: &str =
+    "# Only those who may run `netdrift log` get the commands for the firewall.";
+
 /// The result of an accept, which `accept --json` prints.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Acceptance {
@@ -101,6 +106,8 @@ pub struct Status {
     pub omitted_findings: usize,
     pub baseline: Option<BaselineSummary>,
     pub checks: BTreeMap<Source, CheckStatus>,
+    /// What the daemon has no right to read, by section.
+    pub unwatched: BTreeMap<Name, String>,
     pub networks: Vec<NetworkState>,
     pub floating: Vec<FloatingState>,
     pub events: EventStatus,
@@ -141,6 +148,7 @@ impl Status {
                     )
                 })
                 .collect(),
+            unwatched: view.network.unwatched.clone(),
             networks: view.resolved.networks.clone(),
             floating: view.resolved.floating.clone(),
             events: view.events.clone(),
@@ -149,5 +157,30 @@ impl Status {
             snapshot: Snapshot::clone(&view.snapshot),
             undo,
         }
+    }
+
+    /// Returns the status as someone may see it who may not read the history. It has only the names
+    /// of actors, and no firewall rule.
+    pub fn reduced(mut self) -> Self {
+        let mut private: HashSet<String> = HashSet::new();
+        for finding in &mut self.findings {
+            finding.actor = finding.actor.reduced();
+            if matches!(&finding.key, Some(FindingKey::Fact(Key::Section(fact))) if fact.description().has_private_listings())
+            {
+                finding.diff.clear();
+                private.extend(std::mem::replace(&mut finding.undo, vec![PRIVATE_UNDO.into()]));
+            }
+        }
+        // Any finding can repeat the steps of the one that caused it.
+        for lines in
+            self.findings.iter_mut().map(|finding| &mut finding.undo).chain([&mut self.undo])
+        {
+            lines
+                .iter_mut()
+                .filter(|line| private.contains(*line))
+                .for_each(|line| *line = PRIVATE_UNDO.into());
+            lines.dedup_by(|line, earlier| line == earlier && line == PRIVATE_UNDO);
+        }
+        Self { snapshot: self.snapshot.without_listings(), ..self }
     }
 }

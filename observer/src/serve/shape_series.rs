@@ -7,8 +7,8 @@ use crate::model::shape::{Part, Shape};
 use crate::view::View;
 
 /// A node exports at most this many facts, plus `MAX_FACTS_PER_LINK` for each link. Together with
-/// the seven series of fingerprints, a node with `lo` and two uplinks then has at most 60 series.
-const MAX_FACTS_BASE: usize = 44;
+/// the eight series of fingerprints, a node with `lo` and two uplinks then has at most 60 series.
+const MAX_FACTS_BASE: usize = 43;
 const MAX_FACTS_PER_LINK: usize = 3;
 const SHAPE_INFO_LABEL_COUNT: usize = 2 + Part::LISTED.len();
 

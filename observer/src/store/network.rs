@@ -11,11 +11,13 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::paths::StoredPath;
+use crate::model::firewall::context::FirewallContext;
 use crate::model::network::attributes::{
     AddressAttributes, LinkAttributes, RouteAttributes, RuleAttributes, Unkeyed, is_default,
 };
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::list_reading::ListReading;
+use crate::model::network::listing::Listing;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
@@ -37,6 +39,8 @@ pub(super) struct StoredNetwork<Routes = Vec<StoredRoute>> {
     paths: Vec<StoredPath>,
     #[serde(default, skip_serializing_if = "is_default")]
     runs_vrrp: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    firewall: Arc<FirewallContext>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -136,6 +140,8 @@ struct StoredFact {
     /// The entries in use, if the fact is a list and they were looked at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     in_use: Option<Vec<Name>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    listing: Option<Listing>,
     #[serde(rename = "places")]
     locations: Vec<String>,
 }
@@ -219,7 +225,16 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
         };
         let fact = |(name, SectionFact { value, locations }): (Name, SectionFact)| {
             let in_use = value.reading.map(|reading| reading.in_use);
-            (name, StoredFact { value: value.text, detail: value.detail, in_use, locations })
+            (
+                name,
+                StoredFact {
+                    value: value.text,
+                    detail: value.detail,
+                    in_use,
+                    listing: value.listing,
+                    locations,
+                },
+            )
         };
         let section = |(name, Section { locations, facts, .. }): (Name, Section)| {
             (name, StoredSection { locations, facts: facts.into_iter().map(fact).collect() })
@@ -232,13 +247,15 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
             sections: network.sections.clone().into_iter().map(section).collect(),
             paths: network.paths.answers.iter().map(StoredPath::new).collect(),
             runs_vrrp: network.runs_vrrp,
+            firewall: network.firewall.clone(),
         }
     }
 }
 
 impl From<StoredNetwork> for Network {
     fn from(stored: StoredNetwork) -> Self {
-        let mut network = Self { runs_vrrp: stored.runs_vrrp, ..Self::default() };
+        let mut network =
+            Self { runs_vrrp: stored.runs_vrrp, firewall: stored.firewall, ..Self::default() };
         for link in stored.links {
             let settings = link.settings.into_iter();
             let link = Link {
@@ -340,9 +357,18 @@ impl From<StoredNetwork> for Network {
                 attributes: Unkeyed(rule.attributes),
             });
         }
-        let fact = |(name, StoredFact { value, detail, in_use, locations }): (Name, StoredFact)| {
+        let fact = |(name, StoredFact { value, detail, in_use, listing, locations }): (
+            Name,
+            StoredFact,
+        )| {
             let reading = in_use.map(|entries| Box::new(ListReading::using(entries)));
-            (name, SectionFact { value: SectionValue { text: value, detail, reading }, locations })
+            (
+                name,
+                SectionFact {
+                    value: SectionValue { text: value, detail, reading, listing },
+                    locations,
+                },
+            )
         };
         let section = |(name, StoredSection { locations, facts }): (Name, StoredSection)| {
             (

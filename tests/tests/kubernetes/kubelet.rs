@@ -52,7 +52,9 @@ fn pod_that_runs(script: &str) -> Value {
 }
 
 fn no_process_reads_the_hosts_secrets(system: &mut System, in_pod: impl Fn(&[&str]) -> Outcome) {
-    let daemon = system.sh("grep -h -E '^(Uid|Gid|Groups):' /proc/$(pidof netdrift)/status");
+    let daemon = system.sh(
+        "for pid in $(pidof netdrift); do grep -E '^(Uid|Gid|Groups):' /proc/$pid/status; done",
+    );
     assert!(
         daemon.split_whitespace().all(|word| word != "0") && daemon.contains("Uid"),
         "{daemon}"
@@ -100,7 +102,10 @@ fn the_daemon_set_reads_no_secret_keeps_the_state_attaches_ebpf_and_names_the_po
         let mut exec = plane.kubectl("exec --namespace=netdrift daemonset/netdrift --");
         exec.args(words).outcome()
     };
-    let findings = in_pod(&["netdrift", "status", "--json"]).json()["findings"].take();
+    let mut status = in_pod(&["netdrift", "status", "--json"]).json();
+    assert_eq!(status["unwatched"], json!({}));
+    assert!(status["snapshot"]["sections"]["firewall"].is_object(), "{status:#}");
+    let findings = status["findings"].take();
     let earlier =
         findings.as_array().unwrap().iter().map(|own| [&own["subject"], &own["actor"]["comm"]]);
     assert_eq!(earlier.collect::<Vec<_>>(), [["lo 198.51.100.9/32", "ip"]]);

@@ -37,6 +37,8 @@ fn stays_scrapable(cluster: Cluster) {
     };
     eventually_eq("a scrape", Some(1.0), || scrape(CHECK));
 
+    assert_eq!(scrape("netdrift_section_success{section=\"firewall\"}"), Some(1.0));
+
     renumber(&client.node);
     eventually_eq("a scrape", Some(1.0), || scrape(&format!("{REPAIRS}{{result=\"ok\"}}")));
     assert_eq!(cluster.service("netdrift"), ["192.0.2.77:10947"]);

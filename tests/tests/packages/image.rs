@@ -9,7 +9,7 @@ use netdrift_tests::{Node, Run, Signal, eventually, paths, tools};
 fn the_image_builds_and_its_entry_point_runs_in_its_files() {
     let (base, context) = (debian_archive(), Native.folder().join("tree"));
     let node = Node::with_uplinks();
-    let mut dockerd = dockerd(&node, "--bridge=none");
+    let mut dockerd = dockerd(&node, &["--bridge=none"]);
     let docker = |arguments: &str| {
         let mut docker = node.command(tools::find("docker"));
         docker.arg(DOCKER_HOST).args(arguments.split(' '));

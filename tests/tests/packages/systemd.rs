@@ -156,6 +156,10 @@ fn is_hardened(system: &mut System) {
     let held =
         format!("grep -hE '^Cap(Inh|Prm|Eff|Amb)' /proc/{pid}/task/*/status | cut -f2 | sort -u");
     assert_eq!(system.sh(&held), "0000000000000000");
+    let status = status(system);
+    assert!(status["snapshot"]["sections"]["firewall"].is_object(), "{status:#}");
+    assert_eq!(status["unwatched"].to_string(), "{}");
+    assert_eq!(status["checks"]["baseline"]["success"], true);
     system.sh(&format!("{AS_NOBODY} netdrift status"));
     assert_eq!(system.outcome(&format!("{AS_NOBODY} netdrift accept")).0, 2);
 }

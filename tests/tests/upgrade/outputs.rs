@@ -134,7 +134,14 @@ fn json_of_a_change(daemon: &Daemon) -> [(&'static str, Value); 5] {
 fn every_metric_keeps_its_type_its_series_and_their_labels() {
     for release in Release::all() {
         let daemon = release.scenario("drifted").upgraded();
-        assert_none_lost("series", &release.list(SERIES), &series(&daemon.metrics()));
+        // The fingerprint of the whole shape changes when a release adds a part.
+        let lasting = |line: String| match line.split_once(r#""shape": "#) {
+            Some((start, rest)) => format!("{start}shape,{}", rest.split_once(',').unwrap().1),
+            None => line,
+        };
+        let [old, new] = [release.list(SERIES), series(&daemon.metrics())]
+            .map(|lines| lines.into_iter().map(lasting).collect());
+        assert_none_lost("series", &old, &new);
     }
 }
 

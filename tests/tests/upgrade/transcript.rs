@@ -47,10 +47,13 @@ impl Printed {
         all
     }
 
-    /// The JSON values in the output: one for most commands, and one for each entry of `log`.
+    /// The JSON values in the output: one for most commands, and one for each entry of `log`. A
+    /// note on standard error is skipped.
     #[track_caller]
     pub fn values(&self) -> Vec<Value> {
-        let values = serde_json::Deserializer::from_str(&self.output).into_iter();
+        let json: String =
+            self.output.lines().filter(|line| !line.starts_with("netdrift: ")).collect();
+        let values = serde_json::Deserializer::from_str(&json).into_iter();
         values.collect::<Result<_, _>>().unwrap_or_else(|error| panic!("{error}:\n{self}"))
     }
 }

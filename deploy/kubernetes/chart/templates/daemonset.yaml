@@ -66,6 +66,7 @@ spec:
           command: [/usr/local/bin/netdrift]
           args:
             - run
+            - --supervised
             - --config.auto-reload
             - --machine-id-file=/host/etc/machine-id
             - --web.listen-address=:{{ .Values.port }}
@@ -98,7 +99,8 @@ spec:
             capabilities:
               drop: [ALL]
               # Before Linux 5.11 it takes SYS_RESOURCE to lock enough memory for the eBPF maps.
-              add: [BPF, PERFMON, SYSLOG, SYS_RESOURCE]
+              # Only a confined child uses NET_ADMIN and DAC_READ_SEARCH, to read the firewall.
+              add: [BPF, PERFMON, SYSLOG, SYS_RESOURCE, NET_ADMIN, DAC_READ_SEARCH]
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
           volumeMounts:

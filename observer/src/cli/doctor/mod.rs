@@ -79,7 +79,15 @@ fn diagnose_sections(reading: &NodeReading) -> Vec<Diagnosis> {
     let snapshot = Snapshot::new(reading.network, reading.coverage, reading.scope);
     let sections =
         snapshot.sections.iter().filter_map(|(name, section)| diagnose_section(name, section));
-    sections.chain(flawed_lists(reading)).collect()
+    let warnings = snapshot.sections.keys().filter_map(|name| {
+        let (problem, fix) = describe(name).warning(reading.network)?;
+        Some(Grade::Warn.diagnosis(name, problem).with_fix(fix))
+    });
+    let unwatched = reading.network.unwatched.iter().map(|(name, why)| {
+        let fix = "sudo netdrift doctor; the daemon needs the capability in AmbientCapabilities";
+        Grade::Warn.diagnosis(format!("section {name}"), why).with_fix(fix)
+    });
+    sections.chain(warnings).chain(unwatched).chain(flawed_lists(reading)).collect()
 }
 
 /// Warns of each list whose file does not do what it appears to, such as a `resolv.conf` with a line

@@ -115,10 +115,12 @@ pub(super) fn diagnose(unrestricted: &EventStatus) -> Diagnosis {
         return Grade::Ok.diagnosis(NAME, format!("the same hooks attach {conditions}"));
     };
     let setting = match limits.capabilities.contains(UnitLimits::shipped().capabilities) {
-        true => "LimitMEMLOCK=16M",
-        false => "AmbientCapabilities and CapabilityBoundingSet to CAP_BPF CAP_PERFMON CAP_SYSLOG",
+        true => "set LimitMEMLOCK=16M",
+        false => {
+            "add CAP_BPF CAP_PERFMON CAP_SYSLOG to AmbientCapabilities and CapabilityBoundingSet"
+        }
     };
     Grade::Warn
         .diagnosis(NAME, format!("the {hook} hook does not attach {conditions}: {}", status.detail))
-        .with_fix(format!("systemctl edit netdrift, and set {setting}"))
+        .with_fix(format!("systemctl edit netdrift, and {setting}"))
 }

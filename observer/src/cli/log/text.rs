@@ -1,6 +1,6 @@
-//! Formats one entry of the history as a line of text.
+//! Formats one entry of the history as a line of text, and the lines of its diff.
 
-use crate::cli::terminal::{Tone, line, local_time, plain, sign};
+use crate::cli::terminal::{Tone, diff_rows, line, local_time, plain, sign};
 use crate::model::facts::diff::Values;
 use crate::model::facts::key::Key;
 use crate::model::facts::text::subject_of;
@@ -44,6 +44,7 @@ pub(super) fn entry_line(entry: &Entry) -> String {
         None if entry.transient => format!("{} [transient]", entry.actor),
         None => entry.actor.to_string(),
     };
+    let diff = diff_rows(&entry.diff, 2, usize::MAX).into_iter().map(|row| line(&row, &WIDTHS));
     line(
         &[
             time,
@@ -54,7 +55,7 @@ pub(super) fn entry_line(entry: &Entry) -> String {
             plain(by),
         ],
         &WIDTHS,
-    )
+    ) + &diff.collect::<String>()
 }
 
 /// Whether the key's name is so long that it is written once, and not with each of the two values.

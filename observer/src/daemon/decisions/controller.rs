@@ -142,6 +142,7 @@ impl Controller {
                 self.notifier_calls.note_message(event.process, now)
             }
             Content::Unreadable => self.lost_events += 1,
+            Content::Firewall(_) => {}
         }
         let relevance = self.state.tracker.observe(event);
         self.state.snapshot_times.window.note_event(event.time, relevance);
@@ -168,10 +169,14 @@ impl Controller {
         self.batching.note_wakeup(count, any_change, now);
     }
 
-    /// Notes that something changed, though no event says what or who.
-    pub fn note_hint(&mut self, now: Now) {
+    /// Notes that something changed, though no event says what or who. `since` is when that began,
+    /// if it was held back.
+    pub fn note_hint(&mut self, since: Option<Timestamp>, now: Now) {
         self.debounce.note_change(now.instant);
-        self.state.snapshot_times.window.note_hint(now.time);
+        let since = since.map(|since| since.max(self.state.view.last_read).min(now.time));
+        for time in since.into_iter().chain([now.time]) {
+            self.state.snapshot_times.window.note_hint(time);
+        }
     }
 
     pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
@@ -328,7 +333,9 @@ impl Controller {
         let reverted = self.for_this_read.reverted.as_ref().map(|stored| stored.baseline.clone());
         let baseline = reverted.or_else(|| self.state.baseline.current());
         let full_dumps = self.full_dumps.clone();
-        let request = ReadRequest { scope, baseline, effort: self.effort, reread, full_dumps };
+        let is_final = !self.for_this_read.accepts.is_empty() || self.last_read.is_some();
+        let request =
+            ReadRequest { scope, baseline, effort: self.effort, reread, full_dumps, is_final };
         self.state.effects.push(Effect::Read(Box::new(request)));
     }
 

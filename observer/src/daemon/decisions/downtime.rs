@@ -10,7 +10,7 @@ use crate::model::attribution::actor::Cause;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::snapshot::Snapshot;
-use crate::model::history::Entry;
+use crate::model::history::{Entry, complete_sections};
 use crate::model::pair::Pair;
 use crate::model::paths::causes::PathCauses;
 use crate::view::View;
@@ -61,7 +61,9 @@ fn entries_since(
     let moved =
         paths.follow_downtime(Pair::new(&seen.network, &view.network), scope, &changes, now);
     let entry = |change| Entry::from_change(change, Cause::unknown(now), false);
-    changes.into_iter().map(entry).chain(moved).collect()
+    let mut entries: Vec<Entry> = changes.into_iter().map(entry).chain(moved).collect();
+    complete_sections(&mut entries, Pair::new(&seen.network, &view.network));
+    entries
 }
 
 /// Rebuilds as much of the last run's final view as actions need.

@@ -34,6 +34,8 @@ pub struct ReadRequest {
     pub reread: Option<Reread>,
     /// What full dumps cost and when they were made, as of the last read that settled.
     pub full_dumps: FullDumps,
+    /// Whether the read is for an accept or a stop, so that it cannot wait for a change to settle.
+    pub is_final: bool,
 }
 
 pub enum Effect {

@@ -20,7 +20,7 @@ use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, FindingKey};
-use crate::model::history::Entry;
+use crate::model::history::{Entry, complete_sections};
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::network::section::CNI;
@@ -119,6 +119,7 @@ impl State {
             self.view.fingerprint_changes += 1;
             self.view.last_change = Some(now.time);
         }
+        complete_sections(&mut changes.entries, Pair::new(&before.network, &self.view.network));
         let any_path_moved = self.follow_paths(&before.network, changes, scope, now);
         fingerprint_changed
             || any_path_moved

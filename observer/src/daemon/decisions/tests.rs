@@ -560,7 +560,7 @@ fn a_path_that_has_no_finding_yet_or_cannot_be_looked_up_is_not_accepted_as_lost
 #[test]
 fn a_path_that_moves_between_a_reads_dumps_and_its_look_ups_names_its_actor() {
     let mut scene = Scene::start("", with_internet(true));
-    scene.controller.note_hint(scene.now());
+    scene.controller.note_hint(None, scene.now());
     scene.elapsed += Duration::from_secs(1);
     let begun = scene.controller.tick(scene.now()).unwrap();
     // This is past `debounce.max`, so the read is used even though a change runs into it.
@@ -583,7 +583,7 @@ fn a_path_that_is_ahead_of_its_reads_dumps_does_not_join_the_baseline() {
     before.routes.clear();
     let mut scene = Scene::start("", before.clone());
     scene.pass(200);
-    scene.controller.note_hint(scene.now());
+    scene.controller.note_hint(None, scene.now());
     scene.elapsed += Duration::from_secs(1);
     let begun = scene.controller.tick(scene.now()).unwrap();
     scene.elapsed += Duration::from_secs(2);

@@ -1,12 +1,13 @@
 //! Loads the checked-in object and attaches whatever this kernel permits.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow};
-use aya::programs::{BtfTracePoint, FEntry, Program, ProgramError, SocketFilter};
+use aya::programs::{BtfTracePoint, FEntry, FExit, Program, ProgramError, ProgramFd, SocketFilter};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness};
-use netdrift_ebpf::Settings;
+use netdrift_ebpf::{ABSENT, Field, Settings};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::settings;
@@ -60,12 +61,23 @@ impl Unavailable {
     }
 }
 
+/// How the writers of the firewall are named.
+#[derive(Clone)]
+pub enum WriterHooks {
+    /// Every write to any back end is reported.
+    Fentry,
+    /// This program reports the commits of nftables, once it filters a subscription to their events.
+    Filter(Arc<ProgramFd>),
+    None,
+}
+
 pub struct Attached {
     pub ebpf: Ebpf,
     /// The socket that the filter is attached to. It is never read, and only keeps the filter
     /// alive.
     _subscription: Option<Connection>,
     pub hooks: BTreeMap<Hook, HookStatus>,
+    pub writers: WriterHooks,
 }
 
 pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
@@ -102,7 +114,46 @@ pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
     }
     let detail = if with_filter { "socket filter" } else { "not asked for" };
     hooks.insert(Hook::Filter, HookStatus { attached: with_filter, detail: detail.into() });
-    Ok(Attached { ebpf, _subscription: subscription, hooks })
+    let writers = attach_writer_hooks(&mut ebpf, &settings, &btf).or_else(|refusal| {
+        log::debug!("the firewall's fentry hooks are not attached: {refusal:#}");
+        load_commit_filter(&mut ebpf)
+    });
+    Ok(Attached {
+        ebpf,
+        _subscription: subscription,
+        hooks,
+        writers: writers.unwrap_or(WriterHooks::None),
+    })
+}
+
+/// The hooks that end a write are attached first, since they do nothing without the others.
+fn attach_writer_hooks(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> Result<WriterHooks> {
+    let needed = &settings.offsets[Field::SocketProtocol as usize..];
+    anyhow::ensure!(!needed.contains(&ABSENT), "the kernel's sockets lack a field");
+    let begins = [
+        ("netlink_write_begins", "security_netlink_send"),
+        ("legacy_write_begins", "__sys_setsockopt"),
+    ];
+    for (name, function) in begins {
+        program::<FEntry>(ebpf, name)?.load(function, btf).map_err(without_verifier_log)?;
+    }
+    for (name, function) in
+        [("netlink_write_ends", "netlink_sendmsg"), ("legacy_write_ends", "__sys_setsockopt")]
+    {
+        let fexit: &mut FExit = program(ebpf, name)?;
+        fexit.load(function, btf).map_err(without_verifier_log)?;
+        fexit.attach()?;
+    }
+    for (name, _) in begins {
+        program::<FEntry>(ebpf, name)?.attach()?;
+    }
+    Ok(WriterHooks::Fentry)
+}
+
+fn load_commit_filter(ebpf: &mut Ebpf) -> Result<WriterHooks> {
+    let filter: &mut SocketFilter = program(ebpf, "commit_filter")?;
+    filter.load().map_err(without_verifier_log)?;
+    Ok(WriterHooks::Filter(Arc::new(filter.fd()?.try_clone()?)))
 }
 
 fn check_capabilities() -> Result<()> {

@@ -27,7 +27,7 @@ use super::netlink::{AF_INET, AF_INET6};
 use super::{clock, sys};
 use crate::model::event::Event;
 
-pub use self::attach::Unavailable;
+pub use self::attach::{Unavailable, WriterHooks};
 
 /// The size of the longest record, including the ring buffer's own header of 8 bytes.
 const MAX_RECORD_BYTES: usize = 8 + size_of::<Header>() + 2 * MESSAGE_END_BYTES;
@@ -76,6 +76,10 @@ impl Probes {
 
     pub fn hooks(&self) -> &BTreeMap<Hook, HookStatus> {
         &self.attached.hooks
+    }
+
+    pub fn writer_hooks(&self) -> WriterHooks {
+        self.attached.writers.clone()
     }
 
     /// Lets routes inside `new` through the filter, in place of those inside `old`.

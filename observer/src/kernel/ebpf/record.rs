@@ -9,12 +9,15 @@ use bytemuck::try_pod_read_unaligned;
 use ipnet::IpNet;
 use jiff::Timestamp;
 use netdrift_ebpf::{
-    AncestorsRecord, CgroupRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES, NO_LOGIN,
+    AncestorsRecord, CgroupRecord, FirewallRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES,
+    NO_LOGIN,
 };
 
 use crate::kernel::netlink::{self, content_of};
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::event::{Content, Event};
+use crate::model::firewall::subject::BackEnd;
+use crate::model::firewall::writers::Write;
 use crate::model::network::name::Name;
 
 /// The most cgroups, and the most lists of ancestors, that are remembered. Forgetting them is safe,
@@ -59,6 +62,14 @@ impl RecordDecoder {
             Content::Notifier {
                 unannounced: Some(address).filter(|address| !address.is_unspecified()),
             }
+        } else if header.kind == Kind::Firewall as u32 {
+            let FirewallRecord { began, store, generation, .. } =
+                try_pod_read_unaligned(bytes).ok()?;
+            Content::Firewall(Write {
+                back_end: *BackEnd::ALL.get(store as usize)?,
+                began: boot.checked_add(Duration::from_nanos(began)).ok()?,
+                generation: Some(generation).filter(|generation| *generation != 0),
+            })
         } else if header.length as usize <= MESSAGE_END_BYTES {
             content_of(rest.get(..header.length as usize)?, watched_routes)
         } else {

@@ -11,7 +11,7 @@
 
 mod address;
 mod arguments;
-mod attributes;
+pub(super) mod attributes;
 pub mod classic_filter;
 mod constants;
 pub mod ethtool;

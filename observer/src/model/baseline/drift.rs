@@ -130,15 +130,16 @@ fn advice(change: &Change) -> String {
     format!("{}. {remedy}, or run `netdrift accept` if this is intended.", describe_drift(change))
 }
 
-/// Adds to a finding about a list what is wrong with the file that the list is in.
-pub fn with_flaws(mut finding: Finding, present: &Network) -> Finding {
-    if let Some(FindingKey::Fact(Key::Section(fact))) = &finding.key
-        && let Some(reading) = present.list_reading(&fact.section, &fact.name)
-        && !reading.flaws.is_empty()
-    {
-        let explanation = format!("{}.", reading.flaws.join("; "));
-        finding.message = format!("{explanation} {}", finding.message);
-        finding.explanation = Some(explanation);
+/// Adds to a finding about a section's fact what its description explains, and the lines that differ.
+pub fn with_details(mut finding: Finding, networks: Pair<&Network>) -> Finding {
+    if let Some(FindingKey::Fact(Key::Section(fact))) = &finding.key {
+        finding.diff =
+            fact.diff(networks.map(|network| network.section_fact(&fact.section, &fact.name)));
+        finding.explanation =
+            fact.description().explain(&fact.name, networks).map(|text| text + ".");
+        if let Some(explanation) = &finding.explanation {
+            finding.message = format!("{explanation} {}", finding.message);
+        }
     }
     finding
 }

@@ -44,6 +44,7 @@ use crate::model::network::name::Name;
 use crate::model::network::route::KeptRoutes;
 use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
 use crate::model::words::words;
+use crate::sections::describe;
 
 words! {
     BaselineState { Learning = "learning", Accepted = "accepted" }
@@ -208,7 +209,9 @@ impl Baseline {
         let changes =
             drift::changes_with(known, Pair::new(&self.network, present), scope, &self.deferred);
         let findings = changes.into_iter().map(|change| drift::finding(change, causes, now));
-        findings.map(|finding| drift::with_flaws(finding, present)).collect()
+        findings
+            .map(|finding| drift::with_details(finding, Pair::new(&self.network, present)))
+            .collect()
     }
 }
 
@@ -227,6 +230,7 @@ fn adopt(
     details::adopt_settings(&mut network, present, &drift);
     details::adopt_leases(&mut network, present);
     details::adopt_sections(&mut network, present, &drift);
+    present.sections.keys().for_each(|title| describe(title).adopt(&mut network, present));
     adoption::attributes::adopt(&mut network, present);
     routes::adopt_section(
         &mut network,
@@ -263,6 +267,7 @@ pub fn lasting_part(present: &Network, scope: &Scope) -> Network {
     network.compact_routes();
     network.sections = details::lasting_sections(present);
     network.paths.answers = present.paths.answers.clone();
+    network.firewall = present.firewall.with_only(present.firewall.layout.order.clone()).into();
     network.runs_vrrp = present.runs_vrrp;
     network
 }

@@ -91,7 +91,13 @@ impl Change {
     /// Returns `None` if the two values are no difference.
     pub fn between(key: &Key, values: Pair<Option<&Value>>) -> Option<Self> {
         action_between(key, values)?;
-        let Pair { old, new } = values.map(Option::<&Value>::cloned);
+        let absent = || match key {
+            Key::Section(fact) => {
+                fact.description().when_absent(&fact.name).map(|value| Value::text(value.text))
+            }
+            _ => None,
+        };
+        let Pair { old, new } = values.map(|value| value.cloned().or_else(absent));
         Some(Self::new(key.clone(), Values { old, new, replaced: None }))
     }
 

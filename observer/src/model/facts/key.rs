@@ -6,11 +6,13 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::scope::Scope;
+use crate::model::network::listing::bounded_diff;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Hop, Route, RouteKind, Slot};
 use crate::model::network::rule::Rule;
-use crate::model::network::section::{ROUTES, SETTINGS, V1_SECTIONS};
+use crate::model::network::section::{ROUTES, SETTINGS, SectionValue, V1_SECTIONS};
 use crate::model::network::setting::Setting;
+use crate::model::pair::Pair;
 use crate::model::paths::path::PathKey;
 use crate::model::words::{open_words, words};
 use crate::sections::{Description, describe};
@@ -57,6 +59,12 @@ impl SectionKey {
 
     pub fn description(&self) -> &'static dyn Description {
         describe(&self.section)
+    }
+
+    /// The lines that differ between two values of the fact, if it has a listing.
+    pub fn diff(&self, values: Pair<Option<&SectionValue>>) -> Vec<String> {
+        let absent = self.description().when_absent(&self.name);
+        bounded_diff(values.map(|value| value.or(absent.as_ref())?.listing.as_ref()))
     }
 }
 

@@ -37,7 +37,7 @@ impl FromStr for NamePattern {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.is_empty() {
-            return Err("an interface name cannot be empty".into());
+            return Err("a name cannot be empty".into());
         }
         // A shell takes `[^0]` for `[!0]`. The library would match `0` with it, which is the opposite.
         glob::Pattern::new(&text.replace("[^", "[!"))

@@ -25,6 +25,7 @@ pub struct Scope {
     pub ignored_routes: Vec<IpNet>,
     pub ignored_sysctls: Vec<NamePattern>,
     pub ignored_sections: Vec<Name>,
+    pub ignored_chains: Vec<NamePattern>,
     /// Links on which a replaced address is no drift.
     pub renumbered_interfaces: Vec<NamePattern>,
     pub watched_paths: Vec<IpNet>,

@@ -13,6 +13,7 @@ use super::v1_routes::v1_routes;
 use super::value::{Facts, Value};
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::list_reading::NO_ENTRIES;
+use crate::model::network::listing::Listing;
 use crate::model::network::name::Name;
 use crate::model::network::route::Route;
 use crate::model::network::section::{BRIDGE, CNI, ROUTES};
@@ -49,6 +50,9 @@ pub struct SectionSummary {
     /// The entries in use, for each list whose text says something else. They are not hashed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub in_use: SectionFacts,
+    /// The lines behind each fact that has any. They are private.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub listings: BTreeMap<Name, Listing>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -88,7 +92,10 @@ fn sections_of(network: &Network, facts: &Facts, scope: &Scope) -> BTreeMap<Name
             (in_use != *text && text.as_str() != NO_ENTRIES).then(|| (fact.clone(), in_use))
         });
         let in_use = in_use.collect();
-        (name.clone(), SectionSummary { fingerprint, facts, in_use, error })
+        let listing =
+            |fact: &Name| Some((fact.clone(), section.facts.get(fact)?.value.listing.clone()?));
+        let listings = facts.keys().filter_map(listing).collect();
+        (name.clone(), SectionSummary { fingerprint, facts, in_use, listings, error })
     });
     summaries.collect()
 }
@@ -134,9 +141,16 @@ impl Snapshot {
                 fingerprint,
                 facts,
                 in_use: SectionFacts::new(),
+                listings: BTreeMap::new(),
                 error: None,
             });
         }
+        self
+    }
+
+    /// Returns the snapshot as someone may see it who may not read the history.
+    pub fn without_listings(mut self) -> Self {
+        self.sections.values_mut().for_each(|section| section.listings.clear());
         self
     }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::diff::{self, Action, FactName};
 use super::key::Object;
 use super::snapshot::Snapshot;
+use crate::model::network::listing;
 use crate::model::network::name::{Name, escape_invisible};
 use crate::model::network::section::V1_SECTIONS;
 use crate::model::pair::Pair;
@@ -23,6 +24,9 @@ pub struct Difference {
     /// no value.
     pub old: Option<String>,
     pub value: Option<String>,
+    /// The lines that differ, if both snapshots have the fact's listing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<String>,
 }
 
 /// Names a line of a snapshot.
@@ -63,9 +67,32 @@ pub fn differences(snapshots: Pair<&Snapshot>) -> Vec<Difference> {
     let uncompared = uncompared_sections(snapshots);
     let lines = snapshots.map(|snapshot| lines(snapshot, &uncompared));
     let differing = diff::differences(lines.as_ref()).into_iter().map(|(name, action, values)| {
-        let Pair { old, new } = values.map(|value| value.map(|text| escape_invisible(text)));
-        let (object, subject) = (name.object.clone(), escape_invisible(&name.subject));
-        Difference { object, action, subject, old, value: new }
+        let (object, fact) = (name.object.clone(), Name::from_escaped(name.subject.clone()));
+        let absent = describe(object.as_str()).when_absent(&fact);
+        let Pair { old, new } = values.map(|value| {
+            value
+                .map(String::as_str)
+                .or(absent.as_ref().map(|value| value.text.as_str()))
+                .map(escape_invisible)
+        });
+        let listings = snapshots.map(|snapshot| {
+            let section = snapshot.sections.get(&object.as_str().into())?;
+            match section.facts.contains_key(&fact) {
+                true => section.listings.get(&fact).map(Some),
+                false => Some(absent.as_ref().and_then(|value| value.listing.as_ref())),
+            }
+        });
+        let diff =
+            listings.old.zip(listings.new).map(|(old, new)| listing::diff(Pair::new(old, new)));
+        let action = if absent.is_some() { Action::Changed } else { action };
+        Difference {
+            object,
+            action,
+            subject: escape_invisible(&fact),
+            old,
+            value: new,
+            diff: diff.unwrap_or_default(),
+        }
     });
     differing.collect()
 }

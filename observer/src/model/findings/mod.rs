@@ -56,6 +56,9 @@ pub struct Finding {
     /// this finding's time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_with: Option<Timestamp>,
+    /// The lines that differ from the baseline's, if the fact has a listing. They are private.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<String>,
     /// The commands that reverse the finding, or comments that say why none can. They are filled in
     /// only for a status.
     #[serde(default)]
@@ -160,6 +163,7 @@ impl Finding {
             changed: None,
             found_with: None,
             explanation: None,
+            diff: Vec::new(),
             undo: Vec::new(),
         }
     }

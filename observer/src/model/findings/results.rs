@@ -6,6 +6,7 @@ use super::kind::{FindingKind, Severity, Source};
 use super::{Finding, FindingKey};
 use crate::model::attribution::actor::Actor;
 use crate::model::limits::Limit;
+use crate::model::network::listing::differing;
 use crate::model::words::words;
 
 words! {
@@ -64,7 +65,7 @@ impl SourceResults {
             let same = earlier.get(&Identity::new(finding));
             if let Some(earlier) = same.or_else(|| earlier.get(&Identity::keyless(finding))) {
                 let time = std::mem::replace(&mut finding.since, earlier.since);
-                if has_same_values(earlier, finding) {
+                if has_same_values(earlier, finding) || has_no_new_line(earlier, finding) {
                     finding.actor = earlier.actor.clone();
                     (finding.changed, finding.found_with) = (earlier.changed, earlier.found_with);
                     continue;
@@ -202,6 +203,13 @@ impl Identity {
     fn keyless(finding: &Finding) -> Self {
         Self::Keyless(finding.kind.clone(), finding.subject.clone())
     }
+}
+
+/// Whether each line that differs from the baseline did so before. Whoever has only mended a part of
+/// a chain, or added a line that joined the baseline, is not to blame for the rest.
+fn has_no_new_line(earlier: &Finding, finding: &Finding) -> bool {
+    let known: HashSet<&str> = differing(&earlier.diff).collect();
+    !finding.diff.is_empty() && differing(&finding.diff).all(|line| known.contains(line))
 }
 
 /// Whether a finding reports the same as before. A keyless finding is compared by its message.

@@ -11,6 +11,7 @@ pub mod bridge_support;
 pub mod link;
 pub mod link_kind;
 pub mod list_reading;
+pub mod listing;
 pub mod name;
 pub mod prefixes;
 pub mod private;
@@ -25,6 +26,7 @@ pub mod sysctl;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
@@ -35,6 +37,7 @@ use self::route::{KeptRoutes, Nexthop, Route, Slot};
 use self::rule::Rule;
 use self::section::{BRIDGE, CNI, DNS, NAME_SERVERS, ROUTES, SectionFact, SectionValue, Sections};
 use self::setting::{Setting, SettingValue};
+use super::firewall::context::FirewallContext;
 use super::paths::egress::Egress;
 use super::paths::path::Paths;
 
@@ -60,6 +63,9 @@ pub struct Network {
 
     pub egress: Egress,
     pub sections: Sections,
+    /// What this process has no right to read, by section.
+    pub unwatched: BTreeMap<Name, String>,
+    pub firewall: Arc<FirewallContext>,
     pub paths: Paths,
     pub host_name: Name,
     /// Whether a VRRP daemon runs on the node. This is no fact, and only makes the undo careful.
@@ -81,6 +87,8 @@ impl Network {
 
             egress: self.egress.clone(),
             sections: self.sections.clone(),
+            unwatched: self.unwatched.clone(),
+            firewall: self.firewall.clone(),
             paths: self.paths.clone(),
             host_name: self.host_name.clone(),
             runs_vrrp: self.runs_vrrp,

@@ -1,16 +1,20 @@
 //! Sections: the facts that a collector reads, with the locations where it looked for them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::list_reading::ListReading;
+use super::listing::Listing;
 use super::name::Name;
 use crate::model::attribution::actor::Cause;
+use crate::model::pair::Pair;
 
 pub const BRIDGE: &str = "bridge";
 pub const BRIDGE_FACT: &str = "support";
 pub const CNI: &str = "cni";
 pub const SYSCTL: &str = "sysctl";
 pub const DNS: &str = "dns";
+pub const FIREWALL: &str = "firewall";
 pub const NAME_SERVERS: &str = "nameservers";
 /// The facts of `routes` and `settings` are kept in the network's routes and links. Their entries
 /// among the sections only record that they were read.
@@ -34,6 +38,16 @@ pub struct Section {
     pub error: Option<String>,
     /// Who last changed each fact, as far as the collector can tell. This is not stored.
     pub causes: BTreeMap<Name, Cause>,
+    /// The latest changes that the collector saw undone before they settled. This is not stored.
+    pub blips: Arc<[Blip]>,
+}
+
+/// One step of a fact that came back to its value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blip {
+    pub name: Name,
+    pub values: Pair<Option<SectionValue>>,
+    pub cause: Cause,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +66,8 @@ pub struct SectionValue {
     /// What a program makes of the value, if it is a list from that program's file. It is never
     /// hashed.
     pub reading: Option<Box<ListReading>>,
+    /// The lines that the text sums up. The text has to change whenever they do.
+    pub listing: Option<Listing>,
 }
 
 impl SectionValue {
@@ -60,7 +76,7 @@ impl SectionValue {
     }
 
     pub fn list(text: Name, reading: ListReading) -> Self {
-        Self { text, detail: None, reading: Some(Box::new(reading)) }
+        Self { text, reading: Some(Box::new(reading)), ..Self::default() }
     }
 
     /// The entries of a list that count. With no reading, all of them do.

@@ -8,9 +8,10 @@ use ipnet::IpNet;
 use super::route_text::{RouteOrder, RouteText};
 use crate::model::facts::snapshot::{LinkSummary, Snapshot};
 use crate::model::network::link_kind::LinkKind;
+use crate::model::network::listing::Listing;
 use crate::model::network::name::Name;
 use crate::model::network::rule::is_single;
-use crate::model::network::section::ROUTES;
+use crate::model::network::section::{ROUTES, SectionValue};
 use crate::model::requirements::declarations::Declared;
 use crate::sections::describe;
 
@@ -34,6 +35,19 @@ pub fn without_node_specifics(snapshot: &Snapshot, declared: &Declared) -> Snaps
     for (title, section) in &mut sections {
         // Nodes agree on a list if they use the same entries of it.
         section.facts.append(&mut section.in_use);
+        for (name, listing) in std::mem::take(&mut section.listings) {
+            let lines = listing
+                .lines
+                .iter()
+                .map(|line| Name::from_escaped(specifics.mask_own_addresses(line)));
+            let common =
+                describe(title).common_part(&name, &Listing { lines: lines.collect(), ..listing });
+            section.facts.remove(&name);
+            if let Some(SectionValue { text, listing, .. }) = common {
+                section.facts.insert(name.clone(), text);
+                section.listings.extend(listing.map(|listing| (name, listing)));
+            }
+        }
         let fact = |(name, value): (&Name, &Name)| match title.as_str() {
             ROUTES => Some((Name::from_escaped(specifics.route(name, &order)?), value.clone())),
             _ if specifics.is_for_floating(describe(title).link_of(name).as_deref()) => None,
@@ -150,9 +164,18 @@ impl<'a> NodeSpecifics<'a> {
     }
 
     fn mask_own_addresses(&self, text: &str) -> String {
-        let is_own =
-            |word: &str| single_address(word).is_some_and(|ip| self.addresses.contains(&ip));
-        let words = text.split(' ').map(|word| if is_own(word) { OWN_ADDRESS } else { word });
-        words.collect::<Vec<&str>>().join(" ")
+        // An address in a rule can have a comma or a port after it.
+        let mask = |word: &str| {
+            let ends = [
+                word,
+                word.trim_end_matches(','),
+                word.rsplit_once(':').map_or(word, |(address, _)| address),
+            ];
+            let own = ends
+                .into_iter()
+                .find(|start| single_address(start).is_some_and(|ip| self.addresses.contains(&ip)));
+            own.map_or(word.to_owned(), |own| format!("{OWN_ADDRESS}{}", &word[own.len()..]))
+        };
+        text.split(' ').map(mask).collect::<Vec<String>>().join(" ")
     }
 }

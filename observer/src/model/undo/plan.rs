@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+pub(super) use super::shell::Step;
 use crate::model::baseline::adoption::routes::ids_by_name;
 use crate::model::baseline::drift::compared_facts;
 use crate::model::facts::diff::Change;
@@ -23,14 +24,6 @@ pub(super) type FindingIndex = usize;
 
 /// The plan numbers the present addresses from here, to leave room for new ones at both ends.
 const FIRST_POSITION: u32 = 1 << 24;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Step {
-    /// A shell command.
-    Run(String),
-    /// The reason why something stays as it is, which the script prints as a comment.
-    Leave(String),
-}
 
 /// The two networks that a plan starts from, and the findings that it is to undo.
 pub(super) struct Drift<'a> {

@@ -72,7 +72,7 @@ fn write(
     }
 
     let line = |finding: FindingIndex, step: &Step| match (step, &drift.findings[finding]) {
-        (Step::Run(command), _) => command.clone(),
+        (Step::Run(command) | Step::RunOnce(command), _) => command.clone(),
         (Step::Leave(why), Finding { kind, subject, .. }) => {
             format!("# Left: {kind} {subject}: {why}.")
         }
@@ -80,7 +80,12 @@ fn write(
     let host = &drift.present.host_name;
     lines.push(format!("# This brings back the baseline of {host}. Read it, then run it as root."));
     plan.steps.sort_by_key(|(_, step)| matches!(step, Step::Leave(_)));
-    lines.extend(plan.steps.iter().map(|(finding, step)| line(*finding, step)));
+    let mut done: HashSet<&Step> = HashSet::new();
+    let steps = plan
+        .steps
+        .iter()
+        .filter(|(_, step)| !matches!(step, Step::RunOnce(_)) || done.insert(step));
+    lines.extend(steps.map(|(finding, step)| line(*finding, step)));
     let by_finding = by_finding.iter().enumerate();
     (
         lines,

@@ -1,6 +1,16 @@
-//! Words for a POSIX shell.
+//! The steps of a script, and words for a POSIX shell.
 
 use crate::model::network::name::unescape;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// A shell command.
+    Run(String),
+    /// A command that the script has only once, however many findings need it.
+    RunOnce(String),
+    /// The reason why something stays as it is, which the script prints as a comment.
+    Leave(String),
+}
 
 /// Quotes the text of a `Name` as one word. Bytes that the name had to escape are written by
 /// `printf`.

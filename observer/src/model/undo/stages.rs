@@ -1,14 +1,19 @@
 //! Runs the stages in order, and makes sure that the result cuts the node off from nothing.
 
+use std::collections::BTreeSet;
+
 use super::left_facts::leave_facts;
 use super::paths::leave_paths;
 use super::plan::{Drift, FindingIndex, Plan, Protection};
 use crate::model::baseline::Baseline;
 use crate::model::baseline::acceptance::copy::copy_facts;
+use crate::model::facts::diff::Change;
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
+use crate::model::pair::Pair;
 use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::paths::moves::Move;
+use crate::sections::describe;
 
 /// The largest number of plans that are tried. Each spares more than the one before.
 const MAX_PLANS: usize = 5;
@@ -69,14 +74,23 @@ fn run_stages<'a>(
     plan
 }
 
-/// Runs the command that a section's description gives for each of its drifted facts.
+/// Adds the steps that each section's description gives for its drifted facts.
 fn restore_sections(plan: &mut Plan) {
-    for (finding, change) in plan.drift.changes() {
-        if let Key::Section(fact) = &change.key
-            && let Some(command) = fact.description().undo(&fact.name, &change)
-        {
-            plan.run(finding, command);
-            copy_facts([&change.key], plan.drift.accepted, &mut plan.work);
-        }
+    let changes: Vec<(FindingIndex, Change)> = plan.drift.changes().collect();
+    for title in plan.drift.present.sections.keys() {
+        let own = changes.iter().filter_map(|(finding, change)| match &change.key {
+            Key::Section(fact) if fact.section == *title => Some((*finding, (&fact.name, change))),
+            _ => None,
+        });
+        let (findings, facts): (Vec<FindingIndex>, Vec<(&Name, &Change)>) = own.unzip();
+        let steps =
+            describe(title).undo_all(&facts, Pair::new(plan.drift.accepted, plan.drift.present));
+        let served: BTreeSet<usize> = steps.iter().map(|(index, _)| *index).collect();
+        copy_facts(
+            served.into_iter().map(|index| &facts[index].1.key),
+            plan.drift.accepted,
+            &mut plan.work,
+        );
+        plan.steps.extend(steps.into_iter().map(|(index, step)| (findings[index], step)));
     }
 }

@@ -78,6 +78,10 @@ fn overall_state(page: &mut Html, view: &View) {
             _ => (BadgeColour::Good, "no drift".into()),
         });
     }
+    let unwatched = view.network.unwatched.keys();
+    badges.extend(
+        unwatched.map(|section| (BadgeColour::Quiet, format!("{section} not fully watched"))),
+    );
     for (colour, text) in badges {
         page.badge(colour, text);
     }

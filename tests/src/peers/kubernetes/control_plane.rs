@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::pki::Authority;
 use crate::wait::START_TIMEOUT;
-use crate::{Process, Run, Signal, Switch, eventually_within, extend_timeout, helm, tools};
+use crate::{Node, Process, Run, Signal, Switch, eventually_within, extend_timeout, helm, tools};
 
 const TOKENS: &str = "admin,admin,1,system:masters\nkubelet,system:node:node-1,2,system:nodes\n";
 const ACCOUNT: &str = "system:serviceaccount:netdrift:netdrift";
@@ -146,6 +146,18 @@ impl ControlPlane {
             format!("--flex-volume-plugin-dir={}", self.switch.node.path("plugins").display()),
         ];
         [start("kube-controller-manager", &manager), start("kube-scheduler", &[])]
+    }
+
+    /// Starts kube-proxy in a node on the switch. It is told to leave the machine's settings alone.
+    pub fn kube_proxy(&self, node: &Node, mode: &str) -> Process {
+        let mut proxy = node.command(tools::find("kube-proxy"));
+        proxy.arg("--kubeconfig").arg(self.switch.node.path("admin.kubeconfig"));
+        proxy.args([
+            "--conntrack-max-per-core=0",
+            "--oom-score-adj=0",
+            "--cluster-cidr=10.244.0.0/16",
+        ]);
+        proxy.args(["--hostname-override=node-1", "--proxy-mode", mode]).start()
     }
 
     pub fn authority_file(&self) -> PathBuf {

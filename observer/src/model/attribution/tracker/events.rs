@@ -40,7 +40,9 @@ impl ChangeTracker {
                 Relevance::None
             }
             Content::Sysctl(write) => self.observe_sysctl(event, write),
-            Content::Notifier { unannounced: None } | Content::Unrelated => Relevance::None,
+            Content::Notifier { unannounced: None } | Content::Unrelated | Content::Firewall(_) => {
+                Relevance::None
+            }
             Content::Unreadable => {
                 self.lose_events();
                 Relevance::Change

@@ -7,6 +7,7 @@ use std::hash::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::model::facts::snapshot::{LinkSummary, SectionSummary, Snapshot};
+use crate::model::network::listing::Listing;
 use crate::model::network::name::Name;
 use crate::model::paths::summary::PathSummary;
 
@@ -20,6 +21,15 @@ pub(super) struct Edit<'a> {
     paths: Vec<Splice<'a, PathSummary>>,
     /// The changed facts, by section and name. `None` removes a fact.
     facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>>,
+    /// The listings of the changed facts that have one, by section and name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    listings: BTreeMap<Name, BTreeMap<Name, ListingEdit<'a>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ListingEdit<'a> {
+    definition: Name,
+    lines: Vec<Splice<'a, Name>>,
 }
 
 /// Replaces `remove` items of a list with `insert`. `at` is an index into the list as the earlier
@@ -37,8 +47,11 @@ impl<'a> Edit<'a> {
     pub(super) fn between(old: &Snapshot, new: &'a Snapshot) -> Self {
         let mut facts: BTreeMap<Name, BTreeMap<Name, Option<Name>>> = BTreeMap::new();
         let mut sections: BTreeMap<Name, SectionSummary> = BTreeMap::new();
+        let mut listings: BTreeMap<Name, BTreeMap<Name, ListingEdit>> = BTreeMap::new();
         let none = BTreeMap::new();
-        for (title, SectionSummary { fingerprint, facts: now, in_use, error }) in &new.sections {
+        for (title, SectionSummary { fingerprint, facts: now, in_use, listings: listed, error }) in
+            &new.sections
+        {
             let before = old.sections.get(title).map_or(&none, |section| &section.facts);
             let names = before.keys().chain(now.keys());
             for name in names.filter(|name| before.get(name) != now.get(name)) {
@@ -46,11 +59,24 @@ impl<'a> Edit<'a> {
                     .entry(title.clone())
                     .or_default()
                     .insert(name.clone(), now.get(name).cloned());
+                if let Some(Listing { definition, lines }) = listed.get(name) {
+                    let known =
+                        old.sections.get(title).and_then(|section| section.listings.get(name));
+                    let lines = splices(known.map_or(&[], |known| &known.lines), lines);
+                    let edit = ListingEdit { definition: definition.clone(), lines };
+                    listings.entry(title.clone()).or_default().insert(name.clone(), edit);
+                }
             }
             let (fingerprint, in_use, error) = (fingerprint.clone(), in_use.clone(), error.clone());
             sections.insert(
                 title.clone(),
-                SectionSummary { fingerprint, facts: none.clone(), in_use, error },
+                SectionSummary {
+                    fingerprint,
+                    facts: none.clone(),
+                    in_use,
+                    listings: BTreeMap::new(),
+                    error,
+                },
             );
         }
         // Every field is named, so that a new one cannot be forgotten.
@@ -74,14 +100,22 @@ impl<'a> Edit<'a> {
             rules: splices(&old.rules, &new.rules),
             paths: splices(&old.paths, &new.paths),
             facts,
+            listings,
         }
     }
 
     /// Returns the new snapshot, or `None` if the edit does not fit `old`.
     pub(super) fn apply(mut self, mut old: Snapshot) -> Option<Snapshot> {
         for (title, section) in &mut self.rest.sections {
-            section.facts = old.sections.remove(title).map(|old| old.facts).unwrap_or_default();
+            (section.facts, section.listings) =
+                old.sections.remove(title).map(|old| (old.facts, old.listings)).unwrap_or_default();
+            let mut edits = self.listings.remove(title).unwrap_or_default();
             for (name, value) in self.facts.remove(title).into_iter().flatten() {
+                let known = section.listings.remove(&name).unwrap_or_default();
+                if let Some(ListingEdit { definition, lines }) = edits.remove(&name) {
+                    let lines = spliced(known.lines.to_vec(), lines)?.into();
+                    section.listings.insert(name.clone(), Listing { definition, lines });
+                }
                 section.facts.remove(&name);
                 section.facts.extend(value.map(|value| (name, value)));
             }

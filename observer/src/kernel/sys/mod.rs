@@ -1,6 +1,8 @@
-//! The few system and libc calls that no safe wrapper offers.
+//! The few system and libc calls that no safe wrapper offers, and the `confined` child process.
 
 #![expect(unsafe_code, reason = "this is the one place for it")]
+
+pub mod confined;
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -64,14 +66,23 @@ pub fn set_socket_filter(socket: impl AsFd, instructions: &[libc::sock_filter]) 
         len: instructions.len() as u16,
         filter: instructions.as_ptr().cast_mut(),
     };
-    // SAFETY: the kernel only reads `program` and the instructions that it counts.
+    write_option(socket, libc::SO_ATTACH_FILTER, &program)
+}
+
+/// Makes a loaded eBPF program the socket's filter.
+pub fn attach_program(socket: impl AsFd, program: impl AsFd) -> io::Result<()> {
+    write_option(socket, libc::SO_ATTACH_BPF, &program.as_fd().as_raw_fd())
+}
+
+fn write_option<T>(socket: impl AsFd, option: libc::c_int, value: &T) -> io::Result<()> {
+    // SAFETY: the kernel only reads `value`, and checks any pointer that it finds there.
     let result = unsafe {
         libc::setsockopt(
             socket.as_fd().as_raw_fd(),
             libc::SOL_SOCKET,
-            libc::SO_ATTACH_FILTER,
-            (&raw const program).cast(),
-            size_of_val(&program) as libc::socklen_t,
+            option,
+            std::ptr::from_ref(value).cast(),
+            size_of::<T>() as libc::socklen_t,
         )
     };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }

@@ -1,0 +1,303 @@
+//! Reads the tables of iptables-legacy.
+//!
+//! The kernel hands a table over as one block of entries, which can take tens of megabytes. It is
+//! decoded as it arrives, and only the wanted chains are kept.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind, Read};
+
+use anyhow::{Context, Result, ensure};
+
+use super::channel::Channel;
+use super::nftables::{check_items, check_lines};
+use crate::kernel::netlink::attributes::{u16_at, u32_at};
+use crate::kernel::sys::confined::{
+    LEGACY_INFO_BYTES, LEGACY_NAME_BYTES, MAX_LEGACY_BYTES, Operation,
+};
+use crate::model::firewall::rule::{
+    Extension, META_IIFNAME, META_L4PROTO, META_OIFNAME, NETWORK_HEADER, Operand, Relation, Rule,
+    Statement, Verdict,
+};
+use crate::model::firewall::ruleset::{Chain, Hook, Interest, Table, Wanted};
+use crate::model::firewall::subject::{BUILT_IN_CHAINS, Family, Item, TableName, one_word};
+use crate::model::network::name::{Name, unescape};
+
+/// The size of the header before each match and target: its length, its name and its revision.
+const EXTENSION_HEADER_BYTES: usize = 32;
+
+/// The kernel's summary of a table: where each built-in chain starts, and the table's size.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Info(pub [u8; LEGACY_INFO_BYTES]);
+
+impl Info {
+    fn number(&self, at: usize) -> usize {
+        u32_at(&self.0, at).unwrap_or(0) as usize
+    }
+
+    pub fn size(&self) -> usize {
+        self.number(80)
+    }
+
+    /// The built-in chain that starts at this offset.
+    fn chain_at(&self, offset: usize) -> Option<&'static str> {
+        let starts_here =
+            |hook: &usize| self.number(32) >> hook & 1 != 0 && self.number(36 + 4 * hook) == offset;
+        (0..BUILT_IN_CHAINS.len()).find(starts_here).map(|hook| BUILT_IN_CHAINS[hook])
+    }
+}
+
+/// The tables that exist. Returns `None` if the child may not list them.
+pub fn table_names(channel: &mut Channel) -> Result<Option<Vec<TableName>>> {
+    let mut tables: Vec<TableName> = Vec::new();
+    for family in [Family::Ip, Family::Ip6] {
+        match channel.call(Operation::LegacyNames, (family == Family::Ip6).into(), &[]) {
+            // The list comes with the kernel's module.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(None),
+            names => {
+                let names = names?.0.split(|byte| *byte == b'\n').filter(|name| !name.is_empty());
+                tables.extend(names.map(|name| TableName {
+                    is_legacy: true,
+                    family,
+                    name: one_word(name),
+                }));
+            }
+        }
+    }
+    tables.sort();
+    Ok(Some(tables))
+}
+
+pub fn info(channel: &mut Channel, table: &TableName) -> Result<Info> {
+    let (info, _) = channel.call(
+        Operation::LegacyInfo,
+        (table.family == Family::Ip6).into(),
+        &unescape(&table.name),
+    )?;
+    Ok(Info(info.try_into()?))
+}
+
+/// Returns `None` if the table is no longer as `info` says.
+pub fn read(
+    channel: &mut Channel,
+    table: &TableName,
+    info: &Info,
+    wanted: Wanted,
+) -> Result<Option<Table>> {
+    ensure!(
+        info.size() < MAX_LEGACY_BYTES,
+        "{table} is past the limit of {} MiB",
+        MAX_LEGACY_BYTES >> 20
+    );
+    let request = [&info.0[..LEGACY_NAME_BYTES], &(info.size() as u32).to_ne_bytes()].concat();
+    let decoded = match channel.stream(
+        Operation::LegacyEntries,
+        (table.family == Family::Ip6).into(),
+        &request,
+    ) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+        entries => decode(table, info, entries?, wanted),
+    };
+    // A table of the same size can have its chains at other offsets.
+    if self::info(channel, table)? == *info { decoded.map(Some) } else { Ok(None) }
+}
+
+/// Where the parts of an entry are, which differs between IPv4 and IPv6.
+struct Form {
+    address_bytes: usize,
+    /// Where the packet's header has its source address.
+    source_offset: u32,
+    flags: usize,
+    goto_flag: u8,
+    target_offset: usize,
+    header_bytes: usize,
+}
+
+const IPV4: Form = Form {
+    address_bytes: 4,
+    source_offset: 12,
+    flags: 82,
+    goto_flag: 2,
+    target_offset: 88,
+    header_bytes: 112,
+};
+const IPV6: Form = Form {
+    address_bytes: 16,
+    source_offset: 8,
+    flags: 131,
+    goto_flag: 4,
+    target_offset: 140,
+    header_bytes: 168,
+};
+
+/// A chain whose rules are still the kernel's entries, each with its offset.
+struct RawChain {
+    name: Name,
+    is_built_in: bool,
+    entries: Vec<(usize, Vec<u8>)>,
+}
+
+pub fn decode(
+    table: &TableName,
+    info: &Info,
+    mut entries: impl Read,
+    wanted: Wanted,
+) -> Result<Table> {
+    let form = if table.family == Family::Ip6 { &IPV6 } else { &IPV4 };
+    let (mut names, mut chains): (HashMap<usize, Name>, Vec<RawChain>) = Default::default();
+    let (mut offset, mut lines, mut interest, mut entry) = (0, 0, Interest::Nothing, Vec::new());
+    while offset < info.size() {
+        form.read_entry(&mut entries, &mut entry).context("the table is malformed")?;
+        let target = form.target(&entry).context("the table is malformed")?;
+        // A pseudo-rule starts each chain that is not built in, and one more ends the table.
+        let heading = target
+            .get(2..)
+            .is_some_and(|name| name.starts_with(b"ERROR\0"))
+            .then(|| one_word(&target[EXTENSION_HEADER_BYTES..]));
+        let (is_heading, next) = (heading.is_some(), offset + entry.len());
+        if let Some(name) =
+            heading.or(info.chain_at(offset).map(Name::from)).filter(|_| next < info.size())
+        {
+            interest = wanted(&table.subject(Item::Chain(name.clone())));
+            names.insert(next, name.clone());
+            if interest != Interest::Nothing {
+                chains.push(RawChain { name, is_built_in: !is_heading, entries: Vec::new() });
+                check_items(chains.len())?;
+            }
+        }
+        if let Some(chain) =
+            chains.last_mut().filter(|_| interest == Interest::Content && !is_heading)
+        {
+            chain.entries.push((offset, entry.clone()));
+            lines += 1;
+            check_lines(lines)?;
+        }
+        offset = next;
+    }
+    let chain = |mut chain: RawChain| {
+        // The last entry is a built-in chain's policy, and a return in any other.
+        let mut rules = chain
+            .entries
+            .drain(..)
+            .map(|(offset, entry)| form.rule(&entry, offset, &names))
+            .collect::<Option<Vec<Rule>>>()?;
+        let drops = rules
+            .pop()
+            .is_some_and(|last| last.statements.last() == Some(&Statement::Verdict(Verdict::Drop)));
+        let hook = Hook::built_in(&table.name, &chain.name, drops).filter(|_| chain.is_built_in);
+        Some(Chain { name: chain.name, hook, comment: None, rules })
+    };
+    let chains =
+        chains.into_iter().map(chain).collect::<Option<_>>().context("a rule is malformed")?;
+    Ok(Table { chains, ..Table::new(table.clone()) })
+}
+
+/// Splits the first match or target off.
+fn extension(bytes: &[u8], is_target: bool) -> Option<(Extension, &[u8])> {
+    let (own, rest) = bytes.split_at_checked(u16_at(bytes, 0).ok()?.into())?;
+    let (header, data) = own.split_first_chunk::<EXTENSION_HEADER_BYTES>()?;
+    Some((
+        Extension {
+            is_target,
+            name: one_word(&header[2..31]),
+            revision: header[31],
+            data: data.to_vec(),
+        },
+        rest,
+    ))
+}
+
+impl Form {
+    fn read_entry(&self, entries: &mut impl Read, entry: &mut Vec<u8>) -> io::Result<()> {
+        entry.resize(self.header_bytes, 0);
+        entries.read_exact(entry)?;
+        entry.resize(
+            self.header_bytes.max(u16_at(entry, self.target_offset + 2).unwrap_or(0).into()),
+            0,
+        );
+        entries.read_exact(&mut entry[self.header_bytes..])
+    }
+
+    fn target<'a>(&self, entry: &'a [u8]) -> Option<&'a [u8]> {
+        entry
+            .get(u16_at(entry, self.target_offset).ok()?.into()..)
+            .filter(|target| target.len() >= EXTENSION_HEADER_BYTES)
+    }
+
+    /// Gives an entry the statements that iptables-nft would.
+    fn rule(&self, entry: &[u8], offset: usize, chains: &HashMap<usize, Name>) -> Option<Rule> {
+        let (size, flags, negated) = (self.address_bytes, entry[self.flags], entry[self.flags + 1]);
+        let mut statements: Vec<Statement> = Vec::new();
+        let mut compare = |left: Operand, bit: u8, right: &[u8]| {
+            let relation = if negated & bit != 0 { Relation::NotEqual } else { Relation::Equal };
+            statements.push(Statement::Compare { left, relation, right: right.to_vec() });
+        };
+        let masked = |offset: u32, mask: &[u8]| Operand::Masked {
+            of: Box::new(Operand::Payload {
+                header: NETWORK_HEADER,
+                offset,
+                length: mask.len() as u32,
+            }),
+            mask: mask.to_vec(),
+            xor: vec![0; mask.len()],
+        };
+        for (side, key) in [META_IIFNAME, META_OIFNAME].into_iter().enumerate() {
+            let (address, mask) =
+                (&entry[side * size..][..size], &entry[(2 + side) * size..][..size]);
+            if mask.iter().any(|byte| *byte != 0) || negated & 8 << side != 0 {
+                compare(
+                    masked(self.source_offset + (side * size) as u32, mask),
+                    8 << side,
+                    address,
+                );
+            }
+            let (link, mask) =
+                (&entry[4 * size + side * 16..][..16], &entry[4 * size + 32 + side * 16..][..16]);
+            if link[0] != 0 {
+                compare(
+                    Operand::Meta(key),
+                    1 << side,
+                    &link[..mask.iter().filter(|byte| **byte != 0).count()],
+                );
+            }
+        }
+        if let protocol @ 1.. = u16_at(entry, 4 * size + 64).ok()? {
+            compare(Operand::Meta(META_L4PROTO), 0x40, &[protocol as u8]);
+        }
+        if size == IPV4.address_bytes && flags & 1 != 0 {
+            let relation = if negated & 0x20 != 0 { Relation::Equal } else { Relation::NotEqual };
+            statements.push(Statement::Compare {
+                left: masked(6, &[0x1f, 0xff]),
+                relation,
+                right: vec![0, 0],
+            });
+        }
+        let target = self.target(entry)?;
+        let mut matches = entry.get(self.header_bytes..entry.len() - target.len())?;
+        while !matches.is_empty() {
+            let found;
+            (found, matches) = extension(matches, false)?;
+            statements.push(Statement::Extension(found));
+        }
+        statements.push(Statement::Counter);
+        let (target, _) = extension(target, true)?;
+        statements.extend(match u32_at(&target.data, 0).map(u32::cast_signed) {
+            _ if !target.name.is_empty() => Some(Statement::Extension(target)),
+            Ok(-1) => Some(Statement::Verdict(Verdict::Drop)),
+            Ok(-2) => Some(Statement::Verdict(Verdict::Accept)),
+            Ok(-4) => Some(Statement::Verdict(Verdict::Queue)),
+            Ok(-5) => Some(Statement::Verdict(Verdict::Return)),
+            // A rule with no target jumps to the next rule.
+            Ok(next) if next as usize == offset + entry.len() => None,
+            start => {
+                let chain = chains.get(&(start.ok()? as usize))?.clone();
+                Some(Statement::Verdict(if flags & self.goto_flag != 0 {
+                    Verdict::Goto(chain)
+                } else {
+                    Verdict::Jump(chain)
+                }))
+            }
+        });
+        Some(Rule { statements, ..Rule::default() })
+    }
+}

@@ -1,0 +1,105 @@
+//! The programs that netdrift knows, and the parts of the network that each manages by itself.
+//!
+//! What such a program owns comes and goes with its workloads, so it is not drift. Most links of
+//! workloads are recognised by their kind. The `table` covers the cases that only a name reveals.
+//! `firewall::ownership` applies its columns about the firewall.
+
+pub mod table;
+
+use self::table::{LinkRole, OWNERS, Owner};
+use super::attribution::actor::Actor;
+use super::network::Link;
+use super::network::name::Name;
+
+fn has_role(link: &str, wanted: LinkRole) -> bool {
+    let mut known = OWNERS.iter().flat_map(|owner| owner.links);
+    known.any(|(matches, role)| *role == wanted && matches(link))
+}
+
+/// Whether the link's name shows that it exists only for workloads.
+pub fn serves_workloads(link: &Link) -> bool {
+    is_bulk_device(link) || (link.is_bridge() && is_workload_bridge(&link.name))
+}
+
+/// Whether the name is that of a bridge which comes and goes with its workloads.
+pub fn is_workload_bridge(name: &str) -> bool {
+    has_role(name, LinkRole::WorkloadBridge)
+}
+
+/// Whether the link holds an address for every service in a cluster, which can be thousands.
+pub fn is_bulk_device(link: &Link) -> bool {
+    has_role(&link.name, LinkRole::ServiceAddresses)
+}
+
+/// Whether the routes through this device lead to the other nodes of a cluster.
+pub fn leads_to_peers(device: &Name) -> bool {
+    has_role(device, LinkRole::RoutesToPeers)
+}
+
+/// Whether a known program switches this sysctl on for its workloads.
+pub fn switches_on(sysctl: &str) -> bool {
+    let last_word = sysctl.rsplit('.').next().unwrap_or_default();
+    OWNERS.iter().any(|owner| owner.sysctls.contains(&last_word))
+}
+
+/// Whether the actor is a DHCP client or was started by one. A name proves little, so use this only
+/// where a wrong answer makes netdrift do less.
+pub fn is_dhcp_client(actor: &Actor) -> bool {
+    let mut known = OWNERS.iter().flat_map(|owner| owner.dhcp_processes);
+    known.any(|matches| process_names(actor).any(|name| matches(name)))
+}
+
+/// Names the failover program that the actor is or was started by. The caution at `is_dhcp_client`
+/// holds here too.
+pub fn failover_program(actor: &Actor) -> Option<&'static str> {
+    program_behind(actor, |owner| owner.failover_processes)
+}
+
+/// Names the program that writes firewall rules which the actor is or was started by.
+pub fn firewall_program(actor: &Actor) -> Option<&'static str> {
+    program_behind(actor, |owner| owner.firewall.processes)
+}
+
+fn program_behind(actor: &Actor, processes: fn(&Owner) -> &[&str]) -> Option<&'static str> {
+    let is_behind =
+        |owner: &&Owner| process_names(actor).any(|name| processes(owner).contains(&name.as_str()));
+    OWNERS.iter().find(is_behind).map(|owner| owner.program)
+}
+
+fn process_names(actor: &Actor) -> impl Iterator<Item = &Name> {
+    actor.comm.iter().chain(&actor.parent).chain(&*actor.ancestors)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixture::link;
+
+    #[test]
+    fn a_link_serves_workloads_only_with_a_known_name_and_the_right_kind() {
+        for (name, kind, expected) in [
+            ("br-0123456789ab", "bridge", true),
+            ("br-0123456789ab", "vlan", false),
+            ("br-storage", "bridge", false),
+            ("cni-podman1", "bridge", true),
+            ("podman", "bridge", false),
+            ("fwbr100i0", "bridge", true),
+            ("kube-ipvs0", "dummy", true),
+            ("docker0", "bridge", false),
+        ] {
+            assert_eq!(serves_workloads(&link(3, name, kind)), expected, "{kind} {name}");
+        }
+    }
+
+    #[test]
+    fn the_manual_names_every_program() {
+        let manual = [
+            include_str!("../../../../docs/coverage.md"),
+            include_str!("../../../../docs/firewall.md"),
+        ];
+        let manual = manual.concat().to_lowercase();
+        for Owner { program, .. } in OWNERS {
+            assert!(manual.contains(&program.to_lowercase()), "{program}");
+        }
+    }
+}

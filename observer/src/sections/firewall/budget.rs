@@ -1,0 +1,40 @@
+//! Holds repeated work to a share of one core.
+
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// Work is paid for by waiting afterwards. Some of that wait may be owed, so that only a stream of
+/// work is slowed down.
+pub(super) struct Budget {
+    /// How much waiting may be owed.
+    credit: Duration,
+    /// When all the work so far is paid for.
+    paid_at: Instant,
+}
+
+/// The processor time that this thread has used. A busy machine does not make it any longer.
+pub(super) fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+impl Budget {
+    pub(super) fn new(credit: Duration) -> Self {
+        Self { credit, paid_at: Instant::now() }
+    }
+
+    /// When more work may be done.
+    pub(super) fn free_at(&self) -> Instant {
+        self.paid_at.checked_sub(self.credit).unwrap_or_else(Instant::now)
+    }
+
+    pub(super) fn is_free(&self) -> bool {
+        self.free_at() <= Instant::now()
+    }
+
+    /// Pays for the work since `thread_time` was `started`, so that it takes one part in `parts`.
+    pub(super) fn pay(&mut self, started: Duration, parts: u32) {
+        self.paid_at =
+            self.paid_at.max(Instant::now()) + thread_time().saturating_sub(started) * parts;
+    }
+}
