@@ -18,6 +18,9 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     let libraries = libraries.map(|folder| paths::debian().join(folder));
     let mut command = Command::new(program);
     command.env("PATH", joined(program_folders())).env("LD_LIBRARY_PATH", joined(libraries));
+    // iptables loads each of its extensions from here.
+    let extensions = paths::debian().join("usr/lib/x86_64-linux-gnu/xtables");
+    command.envs(extensions.is_dir().then_some(("XTABLES_LIBDIR", extensions)));
     command
 }
 

@@ -42,6 +42,14 @@ const VERIFIER: &[&str] = &["startup::each_program_stays_under_a_tenth_of_the_ve
 const FENTRY: &[&str] =
     &["faults::blame::a_callback_that_is_built_in_and_not_registered_is_not_relied_on"];
 
+/// The first of these must come before any rule is written, which loads the modules. The rules
+/// load `br_netfilter` too, so these follow `MODULES`.
+const FIREWALL: &[&str] = &[
+    "firewall::child::watching_loads_no_module",
+    "firewall::rules::the_same_rules_have_the_same_fingerprint_on_every_kernel",
+    "firewall::actors::with_fentry_every_back_end_names_its_writer_however_large_it_is",
+];
+
 const CLOCK: &[&str] = &["faults::clock::elapsed_time_decides_when_drift_is_accepted"];
 
 /// This must come last, since nothing ends a lockdown.
@@ -49,9 +57,10 @@ const LOCKDOWN: &[&str] = &["startup::under_lockdown_it_runs_on_netlink_and_says
 
 const WITHOUT_IPV6: &[&str] = &["web::listening::a_bare_port_works_on_a_kernel_without_ipv6"];
 
-const OLDEST: &[&[&str]] = &[CORE, LOCKED_MEMORY];
+const OLDEST: &[&[&str]] = &[CORE, LOCKED_MEMORY, FIREWALL];
 const MIDDLE: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, UNDO, MODULES, LOCKDOWN];
-const NEWEST: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, FENTRY, MODULES, CLOCK, LOCKDOWN];
+const NEWEST: &[&[&str]] =
+    &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, FENTRY, MODULES, FIREWALL, CLOCK, LOCKDOWN];
 
 #[test]
 fn the_oldest_kernel_linux_5_10() {

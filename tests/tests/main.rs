@@ -19,6 +19,7 @@ mod durability;
 mod exposition;
 mod false_changes;
 mod faults;
+mod firewall;
 mod fleet;
 mod floating;
 mod harness;

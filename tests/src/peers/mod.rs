@@ -3,6 +3,7 @@
 mod alertmanager;
 mod dhclient;
 mod docker;
+mod firewalls;
 mod frr;
 mod keepalived;
 pub mod kubernetes;
@@ -14,6 +15,7 @@ mod webhook;
 pub use alertmanager::Alertmanager;
 pub use dhclient::dhclient;
 pub use docker::{DOCKER_HOST, dockerd};
+pub use firewalls::{Fail2ban, Firewalld, Ufw, install_iptables};
 pub use frr::Frr;
 pub use keepalived::keepalived;
 pub use prometheus::{Prometheus, shipped_rules, shipped_rules_with};

@@ -16,6 +16,9 @@ const PROGRAMS: [&str; 6] = ["dash", "ip", "kmod", "nsenter", "setpriv", "unshar
 const MODULES: [&str; 8] =
     ["8021q", "bonding", "br_netfilter", "bridge", "dummy", "ipvlan", "veth", "vrf"];
 
+/// The programs that write firewall rules. Only the VMs for x86-64 have them.
+const FIREWALL_PROGRAMS: [&str; 4] = ["ipset", "nft", "xtables-legacy-multi", "xtables-nft-multi"];
+
 pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     let mut archive = Archive::default();
     archive.add_file(Path::new("init"), init.as_bytes());
@@ -36,10 +39,20 @@ pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
 fn add_own_programs(archive: &mut Archive) {
     let tests = std::env::current_exe().expect("the test binary");
     archive.copy(&tools::find("busybox"), "bin/busybox");
-    let programs = PROGRAMS.map(|name| (name, tools::find(name)));
+    let extensions = "usr/lib/x86_64-linux-gnu/xtables";
+    for file in
+        paths::debian().join(extensions).read_dir().expect("iptables's extensions").flatten()
+    {
+        archive.copy(&file.path(), Path::new(extensions).join(file.file_name()));
+    }
+    let programs =
+        PROGRAMS.into_iter().chain(FIREWALL_PROGRAMS).map(|name| (name, tools::find(name)));
     let ours = [("tests", tests), ("netdrift", paths::binary())];
-    for (name, path) in programs.into_iter().chain(ours) {
-        archive.copy(&path, format!("usr/bin/{name}"));
+    let files = programs.chain(ours).map(|(name, path)| (format!("usr/bin/{name}"), path));
+    // Only this extension needs a library that no program does.
+    let statistic = format!("{extensions}/libxt_statistic.so");
+    for (place, path) in files.chain([(statistic.clone(), paths::debian().join(statistic))]) {
+        archive.copy(&path, place);
         for library in libraries(&path) {
             let installed = library.strip_prefix(paths::debian());
             let installed = installed.or(library.strip_prefix("/"));
@@ -89,7 +102,7 @@ fn module_files(folder: &Path) -> Vec<PathBuf> {
     let modules = index.lines().filter(|line| {
         let module = line.split(':').next().unwrap_or_default();
         let is = |name| module.contains(&format!("/{name}.ko"));
-        MODULES.iter().any(is)
+        MODULES.iter().any(is) || module.contains("/netfilter/")
     });
     let modules = modules.flat_map(|line| line.split([':', ' ']).filter(|word| !word.is_empty()));
     let entries = folder.read_dir().expect("the modules").flatten();

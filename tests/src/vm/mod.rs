@@ -96,6 +96,10 @@ impl Kernel {
             ln -sf /usr/bin/dash /bin/sh
             ln -s /usr/bin/kmod /sbin/modprobe
             ln -s kmod /usr/bin/modprobe
+            for kind in nft legacy; do for name in iptables ip6tables; do for job in '' -save -restore; do
+                ln -s xtables-$kind-multi /usr/bin/$name-$kind$job
+            done; done; done
+            printf 'icmp 1\\ntcp 6\\nudp 17\\nipv6-icmp 58\\n' > /etc/protocols
             tr -d - < /proc/sys/kernel/random/uuid > /etc/machine-id
             ulimit -l 64
             for test in {}; do

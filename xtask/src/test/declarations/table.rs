@@ -11,6 +11,8 @@ use crate::test::tier::Tier::{Landing, Release};
 
 const NODE_JS: Need = Command("node --version");
 
+const PYTHON: Need = Command("/usr/bin/python3 --version");
+
 pub const DECLARATIONS: &[Declaration] = &[
     everyday("accept", &[Nodes]),
     everyday("accept", &[Tool("prometheus")]).only(&["five_nodes"]),
@@ -54,6 +56,16 @@ pub const DECLARATIONS: &[Declaration] = &[
         "random_damage::",
         "past_the_limit",
     ]),
+    everyday("firewall", &[Nodes, Tool("iptables"), Tool("nftables")]),
+    landing("firewall", &[]).only(&["past_a_limit", "supervised"]),
+    again(Landing, "firewall", &[FullLength]).only(&["random::"]),
+    landing("firewall", &[Tool("docker"), Tool("busybox")]).only(&["programs::dockerd"]),
+    everyday("firewall", &[Tool("cni")]).only(&["programs::cni"]),
+    landing("firewall", &[Tool("etcd"), Tool("kubernetes"), Tool("kubectl"), Tool("tls-clients")])
+        .only(&["programs::kube_proxy"]),
+    landing("firewall", &[Tool("fail2ban"), PYTHON]).only(&["programs::fail2ban"]),
+    landing("firewall", &[Tool("ufw"), PYTHON]).only(&["programs::ufw"]),
+    landing("firewall", &[Tool("firewalld"), PYTHON]).only(&["programs::firewalld"]),
     everyday("fleet", &[Nodes]),
     everyday("fleet", &[Tool("prometheus")]).only(&["of_five_"]),
     landing("fleet", &[]).only(&["rolled_out"]),
@@ -63,6 +75,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     everyday("history", &[Nodes]),
     everyday("keepalived", &[Nodes, Tool("keepalived"), Tool("prometheus"), Tool("alertmanager")]),
     everyday("kernels", &[]),
+    landing("kernels", &[Tool("iptables"), Tool("nftables")]).only(&["_kernel_", "without_ipv6"]),
     landing("kernels", &[Vm, Tool("iproute2"), Tool("linux-5.10")]).only(&["linux_5_10"]),
     landing("kernels", &[Vm, Tool("iproute2"), Tool("linux-6.12")]).only(&["linux_6_12"]),
     release("kernels", &[Vm, Tool("iproute2"), Tool("linux-6.1")]).only(&["middle_kernel"]),
