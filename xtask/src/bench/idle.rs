@@ -17,7 +17,7 @@ pub fn run(report: &mut Report) -> Result<()> {
     let mut daemons: Vec<(String, f64, Daemon)> = Vec::new();
     for events in SOURCES {
         let small = meter::daemon(&meter::node_with_links(10), events);
-        daemons.push((format!("ten links, {events}"), 0.01, small));
+        daemons.push((format!("ten links, {events}"), 0.02, small));
         let router = meter::daemon(&meter::router(), events);
         daemons.push((format!("1,000,000 routes, {events}"), 0.05, router));
     }

@@ -39,10 +39,11 @@ pub fn router() -> Node {
     node
 }
 
-/// Sums a field of the scheduler's statistics over the process's threads.
+/// Sums a field of the scheduler's statistics over the threads of the process and of its children.
 fn scheduled(process: &Process, field: usize) -> Result<u64> {
     let mut total = 0;
-    for thread in fs::read_dir(format!("/proc/{}/task", process.pid()))? {
+    let pids = process.children().into_iter().chain([process.pid()]);
+    for thread in pids.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task"))).flatten() {
         let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
         total += statistics
             .split_whitespace()
@@ -110,8 +111,14 @@ pub fn wait_until_idle() -> Result<()> {
 }
 
 /// A size from `/proc/PID/status`, such as `VmRSS`.
+/// Adds up a size in the status of the process and of its children. A page that they share counts twice.
 pub fn memory_mib(process: &Process, field: &str) -> Result<f64> {
-    Ok(process.status_field(field).trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+    let of_one = |pid| -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        Ok(line.context("no such size")?.trim_end_matches(" kB").trim().parse::<f64>()? / 1024.0)
+    };
+    process.children().into_iter().chain([process.pid()]).map(of_one).sum()
 }
 
 pub fn ms(duration: Duration) -> f64 {

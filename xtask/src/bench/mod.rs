@@ -1,6 +1,7 @@
 //! Measures netdrift beside `ip monitor` and node_exporter, each in a namespace of its own.
 
 mod churn;
+mod firewall;
 mod fleet;
 mod hook;
 mod idle;
@@ -26,7 +27,7 @@ use crate::{package, shell, tools};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these; all of them take about fifty minutes, of which `idle` takes thirty
+    /// Only these; all of them take about an hour, of which `idle` takes thirty
     parts: Vec<Part>,
 }
 
@@ -43,13 +44,14 @@ enum Part {
     Scaling,
     Messages,
     Fleet,
+    Firewall,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     ensure!(shell::is_root(), "the benchmark makes namespaces and loads eBPF, so it needs root");
     // The harness takes its binary from the environment.
     if env::var_os(paths::BINARY_VARIABLE).is_none() {
-        tools::fetch(&["iproute2", "prometheus", "node-exporter", "perf"])?;
+        tools::fetch(&["iproute2", "iptables", "prometheus", "node-exporter", "perf"])?;
         let mut again = Command::new(env::current_exe()?);
         again
             .args(env::args_os().skip(1))
@@ -73,6 +75,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Hook => hook::run(&mut report),
             Part::Scaling => scaling::run(&mut report),
             Part::Messages => messages::run(&mut report),
+            Part::Firewall => firewall::run(&mut report),
             Part::Fleet => fleet::run(&mut report),
         }?;
         report.figure(

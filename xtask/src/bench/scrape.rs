@@ -100,7 +100,7 @@ pub fn run(report: &mut Report) -> Result<()> {
             "",
             few.series,
         );
-        report.at_most(&format!("{events}: resident with ten links"), few.memory_mib, "MiB", 10.0);
+        report.at_most(&format!("{events}: resident with ten links"), few.memory_mib, "MiB", 12.0);
     }
     Ok(())
 }

@@ -1,0 +1,208 @@
+//! Measures the daemon and its child beside 50,000 rules of the kind that kube-proxy writes.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use netdrift_tests::{Daemon, Node, Run, host, lines};
+
+use super::meter::{self, cpu_ms_during, elapsed_ms, median, memory_mib, ms};
+use super::report::Report;
+
+const SERVICES: usize = 3000;
+const ENDPOINTS: usize = 5;
+/// The syncs go on long enough to include one periodic read.
+const SYNCS: u32 = 65;
+/// This is longer than a change takes to be polled for, to settle and to be read.
+const SETTLING: Duration = Duration::from_secs(6);
+const ROUNDS: usize = 5;
+
+/// The chains and the rules of one service. Its last endpoint is a new one in each `round`.
+fn service(number: usize, round: usize) -> (String, String) {
+    let comment = format!("-m comment --comment \"default/service-{number}:http\"");
+    let (mut chains, mut rules) = (format!(":KUBE-SVC-{number:016} -\n"), String::new());
+    rules += &format!(
+        "-A KUBE-SVC-{number:016} ! -s 10.244.0.0/16 -d {} -p tcp {comment} -j KUBE-MARK-MASQ\n",
+        host(number)
+    );
+    for endpoint in 0..ENDPOINTS {
+        let chain =
+            format!("KUBE-SEP-{number:08}{endpoint}{:07}", if endpoint == 0 { round } else { 0 });
+        let address = host(0x80_0000 + number * ENDPOINTS + endpoint);
+        chains += &format!(":{chain} -\n");
+        rules += &format!(
+            "-A KUBE-SVC-{number:016} {comment} -m statistic --mode random --probability 0.2 -j {chain}\n\
+             -A {chain} -s {address} {comment} -j KUBE-MARK-MASQ\n\
+             -A {chain} -p tcp {comment} -j DNAT --to-destination {address}:80\n"
+        );
+    }
+    (chains, rules)
+}
+
+/// What kube-proxy hands to `iptables-restore --noflush`: its own chains, and those of these services.
+fn sync(services: std::ops::Range<usize>, round: usize) -> String {
+    let (chains, rules): (String, String) = services.map(|number| service(number, round)).unzip();
+    let dispatch = lines(0..SERVICES, |number| {
+        format!(
+            "-A KUBE-SERVICES -d {} -p tcp -m comment --comment service-{number} --dport 80 -j KUBE-SVC-{number:016}",
+            host(number)
+        )
+    });
+    format!(
+        "*nat\n:KUBE-SERVICES -\n:KUBE-MARK-MASQ -\n:KUBE-POSTROUTING -\n{chains}\
+         -A KUBE-MARK-MASQ -j MARK --or-mark 0x4000\n\
+         -A KUBE-POSTROUTING -m mark ! --mark 0x4000/0x4000 -j RETURN\n\
+         -A KUBE-POSTROUTING -j MASQUERADE --random-fully\n{dispatch}{rules}COMMIT\n"
+    )
+}
+
+/// A field of a file in `/proc`, by its position after the text `start`.
+fn number_after(file: &str, start: &str, position: usize) -> Result<f64> {
+    let text = fs::read_to_string(file)?;
+    let (_, rest) = text.rsplit_once(start).context("a field is missing")?;
+    Ok(rest.split_whitespace().nth(position).context("a field is missing")?.parse()?)
+}
+
+/// The processor time of the programs that `work` runs to their end.
+fn programs_cpu_ms(work: impl FnOnce()) -> Result<f64> {
+    let ticks = || {
+        Ok::<f64, anyhow::Error>(
+            number_after("/proc/self/stat", ") ", 13)? + number_after("/proc/self/stat", ") ", 14)?,
+        )
+    };
+    let before = ticks()?;
+    work();
+    Ok((ticks()? - before) * 10.0)
+}
+
+/// Returns how long `work` takes, and by how many MiB the kernel's own memory rises at most meanwhile.
+fn time_and_kernel_memory(work: impl FnOnce()) -> Result<(f64, f64)> {
+    let used = || {
+        Ok::<f64, anyhow::Error>(
+            (number_after("/proc/meminfo", "SUnreclaim:", 0)?
+                + number_after("/proc/meminfo", "VmallocUsed:", 0)?)
+                / 1024.0,
+        )
+    };
+    let (before, is_done) = (used()?, AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        let sampler = scope.spawn(|| {
+            let mut peak = before;
+            while !is_done.load(Ordering::Relaxed) {
+                peak = peak.max(used().unwrap_or(0.0));
+                sleep(Duration::from_millis(10));
+            }
+            peak
+        });
+        let time = elapsed_ms(work);
+        is_done.store(true, Ordering::Relaxed);
+        Ok((time, sampler.join().ok().context("the sampler failed")? - before))
+    })
+}
+
+pub fn run(report: &mut Report) -> Result<()> {
+    for back_end in ["nft", "legacy"] {
+        report.heading(&format!(
+            "51,000 of kube-proxy's rules in 18,000 chains, iptables-{back_end}"
+        ));
+        let (node, iptables) = (Node::with_uplinks(), format!("iptables-{back_end}"));
+        let restore = |rules: &str| {
+            drop(
+                node.command(format!("{iptables}-restore")).arg("--noflush").input(rules).succeed(),
+            )
+        };
+        let everything = sync(0..SERVICES, 0);
+        restore(&everything);
+        node.sh(&format!(
+            "{iptables} -t nat -A PREROUTING -j KUBE-SERVICES; {iptables} -t nat -A POSTROUTING -j KUBE-POSTROUTING
+             {iptables} -A INPUT -i lo -j ACCEPT"
+        ));
+        let alone_mib = writer(report, &node, || restore(&everything))?;
+
+        let daemon = meter::daemon(&node, "ebpf");
+        // Reading the kernel's types at start takes more than anything later.
+        for pid in daemon.process.children().into_iter().chain([daemon.process.pid()]) {
+            fs::write(format!("/proc/{pid}/clear_refs"), "5")?;
+        }
+        let save = programs_cpu_ms(|| drop(node.command(format!("{iptables}-save")).succeed()))?;
+        report.figure("iptables-save: processor time", save, "ms");
+        let cpu_until_settled = |command: &str| {
+            cpu_ms_during(&daemon.process, || {
+                node.sh(command);
+                sleep(SETTLING);
+                Ok(())
+            })
+        };
+        // The polling in that time would have taken place anyway.
+        let change = |round: usize| {
+            let with =
+                cpu_until_settled(&format!("{iptables} -A INPUT -s {} -j DROP", host(round)))?;
+            Ok(with - cpu_until_settled("true")?)
+        };
+        let costs: Vec<f64> = (0..ROUNDS).map(change).collect::<Result<_>>()?;
+        ensure!(daemon.log().len() == ROUNDS, "a changed rule was not found");
+        report.at_most("one changed rule: processor time", median(costs), "ms", save / 20.0);
+
+        let start = Instant::now();
+        let cpu = cpu_ms_during(&daemon.process, || {
+            for round in 1..=SYNCS {
+                restore(&sync(round as usize..round as usize + 1, round as usize));
+                sleep((Duration::from_secs(1) * round).saturating_sub(start.elapsed()));
+            }
+            Ok(())
+        })?;
+        report.figure("syncs a second", f64::from(SYNCS) / start.elapsed().as_secs_f64(), "");
+        report.at_most("those syncs: share of a core", cpu / ms(start.elapsed()) * 100.0, "%", 1.0);
+        ensure!(daemon.log().len() == ROUNDS, "a sync counted as a change");
+        daemon.cli("accept").succeed();
+        report.at_most(
+            "the daemon and its child: memory",
+            memory_mib(&daemon.process, "VmRSS")?,
+            "MiB",
+            32.0,
+        );
+        // The kernel copies a table of iptables-legacy out in one piece, so no reader can take less.
+        let table = if back_end == "legacy" { alone_mib } else { 0.0 };
+        report.at_most("at their peak", memory_mib(&daemon.process, "VmHWM")?, "MiB", 32.0 + table);
+
+        let own = lines(0..100_000, |number| format!("-A own -s {} -j DROP", host(number)));
+        restore(&format!("*raw\n:own -\n{own}COMMIT\n"));
+        let time = elapsed_ms(|| drop(daemon.cli("accept --dry-run").outcome()));
+        ensure!(
+            daemon.status()["checks"]["baseline"]["success"] == false,
+            "the limit was not reached"
+        );
+        report.at_most(
+            "with 100,000 other rules: time until the section fails",
+            time,
+            "ms",
+            2000.0,
+        );
+    }
+    Ok(())
+}
+
+/// Compares a full sync with and without a daemon. The two take turns, since the machine's speed drifts.
+/// Returns the kernel's memory for a sync, which for iptables-legacy is the size of the table.
+fn writer(report: &mut Report, node: &Node, full_sync: impl Fn()) -> Result<f64> {
+    let mut results: [Vec<(f64, f64)>; 2] = Default::default();
+    for _ in 0..ROUNDS {
+        for (results, is_watched) in results.iter_mut().zip([false, true]) {
+            let _daemon = is_watched.then(|| Daemon::on(node).named("beside", 10_948).start());
+            sleep(Duration::from_secs(2));
+            results.push(time_and_kernel_memory(&full_sync)?);
+        }
+    }
+    let [alone, watched] = results.map(|results| {
+        let (times, memory): (Vec<f64>, Vec<f64>) = results.into_iter().unzip();
+        (median(times), median(memory))
+    });
+    report.figure("a full sync alone", alone.0, "ms");
+    report.at_most("a full sync beside the daemon", watched.0, "ms", alone.0 * 1.05);
+    report.figure("a full sync alone: kernel memory", alone.1, "MiB");
+    // Sampling misses the very peak by about this much.
+    report.at_most("a full sync beside the daemon: kernel memory", watched.1, "MiB", alone.1 + 2.0);
+    Ok(alone.1)
+}
