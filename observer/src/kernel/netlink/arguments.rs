@@ -1,7 +1,8 @@
 //! Turns netlink attributes into the arguments that make `ip` set them, by way of a table.
 
-use super::attributes::{attributes, mac_text};
+use super::attributes::attributes;
 use crate::model::network::attributes::Argument;
+use crate::model::network::link::mac_text;
 use crate::model::network::name::Name;
 
 /// An attribute's number, the word that `ip` has for it, and how its value is written.

@@ -47,10 +47,6 @@ pub(super) fn nested(bytes: &[u8], wanted: u16) -> impl Iterator<Item = &[u8]> {
     attributes(bytes).flatten().filter(move |(kind, _)| *kind == wanted).map(|(_, value)| value)
 }
 
-pub(super) fn mac_text(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<String>>().join(":")
-}
-
 /// Reads `N` bytes at offset `at`. Further bytes are no error, because the kernel lengthens its
 /// structs over time.
 pub fn array_at<const N: usize>(bytes: &[u8], at: usize) -> Decoded<[u8; N]> {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::attributes::{Decoded, Payload, Undecodable, mac_text, nested, u16_at, u32_at};
+use super::attributes::{Decoded, Payload, Undecodable, nested, u16_at, u32_at};
 use super::constants::AF_UNSPEC;
 use super::{link_attributes, netconf, settings};
 use crate::model::network::Link;
 use crate::model::network::attributes::LinkAttributes;
+use crate::model::network::link::mac_text;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 

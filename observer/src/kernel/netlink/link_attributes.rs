@@ -7,9 +7,10 @@ use super::arguments::Format::{
     Link as OtherLink, Mac, Named, Negatable, Number, OnOff, Only, Present, Text, With,
 };
 use super::arguments::{Row, VARIES, big_endian, decode, number, when, words};
-use super::attributes::{attributes, mac_text, nested, u16_at, u32_at};
+use super::attributes::{attributes, nested, u16_at, u32_at};
 use super::constants::AF_INET6;
 use crate::model::network::attributes::{Arguments, LinkAttributes};
+use crate::model::network::link::mac_text;
 use crate::model::network::link_kind::LinkKind;
 
 const IFLA_LINKINFO: u16 = 18;

@@ -4,8 +4,9 @@
 use std::net::IpAddr;
 
 use self::Encoding::{BigEndian, Endpoint, Ifindex, Mode, Native};
-use super::attributes::{array_at, mac_text, nested, u16_at, u32_at};
+use super::attributes::{array_at, nested, u16_at, u32_at};
 use crate::model::network::Link;
+use crate::model::network::link::mac_text;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::setting::Setting::{self, Id, Local, Parent, Port, Remote};
 use crate::model::network::setting::SettingValue;

@@ -28,6 +28,8 @@ use seccompiler::{
     SeccompRule,
 };
 
+use crate::model::network::name::until_nul;
+
 /// What the child keeps. Only root may list the tables of iptables-legacy, so any other user needs
 /// the second capability for that one file.
 pub const CAPABILITIES: CapabilitySet =
@@ -446,10 +448,7 @@ impl Child {
         part: std::ops::Range<usize>,
     ) -> Result<(), Errno> {
         // The kernel makes a table that it is asked about, and loads its module.
-        let name = self.request.body[..LEGACY_NAME_BYTES]
-            .split(|byte| *byte == 0)
-            .next()
-            .unwrap_or_default();
+        let name = until_nul(&self.request.body[..LEGACY_NAME_BYTES]);
         if name.is_empty()
             || !self
                 .legacy_names(family, &mut [0; 512])?

@@ -59,3 +59,8 @@ impl Link {
         self.settings = std::mem::take(&mut self.settings).into_iter().chain(more).collect();
     }
 }
+
+/// Writes a hardware address as `ip` does.
+pub fn mac_text(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<String>>().join(":")
+}

@@ -28,9 +28,9 @@ impl Name {
         Self(v1_form(self).into())
     }
 
-    /// Reads a C string, which may fill its buffer without a terminator.
+    /// Reads a C string.
     pub fn from_c_bytes(bytes: &[u8]) -> Self {
-        Self::from_bytes(bytes.split(|byte| *byte == 0).next().unwrap_or_default())
+        Self::from_bytes(until_nul(bytes))
     }
 
     pub fn as_str(&self) -> &str {
@@ -53,6 +53,11 @@ fn render(bytes: &[u8], must_escape: fn(char) -> bool) -> String {
         escape(chunk.invalid(), &mut text);
     }
     text
+}
+
+/// The bytes of a C string, which may fill its buffer without a terminator.
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
 /// Escapes invisible characters, and leaves existing escapes alone. This is for stored text whose

@@ -10,6 +10,7 @@ use super::shell::word;
 use crate::model::network::attributes::{
     AddressAttributes, Argument, Arguments, NexthopAttributes, RouteAttributes, RuleAttributes,
 };
+use crate::model::network::link::mac_text;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::protocols::{RTPROT_BOOT, RTPROT_DHCP, RTPROT_KERNEL, RTPROT_STATIC};
@@ -133,8 +134,7 @@ pub(super) fn add_link(link: &Link, network: &Network) -> Written<Vec<String>> {
     let mac = attributes
         .mac
         .filter(|mac| *mac != [0; 6] && Some(*mac) != parents_mac() && !needs_random_mac);
-    let mac =
-        mac.map(|mac| format!(" address {}", mac.map(|byte| format!("{byte:02x}")).join(":")));
+    let mac = mac.map(|mac| format!(" address {}", mac_text(&mac)));
     let (general, options) = (arguments(&attributes.general)?, arguments(&attributes.options)?);
     let mac = mac.unwrap_or_default();
     let mut commands = vec![format!(

@@ -3,7 +3,7 @@
 //! glibc reads bytes, not text. Only a line feed ends a line, only a space or a tab ends a word,
 //! and a keyword counts only at the very start of a line.
 
-use crate::model::network::name::Name;
+use crate::model::network::name::{Name, until_nul};
 
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
 /// How many bytes of a word a message quotes.
@@ -23,7 +23,7 @@ impl<'a> Line<'a> {
     /// The words after `keyword`, or `None` unless the line has that keyword and a word after it.
     pub(super) fn words_after(&self, keyword: &str) -> Option<Vec<&'a [u8]>> {
         // The line is a C string, which ends at a NUL.
-        let visible = self.bytes.split(|byte| *byte == 0).next()?;
+        let visible = until_nul(self.bytes);
         let rest = visible.strip_prefix(keyword.as_bytes())?;
         let words: Vec<&[u8]> = rest.split(is_blank).filter(|word| !word.is_empty()).collect();
         (rest.first().is_some_and(is_blank) && !words.is_empty()).then_some(words)

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::budget::{Budget, thread_time};
+use super::budget::Budget;
+use crate::kernel::clock::thread_time;
 use crate::kernel::modules::is_loaded;
 use crate::kernel::netfilter::channel::Channel;
 use crate::kernel::netfilter::ipset;

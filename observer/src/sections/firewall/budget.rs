@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::kernel::clock::thread_time;
 
 /// Work is paid for by waiting afterwards. Some of that wait may be owed, so that only a stream of
 /// work is slowed down.
@@ -11,11 +11,6 @@ pub(super) struct Budget {
     credit: Duration,
     /// When all the work so far is paid for.
     paid_at: Instant,
-}
-
-/// The processor time that this thread has used. A busy machine does not make it any longer.
-pub(super) fn thread_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 impl Budget {

@@ -53,6 +53,7 @@ struct Rulesets {
     /// The watcher, for as long as it has no thread. A command runs it by itself.
     watcher: Option<Watcher>,
     is_in_daemon: bool,
+    boot: Name,
     /// The patterns that the watcher works with, or `None` while it rests.
     ignored: Option<Vec<NamePattern>>,
     /// The firewall for the read in progress, or why there is none.
@@ -68,6 +69,7 @@ pub(super) fn open() -> Box<dyn Collector> {
             shared,
             watcher,
             is_in_daemon: false,
+            boot: boot_id(),
             ignored: None,
             settled: Ok(Arc::default()),
             has_changed: true,
@@ -177,7 +179,7 @@ impl Collector for Rulesets {
     fn complete(&mut self, network: &mut Network, _: &Coverage) -> Result<()> {
         let ignored = self.ignored.iter().flatten().map(|pattern| pattern.as_str().to_owned());
         let mut context = FirewallContext {
-            boot: boot_id(),
+            boot: self.boot.clone(),
             ignored: ignored.collect(),
             ..FirewallContext::default()
         };

@@ -11,7 +11,8 @@ use jiff::Timestamp;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use super::back_ends::{BackEnds, Found, Interrupted};
-use super::budget::{Budget, thread_time};
+use super::budget::Budget;
+use crate::kernel::clock::thread_time;
 use crate::kernel::ebpf::WriterHooks;
 use crate::kernel::netfilter::channel::CHILD_HAS_ENDED;
 use crate::kernel::netfilter::commits::Commits;

@@ -5,12 +5,13 @@
 use super::has_built_in_hook;
 use super::nft::{OBJECT_KINDS, Writer, comment, duration};
 use super::nft_values::{self, Type, string};
-use super::words::{Names, bit_names, joined, mac, name_of, opaque, protocol, quoted, when, word};
+use super::words::{Names, bit_names, joined, name_of, opaque, protocol, quoted, when, word};
 use crate::model::firewall::rule::{
     Bytes, SET_CONSTANT, SET_DYNAMIC, SET_INTERVAL, SET_TIMEOUT, Set, Statement, VERDICT_TYPE,
 };
 use crate::model::firewall::ruleset::{Chain, Hook, Ipset, Member, Object, ObjectKind, Table};
 use crate::model::firewall::subject::{Family, TableName};
+use crate::model::network::link::mac_text;
 use crate::model::network::listing::Listing;
 use crate::model::network::name::Name;
 
@@ -181,7 +182,7 @@ fn member(set: &Ipset, member: &Member) -> Name {
             Some(number) => format!("{}:{port}", protocol(number)),
             None => port.to_string(),
         }),
-        "mac" => member.mac.as_deref().map(mac),
+        "mac" => member.mac.as_deref().map(mac_text),
         "mark" => member.mark.map(|mark| format!("{mark:#x}")),
         _ => member
             .name

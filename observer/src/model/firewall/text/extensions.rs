@@ -6,12 +6,13 @@
 use std::fmt;
 
 use super::words::{
-    Names, address, bit_names, joined, mac, name_of, opaque, prefix_length, quoted_unless,
-    until_nul, when, word,
+    Names, address, bit_names, joined, name_of, opaque, prefix_length, quoted_unless, when, word,
 };
 use crate::model::firewall::rule::Extension;
 use crate::model::firewall::subject::Family;
+use crate::model::network::link::mac_text;
 use crate::model::network::name::unescape;
+use crate::model::network::name::until_nul;
 
 /// `-m limit` keeps the time between two packets, in this many parts of a second.
 pub(super) const LIMIT_SCALE: u64 = 10_000;
@@ -305,7 +306,7 @@ impl Fields<'_> {
                 ])
             }
             ("mac", 0) => {
-                format!("{}--mac-source {}", not(self.int(8)? != 0), mac(self.bytes(0, 6)?))
+                format!("{}--mac-source {}", not(self.int(8)? != 0), mac_text(self.bytes(0, 6)?))
             }
             ("pkttype", 0) => {
                 let kind =

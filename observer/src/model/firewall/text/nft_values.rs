@@ -1,9 +1,8 @@
 //! Writes values as nft does, each by its type.
 
-use super::words::{
-    Names, PROTOCOLS, address, bit_names, mac, name_of, opaque, prefix_length, quoted, until_nul,
-};
-use crate::model::network::name::Name;
+use super::words::{Names, PROTOCOLS, address, bit_names, name_of, opaque, prefix_length, quoted};
+use crate::model::network::link::mac_text;
+use crate::model::network::name::{Name, until_nul};
 
 type Symbols = &'static [(u64, &'static str)];
 
@@ -220,7 +219,7 @@ impl Type {
             Form::Text => (!until_nul(bytes).ends_with(b"*")).then(|| string(bytes)),
             _ if !fits => None,
             Form::Address => address(bytes).map(|address| address.to_string()),
-            Form::Mac => Some(mac(bytes)),
+            Form::Mac => Some(mac_text(bytes)),
             Form::Hex => Some(format!("{number:#x}")),
             Form::LinkIndex => {
                 Some((names.link)(number as u32).map_or(number.to_string(), |name| string(&name)))

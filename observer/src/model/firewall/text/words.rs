@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use crate::model::facts::fingerprint::short_digest;
-use crate::model::network::name::Name;
+use crate::model::network::name::{Name, until_nul};
 
 /// How many hex digits of a digest are shown.
 pub const DIGEST_DIGITS: usize = 8;
@@ -18,10 +18,6 @@ pub struct Names<'a> {
 /// Stands for something that cannot be written exactly: its name, and a digest of its content.
 pub(super) fn opaque(name: &str, content: impl AsRef<[u8]>) -> String {
     format!("<{name} #{}>", &short_digest([content])[..DIGEST_DIGITS])
-}
-
-pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
 /// Puts a C string in quotes, with a backslash before each quote and backslash in it.
@@ -77,10 +73,6 @@ pub(super) fn prefix_length(mask: &[u8]) -> Option<u32> {
     let full = mask.iter().take_while(|byte| **byte == 0xff).count();
     let length = full as u32 * 8 + mask.get(full).map_or(0, |byte| byte.leading_ones());
     (length == mask.iter().map(|byte| byte.count_ones()).sum::<u32>()).then_some(length)
-}
-
-pub(super) fn mac(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<String>>().join(":")
 }
 
 /// The protocols that iptables and nft know by the same name on every system.
