@@ -27,15 +27,15 @@ groups:
             {{- $most := 5 }}{{ $more := gt $value 5.0 }}{{ $also := "" }}
             {{- if $labels.change }}{{ $most = 3 }}{{ $more = gt $value 3.0 }}{{ $labels.instance }} has a new change.
             {{- else if eq $labels.source "baseline" }}{{ $also = "|info" }}{{ $labels.instance }} has drifted.
-            {{- else if eq $labels.severity "critical" }}{{ $labels.instance }} has lost a way out.
-            {{- else }}Traffic on {{ $labels.instance }} has moved.{{ end }}
+            {{- else if eq $labels.severity "critical" }}Traffic on {{ $labels.instance }} is cut off.
+            {{- else }}Some traffic on {{ $labels.instance }} has moved or is cut off.{{ end }}
             {{- $node := printf "source=%q,job=%q,instance=%q" $labels.source $labels.job $labels.instance }}
             {{- $change := "" }}{{ with $labels.change }}{{ $change = printf ",change=%q" . }}{{ end }}
             {{- $found := printf "instance:netdrift_finding_quoted:timestamp_seconds{%s,severity=~'%s%s'%s}" $node $labels.severity $also $change | query | sortByLabel "rank" }}
             {{- if not $found }}{{ $found = printf "instance:netdrift_finding_quoted:info{%s,kind='baseline_unreadable'}" $node | query }}{{ end }}
             {{- range $i, $f := $found }}{{ if lt $i $most }}{{ with $f.Labels }} {{ .kind }}: {{ .subject }} (actor: {{ .actor }}
             {{- with .login }}, login {{ . }}{{ end }}{{ with .ancestors }}, parent {{ . }}{{ end }}{{ with .actor_pod }}, pod {{ . }}{{ else }}{{ with .unit }}, {{ . }}{{ end }}{{ end }})
-            {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
+            {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ with .affects }}, affects {{ . }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
             {{- end }}{{ end }}{{ end }}
             {{- if or $more (gt (len $found) $most) }} There is more.{{ end }}
             Run `netdrift status` there{{ if eq $labels.severity "critical" }}, which says how to mend it{{ else }}, then undo it or run `netdrift accept`{{ end }}.
@@ -130,7 +130,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A node can no longer reach a destination that it could.
+          summary: A node's way out, one of its services or its workloads are cut off.
           description: *findings
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftpathlost'
 
@@ -155,7 +155,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A node's traffic no longer goes where it went.
+          summary: Some of a node's traffic has moved, or is cut off where that is no outage yet.
           description: *findings
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftpathchanged'
 

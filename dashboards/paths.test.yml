@@ -20,10 +20,27 @@ tests:
         exp_alerts:
           - exp_labels: {job: edge, instance: a, source: path, severity: critical}
             exp_annotations:
-              summary: A node can no longer reach a destination that it could.
-              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 src 192.0.2.10 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
+              summary: A node's way out, one of its services or its workloads are cut off.
+              description: "Traffic on a is cut off. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 src 192.0.2.10 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
       - {eval_time: 100s, alertname: NetdriftPathLost, exp_alerts: []}
+
+  - name: a service that is cut off pages, with the change and what it affects
+    interval: 15s
+    input_series:
+      - series: 'netdrift_findings{job="edge", instance="a", source="path", severity="critical"}'
+        values: 0 1x4
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="service_cut_off", subject="nginx.service tcp/443", old="passed", value="blocked by the change to ip filter INPUT: ip filter INPUT, rule 1", actor="iptables", login="", unit="", ancestors="", actor_pod="", affects="nginx.service tcp/443"}'
+        values: _ 1772334000x4
+    alert_rule_test:
+      - eval_time: 40s
+        alertname: NetdriftPathLost
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: path, severity: critical}
+            exp_annotations:
+              summary: A node's way out, one of its services or its workloads are cut off.
+              description: "Traffic on a is cut off. service_cut_off: nginx.service tcp/443 (actor: iptables), passed -> blocked by the change to ip filter INPUT: ip filter INPUT, rule 1, affects nginx.service tcp/443, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathlost
 
   - name: a moved path and detached ports warn; a short move is quiet
     interval: 1m
@@ -42,6 +59,6 @@ tests:
         exp_alerts:
           - exp_labels: {job: edge, instance: a, source: path, severity: warning}
             exp_annotations:
-              summary: A node's traffic no longer goes where it went.
-              description: "Traffic on a has moved. path_changed: 10.20.0.5 (actor: dockerd), via 192.0.2.1 dev wan0 src 192.0.2.10 -> dev docker0 src 10.20.0.1, at 2026-03-01 03:00:00 +0000 UTC. port_detached: br0 (actor: ip), at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              summary: Some of a node's traffic has moved, or is cut off where that is no outage yet.
+              description: "Some traffic on a has moved or is cut off. path_changed: 10.20.0.5 (actor: dockerd), via 192.0.2.1 dev wan0 src 192.0.2.10 -> dev docker0 src 10.20.0.1, at 2026-03-01 03:00:00 +0000 UTC. port_detached: br0 (actor: ip), at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathchanged

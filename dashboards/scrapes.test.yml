@@ -56,8 +56,8 @@ tests:
         exp_alerts:
           - exp_labels: {job: edge, instance: a, source: path, severity: critical}
             exp_annotations:
-              summary: A node can no longer reach a destination that it could.
-              description: "a has lost a way out. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
+              summary: A node's way out, one of its services or its workloads are cut off.
+              description: "Traffic on a is cut off. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
               runbook_url: https://wiki.example.com/netdrift#netdriftpathlost
       - {eval_time: 31m, alertname: NetdriftPathLost, exp_alerts: []}
 

@@ -77,7 +77,10 @@ pub fn firewall(bytes: &[u8]) {
         [Family::Ip, Family::Ip6].into_iter().zip(bytes.split_first_chunk().into_iter().cycle())
     {
         let name = TableName { is_legacy: true, family, name: "filter".into() };
-        tables.extend(legacy::decode(&name, &legacy::Info(*info), entries, everything));
+        tables.extend(
+            legacy::RawTable::scan(&name, &legacy::Info(*info), entries, Some(everything))
+                .and_then(|raw| raw.decode_all()),
+        );
     }
     let mut sets = ipset::list(kernel).unwrap_or_default();
     let _ = ipset::fill(kernel, &mut sets);

@@ -15,6 +15,7 @@ mod schedulers;
 mod sections;
 mod serve;
 mod store;
+mod traffic;
 mod view;
 
 pub use cli::main;

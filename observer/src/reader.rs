@@ -1,5 +1,7 @@
 //! One read of the node: the kernel's objects, each collector's section, then the paths.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use crate::kernel::dump::{self, Effort, FullDumps, ReadOutcome, Reading};
@@ -20,6 +22,7 @@ use crate::model::paths::survey::{Lookup, Pick, survey};
 use crate::model::reads::touched::Reread;
 use crate::sections;
 use crate::sections::collector::{Collector, Node, collect};
+use crate::sections::firewall::access::Access;
 
 /// Reads the node. It keeps each section's collector from one read to the next.
 pub struct Reader {
@@ -57,6 +60,11 @@ impl Reader {
         let collector_wakers =
             self.collectors.iter_mut().filter_map(|(_, collector)| collector.waker(events));
         collector_wakers.chain(self.watch.waker()).collect()
+    }
+
+    /// The firewall for walks, if this process may read it.
+    pub fn firewall(&self) -> Option<Arc<Access>> {
+        self.collectors.iter().find_map(|(_, collector)| collector.lend()?.downcast().ok())
     }
 
     /// Makes a thorough read, with a full dump of every table.

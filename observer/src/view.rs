@@ -15,6 +15,7 @@ use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::findings::results::SourceResults;
+use crate::model::harm::watchlist::Watchlist;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
 use crate::model::network::Network;
@@ -39,6 +40,7 @@ pub struct View {
     pub detached_ports: Arc<[DetachedPort]>,
     /// The last settled changes since the start, oldest first.
     pub recent_changes: Arc<[Entry]>,
+    pub watchlist: Arc<Watchlist>,
     pub checks: SourceResults,
     pub events: EventStatus,
     pub limits_exceeded: BTreeSet<Limit>,

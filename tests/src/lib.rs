@@ -18,6 +18,7 @@ mod report;
 pub mod schema;
 mod switch;
 pub mod tools;
+pub mod traffic;
 pub mod vm;
 mod wait;
 

@@ -14,6 +14,7 @@ const CORE: &[&str] = &[
     "attribution::a_process_that_is_long_gone_is_named_with_its_user_and_parent",
     "attribution::an_ipv6_address_names_its_process_though_a_kernel_worker_announces_it",
     "attribution::a_cgroup_that_is_long_gone_names_the_unit_or_container",
+    "harm::outages::a_service_is_named_by_its_unit",
 ];
 
 /// This must come first, since any test that makes a bridge loads the module.

@@ -41,6 +41,14 @@ fn grouped(findings: &[Finding], with_messages: bool) -> String {
             };
             rows.extend(more.filter(|_| with_messages).map(|more| vec![plain(""), plain(more)]));
             if with_messages {
+                let is_said =
+                    |name: &String| finding.change().is_none() && finding.message.contains(name);
+                if !finding.affects.iter().all(is_said) {
+                    rows.push(vec![
+                        plain(""),
+                        plain(format!("Affects {}.", finding.affects.join(", "))),
+                    ]);
+                }
                 rows.extend(diff_rows(&finding.diff, 1, MAX_DIFF_LINES));
             }
         }

@@ -23,6 +23,7 @@ mod status;
 mod terminal;
 mod time;
 mod wait;
+mod why;
 
 use std::process::ExitCode;
 
@@ -52,6 +53,8 @@ enum Command {
     Diff(diff::Options),
     /// Show the daemon's fingerprint and findings, or the commands that undo them
     Status(status::Options),
+    /// Follow one connection through this node, and say what stops it and who did that; sends no packet
+    Why(why::Options),
     /// Show the history of changes, and who made them
     Log(log::Options),
     /// Make the present network, or a part of its drift, the baseline
@@ -80,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::Run(options) => run::run(options),
         Command::Snapshot(options) => snapshot::run(&options),
         Command::Status(options) => status::run(&options),
+        Command::Why(options) => why::run(&options),
         Command::Diff(options) => diff::run(&options),
         Command::Log(options) => log::run(&options),
         Command::Accept(options) => accept::run(options),
@@ -93,6 +97,7 @@ pub fn main() -> ExitCode {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::NotFine) => ExitCode::from(1),
         Ok(Outcome::Failed) => ExitCode::from(2),
+        Ok(Outcome::Unknown) => ExitCode::from(3),
         Err(error) => {
             complain(&format!("{error:#}"));
             ExitCode::from(2)

@@ -9,6 +9,8 @@ pub enum Outcome {
     NotFine,
     /// The command failed, and has already reported the error.
     Failed,
+    /// `why` cannot tell whether the connection passes.
+    Unknown,
 }
 
 impl Outcome {

@@ -73,7 +73,7 @@ fn next_step(worst: &Finding, status: &Status) -> String {
         _ if is_physical(worst) || has_physical_cause => {
             "This is no setting, so no command undoes it. Look at the cable and its other end."
         }
-        Source::Path if worst.kind == FindingKind::PathLost => match has_command(&worst.undo) {
+        Source::Path if worst.is_harm() => match has_command(&worst.undo) {
             true => {
                 "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
             }

@@ -103,6 +103,10 @@ impl File {
                 .collect(),
             renumbered_interfaces: values(&self.ignore.renumbering),
             watched_paths: self.watch.paths.iter().map(|target| value(target).0).collect(),
+            watched_ports: (self.watch.paths.iter().map(value))
+                .filter_map(|target| Some((target.0.addr(), target.1?).into()))
+                .collect(),
+            ignored_services: self.ignore.services.iter().map(|pattern| value(pattern).0).collect(),
             watched_sysctls: self.watch.sysctls.iter().map(|pattern| value(pattern).0).collect(),
             resolv_conf: self.watch.resolv_conf.clone().map(|typed| typed.0),
         };

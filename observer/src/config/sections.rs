@@ -14,8 +14,8 @@ use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
 use super::settings::ActorDetail;
 use super::values::{
-    AcceptAfter, CommandLine, Label, OptionalSection, Parsed, PathTarget, SubjectPattern,
-    SysctlPattern, Table,
+    AcceptAfter, CommandLine, Label, OptionalSection, Parsed, PathTarget, ServicePattern,
+    SubjectPattern, SysctlPattern, Table,
 };
 use crate::model::facts::pattern::NamePattern;
 use crate::model::requirements::declarations::FloatingMode;
@@ -76,6 +76,7 @@ pub(super) struct IgnoreSection {
     pub(super) sysctls: List<SysctlPattern>,
     pub(super) sections: List<OptionalSection>,
     pub(super) chains: List<SubjectPattern>,
+    pub(super) services: List<ServicePattern>,
     pub(super) renumbering: List<NamePattern>,
 }
 

@@ -17,7 +17,7 @@ use crate::model::facts::pattern::NamePattern;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, MAIN_TABLE, table_name};
-use crate::model::network::section::PATHS;
+use crate::model::network::section::{PATHS, SERVICES, WORKLOADS};
 use crate::model::requirements::declarations::FloatingMode;
 use crate::sections;
 
@@ -241,8 +241,42 @@ impl FromText for OptionalSection {
 
     fn from_text(text: &str) -> Result<Self, String> {
         let optional = sections::ALL.iter().filter(|section| section.is_optional());
-        let names: Vec<&str> = optional.map(|section| section.name()).chain([PATHS]).collect();
+        let names: Vec<&str> =
+            optional.map(|section| section.name()).chain([PATHS, SERVICES, WORKLOADS]).collect();
         one_of("section", text, &names, |name| name).map(|name| Self(name.into()))
+    }
+}
+
+/// Splits `HOST:PORT` or `[ADDRESS]:PORT`. The port may be left out, and an IPv6 address without brackets
+/// has none.
+pub fn split_port(text: &str) -> Result<(&str, Option<u16>), String> {
+    let (host, port) = match text.rsplit_once(':') {
+        Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
+            let number = port.parse().ok().filter(|port| *port != 0);
+            (host, Some(number.ok_or(format!("`{port}` is not a port from 1 to 65535"))?))
+        }
+        _ => (text, None),
+    };
+    Ok((host.trim_start_matches('[').trim_end_matches(']'), port))
+}
+
+/// A pattern for services, such as `tcp/8080`, `udp/*` or `nginx.service tcp/*`.
+#[derive(Clone)]
+pub(super) struct ServicePattern(pub(super) NamePattern);
+
+impl FromText for ServicePattern {
+    const EXPECTED: &str = "a service such as \"tcp/8080\" or \"udp/*\"";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        let (owner, socket) = text.trim().rsplit_once(' ').unwrap_or(("", text.trim()));
+        let socket = socket.to_lowercase();
+        let is_port = |port: &str| port.parse::<u16>().is_ok() || port.contains(['*', '?', '[']);
+        match socket.split_once('/') {
+            Some(("tcp" | "udp" | "*", port)) if is_port(port) => {}
+            None if socket == "*" => {}
+            _ => return Err(format!("`{text}` is not a protocol and a port, such as `tcp/8080`")),
+        }
+        SubjectPattern::from_text(&format!("{owner} {socket}")).map(|pattern| Self(pattern.0))
     }
 }
 
@@ -269,12 +303,16 @@ pub(super) fn one_of<T: Copy>(
 
 /// An entry of `watch.paths`: a destination whose path is watched.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct PathTarget(pub(super) IpNet);
+pub(super) struct PathTarget(pub(super) IpNet, pub(super) Option<u16>);
 
 impl FromText for PathTarget {
-    const EXPECTED: &str = "an address such as \"10.20.0.5\", or a CIDR";
+    const EXPECTED: &str = "an address such as \"10.20.0.5\" or \"10.20.0.5:5432\", or a CIDR";
 
     fn from_text(text: &str) -> Result<Self, String> {
+        let (text, port) = split_port(text)?;
+        if port.is_some() && text.contains('/') {
+            return Err("a port can follow only a single address".into());
+        }
         let is_host_name = !text.contains(':') && text.contains(char::is_alphabetic);
         if is_host_name {
             return Err(format!("`{text}` is not an address; netdrift looks no names up"));
@@ -292,7 +330,7 @@ impl FromText for PathTarget {
             ip if ip.is_multicast() || ip.is_unspecified() => {
                 Err(format!("`{text}` is not the address of a host or a network"))
             }
-            _ => Ok(Self(target)),
+            _ => Ok(Self(target, port)),
         }
     }
 }

@@ -169,6 +169,9 @@ impl EventLoop {
             let now = self.now();
             self.controller.note_hint(since, now);
         }
+        if self.hints.take_churn() {
+            self.controller.note_churn(Instant::now());
+        }
     }
 
     /// Catches up with hints and events, then lets the controller do what is due. Returns whether a

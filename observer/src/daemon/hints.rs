@@ -49,6 +49,10 @@ impl Hints {
         self.0.iter().any(|(waker, _)| waker.needs_restart())
     }
 
+    pub(super) fn take_churn(&mut self) -> bool {
+        self.0.iter_mut().fold(false, |any, (waker, _)| waker.take_churn() | any)
+    }
+
     /// Empties every waker, and returns whether anything has changed since the last call.
     pub(super) fn take(&mut self) -> bool {
         self.0.iter_mut().fold(false, |any, (waker, _)| waker.take_events() | any)

@@ -35,6 +35,7 @@ use crate::serve::{control, web};
 use crate::store::Folder;
 use crate::store::history::History;
 use crate::store::writer::StateWriter;
+use crate::traffic::Surveyor;
 use crate::{checks, logging};
 
 /// The capacity of each queue into the event loop. A sender waits while its queue is full.
@@ -88,7 +89,7 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let mut loader = ConfigLoader::new(options.config.clone());
     let config = Arc::new(loader.load()?);
     let folder = Folder::open(&options.state_dir)?;
-    let listeners =
+    let listeners: Vec<web::Listener> =
         options.listen_addresses.iter().map(|address| web::bind(address)).collect::<Result<_>>()?;
     let events = locked_memory::with_max_limit(|| {
         Events::open(options.events, &config.scope.watched_routes)
@@ -129,12 +130,21 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let (reloads, waiting_reloads) = std::sync::mpsc::channel();
     let (names, waiting_names) = std::sync::mpsc::sync_channel(QUEUE_CAPACITY);
     let snapshots = history.snapshots().clone();
+    let firewall = reader.firewall();
+    let surveyor =
+        Surveyor::new(firewall.clone(), listeners.iter().flat_map(web::Listener::inodes).collect());
     let services = Services {
         listeners,
         web_config,
         allowed: options.allowed.clone(),
         control_listener,
-        control: Control { views: views.subscribe(), accepts: send_accept, history, history_grew },
+        control: Control {
+            views: views.subscribe(),
+            accepts: send_accept,
+            history,
+            history_grew,
+            firewall,
+        },
         actions: actions.clone(),
         counters: counters.clone(),
         state_dir: options.state_dir.clone(),
@@ -155,8 +165,9 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     }
     let send_name = send_input.clone();
     named("names").spawn(move || workers::look_up_names(waiting_names, &send_name))?;
-    named("reader")
-        .spawn(move || workers::read_on_request(reader, checks, waiting_reads, &send_input))?;
+    named("reader").spawn(move || {
+        workers::read_on_request((reader, surveyor), checks, waiting_reads, &send_input)
+    })?;
     named("config").spawn(move || loader.serve(waiting_reloads, &send_config))?;
 
     let mut serving: Option<thread::JoinHandle<()>> = None;

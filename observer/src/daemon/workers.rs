@@ -13,18 +13,30 @@ use crate::kernel::pods;
 use crate::kernel::users::user_name;
 use crate::model::attribution::actor::ActorId;
 use crate::model::findings::kind::FindingKind;
+use crate::model::harm::survey::Survey;
+use crate::model::network::section::PATHS;
 use crate::reader::Reader;
+use crate::traffic::Surveyor;
 
-/// Answers each request with a read of the network and the results of the health checks. The
+/// Answers each request with a read of the network, its survey and the results of the health checks. The
 /// controller asks for one read at a time, so the queue needs no bound.
 pub(super) fn read_on_request(
-    mut reader: Reader,
+    (mut reader, mut surveyor): (Reader, Surveyor),
     mut checks: Vec<(FindingKind, Box<dyn Check>)>,
     requests: Receiver<Box<ReadRequest>>,
     inputs: &Sender<Input>,
 ) {
     for request in requests {
-        let ReadRequest { scope, baseline, effort, reread, full_dumps, is_final } = *request;
+        let ReadRequest {
+            scope,
+            baseline,
+            effort,
+            reread,
+            full_dumps,
+            is_final,
+            watchlist,
+            plumbing,
+        } = *request;
         let baseline = baseline.as_ref().map(|baseline| &baseline.network);
         reader.is_final = is_final;
         let answer = reader.read_with(&scope, baseline, effort, reread.as_ref(), full_dumps);
@@ -33,7 +45,12 @@ pub(super) fn read_on_request(
                 kind: kind.clone(),
                 faults: check.run(network, coverage, &scope),
             });
-            results.collect()
+            let results = results.collect();
+            let survey = match scope.ignores_section(PATHS) {
+                true => Survey { plumbing, ..Survey::default() },
+                false => surveyor.survey((network, coverage, &scope), &watchlist, plumbing)?,
+            };
+            Ok((results, survey))
         });
         let _ = inputs.blocking_send(Input::Read(Box::new(read)));
     }

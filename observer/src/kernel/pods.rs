@@ -20,13 +20,18 @@ const RETRY: Duration = Duration::from_millis(100);
 pub fn name(uid: &str) -> io::Result<Option<Name>> {
     let start = Instant::now();
     loop {
-        let mut logs = fs::read_dir(FOLDER)?.filter_map(|link| link.ok()?.path().read_link().ok());
-        let name = logs.find_map(|log| name_in(&log, uid));
+        let name = name_now(uid)?;
         if name.is_some() || start.elapsed() > MAX_WAIT {
             return Ok(name);
         }
         thread::sleep(RETRY);
     }
+}
+
+/// Like `name`, without waiting.
+pub fn name_now(uid: &str) -> io::Result<Option<Name>> {
+    let mut logs = fs::read_dir(FOLDER)?.filter_map(|link| link.ok()?.path().read_link().ok());
+    Ok(logs.find_map(|log| name_in(&log, uid)))
 }
 
 /// Neither a namespace nor a pod can have `_` in its name.

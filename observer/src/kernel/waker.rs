@@ -14,6 +14,11 @@ pub trait Waker: Send {
     /// Takes all waiting events without blocking, and returns whether any of them calls for a read.
     fn take_events(&mut self) -> bool;
 
+    /// Whether something has changed that is not compared, but may do harm.
+    fn take_churn(&mut self) -> bool {
+        false
+    }
+
     /// Is shown each event, for a source whose writers eBPF names. Lost events come as one that is
     /// `Unreadable`.
     fn note_event(&mut self, _: &Event) {}

@@ -2,7 +2,8 @@
 //!
 //! `network` holds one read of the node, and `facts` turns a read into keys and values that can be
 //! compared. `baseline` compares those facts with the accepted ones, `paths` compares the kernel's
-//! routing decisions, and `requirements` checks what the config declares. What they find wrong
+//! routing decisions, and `requirements` checks what the config declares. `walk` follows a connection
+//! through every layer, and `harm` finds those that have stopped passing. What they find wrong
 //! becomes `findings`. `attribution` follows events to name who made each change, `reads` decides
 //! when to read the kernel again, and `undo` plans the commands that restore the baseline.
 //!
@@ -14,6 +15,7 @@ pub mod event;
 pub mod facts;
 pub mod findings;
 pub mod firewall;
+pub mod harm;
 pub mod history;
 pub mod limits;
 pub mod network;
@@ -26,6 +28,7 @@ pub mod shape;
 pub mod side_effects;
 pub mod subset;
 pub mod undo;
+pub mod walk;
 pub mod words;
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! How a section's facts are read from the node.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -36,6 +37,11 @@ pub trait Collector: Send {
     /// Returns a waker that starts a read when the section may have changed. This is called once,
     /// before the capabilities are dropped. For a file, `Node::watch` is enough.
     fn waker(&mut self, _: &Events) -> Option<Box<dyn Waker>> {
+        None
+    }
+
+    /// Something that the collector has opened and that other threads need too, as walks need the firewall.
+    fn lend(&self) -> Option<Arc<dyn Any + Send + Sync>> {
         None
     }
 

@@ -89,6 +89,11 @@ pub trait Description: Sync {
         Severity::by_action(change.action)
     }
 
+    /// Whether the new value only adds lines to the old one's listing, which makes its finding `info`.
+    fn is_only_addition(&self, _fact: &Name, _: Pair<Option<&SectionValue>>) -> bool {
+        false
+    }
+
     /// The action that the finding's kind ends in.
     fn action(&self, change: &Change) -> Action {
         change.action

@@ -8,7 +8,7 @@ mod cni;
 pub mod collector;
 mod description;
 mod dns;
-mod firewall;
+pub mod firewall;
 mod routes;
 mod settings;
 mod sysctl;

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 
 use crate::model::findings::Finding;
+use crate::model::paths::findings::list;
 use crate::view::View;
 
 /// How many of the latest changes are listed for each source and severity.
@@ -16,7 +17,7 @@ const FINDINGS_PER_CHANGE: usize = 3;
 const MAX_LABEL_CHARS: usize = 200;
 
 pub(super) const CHANGE_LABELS: [&str; 3] = ["source", "severity", "change"];
-pub(super) const FINDING_LABELS: [&str; 13] = [
+pub(super) const FINDING_LABELS: [&str; 14] = [
     "source",
     "severity",
     "change",
@@ -31,6 +32,7 @@ pub(super) const FINDING_LABELS: [&str; 13] = [
     "ancestors",
     // This label is not called `pod`, since service discovery gives that label to targets.
     "actor_pod",
+    "affects",
 ];
 
 #[derive(Default)]
@@ -79,8 +81,20 @@ impl AlertDetails {
         let (kind, subject) = (finding.kind.to_string(), finding.subject.clone());
         let (name, ancestors) = (actor.label().to_owned(), actor.chain().unwrap_or_default());
         let labels = [
-            source, severity, change, rank, kind, subject, old, value, name, login, unit,
-            ancestors, pod,
+            source,
+            severity,
+            change,
+            rank,
+            kind,
+            subject,
+            old,
+            value,
+            name,
+            login,
+            unit,
+            ancestors,
+            pod,
+            list(&finding.affects),
         ];
         self.findings.push((labels.map(shortened), finding.time()));
     }

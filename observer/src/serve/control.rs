@@ -1,4 +1,4 @@
-//! Serves the control socket. Anyone may ask for the status, while the history and `accept` are
+//! Serves the control socket. Anyone may ask for the status, while the history, `why` and `accept` are
 //! only for trusted clients.
 
 use std::collections::BTreeMap;
@@ -23,8 +23,10 @@ use crate::kernel::machine::host_name;
 use crate::model::attribution::actor::Actor;
 use crate::model::history::Entry;
 use crate::model::network::name::escape_invisible;
+use crate::sections::firewall::access::Access;
 use crate::store::history::History;
 use crate::store::history::selection::Wanted;
+use crate::traffic;
 use crate::view::View;
 
 pub const MAX_REQUEST_BYTES: u64 = 64 << 10;
@@ -50,6 +52,7 @@ pub struct Control {
     pub history: History,
     /// Signals that entries have been written to the history.
     pub history_grew: watch::Receiver<()>,
+    pub firewall: Option<Arc<Access>>,
 }
 
 /// Listens on `path`. A socket that a stopped daemon left there is replaced.
@@ -153,6 +156,21 @@ impl Control {
                 if peer.role < Role::Member =>
             {
                 denied("read the history", "the daemon's user or group")
+            }
+            Ok(Request::Why(_)) if peer.role < Role::Member => denied(
+                "ask why, since the answer quotes firewall rules",
+                "the daemon's user or group",
+            ),
+            Ok(Request::Why(question)) => {
+                let (view, firewall, user) =
+                    (self.views.borrow().clone(), self.firewall.clone(), peer.uid);
+                let answer = tokio::task::spawn_blocking(move || {
+                    traffic::answer(&question, user, firewall.as_deref(), &view)
+                });
+                answer.await?.map_or_else(
+                    |error| Reply::Error(format!("{error:#}")),
+                    |answer| Reply::Answer(Box::new(answer)),
+                )
             }
             Ok(Request::Snapshot(when)) => {
                 match snapshots::answer(when, &self.views, &self.history).await? {

@@ -22,7 +22,7 @@ pub(super) enum Role {
 
 pub(super) struct Peer {
     pub(super) role: Role,
-    uid: u32,
+    pub(super) uid: u32,
     pid: Option<u32>,
 }
 

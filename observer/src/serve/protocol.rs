@@ -14,6 +14,7 @@ use crate::model::facts::key::Key;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, FindingKey};
+use crate::model::harm::explanation::{Answer, Question};
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
 use crate::model::requirements::resolved::{FloatingState, NetworkState};
@@ -31,6 +32,7 @@ pub enum Request {
     AcceptDrift(Box<AcceptOptions>),
     Log { since: Option<Timestamp>, device: Option<String>, follow: bool, after: Option<Position> },
     Snapshot(When),
+    Why(Question),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -72,6 +74,7 @@ pub enum Reply {
     Acceptance(Box<Acceptance>),
     Snapshot(Box<Snapshot>),
     NotOnRecord(NotOnRecord),
+    Answer(Box<Answer>),
 }
 
 /// How the daemon starts its answer to a request that it cannot parse.
@@ -129,7 +132,7 @@ impl Status {
         let mut findings: Vec<Finding> = view.checks.findings().into_iter().cloned().collect();
         let baseline = view.baseline_network.as_deref().filter(|_| view.has_network());
         let present = (&*view.network, &view.config.scope, &*view.detached_ports);
-        let undo = undo::script(baseline, present, &mut findings);
+        let undo = undo::script(baseline, present, &view.watchlist, &mut findings);
         let open = view.checks.count_open();
         Self {
             host: view.snapshot.host.clone(),

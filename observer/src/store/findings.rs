@@ -21,6 +21,7 @@ use crate::model::facts::last_seen::LastSeen;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
+use crate::model::harm::watchlist::{Target, Watch};
 use crate::model::network::name::{Name, escape_invisible};
 use crate::model::paths::causes::MovedBy;
 use crate::model::paths::detached_ports::DetachedPort;
@@ -50,6 +51,9 @@ pub struct SavedFindings {
     pub detached_ports: Vec<DetachedPort>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hidden_changes: Vec<HiddenChange>,
+    /// What is harmed, and which destinations and services have passed.
+    #[serde(default)]
+    pub watchlist: Vec<(Target, Watch)>,
     /// When the stored baseline was taken. Like `history_serial`, this shows at the next start
     /// whether another file was set back to an earlier version.
     #[serde(default)]

@@ -94,6 +94,13 @@ pub(super) fn web_job(mode: &str) -> String {
         .replace("    network {", &format!("network {{\nmode = {mode:?}"))
 }
 
+/// Gives a node what a job in a bridge network needs.
+pub(super) fn install_cni(node: &Node) {
+    ["/opt", "/usr/sbin", "/var/lib"].into_iter().for_each(|folder| node.overlay(folder));
+    node.sh(INSTALL_PLUGINS);
+    node.sh("ln -sf xtables-nft-multi /usr/sbin/iptables; ln -sf iptables /usr/sbin/ip6tables");
+}
+
 fn a_late_docker0(order: Order) {
     let cluster = Cluster::start();
     let node = cluster.add_node();
@@ -169,9 +176,7 @@ fn bridges_without_module_files(order: Order) {
     let cluster = Cluster::start();
     let node = cluster.add_node();
     hide_module_files(&node);
-    ["/opt", "/usr/sbin", "/var/lib"].into_iter().for_each(|folder| node.overlay(folder));
-    node.sh(INSTALL_PLUGINS);
-    node.sh("ln -sf xtables-nft-multi /usr/sbin/iptables; ln -sf iptables /usr/sbin/ip6tables");
+    install_cni(&node);
     let mut member = Member::start(&cluster, &node, order, "", "");
     cluster.run(&web_job("bridge"), "web", ON_DEFAULT);
     assert_eq!(cluster.wait_until_blocked("web"), "missing network");

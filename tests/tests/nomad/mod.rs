@@ -1,6 +1,7 @@
 //! The daemon beside a real Nomad server and real clients.
 
 mod access;
+mod bridge_jobs;
 mod failover;
 mod findings;
 mod five_failures;

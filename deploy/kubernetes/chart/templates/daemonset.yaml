@@ -109,6 +109,7 @@ spec:
             - {name: state, mountPath: /var/lib/netdrift}
             - {name: run, mountPath: /run/netdrift}
             - {name: etc, mountPath: /host/etc, readOnly: true}
+            - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
             {{- range $i, $path := .Values.resolverFolders }}
             - {name: resolver-{{ $i }}, mountPath: /host{{ $path }}, readOnly: true}
             {{- end }}
@@ -128,6 +129,9 @@ spec:
         - name: etc
           # The whole folder, since resolv.conf is replaced by rename and machine-id may be absent.
           hostPath: {path: /etc, type: Directory}
+        - name: cgroups
+          # The names of the cgroups tell which unit or pod a listening socket belongs to.
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
         {{- range $i, $path := .Values.resolverFolders }}
         - name: resolver-{{ $i }}
           hostPath: {path: {{ $path }}, type: DirectoryOrCreate}

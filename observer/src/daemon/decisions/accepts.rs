@@ -118,7 +118,7 @@ impl BaselineCheck {
         let (request, accepted) = self.waiting.take()?;
         let mut causes = std::mem::take(&mut self.since_accept);
         match (&result, &accepted) {
-            (Ok(_), Some(accepted)) => accepted.clear_ports(ports),
+            (Ok(_), Some(accepted)) => accepted.clear(ports, &mut self.paths.harms),
             (Ok(Stored { findings: Some(earlier), .. }), None) => {
                 causes = self.reopen(earlier, view, ports).into_iter().chain(causes).collect()
             }
@@ -169,6 +169,7 @@ impl BaselineCheck {
             view.network.link_named(&detached.port).is_some_and(|port| port.master.is_none())
         });
         ports.reopen(earlier_ports.cloned());
+        self.paths.harms.reopen(&earlier.watchlist);
         // No rule may take back what a person has just reverted.
         self.matched_steps = Default::default();
         for source in [Source::Baseline, Source::Path] {

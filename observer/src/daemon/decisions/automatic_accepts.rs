@@ -90,7 +90,7 @@ impl BaselineCheck {
         now: Now,
         effects: &mut Vec<Effect>,
     ) {
-        accepted.clear_ports(ports);
+        accepted.clear(ports, &mut self.paths.harms);
         effects.push(Effect::SaveBaseline(self.lifecycle.replace(accepted.baseline)));
         self.check(view, (&Causes::new(), &[]), ports, now);
     }

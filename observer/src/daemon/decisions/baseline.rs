@@ -84,6 +84,7 @@ impl BaselineCheck {
             moved_paths: self.paths.causes.to_saved(),
             detached_ports: ports.all().cloned().collect(),
             hidden_changes: self.hidden.to_saved(),
+            watchlist: self.paths.harms.list.to_saved(),
             findings,
             ..SavedFindings::default()
         }
@@ -141,6 +142,7 @@ impl BaselineCheck {
             path_causes: &self.paths.causes,
             route_causes: &self.route_causes,
             hidden: &self.hidden,
+            watchlist: &self.paths.harms.list,
         }))
     }
 

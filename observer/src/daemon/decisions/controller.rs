@@ -19,6 +19,7 @@ use crate::model::event::{Content, Event};
 use crate::model::limits::LimitExceeded;
 use crate::model::reads::batching::Batching;
 use crate::model::reads::debounce::{Debounce, PERIODIC_READ};
+use crate::model::reads::harm_checks::HarmChecks;
 use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::notifier_calls::NotifierCalls;
 use crate::serve::control::AcceptRequest;
@@ -72,6 +73,7 @@ pub struct Controller {
     stuck_at: Option<Instant>,
     /// When the baseline or its findings can change by time alone, which calls for a read.
     baseline_due: Option<Instant>,
+    harm_checks: HarmChecks,
     /// The number of events lost since the last read that settled.
     lost_events: u64,
     batch: EventBatch,
@@ -93,6 +95,7 @@ impl Controller {
             effort: Effort::Quick,
             stuck_at: None,
             baseline_due: None,
+            harm_checks: HarmChecks::default(),
             lost_events: 0,
             batch: EventBatch::default(),
             last_read: None,
@@ -106,10 +109,16 @@ impl Controller {
     /// When to call `tick`, if nothing happens earlier.
     pub fn next_deadline(&self) -> Option<Instant> {
         let read = self.answered_read_due().or(self.debounce.next_read());
-        [read, self.notifier_calls.next_deadline(), self.baseline_due, self.stuck_at]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            read,
+            self.notifier_calls.next_deadline(),
+            self.baseline_due,
+            self.harm_checks.next_deadline(),
+            self.stuck_at,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// When to end the answered read: after its quiet time, and after any wait for actors' names.
@@ -166,6 +175,9 @@ impl Controller {
         if any_change {
             self.debounce.note_change(now);
         }
+        if !self.state.tracker.plumbing.is_empty() {
+            self.harm_checks.note_plumbing(now);
+        }
         self.batching.note_wakeup(count, any_change, now);
     }
 
@@ -177,6 +189,11 @@ impl Controller {
         for time in since.into_iter().chain([now.time]) {
             self.state.snapshot_times.window.note_hint(time);
         }
+    }
+
+    /// Notes that a program has written firewall rules that are not compared.
+    pub fn note_churn(&mut self, now: Instant) {
+        self.harm_checks.note_churn(now);
     }
 
     pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
@@ -260,6 +277,11 @@ impl Controller {
         if self.baseline_due.take_if(|due| *due <= now.instant).is_some() {
             self.debounce.note_change(now.instant);
         }
+        let age = |time: Timestamp| now.time.duration_since(time).unsigned_abs();
+        if self.harm_checks.take_due(now.instant, || self.state.tracker.plumbing.oldest().map(age))
+        {
+            self.debounce.read_lazily();
+        }
         if self.stuck_at.take_if(|due| *due <= now.instant).is_some() {
             self.for_this_read.accepts.append(&mut self.for_next_read.accepts);
             self.fail(&anyhow!("the kernel has not answered a read for {READ_TIMEOUT:?}"), now);
@@ -334,8 +356,18 @@ impl Controller {
         let baseline = reverted.or_else(|| self.state.baseline.current());
         let full_dumps = self.full_dumps.clone();
         let is_final = !self.for_this_read.accepts.is_empty() || self.last_read.is_some();
-        let request =
-            ReadRequest { scope, baseline, effort: self.effort, reread, full_dumps, is_final };
+        let (watchlist, plumbing) =
+            (self.state.baseline.paths.harms.list.clone(), self.state.tracker.plumbing.deeds());
+        let request = ReadRequest {
+            scope,
+            baseline,
+            effort: self.effort,
+            reread,
+            full_dumps,
+            is_final,
+            watchlist,
+            plumbing,
+        };
         self.state.effects.push(Effect::Read(Box::new(request)));
     }
 
@@ -393,6 +425,7 @@ impl Controller {
             );
         }
         self.baseline_due = state.settle(read, config, now).map(|wait| now.instant + wait);
+        self.harm_checks.note_read(state.baseline.paths.harms.due(now.time), now.instant);
         self.effort = Effort::Quick;
         state.view.last_attempt = Some(now.instant);
         state.publish();

@@ -16,6 +16,7 @@ use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
 use crate::model::findings::results::FindingEvent;
+use crate::model::harm::watchlist::{Deed, Watchlist};
 use crate::model::history::Entry;
 use crate::model::pair::Pair;
 use crate::model::reads::touched::Reread;
@@ -36,6 +37,9 @@ pub struct ReadRequest {
     pub full_dumps: FullDumps,
     /// Whether the read is for an accept or a stop, so that it cannot wait for a change to settle.
     pub is_final: bool,
+    pub watchlist: Arc<Watchlist>,
+    /// The changes to plumbing that no read has judged yet.
+    pub plumbing: Vec<Deed>,
 }
 
 pub enum Effect {

@@ -10,6 +10,7 @@ use crate::kernel::dump::{FullDumps, ReadOutcome, Reading};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::harm::survey::Survey;
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::requirements::resolved::Resolved;
@@ -31,6 +32,7 @@ pub(super) struct WholeRead {
     /// What follows from `network` under the scope that it was read with.
     pub(super) derived: Derived,
     pub(super) health: Vec<CheckResult>,
+    pub(super) survey: Survey,
 }
 
 /// What one read adds to the metrics.
@@ -43,22 +45,18 @@ pub struct ReadCounts {
 }
 
 impl FinishedRead {
-    /// Derives the rest from the kernel's answer. `run_checks` is called only for a complete read.
+    /// Derives the rest from the kernel's answer. `examine` is called only for a complete read.
     pub fn new(
         ReadOutcome { reading, full_dumps, large_dumps, read_slots }: ReadOutcome,
         scope: &Scope,
-        run_checks: impl FnOnce(&Network, &Coverage) -> Vec<CheckResult>,
+        examine: impl FnOnce(&mut Network, &Coverage) -> Result<(Vec<CheckResult>, Survey)>,
     ) -> Self {
         let (retries, undecodable) =
             reading.as_ref().map_or((0, 0), |reading| (reading.retries, reading.undecodable));
-        let result = reading.and_then(Reading::into_complete).map(|network| {
+        let result = reading.and_then(Reading::into_complete).and_then(|mut network| {
             let derived = Derived::new(&network, scope);
-            WholeRead {
-                health: run_checks(&network, &derived.coverage),
-                derived,
-                network,
-                read_slots,
-            }
+            let (health, survey) = examine(&mut network, &derived.coverage)?;
+            Ok(WholeRead { health, survey, derived, network, read_slots })
         });
         let counts = ReadCounts { large_dumps, retries, undecodable, failed: result.is_err() };
         Self { result, full_dumps, counts }

@@ -1,4 +1,4 @@
-//! The check of the source `path`: compares the present paths with the baseline's, and reports
+//! The check of the source `path`: compares the present routes with the baseline's, and reports harm and
 //! detached ports.
 
 use std::time::Duration;
@@ -8,8 +8,11 @@ use crate::model::baseline::lifecycle::Lifecycle;
 use crate::model::facts::key::Key;
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, FindingKey};
+use crate::model::harm::effects::note_effects;
+use crate::model::harm::findings::add_harm;
+use crate::model::harm::following::Harms;
 use crate::model::network::Network;
-use crate::model::network::section::{PATHS, ROUTES};
+use crate::model::network::section::{FIREWALL, PATHS, ROUTES};
 use crate::model::pair::Pair;
 use crate::model::paths::causes::{PathCauses, detached};
 use crate::model::paths::detached_ports::DetachedPorts;
@@ -17,17 +20,22 @@ use crate::store::findings::SavedFindings;
 use crate::view::View;
 
 /// For this long after boot, a path that has not come up yet does not count as lost.
-const BOOT_GRACE: Duration = Duration::from_secs(120);
+pub(super) const BOOT_GRACE: Duration = Duration::from_secs(120);
 
 pub(super) struct PathCheck {
     pub(super) causes: PathCauses,
+    pub(super) harms: Harms,
     /// Whether some path has not come up since boot, and is still within `BOOT_GRACE`.
     is_coming_up: bool,
 }
 
 impl PathCheck {
     pub(super) fn new(saved: &SavedFindings) -> Self {
-        Self { causes: PathCauses::restore(&saved.moved_paths), is_coming_up: false }
+        Self {
+            causes: PathCauses::restore(&saved.moved_paths),
+            harms: Harms::restore(&saved.watchlist),
+            is_coming_up: false,
+        }
     }
 
     /// How long until a path that is still coming up counts as lost.
@@ -68,12 +76,19 @@ impl PathCheck {
             (now.time, now.uptime < BOOT_GRACE),
         );
         let mut findings = drift.findings;
+        add_harm(&mut findings, &self.harms.list, network);
         findings.extend(detached(ports.all(), network, &view.coverage));
         findings.extend(
             open(Source::Path).iter().filter(|finding| is_unanswered(finding, networks)).cloned(),
         );
         self.is_coming_up = drift.is_coming_up;
         let any_new = view.checks.set_findings(Source::Path, findings);
+        let (drift, of_paths) = view.checks.findings_mut(Source::Baseline, Source::Path);
+        note_effects(drift, of_paths, &self.harms.list, networks);
+        if !drift.iter().any(|finding| finding.kind.is_drift_of(FIREWALL)) {
+            self.harms.accept_rules();
+        }
+        view.watchlist = self.harms.list.clone();
         if let Some(why) = &network.paths.error {
             view.checks.fail(Source::Path, why.clone());
         }

@@ -9,6 +9,7 @@ use log::Level;
 use super::effect::Effect;
 use super::finished_read::{Derived, WholeRead};
 use super::input::Now;
+use super::paths::BOOT_GRACE;
 use super::state::State;
 use crate::checks::interface::{CheckResult, Fault};
 use crate::config::Config;
@@ -20,6 +21,8 @@ use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, FindingKey};
+use crate::model::harm::following::Moment;
+use crate::model::harm::survey::Survey;
 use crate::model::history::{Entry, complete_sections};
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
@@ -30,15 +33,15 @@ use crate::model::subset::Subset;
 use crate::schedulers;
 use crate::view::View;
 
-/// How many of the latest settled changes the view keeps.
-const MAX_RECENT_CHANGES: usize = 10;
+/// How many of the latest settled changes the view keeps. `netdrift why` looks among them for who added a rule.
+const MAX_RECENT_CHANGES: usize = 100;
 
 impl State {
     /// Makes a read the present network, and applies the new config if there is one. Returns how
     /// long until the baseline needs another read, if it does.
     pub(super) fn settle(
         &mut self,
-        WholeRead { network, read_slots, derived, health }: WholeRead,
+        WholeRead { network, read_slots, derived, health, survey }: WholeRead,
         config: Option<Arc<Config>>,
         now: Now,
     ) -> Option<Duration> {
@@ -75,6 +78,7 @@ impl State {
         self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
         self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
         self.names.fill_in(changes.details.iter_mut().map(|step| &mut step.cause.actor));
+        self.follow_harm(survey, &changes.entries, &before.network, now);
         // The baseline's effects come last, so that an accept by a rule is recorded after the
         // changes that it accepts.
         let mut baseline_effects: Vec<Effect> = Vec::new();
@@ -143,6 +147,15 @@ impl State {
         changes.entries.extend(moves);
         changes.entries.sort_by_key(|entry| entry.time);
         any
+    }
+
+    /// Finds the changes behind what the survey has found blocked. That comes before any accept, which has
+    /// to refuse them.
+    fn follow_harm(&mut self, survey: Survey, entries: &[Entry], before: &Network, now: Now) {
+        let (harms, plumbing) = (&mut self.baseline.paths.harms, self.tracker.plumbing.deeds());
+        self.tracker.plumbing.forget(&survey.plumbing);
+        let moment = Moment { now: now.time, is_booting: now.uptime < BOOT_GRACE };
+        harms.follow(survey, (entries, &plumbing), Pair::new(before, &self.view.network), moment);
     }
 
     fn reconfigure(&mut self, config: Arc<Config>, derived: Derived) {

@@ -66,7 +66,7 @@ fn read_input(reading: anyhow::Result<Reading>, scope: &Scope) -> Input {
         large_dumps: 0,
         read_slots: Subset::ANY,
     };
-    Input::Read(Box::new(FinishedRead::new(answer, scope, |_, _| Vec::new())))
+    Input::Read(Box::new(FinishedRead::new(answer, scope, |_, _| Ok(Default::default()))))
 }
 
 fn with_vip() -> Network {

@@ -3,6 +3,7 @@
 use std::io::{self, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -35,11 +36,26 @@ pub type Each<'a> = &'a mut dyn FnMut(u8, Attributes) -> Result<bool>;
 
 pub struct Channel {
     socket: OwnedFd,
-    child: Pid,
+    /// This is `None` once the child has been ended.
+    child: Option<Pid>,
     serial: u32,
     /// The socket on which the child asks. It is opened at the first query, since that loads a module.
     answers: Option<OwnedFd>,
     buffer: Vec<u8>,
+}
+
+/// The one channel, for the threads that take turns on it.
+#[derive(Clone)]
+pub struct SharedChannel(Arc<Mutex<Channel>>);
+
+impl SharedChannel {
+    pub fn new(channel: Channel) -> Self {
+        Self(Arc::new(Mutex::new(channel)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Channel> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Channel {
@@ -52,7 +68,7 @@ impl Channel {
             }
             Ok(Self {
                 socket,
-                child,
+                child: Some(child),
                 serial: 0,
                 answers: None,
                 buffer: vec![0; size_of::<Reply>() + PIECE_BYTES],
@@ -60,6 +76,15 @@ impl Channel {
         };
         let is_permitted = capabilities(None).ok()?.permitted.contains(CapabilitySet::NET_ADMIN);
         is_permitted.then(|| open().context("cannot start the child process that reads it"))
+    }
+
+    /// Ends the child. Every later call fails.
+    pub fn end(&mut self) {
+        let _ = rustix::net::shutdown(&self.socket, Shutdown::Both);
+        if let Some(child) = self.child.take() {
+            let _ = rustix::process::kill_process(child, rustix::process::Signal::KILL);
+            let _ = retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()));
+        }
     }
 
     /// Has the child do something, and returns the first reply's data and socket.
@@ -203,9 +228,7 @@ impl AsFd for Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        let _ = rustix::net::shutdown(&self.socket, Shutdown::Both);
-        let _ = rustix::process::kill_process(self.child, rustix::process::Signal::KILL);
-        let _ = retry_on_intr(|| waitpid(Some(self.child), WaitOptions::empty()));
+        self.end();
     }
 }
 

@@ -7,8 +7,11 @@ use anyhow::{Context, Result};
 use super::channel::Queries;
 use super::message::Attributes;
 use super::nftables::{check_items, check_lines};
+use crate::kernel::modules::is_loaded;
 use crate::kernel::sys::confined::Query;
-use crate::model::firewall::ruleset::{Ipset, MAX_ELEMENTS, MAX_ELEMENTS_READ, Member};
+use crate::model::firewall::ruleset::{
+    Ipset, MAX_ELEMENTS, MAX_ELEMENTS_READ, MAX_ELEMENTS_WALKED, Member,
+};
 use crate::model::network::name::unescape;
 
 /// The first version of the protocol that tells a set's index.
@@ -22,6 +25,11 @@ fn address(data: &Attributes, kind: u16) -> Option<IpAddr> {
     let nested = data.nested(kind).ok()?;
     let ipv4 = nested.bytes(1).and_then(|bytes| <[u8; 4]>::try_from(bytes).ok()).map(IpAddr::from);
     ipv4.or(nested.bytes(2).and_then(|bytes| <[u8; 16]>::try_from(bytes).ok()).map(IpAddr::from))
+}
+
+/// Like `list`, without making the kernel load its module.
+pub fn list_if_loaded(kernel: &mut dyn Queries) -> Result<Vec<Ipset>> {
+    if is_loaded("ip_set") { list(kernel) } else { Ok(Vec::new()) }
 }
 
 /// Lists the sets without their members.
@@ -55,19 +63,39 @@ pub fn fill(kernel: &mut dyn Queries, sets: &mut [Ipset]) -> Result<()> {
     };
     for set in sets.iter_mut().filter(|set| set.members.is_none()) {
         let (mut members, mut count): (Vec<Member>, usize) = Default::default();
-        let mut name = unescape(&set.name);
-        name.resize(NAME_BYTES, 0);
-        kernel.ask(Query::IpsetMembers, IPV4, &[PROTOCOL, (2, &name)], &mut |_, message| {
-            let all = message.list(8)?;
+        ask_for_members(kernel, set, &mut |all| {
             count += all.len();
             members.extend(all.iter().filter(|data| data.u32(6).unwrap_or(0) == 0).map(member));
-            Ok(is_within_limits(&members, count))
+            is_within_limits(&members, count)
         })?;
         set.members = is_within_limits(&members, count).then_some(members);
         lines += set.members.as_ref().map_or(0, Vec::len);
         check_lines(lines)?;
     }
     Ok(())
+}
+
+/// Reads all of a set's members, also those that expire, unless it has too many.
+pub fn with_all_members(kernel: &mut dyn Queries, set: Ipset) -> Result<Ipset> {
+    let mut members: Vec<Member> = Vec::new();
+    ask_for_members(kernel, &set, &mut |all| {
+        members.extend(all.iter().map(member));
+        members.len() <= MAX_ELEMENTS_WALKED
+    })?;
+    Ok(Ipset { members: (members.len() <= MAX_ELEMENTS_WALKED).then_some(members), ..set })
+}
+
+/// Passes the members to `each`, some at a time, until that returns false.
+fn ask_for_members(
+    kernel: &mut dyn Queries,
+    set: &Ipset,
+    each: &mut dyn FnMut(&[Attributes]) -> bool,
+) -> Result<()> {
+    let mut name = unescape(&set.name);
+    name.resize(NAME_BYTES, 0);
+    kernel.ask(Query::IpsetMembers, IPV4, &[PROTOCOL, (2, &name)], &mut |_, message| {
+        Ok(each(&message.list(8)?))
+    })
 }
 
 fn member(data: &Attributes) -> Member {

@@ -1,7 +1,7 @@
 //! Reads the tables of iptables-legacy.
 //!
 //! The kernel hands a table over as one block of entries, which can take tens of megabytes. It is
-//! decoded as it arrives, and only the wanted chains are kept.
+//! split into chains as it arrives, and only the wanted ones are kept.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read};
@@ -21,6 +21,7 @@ use crate::model::firewall::rule::{
 use crate::model::firewall::ruleset::{Chain, Hook, Interest, Table, Wanted};
 use crate::model::firewall::subject::{BUILT_IN_CHAINS, Family, Item, TableName, one_word};
 use crate::model::network::name::{Name, unescape};
+use crate::model::walk::rules::BaseChain;
 
 /// The size of the header before each match and target: its length, its name and its revision.
 const EXTENSION_HEADER_BYTES: usize = 32;
@@ -77,13 +78,43 @@ pub fn info(channel: &mut Channel, table: &TableName) -> Result<Info> {
     Ok(Info(info.try_into()?))
 }
 
-/// Returns `None` if the table is no longer as `info` says.
+/// The error for a read that writes kept running into.
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it never stands still for as long as a read takes")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+/// How often a read is tried while writes run into it.
+pub const MAX_TRIES: usize = 3;
+
+/// Reads the chains that are wanted, or with `None` all of them. Also returns what the table then was.
 pub fn read(
     channel: &mut Channel,
     table: &TableName,
+    wanted: Option<Wanted>,
+) -> Result<(RawTable, Info)> {
+    for _ in 0..MAX_TRIES {
+        let info = info(channel, table)?;
+        if let Some(raw) = try_to_read(channel, table, &info, wanted)? {
+            return Ok((raw, info));
+        }
+    }
+    Err(Interrupted.into())
+}
+
+/// Returns `None` if the table is no longer as `info` says.
+fn try_to_read(
+    channel: &mut Channel,
+    table: &TableName,
     info: &Info,
-    wanted: Wanted,
-) -> Result<Option<Table>> {
+    wanted: Option<Wanted>,
+) -> Result<Option<RawTable>> {
     ensure!(
         info.size() < MAX_LEGACY_BYTES,
         "{table} is past the limit of {} MiB",
@@ -96,7 +127,7 @@ pub fn read(
         &request,
     ) {
         Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
-        entries => decode(table, info, entries?, wanted),
+        entries => RawTable::scan(table, info, entries?, wanted),
     };
     // A table of the same size can have its chains at other offsets.
     if self::info(channel, table)? == *info { decoded.map(Some) } else { Ok(None) }
@@ -130,66 +161,156 @@ const IPV6: Form = Form {
     header_bytes: 168,
 };
 
-/// A chain whose rules are still the kernel's entries, each with its offset.
+/// A chain whose rules are still the kernel's entries.
 struct RawChain {
     name: Name,
     is_built_in: bool,
-    entries: Vec<(usize, Vec<u8>)>,
+    /// The offset of its first entry in the table.
+    offset: usize,
+    /// Entries are mostly zeros. So each run of eight words is a byte with a bit for each word that is not
+    /// zero, and then those words.
+    packed: Vec<u8>,
+    length: usize,
 }
 
-pub fn decode(
-    table: &TableName,
-    info: &Info,
-    mut entries: impl Read,
-    wanted: Wanted,
-) -> Result<Table> {
-    let form = if table.family == Family::Ip6 { &IPV6 } else { &IPV4 };
-    let (mut names, mut chains): (HashMap<usize, Name>, Vec<RawChain>) = Default::default();
-    let (mut offset, mut lines, mut interest, mut entry) = (0, 0, Interest::Nothing, Vec::new());
-    while offset < info.size() {
-        form.read_entry(&mut entries, &mut entry).context("the table is malformed")?;
-        let target = form.target(&entry).context("the table is malformed")?;
-        // A pseudo-rule starts each chain that is not built in, and one more ends the table.
-        let heading = target
-            .get(2..)
-            .is_some_and(|name| name.starts_with(b"ERROR\0"))
-            .then(|| one_word(&target[EXTENSION_HEADER_BYTES..]));
-        let (is_heading, next) = (heading.is_some(), offset + entry.len());
-        if let Some(name) =
-            heading.or(info.chain_at(offset).map(Name::from)).filter(|_| next < info.size())
-        {
-            interest = wanted(&table.subject(Item::Chain(name.clone())));
-            names.insert(next, name.clone());
-            if interest != Interest::Nothing {
-                chains.push(RawChain { name, is_built_in: !is_heading, entries: Vec::new() });
-                check_items(chains.len())?;
+const WORD_BYTES: usize = 8;
+
+impl RawChain {
+    fn pack(&mut self, entries: &[u8]) {
+        for run in entries.chunks(8 * WORD_BYTES) {
+            let bits = self.packed.len();
+            self.packed.push(0);
+            for (index, word) in run.as_chunks::<WORD_BYTES>().0.iter().enumerate() {
+                if *word != [0; WORD_BYTES] {
+                    self.packed[bits] |= 1 << index;
+                    self.packed.extend_from_slice(word);
+                }
             }
         }
-        if let Some(chain) =
-            chains.last_mut().filter(|_| interest == Interest::Content && !is_heading)
-        {
-            chain.entries.push((offset, entry.clone()));
-            lines += 1;
-            check_lines(lines)?;
-        }
-        offset = next;
+        self.packed.shrink_to_fit();
+        self.length = entries.len();
     }
-    let chain = |mut chain: RawChain| {
+
+    fn unpack(&self) -> Vec<u8> {
+        let (mut entries, mut packed) =
+            (Vec::with_capacity(self.length + 8 * WORD_BYTES), &self.packed[..]);
+        while let Some(bits) = packed.split_off_first() {
+            for index in 0..8 {
+                let word =
+                    (bits >> index & 1 != 0).then(|| packed.split_off(..WORD_BYTES)).flatten();
+                entries.extend_from_slice(word.unwrap_or(&[0; WORD_BYTES]));
+            }
+        }
+        entries.truncate(self.length);
+        entries
+    }
+}
+
+/// A table whose chains are decoded only when they are asked for.
+pub struct RawTable {
+    name: TableName,
+    /// The name of each chain, wanted or not, by the offset to which a jump into it leads.
+    names: HashMap<usize, Name>,
+    chains: Vec<RawChain>,
+}
+
+impl RawTable {
+    pub fn scan(
+        table: &TableName,
+        info: &Info,
+        mut entries: impl Read,
+        wanted: Option<Wanted>,
+    ) -> Result<Self> {
+        let (mut raw, form) = (
+            Self { name: table.clone(), names: HashMap::new(), chains: Vec::new() },
+            Form::of(table),
+        );
+        let (mut offset, mut lines, mut interest) = (0, 0, Interest::Nothing);
+        let (mut entry, mut kept): (Vec<u8>, Vec<u8>) = Default::default();
+        while offset < info.size() {
+            form.read_entry(&mut entries, &mut entry).context("the table is malformed")?;
+            let target = form.target(&entry).context("the table is malformed")?;
+            // A pseudo-rule starts each chain that is not built in, and one more ends the table.
+            let heading = target
+                .get(2..)
+                .is_some_and(|name| name.starts_with(b"ERROR\0"))
+                .then(|| one_word(&target[EXTENSION_HEADER_BYTES..]));
+            let (is_heading, next) = (heading.is_some(), offset + entry.len());
+            if let Some(name) = heading.or(info.chain_at(offset).map(Name::from)) {
+                raw.chains
+                    .last_mut()
+                    .filter(|_| !kept.is_empty())
+                    .into_iter()
+                    .for_each(|chain| chain.pack(&kept));
+                kept.clear();
+                interest = wanted.map_or(Interest::Content, |wanted| {
+                    wanted(&table.subject(Item::Chain(name.clone())))
+                });
+                raw.names.insert(next, name.clone());
+                if interest != Interest::Nothing && next < info.size() {
+                    let offset = if is_heading { next } else { offset };
+                    raw.chains.push(RawChain {
+                        name,
+                        is_built_in: !is_heading,
+                        offset,
+                        packed: Vec::new(),
+                        length: 0,
+                    });
+                }
+            }
+            if interest == Interest::Content && !is_heading {
+                kept.extend_from_slice(&entry);
+                lines += 1;
+            }
+            if wanted.is_some() {
+                check_items(raw.chains.len()).and(check_lines(lines))?;
+            }
+            offset = next;
+        }
+        Ok(raw)
+    }
+
+    fn decode(&self, chain: &RawChain) -> Option<Chain> {
+        let (form, entries) = (Form::of(&self.name), chain.unpack());
+        let (mut rest, mut rules, mut entry) = (&entries[..], Vec::new(), Vec::new());
+        while !rest.is_empty() {
+            let offset = chain.offset + entries.len() - rest.len();
+            form.read_entry(&mut rest, &mut entry).ok()?;
+            rules.push(form.rule(&entry, offset, &self.names)?);
+        }
         // The last entry is a built-in chain's policy, and a return in any other.
-        let mut rules = chain
-            .entries
-            .drain(..)
-            .map(|(offset, entry)| form.rule(&entry, offset, &names))
-            .collect::<Option<Vec<Rule>>>()?;
-        let drops = rules
-            .pop()
-            .is_some_and(|last| last.statements.last() == Some(&Statement::Verdict(Verdict::Drop)));
-        let hook = Hook::built_in(&table.name, &chain.name, drops).filter(|_| chain.is_built_in);
-        Some(Chain { name: chain.name, hook, comment: None, rules })
-    };
-    let chains =
-        chains.into_iter().map(chain).collect::<Option<_>>().context("a rule is malformed")?;
-    Ok(Table { chains, ..Table::new(table.clone()) })
+        let drops = rules.pop().is_some_and(|last: Rule| {
+            last.statements.last() == Some(&Statement::Verdict(Verdict::Drop))
+        });
+        let hook =
+            Hook::built_in(&self.name.name, &chain.name, drops).filter(|_| chain.is_built_in);
+        Some(Chain { name: chain.name.clone(), hook, comment: None, rules })
+    }
+
+    pub fn chain(&self, name: &Name) -> Option<Chain> {
+        self.decode(self.chains.iter().find(|chain| chain.name == *name)?)
+    }
+
+    pub fn base_chains(&self) -> Vec<BaseChain> {
+        let built_in = self
+            .chains
+            .iter()
+            .filter(|chain| chain.is_built_in)
+            .filter_map(|chain| self.decode(chain));
+        built_in
+            .filter_map(|Chain { name, hook, .. }| {
+                Some(BaseChain { table: self.name.clone(), name, hook: hook? })
+            })
+            .collect()
+    }
+
+    pub fn decode_all(&self) -> Result<Table> {
+        let chains = self.chains.iter().map(|chain| self.decode(chain)).collect::<Option<_>>();
+        Ok(Table {
+            chains: chains.context("a rule is malformed")?,
+            ..Table::new(self.name.clone())
+        })
+    }
 }
 
 /// Splits the first match or target off.
@@ -208,6 +329,10 @@ fn extension(bytes: &[u8], is_target: bool) -> Option<(Extension, &[u8])> {
 }
 
 impl Form {
+    fn of(table: &TableName) -> &'static Self {
+        if table.family == Family::Ip6 { &IPV6 } else { &IPV4 }
+    }
+
     fn read_entry(&self, entries: &mut impl Read, entry: &mut Vec<u8>) -> io::Result<()> {
         entry.resize(self.header_bytes, 0);
         entries.read_exact(entry)?;

@@ -10,5 +10,6 @@ mod decode;
 mod expressions;
 pub mod ipset;
 pub mod legacy;
+pub mod live_rules;
 pub mod message;
 pub mod nftables;

@@ -4,7 +4,7 @@
 //! it is kept between reads, and each wanted chain is asked for by its name.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 
@@ -16,10 +16,12 @@ use crate::kernel::modules::{ModuleState, any_line, is_loaded, module_state};
 use crate::kernel::sys::confined::Query;
 use crate::model::firewall::rule::{Element, Rule, SET_ANONYMOUS, SET_DYNAMIC, Set};
 use crate::model::firewall::ruleset::{
-    Chain, Interest, MAX_ELEMENTS, MAX_ELEMENTS_READ, MAX_ITEMS, MAX_LINES, Table, Wanted,
+    Chain, Interest, MAX_ELEMENTS, MAX_ELEMENTS_READ, MAX_ELEMENTS_WALKED, MAX_ITEMS, MAX_LINES,
+    Table, Wanted,
 };
 use crate::model::firewall::subject::{BUILT_IN_CHAINS, Family, Item, TableName};
 use crate::model::network::name::{Name, unescape};
+use crate::model::walk::rules::BaseChain;
 
 /// The most chains of one family, wanted or not, that are listed.
 const MAX_LISTED: usize = 500_000;
@@ -28,7 +30,12 @@ const MAX_DEPTH: usize = 16;
 const ANY_FAMILY: u8 = 0;
 
 /// Whether the kernel has nftables without loading a module. Any request would load it.
-pub fn is_built_in() -> bool {
+pub fn is_present() -> bool {
+    static IS_BUILT_IN: LazyLock<bool> = LazyLock::new(is_built_in);
+    is_loaded("nf_tables") || *IS_BUILT_IN
+}
+
+fn is_built_in() -> bool {
     let has_symbol = || any_line("/proc/kallsyms".as_ref(), |line| line.ends_with(" nft_do_chain"));
     !is_loaded("nf_tables")
         && match module_state("nf_tables") {
@@ -124,13 +131,7 @@ pub fn fill(
         .iter_mut()
         .filter(|table| wanted(&table.name.subject(Item::Table)) != Interest::Nothing)
     {
-        let mut reader = TableReader {
-            kernel,
-            name: table.name.clone(),
-            sets: HashMap::new(),
-            counts: &mut counts,
-            depth: 0,
-        };
+        let mut reader = TableReader::new(kernel, &table.name, &mut counts);
         // A program's table can have a set for each of its services, and none that is compared.
         if wanted(&table.name.subject(Item::Table)) == Interest::Content {
             table.sets = reader.named_sets(wanted)?;
@@ -141,6 +142,50 @@ pub fn fill(
             reader.chains(listed(&table.name).into_iter().chain(built_in).collect(), wanted)?;
     }
     Ok(())
+}
+
+/// The chains that packets enter, in all tables that are not dormant.
+pub fn base_chains(kernel: &mut dyn Queries) -> Result<Vec<BaseChain>> {
+    let (tables, mut chains) = (tables(kernel)?, Vec::new());
+    kernel.ask(Query::Chains, ANY_FAMILY, &[], &mut |family, message| {
+        if let Some(table) = message.bytes(4).and_then(|_| message.table(family))
+            && tables.iter().any(|known| known.name == table && !known.is_dormant)
+        {
+            let (_, Chain { name, hook, .. }) = decode::chain(&message)?;
+            chains.extend(hook.map(|hook| BaseChain { table, name, hook }));
+        }
+        check_items(chains.len())
+    })?;
+    Ok(chains)
+}
+
+/// One chain with its rules, whoever owns it.
+pub fn whole_chain(
+    kernel: &mut dyn Queries,
+    table: &TableName,
+    name: &Name,
+) -> Result<Option<Chain>> {
+    let mut counts = Counts::default();
+    let mut reader = TableReader::new(kernel, table, &mut counts);
+    reader
+        .definition(name)?
+        .map(|(_, chain)| Ok(Chain { rules: reader.rules(name)?, ..chain }))
+        .transpose()
+}
+
+/// One set with all its present elements, unless it has too many.
+pub fn whole_set(kernel: &mut dyn Queries, table: &TableName, name: &Name) -> Result<Option<Set>> {
+    let (mut counts, mut bounds): (Counts, Vec<Bound>) = Default::default();
+    let mut reader = TableReader::new(kernel, table, &mut counts);
+    let Some(set) = reader.set(name)? else {
+        return Ok(None);
+    };
+    reader.ask(Query::Elements, Some((2, name)), &mut |_, message| {
+        bounds.extend(decode::bounds(&message)?);
+        Ok(bounds.len() <= MAX_ELEMENTS_WALKED)
+    })?;
+    let elements = (bounds.len() <= MAX_ELEMENTS_WALKED).then(|| decode::elements(&set, bounds));
+    Ok(Some(Set { elements, ..Set::clone(&set) }))
 }
 
 /// How much has been read, which has limits.
@@ -168,7 +213,21 @@ struct TableReader<'a> {
     depth: usize,
 }
 
-impl TableReader<'_> {
+impl<'a> TableReader<'a> {
+    fn new(kernel: &'a mut dyn Queries, name: &TableName, counts: &'a mut Counts) -> Self {
+        Self { kernel, name: name.clone(), sets: HashMap::new(), counts, depth: 0 }
+    }
+
+    /// A chain with no rules, and its handle.
+    fn definition(&mut self, name: &Name) -> Result<Option<(u64, Chain)>> {
+        let mut found = None;
+        self.ask(Query::Chain, Some((3, name)), &mut |_, message| {
+            found = Some(decode::chain(&message)?);
+            Ok(true)
+        })?;
+        Ok(found)
+    }
+
     /// Asks about the table, or about the thing in it that the attribute names.
     fn ask(&mut self, query: Query, item: Option<(u16, &Name)>, each: Each) -> Result<()> {
         let names = [(1, &self.name.name)].into_iter().chain(item);
@@ -183,14 +242,8 @@ impl TableReader<'_> {
         let (mut waiting, mut chains): (Vec<Name>, Vec<(u64, Chain)>) =
             (names.iter().cloned().collect(), Vec::new());
         while let Some(name) = waiting.pop() {
-            let (interest, mut found) =
-                (wanted(&self.name.subject(Item::Chain(name.clone()))), None);
-            if interest != Interest::Nothing {
-                self.ask(Query::Chain, Some((3, &name)), &mut |_, message| {
-                    found = Some(decode::chain(&message)?);
-                    Ok(true)
-                })?;
-            }
+            let interest = wanted(&self.name.subject(Item::Chain(name.clone())));
+            let found = if interest == Interest::Nothing { None } else { self.definition(&name)? };
             let Some((handle, mut chain)) = found else {
                 continue;
             };

@@ -12,9 +12,12 @@ use super::constants::{GET, RTM_NEWROUTE};
 use super::route::{decode_match, decode_pick};
 use super::socket::{Connection, emit};
 use crate::model::network::route::Route;
-use crate::model::paths::packet::{Packet, SOURCE_PORT, USER};
+use crate::model::paths::packet::Packet;
 use crate::model::paths::survey::{Lookup, Pick};
+use crate::model::walk::host::{Refusal, RouteQuery, Routed};
 
+const ROUTE_TYPE_OFFSET: usize = 7;
+const RTN_LOCAL: u8 = 2;
 const RTA_IP_PROTO: u16 = 27;
 const RTA_SPORT: u16 = 28;
 const RTA_DPORT: u16 = 29;
@@ -29,11 +32,9 @@ impl KernelLookup {
         Connection::open(MAX_ANSWER_BYTES).map(Self)
     }
 
-    fn ask(
-        &mut self,
-        Packet { to, from, service }: Packet,
-        flags: RouteFlags,
-    ) -> io::Result<&[u8]> {
+    fn ask(&mut self, query: RouteQuery, flags: RouteFlags) -> io::Result<&[u8]> {
+        let RouteQuery { to, from, transport, source_port, port, mark, user, input, output } =
+            query;
         let (mut message, length) = (RouteMessage::default(), IpNet::from(to).prefix_len());
         let header = &mut message.header;
         // Without `LookupTable`, IPv4 reports every table as `main`. IPv6 refuses that flag.
@@ -43,17 +44,52 @@ impl KernelLookup {
         };
         header.destination_prefix_length = length;
         header.source_prefix_length = from.map_or(0, |_| length);
-        let (protocol, port) = service.protocol_and_port();
         let raw = |kind, value: &[u8]| RouteAttribute::Other(DefaultNla::new(kind, value.into()));
         message.attributes = vec![
             RouteAttribute::Destination(to.into()),
-            RouteAttribute::Uid(USER),
-            raw(RTA_IP_PROTO, &[protocol]),
-            raw(RTA_SPORT, &SOURCE_PORT.to_be_bytes()),
+            RouteAttribute::Uid(user),
+            raw(RTA_IP_PROTO, &[transport.number()]),
+            raw(RTA_SPORT, &source_port.to_be_bytes()),
             raw(RTA_DPORT, &port.to_be_bytes()),
         ];
         message.attributes.extend(from.map(|from| RouteAttribute::Source(from.into())));
+        message.attributes.extend((mark != 0).then_some(RouteAttribute::Mark(mark)));
+        message.attributes.extend(
+            input.map(RouteAttribute::Iif).into_iter().chain(output.map(RouteAttribute::Oif)),
+        );
         self.0.ask(RTM_NEWROUTE + GET, &emit(&message))
+    }
+
+    /// Asks both for the kernel's pick and for the route behind it.
+    pub fn routed(&mut self, query: RouteQuery) -> Result<Routed, Refusal> {
+        let answer = self.ask(query, RouteFlags::empty()).map_err(|error| refusal(&error))?;
+        let is_local = answer.get(ROUTE_TYPE_OFFSET) == Some(&RTN_LOCAL);
+        let Pick { hop, source, .. } = decode_pick(answer).ok_or(Refusal::Failed)?;
+        let route = (!is_local)
+            .then(|| decode_match(self.ask(query, RouteFlags::FibMatch).ok()?).ok()?)
+            .flatten();
+        let others = route
+            .iter()
+            .flat_map(|route| &route.hops)
+            .filter(|other| !other.dead && !other.is_same(&hop));
+        let is_multipath =
+            route.as_ref().is_some_and(|route| route.hops.len() > 1) && query.output.is_none();
+        let hops = [hop].into_iter().chain(others.copied().filter(|_| is_multipath)).collect();
+        Ok(Routed { slot: route.map(|route| route.slot), is_local, hops, source })
+    }
+}
+
+fn refusal(error: &io::Error) -> Refusal {
+    match error.raw_os_error() {
+        // A `throw` route gives the second, and a kernel without IPv6 the last two.
+        Some(libc::ENETUNREACH | libc::EAGAIN | libc::EOPNOTSUPP | libc::EAFNOSUPPORT) => {
+            Refusal::NoRoute
+        }
+        Some(libc::EHOSTUNREACH) => Refusal::Unreachable,
+        Some(libc::EACCES) => Refusal::Prohibited,
+        // Older kernels have an error of its own for the reverse-path filter.
+        Some(libc::EINVAL | libc::EXDEV) => Refusal::Discarded,
+        _ => Refusal::Failed,
     }
 }
 
@@ -61,26 +97,14 @@ impl Lookup for KernelLookup {
     type Error = io::Error;
 
     fn route(&mut self, packet: Packet) -> io::Result<Option<Route>> {
-        match self.ask(packet, RouteFlags::FibMatch) {
+        match self.ask(packet.into(), RouteFlags::FibMatch) {
             Ok(answer) => decode_match(answer).map_err(|_| io::ErrorKind::InvalidData.into()),
-            Err(error) => match error.raw_os_error() {
-                // These errors mean, in order: no route; an `unreachable`, `prohibit`, `blackhole`
-                // or `throw` route; and (the last two) a kernel without IPv6.
-                Some(
-                    libc::ENETUNREACH
-                    | libc::EHOSTUNREACH
-                    | libc::EACCES
-                    | libc::EINVAL
-                    | libc::EAGAIN
-                    | libc::EOPNOTSUPP
-                    | libc::EAFNOSUPPORT,
-                ) => Ok(None),
-                _ => Err(error),
-            },
+            Err(error) if refusal(&error) == Refusal::Failed => Err(error),
+            Err(_) => Ok(None),
         }
     }
 
     fn pick(&mut self, packet: Packet) -> Option<Pick> {
-        decode_pick(self.ask(packet, RouteFlags::empty()).ok()?)
+        decode_pick(self.ask(packet.into(), RouteFlags::empty()).ok()?)
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! `socket` sends requests and receives datagrams. `message` splits a datagram, and hands each
 //! message to the decoder for its kind: `link`, `address`, `route`, `rule` or `netconf`. `lookup`
-//! asks which route a packet would take, and `ethtool` asks for a link's speed. `link_attributes`
+//! asks which route a packet would take, `objects` for single links and their neighbours, `sock_diag` for
+//! sockets, and `ethtool` for a link's speed. `link_attributes`
 //! and `route_attributes` hold the tables from which `arguments` makes the words for the undo.
 //!
 //! The `rtnetlink` crate's message types are not used for decoding. They refuse a whole link for a
@@ -20,10 +21,12 @@ mod link_attributes;
 pub mod lookup;
 mod message;
 mod netconf;
+pub mod objects;
 mod route;
 mod route_attributes;
 mod rule;
 mod settings;
+pub mod sock_diag;
 pub mod socket;
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use rtnetlink::packet_core::{
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 use rtnetlink::sys::{Socket, SocketAddr};
 
-use super::attributes::array_at;
+use super::attributes::{Decoded, Payload, array_at};
 use super::constants::HEADER_BYTES;
 use super::message::messages;
 
@@ -186,6 +186,30 @@ impl Connection {
             }
             piece += 1;
         }
+    }
+}
+
+impl Connection {
+    /// Runs a dump, and returns the first `max` things that `decode` makes of its messages. It takes the
+    /// connection, since the rest of the dump may stay unread.
+    pub(super) fn list<T>(
+        mut self,
+        message_type: u16,
+        payload: &[u8],
+        max: usize,
+        decode: impl Fn(Payload) -> Decoded<Option<T>>,
+    ) -> Result<Vec<T>> {
+        let mut found: Vec<T> = Vec::new();
+        let dumped = self.dump(message_type, payload, |_, message| {
+            found.extend(
+                decode(Payload { bytes: &message[HEADER_BYTES..], truncated: false })
+                    .ok()
+                    .flatten(),
+            );
+            anyhow::ensure!(found.len() < max, "there are enough");
+            Ok(())
+        });
+        if found.len() < max { dumped.map(|_| found) } else { Ok(found) }
     }
 }
 

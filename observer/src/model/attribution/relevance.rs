@@ -19,7 +19,7 @@ pub enum Relevance {
 }
 
 impl Relevance {
-    fn from_flags(change: bool, detail: bool) -> Self {
+    pub(super) fn from_flags(change: bool, detail: bool) -> Self {
         match (change, detail) {
             (true, _) => Self::Change,
             (false, true) => Self::Detail,

@@ -133,12 +133,14 @@ fn advice(change: &Change) -> String {
 /// Adds to a finding about a section's fact what its description explains, and the lines that differ.
 pub fn with_details(mut finding: Finding, networks: Pair<&Network>) -> Finding {
     if let Some(FindingKey::Fact(Key::Section(fact))) = &finding.key {
-        finding.diff =
-            fact.diff(networks.map(|network| network.section_fact(&fact.section, &fact.name)));
+        let values = networks.map(|network| network.section_fact(&fact.section, &fact.name));
+        finding.diff = fact.diff(values);
         finding.explanation =
             fact.description().explain(&fact.name, networks).map(|text| text + ".");
         if let Some(explanation) = &finding.explanation {
             finding.message = format!("{explanation} {}", finding.message);
+        } else if fact.description().is_only_addition(&fact.name, values) {
+            finding.severity = Severity::Info;
         }
     }
     finding

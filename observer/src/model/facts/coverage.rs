@@ -185,6 +185,10 @@ impl Coverage {
         self.devices.contains(name)
     }
 
+    pub fn is_overlay(&self, name: &Name) -> bool {
+        self.overlays.contains(name)
+    }
+
     /// Whether any of a route's devices is covered. A route with no device, such as a blackhole,
     /// counts as covered.
     pub(super) fn has_any_device<'a>(

@@ -123,6 +123,13 @@ impl Change {
         Self { key, action, value, old, values }
     }
 
+    /// Like `new`, for values that may have been read from JSON.
+    pub fn from_stored(key: &Key, values: &Values) -> Self {
+        let mut values = values.clone();
+        values.restore_types(key);
+        Self::new(key.clone(), values)
+    }
+
     /// The change's key, and the key of the route that was replaced, if any.
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         std::iter::once(&self.key).chain(&self.values.replaced)

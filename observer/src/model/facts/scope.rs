@@ -1,6 +1,6 @@
 //! The config's rules about which parts of the network matter.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use ipnet::IpNet;
@@ -29,6 +29,9 @@ pub struct Scope {
     /// Links on which a replaced address is no drift.
     pub renumbered_interfaces: Vec<NamePattern>,
     pub watched_paths: Vec<IpNet>,
+    /// Those of `watched_paths` that have a TCP port.
+    pub watched_ports: Vec<SocketAddr>,
+    pub ignored_services: Vec<NamePattern>,
     pub watched_sysctls: Vec<NamePattern>,
     /// The path from `watch.resolv_conf`, or `None` for the default path.
     pub resolv_conf: Option<PathBuf>,
@@ -120,6 +123,12 @@ impl Scope {
 
     pub fn ignores_section(&self, section: &str) -> bool {
         self.ignored_sections.iter().any(|ignored| ignored.as_str() == section)
+    }
+
+    /// A pattern matches a service's whole name, or only the protocol and port with which that ends.
+    pub fn ignores_service(&self, name: &str) -> bool {
+        let socket = name.rsplit(' ').next().unwrap_or(name);
+        self.ignored_services.iter().any(|pattern| pattern.matches(name) || pattern.matches(socket))
     }
 
     pub fn allows_renumbering(&self, link: &Link) -> bool {

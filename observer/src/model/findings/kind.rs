@@ -47,6 +47,8 @@ pub enum FindingKind {
     Drift(Object, Action),
     BaselineUnreadable,
     PathLost,
+    ServiceCutOff,
+    WorkloadCutOff,
     PortDetached,
     NetworkNotReady,
     FloatingUnusable,
@@ -57,15 +59,23 @@ pub enum FindingKind {
 }
 
 /// The kinds that carry no data, with their names.
-const FIXED_KINDS: [(FindingKind, &str); 7] = [
+const FIXED_KINDS: [(FindingKind, &str); 9] = [
     (FindingKind::BaselineUnreadable, "baseline_unreadable"),
     (FindingKind::PathLost, "path_lost"),
+    (FindingKind::ServiceCutOff, "service_cut_off"),
+    (FindingKind::WorkloadCutOff, "workload_cut_off"),
     (FindingKind::PortDetached, "port_detached"),
     (FindingKind::NetworkNotReady, "network_not_ready"),
     (FindingKind::FloatingUnusable, "floating_unusable"),
     (FindingKind::BridgeMissing, "bridge_missing"),
     (FindingKind::CniPluginMissing, "cni_plugin_missing"),
 ];
+
+impl FindingKind {
+    pub fn is_drift_of(&self, section: &str) -> bool {
+        matches!(self, Self::Drift(object, _) if object.as_str() == section)
+    }
+}
 
 impl From<&str> for FindingKind {
     fn from(word: &str) -> Self {

@@ -56,6 +56,9 @@ pub struct Finding {
     /// this finding's time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_with: Option<Timestamp>,
+    /// The services, workloads and destinations that it has cut off, moved or opened.
+    #[serde(default)]
+    pub affects: Vec<String>,
     /// The lines that differ from the baseline's, if the fact has a listing. They are private.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diff: Vec<String>,
@@ -110,6 +113,10 @@ pub enum FindingKey {
     Workload {
         id: Name,
     },
+    /// A destination, a service or a group of workloads whose traffic is harmed.
+    Traffic {
+        name: String,
+    },
     #[serde(untagged)]
     Fact(Key),
 }
@@ -131,6 +138,12 @@ pub enum Observed {
     },
     /// The ports that lost their bridge.
     Ports(Vec<Name>),
+    /// What blocks the traffic, the thing after whose change that began, and all the changes behind it.
+    Harm {
+        obstacle: String,
+        after: Option<String>,
+        changes: Vec<(Key, Values)>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,6 +176,7 @@ impl Finding {
             changed: None,
             found_with: None,
             explanation: None,
+            affects: Vec::new(),
             diff: Vec::new(),
             undo: Vec::new(),
         }
@@ -180,10 +194,32 @@ impl Finding {
 
     /// The old and the new value as short texts, to be shown beside `subject`.
     pub fn old_and_new(&self) -> Option<(String, String)> {
-        if let Some(Observed::Paths { moved, .. }) = &self.values {
-            return moved.first().map(|worst| (worst.old.route.clone(), worst.new.route.clone()));
+        match &self.values {
+            Some(Observed::Paths { moved, .. }) => {
+                moved.first().map(|worst| (worst.old.route.clone(), worst.new.route.clone()))
+            }
+            Some(Observed::Harm { obstacle, after, .. }) => {
+                let after = after.as_ref().map(|thing| format!(" by the change to {thing}"));
+                Some(("passed".into(), format!("blocked{}: {obstacle}", after.unwrap_or_default())))
+            }
+            _ => self.change().map(|change| change.old_and_new()),
         }
-        self.change().map(|change| change.old_and_new())
+    }
+
+    /// Whether the finding says that traffic is stopped.
+    pub fn is_harm(&self) -> bool {
+        matches!(
+            self.kind,
+            FindingKind::PathLost | FindingKind::ServiceCutOff | FindingKind::WorkloadCutOff
+        )
+    }
+
+    /// The changes that have blocked a walk, if the finding is about one.
+    pub fn harmful_changes(&self) -> Vec<Change> {
+        let Some(Observed::Harm { changes, .. }) = &self.values else {
+            return Vec::new();
+        };
+        changes.iter().map(|(key, values)| Change::from_stored(key, values)).collect()
     }
 
     /// When `actor` acted.

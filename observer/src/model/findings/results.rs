@@ -148,6 +148,19 @@ impl SourceResults {
         self.0.values().map(SourceResult::count_open).sum()
     }
 
+    /// The findings of one source, to be changed, and those of another.
+    pub fn findings_mut(&mut self, source: Source, other: Source) -> (&mut [Finding], &[Finding]) {
+        let (mut own, mut others): (&mut [Finding], &[Finding]) = Default::default();
+        for (known, check) in &mut self.0 {
+            if *known == source {
+                own = &mut check.findings;
+            } else if *known == other {
+                others = &check.findings;
+            }
+        }
+        (own, others)
+    }
+
     pub fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {
         let findings = self.0.values_mut().flat_map(|check| &mut check.findings);
         findings.map(|finding| &mut finding.actor)

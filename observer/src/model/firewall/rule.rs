@@ -230,6 +230,56 @@ pub struct Extension {
     pub data: Bytes,
 }
 
+/// Reads the fields of the struct, by their offsets on a 64-bit machine.
+impl Extension {
+    pub fn bytes(&self, at: usize, length: usize) -> Option<&[u8]> {
+        self.data.get(at..at + length)
+    }
+
+    pub fn array<const N: usize>(&self, at: usize) -> Option<[u8; N]> {
+        self.bytes(at, N)?.try_into().ok()
+    }
+
+    pub fn byte(&self, at: usize) -> Option<u64> {
+        self.data.get(at).copied().map(u64::from)
+    }
+
+    pub fn short(&self, at: usize) -> Option<u64> {
+        self.array(at).map(u16::from_ne_bytes).map(u64::from)
+    }
+
+    pub fn int(&self, at: usize) -> Option<u64> {
+        self.array(at).map(u32::from_ne_bytes).map(u64::from)
+    }
+
+    pub fn port(&self, at: usize) -> Option<u16> {
+        self.array(at).map(u16::from_be_bytes)
+    }
+
+    pub fn is_zero(&self, at: usize, length: usize) -> bool {
+        self.data.iter().skip(at).take(length).all(|byte| *byte == 0)
+    }
+
+    /// Reads the struct of a target that translates addresses of this length.
+    pub fn nat_range(&self, address_bytes: usize) -> Option<NatRange<'_>> {
+        // The first revision for IPv4 has a struct of its own, with shorter addresses.
+        let is_short = self.revision == 0 && address_bytes == 4;
+        let (flags, first, last, port) = if is_short { (4, 8, 12, 16) } else { (0, 4, 20, 36) };
+        Some(NatRange {
+            flags: self.int(flags)?,
+            addresses: [self.bytes(first, address_bytes)?, self.bytes(last, address_bytes)?],
+            ports: (self.port(port)?, self.port(port + 2)?),
+        })
+    }
+}
+
+/// The first and the last of the new addresses and ports. They count if `flags` has bit 1 and bit 2.
+pub struct NatRange<'a> {
+    pub flags: u64,
+    pub addresses: [&'a [u8]; 2],
+    pub ports: (u16, u16),
+}
+
 /// An expression that netdrift cannot decode. It is compared by its content and shown by its name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unknown {

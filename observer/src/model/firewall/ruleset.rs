@@ -16,6 +16,9 @@ pub const MAX_ELEMENTS: usize = 10_000;
 /// Elements that expire are never compared, but they have to be read to find the others.
 pub const MAX_ELEMENTS_READ: usize = 100_000;
 
+/// A walk cannot decide a match with a larger set. A range of nftables counts as two elements.
+pub const MAX_ELEMENTS_WALKED: usize = 50_000;
+
 /// How much of a chain or a set is wanted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Interest {

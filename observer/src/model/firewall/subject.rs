@@ -118,6 +118,14 @@ impl Subject {
         }
     }
 
+    /// Whether both are in the same table, or both are ipsets.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::InTable(table, _), Self::InTable(other, _)) => table == other,
+            _ => self.back_end() == other.back_end(),
+        }
+    }
+
     /// The name of the chain, set or object alone. It is empty for a table.
     pub fn short_name(&self) -> &str {
         match self {

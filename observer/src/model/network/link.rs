@@ -6,7 +6,7 @@ use super::attributes::LinkAttributes;
 use super::link_kind::LinkKind;
 use super::name::Name;
 use super::setting::{Setting, SettingValue};
-use super::sysctl::LinkSysctls;
+use super::sysctl::{LINK_SYSCTLS, LinkSysctls};
 
 /// The kernel's ifindex. It only ties objects together and is never compared across reads.
 pub type LinkId = u32;
@@ -49,6 +49,17 @@ impl Link {
 
     pub fn is_loopback(&self) -> bool {
         self.kind == LinkKind::Loopback
+    }
+
+    /// Whether the link has MAC addresses, so that neighbours have to be found by ARP or its like.
+    pub fn is_ethernet(&self) -> bool {
+        self.attributes.as_ref().is_some_and(|attributes| attributes.mac.is_some())
+    }
+
+    /// Whether one of the link's sysctls in `LINK_SYSCTLS` is not 0.
+    pub fn has_on(&self, family: &str, word: &str) -> bool {
+        let mut values = LINK_SYSCTLS.into_iter().zip(self.sysctls.values);
+        values.any(|(name, value)| name == (family, word) && value.is_some_and(|value| value != 0))
     }
 
     pub fn has_setting(&self, wanted: Setting) -> bool {

@@ -21,8 +21,11 @@ pub const NAME_SERVERS: &str = "nameservers";
 pub const ROUTES: &str = "routes";
 pub const SETTINGS: &str = "settings";
 
-/// Paths are not a section, but `ignore.sections` switches them off by this name.
+/// These are no sections, but `ignore.sections` switches them off by these names. The first includes
+/// the others.
 pub const PATHS: &str = "paths";
+pub const SERVICES: &str = "services";
+pub const WORKLOADS: &str = "workloads";
 /// The sections whose facts are part of the `v1:` fingerprint. This list can never grow.
 pub const V1_SECTIONS: [&str; 2] = [BRIDGE, CNI];
 

@@ -26,9 +26,13 @@ pub fn is_workload_bridge(name: &str) -> bool {
     has_role(name, LinkRole::WorkloadBridge)
 }
 
-/// Whether the link holds an address for every service in a cluster, which can be thousands.
 pub fn is_bulk_device(link: &Link) -> bool {
-    has_role(&link.name, LinkRole::ServiceAddresses)
+    holds_service_addresses(&link.name)
+}
+
+/// Whether the link holds an address for every service in a cluster, which can be thousands.
+pub fn holds_service_addresses(link: &str) -> bool {
+    has_role(link, LinkRole::ServiceAddresses)
 }
 
 /// Whether the routes through this device lead to the other nodes of a cluster.

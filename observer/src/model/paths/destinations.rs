@@ -22,6 +22,11 @@ pub const FAR_IPV6: IpAddr = IpAddr::V6(Ipv6Addr::new(0x2001, 0x503, 0xba3e, 0, 
 /// needs no address, since no part of the Internet is there.
 const FAR_LOWER_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(93, 184, 215, 14));
 const INTERNET: [IpAddr; 3] = [FAR_LOWER_IPV4, FAR_IPV4, FAR_IPV6];
+/// The address that stands for the Internet in the family of this one.
+pub fn far_address(like: IpAddr) -> IpAddr {
+    if like.is_ipv4() { FAR_IPV4 } else { FAR_IPV6 }
+}
+
 /// A VPN that spares the private ranges routes the Internet in prefixes of up to this length.
 const MAX_INTERNET_PIECE: u8 = 7;
 /// Every destination is looked up again from each source address, so their number is limited.

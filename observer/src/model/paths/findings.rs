@@ -1,7 +1,7 @@
 //! Builds the findings of the source `path`, with their messages.
 
 use super::detached_ports::DetachedPort;
-use super::path::{Destination, Purpose, describe_route};
+use super::path::{Destination, PathKey, Purpose, describe_route};
 use super::summary::PathSummary;
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::diff::Action;
@@ -18,6 +18,7 @@ const MAX_NAMED: usize = 4;
 
 /// Returns the finding for all paths that one change moved. `first` is the worst move.
 pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
+    let describe = |moved: &Move| describe_destination(moved.key, moved.new.purpose);
     let (kind, severity, accept) = match first.outcome {
         Outcome::Lost => (FindingKind::PathLost, Severity::Critical, "accept --force"),
         _ => (FindingKind::Drift(Object::Path, Action::Changed), Severity::Warning, "accept"),
@@ -28,7 +29,7 @@ pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
         (_, Outcome::Lost) => format!("cannot leave {new}"),
         _ => format!("now leaves {new}"),
     };
-    let names: Vec<String> = others.iter().map(describe_destination).collect();
+    let names: Vec<String> = others.iter().map(describe).collect();
     let also = match names.is_empty() {
         true => String::new(),
         false => format!(" The same change affects {}.", list(&names)),
@@ -36,7 +37,7 @@ pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
     let message = format!(
         "Traffic to {} {now}; it left {old}.{also} Undo that change, or run `netdrift {accept}` \
          if this is intended.",
-        describe_destination(first)
+        describe(first)
     );
     let moved = std::iter::once(first).chain(others).take(MAX_LISTED).map(|moved| MovedPath {
         old: PathSummary::new(moved.key, moved.old),
@@ -44,12 +45,13 @@ pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
     });
     let omitted = (others.len() + 1).saturating_sub(MAX_LISTED);
     let values = Observed::Paths { moved: moved.collect(), omitted };
-    Finding::new(Source::Path, kind, severity, first.key.to_string(), message, cause)
-        .with_key(FindingKey::Fact(Key::Path(first.key)), Some(values))
+    let affects = [describe(first)].into_iter().chain(names).take(MAX_LISTED).collect();
+    let finding = Finding::new(Source::Path, kind, severity, first.key.to_string(), message, cause);
+    Finding { affects, ..finding.with_key(FindingKey::Fact(Key::Path(first.key)), Some(values)) }
 }
 
-fn describe_destination(moved: &Move) -> String {
-    let what = match (moved.key.destination, moved.new.purpose) {
+pub fn describe_destination(key: PathKey, purpose: Purpose) -> String {
+    let what = match (key.destination, purpose) {
         (Destination::Internet(half), _) => {
             format!("the Internet over {}", if half.addr().is_ipv4() { "IPv4" } else { "IPv6" })
         }
@@ -58,10 +60,10 @@ fn describe_destination(moved: &Move) -> String {
         (Destination::Address(address), _) => address.to_string(),
         (Destination::Prefix(prefix), _) => prefix.to_string(),
     };
-    moved.key.from.map_or(what.clone(), |from| format!("{what} from {from}"))
+    key.from.map_or(what.clone(), |from| format!("{what} from {from}"))
 }
 
-fn list(names: &[impl AsRef<str>]) -> String {
+pub fn list(names: &[impl AsRef<str>]) -> String {
     let named: Vec<&str> = names.iter().take(MAX_NAMED).map(AsRef::as_ref).collect();
     match names.len() - named.len() {
         0 => named.join(", "),

@@ -7,13 +7,10 @@ use super::path::{Destination, PathKey, Service};
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::rule::{Rule, RuleAction};
+use crate::model::walk::host::{RouteQuery, SOURCE_PORT, Transport};
 
 /// The user who sends every packet, which is root.
-pub const USER: u32 = 0;
-/// A source port that is ephemeral both by Linux's default and by IANA's.
-pub const SOURCE_PORT: u16 = 49152;
-const TCP: u8 = 6;
-const UDP: u8 = 17;
+const USER: u32 = 0;
 
 impl Service {
     /// A name server is tried on DNS, and everything else on HTTPS.
@@ -26,11 +23,10 @@ impl Service {
         }
     }
 
-    /// The IP protocol's number, and the destination port.
-    pub fn protocol_and_port(self) -> (u8, u16) {
+    fn protocol_and_port(self) -> (Transport, u16) {
         match self {
-            Self::Https => (TCP, 443),
-            Self::Dns => (UDP, 53),
+            Self::Https => (Transport::Tcp, 443),
+            Self::Dns => (Transport::Udp, 53),
         }
     }
 
@@ -38,7 +34,7 @@ impl Service {
     pub fn matches_options(self, rule: &Rule) -> bool {
         let (protocol, port) = self.protocol_and_port();
         rule.options.iter().all(|(word, value)| match word.as_str() {
-            "ipproto" => is_in(protocol.into(), value),
+            "ipproto" => is_in(protocol.number().into(), value),
             "sport" => is_in(SOURCE_PORT.into(), value),
             "dport" => is_in(port.into(), value),
             "uidrange" => is_in(USER, value),
@@ -84,6 +80,13 @@ impl Packet {
             && rule.action != RuleAction::LookupVrf
             && self.service.matches_options(rule);
         rule.ipv6 == self.to.is_ipv6() && selects != rule.inverted
+    }
+}
+
+impl From<Packet> for RouteQuery {
+    fn from(Packet { to, from, service }: Packet) -> Self {
+        let (transport, port) = service.protocol_and_port();
+        Self { from, transport, port, user: USER, ..Self::to(to) }
     }
 }
 

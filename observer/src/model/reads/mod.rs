@@ -8,6 +8,7 @@
 pub mod batching;
 pub mod change_window;
 pub mod debounce;
+pub mod harm_checks;
 pub mod incomplete;
 pub mod notifier_calls;
 pub mod pieces;

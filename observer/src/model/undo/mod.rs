@@ -7,6 +7,7 @@
 
 mod addresses;
 mod commands;
+mod harm;
 mod holds;
 mod left_facts;
 mod links;

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use super::plan::{Drift, FindingIndex, Plan, Step};
-use super::{paths, stages};
+use super::{harm, paths, stages};
 use crate::model::baseline::Baseline;
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
+use crate::model::harm::watchlist::Watchlist;
 use crate::model::network::Network;
 use crate::model::network::section::SYSCTL;
 use crate::model::network::sysctl::Sysctl;
@@ -23,6 +24,7 @@ const MAX_FINDINGS: usize = 2000;
 pub fn script(
     baseline: Option<&Baseline>,
     (present, scope, detached): (&Network, &Scope, &[DetachedPort]),
+    watchlist: &Watchlist,
     findings: &mut [Finding],
 ) -> Vec<String> {
     let count = findings.iter().filter(|finding| finding.is_drift()).count();
@@ -35,7 +37,7 @@ pub fn script(
         Some(baseline) if count <= MAX_FINDINGS => write(
             &Drift::new(Pair::new(&baseline.network, present), scope, findings),
             baseline,
-            detached,
+            (detached, watchlist),
         ),
         Some(_) => without(&format!("there are more than {MAX_FINDINGS} findings")),
         None => without("the baseline or the network cannot be read"),
@@ -55,15 +57,17 @@ pub fn script(
 fn write(
     drift: &Drift,
     baseline: &Baseline,
-    detached: &[DetachedPort],
+    (detached, watchlist): (&[DetachedPort], &Watchlist),
 ) -> (Vec<String>, Vec<Vec<String>>) {
     let moved: Vec<Move> = moves(Pair::new(drift.accepted, drift.present), drift.scope);
     let mut plan = stages::plan(drift, baseline, &moved, detached);
+    harm::mend_plumbing(&mut plan);
     let mut said: HashSet<(FindingIndex, Step)> = HashSet::new();
     plan.steps.retain(|step| matches!(step.1, Step::Run(_)) || said.insert(step.clone()));
     let mut by_finding = steps_by_finding(&plan);
     let mut lines = paths::warning(drift, &moved, &by_finding);
     paths::add_steps_of_causes(drift, &moved, &mut by_finding);
+    harm::add_steps_of_causes(drift, &mut by_finding);
     for (finding, steps) in by_finding.iter_mut().enumerate() {
         if steps.is_empty() && drift.findings[finding].is_drift() {
             plan.leave(finding, "no command is known for it; `netdrift log` shows what led to it");
@@ -85,7 +89,11 @@ fn write(
         .steps
         .iter()
         .filter(|(_, step)| !matches!(step, Step::RunOnce(_)) || done.insert(step));
-    lines.extend(steps.map(|(finding, step)| line(*finding, step)));
+    let mut warnings = harm::warnings(drift, watchlist);
+    for (finding, step) in steps {
+        lines.extend(warnings.remove(finding).filter(|_| !matches!(step, Step::Leave(_))));
+        lines.push(line(*finding, step));
+    }
     let by_finding = by_finding.iter().enumerate();
     (
         lines,

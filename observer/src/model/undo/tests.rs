@@ -67,7 +67,7 @@ fn script_and_findings(accepted: &Network, present: &Network) -> (Vec<String>, V
     let scope = Scope::default();
     let baseline = Baseline::capture(accepted, &scope, BaselineState::Accepted, at(0));
     let mut findings = fixture::findings(&baseline, present, &scope, &Causes::new(), at(1));
-    (script(Some(&baseline), (present, &scope, &[]), &mut findings), findings)
+    (script(Some(&baseline), (present, &scope, &[]), &Default::default(), &mut findings), findings)
 }
 
 /// The lines of the script that undoes `change`, without its heading.

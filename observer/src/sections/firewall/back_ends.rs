@@ -1,18 +1,16 @@
 //! Reads each back end, and repeats as little as it can of what is costly.
 
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::budget::Budget;
+use crate::kernel::budget::Budget;
 use crate::kernel::clock::thread_time;
-use crate::kernel::modules::is_loaded;
-use crate::kernel::netfilter::channel::Channel;
+use crate::kernel::netfilter::channel::SharedChannel;
 use crate::kernel::netfilter::ipset;
-use crate::kernel::netfilter::legacy::{self, Info};
+use crate::kernel::netfilter::legacy::{self, Info, Interrupted, MAX_TRIES};
 use crate::kernel::netfilter::nftables::{self, ChainList};
 use crate::model::facts::pattern::NamePattern;
 use crate::model::firewall::facts::Content;
@@ -22,8 +20,6 @@ use crate::model::firewall::subject::{Family, Item, Subject, TableName};
 use crate::model::firewall::text::words::Names;
 use crate::model::network::name::Name;
 
-/// How often a read is tried while commits run into it.
-const MAX_TRIES: usize = 3;
 /// Listing many chains takes at most one part in this many of a core.
 const LARGE_LIST_PARTS: u32 = 500;
 /// A large table of iptables-legacy gets the same share. But the child copies it, which takes longer
@@ -36,18 +32,6 @@ const LARGE_LIST_SIZE: usize = 2000;
 /// its size has changed, and otherwise only this often.
 const LARGE_TABLE_BYTES: usize = 1 << 20;
 const LARGE_TABLE_AGE: Duration = Duration::from_secs(300);
-
-/// The error for a read that writes kept running into.
-#[derive(Debug)]
-pub(super) struct Interrupted;
-
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("it never stands still for as long as a read takes")
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 /// The chains of one family, as they were last listed.
 struct Listed {
@@ -86,9 +70,10 @@ impl Found {
 }
 
 pub(super) struct BackEnds {
-    pub(super) channel: Channel,
+    pub(super) channel: SharedChannel,
     ignored: Vec<NamePattern>,
-    has_built_in_nftables: LazyCell<bool>,
+    /// What each table of iptables-legacy was at the last read.
+    pub(super) legacy_infos: BTreeMap<TableName, Info>,
     listed: BTreeMap<Family, Listed>,
     /// The generation of nftables that the last read saw.
     pub(super) generation: Option<u32>,
@@ -96,10 +81,9 @@ pub(super) struct BackEnds {
 }
 
 impl BackEnds {
-    pub(super) fn new(channel: Channel) -> Self {
-        let (ignored, listed, generation, large_tables) = Default::default();
-        let has_built_in_nftables = LazyCell::<bool>::new(nftables::is_built_in);
-        Self { channel, ignored, has_built_in_nftables, listed, generation, large_tables }
+    pub(super) fn new(channel: SharedChannel) -> Self {
+        let (ignored, legacy_infos, listed, generation, large_tables) = Default::default();
+        Self { channel, ignored, legacy_infos, listed, generation, large_tables }
     }
 
     pub(super) fn ignore(&mut self, patterns: &[NamePattern]) {
@@ -110,29 +94,28 @@ impl BackEnds {
         }
     }
 
-    pub(super) fn has_nftables(&self) -> bool {
-        is_loaded("nf_tables") || *self.has_built_in_nftables
-    }
-
     /// The number of chains, rules and jumps in nftables, compared or not.
     pub(super) fn size(&self) -> usize {
         self.listed.values().map(|listed| listed.list.size).sum()
     }
 
     pub(super) fn has_new_generation(&mut self) -> bool {
-        self.has_nftables() && nftables::generation(&mut self.channel).ok() != self.generation
-    }
-
-    fn ipsets(&mut self) -> Result<Vec<Ipset>> {
-        if is_loaded("ip_set") { ipset::list(&mut self.channel) } else { Ok(Vec::new()) }
+        nftables::is_present()
+            && nftables::generation(&mut *self.channel.lock()).ok() != self.generation
     }
 
     fn content_of(&mut self, tables: &[Table]) -> Result<Content> {
-        let sets = if tables.is_empty() { Vec::new() } else { self.ipsets()? };
+        let sets = if tables.is_empty() {
+            Vec::new()
+        } else {
+            ipset::list_if_loaded(&mut *self.channel.lock())?
+        };
         let ipset =
             |index: u16| sets.iter().find(|set| set.index == index).map(|set| set.name.clone());
         let link = |index: u32| {
-            rustix::net::netdevice::index_to_name(&self.channel, index).ok().map(String::into_bytes)
+            rustix::net::netdevice::index_to_name(&*self.channel.lock(), index)
+                .ok()
+                .map(String::into_bytes)
         };
         Ok(Content::of_tables(tables, Names { link: &link, ipset: &ipset }, &self.ignored))
     }
@@ -140,12 +123,12 @@ impl BackEnds {
     /// With `is_thorough`, nothing is put off.
     pub(super) fn read_nftables(&mut self, is_thorough: bool) -> Result<Found> {
         let (mut found, mut earlier): (Found, Option<Content>) = Default::default();
-        if !self.has_nftables() {
+        if !nftables::is_present() {
             return Ok(found);
         }
         for _ in 0..MAX_TRIES {
-            let generation = nftables::generation(&mut self.channel)?;
-            let mut tables = nftables::tables(&mut self.channel)?;
+            let generation = nftables::generation(&mut *self.channel.lock())?;
+            let mut tables = nftables::tables(&mut *self.channel.lock())?;
             for family in Family::ALL {
                 let names = tables.iter().map(|table| table.name.clone());
                 let names = names.filter(|name| name.family == *family).collect();
@@ -158,13 +141,13 @@ impl BackEnds {
                     .and_then(|listed| listed.list.wanted.get(&table.name));
                 chains.into_iter().flatten().cloned().collect()
             };
-            nftables::fill(&mut self.channel, &mut tables, &listed, &|subject| {
+            nftables::fill(&mut *self.channel.lock(), &mut tables, &listed, &|subject| {
                 interest(subject, &self.ignored)
             })?;
             found.content = self.content_of(&tables)?;
             // A commit that ran into the read can have hidden rules from it. It has not if the next
             // read finds the same, as when the commits are all of a program's churn.
-            let last = nftables::generation(&mut self.channel)?;
+            let last = nftables::generation(&mut *self.channel.lock())?;
             if last == generation
                 || earlier.is_some_and(|earlier| earlier.facts == found.content.facts)
             {
@@ -199,7 +182,7 @@ impl BackEnds {
         if tables.is_empty() {
             return Ok(());
         }
-        let list = nftables::list_chains(&mut self.channel, family, &|subject| {
+        let list = nftables::list_chains(&mut *self.channel.lock(), family, &|subject| {
             interest(subject, &self.ignored)
         })?;
         if let Some(earlier) = earlier.as_ref().filter(|earlier| earlier.is_late) {
@@ -230,7 +213,7 @@ impl BackEnds {
 
     /// Returns `None` if the child may not list the tables.
     pub(super) fn read_legacy(&mut self, is_thorough: bool) -> Result<Option<Found>> {
-        let Some(names) = legacy::table_names(&mut self.channel)? else {
+        let Some(names) = legacy::table_names(&mut self.channel.lock())? else {
             return Ok(None);
         };
         let mut found = Found::default();
@@ -246,7 +229,8 @@ impl BackEnds {
         is_thorough: bool,
         found: &mut Found,
     ) -> Result<Table> {
-        let info = legacy::info(&mut self.channel, name)?;
+        let info = legacy::info(&mut self.channel.lock(), name)?;
+        self.legacy_infos.insert(name.clone(), info.clone());
         if let Some(known) = self
             .large_tables
             .get_mut(name)
@@ -261,7 +245,12 @@ impl BackEnds {
             }
         }
         let started = thread_time();
-        let (table, info) = self.read_legacy_table(name, info)?;
+        let (raw, info) = legacy::read(
+            &mut self.channel.lock(),
+            name,
+            Some(&|subject| interest(subject, &self.ignored)),
+        )?;
+        let table = raw.decode_all()?;
         let earlier = self.large_tables.remove(name);
         if let Some(earlier) =
             earlier.as_ref().filter(|earlier| earlier.is_late || earlier.info == info)
@@ -286,22 +275,10 @@ impl BackEnds {
         Ok(table)
     }
 
-    fn read_legacy_table(&mut self, name: &TableName, mut info: Info) -> Result<(Table, Info)> {
-        for _ in 0..MAX_TRIES {
-            match legacy::read(&mut self.channel, name, &info, &|subject| {
-                interest(subject, &self.ignored)
-            })? {
-                Some(table) => return Ok((table, info)),
-                None => info = legacy::info(&mut self.channel, name)?,
-            }
-        }
-        Err(Interrupted.into())
-    }
-
     /// `rules` are those of the other back ends. If they fill a set with members that do not
     /// expire, none of its members is compared.
     pub(super) fn read_ipsets(&mut self, rules: &[Arc<Content>]) -> Result<Found> {
-        let mut sets = self.ipsets()?;
+        let mut sets = ipset::list_if_loaded(&mut *self.channel.lock())?;
         sets.retain(|set| {
             interest(&Subject::Ipset(set.name.clone()), &self.ignored) != Interest::Nothing
         });
@@ -311,7 +288,7 @@ impl BackEnds {
         for set in sets.iter_mut().filter(is_filled) {
             set.members = Some(Vec::new());
         }
-        ipset::fill(&mut self.channel, &mut sets)?;
+        ipset::fill(&mut *self.channel.lock(), &mut sets)?;
         sets.sort_by_key(|set| set.index);
         Ok(Found { content: Content::of_ipsets(&sets), ..Found::default() })
     }

@@ -1,15 +1,18 @@
 //! Hands each read of the node the firewall as it last stood still.
 
+use std::any::Any;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
+use super::access::{Access, LACKS_CAPABILITY};
 use super::back_ends::BackEnds;
 use super::watcher::{Order, Shared, Watcher};
 use crate::kernel::events::Events;
 use crate::kernel::machine::boot_id;
-use crate::kernel::netfilter::channel::Channel;
+use crate::kernel::netfilter::channel::{Channel, SharedChannel};
+use crate::kernel::netfilter::live_rules::LEGACY_IS_HIDDEN;
 use crate::kernel::waker::Waker;
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::coverage::Coverage;
@@ -31,7 +34,7 @@ struct Unwatched;
 
 impl Collector for Unwatched {
     fn unwatched(&self) -> Option<String> {
-        Some("The firewall is not watched: netdrift lacks CAP_NET_ADMIN".into())
+        Some(LACKS_CAPABILITY.into())
     }
 }
 
@@ -49,6 +52,7 @@ impl Collector for Broken {
 }
 
 struct Rulesets {
+    access: Arc<Access>,
     shared: Arc<Shared>,
     /// The watcher, for as long as it has no thread. A command runs it by itself.
     watcher: Option<Watcher>,
@@ -63,9 +67,10 @@ struct Rulesets {
 
 pub(super) fn open() -> Box<dyn Collector> {
     let open = |channel: Result<Channel>| -> Result<Rulesets> {
-        let shared = Shared::new()?;
-        let watcher = Some(Watcher::new(shared.clone(), BackEnds::new(channel?)));
+        let (shared, channel) = (Shared::new()?, SharedChannel::new(channel?));
+        let watcher = Some(Watcher::new(shared.clone(), BackEnds::new(channel.clone()))?);
         Ok(Rulesets {
+            access: Arc::new(Access::new(channel, shared.clone())),
             shared,
             watcher,
             is_in_daemon: false,
@@ -104,6 +109,10 @@ impl Rulesets {
 }
 
 impl Collector for Rulesets {
+    fn lend(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        Some(self.access.clone())
+    }
+
     fn waker(&mut self, events: &Events) -> Option<Box<dyn Waker>> {
         self.is_in_daemon = true;
         self.watcher.as_mut()?.hooks = events.writer_hooks();
@@ -147,10 +156,7 @@ impl Collector for Rulesets {
     fn unwatched(&self) -> Option<String> {
         let is_watched =
             self.settled.iter().all(|settled| settled.back_ends.contains_key(&BackEnd::Legacy));
-        (!is_watched).then(|| {
-            "The tables of iptables-legacy are not watched: netdrift lacks CAP_DAC_READ_SEARCH"
-                .into()
-        })
+        (!is_watched).then(|| LEGACY_IS_HIDDEN.into())
     }
 
     fn is_unchanged(&mut self, _: &str, _: &Node) -> bool {

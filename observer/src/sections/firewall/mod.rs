@@ -1,10 +1,10 @@
 //! The `firewall` section: the chains and sets of nftables, iptables and ipset.
 //!
 //! `model::firewall` decides what the facts are and how they are treated. Here the `watcher` thread
-//! reads the `back_ends`, within a `budget`, and the `collector` hands on what has settled.
+//! reads the `back_ends`, and the `collector` hands on what has settled. `access` lends the rules to walks.
 
+pub mod access;
 mod back_ends;
-mod budget;
 mod collector;
 mod watcher;
 
@@ -16,6 +16,7 @@ use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::snapshot::SectionFacts;
 use crate::model::findings::kind::Severity;
 use crate::model::firewall::subject::{BackEnd, Subject};
+use crate::model::firewall::text::line;
 use crate::model::firewall::{adoption, facts, undo};
 use crate::model::network::Network;
 use crate::model::network::listing::Listing;
@@ -39,7 +40,21 @@ impl Description for Firewall {
         facts::when_absent(&Subject::parse(fact)?)
     }
 
-    /// A new chain that packets enter can stop them, just as a new rule in an old chain can.
+    /// A new rule is judged by what it stops. A new chain that drops by default is a change of policy.
+    fn is_only_addition(&self, fact: &Name, values: Pair<Option<&SectionValue>>) -> bool {
+        let absent = self.when_absent(fact);
+        let Pair { old, new } = values.map(|value| value.or(absent.as_ref())?.listing.as_ref());
+        match (old, new) {
+            (Some(old), Some(new)) => {
+                let mut lines = new.lines.iter();
+                old.definition == new.definition
+                    && old.lines.iter().all(|line| lines.any(|same| same == line))
+            }
+            (None, Some(new)) => !line::drops(&new.definition),
+            (_, None) => false,
+        }
+    }
+
     fn severity(&self, _: &Name, change: &Change) -> Severity {
         match change.texts().new {
             Some(summary) if facts::is_of_filtering_chain(summary) => Severity::Warning,

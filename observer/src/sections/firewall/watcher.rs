@@ -1,6 +1,6 @@
 //! The `firewall` thread. It reads a back end when that may have changed, and wakes the daemon's loop
-//! only once something that is compared has changed and settled. So a program's churn costs no read
-//! of the whole node.
+//! only once something that is compared has changed and settled. Of a program's churn the loop gets
+//! only a hint, on which it acts seldom.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::mpsc::SyncSender;
@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
-use super::back_ends::{BackEnds, Found, Interrupted};
-use super::budget::Budget;
+use super::back_ends::{BackEnds, Found};
+use crate::kernel::budget::Budget;
 use crate::kernel::clock::thread_time;
 use crate::kernel::ebpf::WriterHooks;
 use crate::kernel::netfilter::channel::CHILD_HAS_ENDED;
 use crate::kernel::netfilter::commits::Commits;
+use crate::kernel::netfilter::legacy::Interrupted;
+use crate::kernel::netfilter::nftables;
 use crate::kernel::sys;
 use crate::kernel::waker::Waker;
 use crate::model::attribution::actor::Cause;
@@ -66,6 +68,8 @@ pub(super) struct State {
     written: [bool; BackEnd::ALL.len()],
     /// When the changes began that have settled and that the loop has not taken yet.
     untaken_since: Option<Timestamp>,
+    /// Whether a write has changed nothing that is compared, and the loop has not heard of it yet.
+    has_churn: bool,
     needs_restart: bool,
 }
 
@@ -114,6 +118,10 @@ impl Waker for Arc<Shared> {
     fn take_events(&mut self) -> bool {
         reset(&self.wake_loop);
         self.lock().untaken_since.take().is_some()
+    }
+
+    fn take_churn(&mut self) -> bool {
+        std::mem::take(&mut self.lock().has_churn)
     }
 
     fn note_event(&mut self, event: &Event) {
@@ -174,6 +182,8 @@ impl Schedule {
 pub(super) struct Watcher {
     shared: Arc<Shared>,
     back_ends: BackEnds,
+    /// A copy of the channel's descriptor, which hangs up when the child ends.
+    hang_up: OwnedFd,
     pub(super) hooks: WriterHooks,
     schedules: [Schedule; BackEnd::ALL.len()],
     commits: Option<Commits>,
@@ -184,8 +194,9 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn new(shared: Arc<Shared>, back_ends: BackEnds) -> Self {
-        let now = Instant::now();
+    pub(super) fn new(shared: Arc<Shared>, back_ends: BackEnds) -> std::io::Result<Self> {
+        let (now, hang_up) =
+            (Instant::now(), back_ends.channel.lock().as_fd().try_clone_to_owned()?);
         let schedule = |_| Schedule {
             wanted_at: now,
             last_end: now,
@@ -194,9 +205,10 @@ impl Watcher {
             interrupted_since: None,
         };
         let (hooks, schedules) = (WriterHooks::None, std::array::from_fn(schedule));
-        Self {
+        Ok(Self {
             shared,
             back_ends,
+            hang_up,
             hooks,
             schedules,
             commits: None,
@@ -204,7 +216,7 @@ impl Watcher {
             may_subscribe_at: now,
             next_poll: now,
             last_change: now,
-        }
+        })
     }
 
     /// Reads everything, and takes it as settled.
@@ -256,7 +268,7 @@ impl Watcher {
 
     /// Waits for an order, a write, a commit or the deadline. Returns false if the child has ended.
     fn wait(&self, deadline: Option<Instant>) -> bool {
-        let hang_up = PollFd::new(&self.back_ends.channel, PollFlags::empty());
+        let hang_up = PollFd::new(&self.hang_up, PollFlags::empty());
         let readable = [self.shared.wake_watcher.as_fd()]
             .into_iter()
             .chain(self.commits.as_ref().map(AsFd::as_fd));
@@ -329,6 +341,7 @@ impl Watcher {
     fn read(&mut self, back_end: BackEnd, is_thorough: bool) {
         let (start, started, generation) =
             (Timestamp::now(), thread_time(), self.back_ends.generation);
+        let legacy_infos = self.back_ends.legacy_infos.clone();
         let found = match back_end {
             BackEnd::Nftables => self.back_ends.read_nftables(is_thorough).map(Some),
             BackEnd::Legacy => self.back_ends.read_legacy(is_thorough),
@@ -371,13 +384,17 @@ impl Watcher {
         let mut state = self.shared.lock();
         let was_settled = state.settling.unsettled_since().is_none();
         let has_changed = state.settling.observe(back_end, result, (window, &late_facts), now);
+        let is_churn = !has_changed
+            && !is_thorough
+            && (has_moved || legacy_infos != self.back_ends.legacy_infos);
+        state.has_churn |= is_churn;
         drop(state);
         if has_changed {
             (self.last_change, self.next_poll) = (now, self.next_poll.min(now + POLL_INTERVAL));
         }
         if !is_thorough {
             schedule.budget.pay(started, if has_changed { BUSY_PARTS } else { IDLE_PARTS });
-            if has_changed && was_settled {
+            if is_churn || (has_changed && was_settled) {
                 signal(&self.shared.wake_loop);
             }
         }
@@ -395,9 +412,9 @@ impl Watcher {
         self.commits.take_if(|_| !is_small);
         if let WriterHooks::Filter(filter) = &self.hooks
             && (self.commits.is_none() && is_small && self.may_subscribe_at <= Instant::now())
-            && self.back_ends.has_nftables()
+            && nftables::is_present()
         {
-            self.commits = Commits::subscribe(&mut self.back_ends.channel, filter).ok();
+            self.commits = Commits::subscribe(&mut self.back_ends.channel.lock(), filter).ok();
             if self.back_ends.has_new_generation() {
                 self.schedules[BackEnd::Nftables as usize].want(Instant::now());
             }
@@ -407,6 +424,7 @@ impl Watcher {
     /// Fails every back end. No process of the daemon can start another child.
     fn report_end_of_child(self) {
         let Self { shared, back_ends, commits, .. } = self;
+        back_ends.channel.lock().end();
         drop((back_ends, commits));
         let (now, mut state) = (Timestamp::now(), shared.lock());
         for back_end in BackEnd::ALL {

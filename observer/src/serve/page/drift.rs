@@ -11,6 +11,8 @@ use crate::model::findings::{Finding, FindingKey};
 use crate::model::history::Entry;
 use crate::view::View;
 
+const MAX_CHANGES: usize = 10;
+
 pub(super) fn severity_colour(severity: Severity) -> BadgeColour {
     match severity {
         Severity::Critical => BadgeColour::Bad,
@@ -44,7 +46,15 @@ fn describe_finding(item: &mut Html, finding: &Finding, view: &View) {
             false => line.text("small", format_args!("since {}", utc(finding.time()))),
         }
     });
-    if let Some((old, new)) = finding.old_and_new() {
+    if !finding.affects.is_empty() {
+        item.element("div", |line| {
+            line.text("b", "Affects");
+            finding.affects.iter().for_each(|name| line.text("code", name));
+        });
+    }
+    if let Some((old, new)) =
+        finding.old_and_new().filter(|_| !matches!(finding.key, Some(FindingKey::Traffic { .. })))
+    {
         item.element("div", |line| old_and_new(line, &old, &new));
     }
     item.prose(&finding.message);
@@ -57,7 +67,7 @@ fn old_and_new(line: &mut Html, old: &str, new: &str) {
 }
 
 pub(super) fn recent_changes(page: &mut Html, view: &View) {
-    let newest_first: Vec<&Entry> = view.recent_changes.iter().rev().collect();
+    let newest_first: Vec<&Entry> = view.recent_changes.iter().rev().take(MAX_CHANGES).collect();
     page.list("Recent changes", &newest_first, |item, entry| {
         item.element("div", |line| describe_entry(line, entry, view));
     });

@@ -31,6 +31,17 @@ pub enum Listener {
 }
 
 impl Listener {
+    /// The inodes by which the kernel's list of sockets names these.
+    pub fn inodes(&self) -> Vec<u64> {
+        match self {
+            Self::Open(sockets) => sockets
+                .iter()
+                .filter_map(|socket| Some(rustix::fs::fstat(socket).ok()?.st_ino))
+                .collect(),
+            Self::Unresolved(_) => Vec::new(),
+        }
+    }
+
     /// Returns the sockets, after waiting for the name if need be.
     pub(super) async fn into_sockets(self) -> Vec<TcpListener> {
         let address = match self {

@@ -15,7 +15,7 @@ use crate::model::facts::value::Value;
 use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Protocol, Route, Slot};
-use crate::model::network::section::SYSCTL;
+use crate::model::network::section::{PATHS, SYSCTL};
 use crate::model::network::sysctl::LINK_SYSCTLS;
 use crate::model::side_effects::replay::{Applied, FactChange, Origin};
 use crate::model::subset::Subset;
@@ -133,9 +133,11 @@ impl ChangeTracker {
                 Origin::Unannounced => Actor::unknown(),
                 _ => cause.actor.clone(),
             };
-            if self.follow(effect, &kernel_routes, Cause { time: event.time, actor }) {
-                relevance = Relevance::Change;
-            }
+            relevance = relevance.max(self.follow(
+                effect,
+                &kernel_routes,
+                Cause { time: event.time, actor },
+            ));
         }
         let wants_read = self.steps.max(self.side_effects) > STEPS_BEFORE_READ;
         if wants_read { relevance.max(Relevance::Detail) } else { relevance }
@@ -172,13 +174,13 @@ impl ChangeTracker {
         matters
     }
 
-    /// Records one effect of a message, and returns whether the effect needs a read.
+    /// Records one effect of a message, and returns how urgently the effect needs a read.
     fn follow(
         &mut self,
         effect: FactChange,
         kernel_routes: &HashSet<RouteKey>,
         cause: Cause,
-    ) -> bool {
+    ) -> Relevance {
         let (is_fact, is_subnet_route) = match &effect.key {
             Key::Route(route) | Key::RouteOptions(route) => {
                 let is_static = self.settled.has_static_routes() && !kernel_routes.contains(route);
@@ -195,10 +197,14 @@ impl ChangeTracker {
             self.routing.record(&effect.key, effect.new.is_some(), cause.clone());
             self.side_effects += usize::from(!covered);
         }
+        let may_do_harm = !covered
+            && !is_subnet_route
+            && !self.scope.ignores_section(PATHS)
+            && self.plumbing.observe(&effect, &cause, &self.coverage);
         if is_fact {
             self.record(effect, covered, cause);
         }
-        matters
+        Relevance::from_flags(matters, may_do_harm)
     }
 
     /// Returns whether events are still followed, and gives up if they have become too many.

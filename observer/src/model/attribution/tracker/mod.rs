@@ -18,6 +18,7 @@ use crate::model::event::Message;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
+use crate::model::harm::plumbing::Plumbing;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::Slot;
@@ -45,6 +46,7 @@ pub struct ChangeTracker {
     /// The steps that led up to the last read, until `take_path_evidence` takes them.
     settled_routing: RoutingSteps,
     pub detached_ports: DetachedPorts,
+    pub plumbing: Plumbing,
     resolver: ActorResolver,
     timelines: HashMap<Key, Timeline>,
     /// The number of steps in all timelines.
@@ -81,6 +83,7 @@ impl ChangeTracker {
             routing: RoutingSteps::default(),
             settled_routing: RoutingSteps::default(),
             detached_ports: DetachedPorts::default(),
+            plumbing: Plumbing::default(),
             resolver: ActorResolver::default(),
             timelines: HashMap::new(),
             steps: 0,

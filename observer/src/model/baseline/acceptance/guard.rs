@@ -14,8 +14,8 @@ use crate::model::facts::key::Key;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::findings::kind::Severity;
 use crate::model::findings::{Finding, FindingKey};
-use crate::model::network::list_reading::list_text;
-use crate::model::network::section::{DNS, NAME_SERVERS, PATHS};
+use crate::model::harm::findings::{Group, groups};
+use crate::model::network::section::PATHS;
 use crate::model::pair::Pair;
 use crate::model::paths::affected::AffectedPaths;
 use crate::model::paths::moves::{Move, Outcome};
@@ -48,11 +48,7 @@ impl Consent<'_> {
 /// including its ignored parts.
 pub fn accept_all(drift: &OpenDrift, consent: Consent, state: BaselineState) -> Accepted {
     let outages = outages(drift, consent);
-    let mut unnamed = drift.findings.iter().filter(|finding| !consent.names(&finding.subject));
-    let ends_dns = |finding: &&Finding| {
-        finding.change().is_some_and(|change| leaves_no_name_server(&change, drift))
-    };
-    if outages.is_empty() && !unnamed.any(ends_dns) {
+    if outages.is_empty() && unnamed_harm(drift, consent).is_empty() {
         return Accepted::whole(drift.present.as_baseline(state), drift.findings);
     }
     // The findings are limited in number, so the changes are found afresh.
@@ -76,8 +72,13 @@ fn accept_beside(
 ) -> Accepted {
     let shared = SharedSubnets::new(drift.networks());
     let count = choice.changes.len();
+    let harm = unnamed_harm(drift, consent);
+    let harms =
+        harm.iter().flat_map(|group| &group.members).filter_map(|(_, watch)| watch.harm.as_ref());
+    let harmful: HashSet<&Key> = harms.flat_map(|harm| &harm.deeds).map(|deed| &deed.key).collect();
     let causes = refuse(&mut choice.changes, drift, consent, |change| {
-        leaves_no_name_server(change, drift) || may_explain_any(change, outages, count, &shared)
+        change.keys().any(|key| harmful.contains(key))
+            || may_explain_any(change, outages, count, &shared)
     });
     let inseparable: HashSet<Key> = drift.hidden.inseparable(choice.covers).collect();
     let shared_with_others = refuse(&mut choice.changes, drift, Consent::default(), |change| {
@@ -105,12 +106,24 @@ fn accept_beside(
         reason.is_none()
     });
 
+    let is_unnamed_harm = |finding: &Finding| {
+        matches!(finding.key, Some(FindingKey::Traffic { .. })) && !consent.names(&finding.subject)
+    };
+    let refused_harm: Vec<&Finding> =
+        choice.others.extract_if(.., |finding| is_unnamed_harm(finding)).collect();
     let accepted = drift.copy(&choice, &outages.iter().map(|lost| lost.key).collect());
     let refusal = |finding: &&Finding| match &finding.key {
         Some(FindingKey::Fact(key)) if finding.change().is_some() || finding.path().is_some() => {
             Some(Refusal { subject: finding.subject.clone(), reason: *reasons.get(key)? })
         }
-        _ => None,
+        _ => refused_harm.contains(finding).then(|| Refusal {
+            subject: finding.subject.clone(),
+            reason: if finding.severity == Severity::Critical {
+                Reason::Critical
+            } else {
+                Reason::Outage
+            },
+        }),
     };
     Accepted { refused: drift.findings.iter().filter_map(refusal).collect(), ..accepted }
 }
@@ -147,12 +160,13 @@ fn outages<'a>(drift: &OpenDrift<'a>, consent: Consent) -> Vec<Move<'a>> {
     lost
 }
 
-/// Whether this change has taken the node's last name server. That is an outage which loses no path,
-/// since a server that is not listed is not looked up.
-fn leaves_no_name_server(change: &Change, drift: &OpenDrift) -> bool {
-    let listed = drift.present.network.section_value(DNS, &NAME_SERVERS.into());
-    listed.is_none_or(|servers| *servers == list_text(&[]))
-        && change.key == Key::in_section(&DNS.into(), &NAME_SERVERS.into())
+/// Returns the harm that nobody has consented to. That includes what is still being waited out, and so has
+/// no finding yet.
+fn unnamed_harm<'a>(drift: &OpenDrift<'a>, consent: Consent) -> Vec<Group<'a>> {
+    let named = || drift.findings.iter().filter(|finding| consent.names(&finding.subject));
+    let mut all = groups(drift.watchlist);
+    all.retain(|group| !consent.force && !named().any(|finding| group.is_reported_by(finding)));
+    all
 }
 
 /// Whether a change, which is one of `count`, can have caused any of these moves.

@@ -16,6 +16,9 @@ use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property};
 use crate::model::findings::kind::FindingKind;
 use crate::model::findings::{Finding, FindingKey};
+use crate::model::harm::findings::groups;
+use crate::model::harm::following::Harms;
+use crate::model::harm::watchlist::Watchlist;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::setting::Setting;
@@ -43,6 +46,7 @@ pub struct OpenDrift<'a> {
     pub path_causes: &'a PathCauses,
     pub route_causes: &'a RouteCauses,
     pub hidden: &'a HiddenChanges,
+    pub watchlist: &'a Watchlist,
 }
 
 /// The result of an accept.
@@ -67,8 +71,15 @@ impl Accepted {
         }
     }
 
-    /// Forgets the detached ports that were accepted. They are no part of the baseline.
-    pub fn clear_ports(&self, ports: &mut DetachedPorts) {
+    /// Forgets the detached ports and the harm that were accepted. They are no part of the baseline.
+    pub fn clear(&self, ports: &mut DetachedPorts, harms: &mut Harms) {
+        let mut accepted = groups(&harms.list);
+        accepted.retain(|group| {
+            self.is_whole || self.findings.iter().any(|finding| group.is_reported_by(finding))
+        });
+        let targets =
+            accepted.iter().flat_map(|group| &group.members).map(|(target, _)| (*target).clone());
+        harms.accept(targets.collect());
         let bridge = |finding: &Finding| match (&finding.kind, &finding.key) {
             (FindingKind::PortDetached, Some(FindingKey::Fact(Key::Link(name)))) => {
                 Some(name.clone())
@@ -112,7 +123,7 @@ pub struct Refusal {
 pub(super) struct Choice<'a> {
     /// The facts to copy. Some have no finding, such as a floating address.
     pub(super) changes: Vec<Change>,
-    /// The chosen findings that are about no fact: moved paths and detached ports.
+    /// The chosen findings that are about no fact: moved paths, harm and detached ports.
     pub(super) others: Vec<&'a Finding>,
     /// Whether a moved path is accepted too, if only the accepted changes can have moved it.
     pub(super) paths_follow: bool,

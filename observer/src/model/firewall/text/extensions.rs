@@ -4,11 +4,12 @@
 //! machine. A function returns `None` for any option that it does not know.
 
 use std::fmt;
+use std::ops::Deref;
 
 use super::words::{
     Names, address, bit_names, joined, name_of, opaque, prefix_length, quoted_unless, when, word,
 };
-use crate::model::firewall::rule::Extension;
+use crate::model::firewall::rule::{Extension, NatRange};
 use crate::model::firewall::subject::Family;
 use crate::model::network::link::mac_text;
 use crate::model::network::name::unescape;
@@ -74,12 +75,8 @@ const LOG_FLAGS: &[(u64, &str)] = &[
 /// Writes an extension with its `-m` or `-j`.
 pub(super) fn text(family: Family, extension: &Extension, names: Names) -> String {
     let Extension { is_target, name, revision, data } = extension;
-    let fields = Fields {
-        data,
-        revision: *revision,
-        address_bytes: if family == Family::Ip { 4 } else { 16 },
-        names,
-    };
+    let fields =
+        Fields { extension, address_bytes: if family == Family::Ip { 4 } else { 16 }, names };
     let alias = match (name.as_str(), fields.short(if *is_target { 0 } else { 146 })) {
         ("conntrack", Some(flags)) if flags & CONNTRACK_AS_STATE != 0 => "state",
         ("CT", Some(3)) => "NOTRACK",
@@ -181,41 +178,20 @@ const CONNTRACK_AS_STATE: u64 = 1 << 13;
 
 /// The struct of one extension.
 struct Fields<'a> {
-    data: &'a [u8],
-    revision: u8,
+    extension: &'a Extension,
     address_bytes: usize,
     names: Names<'a>,
 }
 
+impl Deref for Fields<'_> {
+    type Target = Extension;
+
+    fn deref(&self) -> &Extension {
+        self.extension
+    }
+}
+
 impl Fields<'_> {
-    fn bytes(&self, at: usize, length: usize) -> Option<&[u8]> {
-        self.data.get(at..at + length)
-    }
-
-    fn array<const N: usize>(&self, at: usize) -> Option<[u8; N]> {
-        self.bytes(at, N)?.try_into().ok()
-    }
-
-    fn byte(&self, at: usize) -> Option<u64> {
-        self.data.get(at).copied().map(u64::from)
-    }
-
-    fn short(&self, at: usize) -> Option<u64> {
-        self.array(at).map(u16::from_ne_bytes).map(u64::from)
-    }
-
-    fn int(&self, at: usize) -> Option<u64> {
-        self.array(at).map(u32::from_ne_bytes).map(u64::from)
-    }
-
-    fn port(&self, at: usize) -> Option<u16> {
-        self.array(at).map(u16::from_be_bytes)
-    }
-
-    fn is_zero(&self, at: usize, length: usize) -> bool {
-        self.data.iter().skip(at).take(length).all(|byte| *byte == 0)
-    }
-
     fn address(&self, at: usize) -> Option<std::net::IpAddr> {
         address(self.bytes(at, self.address_bytes)?)
     }
@@ -243,7 +219,7 @@ impl Fields<'_> {
                 };
                 format!("{}--icmp{}-type {kind}", negated_by(3)?, when(name == "icmp6", "v6"))
             }
-            ("comment", 0) => format!("--comment {}", string(self.data)),
+            ("comment", 0) => format!("--comment {}", string(&self.data)),
             ("conntrack", 3) => self.conntrack()?,
             ("addrtype", 1) => {
                 let flags = self.int(4)?;
@@ -526,12 +502,10 @@ impl Fields<'_> {
     }
 
     fn nat(&self, name: &str) -> Option<String> {
-        // The first revision for IPv4 has a struct of its own, with shorter addresses.
-        let is_short = self.revision == 0 && self.address_bytes == 4;
-        let (flags, first, last, port) = if is_short { (4, 8, 12, 16) } else { (0, 4, 20, 36) };
-        let flags = self.int(flags)?;
-        let addresses = when(flags & 1 != 0, span(self.address(first)?, '-', self.address(last)?));
-        let ports = when(flags & 2 != 0, span(self.port(port)?, '-', self.port(port + 2)?));
+        let NatRange { flags, addresses: [first, last], ports } =
+            self.nat_range(self.address_bytes)?;
+        let addresses = when(flags & 1 != 0, span(address(first)?, '-', address(last)?));
+        let ports = when(flags & 2 != 0, span(ports.0, '-', ports.1));
         let place = match (ports.is_empty(), addresses.contains(':')) {
             (true, _) => addresses,
             (false, true) => format!("[{addresses}]:{ports}"),

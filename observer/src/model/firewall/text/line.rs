@@ -55,6 +55,11 @@ pub fn drops(definition: &str) -> bool {
     definition.ends_with(" DROP") || definition.ends_with("policy drop;")
 }
 
+/// Like `drops`, for a line that may as well be a rule.
+pub fn drops_by_default(line: &str) -> bool {
+    drops(line) && !line.trim_start().starts_with("-A ")
+}
+
 /// Whether a chain with this definition has a hook.
 pub fn is_hooked(definition: &str) -> bool {
     drops(definition) || definition.ends_with(" ACCEPT") || definition.ends_with("policy accept;")

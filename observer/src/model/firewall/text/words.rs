@@ -63,7 +63,7 @@ pub(super) fn bit_names(bits: u64, names: &[(u64, &'static str)]) -> Option<Vec<
         .then(|| set.map(|(_, name)| *name).collect())
 }
 
-pub(super) fn address(bytes: &[u8]) -> Option<IpAddr> {
+pub fn address(bytes: &[u8]) -> Option<IpAddr> {
     let ipv4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
     ipv4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }

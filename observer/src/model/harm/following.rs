@@ -1,0 +1,235 @@
+//! Follows harm from one read to the next: when it begins, who caused it, and when it counts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::blame::{cause_of, deeds_behind};
+use super::plumbing::{lost_overlay, lost_workload_route};
+use super::survey::{Block, Survey};
+use super::watchlist::{Deed, Harm, Target, Watch, Watchlist};
+use crate::model::attribution::actor::{ActorKind, Cause};
+use crate::model::facts::key::Key;
+use crate::model::firewall::subject::Subject;
+use crate::model::history::Entry;
+use crate::model::network::Network;
+use crate::model::owners;
+use crate::model::pair::Pair;
+use crate::model::walk::outcome::Reason;
+
+/// How long harm to a workload has to last, since a normal end looks the same at first. Harm with no known
+/// cause waits as long, in case the read fell into a reload.
+pub const HOLD: SignedDuration = SignedDuration::from_secs(10);
+/// How long an overlay's agent has to bring its routes back.
+const OVERLAY_HOLD: SignedDuration = SignedDuration::from_secs(60);
+/// How often open harm is judged again. Its repair may send no event, as when a service is restarted.
+const RECHECK: Duration = Duration::from_secs(5);
+/// The most changes that are kept for one harm.
+const MAX_DEEDS: usize = 16;
+
+#[derive(Default)]
+pub struct Harms {
+    pub list: Arc<Watchlist>,
+    /// The targets whose harm was accepted since the last read began, which that read does not know.
+    accepted: Vec<Target>,
+}
+
+/// The time of a read.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub now: Timestamp,
+    /// Whether the machine has only just booted, so that its network and firewall may be incomplete.
+    pub is_booting: bool,
+}
+
+impl Harms {
+    pub fn restore(saved: &[(Target, Watch)]) -> Self {
+        let list = Watchlist { watches: saved.iter().cloned().collect(), ..Watchlist::default() };
+        Self { list: Arc::new(list), accepted: Vec::new() }
+    }
+
+    /// Takes harm as open again, after its accept was reverted.
+    pub fn reopen(&mut self, saved: &[(Target, Watch)]) {
+        self.accepted.clear();
+        Arc::make_mut(&mut self.list)
+            .watches
+            .extend(saved.iter().filter(|(_, watch)| watch.harm.is_some()).cloned());
+    }
+
+    /// Forgets targets, so that each starts again with the verdict that it has.
+    pub fn accept(&mut self, targets: Vec<Target>) {
+        targets
+            .iter()
+            .for_each(|target| drop(Arc::make_mut(&mut self.list).watches.remove(target)));
+        self.accepted.extend(targets);
+    }
+
+    /// Takes the last firewall as the one that the baseline has.
+    pub fn accept_rules(&mut self) {
+        if self.list.rules.as_ref().map(Arc::as_ptr)
+            != self.list.accepted_rules.as_ref().map(Arc::as_ptr)
+        {
+            let list = Arc::make_mut(&mut self.list);
+            list.accepted_rules = list.rules.clone();
+        }
+    }
+
+    /// Takes a survey, with the `entries` and the changes to `plumbing` that led up to it.
+    pub fn follow(
+        &mut self,
+        Survey { mut list, mut results, .. }: Survey,
+        (entries, plumbing): (&[Entry], &[Deed]),
+        networks: Pair<&Network>,
+        moment: Moment,
+    ) {
+        self.accepted.drain(..).for_each(|target| drop(list.watches.remove(&target)));
+        let any_blocked = results.values().any(Option::is_some);
+        let deeds: Vec<Deed> = entries.iter().filter(|_| any_blocked).filter_map(deed_of).collect();
+        list.watches.retain(|target, watch| match results.remove(target) {
+            None => {
+                // An overlay's minute starts when it is up again.
+                if let Target::Overlay(_) = target {
+                    let mut harm =
+                        watch.harm.take().or_else(|| overlay_harm(target, plumbing, moment));
+                    harm.iter_mut()
+                        .for_each(|harm| (harm.since, harm.is_open) = (moment.now, false));
+                    watch.harm = harm;
+                }
+                true
+            }
+            Some(None) => {
+                watch.harm = None;
+                !matches!(target, Target::Overlay(_))
+            }
+            Some(Some(block)) => {
+                follow_block((target, watch), &block, (&deeds, plumbing), networks, moment)
+            }
+        });
+        self.list = Arc::new(list);
+    }
+
+    /// How long until harm has to be judged again, if there is any.
+    pub fn due(&self, now: Timestamp) -> Option<Duration> {
+        let wait = |(target, _, harm): (&Target, &Watch, &Harm)| {
+            let left = Duration::try_from(hold(target, harm) - now.duration_since(harm.since)).ok();
+            left.filter(|_| !harm.is_open).unwrap_or(RECHECK).min(RECHECK)
+        };
+        self.list.harmed().map(wait).min()
+    }
+}
+
+/// A link that was made anew is no settled change, but its sockets stay bound to the old one.
+fn deed_of(entry: &Entry) -> Option<Deed> {
+    let (key, values) = entry.key.clone().zip(entry.values.clone())?;
+    let counts = !entry.transient || (matches!(key, Key::Link(_)) && values.new.is_none());
+    counts.then(|| Deed {
+        key,
+        values,
+        cause: Cause { time: entry.time, actor: entry.actor.clone() },
+    })
+}
+
+fn hold(target: &Target, harm: &Harm) -> SignedDuration {
+    match target {
+        Target::Overlay(_) => OVERLAY_HOLD,
+        Target::Workload { .. } => HOLD,
+        _ if harm.deeds.is_empty() => HOLD,
+        _ => SignedDuration::ZERO,
+    }
+}
+
+fn overlay_harm(target: &Target, plumbing: &[Deed], moment: Moment) -> Option<Harm> {
+    let deeds = plumbing.iter().filter(|deed| {
+        lost_overlay(deed).is_some_and(|link| *target == Target::Overlay(link.clone()))
+    });
+    let deeds: Vec<Deed> = deeds.take(MAX_DEEDS).cloned().collect();
+    let cause = deeds.first()?.cause.clone();
+    Some(Harm {
+        obstacle: String::new(),
+        cause,
+        deeds,
+        culprits: Vec::new(),
+        since: moment.now,
+        is_open: false,
+    })
+}
+
+/// Returns whether the target stays on the list.
+fn follow_block(
+    (target, watch): (&Target, &mut Watch),
+    block: &Block,
+    (deeds, plumbing): (&[Deed], &[Deed]),
+    networks: Pair<&Network>,
+    moment @ Moment { now, is_booting }: Moment,
+) -> bool {
+    let known = watch.harm.take().or_else(|| overlay_harm(target, plumbing, moment));
+    let mut harm = match known {
+        Some(harm) if harm.is_open || !harm.deeds.is_empty() => harm,
+        known => {
+            // The end of a workload takes its route away, and that is no cause of harm to anything else.
+            let is_workload = matches!(target, Target::Workload { .. });
+            let plumbing =
+                plumbing.iter().filter(|deed| is_workload || lost_workload_route(deed).is_none());
+            let deeds: Vec<Deed> = deeds.iter().chain(plumbing).cloned().collect();
+            let mut block = block.clone();
+            block.culprits.extend(
+                known
+                    .iter()
+                    .flat_map(|harm| &harm.culprits)
+                    .filter_map(|name| Subject::parse(name)),
+            );
+            let device = match &block.step.reason {
+                Reason::OtherDevice { device: Err(gone), .. } => {
+                    networks.old.name_of(*gone).or(watch.device.as_ref())
+                }
+                _ => None,
+            };
+            let found = deeds_behind(&block, device, &deeds);
+            let cause = cause_of(&block, &found).or(block.writer.clone());
+            let is_unused = matches!(target, Target::Service { .. })
+                && !watch.probes.iter().any(|probe| probe.is_real());
+            if (block.is_new && found.is_empty())
+                || is_failover(&block, &found, networks.new)
+                || (is_booting && is_unused)
+            {
+                watch.probes.iter_mut().for_each(|probe| {
+                    probe.has_passed = probe.has_passed.filter(|_| block.is_new).or(Some(false))
+                });
+                // The change may come with the next read, which then has to see the target as new.
+                return !(block.is_new && networks.new.paths.may_be_ahead);
+            }
+            let new = watch.probes.iter_mut().filter(|probe| probe.has_passed.is_none());
+            new.for_each(|probe| probe.has_passed = Some(block.is_new));
+            let cause = cause
+                .or(known.as_ref().map(|harm| harm.cause.clone()))
+                .unwrap_or(Cause::unknown(now));
+            Harm {
+                obstacle: String::new(),
+                since: known.map_or(cause.time.min(now), |harm| harm.since),
+                cause,
+                deeds: found.into_iter().take(MAX_DEEDS).cloned().collect(),
+                culprits: block.culprits.iter().take(MAX_DEEDS).map(Subject::to_name).collect(),
+                is_open: false,
+            }
+        }
+    };
+    if !harm.is_open {
+        harm.obstacle = block.step.to_string();
+        harm.is_open = now.duration_since(harm.since) >= hold(target, &harm)
+            && !(is_booting && harm.deeds.is_empty());
+    }
+    watch.harm = Some(harm);
+    true
+}
+
+/// Whether a failover program has taken a service's address away, or has brought a peer's here.
+fn is_failover(block: &Block, deeds: &[&Deed], network: &Network) -> bool {
+    let is_its = |deed: &&Deed| {
+        let actor = &deed.cause.actor;
+        owners::failover_program(actor).is_some()
+            || (actor.kind == ActorKind::Unknown && network.runs_vrrp)
+    };
+    matches!(block.step.reason, Reason::NotHeld(_) | Reason::Captured { .. })
+        && deeds.iter().any(is_its)
+}

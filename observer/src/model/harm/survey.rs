@@ -1,0 +1,298 @@
+//! Walks every probe of the watchlist, and finds the targets that no longer pass.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use super::gathering::{Gatherer, Watches};
+use super::watchlist::{Deed, Probe, Role, Target, Watch, Watchlist};
+use crate::model::attribution::actor::Cause;
+use crate::model::firewall::ownership::{self, DockerBridges, Treatment};
+use crate::model::firewall::ruleset::Interest;
+use crate::model::firewall::subject::Subject;
+use crate::model::network::list_reading::list_text;
+use crate::model::network::name::Name;
+use crate::model::network::route::Slot;
+use crate::model::network::section::{DNS, NAME_SERVERS};
+use crate::model::owners::table::ChainRole;
+use crate::model::walk::connection::{Connection, Origin};
+use crate::model::walk::outcome::{
+    Layer, Reason, Step, StepResult, Turn, Verdict, Walk, last_route,
+};
+use crate::model::walk::rules::Snapshot;
+
+/// The renewed watchlist, with what one read has found of each target.
+#[derive(Default)]
+pub struct Survey {
+    pub list: Watchlist,
+    /// A target is missing here if it could not be judged. `None` says that it is not harmed.
+    pub results: BTreeMap<Target, Option<Block>>,
+    /// The changes to plumbing that the read knew of.
+    pub plumbing: Vec<Deed>,
+}
+
+/// Why a connection is blocked.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub step: Step,
+    /// The address that the blocked packet is for, or that it comes from if it is for this node.
+    pub remote: IpAddr,
+    /// The route that the connection last took.
+    pub route: Option<Slot>,
+    /// The chains and sets whose change since the earlier firewall has blocked it.
+    pub culprits: Vec<Subject>,
+    /// Who has written to those, for one that is not compared.
+    pub writer: Option<Cause>,
+    /// Whether the connection is new to the list. It then counts only if a change is found behind it.
+    pub is_new: bool,
+}
+
+impl Block {
+    /// Returns `None` unless the walk is blocked.
+    pub fn new(connection: &Connection, walk: &Walk, culprits: Vec<Subject>) -> Option<Self> {
+        let step = walk.obstacle()?.clone();
+        let is_inbound =
+            connection.needs.ends_here || matches!(step.turn, Turn::Reply | Turn::Answer);
+        let from_outside = connection
+            .from
+            .filter(|_| is_inbound && !matches!(connection.origin, Origin::Node { .. }));
+        Some(Self {
+            step,
+            remote: from_outside.unwrap_or(connection.to.ip()),
+            route: last_route(&walk.steps).flatten(),
+            culprits,
+            writer: None,
+            is_new: false,
+        })
+    }
+}
+
+enum Outcome {
+    Passes,
+    /// The walk could not tell, or what blocks it is no harm.
+    NotJudged,
+    Blocked(Walk),
+}
+
+impl Gatherer<'_> {
+    /// `has_drift` says whether the firewall may differ from the accepted one.
+    pub fn survey(&self, old: &Watchlist, plumbing: Vec<Deed>, has_drift: bool) -> Survey {
+        let mut watches = Watches::new();
+        self.add_ways_out(&old.watches, &mut watches);
+        self.add_services(&old.watches, &mut watches);
+        self.add_workloads(&old.watches, &mut watches, &plumbing);
+        let mut results: BTreeMap<Target, Option<Block>> = BTreeMap::new();
+        for (target, watch) in &mut watches {
+            results.extend(
+                self.judge(target, watch, old.rules.as_deref())
+                    .map(|result| (target.clone(), result)),
+            );
+            watch.opened_by = match (target, old.accepted_rules.as_ref().filter(|_| has_drift)) {
+                (Target::Service { .. }, Some(accepted)) if watch.harm.is_none() => {
+                    self.openers(watch, accepted)
+                }
+                _ => Vec::new(),
+            };
+        }
+        Survey {
+            list: Watchlist { watches, rules: None, accepted_rules: old.accepted_rules.clone() },
+            results,
+            plumbing,
+        }
+    }
+
+    fn judge(
+        &self,
+        target: &Target,
+        watch: &mut Watch,
+        earlier: Option<&Snapshot>,
+    ) -> Option<Option<Block>> {
+        match target {
+            Target::Overlay(link) => return self.judge_overlay(link),
+            Target::Resolver => {
+                let listed = self.network.section_value(DNS, &NAME_SERVERS.into());
+                if listed.is_some_and(|servers| *servers != list_text(&[])) {
+                    watch.probes.iter_mut().for_each(|probe| probe.has_passed = Some(true));
+                    return Some(None);
+                }
+            }
+            // A path that has lost its route has a finding for that.
+            Target::Destination { path, .. }
+                if self.network.paths.get(path).is_some_and(|path| !path.is_reachable()) =>
+            {
+                return Some(None);
+            }
+            _ => {}
+        }
+        let is_in_use = watch.probes.iter().any(Probe::is_real);
+        let (mut passes, mut is_unsure) = (false, false);
+        let mut blocked: Vec<(usize, Walk, bool)> = Vec::new();
+        for (index, probe) in watch.probes.iter_mut().enumerate() {
+            let counted = probe.has_passed != Some(false);
+            match self.try_probe(target, probe, earlier, is_in_use) {
+                Outcome::Passes => passes |= counted,
+                Outcome::NotJudged => {
+                    is_unsure |= probe.has_passed == Some(true) && !probe.is_real()
+                }
+                Outcome::Blocked(walk) if counted => {
+                    blocked.push((index, walk, probe.has_passed.is_none()))
+                }
+                Outcome::Blocked(_) => {}
+            }
+        }
+        // A workload needs each of its probes. Anything else is reached as long as one passes.
+        let is_reached = passes && !matches!(target, Target::Workload { .. });
+        if is_reached || blocked.is_empty() {
+            blocked.iter().for_each(|(index, ..)| watch.probes[*index].has_passed = Some(false));
+            return (is_reached || (passes && !is_unsure) || watch.harm.is_none()).then_some(None);
+        } else if is_unsure && !matches!(target, Target::Workload { .. }) {
+            return None;
+        }
+        let (index, walk, is_new) = blocked
+            .into_iter()
+            .min_by_key(|(index, _, is_new)| (*is_new, !watch.probes[*index].is_real()))?;
+        let connection = &watch.probes[index].connection;
+        let is_explained = watch.harm.as_ref().is_some_and(|harm| harm.is_open);
+        let culprits = earlier
+            .filter(|_| !is_explained)
+            .map(|earlier| self.walker.culprits(earlier, connection, &walk));
+        Some(
+            Block::new(connection, &walk, culprits.unwrap_or_default())
+                .map(|block| Block { is_new, ..block }),
+        )
+    }
+
+    fn try_probe(
+        &self,
+        target: &Target,
+        probe: &mut Probe,
+        earlier: Option<&Snapshot>,
+        is_in_use: bool,
+    ) -> Outcome {
+        let mut walk = self.walker.walk(&probe.connection);
+        let may_have_lost = walk.verdict == Verdict::Blocked
+            || (probe.role == Role::ToInternet && !walk.has_source_nat);
+        if let Some(earlier) = earlier.filter(|_| probe.has_passed.is_none() && may_have_lost) {
+            let before = self.walker.walk_before(earlier, &probe.connection);
+            if before.verdict == Verdict::Passes {
+                note_pass(target, probe, &before);
+                walk = self.walker.walk(&probe.connection);
+            }
+        }
+        let ends_at_rule = walk
+            .steps
+            .last()
+            .is_some_and(|step| step.layer() == Layer::Firewall && step.place().is_some());
+        match walk.verdict {
+            Verdict::Passes => {
+                note_pass(target, probe, &walk);
+                Outcome::Passes
+            }
+            // Real connections show that a rule such as a rate limit lets them through.
+            Verdict::Unknown if ends_at_rule && (is_in_use || probe.has_passed == Some(true)) => {
+                probe.has_passed = Some(true);
+                Outcome::Passes
+            }
+            Verdict::Blocked
+                if !walk.obstacle().is_some_and(|step| self.is_no_harm(target, step)) =>
+            {
+                // The earlier firewall has just been asked, and did not let it through either.
+                if probe.has_passed.is_none()
+                    && (walk.obstacle().is_some_and(|step| step.place().is_some())
+                        || matches!(target, Target::Destination { .. } | Target::Resolver))
+                {
+                    probe.has_passed = Some(false);
+                    return Outcome::NotJudged;
+                }
+                Outcome::Blocked(walk)
+            }
+            _ => Outcome::NotJudged,
+        }
+    }
+
+    /// Whether what blocks a connection is the normal work of some program.
+    fn is_no_harm(&self, target: &Target, step: &Step) -> bool {
+        let host = self.walker.host;
+        match (&step.reason, target) {
+            (Reason::Rule(place), _) => {
+                let (subject, ignored) = (place.chain.subject(), &self.scope.ignored_chains);
+                let is_frame =
+                    ownership::claim(&subject).is_some_and(|claim| claim.role == ChainRole::Frame);
+                let is_left_out = |rule: Name| {
+                    ownership::treatment(
+                        &place.chain.table,
+                        &rule,
+                        &DockerBridges::default(),
+                        ignored,
+                    ) == Treatment::LeaveOut
+                };
+                is_frame
+                    || ownership::interest(&subject, ignored) == Interest::Nothing
+                    || self.walker.rule_text(place).is_some_and(is_left_out)
+            }
+            // A socket that was bound to an address which the node need not hold expects it to move.
+            (Reason::NotHeld(ip), Target::Service { transport, address, .. }) => {
+                let sockets = host.listeners_on(*transport, address.port()).unwrap_or_default();
+                let family = if ip.is_ipv6() { "ipv6" } else { "ipv4" };
+                let is_free =
+                    sockets.iter().any(|socket| socket.address == *address && socket.is_freebind)
+                        || host.is_on(&format!("net.{family}.ip_nonlocal_bind"));
+                self.scope.lets_address_vary(*ip) || (is_free && !address.ip().is_unspecified())
+            }
+            // A bridge loses its carrier with its last workload.
+            (Reason::NoCarrier(link), Target::Service { .. } | Target::Destination { .. }) => {
+                host.link_named(link).is_some_and(|link| host.is_for_workloads(&link))
+            }
+            (Reason::LinkDown(link) | Reason::NoCarrier(link) | Reason::NoLink(link), _) => {
+                self.scope.ignores_name(link)
+            }
+            _ => false,
+        }
+    }
+
+    /// An overlay that is down has a finding for that. It is whole again once any route leads through it to
+    /// another node.
+    fn judge_overlay(&self, name: &Name) -> Option<Option<Block>> {
+        let link = self.network.link_named(name).filter(|link| link.up)?;
+        let hops =
+            self.network.all_routes().flat_map(|route| self.network.borrow_hops(route).to_vec());
+        let has_routes = hops.into_iter().any(|hop| hop.link == link.id && hop.gateway.is_some());
+        let why = format!("{name} has lost its routes to the other nodes");
+        let step = Step {
+            turn: Turn::First,
+            result: StepResult::Blocked,
+            reason: Reason::Opaque(Layer::Route, why),
+        };
+        let block = Block {
+            step,
+            remote: IpAddr::from([0; 4]),
+            route: None,
+            culprits: Vec::new(),
+            writer: None,
+            is_new: false,
+        };
+        Some((!has_routes).then_some(block))
+    }
+
+    /// The chains and sets without whose drift one of the service's clients would be blocked.
+    fn openers(&self, watch: &Watch, accepted: &Snapshot) -> Vec<Name> {
+        let passing = watch.probes.iter().filter(|probe| probe.has_passed == Some(true));
+        let mut culprits = passing.map(|probe| {
+            self.walker.culprits(accepted, &probe.connection, &self.walker.walk(&probe.connection))
+        });
+        culprits
+            .find(|culprits| !culprits.is_empty())
+            .into_iter()
+            .flatten()
+            .map(|subject| subject.to_name())
+            .collect()
+    }
+}
+
+/// Remembers that a probe has passed, and what it needed for that.
+fn note_pass(target: &Target, probe: &mut Probe, walk: &Walk) {
+    let needs = &mut probe.connection.needs;
+    needs.source_nat |= probe.role == Role::ToInternet && walk.has_source_nat;
+    needs.leaves_node |= matches!(target, Target::Destination { .. }) && walk.leaves_node;
+    // A workload is judged as such, since its end must not look like the loss of a peer.
+    probe.has_passed = Some(walk.leaves_node || !matches!(target, Target::Peer(_)));
+}

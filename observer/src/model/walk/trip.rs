@@ -1,0 +1,637 @@
+//! Leads a connection's packets through the node, in the order in which the kernel handles them.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use super::connection::{Connection, Origin};
+use super::hooks::HookPoint::{Forward, Input, Output, Postrouting, Prerouting};
+use super::host::{Listener, Refusal, RouteQuery, Routed, Transport};
+use super::outcome::{Layer, Reason, StepResult, Turn, Verdict, Walk, last_route};
+use super::packet::{Device, End, Ends, ICMPV6, Packet, Side, Trip, Trips};
+use super::value::Field;
+use super::walker::Walker;
+use crate::model::firewall::subject::Family;
+use crate::model::network::link_kind::LinkKind;
+use crate::model::network::name::Name;
+use crate::model::network::prefixes::needs_link;
+use crate::model::network::rule::is_single;
+use crate::model::network::sysctl::Sysctl;
+use crate::model::network::{Address, Link};
+
+impl Walker<'_> {
+    pub fn walk(&self, connection: &Connection) -> Walk {
+        self.work.set(0);
+        self.additions.borrow_mut().clear();
+        let mut trips = Journey { walker: self, connection }.run().0;
+        if let Some(why) = &self.rules.frame().gap {
+            // Rules that cannot be read may drop the connection, but seldom rescue one.
+            let unsure = |trip: Trip| match trip.end {
+                None => trip.lost_sight(Reason::Opaque(Layer::Firewall, why.clone())),
+                Some(_) => trip,
+            };
+            trips = trips.into_iter().map(unsure).collect();
+        }
+        let verdict_of = |trip: &Trip| trip.end.unwrap_or(Verdict::Passes);
+        let agree =
+            |one: Verdict, other: Verdict| if one == other { one } else { Verdict::Unknown };
+        let verdict = trips.iter().map(verdict_of).reduce(agree).unwrap_or(Verdict::Unknown);
+        let has_source_nat = trips
+            .iter()
+            .all(|trip| trip.flow.original.source.address != trip.flow.translated.source.address);
+        let leaves_node = trips.iter().all(|trip| {
+            matches!(&trip.far_side, Some(Side::Link(device)) if !self.host.is_for_workloads(&device.link))
+        });
+        let shown = trips.into_iter().min_by_key(|trip| trip.end.is_none());
+        let source = shown
+            .as_ref()
+            .map(|trip| trip.flow.original.source.address)
+            .filter(|ip| !ip.is_unspecified());
+        let mut steps = shown.map(|trip| trip.steps).unwrap_or_default();
+        match (verdict, steps.last_mut()) {
+            (Verdict::Unknown, Some(last)) => last.result = StepResult::Unknown,
+            _ => steps.retain(|step| step.result != StepResult::Unknown),
+        }
+        Walk { verdict, steps, source, has_source_nat, leaves_node, met: self.met.take() }
+    }
+}
+
+/// One connection on its way.
+#[derive(Clone, Copy)]
+struct Journey<'a> {
+    walker: &'a Walker<'a>,
+    connection: &'a Connection,
+}
+
+impl Journey<'_> {
+    fn run(self) -> Trips {
+        let (Connection { transport, from, to, origin, .. }, host) =
+            (self.connection, self.walker.host);
+        let any: IpAddr = IpNet::new_assert(to.ip(), 0).network();
+        let ports = host.ephemeral_ports();
+        let ends = Ends {
+            source: End {
+                address: from.unwrap_or(any),
+                port: Field::between(*ports.start(), *ports.end(), 2),
+            },
+            destination: End { address: to.ip(), port: Field::between(to.port(), to.port(), 2) },
+        };
+        let first = Trip::new(Packet::new(Turn::First, transport.number(), ends));
+        let near_side = match origin {
+            Origin::Node { user } => Side::Node { user: *user },
+            Origin::Link { link, port } | Origin::Bridged { bridge: link, port } => {
+                match self.device(link, port.as_ref()) {
+                    Ok(device) => Side::Link(device),
+                    Err(reason) => return first.blocked(reason).into(),
+                }
+            }
+        };
+        let later: &[Turn] = match transport {
+            Transport::Tcp => &[Turn::Reply, Turn::Acknowledgement, Turn::Answer],
+            Transport::Udp => &[Turn::Reply],
+        };
+        later.iter().fold(self.start_from(&near_side, first), |trips, turn| {
+            trips.then(|mut trip| {
+                trip.packet = Packet::new(*turn, transport.number(), trip.flow.original);
+                let mut side = near_side.clone();
+                if trip.packet.is_reply() {
+                    trip.packet.ends = trip.flow.translated.reversed();
+                    side = trip.far_side.clone().unwrap_or(side);
+                }
+                self.start_from(&side, trip)
+            })
+        })
+    }
+
+    fn device(self, name: &Name, port: Option<&Name>) -> Result<Device, Reason> {
+        let host = self.walker.host;
+        let link = host.link_named(name);
+        if let Some(port) = port.and_then(|port| host.link_named(port))
+            && (port.master.is_none() || port.master != link.as_ref().map(|link| link.id))
+        {
+            return Err(Reason::Detached { port: port.name.clone(), bridge: name.clone() });
+        }
+        Ok(Device { link: link.ok_or(Reason::NoLink(name.clone()))?, port: port.cloned() })
+    }
+
+    fn start_from(self, side: &Side, mut trip: Trip) -> Trips {
+        let device = match side {
+            Side::Link(device) => device,
+            Side::Node { user } => {
+                trip.packet.sender = Some(*user);
+                return self.send(trip);
+            }
+        };
+        if let Some(reason) = self.fault_of(&device.link) {
+            return trip.blocked(reason).into();
+        }
+        trip.packet.input = Some(device.clone());
+        let arrived = self.walker.device_hook(device, false, trip);
+        let arrived = arrived.then(|trip| self.bridge_hook(device, Prerouting as u32, trip));
+        match self.connection.origin {
+            Origin::Bridged { .. } => arrived.then(|trip| self.bridge(device, trip)),
+            _ => arrived
+                .then(|trip| self.bridge_hook(device, Input as u32, trip))
+                .then(|trip| self.receive(trip)),
+        }
+    }
+
+    /// Says why a link carries none of the node's packets.
+    fn fault_of(self, link: &Link) -> Option<Reason> {
+        let master = link.master.and_then(|id| self.walker.host.link(id));
+        match master.filter(|master| master.kind != LinkKind::Vrf) {
+            _ if !link.up => Some(Reason::LinkDown(link.name.clone())),
+            _ if !link.carrier => Some(Reason::NoCarrier(link.name.clone())),
+            master => Some(Reason::Port { link: link.name.clone(), master: master?.name.clone() }),
+        }
+    }
+
+    fn bridge_hook(self, device: &Device, number: u32, trip: Trip) -> Trips {
+        if device.link.is_bridge() {
+            self.walker.link_hook(Family::Bridge, number, trip)
+        } else {
+            trip.into()
+        }
+    }
+
+    fn is_bridge_filtered(self, packet: &Packet) -> bool {
+        let program = if packet.is_ipv6() { "ip6tables" } else { "iptables" };
+        self.walker.host.is_on(&format!("net.bridge.bridge-nf-call-{program}"))
+    }
+
+    /// Passes a frame from one port to another. With `br_netfilter`, it meets IP's hooks on the way.
+    fn bridge(self, input: &Device, mut trip: Trip) -> Trips {
+        let is_filtered = self.is_bridge_filtered(&trip.packet);
+        let ip_hook = |point, trip: Trip| {
+            if is_filtered { self.walker.ip_hook(point, trip) } else { trip.into() }
+        };
+        let guest_port = match &self.connection.origin {
+            Origin::Bridged { port, .. } if trip.packet.is_reply() => port.clone(),
+            _ => None,
+        };
+        let output = Device { link: input.link.clone(), port: guest_port };
+        trip.packet.is_bridged = true;
+        trip.far_side.get_or_insert(Side::Link(output.clone()));
+        ip_hook(Prerouting, trip)
+            .then(|mut trip| {
+                trip.packet.output = Some(output.clone());
+                self.bridge_hook(input, Forward as u32, trip)
+            })
+            .then(|trip| ip_hook(Forward, trip))
+            .then(|trip| self.bridge_hook(input, Postrouting as u32, trip))
+            .then(|mut trip| {
+                trip.packet.input = None;
+                ip_hook(Postrouting, trip)
+            })
+            .then(|trip| match trip.flow.original.destination == trip.flow.translated.destination {
+                true => trip,
+                false => trip.lost_sight(Reason::Opaque(
+                    Layer::Nat,
+                    "a bridged frame gets a new destination".into(),
+                )),
+            })
+    }
+
+    fn query(self, packet: &Packet, ends: Ends, mark: u32) -> RouteQuery {
+        RouteQuery {
+            to: ends.destination.address,
+            from: Some(ends.source.address).filter(|source| !source.is_unspecified()),
+            transport: self.connection.transport,
+            source_port: ends.source.socket().port(),
+            port: ends.destination.socket().port(),
+            mark,
+            user: packet.sender.unwrap_or(0),
+            input: packet.input.as_ref().map(|device| device.link.id),
+            output: None,
+        }
+    }
+
+    /// Sends a packet of the node's own.
+    fn send(self, mut trip: Trip) -> Trips {
+        let (host, to) = (self.walker.host, trip.packet.ends.destination.address);
+        let mut routes: Vec<Result<Routed, Refusal>> = Vec::new();
+        if trip.packet.ends.source.address.is_unspecified() {
+            let unbound = self.query(&trip.packet, trip.packet.ends, 0);
+            let found = match host.route(unbound) {
+                Ok(found) => found,
+                Err(refusal) => return self.without_route(trip, unbound, refusal).into(),
+            };
+            let is_usable =
+                |source: &IpAddr| found.is_local || !(source.is_loopback() || needs_link(*source));
+            let Some(source) = found.source.filter(is_usable) else {
+                return trip.blocked(Reason::NoSource { to }).into();
+            };
+            trip.packet.ends.source.address = source;
+            (trip.flow.original, trip.flow.translated) = (trip.packet.ends, trip.packet.ends);
+            // IPv4 looks the route up again with that source. In IPv6 that depends on the kernel.
+            routes.extend(to.is_ipv6().then_some(Ok(found)));
+        }
+        routes.push(host.route(self.query(&trip.packet, trip.packet.ends, 0)));
+        let mut routed = Trips::default();
+        routes.into_iter().for_each(|route| routed.add_all(self.take_route(trip.clone(), route)));
+        routed
+            .then(|trip| self.walker.ip_hook(Output, trip))
+            .then(|mut trip| match trip.packet.routed_for.take() {
+                Some((ends, mark)) => {
+                    // The kernel leaves a source out of this look-up if it is not the node's.
+                    let query = self.query(&trip.packet, ends, mark);
+                    let query = RouteQuery {
+                        from: query.from.filter(|from| host.is_local(*from)),
+                        ..query
+                    };
+                    self.take_route(trip, host.route(query))
+                }
+                None => trip.into(),
+            })
+            .then(|trip| self.leave(trip))
+    }
+
+    /// With no route, IPv6 picks a source address and looks again, so a rule for that source can help.
+    fn without_route(self, trip: Trip, query: RouteQuery, refusal: Refusal) -> Trip {
+        let host = self.walker.host;
+        let has_route = |address: &Address| {
+            address.ip().is_ipv6()
+                && address.is_lasting()
+                && host.route(RouteQuery { from: Some(address.ip()), ..query }).is_ok()
+        };
+        match query.to.is_ipv6() && host.addresses(None).iter().any(has_route) {
+            true => trip.lost_sight(Reason::Opaque(
+                Layer::Route,
+                "only some source addresses have a route".into(),
+            )),
+            false => refused(trip, refusal),
+        }
+    }
+
+    /// Gives the packet its outgoing link, with one branch for each hop that the kernel can pick.
+    fn take_route(self, trip: Trip, route: Result<Routed, Refusal>) -> Trips {
+        let (routed, mut trips) = match route {
+            Ok(routed) => (routed, Trips::default()),
+            Err(refusal) => return refused(trip, refusal).into(),
+        };
+        for hop in &routed.hops {
+            let (mut trip, to) = (trip.clone(), trip.packet.ends.destination.address);
+            let Some(link) = self.walker.host.link(hop.link) else {
+                return refused(trip, Refusal::Failed).into();
+            };
+            let reason = match routed.is_local {
+                true => Reason::Local(to),
+                false => Reason::Routed {
+                    to,
+                    slot: routed.slot,
+                    link: link.name.clone(),
+                    gateway: hop.gateway,
+                },
+            };
+            trip.note(StepResult::Ok, reason);
+            let port = match &self.connection.origin {
+                Origin::Link { link: origin, port }
+                    if trip.packet.is_reply() && *origin == link.name =>
+                {
+                    port.clone()
+                }
+                _ => None,
+            };
+            (trip.packet.output, trip.packet.gateway) = (Some(Device { link, port }), hop.gateway);
+            trips.add(trip);
+        }
+        trips
+    }
+
+    /// Takes a packet that has arrived, and delivers or forwards it.
+    fn receive(self, trip: Trip) -> Trips {
+        self.walker.ip_hook(Prerouting, trip).then(|mut trip| {
+            let (host, packet) = (self.walker.host, &trip.packet);
+            let Some(input) = packet
+                .input
+                .as_ref()
+                .map(|device| device.link.clone())
+                .filter(|link| !link.is_loopback())
+            else {
+                return self.deliver(trip);
+            };
+            let query = self.query(packet, packet.ends, packet.mark);
+            let (route, to, from) = (host.route(query), query.to, packet.ends.source.address);
+            if route.as_ref().is_ok_and(|routed| routed.is_local) {
+                trip.note(StepResult::Ok, Reason::Local(to));
+                return self.deliver(trip);
+            }
+            let is_local = host.is_local(to);
+            let must_end_here = match (&self.connection.origin, packet.is_reply()) {
+                (Origin::Node { .. }, true) => true,
+                (_, is_reply) => {
+                    !is_reply && self.connection.needs.ends_here && to == self.connection.to.ip()
+                }
+            };
+            let is_on = match to {
+                IpAddr::V4(_) => input.has_on("ipv4", "forwarding"),
+                IpAddr::V6(_) => {
+                    host.is_on("net.ipv6.conf.all.forwarding")
+                        || host.is_on(&Sysctl::name_for("ipv6", &input.name, "force_forwarding"))
+                }
+            };
+            let is_source_refused = to.is_ipv4()
+                && route == Err(Refusal::Discarded)
+                && host.route(RouteQuery { from: None, input: None, ..query }).is_ok();
+            let forwarding = Reason::Forwarding { link: input.name.clone(), is_on };
+            if must_end_here && !is_local {
+                return trip.blocked(Reason::NotHeld(to)).into();
+            } else if is_source_refused {
+                return trip.blocked(Reason::ReversePath { from, link: input.name.clone() }).into();
+            } else if !is_on && !is_local {
+                return trip.blocked(forwarding).into();
+            }
+            trip.note(StepResult::Ok, forwarding);
+            self.take_route(trip, route)
+                .then(|trip| self.walker.ip_hook(Forward, trip))
+                .then(|trip| self.leave(trip))
+        })
+    }
+
+    /// Takes a routed packet out of the node, or over loopback back into it.
+    fn leave(self, trip: Trip) -> Trips {
+        self.walker.ip_hook(Postrouting, trip).then(|mut trip| {
+            let Some(output) = trip.packet.output.clone() else {
+                return trip.into();
+            };
+            if let Some(reason) =
+                self.wrong_exit(&trip, &output.link).or_else(|| self.fault_of(&output.link))
+            {
+                return trip.blocked(reason).into();
+            } else if output.link.is_loopback() {
+                (trip.packet.input, trip.packet.output) = (Some(output.clone()), None);
+                return self
+                    .walker
+                    .device_hook(&output, false, trip)
+                    .then(|trip| self.receive(trip));
+            }
+            trip.packet.input = None;
+            self.bridge_hook(&output, Output as u32, trip)
+                .then(|trip| self.bridge_hook(&output, Postrouting as u32, trip))
+                .then(|trip| self.walker.device_hook(&output, true, trip))
+                .then(|trip| self.find_next_hop(trip, &output))
+                .then(|trip| match trip.packet.turn {
+                    Turn::First => Trips::from(self.expect_reply(trip, &output))
+                        .then(|trip| self.with_other_way_back(trip, &output)),
+                    _ => trip.into(),
+                })
+        })
+    }
+
+    /// Says why the packet's destination cannot be behind this link.
+    fn wrong_exit(self, trip: &Trip, link: &Link) -> Option<Reason> {
+        let (Connection { origin, needs, .. }, host) = (self.connection, self.walker.host);
+        let (packet, to) = (&trip.packet, trip.packet.ends.destination.address);
+        let slot = last_route(&trip.steps)?;
+        // A route for one address says that a workload has it, and a subnet's route says nothing.
+        let ends_among_workloads = host.is_for_workloads(link)
+            && packet.gateway.is_none()
+            && !slot.is_some_and(|slot| is_single(&slot.destination));
+        // A policy rule can send a packet past the route of its subnet.
+        let misses_its_bridge = || {
+            let is_nearer = |subnet: IpNet| {
+                subnet.contains(&to)
+                    && slot.is_some_and(|slot| slot.destination.prefix_len() < subnet.prefix_len())
+            };
+            let addresses = host.addresses(None);
+            let nearer = addresses.iter().filter(|address| {
+                address.id.link != link.id && address.subnet().is_some_and(is_nearer)
+            });
+            nearer
+                .filter_map(|address| host.link(address.id.link))
+                .any(|bridge| bridge.carrier && host.is_for_workloads(&bridge))
+        };
+        let is_wrong = match (origin, packet.is_reply()) {
+            _ if link.is_loopback() => false,
+            (Origin::Link { link: origin, .. }, true) if *origin != link.name => {
+                ends_among_workloads
+                    || host.link_named(origin).is_some_and(|origin| host.is_for_workloads(&origin))
+            }
+            (_, true) => false,
+            _ if let Some((_, exit)) = needs.exits.iter().find(|(address, _)| *address == to) => {
+                *exit != link.name
+            }
+            _ => {
+                (needs.leaves_node && ends_among_workloads && to == self.connection.to.ip())
+                    || misses_its_bridge()
+            }
+        };
+        is_wrong.then(|| Reason::Misrouted { to, slot, link: link.name.clone() })
+    }
+
+    /// Notes where the first packet has gone, and checks that its reply can find the node.
+    fn expect_reply(self, mut trip: Trip, output: &Device) -> Trip {
+        let (host, link) = (self.walker.host, &output.link);
+        let (Ends { source: from, destination: asked }, Ends { source, destination }) =
+            (trip.flow.original, trip.flow.translated);
+        trip.far_side = Some(Side::Link(output.clone()));
+        let is_on_link = |ip: IpAddr| {
+            host.addresses(Some(link.id)).iter().any(|address| address.id.cidr.contains(&ip))
+        };
+        let is_turned_back = matches!(&self.connection.origin, Origin::Link { link: origin, .. } if *origin == link.name);
+        if from.address != source.address && !host.is_local(source.address) {
+            // A router may bring the reply here, but nobody on the link answers for that address.
+            let is_proxied = link.has_on("ipv4", "proxy_arp")
+                || host.is_on("net.ipv4.conf.all.proxy_arp")
+                || source.address.is_ipv6();
+            match is_on_link(source.address) && !is_proxied {
+                true => trip.blocked(Reason::ForeignSource(source.address)),
+                false => trip.lost_sight(Reason::ForeignSource(source.address)),
+            }
+        } else if from.address != source.address {
+            trip
+        } else if self.connection.needs.source_nat {
+            trip.blocked(Reason::NoSourceNat { from: from.address, link: link.name.clone() })
+        } else if is_turned_back
+            && asked != destination
+            && !(link.is_bridge() && self.is_bridge_filtered(&trip.packet))
+        {
+            trip.lost_sight(Reason::Opaque(
+                Layer::Nat,
+                "the reply may not pass this node, which has to translate it".into(),
+            ))
+        } else {
+            trip
+        }
+    }
+
+    /// A reply to the address of another uplink may come back over that uplink.
+    fn with_other_way_back(self, trip: Trip, output: &Device) -> Trips {
+        let (host, source) = (self.walker.host, trip.flow.translated.source.address);
+        let addresses = host.addresses(None);
+        let holder = addresses
+            .iter()
+            .find(|address| address.ip() == source)
+            .and_then(|address| host.link(address.id.link));
+        let is_uplink = |link: &Arc<Link>| {
+            link.id != output.link.id
+                && link.is_ethernet()
+                && link.kind != LinkKind::Dummy
+                && !host.is_for_workloads(link)
+        };
+        let has_left_node = !host.is_for_workloads(&output.link) && !output.link.kind.is_tunnel();
+        let other = holder
+            .filter(|link| has_left_node && is_uplink(link))
+            .map(|link| Side::Link(Device { link, port: None }));
+        let other = other.map(|side| Trip { far_side: Some(side), ..trip.clone() });
+        Trips([trip].into_iter().chain(other).collect())
+    }
+
+    /// Follows ARP or neighbour discovery for the next hop. A firewall that drops it stops everything, but
+    /// only once the neighbour's entry has expired.
+    fn find_next_hop(self, mut trip: Trip, output: &Device) -> Trip {
+        let (walker, packet) = (self.walker, &trip.packet);
+        let next_hop = packet.gateway.unwrap_or(packet.ends.destination.address);
+        let family = if next_hop.is_ipv6() { Family::Ip6 } else { Family::Arp };
+        if !matches!(packet.turn, Turn::First | Turn::Reply)
+            || !output.link.is_ethernet()
+            || !walker.has_chains_for(family)
+        {
+            return trip;
+        }
+        let addresses = walker.host.addresses(Some(output.link.id));
+        let own =
+            || addresses.iter().map(Address::ip).filter(|ip| ip.is_ipv6() == next_hop.is_ipv6());
+        let is_source = |ip: &IpAddr| *ip == packet.ends.source.address;
+        let Some(own) = own().find(is_source).or(own().find(|ip| needs_link(*ip))).or(own().next())
+        else {
+            return trip;
+        };
+        let pass = |message: Discovery, is_sent: bool| {
+            let (from, to) = if is_sent { (own, next_hop) } else { (next_hop, own) };
+            let mut packet = message.packet(from, to);
+            *(if is_sent { &mut packet.output } else { &mut packet.input }) = Some(output.clone());
+            match (family, if is_sent { [Output, Postrouting] } else { [Prerouting, Input] }) {
+                (Family::Arp, _) => walker.link_hook(family, is_sent.into(), Trip::new(packet)),
+                (_, [first, second]) => walker
+                    .ip_hook(first, Trip::new(packet))
+                    .then(|trip| walker.ip_hook(second, trip)),
+            }
+        };
+        let asked = pass(Discovery::Request, true).then(|_| pass(Discovery::Answer, false)).0;
+        let Some(stopped) = asked.iter().find(|trip| trip.end.is_some()) else {
+            return trip;
+        };
+        let neighbours = walker.host.neighbours(output.link.id);
+        let entry =
+            neighbours.iter().find(|entry| entry.address == next_hop && entry.mac.is_some());
+        // The node also learns the MAC of a neighbour that asks for its own.
+        let may_be_told = packet.is_reply()
+            && pass(Discovery::Request, false)
+                .0
+                .iter()
+                .any(|trip| trip.end != Some(Verdict::Blocked));
+        if entry.is_some_and(|entry| entry.is_permanent) {
+            return trip;
+        }
+        let is_certain = entry.is_none()
+            && !may_be_told
+            && asked.iter().all(|trip| trip.end == Some(Verdict::Blocked));
+        trip.steps.extend(stopped.steps.last().cloned());
+        Trip { end: Some(if is_certain { Verdict::Blocked } else { Verdict::Unknown }), ..trip }
+    }
+
+    /// Hands a packet to its socket.
+    fn deliver(self, trip: Trip) -> Trips {
+        self.walker.ip_hook(Input, trip).then(|mut trip| {
+            if trip.packet.turn != Turn::First {
+                return trip;
+            }
+            let (Connection { transport, needs, .. }, host) = (self.connection, self.walker.host);
+            let (transport, address) = (*transport, trip.packet.ends.destination.socket());
+            if host.is_balanced(transport, address) {
+                return trip.lost_sight(Reason::Opaque(
+                    Layer::Nat,
+                    format!("IPVS hands {address} to one of its servers"),
+                ));
+            } else if needs.leaves_node && address == self.connection.to {
+                let all = host.addresses(None);
+                let holder = all
+                    .iter()
+                    .find(|known| known.ip() == address.ip())
+                    .and_then(|known| host.link(known.id.link));
+                return trip.blocked(Reason::Captured {
+                    address: address.ip(),
+                    link: holder.map(|link| link.name.clone()),
+                });
+            }
+            let Some(on_port) = host
+                .listeners_on(transport, address.port())
+                .or((!needs.listener).then(Default::default))
+            else {
+                return trip.lost_sight(Reason::Opaque(
+                    Layer::Listener,
+                    "the kernel does not list its sockets".into(),
+                ));
+            };
+            let sockets = || on_port.iter().filter(|socket| socket.takes(transport, address));
+            let takes_link = |socket: &&Listener| {
+                socket.device.zip(trip.packet.input.as_ref()).is_none_or(|(device, input)| {
+                    let holds = || {
+                        host.addresses(Some(device)).iter().any(|known| known.ip() == address.ip())
+                    };
+                    [Some(input.link.id), input.link.master].contains(&Some(device))
+                        || (input.link.is_loopback() && holds())
+                })
+            };
+            let found = sockets()
+                .filter(takes_link)
+                .max_by_key(|socket| !socket.address.ip().is_unspecified());
+            match (found, sockets().next()) {
+                (Some(socket), _) => trip.note(
+                    StepResult::Ok,
+                    Reason::Listener { transport, address: socket.address, cgroup: socket.cgroup },
+                ),
+                (None, Some(other)) => {
+                    let id = other.device.unwrap_or_default();
+                    let device = host.link(id).map(|link| link.name.clone()).ok_or(id);
+                    return trip.blocked(Reason::OtherDevice {
+                        transport,
+                        address: other.address,
+                        device,
+                    });
+                }
+                (None, None) if needs.listener => {
+                    return trip.blocked(Reason::NoListener(transport, address));
+                }
+                (None, None) => {}
+            }
+            Trip {
+                far_side: Some(Side::Node { user: found.map_or(0, |socket| socket.user) }),
+                ..trip
+            }
+        })
+    }
+}
+
+fn refused(trip: Trip, refusal: Refusal) -> Trip {
+    let reason = Reason::Refused { to: trip.packet.ends.destination.address, refusal };
+    if refusal == Refusal::Failed { trip.lost_sight(reason) } else { trip.blocked(reason) }
+}
+
+/// The two messages by which a machine finds its neighbour's MAC.
+#[derive(Clone, Copy, PartialEq)]
+enum Discovery {
+    Request,
+    Answer,
+}
+
+impl Discovery {
+    fn packet(self, from: IpAddr, to: IpAddr) -> Packet {
+        let (protocol, first_message, to) = match to {
+            IpAddr::V4(_) => (0, 1, to),
+            IpAddr::V6(target) if self == Self::Request => {
+                let group = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0).to_bits()
+                    | target.to_bits() & 0xff_ffff;
+                (ICMPV6, 135, Ipv6Addr::from_bits(group).into())
+            }
+            IpAddr::V6(_) => (ICMPV6, 135, to),
+        };
+        let [source, destination] = [from, to].map(|address| End { address, port: Field::any(2) });
+        Packet {
+            message: first_message + self as u8,
+            ..Packet::new(Turn::Discovery, protocol, Ends { source, destination })
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Walks connections through the node as it is: the watchlist's at each read, and one for `netdrift why`.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::kernel::budget::Budget;
+use crate::kernel::cgroups::Cgroups;
+use crate::kernel::clock::thread_time;
+use crate::kernel::live_host::LiveHost;
+use crate::kernel::netfilter::live_rules::Freshness;
+use crate::kernel::netlink::sock_diag;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::scope::Scope;
+use crate::model::findings::Finding;
+use crate::model::firewall::subject::Subject;
+use crate::model::harm::explanation::{Answer, Memory, Question, explain};
+use crate::model::harm::gathering::Gatherer;
+use crate::model::harm::sockets::{Census, Established};
+use crate::model::harm::survey::Survey;
+use crate::model::harm::watchlist::{Deed, Watchlist};
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::network::section::{FIREWALL, SERVICES, Section};
+use crate::model::pair::Pair;
+use crate::model::walk::Walker;
+use crate::model::walk::host::{Listener, Transport};
+use crate::model::walk::rules::{Frame, Rules, Snapshot};
+use crate::sections::firewall::access::{Access, LACKS_CAPABILITY};
+use crate::view::View;
+
+/// Listing connections takes at most one part in this many of a core. To find the node's, the kernel has
+/// to walk past those of every namespace.
+const SAMPLING_PARTS: u32 = 5000;
+const SAMPLING_CREDIT: Duration = Duration::from_secs(3600);
+/// How often a walk for `why` is tried while commits run into it.
+const MAX_TRIES: usize = 3;
+
+/// Makes the survey of each read.
+pub struct Surveyor {
+    firewall: Option<Arc<Access>>,
+    /// The inodes of the daemon's own listeners. Prometheus tells when those are cut off.
+    own_sockets: Vec<u64>,
+    sampling: Budget,
+    /// The owner of each listener's cgroup.
+    owners: HashMap<u64, Option<Name>>,
+    /// The firewall's facts when its rules were last fetched.
+    facts: Section,
+}
+
+impl Surveyor {
+    pub fn new(firewall: Option<Arc<Access>>, own_sockets: Vec<u64>) -> Self {
+        let (owners, facts) = Default::default();
+        Self { firewall, own_sockets, sampling: Budget::new(SAMPLING_CREDIT), owners, facts }
+    }
+
+    fn listeners(&self, network: &mut Network) -> Vec<Listener> {
+        let mut listeners: Vec<Listener> = Vec::new();
+        for transport in Transport::ALL {
+            match sock_diag::listeners(*transport, None) {
+                Ok(found) => listeners.extend(found),
+                Err(_) => {
+                    let why = format!(
+                        "Services on {transport} are not watched: the kernel has no {transport}_diag"
+                    );
+                    network.unwatched.entry(SERVICES.into()).or_insert(why);
+                }
+            }
+        }
+        listeners
+    }
+
+    fn connections(&mut self) -> Option<Vec<Established>> {
+        let started = thread_time();
+        let connections = self.sampling.is_free().then(sock_diag::connections)?.ok();
+        self.sampling.pay(started, SAMPLING_PARTS);
+        connections
+    }
+
+    pub fn survey(
+        &mut self,
+        (network, coverage, scope): (&mut Network, &Coverage, &Scope),
+        old: &Watchlist,
+        plumbing: Vec<Deed>,
+    ) -> Result<Survey> {
+        let (mut listeners, connections, now) =
+            (self.listeners(network), self.connections(), Timestamp::now());
+        listeners
+            .iter_mut()
+            .for_each(|socket| socket.is_own = self.own_sockets.contains(&socket.inode.into()));
+        self.owners.retain(|id, _| listeners.iter().any(|socket| socket.cgroup == Some(*id)));
+        let (cgroups, owners) = (Cgroups::default(), RefCell::new(&mut self.owners));
+        let owner_of =
+            |id: u64| owners.borrow_mut().entry(id).or_insert_with(|| cgroups.owner_of(id)).clone();
+
+        let network = &*network;
+        let host = LiveHost::open(network, coverage, Some(&listeners))?;
+        let facts = network.sections.get(&FIREWALL.into()).cloned().unwrap_or_default();
+        let changed = changed_facts(Pair::new(&self.facts, &facts));
+        let is_accepted = old
+            .rules
+            .as_ref()
+            .zip(old.accepted_rules.as_ref())
+            .is_some_and(|(last, accepted)| Arc::ptr_eq(last, accepted));
+        let run = |rules: &dyn Rules| {
+            let census = Census {
+                listeners: &listeners,
+                connections: connections.as_deref(),
+                owner_of: &owner_of,
+            };
+            let gatherer = Gatherer {
+                network,
+                coverage,
+                scope,
+                census,
+                walker: &Walker::new(&host, rules),
+                now,
+            };
+            gatherer.survey(old, plumbing, !is_accepted || !changed.is_empty())
+        };
+        let Some(firewall) = self.firewall.as_ref().filter(|_| !scope.ignores_section(FIREWALL))
+        else {
+            return Ok(run(&Snapshot::default()));
+        };
+        // Half a reload must not be judged, so the last firewall stands until the new one has settled.
+        if let Some(last) =
+            old.rules.as_ref().filter(|_| firewall.is_settling() && changed.is_empty())
+        {
+            let mut survey = run(&**last);
+            survey.list.rules = Some(last.clone());
+            return Ok(survey);
+        }
+        let is_unchanged =
+            |subject: &Subject| !changed.iter().any(|changed| changed.is_beside(subject));
+        let (mut survey, rules) = firewall.with_rules(Freshness::Enough(&is_unchanged), |rules| {
+            (run(rules), Snapshot { time: now, ..rules.snapshot() })
+        });
+        if let Some(last) = &old.rules {
+            let (times, generations) = (
+                Pair::new(last.time, Timestamp::now()),
+                Pair::new(last.generation, rules.generation),
+            );
+            for block in survey.results.values_mut().flatten() {
+                block.writer = block
+                    .culprits
+                    .first()
+                    .and_then(|culprit| firewall.writer_of(culprit, times, generations));
+            }
+        }
+        (survey.list.rules, self.facts) = (Some(Arc::new(rules)), facts);
+        Ok(survey)
+    }
+}
+
+fn changed_facts(Pair { old, new }: Pair<&Section>) -> Vec<Subject> {
+    let text = |section: &Section, name: &Name| {
+        section.facts.get(name).map(|fact| fact.value.text.clone())
+    };
+    let names =
+        old.facts.keys().chain(new.facts.keys()).filter(|name| text(old, name) != text(new, name));
+    names.filter_map(|name| Subject::parse(name)).collect()
+}
+
+/// Answers `netdrift why` for this user. All that the walk meets is asked of the kernel now, and the view
+/// only adds what the daemon remembers.
+pub fn answer(
+    question: &Question,
+    user: u32,
+    firewall: Option<&Access>,
+    view: &View,
+) -> Result<Answer> {
+    let (host, cgroups) =
+        (LiveHost::open(&view.network, &view.coverage, None)?, Cgroups::default());
+    let findings: Vec<&Finding> = view.checks.findings();
+    let memory = Memory {
+        list: &view.watchlist,
+        findings: &findings,
+        changes: &view.recent_changes,
+        owner_of: &|id| cgroups.owner_of(id),
+    };
+    let ask = |rules: &dyn Rules| {
+        explain(question, user, &Walker::new(&host, rules), &memory).map_err(anyhow::Error::msg)
+    };
+    let Some(firewall) = firewall else {
+        let frame = Frame { gap: Some(LACKS_CAPABILITY.into()), ..Frame::default() };
+        return ask(&Snapshot { frame, ..Snapshot::default() });
+    };
+    let mut tries = 1..=MAX_TRIES;
+    loop {
+        let (answer, is_unchanged) =
+            firewall.with_rules(Freshness::Exact, |rules| (ask(rules), rules.is_unchanged()));
+        if is_unchanged || tries.next() == Some(MAX_TRIES) {
+            return answer;
+        }
+    }
+}
