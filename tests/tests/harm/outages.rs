@@ -372,7 +372,8 @@ fn a_drop_policy_for_forwarding_stops_the_frames_of_bridged_guests() {
         "link set vnet0 master br0",
         "route add default via 192.0.2.1",
     );
-    [&site.node, &guest].map(|machine| Attempt::to(FAR_SERVER).hold(machine));
+    Attempt::to(FAR_SERVER).hold(&site.node);
+    Attempt::to(FAR_SERVER).hold(&guest);
     let daemon = Daemon::on(&site.node).start();
 
     let iptables = site.as_login("iptables-nft -P FORWARD DROP");
@@ -415,10 +416,10 @@ fn an_overlay_is_bounced_and_its_routes_do_not_return() {
 fn the_reverse_path_filter_starts_to_refuse_a_services_clients() {
     let site = Site::new();
     site.node.batch(format!(
-        "link add wan1 up type veth peer name sw1 netns {}\naddr add 198.51.100.10/32 dev wan1",
+        "link add wan1 up type veth peer name sw1 netns {}\naddr add 198.51.100.10/24 dev wan1",
         site.router.pid()
     ));
-    site.router.batch("link set sw1 up\nroute add 198.51.100.10 dev sw1");
+    site.router.batch("link set sw1 up\naddr add 198.51.100.1/24 dev sw1");
     site.node.wait_for_carrier("wan1");
     let _server = Server::on(&site.node, "198.51.100.10:80");
     let _client = site.client_of("198.51.100.10:80");

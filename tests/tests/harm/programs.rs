@@ -12,12 +12,16 @@ use super::{
     FAR_CLIENT, FAR_SERVER, Site, assert_harm, assert_no_harm, assert_says, assert_why, harm,
 };
 
-/// Asserts that `why` gives this verdict, and then that a real connection from `machine` does too.
+/// Asserts that a real connection from `machine` has this verdict, and that `why` gives it too.
 #[track_caller]
 fn assert_both(daemon: &Daemon, machine: &Node, from: Option<&str>, to: &str, verdict: &str) {
-    assert_why(daemon, &from.map_or(to.into(), |from| format!("--from {from} {to}")), verdict);
     let attempt = from.map_or(Attempt::to(to), |from| Attempt::to(to).from(from));
-    if verdict == "passes" { drop(attempt.hold(machine)) } else { attempt.assert_fails(machine) }
+    if verdict == "passes" {
+        drop(attempt.hold(machine))
+    } else {
+        attempt.assert_fails(machine)
+    }
+    assert_why(daemon, &from.map_or(to.into(), |from| format!("--from {from} {to}")), verdict);
 }
 
 /// The firewall lets the ports 22 and 80 in, and no other.
@@ -120,7 +124,10 @@ fn dockerd_with_a_published_port_and_a_flush() {
     run("web", "-p 8080:80");
     run("db", "--network back");
     let reaches_out = |name: &str| {
-        docker(&format!("exec {name} /busybox nc -w 1 203.0.113.5 443")).outcome().stdout == "!"
+        docker(&format!("exec {name} /busybox timeout 1 /busybox nc 203.0.113.5 443"))
+            .outcome()
+            .stdout
+            == "!"
     };
 
     assert_both(&daemon, &site.router, Some(FAR_CLIENT), "192.0.2.10:8080", "passes");

@@ -45,15 +45,18 @@ fn or_else<'a>(first: Vec<&'a Deed>, second: impl FnOnce() -> Vec<&'a Deed>) -> 
 
 /// The deeds behind a block. `device` is the link that its service is bound to.
 pub fn deeds_behind<'a>(block: &Block, device: Option<&Name>, deeds: &'a [Deed]) -> Vec<&'a Deed> {
-    if !block.culprits.is_empty() {
-        let culprits: Vec<Name> = block.culprits.iter().map(Subject::to_name).collect();
+    let of_firewall = |culprits: &[Subject]| {
+        let culprits: Vec<Name> = culprits.iter().map(Subject::to_name).collect();
         let mut found =
             those(deeds, |deed| culprits.iter().any(|culprit| is_fact_of(&deed.key, culprit)));
         // A chain says more than the table that went with it.
         found.sort_by_key(|deed| {
             !culprits.iter().any(|culprit| deed.change().subject().starts_with(culprit.as_str()))
         });
-        return found;
+        found
+    };
+    if !block.culprits.is_empty() {
+        return of_firewall(&block.culprits);
     }
     let sysctls = |words: &[&str], link: Option<&Name>| {
         those(deeds, |deed| {
@@ -107,6 +110,7 @@ pub fn deeds_behind<'a>(block: &Block, device: Option<&Name>, deeds: &'a [Deed])
             deeds,
             |deed| matches!(&deed.key, Key::Section(fact) if fact.section.as_str() == DNS),
         ),
+        _ if !of_firewall(&block.suspects).is_empty() => of_firewall(&block.suspects),
         // The firewall is as it was, so the packet must take another way through it.
         _ => or_else(sysctls(&["-call-iptables", "-call-ip6tables"], None), || {
             routing(deeds, block.remote, block.route)

@@ -132,14 +132,14 @@ impl Gatherer<'_> {
             (watch.probes.iter().filter(|probe| probe.is_real()))
                 .filter_map(|probe| Some((probe.connection.from?, probe.connection.to.ip(), false)))
                 .collect();
-        for Established { local, remote, .. } in connections {
+        let is_its = |socket: &&&Established| {
+            socket.local.is_ipv6() == is_ipv6 && listener.takes(Transport::Tcp, socket.local)
+        };
+        for Established { local, remote, .. } in connections.iter().filter(is_its) {
             let from = remote.ip();
             if let Some(known) = clients.iter_mut().find(|(client, ..)| *client == from) {
                 *known = (from, local.ip(), true);
-            } else if clients.len() < MAX_CLIENTS
-                && (local.is_ipv6() == is_ipv6 && listener.takes(Transport::Tcp, *local))
-                && !(needs_link(from) || host.is_local(from))
-            {
+            } else if clients.len() < MAX_CLIENTS && !(needs_link(from) || host.is_local(from)) {
                 clients.push((from, local.ip(), true));
             }
         }

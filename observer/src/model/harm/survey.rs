@@ -40,7 +40,9 @@ pub struct Block {
     pub route: Option<Slot>,
     /// The chains and sets whose change since the earlier firewall has blocked it.
     pub culprits: Vec<Subject>,
-    /// Who has written to those, for one that is not compared.
+    /// The chains and sets on its way, if there is no earlier firewall to try, as after a restart.
+    pub suspects: Vec<Subject>,
+    /// Who has written to the culprits, for one that is not compared.
     pub writer: Option<Cause>,
     /// Whether the connection is new to the list. It then counts only if a change is found behind it.
     pub is_new: bool,
@@ -60,6 +62,7 @@ impl Block {
             remote: from_outside.unwrap_or(connection.to.ip()),
             route: last_route(&walk.steps).flatten(),
             culprits,
+            suspects: Vec::new(),
             writer: None,
             is_new: false,
         })
@@ -124,12 +127,12 @@ impl Gatherer<'_> {
             _ => {}
         }
         let is_in_use = watch.probes.iter().any(Probe::is_real);
-        let (mut passes, mut is_unsure) = (false, false);
+        let (mut passing, mut is_unsure): (Vec<Role>, bool) = Default::default();
         let mut blocked: Vec<(usize, Walk, bool)> = Vec::new();
         for (index, probe) in watch.probes.iter_mut().enumerate() {
             let counted = probe.has_passed != Some(false);
             match self.try_probe(target, probe, earlier, is_in_use) {
-                Outcome::Passes => passes |= counted,
+                Outcome::Passes => passing.extend(counted.then_some(probe.role)),
                 Outcome::NotJudged => {
                     is_unsure |= probe.has_passed == Some(true) && !probe.is_real()
                 }
@@ -139,6 +142,18 @@ impl Gatherer<'_> {
                 Outcome::Blocked(_) => {}
             }
         }
+        // If a service's real clients are shut out with everyone else beyond the gateway, it is no comfort
+        // that a neighbour could still reach it.
+        let has_lost = |is_meant: fn(&Probe) -> bool| {
+            blocked.iter().any(|(index, ..)| is_meant(&watch.probes[*index]))
+        };
+        if passing == [Role::OnLink]
+            && has_lost(Probe::is_real)
+            && has_lost(|probe| probe.role == Role::BeyondGateway)
+        {
+            passing.clear();
+        }
+        let passes = !passing.is_empty();
         // A workload needs each of its probes. Anything else is reached as long as one passes.
         let is_reached = passes && !matches!(target, Target::Workload { .. });
         if is_reached || blocked.is_empty() {
@@ -151,14 +166,16 @@ impl Gatherer<'_> {
             .into_iter()
             .min_by_key(|(index, _, is_new)| (*is_new, !watch.probes[*index].is_real()))?;
         let connection = &watch.probes[index].connection;
+        let suspects = if earlier.is_none() { walk.met.clone() } else { Vec::new() };
         let is_explained = watch.harm.as_ref().is_some_and(|harm| harm.is_open);
         let culprits = earlier
             .filter(|_| !is_explained)
             .map(|earlier| self.walker.culprits(earlier, connection, &walk));
-        Some(
-            Block::new(connection, &walk, culprits.unwrap_or_default())
-                .map(|block| Block { is_new, ..block }),
-        )
+        Some(Block::new(connection, &walk, culprits.unwrap_or_default()).map(|block| Block {
+            is_new,
+            suspects,
+            ..block
+        }))
     }
 
     fn try_probe(
@@ -267,6 +284,7 @@ impl Gatherer<'_> {
             remote: IpAddr::from([0; 4]),
             route: None,
             culprits: Vec::new(),
+            suspects: Vec::new(),
             writer: None,
             is_new: false,
         };

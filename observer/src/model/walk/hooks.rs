@@ -137,10 +137,21 @@ impl Walker<'_> {
     /// Only a connection's first packet meets the chains. The first rule that translates it decides.
     fn run_nat(&self, chains: &[&BaseChain], is_source: bool, trip: Trip) -> Trips {
         let side = usize::from(is_source);
-        if trip.packet.tracking != Tracking::Tracked {
+
+        let stages = chains.iter().map(|base| (base.hook.priority, *base)).collect();
+        if trip.packet.tracking == Tracking::Confused {
+            // Tracking may take the packet for the first of a new connection, which the chains can translate.
+            let mut trips = Trips::from(trip.clone());
+            trips.add_all(self.run_plain(chains.iter().copied(), trip).then(|trip| {
+                match trip.flow.original == trip.flow.translated {
+                    true => trip,
+                    false => half_tracked(trip),
+                }
+            }));
+            return trips;
+        } else if trip.packet.tracking != Tracking::Tracked {
             return trip.into();
         }
-        let stages = chains.iter().map(|base| (base.hook.priority, *base)).collect();
         let run = |base: &BaseChain, trip: Trip| match trip.flow.is_bound[side]
             || trip.packet.turn != Turn::First
         {
@@ -171,6 +182,11 @@ fn rerouted_if(has_changed: bool, mut trip: Trip) -> Trip {
     trip
 }
 
+fn half_tracked(trip: Trip) -> Trip {
+    let why = "NAT applies to the connection, but not all of its packets are tracked".into();
+    trip.lost_sight(Reason::Opaque(Layer::Nat, why))
+}
+
 fn track(mut trip: Trip) -> Trip {
     let Trip { packet, flow, .. } = &mut trip;
     let is_wanted = packet.tracking != Tracking::Untracked;
@@ -180,10 +196,7 @@ fn track(mut trip: Trip) -> Trip {
         _ if matches!(packet.tracking, Tracking::Tracked | Tracking::Confused) => {}
         Turn::First if is_wanted => (packet.tracking, flow.is_tracked) = (Tracking::Tracked, true),
         _ if flow.is_tracked && is_wanted => packet.tracking = Tracking::Tracked,
-        _ if flow.original != flow.translated => {
-            let why = "the connection is translated, but not all of its packets are tracked".into();
-            return trip.lost_sight(Reason::Opaque(Layer::Nat, why));
-        }
+        _ if flow.original != flow.translated => return half_tracked(trip),
         _ if is_wanted => packet.tracking = Tracking::Confused,
         _ => flow.is_tracked = false,
     }
