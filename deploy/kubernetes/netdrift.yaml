@@ -166,6 +166,7 @@ spec:
             - {name: state, mountPath: /var/lib/netdrift}
             - {name: run, mountPath: /run/netdrift}
             - {name: etc, mountPath: /host/etc, readOnly: true}
+            - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
             - {name: resolver-0, mountPath: /host/run/systemd/resolve, readOnly: true}
             - {name: resolver-1, mountPath: /host/run/NetworkManager, readOnly: true}
             - {name: resolver-2, mountPath: /host/run/resolvconf, readOnly: true}
@@ -185,6 +186,9 @@ spec:
         - name: etc
           # The whole folder, since resolv.conf is replaced by rename and machine-id may be absent.
           hostPath: {path: /etc, type: Directory}
+        - name: cgroups
+          # The names of the cgroups tell which unit or pod a listening socket belongs to.
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: resolver-0
           hostPath: {path: /run/systemd/resolve, type: DirectoryOrCreate}
         - name: resolver-1

@@ -9,6 +9,7 @@ use crate::model::attribution::actor::Actor;
 use crate::model::facts::diff::Action;
 use crate::model::findings::Finding;
 use crate::model::findings::kind::Severity;
+use crate::model::paths::findings::list;
 
 /// Findings with the same actor count as one change if they are at most this far apart, since the
 /// netlink messages of one command can be spread over this long.
@@ -46,7 +47,7 @@ fn grouped(findings: &[Finding], with_messages: bool) -> String {
                 if !finding.affects.iter().all(is_said) {
                     rows.push(vec![
                         plain(""),
-                        plain(format!("Affects {}.", finding.affects.join(", "))),
+                        plain(format!("Affects {}.", list(&finding.affects))),
                     ]);
                 }
                 rows.extend(diff_rows(&finding.diff, 1, MAX_DIFF_LINES));

@@ -13,8 +13,18 @@ use crate::{Run, paths, tools};
 /// The programs of which busybox has no version, or a poorer one. `dash` is here because busybox's
 /// shell would prefer its own versions.
 const PROGRAMS: [&str; 6] = ["dash", "ip", "kmod", "nsenter", "setpriv", "unshare"];
-const MODULES: [&str; 8] =
-    ["8021q", "bonding", "br_netfilter", "bridge", "dummy", "ipvlan", "veth", "vrf"];
+const MODULES: [&str; 10] = [
+    "8021q",
+    "bonding",
+    "br_netfilter",
+    "bridge",
+    "dummy",
+    "ipvlan",
+    "tcp_diag",
+    "udp_diag",
+    "veth",
+    "vrf",
+];
 
 /// The programs that write firewall rules. Only the VMs for x86-64 have them.
 const FIREWALL_PROGRAMS: [&str; 4] = ["ipset", "nft", "xtables-legacy-multi", "xtables-nft-multi"];

@@ -99,14 +99,14 @@ fn the_loss_of_the_last_name_server_is_neither_learnt_nor_accepted_unless_it_is_
     node.sh("rm -f /etc/resolv.conf; echo nameserver 192.0.2.53 > /etc/resolv.conf");
     let daemon = Daemon::on(&node).config(&learning_for(3600)).start();
     node.sh("printf 'nameserver 192.0.2.53\\r\\n' > /etc/new; mv /etc/new /etc/resolv.conf");
-    let lost = ["dns_changed nameservers"];
+    let lost = ["dns_changed nameservers", "path_lost name resolution"];
     daemon.wait_for_drift(&lost);
 
     daemon.reload_and_wait("");
     node.ip("link set wan1 mtu 1400");
     let outcome = accept(&daemon, &[]);
     assert_eq!(outcome.code, Some(1), "{outcome:?}");
-    assert_eq!(subjects(&outcome.json()["refused"]), ["nameservers"]);
+    assert_eq!(subjects(&outcome.json()["refused"]), ["name resolution", "nameservers"]);
     assert_eq!(daemon.drift(), lost);
     daemon.cli("accept nameservers").succeed();
     assert_eq!(daemon.drift(), [""; 0]);

@@ -152,7 +152,7 @@ impl Trial {
         let (verdicts, findings) = eventually("the findings", || {
             let verdicts = self.verdicts(name);
             let mut findings = self.daemon.findings();
-            findings.retain(|finding| text(&finding["kind"]).starts_with("path_"));
+            findings.retain(|finding| finding["key"]["type"] == "path");
             let wrong: Vec<_> = verdicts
                 .iter()
                 .filter(|(name, verdict)| !verdict.allows(reported(&findings, name)))

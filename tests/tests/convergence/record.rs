@@ -85,6 +85,12 @@ impl Record {
 
     pub fn check_finding(&mut self, finding: &Value) {
         let subject = text(&finding["subject"]);
+        if let Some(changes) = finding["values"]["harm"]["changes"].as_array() {
+            let claims =
+                changes.iter().filter_map(|change| claims_by_key(&change[0], subject, &change[1]));
+            let claims = claims.flatten().chain([("path of any kind".into(), None)]);
+            return self.check(finding, &claims.collect::<Vec<_>>(), None);
+        }
         let claims = match finding["kind"] == "port_detached" {
             true => Some(vec![(format!("link {subject}"), None)]),
             false => claims_by_key(&finding["key"], subject, &finding["values"]["drift"]),

@@ -2,7 +2,7 @@
 
 use netdrift_tests::{Daemon, Node, Run, assert_actor, lines};
 
-use super::{LOGIN, as_login, assert_warning, findings_now};
+use super::{LOGIN, as_login, assert_writer, findings_now};
 
 #[test]
 fn writers_at_the_same_moment_are_each_named_for_their_own_chain() {
@@ -17,8 +17,8 @@ fn writers_at_the_same_moment_are_each_named_for_their_own_chain() {
             .succeed();
     }
     daemon.process.resume();
-    assert_warning(&daemon, "ip filter INPUT", "iptables-nft", &input);
-    assert_warning(&daemon, "ip6 filter OUTPUT", "ip6tables-nft", &output);
+    assert_writer(&daemon, "ip filter INPUT", "iptables-nft", &input);
+    assert_writer(&daemon, "ip6 filter OUTPUT", "ip6tables-nft", &output);
     assert_eq!(daemon.wait_for_finding("firewall_changed", "FORWARD")["actor"]["kind"], "unknown");
 }
 
@@ -28,7 +28,7 @@ fn whoever_mends_a_part_of_a_chain_is_not_blamed_for_the_rest() {
     node.sh("iptables-nft -A INPUT -s 10.0.0.1 -j DROP; iptables-nft -A INPUT -s 10.0.0.2 -j DROP");
     let daemon = Daemon::on(&node).start();
     let flush = as_login(&node, "iptables-nft -F");
-    assert_warning(&daemon, "ip filter INPUT", "iptables-nft", &flush);
+    assert_writer(&daemon, "ip filter INPUT", "iptables-nft", &flush);
     node.sh("iptables-nft -A INPUT -s 10.0.0.1 -j DROP; iptables-nft -N ts-input; iptables-nft -I INPUT -j ts-input");
     assert_eq!(findings_now(&daemon).len(), 1);
     assert_actor(&daemon.findings()[0], "iptables-nft", &flush);
@@ -53,7 +53,11 @@ fn without_ebpf_a_change_is_found_with_no_actor() {
     let node = Node::with_uplinks();
     let daemon = Daemon::on(&node).events("netlink").start();
     node.sh("iptables-nft -P INPUT DROP; iptables-nft -A INPUT -i lo -j ACCEPT; ipset create office hash:ip");
-    daemon.wait_for_drift(&["firewall_changed ip filter INPUT", "firewall_added ipset office"]);
+    daemon.wait_for_drift(&[
+        "firewall_changed ip filter INPUT",
+        "firewall_added ipset office",
+        "path_lost internet ipv4",
+    ]);
     assert!(daemon.findings().iter().all(|finding| finding["actor"]["kind"] == "unknown"));
 }
 
@@ -77,7 +81,7 @@ fn with_fentry_every_back_end_names_its_writer_however_large_it_is() {
         let writer = as_login(&node, command);
         // Whoever only looks is no writer.
         node.sh("iptables-nft -C OUTPUT -d 10.0.0.1 -j DROP; iptables-legacy -S; ipset list");
-        assert_warning(&daemon, subject, comm, &writer);
+        assert_writer(&daemon, subject, comm, &writer);
     }
     assert!(!super::limits::is_subscribed(&node));
 }

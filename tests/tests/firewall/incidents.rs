@@ -2,7 +2,7 @@
 
 use netdrift_tests::{Daemon, Node, Run, text};
 
-use super::{as_login, assert_warning, differing, findings_now, printed, undo};
+use super::{as_login, assert_warning, assert_writer, differing, findings_now, printed, undo};
 
 const DOCKER: &str = "
 *filter
@@ -130,7 +130,7 @@ fn ssh_is_locked_out_in_any_syntax() {
         ),
     ] {
         let node = Node::with_uplinks();
-        let listener = node.enter(|| std::net::TcpListener::bind("127.0.0.1:22").unwrap());
+        let listener = node.enter(|| std::net::TcpListener::bind("192.0.2.10:22").unwrap());
         let address = listener.local_addr().unwrap();
         let connects = || {
             node.enter(|| {
@@ -143,7 +143,8 @@ fn ssh_is_locked_out_in_any_syntax() {
         };
         let daemon = Daemon::on(&node).start();
         let writer = as_login(&node, command);
-        assert_warning(&daemon, subject, comm, &writer);
+        assert_writer(&daemon, subject, comm, &writer);
+        assert_writer(&daemon, "tcp/22", comm, &writer);
         assert!(!connects());
         undo(&daemon);
         assert!(connects());

@@ -2,7 +2,7 @@
 
 use netdrift_tests::{Daemon, Node, Run, eventually, host, lines, text};
 
-use super::{as_login, assert_always_quiet, assert_warning, findings_now};
+use super::{as_login, assert_always_quiet, assert_writer, findings_now};
 
 /// Whether any socket in the node receives the events of nftables.
 pub fn is_subscribed(node: &Node) -> bool {
@@ -35,7 +35,7 @@ fn only_a_small_rulesets_events_are_subscribed_to() {
     node.command("iptables-nft-restore").input(services(1)).succeed();
     findings_now(&daemon);
     let iptables = as_login(&node, "iptables-nft -A OUTPUT -d 10.0.0.1 -j DROP");
-    assert_warning(&daemon, "ip filter OUTPUT", "iptables-nft", &iptables);
+    assert_writer(&daemon, "ip filter OUTPUT", "iptables-nft", &iptables);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn past_a_limit_the_section_fails_and_the_rest_goes_on() {
         daemon.wait_for_drift(&[&open, "link_added docker0"]);
 
         daemon.reload_and_wait("[ignore]\nchains = ['blocked']");
-        assert_eq!(findings_now(&daemon), [format!("warning {open}")]);
+        assert_eq!(findings_now(&daemon), [format!("info {open}")]);
     }
 }
 

@@ -54,10 +54,16 @@ fn assert_always_quiet(daemon: &Daemon) {
 /// Waits for a warning about this subject, and asserts that it names the person and the process.
 #[track_caller]
 fn assert_warning(daemon: &Daemon, subject: &str, comm: &str, writer: &Outcome) -> Value {
+    let finding = assert_writer(daemon, subject, comm, writer);
+    assert_eq!(finding["severity"], "warning", "{finding:#}");
+    finding
+}
+
+#[track_caller]
+fn assert_writer(daemon: &Daemon, subject: &str, comm: &str, writer: &Outcome) -> Value {
     let finding = netdrift_tests::eventually(&format!("a finding about {subject}"), || {
         daemon.findings().into_iter().find(|finding| finding["subject"] == subject)
     });
-    assert_eq!(finding["severity"], "warning", "{finding:#}");
     netdrift_tests::assert_actor(&finding, comm, writer);
     assert_eq!(finding["actor"]["login_uid"], LOGIN);
     finding

@@ -115,7 +115,7 @@ fn ignoring_a_chain_or_watching_it_again_is_neither_drift_nor_history() {
     });
     assert_eq!(entries, [] as [Value; 0]);
     node.sh("iptables-nft -A MYAPP-2 -j DROP");
-    assert_eq!(findings_now(&daemon), ["warning firewall_changed ip filter MYAPP-2"]);
+    assert_eq!(findings_now(&daemon), ["info firewall_changed ip filter MYAPP-2"]);
 
     daemon.reload_and_wait("[ignore]\nsections = ['firewall']");
     assert_eq!(daemon.drift(), [""; 0]);

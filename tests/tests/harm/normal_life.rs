@@ -136,3 +136,18 @@ fn the_config_leaves_services_and_workloads_out() {
         daemon.stop();
     }
 }
+
+#[test]
+fn a_firewall_that_is_started_again_harms_only_what_was_used_meanwhile() {
+    let site = Site::new();
+    let _servers = ["0.0.0.0:111", "0.0.0.0:8080"].map(|address| Server::on(&site.node, address));
+    let start = "iptables-nft -A INPUT -p tcp -m multiport --dports 111,8080 -j DROP";
+    site.node.sh(start);
+    let daemon = Daemon::on(&site.node).start();
+    site.node.sh("iptables-nft -F");
+    daemon.wait_for_drift(&["firewall_changed ip filter INPUT"]);
+    let _client = site.client_of("192.0.2.10:8080");
+    super::read_now(&daemon);
+    site.node.sh(start);
+    daemon.wait_for_drift(&["service_cut_off tcp/8080"]);
+}

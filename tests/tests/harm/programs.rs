@@ -47,7 +47,8 @@ fn assert_an_ordinary_host(site: &Site) -> (Daemon, [Server; 3]) {
 fn ufw_with_a_rate_limit_a_reload_and_a_closed_port() {
     let site = Site::new();
     let ufw = Ufw::enable(&site.node);
-    for command in ["limit 22/tcp", "allow 80/tcp"] {
+    // ufw has no rate limit for IPv6 where it cannot try the match first.
+    for command in ["limit 22/tcp", "allow proto tcp to ::/0 port 22", "allow 80/tcp"] {
         ufw.command(command).succeed();
     }
     let (daemon, _servers) = assert_an_ordinary_host(&site);

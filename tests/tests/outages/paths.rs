@@ -66,8 +66,12 @@ fn a_compose_bridge_that_shadows_a_real_network_moves_a_path() {
         let daemon = start(&node, watch);
         let project =
             format!("link add {COMPOSE} up type bridge\naddr add {address} dev {COMPOSE}");
-        let findings = assert_causes(&daemon, &project, &[&format!("path_changed {subject}")]);
-        assert_eq!(findings[0]["severity"], "warning");
+        // A machine is known to be at a single address, which is then out of reach.
+        let (moved, lost) = (format!("path_changed {subject}"), format!("path_lost {subject}"));
+        let is_lost = [NAME_SERVER, "10.20.0.5"].contains(&subject);
+        let findings =
+            assert_causes(&daemon, &project, &[moved.as_str(), &lost][..=is_lost.into()]);
+        assert_eq!(findings.last().unwrap()["severity"], "warning");
         undo(&daemon, &format!("link del {COMPOSE}"));
     }
 }
@@ -226,7 +230,10 @@ fn a_destination_that_becomes_the_nodes_own_is_a_move_with_or_without_rules() {
             ("addr VERB 10.53.0.2/32 dev wan1 scope link", None),
             ("route VERB local 10.53.0.2 dev lo", Some("route_added local 10.53.0.2/32 dev lo")),
         ] {
-            let drift: Vec<_> = finding.into_iter().chain(["path_changed 10.53.0.2"]).collect();
+            let drift: Vec<_> = finding
+                .into_iter()
+                .chain(["path_changed 10.53.0.2", "path_lost 10.53.0.2"])
+                .collect();
             assert_causes(&daemon, &object.replace("VERB", "add"), &drift);
             undo(&daemon, &object.replace("VERB", "del"));
         }

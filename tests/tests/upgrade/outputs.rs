@@ -137,7 +137,8 @@ fn every_metric_keeps_its_type_its_series_and_their_labels() {
         // The fingerprint of the whole shape changes when a release adds a part.
         let lasting = |line: String| match line.split_once(r#""shape": "#) {
             Some((start, rest)) => format!("{start}shape,{}", rest.split_once(',').unwrap().1),
-            None => line,
+            // A metric may gain a label, since Prometheus treats an empty one as absent.
+            None => line.replace(r#" "affects","#, ""),
         };
         let [old, new] = [release.list(SERIES), series(&daemon.metrics())]
             .map(|lines| lines.into_iter().map(lasting).collect());

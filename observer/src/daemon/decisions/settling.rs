@@ -154,7 +154,8 @@ impl State {
     fn follow_harm(&mut self, survey: Survey, entries: &[Entry], before: &Network, now: Now) {
         let (harms, plumbing) = (&mut self.baseline.paths.harms, self.tracker.plumbing.deeds());
         self.tracker.plumbing.forget(&survey.plumbing);
-        let moment = Moment { now: now.time, is_booting: now.uptime < BOOT_GRACE };
+        let drift = self.view.checks.findings_of(Source::Baseline);
+        let moment = Moment { now: now.time, is_booting: now.uptime < BOOT_GRACE, drift };
         harms.follow(survey, (entries, &plumbing), Pair::new(before, &self.view.network), moment);
     }
 

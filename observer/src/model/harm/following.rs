@@ -11,6 +11,7 @@ use super::survey::{Block, Survey};
 use super::watchlist::{Deed, Harm, Target, Watch, Watchlist};
 use crate::model::attribution::actor::{ActorKind, Cause};
 use crate::model::facts::key::Key;
+use crate::model::findings::Finding;
 use crate::model::firewall::subject::Subject;
 use crate::model::history::Entry;
 use crate::model::network::Network;
@@ -35,12 +36,14 @@ pub struct Harms {
     accepted: Vec<Target>,
 }
 
-/// The time of a read.
+/// The circumstances of a read.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct Moment<'a> {
     pub now: Timestamp,
     /// Whether the machine has only just booted, so that its network and firewall may be incomplete.
     pub is_booting: bool,
+    /// The differences from the baseline before the read.
+    pub drift: &'a [Finding],
 }
 
 impl Harms {
@@ -161,7 +164,7 @@ fn follow_block(
     block: &Block,
     (deeds, plumbing): (&[Deed], &[Deed]),
     networks: Pair<&Network>,
-    moment @ Moment { now, is_booting }: Moment,
+    moment @ Moment { now, is_booting, drift }: Moment,
 ) -> bool {
     let known = watch.harm.take().or_else(|| overlay_harm(target, plumbing, moment));
     let mut harm = match known {
@@ -187,11 +190,11 @@ fn follow_block(
             };
             let found = deeds_behind(&block, device, &deeds);
             let cause = cause_of(&block, &found).or(block.writer.clone());
-            let is_unused = matches!(target, Target::Service { .. })
-                && !watch.probes.iter().any(|probe| probe.is_real());
+            let is_unused = !(watch.is_in_use() || is_workload);
             if (block.is_new && found.is_empty())
                 || is_failover(&block, &found, networks.new)
-                || (is_booting && is_unused)
+                || (is_unused && is_undo(&block, &found, drift))
+                || (is_unused && is_booting && matches!(target, Target::Service { .. }))
             {
                 watch.probes.iter_mut().for_each(|probe| {
                     probe.has_passed = probe.has_passed.filter(|_| block.is_new).or(Some(false))
@@ -221,6 +224,18 @@ fn follow_block(
     }
     watch.harm = Some(harm);
     true
+}
+
+/// Whether the deeds only bring the baseline back, as when a firewall is started again. A socket that is
+/// left without its address or link is broken all the same.
+fn is_undo(block: &Block, deeds: &[&Deed], drift: &[Finding]) -> bool {
+    let undoes = |deed: &&Deed| {
+        let mut changes = drift.iter().filter_map(Finding::change);
+        changes.any(|change| change.key == deed.key && change.values.old == deed.values.new)
+    };
+    !matches!(block.step.reason, Reason::NotHeld(_) | Reason::OtherDevice { .. })
+        && !deeds.is_empty()
+        && deeds.iter().all(undoes)
 }
 
 /// Whether a failover program has taken a service's address away, or has brought a peer's here.

@@ -71,8 +71,9 @@ impl Block {
 
 enum Outcome {
     Passes,
-    /// The walk could not tell, or what blocks it is no harm.
-    NotJudged,
+    /// It is blocked, and that is no harm.
+    Excused,
+    Unknown,
     Blocked(Walk),
 }
 
@@ -126,16 +127,16 @@ impl Gatherer<'_> {
             }
             _ => {}
         }
-        let is_in_use = watch.probes.iter().any(Probe::is_real);
-        let (mut passing, mut is_unsure): (Vec<Role>, bool) = Default::default();
+        let is_in_use = watch.is_in_use();
+        let (mut passing, mut is_unsure, mut is_spared): (Vec<Role>, bool, bool) =
+            Default::default();
         let mut blocked: Vec<(usize, Walk, bool)> = Vec::new();
         for (index, probe) in watch.probes.iter_mut().enumerate() {
             let counted = probe.has_passed != Some(false);
             match self.try_probe(target, probe, earlier, is_in_use) {
                 Outcome::Passes => passing.extend(counted.then_some(probe.role)),
-                Outcome::NotJudged => {
-                    is_unsure |= probe.has_passed == Some(true) && !probe.is_real()
-                }
+                Outcome::Unknown => is_unsure |= probe.has_passed == Some(true),
+                Outcome::Excused => is_spared |= probe.has_passed == Some(true) && !probe.is_real(),
                 Outcome::Blocked(walk) if counted => {
                     blocked.push((index, walk, probe.has_passed.is_none()))
                 }
@@ -158,8 +159,9 @@ impl Gatherer<'_> {
         let is_reached = passes && !matches!(target, Target::Workload { .. });
         if is_reached || blocked.is_empty() {
             blocked.iter().for_each(|(index, ..)| watch.probes[*index].has_passed = Some(false));
-            return (is_reached || (passes && !is_unsure) || watch.harm.is_none()).then_some(None);
-        } else if is_unsure && !matches!(target, Target::Workload { .. }) {
+            let is_over = (passes || is_spared) && !is_unsure;
+            return (is_reached || is_over || watch.harm.is_none()).then_some(None);
+        } else if (is_unsure || is_spared) && !matches!(target, Target::Workload { .. }) {
             return None;
         }
         let (index, walk, is_new) = blocked
@@ -218,11 +220,12 @@ impl Gatherer<'_> {
                         || matches!(target, Target::Destination { .. } | Target::Resolver))
                 {
                     probe.has_passed = Some(false);
-                    return Outcome::NotJudged;
+                    return Outcome::Excused;
                 }
                 Outcome::Blocked(walk)
             }
-            _ => Outcome::NotJudged,
+            Verdict::Blocked => Outcome::Excused,
+            Verdict::Unknown => Outcome::Unknown,
         }
     }
 
@@ -255,6 +258,8 @@ impl Gatherer<'_> {
                         || host.is_on(&format!("net.{family}.ip_nonlocal_bind"));
                 self.scope.lets_address_vary(*ip) || (is_free && !address.ip().is_unspecified())
             }
+            // No machine is known to be at the addresses that stand for a prefix. A moved route has its finding.
+            (Reason::Misrouted { .. }, _) => target.is_prefix(),
             // A bridge loses its carrier with its last workload.
             (Reason::NoCarrier(link), Target::Service { .. } | Target::Destination { .. }) => {
                 host.link_named(link).is_some_and(|link| host.is_for_workloads(&link))
@@ -310,7 +315,8 @@ impl Gatherer<'_> {
 fn note_pass(target: &Target, probe: &mut Probe, walk: &Walk) {
     let needs = &mut probe.connection.needs;
     needs.source_nat |= probe.role == Role::ToInternet && walk.has_source_nat;
-    needs.leaves_node |= matches!(target, Target::Destination { .. }) && walk.leaves_node;
+    needs.leaves_node |=
+        matches!(target, Target::Destination { .. }) && !target.is_prefix() && walk.leaves_node;
     // A workload is judged as such, since its end must not look like the loss of a peer.
     probe.has_passed = Some(walk.leaves_node || !matches!(target, Target::Peer(_)));
 }

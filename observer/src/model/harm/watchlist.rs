@@ -12,7 +12,7 @@ use crate::model::facts::diff::{Change, Values};
 use crate::model::facts::key::Key;
 use crate::model::network::LinkId;
 use crate::model::network::name::Name;
-use crate::model::paths::path::{PathKey, Purpose};
+use crate::model::paths::path::{Destination, PathKey, Purpose};
 use crate::model::walk::connection::Connection;
 use crate::model::walk::host::Transport;
 use crate::model::walk::rules::Snapshot;
@@ -55,6 +55,10 @@ pub enum Target {
 }
 
 impl Target {
+    pub fn is_prefix(&self) -> bool {
+        matches!(self, Self::Destination { path, .. } if matches!(path.destination, Destination::Prefix(_)))
+    }
+
     pub fn is_way_out(&self) -> bool {
         matches!(self, Self::Destination { .. } | Self::Resolver | Self::Peer(_))
     }
@@ -141,7 +145,7 @@ impl Watch {
     }
 
     pub fn is_in_use(&self) -> bool {
-        self.probes.iter().any(|probe| probe.is_real() && probe.has_passed == Some(true))
+        self.probes.iter().any(Probe::is_real)
     }
 
     pub fn open_harm(&self) -> Option<&Harm> {

@@ -283,7 +283,7 @@ impl fmt::Display for Reason {
                 }
             }
             Self::NoSourceNat { from, link } => {
-                write!(f, "{from} leaves by {link} without the NAT that it had")
+                write!(f, "{from} leaves by {link} without the NAT that it needs")
             }
             Self::ForeignSource(address) => {
                 write!(f, "the new source {address} is not an address of this node")

@@ -1,6 +1,6 @@
 //! Leads a connection's packets through the node, in the order in which the kernel handles them.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -9,13 +9,14 @@ use super::connection::{Connection, Origin};
 use super::hooks::HookPoint::{Forward, Input, Output, Postrouting, Prerouting};
 use super::host::{Listener, Refusal, RouteQuery, Routed, Transport};
 use super::outcome::{Layer, Reason, StepResult, Turn, Verdict, Walk, last_route};
-use super::packet::{Device, End, Ends, ICMPV6, Packet, Side, Trip, Trips};
+use super::packet::{Device, End, Ends, Packet, Side, Trip, Trips};
 use super::value::Field;
 use super::walker::Walker;
 use crate::model::firewall::subject::Family;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::needs_link;
+use crate::model::network::route::Hop;
 use crate::model::network::rule::is_single;
 use crate::model::network::sysctl::Sysctl;
 use crate::model::network::{Address, Link};
@@ -120,7 +121,7 @@ impl Journey<'_> {
             Side::Link(device) => device,
             Side::Node { user } => {
                 trip.packet.sender = Some(*user);
-                return self.send(trip);
+                return self.originate(trip);
             }
         };
         if let Some(reason) = self.fault_of(&device.link) {
@@ -208,28 +209,15 @@ impl Journey<'_> {
     }
 
     /// Sends a packet of the node's own.
-    fn send(self, mut trip: Trip) -> Trips {
-        let (host, to) = (self.walker.host, trip.packet.ends.destination.address);
-        let mut routes: Vec<Result<Routed, Refusal>> = Vec::new();
-        if trip.packet.ends.source.address.is_unspecified() {
-            let unbound = self.query(&trip.packet, trip.packet.ends, 0);
-            let found = match host.route(unbound) {
-                Ok(found) => found,
-                Err(refusal) => return self.without_route(trip, unbound, refusal).into(),
-            };
-            let is_usable =
-                |source: &IpAddr| found.is_local || !(source.is_loopback() || needs_link(*source));
-            let Some(source) = found.source.filter(is_usable) else {
-                return trip.blocked(Reason::NoSource { to }).into();
-            };
-            trip.packet.ends.source.address = source;
-            (trip.flow.original, trip.flow.translated) = (trip.packet.ends, trip.packet.ends);
-            // IPv4 looks the route up again with that source. In IPv6 that depends on the kernel.
-            routes.extend(to.is_ipv6().then_some(Ok(found)));
-        }
-        routes.push(host.route(self.query(&trip.packet, trip.packet.ends, 0)));
-        let mut routed = Trips::default();
-        routes.into_iter().for_each(|route| routed.add_all(self.take_route(trip.clone(), route)));
+    fn originate(self, trip: Trip) -> Trips {
+        let host = self.walker.host;
+        let routed = match trip.packet.ends.source.address.is_unspecified() {
+            true => self.pick_source(trip),
+            false => {
+                let route = host.route(self.query(&trip.packet, trip.packet.ends, 0));
+                self.take_route(trip, route)
+            }
+        };
         routed
             .then(|trip| self.walker.ip_hook(Output, trip))
             .then(|mut trip| match trip.packet.routed_for.take() {
@@ -245,6 +233,39 @@ impl Journey<'_> {
                 None => trip.into(),
             })
             .then(|trip| self.leave(trip))
+    }
+
+    /// Gives a first packet its source address and its route. Each hop of a route can have its own source.
+    fn pick_source(self, trip: Trip) -> Trips {
+        let (host, unbound) = (self.walker.host, self.query(&trip.packet, trip.packet.ends, 0));
+        let found = match host.route(unbound) {
+            Ok(found) => found,
+            Err(refusal) => return self.without_route(trip, unbound, refusal).into(),
+        };
+        let through = |hop: &Hop| host.route(RouteQuery { output: Some(hop.link), ..unbound }).ok();
+        let others = found.hops.iter().skip(1).filter_map(through);
+        let mut sources: Vec<Option<IpAddr>> = vec![found.source];
+        sources.extend(others.map(|other| other.source).filter(|source| *source != found.source));
+        let is_usable =
+            |source: &IpAddr| found.is_local || !(source.is_loopback() || needs_link(*source));
+        let mut trips = Trips::default();
+        for source in sources {
+            let mut trip = trip.clone();
+            let Some(source) = source.filter(is_usable) else {
+                trips.add(trip.blocked(Reason::NoSource { to: unbound.to }));
+                continue;
+            };
+            trip.packet.ends.source.address = source;
+            (trip.flow.original, trip.flow.translated) = (trip.packet.ends, trip.packet.ends);
+            // IPv4 looks the route up again with that source. In IPv6 that depends on the kernel.
+            if source.is_ipv6() {
+                trips.add_all(self.take_route(trip.clone(), Ok(found.clone())));
+            }
+            trips.add_all(
+                self.take_route(trip, host.route(RouteQuery { from: Some(source), ..unbound })),
+            );
+        }
+        trips
     }
 
     /// With no route, IPv6 picks a source address and looks again, so a rule for that source can help.
@@ -355,9 +376,12 @@ impl Journey<'_> {
             let Some(output) = trip.packet.output.clone() else {
                 return trip.into();
             };
-            if let Some(reason) =
-                self.wrong_exit(&trip, &output.link).or_else(|| self.fault_of(&output.link))
-            {
+            if let Some(reason) = self.wrong_exit(&trip, &output.link) {
+                return match self.may_come_back(&trip.packet, &output.link) {
+                    true => trip.lost_sight(reason).into(),
+                    false => trip.blocked(reason).into(),
+                };
+            } else if let Some(reason) = self.fault_of(&output.link) {
                 return trip.blocked(reason).into();
             } else if output.link.is_loopback() {
                 (trip.packet.input, trip.packet.output) = (Some(output.clone()), None);
@@ -370,7 +394,7 @@ impl Journey<'_> {
             self.bridge_hook(&output, Output as u32, trip)
                 .then(|trip| self.bridge_hook(&output, Postrouting as u32, trip))
                 .then(|trip| self.walker.device_hook(&output, true, trip))
-                .then(|trip| self.find_next_hop(trip, &output))
+                .then(|trip| self.walker.find_next_hop(trip, &output))
                 .then(|trip| match trip.packet.turn {
                     Turn::First => Trips::from(self.expect_reply(trip, &output))
                         .then(|trip| self.with_other_way_back(trip, &output)),
@@ -420,6 +444,16 @@ impl Journey<'_> {
         is_wrong.then(|| Reason::Misrouted { to, slot, link: link.name.clone() })
     }
 
+    /// Whether a misrouted packet would find its way if the gateway sent it back.
+    fn may_come_back(self, packet: &Packet, link: &Link) -> bool {
+        let back = RouteQuery { input: Some(link.id), user: 0, ..self.query(packet, packet.ends, 0) };
+        let leads_on = |routed: Routed| routed.hops.iter().any(|hop| hop.link != link.id);
+        packet.gateway.is_some()
+            && !link.kind.is_tunnel()
+            && self.connection.needs.exits.is_empty()
+            && self.walker.host.route(back).is_ok_and(leads_on)
+    }
+
     /// Notes where the first packet has gone, and checks that its reply can find the node.
     fn expect_reply(self, mut trip: Trip, output: &Device) -> Trip {
         let (host, link) = (self.walker.host, &output.link);
@@ -441,7 +475,8 @@ impl Journey<'_> {
             }
         } else if from.address != source.address {
             trip
-        } else if self.connection.needs.source_nat {
+        } else if self.connection.needs.source_nat || source.address == destination.address {
+            // A machine that is sent its own packet back takes it for a forgery.
             trip.blocked(Reason::NoSourceNat { from: from.address, link: link.name.clone() })
         } else if is_turned_back
             && asked != destination
@@ -478,60 +513,6 @@ impl Journey<'_> {
         Trips([trip].into_iter().chain(other).collect())
     }
 
-    /// Follows ARP or neighbour discovery for the next hop. A firewall that drops it stops everything, but
-    /// only once the neighbour's entry has expired.
-    fn find_next_hop(self, mut trip: Trip, output: &Device) -> Trip {
-        let (walker, packet) = (self.walker, &trip.packet);
-        let next_hop = packet.gateway.unwrap_or(packet.ends.destination.address);
-        let family = if next_hop.is_ipv6() { Family::Ip6 } else { Family::Arp };
-        if !matches!(packet.turn, Turn::First | Turn::Reply)
-            || !output.link.is_ethernet()
-            || !walker.has_chains_for(family)
-        {
-            return trip;
-        }
-        let addresses = walker.host.addresses(Some(output.link.id));
-        let own =
-            || addresses.iter().map(Address::ip).filter(|ip| ip.is_ipv6() == next_hop.is_ipv6());
-        let is_source = |ip: &IpAddr| *ip == packet.ends.source.address;
-        let Some(own) = own().find(is_source).or(own().find(|ip| needs_link(*ip))).or(own().next())
-        else {
-            return trip;
-        };
-        let pass = |message: Discovery, is_sent: bool| {
-            let (from, to) = if is_sent { (own, next_hop) } else { (next_hop, own) };
-            let mut packet = message.packet(from, to);
-            *(if is_sent { &mut packet.output } else { &mut packet.input }) = Some(output.clone());
-            match (family, if is_sent { [Output, Postrouting] } else { [Prerouting, Input] }) {
-                (Family::Arp, _) => walker.link_hook(family, is_sent.into(), Trip::new(packet)),
-                (_, [first, second]) => walker
-                    .ip_hook(first, Trip::new(packet))
-                    .then(|trip| walker.ip_hook(second, trip)),
-            }
-        };
-        let asked = pass(Discovery::Request, true).then(|_| pass(Discovery::Answer, false)).0;
-        let Some(stopped) = asked.iter().find(|trip| trip.end.is_some()) else {
-            return trip;
-        };
-        let neighbours = walker.host.neighbours(output.link.id);
-        let entry =
-            neighbours.iter().find(|entry| entry.address == next_hop && entry.mac.is_some());
-        // The node also learns the MAC of a neighbour that asks for its own.
-        let may_be_told = packet.is_reply()
-            && pass(Discovery::Request, false)
-                .0
-                .iter()
-                .any(|trip| trip.end != Some(Verdict::Blocked));
-        if entry.is_some_and(|entry| entry.is_permanent) {
-            return trip;
-        }
-        let is_certain = entry.is_none()
-            && !may_be_told
-            && asked.iter().all(|trip| trip.end == Some(Verdict::Blocked));
-        trip.steps.extend(stopped.steps.last().cloned());
-        Trip { end: Some(if is_certain { Verdict::Blocked } else { Verdict::Unknown }), ..trip }
-    }
-
     /// Hands a packet to its socket.
     fn deliver(self, trip: Trip) -> Trips {
         self.walker.ip_hook(Input, trip).then(|mut trip| {
@@ -540,12 +521,16 @@ impl Journey<'_> {
             }
             let (Connection { transport, needs, .. }, host) = (self.connection, self.walker.host);
             let (transport, address) = (*transport, trip.packet.ends.destination.socket());
+            let is_taken_on_purpose = || {
+                let sockets = host.listeners_on(transport, address.port()).unwrap_or_default();
+                sockets.iter().any(|socket| socket.address == address)
+            };
             if host.is_balanced(transport, address) {
                 return trip.lost_sight(Reason::Opaque(
                     Layer::Nat,
                     format!("IPVS hands {address} to one of its servers"),
                 ));
-            } else if needs.leaves_node && address == self.connection.to {
+            } else if needs.leaves_node && address == self.connection.to && !is_taken_on_purpose() {
                 let all = host.addresses(None);
                 let holder = all
                     .iter()
@@ -608,30 +593,4 @@ impl Journey<'_> {
 fn refused(trip: Trip, refusal: Refusal) -> Trip {
     let reason = Reason::Refused { to: trip.packet.ends.destination.address, refusal };
     if refusal == Refusal::Failed { trip.lost_sight(reason) } else { trip.blocked(reason) }
-}
-
-/// The two messages by which a machine finds its neighbour's MAC.
-#[derive(Clone, Copy, PartialEq)]
-enum Discovery {
-    Request,
-    Answer,
-}
-
-impl Discovery {
-    fn packet(self, from: IpAddr, to: IpAddr) -> Packet {
-        let (protocol, first_message, to) = match to {
-            IpAddr::V4(_) => (0, 1, to),
-            IpAddr::V6(target) if self == Self::Request => {
-                let group = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0).to_bits()
-                    | target.to_bits() & 0xff_ffff;
-                (ICMPV6, 135, Ipv6Addr::from_bits(group).into())
-            }
-            IpAddr::V6(_) => (ICMPV6, 135, to),
-        };
-        let [source, destination] = [from, to].map(|address| End { address, port: Field::any(2) });
-        Packet {
-            message: first_message + self as u8,
-            ..Packet::new(Turn::Discovery, protocol, Ends { source, destination })
-        }
-    }
 }

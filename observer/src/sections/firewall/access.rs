@@ -30,9 +30,10 @@ impl Access {
         work(&LiveRules::open(&self.channel, &mut cache, freshness))
     }
 
-    /// Whether changes are being held back, as in the middle of a reload.
+    /// Whether changes are being held back, as in the middle of a reload, or have yet to reach the loop.
     pub fn is_settling(&self) -> bool {
-        self.shared.lock().settling.unsettled_since().is_some()
+        let state = self.shared.lock();
+        state.settling.unsettled_since().or(state.untaken_since).is_some()
     }
 
     /// Who has written to a chain or a set between two times, if only one writer can have.

@@ -67,7 +67,7 @@ pub(super) struct State {
     /// The back ends that a hook has seen a write to.
     written: [bool; BackEnd::ALL.len()],
     /// When the changes began that have settled and that the loop has not taken yet.
-    untaken_since: Option<Timestamp>,
+    pub(super) untaken_since: Option<Timestamp>,
     /// Whether a write has changed nothing that is compared, and the loop has not heard of it yet.
     has_churn: bool,
     needs_restart: bool,

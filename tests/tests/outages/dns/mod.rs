@@ -53,7 +53,11 @@ fn a_name_server_that_leaves_is_seen_however_the_file_is_replaced() {
         assert_changes_to(&daemon, &script, "nameservers", servers);
     }
     node.sh("rm -r /run/a");
-    daemon.wait_for_drift(&["dns_changed nameservers", "dns_changed search"]);
+    daemon.wait_for_drift(&[
+        "dns_changed nameservers",
+        "dns_changed search",
+        "path_lost name resolution",
+    ]);
     assert_changes_to(
         &daemon,
         &format!("mkdir -p /run/a/b; {BOTH} | sed s/a.test/b.test/ > /run/a/b/c"),

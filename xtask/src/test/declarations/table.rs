@@ -109,6 +109,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     landing("nomad", &[Nodes, Tool("nomad"), Tool("busybox"), Tool("keepalived"), Tool("dhcp")]),
     landing("nomad", &[Tool("cni"), Tool("iptables")])
         .only(&["without_module_files", "bridge_jobs::"]),
+    landing("nomad", &[Tool("prometheus"), Tool("alertmanager")]).only(&["flushing_nat_pages"]),
     release("nomad", &[Vm, Tool("linux-6.12"), Tool("debootstrap")]).only(&["unloaded_module::"]),
     release("nomad", &[Tool("nomad-1.4")]).only(&["on_1_4"]),
     release("nomad", &[Tool("nomad-1.5")]).only(&["on_1_5"]),
