@@ -29,7 +29,7 @@ fn flushing_nat_pages_and_names_the_login_and_the_workloads() {
     );
     assert_says(
         &finding,
-        &["1 workload on nomad", "172.26.64.2 on veth", "without the NAT that it had"],
+        &["1 workload on nomad", "172.26.64.2 on veth", "without the NAT that it needs"],
     );
     let page = alertmanager.webhook.wait_for("NetdriftPathLost", "firing");
     let description = text(&page["annotations"]["description"]);

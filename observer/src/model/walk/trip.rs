@@ -211,14 +211,22 @@ impl Journey<'_> {
     /// Sends a packet of the node's own.
     fn originate(self, trip: Trip) -> Trips {
         let host = self.walker.host;
-        let routed = match trip.packet.ends.source.address.is_unspecified() {
+        let sourced = match trip.packet.ends.source.address.is_unspecified() {
             true => self.pick_source(trip),
-            false => {
-                let route = host.route(self.query(&trip.packet, trip.packet.ends, 0));
-                self.take_route(trip, route)
-            }
+            false => trip.into(),
         };
-        routed
+        sourced
+            .then(|trip| {
+                let query = self.query(&trip.packet, trip.packet.ends, 0);
+                let mut trips = Trips::default();
+                // Depending on the kernel, an IPv6 socket keeps the route that it found before it had a source.
+                if query.to.is_ipv6() && self.connection.from.is_none() && !trip.packet.is_reply() {
+                    trips = self
+                        .take_route(trip.clone(), host.route(RouteQuery { from: None, ..query }));
+                }
+                trips.add_all(self.take_route(trip, host.route(query)));
+                trips
+            })
             .then(|trip| self.walker.ip_hook(Output, trip))
             .then(|mut trip| match trip.packet.routed_for.take() {
                 Some((ends, mark)) => {
@@ -235,7 +243,7 @@ impl Journey<'_> {
             .then(|trip| self.leave(trip))
     }
 
-    /// Gives a first packet its source address and its route. Each hop of a route can have its own source.
+    /// Gives a first packet its source address. Each hop of a route can have its own.
     fn pick_source(self, trip: Trip) -> Trips {
         let (host, unbound) = (self.walker.host, self.query(&trip.packet, trip.packet.ends, 0));
         let found = match host.route(unbound) {
@@ -257,13 +265,7 @@ impl Journey<'_> {
             };
             trip.packet.ends.source.address = source;
             (trip.flow.original, trip.flow.translated) = (trip.packet.ends, trip.packet.ends);
-            // IPv4 looks the route up again with that source. In IPv6 that depends on the kernel.
-            if source.is_ipv6() {
-                trips.add_all(self.take_route(trip.clone(), Ok(found.clone())));
-            }
-            trips.add_all(
-                self.take_route(trip, host.route(RouteQuery { from: Some(source), ..unbound })),
-            );
+            trips.add(trip);
         }
         trips
     }
@@ -446,7 +448,8 @@ impl Journey<'_> {
 
     /// Whether a misrouted packet would find its way if the gateway sent it back.
     fn may_come_back(self, packet: &Packet, link: &Link) -> bool {
-        let back = RouteQuery { input: Some(link.id), user: 0, ..self.query(packet, packet.ends, 0) };
+        let back =
+            RouteQuery { input: Some(link.id), user: 0, ..self.query(packet, packet.ends, 0) };
         let leads_on = |routed: Routed| routed.hops.iter().any(|hop| hop.link != link.id);
         packet.gateway.is_some()
             && !link.kind.is_tunnel()

@@ -234,6 +234,7 @@ fn no_verdict_is_wrong_and_few_are_unknown() {
             .is_some()
     };
     let (total, mut passed, mut unknown) = (length(1500, 10_000), 0, 0);
+    let mut wrong: Vec<String> = Vec::new();
     for round in 0..total / PER_ROUND {
         let script = rules::script(&mut random);
         world.site.node.sh(&script);
@@ -260,11 +261,19 @@ fn no_verdict_is_wrong_and_few_are_unknown() {
                 "blocked" => !was_answered,
                 _ => true,
             };
-            assert!(is_right, "round {round}: {attempt:?}\n{answer:#}\n{script}");
+            wrong.extend(
+                (!is_right).then(|| format!("round {round}: {attempt:?}\n{answer:#}\n{script}")),
+            );
             passed += usize::from(answer["verdict"] == "passes");
             unknown += usize::from(answer["verdict"] == "unknown");
         }
     }
     println!("of {total} verdicts, {passed} pass and {unknown} are unknown");
+    assert!(
+        wrong.is_empty(),
+        "{} are wrong:\n{}",
+        wrong.len(),
+        wrong[..wrong.len().min(20)].join("\n")
+    );
     assert!(unknown * 20 <= total && (total / 4..total * 3 / 4).contains(&passed));
 }

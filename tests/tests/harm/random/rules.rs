@@ -147,8 +147,10 @@ impl Maker<'_> {
             ("nat", _) if chain == "POSTROUTING" => both("-j MASQUERADE", "masquerade"),
             ("nat", 1 | 2) => both("-j REDIRECT --to-ports 80", "redirect to :80"),
             ("nat", _) => {
+                // One router plays all far machines, so it cannot be sent its own packet back.
+                let far = if chain == "OUTPUT" { plan.far } else { plan.workloads };
                 let to = with_port(
-                    pick(self.random, &[plan.workloads, plan.far, plan.workloads].concat()),
+                    pick(self.random, &[plan.workloads, far, plan.workloads].concat()),
                     pick(self.random, &PORTS),
                 );
                 both(format!("-j DNAT --to-destination {to}"), format!("dnat {family} to {to}"))
