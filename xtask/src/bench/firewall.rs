@@ -116,7 +116,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         let everything = sync(0..SERVICES, 0);
         restore(&everything);
         node.sh(&format!(
-            "{iptables} -t nat -A PREROUTING -j KUBE-SERVICES; {iptables} -t nat -A POSTROUTING -j KUBE-POSTROUTING
+            "for chain in PREROUTING OUTPUT; do {iptables} -t nat -A $chain -j KUBE-SERVICES; done
+             {iptables} -t nat -A POSTROUTING -j KUBE-POSTROUTING
              {iptables} -A INPUT -i lo -j ACCEPT"
         ));
         let alone_mib = writer(report, &node, || restore(&everything))?;
@@ -167,6 +168,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         let table = if back_end == "legacy" { alone_mib } else { 0.0 };
         report.at_most("at their peak", memory_mib(&daemon.process, "VmHWM")?, "MiB", 32.0 + table);
 
+        why(report, &daemon, |round| restore(&sync(round..round + 1, round)))?;
+
         let own = lines(0..100_000, |number| format!("-A own -s {} -j DROP", host(number)));
         restore(&format!("*raw\n:own -\n{own}COMMIT\n"));
         let time = elapsed_ms(|| drop(daemon.cli("accept --dry-run").outcome()));
@@ -181,6 +184,20 @@ pub fn run(report: &mut Report) -> Result<()> {
             2000.0,
         );
     }
+    Ok(())
+}
+
+/// Times the whole command for the last service. A sync comes before each, so that no rule is known yet.
+fn why(report: &mut Report, daemon: &Daemon, sync: impl Fn(usize)) -> Result<()> {
+    let (command, mut times) = (format!("why {}:80", host(SERVICES - 1)), Vec::new());
+    for round in 100..100 + ROUNDS {
+        sync(round);
+        sleep(Duration::from_secs(1));
+        let mut printed = String::new();
+        times.push(elapsed_ms(|| printed = daemon.cli(&command).outcome().stdout));
+        ensure!(printed.starts_with("Passes") && printed.contains("KUBE-SEP-"), "{printed}");
+    }
+    report.at_most("`why` for a service", median(times), "ms", 100.0);
     Ok(())
 }
 

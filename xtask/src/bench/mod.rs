@@ -13,6 +13,7 @@ mod report;
 mod routes;
 mod scaling;
 mod scrape;
+mod sockets;
 mod tables;
 
 use std::env;
@@ -27,7 +28,7 @@ use crate::{package, shell, tools};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these; all of them take about an hour, of which `idle` takes thirty
+    /// Only these; all of them take about 75 minutes, of which `idle` takes thirty
     parts: Vec<Part>,
 }
 
@@ -45,6 +46,7 @@ enum Part {
     Messages,
     Fleet,
     Firewall,
+    Sockets,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -76,6 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Scaling => scaling::run(&mut report),
             Part::Messages => messages::run(&mut report),
             Part::Firewall => firewall::run(&mut report),
+            Part::Sockets => sockets::run(&mut report),
             Part::Fleet => fleet::run(&mut report),
         }?;
         report.figure(

@@ -137,17 +137,15 @@ impl Walker<'_> {
     /// Only a connection's first packet meets the chains. The first rule that translates it decides.
     fn run_nat(&self, chains: &[&BaseChain], is_source: bool, trip: Trip) -> Trips {
         let side = usize::from(is_source);
-
         let stages = chains.iter().map(|base| (base.hook.priority, *base)).collect();
         if trip.packet.tracking == Tracking::Confused {
             // Tracking may take the packet for the first of a new connection, which the chains can translate.
-            let mut trips = Trips::from(trip.clone());
-            trips.add_all(self.run_plain(chains.iter().copied(), trip).then(|trip| {
-                match trip.flow.original == trip.flow.translated {
-                    true => trip,
-                    false => half_tracked(trip),
-                }
-            }));
+            let (mut trips, mut trip) = (Trips::from(trip.clone()), trip);
+            trip.flow.is_bound[side] = false;
+            let tried = self.run_plain(chains.iter().copied(), trip);
+            trips.add_all(
+                tried.then(|trip| if trip.flow.is_bound[side] { half_tracked(trip) } else { trip }),
+            );
             return trips;
         } else if trip.packet.tracking != Tracking::Tracked {
             return trip.into();

@@ -477,7 +477,15 @@ impl Journey<'_> {
                 false => trip.lost_sight(Reason::ForeignSource(source.address)),
             }
         } else if from.address != source.address {
-            trip
+            // With `br_netfilter` the frame is bridged, and only a port in hairpin mode sends it back.
+            let is_bridged = link.is_bridge() && self.is_bridge_filtered(&trip.packet);
+            match is_turned_back && is_bridged && from.address == destination.address {
+                true => trip.lost_sight(Reason::Opaque(
+                    Layer::Link,
+                    "the port has to be in hairpin mode".into(),
+                )),
+                false => trip,
+            }
         } else if self.connection.needs.source_nat || source.address == destination.address {
             // A machine that is sent its own packet back takes it for a forgery.
             trip.blocked(Reason::NoSourceNat { from: from.address, link: link.name.clone() })

@@ -278,20 +278,6 @@ impl Maker<'_> {
              {ip} route add default via {} table 100 proto 99\n",
             plan.gateways[1]
         );
-        for priority in 1..=self.random.u8(..=3) {
-            let selector = match self.random.u8(..6) {
-                0 => format!("from {}", self.address()),
-                1 => format!("to {}", self.address()),
-                2 => format!("iif {}", pick(self.random, &LINKS[..4])),
-                3 => format!("ipproto tcp dport {}", pick(self.random, &PORTS)),
-                _ => format!("fwmark {}", self.random.u8(1..=3)),
-            };
-            let action = pick(
-                self.random,
-                &["lookup 100", "lookup 100", "lookup 100", "lookup main", "prohibit", "blackhole"],
-            );
-            script += &format!("{ip} rule add pref {priority} {selector} {action}\n");
-        }
         if self.random.bool() {
             let (prefix, via) =
                 (pick(self.random, &[plan.prefixes[0], plan.far[1]]), plan.gateways);
@@ -306,6 +292,20 @@ impl Maker<'_> {
                 ),
                 _ => format!("{ip} route add {prefix} via {} proto 99\n", via[1]),
             };
+        }
+        for priority in 1..=self.random.u8(..=3) {
+            let selector = match self.random.u8(..6) {
+                0 => format!("from {}", self.address()),
+                1 => format!("to {}", self.address()),
+                2 => format!("iif {}", pick(self.random, &LINKS[..4])),
+                3 => format!("ipproto tcp dport {}", pick(self.random, &PORTS)),
+                _ => format!("fwmark {}", self.random.u8(1..=3)),
+            };
+            let action = pick(
+                self.random,
+                &["lookup 100", "lookup 100", "lookup 100", "lookup main", "prohibit", "blackhole"],
+            );
+            script += &format!("{ip} rule add pref {priority} {selector} {action}\n");
         }
         let forwards = u8::from(!self.one_in(10));
         script + &format!("echo {forwards} > /proc/sys/net/ipv{}/conf/all/forwarding\n", &ip[4..])
