@@ -9,11 +9,11 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="docker0", old="absent", value="bridge", actor="dockerd", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="docker0", old="absent", value="bridge", actor="dockerd", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: _ 1772334000x4 stale
       - series: 'netdrift_findings{job="edge", instance="b", source="baseline", severity="warning"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="address_removed", subject="eth0 192.0.2.10/24", old="present", value="absent", actor="dhclient", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="address_removed", subject="eth0 192.0.2.10/24", old="present", value="absent", actor="dhclient", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: _ 1772334000x4 stale
       - series: 'netdrift_findings{job="edge", instance="c", source="baseline", severity="warning"}'
         values: 0 0 0 1 1 0x4
@@ -74,15 +74,15 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
         values: 7x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="01", kind="link_added", subject="br1", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="01", kind="link_added", subject="br1", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="02", kind="link_added", subject="br2", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="02", kind="link_added", subject="br2", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="03", kind="link_added", subject="br3", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="03", kind="link_added", subject="br3", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="04", kind="link_added", subject="br4", old="absent", value="bridge", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="04", kind="link_added", subject="br4", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x3
     alert_rule_test:
       - eval_time: 3m

@@ -10,11 +10,11 @@ tests:
         values: 1x9
       - series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z"}'
         values: 1x9
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_changed", subject="wan0 mtu", old="1500", value="1400", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_changed", subject="wan0 mtu", old="1500", value="1400", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x9
       - series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:04:00.000000Z"}'
         values: _ _ _ _ 1x5
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:04:00.000000Z", rank="01", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="deploy", ancestors="sudo < bash < sshd", unit="session-7.scope", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:04:00.000000Z", rank="01", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="deploy", affects="", ancestors="sudo < bash < sshd", unit="session-7.scope", actor_pod=""}'
         values: _ _ _ _ 1772334240x5
       - series: 'netdrift_change_findings{job="edge", instance="b", source="baseline", severity="warning", change="2026-03-01T03:02:00.000000Z"}'
         values: _ _ 1 1 stale
@@ -51,7 +51,7 @@ tests:
     input_series:
       - series: 'netdrift_change_findings{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z"}'
         values: _ 1x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: _ 1772334000x4
     alert_rule_test:
       - {eval_time: 30s, alertname: NetdriftChange, exp_alerts: []}

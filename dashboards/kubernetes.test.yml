@@ -27,7 +27,7 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="warning"}'
         values: 1x5
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_changed", subject="eth0 mtu", old="1500", value="1400", actor="ip", login="", unit="cri-containerd-1.scope", ancestors="", actor_pod="kube-system/cilium-x7k2p", pod="netdrift-1"}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_changed", subject="eth0 mtu", old="1500", value="1400", actor="ip", login="", unit="cri-containerd-1.scope", affects="", ancestors="", actor_pod="kube-system/cilium-x7k2p", pod="netdrift-1"}'
         values: 1772334000x5
     alert_rule_test:
       - eval_time: 3m

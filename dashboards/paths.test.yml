@@ -8,9 +8,9 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="path", severity="critical"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="no route", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="no route", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: _ 1772334000x4 stale
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="01", kind="path_changed", subject="10.20.0.5", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="dev docker0 src 10.20.0.1", actor="dockerd", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="01", kind="path_changed", subject="10.20.0.5", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="dev docker0 src 10.20.0.1", actor="dockerd", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x9
       - series: 'netdrift_findings{job="edge", instance="b", source="path", severity="critical"}'
         values: 0 1 0 1 0x5
@@ -47,9 +47,9 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="path", severity="warning"}'
         values: 2x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_changed", subject="10.20.0.5", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="dev docker0 src 10.20.0.1", actor="dockerd", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_changed", subject="10.20.0.5", old="via 192.0.2.1 dev wan0 src 192.0.2.10", value="dev docker0 src 10.20.0.1", actor="dockerd", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="01", kind="port_detached", subject="br0", old="", value="", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="01", kind="port_detached", subject="br0", old="", value="", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000x4
       - series: 'netdrift_findings{job="edge", instance="b", source="path", severity="warning"}'
         values: 0 0 1 1 0

@@ -40,7 +40,7 @@ tests:
       - {series: 'netdrift_build_info{job="edge", instance="a", version="0.2.0"}', values: 1 1 stale _x28 1}
       - {series: 'up{job="edge", instance="a"}', values: 1 1 0x28 1}
       - {series: 'netdrift_findings{job="edge", instance="a", source="path", severity="critical"}', values: 1 1 stale _x28 0}
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip", login="", unit="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: 1772334000 1772334000 stale
       - {series: 'netdrift_build_info{job="edge", instance="b", version="0.2.0"}', values: 1 1 stale}
       - {series: 'up{job="edge", instance="b"}', values: 1 1 stale}

@@ -5,13 +5,15 @@ use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules};
 use netdrift_tests::{Daemon, Run, text};
 
 use super::five_failures::{install_cni, web_job};
-use super::{ON_DEFAULT, assert_says, wait_for_answer};
+use super::{ON_DEFAULT, assert_says, hide_module_files, wait_for_answer};
 
 #[test]
 fn flushing_nat_pages_and_names_the_login_and_the_workloads() {
     let cluster = Cluster::start();
     let node = cluster.add_node();
     install_cni(&node);
+    hide_module_files(&node);
+    node.sh("d=/lib/modules/$(uname -r); mkdir $d; echo kernel/net/bridge/bridge.ko > $d/modules.builtin");
     let client = Client::start(&cluster, &node, "");
     let daemon = Daemon::on(&node).config("[expose]\nactors = \"full\"").start();
     let alertmanager = Alertmanager::start(&node);

@@ -54,6 +54,10 @@ fn undo(daemon: &Daemon, commands: &str) {
 /// Stops the daemon, edits its stored baseline, and starts it again.
 fn restart_on_edited_state(daemon: &mut Daemon, edit: impl FnOnce(&mut Value)) {
     daemon.stop();
+    // A read adopts no path while a change settles, such as a link-local address that becomes usable.
+    netdrift_tests::eventually("the links to settle", || {
+        daemon.node().sh("ip -6 addr show tentative").stdout.is_empty()
+    });
     let file = daemon.state_dir().join("baseline.json");
     let mut baseline: Value = std::fs::read_to_string(&file).unwrap().parse().unwrap();
     edit(&mut baseline);

@@ -12,6 +12,7 @@ use crate::model::network::name::Name;
 use crate::model::network::route::{MAIN_TABLE, RouteKind, Slot};
 use crate::model::network::section::{DNS, FIREWALL, SYSCTL};
 use crate::model::network::subnet_of;
+use crate::model::paths::path::{Destination, PathKey};
 use crate::model::walk::outcome::Reason;
 
 /// Whether a fact of the firewall is this chain or set, a part of it, or its table.
@@ -176,4 +177,11 @@ pub fn cause_of(block: &Block, deeds: &[&Deed]) -> Option<Cause> {
         ),
         false => Some(Cause::unknown(last.time)),
     }
+}
+
+/// Who has moved the path to a blocked address. That is known even of a change that is no fact.
+pub fn mover(block: &Block, deeds: &[Deed]) -> Option<Cause> {
+    let path = Key::Path(PathKey::to(Destination::Address(block.remote)));
+    let last = deeds.iter().rfind(|deed| deed.key == path && block.culprits.is_empty());
+    last.map(|deed| deed.cause.clone())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::blame::{cause_of, deeds_behind};
+use super::blame::{cause_of, deeds_behind, mover};
 use super::plumbing::{lost_overlay, lost_workload_route};
 use super::survey::{Block, Survey};
 use super::watchlist::{Deed, Harm, Target, Watch, Watchlist};
@@ -189,7 +189,7 @@ fn follow_block(
                 _ => None,
             };
             let found = deeds_behind(&block, device, &deeds);
-            let cause = cause_of(&block, &found).or(block.writer.clone());
+            let cause = cause_of(&block, &found).or(block.writer.clone()).or(mover(&block, &deeds));
             let is_unused = !(watch.is_in_use() || is_workload);
             if (block.is_new && found.is_empty())
                 || is_failover(&block, &found, networks.new)
