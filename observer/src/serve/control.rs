@@ -167,7 +167,10 @@ impl Control {
                 let answer = tokio::task::spawn_blocking(move || {
                     traffic::answer(&question, user, firewall.as_deref(), &view)
                 });
-                answer.await?.map_or_else(
+                let answer = answer.await?;
+                // A walk can have decoded tens of megabytes of rules.
+                tokio::task::spawn_blocking(crate::kernel::sys::release_free_memory);
+                answer.map_or_else(
                     |error| Reply::Error(format!("{error:#}")),
                     |answer| Reply::Answer(Box::new(answer)),
                 )

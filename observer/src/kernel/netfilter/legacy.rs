@@ -167,42 +167,44 @@ struct RawChain {
     is_built_in: bool,
     /// The offset of its first entry in the table.
     offset: usize,
-    /// Entries are mostly zeros. So each run of eight words is a byte with a bit for each word that is not
-    /// zero, and then those words.
-    packed: Vec<u8>,
+    /// Entries are mostly zeros. So each run of 64 words is one with a bit for each word that is not zero,
+    /// and then those words.
+    packed: Vec<u64>,
     length: usize,
 }
 
 const WORD_BYTES: usize = 8;
+const RUN: usize = u64::BITS as usize;
 
 impl RawChain {
-    fn pack(&mut self, entries: &[u8]) {
-        for run in entries.chunks(8 * WORD_BYTES) {
-            let bits = self.packed.len();
-            self.packed.push(0);
-            for (index, word) in run.as_chunks::<WORD_BYTES>().0.iter().enumerate() {
-                if *word != [0; WORD_BYTES] {
-                    self.packed[bits] |= 1 << index;
-                    self.packed.extend_from_slice(word);
-                }
+    /// `room` has space for all the words, so that the loop needs no branch and no allocation.
+    fn pack(&mut self, entries: &[u8], room: &mut Vec<u64>) {
+        let (words, mut end) = (entries.as_chunks::<WORD_BYTES>().0, 0);
+        room.resize(room.len().max(words.len() + words.len() / RUN + 1), 0);
+        let room = room.as_mut_slice();
+        for run in words.chunks(RUN) {
+            let (start, mut bits, mut bit): (usize, u64, u64) = (end, 0, 1);
+            end += 1;
+            for word in run {
+                room[end] = u64::from_ne_bytes(*word);
+                let is_kept = room[end] != 0;
+                bits |= bit * u64::from(is_kept);
+                end += usize::from(is_kept);
+                bit <<= 1;
             }
+            room[start] = bits;
         }
-        self.packed.shrink_to_fit();
-        self.length = entries.len();
+        (self.packed, self.length) = (room[..end].to_vec(), entries.len());
     }
 
     fn unpack(&self) -> Vec<u8> {
-        let (mut entries, mut packed) =
-            (Vec::with_capacity(self.length + 8 * WORD_BYTES), &self.packed[..]);
-        while let Some(bits) = packed.split_off_first() {
-            for index in 0..8 {
-                let word =
-                    (bits >> index & 1 != 0).then(|| packed.split_off(..WORD_BYTES)).flatten();
-                entries.extend_from_slice(word.unwrap_or(&[0; WORD_BYTES]));
-            }
+        let (mut words, mut packed): (Vec<u64>, _) = (Vec::new(), self.packed.iter().copied());
+        while let Some(bits) = packed.next() {
+            let word = |index: usize| (bits >> index & 1 != 0).then(|| packed.next()).flatten();
+            words.extend((0..RUN).map(word).map(Option::unwrap_or_default));
         }
-        entries.truncate(self.length);
-        entries
+        words.truncate(self.length / WORD_BYTES);
+        bytemuck::cast_slice(&words).to_vec()
     }
 }
 
@@ -226,10 +228,11 @@ impl RawTable {
             Form::of(table),
         );
         let (mut offset, mut lines, mut interest) = (0, 0, Interest::Nothing);
-        let (mut entry, mut kept): (Vec<u8>, Vec<u8>) = Default::default();
+        let (mut buffer, mut kept, mut room): (Vec<u8>, Vec<u8>, Vec<u64>) = Default::default();
         while offset < info.size() {
-            form.read_entry(&mut entries, &mut entry).context("the table is malformed")?;
-            let target = form.target(&entry).context("the table is malformed")?;
+            let entry =
+                form.read_entry(&mut entries, &mut buffer).context("the table is malformed")?;
+            let target = form.target(entry).context("the table is malformed")?;
             // A pseudo-rule starts each chain that is not built in, and one more ends the table.
             let heading = target
                 .get(2..)
@@ -241,7 +244,7 @@ impl RawTable {
                     .last_mut()
                     .filter(|_| !kept.is_empty())
                     .into_iter()
-                    .for_each(|chain| chain.pack(&kept));
+                    .for_each(|chain| chain.pack(&kept, &mut room));
                 kept.clear();
                 interest = wanted.map_or(Interest::Content, |wanted| {
                     wanted(&table.subject(Item::Chain(name.clone())))
@@ -259,7 +262,7 @@ impl RawTable {
                 }
             }
             if interest == Interest::Content && !is_heading {
-                kept.extend_from_slice(&entry);
+                kept.extend_from_slice(entry);
                 lines += 1;
             }
             if wanted.is_some() {
@@ -272,11 +275,11 @@ impl RawTable {
 
     fn decode(&self, chain: &RawChain) -> Option<Chain> {
         let (form, entries) = (Form::of(&self.name), chain.unpack());
-        let (mut rest, mut rules, mut entry) = (&entries[..], Vec::new(), Vec::new());
+        let (mut rest, mut rules, mut room) = (&entries[..], Vec::new(), Vec::new());
         while !rest.is_empty() {
             let offset = chain.offset + entries.len() - rest.len();
-            form.read_entry(&mut rest, &mut entry).ok()?;
-            rules.push(form.rule(&entry, offset, &self.names)?);
+            let entry = form.read_entry(&mut rest, &mut room).ok()?;
+            rules.push(form.rule(entry, offset, &self.names)?);
         }
         // The last entry is a built-in chain's policy, and a return in any other.
         let drops = rules.pop().is_some_and(|last: Rule| {
@@ -333,14 +336,19 @@ impl Form {
         if table.family == Family::Ip6 { &IPV6 } else { &IPV4 }
     }
 
-    fn read_entry(&self, entries: &mut impl Read, entry: &mut Vec<u8>) -> io::Result<()> {
-        entry.resize(self.header_bytes, 0);
-        entries.read_exact(entry)?;
-        entry.resize(
-            self.header_bytes.max(u16_at(entry, self.target_offset + 2).unwrap_or(0).into()),
-            0,
-        );
-        entries.read_exact(&mut entry[self.header_bytes..])
+    /// Returns the next entry, for which `room` grows as needed.
+    fn read_entry<'a>(
+        &self,
+        entries: &mut impl Read,
+        room: &'a mut Vec<u8>,
+    ) -> io::Result<&'a [u8]> {
+        room.resize(room.len().max(self.header_bytes), 0);
+        entries.read_exact(&mut room[..self.header_bytes])?;
+        let length =
+            self.header_bytes.max(u16_at(room, self.target_offset + 2).unwrap_or(0).into());
+        room.resize(room.len().max(length), 0);
+        entries.read_exact(&mut room[self.header_bytes..length])?;
+        Ok(&room[..length])
     }
 
     fn target<'a>(&self, entry: &'a [u8]) -> Option<&'a [u8]> {
@@ -357,14 +365,17 @@ impl Form {
             let relation = if negated & bit != 0 { Relation::NotEqual } else { Relation::Equal };
             statements.push(Statement::Compare { left, relation, right: right.to_vec() });
         };
-        let masked = |offset: u32, mask: &[u8]| Operand::Masked {
-            of: Box::new(Operand::Payload {
-                header: NETWORK_HEADER,
-                offset,
-                length: mask.len() as u32,
-            }),
-            mask: mask.to_vec(),
-            xor: vec![0; mask.len()],
+        let masked = |offset: u32, mask: &[u8]| {
+            let field =
+                Operand::Payload { header: NETWORK_HEADER, offset, length: mask.len() as u32 };
+            match mask.iter().all(|byte| *byte == 0xff) {
+                true => field,
+                false => Operand::Masked {
+                    of: Box::new(field),
+                    mask: mask.to_vec(),
+                    xor: vec![0; mask.len()],
+                },
+            }
         };
         for (side, key) in [META_IIFNAME, META_OIFNAME].into_iter().enumerate() {
             let (address, mask) =

@@ -61,6 +61,8 @@ pub struct LiveRules<'a> {
     ipsets: Vec<Ipset>,
     /// The legacy tables that were read for this use.
     tables: RefCell<HashMap<TableName, RawTable>>,
+    /// The large parts of the last use. Snapshots still hold them, so an unchanged one is shared with them.
+    earlier: HashMap<Subject, Part>,
 }
 
 impl<'a> LiveRules<'a> {
@@ -70,7 +72,9 @@ impl<'a> LiveRules<'a> {
         freshness: Freshness,
     ) -> Self {
         let (frame, ipsets, tables) = Default::default();
-        let mut rules = Self { channel, cache: cache.into(), frame, ipsets, tables };
+        let large = cache.parts.iter().filter(|(_, (part, _))| part.size() >= LARGE_SIZE);
+        let earlier = large.map(|(subject, (part, _))| (subject.clone(), part.clone())).collect();
+        let mut rules = Self { channel, cache: cache.into(), frame, ipsets, tables, earlier };
         if let Err(error) = rules.read_frame(freshness) {
             **rules.cache.get_mut() = RuleCache::default();
             rules.frame = Frame {
@@ -264,6 +268,8 @@ impl Rules for LiveRules<'_> {
         let known = self.cache.borrow().parts.get(subject).map(|(part, _)| part.clone());
         known.or_else(|| {
             let part = self.fetch(subject).ok()??;
+            let part =
+                self.earlier.get(subject).filter(|same| **same == part).cloned().unwrap_or(part);
             self.cache.borrow_mut().parts.insert(subject.clone(), (part.clone(), Instant::now()));
             Some(part)
         })

@@ -18,7 +18,7 @@ use crate::model::network::{Address, Link, LinkId};
 use crate::model::paths::destinations::far_address;
 use crate::model::walk::connection::{Connection, Origin};
 use crate::model::walk::host::Transport;
-use crate::model::walk::rules::{Part, sole_source};
+use crate::model::walk::rules::Part;
 
 /// The node is taken to reach its workloads on this port.
 const HTTP: u16 = 80;
@@ -197,12 +197,10 @@ impl Gatherer<'_> {
             .iter()
             .filter(|base| base.hook.kind.as_str() == "nat" && base.hook.number == POSTROUTING);
         let sources = |part: Part| match part {
-            Part::Chain(indexed) => indexed
-                .chain
-                .rules
-                .iter()
-                .filter_map(|rule| sole_source(indexed.table.family, rule))
-                .collect(),
+            Part::Chain(indexed) => {
+                let sources = indexed.prefixes.iter().filter_map(|[source, _]| *source);
+                sources.filter(is_single).map(|source| source.addr()).collect()
+            }
             _ => Vec::new(),
         };
         bases.filter_map(|base| rules.part(&base.subject())).flat_map(sources).collect()

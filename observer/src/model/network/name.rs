@@ -42,6 +42,11 @@ fn render(bytes: &[u8], must_escape: fn(char) -> bool) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         let valid = chunk.valid();
+        // Nearly all names are plain, and a firewall can have tens of thousands.
+        let plain =
+            valid.bytes().take_while(|byte| byte.is_ascii_graphic() && *byte != b'\\').count();
+        text.push_str(&valid[..plain]);
+        let valid = &valid[plain..];
         for (index, character) in valid.char_indices() {
             let rest = &valid.as_bytes()[index..];
             if (!character.is_ascii_graphic() && must_escape(character)) || looks_escaped(rest) {

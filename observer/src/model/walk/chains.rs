@@ -3,6 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
+use ipnet::IpNet;
+
 use super::extensions::{Effect, Translation};
 use super::host::RouteQuery;
 use super::operands::{CT_MARK, Matcher};
@@ -77,9 +79,11 @@ impl Walker<'_> {
     }
 
     fn run_chain(&self, chain: &Arc<IndexedChain>, trip: Trip, depth: usize) -> Exits {
-        let destination = trip.packet.ends.destination.address;
-        let rules = chain.chain.rules.iter().zip(&chain.destinations).enumerate();
-        let rules = rules.filter(|(_, (_, only))| only.is_none_or(|only| only == destination));
+        let (from, to) = (trip.packet.ends.source.address, trip.packet.ends.destination.address);
+        let has = |prefix: &Option<IpNet>, ip| prefix.is_none_or(|prefix| prefix.contains(ip));
+        let rules = chain.chain.rules.iter().zip(&chain.prefixes).enumerate();
+        let rules = rules
+            .filter(|(_, (_, [source, destination]))| has(source, &from) && has(destination, &to));
         self.run_rules(rules.map(|(index, (rule, _))| (index, rule)), chain, trip, depth)
     }
 

@@ -4,12 +4,14 @@
 //! only when a walk reaches them.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 
-use crate::model::firewall::rule::{NETWORK_HEADER, Operand, Relation, Rule, Set, Statement};
+use crate::model::firewall::rule::{
+    META_NFPROTO, NETWORK_HEADER, Operand, Relation, Rule, Set, Statement,
+};
 use crate::model::firewall::ruleset::{Chain, Hook, Ipset};
 use crate::model::firewall::subject::{Family, Item, Subject, TableName};
 use crate::model::firewall::text::words::address;
@@ -70,17 +72,20 @@ impl Part {
 pub struct IndexedChain {
     pub table: TableName,
     pub chain: Chain,
-    /// For each rule, the one destination that it is for, if it has one. kube-proxy has such a rule for
-    /// each service, and this lets a walk pass thousands of them in microseconds.
-    pub(super) destinations: Vec<Option<IpAddr>>,
+    /// For each rule, the sources and destinations that it is limited to. kube-proxy has such a rule for each
+    /// service and a blocklist for each entry, and this lets a walk pass thousands of them in microseconds.
+    pub prefixes: Vec<[Option<IpNet>; 2]>,
 }
 
 impl IndexedChain {
     pub fn new(table: TableName, mut chain: Chain) -> Self {
-        // A rule that is loaded again gets a new handle, and is still the same rule.
-        chain.rules.iter_mut().for_each(|rule| rule.handle = 0);
-        let destination = |rule: &Rule| sole_address(table.family, rule, 1);
-        Self { destinations: chain.rules.iter().map(destination).collect(), table, chain }
+        for rule in &mut chain.rules {
+            // A rule that is loaded again gets a new handle, and is still the same rule.
+            rule.handle = 0;
+            rule.statements.shrink_to_fit();
+        }
+        let prefixes = chain.rules.iter().map(|rule| prefixes(table.family, rule)).collect();
+        Self { prefixes, table, chain }
     }
 
     pub fn subject(&self) -> Subject {
@@ -88,35 +93,44 @@ impl IndexedChain {
     }
 }
 
-/// The one source address that a rule is for, if it has one.
-pub fn sole_source(family: Family, rule: &Rule) -> Option<IpAddr> {
-    sole_address(family, rule, 0)
-}
-
-/// `position` is 0 for the source, and 1 for the destination that follows it in the header.
-fn sole_address(family: Family, rule: &Rule, position: u32) -> Option<IpAddr> {
-    let (source, length) = match family {
-        Family::Ip => (12, 4),
-        Family::Ip6 => (8, 16),
-        _ => return None,
-    };
-    let field =
-        Operand::Payload { header: NETWORK_HEADER, offset: source + position * length, length };
-    let is_field = |operand: &Operand| match operand {
-        Operand::Masked { of, mask, xor } => {
-            **of == field
-                && mask.iter().all(|byte| *byte == 0xff)
-                && xor.iter().all(|byte| *byte == 0)
-        }
-        plain => *plain == field,
-    };
-    let mut comparisons = rule.statements.iter().map_while(|statement| match statement {
-        Statement::Compare { left, relation, right } => Some((left, relation, right)),
+/// The prefixes of the source and the destination that a rule is limited to, where its first matches say so.
+fn prefixes(family: Family, rule: &Rule) -> [Option<IpNet>; 2] {
+    let comparisons = rule.statements.iter().map_while(|statement| match statement {
+        Statement::Compare { left, relation, right } => Some((left, *relation, right)),
         _ => None,
     });
-    let (.., right) =
-        comparisons.find(|(left, relation, _)| **relation == Relation::Equal && is_field(left))?;
-    address(right).filter(|_| right.len() == length as usize)
+    let (mut family, mut found) = (family.number(), [None; 2]);
+    for (left, _, right) in comparisons.filter(|(_, relation, _)| *relation == Relation::Equal) {
+        let (field, mask) = match left {
+            Operand::Masked { of, mask, xor } if xor.iter().all(|byte| *byte == 0) => {
+                (&**of, &mask[..])
+            }
+            plain => (plain, &[0xff; 16][..]),
+        };
+        let (source, size): (usize, usize) = match (field, &right[..]) {
+            (Operand::Meta(META_NFPROTO), [own]) if field == left => {
+                family = *own;
+                continue;
+            }
+            _ if family == Family::Ip.number() => (12, 4),
+            _ if family == Family::Ip6.number() => (8, 16),
+            _ => continue,
+        };
+        let Operand::Payload { header: NETWORK_HEADER, offset, .. } = field else {
+            continue;
+        };
+        // A rule compares only the bytes that its prefix reaches into.
+        let padded = |bytes: &[u8]| {
+            let bytes = bytes.iter().take(right.len()).copied().chain(std::iter::repeat(0));
+            address(&bytes.take(size).collect::<Vec<u8>>()).filter(|_| right.len() <= size)
+        };
+        if let Some(side) = [source, source + size].iter().position(|at| *at == *offset as usize) {
+            found[side] = padded(right)
+                .zip(padded(mask))
+                .and_then(|(ip, mask)| IpNet::with_netmask(ip, mask).ok());
+        }
+    }
+    found
 }
 
 /// The firewall at one time, as far as it was fetched.
