@@ -158,7 +158,9 @@ fn assert_says(value: &Value, words: &[&str]) {
 /// Runs the undo script, and waits until no harm is left.
 #[track_caller]
 fn undo(daemon: &Daemon) {
-    daemon.node().sh(&daemon.cli("status --undo").outcome().stdout);
+    let script = daemon.cli("status --undo").outcome().stdout;
+    assert!(!script.contains("cuts clients off"), "{script}");
+    daemon.node().sh(&script);
     eventually("the harm to end", || harm(daemon).is_empty());
 }
 

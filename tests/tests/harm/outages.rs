@@ -513,3 +513,37 @@ fn a_service_that_was_never_let_in_is_no_harm_when_the_chain_changes() {
     site.as_login("iptables-nft -I INPUT -p tcp --dport 22 -j ACCEPT");
     assert_no_harm(&daemon);
 }
+
+#[test]
+fn a_redirect_leads_to_a_port_on_which_nothing_listens() {
+    let site = Site::new();
+    let _servers = ["0.0.0.0:80", "0.0.0.0:3128"].map(|address| Server::on(&site.node, address));
+    let daemon = Daemon::on(&site.node).start();
+    let _client = site.client_of("192.0.2.10:80");
+    let redirect = "iptables-nft -t nat -I PREROUTING -p tcp --dport 80 -j REDIRECT --to-ports";
+    site.as_login(&format!("{redirect} 3128"));
+    site.client_of("192.0.2.10:80");
+    assert_no_harm(&daemon);
+    let iptables = site.as_login(&format!("{redirect} 3129"));
+    Attempt::to("192.0.2.10:80").assert_fails(&site.router);
+    assert_harm(&daemon, "critical service_cut_off tcp/80", &iptables);
+    undo(&daemon);
+    site.client_of("192.0.2.10:80");
+}
+
+#[test]
+fn a_published_port_takes_the_clients_of_a_service_on_the_node() {
+    let site = Site::new();
+    site.add_bridge();
+    let _container = site.add_container(2);
+    let _servers = ["0.0.0.0:80", "0.0.0.0:8080"].map(|address| Server::on(&site.node, address));
+    let daemon = Daemon::on(&site.node).start();
+    let _client = site.client_of("192.0.2.10:80");
+    read_now(&daemon);
+    let iptables =
+        site.as_login("iptables-nft -t nat -A PREROUTING -i wan0 -p tcp -j DNAT --to 172.17.0.2");
+    Attempt::to("192.0.2.10:80").assert_fails(&site.router);
+    assert_harm(&daemon, "critical service_cut_off tcp/80", &iptables);
+    undo(&daemon);
+    site.client_of("192.0.2.10:80");
+}

@@ -204,6 +204,11 @@ impl Gatherer<'_> {
         match walk.verdict {
             Verdict::Passes => {
                 note_pass(target, probe, &walk);
+                // A listener with no clients may only hold the port for one that is published by NAT.
+                let is_taken =
+                    walk.steps.iter().any(|step| matches!(step.reason, Reason::Listener { .. }));
+                let needs = &mut probe.connection.needs;
+                needs.stays_here = needs.ends_here && is_in_use && is_taken;
                 Outcome::Passes
             }
             // Real connections show that a rule such as a rate limit lets them through.
@@ -299,9 +304,10 @@ impl Gatherer<'_> {
     /// The chains and sets without whose drift one of the service's clients would be blocked.
     fn openers(&self, watch: &Watch, accepted: &Snapshot) -> Vec<Name> {
         let passing = watch.probes.iter().filter(|probe| probe.has_passed == Some(true));
-        let mut culprits = passing.map(|probe| {
-            self.walker.culprits(accepted, &probe.connection, &self.walker.walk(&probe.connection))
-        });
+        let walks = passing.map(|probe| (&probe.connection, self.walker.walk(&probe.connection)));
+        let mut culprits = walks
+            .filter(|(_, walk)| walk.verdict != Verdict::Blocked)
+            .map(|(connection, walk)| self.walker.culprits(accepted, connection, &walk));
         culprits
             .find(|culprits| !culprits.is_empty())
             .into_iter()

@@ -134,6 +134,7 @@ impl Watch {
             Some(known) => {
                 probe.connection.needs.source_nat = known.connection.needs.source_nat;
                 probe.connection.needs.leaves_node |= known.connection.needs.leaves_node;
+                probe.connection.needs.stays_here = known.connection.needs.stays_here;
                 *known = Probe {
                     has_passed: known.has_passed,
                     seen: probe.seen.or(known.seen),

@@ -41,6 +41,8 @@ pub struct Needs {
     pub leaves_node: bool,
     /// The destination is an address of this node.
     pub ends_here: bool,
+    /// NAT must not hand it to another machine either.
+    pub stays_here: bool,
     /// The addresses of workloads, each with the link that it is behind.
     pub exits: Vec<(IpAddr, Name)>,
     /// The far end has no route to the source, so the source has to be translated.

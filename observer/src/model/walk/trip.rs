@@ -360,6 +360,10 @@ impl Journey<'_> {
             let forwarding = Reason::Forwarding { link: input.name.clone(), is_on };
             if must_end_here && !is_local {
                 return trip.blocked(Reason::NotHeld(to)).into();
+            } else if self.connection.needs.stays_here && !is_local && !packet.is_reply() {
+                let why =
+                    format!("NAT hands the connection to {}", packet.ends.destination.socket());
+                return trip.blocked(Reason::Opaque(Layer::Nat, why)).into();
             } else if is_source_refused {
                 return trip.blocked(Reason::ReversePath { from, link: input.name.clone() }).into();
             } else if !is_on && !is_local {
@@ -552,9 +556,11 @@ impl Journey<'_> {
                     link: holder.map(|link| link.name.clone()),
                 });
             }
+            // A connection that is redirected to this node depends on a socket here, whatever it was meant for.
+            let needs_listener = needs.listener || address != self.connection.to;
             let Some(on_port) = host
                 .listeners_on(transport, address.port())
-                .or((!needs.listener).then(Default::default))
+                .or((!needs_listener).then(Default::default))
             else {
                 return trip.lost_sight(Reason::Opaque(
                     Layer::Listener,
@@ -588,7 +594,7 @@ impl Journey<'_> {
                         device,
                     });
                 }
-                (None, None) if needs.listener => {
+                (None, None) if needs_listener => {
                     return trip.blocked(Reason::NoListener(transport, address));
                 }
                 (None, None) => {}
