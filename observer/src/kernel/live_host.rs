@@ -19,6 +19,7 @@ use super::netlink::sock_diag;
 use crate::model::facts::coverage::Coverage;
 use crate::model::harm::sockets::MAX_SOCKETS;
 use crate::model::network::name::Name;
+use crate::model::network::route::Hop;
 use crate::model::network::{Address, Link, LinkId, Network};
 use crate::model::walk::host::{Host, Listener, Neighbour, Refusal, RouteQuery, Routed, Transport};
 
@@ -130,19 +131,26 @@ impl Host for LiveHost<'_> {
     }
 
     fn is_for_workloads(&self, link: &Link) -> bool {
-        let has_default_route = || {
-            self.network
-                .default_routes()
-                .any(|route| self.network.borrow_hops(route).iter().any(|hop| hop.link == link.id))
+        let defaults = self.network.default_routes();
+        let mut hops: Vec<Hop> =
+            defaults.flat_map(|route| self.network.borrow_hops(route).to_vec()).collect();
+        hops.retain(|hop| hop.link == link.id);
+        // A network manager that takes a workload's link for an uplink gives it a default route, which makes
+        // it covered, but finds no address for it.
+        let is_mistaken = || {
+            let is_lease = |address: &Address| !address.is_link_local();
+            !hops.is_empty()
+                && link.kind.is_plumbing()
+                && !self.network.addresses_on(link.id).any(is_lease)
         };
         let looks_like_it = match self.coverage.has_device(&link.name) {
-            true => !self.coverage.needs_carrier(link),
+            true => !self.coverage.needs_carrier(link) || is_mistaken(),
             false if link.is_bridge() => {
                 !self.coverage.needs_carrier(link) || !self.network.links.contains_key(&link.id)
             }
             false => link.kind.is_plumbing(),
         };
-        looks_like_it && !has_default_route()
+        looks_like_it && hops.iter().all(|hop| hop.gateway.is_none())
     }
 
     fn is_on(&self, sysctl: &str) -> bool {

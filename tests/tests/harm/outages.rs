@@ -547,3 +547,22 @@ fn a_published_port_takes_the_clients_of_a_service_on_the_node() {
     undo(&daemon);
     site.client_of("192.0.2.10:80");
 }
+
+#[test]
+fn a_default_route_leads_into_a_workloads_link_or_bridge() {
+    for link in ["cali5", "veth2", "docker0"] {
+        let site = Site::new();
+        site.add_bridge();
+        let _workloads = [site.add_container(2), site.add_pod(5)];
+        let daemon = Daemon::on(&site.node).config("[ignore]\nsections = ['workloads']").start();
+        Attempt::to(FAR_SERVER).hold(&site.node);
+        site.node.ip(&format!("addr add 169.254.7.7/16 dev {link}"));
+        let ip = site.as_login(&format!("ip route prepend default dev {link}"));
+        Attempt::to(FAR_SERVER).assert_fails(&site.node);
+        assert_harm(&daemon, "critical path_lost internet ipv4", &ip);
+        assert_why(&daemon, FAR_SERVER, "blocked");
+        site.node.ip(&format!("route del default dev {link}"));
+        netdrift_tests::eventually("the harm to end", || harm(&daemon).is_empty());
+        Attempt::to(FAR_SERVER).hold(&site.node);
+    }
+}

@@ -86,6 +86,7 @@ pub fn deeds_behind<'a>(block: &Block, device: Option<&Name>, deeds: &'a [Deed])
                 }
         })
     };
+    let rerouting = || routing(deeds, block.remote, block.route);
     let found = match &block.step.reason {
         Reason::Refused { to, .. } => routing(deeds, *to, None),
         Reason::Misrouted { to, slot, .. } => routing(deeds, *to, *slot),
@@ -96,10 +97,9 @@ pub fn deeds_behind<'a>(block: &Block, device: Option<&Name>, deeds: &'a [Deed])
                 && matches!(&deed.key, Key::Address(_, cidr, _) if cidr.addr().is_ipv6() == to.is_ipv6())
         }),
         Reason::NoLink(link) | Reason::LinkDown(link) => of_link(link, &[Property::State]),
-        Reason::NoCarrier(link) => of_link(link, &[Property::Carrier]),
-        Reason::Port { link, .. } | Reason::Detached { port: link, .. } => {
-            of_link(link, &[Property::Master])
-        }
+        Reason::NoCarrier(link) => or_else(of_link(link, &[Property::Carrier]), rerouting),
+        Reason::Port { link, .. } => or_else(of_link(link, &[Property::Master]), rerouting),
+        Reason::Detached { port, .. } => of_link(port, &[Property::Master]),
         Reason::OtherDevice { .. } => device.map(|device| of_link(device, &[])).unwrap_or_default(),
         Reason::Forwarding { link, .. } => sysctls(&["forwarding", "ip_forward"], Some(link)),
         Reason::ReversePath { from, link } => {
@@ -113,9 +113,7 @@ pub fn deeds_behind<'a>(block: &Block, device: Option<&Name>, deeds: &'a [Deed])
         ),
         _ if !of_firewall(&block.suspects).is_empty() => of_firewall(&block.suspects),
         // The firewall is as it was, so the packet must take another way through it.
-        _ => or_else(sysctls(&["-call-iptables", "-call-ip6tables"], None), || {
-            routing(deeds, block.remote, block.route)
-        }),
+        _ => or_else(sysctls(&["-call-iptables", "-call-ip6tables"], None), rerouting),
     };
     // A route or an address goes with its link, whose change is then the one to undo.
     let links = those(deeds, |deed| {

@@ -443,8 +443,9 @@ impl Journey<'_> {
                 *exit != link.name
             }
             _ => {
-                (needs.leaves_node && ends_among_workloads && to == self.connection.to.ip())
-                    || misses_its_bridge()
+                let is_elsewhere = (needs.leaves_node && to == self.connection.to.ip())
+                    || slot.is_some_and(|slot| slot.destination.prefix_len() <= 1);
+                (is_elsewhere && ends_among_workloads) || misses_its_bridge()
             }
         };
         is_wrong.then(|| Reason::Misrouted { to, slot, link: link.name.clone() })
