@@ -116,13 +116,7 @@ fn cni_bridge_and_portmap() {
 #[test]
 fn kube_proxy_in_its_iptables_and_nftables_modes() {
     let plane = ControlPlane::start(&[]);
-    plane.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-1"}}));
-    let address =
-        json!({"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.10"}]}});
-    plane
-        .kubectl("patch node node-1 --subresource=status --patch")
-        .arg(address.to_string())
-        .succeed();
+    plane.register_node("node-1", "192.0.2.10");
     let slice = |name: &str, endpoint: &str, ports: &Value| {
         plane.create(&json!({
             "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4", "ports": ports,

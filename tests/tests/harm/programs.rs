@@ -155,13 +155,7 @@ fn dockerd_with_a_published_port_and_a_flush() {
 #[test]
 fn kube_proxy_with_a_service_that_loses_its_endpoints() {
     let plane = ControlPlane::start(&[]);
-    plane.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-1"}}));
-    let address =
-        json!({"status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.10"}]}});
-    plane
-        .kubectl("patch node node-1 --subresource=status --patch")
-        .arg(address.to_string())
-        .succeed();
+    plane.register_node("node-1", "192.0.2.10");
     let (ports, lan) = (json!([{"name": "main", "port": 80}]), &plane.switch.node);
     let spec =
         json!({"type": "NodePort", "ports": [{"name": "main", "port": 80, "nodePort": 30_080}]});

@@ -23,6 +23,15 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// Registers a node with its address, as a kubelet would.
+    pub fn register_node(&self, name: &str, address: &str) {
+        self.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}));
+        let status = json!({"status": {"addresses": [{"type": "InternalIP", "address": address}]}});
+        self.kubectl(&format!("patch node {name} --subresource=status --patch"))
+            .arg(status.to_string())
+            .succeed();
+    }
+
     /// The API server's address, on the switch. It is also the first address of the service range,
     /// so pods reach the server without kube-proxy.
     pub const ADDRESS: &str = "192.0.2.1";
