@@ -33,10 +33,10 @@ use crate::model::walk::rules::{Frame, Rules, Snapshot};
 use crate::sections::firewall::access::{Access, LACKS_CAPABILITY};
 use crate::view::View;
 
-/// Listing connections takes at most one part in this many of a core. To find the node's, the kernel has
-/// to walk past those of every namespace.
-const SAMPLING_PARTS: u32 = 5000;
-const SAMPLING_CREDIT: Duration = Duration::from_secs(3600);
+/// To list the node's connections of one family, the kernel walks past those of every family and namespace.
+/// What that takes beyond `CHEAP_SAMPLE` is held to one part in this many of a core.
+const SAMPLING_PARTS: u32 = 10_000;
+const CHEAP_SAMPLE: Duration = Duration::from_millis(5);
 /// How often a walk for `why` is tried while commits run into it.
 const MAX_TRIES: usize = 3;
 
@@ -45,7 +45,8 @@ pub struct Surveyor {
     firewall: Option<Arc<Access>>,
     /// The inodes of the daemon's own listeners. Prometheus tells when those are cut off.
     own_sockets: Vec<u64>,
-    sampling: Budget,
+    /// The last sample of connections, for IPv4 and IPv6. It stands until its budget allows another.
+    samples: [(Vec<Established>, Budget); 2],
     /// The owner of each listener's cgroup.
     owners: HashMap<u64, Option<Name>>,
     /// The firewall's facts when its rules were last fetched.
@@ -55,7 +56,8 @@ pub struct Surveyor {
 impl Surveyor {
     pub fn new(firewall: Option<Arc<Access>>, own_sockets: Vec<u64>) -> Self {
         let (owners, facts) = Default::default();
-        Self { firewall, own_sockets, sampling: Budget::new(SAMPLING_CREDIT), owners, facts }
+        let samples = [(); 2].map(|()| (Vec::new(), Budget::new(Duration::ZERO)));
+        Self { firewall, own_sockets, samples, owners, facts }
     }
 
     fn listeners(&self, network: &mut Network) -> Vec<Listener> {
@@ -74,11 +76,15 @@ impl Surveyor {
         listeners
     }
 
-    fn connections(&mut self) -> Option<Vec<Established>> {
-        let started = thread_time();
-        let connections = self.sampling.is_free().then(sock_diag::connections)?.ok();
-        self.sampling.pay(started, SAMPLING_PARTS);
-        connections
+    fn connections(&mut self) -> Vec<Established> {
+        for (family, (sample, budget)) in sock_diag::FAMILIES.into_iter().zip(&mut self.samples) {
+            if budget.is_free() {
+                let started = thread_time();
+                *sample = sock_diag::connections(family).unwrap_or_default();
+                budget.pay(started + CHEAP_SAMPLE, SAMPLING_PARTS);
+            }
+        }
+        self.samples.iter().flat_map(|(sample, _)| sample).cloned().collect()
     }
 
     pub fn survey(
@@ -107,11 +113,8 @@ impl Surveyor {
             .zip(old.accepted_rules.as_ref())
             .is_some_and(|(last, accepted)| Arc::ptr_eq(last, accepted));
         let run = |rules: &dyn Rules| {
-            let census = Census {
-                listeners: &listeners,
-                connections: connections.as_deref(),
-                owner_of: &owner_of,
-            };
+            let census =
+                Census { listeners: &listeners, connections: &connections, owner_of: &owner_of };
             let gatherer = Gatherer {
                 network,
                 coverage,

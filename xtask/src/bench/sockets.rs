@@ -16,7 +16,6 @@ const CONNECTIONS: usize = 200_000;
 const SERVICES: u16 = 20;
 /// One process holds both ends of this many connections, which keeps it under the usual limit on files.
 const PER_HOLDER: usize = 5000;
-const MINUTES: u32 = 5;
 
 /// Makes connections from `client` to `listeners`, and leaves both ends to a process that only sleeps.
 fn hold(
@@ -50,7 +49,8 @@ pub fn run(report: &mut Report) -> Result<()> {
     let mut figures: Vec<(f64, f64)> = Vec::new();
     let mut holders: Vec<Process> = Vec::new();
     // The kernel keeps the connections of all namespaces in one table, so the two runs cannot be side by side.
-    for connections in [0, CONNECTIONS] {
+    // The second is long enough for a sample that walks all of that table.
+    for (connections, minutes) in [(0, 3), (CONNECTIONS, 12)] {
         let listen = |machine: &Node| {
             machine.enter(|| {
                 (0..SERVICES)
@@ -70,7 +70,7 @@ pub fn run(report: &mut Report) -> Result<()> {
         let daemon = meter::daemon(&node, "ebpf");
         sleep(Duration::from_secs(5));
         // The span ends just after a periodic read, as it begins.
-        let (before, span) = (cpu_ms(&daemon.process)?, Duration::from_secs(60) * MINUTES);
+        let (before, span) = (cpu_ms(&daemon.process)?, Duration::from_secs(60) * minutes);
         sleep(span);
         figures.push((
             (cpu_ms(&daemon.process)? - before) / ms(span) * 100.0,

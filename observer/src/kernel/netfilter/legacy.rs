@@ -39,11 +39,10 @@ impl Info {
         self.number(80)
     }
 
-    /// The built-in chain that starts at this offset.
-    fn chain_at(&self, offset: usize) -> Option<&'static str> {
-        let starts_here =
-            |hook: &usize| self.number(32) >> hook & 1 != 0 && self.number(36 + 4 * hook) == offset;
-        (0..BUILT_IN_CHAINS.len()).find(starts_here).map(|hook| BUILT_IN_CHAINS[hook])
+    /// Each built-in chain, with the offset at which it starts.
+    fn built_in_chains(&self) -> Vec<(usize, &'static str)> {
+        let hooks = (0..BUILT_IN_CHAINS.len()).filter(|hook| self.number(32) >> hook & 1 != 0);
+        hooks.map(|hook| (self.number(36 + 4 * hook), BUILT_IN_CHAINS[hook])).collect()
     }
 }
 
@@ -229,17 +228,17 @@ impl RawTable {
         );
         let (mut offset, mut lines, mut interest) = (0, 0, Interest::Nothing);
         let (mut buffer, mut kept, mut room): (Vec<u8>, Vec<u8>, Vec<u64>) = Default::default();
-        while offset < info.size() {
+        let (size, built_in) = (info.size(), info.built_in_chains());
+        while offset < size {
             let entry =
                 form.read_entry(&mut entries, &mut buffer).context("the table is malformed")?;
             let target = form.target(entry).context("the table is malformed")?;
             // A pseudo-rule starts each chain that is not built in, and one more ends the table.
-            let heading = target
-                .get(2..)
-                .is_some_and(|name| name.starts_with(b"ERROR\0"))
+            let heading = matches!(target, [_, _, b'E', b'R', b'R', b'O', b'R', 0, ..])
                 .then(|| one_word(&target[EXTENSION_HEADER_BYTES..]));
             let (is_heading, next) = (heading.is_some(), offset + entry.len());
-            if let Some(name) = heading.or(info.chain_at(offset).map(Name::from)) {
+            let starting = built_in.iter().find(|(start, _)| *start == offset);
+            if let Some(name) = heading.or(starting.map(|(_, name)| Name::from(*name))) {
                 raw.chains
                     .last_mut()
                     .filter(|_| !kept.is_empty())
@@ -250,7 +249,7 @@ impl RawTable {
                     wanted(&table.subject(Item::Chain(name.clone())))
                 });
                 raw.names.insert(next, name.clone());
-                if interest != Interest::Nothing && next < info.size() {
+                if interest != Interest::Nothing && next < size {
                     let offset = if is_heading { next } else { offset };
                     raw.chains.push(RawChain {
                         name,

@@ -23,6 +23,8 @@ const INET_DIAG_SOCKOPT: u16 = 22;
 /// The bits for `IP_FREEBIND` and `IP_TRANSPARENT`, in the first byte of `inet_diag_sockopt`.
 const BINDS_ANY_ADDRESS: u8 = 0x04 | 0x20;
 
+pub const FAMILIES: [u8; 2] = [AF_INET, AF_INET6];
+
 const TCP_CLOSE: u32 = 7;
 const TCP_LISTEN: u32 = 10;
 /// The states of a connection whose handshake has succeeded: `ESTABLISHED`, both `FIN_WAIT`s, `TIME_WAIT`
@@ -33,44 +35,41 @@ const CONNECTED: u32 = 1 << 1 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 8;
 pub fn listeners(transport: Transport, port: Option<u16>) -> Result<Vec<Listener>> {
     // A UDP socket that is not connected counts as closed.
     let state = if transport == Transport::Tcp { TCP_LISTEN } else { TCP_CLOSE };
-    let sockets = list(transport, 1 << state, port.unwrap_or(0))?;
-    Ok(sockets
+    let [ipv4, ipv6] =
+        FAMILIES.map(|family| list(family, transport, 1 << state, port.unwrap_or(0)));
+    Ok(ipv4?
         .into_iter()
+        .chain(ipv6?)
         .map(|(socket, _)| socket)
         .filter(|socket| socket.address.port() != 0)
         .collect())
 }
 
-pub fn connections() -> Result<Vec<Established>> {
+pub fn connections(family: u8) -> Result<Vec<Established>> {
     let established = |(socket, remote): (Listener, SocketAddr)| Established {
         local: socket.address,
         remote,
         user: Some(socket.user).filter(|_| socket.inode != 0),
         is_bound_to_device: socket.device.is_some(),
     };
-    Ok(list(Transport::Tcp, CONNECTED, 0)?.into_iter().map(established).collect())
+    Ok(list(family, Transport::Tcp, CONNECTED, 0)?.into_iter().map(established).collect())
 }
 
 /// Returns each socket with its remote address.
-fn list(transport: Transport, states: u32, port: u16) -> Result<Vec<(Listener, SocketAddr)>> {
-    let mut sockets: Vec<(Listener, SocketAddr)> = Vec::new();
-    for family in [AF_INET, AF_INET6] {
-        let mut request =
-            [&[family, transport.number(), 0, 0][..], &states.to_ne_bytes(), &port.to_be_bytes()]
-                .concat();
-        request.resize(REQUEST_BYTES, 0);
-        let decode = |payload: Payload| decode(transport, payload).map(Some);
-        let found = Connection::open_for(NETLINK_SOCK_DIAG, PIECE_BYTES)?.list(
-            SOCK_DIAG_BY_FAMILY,
-            &request,
-            MAX_SOCKETS,
-            decode,
-        );
-        sockets.extend(
-            found.with_context(|| format!("the kernel does not list {transport} sockets"))?,
-        );
-    }
-    Ok(sockets)
+fn list(
+    family: u8,
+    transport: Transport,
+    states: u32,
+    port: u16,
+) -> Result<Vec<(Listener, SocketAddr)>> {
+    let mut request =
+        [&[family, transport.number(), 0, 0][..], &states.to_ne_bytes(), &port.to_be_bytes()]
+            .concat();
+    request.resize(REQUEST_BYTES, 0);
+    let decode = |payload: Payload| decode(transport, payload).map(Some);
+    Connection::open_for(NETLINK_SOCK_DIAG, PIECE_BYTES)?
+        .list(SOCK_DIAG_BY_FAMILY, &request, MAX_SOCKETS, decode)
+        .with_context(|| format!("the kernel does not list {transport} sockets"))
 }
 
 fn decode(transport: Transport, payload: Payload) -> Decoded<(Listener, SocketAddr)> {

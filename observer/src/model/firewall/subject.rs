@@ -78,7 +78,7 @@ pub enum Subject {
 /// subject. So is an `@` at the start, which marks a set there.
 pub fn one_word(bytes: &[u8]) -> Name {
     let name = Name::from_c_bytes(bytes);
-    match name.contains([' ', '@']) {
+    match name.bytes().any(|byte| matches!(byte, b' ' | b'@')) {
         true => Name::from_escaped(name.replace(' ', r"\x20").replace('@', r"\x40")),
         false => name,
     }

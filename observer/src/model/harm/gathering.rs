@@ -159,8 +159,7 @@ impl Gatherer<'_> {
     fn add_peers(&self, old: &Watches, new: &mut Watches) {
         let (host, mut count): (_, usize) = (self.walker.host, 0);
         for (target, watch) in old.iter().filter(|(target, _)| matches!(target, Target::Peer(_))) {
-            let is_recent = self.census.connections.is_none()
-                || watch.probes.iter().any(|probe| probe.is_recent(self.now));
+            let is_recent = watch.probes.iter().any(|probe| probe.is_recent(self.now));
             if is_recent || watch.harm.is_some() {
                 let mut watch = watch.clone();
                 // A program whose source address has gone gets another.

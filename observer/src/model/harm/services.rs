@@ -35,7 +35,7 @@ impl Gatherer<'_> {
         listeners
             .sort_by_key(|socket| (is_fleeting(socket), socket.address.port(), socket.address));
         let mut clients: HashMap<u16, Vec<&Established>> = HashMap::new();
-        for connection in self.census.connections.into_iter().flatten() {
+        for connection in self.census.connections {
             clients.entry(connection.local.port()).or_default().push(connection);
         }
         let (mut arrivals, earlier) = (Arrivals::new(), new.len());
@@ -125,7 +125,7 @@ impl Gatherer<'_> {
             connection.needs.ends_here = true;
             Some(Probe::new(role, connection))
         };
-        if self.census.connections.is_some() && watch.harm.is_none() {
+        if watch.harm.is_none() {
             watch.probes.retain(|probe| !probe.is_real() || probe.is_recent(self.now));
         }
         let mut clients: Vec<(IpAddr, IpAddr, bool)> =

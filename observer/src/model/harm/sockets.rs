@@ -23,8 +23,7 @@ pub struct Established {
 
 pub struct Census<'a> {
     pub listeners: &'a [Listener],
-    /// This is `None` if the connections were not sampled in this read.
-    pub connections: Option<&'a [Established]>,
+    pub connections: &'a [Established],
     /// Finds the unit, pod or container that a cgroup stands for.
     pub owner_of: &'a dyn Fn(u64) -> Option<Name>,
 }
@@ -38,11 +37,9 @@ impl Census<'_> {
     ) -> impl Iterator<Item = &Established> {
         let tcp = self.listeners.iter().filter(|listener| listener.transport == Transport::Tcp);
         let served: HashSet<u16> = tcp.map(|listener| listener.address.port()).collect();
-        self.connections.into_iter().flatten().filter(
-            move |Established { local, remote, .. }| {
-                !served.contains(&local.port())
-                    && (ephemeral.contains(&local.port()) || remote.port() < *ephemeral.start())
-            },
-        )
+        self.connections.iter().filter(move |Established { local, remote, .. }| {
+            !served.contains(&local.port())
+                && (ephemeral.contains(&local.port()) || remote.port() < *ephemeral.start())
+        })
     }
 }

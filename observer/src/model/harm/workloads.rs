@@ -77,7 +77,7 @@ impl Gatherer<'_> {
         let mut taken: HashSet<(LinkId, bool)> = HashSet::new();
         let found = found.filter(|(link, address, _)| taken.insert((link.id, address.is_ipv6())));
         let mut used: HashMap<IpAddr, Vec<SocketAddr>> = HashMap::new();
-        for connection in self.census.connections.into_iter().flatten() {
+        for connection in self.census.connections {
             used.entry(connection.remote.ip()).or_default().push(connection.local);
         }
         for (link, address, is_guessed) in found.take(MAX_WORKLOADS) {
@@ -238,7 +238,7 @@ impl Gatherer<'_> {
         let is_served = |to: SocketAddr| {
             self.census.listeners.iter().any(|listener| listener.takes(Transport::Tcp, to))
         };
-        if self.census.connections.is_some() && watch.harm.is_none() {
+        if watch.harm.is_none() {
             watch.probes.retain(|probe| {
                 !probe.is_real() || (probe.is_recent(self.now) && is_served(probe.connection.to))
             });
