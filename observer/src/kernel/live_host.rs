@@ -135,22 +135,19 @@ impl Host for LiveHost<'_> {
         let mut hops: Vec<Hop> =
             defaults.flat_map(|route| self.network.borrow_hops(route).to_vec()).collect();
         hops.retain(|hop| hop.link == link.id);
-        // A network manager that takes a workload's link for an uplink gives it a default route, which makes
-        // it covered, but finds no address for it.
-        let is_mistaken = || {
-            let is_lease = |address: &Address| !address.is_link_local();
-            !hops.is_empty()
-                && link.kind.is_plumbing()
-                && !self.network.addresses_on(link.id).any(is_lease)
-        };
-        let looks_like_it = match self.coverage.has_device(&link.name) {
-            true => !self.coverage.needs_carrier(link) || is_mistaken(),
-            false if link.is_bridge() => {
+        match (self.coverage.has_device(&link.name), link.kind.is_plumbing()) {
+            _ if hops.iter().any(|hop| hop.gateway.is_some()) => false,
+            // A network manager that takes a workload's link for an uplink gives it a default route, but finds
+            // no address for it.
+            (_, true) if !hops.is_empty() => {
+                self.network.addresses_on(link.id).all(Address::is_link_local)
+            }
+            (true, _) => !self.coverage.needs_carrier(link),
+            (false, _) if link.is_bridge() => {
                 !self.coverage.needs_carrier(link) || !self.network.links.contains_key(&link.id)
             }
-            false => link.kind.is_plumbing(),
-        };
-        looks_like_it && hops.iter().all(|hop| hop.gateway.is_none())
+            (false, is_plumbing) => is_plumbing,
+        }
     }
 
     fn is_on(&self, sysctl: &str) -> bool {

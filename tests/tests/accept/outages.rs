@@ -108,7 +108,7 @@ fn the_loss_of_the_last_name_server_is_neither_learnt_nor_accepted_unless_it_is_
     assert_eq!(outcome.code, Some(1), "{outcome:?}");
     assert_eq!(subjects(&outcome.json()["refused"]), ["name resolution", "nameservers"]);
     assert_eq!(daemon.drift(), lost);
-    daemon.cli("accept nameservers").succeed();
+    daemon.cli("accept nameservers").arg("name resolution").succeed();
     assert_eq!(daemon.drift(), [""; 0]);
 }
 

@@ -115,7 +115,8 @@ fn an_addition_that_takes_all_traffic_is_more_than_info() {
             .succeed();
         daemon.process.resume();
         daemon.wait_for_finding("rule_added", "pref 51");
-        assert_eq!(daemon.path_drift(), [path]);
+        let into_pod = addition.ends_with("pod0").then_some(LOST);
+        assert_eq!(daemon.path_drift(), [path].into_iter().chain(into_pod).collect::<Vec<_>>());
         assert_actor(&daemon.findings()[0], "culprit", &culprit);
     }
 }
