@@ -25,11 +25,11 @@ use crate::model::harm::survey::Survey;
 use crate::model::harm::watchlist::{Deed, Watchlist};
 use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::network::section::{FIREWALL, SERVICES, Section};
+use crate::model::network::section::{FIREWALL, SERVICES};
 use crate::model::pair::Pair;
 use crate::model::walk::Walker;
 use crate::model::walk::host::{Listener, Transport};
-use crate::model::walk::rules::{Frame, Rules, Snapshot};
+use crate::model::walk::rules::{Facts, Frame, Rules, Snapshot};
 use crate::sections::firewall::access::{Access, LACKS_CAPABILITY};
 use crate::view::View;
 
@@ -49,15 +49,12 @@ pub struct Surveyor {
     samples: [(Vec<Established>, Budget); 2],
     /// The owner of each listener's cgroup.
     owners: HashMap<u64, Option<Name>>,
-    /// The firewall's facts when its rules were last fetched.
-    facts: Section,
 }
 
 impl Surveyor {
     pub fn new(firewall: Option<Arc<Access>>, own_sockets: Vec<u64>) -> Self {
-        let (owners, facts) = Default::default();
         let samples = [(); 2].map(|()| (Vec::new(), Budget::new(Duration::ZERO)));
-        Self { firewall, own_sockets, samples, owners, facts }
+        Self { firewall, own_sockets, samples, owners: HashMap::new() }
     }
 
     fn listeners(&self, network: &mut Network) -> Vec<Listener> {
@@ -105,13 +102,13 @@ impl Surveyor {
 
         let network = &*network;
         let host = LiveHost::open(network, coverage, Some(&listeners))?;
-        let facts = network.sections.get(&FIREWALL.into()).cloned().unwrap_or_default();
-        let changed = changed_facts(Pair::new(&self.facts, &facts));
-        let is_accepted = old
-            .rules
-            .as_ref()
-            .zip(old.accepted_rules.as_ref())
-            .is_some_and(|(last, accepted)| Arc::ptr_eq(last, accepted));
+        let facts = network.sections.get(&FIREWALL.into()).into_iter().flat_map(|own| &own.facts);
+        let facts: Facts =
+            facts.map(|(name, fact)| (name.clone(), fact.value.text.clone())).collect();
+        let last_facts = old.rules.as_ref().map(|last| last.facts.clone()).unwrap_or_default();
+        let changed = changed_facts(Pair::new(&last_facts, &facts));
+        let facts = if changed.is_empty() { last_facts } else { Arc::new(facts) };
+        let has_drift = old.accepted_rules.as_ref().is_some_and(|rules| rules.facts != facts);
         let run = |rules: &dyn Rules| {
             let census =
                 Census { listeners: &listeners, connections: &connections, owner_of: &owner_of };
@@ -123,7 +120,7 @@ impl Surveyor {
                 walker: &Walker::new(&host, rules),
                 now,
             };
-            gatherer.survey(old, plumbing, !is_accepted || !changed.is_empty())
+            gatherer.survey(old, plumbing, has_drift)
         };
         let Some(firewall) = self.firewall.as_ref().filter(|_| !scope.ignores_section(FIREWALL))
         else {
@@ -140,7 +137,7 @@ impl Surveyor {
         let is_unchanged =
             |subject: &Subject| !changed.iter().any(|changed| changed.is_beside(subject));
         let (mut survey, rules) = firewall.with_rules(Freshness::Enough(&is_unchanged), |rules| {
-            (run(rules), Snapshot { time: now, ..rules.snapshot() })
+            (run(rules), Snapshot { time: now, facts, ..rules.snapshot() })
         });
         if let Some(last) = &old.rules {
             let (times, generations) = (
@@ -154,17 +151,13 @@ impl Surveyor {
                     .and_then(|culprit| firewall.writer_of(culprit, times, generations));
             }
         }
-        (survey.list.rules, self.facts) = (Some(Arc::new(rules)), facts);
+        survey.list.rules = Some(Arc::new(rules));
         Ok(survey)
     }
 }
 
-fn changed_facts(Pair { old, new }: Pair<&Section>) -> Vec<Subject> {
-    let text = |section: &Section, name: &Name| {
-        section.facts.get(name).map(|fact| fact.value.text.clone())
-    };
-    let names =
-        old.facts.keys().chain(new.facts.keys()).filter(|name| text(old, name) != text(new, name));
+fn changed_facts(Pair { old, new }: Pair<&Facts>) -> Vec<Subject> {
+    let names = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name));
     names.filter_map(|name| Subject::parse(name)).collect()
 }
 

@@ -70,28 +70,31 @@ fn harm_that_was_done_while_the_daemon_was_down_is_found() {
     undo(&daemon);
 }
 
+/// The address is read before the daemon has heard of the rule, at least where iptables-legacy is polled.
 #[test]
 fn the_undo_warns_before_it_cuts_a_service_off() {
-    let site = Site::new();
-    site.node.sh("iptables-nft -A INPUT -p tcp --dport 8080 -j DROP");
-    let daemon = Daemon::on(&site.node).start();
-    site.node.sh(
-        "iptables-nft -I INPUT -p tcp --dport 8080 -j ACCEPT; ip addr add 192.0.2.80/24 dev wan0",
-    );
-    read_now(&daemon);
-    let _servers =
-        [Server::on(&site.node, "0.0.0.0:8080"), Server::on(&site.node, "192.0.2.80:80")];
-    assert_no_harm(&daemon);
+    for iptables in ["iptables-nft", "iptables-legacy"] {
+        let site = Site::new();
+        site.node.sh(&format!("{iptables} -A INPUT -p tcp --dport 8080 -j DROP"));
+        let daemon = Daemon::on(&site.node).start();
+        site.node.sh(&format!(
+            "{iptables} -I INPUT -p tcp --dport 8080 -j ACCEPT; ip addr add 192.0.2.80/24 dev wan0"
+        ));
+        daemon.wait_for_finding("address_added", "");
+        daemon.wait_for_finding("firewall_changed", "");
+        let _servers =
+            [Server::on(&site.node, "0.0.0.0:8080"), Server::on(&site.node, "192.0.2.80:80")];
+        assert_no_harm(&daemon);
 
-    let script = daemon.cli("status --undo").outcome().stdout;
-    for (kind, service, command) in [
-        ("firewall_changed", "tcp/8080", "iptables-nft -D"),
-        ("address_added", "tcp/80", "ip addr"),
-    ] {
-        assert_eq!(daemon.wait_for_finding(kind, "")["affects"], json!([service]));
-        assert!(
-            script.contains(&format!("cuts clients off from {service}.\n{command}")),
-            "{script}"
-        );
+        let script = daemon.cli("status --undo").outcome().stdout;
+        for (kind, service, command) in
+            [("firewall_changed", "tcp/8080", iptables), ("address_added", "tcp/80", "ip addr")]
+        {
+            assert_eq!(daemon.wait_for_finding(kind, "")["affects"], json!([service]));
+            assert!(
+                script.contains(&format!("cuts clients off from {service}.\n{command}")),
+                "{script}"
+            );
+        }
     }
 }

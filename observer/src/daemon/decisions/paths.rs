@@ -85,9 +85,7 @@ impl PathCheck {
         let any_new = view.checks.set_findings(Source::Path, findings);
         let (drift, of_paths) = view.checks.findings_mut(Source::Baseline, Source::Path);
         note_effects(drift, of_paths, &self.harms.list, networks);
-        if !drift.iter().any(|finding| finding.kind.is_drift_of(FIREWALL)) {
-            self.harms.accept_rules();
-        }
+        self.harms.note_firewall(drift.iter().any(|finding| finding.kind.is_drift_of(FIREWALL)));
         view.watchlist = self.harms.list.clone();
         if let Some(why) = &network.paths.error {
             view.checks.fail(Source::Path, why.clone());

@@ -18,6 +18,7 @@ use crate::model::network::Network;
 use crate::model::owners;
 use crate::model::pair::Pair;
 use crate::model::walk::outcome::Reason;
+use crate::model::walk::rules::Snapshot;
 
 /// How long harm to a workload has to last, since a normal end looks the same at first. Harm with no known
 /// cause waits as long, in case the read fell into a reload.
@@ -26,6 +27,8 @@ pub const HOLD: SignedDuration = SignedDuration::from_secs(10);
 const OVERLAY_HOLD: SignedDuration = SignedDuration::from_secs(60);
 /// How often open harm is judged again. Its repair may send no event, as when a service is restarted.
 const RECHECK: Duration = Duration::from_secs(5);
+/// How long a change to the firewall can take to become a fact, where it is found by polling.
+const FACTS_LAG: SignedDuration = SignedDuration::from_secs(30);
 /// The most changes that are kept for one harm.
 const MAX_DEEDS: usize = 16;
 
@@ -34,6 +37,8 @@ pub struct Harms {
     pub list: Arc<Watchlist>,
     /// The targets whose harm was accepted since the last read began, which that read does not know.
     accepted: Vec<Target>,
+    /// The firewall that becomes the list's accepted one, unless drift follows it.
+    unconfirmed_rules: Option<Arc<Snapshot>>,
 }
 
 /// The circumstances of a read.
@@ -49,7 +54,7 @@ pub struct Moment<'a> {
 impl Harms {
     pub fn restore(saved: &[(Target, Watch)]) -> Self {
         let list = Watchlist { watches: saved.iter().cloned().collect(), ..Watchlist::default() };
-        Self { list: Arc::new(list), accepted: Vec::new() }
+        Self { list: Arc::new(list), ..Self::default() }
     }
 
     /// Takes harm as open again, after its accept was reverted.
@@ -68,13 +73,21 @@ impl Harms {
         self.accepted.extend(targets);
     }
 
-    /// Takes the last firewall as the one that the baseline has.
-    pub fn accept_rules(&mut self) {
-        if self.list.rules.as_ref().map(Arc::as_ptr)
-            != self.list.accepted_rules.as_ref().map(Arc::as_ptr)
-        {
-            let list = Arc::make_mut(&mut self.list);
-            list.accepted_rules = list.rules.clone();
+    /// Keeps the firewall that the baseline has. A walk can fetch a change before that is a fact, so a
+    /// firewall counts only once no drift has followed it for a while, or if it comes with a new baseline.
+    pub fn note_firewall(&mut self, has_drift: bool) {
+        let Some(last) = self.list.rules.clone().filter(|_| !has_drift) else {
+            self.unconfirmed_rules = None;
+            return;
+        };
+        let accepted = match &self.list.accepted_rules {
+            Some(accepted) if accepted.facts == last.facts => (self.unconfirmed_rules)
+                .take_if(|rules| last.time.duration_since(rules.time) >= FACTS_LAG),
+            _ => Some(self.unconfirmed_rules.insert(last.clone()).clone()),
+        };
+        self.unconfirmed_rules.get_or_insert(last);
+        if accepted.is_some() {
+            Arc::make_mut(&mut self.list).accepted_rules = accepted;
         }
     }
 
@@ -247,4 +260,30 @@ fn is_failover(block: &Block, deeds: &[&Deed], network: &Network) -> bool {
     };
     matches!(block.step.reason, Reason::NotHeld(_) | Reason::Captured { .. })
         && deeds.iter().any(is_its)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_firewall_is_accepted_with_its_baseline_or_once_no_drift_has_followed_it() {
+        let mut harms = Harms::default();
+        let mut accepted_after = |second: i64, fact: &str, has_drift: bool| {
+            let facts = Arc::new([("ip filter INPUT".into(), fact.into())].into());
+            let time = Timestamp::from_second(second).unwrap();
+            Arc::make_mut(&mut harms.list).rules =
+                Some(Arc::new(Snapshot { time, facts, ..Snapshot::default() }));
+            harms.note_firewall(has_drift);
+            harms.list.accepted_rules.as_ref().unwrap().time.as_second()
+        };
+        assert_eq!(accepted_after(0, "old", false), 0);
+        assert_eq!(accepted_after(60, "old", false), 0);
+        assert_eq!(accepted_after(120, "old", false), 60);
+        // The firewall of second 120 may already have had this change, so it never counts.
+        assert_eq!(accepted_after(122, "new", true), 60);
+        assert_eq!(accepted_after(200, "old", false), 60);
+        assert_eq!(accepted_after(210, "new", true), 60);
+        assert_eq!(accepted_after(220, "new", false), 220);
+    }
 }

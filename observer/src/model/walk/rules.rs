@@ -3,7 +3,7 @@
 //! A node can have tens of thousands of chains, of which one packet meets a few. So they are fetched
 //! only when a walk reaches them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -141,7 +141,12 @@ pub struct Snapshot {
     pub time: Timestamp,
     /// The generation of nftables, if the kernel has that.
     pub generation: Option<u32>,
+    /// The firewall's facts in the same read. They may lack a change that the parts already have.
+    pub facts: Arc<Facts>,
 }
+
+/// The value of each chain and set that is compared.
+pub type Facts = BTreeMap<Name, Name>;
 
 impl Rules for Snapshot {
     fn frame(&self) -> &Frame {
