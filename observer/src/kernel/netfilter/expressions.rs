@@ -94,8 +94,10 @@ pub(super) fn rule(message: &Attributes, references: &mut dyn References) -> Res
             Some(set) => references.set(&set)?,
             None => None,
         };
-        machine.pending.push(unknown(&name, &data));
-        if machine.pending.len() > MAX_STEPS || machine.run(&name, &data, set).is_none() {
+        machine.pending.push((name.clone(), data.clone()));
+        if machine.inputs.len() + machine.pending.len() > MAX_STEPS
+            || machine.run(&name, &data, set).is_none()
+        {
             machine.give_up();
         }
     }
@@ -116,14 +118,16 @@ pub(super) fn rule(message: &Attributes, references: &mut dyn References) -> Res
 }
 
 #[derive(Default)]
-struct Machine {
+struct Machine<'a> {
     statements: Vec<Statement>,
     /// What has been loaded since the last statement, each with its offset in the registers.
     loaded: Vec<(u32, Operand)>,
     /// What the last statement that had operands was given. The next may use it again.
     used: Vec<(u32, Operand)>,
     /// The expressions since the last statement.
-    pending: Vec<Unknown>,
+    pending: Vec<(Name, Attributes<'a>)>,
+    /// The unknown expressions before those, whose results they have used.
+    inputs: Vec<Unknown>,
 }
 
 /// The same memory has two names: four registers of 16 bytes from 1, and sixteen of 4 bytes from 8.
@@ -135,7 +139,7 @@ fn offset_of(register: u32) -> Option<u32> {
     }
 }
 
-impl Machine {
+impl Machine<'_> {
     fn load(&mut self, register: u32, operand: Operand) -> Option<()> {
         let offset = offset_of(register)?;
         self.loaded.retain(|(known, _)| *known != offset);
@@ -153,7 +157,7 @@ impl Machine {
         // An expression that is not known must have loaded the register.
         match self.statements.pop_if(|last| matches!(last, Statement::Unknown(_)))? {
             Statement::Unknown(unknown) => {
-                self.pending.insert(0, unknown.clone());
+                self.inputs.insert(0, unknown.clone());
                 self.load(register, Operand::Unknown(unknown.clone()))
                     .map(|()| Operand::Unknown(unknown))
             }
@@ -184,15 +188,17 @@ impl Machine {
             self.used = std::mem::take(&mut self.loaded);
         }
         self.pending.clear();
+        self.inputs.clear();
         self.statements.push(statement);
         Some(())
     }
 
     /// Makes one unknown statement of the last expression and those that were its input.
     fn give_up(&mut self) {
-        let name = self.pending.last().map(|last| last.name.clone()).unwrap_or_default();
+        self.inputs.extend(self.pending.drain(..).map(|(name, data)| unknown(&name, &data)));
+        let name = self.inputs.last().map(|last| last.name.clone()).unwrap_or_default();
         let content =
-            self.pending.drain(..).flat_map(|step| [step.name.as_bytes(), &step.content].concat());
+            self.inputs.drain(..).flat_map(|step| [step.name.as_bytes(), &step.content].concat());
         self.statements.push(Statement::Unknown(Unknown { name, content: content.collect() }));
         (self.loaded, self.used) = Default::default();
     }

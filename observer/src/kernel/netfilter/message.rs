@@ -1,6 +1,6 @@
 //! The attributes of nfnetlink's messages, whose numbers are in the network's byte order.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use crate::kernel::netlink::attributes::attributes;
 use crate::model::firewall::subject::{Family, TableName, one_word};
@@ -15,8 +15,12 @@ pub struct Attributes<'a>(pub Vec<(u16, &'a [u8])>);
 
 impl<'a> Attributes<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let all: Result<Vec<(u16, &[u8])>, _> = attributes(bytes).collect();
-        all.map(Self).map_err(|_| anyhow!("the kernel sent a malformed attribute"))
+        // Most lists fit in this room, and a ruleset has hundreds of thousands.
+        let mut all: Vec<(u16, &[u8])> = Vec::with_capacity(bytes.len().min(8));
+        for attribute in attributes(bytes) {
+            all.push(attribute.ok().context("the kernel sent a malformed attribute")?);
+        }
+        Ok(Self(all))
     }
 
     /// Returns the family of a message, and its attributes.
