@@ -19,7 +19,6 @@ use super::netlink::sock_diag;
 use crate::model::facts::coverage::Coverage;
 use crate::model::harm::sockets::MAX_SOCKETS;
 use crate::model::network::name::Name;
-use crate::model::network::route::Hop;
 use crate::model::network::{Address, Link, LinkId, Network};
 use crate::model::walk::host::{Host, Listener, Neighbour, Refusal, RouteQuery, Routed, Transport};
 
@@ -131,17 +130,10 @@ impl Host for LiveHost<'_> {
     }
 
     fn is_for_workloads(&self, link: &Link) -> bool {
-        let defaults = self.network.default_routes();
-        let mut hops: Vec<Hop> =
-            defaults.flat_map(|route| self.network.borrow_hops(route).to_vec()).collect();
-        hops.retain(|hop| hop.link == link.id);
+        let hops = self.network.default_hops_on(link.id);
         match (self.coverage.has_device(&link.name), link.kind.is_plumbing()) {
             _ if hops.iter().any(|hop| hop.gateway.is_some()) => false,
-            // A network manager that takes a workload's link for an uplink gives it a default route, but finds
-            // no address for it.
-            (_, true) if !hops.is_empty() => {
-                self.network.addresses_on(link.id).all(Address::is_link_local)
-            }
+            (_, true) if !hops.is_empty() => self.network.is_mistaken_uplink(link),
             (true, _) => !self.coverage.needs_carrier(link),
             (false, _) if link.is_bridge() => {
                 !self.coverage.needs_carrier(link) || !self.network.links.contains_key(&link.id)

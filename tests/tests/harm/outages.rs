@@ -549,6 +549,23 @@ fn a_published_port_takes_the_clients_of_a_service_on_the_node() {
 }
 
 #[test]
+fn the_undo_of_a_default_route_into_a_new_pod_spares_the_pod() {
+    let site = Site::new();
+    site.node.sysctl("ipv4/ip_forward", "1");
+    let daemon = Daemon::on(&site.node).start();
+    let pod = site.add_pod(5);
+    site.node.ip("addr add 169.254.7.7/16 dev cali5");
+    site.as_login("ip route prepend default dev cali5");
+    Attempt::to(FAR_SERVER).assert_fails(&site.node);
+    daemon.wait_for_finding("path_lost", "internet ipv4");
+    let script = daemon.cli("status --undo").outcome().stdout;
+    assert!(script.contains("would cut off the workload behind it"), "{script}");
+    undo(&daemon);
+    Attempt::to(FAR_SERVER).hold(&site.node);
+    Attempt::to(FAR_SERVER).hold(&pod);
+}
+
+#[test]
 fn a_default_route_leads_into_a_workloads_link_or_bridge() {
     for link in ["cali5", "veth2", "docker0"] {
         let site = Site::new();

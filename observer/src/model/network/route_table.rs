@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
-use super::Network;
 use super::attributes::NexthopObject;
 use super::route::{Hop, Nexthop, Route, Slot};
+use super::{Address, Link, LinkId, Network};
 use crate::model::pair::Pair;
 use crate::model::subset::Subset;
 
@@ -21,6 +21,22 @@ impl Network {
         let wholes = [IpNet::V4(Ipv4Net::default()), IpNet::V6(Ipv6Net::default())];
         let halves = wholes.iter().flat_map(|whole| whole.subnets(1).into_iter().flatten());
         self.routes_to(halves.chain(wholes).collect())
+    }
+
+    /// The hops of all default routes that leave by this link.
+    pub fn default_hops_on(&self, link: LinkId) -> Vec<Hop> {
+        let hops = self.default_routes().flat_map(|route| self.borrow_hops(route).to_vec());
+        hops.filter(|hop| hop.link == link).collect()
+    }
+
+    /// Whether a workload's link has been taken for an uplink. A network manager then gives it a default
+    /// route, but finds neither an address nor a gateway for it.
+    pub fn is_mistaken_uplink(&self, link: &Link) -> bool {
+        let hops = self.default_hops_on(link.id);
+        link.kind.is_plumbing()
+            && self.addresses_on(link.id).all(Address::is_link_local)
+            && !hops.is_empty()
+            && hops.iter().all(|hop| hop.gateway.is_none())
     }
 
     /// The routes to exactly these destinations, in every table. The search skips over all other

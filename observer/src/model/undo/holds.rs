@@ -150,7 +150,10 @@ impl Plan<'_> {
         } else if let Some(why) = self.why_protected(self.protection.slots.contains(&route.slot)) {
             Some(why)
         } else {
-            route.hops.iter().find_map(|hop| self.kept_links.get(&hop.link).cloned())
+            let is_mistake =
+                |link: &LinkId| route.slot.is_default() && self.drift.workload_links.contains(link);
+            let links = route.hops.iter().map(|hop| &hop.link);
+            links.filter(|link| !is_mistake(link)).find_map(|id| self.kept_links.get(id).cloned())
         }
     }
 

@@ -34,6 +34,9 @@ pub(super) struct Drift<'a> {
     /// The compared facts of the baseline and of the present.
     pub(super) facts: Pair<Facts>,
     pub(super) findings_by_key: HashMap<Key, FindingIndex>,
+    /// The links of live workloads that have got a default route by mistake. Only that route may go: the
+    /// kernel takes the workload's own route away with the link's last address.
+    pub(super) workload_links: HashSet<LinkId>,
 }
 
 impl<'a> Drift<'a> {
@@ -44,8 +47,20 @@ impl<'a> Drift<'a> {
     ) -> Self {
         let (Pair { old: accepted, new: present }, facts) =
             (networks, compared_facts(networks, scope));
+        let was_uplink = |link: &Link| {
+            let old = accepted.link_named(&link.name);
+            old.is_some_and(|old| !accepted.default_hops_on(old.id).is_empty())
+        };
+        let hops = present.default_routes().flat_map(|route| present.hops_of(route).to_vec());
+        let workload_links = hops
+            .filter_map(|hop| present.links.get(&hop.link))
+            .filter(|link| link.carrier && !link.has_local_peer)
+            .filter(|link| present.is_mistaken_uplink(link) && !was_uplink(link))
+            .map(|link| link.id)
+            .collect();
+        let findings_by_key = HashMap::new();
         let mut drift =
-            Self { accepted, present, scope, findings, facts, findings_by_key: HashMap::new() };
+            Self { accepted, present, scope, findings, facts, findings_by_key, workload_links };
         for (finding, change) in drift.changes() {
             drift.findings_by_key.extend(change.keys().map(|key| (key.clone(), finding)));
         }
@@ -114,16 +129,21 @@ impl<'a> Plan<'a> {
             route.hops = drift.present.hops_of(route);
         }
         work.addresses.values_mut().for_each(|address| address.position += FIRST_POSITION);
+        let kept_links = drift.workload_links.iter().filter_map(|id| {
+            let name = &work.links.get(id)?.name;
+            Some((*id, format!("a change to {name} would cut off the workload behind it")))
+        });
         Self {
             drift,
             protection,
             steps: Vec::new(),
+            kept_links: kept_links.collect(),
             ids: ids_by_name(&work),
             work,
             touched_links: HashMap::new(),
             touched_routes: BTreeMap::new(),
             restored_routes: HashMap::new(),
-            kept_links: HashMap::new(),
+
             renamed_links: HashMap::new(),
             misnamed: HashSet::new(),
             written_sysctls: HashMap::new(),
