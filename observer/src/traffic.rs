@@ -105,9 +105,9 @@ impl Surveyor {
         let facts = network.sections.get(&FIREWALL.into()).into_iter().flat_map(|own| &own.facts);
         let facts: Facts =
             facts.map(|(name, fact)| (name.clone(), fact.value.text.clone())).collect();
-        let last_facts = old.rules.as_ref().map(|last| last.facts.clone()).unwrap_or_default();
-        let changed = changed_facts(Pair::new(&last_facts, &facts));
-        let facts = if changed.is_empty() { last_facts } else { Arc::new(facts) };
+        let none = Facts::new();
+        let last_facts = old.rules.as_ref().map_or(&none, |last| &last.facts);
+        let changed = changed_facts(Pair::new(last_facts, &facts));
         let has_drift = old.accepted_rules.as_ref().is_some_and(|rules| rules.facts != facts);
         let run = |rules: &dyn Rules| {
             let census =

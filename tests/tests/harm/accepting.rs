@@ -73,7 +73,9 @@ fn harm_that_was_done_while_the_daemon_was_down_is_found() {
 /// The address is read before the daemon has heard of the rule, at least where iptables-legacy is polled.
 #[test]
 fn the_undo_warns_before_it_cuts_a_service_off() {
-    for iptables in ["iptables-nft", "iptables-legacy"] {
+    for (iptables, deletion) in
+        [("iptables-nft", "iptables-nft -D"), ("iptables-legacy", "iptables-legacy -w -D")]
+    {
         let site = Site::new();
         site.node.sh(&format!("{iptables} -A INPUT -p tcp --dport 8080 -j DROP"));
         let daemon = Daemon::on(&site.node).start();
@@ -88,7 +90,7 @@ fn the_undo_warns_before_it_cuts_a_service_off() {
 
         let script = daemon.cli("status --undo").outcome().stdout;
         for (kind, service, command) in
-            [("firewall_changed", "tcp/8080", iptables), ("address_added", "tcp/80", "ip addr")]
+            [("firewall_changed", "tcp/8080", deletion), ("address_added", "tcp/80", "ip addr")]
         {
             assert_eq!(daemon.wait_for_finding(kind, "")["affects"], json!([service]));
             assert!(

@@ -15,7 +15,7 @@ pub struct Attributes<'a>(pub Vec<(u16, &'a [u8])>);
 
 impl<'a> Attributes<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        // Most lists fit in this room, and a ruleset has hundreds of thousands.
+        // Few lists have over eight attributes. A large ruleset has so many lists that growing each is slow.
         let mut all: Vec<(u16, &[u8])> = Vec::with_capacity(bytes.len().min(8));
         for attribute in attributes(bytes) {
             all.push(attribute.ok().context("the kernel sent a malformed attribute")?);

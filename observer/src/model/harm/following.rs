@@ -73,21 +73,21 @@ impl Harms {
         self.accepted.extend(targets);
     }
 
-    /// Keeps the firewall that the baseline has. A walk can fetch a change before that is a fact, so a
-    /// firewall counts only once no drift has followed it for a while, or if it comes with a new baseline.
+    /// Remembers the rules that the baseline has, so that later walks can be compared with them. A walk can
+    /// fetch a changed rule before that is reported as drift. So rules count as the baseline's only once no
+    /// drift has followed them for `FACTS_LAG`, or if the baseline itself is new.
     pub fn note_firewall(&mut self, has_drift: bool) {
         let Some(last) = self.list.rules.clone().filter(|_| !has_drift) else {
             self.unconfirmed_rules = None;
             return;
         };
-        let accepted = match &self.list.accepted_rules {
-            Some(accepted) if accepted.facts == last.facts => (self.unconfirmed_rules)
-                .take_if(|rules| last.time.duration_since(rules.time) >= FACTS_LAG),
-            _ => Some(self.unconfirmed_rules.insert(last.clone()).clone()),
-        };
-        self.unconfirmed_rules.get_or_insert(last);
-        if accepted.is_some() {
-            Arc::make_mut(&mut self.list).accepted_rules = accepted;
+        let is_new_baseline =
+            self.list.accepted_rules.as_ref().is_none_or(|accepted| accepted.facts != last.facts);
+        let unconfirmed = self.unconfirmed_rules.get_or_insert_with(|| last.clone());
+        if is_new_baseline || last.time.duration_since(unconfirmed.time) >= FACTS_LAG {
+            let earlier = std::mem::replace(unconfirmed, last.clone());
+            Arc::make_mut(&mut self.list).accepted_rules =
+                Some(if is_new_baseline { last } else { earlier });
         }
     }
 
@@ -270,7 +270,7 @@ mod tests {
     fn a_firewall_is_accepted_with_its_baseline_or_once_no_drift_has_followed_it() {
         let mut harms = Harms::default();
         let mut accepted_after = |second: i64, fact: &str, has_drift: bool| {
-            let facts = Arc::new([("ip filter INPUT".into(), fact.into())].into());
+            let facts = [("ip filter INPUT".into(), fact.into())].into();
             let time = Timestamp::from_second(second).unwrap();
             Arc::make_mut(&mut harms.list).rules =
                 Some(Arc::new(Snapshot { time, facts, ..Snapshot::default() }));

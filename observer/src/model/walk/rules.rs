@@ -142,7 +142,7 @@ pub struct Snapshot {
     /// The generation of nftables, if the kernel has that.
     pub generation: Option<u32>,
     /// The firewall's facts in the same read. They may lack a change that the parts already have.
-    pub facts: Arc<Facts>,
+    pub facts: Facts,
 }
 
 /// The value of each chain and set that is compared.
