@@ -1,5 +1,6 @@
 //! Clients that hog the server.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -39,6 +40,17 @@ fn withstands_crowds(daemon: &Daemon, behaviours: &[&[u8]], scrape: impl Fn() ->
     }
 }
 
+/// The daemon's threads by their ids, without `reader` and those that it starts for a moment.
+fn lasting_threads(daemon: &Daemon) -> BTreeMap<u32, String> {
+    let tasks = fs::read_dir(format!("/proc/{}/task", daemon.process.pid())).unwrap().flatten();
+    let named = tasks.filter_map(|task| {
+        let name = fs::read_to_string(task.path().join("comm")).ok()?.trim().to_owned();
+        Some((task.file_name().to_str()?.parse().ok()?, name))
+    });
+    // A new thread has its parent's name until it has set its own.
+    named.filter(|(_, name)| !["call", "reader"].contains(&name.as_str())).collect()
+}
+
 #[test]
 fn a_thousand_idle_or_slow_clients_block_no_scrape() {
     let daemon = Daemon::on(&Node::with_uplinks()).start();
@@ -70,6 +82,8 @@ fn a_thousand_wrong_passwords_block_no_scrape() {
         response.is_ok_and(|response| response.status == 200)
     };
     eventually("the first scrape", scrape);
+    let threads = lasting_threads(&daemon);
+    assert!(threads.values().any(|name| name == "passwords"), "{threads:?}");
     let wrong = b"GET /metrics HTTP/1.1\r\nAuthorization: Basic cHJvbWV0aGV1czp3cm9uZw==\r\n\r\n";
     withstands_crowds(&daemon, &[wrong], scrape);
     let turned_away = |mut stream: TcpStream| {
@@ -78,8 +92,7 @@ fn a_thousand_wrong_passwords_block_no_scrape() {
         answer.starts_with("HTTP/1.1 429")
     };
     assert!(crowd(&node, wrong).into_iter().any(turned_away));
-    let threads: u32 = daemon.process.status_field("Threads").parse().unwrap();
-    assert!(threads < 10, "{threads} threads");
+    assert_eq!(lasting_threads(&daemon), threads);
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
-use std::thread;
 use std::time::Instant;
+use std::{io, thread};
 
 use anyhow::{Result, anyhow, ensure};
 use base64::Engine;
@@ -11,8 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use hyper::header::HeaderValue;
 use ring::hmac;
 use ring::rand::SystemRandom;
-use tokio::sync::{Mutex, Semaphore, oneshot};
-use tokio::task::spawn_blocking;
+use tokio::sync::{Mutex, OnceCell, Semaphore, mpsc, oneshot};
 
 /// The highest bcrypt cost that is allowed. One check at this cost takes seconds, which is most of
 /// a scrape's timeout.
@@ -116,9 +115,17 @@ pub enum Access {
     TooManyAttempts,
 }
 
-/// Runs one bcrypt check at a time, on a blocking thread so that the server keeps answering.
+/// A login that waits for bcrypt.
+struct Check {
+    users: Arc<Users>,
+    login: Login,
+    answer: oneshot::Sender<bool>,
+}
+
+/// Runs one bcrypt check at a time, on a thread of its own so that the server keeps answering. The thread
+/// starts with the first login, and ends when this is dropped.
 #[derive(Default)]
-pub struct PasswordChecker(Arc<Mutex<()>>);
+pub struct PasswordChecker(OnceCell<mpsc::Sender<Check>>);
 
 impl PasswordChecker {
     pub async fn check(
@@ -133,15 +140,25 @@ impl PasswordChecker {
         if users.remembers(&login) {
             return Access::Allowed;
         }
-        let Ok(_permit) = queue.permits.try_acquire() else {
+        let (Ok(_permit), Ok(checks)) =
+            (queue.permits.try_acquire(), self.0.get_or_try_init(start_thread).await)
+        else {
             return Access::TooManyAttempts;
         };
         let _front = queue.front.lock().await;
-        let turn = self.0.clone().lock_owned().await;
         let (answer, verified) = oneshot::channel();
-        // The blocking thread holds the lock, so a client that hangs up does not let the next check
-        // start early.
-        spawn_blocking(move || {
+        let _ = checks.send(Check { users, login, answer }).await;
+        match verified.await {
+            Ok(true) => Access::Allowed,
+            _ => Access::Refused,
+        }
+    }
+}
+
+async fn start_thread() -> io::Result<mpsc::Sender<Check>> {
+    let (checks, mut waiting) = mpsc::channel::<Check>(1);
+    thread::Builder::new().name("passwords".into()).spawn(move || {
+        while let Some(Check { users, login, answer }) = waiting.blocking_recv() {
             let started = Instant::now();
             let correct = users.remembers(&login) || users.verify(&login);
             let _ = answer.send(correct);
@@ -149,11 +166,7 @@ impl PasswordChecker {
                 // Resting as long as the check took limits password guessing to half a core.
                 thread::sleep(started.elapsed());
             }
-            drop(turn);
-        });
-        match verified.await {
-            Ok(true) => Access::Allowed,
-            _ => Access::Refused,
         }
-    }
+    })?;
+    Ok(checks)
 }
