@@ -54,6 +54,12 @@ pub struct SavedFindings {
     /// What is harmed, and which destinations and services have passed.
     #[serde(default)]
     pub watchlist: Vec<(Target, Watch)>,
+    /// The whole watchlist, with its peers, clients and workloads. It is stored only at a stop.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub last_watchlist: Vec<(Target, Watch)>,
+    /// The boot in which the file was written, since `last_watchlist` says nothing about a later one.
+    #[serde(default)]
+    pub boot: Name,
     /// When the stored baseline was taken. Like `history_serial`, this shows at the next start
     /// whether another file was set back to an earlier version.
     #[serde(default)]

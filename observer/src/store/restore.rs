@@ -1,6 +1,7 @@
 //! Loads what the last run on this machine left in the state folder, and notes what is wrong with
 //! it.
 
+use std::mem::take;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use super::{baseline, findings};
 use crate::kernel::machine::may_be_same_machine;
 use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::facts::key::Object;
+use crate::model::network::name::Name;
 
 pub struct Restored {
     pub baseline: StoredBaseline,
@@ -20,7 +22,11 @@ pub struct Restored {
     pub(super) notes: Vec<(Object, String)>,
 }
 
-pub(super) fn restore(folder: &Path, machine: Option<&String>, history: &History) -> Restored {
+pub(super) fn restore(
+    folder: &Path,
+    (machine, boot): (Option<&String>, &Name),
+    history: &History,
+) -> Restored {
     let mut notes: Vec<(Object, String)> = Vec::new();
     if history.lost_its_end() {
         let text = "entries were lost, since they could not be written before netdrift stopped";
@@ -73,6 +79,11 @@ pub(super) fn restore(folder: &Path, machine: Option<&String>, history: &History
     if let StoredBaseline::Unreadable(why) = &baseline {
         log::error!("{why}");
     }
-    let findings = SavedFindings { machine: machine.cloned(), ..findings };
+    let mut findings = SavedFindings { machine: machine.cloned(), ..findings };
+    let (last_watchlist, last_boot) =
+        (take(&mut findings.last_watchlist), take(&mut findings.boot));
+    if last_boot == *boot && !boot.is_empty() {
+        findings.watchlist.extend(last_watchlist);
+    }
     Restored { baseline, findings, findings_unreadable, notes }
 }

@@ -16,13 +16,14 @@ use super::history::{self, History, Pins};
 use super::restore::{Restored, restore};
 use super::{baseline, findings};
 use crate::kernel::clock;
-use crate::kernel::machine::{host_name, may_be_same_machine};
+use crate::kernel::machine::{boot_id, host_name, may_be_same_machine};
 use crate::model::attribution::actor::Cause;
 use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::key::Object;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::history::Entry;
+use crate::model::network::name::Name;
 
 /// A last-seen network with more links and routes than this is stored only when the daemon stops,
 /// because it would take a megabyte at each change.
@@ -59,6 +60,7 @@ impl<T> WholeFile<T> {
 pub struct StateWriter {
     folder: Folder,
     machine: Option<String>,
+    boot: Name,
     baseline: WholeFile<Arc<Baseline>>,
     /// The baseline from before the last accept, until it is written with the next baseline.
     before_accept: Option<Stored>,
@@ -81,7 +83,8 @@ impl StateWriter {
         let stamp = |path: &Path| Stamp::at(path).ok().flatten();
         let [baseline_stamp, findings_stamp] =
             [baseline::path(folder.path()), findings::path(folder.path())].map(|path| stamp(&path));
-        let mut restored = restore(folder.path(), machine.as_ref(), history);
+        let boot = boot_id();
+        let mut restored = restore(folder.path(), (machine.as_ref(), &boot), history);
         let usable = match &restored.baseline {
             StoredBaseline::Usable(baseline) => Some(baseline.clone()),
             _ => None,
@@ -110,6 +113,7 @@ impl StateWriter {
             entries: VecDeque::new(),
             folder,
             machine,
+            boot,
         };
         writer.set_pins(Pins::new(&restored.findings.findings));
         restored.notes.drain(..).for_each(|(object, text)| writer.note(object, text));
@@ -266,7 +270,10 @@ impl StateWriter {
                 network.links.len() + network.routes.len() > MAX_LINKS_AND_ROUTES
             };
             let left_out = saved.last_seen.take_if(|seen| !self.is_stopping && is_costly(seen));
+            let held_back = (!self.is_stopping).then(|| std::mem::take(&mut saved.last_watchlist));
+            saved.boot = self.boot.clone();
             let written = findings::save(folder, saved, file.stamp.is_none());
+            saved.last_watchlist.extend(held_back.into_iter().flatten());
             saved.last_seen = saved.last_seen.take().or(left_out);
             file.stamp = Some(written?);
             file.needs_write = false;

@@ -1,9 +1,9 @@
 //! Harm joins the baseline only when a person names it, and it outlasts a restart.
 
-use netdrift_tests::traffic::Server;
-use netdrift_tests::{Daemon, Run, eventually_eq, json};
+use netdrift_tests::traffic::{Attempt, Server};
+use netdrift_tests::{Daemon, Node, Run, eventually_eq, json};
 
-use super::{LOGIN, Site, assert_harm, assert_no_harm, harm, read_now, undo};
+use super::{FAR_SERVER, LOGIN, Site, assert_harm, assert_no_harm, harm, read_now, undo};
 
 const CLOSE: &str = "iptables-nft -A INPUT -p tcp --dport 8080 -j DROP";
 const CUT_OFF: &str = "critical service_cut_off tcp/8080";
@@ -68,6 +68,45 @@ fn harm_that_was_done_while_the_daemon_was_down_is_found() {
     assert_eq!(daemon.cli("accept").outcome().code, Some(1));
     eventually_eq("the harm", [CUT_OFF], || harm(&daemon));
     undo(&daemon);
+}
+
+/// Harms a peer and a container while the daemon is down. `meanwhile` runs before it starts again.
+fn harm_a_peer_and_a_container(meanwhile: impl Fn(&Node)) -> (Site, Node, Daemon) {
+    let site = Site::new();
+    site.add_bridge();
+    site.node.sh(
+        "nft 'add table ip own; add chain ip own post { type nat hook postrouting priority 100; }
+              add rule ip own post ip saddr 172.17.0.0/16 masquerade'",
+    );
+    let (container, mut daemon) = (site.add_container(2), Daemon::on(&site.node).start());
+    let _connections = [&site.node, &container].map(|from| Attempt::to(FAR_SERVER).hold(from));
+    read_now(&daemon);
+    daemon.stop();
+    site.node.sh("nft delete table ip own; iptables-nft -A OUTPUT -d 203.0.113.5 -j DROP");
+    [&site.node, &container]
+        .into_iter()
+        .for_each(|from| Attempt::to(FAR_SERVER).assert_fails(from));
+    meanwhile(&site.node);
+    daemon.restart();
+    (site, container, daemon)
+}
+
+#[test]
+fn peers_and_workloads_are_remembered_through_a_restart() {
+    let (site, container, daemon) = harm_a_peer_and_a_container(|_| {});
+    let expected = ["critical path_lost 203.0.113.5:443", "critical workload_cut_off docker0"];
+    eventually_eq("the harm", expected, || harm(&daemon));
+    assert_eq!(daemon.cli("accept").outcome().code, Some(1));
+    undo(&daemon);
+    [&site.node, &container].into_iter().for_each(|from| drop(Attempt::to(FAR_SERVER).hold(from)));
+}
+
+#[test]
+fn peers_and_workloads_are_forgotten_through_a_reboot() {
+    let (_site, _container, daemon) = harm_a_peer_and_a_container(|node| {
+        node.sh("echo another > /run/boot; mount --bind /run/boot /proc/sys/kernel/random/boot_id");
+    });
+    assert_no_harm(&daemon);
 }
 
 /// The address is read before the daemon has heard of the rule, at least where iptables-legacy is polled.

@@ -4,10 +4,12 @@ mod accepting;
 mod normal_life;
 mod outages;
 mod programs;
+mod published;
 mod random;
 mod why;
 
 use std::net::TcpStream;
+use std::time::Duration;
 
 use netdrift_tests::traffic::{Attempt, Server};
 use netdrift_tests::{Daemon, Node, Outcome, Run, Value, eventually, eventually_eq, text};
@@ -16,6 +18,8 @@ const LOGIN: u32 = 4242;
 /// A server and a client beyond the gateway.
 const FAR_SERVER: &str = "203.0.113.5:443";
 const FAR_CLIENT: &str = "203.0.113.9";
+/// This is longer than harm is waited out for.
+const PAST_THE_HOLD: Duration = Duration::from_secs(12);
 
 /// A node with the uplink `wan0`, and a router that plays the gateway and all far hosts.
 pub struct Site {
@@ -138,11 +142,17 @@ fn assert_harm(daemon: &Daemon, expected: &str, culprit: &Outcome) -> Value {
     finding
 }
 
+/// Asserts that a fresh read finds no harm, not even such as is too young to be a finding.
+#[track_caller]
+fn assert_nothing_is_waited_out(daemon: &Daemon) {
+    let accept = daemon.cli("accept --dry-run --json").outcome().json();
+    assert_eq!(accept["refused"], Value::Array(Vec::new()), "{accept:#}");
+}
+
 /// Asserts that nothing is harmed, that nothing is being waited out, and that nothing has been harmed.
 #[track_caller]
 fn assert_no_harm(daemon: &Daemon) {
-    let accept = daemon.cli("accept --dry-run --json").outcome().json();
-    assert_eq!(accept["refused"], Value::Array(Vec::new()), "{accept:#}");
+    assert_nothing_is_waited_out(daemon);
     let log = daemon.process.stderr();
     assert!(
         harm(daemon).is_empty() && !log.contains("path_lost") && !log.contains("_cut_off"),

@@ -1,16 +1,12 @@
 //! What comes and goes on a healthy node is no harm.
 
 use std::thread::sleep;
-use std::time::Duration;
 
 use netdrift_tests::peers::keepalived;
 use netdrift_tests::traffic::{Attempt, Server};
 use netdrift_tests::{Daemon, Signal, eventually};
 
-use super::{FAR_CLIENT, FAR_SERVER, Site, assert_no_harm};
-
-/// This is longer than harm is waited out for.
-const PAST_THE_HOLD: Duration = Duration::from_secs(12);
+use super::{FAR_CLIENT, FAR_SERVER, PAST_THE_HOLD, Site, assert_no_harm};
 
 #[test]
 fn a_service_stops_restarts_and_moves_and_a_peer_goes_quiet() {

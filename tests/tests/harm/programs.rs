@@ -9,7 +9,8 @@ use netdrift_tests::{
 };
 
 use super::{
-    FAR_CLIENT, FAR_SERVER, Site, assert_harm, assert_no_harm, assert_says, assert_why, harm,
+    FAR_CLIENT, FAR_SERVER, LOGIN, PAST_THE_HOLD, Site, assert_harm, assert_no_harm,
+    assert_nothing_is_waited_out, assert_says, assert_why, harm,
 };
 
 /// Asserts that a real connection from `machine` has this verdict, and that `why` gives it too.
@@ -153,7 +154,7 @@ fn dockerd_with_a_published_port_and_a_flush() {
 }
 
 #[test]
-fn kube_proxy_with_a_service_that_loses_its_endpoints() {
+fn kube_proxy_with_a_service_that_loses_its_nat_and_then_its_endpoints() {
     let plane = ControlPlane::start(&[]);
     plane.register_node("node-1", "192.0.2.10");
     let (ports, lan) = (json!([{"name": "main", "port": 80}]), &plane.switch.node);
@@ -167,7 +168,10 @@ fn kube_proxy_with_a_service_that_loses_its_endpoints() {
     // The switch plays the pods on other nodes, and a client.
     lan.batch("addr add 10.244.1.5/32 dev lo\naddr add 10.244.1.6/32 dev lo\naddr add 203.0.113.9/32 dev lo");
     let _pods = Server::on(lan, "0.0.0.0:80");
-    for mode in ["iptables", "nftables"] {
+    for (mode, flush) in [
+        ("iptables", "iptables -t nat -F OUTPUT"),
+        ("nftables", "nft flush chain ip kube-proxy nat-output"),
+    ] {
         let (node, _) = plane.switch.add_node("192.0.2.10/24");
         lan.ip("neigh flush all");
         node.ip("route add default via 192.0.2.1");
@@ -175,10 +179,10 @@ fn kube_proxy_with_a_service_that_loses_its_endpoints() {
         install_iptables(&node, "nft");
         // The API server's address is also its service's, so kube-proxy would reject its own connections.
         node.sh(&format!(
-            "iptables -t raw -A OUTPUT -d {} -p tcp --dport 6443 -j NOTRACK",
+            "iptables -t raw -A OUTPUT -d {} -p tcp --dport 443 -j NOTRACK",
             ControlPlane::ADDRESS
         ));
-        let (daemon, _proxy) = (Daemon::on(&node).start(), plane.kube_proxy(&node, mode));
+        let (daemon, mut proxy) = (Daemon::on(&node).start(), plane.kube_proxy(&node, mode));
         plane.create(&json!({
             "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4", "ports": ports,
             "metadata": {"name": "web", "labels": {"kubernetes.io/service-name": "web"}},
@@ -190,12 +194,27 @@ fn kube_proxy_with_a_service_that_loses_its_endpoints() {
         assert_both(&daemon, &node, None, "10.244.1.5:80", "passes");
         assert_no_harm(&daemon);
 
+        // kube-proxy would write the lost rule again at its next full sync.
+        proxy.end(Signal::TERM);
+        let mut words = flush.split(' ');
+        let flush = node.command_as_login(Some(LOGIN), words.next().unwrap()).args(words).succeed();
+        assert_harm(&daemon, &format!("critical path_lost {service}"), &flush);
+        assert_both(&daemon, &node, None, &service, "blocked");
+        let _proxy = plane.kube_proxy(&node, mode);
+        Attempt::to(&service).hold(&node);
+        eventually("the harm to end", || harm(&daemon).is_empty());
+        let reported = daemon.process.stderr().matches("path_lost").count();
+        let assert_no_harm = |daemon: &Daemon| {
+            assert_nothing_is_waited_out(daemon);
+            assert_eq!(daemon.process.stderr().matches("path_lost").count(), reported);
+        };
+
         plane.kubectl("delete endpointslice web").succeed();
         eventually("the rejection", || Attempt::to(&service).make(&node).is_none());
         assert_both(&daemon, &node, None, &service, "blocked");
         assert_both(&daemon, lan, Some(FAR_CLIENT), "192.0.2.10:30080", "blocked");
         assert_no_harm(&daemon);
-        std::thread::sleep(std::time::Duration::from_secs(12));
+        std::thread::sleep(PAST_THE_HOLD);
         assert_no_harm(&daemon);
     }
 }

@@ -49,7 +49,8 @@ impl State {
         let saved_for = Some((snapshot.digest.clone(), config.clone()));
         let changed = saved != self.saved || saved_for != self.saved_for;
         let last_seen = Some(LastSeen { network: network.clone(), scope: config.scope.clone() });
-        let with_network = Box::new(SavedFindings { last_seen, ..saved.clone() });
+        let last_watchlist = self.baseline.paths.harms.list.watches.clone().into_iter().collect();
+        let with_network = Box::new(SavedFindings { last_seen, last_watchlist, ..saved.clone() });
         self.effects.push(Effect::SaveFindings { saved: with_network, changed });
         (self.saved, self.saved_for) = (saved, saved_for);
     }

@@ -73,6 +73,12 @@ pub fn claim(subject: &Subject) -> Option<Claim> {
     })
 }
 
+/// Whether a program lists its virtual addresses in this chain or map, such as a cluster's services.
+pub fn lists_virtual_addresses(subject: &Subject) -> bool {
+    let lists = claim(subject).map_or(&[][..], |claim| claim.owner.firewall.virtual_addresses);
+    lists.iter().any(|end| subject.to_string().ends_with(end))
+}
+
 /// Whether a pattern of `ignore.chains` matches the thing's own name or its whole subject.
 pub fn is_ignored(subject: &Subject, ignored: &[NamePattern]) -> bool {
     let matches = |pattern: &NamePattern| {

@@ -87,6 +87,7 @@ pub fn deeds_behind<'a>(block: &Block, device: Option<&Name>, deeds: &'a [Deed])
         })
     };
     let rerouting = || routing(deeds, block.remote, block.route);
+    let suspects = block.suspects.as_deref().map(of_firewall).unwrap_or_default();
     let found = match &block.step.reason {
         Reason::Refused { to, .. } => routing(deeds, *to, None),
         Reason::Misrouted { to, slot, .. } => routing(deeds, *to, *slot),
@@ -111,7 +112,12 @@ pub fn deeds_behind<'a>(block: &Block, device: Option<&Name>, deeds: &'a [Deed])
             deeds,
             |deed| matches!(&deed.key, Key::Section(fact) if fact.section.as_str() == DNS),
         ),
-        _ if !of_firewall(&block.suspects).is_empty() => of_firewall(&block.suspects),
+        _ if !suspects.is_empty() => suspects,
+        // The chain that had the NAT may have gone, and is then on no way any more.
+        Reason::NoSourceNat { .. } | Reason::NoDestinationNat(_) if block.suspects.is_some() => {
+            let is_chain = |deed: &Deed| matches!(&deed.key, Key::Section(fact) if fact.section.as_str() == FIREWALL);
+            or_else(those(deeds, |deed| is_removal(deed) && is_chain(deed)), rerouting)
+        }
         // The firewall is as it was, so the packet must take another way through it.
         _ => or_else(sysctls(&["-call-iptables", "-call-ip6tables"], None), rerouting),
     };

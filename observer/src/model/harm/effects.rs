@@ -60,7 +60,7 @@ pub fn note_effects(
                 .flat_map(|harm| &harm.deeds);
             if deeds.into_iter().any(|deed| change.keys().any(|key| *key == deed.key)) {
                 // The first name of a group of workloads counts the others.
-                let is_workloads = matches!(group.members[0].0, Target::Workload { .. });
+                let is_workloads = group.members[0].0.workload_link().is_some();
                 affects.extend(
                     names.iter().take(if is_workloads { 1 } else { MAX_AFFECTED }).cloned(),
                 );

@@ -137,6 +137,10 @@ fn connection(
             .flat_map(|(target, watch)| watch.probes.iter().map(move |probe| (target, probe)))
     };
     connection.needs.listener = true;
+    let harmed = list.harmed().flat_map(|(_, watch, _)| &watch.probes);
+    connection.needs.destination_nat = harmed.map(|probe| &probe.connection).any(|known| {
+        known.needs.destination_nat && (known.transport, known.to) == (*transport, *to)
+    });
     connection.needs.exits =
         probes().flat_map(|(_, probe)| probe.connection.needs.exits.clone()).collect();
     let Some(from) = from.filter(|from| link.is_some() || !host.is_local(*from)) else {

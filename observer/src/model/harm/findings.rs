@@ -1,6 +1,6 @@
 //! Turns open harm into findings. What one change has done to things of one kind is one finding.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -9,6 +9,7 @@ use crate::model::attribution::actor::{Actor, Cause};
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey, MovedPath, Observed};
 use crate::model::network::Network;
+use crate::model::network::name::Name;
 use crate::model::paths::findings::{describe_destination, list};
 use crate::model::paths::path::Purpose;
 use crate::model::undo::shell;
@@ -29,7 +30,9 @@ pub fn groups(list: &Watchlist) -> Vec<Group<'_>> {
     for (target, watch, harm) in list.harmed() {
         let (kind, name): (u8, &str) = match target {
             Target::Service { .. } => (1, &watch.name),
-            Target::Workload { .. } => (2, watch.device.as_deref().unwrap_or_default()),
+            Target::Workload { .. } | Target::Published { .. } => {
+                (2, watch.device.as_deref().unwrap_or_default())
+            }
             Target::Overlay(link) => (3, link),
             _ => (0, ""),
         };
@@ -61,11 +64,10 @@ impl Group<'_> {
     }
 
     pub fn subject(&self) -> String {
-        match self.first() {
-            (Target::Workload { link, .. }, watch) => {
-                watch.device.as_ref().unwrap_or(link).to_string()
-            }
-            (_, watch) => watch.name.clone(),
+        let (target, watch) = self.first();
+        match target.workload_link() {
+            Some(link) => watch.device.as_ref().unwrap_or(link).to_string(),
+            None => watch.name.clone(),
         }
     }
 
@@ -86,15 +88,8 @@ impl Group<'_> {
     }
 
     /// The links of the workloads among these targets, each once.
-    fn links<'a>(targets: impl Iterator<Item = &'a Target>) -> Vec<&'a str> {
-        let mut links: Vec<&str> = targets
-            .filter_map(|target| match target {
-                Target::Workload { link, .. } => Some(link.as_str()),
-                _ => None,
-            })
-            .collect();
-        links.dedup();
-        links
+    fn links<'a>(targets: impl Iterator<Item = &'a Target>) -> BTreeSet<&'a Name> {
+        targets.filter_map(Target::workload_link).collect()
     }
 
     /// What is cut off, as `affects` lists it.
@@ -109,7 +104,7 @@ impl Group<'_> {
         };
         let mut names: Vec<String> = self.members.iter().map(name).collect();
         names.dedup();
-        if let (Target::Workload { .. }, watch) = self.first() {
+        if let (Target::Workload { .. } | Target::Published { .. }, watch) = self.first() {
             let count = Self::links(self.members.iter().map(|(target, _)| *target)).len();
             let place = watch.device.as_deref().unwrap_or("this node");
             names.insert(
@@ -126,22 +121,27 @@ impl Group<'_> {
                 !has_working_name_server(all, network)
             }
             Target::Service { .. } => watch.is_in_use(),
+            Target::Published { .. } => watch.harm.as_ref().is_some_and(|harm| harm.is_unpublished),
             Target::Overlay(_) => false,
             Target::Workload { .. } => {
                 // Workloads with a route of their own are compared with all such on the node.
-                let beside = all.watches.iter().filter(|(_, other)| other.device == watch.device);
+                let beside = all.watches.iter().filter(|(target, other)| {
+                    matches!(target, Target::Workload { .. }) && other.device == watch.device
+                });
                 let harmed = beside.clone().filter(|(_, other)| other.harm.is_some());
                 Self::links(harmed.map(|(target, _)| target))
                     == Self::links(beside.map(|(target, _)| target))
             }
             _ => true,
         };
-        // The workloads of a group share the answer.
-        let members = self
-            .members
-            .iter()
-            .take(if matches!(self.first().0, Target::Workload { .. }) { 1 } else { usize::MAX });
-        if members.into_iter().any(is_critical) { Severity::Critical } else { Severity::Warning }
+        // The workloads of a group come first, and share the answer.
+        let others = self.members.iter().skip(1);
+        let mut others = others.filter(|(target, _)| !matches!(target, Target::Workload { .. }));
+        if is_critical(&self.first()) || others.any(is_critical) {
+            Severity::Critical
+        } else {
+            Severity::Warning
+        }
     }
 
     fn finding(&self, all: &Watchlist, network: &Network) -> Finding {
@@ -156,7 +156,7 @@ impl Group<'_> {
                 FindingKind::ServiceCutOff,
                 format!("No client can reach {subject}, and none was seen lately"),
             ),
-            Target::Workload { .. } => (
+            Target::Workload { .. } | Target::Published { .. } => (
                 FindingKind::WorkloadCutOff,
                 format!("Traffic is cut off for {} ({})", affected[0], list(&affected[1..])),
             ),

@@ -149,7 +149,7 @@ fn deed_of(entry: &Entry) -> Option<Deed> {
 fn hold(target: &Target, harm: &Harm) -> SignedDuration {
     match target {
         Target::Overlay(_) => OVERLAY_HOLD,
-        Target::Workload { .. } => HOLD,
+        Target::Workload { .. } | Target::Published { .. } => HOLD,
         _ if harm.deeds.is_empty() => HOLD,
         _ => SignedDuration::ZERO,
     }
@@ -167,6 +167,7 @@ fn overlay_harm(target: &Target, plumbing: &[Deed], moment: Moment) -> Option<Ha
         deeds,
         culprits: Vec::new(),
         since: moment.now,
+        is_unpublished: false,
         is_open: false,
     })
 }
@@ -184,7 +185,7 @@ fn follow_block(
         Some(harm) if harm.is_open || !harm.deeds.is_empty() => harm,
         known => {
             // The end of a workload takes its route away, and that is no cause of harm to anything else.
-            let is_workload = matches!(target, Target::Workload { .. });
+            let is_workload = target.workload_link().is_some();
             let plumbing =
                 plumbing.iter().filter(|deed| is_workload || lost_workload_route(deed).is_none());
             let deeds: Vec<Deed> = deeds.iter().chain(plumbing).cloned().collect();
@@ -203,11 +204,14 @@ fn follow_block(
             };
             let found = deeds_behind(&block, device, &deeds);
             let cause = cause_of(&block, &found).or(block.writer.clone()).or(mover(&block, &deeds));
-            let is_unused = !(watch.is_in_use() || is_workload);
+            let is_unpublished = watch.is_by_program && block.step.lacks_destination_nat();
+            let is_unused =
+                !(watch.is_in_use() || is_unpublished || matches!(target, Target::Workload { .. }));
+            let is_inbound = matches!(target, Target::Service { .. } | Target::Published { .. });
             if (block.is_new && found.is_empty())
                 || is_failover(&block, &found, networks.new)
                 || (is_unused && is_undo(&block, &found, drift))
-                || (is_unused && is_booting && matches!(target, Target::Service { .. }))
+                || (is_unused && is_booting && is_inbound)
             {
                 watch.probes.iter_mut().for_each(|probe| {
                     probe.has_passed = probe.has_passed.filter(|_| block.is_new).or(Some(false))
@@ -226,6 +230,7 @@ fn follow_block(
                 cause,
                 deeds: found.into_iter().take(MAX_DEEDS).cloned().collect(),
                 culprits: block.culprits.iter().take(MAX_DEEDS).map(Subject::to_name).collect(),
+                is_unpublished,
                 is_open: false,
             }
         }

@@ -20,7 +20,7 @@ use crate::model::walk::host::{Listener, Transport};
 const MIN_EPHEMERAL_AGE: SignedDuration = SignedDuration::from_secs(30);
 
 /// Where packets between two addresses arrive. Many services share the answers.
-type Arrivals = HashMap<(IpAddr, IpAddr), Option<Origin>>;
+pub(super) type Arrivals = HashMap<(IpAddr, IpAddr), Option<Origin>>;
 
 impl Gatherer<'_> {
     pub(super) fn add_services(&self, old: &Watches, new: &mut Watches) {
@@ -104,7 +104,7 @@ impl Gatherer<'_> {
             })
     }
 
-    fn renew_probes(
+    pub(super) fn renew_probes(
         &self,
         watch: &mut Watch,
         (listener, is_ipv6): (&Listener, bool),

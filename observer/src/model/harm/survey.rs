@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use super::gathering::{Gatherer, Watches};
 use super::watchlist::{Deed, Probe, Role, Target, Watch, Watchlist};
 use crate::model::attribution::actor::Cause;
-use crate::model::firewall::ownership::{self, DockerBridges, Treatment};
+use crate::model::firewall::ownership::{self, DockerBridges, Treatment, lists_virtual_addresses};
 use crate::model::firewall::ruleset::Interest;
 use crate::model::firewall::subject::Subject;
 use crate::model::network::list_reading::list_text;
@@ -18,7 +18,7 @@ use crate::model::walk::connection::{Connection, Origin};
 use crate::model::walk::outcome::{
     Layer, Reason, Step, StepResult, Turn, Verdict, Walk, last_route,
 };
-use crate::model::walk::rules::Snapshot;
+use crate::model::walk::rules::{Part, Snapshot};
 
 /// The renewed watchlist, with what one read has found of each target.
 #[derive(Default)]
@@ -41,7 +41,7 @@ pub struct Block {
     /// The chains and sets whose change since the earlier firewall has blocked it.
     pub culprits: Vec<Subject>,
     /// The chains and sets on its way, if there is no earlier firewall to try, as after a restart.
-    pub suspects: Vec<Subject>,
+    pub suspects: Option<Vec<Subject>>,
     /// Who has written to the culprits, for one that is not compared.
     pub writer: Option<Cause>,
     /// Whether the connection is new to the list. It then counts only if a change is found behind it.
@@ -62,7 +62,7 @@ impl Block {
             remote: from_outside.unwrap_or(connection.to.ip()),
             route: last_route(&walk.steps).flatten(),
             culprits,
-            suspects: Vec::new(),
+            suspects: None,
             writer: None,
             is_new: false,
         })
@@ -84,6 +84,7 @@ impl Gatherer<'_> {
         self.add_ways_out(&old.watches, &mut watches);
         self.add_services(&old.watches, &mut watches);
         self.add_workloads(&old.watches, &mut watches, &plumbing);
+        self.add_published_ports(&old.watches, &mut watches);
         let mut results: BTreeMap<Target, Option<Block>> = BTreeMap::new();
         for (target, watch) in &mut watches {
             results.extend(
@@ -136,7 +137,10 @@ impl Gatherer<'_> {
             match self.try_probe(target, probe, earlier, is_in_use) {
                 Outcome::Passes => passing.extend(counted.then_some(probe.role)),
                 Outcome::Unknown => is_unsure |= probe.has_passed == Some(true),
-                Outcome::Excused => is_spared |= probe.has_passed == Some(true) && !probe.is_real(),
+                Outcome::Excused => {
+                    is_spared |=
+                        probe.has_passed == Some(true) && (target.is_way_out() || !probe.is_real())
+                }
                 Outcome::Blocked(walk) if counted => {
                     blocked.push((index, walk, probe.has_passed.is_none()))
                 }
@@ -168,7 +172,7 @@ impl Gatherer<'_> {
             .into_iter()
             .min_by_key(|(index, _, is_new)| (*is_new, !watch.probes[*index].is_real()))?;
         let connection = &watch.probes[index].connection;
-        let suspects = if earlier.is_none() { walk.met.clone() } else { Vec::new() };
+        let suspects = earlier.is_none().then(|| walk.met.clone());
         let is_explained = watch.harm.as_ref().is_some_and(|harm| harm.is_open);
         let culprits = earlier
             .filter(|_| !is_explained)
@@ -188,19 +192,32 @@ impl Gatherer<'_> {
         is_in_use: bool,
     ) -> Outcome {
         let mut walk = self.walker.walk(&probe.connection);
+        let is_peer = matches!(target, Target::Peer(_));
+        // If the program's list of virtual addresses is still in use, it has withdrawn this one itself.
+        if is_peer
+            && walk.obstacle().is_some_and(Step::lacks_destination_nat)
+            && self.meets_virtual_addresses(&walk)
+        {
+            (probe.connection.needs.destination_nat, probe.needs_only_nat) = (false, false);
+            walk = self.walker.walk(&probe.connection);
+        }
         let may_have_lost = walk.verdict == Verdict::Blocked
+            || (is_peer && !walk.has_destination_nat)
             || (probe.role == Role::ToInternet && !walk.has_source_nat);
         if let Some(earlier) = earlier.filter(|_| probe.has_passed.is_none() && may_have_lost) {
             let before = self.walker.walk_before(earlier, &probe.connection);
             if before.verdict == Verdict::Passes {
                 note_pass(target, probe, &before);
-                walk = self.walker.walk(&probe.connection);
+                if probe.has_passed == Some(true) {
+                    return self.try_probe(target, probe, None, is_in_use);
+                }
             }
         }
         let ends_at_rule = walk
             .steps
             .last()
             .is_some_and(|step| step.layer() == Layer::Firewall && step.place().is_some());
+        let lacks_nat = walk.obstacle().is_some_and(Step::lacks_destination_nat);
         match walk.verdict {
             Verdict::Passes => {
                 note_pass(target, probe, &walk);
@@ -216,12 +233,14 @@ impl Gatherer<'_> {
                 probe.has_passed = Some(true);
                 Outcome::Passes
             }
+            Verdict::Blocked if probe.needs_only_nat && !lacks_nat => Outcome::Excused,
             Verdict::Blocked
                 if !walk.obstacle().is_some_and(|step| self.is_no_harm(target, step)) =>
             {
                 // The earlier firewall has just been asked, and did not let it through either.
                 if probe.has_passed.is_none()
-                    && (walk.obstacle().is_some_and(|step| step.place().is_some())
+                    && (lacks_nat
+                        || walk.obstacle().is_some_and(|step| step.place().is_some())
                         || matches!(target, Target::Destination { .. } | Target::Resolver))
                 {
                     probe.has_passed = Some(false);
@@ -232,6 +251,16 @@ impl Gatherer<'_> {
             Verdict::Blocked => Outcome::Excused,
             Verdict::Unknown => Outcome::Unknown,
         }
+    }
+
+    /// Whether the walk has come to a program's list of virtual addresses. kube-proxy's chain always has a
+    /// last rule, so an empty one was flushed. Its map is empty whenever no service has endpoints.
+    fn meets_virtual_addresses(&self, walk: &Walk) -> bool {
+        let mut lists = walk.met.iter().filter(|subject| lists_virtual_addresses(subject));
+        lists.any(|list| match self.walker.rules.part(list) {
+            Some(Part::Chain(indexed)) => !indexed.chain.rules.is_empty(),
+            other => other.is_some(),
+        })
     }
 
     /// Whether what blocks a connection is the normal work of some program.
@@ -294,7 +323,7 @@ impl Gatherer<'_> {
             remote: IpAddr::from([0; 4]),
             route: None,
             culprits: Vec::new(),
-            suspects: Vec::new(),
+            suspects: None,
             writer: None,
             is_new: false,
         };
@@ -323,6 +352,11 @@ fn note_pass(target: &Target, probe: &mut Probe, walk: &Walk) {
     needs.source_nat |= probe.role == Role::ToInternet && walk.has_source_nat;
     needs.leaves_node |=
         matches!(target, Target::Destination { .. }) && !target.is_prefix() && walk.leaves_node;
+    let is_peer = matches!(target, Target::Peer(_));
+    needs.destination_nat |=
+        is_peer && walk.has_destination_nat && walk.met.iter().any(lists_virtual_addresses);
     // A workload is judged as such, since its end must not look like the loss of a peer.
-    probe.has_passed = Some(walk.leaves_node || !matches!(target, Target::Peer(_)));
+    let ends_nearby = is_peer && !walk.leaves_node;
+    probe.needs_only_nat = ends_nearby && needs.destination_nat;
+    probe.has_passed = Some(!ends_nearby || probe.needs_only_nat);
 }

@@ -25,6 +25,8 @@ pub const MAX_SERVICES: usize = 256;
 pub const MAX_CLIENTS: usize = 4;
 /// A workload counts once for each address family that it has.
 pub const MAX_WORKLOADS: usize = 512;
+/// A published port counts once for each protocol and address family.
+pub const MAX_PUBLISHED: usize = 128;
 /// For how long a peer or a client is remembered after its last connection.
 pub const LATELY: SignedDuration = SignedDuration::from_mins(10);
 
@@ -50,6 +52,12 @@ pub enum Target {
         link: Name,
         address: IpAddr,
     },
+    /// A port of the node that NAT hands to the workload behind this link.
+    Published {
+        link: Name,
+        transport: Transport,
+        address: SocketAddr,
+    },
     /// An overlay that has lost its routes to the other nodes by going down.
     Overlay(Name),
 }
@@ -57,6 +65,14 @@ pub enum Target {
 impl Target {
     pub fn is_prefix(&self) -> bool {
         matches!(self, Self::Destination { path, .. } if matches!(path.destination, Destination::Prefix(_)))
+    }
+
+    /// The link of the workload that the target is, or belongs to.
+    pub fn workload_link(&self) -> Option<&Name> {
+        match self {
+            Self::Workload { link, .. } | Self::Published { link, .. } => Some(link),
+            _ => None,
+        }
     }
 
     pub fn is_way_out(&self) -> bool {
@@ -87,14 +103,17 @@ pub struct Probe {
     pub connection: Connection,
     /// Whether it has passed. That stays true while it is harmed, and is `None` until there is a verdict.
     pub has_passed: Option<bool>,
+    /// Whether only the loss of its NAT counts. That is so for a virtual address whose servers are on this
+    /// node, since those may end at any time.
+    #[serde(default)]
+    pub needs_only_nat: bool,
     /// When a socket last had this connection.
-    #[serde(skip)]
     pub seen: Option<Timestamp>,
 }
 
 impl Probe {
     pub fn new(role: Role, connection: Connection) -> Self {
-        Self { role, connection, has_passed: None, seen: None }
+        Self { role, connection, has_passed: None, needs_only_nat: false, seen: None }
     }
 
     /// Whether a real connection has stood behind the probe.
@@ -119,6 +138,8 @@ pub struct Watch {
     pub link: LinkId,
     /// Whether a workload's address only stands for the real one, which is not known.
     pub is_guessed: bool,
+    /// Whether a program has published the port, and not the administrator.
+    pub is_by_program: bool,
     pub harm: Option<Harm>,
     /// The chains and sets whose drift lets a service's clients in.
     #[serde(skip)]
@@ -135,8 +156,10 @@ impl Watch {
                 probe.connection.needs.source_nat = known.connection.needs.source_nat;
                 probe.connection.needs.leaves_node |= known.connection.needs.leaves_node;
                 probe.connection.needs.stays_here = known.connection.needs.stays_here;
+                probe.connection.needs.destination_nat = known.connection.needs.destination_nat;
                 *known = Probe {
                     has_passed: known.has_passed,
+                    needs_only_nat: known.needs_only_nat,
                     seen: probe.seen.or(known.seen),
                     ..probe
                 };
@@ -179,6 +202,10 @@ pub struct Harm {
     pub culprits: Vec<Name>,
     /// Since when it has been waited out.
     pub since: Timestamp,
+    /// Whether the NAT of a port that a program published has gone. Unlike a rule that closes the port, that
+    /// is never meant, so it counts as in use though its clients have no socket here.
+    #[serde(default)]
+    pub is_unpublished: bool,
     /// Whether it has lasted long enough to be a finding.
     pub is_open: bool,
 }
@@ -208,8 +235,8 @@ impl Watchlist {
             .filter_map(|(target, watch)| Some((target, watch, watch.harm.as_ref()?)))
     }
 
-    /// What has to outlast a restart: all harm, and what passed of the things that stay put. Peers, clients
-    /// and workloads come and go too often to be stored.
+    /// What has to outlast a crash or a reboot: all harm, and what passed of the things that stay put. Peers,
+    /// clients and workloads come and go too often to be stored at each change.
     pub fn to_saved(&self) -> Vec<(Target, Watch)> {
         let lasting = |(target, watch): (&Target, &Watch)| {
             let mut watch = Watch { opened_by: Vec::new(), first_seen: None, ..watch.clone() };
@@ -219,7 +246,7 @@ impl Watchlist {
                 .probes
                 .retain(|probe| probe.has_passed == Some(true) && (is_harmed || !probe.is_real()));
             watch.probes.iter_mut().for_each(|probe| probe.seen = None);
-            let stays_put = !matches!(target, Target::Workload { .. }) && !watch.probes.is_empty();
+            let stays_put = target.workload_link().is_none() && !watch.probes.is_empty();
             (is_harmed || stays_put).then(|| (target.clone(), watch))
         };
         self.watches.iter().filter_map(lasting).collect()

@@ -29,6 +29,9 @@ pub struct FirewallUse {
     /// stands for the rule's first address, `N` for a number, `P` for a protocol with ports, and `B`
     /// for one of Docker's bridges.
     pub rules: &'static [(&'static str, RuleRole)],
+    /// The chains and maps of NAT that list its virtual addresses, each by the end of its subject. No machine
+    /// has such an address, so a connection that is not translated goes nowhere.
+    pub virtual_addresses: &'static [&'static str],
     pub lifetime: Lifetime,
     pub processes: &'static [&'static str],
     /// The command that makes the program write its rules again, or why there is none.
@@ -99,6 +102,7 @@ const NO_RULES: FirewallUse = FirewallUse {
     own_chains: &[],
     ipsets: &[],
     rules: &[],
+    virtual_addresses: &[],
     lifetime: Lifetime::Always,
     processes: &[],
     rewrite: Err("it writes them again at its next sync"),
@@ -231,6 +235,7 @@ pub const OWNERS: &[Owner] = &[
             ],
             ipsets: &["KUBE-*"],
             rules: &[("nat -A KUBE-POSTROUTING * --match-set KUBE-*", RuleRole::Churn)],
+            virtual_addresses: &[" nat KUBE-SERVICES", " kube-proxy @service-ips"],
             processes: &["kube-proxy", "kubelet"],
             // Whatever supervises it starts it again.
             rewrite: Ok("pkill -x kube-proxy"),

@@ -47,6 +47,8 @@ pub struct Needs {
     pub exits: Vec<(IpAddr, Name)>,
     /// The far end has no route to the source, so the source has to be translated.
     pub source_nat: bool,
+    /// Nothing answers at the destination itself, so NAT has to hand the connection on.
+    pub destination_nat: bool,
     /// A program has to listen, if the destination is this node. Otherwise one is taken to.
     pub listener: bool,
 }

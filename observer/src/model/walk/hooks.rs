@@ -124,7 +124,7 @@ impl Walker<'_> {
         }
         in_order(stages, trip, |stage, trip| match stage {
             Stage::Tracking => track(trip).into(),
-            Stage::Nat => self.run_nat(&nat, !is_first_hook, trip),
+            Stage::Nat => self.run_nat(&nat, !is_first_hook, trip).then(stop_if_untranslated),
             Stage::Chain(base) if base.hook.kind.as_str() == "route" => {
                 let mark = trip.packet.mark;
                 self.run_base_chain(base, trip)
@@ -178,6 +178,16 @@ fn rerouted_if(has_changed: bool, mut trip: Trip) -> Trip {
         trip.packet.routed_for = Some((trip.packet.ends, trip.packet.mark));
     }
     trip
+}
+
+/// Ends a connection that has missed its destination NAT. A later rule may reject it too, as kube-proxy's do,
+/// but would be the wrong one to blame.
+fn stop_if_untranslated(trip: Trip) -> Trip {
+    let to = trip.flow.original.destination.socket();
+    match trip.flow.needs_destination_nat && !trip.flow.has_destination_nat() {
+        true => trip.blocked(Reason::NoDestinationNat(to)),
+        false => trip,
+    }
 }
 
 fn half_tracked(trip: Trip) -> Trip {

@@ -145,6 +145,12 @@ pub struct Listener {
 }
 
 impl Listener {
+    /// Stands for a port that takes connections without a socket.
+    pub fn stand_in(transport: Transport, address: SocketAddr) -> Self {
+        let (is_dual_stack, device, user, is_freebind, cgroup, inode, is_own) = Default::default();
+        Self { transport, address, is_dual_stack, device, user, is_freebind, cgroup, inode, is_own }
+    }
+
     /// Whether the socket's address and port take this connection, on whichever link.
     pub fn takes(&self, transport: Transport, to: SocketAddr) -> bool {
         let ip = self.address.ip();

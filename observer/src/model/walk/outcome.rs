@@ -54,6 +54,7 @@ pub struct Walk {
     /// The source address of the first packet, if it got one.
     pub source: Option<IpAddr>,
     pub has_source_nat: bool,
+    pub has_destination_nat: bool,
     /// Whether the destination is another machine.
     pub leaves_node: bool,
     /// The chains and sets that any branch has met.
@@ -150,6 +151,7 @@ pub enum Reason {
         from: IpAddr,
         link: Name,
     },
+    NoDestinationNat(SocketAddr),
     /// The source was translated to an address that is not the node's.
     ForeignSource(IpAddr),
     Listener {
@@ -179,10 +181,15 @@ impl Step {
             ReversePath { .. } => Layer::ReversePath,
             Forwarding { .. } => Layer::Forwarding,
             Rule(_) => Layer::Firewall,
-            Translated { .. } | NoSourceNat { .. } | ForeignSource(_) => Layer::Nat,
+            Translated { .. } | NoSourceNat { .. } | NoDestinationNat(_) => Layer::Nat,
+            ForeignSource(_) => Layer::Nat,
             Listener { .. } | NoListener(..) | OtherDevice { .. } => Layer::Listener,
             Opaque(layer, _) => *layer,
         }
+    }
+
+    pub fn lacks_destination_nat(&self) -> bool {
+        matches!(self.reason, Reason::NoDestinationNat(_))
     }
 
     /// The rule or the policy that this step is about.
@@ -285,6 +292,7 @@ impl fmt::Display for Reason {
             Self::NoSourceNat { from, link } => {
                 write!(f, "{from} leaves by {link} without the NAT that it needs")
             }
+            Self::NoDestinationNat(to) => write!(f, "{to} does not get the NAT that it needs"),
             Self::ForeignSource(address) => {
                 write!(f, "the new source {address} is not an address of this node")
             }

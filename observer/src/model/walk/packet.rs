@@ -197,18 +197,29 @@ pub(super) struct Flow {
     pub(super) is_tracked: bool,
     /// Whether the NAT of the destination, and that of the source, has been decided.
     pub(super) is_bound: [bool; 2],
+    pub(super) needs_destination_nat: bool,
 }
 
 impl Flow {
     pub(super) fn new(ends: Ends) -> Self {
-        Self { original: ends, translated: ends, mark: 0, is_tracked: false, is_bound: [false; 2] }
+        Self {
+            original: ends,
+            translated: ends,
+            mark: 0,
+            is_tracked: false,
+            is_bound: [false; 2],
+            needs_destination_nat: false,
+        }
+    }
+
+    pub(super) fn has_destination_nat(&self) -> bool {
+        self.original.destination != self.translated.destination
     }
 
     pub(super) fn status(&self, turn: Turn) -> u32 {
-        let (before, after) = (self.original, self.translated);
         let nat = [
-            (before.source != after.source, SOURCE_NAT),
-            (before.destination != after.destination, DESTINATION_NAT),
+            (self.original.source != self.translated.source, SOURCE_NAT),
+            (self.has_destination_nat(), DESTINATION_NAT),
         ];
         let progress = match turn {
             Turn::First | Turn::Discovery => 0,

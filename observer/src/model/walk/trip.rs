@@ -39,6 +39,7 @@ impl Walker<'_> {
         let has_source_nat = trips
             .iter()
             .all(|trip| trip.flow.original.source.address != trip.flow.translated.source.address);
+        let has_destination_nat = trips.iter().all(|trip| trip.flow.has_destination_nat());
         let leaves_node = trips.iter().all(|trip| {
             matches!(&trip.far_side, Some(Side::Link(device)) if !self.host.is_for_workloads(&device.link))
         });
@@ -52,7 +53,8 @@ impl Walker<'_> {
             (Verdict::Unknown, Some(last)) => last.result = StepResult::Unknown,
             _ => steps.retain(|step| step.result != StepResult::Unknown),
         }
-        Walk { verdict, steps, source, has_source_nat, leaves_node, met: self.met.take() }
+        let met = self.met.take();
+        Walk { verdict, steps, source, has_source_nat, has_destination_nat, leaves_node, met }
     }
 }
 
@@ -76,7 +78,8 @@ impl Journey<'_> {
             },
             destination: End { address: to.ip(), port: Field::between(to.port(), to.port(), 2) },
         };
-        let first = Trip::new(Packet::new(Turn::First, transport.number(), ends));
+        let mut first = Trip::new(Packet::new(Turn::First, transport.number(), ends));
+        first.flow.needs_destination_nat = self.connection.needs.destination_nat;
         let near_side = match origin {
             Origin::Node { user } => Side::Node { user: *user },
             Origin::Link { link, port } | Origin::Bridged { bridge: link, port } => {
@@ -183,9 +186,9 @@ impl Journey<'_> {
                 trip.packet.input = None;
                 ip_hook(Postrouting, trip)
             })
-            .then(|trip| match trip.flow.original.destination == trip.flow.translated.destination {
-                true => trip,
-                false => trip.lost_sight(Reason::Opaque(
+            .then(|trip| match trip.flow.has_destination_nat() {
+                false => trip,
+                true => trip.lost_sight(Reason::Opaque(
                     Layer::Nat,
                     "a bridged frame gets a new destination".into(),
                 )),

@@ -73,6 +73,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     everyday("harm", &[Nodes, Tool("iptables"), Tool("nftables")]),
     landing("harm", &[]).only(&["an_overlay"]),
     again(Landing, "harm", &[FullLength]).only(&["random::"]),
+    everyday("harm", &[Tool("cni")]).only(&["published::cni"]),
     everyday("harm", &[Tool("keepalived")]).only(&["keepalived"]),
     everyday("harm", &[Tool("prometheus"), Tool("alertmanager")]).only(&["pages_and_resolves"]),
     landing("harm", &[Tool("docker"), Tool("busybox")]).only(&["programs::dockerd"]),
