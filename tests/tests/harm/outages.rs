@@ -65,6 +65,26 @@ fn a_reload_wipes_the_nat_of_a_bridge() {
     Attempt::to(FAR_SERVER).hold(&containers[1]);
 }
 
+/// Until its first packet, another address of the subnet stands for the container.
+#[test]
+fn a_silent_container_stays_cut_off_once_its_address_is_known() {
+    let site = Site::new();
+    site.add_bridge();
+    site.masquerade();
+    let container = site.add_container(2);
+    let daemon = Daemon::on(&site.node).start();
+    let flush = site.as_login("iptables-nft -t nat -F POSTROUTING");
+    assert_harm(&daemon, "critical workload_cut_off docker0", &flush);
+
+    Attempt::to(FAR_SERVER).assert_fails(&container);
+    read_now(&daemon);
+    let finding = assert_harm(&daemon, "critical workload_cut_off docker0", &flush);
+    assert_says(&finding["affects"], &["172.17.0.2 on veth2"]);
+    site.masquerade();
+    Attempt::to(FAR_SERVER).hold(&container);
+    eventually("the harm to end", || harm(&daemon).is_empty());
+}
+
 #[test]
 fn forwarding_is_switched_off_under_containers() {
     let site = Site::new();

@@ -95,6 +95,33 @@ fn cni_ends_a_pod_with_its_port() {
     assert_no_harm(&daemon);
 }
 
+/// With one rule of masquerade for the whole bridge, only a packet tells the container's address.
+#[test]
+fn a_port_is_lost_right_after_its_first_client() {
+    let site = Site::new();
+    site.add_bridge();
+    site.masquerade();
+    let containers = [2, 3].map(|number| site.add_container(number));
+    let _server = Server::on(&containers[0], "0.0.0.0:80");
+    let publish = "iptables-nft -t nat -A CNI-HOSTPORT-DNAT -p tcp --dport";
+    site.node.sh(&format!(
+        "iptables-nft -t nat -N CNI-HOSTPORT-DNAT; iptables-nft -t nat -A PREROUTING -j CNI-HOSTPORT-DNAT
+         {publish} 8080 -j DNAT --to 172.17.0.2:80
+         {publish} 8081 -j DNAT --to 172.17.0.99:80"
+    ));
+    let daemon = Daemon::on(&site.node).start();
+    site.client_of(WEB);
+    let flush = site.as_login("iptables-nft -t nat -F CNI-HOSTPORT-DNAT");
+    Attempt::to(WEB).from(FAR_CLIENT).assert_fails(&site.router);
+    let finding = assert_harm(&daemon, "critical workload_cut_off docker0", &flush);
+    // The second rule was left behind by a workload that has ended.
+    assert_eq!(finding["affects"], json!(["1 workload on docker0", "172.17.0.2 at tcp/8080"]));
+
+    site.node.sh(&format!("{publish} 8080 -j DNAT --to 172.17.0.2:80"));
+    site.client_of(WEB);
+    eventually("the harm to end", || harm(&daemon).is_empty());
+}
+
 #[test]
 fn a_port_that_the_administrator_closes_is_a_warning_and_a_ban_is_nothing() {
     let site = Site::new();

@@ -8,7 +8,8 @@ use ipnet::IpNet;
 
 use super::gathering::{Gatherer, Watches};
 use super::services::Arrivals;
-use super::watchlist::{MAX_PUBLISHED, Target, Watch};
+use super::watchlist::{MAX_PUBLISHED, Target, Watch, Watchlist};
+use super::workloads::by_link;
 use crate::model::firewall::ownership::{claim, lists_virtual_addresses};
 use crate::model::firewall::rule::{
     META_L4PROTO, NETWORK_HEADER, NatKind, Operand, Relation, Rule, Statement, TRANSPORT_HEADER,
@@ -19,7 +20,7 @@ use crate::model::firewall::text::words::address;
 use crate::model::network::rule::is_single;
 use crate::model::network::section::SERVICES;
 use crate::model::walk::host::{Listener, Transport};
-use crate::model::walk::rules::Part;
+use crate::model::walk::rules::{Part, Rules};
 
 const PREROUTING: u32 = 0;
 /// The most chains that are searched. CNI has one for each workload.
@@ -37,7 +38,11 @@ struct Publication {
 impl Gatherer<'_> {
     /// Call this once the workloads are in `new`. A port stays on the list for as long as its workload
     /// does, since the loss of its rule is the very thing to notice.
-    pub(super) fn add_published_ports(&self, old: &Watches, new: &mut Watches) {
+    pub(super) fn add_published_ports(&self, old: &Watchlist, new: &mut Watches) {
+        let has_workloads = new.keys().any(|target| matches!(target, Target::Workload { .. }));
+        if !has_workloads || self.scope.ignores_section(SERVICES) {
+            return;
+        }
         let workloads: BTreeMap<IpAddr, _> = (new.iter())
             .filter_map(|(target, watch)| match target {
                 Target::Workload { link, address } if !watch.is_guessed => {
@@ -46,16 +51,25 @@ impl Gatherer<'_> {
                 _ => None,
             })
             .collect();
-        if workloads.is_empty() || self.scope.ignores_section(SERVICES) {
-            return;
-        }
-        let known = old.iter().filter(|(target, watch)| {
+        let known = old.watches.iter().filter(|(target, watch)| {
             matches!(target, Target::Published { .. })
                 && workloads.values().any(|(_, id, _)| *id == watch.link)
         });
         let mut ports: Watches =
             known.map(|(target, watch)| (target.clone(), watch.clone())).collect();
-        for Publication { transport, address, workload, is_by_program } in self.publications() {
+        // A workload's address may be known only since its first packet. Its port can have lost its rule
+        // since then, so the rules of the last read are searched too.
+        let before = by_link(&old.watches);
+        let is_learnt = |address: &IpAddr| {
+            let key = workloads.get(address).map(|(_, id, _)| (*id, address.is_ipv6()));
+            key.and_then(|key| before.get(&key)).is_some_and(|watch| watch.is_guessed)
+        };
+        let earlier = old.rules.as_deref().filter(|_| workloads.keys().any(is_learnt));
+        let earlier = earlier.into_iter().flat_map(|rules| publications(rules));
+        let earlier = earlier.filter(|publication| is_learnt(&publication.workload));
+        for Publication { transport, address, workload, is_by_program } in
+            publications(self.walker.rules).into_iter().chain(earlier)
+        {
             if let Some((link, id, device)) = workloads.get(&workload)
                 && ports.len() < MAX_PUBLISHED
             {
@@ -90,41 +104,40 @@ impl Gatherer<'_> {
             }
         }
     }
+}
 
-    /// Searches the chains of NAT that a packet from outside can reach. A cluster's services are left out,
-    /// since they come and go while their pods live on.
-    fn publications(&self) -> Vec<Publication> {
-        let rules = self.walker.rules;
-        let bases = rules.frame().base_chains.iter();
-        let bases =
-            bases.filter(|base| base.hook.kind.as_str() == "nat" && base.hook.number == PREROUTING);
-        let mut waiting: Vec<Subject> = bases.map(|base| base.subject()).collect();
-        let (mut seen, mut found): (HashSet<Subject>, Vec<Publication>) = Default::default();
-        while let Some(subject) = waiting.pop().filter(|_| seen.len() < MAX_CHAINS) {
-            if lists_virtual_addresses(&subject) || !seen.insert(subject.clone()) {
-                continue;
-            }
-            let Some(Part::Chain(indexed)) = rules.part(&subject) else {
-                continue;
-            };
-            let is_by_program = claim(&subject).is_some();
-            for (rule, [_, destination]) in indexed.chain.rules.iter().zip(&indexed.prefixes) {
-                if let Some(Statement::Verdict(Verdict::Jump(name) | Verdict::Goto(name))) =
-                    rule.statements.last()
-                {
-                    waiting.push(indexed.table.subject(Item::Chain(name.clone())));
-                } else if let Some(workload) = new_destination(rule, indexed.table.family)
-                    && let Some((transport, port)) = matched_port(rule)
-                {
-                    let any: IpAddr = IpNet::new_assert(workload, 0).network();
-                    let ip = destination.filter(is_single).map_or(any, |own| own.addr());
-                    let address = SocketAddr::new(ip, port);
-                    found.push(Publication { transport, address, workload, is_by_program });
-                }
+/// Searches the chains of NAT that a packet from outside can reach. A cluster's services are left out,
+/// since they come and go while their pods live on.
+fn publications(rules: &dyn Rules) -> Vec<Publication> {
+    let bases = rules.frame().base_chains.iter();
+    let bases =
+        bases.filter(|base| base.hook.kind.as_str() == "nat" && base.hook.number == PREROUTING);
+    let mut waiting: Vec<Subject> = bases.map(|base| base.subject()).collect();
+    let (mut seen, mut found): (HashSet<Subject>, Vec<Publication>) = Default::default();
+    while let Some(subject) = waiting.pop().filter(|_| seen.len() < MAX_CHAINS) {
+        if lists_virtual_addresses(&subject) || !seen.insert(subject.clone()) {
+            continue;
+        }
+        let Some(Part::Chain(indexed)) = rules.part(&subject) else {
+            continue;
+        };
+        let is_by_program = claim(&subject).is_some();
+        for (rule, [_, destination]) in indexed.chain.rules.iter().zip(&indexed.prefixes) {
+            if let Some(Statement::Verdict(Verdict::Jump(name) | Verdict::Goto(name))) =
+                rule.statements.last()
+            {
+                waiting.push(indexed.table.subject(Item::Chain(name.clone())));
+            } else if let Some(workload) = new_destination(rule, indexed.table.family)
+                && let Some((transport, port)) = matched_port(rule)
+            {
+                let any: IpAddr = IpNet::new_assert(workload, 0).network();
+                let ip = destination.filter(is_single).map_or(any, |own| own.addr());
+                let address = SocketAddr::new(ip, port);
+                found.push(Publication { transport, address, workload, is_by_program });
             }
         }
-        found
     }
+    found
 }
 
 /// The address that a rule hands its connections to, if it names one.

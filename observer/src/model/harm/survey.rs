@@ -84,7 +84,7 @@ impl Gatherer<'_> {
         self.add_ways_out(&old.watches, &mut watches);
         self.add_services(&old.watches, &mut watches);
         self.add_workloads(&old.watches, &mut watches, &plumbing);
-        self.add_published_ports(&old.watches, &mut watches);
+        self.add_published_ports(old, &mut watches);
         let mut results: BTreeMap<Target, Option<Block>> = BTreeMap::new();
         for (target, watch) in &mut watches {
             results.extend(

@@ -29,6 +29,16 @@ const POSTROUTING: u32 = 4;
 /// A workload's address, and whether that is only a guess.
 type Found<'a> = (&'a Link, IpAddr, bool);
 
+/// The watches of workloads, by their link and by whether they are for IPv6. Unlike its address, those stay
+/// the same for as long as a workload lives.
+pub(super) fn by_link(watches: &Watches) -> HashMap<(LinkId, bool), &Watch> {
+    let workloads = watches.iter().filter_map(|(target, watch)| match target {
+        Target::Workload { address, .. } => Some(((watch.link, address.is_ipv6()), watch)),
+        _ => None,
+    });
+    workloads.collect()
+}
+
 impl Gatherer<'_> {
     /// `losses` are the changes to plumbing since the last read. They tell of what that read never saw.
     pub(super) fn add_workloads(&self, old: &Watches, new: &mut Watches, losses: &[Deed]) {
@@ -80,10 +90,18 @@ impl Gatherer<'_> {
         for connection in self.census.connections {
             used.entry(connection.remote.ip()).or_default().push(connection.local);
         }
+        let earlier = by_link(old);
         for (link, address, is_guessed) in found.take(MAX_WORKLOADS) {
             let target = Target::Workload { link: link.name.clone(), address };
-            let known =
-                old.get(&target).filter(|watch| watch.link == link.id).cloned().unwrap_or_default();
+            let known = old.get(&target).filter(|watch| watch.link == link.id).cloned();
+            // Harm goes on under a new address, as when a first packet replaces the guess.
+            let harmed = || {
+                let earlier = earlier.get(&(link.id, address.is_ipv6()));
+                let mut watch = earlier.copied().filter(|watch| watch.harm.is_some())?.clone();
+                watch.probes.retain(|probe| !probe.is_real());
+                Some(watch)
+            };
+            let known = known.or_else(harmed).unwrap_or_default();
             let device = link
                 .master
                 .and_then(|id| self.network.name_of(id).cloned())
