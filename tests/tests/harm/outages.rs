@@ -199,6 +199,23 @@ fn a_services_address_goes() {
 }
 
 #[test]
+fn just_after_boot_a_service_may_be_firewalled_but_not_lose_its_address() {
+    let site = Site::new();
+    site.node.sh("echo 30.00 30.00 > /run/uptime; mount --bind /run/uptime /proc/uptime");
+    site.node.ip("addr add 192.0.2.80/24 dev wan0");
+    let _servers = ["0.0.0.0:8080", "192.0.2.80:80"].map(|to| Server::on(&site.node, to));
+    let daemon = Daemon::on(&site.node).start();
+    site.as_login("iptables-nft -A INPUT -p tcp --dport 8080 -j DROP");
+    Attempt::to(WEB).from(FAR_CLIENT).assert_fails(&site.router);
+    daemon.wait_for_finding("firewall_changed", "");
+    assert_no_harm(&daemon);
+
+    let ip = site.as_login("ip addr del 192.0.2.80/24 dev wan0");
+    Attempt::to("192.0.2.80:80").from(FAR_CLIENT).assert_fails(&site.router);
+    assert_harm(&daemon, "warning service_cut_off tcp/80", &ip);
+}
+
+#[test]
 #[ignore = "makes cgroups, so `kernels` runs it in a VM"]
 fn a_service_is_named_by_its_unit() {
     let site = Site::new();

@@ -208,10 +208,13 @@ fn follow_block(
             let is_unused =
                 !(watch.is_in_use() || is_unpublished || matches!(target, Target::Workload { .. }));
             let is_inbound = matches!(target, Target::Service { .. } | Target::Published { .. });
+            // A socket that is left without its address or link is broken, whatever the change was meant for.
+            let is_stranded =
+                matches!(block.step.reason, Reason::NotHeld(_) | Reason::OtherDevice { .. });
+            let is_expected = is_undo(&found, drift) || (is_booting && is_inbound);
             if (block.is_new && found.is_empty())
                 || is_failover(&block, &found, networks.new)
-                || (is_unused && is_undo(&block, &found, drift))
-                || (is_unused && is_booting && is_inbound)
+                || (is_unused && is_expected && !is_stranded)
             {
                 watch.probes.iter_mut().for_each(|probe| {
                     probe.has_passed = probe.has_passed.filter(|_| block.is_new).or(Some(false))
@@ -244,16 +247,13 @@ fn follow_block(
     true
 }
 
-/// Whether the deeds only bring the baseline back, as when a firewall is started again. A socket that is
-/// left without its address or link is broken all the same.
-fn is_undo(block: &Block, deeds: &[&Deed], drift: &[Finding]) -> bool {
+/// Whether the deeds only bring the baseline back, as when a firewall is started again.
+fn is_undo(deeds: &[&Deed], drift: &[Finding]) -> bool {
     let undoes = |deed: &&Deed| {
         let mut changes = drift.iter().filter_map(Finding::change);
         changes.any(|change| change.key == deed.key && change.values.old == deed.values.new)
     };
-    !matches!(block.step.reason, Reason::NotHeld(_) | Reason::OtherDevice { .. })
-        && !deeds.is_empty()
-        && deeds.iter().all(undoes)
+    !deeds.is_empty() && deeds.iter().all(undoes)
 }
 
 /// Whether a failover program has taken a service's address away, or has brought a peer's here.
