@@ -103,12 +103,17 @@ impl Site {
         Attempt::to(address).from(FAR_CLIENT).hold(&self.router)
     }
 
-    /// Runs a command, with spaces between its words, as a person who has logged in.
     #[track_caller]
     fn as_login(&self, command: &str) -> Outcome {
-        let mut words = command.split(' ');
-        self.node.command_as_login(Some(LOGIN), words.next().unwrap()).args(words).succeed()
+        as_login(&self.node, command)
     }
+}
+
+/// Runs a command, with spaces between its words, as a person who has logged in.
+#[track_caller]
+fn as_login(node: &Node, command: &str) -> Outcome {
+    let mut words = command.split(' ');
+    node.command_as_login(Some(LOGIN), words.next().unwrap()).args(words).succeed()
 }
 
 /// Makes the daemon read everything now.

@@ -9,7 +9,7 @@ use netdrift_tests::{
 };
 
 use super::{
-    FAR_CLIENT, FAR_SERVER, LOGIN, PAST_THE_HOLD, Site, assert_harm, assert_no_harm,
+    FAR_CLIENT, FAR_SERVER, PAST_THE_HOLD, Site, as_login, assert_harm, assert_no_harm,
     assert_nothing_is_waited_out, assert_says, assert_why, harm,
 };
 
@@ -196,8 +196,7 @@ fn kube_proxy_with_a_service_that_loses_its_nat_and_then_its_endpoints() {
 
         // kube-proxy would write the lost rule again at its next full sync.
         proxy.end(Signal::TERM);
-        let mut words = flush.split(' ');
-        let flush = node.command_as_login(Some(LOGIN), words.next().unwrap()).args(words).succeed();
+        let flush = as_login(&node, flush);
         assert_harm(&daemon, &format!("critical path_lost {service}"), &flush);
         assert_both(&daemon, &node, None, &service, "blocked");
         let _proxy = plane.kube_proxy(&node, mode);

@@ -17,12 +17,13 @@ use crate::model::firewall::rule::{
 };
 use crate::model::firewall::subject::{Family, Item, Subject};
 use crate::model::firewall::text::words::address;
+use crate::model::network::name::Name;
 use crate::model::network::rule::is_single;
 use crate::model::network::section::SERVICES;
+use crate::model::walk::hooks::HookPoint;
 use crate::model::walk::host::{Listener, Transport};
 use crate::model::walk::rules::{Part, Rules};
 
-const PREROUTING: u32 = 0;
 /// The most chains that are searched. CNI has one for each workload.
 const MAX_CHAINS: usize = 2 * MAX_PUBLISHED;
 
@@ -39,21 +40,22 @@ impl Gatherer<'_> {
     /// Call this once the workloads are in `new`. A port stays on the list for as long as its workload
     /// does, since the loss of its rule is the very thing to notice.
     pub(super) fn add_published_ports(&self, old: &Watchlist, new: &mut Watches) {
+        // The rules are searched even if no address is known, since only what is fetched is kept for the next read.
         let has_workloads = new.keys().any(|target| matches!(target, Target::Workload { .. }));
         if !has_workloads || self.scope.ignores_section(SERVICES) {
             return;
         }
-        let workloads: BTreeMap<IpAddr, _> = (new.iter())
+        let workloads: BTreeMap<IpAddr, (&Name, &Watch)> = (new.iter())
             .filter_map(|(target, watch)| match target {
                 Target::Workload { link, address } if !watch.is_guessed => {
-                    Some((*address, (link.clone(), watch.link, watch.device.clone())))
+                    Some((*address, (link, watch)))
                 }
                 _ => None,
             })
             .collect();
         let known = old.watches.iter().filter(|(target, watch)| {
             matches!(target, Target::Published { .. })
-                && workloads.values().any(|(_, id, _)| *id == watch.link)
+                && workloads.values().any(|(_, owner)| owner.link == watch.link)
         });
         let mut ports: Watches =
             known.map(|(target, watch)| (target.clone(), watch.clone())).collect();
@@ -61,7 +63,7 @@ impl Gatherer<'_> {
         // since then, so the rules of the last read are searched too.
         let before = by_link(&old.watches);
         let is_learnt = |address: &IpAddr| {
-            let key = workloads.get(address).map(|(_, id, _)| (*id, address.is_ipv6()));
+            let key = workloads.get(address).map(|(_, owner)| (owner.link, address.is_ipv6()));
             key.and_then(|key| before.get(&key)).is_some_and(|watch| watch.is_guessed)
         };
         let earlier = old.rules.as_deref().filter(|_| workloads.keys().any(is_learnt));
@@ -70,14 +72,14 @@ impl Gatherer<'_> {
         for Publication { transport, address, workload, is_by_program } in
             publications(self.walker.rules).into_iter().chain(earlier)
         {
-            if let Some((link, id, device)) = workloads.get(&workload)
+            if let Some(&(link, owner)) = workloads.get(&workload)
                 && ports.len() < MAX_PUBLISHED
             {
                 let target = Target::Published { link: link.clone(), transport, address };
                 ports.entry(target).or_insert(Watch {
                     name: format!("{workload} at {transport}/{}", address.port()),
-                    device: device.clone(),
-                    link: *id,
+                    device: owner.device.clone(),
+                    link: owner.link,
                     is_by_program,
                     ..Watch::default()
                 });
@@ -89,14 +91,12 @@ impl Gatherer<'_> {
                 continue;
             };
             // A port that has a socket too, as Docker's have, is a service.
+            let port = Listener::stand_in(transport, address);
             let has_socket = self.census.listeners.iter().any(|socket| {
-                socket.takes(transport, address)
-                    || Listener::stand_in(transport, address)
-                        .takes(socket.transport, socket.address)
+                socket.takes(transport, address) || port.takes(socket.transport, socket.address)
             });
             if !has_socket && !self.scope.ignores_service(&watch.name) {
-                let socket = Listener::stand_in(transport, address);
-                self.renew_probes(&mut watch, (&socket, address.is_ipv6()), &[], &mut arrivals);
+                self.renew_probes(&mut watch, (&port, address.is_ipv6()), &[], &mut arrivals);
                 for probe in &mut watch.probes {
                     probe.connection.needs.destination_nat = true;
                 }
@@ -109,10 +109,7 @@ impl Gatherer<'_> {
 /// Searches the chains of NAT that a packet from outside can reach. A cluster's services are left out,
 /// since they come and go while their pods live on.
 fn publications(rules: &dyn Rules) -> Vec<Publication> {
-    let bases = rules.frame().base_chains.iter();
-    let bases =
-        bases.filter(|base| base.hook.kind.as_str() == "nat" && base.hook.number == PREROUTING);
-    let mut waiting: Vec<Subject> = bases.map(|base| base.subject()).collect();
+    let mut waiting: Vec<Subject> = rules.frame().nat_chains(HookPoint::Prerouting).collect();
     let (mut seen, mut found): (HashSet<Subject>, Vec<Publication>) = Default::default();
     while let Some(subject) = waiting.pop().filter(|_| seen.len() < MAX_CHAINS) {
         if lists_virtual_addresses(&subject) || !seen.insert(subject.clone()) {

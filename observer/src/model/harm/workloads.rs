@@ -17,6 +17,7 @@ use crate::model::network::section::WORKLOADS;
 use crate::model::network::{Address, Link, LinkId};
 use crate::model::paths::destinations::far_address;
 use crate::model::walk::connection::{Connection, Origin};
+use crate::model::walk::hooks::HookPoint;
 use crate::model::walk::host::Transport;
 use crate::model::walk::rules::Part;
 
@@ -24,7 +25,6 @@ use crate::model::walk::rules::Part;
 const HTTP: u16 = 80;
 /// This stands for a guest on a bridge that has no subnet. It is reserved for documentation.
 const ANY_GUEST: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 128));
-const POSTROUTING: u32 = 4;
 
 /// A workload's address, and whether that is only a guess.
 type Found<'a> = (&'a Link, IpAddr, bool);
@@ -209,11 +209,7 @@ impl Gatherer<'_> {
 
     fn sources_with_nat(&self) -> Vec<IpAddr> {
         let rules = self.walker.rules;
-        let bases = rules
-            .frame()
-            .base_chains
-            .iter()
-            .filter(|base| base.hook.kind.as_str() == "nat" && base.hook.number == POSTROUTING);
+        let chains = rules.frame().nat_chains(HookPoint::Postrouting);
         let sources = |part: Part| match part {
             Part::Chain(indexed) => {
                 let sources = indexed.prefixes.iter().filter_map(|[source, _]| *source);
@@ -221,7 +217,7 @@ impl Gatherer<'_> {
             }
             _ => Vec::new(),
         };
-        bases.filter_map(|base| rules.part(&base.subject())).flat_map(sources).collect()
+        chains.filter_map(|chain| rules.part(&chain)).flat_map(sources).collect()
     }
 
     /// `used` are the node's own ends of its connections with the workload.

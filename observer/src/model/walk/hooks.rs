@@ -10,7 +10,7 @@ use crate::model::network::name::{unescape, until_nul};
 
 /// The hooks of IP and of a bridge, by the kernel's numbers.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum HookPoint {
+pub enum HookPoint {
     Prerouting,
     Input,
     Forward,

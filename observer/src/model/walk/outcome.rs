@@ -181,8 +181,9 @@ impl Step {
             ReversePath { .. } => Layer::ReversePath,
             Forwarding { .. } => Layer::Forwarding,
             Rule(_) => Layer::Firewall,
-            Translated { .. } | NoSourceNat { .. } | NoDestinationNat(_) => Layer::Nat,
-            ForeignSource(_) => Layer::Nat,
+            Translated { .. } | NoSourceNat { .. } | NoDestinationNat(_) | ForeignSource(_) => {
+                Layer::Nat
+            }
             Listener { .. } | NoListener(..) | OtherDevice { .. } => Layer::Listener,
             Opaque(layer, _) => *layer,
         }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use super::hooks::HookPoint;
 use crate::model::firewall::rule::{
     META_NFPROTO, NETWORK_HEADER, Operand, Relation, Rule, Set, Statement,
 };
@@ -32,6 +33,14 @@ pub struct Frame {
     pub ipsets: HashMap<u16, Name>,
     /// Why some of the firewall cannot be read.
     pub gap: Option<String>,
+}
+
+impl Frame {
+    /// The base chains of NAT on one hook, in every family.
+    pub fn nat_chains(&self, point: HookPoint) -> impl Iterator<Item = Subject> {
+        let is_its = move |hook: &Hook| hook.kind.as_str() == "nat" && hook.number == point as u32;
+        self.base_chains.iter().filter(move |base| is_its(&base.hook)).map(BaseChain::subject)
+    }
 }
 
 /// A chain that the kernel hands packets to.
