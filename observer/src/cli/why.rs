@@ -160,7 +160,11 @@ fn text(answer: &Answer) -> String {
         vec![plain(""), tone.cell(step.result), plain(step.layer), tone.cell(&step.detail)]
     };
     let cause = |AnswerCause { time, subject, actor, is_open }: &AnswerCause| {
-        let undo = if *is_open { " `netdrift status --undo` says how to undo it." } else { "" };
+        let undo = if *is_open {
+            " `netdrift status --undo` has the commands that undo it, or says why it has none."
+        } else {
+            ""
+        };
         format!("Cause: the change to {subject} at {} by {actor}.{undo}\n", local_time(*time))
     };
     let steps = table(&answer.steps.iter().map(row).collect::<Vec<Vec<Cell>>>());

@@ -74,7 +74,8 @@ fn a_silent_container_stays_cut_off_once_its_address_is_known() {
     let container = site.add_container(2);
     let daemon = Daemon::on(&site.node).start();
     let flush = site.as_login("iptables-nft -t nat -F POSTROUTING");
-    assert_harm(&daemon, "critical workload_cut_off docker0", &flush);
+    let finding = assert_harm(&daemon, "critical workload_cut_off docker0", &flush);
+    assert_says(&finding["message"], &["172.17.128.1 stands for a workload"]);
 
     Attempt::to(FAR_SERVER).assert_fails(&container);
     read_now(&daemon);

@@ -1,5 +1,6 @@
 //! Ports and addresses that only NAT makes: no socket or link on the node has them.
 
+use std::net::TcpListener;
 use std::thread::sleep;
 
 use netdrift_tests::peers::install_iptables;
@@ -120,6 +121,35 @@ fn a_port_is_lost_right_after_its_first_client() {
     site.node.sh(&format!("{publish} 8080 -j DNAT --to 172.17.0.2:80"));
     site.client_of(WEB);
     eventually("the harm to end", || harm(&daemon).is_empty());
+}
+
+/// The bridge and the rules have the names and the form of Podman's, which also listens on the port.
+#[test]
+fn a_socket_that_only_reserves_a_port_is_no_service() {
+    let site = Site::new();
+    site.node.sysctl("ipv4/ip_forward", "1");
+    site.node.batch("link add podman0 up type bridge\naddr add 10.88.0.1/16 dev podman0");
+    let (plug, route) = ("link set veth0 master podman0", "route add default via 10.88.0.1");
+    let container = site.add_workload("veth0", "10.88.0.2/16", plug, route);
+    let _server = Server::on(&container, "0.0.0.0:80");
+    let _reserved = site.node.enter(|| TcpListener::bind("0.0.0.0:8080").unwrap());
+    site.node.sh(
+        "nat='iptables-nft -t nat'; $nat -N NETAVARK-HOSTPORT-DNAT; $nat -N NETAVARK-DN-1D8721804F16F
+         $nat -A PREROUTING -m addrtype --dst-type LOCAL -j NETAVARK-HOSTPORT-DNAT
+         $nat -A NETAVARK-HOSTPORT-DNAT -p tcp --dport 8080 -j NETAVARK-DN-1D8721804F16F
+         $nat -A NETAVARK-DN-1D8721804F16F -p tcp --dport 8080 -j DNAT --to 10.88.0.2:80",
+    );
+    site.client_of(WEB);
+    let daemon = Daemon::on(&site.node).start();
+    let closed = site.as_login("iptables-nft -t raw -A PREROUTING -p tcp --dport 8080 -j DROP");
+    assert_harm(&daemon, "warning workload_cut_off podman0", &closed);
+    undo(&daemon);
+    site.client_of(WEB);
+
+    let flush = site.as_login("iptables-nft -t nat -F NETAVARK-HOSTPORT-DNAT");
+    Attempt::to(WEB).from(FAR_CLIENT).assert_fails(&site.router);
+    assert_harm(&daemon, "critical workload_cut_off podman0", &flush);
+    assert_why(&daemon, &format!("--from {FAR_CLIENT} {WEB}"), "blocked");
 }
 
 #[test]

@@ -240,6 +240,13 @@ fn follow_block(
     };
     if !harm.is_open {
         harm.obstacle = block.step.to_string();
+        if let Target::Workload { address, .. } = target
+            && watch.is_guessed
+            && harm.obstacle.contains(&address.to_string())
+        {
+            harm.obstacle +=
+                &format!(" ({address} stands for a workload whose address was not known)");
+        }
         harm.is_open = now.duration_since(harm.since) >= hold(target, &harm)
             && !(is_booting && harm.deeds.is_empty());
     }

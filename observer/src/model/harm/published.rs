@@ -20,9 +20,9 @@ use crate::model::firewall::text::words::address;
 use crate::model::network::name::Name;
 use crate::model::network::rule::is_single;
 use crate::model::network::section::SERVICES;
-use crate::model::walk::hooks::HookPoint;
+use crate::model::owners;
 use crate::model::walk::host::{Listener, Transport};
-use crate::model::walk::rules::{Part, Rules};
+use crate::model::walk::rules::{HookPoint, Part, Rules};
 
 /// The most chains that are searched. CNI has one for each workload.
 const MAX_CHAINS: usize = 2 * MAX_PUBLISHED;
@@ -90,12 +90,22 @@ impl Gatherer<'_> {
             let Target::Published { transport, address, .. } = target else {
                 continue;
             };
-            // A port that has a socket too, as Docker's have, is a service.
             let port = Listener::stand_in(transport, address);
-            let has_socket = self.census.listeners.iter().any(|socket| {
+            let overlaps = |socket: &Listener| {
                 socket.takes(transport, address) || port.takes(socket.transport, socket.address)
-            });
-            if !has_socket && !self.scope.ignores_service(&watch.name) {
+            };
+            // A socket that only reserves the port, as Podman's does, is no service. Any other, such as
+            // Docker's proxy, serves the clients if the NAT goes, so the port is judged as that service.
+            let is_reserved = watch.device.as_deref().is_some_and(owners::reserves_ports);
+            if is_reserved {
+                new.retain(|target, service| {
+                    let is_its = matches!(target, Target::Service { transport, address, .. }
+                        if overlaps(&Listener::stand_in(*transport, *address)));
+                    !is_its || service.harm.is_some()
+                });
+            }
+            let is_service = !is_reserved && self.census.listeners.iter().any(overlaps);
+            if !is_service && !self.scope.ignores_service(&watch.name) {
                 self.renew_probes(&mut watch, (&port, address.is_ipv6()), &[], &mut arrivals);
                 for probe in &mut watch.probes {
                     probe.connection.needs.destination_nat = true;

@@ -17,9 +17,8 @@ use crate::model::network::section::WORKLOADS;
 use crate::model::network::{Address, Link, LinkId};
 use crate::model::paths::destinations::far_address;
 use crate::model::walk::connection::{Connection, Origin};
-use crate::model::walk::hooks::HookPoint;
 use crate::model::walk::host::Transport;
-use crate::model::walk::rules::Part;
+use crate::model::walk::rules::{HookPoint, Part};
 
 /// The node is taken to reach its workloads on this port.
 const HTTP: u16 = 80;

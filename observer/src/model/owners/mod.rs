@@ -26,6 +26,13 @@ pub fn is_workload_bridge(name: &str) -> bool {
     has_role(name, LinkRole::WorkloadBridge)
 }
 
+/// Whether the ports that are published for this bridge's workloads have sockets that serve nobody.
+pub fn reserves_ports(bridge: &str) -> bool {
+    let mut known =
+        OWNERS.iter().filter(|owner| owner.reserves_ports).flat_map(|owner| owner.links);
+    known.any(|(matches, _)| matches(bridge))
+}
+
 pub fn is_bulk_device(link: &Link) -> bool {
     holds_service_addresses(&link.name)
 }

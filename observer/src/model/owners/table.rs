@@ -13,6 +13,8 @@ pub struct Owner {
     pub dhcp_processes: &'static [NameTest],
     /// The names of the program's processes, if it moves addresses from one node to another.
     pub failover_processes: &'static [&'static str],
+    /// Whether it reserves each port that it publishes on its bridges with a socket that serves nobody.
+    pub reserves_ports: bool,
     pub firewall: FirewallUse,
 }
 
@@ -93,6 +95,7 @@ const NOTHING: Owner = Owner {
     sysctls: &[],
     dhcp_processes: &[],
     failover_processes: &[],
+    reserves_ports: false,
     firewall: NO_RULES,
 };
 
@@ -166,6 +169,7 @@ pub const OWNERS: &[Owner] = &[
             |name| name.trim_start_matches("cni-").strip_prefix("podman").is_some_and(is_number),
             LinkRole::WorkloadBridge,
         )],
+        reserves_ports: true,
         firewall: FirewallUse {
             tables: &[("netavark", Frame)],
             chains: &[

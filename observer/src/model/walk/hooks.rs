@@ -3,20 +3,10 @@
 
 use super::outcome::{Layer, Reason, Turn};
 use super::packet::{Device, Tracking, Trip, Trips};
-use super::rules::BaseChain;
+use super::rules::{BaseChain, HookPoint};
 use super::walker::Walker;
 use crate::model::firewall::subject::Family;
 use crate::model::network::name::{unescape, until_nul};
-
-/// The hooks of IP and of a bridge, by the kernel's numbers.
-#[derive(Clone, Copy, PartialEq)]
-pub enum HookPoint {
-    Prerouting,
-    Input,
-    Forward,
-    Output,
-    Postrouting,
-}
 
 const TRACKING_PRIORITY: i32 = -200;
 const DESTINATION_NAT_PRIORITY: i32 = -100;

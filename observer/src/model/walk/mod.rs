@@ -15,7 +15,7 @@ pub mod connection;
 pub mod culprits;
 mod exits;
 mod extensions;
-pub mod hooks;
+mod hooks;
 pub mod host;
 mod neighbours;
 mod operands;

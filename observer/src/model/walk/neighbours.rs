@@ -2,9 +2,9 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use super::hooks::HookPoint::{Input, Output, Postrouting, Prerouting};
 use super::outcome::{Turn, Verdict};
 use super::packet::{Device, End, Ends, ICMPV6, Packet, Trip};
+use super::rules::HookPoint::{Input, Output, Postrouting, Prerouting};
 use super::value::Field;
 use super::walker::Walker;
 use crate::model::firewall::subject::Family;

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::hooks::HookPoint;
 use crate::model::firewall::rule::{
     META_NFPROTO, NETWORK_HEADER, Operand, Relation, Rule, Set, Statement,
 };
@@ -33,6 +32,16 @@ pub struct Frame {
     pub ipsets: HashMap<u16, Name>,
     /// Why some of the firewall cannot be read.
     pub gap: Option<String>,
+}
+
+/// The hooks of IP and of a bridge, by the kernel's numbers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum HookPoint {
+    Prerouting,
+    Input,
+    Forward,
+    Output,
+    Postrouting,
 }
 
 impl Frame {

@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::connection::{Connection, Origin};
-use super::hooks::HookPoint::{Forward, Input, Output, Postrouting, Prerouting};
 use super::host::{Listener, Refusal, RouteQuery, Routed, Transport};
 use super::outcome::{Layer, Reason, StepResult, Turn, Verdict, Walk};
 use super::packet::{Device, End, Ends, Packet, Side, Trip, Trips};
+use super::rules::HookPoint::{Forward, Input, Output, Postrouting, Prerouting};
 use super::value::Field;
 use super::walker::Walker;
 use crate::model::firewall::subject::Family;
