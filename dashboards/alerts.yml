@@ -91,9 +91,9 @@ groups:
 
       - alert: NetdriftDuplicateAddress
         expr: |2
-            max without (kind, severity) (netdrift_kernel_findings{kind="address_duplicate"}) > 0
+            max without (kind, severity) (netdrift_kernel_findings{kind="address_duplicate", severity="warning"}) > 0
           or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftDuplicateAddress", alertstate="firing"})
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftDuplicateAddress", alertstate="firing", severity="warning"})
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
@@ -144,6 +144,37 @@ groups:
         labels:
           severity: critical
         annotations: *change
+
+      # The description looks the findings up by `source`, so the expression has to give that label.
+      - alert: NetdriftDuplicateAddress
+        expr: |2
+            label_replace(max without (kind) (netdrift_kernel_findings{kind="address_duplicate", severity="critical"}), "source", "kernel", "", "") > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftDuplicateAddress", alertstate="firing", severity="critical"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+        for: 20s
+        labels:
+          source: kernel
+          severity: critical
+        annotations:
+          summary: Another machine uses one of a node's IPv4 addresses.
+          description: *findings
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftduplicateaddress'
+
+      - alert: NetdriftTableFull
+        expr: |2
+            label_replace(max without (kind) (netdrift_kernel_findings{kind="table_full", severity="critical"}), "source", "kernel", "", "") > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftTableFull", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+        for: 20s
+        labels:
+          source: kernel
+          severity: critical
+        annotations:
+          summary: A node's connection tracking or neighbour table is full.
+          description: *findings
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdrifttablefull'
 
       - alert: NetdriftPathChanged
         expr: |2

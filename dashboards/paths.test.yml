@@ -62,3 +62,42 @@ tests:
               summary: Some of a node's traffic has moved, or is cut off where that is no outage yet.
               description: "Some traffic on a has moved or is cut off. path_changed: 10.20.0.5 (actor: dockerd), via 192.0.2.1 dev wan0 src 192.0.2.10 -> dev docker0 src 10.20.0.1, at 2026-03-01 03:00:00 +0000 UTC. port_detached: br0 (actor: ip), at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftpathchanged
+
+  - name: a twin of an IPv4 address and a full table page, each under its own name
+    interval: 15s
+    input_series:
+      - series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="critical"}'
+        values: 0 0 1x4 0 0
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="kernel", severity="critical", rank="00", kind="address_duplicate", subject="eth0 192.0.2.10/24", old="only here", value="also used by 02:00:00:00:00:07", actor="unknown"}'
+        values: _ _ 30x4 stale
+      - series: 'netdrift_kernel_findings{job="edge", instance="b", kind="table_full", severity="critical"}'
+        values: 0 0 1x4 0 0
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="kernel", severity="critical", rank="00", kind="table_full", subject="conntrack", old="has room", value="full", actor="unknown"}'
+        values: _ _ 30x4 stale
+      - {series: 'netdrift_build_info{job="edge", instance="a"}', values: 1x8}
+      - {series: 'netdrift_build_info{job="edge", instance="b"}', values: 1x8}
+    alert_rule_test:
+      - {eval_time: 30s, alertname: NetdriftDuplicateAddress, exp_alerts: []}
+      - eval_time: 1m
+        alertname: NetdriftDuplicateAddress
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, source: kernel, severity: critical}
+            exp_annotations:
+              summary: Another machine uses one of a node's IPv4 addresses.
+              description: >-
+                Traffic on a is cut off. address_duplicate: eth0 192.0.2.10/24 (actor: unknown), only here -> also used by 02:00:00:00:00:07, at 1970-01-01 00:00:30 +0000 UTC.
+                Run `netdrift status` there, which says how to mend it.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftduplicateaddress
+      - {eval_time: 2m, alertname: NetdriftDuplicateAddress, exp_alerts: []}
+      - {eval_time: 30s, alertname: NetdriftTableFull, exp_alerts: []}
+      - eval_time: 1m
+        alertname: NetdriftTableFull
+        exp_alerts:
+          - exp_labels: {job: edge, instance: b, source: kernel, severity: critical}
+            exp_annotations:
+              summary: A node's connection tracking or neighbour table is full.
+              description: >-
+                Traffic on b is cut off. table_full: conntrack (actor: unknown), has room -> full, at 1970-01-01 00:00:30 +0000 UTC.
+                Run `netdrift status` there, which says how to mend it.
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdrifttablefull
+      - {eval_time: 2m, alertname: NetdriftTableFull, exp_alerts: []}

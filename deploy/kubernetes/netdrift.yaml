@@ -156,8 +156,9 @@ spec:
             capabilities:
               drop: [ALL]
               # Before Linux 5.11 it takes SYS_RESOURCE to lock enough memory for the eBPF maps.
+              # NET_RAW opens the socket that hears a duplicate address. Nothing can send on it.
               # Only a confined child uses NET_ADMIN and DAC_READ_SEARCH, to read the firewall.
-              add: [BPF, PERFMON, SYSLOG, SYS_RESOURCE, NET_ADMIN, DAC_READ_SEARCH]
+              add: [BPF, PERFMON, SYSLOG, SYS_RESOURCE, NET_RAW, NET_ADMIN, DAC_READ_SEARCH]
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
           volumeMounts:

@@ -56,6 +56,18 @@ fields! {
     AddressFlags = "inet6_ifaddr.flags",
     AddressWork = "inet6_ifaddr.dad_work.work.data",
     TaskLogin = "task_struct.loginuid",
+    CallFile = "kiocb.ki_filp",
+    FileEntry = "file.f_path.dentry",
+    EntryName = "dentry.d_name.name",
+    EntryParent = "dentry.d_parent",
+    IteratorLength = "iov_iter.count",
+    // Linux 6.0 added the first of these two, and 6.4 renamed the second. They share their place.
+    IteratorBuffer = "iov_iter.ubuf",
+    IteratorVector = "iov_iter.iov",
+    ProgramDetails = "bpf_prog.aux",
+    ProgramTag = "bpf_prog.tag",
+    DetailsId = "bpf_prog_aux.id",
+    DetailsName = "bpf_prog_aux.name",
     // The firewall's fentry hooks need all of the rest.
     SocketProtocol = "sock.sk_protocol",
     SocketNet = "sock.__sk_common.skc_net.net",

@@ -10,7 +10,7 @@ mod records;
 
 pub use fields::{ABSENT, Field, Settings};
 pub use records::{
-    ANCESTOR_LEVELS, ANCESTORS, AncestorsRecord, CGROUP_LEVELS, CGROUP_NAME_BYTES, CgroupRecord,
-    FirewallRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES, NO_LOGIN, ROUTE_KEY_HEAD_BITS,
-    RouteKey, Store, route_key,
+    ANCESTOR_LEVELS, ANCESTORS, AncestorsRecord, ArpRecord, CGROUP_LEVELS, CGROUP_NAME_BYTES,
+    CgroupRecord, FirewallRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES, NO_LOGIN, OwnAddress,
+    ProgramRecord, ROUTE_KEY_HEAD_BITS, RouteKey, Store, SysctlRecord, route_key,
 };

@@ -1,4 +1,4 @@
-//! The records in the ring buffer, and the key of the map of watched routes.
+//! The records in the ring buffer, and the keys of the maps that the daemon fills.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -32,6 +32,10 @@ pub enum Kind {
     Ancestors = 4,
     /// A `FirewallRecord`.
     Firewall = 5,
+    /// A `SysctlRecord`.
+    Sysctl = 6,
+    /// An `ArpRecord`.
+    Arp = 7,
 }
 
 /// When an event happened and which task caused it. This is copied in the kernel, because the task
@@ -88,6 +92,44 @@ pub struct FirewallRecord {
     pub store: u32,
     /// The generation of nftables that the write made, or 0 if that is not known.
     pub generation: u32,
+}
+
+/// A process is about to write to a sysctl.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SysctlRecord {
+    /// Its `length` is that of `value`.
+    pub header: Header,
+    /// The names in the file's path as C strings, from the file upwards. `/` repeats past the top.
+    pub names: [[u8; 48]; 8],
+    pub value: [u8; 128],
+}
+
+/// An IPv4 address of the node, on its link.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+pub struct OwnAddress {
+    pub link: u32,
+    pub address: [u8; 4],
+}
+
+/// Another machine has sent an ARP packet in the name of one of the node's addresses.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct ArpRecord {
+    pub kind: u32,
+    pub claimed: OwnAddress,
+    pub mac: [u8; 6],
+    pub padding: [u8; 2],
+}
+
+/// One loaded eBPF program, as the iterator over all programs writes it.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct ProgramRecord {
+    pub id: u32,
+    pub tag: [u8; 8],
+    pub name: [u8; 16],
 }
 
 /// The names of a cgroup and its parents. They are long, so they are sent only when a record's

@@ -32,6 +32,7 @@ pub struct Reader {
     pub last_sections: Sections,
     /// Whether the next read has to show changes that have not settled yet.
     pub is_final: bool,
+    is_quiet_below_routes: bool,
     watch: FileWatch,
 }
 
@@ -51,6 +52,7 @@ impl Reader {
             collectors: collectors.collect(),
             last_sections: Sections::new(),
             is_final: false,
+            is_quiet_below_routes: false,
             watch,
         }
     }
@@ -82,6 +84,7 @@ impl Reader {
         reread: Option<&Reread>,
         full_dumps: FullDumps,
     ) -> ReadOutcome {
+        self.is_quiet_below_routes = reread.is_some_and(|reread| !reread.below_routes);
         let answer = dump::read(scope, effort, reread, full_dumps);
         ReadOutcome {
             reading: answer.reading.and_then(|reading| self.complete(reading, baseline, scope)),
@@ -111,8 +114,14 @@ impl Reader {
         let mut last = std::mem::take(&mut self.last_sections);
         network.unwatched.clear();
         for (name, collector) in &mut self.collectors {
-            let node =
-                Node { network, coverage, scope, watch: &self.watch, is_final: self.is_final };
+            let node = Node {
+                network,
+                coverage,
+                scope,
+                watch: &self.watch,
+                is_final: self.is_final,
+                is_quiet_below_routes: self.is_quiet_below_routes,
+            };
             collector.prepare(&node);
             if scope.ignores_section(name) {
                 continue;

@@ -16,7 +16,7 @@ use crate::kernel::netfilter::live_rules::Freshness;
 use crate::kernel::netlink::sock_diag;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
-use crate::model::findings::Finding;
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::firewall::subject::Subject;
 use crate::model::harm::explanation::{Answer, Memory, Question, explain};
 use crate::model::harm::gathering::Gatherer;
@@ -178,8 +178,14 @@ pub fn answer(
         changes: &view.recent_changes,
         owner_of: &|id| cgroups.owner_of(id),
     };
+    let dead_gateways = findings.iter().filter_map(|finding| match &finding.key {
+        Some(FindingKey::Gateway { device, address }) => Some((device.clone(), *address)),
+        _ => None,
+    });
     let ask = |rules: &dyn Rules| {
-        explain(question, user, &Walker::new(&host, rules), &memory).map_err(anyhow::Error::msg)
+        let mut walker = Walker::new(&host, rules);
+        walker.dead_gateways = Some(dead_gateways.clone().collect());
+        explain(question, user, &walker, &memory).map_err(anyhow::Error::msg)
     };
     let Some(firewall) = firewall else {
         let frame = Frame { gap: Some(LACKS_CAPABILITY.into()), ..Frame::default() };

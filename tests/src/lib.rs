@@ -4,6 +4,7 @@
 
 mod daemon;
 pub mod developer;
+pub mod ebpf;
 pub mod golden;
 pub mod helm;
 pub mod http;

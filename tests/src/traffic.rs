@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::OwnedFd;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use rustix::net::sockopt::{self, Timeout};
@@ -62,6 +63,31 @@ pub fn echo(node: &Node, address: SocketAddr) {
             let _ = socket.send_to(b"!", sender);
         }
     });
+}
+
+/// Sends a datagram to each of some addresses, ten times a second, until it is dropped.
+pub struct Chatter {
+    _stop: mpsc::Sender<()>,
+}
+
+impl Chatter {
+    pub fn new(node: &Node, addresses: &[&str]) -> Self {
+        let addresses: Vec<SocketAddr> = addresses
+            .iter()
+            .map(|ip| (ip.parse::<IpAddr>().expect("an address"), 9).into())
+            .collect();
+        let socket = node.enter(|| UdpSocket::from(socket(addresses[0], SocketType::DGRAM)));
+        socket.set_nonblocking(true).expect("a socket");
+        let (_stop, stopped) = mpsc::channel();
+        std::thread::spawn(move || {
+            while stopped.recv_timeout(Duration::from_millis(100))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                addresses.iter().for_each(|address| drop(socket.send_to(b"?", address)));
+            }
+        });
+        Self { _stop }
+    }
 }
 
 fn socket(like: SocketAddr, kind: SocketType) -> OwnedFd {

@@ -208,3 +208,25 @@ fn a_cgroup_that_is_long_gone_names_the_unit_or_container() {
     let left = [0, 2, 3, 4].map(|host| format!("address_added wan0 203.0.113.{host}/32"));
     daemon.wait_for_drift(&left.each_ref().map(String::as_str));
 }
+
+#[test]
+#[ignore = "needs fentry, so `kernels` runs it in a VM"]
+fn with_fentry_any_sysctl_names_its_writer() {
+    let node = Node::with_uplinks();
+    node.ip("link add wan0.7 type bridge");
+    let daemon = Daemon::on(&node).config("watch.sysctls = ['net.ipv4.tcp_rmem']").start();
+    for (key, value, subject) in [
+        ("ipv4/conf/wan0.7/arp_ignore", "2", "wan0/7.arp_ignore"),
+        ("ipv4/ip_nonlocal_bind", "1", "net.ipv4.ip_nonlocal_bind"),
+        ("ipv4/tcp_rmem", "4096 8192 16384", "net.ipv4.tcp_rmem"),
+    ] {
+        daemon.process.pause();
+        let writer = node.sysctl_called("tuner", key, value);
+        // Neither a write of the same value nor one in another namespace takes the blame.
+        node.sysctl_called("bystander", key, value);
+        Node::empty().sysctl_called("container", "ipv4/ip_nonlocal_bind", "0");
+        daemon.process.resume();
+        let actor = &daemon.wait_for_finding("sysctl_changed", subject)["actor"];
+        assert_eq!((&actor["comm"], &actor["pid"]), (&"tuner".into(), &writer.pid.into()));
+    }
+}

@@ -51,6 +51,15 @@ const FIREWALL: &[&str] = &[
     "firewall::actors::with_fentry_every_back_end_names_its_writer_however_large_it_is",
 ];
 
+/// The last of these shrinks tables that the whole VM shares, and sets them back.
+const BELOW_THE_ROUTES: &[&str] = &[
+    "harm::controls::netem_and_a_dropping_filter_are_named_and_undone",
+    "harm::controls::an_xdp_program_is_known_by_its_name",
+    "harm::controls::a_bonds_failover_is_no_change_of_the_mac",
+    "attribution::with_fentry_any_sysctl_names_its_writer",
+    "harm::tables::a_full_table_is_critical",
+];
+
 const CLOCK: &[&str] = &["faults::clock::elapsed_time_decides_when_drift_is_accepted"];
 
 /// This must come last, since nothing ends a lockdown.
@@ -58,10 +67,19 @@ const LOCKDOWN: &[&str] = &["startup::under_lockdown_it_runs_on_netlink_and_says
 
 const WITHOUT_IPV6: &[&str] = &["web::listening::a_bare_port_works_on_a_kernel_without_ipv6"];
 
-const OLDEST: &[&[&str]] = &[CORE, LOCKED_MEMORY, FIREWALL];
+const OLDEST: &[&[&str]] = &[CORE, LOCKED_MEMORY, FIREWALL, BELOW_THE_ROUTES];
 const MIDDLE: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, UNDO, MODULES, LOCKDOWN];
-const NEWEST: &[&[&str]] =
-    &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, FENTRY, MODULES, FIREWALL, CLOCK, LOCKDOWN];
+const NEWEST: &[&[&str]] = &[
+    BEFORE_ANY_BRIDGE,
+    CORE,
+    VERIFIER,
+    FENTRY,
+    MODULES,
+    FIREWALL,
+    BELOW_THE_ROUTES,
+    CLOCK,
+    LOCKDOWN,
+];
 
 #[test]
 fn the_oldest_kernel_linux_5_10() {

@@ -18,6 +18,8 @@ use crate::{recent_senders, ring};
 const MESSAGE_TYPE_OFFSET: usize = 4;
 const RTM_NEWROUTE: u16 = 24;
 const RTM_DELROUTE: u16 = 25;
+const RTM_NEWNEIGH: u16 = 28;
+const RTM_DELNEIGH: u16 = 29;
 const RTM_NEWNETCONF: u16 = 80;
 const RTM_DELNETCONF: u16 = 81;
 /// The length of a netconf message about one sysctl: the headers, the link's index and one value.
@@ -35,6 +37,8 @@ const STATIC_PROTOCOLS: u32 =
     1 << RTPROT_BOOT | 1 << RTPROT_STATIC | 1 << RTPROT_RA | 1 << RTPROT_DHCP;
 const RTA_DST: u16 = 1;
 const AF_INET: u8 = 2;
+const AF_BRIDGE: u8 = 7;
+const NUD_PERMANENT: u16 = 0x80;
 
 // A program can reserve only a constant size in the ring buffer, so each message gets the smallest
 // of these that it fits. They are chosen for an address, a route and a plain link.
@@ -67,6 +71,17 @@ struct RouteStart {
     attribute_type: u16,
 }
 
+/// How every neighbour message starts: `nlmsghdr` and `ndmsg`.
+#[repr(C)]
+struct NeighbourStart {
+    _header: [u32; 3],
+    /// The netlink port of the request that the message answers, or 0.
+    port: u32,
+    family: u8,
+    _link: [u8; 7],
+    state: u16,
+}
+
 #[socket_filter]
 pub fn filter(context: SkBuffContext) -> i64 {
     let is_wanted = match context.load::<u16>(MESSAGE_TYPE_OFFSET) {
@@ -75,6 +90,10 @@ pub fn filter(context: SkBuffContext) -> i64 {
         // sysctl is of interest, and its message holds just that one.
         Ok(RTM_NEWNETCONF) => context.len() <= ONE_SYSCTL_BYTES,
         Ok(RTM_DELNETCONF) => false,
+        // The kernel announces each step of every neighbour. Only what someone has set is of interest.
+        Ok(RTM_NEWNEIGH | RTM_DELNEIGH) => context.load(0).is_ok_and(|entry: NeighbourStart| {
+            entry.family != AF_BRIDGE && (entry.port != 0 || entry.state & NUD_PERMANENT != 0)
+        }),
         _ => true,
     };
     if is_wanted {

@@ -7,12 +7,15 @@
 #![expect(unsafe_code, reason = "reading kernel memory is what these programs do")]
 
 mod ancestors;
+mod arp;
 mod filter;
 mod firewall;
 mod memory;
 mod notifier;
+mod program_list;
 mod recent_senders;
 mod ring;
+mod sysctl;
 mod task;
 
 /// The kernel lets a program read its memory only under a licence that is compatible with the GPL.

@@ -4,15 +4,13 @@
 
 use anyhow::{Result, ensure};
 
-use super::interface::{Check, CheckType, Fault};
-use crate::model::facts::coverage::Coverage;
+use super::interface::{Check, CheckType, Fault, Node};
 use crate::model::facts::key::Key;
-use crate::model::facts::scope::Scope;
 use crate::model::findings::FindingKey;
-use crate::model::findings::kind::Severity;
-use crate::model::network::Network;
+use crate::model::findings::kind::{Severity, Source};
 
 pub const CHECK: CheckType = CheckType {
+    source: Source::Kernel,
     kind: "watched_link_absent",
     next_step: "A watched link is not there. Make it, or take it out of the config.",
     open: || Box::new(WatchedLinks),
@@ -21,14 +19,17 @@ pub const CHECK: CheckType = CheckType {
 struct WatchedLinks;
 
 impl Check for WatchedLinks {
-    fn run(&mut self, network: &Network, _: &Coverage, scope: &Scope) -> Result<Vec<Fault>> {
+    fn run(&mut self, Node { network, scope, .. }: &Node) -> Result<Vec<Fault>> {
         let names = || scope.watched_interfaces.iter().map(|pattern| pattern.as_str());
         ensure!(!names().any(|name| name.contains('*')), "a pattern names no one link");
-        let fault = |name: &str| Fault {
-            key: FindingKey::Fact(Key::Link(name.into())),
-            severity: Severity::Warning,
-            subject: name.into(),
-            message: format!("Link {name} is watched, and is not there. Make it."),
+        let fault = |name: &str| {
+            let message = format!("Link {name} is watched, and is not there. Make it.");
+            Fault::new(
+                FindingKey::Fact(Key::Link(name.into())),
+                Severity::Warning,
+                name.into(),
+                message,
+            )
         };
         Ok(names().filter(|name| network.link_named(name).is_none()).map(fault).collect())
     }

@@ -18,11 +18,12 @@ use super::options::StateOption;
 use super::outcome::Outcome;
 use crate::kernel::sys::confined;
 
-/// What the daemon needs to attach its hooks and to start the firewall's child. It gets those that the container has too.
+/// What the daemon needs to attach its hooks, to listen to ARP and to start the firewall's child. It gets those that the container has too.
 const CAPABILITIES: CapabilitySet = CapabilitySet::BPF
     .union(CapabilitySet::PERFMON)
     .union(CapabilitySet::SYSLOG)
     .union(CapabilitySet::SYS_RESOURCE)
+    .union(CapabilitySet::NET_RAW)
     .union(confined::CAPABILITIES);
 /// The first word of a file's capabilities, which is the revision of their format. It lacks the flag
 /// that makes them effective at once, since a program with that flag does not start unless it gets

@@ -69,7 +69,10 @@ fn next_step(worst: &Finding, status: &Status) -> String {
     let has_physical_cause = worst.source == Source::Path
         && !has_command(&worst.undo)
         && status.findings.iter().any(is_physical);
+    let check =
+        checks::ALL.iter().find(|check| !worst.is_drift() && check.finding_kind() == worst.kind);
     let advice = match worst.source {
+        _ if let Some(check) = check => check.next_step,
         _ if is_physical(worst) || has_physical_cause => {
             "This is no setting, so no command undoes it. Look at the cable and its other end."
         }
@@ -90,10 +93,7 @@ fn next_step(worst: &Finding, status: &Status) -> String {
         Source::Config => {
             "The node lacks what its config requires. `netdrift doctor` has the fixes."
         }
-        Source::Kernel => {
-            let check = checks::ALL.iter().find(|check| check.finding_kind() == worst.kind);
-            check.map_or("Its message says what to do.", |check| check.next_step)
-        }
+        Source::Kernel => "Its message says what to do.",
         _ => "The scheduler's view of this node is wrong. `netdrift doctor` has the fixes.",
     };
     advice.into()
@@ -101,8 +101,11 @@ fn next_step(worst: &Finding, status: &Status) -> String {
 
 /// Returns the command that accepts the drift that was printed, and nothing that happens later.
 fn accept_command(status: &Status) -> String {
-    // No digest covers a guest's port, so the guarded command would leave that finding open.
-    match status.findings.iter().any(|finding| finding.kind == FindingKind::PortDetached) {
+    // No digest covers a guest's port or a MAC in use, so the guarded command would leave those findings open.
+    let is_left = |finding: &Finding| {
+        finding.kind == FindingKind::PortDetached || finding.is_outside_snapshot()
+    };
+    match status.findings.iter().any(is_left) {
         true => "netdrift accept".into(),
         false => format!("netdrift accept --fingerprint {}", status.digest),
     }

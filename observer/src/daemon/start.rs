@@ -94,10 +94,9 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let events = locked_memory::with_max_limit(|| {
         Events::open(options.events, &config.scope.watched_routes)
     })?;
-    let mut checks: Vec<_> =
-        checks::ALL.iter().map(|check| (check.finding_kind(), (check.open)())).collect();
+    let mut checks: Vec<_> = checks::ALL.iter().map(|check| (check, (check.open)())).collect();
     let mut wakers = reader.wakers(&events);
-    wakers.extend(checks.iter_mut().filter_map(|(_, check)| check.waker()));
+    wakers.extend(checks.iter_mut().filter_map(|(_, check)| check.waker(&events)));
     privileges::drop_all(&events)?;
 
     // Files that are read or written again later are tried only after the drop, to prove that they

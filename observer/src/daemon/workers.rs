@@ -8,11 +8,10 @@ use tokio::sync::mpsc::Sender;
 use super::decisions::effect::ReadRequest;
 use super::decisions::finished_read::FinishedRead;
 use super::decisions::input::Input;
-use crate::checks::interface::{Check, CheckResult};
+use crate::checks::interface::{Check, CheckResult, CheckType, Node};
 use crate::kernel::pods;
 use crate::kernel::users::user_name;
 use crate::model::attribution::actor::ActorId;
-use crate::model::findings::kind::FindingKind;
 use crate::model::harm::survey::Survey;
 use crate::model::network::section::PATHS;
 use crate::reader::Reader;
@@ -22,7 +21,7 @@ use crate::traffic::Surveyor;
 /// controller asks for one read at a time, so the queue needs no bound.
 pub(super) fn read_on_request(
     (mut reader, mut surveyor): (Reader, Surveyor),
-    mut checks: Vec<(FindingKind, Box<dyn Check>)>,
+    mut checks: Vec<(&'static CheckType, Box<dyn Check>)>,
     requests: Receiver<Box<ReadRequest>>,
     inputs: &Sender<Input>,
 ) {
@@ -36,16 +35,20 @@ pub(super) fn read_on_request(
             is_final,
             watchlist,
             plumbing,
+            open_faults,
         } = *request;
         let baseline = baseline.as_ref().map(|baseline| &baseline.network);
         reader.is_final = is_final;
         let answer = reader.read_with(&scope, baseline, effort, reread.as_ref(), full_dumps);
         let read = FinishedRead::new(answer, &scope, |network, coverage| {
-            let results = checks.iter_mut().map(|(kind, check)| CheckResult {
-                kind: kind.clone(),
-                faults: check.run(network, coverage, &scope),
-            });
+            let node = Node { network, coverage, scope: &scope, open: &open_faults };
+            let results = checks
+                .iter_mut()
+                .map(|(check, running)| CheckResult { check, faults: running.run(&node) });
             let results = results.collect();
+            for (check, running) in &checks {
+                network.unwatched.extend(running.unwatched().map(|why| (check.kind.into(), why)));
+            }
             let survey = match scope.ignores_section(PATHS) {
                 true => Survey { plumbing, ..Survey::default() },
                 false => surveyor.survey((network, coverage, &scope), &watchlist, plumbing)?,

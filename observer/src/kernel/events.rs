@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::ebpf::{Probes, WriterHooks};
+use super::ebpf::{ArpListener, Probes, ProgramList, WriterHooks};
 use super::event_status::{EventSource, EventStatus, Hook, HookStatus, Reason};
 use super::netlink::socket::Connection;
 use super::netlink::{classic_filter, content_of};
@@ -86,20 +86,36 @@ impl Events {
         }
     }
 
+    /// Starts to listen to ARP. The error says what that takes.
+    pub fn listen_to_arp(&self) -> Result<ArpListener> {
+        match &self.channel {
+            Channel::Ring(probes) => probes.listen_to_arp(),
+            Channel::Socket(_) => anyhow::bail!("that takes eBPF"),
+        }
+    }
+
+    pub fn program_list(&self) -> ProgramList {
+        match &self.channel {
+            Channel::Ring(probes) => probes.program_list(),
+            Channel::Socket(_) => ProgramList::default(),
+        }
+    }
+
     /// Lets events about a routing daemon's routes through if the routes lie inside `prefixes`.
     pub fn watch_routes(&mut self, prefixes: &[IpNet]) -> Result<()> {
         match &mut self.channel {
             Channel::Ring(probes) => probes.watch_routes(&self.watched_routes, prefixes)?,
-            Channel::Socket(socket) if prefixes.is_empty() => {
-                // The filter only saves work, so nothing is lost if the kernel refuses it.
-                self.has_classic_filter |=
-                    sys::set_socket_filter(socket, classic_filter::NO_DAEMON_ROUTES).is_ok();
+            Channel::Socket(socket) => {
+                let filter = classic_filter::for_events(!prefixes.is_empty());
+                // A first filter only saves work, so nothing is lost if the kernel refuses it.
+                match sys::set_socket_filter(socket, &filter) {
+                    Ok(()) => self.has_classic_filter = true,
+                    refused if self.has_classic_filter && !prefixes.is_empty() => {
+                        refused.context("cannot subscribe to watch.routes")?
+                    }
+                    Err(_) => {}
+                }
             }
-            Channel::Socket(socket) if self.has_classic_filter => {
-                sys::set_socket_filter(socket, classic_filter::EVERYTHING)
-                    .context("cannot subscribe to watch.routes")?;
-            }
-            Channel::Socket(_) => {}
         }
         self.watched_routes = prefixes.to_vec();
         Ok(())

@@ -1,7 +1,7 @@
 //! Answers a walk's questions from the kernel. Each answer is kept for as long as the `LiveHost` is, which
 //! is one read or one `netdrift why`.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs;
 use std::hash::Hash;
@@ -14,13 +14,18 @@ use anyhow::Result;
 
 use super::file_watch::read_sysctl;
 use super::netlink::lookup::KernelLookup;
+use super::netlink::neighbour::NeighbourTable;
 use super::netlink::objects::Objects;
-use super::netlink::sock_diag;
+use super::netlink::{sock_diag, traffic_control};
 use crate::model::facts::coverage::Coverage;
 use crate::model::harm::sockets::MAX_SOCKETS;
+use crate::model::network::control::Control;
 use crate::model::network::name::Name;
+use crate::model::network::neighbour::Neighbour;
+use crate::model::network::section::SETTINGS;
+use crate::model::network::traffic_control::{Filter, Loss, Place, Qdisc, filters_value};
 use crate::model::network::{Address, Link, LinkId, Network};
-use crate::model::walk::host::{Host, Listener, Neighbour, Refusal, RouteQuery, Routed, Transport};
+use crate::model::walk::host::{Host, Hurdle, Listener, Refusal, RouteQuery, Routed, Transport};
 
 /// Linux's default, for a machine that hides its sysctls.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
@@ -53,6 +58,9 @@ pub struct LiveHost<'a> {
     fresh: Option<&'a [Listener]>,
     lookup: RefCell<KernelLookup>,
     objects: RefCell<Objects>,
+    neighbour_table: RefCell<NeighbourTable>,
+    qdiscs: OnceCell<Vec<Qdisc>>,
+    hurdles: Memo<LinkId, Arc<[Hurdle]>>,
     ephemeral_ports: RangeInclusive<u16>,
     routes: Memo<RouteQuery, Result<Routed, Refusal>>,
     links: Memo<LinkId, Option<Arc<Link>>>,
@@ -81,6 +89,9 @@ impl<'a> LiveHost<'a> {
             fresh,
             lookup: KernelLookup::open()?.into(),
             objects: Objects::open()?.into(),
+            neighbour_table: NeighbourTable::open()?.into(),
+            qdiscs: OnceCell::new(),
+            hurdles: Memo::default(),
             ephemeral_ports: ports.unwrap_or(EPHEMERAL_PORTS),
             routes,
             links,
@@ -90,6 +101,42 @@ impl<'a> LiveHost<'a> {
             listeners,
             files,
         })
+    }
+
+    fn hurdles_on(&self, link: &Link, all: &[Qdisc]) -> Vec<Hurdle> {
+        let hurdle = |control: Control, what: String, drops_all: bool| Hurdle {
+            link: link.name.clone(),
+            control,
+            what,
+            drops_all,
+        };
+        let qdiscs: Vec<Qdisc> =
+            all.iter().filter(|qdisc| qdisc.link == link.id).cloned().collect();
+        let lossy = qdiscs.iter().filter(|qdisc| qdisc.loss != Loss::None).map(|qdisc| {
+            let drops_all = (qdisc.place, qdisc.loss) == (Place::Root, Loss::All);
+            hurdle(Control::Qdisc, format!("the queue `{qdisc}`"), drops_all)
+        });
+        let mut filters = traffic_control::filters(&qdiscs).unwrap_or_default();
+        filters.retain(Filter::may_drop);
+        let filters = (!filters.is_empty()).then(|| {
+            let count = if filters.len() == 1 { "filter" } else { "filters" };
+            hurdle(
+                Control::Filters,
+                format!("the {count} `{}`", filters_value(&filters).text),
+                false,
+            )
+        });
+        let xdp = link.xdp.map(|xdp| {
+            let known = self.network.section_value(SETTINGS, &Control::Xdp.of(&link.name));
+            let name =
+                known.and_then(|text| text.strip_prefix(xdp.mode.as_str())?.strip_prefix(' '));
+            hurdle(
+                Control::Xdp,
+                name.map_or("an XDP program".into(), |name| format!("the XDP program `{name}`")),
+                false,
+            )
+        });
+        lossy.chain(filters).chain(xdp).collect()
     }
 
     fn file(&self, path: String) -> Option<Arc<str>> {
@@ -156,11 +203,32 @@ impl Host for LiveHost<'_> {
     }
 
     fn neighbours(&self, link: LinkId) -> Arc<[Neighbour]> {
-        self.neighbours.get(link, || Objects::neighbours(link).unwrap_or_default().into())
+        self.neighbours.get(link, || {
+            NeighbourTable::open()
+                .and_then(|table| table.entries_on(link))
+                .unwrap_or_default()
+                .into()
+        })
+    }
+
+    fn neighbour(&self, link: LinkId, address: IpAddr) -> Option<Neighbour> {
+        self.neighbour_table.borrow_mut().entry(link, address).ok()?
+    }
+
+    fn hurdles(&self, link: &Link) -> Arc<[Hurdle]> {
+        self.hurdles.get(link.id, || {
+            let qdiscs =
+                self.qdiscs.get_or_init(|| traffic_control::qdiscs(|_| true).unwrap_or_default());
+            let under = self.coverage.links_under(link, self.network).into_iter();
+            under
+                .filter_map(|known| self.link(known.id))
+                .flat_map(|link| self.hurdles_on(&link, qdiscs))
+                .collect()
+        })
     }
 
     fn port_of(&self, bridge: LinkId, mac: [u8; 6]) -> Option<LinkId> {
-        self.objects.borrow_mut().port_of(bridge, mac).ok()
+        self.neighbour_table.borrow_mut().port_of(bridge, mac)
     }
 
     fn listeners_on(&self, transport: Transport, port: u16) -> Option<Arc<[Listener]>> {

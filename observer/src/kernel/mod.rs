@@ -9,6 +9,7 @@
 pub mod budget;
 pub mod cgroups;
 pub mod clock;
+pub mod conntrack;
 pub mod dump;
 pub mod ebpf;
 pub mod event_status;
@@ -23,6 +24,7 @@ pub mod netlink;
 pub mod own_process;
 pub mod pods;
 pub mod sys;
+pub mod timer;
 pub mod users;
 pub mod vrrp;
 pub mod waker;

@@ -3,13 +3,15 @@
 //! An event is only a hint. It starts a read and says who acted, but only a difference between two
 //! reads counts as a change.
 
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::attribution::actor::Actor;
 use super::firewall::writers::Write;
 use crate::model::network::attributes::NexthopAttributes;
+use crate::model::network::control::Control;
+use crate::model::network::link::Mac;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Nexthop, Route};
 use crate::model::network::rule::Rule;
@@ -49,8 +51,27 @@ pub enum Content {
     /// A message that could not be decoded, so anything may have happened.
     Unreadable,
     Sysctl(SysctlWrite),
+    /// A process is writing this value to the sysctl of this name.
+    AnySysctl {
+        name: Name,
+        value: Name,
+    },
     /// A write to the firewall has ended.
     Firewall(Write),
+    /// These controls of a link may have got other values.
+    Controls(LinkId, &'static [Control]),
+    /// An entry of the neighbour table was set, or with no MAC is not permanent or has gone.
+    Neighbour {
+        link: LinkId,
+        address: IpAddr,
+        permanent_mac: Option<Mac>,
+    },
+    /// Another machine's ARP names one of the node's addresses as its own.
+    Claim {
+        link: LinkId,
+        address: Ipv4Addr,
+        mac: Mac,
+    },
 }
 
 /// A new value for one of the few sysctls that the kernel announces.
@@ -137,6 +158,8 @@ words! {
         Notifier = "notifier",
         Sysctl = "sysctl",
         Firewall = "firewall",
+        Setting = "setting",
+        Neighbour = "neighbour",
     }
 }
 
@@ -151,7 +174,9 @@ impl Content {
                 Item::Rule(_) => EventKind::Rule,
             }),
             Self::Notifier { .. } => Some(EventKind::Notifier),
-            Self::Sysctl(_) => Some(EventKind::Sysctl),
+            Self::Controls(..) => Some(EventKind::Setting),
+            Self::Neighbour { .. } | Self::Claim { .. } => Some(EventKind::Neighbour),
+            Self::Sysctl(_) | Self::AnySysctl { .. } => Some(EventKind::Sysctl),
             Self::Firewall(_) => Some(EventKind::Firewall),
             Self::Unrelated | Self::Unreadable => None,
         }

@@ -3,18 +3,21 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use crate::kernel::budget::Budget;
+use crate::kernel::clock::thread_time;
 use crate::kernel::events::Events;
 use crate::kernel::file_watch::FileWatch;
 use crate::kernel::waker::Waker;
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
-use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{Blip, Section, SectionValue};
+use crate::model::network::{LinkId, Network};
 use crate::model::pair::Pair;
 
 /// The default limit on the facts in one location, such as a file or a folder.
@@ -30,6 +33,8 @@ pub struct Node<'a> {
     /// Whether the read is for an accept or a stop. It then has to show every change so far, also
     /// those that a collector would hold back until they have settled.
     pub is_final: bool,
+    /// Whether no event since the last read speaks of queues, filters, offloads or permanent neighbours.
+    pub is_quiet_below_routes: bool,
 }
 
 /// Reads one section. It runs on the reader's thread, with no capabilities, at every read.
@@ -92,6 +97,42 @@ pub trait Collector: Send {
     /// Adds to the network's links or routes, for a section whose facts are kept in them.
     fn complete(&mut self, _: &mut Network, _: &Coverage) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Decides when to read a table that the kernel lists only whole. A small one is read every time. A large one is read when
+/// an event speaks of it or the covered links have changed, and otherwise for a small share of the time.
+pub struct WholeTable {
+    budget: Budget,
+    /// The covered links, as of the last read of the table.
+    links: Vec<(LinkId, Name, bool)>,
+}
+
+impl Default for WholeTable {
+    fn default() -> Self {
+        Self { budget: Budget::new(Duration::ZERO), links: Vec::new() }
+    }
+}
+
+impl WholeTable {
+    const CHEAP_READ: Duration = Duration::from_millis(1);
+    const PARTS: u32 = 5000;
+
+    fn links<'a>(node: &Node<'a>) -> impl Iterator<Item = (LinkId, Name, bool)> + use<'a> {
+        node.coverage.links(node.network).map(|link| (link.id, link.name.clone(), link.up))
+    }
+
+    pub fn is_unchanged(&self, node: &Node) -> bool {
+        node.is_quiet_below_routes
+            && !self.budget.is_free()
+            && Self::links(node).eq(self.links.iter().cloned())
+    }
+
+    pub fn read<T>(&mut self, node: &Node, read: impl FnOnce() -> T) -> T {
+        let (started, found) = (thread_time(), read());
+        *self = Self { links: Self::links(node).collect(), ..Self::default() };
+        self.budget.pay(started + Self::CHEAP_READ, Self::PARTS);
+        found
     }
 }
 
@@ -170,7 +211,14 @@ mod tests {
         let (network, coverage, scope, watch) = &Default::default();
         collect(
             &mut Locations(locations.to_vec()),
-            &Node { network, coverage, scope, watch, is_final: false },
+            &Node {
+                network,
+                coverage,
+                scope,
+                watch,
+                is_final: false,
+                is_quiet_below_routes: false,
+            },
             last,
         )
     }
@@ -219,8 +267,10 @@ mod tests {
     #[test]
     fn a_skipped_read_keeps_the_facts_and_a_cause_stands_until_the_next_change() {
         let (network, coverage, scope, watch) = &Default::default();
-        let (node, mut last) =
-            (Node { network, coverage, scope, watch, is_final: false }, Section::default());
+        let (node, mut last) = (
+            Node { network, coverage, scope, watch, is_final: false, is_quiet_below_routes: false },
+            Section::default(),
+        );
         let signed = |value, writer| Signed { value, writer };
         for (mut collector, value, actor) in [
             (signed(None, None), "read anyway", None),

@@ -44,10 +44,24 @@ pub trait Description: Sync {
         false
     }
 
-    /// The link that a fact belongs to. The fact is covered only if that link is. When the link is
-    /// added or removed, the fact is part of that change and is not reported separately.
+    /// The link that a fact belongs to. The fact is covered only if that link is.
     fn link_of(&self, _fact: &Name) -> Option<Name> {
         None
+    }
+
+    /// Whether a fact that belongs to a link comes and goes with it, so that only a new value is a change.
+    fn comes_with_link(&self, _fact: &Name) -> bool {
+        true
+    }
+
+    /// Whether the fact changes in normal operation, so that it is only recorded in the history.
+    fn is_history_only(&self, _fact: &Name) -> bool {
+        false
+    }
+
+    /// Whether the snapshot and its digest have the fact. They leave out what can differ after a reboot.
+    fn is_in_snapshot(&self, fact: &Name) -> bool {
+        !self.is_history_only(fact)
     }
 
     /// The facts that this fact can inherit its value from, the most general first. A change that
@@ -56,14 +70,13 @@ pub trait Description: Sync {
         Vec::new()
     }
 
-    /// The object that the facts are reported under, if they are details of the kernel's links or
-    /// routes.
+    /// The object that the facts are reported under, if that is not the section's name.
     fn object(&self) -> Option<Object> {
         None
     }
 
     /// The value that stands for the fact while it is absent, if it is only left out for having that
-    /// value.
+    /// value. A snapshot always leaves it out.
     fn when_absent(&self, _fact: &Name) -> Option<SectionValue> {
         None
     }
@@ -80,8 +93,8 @@ pub trait Description: Sync {
 
     // The next methods say how the facts are compared with the baseline.
 
-    /// Whether a difference from the baseline is a finding.
-    fn is_drift(&self, _fact: &Name, _: &Change) -> bool {
+    /// Whether a difference from the baseline is a finding. The pair holds the baseline and the present.
+    fn is_drift(&self, _fact: &Name, _: &Change, _: Pair<&Network>) -> bool {
         true
     }
 
@@ -112,7 +125,7 @@ pub trait Description: Sync {
     }
 
     /// Changes the baseline in any further way that needs no `accept`.
-    fn adopt(&self, _accepted: &mut Cow<Network>, _present: &Network) {}
+    fn adopt(&self, _accepted: &mut Cow<Network>, _present: &Network, _: &Drift) {}
 
     /// The purpose of the paths whose destinations come from this section. Drift in the section can
     /// explain a change of those paths.

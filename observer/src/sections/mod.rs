@@ -9,6 +9,7 @@ pub mod collector;
 mod description;
 mod dns;
 pub mod firewall;
+mod neighbours;
 mod routes;
 mod settings;
 mod sysctl;
@@ -24,6 +25,7 @@ pub const ALL: &[&dyn Description] = &[
     &cni::Cni,
     &routes::Routes,
     &settings::Settings,
+    &neighbours::Neighbours,
     &sysctl::Sysctls,
     &dns::Dns,
     &firewall::Firewall,

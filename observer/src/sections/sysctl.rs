@@ -20,6 +20,7 @@ use crate::model::facts::key::Key;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::SectionFacts;
+use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{SYSCTL, SectionValue};
 use crate::model::network::sysctl::{BRIDGE_FILTERING, LINK_SYSCTLS, NODE_SYSCTLS, Sysctl};
@@ -73,12 +74,17 @@ impl Description for Sysctls {
     }
 
     /// A key that comes or goes with its kernel module is no drift, unless bridge filtering was on
-    /// and ends with it. Nor is switching on a key that a known program needs for its workloads.
-    fn is_drift(&self, fact: &Name, change: &Change) -> bool {
+    /// and ends with it. Nor is switching on a key that a known program needs for its workloads,
+    /// or what keepalived sets for a virtual MAC and sets back with it.
+    fn is_drift(&self, fact: &Name, change: &Change, networks: Pair<&Network>) -> bool {
         match change.texts() {
             Pair { old: None, .. } => false,
             Pair { old: Some(old), new: None } => old != "0" && fact.as_str() == BRIDGE_FILTERING,
-            Pair { old: Some(old), .. } => old != "0" || !owners::switches_on(fact),
+            Pair { old: Some("0"), .. } if owners::switches_on(fact) => false,
+            Pair { old: Some(old), new: Some(new) } => {
+                !owners::is_set_for_virtual_mac(fact, new, networks.new, networks.old)
+                    && !owners::is_set_for_virtual_mac(fact, old, networks.old, networks.new)
+            }
         }
     }
 

@@ -46,7 +46,7 @@ pub(super) struct AlertDetails {
 impl AlertDetails {
     pub(super) fn new(view: &View) -> Self {
         let mut all: Vec<&Finding> = view.checks.findings();
-        all.retain(|finding| finding.is_from_a_change());
+        all.retain(|finding| finding.is_from_a_change() || finding.is_from_a_check());
         all.sort_by_key(|finding| {
             (finding.severity, finding.source, Reverse(finding.change_time()))
         });
@@ -59,7 +59,8 @@ impl AlertDetails {
                 .chunk_by(|a, b| a.change_time() == b.change_time())
                 .take(MAX_CHANGES)
             {
-                details.changes.push((change_labels(change[0]), change.len()));
+                let count = change.iter().filter(|finding| finding.is_from_a_change()).count();
+                details.changes.extend((count > 0).then(|| (change_labels(change[0]), count)));
                 let max = FINDINGS_BUDGET.saturating_sub(listed).max(FINDINGS_PER_CHANGE);
                 for finding in change.iter().take(max) {
                     details.add(finding, view);

@@ -128,11 +128,17 @@ impl Counters {
         let announced =
             [Object::Link, Object::Address, Object::Route, Object::Rule, Object::Setting];
         let announced = || announced.iter().map(Object::as_str);
-        let collected = sections::ALL.iter().filter(|section| section.object().is_none());
+        let collected =
+            sections::ALL.iter().map(|section| Object::of_section(&section.name().into()));
+        let collected: Vec<Object> =
+            collected.filter(|object| matches!(object, Object::Section(_))).collect();
         start_at_zero(&all.changes, announced().chain([Object::Path.as_str()]));
-        start_at_zero(&all.changes, collected.map(|section| section.name()));
+        start_at_zero(&all.changes, collected.iter().map(Object::as_str));
         // Only what the kernel announces can be seen to change and change back.
-        start_at_zero(&all.transient_changes, announced().chain([EventKind::Sysctl.as_str()]));
+        start_at_zero(
+            &all.transient_changes,
+            announced().chain([EventKind::Sysctl, EventKind::Neighbour].map(EventKind::as_str)),
+        );
         for file in StoredFile::ALL {
             all.store_success.with_label_values(&[file.as_str()]).set(1);
         }

@@ -123,15 +123,16 @@ impl Scrape {
         });
         self.add("findings", "Open findings.", ["source", "severity"], open);
         let kernel_findings = view.checks.findings_of(Source::Kernel);
-        let by_kind = checks::ALL.iter().flat_map(|check| {
-            let kind = check.finding_kind();
-            Severity::ALL.iter().map(move |severity| {
-                let open = kernel_findings
-                    .iter()
-                    .filter(|finding| finding.kind == kind && finding.severity == *severity);
-                ([check.kind, severity.as_str()], open.count() as f64)
-            })
-        });
+        let by_kind =
+            checks::ALL.iter().filter(|check| check.source == Source::Kernel).flat_map(|check| {
+                let kind = check.finding_kind();
+                Severity::ALL.iter().map(move |severity| {
+                    let open = kernel_findings
+                        .iter()
+                        .filter(|finding| finding.kind == kind && finding.severity == *severity);
+                    ([check.kind, severity.as_str()], open.count() as f64)
+                })
+            });
         self.add(
             "kernel_findings",
             "Open findings of each health check.",

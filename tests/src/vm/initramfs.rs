@@ -13,21 +13,27 @@ use crate::{Run, paths, tools};
 /// The programs of which busybox has no version, or a poorer one. `dash` is here because busybox's
 /// shell would prefer its own versions.
 const PROGRAMS: [&str; 6] = ["dash", "ip", "kmod", "nsenter", "setpriv", "unshare"];
-const MODULES: [&str; 10] = [
+const MODULES: [&str; 15] = [
     "8021q",
+    "act_gact",
     "bonding",
     "br_netfilter",
     "bridge",
+    "cls_matchall",
     "dummy",
     "ipvlan",
+    "sch_ingress",
+    "sch_netem",
+    "sch_prio",
     "tcp_diag",
     "udp_diag",
     "veth",
     "vrf",
 ];
 
-/// The programs that write firewall rules. Only the VMs for x86-64 have them.
-const FIREWALL_PROGRAMS: [&str; 4] = ["ipset", "nft", "xtables-legacy-multi", "xtables-nft-multi"];
+/// The programs that write firewall rules and queues. Only the VMs for x86-64 have them.
+const FIREWALL_PROGRAMS: [&str; 5] =
+    ["ipset", "nft", "tc", "xtables-legacy-multi", "xtables-nft-multi"];
 
 pub fn build(kernel: Kernel, init: &str) -> NamedTempFile {
     let mut archive = Archive::default();

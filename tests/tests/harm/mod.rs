@@ -1,11 +1,16 @@
 //! Harm and `netdrift why`. Real connections are the judges of both.
 
 mod accepting;
+mod controls;
+mod gateways;
+mod neighbours;
 mod normal_life;
 mod outages;
 mod programs;
 mod published;
 mod random;
+mod tables;
+mod twins;
 mod why;
 
 use std::net::TcpStream;

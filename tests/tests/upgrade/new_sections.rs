@@ -164,6 +164,43 @@ fn neither_an_upgrade_nor_undoing_its_open_drift_makes_a_finding() {
 }
 
 #[test]
+fn what_lies_below_the_routes_is_adopted_beside_open_drift() {
+    let below = |link: &str| {
+        format!(
+            "tc qdisc replace dev {link} root pfifo limit 500; tc qdisc replace dev {link} clsact
+             tc filter replace dev {link} egress pref 1 u32 match u32 0 0 classid 1:1
+             ip neigh replace 203.0.113.200 lladdr 02:00:00:00:00:20 dev {link}"
+        )
+    };
+    for story in
+        STORIES.iter().filter(|story| matches!(story.name, "mtu" | "link-down" | "links-swapped"))
+    {
+        let open = read(folder(story.name).join("findings.txt"));
+        let on_new_link = if story.name == "links-swapped" { below("br0") } else { String::new() };
+        let daemon = upgraded(
+            story.name,
+            &[below("wan0"), below("wan1"), story.script(), on_new_link].join("\n"),
+        );
+        let node = daemon.node();
+        assert_eq!(drift(&daemon), open.lines().collect::<Vec<&str>>());
+        node.batch(format!(
+            "neigh replace 203.0.113.200 lladdr 02:00:00:00:00:20 dev wan1\n{}",
+            story.undo
+        ));
+        node.wait_for_carrier("wan1");
+        eventually_eq("no drift", [""; 0], || drift(&daemon));
+
+        node.sh("tc qdisc del dev wan1 root; tc qdisc del dev wan1 clsact; ip link set wan1 address 02:00:00:00:00:11");
+        daemon.wait_for_drift(&[
+            "setting_changed wan1 qdisc",
+            "setting_changed wan1 filters",
+            "setting_changed wan1 mac_in_use",
+            "neighbour_removed wan1 203.0.113.200",
+        ]);
+    }
+}
+
+#[test]
 fn open_drift_holds_back_only_what_hangs_on_it() {
     let daemon = upgraded(IPV6_DISABLED, DISABLE_IPV6);
     let node = daemon.node();

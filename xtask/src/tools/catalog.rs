@@ -57,6 +57,7 @@ pub const TOOLS: &[Tool] = &[
     tool("bpf-linker", Crate("bpf-linker@0.10.3"), &[]),
     tool("rust-src", RustSource, &[]),
     tool("iproute2", Debian(&["iproute2"]), &["ip", "ss"]).or_installed(),
+    tool("ethtool", Debian(&["ethtool"]), &["ethtool"]).or_installed(),
     tool("prometheus", Debian(&["prometheus"]), &["prometheus", "promtool"]).or_installed(),
     tool("prometheus-3", LaterDebian("forky", &["prometheus", "promtool"]), &[]),
     tool("alertmanager", Debian(&["prometheus-alertmanager"]), &["prometheus-alertmanager"]),

@@ -4,6 +4,7 @@
 use std::net::IpAddr;
 
 use super::diagnosis::{Diagnosis, Grade, NodeReading};
+use crate::kernel::netlink::neighbour::NeighbourTable;
 use crate::model::network::AddressScope;
 use crate::model::network::Link;
 use crate::model::network::link_kind::LinkKind;
@@ -42,6 +43,9 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
             Some(exit) if !is_usable(&exit.device) => Grade::Warn
                 .diagnosis(name, format!("the default route leads {exit}, which has no carrier"))
                 .with_fix(format!("check the cable and the switch port of {}", exit.device)),
+            Some(exit) if let Some(gateway) = silent_gateway(reading, &exit.device, family) => Grade::Warn
+                .diagnosis(name, format!("the default route leads {exit}, and its gateway {gateway} does not answer"))
+                .with_fix(format!("look at {gateway}, and at the switch port and the VLAN of {}", exit.device)),
             Some(exit) => Grade::Ok.diagnosis(name, exit),
             None if *egress == Egress::default() || has_outside_address(reading, family) => {
                 let detail = "no usable default route, so the Internet is unreachable";
@@ -50,6 +54,15 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
             None => Grade::Ok.diagnosis(name, "no default route; the other family has one"),
         }
     })
+}
+
+/// Finds a default gateway on this link that did not answer when the kernel last asked for it.
+fn silent_gateway(reading: &NodeReading, device: &str, family: &str) -> Option<IpAddr> {
+    let (link, mut table) = (reading.network.link_named(device)?.id, NeighbourTable::open().ok()?);
+    let gateways = reading.network.default_hops_on(link).into_iter().filter_map(|hop| hop.gateway);
+    gateways
+        .filter(|gateway| gateway.is_ipv4() == (family == "ipv4"))
+        .find(|gateway| matches!(table.entry(link, *gateway), Ok(Some(entry)) if entry.is_silent()))
 }
 
 /// Whether an uplink has an address of this family that could reach the Internet. A node that has

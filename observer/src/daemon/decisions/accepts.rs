@@ -84,7 +84,7 @@ impl BaselineCheck {
             return Err(Reply::Moved(actual.clone()));
         }
         let Some(mut accepted) =
-            self.with_drift(view, now, |drift| selection.accept(drift, only_v1))
+            self.with_drift(view, now, |drift| selection.accept(drift, fingerprint.as_deref()))
         else {
             return replace_unreadable(selection, view, now);
         };

@@ -16,6 +16,7 @@ use crate::kernel::dump::{Effort, FullDumps};
 use crate::kernel::event_status::EventSource;
 use crate::model::attribution::relevance::Relevance;
 use crate::model::event::{Content, Event};
+use crate::model::findings::kind::Source;
 use crate::model::limits::LimitExceeded;
 use crate::model::reads::batching::Batching;
 use crate::model::reads::debounce::{Debounce, PERIODIC_READ};
@@ -147,11 +148,13 @@ impl Controller {
                 *any_change = true
             }
             Content::Notifier { .. } => self.notifier_calls.note_call(event.process, now),
-            Content::Message(_) | Content::Unrelated | Content::Sysctl(_) => {
-                self.notifier_calls.note_message(event.process, now)
-            }
+            Content::Message(_)
+            | Content::Unrelated
+            | Content::Sysctl(_)
+            | Content::Controls(..)
+            | Content::Neighbour { .. } => self.notifier_calls.note_message(event.process, now),
             Content::Unreadable => self.lost_events += 1,
-            Content::Firewall(_) => {}
+            Content::Firewall(_) | Content::AnySysctl { .. } | Content::Claim { .. } => {}
         }
         let relevance = self.state.tracker.observe(event);
         self.state.snapshot_times.window.note_event(event.time, relevance);
@@ -358,6 +361,17 @@ impl Controller {
         let is_final = !self.for_this_read.accepts.is_empty() || self.last_read.is_some();
         let (watchlist, plumbing) =
             (self.state.baseline.paths.harms.list.clone(), self.state.tracker.plumbing.deeds());
+        let open = self
+            .state
+            .view
+            .checks
+            .iter()
+            .filter(|(source, _)| matches!(source, Source::Kernel | Source::Path));
+        let open_faults = open
+            .flat_map(|(_, check)| &check.findings)
+            .filter(|finding| finding.is_harm() || finding.is_from_a_check())
+            .cloned()
+            .collect();
         let request = ReadRequest {
             scope,
             baseline,
@@ -367,6 +381,7 @@ impl Controller {
             is_final,
             watchlist,
             plumbing,
+            open_faults,
         };
         self.state.effects.push(Effect::Read(Box::new(request)));
     }

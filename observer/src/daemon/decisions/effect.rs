@@ -40,6 +40,8 @@ pub struct ReadRequest {
     pub watchlist: Arc<Watchlist>,
     /// The changes to plumbing that no read has judged yet.
     pub plumbing: Vec<Deed>,
+    /// The open findings of the health checks, and those about harm.
+    pub open_faults: Vec<Finding>,
 }
 
 pub enum Effect {

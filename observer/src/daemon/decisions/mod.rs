@@ -12,6 +12,7 @@ pub(super) mod controller;
 mod downtime;
 pub(super) mod effect;
 pub(super) mod finished_read;
+mod health;
 pub(super) mod input;
 mod names;
 mod paths;

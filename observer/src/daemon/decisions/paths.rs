@@ -25,6 +25,8 @@ pub(super) const BOOT_GRACE: Duration = Duration::from_secs(120);
 pub(super) struct PathCheck {
     pub(super) causes: PathCauses,
     pub(super) harms: Harms,
+    /// The findings of the health checks that have this source, as of the last read.
+    pub(super) faults: Vec<Finding>,
     /// Whether some path has not come up since boot, and is still within `BOOT_GRACE`.
     is_coming_up: bool,
 }
@@ -34,6 +36,7 @@ impl PathCheck {
         Self {
             causes: PathCauses::restore(&saved.moved_paths),
             harms: Harms::restore(&saved.watchlist),
+            faults: Vec::new(),
             is_coming_up: false,
         }
     }
@@ -77,6 +80,7 @@ impl PathCheck {
         );
         let mut findings = drift.findings;
         add_harm(&mut findings, &self.harms.list, network);
+        findings.extend(self.faults.iter().cloned());
         findings.extend(detached(ports.all(), network, &view.coverage));
         findings.extend(
             open(Source::Path).iter().filter(|finding| is_unanswered(finding, networks)).cloned(),

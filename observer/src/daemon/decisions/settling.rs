@@ -11,16 +11,12 @@ use super::finished_read::{Derived, WholeRead};
 use super::input::Now;
 use super::paths::BOOT_GRACE;
 use super::state::State;
-use crate::checks::interface::{CheckResult, Fault};
 use crate::config::Config;
-use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::facts::differing_slots::changed_slots;
-use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::kind::Source;
-use crate::model::findings::{Finding, FindingKey};
 use crate::model::harm::following::Moment;
 use crate::model::harm::survey::Survey;
 use crate::model::history::{Entry, complete_sections};
@@ -79,6 +75,7 @@ impl State {
         self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
         self.names.fill_in(changes.details.iter_mut().map(|step| &mut step.cause.actor));
         self.follow_harm(survey, &changes.entries, &before.network, now);
+        self.apply_health_checks(health, &changes.causes, now.time);
         // The baseline's effects come last, so that an accept by a rule is recorded after the
         // changes that it accepts.
         let mut baseline_effects: Vec<Effect> = Vec::new();
@@ -86,7 +83,6 @@ impl State {
         let due = self.baseline.follow(&mut self.view, events, changed, now, &mut baseline_effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
-        self.apply_health_checks(health, &changes.causes, now.time);
         self.view.last_read = now.time;
         self.view.limits_exceeded.retain(|limit| !limit.fails_reads());
         let snapshot =
@@ -183,35 +179,6 @@ impl State {
         }
         let sources = schedulers::configured(config).map(|scheduler| scheduler.source());
         checks.keep_schedulers(&sources.collect::<Vec<_>>());
-    }
-
-    /// Turns the health checks' faults into findings. A check that failed keeps its last findings.
-    fn apply_health_checks(&mut self, results: Vec<CheckResult>, causes: &Causes, now: Timestamp) {
-        let (mut findings, mut error): (Vec<Finding>, Option<String>) = Default::default();
-        for CheckResult { kind, faults } in results {
-            let finding = |Fault { key, severity, subject, message }: Fault| {
-                let cause = match &key {
-                    FindingKey::Fact(key @ Key::Address(..)) => self.tracker.adder_of(key, now),
-                    FindingKey::Fact(key) => causes.get(key),
-                    _ => None,
-                };
-                let cause = cause.cloned().unwrap_or(Cause::unknown(now));
-                Finding::new(Source::Kernel, kind.clone(), severity, subject, message, cause)
-                    .with_key(key, None)
-            };
-            match faults {
-                Ok(faults) => findings.extend(faults.into_iter().map(finding)),
-                Err(why) => {
-                    let open = self.view.checks.findings_of(Source::Kernel).iter();
-                    findings.extend(open.filter(|finding| finding.kind == kind).cloned());
-                    error.get_or_insert(format!("cannot check for {kind}: {why:#}"));
-                }
-            }
-        }
-        self.view.checks.set_findings(Source::Kernel, findings);
-        if let Some(why) = error {
-            self.view.checks.fail(Source::Kernel, why);
-        }
     }
 
     /// Logs each section's error, unless the previous read had the same error.

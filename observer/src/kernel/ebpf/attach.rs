@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow};
-use aya::programs::{BtfTracePoint, FEntry, FExit, Program, ProgramError, ProgramFd, SocketFilter};
+use aya::programs::{
+    BtfTracePoint, FEntry, FExit, Iter, Program, ProgramError, ProgramFd, SocketFilter,
+};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness};
 use netdrift_ebpf::{ABSENT, Field, Settings};
 use rustix::thread::{CapabilitySet, capabilities};
@@ -20,6 +22,8 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../observer-ebpf/ne
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 /// The size of the ring buffer for events, which holds about 11,000 address changes.
 pub(super) const RING_BYTES: u32 = 2 << 20;
+/// The most IPv4 addresses that are watched for a twin, and the most MACs that the ARP filter knows as the node's own.
+pub const MAX_OWN_ADDRESSES: usize = 4096;
 const LOG_RING_BYTES: u32 = 32 << 10;
 
 /// Why eBPF cannot be used.
@@ -72,15 +76,16 @@ pub enum WriterHooks {
 }
 
 pub struct Attached {
-    pub ebpf: Ebpf,
     /// The socket that the filter is attached to. It is never read, and only keeps the filter
     /// alive.
     _subscription: Option<Connection>,
     pub hooks: BTreeMap<Hook, HookStatus>,
     pub writers: WriterHooks,
+    /// Whether the iterator over all programs is loaded.
+    pub lists_programs: bool,
 }
 
-pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
+pub fn attach(with_filter: bool) -> Result<(Ebpf, Attached), Unavailable> {
     check_capabilities().map_err(|error| Unavailable::new(Reason::NoCapability, &error))?;
     let mut loader = EbpfLoader::new();
     // The object has no relocations, and aya's own copy of the kernel's types is large.
@@ -92,6 +97,8 @@ pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
         .override_global("AYA_LOG_LEVEL", &log_level, false)
         .map_max_entries("EVENTS", RING_BYTES)
         .map_max_entries("AYA_LOGS", LOG_RING_BYTES)
+        .map_max_entries("OWN_ADDRESSES", MAX_OWN_ADDRESSES as u32)
+        .map_max_entries("OWN_MACS", MAX_OWN_ADDRESSES as u32)
         // A reload adds the new prefixes before it removes the old.
         .map_max_entries("WATCHED_ROUTES", 2 * Limit::Series.maximum() as u32);
     let cannot_load = || match locked_memory::limit_on_maps() {
@@ -118,12 +125,18 @@ pub fn attach(with_filter: bool) -> Result<Attached, Unavailable> {
         log::debug!("the firewall's fentry hooks are not attached: {refusal:#}");
         load_commit_filter(&mut ebpf)
     });
-    Ok(Attached {
-        ebpf,
+    if let Err(refusal) = attach_sysctl_hook(&mut ebpf, &settings, &btf) {
+        log::debug!("the sysctls' fentry hook is not attached: {refusal:#}");
+    }
+    let program_list = load_program_list(&mut ebpf, &btf)
+        .inspect_err(|refusal| log::debug!("XDP programs cannot be named: {refusal:#}"));
+    let attached = Attached {
+        lists_programs: program_list.is_ok(),
         _subscription: subscription,
         hooks,
         writers: writers.unwrap_or(WriterHooks::None),
-    })
+    };
+    Ok((ebpf, attached))
 }
 
 /// The hooks that end a write are attached first, since they do nothing without the others.
@@ -148,6 +161,16 @@ fn attach_writer_hooks(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> Resul
         program::<FEntry>(ebpf, name)?.attach()?;
     }
     Ok(WriterHooks::Fentry)
+}
+
+fn attach_sysctl_hook(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> Result<()> {
+    let needed = &settings.offsets[Field::CallFile as usize..=Field::IteratorLength as usize];
+    anyhow::ensure!(!needed.contains(&ABSENT), "the kernel's files lack a field");
+    attach_fentry(ebpf, "sysctl_write", "proc_sys_write", btf)
+}
+
+fn load_program_list(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
+    program::<Iter>(ebpf, "program_list")?.load("bpf_prog", btf).map_err(without_verifier_log)
 }
 
 fn load_commit_filter(ebpf: &mut Ebpf) -> Result<WriterHooks> {
@@ -180,7 +203,7 @@ fn read_btf() -> Result<(Settings, Btf)> {
     read().with_context(|| format!("cannot use the kernel's BTF in {BTF_PATH}"))
 }
 
-fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+pub(super) fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
 where
     &'a mut Program: TryInto<&'a mut T, Error = ProgramError>,
 {
@@ -191,7 +214,7 @@ where
 }
 
 /// Moves the verifier's log from the error to the debug log, since it runs to thousands of lines.
-fn without_verifier_log(error: ProgramError) -> anyhow::Error {
+pub(super) fn without_verifier_log(error: ProgramError) -> anyhow::Error {
     match error {
         ProgramError::LoadError { io_error, verifier_log } => {
             log::debug!("verifier: {verifier_log}");
@@ -220,7 +243,7 @@ fn attach_notifiers(ebpf: &mut Ebpf, settings: &Settings, btf: &Btf) -> BTreeMap
     // The tracepoint runs for every chain in the kernel, and knows a chain only by a callback that
     // may not be registered. So it is the second choice.
     let mut attach = |hook: Hook, callback: u64, function: &str| {
-        let Err(refusal) = attach_fentry(ebpf, hook, function, btf) else {
+        let Err(refusal) = attach_fentry(ebpf, hook.as_str(), function, btf) else {
             return HookStatus { attached: true, detail: format!("fentry {function}") };
         };
         let why_not = if !sees_addresses {
@@ -249,8 +272,8 @@ fn attach_tracepoint(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
     Ok(tracepoint.attach().map(drop)?)
 }
 
-fn attach_fentry(ebpf: &mut Ebpf, hook: Hook, function: &str, btf: &Btf) -> Result<()> {
-    let fentry: &mut FEntry = program(ebpf, hook.as_str())?;
+fn attach_fentry(ebpf: &mut Ebpf, name: &str, function: &str, btf: &Btf) -> Result<()> {
+    let fentry: &mut FEntry = program(ebpf, name)?;
     fentry.load(function, btf).map_err(without_verifier_log)?;
     Ok(fentry.attach().map(drop)?)
 }

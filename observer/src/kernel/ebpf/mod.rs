@@ -2,18 +2,22 @@
 //!
 //! `attach` loads the programs. It hands them the `settings` for this kernel, chiefly the struct
 //! offsets that `btf` finds. The programs write records to a ring buffer, and `record` turns those
-//! into events.
+//! into events. `arp` and `program_list` run the two programs that others use.
 
+mod arp;
 mod attach;
 pub mod btf;
+mod program_list;
 mod record;
 mod settings;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use aya::Ebpf;
 use aya::maps::lpm_trie::{Key, LpmTrie};
 use aya::maps::{Array, Map, MapData, MapError, RingBuf};
 use aya_log::EbpfLogger;
@@ -27,13 +31,17 @@ use super::netlink::{AF_INET, AF_INET6};
 use super::{clock, sys};
 use crate::model::event::Event;
 
-pub use self::attach::{Unavailable, WriterHooks};
+pub use self::arp::ArpListener;
+pub use self::attach::{MAX_OWN_ADDRESSES, Unavailable, WriterHooks};
+pub use self::program_list::ProgramList;
 
 /// The size of the longest record, including the ring buffer's own header of 8 bytes.
 const MAX_RECORD_BYTES: usize = 8 + size_of::<Header>() + 2 * MESSAGE_END_BYTES;
 
 /// The running eBPF programs. Dropping this value detaches them.
 pub struct Probes {
+    /// The programs stay attached for as long as they are held here.
+    ebpf: Arc<Mutex<Ebpf>>,
     attached: Attached,
     ring: RingBuf<MapData>,
     lost: Array<MapData, u64>,
@@ -53,23 +61,14 @@ impl Probes {
         Ok(probes)
     }
 
-    fn open_maps(mut attached: Attached) -> Result<Self> {
-        fn map<T: TryFrom<Map, Error = MapError>>(
-            attached: &mut Attached,
-            name: &str,
-        ) -> Result<T> {
-            Ok(attached
-                .ebpf
-                .take_map(name)
-                .with_context(|| format!("the eBPF object has no map {name}"))?
-                .try_into()?)
-        }
+    fn open_maps((mut ebpf, attached): (Ebpf, Attached)) -> Result<Self> {
         Ok(Self {
-            ring: map(&mut attached, "EVENTS")?,
-            lost: map(&mut attached, "LOST")?,
-            watched_routes: map(&mut attached, "WATCHED_ROUTES")?,
-            diagnostics: EbpfLogger::init(&mut attached.ebpf)?,
+            ring: map(&mut ebpf, "EVENTS")?,
+            lost: map(&mut ebpf, "LOST")?,
+            watched_routes: map(&mut ebpf, "WATCHED_ROUTES")?,
+            diagnostics: EbpfLogger::init(&mut ebpf)?,
             decoder: RecordDecoder::default(),
+            ebpf: Arc::new(Mutex::new(ebpf)),
             attached,
         })
     }
@@ -80,6 +79,15 @@ impl Probes {
 
     pub fn writer_hooks(&self) -> WriterHooks {
         self.attached.writers.clone()
+    }
+
+    /// Starts to listen to ARP. This works once, and only before the capabilities are dropped.
+    pub fn listen_to_arp(&self) -> Result<ArpListener> {
+        ArpListener::open(&mut self.ebpf.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn program_list(&self) -> ProgramList {
+        ProgramList(self.attached.lists_programs.then(|| self.ebpf.clone()))
     }
 
     /// Lets routes inside `new` through the filter, in place of those inside `old`.
@@ -128,6 +136,13 @@ impl AsFd for Probes {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.ring.as_fd()
     }
+}
+
+fn map<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+    Ok(ebpf
+        .take_map(name)
+        .with_context(|| format!("the eBPF object has no map {name}"))?
+        .try_into()?)
 }
 
 fn trie_key(prefix: &IpNet) -> Key<RouteKey> {

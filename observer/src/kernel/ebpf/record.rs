@@ -9,8 +9,8 @@ use bytemuck::try_pod_read_unaligned;
 use ipnet::IpNet;
 use jiff::Timestamp;
 use netdrift_ebpf::{
-    AncestorsRecord, CgroupRecord, FirewallRecord, Header, HitRecord, Kind, MESSAGE_END_BYTES,
-    NO_LOGIN,
+    AncestorsRecord, ArpRecord, CgroupRecord, FirewallRecord, Header, HitRecord, Kind,
+    MESSAGE_END_BYTES, NO_LOGIN, SysctlRecord,
 };
 
 use crate::kernel::netlink::{self, content_of};
@@ -54,6 +54,18 @@ impl RecordDecoder {
             self.remember_ancestors(&ancestors);
             return None;
         }
+        if let Ok(ArpRecord { kind, claimed, mac, .. }) = try_pod_read_unaligned(bytes)
+            && kind == Kind::Arp as u32
+        {
+            let content =
+                Content::Claim { link: claimed.link, address: claimed.address.into(), mac };
+            return Some(Event {
+                time: Timestamp::now(),
+                task: Actor::unknown(),
+                process: 0,
+                content,
+            });
+        }
         let (header, rest) = bytes.split_at_checked(size_of::<Header>())?;
         let header: Header = try_pod_read_unaligned(header).ok()?;
         let content = if header.kind == Kind::Hit as u32 {
@@ -70,6 +82,8 @@ impl RecordDecoder {
                 began: boot.checked_add(Duration::from_nanos(began)).ok()?,
                 generation: Some(generation).filter(|generation| *generation != 0),
             })
+        } else if header.kind == Kind::Sysctl as u32 {
+            sysctl_write(&try_pod_read_unaligned(bytes).ok()?)?
         } else if header.length as usize <= MESSAGE_END_BYTES {
             content_of(rest.get(..header.length as usize)?, watched_routes)
         } else {
@@ -119,4 +133,18 @@ impl RecordDecoder {
         }
         .with_login(Some(header.login_uid).filter(|uid| *uid != NO_LOGIN))
     }
+}
+
+/// Words the name and the value as the `sysctl` section does.
+fn sysctl_write(SysctlRecord { header, names, value }: &SysctlRecord) -> Option<Content> {
+    let names = names.map(|name| Name::from_c_bytes(&name));
+    // The path starts with `/` and `sys`.
+    let top = names.iter().position(|name| name.as_str() == "/")?.checked_sub(1)?;
+    let parts: Vec<String> = names[..top].iter().rev().map(|name| name.replace('.', "/")).collect();
+    let text = String::from_utf8_lossy(value.get(..header.length as usize)?);
+    let words: Vec<&str> = text.trim_end_matches('\0').split_whitespace().collect();
+    Some(Content::AnySysctl {
+        name: Name::from_escaped(parts.join(".")),
+        value: words.join(" ").as_str().into(),
+    })
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::attributes::{Decoded, Payload, Undecodable, nested, u16_at, u32_at};
 use super::constants::AF_UNSPEC;
 use super::{link_attributes, netconf, settings};
-use crate::model::network::Link;
 use crate::model::network::attributes::LinkAttributes;
-use crate::model::network::link::mac_text;
+use crate::model::network::link::{Xdp, XdpMode, mac_text};
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
+use crate::model::network::{Link, LinkId};
 
 /// The size of `ifinfomsg`, which starts a link's payload.
 pub const HEADER_BYTES: usize = 16;
@@ -24,13 +24,20 @@ const IFLA_LINKINFO: u16 = 18;
 const IFLA_AF_SPEC: u16 = 26;
 const IFLA_CARRIER_CHANGES: u16 = 35;
 const IFLA_LINK_NETNSID: u16 = 37;
+const IFLA_XDP: u16 = 43;
+const IFLA_EVENT: u16 = 44;
 const IFLA_PROP_LIST: u16 = 52;
 const IFLA_ALT_IFNAME: u16 = 53;
 const IFLA_PERM_ADDRESS: u16 = 54;
 const IFLA_INFO_KIND: u16 = 1;
 const IFLA_INFO_DATA: u16 = 2;
+const IFLA_EVENT_FEATURES: u32 = 2;
+/// The attribute inside `IFLA_XDP` that holds the id of each mode's program.
+const XDP_PROGRAMS: [(XdpMode, u16); 3] =
+    [(XdpMode::Driver, 5), (XdpMode::Generic, 6), (XdpMode::Hardware, 7)];
 
 const IFF_UP: u32 = 1;
+const IFF_NOARP: u32 = 1 << 7;
 const IFF_LOWER_UP: u32 = 1 << 16;
 const ARPHRD_ETHER: u16 = 1;
 const ARPHRD_LOOPBACK: u16 = 772;
@@ -50,6 +57,7 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
         id: u32_at(header, 4)?,
         up: flags & IFF_UP != 0,
         carrier: flags & IFF_LOWER_UP != 0,
+        is_arp_off: flags & IFF_NOARP != 0,
         ..Link::default()
     };
     for attribute in values {
@@ -63,6 +71,11 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
                 // VRRP's virtual MAC addresses are 00:00:5e:00:01:xx and 00:00:5e:00:02:xx.
                 link.virtual_router = matches!(value, [0, 0, 0x5e, 0, 1 | 2, _]);
                 parts.mac = Some(value).filter(|_| hardware == ARPHRD_ETHER);
+            }
+            (IFLA_XDP, value) => {
+                link.xdp = XDP_PROGRAMS.into_iter().find_map(|(mode, kind)| {
+                    Some(Xdp { mode, program: u32_at(nested(value, kind).next()?, 0).ok()? })
+                })
             }
             (IFLA_LINK, value) => parts.parent = u32_at(value, 0)?,
             (IFLA_LINK_NETNSID, _) => parts.is_parent_elsewhere = true,
@@ -90,10 +103,19 @@ pub fn decode(payload: Payload) -> Decoded<Option<Link>> {
     link.has_local_peer =
         link.kind == LinkKind::Veth && parts.parent != 0 && !parts.is_parent_elsewhere;
     link.peer = link.has_local_peer.then_some(parts.parent);
+    link.mac_follows_member = link.kind == LinkKind::Bond && settings::follows_member(parts.data);
     link.settings = settings::decode(&link, &parts).into();
     let attributes =
         link_attributes::decode_link(&link.kind, &payload.bytes[HEADER_BYTES..], flags);
     let mac = parts.mac.and_then(|mac| mac.try_into().ok());
     link.attributes = Some(Arc::new(LinkAttributes { mac, ..attributes }));
     Ok(Some(Link { name: name.ok_or(Undecodable)?, mtu: mtu.ok_or(Undecodable)?, ..link }))
+}
+
+/// Returns the link, if the message was sent because that link's features have changed. Such a message comes
+/// in addition to any about what else has changed.
+pub(super) fn with_new_features(payload: Payload) -> Option<LinkId> {
+    let (header, values) = payload.split::<HEADER_BYTES>().ok()?;
+    let (_, event) = values.flatten().find(|(kind, _)| *kind == IFLA_EVENT)?;
+    u32_at(header, 4).ok().filter(|_| u32_at(event, 0) == Ok(IFLA_EVENT_FEATURES))
 }

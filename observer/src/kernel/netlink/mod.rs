@@ -2,8 +2,8 @@
 //!
 //! `socket` sends requests and receives datagrams. `message` splits a datagram, and hands each
 //! message to the decoder for its kind: `link`, `address`, `route`, `rule` or `netconf`. `lookup`
-//! asks which route a packet would take, `objects` for single links and their neighbours, `sock_diag` for
-//! sockets, and `ethtool` for a link's speed. `link_attributes`
+//! asks which route a packet would take, `objects` for single links, `neighbour` for the neighbour table,
+//! `traffic_control` for queues and filters, `sock_diag` for sockets, and `ethtool` for a link's speed and offloads. `link_attributes`
 //! and `route_attributes` hold the tables from which `arguments` makes the words for the undo.
 //!
 //! The `rtnetlink` crate's message types are not used for decoding. They refuse a whole link for a
@@ -20,6 +20,7 @@ mod link;
 mod link_attributes;
 pub mod lookup;
 mod message;
+pub mod neighbour;
 mod netconf;
 pub mod objects;
 mod route;
@@ -28,6 +29,7 @@ mod rule;
 mod settings;
 pub mod sock_diag;
 pub mod socket;
+pub mod traffic_control;
 
 #[cfg(test)]
 mod tests;

@@ -77,6 +77,7 @@ const IFLA_VTI_REMOTE: u16 = 5;
 const IFLA_XFRM_IF_ID: u16 = 2;
 const IFLA_BOND_MODE: u16 = 1;
 const IFLA_BOND_ACTIVE_SLAVE: u16 = 2;
+const IFLA_BOND_FAIL_OVER_MAC: u16 = 13;
 const IFLA_BOND_AD_INFO: u16 = 23;
 const IFLA_VRF_TABLE: u16 = 1;
 const IFLA_MACVLAN_MODE: u16 = 1;
@@ -167,6 +168,11 @@ pub(super) fn decode(link: &Link, parts: &Parts) -> Vec<(Setting, SettingValue)>
         parts.mac.filter(|_| is_mac_learnt).map(|mac| (Setting::Mac, text(&mac_text(mac)))),
     );
     settings
+}
+
+/// Whether a bond has `fail_over_mac active`.
+pub(super) fn follows_member(data: &[u8]) -> bool {
+    nested(data, IFLA_BOND_FAIL_OVER_MAC).find_map(native_number) == Some(1)
 }
 
 fn text(text: &str) -> SettingValue {

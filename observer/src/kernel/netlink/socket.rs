@@ -8,10 +8,11 @@ use bytes::{BufMut, BytesMut};
 use libc::{
     RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV4_RULE,
     RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_NETCONF, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE, RTNLGRP_LINK,
-    RTNLGRP_NEXTHOP,
+    RTNLGRP_NEIGH, RTNLGRP_NEXTHOP, RTNLGRP_TC,
 };
 use rtnetlink::packet_core::{
-    Emitable, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
+    DefaultNla, Emitable, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
+    NetlinkBuffer,
 };
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 use rtnetlink::sys::{Socket, SocketAddr};
@@ -26,7 +27,7 @@ pub const MAX_MESSAGE_BYTES: usize = 128 * 1024;
 const EVENT_QUEUE_BYTES: i32 = 2 << 20;
 /// The multicast groups that the event socket must join. `subscribe` also joins `RTNLGRP_NEXTHOP`
 /// where the kernel has it.
-const REQUIRED_GROUPS: [u32; 9] = [
+const REQUIRED_GROUPS: [u32; 11] = [
     // Links come and go, and change their state, MTU or master. A link that goes down also takes
     // its IPv4 routes with it, and no route message says so.
     RTNLGRP_LINK,
@@ -45,6 +46,10 @@ const REQUIRED_GROUPS: [u32; 9] = [
     // notices a write too, but only a netlink message lets eBPF name the writer.
     RTNLGRP_IPV4_NETCONF,
     RTNLGRP_IPV6_NETCONF,
+    // Qdiscs and tc filters.
+    RTNLGRP_TC,
+    // Permanent neighbours. The socket's filter drops the kernel's own steps for all others.
+    RTNLGRP_NEIGH,
 ];
 
 pub struct Connection {
@@ -217,6 +222,11 @@ impl AsFd for Connection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
+}
+
+/// Builds one attribute of a request.
+pub(super) fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
+    emit(&DefaultNla::new(kind, value.into()))
 }
 
 pub fn emit(message: &(impl Emitable + ?Sized)) -> Vec<u8> {

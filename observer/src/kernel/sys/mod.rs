@@ -9,6 +9,8 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -66,20 +68,66 @@ pub fn set_socket_filter(socket: impl AsFd, instructions: &[libc::sock_filter]) 
         len: instructions.len() as u16,
         filter: instructions.as_ptr().cast_mut(),
     };
-    write_option(socket, libc::SO_ATTACH_FILTER, &program)
+    write_option(socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, &program)
 }
 
 /// Makes a loaded eBPF program the socket's filter.
 pub fn attach_program(socket: impl AsFd, program: impl AsFd) -> io::Result<()> {
-    write_option(socket, libc::SO_ATTACH_BPF, &program.as_fd().as_raw_fd())
+    write_option(socket, libc::SOL_SOCKET, libc::SO_ATTACH_BPF, &program.as_fd().as_raw_fd())
 }
 
-fn write_option<T>(socket: impl AsFd, option: libc::c_int, value: &T) -> io::Result<()> {
+/// Runs `filter` on every ARP packet that the node receives, for as long as the process lives.
+///
+/// A packet socket can send, even with no capability. So its descriptor is closed, and only a mapping of its
+/// receive ring keeps it alive.
+pub fn listen_to_arp(filter: impl AsFd) -> io::Result<()> {
+    let socket =
+        net::socket_with(AddressFamily::PACKET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    attach_program(&socket, filter)?;
+    let page = procfs::page_size() as u32;
+    let ring = libc::tpacket_req {
+        tp_block_size: page,
+        tp_block_nr: 1,
+        tp_frame_size: page,
+        tp_frame_nr: 1,
+    };
+    write_option(&socket, libc::SOL_PACKET, libc::PACKET_RX_RING, &ring)?;
+    // SAFETY: zeros are a valid address, and stand for every link.
+    let mut address: libc::sockaddr_ll = unsafe { std::mem::zeroed() };
+    (address.sll_family, address.sll_protocol) =
+        (libc::AF_PACKET as u16, (libc::ETH_P_ARP as u16).to_be());
+    // SAFETY: the kernel reads only the address, whose size it is given.
+    if unsafe {
+        libc::bind(socket.as_raw_fd(), (&raw const address).cast(), size_of_val(&address) as u32)
+    } < 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the kernel chooses a free place for the mapping, and nothing ever reads it.
+    unsafe {
+        mmap(std::ptr::null_mut(), page as usize, ProtFlags::READ, MapFlags::SHARED, &socket, 0)
+    }?;
+    Ok(())
+}
+
+/// A number that tells this network namespace from every other of the same boot. Linux 5.14 added it.
+pub fn namespace_cookie() -> Option<[u32; 2]> {
+    const SO_NETNS_COOKIE: libc::c_int = 71;
+    let mut cookie = [0; 2];
+    read_option(UnixDatagram::unbound().ok()?, SO_NETNS_COOKIE, &mut cookie).ok().map(|_| cookie)
+}
+
+fn write_option<T>(
+    socket: impl AsFd,
+    level: libc::c_int,
+    option: libc::c_int,
+    value: &T,
+) -> io::Result<()> {
     // SAFETY: the kernel only reads `value`, and checks any pointer that it finds there.
     let result = unsafe {
         libc::setsockopt(
             socket.as_fd().as_raw_fd(),
-            libc::SOL_SOCKET,
+            level,
             option,
             std::ptr::from_ref(value).cast(),
             size_of::<T>() as libc::socklen_t,

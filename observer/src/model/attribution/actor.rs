@@ -80,6 +80,18 @@ impl Actor {
         self.kind == ActorKind::Process
     }
 
+    /// A script starts a new `ip` for each step, so the pids are not compared.
+    pub fn is_same_program(&self, other: &Self) -> bool {
+        self.is_same_account(other) && self.comm == other.comm
+    }
+
+    /// Whether both actors act for the same login and unit, whichever programs they are. A login's
+    /// scheduled job is not that login.
+    pub fn is_same_account(&self, other: &Self) -> bool {
+        (self.kind, self.login_uid, &self.unit) == (other.kind, other.login_uid, &other.unit)
+            && self.is_unattended() == other.is_unattended()
+    }
+
     /// Names the actor in one word, for metrics and for readers who may not see the details.
     pub fn label(&self) -> &str {
         self.comm.as_deref().unwrap_or(self.kind.as_str())

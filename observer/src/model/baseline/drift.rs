@@ -69,13 +69,14 @@ pub fn changes_with(
         Key::Setting(bond, Setting::Aggregation) => {
             !all.iter().any(|other| is_of_member(other, bond, networks))
         }
+        key if key.is_history_only() => false,
         Key::Section(fact) => {
             match networks.map(|network| network.section_fact(&fact.section, &fact.name)) {
                 Pair { old: Some(old), new: Some(new) } if new.has_effect_of(old) => false,
-                _ => fact.description().is_drift(&fact.name, change),
+                _ => fact.description().is_drift(&fact.name, change, networks),
             }
         }
-        key => !key.is_history_only(),
+        _ => true,
     };
     let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
     order::drop_harmless(&mut drift, networks, facts.as_ref());

@@ -230,7 +230,7 @@ fn adopt(
     details::adopt_settings(&mut network, present, &drift);
     details::adopt_leases(&mut network, present);
     details::adopt_sections(&mut network, present, &drift);
-    present.sections.keys().for_each(|title| describe(title).adopt(&mut network, present));
+    present.sections.keys().for_each(|title| describe(title).adopt(&mut network, present, &drift));
     adoption::attributes::adopt(&mut network, present);
     routes::adopt_section(
         &mut network,

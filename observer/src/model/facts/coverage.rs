@@ -204,6 +204,17 @@ impl Coverage {
         !self.portless.contains(&link.name)
     }
 
+    /// Whether the link is a bridge that only workloads are behind. If the node's uplink is a veth, only
+    /// a default route shows that its bridge is not.
+    pub fn is_workloads_bridge(&self, link: &Link, network: &Network) -> bool {
+        !self.needs_carrier(link) && network.default_hops_on(link.id).is_empty()
+    }
+
+    /// The link, and the node's own links that carry its traffic.
+    pub fn links_under<'a>(&self, link: &'a Link, network: &'a Network) -> Vec<&'a Link> {
+        network.links_under(link, |port| !port.kind.is_plumbing() || self.has_device(&port.name))
+    }
+
     pub fn is_usable(&self, link: &Link) -> bool {
         link.up && (link.carrier || !self.needs_carrier(link))
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::key::Key;
+use super::key::{Key, Object};
 use super::text::{subject_of, text_of};
 use super::value::{Facts, Value};
 use crate::model::network::route::Slot;
@@ -205,10 +205,10 @@ pub fn distinct_changes(
             let route = Key::Route(route.clone());
             old.contains_key(&route) && new.contains_key(&route)
         }
-        Key::Setting(link, _) => {
+        key if key.object() == Object::Setting => key.device().is_none_or(|link| {
             let kind = Key::Link(link.clone());
             old.get(&kind) == new.get(&kind)
-        }
+        }),
         key => {
             let takes_over = |leader: &Key| {
                 let value = new.get(leader);

@@ -140,6 +140,12 @@ open_words! {
     Section
 }
 
+impl Object {
+    pub fn of_section(section: &Name) -> Self {
+        describe(section).object().unwrap_or_else(|| Self::Section(section.clone()))
+    }
+}
+
 impl Key {
     /// The slot of the route that this key is about, if it is about a route or its options.
     pub fn slot(&self) -> Option<Slot> {
@@ -183,7 +189,10 @@ impl Key {
     pub fn whole(&self) -> Option<Self> {
         match self {
             Self::Property(_, Property::Carrier) => None,
-            Self::Setting(_, setting) if setting.is_negotiated() || setting.is_history_only() => {
+            Self::Setting(_, setting) if setting.is_negotiated() => None,
+            Self::Setting(..) | Self::Section(_)
+                if self.is_history_only() || !self.is_dependent() =>
+            {
                 None
             }
             Self::Property(..) | Self::Setting(..) | Self::Section(_) => {
@@ -228,13 +237,19 @@ impl Key {
     pub fn is_dependent(&self) -> bool {
         match self {
             Self::Property(..) | Self::SubnetRoute(..) | Self::Setting(..) => true,
-            Self::Section(fact) => fact.link.is_some(),
+            Self::Section(fact) => {
+                fact.link.is_some() && fact.description().comes_with_link(&fact.name)
+            }
             _ => false,
         }
     }
 
     pub fn is_history_only(&self) -> bool {
-        matches!(self, Self::Setting(_, setting) if setting.is_history_only())
+        match self {
+            Self::Setting(_, setting) => setting.is_history_only(),
+            Self::Section(fact) => fact.description().is_history_only(&fact.name),
+            _ => false,
+        }
     }
 
     pub fn object(&self) -> Object {
@@ -244,7 +259,7 @@ impl Key {
             Self::Route(_) | Self::RouteOptions(_) | Self::SubnetRoute(..) => Object::Route,
             Self::Rule(_) => Object::Rule,
             Self::Setting(..) => Object::Setting,
-            Self::Section(fact) => Object::Section(fact.section.clone()),
+            Self::Section(fact) => Object::of_section(&fact.section),
             Self::Path(_) => Object::Path,
         }
     }

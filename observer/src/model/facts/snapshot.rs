@@ -68,7 +68,14 @@ pub fn plain_lines(facts: &SectionFacts) -> Vec<String> {
 /// Returns the section that lists a fact and the fact's name there, or `None` if no section does.
 fn listing_of(key: &Key, value: &Value, scope: &Scope) -> Option<(Name, Name)> {
     let section = match key {
-        Key::Section(fact) => return Some((fact.section.clone(), fact.name.clone())),
+        Key::Section(fact) => {
+            let (description, name) = (fact.description(), &fact.name);
+            let is_implied = description
+                .when_absent(name)
+                .is_some_and(|absent| absent.text.as_str() == value.as_text());
+            return (description.is_in_snapshot(name) && !is_implied)
+                .then(|| (fact.section.clone(), name.clone()));
+        }
         Key::Route(route) if !scope.always_keeps_route(&route.slot, route.kind) => ROUTES,
         Key::SubnetRoute(..) if *value != Value::Missing => return None,
         _ => key.section().filter(|_| !key.is_history_only())?,

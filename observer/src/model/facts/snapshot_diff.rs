@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::diff::{self, Action, FactName};
-use super::key::Object;
+use super::key::{Key, Object};
 use super::snapshot::Snapshot;
+use crate::model::network::control::Control;
 use crate::model::network::listing;
 use crate::model::network::name::{Name, escape_invisible};
 use crate::model::network::section::V1_SECTIONS;
@@ -137,9 +138,18 @@ fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> BTreeMap<LineName
     let compared = snapshot.sections.iter().filter(|(title, _)| !uncompared.contains(title));
     for (title, section) in compared {
         let description = describe(title);
-        let object = description.object().unwrap_or(Object::Section(title.clone()));
+        let object = Object::of_section(title);
+        // A snapshot leaves out the controls that have their default.
+        let links = snapshot.links.iter().filter(|_| object == Object::Setting);
+        for (link, control) in
+            links.flat_map(|link| Control::ALL.iter().map(move |control| (link, control)))
+        {
+            if let Some(default) = control.default_text() {
+                add(Object::Setting, control.of(&link.name).to_string(), default, true);
+            }
+        }
         for (name, value) in &section.facts {
-            let is_dependent = description.link_of(name).is_some();
+            let is_dependent = Key::in_section(title, name).is_dependent();
             add(object.clone(), description.subject(name), value, is_dependent);
         }
     }

@@ -14,7 +14,7 @@ words! {
     Source {
         Baseline = "baseline",
         Config = "config",
-        /// The health checks in `checks/`, which need nothing to compare with.
+        /// Most health checks in `checks/`, which need nothing to compare with.
         Kernel = "kernel",
         Nomad = "nomad",
         Path = "path",

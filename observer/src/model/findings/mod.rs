@@ -117,6 +117,14 @@ pub enum FindingKey {
     Traffic {
         name: String,
     },
+    Gateway {
+        device: Name,
+        address: IpAddr,
+    },
+    /// One of the kernel's tables.
+    Table {
+        name: String,
+    },
     #[serde(untagged)]
     Fact(Key),
 }
@@ -138,6 +146,11 @@ pub enum Observed {
     },
     /// The ports that lost their bridge.
     Ports(Vec<Name>),
+    /// What a health check expects, and what it has found instead.
+    Fault {
+        expected: String,
+        found: String,
+    },
     /// What blocks the traffic, the thing after whose change that began, and all the changes behind it.
     Harm {
         obstacle: String,
@@ -202,6 +215,7 @@ impl Finding {
                 let after = after.as_ref().map(|thing| format!(" by the change to {thing}"));
                 Some(("passed".into(), format!("blocked{}: {obstacle}", after.unwrap_or_default())))
             }
+            Some(Observed::Fault { expected, found }) => Some((expected.clone(), found.clone())),
             _ => self.change().map(|change| change.old_and_new()),
         }
     }
@@ -254,7 +268,17 @@ impl Finding {
 
     /// Whether `accept` can clear the finding.
     pub fn is_drift(&self) -> bool {
-        matches!(self.source, Source::Baseline | Source::Path)
+        matches!(self.source, Source::Baseline | Source::Path) && !self.is_from_a_check()
+    }
+
+    /// Whether a health check has made the finding.
+    pub fn is_from_a_check(&self) -> bool {
+        self.source == Source::Kernel || matches!(self.values, Some(Observed::Fault { .. }))
+    }
+
+    /// Whether the finding is about a fact that no snapshot has, and so no digest covers.
+    pub fn is_outside_snapshot(&self) -> bool {
+        matches!(&self.key, Some(FindingKey::Fact(Key::Section(fact))) if !fact.description().is_in_snapshot(&fact.name))
     }
 
     /// The finding as a change of one fact, if it is a fact's difference from the baseline.

@@ -140,7 +140,8 @@ impl SourceResults {
     pub fn count_drift(&self) -> usize {
         let checks =
             [Source::Baseline, Source::Path].into_iter().filter_map(|source| self.get(source));
-        checks.map(SourceResult::count_open).sum()
+        let faults = self.findings_of(Source::Path).iter().filter(|finding| !finding.is_drift());
+        checks.map(SourceResult::count_open).sum::<usize>().saturating_sub(faults.count())
     }
 
     /// The number of open findings, including those past the limit.

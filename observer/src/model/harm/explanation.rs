@@ -9,13 +9,15 @@ use super::blame::{cause_of, deeds_behind, is_fact_of};
 use super::survey::Block;
 use super::watchlist::{Deed, Role, Target, Watchlist};
 use crate::model::attribution::actor::{Actor, Cause};
-use crate::model::findings::Finding;
+use crate::model::facts::key::Key;
+use crate::model::findings::{Finding, FindingKey};
 use crate::model::firewall::text::line;
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
+use crate::model::network::section::SETTINGS;
 use crate::model::walk::Walker;
 use crate::model::walk::connection::{Connection, Origin};
-use crate::model::walk::host::{RouteQuery, Transport};
+use crate::model::walk::host::{Hurdle, RouteQuery, Transport};
 use crate::model::walk::outcome::{Layer, Reason, Step, StepResult, Turn, Verdict, Walk};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -232,6 +234,12 @@ fn cause(
         actor,
         is_open,
     };
+    if let Reason::Hurdle(Hurdle { link, control, .. }) = &obstacle.reason {
+        let key = FindingKey::Fact(Key::in_section(&SETTINGS.into(), &control.of(link)));
+        let finding = memory.findings.iter().find(|finding| finding.key.as_ref() == Some(&key))?;
+        let cause = Cause { time: finding.time(), actor: finding.actor.clone() };
+        return Some(answer(cause, finding.subject.clone(), true));
+    }
     // The change that added the very rule is the surest answer, since a chain's finding has only its last actor.
     let added = || {
         let place = obstacle.place()?;

@@ -7,6 +7,7 @@ use super::link_kind::LinkKind;
 use super::name::Name;
 use super::setting::{Setting, SettingValue};
 use super::sysctl::{LINK_SYSCTLS, LinkSysctls};
+use crate::model::words::words;
 
 /// The kernel's ifindex. It only ties objects together and is never compared across reads.
 pub type LinkId = u32;
@@ -28,6 +29,11 @@ pub struct Link {
     /// Whether the link's MAC is one that VRRP reserves for a virtual router.
     pub virtual_router: bool,
     pub carrier_changes: u32,
+    /// Whether ARP and neighbour discovery are switched off. This field and the next two are not stored.
+    pub is_arp_off: bool,
+    /// Whether this is a bond that takes the MAC of whichever member is active.
+    pub mac_follows_member: bool,
+    pub xdp: Option<Xdp>,
     /// Whether this is a veth whose other end is in the same namespace.
     pub has_local_peer: bool,
     /// The other end of such a veth. This field is not stored.
@@ -38,7 +44,27 @@ pub struct Link {
     pub attributes: Option<Arc<LinkAttributes>>,
 }
 
+words! {
+    /// Where an XDP program runs, in the words of `ip link set`.
+    XdpMode { Driver = "xdpdrv", Generic = "xdpgeneric", Hardware = "xdpoffload" }
+}
+
+/// The XDP program that is attached to a link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Xdp {
+    pub mode: XdpMode,
+    /// The kernel's id of the program, which is new each time that it is loaded.
+    pub program: u32,
+}
+
+pub type Mac = [u8; 6];
+
 impl Link {
+    /// The MAC that the link uses now.
+    pub fn mac(&self) -> Option<Mac> {
+        self.attributes.as_ref()?.mac
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         std::iter::once(&self.name).chain(&self.altnames)
     }
@@ -53,7 +79,7 @@ impl Link {
 
     /// Whether the link has MAC addresses, so that neighbours have to be found by ARP or its like.
     pub fn is_ethernet(&self) -> bool {
-        self.attributes.as_ref().is_some_and(|attributes| attributes.mac.is_some())
+        self.mac().is_some()
     }
 
     /// Whether one of the link's sysctls in `LINK_SYSCTLS` is not 0.

@@ -8,11 +8,13 @@
 mod address;
 pub mod attributes;
 pub mod bridge_support;
+pub mod control;
 pub mod link;
 pub mod link_kind;
 pub mod list_reading;
 pub mod listing;
 pub mod name;
+pub mod neighbour;
 pub mod prefixes;
 pub mod private;
 pub mod protocols;
@@ -23,6 +25,7 @@ pub mod rule;
 pub mod section;
 pub mod setting;
 pub mod sysctl;
+pub mod traffic_control;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -31,6 +34,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use self::attributes::{Argument, Arguments, NexthopAttributes};
+use self::link_kind::LinkKind;
 use self::list_reading::ListReading;
 use self::name::Name;
 use self::route::{KeptRoutes, Nexthop, Route, Slot};
@@ -187,6 +191,34 @@ impl Network {
     /// Finds a link by any name that the kernel knows it by.
     pub fn link_named(&self, name: &str) -> Option<&Link> {
         self.links.values().find(|link| link.names().any(|known| known.as_str() == name))
+    }
+
+    /// The link, and those that carry all or a part of its traffic: its parent, its members, and its ports that are
+    /// no workloads'.
+    pub fn links_under<'a>(
+        &'a self,
+        link: &'a Link,
+        is_own: impl Fn(&Link) -> bool,
+    ) -> Vec<&'a Link> {
+        let (mut found, mut next): (Vec<&Link>, usize) = (vec![link], 0);
+        while let Some(upper) = found.get(next).copied() {
+            let has_ports =
+                matches!(upper.kind, LinkKind::Bridge | LinkKind::Bond | LinkKind::Team);
+            let ports = self.links.values().take_while(|_| has_ports).filter(|port| {
+                port.master == Some(upper.id) && (!upper.is_bridge() || is_own(port))
+            });
+            let parent = upper.settings.iter().find_map(|setting| match setting {
+                (Setting::Parent, SettingValue::Link(id)) => self.links.get(id),
+                _ => None,
+            });
+            for lower in ports.chain(parent) {
+                if found.iter().all(|known| known.id != lower.id) {
+                    found.push(lower);
+                }
+            }
+            next += 1;
+        }
+        found
     }
 
     pub fn addresses_on(&self, link: LinkId) -> impl DoubleEndedIterator<Item = &Address> {

@@ -15,9 +15,10 @@ pub const CNI: &str = "cni";
 pub const SYSCTL: &str = "sysctl";
 pub const DNS: &str = "dns";
 pub const FIREWALL: &str = "firewall";
+pub const NEIGHBOURS: &str = "neighbours";
 pub const NAME_SERVERS: &str = "nameservers";
-/// The facts of `routes` and `settings` are kept in the network's routes and links. Their entries
-/// among the sections only record that they were read.
+/// The facts of `routes`, and most of `settings`, are kept in the network's routes and links. The entry of
+/// `routes` among the sections only records that they were read.
 pub const ROUTES: &str = "routes";
 pub const SETTINGS: &str = "settings";
 

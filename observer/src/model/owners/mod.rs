@@ -8,8 +8,11 @@ pub mod table;
 
 use self::table::{LinkRole, OWNERS, Owner};
 use super::attribution::actor::Actor;
-use super::network::Link;
 use super::network::name::Name;
+use super::network::section::SYSCTL;
+use super::network::setting::Setting;
+use super::network::sysctl::Sysctl;
+use super::network::{Link, Network};
 
 fn has_role(link: &str, wanted: LinkRole) -> bool {
     let mut known = OWNERS.iter().flat_map(|owner| owner.links);
@@ -51,6 +54,49 @@ pub fn leads_to_peers(device: &Name) -> bool {
 pub fn switches_on(sysctl: &str) -> bool {
     let last_word = sysctl.rsplit('.').next().unwrap_or_default();
     OWNERS.iter().any(|owner| owner.sysctls.contains(&last_word))
+}
+
+/// Whether keepalived writes this value for a virtual MAC that the network has. It makes the parent answer ARP only
+/// for its own addresses, and moves the reverse-path filter from `all` to each other link. `without` is
+/// the node at a time when keepalived had not done that.
+pub fn is_set_for_virtual_mac(
+    sysctl: &str,
+    value: &str,
+    network: &Network,
+    without: &Network,
+) -> bool {
+    let parents = |network: &Network| -> Vec<Name> {
+        let virtual_macs = network.links.values().filter(|link| link.virtual_router);
+        virtual_macs.filter_map(|link| network.setting_of(link, Setting::Parent)).collect()
+    };
+    match Sysctl::split_at_link(sysctl) {
+        Some((key, link)) if key == "net.ipv4.conf.*.arp_ignore" => {
+            let link = Name::from_escaped(link.replace('/', "."));
+            value == "1" && parents(network).contains(&link) && !parents(without).contains(&link)
+        }
+        Some((key, link)) if key == "net.ipv4.conf.*.rp_filter" => {
+            let all = Sysctl::name_for("ipv4", "all", "rp_filter");
+            let [now, before] =
+                [network, without].map(|side| side.section_value(SYSCTL, &all).map(Name::as_str));
+            let has_moved = now == Some("0") && before != now;
+            has_moved
+                && (link == "all" || before == Some(value))
+                && !parents(network).is_empty()
+                && parents(without).is_empty()
+        }
+        _ => false,
+    }
+}
+
+/// Names the known program that loads an eBPF program of this name.
+pub fn loader_of(ebpf_program: &str) -> Option<&'static str> {
+    let loads = |owner: &&Owner| owner.ebpf_programs.iter().any(|matches| matches(ebpf_program));
+    OWNERS.iter().find(loads).map(|owner| owner.program)
+}
+
+/// Whether a line such as `ingress Cilium` stands for a known program's eBPF programs.
+pub fn is_loaders_line(line: &str) -> bool {
+    line.split_once(' ').is_some_and(|(_, name)| OWNERS.iter().any(|owner| owner.program == name))
 }
 
 /// Whether the actor is a DHCP client or was started by one. A name proves little, so use this only

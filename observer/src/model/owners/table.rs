@@ -15,6 +15,8 @@ pub struct Owner {
     pub failover_processes: &'static [&'static str],
     /// Whether it reserves each port that it publishes on its bridges with a socket that serves nobody.
     pub reserves_ports: bool,
+    /// The names of the eBPF programs that it attaches to the node's links, with tc or XDP.
+    pub ebpf_programs: &'static [NameTest],
     pub firewall: FirewallUse,
 }
 
@@ -96,6 +98,7 @@ const NOTHING: Owner = Owner {
     dhcp_processes: &[],
     failover_processes: &[],
     reserves_ports: false,
+    ebpf_programs: &[],
     firewall: NO_RULES,
 };
 
@@ -266,6 +269,14 @@ pub const OWNERS: &[Owner] = &[
     Owner {
         program: "Cilium",
         links: &[(|name| name == "cilium_host", LinkRole::RoutesToPeers)],
+        ebpf_programs: &[
+            |name| name.starts_with("cil_"),
+            // Its earlier releases had `tc` load an object file.
+            |name| {
+                let files = ["bpf_netdev", "bpf_host", "bpf_overlay", "bpf_network"];
+                files.iter().any(|file| name.starts_with(file)) && name.contains(".o:[")
+            },
+        ],
         firewall: FirewallUse {
             chains: &[("CILIUM_TRANSIENT_*", Churn), ("CILIUM_*", Frame), ("OLD_CILIUM_*", Churn)],
             ipsets: &["cilium_node_set_*"],
@@ -277,6 +288,7 @@ pub const OWNERS: &[Owner] = &[
     },
     Owner {
         program: "Calico",
+        ebpf_programs: &[|name| name.starts_with("cali_") || name.starts_with("calico_")],
         firewall: FirewallUse {
             tables: &[("calico*", Frame)],
             chains: &[

@@ -18,6 +18,8 @@ pub struct Touched {
     /// message.
     pub exits: Subset<LinkId>,
     pub rules_or_nexthops: bool,
+    /// Whether a covered link's queues, filters, offloads or permanent neighbours were touched.
+    pub below_routes: bool,
 }
 
 impl Touched {
@@ -56,6 +58,7 @@ impl Touched {
         self.slots.merge(other.slots);
         self.exits.merge(other.exits);
         self.rules_or_nexthops |= other.rules_or_nexthops;
+        self.below_routes |= other.below_routes;
     }
 }
 
@@ -69,4 +72,5 @@ pub struct Reread {
     /// all slots.
     pub slots: Option<BTreeMap<Slot, Vec<Route>>>,
     pub rules_or_nexthops: bool,
+    pub below_routes: bool,
 }

@@ -92,8 +92,13 @@ fn link_line(link: &LinkSummary, settings: Option<&SectionFacts>) -> String {
     let start = format!("{} ", link.name);
     let settings =
         settings.into_iter().flat_map(|all| all.range(Name::from_escaped(start.clone())..));
-    let settings =
-        settings.map_while(|(name, value)| Some(format!("{} {value}", name.strip_prefix(&start)?)));
+    // The digest of what a filter matches can stand for the node's own address.
+    let without_digests = |value: &Name| {
+        value.split(' ').filter(|word| !word.starts_with('#')).collect::<Vec<&str>>().join(" ")
+    };
+    let settings = settings.map_while(|(name, value)| {
+        Some(format!("{} {}", name.strip_prefix(&start)?, without_digests(value)))
+    });
     let details: Vec<String> = [link.kind.to_string(), link.state().to_owned()]
         .into_iter()
         .chain(link.master.as_ref().map(|master| format!("master {master}")))

@@ -6,6 +6,7 @@
 //! Whatever cannot be undone safely becomes a `# Left` comment with the reason.
 
 mod addresses;
+mod below_routes;
 mod commands;
 mod harm;
 mod holds;

@@ -7,6 +7,7 @@ use super::commands;
 use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract;
 use crate::model::network::route::{Hop, Nexthop, Route};
+use crate::model::network::section::NEIGHBOURS;
 use crate::model::network::{Address, LinkId};
 use crate::model::side_effects::loss::{Loss, links_deleted_with};
 use crate::model::side_effects::subnet_routes;
@@ -16,6 +17,7 @@ impl Plan<'_> {
     pub(super) fn lose_link(&mut self, id: LinkId, finding: FindingIndex) {
         self.lose_routes(&[Loss::Link(id)], &[], finding);
         self.lose_nexthops(id, finding);
+        self.forget_facts(NEIGHBOURS, &self.name(id));
         self.lose_ipv6(id, finding);
     }
 

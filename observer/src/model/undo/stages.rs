@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::below_routes::is_below_routes;
 use super::left_facts::leave_facts;
 use super::paths::leave_paths;
 use super::plan::{Drift, FindingIndex, Plan, Protection};
@@ -10,6 +11,7 @@ use crate::model::baseline::acceptance::copy::copy_facts;
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
+use crate::model::network::section::NEIGHBOURS;
 use crate::model::pair::Pair;
 use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::paths::moves::Move;
@@ -76,8 +78,13 @@ fn run_stages<'a>(
 
 /// Adds the steps that each section's description gives for its drifted facts.
 fn restore_sections(plan: &mut Plan) {
-    let changes: Vec<(FindingIndex, Change)> = plan.drift.changes().collect();
-    for title in plan.drift.present.sections.keys() {
+    let of_links = plan.changes_below_routes();
+    let is_other = |(_, change): &(FindingIndex, Change)| !is_below_routes(&change.key);
+    let changes: Vec<(FindingIndex, Change)> =
+        plan.drift.changes().filter(is_other).chain(of_links).collect();
+    let mut titles: Vec<&Name> = plan.drift.present.sections.keys().collect();
+    titles.sort_by_key(|title| title.as_str() == NEIGHBOURS);
+    for title in titles {
         let own = changes.iter().filter_map(|(finding, change)| match &change.key {
             Key::Section(fact) if fact.section == *title => Some((*finding, (&fact.name, change))),
             _ => None,

@@ -4,7 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use crate::model::network::control::Control;
 use crate::model::network::name::Name;
+use crate::model::network::neighbour::Neighbour;
 use crate::model::network::route::{Hop, Slot};
 use crate::model::network::{Address, Link, LinkId};
 use crate::model::words::words;
@@ -42,6 +44,11 @@ pub trait Host {
 
     /// The entries of the neighbour table for one link.
     fn neighbours(&self, link: LinkId) -> Arc<[Neighbour]>;
+
+    fn neighbour(&self, link: LinkId, address: IpAddr) -> Option<Neighbour>;
+
+    /// The lossy queues, the filters and the programs on a link, and on the node's own links under it.
+    fn hurdles(&self, link: &Link) -> Arc<[Hurdle]>;
 
     /// The port on which a bridge has last seen this MAC.
     fn port_of(&self, bridge: LinkId, mac: [u8; 6]) -> Option<LinkId>;
@@ -118,12 +125,15 @@ pub enum Refusal {
     Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Neighbour {
-    pub address: IpAddr,
-    /// This is `None` while the neighbour has not answered.
-    pub mac: Option<[u8; 6]>,
-    pub is_permanent: bool,
+/// Something on a link that can drop packets below the routes.
+#[derive(Clone, Debug)]
+pub struct Hurdle {
+    pub link: Name,
+    pub control: Control,
+    /// What it is, in words that follow "has".
+    pub what: String,
+    /// Whether it is known to drop everything that the link sends.
+    pub drops_all: bool,
 }
 
 /// A listening TCP socket, or a UDP socket that is bound and not connected.

@@ -10,6 +10,7 @@
 //! `connection` says what to follow, and `culprits` compares two firewalls to find the chains that
 //! changed its verdict. No packet is sent.
 
+mod below_routes;
 mod chains;
 pub mod connection;
 pub mod culprits;

@@ -47,16 +47,15 @@ impl Walker<'_> {
         let Some(stopped) = asked.iter().find(|trip| trip.end.is_some()) else {
             return trip;
         };
-        let neighbours = self.host.neighbours(output.link.id);
         let entry =
-            neighbours.iter().find(|entry| entry.address == next_hop && entry.mac.is_some());
+            self.host.neighbour(output.link.id, next_hop).filter(|entry| entry.mac.is_some());
         // The node also learns the MAC of a neighbour that asks for its own.
         let may_be_told = packet.is_reply()
             && pass(Discovery::Request, false)
                 .0
                 .iter()
                 .any(|trip| trip.end != Some(Verdict::Blocked));
-        if entry.is_some_and(|entry| entry.is_permanent) {
+        if entry.is_some_and(|entry| entry.is_fixed()) {
             return trip;
         }
         let is_certain = entry.is_none()

@@ -4,10 +4,11 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::host::{Refusal, Transport};
+use super::host::{Hurdle, Refusal, Transport};
 use super::rules::IndexedChain;
 use crate::model::firewall::subject::Subject;
 use crate::model::network::LinkId;
+use crate::model::network::control::Control;
 use crate::model::network::name::Name;
 use crate::model::network::route::{MAIN_TABLE, Slot, table_name};
 use crate::model::words::words;
@@ -24,7 +25,10 @@ words! {
     Layer {
         Route = "route",
         Link = "link",
+        TrafficControl = "tc",
+        Xdp = "xdp",
         Neighbour = "neighbour",
+        Gateway = "gateway",
         ReversePath = "rp_filter",
         Forwarding = "forwarding",
         Firewall = "firewall",
@@ -131,6 +135,11 @@ pub enum Reason {
         port: Name,
         bridge: Name,
     },
+    Hurdle(Hurdle),
+    Gateway {
+        address: IpAddr,
+        state: GatewayState,
+    },
     ReversePath {
         from: IpAddr,
         link: Name,
@@ -170,7 +179,20 @@ pub enum Reason {
     Opaque(Layer, String),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GatewayState {
+    Answers,
+    Silent,
+    /// Nothing has shown lately whether it answers.
+    Idle,
+    NeverAsked,
+}
+
 impl Step {
+    pub fn is_below_routes(&self) -> bool {
+        matches!(self.reason, Reason::Hurdle(_) | Reason::Gateway { .. })
+    }
+
     pub fn layer(&self) -> Layer {
         use Reason::*;
         match &self.reason {
@@ -178,6 +200,12 @@ impl Step {
             Routed { .. } | Local(_) | Refused { .. } | NoSource { .. } => Layer::Route,
             Misrouted { .. } | Captured { .. } | NotHeld(_) => Layer::Route,
             NoLink(_) | LinkDown(_) | NoCarrier(_) | Port { .. } | Detached { .. } => Layer::Link,
+            Hurdle(hurdle) => match hurdle.control {
+                Control::Xdp => Layer::Xdp,
+                Control::Qdisc | Control::Filters => Layer::TrafficControl,
+                _ => Layer::Link,
+            },
+            Gateway { .. } => Layer::Gateway,
             ReversePath { .. } => Layer::ReversePath,
             Forwarding { .. } => Layer::Forwarding,
             Rule(_) => Layer::Firewall,
@@ -276,6 +304,20 @@ impl fmt::Display for Reason {
                 write!(f, "{link} is a port of {master}, which takes all that arrives on it")
             }
             Self::Detached { port, bridge } => write!(f, "{port} is not on its bridge {bridge}"),
+            Self::Hurdle(Hurdle { link, what, drops_all, .. }) => {
+                let effect = if *drops_all { "drops everything" } else { "netdrift cannot judge" };
+                write!(f, "{link} has {what}, which {effect}")
+            }
+            Self::Gateway { address, state } => match state {
+                GatewayState::Answers => write!(f, "{address} answers"),
+                GatewayState::Silent => write!(f, "{address} does not answer"),
+                GatewayState::Idle => {
+                    write!(f, "no recent traffic shows whether {address} answers")
+                }
+                GatewayState::NeverAsked => {
+                    write!(f, "{address} has a fixed MAC, so nothing shows whether it answers")
+                }
+            },
             Self::ReversePath { from, link } => write!(f, "{link} refuses packets from {from}"),
             Self::Forwarding { link, is_on } => {
                 write!(f, "forwarding is {} for {link}", if *is_on { "on" } else { "off" })

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use super::host::Hurdle;
 use super::outcome::{Reason, Step, StepResult, Turn, Verdict};
 use super::value::Field;
 use crate::model::network::Link;
@@ -268,9 +269,18 @@ impl Trip {
         Self { end: Some(Verdict::Unknown), ..self }
     }
 
+    /// The hurdles that the trip has passed without judging them.
+    pub(super) fn hurdles(&self) -> impl Iterator<Item = &Hurdle> {
+        self.steps.iter().filter_map(|step| match &step.reason {
+            Reason::Hurdle(hurdle) => Some(hurdle),
+            _ => None,
+        })
+    }
+
     /// Whether both will go the same way from here on.
     fn is_like(&self, other: &Self) -> bool {
         self.end == other.end
+            && self.hurdles().next().is_some() == other.hurdles().next().is_some()
             && (self.end.is_some()
                 || (&self.packet, &self.flow, &self.far_side)
                     == (&other.packet, &other.flow, &other.far_side))

@@ -32,7 +32,10 @@ impl Walker<'_> {
             };
             trips = trips.into_iter().map(unsure).collect();
         }
-        let verdict_of = |trip: &Trip| trip.end.unwrap_or(Verdict::Passes);
+        let verdict_of = |trip: &Trip| match trip.end {
+            None if trip.hurdles().next().is_some() => Verdict::Unknown,
+            end => end.unwrap_or(Verdict::Passes),
+        };
         let agree =
             |one: Verdict, other: Verdict| if one == other { one } else { Verdict::Unknown };
         let verdict = trips.iter().map(verdict_of).reduce(agree).unwrap_or(Verdict::Unknown);
@@ -43,15 +46,18 @@ impl Walker<'_> {
         let leaves_node = trips.iter().all(|trip| {
             matches!(&trip.far_side, Some(Side::Link(device)) if !self.host.is_for_workloads(&device.link))
         });
-        let shown = trips.into_iter().min_by_key(|trip| trip.end.is_none());
+        let shown = trips
+            .into_iter()
+            .min_by_key(|trip| (trip.end.is_none(), verdict_of(trip) == Verdict::Passes));
+        let has_ended = shown.as_ref().is_some_and(|trip| trip.end.is_some());
         let source = shown
             .as_ref()
             .map(|trip| trip.flow.original.source.address)
             .filter(|ip| !ip.is_unspecified());
         let mut steps = shown.map(|trip| trip.steps).unwrap_or_default();
         match (verdict, steps.last_mut()) {
-            (Verdict::Unknown, Some(last)) => last.result = StepResult::Unknown,
-            _ => steps.retain(|step| step.result != StepResult::Unknown),
+            (Verdict::Unknown, Some(last)) if has_ended => last.result = StepResult::Unknown,
+            _ => steps.retain(|step| step.result != StepResult::Unknown || step.is_below_routes()),
         }
         let met = self.met.take();
         Walk { verdict, steps, source, has_source_nat, has_destination_nat, leaves_node, met }
@@ -129,7 +135,8 @@ impl Journey<'_> {
             return trip.blocked(reason).into();
         }
         trip.packet.input = Some(device.clone());
-        let arrived = self.walker.device_hook(device, false, trip);
+        let arrived = Trips::from(self.walker.cross(trip, device))
+            .then(|trip| self.walker.device_hook(device, false, trip));
         let arrived = arrived.then(|trip| self.bridge_hook(device, Prerouting as u32, trip));
         match self.connection.origin {
             Origin::Bridged { .. } => arrived.then(|trip| self.bridge(device, trip)),
@@ -392,16 +399,17 @@ impl Journey<'_> {
                 return trip.blocked(reason).into();
             } else if output.link.is_loopback() {
                 (trip.packet.input, trip.packet.output) = (Some(output.clone()), None);
-                return self
-                    .walker
-                    .device_hook(&output, false, trip)
+                return Trips::from(self.walker.cross(trip, &output))
+                    .then(|trip| self.walker.device_hook(&output, false, trip))
                     .then(|trip| self.receive(trip));
             }
             trip.packet.input = None;
             self.bridge_hook(&output, Output as u32, trip)
                 .then(|trip| self.bridge_hook(&output, Postrouting as u32, trip))
                 .then(|trip| self.walker.device_hook(&output, true, trip))
+                .then(|trip| self.walker.cross(trip, &output))
                 .then(|trip| self.walker.find_next_hop(trip, &output))
+                .then(|trip| self.walker.meet_gateway(trip, &output))
                 .then(|trip| match trip.packet.turn {
                     Turn::First => Trips::from(self.expect_reply(trip, &output))
                         .then(|trip| self.with_other_way_back(trip, &output)),

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::net::IpAddr;
 
 use super::host::Host;
 use super::outcome::Place;
@@ -15,6 +16,9 @@ use crate::model::network::name::{Name, unescape};
 pub struct Walker<'a> {
     pub host: &'a dyn Host,
     pub rules: &'a dyn Rules,
+    /// The gateways that have an open finding, if the walk is to look below the routes too. The walks behind the findings
+    /// do not, since one filter would hide all harm behind `unknown`.
+    pub dead_gateways: Option<Vec<(Name, IpAddr)>>,
     /// The chains and sets that the present walk has met.
     pub(super) met: RefCell<Vec<Subject>>,
     /// How often the present walk may have added its packets to each set or list.
@@ -26,7 +30,7 @@ pub struct Walker<'a> {
 impl<'a> Walker<'a> {
     pub fn new(host: &'a dyn Host, rules: &'a dyn Rules) -> Self {
         let (met, additions, work) = Default::default();
-        Self { host, rules, met, additions, work }
+        Self { host, rules, dead_gateways: None, met, additions, work }
     }
 
     pub(super) fn fetch(&self, subject: Subject) -> Option<Part> {

@@ -12,6 +12,7 @@ use std::borrow::Cow;
 
 use super::collector::Collector;
 use super::description::Description;
+use crate::model::baseline::adoption::details::Drift;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::snapshot::SectionFacts;
 use crate::model::findings::kind::Severity;
@@ -62,7 +63,7 @@ impl Description for Firewall {
         }
     }
 
-    fn adopt(&self, accepted: &mut Cow<Network>, present: &Network) {
+    fn adopt(&self, accepted: &mut Cow<Network>, present: &Network, _: &Drift) {
         adoption::adopt(accepted, present);
     }
 

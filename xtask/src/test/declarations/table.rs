@@ -74,6 +74,8 @@ pub const DECLARATIONS: &[Declaration] = &[
     landing("harm", &[]).only(&["an_overlay"]),
     again(Landing, "harm", &[FullLength]).only(&["random::"]),
     everyday("harm", &[Tool("cni")]).only(&["published::cni"]),
+    everyday("harm", &[Tool("ethtool")]).only(&["offloads"]),
+    landing("harm", &[]).only(&["gateways::", "twins::"]),
     everyday("harm", &[Tool("keepalived")]).only(&["keepalived"]),
     everyday("harm", &[Tool("prometheus"), Tool("alertmanager")]).only(&["pages_and_resolves"]),
     landing("harm", &[Tool("docker"), Tool("busybox")]).only(&["programs::dockerd"]),

@@ -16,7 +16,8 @@ use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::section::{PATHS, SYSCTL};
-use crate::model::network::sysctl::LINK_SYSCTLS;
+use crate::model::network::sysctl::{LINK_SYSCTLS, Sysctl};
+use crate::model::pair::Pair;
 use crate::model::side_effects::replay::{Applied, FactChange, Origin};
 use crate::model::subset::Subset;
 
@@ -40,9 +41,15 @@ impl ChangeTracker {
                 Relevance::None
             }
             Content::Sysctl(write) => self.observe_sysctl(event, write),
-            Content::Notifier { unannounced: None } | Content::Unrelated | Content::Firewall(_) => {
-                Relevance::None
+            Content::AnySysctl { name, value } => {
+                self.observe_sysctl_value(event, name, value.clone())
             }
+            Content::Controls(link, controls) => self.observe_controls(event, *link, controls),
+            Content::Neighbour { link, address, permanent_mac } => {
+                self.observe_neighbour(event, *link, *address, *permanent_mac)
+            }
+            Content::Notifier { unannounced: None } | Content::Unrelated => Relevance::None,
+            Content::Firewall(_) | Content::Claim { .. } => Relevance::None,
             Content::Unreadable => {
                 self.lose_events();
                 Relevance::Change
@@ -64,29 +71,56 @@ impl ChangeTracker {
             }
         }
         for name in write.names(self.expected.partial()) {
-            let (key, new) = (
-                Key::in_section(&SYSCTL.into(), &name),
-                Some(Value::Text(Name::from_escaped(write.value.to_string()))),
-            );
-            let last_step = self.timelines.get(&key).and_then(|timeline| timeline.steps.last());
-            let settled = self.settled.section_value(SYSCTL, &name).cloned().map(Value::text);
-            // A link that is newer than the last read has the values of its own message.
-            let first = || {
-                let link = self.expected.partial().link_named(key.device()?)?;
-                let mut values = LINK_SYSCTLS.into_iter().zip(link.sysctls.values);
-                let (_, value) = values.find(|(name, _)| *name == (write.family, write.word))?;
-                Some(Value::Text(Name::from_escaped(value?.to_string())))
-            };
-            let old = last_step.map_or_else(|| settled.or_else(first), |step| step.value.clone());
-            if old.is_some() && self.coverage.includes(&key, &self.scope) {
-                relevance = Relevance::Change;
-                if old != new && self.keeps_up() {
-                    let cause = Cause { time: event.time, actor: event.task.clone() };
-                    self.record(FactChange { key, old, new, origin: Origin::Stated }, true, cause);
-                }
-            }
+            let value = Name::from_escaped(write.value.to_string());
+            relevance = relevance.max(self.observe_sysctl_value(event, &name, value));
         }
         relevance
+    }
+
+    /// Runtimes write the same values again for each container, which starts no read.
+    fn observe_sysctl_value(&mut self, event: &Event, name: &Name, value: Name) -> Relevance {
+        let key = Key::in_section(&SYSCTL.into(), name);
+        // A link that is newer than the last read has the values of its own message.
+        let first = || {
+            let link = self.expected.partial().link_named(key.device()?)?;
+            let mut values = LINK_SYSCTLS.into_iter().zip(link.sysctls.values);
+            let (_, value) = values
+                .find(|((family, word), _)| Sysctl::name_for(family, &link.name, word) == *name)?;
+            Some(Value::Text(Name::from_escaped(value?.to_string())))
+        };
+        if !self.coverage.includes(&key, &self.scope) {
+            return Relevance::None;
+        }
+        match self.latest_value(&key).or_else(first) {
+            None => Relevance::None,
+            old => self.observe_value(event, key, Pair::new(old, Some(Value::text(value)))),
+        }
+    }
+
+    /// The value that a section's fact has after the events so far.
+    pub(super) fn latest_value(&self, key: &Key) -> Option<Value> {
+        match (self.timelines.get(key).and_then(|timeline| timeline.steps.last()), key) {
+            (Some(step), _) => step.value.clone(),
+            (None, Key::Section(fact)) => {
+                self.settled.section_value(&fact.section, &fact.name).cloned().map(Value::text)
+            }
+            (None, _) => None,
+        }
+    }
+
+    /// Records a step of a covered fact whose new value the event states.
+    pub(super) fn observe_value(
+        &mut self,
+        event: &Event,
+        key: Key,
+        Pair { old, new }: Pair<Option<Value>>,
+    ) -> Relevance {
+        let is_change = old != new;
+        if is_change && self.keeps_up() {
+            let cause = Cause { time: event.time, actor: event.task.clone() };
+            self.record(FactChange { key, old, new, origin: Origin::Stated }, true, cause);
+        }
+        Relevance::from_flags(is_change || self.is_stale(), false)
     }
 
     fn observe_message(&mut self, event: &Event, message: &Message) -> Relevance {
@@ -118,6 +152,7 @@ impl ChangeTracker {
         let mut relevance =
             relevance::beyond_facts(message, network, &self.coverage, &self.scope.declared);
         let cause = Cause { time: event.time, actor };
+        relevance = relevance.max(self.observe_controls_in(event, message));
         let moves_traffic =
             self.observe_port(message, &cause) || self.observe_local(message, &cause);
         let (Applied { changes, kernel_routes, .. }, coverage_moved) = self.replay(message);
@@ -311,7 +346,7 @@ impl ChangeTracker {
         self.timelines.get_mut(&key)?.steps.last_mut()
     }
 
-    fn record(&mut self, effect: FactChange, covered: bool, cause: Cause) {
+    pub(super) fn record(&mut self, effect: FactChange, covered: bool, cause: Cause) {
         let FactChange { key, old, new, .. } = effect;
         if self.is_stale() {
             return;

@@ -1,8 +1,9 @@
 //! Follows events between reads, then tells what each read changed and who did it.
 //!
-//! This file has the tracker's state. `events` applies each event to that state, and `reads`
+//! This file has the tracker's state. `events` and `below_routes` apply each event to that state, and `reads`
 //! explains each read and starts again from it.
 
+mod below_routes;
 mod events;
 mod reads;
 
@@ -49,6 +50,9 @@ pub struct ChangeTracker {
     pub plumbing: Plumbing,
     resolver: ActorResolver,
     timelines: HashMap<Key, Timeline>,
+    /// Who has touched each control of a covered link, and how many reads had begun by then. Those events do
+    /// not give the new value.
+    writers: HashMap<Key, (Cause, u64)>,
     /// The number of steps in all timelines.
     steps: usize,
     /// How many objects were touched since the last read by messages about something else.
@@ -86,6 +90,7 @@ impl ChangeTracker {
             plumbing: Plumbing::default(),
             resolver: ActorResolver::default(),
             timelines: HashMap::new(),
+            writers: HashMap::new(),
             steps: 0,
             side_effects: 0,
             touched: Touched::default(),
@@ -149,6 +154,7 @@ impl ChangeTracker {
     pub fn lose_events(&mut self) {
         self.lost_events_at = Some(self.reads_begun);
         self.timelines = HashMap::new();
+        self.writers = HashMap::new();
         self.routing = RoutingSteps::default();
         self.steps = 0;
         self.resolver = ActorResolver::default();

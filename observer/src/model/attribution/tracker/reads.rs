@@ -40,7 +40,7 @@ impl ChangeTracker {
 
     /// Returns what the read that has just begun has to ask the kernel for.
     pub fn reread(&mut self) -> Reread {
-        let Touched { mut links, mut slots, exits, rules_or_nexthops } =
+        let Touched { mut links, mut slots, exits, rules_or_nexthops, below_routes } =
             self.touched_earlier.clone();
         // Past the limit on routes, only a full dump shows whether enough of them have gone.
         match exits.get().filter(|_| self.settled.kept_routes < KeptRoutes::Subnets) {
@@ -60,6 +60,7 @@ impl ChangeTracker {
             links: links.get().cloned(),
             slots: slots.get().map(|slots| slots.iter().map(with_routes).collect()),
             rules_or_nexthops,
+            below_routes,
         }
     }
 
@@ -110,6 +111,7 @@ impl ChangeTracker {
             now,
         );
         let mut timelines = std::mem::take(&mut self.timelines);
+        timelines.extend(self.take_writers(Pair::new(&old, &new)));
         timelines.retain(|key, _| self.coverage.includes(key, &self.scope));
         let cause = |change: &Change| self.cause_without_steps(change, &network, now);
         let mut settled =

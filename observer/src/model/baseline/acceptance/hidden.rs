@@ -74,7 +74,7 @@ impl HiddenChanges {
             };
             let old = self.0.remove(&key).map_or(values.old, |earlier| earlier.values.old);
             let is_change = old != values.new && (old.is_some() || !key.is_dependent());
-            if is_change && !is_same_program(&finding.actor, &cause.actor) {
+            if is_change && !finding.actor.is_same_program(&cause.actor) {
                 let values = Values { old, new: values.new, replaced: None };
                 self.0.insert(key.clone(), HiddenChange { key, values, cause });
             }
@@ -110,7 +110,7 @@ impl HiddenChanges {
             let by_other = found.chain(hidden).chain(blips).chain(steps).find(|(key, cause)| {
                 key.devices().contains(&names.old)
                     && cause.actor.is_process()
-                    && !is_same_program(&renamer.actor, &cause.actor)
+                    && !renamer.actor.is_same_program(&cause.actor)
             });
             let Some((_, cause)) = by_other else {
                 continue;
@@ -140,16 +140,4 @@ fn fact_of(finding: &Finding) -> Option<&Key> {
         Some(FindingKey::Fact(key)) if finding.source == Source::Baseline => Some(key),
         _ => None,
     }
-}
-
-/// A script starts a new `ip` for each step, so the pids are not compared.
-fn is_same_program(one: &Actor, other: &Actor) -> bool {
-    is_same_account(one, other) && one.comm == other.comm
-}
-
-/// Whether both actors act for the same login and unit, whichever programs they are. A login's
-/// scheduled job is not that login.
-pub(super) fn is_same_account(one: &Actor, other: &Actor) -> bool {
-    (one.kind, one.login_uid, &one.unit) == (other.kind, other.login_uid, &other.unit)
-        && one.is_unattended() == other.is_unattended()
 }

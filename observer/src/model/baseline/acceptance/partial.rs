@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::copy::{copy_facts, set_back};
-use super::hidden::{Covers, HiddenChange, HiddenChanges, is_same_account};
+use super::hidden::{Covers, HiddenChange, HiddenChanges};
 use crate::model::attribution::actor::Actor;
 use crate::model::baseline::drift::Precomputed;
 use crate::model::baseline::lifecycle::Present;
@@ -279,7 +279,7 @@ impl<'a> OpenDrift<'a> {
         // Something that is not covered, such as a workload's network, may have moved the path
         // instead. Then it has another actor.
         let following = self.findings.iter().filter(|finding| {
-            choice.paths_follow && actors.iter().any(|actor| is_same_account(actor, &finding.actor))
+            choice.paths_follow && actors.iter().any(|actor| actor.is_same_account(&finding.actor))
         });
         let following = following.filter_map(|finding| finding.path()).filter(follows);
         let mut paths: HashSet<PathKey> = self.path_causes.moved_with(chosen.chain(following));

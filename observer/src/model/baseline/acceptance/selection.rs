@@ -12,6 +12,7 @@ use crate::model::baseline::BaselineState;
 use crate::model::baseline::dependency::Dependency;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change, diff};
+use crate::model::facts::fingerprint::DIGEST_PREFIX;
 use crate::model::facts::key::Key;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::findings::Finding;
@@ -48,10 +49,14 @@ impl Selection {
             && self.includes_actor(&finding.actor)
     }
 
-    /// Accepts the selected findings. `only_v1` limits that to what the `v1:` fingerprint covers,
-    /// since a user who gave that fingerprint has confirmed nothing else.
-    pub fn accept(&self, drift: &OpenDrift, only_v1: bool) -> Accepted {
-        if self.is_everything() {
+    /// Accepts the selected findings. A user who gave a fingerprint has confirmed only what that
+    /// covers, so nothing else is accepted.
+    pub fn accept(&self, drift: &OpenDrift, fingerprint: Option<&str>) -> Accepted {
+        let only_v1 = fingerprint.is_some_and(|given| !given.starts_with(DIGEST_PREFIX));
+        let is_unconfirmed =
+            |finding: &Finding| fingerprint.is_some() && finding.is_outside_snapshot();
+        if self.is_everything() && (only_v1 || !drift.findings.iter().copied().any(is_unconfirmed))
+        {
             let v1 = only_v1.then(|| guard::accept(drift, choose_v1(drift), self.consent()));
             // If the fingerprint covers all the drift, the ignored parts are renewed with it.
             return match v1 {
@@ -60,8 +65,8 @@ impl Selection {
             };
         }
         let is_covered = |finding: &&Finding| {
-            !only_v1
-                || finding.change().is_some_and(|change| change.key.is_in_v1(drift.present.scope))
+            let is_in_v1 = |change: Change| change.key.is_in_v1(drift.present.scope);
+            !is_unconfirmed(finding) && (!only_v1 || finding.change().is_some_and(is_in_v1))
         };
         let findings = drift.findings.iter().copied().filter(|finding| self.includes(finding));
         let covers = |_: &Key, actor: &Actor| self.includes_actor(actor);

@@ -14,8 +14,9 @@ use crate::model::network::route::Route;
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 use crate::model::pair::Pair;
+use crate::sections::describe;
 
-/// Copies the newly named workload links from the present, with the addresses, routes and rules
+/// Copies the newly named workload links from the present, with the addresses, routes, rules and sections' facts
 /// that are covered because of them.
 ///
 /// A link that was already covered, or was only ignored, is left as it is, since it may have
@@ -57,6 +58,15 @@ pub fn adopt_newly_named(
     kept.into_iter().for_each(|route| accepted.add_route(route));
     replace_links(accepted, present, &names, &before);
     routes::add(accepted, present, |route| is_new(present, route));
+    for (title, section) in &mut accepted.sections {
+        let is_new =
+            |fact: &Name| describe(title).link_of(fact).is_some_and(|link| names.contains(&link));
+        let facts = present.sections.get(title).into_iter().flat_map(|section| &section.facts);
+        section.facts.retain(|name, _| !is_new(name));
+        section.facts.extend(
+            facts.filter(|(name, _)| is_new(name)).map(|(name, fact)| (name.clone(), fact.clone())),
+        );
+    }
 }
 
 /// Replaces the baseline's links of these names, and their addresses, with the present ones.

@@ -2,6 +2,7 @@
 
 use crate::model::facts::key::{Key, Property};
 use crate::model::network::link_kind::LinkKind;
+use crate::model::network::section::SETTINGS;
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{Address, Link, LinkId};
 use crate::model::side_effects::loss::links_deleted_with;
@@ -111,6 +112,7 @@ impl Plan<'_> {
             if let Some(link) = self.work.links.remove(id) {
                 self.ids.remove(&link.name);
                 self.forget_sysctls(&link.name, "");
+                self.forget_facts(SETTINGS, &link.name);
                 self.touch_master(link.master, finding);
             }
         }
