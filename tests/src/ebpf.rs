@@ -12,8 +12,8 @@ pub fn object(section: &str, name: &str, verdict: u8) -> Vec<u8> {
         [&offset_of(name).to_le_bytes()[..], &[0x12, 0, 4, 0], &[0; 8], &16_u64.to_le_bytes()];
     let symbols = [&[0; 24][..], &function.concat()].concat();
     // Each section has a name, a type, flags, a link, the size of its entries, and its content.
-    let sections: [(&str, u32, u64, u32, u64, &[u8]); 4] = [
-        (".strtab", 3, 0, 0, 0, strings.as_bytes()),
+    let sections = [
+        (".strtab", 3_u32, 0_u64, 0_u32, 0_u64, strings.as_bytes()),
         (".symtab", 2, 0, 1, 24, &symbols),
         ("license", 1, 3, 0, 0, b"GPL\0"),
         (section, 1, 6, 0, 0, &code),

@@ -37,6 +37,9 @@ const UNDO: &[&str] =
 const LOCKED_MEMORY: &[&str] =
     &["startup::with_too_little_locked_memory_it_runs_on_netlink_and_says_why"];
 
+/// The oldest kernel is enough to show that the neighbours' events are as the build machine's.
+const GATEWAYS: &[&str] = &["harm::gateways::an_ipv6_router_and_a_static_routes_gateway_die_too"];
+
 /// Linux 5.10 does not tell how many instructions its verifier has walked.
 const VERIFIER: &[&str] = &["startup::each_program_stays_under_a_tenth_of_the_verifiers_limit"];
 
@@ -57,6 +60,7 @@ const BELOW_THE_ROUTES: &[&str] = &[
     "harm::controls::an_xdp_program_is_known_by_its_name",
     "harm::controls::a_bonds_failover_is_no_change_of_the_mac",
     "attribution::with_fentry_any_sysctl_names_its_writer",
+    "harm::twins::whoever_gives_the_node_anothers_address_is_named",
     "harm::tables::a_full_table_is_critical",
 ];
 
@@ -67,7 +71,7 @@ const LOCKDOWN: &[&str] = &["startup::under_lockdown_it_runs_on_netlink_and_says
 
 const WITHOUT_IPV6: &[&str] = &["web::listening::a_bare_port_works_on_a_kernel_without_ipv6"];
 
-const OLDEST: &[&[&str]] = &[CORE, LOCKED_MEMORY, FIREWALL, BELOW_THE_ROUTES];
+const OLDEST: &[&[&str]] = &[CORE, LOCKED_MEMORY, FIREWALL, GATEWAYS, BELOW_THE_ROUTES];
 const MIDDLE: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, UNDO, MODULES, LOCKDOWN];
 const NEWEST: &[&[&str]] = &[
     BEFORE_ANY_BRIDGE,

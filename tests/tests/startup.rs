@@ -161,7 +161,7 @@ fn each_program_stays_under_a_tenth_of_the_verifiers_limit() {
     let details: String = files.flat_map(|file| fs::read_to_string(file?.path())).collect();
     let counts = details.lines().filter_map(|line| line.strip_prefix("verified_insns:\t"));
     let counts: Vec<u32> = counts.map(|count| count.parse().unwrap()).collect();
-    assert!(counts.len() == 8 && counts.iter().all(|count| *count < 100_000), "{counts:?}");
+    assert!(counts.len() == 11 && counts.iter().all(|count| *count < 100_000), "{counts:?}");
 }
 
 /// Forbids netlink to this thread and its children, as systemd's `RestrictAddressFamilies=` would.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -21,11 +21,12 @@ use crate::model::harm::findings::MAX_AFFECTED;
 use crate::model::network::control::Control;
 use crate::model::network::link::Mac;
 use crate::model::network::neighbour::{Neighbour, NeighbourState};
-use crate::model::network::route::Hop;
+use crate::model::network::route::{Route, Slot};
 use crate::model::network::section::{PATHS, SETTINGS};
 use crate::model::network::{Link, LinkId};
+use crate::model::owners;
 use crate::model::paths::findings::{describe_destination, list};
-use crate::model::paths::path::{Purpose, RouteRole};
+use crate::model::paths::path::{PathHop, PathKey, Purpose, RouteRole};
 
 pub const CHECK: CheckType = CheckType {
     source: Source::Path,
@@ -102,7 +103,7 @@ impl Gateways {
 /// Counts the failures, and starts a read when a gateway dies, comes back or gets another MAC.
 struct GatewayWaker {
     gateways: Shared<Gateways>,
-    socket: std::os::fd::OwnedFd,
+    socket: OwnedFd,
 }
 
 impl Waker for GatewayWaker {
@@ -139,9 +140,10 @@ impl Waker for GatewayWaker {
 #[derive(Default)]
 struct DeadGateways(Shared<Gateways>);
 
-/// One way out, and the hops of which any one is enough for it. A hop with no gateway is `None`.
+/// Some hops, and the destinations for which any one of them is enough. A hop that is not judged is `None`.
 struct Use {
-    destination: Option<String>,
+    /// The most important comes first. A spare default route has none.
+    destinations: Vec<(PathKey, Purpose)>,
     hops: Vec<Option<Gateway>>,
 }
 
@@ -183,7 +185,7 @@ fn key(node: &Node, (link, address): Gateway) -> Option<FindingKey> {
 
 /// The ways out that lead through a gateway on one of the node's own links.
 fn uses(node: &Node) -> Vec<Use> {
-    let Node { network, coverage, scope, open } = node;
+    let Node { network, coverage, scope, .. } = node;
     let hop = |link: &Link, gateway: Option<IpAddr>| {
         let is_judged = link.is_ethernet()
             && coverage.has_device(&link.name)
@@ -194,52 +196,65 @@ fn uses(node: &Node) -> Vec<Use> {
             .is_usable(link)
             .then_some(gateway.filter(|_| is_judged).map(|gateway| (link.id, gateway)))
     };
-    let route_hop = |Hop { link, gateway, .. }: Hop| hop(network.links.get(&link)?, gateway);
-    // A change on the node can stop ARP with all else, as when the uplink becomes a port. That is one outage, and has its finding.
-    let explained: BTreeSet<&String> = open
-        .iter()
-        .filter(|finding| !finding.is_from_a_check())
-        .flat_map(|finding| &finding.affects)
-        .collect();
-    let (mut uses, mut stopped): (Vec<Use>, BTreeSet<Gateway>) = Default::default();
-    let mut links: BTreeMap<&str, Option<&Link>> = BTreeMap::new();
-    for (path_key, path) in
+    let hops_of = |route: &Route| {
+        network
+            .hops_of(route)
+            .into_iter()
+            .filter_map(|one| hop(network.links.get(&one.link)?, one.gateway))
+    };
+    // A cluster's other node is the gateway to its own pods, and reports on itself.
+    let (node_subnets, mut uses) = (owners::node_subnets(network), Vec::<Use>::new());
+    let mut known: BTreeMap<(&[PathHop], Option<Slot>), usize> = BTreeMap::new();
+    for (key, path) in
         network.paths.answers.iter().filter(|(_, path)| path.purpose != Purpose::Part)
     {
         let Some(route) = path.route.as_ref().filter(|route| {
-            route.role != RouteRole::Peer && route.hops.iter().any(|hop| hop.gateway.is_some())
+            route.role != RouteRole::Peer
+                && route.hops.iter().any(|hop| hop.gateway.is_some())
+                && !owners::is_other_nodes_subnet(route.slot.destination, &node_subnets)
         }) else {
             continue;
         };
-        let own = route.hops.iter().filter_map(|own| {
-            hop(
-                (*links.entry(&own.device).or_insert_with(|| network.link_named(&own.device)))?,
-                own.gateway,
-            )
-        });
         // Among default routes of one metric, the kernel moves on to a gateway that answers.
-        let equals = network.routes_in(&route.slot).iter().filter(|_| route.slot.is_default());
-        let hops: Vec<Option<Gateway>> = own
-            .chain(equals.flat_map(|route| network.hops_of(route)).filter_map(route_hop))
-            .collect();
-        let destination = describe_destination(*path_key, path.purpose);
-        if path.purpose == Purpose::Internet && explained.contains(&destination) {
-            stopped.extend(hops.iter().flatten());
-        }
-        uses.push(Use { destination: Some(destination), hops });
+        let equals = Some(route.slot).filter(Slot::is_default);
+        let at = *known.entry((&route.hops, equals)).or_insert_with(|| {
+            let own = route
+                .hops
+                .iter()
+                .filter_map(|own| hop(network.link_named(&own.device)?, own.gateway));
+            let others = equals.iter().flat_map(|slot| network.routes_in(slot)).flat_map(hops_of);
+            uses.push(Use { destinations: Vec::new(), hops: own.chain(others).collect() });
+            uses.len() - 1
+        });
+        uses[at].destinations.push((*key, path.purpose));
     }
     let spares =
         network.default_routes().filter(|route| scope.covers_route(&route.slot, route.kind));
-    uses.extend(spares.map(|route| Use {
-        destination: None,
-        hops: network.hops_of(route).into_iter().filter_map(route_hop).collect(),
-    }));
-    stopped
-        .retain(|gateway| key(node, *gateway).is_none_or(|key| node.open_finding(&key).is_none()));
-    for hop in uses.iter_mut().flat_map(|one| &mut one.hops) {
-        hop.take_if(|gateway| stopped.contains(gateway));
-    }
+    uses.extend(
+        spares.map(|route| Use { destinations: Vec::new(), hops: hops_of(route).collect() }),
+    );
+    leave_out_explained(&mut uses, node);
     uses
+}
+
+/// A change on the node can stop ARP with all else, as when the uplink becomes a port. That is one outage and has its finding, so
+/// a gateway is not judged while the most important destination behind it is known to be cut off.
+fn leave_out_explained(uses: &mut [Use], node: &Node) {
+    let harm = node.open.iter().filter(|finding| !finding.is_from_a_check());
+    let cut_off: BTreeSet<&String> = harm.flat_map(|finding| &finding.affects).collect();
+    let mut is_explained: BTreeMap<Gateway, bool> = BTreeMap::new();
+    for Use { destinations, hops } in uses.iter_mut().filter(|_| !cut_off.is_empty()) {
+        let is_cut_off = destinations
+            .first()
+            .is_some_and(|(key, purpose)| cut_off.contains(&describe_destination(*key, *purpose)));
+        for hop in hops {
+            hop.take_if(|gateway| {
+                let is_open =
+                    || key(node, *gateway).is_some_and(|key| node.open_finding(&key).is_some());
+                *is_explained.entry(*gateway).or_insert_with(|| is_cut_off && !is_open())
+            });
+        }
+    }
 }
 
 fn fault(
@@ -253,8 +268,9 @@ fn fault(
     let is_lost =
         |one: &&Use| one.hops.iter().all(|hop| hop.is_some_and(|hop| dead.contains(&hop)));
     let names = |uses: Vec<&Use>| {
+        let destinations = uses.into_iter().flat_map(|one| &one.destinations);
         let mut names: Vec<String> =
-            uses.into_iter().filter_map(|one| one.destination.clone()).collect();
+            destinations.map(|(key, purpose)| describe_destination(*key, *purpose)).collect();
         names.dedup();
         names
     };
@@ -273,8 +289,9 @@ fn fault(
     affects.truncate(MAX_AFFECTED);
     let device = &link.name;
     let message = format!(
-        "Gateway {address} does not answer on {device}. {effect}. Look at that router, and at the switch port and the VLAN of \
-         {device}. This closes when the gateway next answers, which takes a packet to it."
+        "Gateway {address} does not answer on {device}. {effect}. Look at that router, and at the \
+         switch port and the VLAN of {device}. This closes when the gateway next answers, which \
+         takes a packet to it."
     );
     let controls = [Control::Qdisc, Control::Filters, Control::Xdp, Control::MacInUse];
     let under = node.coverage.links_under(link, node.network).into_iter();

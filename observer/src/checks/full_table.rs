@@ -25,7 +25,7 @@ pub const CHECK: CheckType = CheckType {
     open: || Box::<FullTables>::default(),
 };
 
-const POLL_INTERVAL: Duration = Duration::from_secs(15);
+const POLL_INTERVAL: Duration = Duration::from_secs(30);
 /// A table counts as full until it has refused nothing for this long.
 const CALM: Duration = Duration::from_secs(180);
 

@@ -168,6 +168,7 @@ impl Kernel {
                 ("", kind(link)),
                 (" state", state),
                 (" master", master),
+                (" mac_in_use", text(&link["address"])),
                 (" mtu", &link["mtu"].to_string()),
             ] {
                 facts.insert(format!("link {name}{property}"), value.to_owned());

@@ -165,6 +165,9 @@ fn claims_by_key(key: &Value, words: &str, values: &Value) -> Option<Vec<Claim>>
     Some(match text(&key["type"]) {
         // `paths.rs` holds these names against `ip route get`.
         "path" => vec![("path of any kind".into(), None)],
+        "section" if key["section"] == "settings" => {
+            vec![(format!("link {}", text(&key["name"])), new)]
+        }
         "section" => vec![(format!("sysctl {}", text(&key["name"])), new)],
         "subnet_route" => vec![(format!("subnet {words}"), new.filter(String::is_empty))],
         "setting" => {

@@ -149,6 +149,8 @@ fn an_outage_that_also_stops_arp_is_one_finding() {
 fn a_routers_failover_and_a_neighbour_that_is_switched_off_are_no_finding() {
     let site = site();
     site.router.ip("addr add 192.0.2.77/24 dev sw0");
+    // That neighbour is also a node of the same cluster, with flannel's route to its pods.
+    site.node.batch("link add cni0 up type bridge\naddr add 10.244.1.1/24 dev cni0\nroute add 10.244.7.0/24 via 192.0.2.77");
     let daemon = Daemon::on(&site.node).start();
     let _traffic = Chatter::new(&site.node, &["203.0.113.5", "192.0.2.77"]);
     Attempt::to("192.0.2.77:443").hold(&site.node);

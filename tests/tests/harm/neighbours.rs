@@ -46,7 +46,9 @@ fn permanent_neighbours_are_drift_and_a_new_one_for_a_gateway_is_a_warning() {
 
     // A new MAC takes the entries away, and so does the command that sets it back.
     site.node.batch("link set wan0 address 02:00:00:00:00:10\nneigh add 192.0.2.20 lladdr 02:00:00:00:00:20 dev wan0");
+    site.node.ip("neigh add 192.0.2.30 lladdr 02:00:00:00:00:30 dev wan0");
     daemon.wait_for_drift(&[
+        "neighbour_added wan0 192.0.2.30",
         "neighbour_removed wan0 2001:db8:1::21",
         "setting_changed wan0 mac_in_use",
     ]);

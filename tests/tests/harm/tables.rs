@@ -34,8 +34,8 @@ fn a_full_table_is_critical() {
 
     let socket = site.node.enter(|| UdpSocket::bind("0.0.0.0:0")).unwrap();
     with_limit("ipv4/neigh/default/gc_thresh3", "16", &|| {
-        let sent = (100..150).map(|host| socket.send_to(b"?", format!("192.0.2.{host}:9")));
-        assert!(sent.collect::<Result<Vec<usize>, _>>().is_err());
+        (100..150).for_each(|host| drop(socket.send_to(b"?", format!("192.0.2.{host}:9"))));
+        assert!(site.node.ip_json("-4 neigh").len() <= 16, "the kernel has refused none");
         read_now(&daemon);
         assert_says(
             &daemon.wait_for_finding("table_full", "ipv4 neighbours")["message"],

@@ -8,6 +8,7 @@ mod idle;
 mod latency;
 mod messages;
 mod meter;
+mod neighbours;
 mod raw_dump;
 mod report;
 mod routes;
@@ -28,7 +29,7 @@ use crate::{package, shell, tools};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these; all of them take about 75 minutes, of which `idle` takes thirty
+    /// Only these; all of them take about 80 minutes, of which `idle` takes thirty
     parts: Vec<Part>,
 }
 
@@ -47,6 +48,7 @@ enum Part {
     Fleet,
     Firewall,
     Sockets,
+    Neighbours,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -79,6 +81,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Messages => messages::run(&mut report),
             Part::Firewall => firewall::run(&mut report),
             Part::Sockets => sockets::run(&mut report),
+            Part::Neighbours => neighbours::run(&mut report),
             Part::Fleet => fleet::run(&mut report),
         }?;
         report.figure(

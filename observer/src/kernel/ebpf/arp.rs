@@ -8,8 +8,7 @@ use aya::maps::{HashMap, MapData};
 use aya::programs::SocketFilter;
 use netdrift_ebpf::OwnAddress;
 
-use super::attach::{MAX_OWN_ADDRESSES, program, without_verifier_log};
-use super::map;
+use super::attach::{MAX_OWN_ADDRESSES, map, program};
 use crate::kernel::sys;
 use crate::model::network::link::Mac;
 
@@ -22,8 +21,7 @@ pub struct ArpListener {
 impl ArpListener {
     pub(super) fn open(ebpf: &mut Ebpf) -> Result<Self> {
         let filter: &mut SocketFilter = program(ebpf, "arp_filter")?;
-        filter.load().map_err(without_verifier_log).context("the kernel refused the ARP filter")?;
-        sys::listen_to_arp(filter.fd()?)
+        sys::listen_to_arp(filter.fd().context("the kernel refused the ARP filter")?)
             .context("a packet socket takes CAP_NET_RAW, and under systemd AF_PACKET")?;
         Ok(Self {
             addresses: Keys { map: map(ebpf, "OWN_ADDRESSES")?, held: BTreeSet::new() },

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow};
+use aya::maps::{Map, MapError};
 use aya::programs::{
     BtfTracePoint, FEntry, FExit, Iter, Program, ProgramError, ProgramFd, SocketFilter,
 };
@@ -125,6 +126,10 @@ pub fn attach(with_filter: bool) -> Result<(Ebpf, Attached), Unavailable> {
         log::debug!("the firewall's fentry hooks are not attached: {refusal:#}");
         load_commit_filter(&mut ebpf)
     });
+    // Every program is loaded here, since before Linux 5.11 that takes the raised limit on locked memory.
+    if let Err(refusal) = load_socket_filter(&mut ebpf, "arp_filter") {
+        log::debug!("the ARP filter is not loaded: {refusal:#}");
+    }
     if let Err(refusal) = attach_sysctl_hook(&mut ebpf, &settings, &btf) {
         log::debug!("the sysctls' fentry hook is not attached: {refusal:#}");
     }
@@ -174,9 +179,14 @@ fn load_program_list(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
 }
 
 fn load_commit_filter(ebpf: &mut Ebpf) -> Result<WriterHooks> {
-    let filter: &mut SocketFilter = program(ebpf, "commit_filter")?;
-    filter.load().map_err(without_verifier_log)?;
+    let filter = load_socket_filter(ebpf, "commit_filter")?;
     Ok(WriterHooks::Filter(Arc::new(filter.fd()?.try_clone()?)))
+}
+
+fn load_socket_filter<'a>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut SocketFilter> {
+    let filter: &mut SocketFilter = program(ebpf, name)?;
+    filter.load().map_err(without_verifier_log)?;
+    Ok(filter)
 }
 
 fn check_capabilities() -> Result<()> {
@@ -213,8 +223,15 @@ where
         .try_into()?)
 }
 
+pub(super) fn map<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+    Ok(ebpf
+        .take_map(name)
+        .with_context(|| format!("the eBPF object has no map {name}"))?
+        .try_into()?)
+}
+
 /// Moves the verifier's log from the error to the debug log, since it runs to thousands of lines.
-pub(super) fn without_verifier_log(error: ProgramError) -> anyhow::Error {
+fn without_verifier_log(error: ProgramError) -> anyhow::Error {
     match error {
         ProgramError::LoadError { io_error, verifier_log } => {
             log::debug!("verifier: {verifier_log}");
@@ -225,8 +242,8 @@ pub(super) fn without_verifier_log(error: ProgramError) -> anyhow::Error {
 }
 
 fn attach_filter(ebpf: &mut Ebpf) -> Result<Connection> {
-    let filter: &mut SocketFilter = program(ebpf, "filter")?;
-    filter.load().map_err(without_verifier_log).context("the kernel refused the socket filter")?;
+    let filter =
+        load_socket_filter(ebpf, "filter").context("the kernel refused the socket filter")?;
     Connection::subscribe(|socket| filter.attach(socket).context("cannot attach the socket filter"))
 }
 

@@ -19,12 +19,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::lpm_trie::{Key, LpmTrie};
-use aya::maps::{Array, Map, MapData, MapError, RingBuf};
+use aya::maps::{Array, MapData, RingBuf};
 use aya_log::EbpfLogger;
 use ipnet::IpNet;
 use netdrift_ebpf::{Header, MESSAGE_END_BYTES, ROUTE_KEY_HEAD_BITS, RouteKey, route_key};
 
-use self::attach::Attached;
+use self::attach::{Attached, map};
 use self::record::RecordDecoder;
 use super::event_status::{Hook, HookStatus};
 use super::netlink::{AF_INET, AF_INET6};
@@ -136,13 +136,6 @@ impl AsFd for Probes {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.ring.as_fd()
     }
-}
-
-fn map<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
-    Ok(ebpf
-        .take_map(name)
-        .with_context(|| format!("the eBPF object has no map {name}"))?
-        .try_into()?)
 }
 
 fn trie_key(prefix: &IpNet) -> Key<RouteKey> {

@@ -5,13 +5,10 @@ use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_REPLACE, NetlinkBuffer};
 
 use super::attributes::{self, Payload, Undecodable};
 use super::constants::{
-    DELETE, HEADER_BYTES, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEIGH, RTM_NEWNEXTHOP, RTM_NEWROUTE,
-    RTM_NEWRULE,
+    DELETE, HEADER_BYTES, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWNEXTHOP, RTM_NEWROUTE, RTM_NEWRULE,
 };
-use super::traffic_control::{self, RTM_NEWQDISC, RTM_NEWTFILTER};
-use super::{address, link, neighbour, netconf, route, rule};
-use crate::model::event::{Content, Item, Message, Verb};
-use crate::model::network::control::Control;
+use super::{address, link, route, rule};
+use crate::model::event::{Item, Message, Verb};
 
 /// Decodes the message at the start of `bytes`, which may have been cut short. Returns `None` for a
 /// message about something that netdrift does not follow.
@@ -78,34 +75,4 @@ pub fn messages(
         bytes = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
         Some(Ok(NetlinkBuffer::new(&rest[..length])))
     })
-}
-
-/// Decodes a notification into the content of an event.
-pub fn content_of(message: &[u8], watched_routes: &[IpNet]) -> Content {
-    if let Some(content) = content_below_routes(message) {
-        return content;
-    }
-    match decode(message, watched_routes) {
-        Ok(Some(message)) => Content::Message(message),
-        Ok(None) => netconf::decode_write(message).map_or(Content::Unrelated, Content::Sysctl),
-        Err(_) => Content::Unreadable,
-    }
-}
-
-/// Decodes a message about a neighbour, a qdisc, a filter or a link's features. Such a message only says who has acted,
-/// so it is of use even if it was cut short.
-fn content_below_routes(message: &[u8]) -> Option<Content> {
-    let (header, rest) = message.split_at_checked(HEADER_BYTES)?;
-    let header = NetlinkBuffer::new(header);
-    let length = (header.length() as usize).checked_sub(HEADER_BYTES)?;
-    let payload = Payload { bytes: rest.get(..length).unwrap_or(rest), truncated: true };
-    let content = match header.message_type() & !DELETE {
-        RTM_NEWNEIGH => neighbour::content(payload, header.message_type() & DELETE != 0),
-        kind @ (RTM_NEWQDISC | RTM_NEWTFILTER) => traffic_control::content(kind, payload),
-        RTM_NEWLINK => {
-            Some(Content::Controls(link::with_new_features(payload)?, &[Control::Offloads]))
-        }
-        _ => return None,
-    };
-    Some(content.unwrap_or(Content::Unrelated))
 }

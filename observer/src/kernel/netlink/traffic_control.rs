@@ -180,7 +180,9 @@ fn add_netem(qdisc: &mut Qdisc, bytes: &[u8]) {
     let first = |bytes: &[u8], at: usize| u32_at(bytes, at).unwrap_or(0);
     add_limit(qdisc, bytes.get(4..));
     let [delay, jitter] = [delay64, jitter64].map(|kind| number(more, kind).unwrap_or(0));
-    let times = [delay, jitter].map(|nanoseconds| format!(" {}ms", nanoseconds as f64 / 1e6));
+    // `tc` takes whole microseconds, which the kernel has rounded down to ticks.
+    let times = [delay, jitter]
+        .map(|nanoseconds| format!(" {}ms", (nanoseconds as f64 / 1e3).round() / 1e3));
     qdisc.options.extend(
         (delay + jitter != 0)
             .then(|| format!("delay{}", times[..=usize::from(jitter != 0)].concat())),

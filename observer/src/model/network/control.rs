@@ -3,6 +3,9 @@
 use super::name::Name;
 use crate::model::words::words;
 
+/// What stands between two entries in a control's text.
+pub const SEPARATOR: &str = "; ";
+
 words! {
     Control {
         /// The filters come before the qdisc, since the undo has to treat them in that order.
@@ -36,4 +39,10 @@ impl Control {
             Self::MacInUse => None,
         }
     }
+}
+
+/// The filters, the offloads or the program that a control's text lists.
+pub fn entries(text: &str) -> impl Iterator<Item = &str> + Clone {
+    text.split(SEPARATOR)
+        .filter(|entry| Control::ALL.iter().all(|control| control.default_text() != Some(entry)))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::LinkId;
-use super::control::Control;
+use super::control::{Control, SEPARATOR};
 use super::name::Name;
 use super::section::SectionValue;
 use crate::model::facts::fingerprint::short_digest;
@@ -15,8 +15,6 @@ use crate::model::words::words;
 pub const MAX_FILTERS: usize = 1000;
 /// The most filters that a fact's text lists. More are only counted and hashed.
 const MAX_LISTED_FILTERS: usize = 32;
-/// What stands between two filters in a fact's text.
-pub const SEPARATOR: &str = "; ";
 /// The kernel numbers the qdiscs that were given no handle from here.
 const FIRST_AUTOMATIC_HANDLE: u16 = 0x8000;
 

@@ -6,6 +6,8 @@
 
 pub mod table;
 
+use ipnet::IpNet;
+
 use self::table::{LinkRole, OWNERS, Owner};
 use super::attribution::actor::Actor;
 use super::network::name::Name;
@@ -48,6 +50,27 @@ pub fn holds_service_addresses(link: &str) -> bool {
 /// Whether the routes through this device lead to the other nodes of a cluster.
 pub fn leads_to_peers(device: &Name) -> bool {
     has_role(device, LinkRole::RoutesToPeers)
+}
+
+/// The subnets that are this node's part of a cluster's range for pods.
+pub fn node_subnets(network: &Network) -> Vec<IpNet> {
+    let bridges = network
+        .links
+        .values()
+        .filter(|link| link.is_bridge() && has_role(&link.name, LinkRole::NodeSubnet));
+    let addresses = bridges.flat_map(|bridge| network.addresses_on(bridge.id));
+    addresses
+        .filter(|address| address.is_lasting())
+        .filter_map(|address| address.subnet())
+        .collect()
+}
+
+/// Whether the prefix is another node's part of that range: as large as this node's, and among its 4,096 neighbours.
+pub fn is_other_nodes_subnet(prefix: IpNet, node_subnets: &[IpNet]) -> bool {
+    node_subnets.iter().any(|own| {
+        let range = IpNet::new_assert(own.addr(), own.prefix_len().saturating_sub(12));
+        prefix.prefix_len() == own.prefix_len() && range.contains(&prefix)
+    })
 }
 
 /// Whether a known program switches this sysctl on for its workloads.

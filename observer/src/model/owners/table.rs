@@ -89,6 +89,8 @@ pub enum LinkRole {
     ServiceAddresses,
     /// A device that has a route to each of a cluster's other nodes.
     RoutesToPeers,
+    /// A bridge that holds this node's part of a cluster's range for pods.
+    NodeSubnet,
 }
 
 const NOTHING: Owner = Owner {
@@ -311,6 +313,7 @@ pub const OWNERS: &[Owner] = &[
     },
     Owner {
         program: "flannel",
+        links: &[(|name| name == "cni0", LinkRole::NodeSubnet)],
         firewall: FirewallUse {
             tables: &[("flannel-ipv*", Frame)],
             chains: &[("FLANNEL-*", Frame)],

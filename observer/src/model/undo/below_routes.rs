@@ -3,7 +3,7 @@
 
 use super::plan::{FindingIndex, Plan};
 use crate::model::facts::diff::Change;
-use crate::model::facts::key::Key;
+use crate::model::facts::key::{Key, SectionKey};
 use crate::model::facts::value::Value;
 use crate::model::network::control::Control;
 use crate::model::network::name::Name;
@@ -24,50 +24,39 @@ impl Plan<'_> {
     }
 
     /// Returns those differences, each with the finding that its step serves.
-    pub(super) fn changes_below_routes(&self) -> Vec<(FindingIndex, Change)> {
+    pub(super) fn changes_below_routes(&mut self) -> Vec<(FindingIndex, Change)> {
+        let mut changes = self.changes_in(SETTINGS);
+        for (finding, change) in &changes {
+            // A new MAC takes all of a link's neighbours away, and so does switching ARP.
+            if let Key::Section(SectionKey { name, link: Some(link), .. }) = &change.key
+                && matches!(Control::split(name), Some((_, Control::MacInUse | Control::Arp)))
+            {
+                self.forget_facts(NEIGHBOURS, link);
+                self.touched_links.entry(link.clone()).or_insert(*finding);
+            }
+        }
+        changes.extend(self.changes_in(NEIGHBOURS));
+        changes
+    }
+
+    fn changes_in(&self, section: &str) -> Vec<(FindingIndex, Change)> {
         let Pair { old, new } = &self.drift.facts;
         let keys = old.keys().chain(new.keys().filter(|key| !old.contains_key(key)));
         let change = |key: &Key| {
             let (Key::Section(fact), finding) = (key, self.finding_on_link(key)?) else {
                 return None;
             };
-            let link = self.link(fact.link.as_ref()?)?;
+            let (description, link) = (fact.description(), self.link(fact.link.as_ref()?)?);
             let is_made_anew = !self.drift.present.links.contains_key(&link.id);
-            let default = || fact.description().when_absent(&fact.name).filter(|_| is_made_anew);
-            let planned =
-                self.work.section_fact(&fact.section, &fact.name).cloned().or_else(default);
-            let change = Change::between(
-                key,
-                Pair::new(old.get(key), planned.map(|value| Value::text(value.text)).as_ref()),
-            )?;
+            let default = || description.when_absent(&fact.name).filter(|_| is_made_anew);
+            let planned = self.work.section_fact(section, &fact.name).cloned().or_else(default);
+            let planned = planned.map(|value| Value::text(value.text));
+            let change = Change::between(key, Pair::new(old.get(key), planned.as_ref()))?;
             let networks = Pair::new(self.drift.accepted, self.drift.present);
-            Some((finding, change))
-                .filter(|(_, change)| fact.description().is_drift(&fact.name, change, networks))
+            description.is_drift(&fact.name, &change, networks).then_some((finding, change))
         };
-        let mut changes: Vec<(FindingIndex, Change)> = keys
-            .filter(|key| is_below_routes(key) && !key.is_history_only())
+        keys.filter(|key| key.section() == Some(section) && !key.is_history_only())
             .filter_map(change)
-            .collect();
-        // A new MAC takes all of a link's neighbours away, so they are set again after it.
-        let gets_mac = |(_, change): &(FindingIndex, Change)| match &change.key {
-            Key::Section(fact) => {
-                matches!(Control::split(&fact.name), Some((_, Control::MacInUse | Control::Arp)))
-            }
-            _ => false,
-        };
-        let flushed: Vec<(FindingIndex, Change)> =
-            changes.iter().filter(|step| gets_mac(step)).cloned().collect();
-        for (finding, cause) in flushed {
-            let is_its =
-                |key: &Key| key.section() == Some(NEIGHBOURS) && key.device() == cause.key.device();
-            changes.retain(|(_, change)| !is_its(&change.key));
-            let wanted = old.iter().filter(|(key, _)| is_its(key));
-            let again = wanted
-                .filter_map(|(key, value)| Change::between(key, Pair::new(Some(value), None)));
-            changes.extend(
-                again.map(|change| (self.finding_of(&change.key).unwrap_or(finding), change)),
-            );
-        }
-        changes
+            .collect()
     }
 }

@@ -13,14 +13,12 @@ use crate::kernel::waker::Waker;
 use crate::kernel::{machine, sys};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
-use crate::model::network::control::Control;
+use crate::model::network::control::{Control, SEPARATOR};
 use crate::model::network::link::{Xdp, mac_text};
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::section::SectionValue;
-use crate::model::network::traffic_control::{
-    Hook, Place, Qdisc, SEPARATOR, filters_value, qdisc_value,
-};
+use crate::model::network::traffic_control::{Hook, Place, Qdisc, filters_value, qdisc_value};
 use crate::model::network::{Link, LinkId, Network};
 use crate::model::owners;
 use crate::sections::collector::{Collector, Node, WholeTable};

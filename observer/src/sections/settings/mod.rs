@@ -16,10 +16,9 @@ use crate::model::facts::diff::Change;
 use crate::model::facts::key::Object;
 use crate::model::facts::value::Value;
 use crate::model::network::Network;
-use crate::model::network::control::Control;
+use crate::model::network::control::{Control, entries};
 use crate::model::network::name::Name;
 use crate::model::network::section::{SETTINGS, SectionFact, SectionValue};
-use crate::model::network::traffic_control::SEPARATOR;
 use crate::model::owners;
 use crate::model::pair::Pair;
 use crate::model::shape::Part;
@@ -29,11 +28,6 @@ pub struct Settings;
 
 fn control_of(fact: &str) -> Option<Control> {
     Control::split(fact).map(|(_, control)| control)
-}
-
-/// The filters or the program that a fact's text lists.
-fn entries(text: &str) -> impl Iterator<Item = &str> + Clone {
-    text.split(SEPARATOR).filter(|entry| Some(*entry) != Control::Filters.default_text())
 }
 
 impl Description for Settings {

@@ -1,9 +1,8 @@
 //! The commands that set a link's controls back.
 
-use super::entries;
 use crate::model::facts::diff::Change;
 use crate::model::network::Network;
-use crate::model::network::control::Control;
+use crate::model::network::control::{Control, entries};
 use crate::model::network::name::Name;
 use crate::model::network::section::SETTINGS;
 use crate::model::owners;
@@ -56,8 +55,7 @@ fn set_back(control: Control, link: &str, texts: Pair<&str>, detail: Option<&str
         }
         Control::Xdp => leave("only its own loader can attach the program again"),
         Control::Offloads => {
-            let Pair { old, new } =
-                texts.map(|text| entries(text).filter(|entry| !is_default(entry)));
+            let Pair { old, new } = texts.map(entries);
             let flipped = new
                 .clone()
                 .filter(|entry| old.clone().all(|known| known != *entry))
