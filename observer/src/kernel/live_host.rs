@@ -59,6 +59,7 @@ pub struct LiveHost<'a> {
     lookup: RefCell<KernelLookup>,
     objects: RefCell<Objects>,
     neighbour_table: RefCell<NeighbourTable>,
+    gateways: Memo<(LinkId, IpAddr), Option<Neighbour>>,
     qdiscs: OnceCell<Vec<Qdisc>>,
     hurdles: Memo<LinkId, Arc<[Hurdle]>>,
     ephemeral_ports: RangeInclusive<u16>,
@@ -90,6 +91,7 @@ impl<'a> LiveHost<'a> {
             lookup: KernelLookup::open()?.into(),
             objects: Objects::open()?.into(),
             neighbour_table: NeighbourTable::open()?.into(),
+            gateways: Memo::default(),
             qdiscs: OnceCell::new(),
             hurdles: Memo::default(),
             ephemeral_ports: ports.unwrap_or(EPHEMERAL_PORTS),
@@ -213,6 +215,12 @@ impl Host for LiveHost<'_> {
 
     fn neighbour(&self, link: LinkId, address: IpAddr) -> Option<Neighbour> {
         self.neighbour_table.borrow_mut().entry(link, address).ok()?
+    }
+
+    fn answered_neighbour(&self, link: LinkId, address: IpAddr) -> Option<Neighbour> {
+        self.gateways.get((link, address), || {
+            self.neighbour_table.borrow_mut().answered_entry(link, address).ok()?
+        })
     }
 
     fn hurdles(&self, link: &Link) -> Arc<[Hurdle]> {

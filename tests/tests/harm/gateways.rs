@@ -6,7 +6,7 @@ use std::time::Duration;
 use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules};
 use netdrift_tests::traffic::{Attempt, Chatter};
 use netdrift_tests::{
-    Daemon, Node, Run, Value, eventually, eventually_eq, eventually_within, text,
+    Daemon, Node, Privilege, Run, Value, eventually, eventually_eq, eventually_within, text,
 };
 
 use super::{FAR_SERVER, Site, assert_harm, assert_no_harm, assert_says, assert_why, harm, undo};
@@ -67,9 +67,12 @@ fn a_gateway_that_stops_answering_arp_pages_and_resolves() {
         ["gateway 192.0.2.1 on wan0 (actor: unknown)", "does not answer", "the Internet over IPv4"];
     assert_says(&page["annotations"]["description"], &words);
     assert_eq!(why(&daemon, "blocked"), "blocked 192.0.2.1 does not answer");
-    eventually("doctor to see it", || {
-        site.node.netdrift("doctor").outcome().stdout.contains("gateway 192.0.2.1 does not answer")
-    });
+    // The kernel's entry goes through all of its states in three seconds, and none of them hides the silence.
+    for _ in 0..6 {
+        let doctor = Privilege::NoCapabilities.netdrift(&site.node).arg("doctor").outcome().stdout;
+        assert!(doctor.contains("gateway 192.0.2.1 does not answer"), "{doctor}");
+        sleep(Duration::from_millis(500));
+    }
 
     // Neither an accept, nor a restart, nor the end of the traffic closes it.
     let since = daemon.findings()[0]["since"].clone();

@@ -61,7 +61,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         Daemon::on(&node).named(events, port).config("[debounce]").events(events).start()
     };
     let daemons: Vec<Daemon> = SOURCES.into_iter().zip(Daemon::PORT..).map(launch).collect();
-    sleep(Duration::from_secs(10));
+    // For its first minute the daemon checks its files more often.
+    sleep(Duration::from_secs(90));
 
     let idle = used_during(&daemons, || sleep(SPAN))?;
     let received =

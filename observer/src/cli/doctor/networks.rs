@@ -62,7 +62,7 @@ fn silent_gateway(reading: &NodeReading, device: &str, family: &str) -> Option<I
     let gateways = reading.network.default_hops_on(link).into_iter().filter_map(|hop| hop.gateway);
     gateways
         .filter(|gateway| gateway.is_ipv4() == (family == "ipv4"))
-        .find(|gateway| matches!(table.entry(link, *gateway), Ok(Some(entry)) if entry.is_silent()))
+        .find(|gateway| matches!(table.answered_entry(link, *gateway), Ok(Some(entry)) if entry.is_silent()))
 }
 
 /// Whether an uplink has an address of this family that could reach the Internet. A node that has

@@ -3,6 +3,8 @@
 use std::io;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -38,6 +40,8 @@ const NTF_EXT_LEARNED: u8 = 0x10;
 /// The kernel counts three requests to a known MAC first, and its broadcasts after those. This count is reached with the
 /// second broadcast.
 const SECOND_BROADCAST: u32 = 5;
+/// The kernel sends its second request after a second.
+const ANSWER_TIME: Duration = Duration::from_millis(1500);
 const MAX_NEIGHBOURS: usize = 16_384;
 const PIECE_BYTES: usize = 32 * 1024;
 
@@ -61,6 +65,24 @@ impl NeighbourTable {
                 Ok(None)
             }
             Err(error) => Err(error),
+        }
+    }
+
+    /// Like `entry`, but waits a moment for the answer to a request that the kernel has just sent. Under traffic a dead
+    /// neighbour spends a third of its time in that state.
+    pub fn answered_entry(
+        &mut self,
+        link: LinkId,
+        address: IpAddr,
+    ) -> io::Result<Option<Neighbour>> {
+        let end = Instant::now() + ANSWER_TIME;
+        loop {
+            match self.entry(link, address)? {
+                Some(entry) if entry.state == NeighbourState::Asked && Instant::now() < end => {
+                    sleep(ANSWER_TIME / 30)
+                }
+                entry => return Ok(entry),
+            }
         }
     }
 
@@ -127,6 +149,7 @@ fn decode(payload: Payload) -> Decoded<Option<Neighbour>> {
         NUD_PERMANENT | NUD_NOARP => NeighbourState::NeverAsked,
         NUD_REACHABLE => NeighbourState::Reachable,
         NUD_INCOMPLETE if has_asked_all => NeighbourState::Unanswered,
+        NUD_INCOMPLETE => NeighbourState::Asked,
         NUD_FAILED => NeighbourState::Failed { has_asked_all },
         _ => NeighbourState::Unconfirmed,
     };

@@ -21,6 +21,8 @@ pub enum NeighbourState {
     Reachable,
     /// Nothing has shown lately whether it does.
     Unconfirmed,
+    /// The kernel has just begun to ask for it.
+    Asked,
     /// The kernel has been asking everyone on the link for over a second, and has no answer yet.
     Unanswered,
     /// The kernel has given up asking. It starts again with the next packet.

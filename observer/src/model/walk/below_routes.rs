@@ -45,7 +45,7 @@ impl Walker<'_> {
             return trip;
         };
         let (entry, link) =
-            (self.host.neighbour(output.link.id, address), output.link.name.clone());
+            (self.host.answered_neighbour(output.link.id, address), output.link.name.clone());
         let state = match entry.map(|entry| (entry.state, entry)) {
             Some((NeighbourState::Reachable, _)) => GatewayState::Answers,
             Some((_, entry)) if entry.is_fixed() => GatewayState::NeverAsked,

@@ -47,6 +47,9 @@ pub trait Host {
 
     fn neighbour(&self, link: LinkId, address: IpAddr) -> Option<Neighbour>;
 
+    /// Like `neighbour`, but waits a moment if the kernel has only just asked for it.
+    fn answered_neighbour(&self, link: LinkId, address: IpAddr) -> Option<Neighbour>;
+
     /// The lossy queues, the filters and the programs on a link, and on the node's own links under it.
     fn hurdles(&self, link: &Link) -> Arc<[Hurdle]>;
 
