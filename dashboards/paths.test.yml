@@ -68,11 +68,11 @@ tests:
     input_series:
       - series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="critical"}'
         values: 0 0 1x4 0 0
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="kernel", severity="critical", rank="00", kind="address_duplicate", subject="eth0 192.0.2.10/24", old="only here", value="also used by 02:00:00:00:00:07", actor="unknown"}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="kernel", severity="critical", change="1", rank="00", kind="address_duplicate", subject="eth0 192.0.2.10/24", old="only here", value="also used by 02:00:00:00:00:07", actor="unknown", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: _ _ 30x4 stale
       - series: 'netdrift_kernel_findings{job="edge", instance="b", kind="table_full", severity="critical"}'
         values: 0 0 1x4 0 0
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="kernel", severity="critical", rank="00", kind="table_full", subject="conntrack", old="has room", value="full", actor="unknown"}'
+      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="kernel", severity="critical", change="1", rank="00", kind="table_full", subject="conntrack", old="has room", value="full", actor="unknown", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: _ _ 30x4 stale
       - {series: 'netdrift_build_info{job="edge", instance="a"}', values: 1x8}
       - {series: 'netdrift_build_info{job="edge", instance="b"}', values: 1x8}

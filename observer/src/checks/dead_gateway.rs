@@ -12,13 +12,13 @@ use anyhow::{Context, Result};
 
 use super::interface::{Check, CheckType, Fault, Node, Shared};
 use crate::kernel::events::Events;
+use crate::kernel::live_host::LiveHost;
 use crate::kernel::netlink::neighbour::{NeighbourTable, Subscription};
 use crate::kernel::waker::Waker;
 use crate::model::facts::key::Key;
 use crate::model::findings::FindingKey;
 use crate::model::findings::kind::{Severity, Source};
 use crate::model::harm::findings::MAX_AFFECTED;
-use crate::model::network::control::Control;
 use crate::model::network::link::Mac;
 use crate::model::network::neighbour::{Neighbour, NeighbourState};
 use crate::model::network::route::{Route, Slot};
@@ -27,6 +27,7 @@ use crate::model::network::{Link, LinkId};
 use crate::model::owners;
 use crate::model::paths::findings::{describe_destination, list};
 use crate::model::paths::path::{PathHop, PathKey, Purpose, RouteRole};
+use crate::model::walk::host::Host;
 
 pub const CHECK: CheckType = CheckType {
     source: Source::Path,
@@ -293,11 +294,13 @@ fn fault(
          switch port and the VLAN of {device}. This closes when the gateway next answers, which \
          takes a packet to it."
     );
-    let controls = [Control::Qdisc, Control::Filters, Control::Xdp, Control::MacInUse];
-    let under = node.coverage.links_under(link, node.network).into_iter();
-    let suspects = under.flat_map(|link| {
-        controls.map(|control| Key::in_section(&SETTINGS.into(), &control.of(&link.name)))
-    });
+    // Only what can drop packets is a suspect, so a plain queue that was set just before takes no blame.
+    let hurdles = LiveHost::open(node.network, node.coverage, None)
+        .map(|host| host.hurdles(link))
+        .unwrap_or_default();
+    let suspects = hurdles
+        .iter()
+        .map(|hurdle| Key::in_section(&SETTINGS.into(), &hurdle.control.of(&hurdle.link)));
     let fault = Fault::new(
         key(node, gateway)?,
         severity,

@@ -93,6 +93,7 @@ fn an_added_filter_is_named_and_only_it_is_deleted() {
         site.node.sh("tc filter show dev wan0 egress; tc filter show dev wan0 ingress").stdout
     });
     let before = filters();
+    Attempt::to(FAR_SERVER).hold(&site.node);
     assert_why(&daemon, FAR_SERVER, "passes");
 
     let tc = site.as_login(&format!(
@@ -160,7 +161,8 @@ fn offloads_and_arp_that_are_switched_off_are_named_and_undone() {
 fn bridged_site() -> Site {
     let site = Site::new();
     site.node.batch(
-        "addr flush dev wan0
+        "route del default via 2001:db8:1::1
+         addr flush dev wan0
          link add br0 up type bridge
          link set wan0 address 06:00:00:00:00:10 master br0
          addr add 192.0.2.10/24 dev br0
@@ -270,6 +272,7 @@ fn an_xdp_program_is_known_by_its_name() {
     assert!(vm::inside());
     let site = Site::new();
     let mut daemon = Daemon::on(&site.node).start();
+    Attempt::to(FAR_SERVER).hold(&site.node);
     let ip = site.as_login(&format!(
         "ip link set wan0 xdpgeneric {}",
         program(&site.node, "xdp", "drop_all", XDP_DROP)

@@ -59,6 +59,8 @@ fn a_gateway_that_stops_answering_arp_pages_and_resolves() {
     let traffic = Chatter::new(&site.node, &["203.0.113.5"]);
     eventually_eq("the gateway", "ok 192.0.2.1 answers", || why(&daemon, "passes"));
 
+    // A harmless queue that is set at the same time takes no blame.
+    site.as_login("tc qdisc add dev wan0 root pfifo limit 1000");
     site.router.ip("link set sw0 arp off");
     wait_for_harm(&daemon, &[DEAD]);
     Attempt::to(FAR_SERVER).assert_fails(&site.node);
@@ -146,6 +148,21 @@ fn an_outage_that_also_stops_arp_is_one_finding() {
     wait_for_silence(&site.node, "192.0.2.1");
     sleep(PAST_THE_WAIT);
     assert_eq!(harm(&daemon), first);
+}
+
+#[test]
+fn a_rule_that_drops_arp_is_blamed_and_not_the_gateway() {
+    let site = site();
+    let daemon = Daemon::on(&site.node).start();
+    Attempt::to(FAR_SERVER).hold(&site.node);
+    let _traffic = Chatter::new(&site.node, &["203.0.113.5"]);
+    let nft = site.as_login(
+        "nft add table arp t;add chain arp t in{type filter hook input priority 0;policy drop;}",
+    );
+    wait_for_harm(&daemon, &["critical path_lost internet ipv4"]);
+    sleep(PAST_THE_WAIT);
+    assert_harm(&daemon, "critical path_lost internet ipv4", &nft);
+    assert!(!daemon.process.stderr().contains("gateway 192.0.2.1 on wan0"));
 }
 
 #[test]

@@ -482,8 +482,11 @@ fn a_firewall_that_drops_neighbour_discovery_ends_ipv6() {
 
     let nft = site.as_login("nft add table inet t;add chain inet t in{type filter hook input priority 0;policy drop;};add rule inet t in ct state established accept;add rule inet t in iif lo accept");
     assert_why(&daemon, "[2001:db8:f::5]", "unknown");
+    // The rule is known before the neighbour's entry goes.
+    daemon.wait_for_finding("firewall_added", "inet t in");
     site.node.ip("neigh flush all");
     attempt.assert_fails(&site.node);
+    super::read_now(&daemon);
     assert_says(
         &assert_harm(&daemon, "critical path_lost internet ipv6", &nft)["message"],
         &["next hop's MAC"],

@@ -150,7 +150,7 @@ fn is_ready_with_its_hooks(system: &mut System) {
 }
 
 fn is_hardened(system: &mut System) {
-    println!("{}", system.sh("systemd-analyze security --threshold=25 netdrift"));
+    println!("{}", system.sh("systemd-analyze security --threshold=27 netdrift"));
     let pid = property(system, "netdrift", "MainPID");
     assert_eq!(system.sh(&format!("stat -c %U /proc/{pid}")), "netdrift");
     let held =

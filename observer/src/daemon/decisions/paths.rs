@@ -9,7 +9,7 @@ use crate::model::facts::key::Key;
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, FindingKey};
 use crate::model::harm::effects::note_effects;
-use crate::model::harm::findings::add_harm;
+use crate::model::harm::findings::{Group, add_harm, groups};
 use crate::model::harm::following::Harms;
 use crate::model::network::Network;
 use crate::model::network::section::{FIREWALL, PATHS, ROUTES};
@@ -80,7 +80,14 @@ impl PathCheck {
         );
         let mut findings = drift.findings;
         add_harm(&mut findings, &self.harms.list, network);
-        findings.extend(self.faults.iter().cloned());
+        // Whatever blocks traffic on the node can stop ARP too. The gateway is then not to blame.
+        let blocked: Vec<String> =
+            groups(&self.harms.list).iter().flat_map(Group::affected).collect();
+        let stands_alone = |fault: &&Finding| {
+            open(Source::Path).iter().any(|finding| finding.key == fault.key)
+                || fault.affects.first().is_none_or(|first| !blocked.contains(first))
+        };
+        findings.extend(self.faults.iter().filter(stands_alone).cloned());
         findings.extend(detached(ports.all(), network, &view.coverage));
         findings.extend(
             open(Source::Path).iter().filter(|finding| is_unanswered(finding, networks)).cloned(),

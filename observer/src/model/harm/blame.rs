@@ -4,9 +4,10 @@ use std::net::IpAddr;
 
 use super::survey::Block;
 use super::watchlist::Deed;
-use crate::model::attribution::actor::Cause;
+use crate::model::attribution::actor::{Actor, Cause};
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::value::Value;
+use crate::model::findings::Finding;
 use crate::model::firewall::subject::{Item, Subject};
 use crate::model::network::name::Name;
 use crate::model::network::route::{MAIN_TABLE, RouteKind, Slot};
@@ -30,6 +31,19 @@ pub fn is_fact_of(key: &Key, culprit: &str) -> bool {
         _ => false,
     };
     fact.section.as_str() == FIREWALL && (fact.name.as_str() == culprit || is_around())
+}
+
+/// The change behind a finding about drift.
+pub fn deed_of_finding(finding: &Finding) -> Option<Deed> {
+    let change = finding.change()?;
+    // Of a chain that several have changed, the finding names only the last.
+    let is_shared = finding.changed.is_some() && !finding.diff.is_empty();
+    let actor = if is_shared { Actor::unknown() } else { finding.actor.clone() };
+    Some(Deed {
+        key: change.key,
+        values: change.values,
+        cause: Cause { time: finding.time(), actor },
+    })
 }
 
 fn is_removal(deed: &Deed) -> bool {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::blame::{cause_of, deeds_behind, is_fact_of};
+use super::blame::{cause_of, deed_of_finding, deeds_behind, is_fact_of};
 use super::survey::Block;
 use super::watchlist::{Deed, Role, Target, Watchlist};
 use crate::model::attribution::actor::{Actor, Cause};
@@ -294,21 +294,8 @@ fn cause(
             })?;
             block.culprits.push(subject);
         }
-        let deed = |finding: &&Finding| {
-            let change = finding.change()?;
-            // Of a chain that several have changed, the finding names only the last.
-            let actor = if finding.changed.is_some() && !finding.diff.is_empty() {
-                Actor::unknown()
-            } else {
-                finding.actor.clone()
-            };
-            Some(Deed {
-                key: change.key,
-                values: change.values,
-                cause: Cause { time: finding.time(), actor },
-            })
-        };
-        let deeds: Vec<Deed> = memory.findings.iter().filter_map(deed).collect();
+        let deeds: Vec<Deed> =
+            memory.findings.iter().copied().filter_map(deed_of_finding).collect();
         let found = deeds_behind(&block, None, &deeds);
         Some(answer(cause_of(&block, &found)?, found.first()?.change().subject(), true))
     };

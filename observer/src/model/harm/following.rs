@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::blame::{cause_of, deeds_behind, mover};
+use super::blame::{cause_of, deed_of_finding, deeds_behind, is_fact_of, mover};
 use super::plumbing::{lost_overlay, lost_workload_route};
 use super::survey::{Block, Survey};
 use super::watchlist::{Deed, Harm, Target, Watch, Watchlist};
@@ -17,7 +17,7 @@ use crate::model::history::Entry;
 use crate::model::network::Network;
 use crate::model::owners;
 use crate::model::pair::Pair;
-use crate::model::walk::outcome::Reason;
+use crate::model::walk::outcome::{Reason, Turn};
 use crate::model::walk::rules::Snapshot;
 
 /// How long harm to a workload has to last, since a normal end looks the same at first. Harm with no known
@@ -188,8 +188,19 @@ fn follow_block(
             let is_workload = target.workload_link().is_some();
             let plumbing =
                 plumbing.iter().filter(|deed| is_workload || lost_workload_route(deed).is_none());
-            let deeds: Vec<Deed> = deeds.iter().chain(plumbing).cloned().collect();
+            let mut deeds: Vec<Deed> = deeds.iter().chain(plumbing).cloned().collect();
             let mut block = block.clone();
+            // A rule that drops ARP does its harm only when the neighbour's entry expires, long after it was written.
+            let is_late = block.step.turn == Turn::Discovery && block.culprits.is_empty();
+            if let Some(chain) =
+                block.step.place().filter(|_| is_late).map(|place| place.chain.subject())
+            {
+                let is_its = |deed: &Deed| is_fact_of(&deed.key, &chain.to_name());
+                if !deeds.iter().any(is_its) {
+                    deeds.extend(drift.iter().filter_map(deed_of_finding).filter(is_its));
+                }
+                block.culprits.push(chain);
+            }
             block.culprits.extend(
                 known
                     .iter()

@@ -32,7 +32,7 @@ const MAX_CONTROLS: usize = 60_000;
 
 /// The checksum and segmentation offloads, which drivers switch on where they have them. `rx-lro` is left out, since the kernel
 /// switches it off for forwarding.
-const FEATURES: [&str; 12] = [
+const FEATURES: [&str; 9] = [
     "rx-checksum",
     "tx-checksum-ipv4",
     "tx-checksum-ipv6",
@@ -41,11 +41,10 @@ const FEATURES: [&str; 12] = [
     "tx-tcp-segmentation",
     "tx-tcp6-segmentation",
     "tx-generic-segmentation",
-    "tx-gre-segmentation",
-    "tx-udp_tnl-segmentation",
-    "tx-udp_tnl-csum-segmentation",
     "rx-gro",
 ];
+const TUNNEL_FEATURES: [&str; 3] =
+    ["tx-gre-segmentation", "tx-udp_tnl-segmentation", "tx-udp_tnl-csum-segmentation"];
 
 type Found = Vec<(Name, SectionValue)>;
 
@@ -123,7 +122,7 @@ fn read_offloads(Node { network, coverage, .. }: &Node) -> Found {
     let Some(mut ethtool) = Ethtool::open() else {
         return Found::new();
     };
-    let features = ethtool.feature_numbers(&FEATURES);
+    let features = ethtool.feature_numbers(&[&FEATURES[..], &TUNNEL_FEATURES].concat());
     // The program behind a tun or a tap chooses its offloads.
     let has_own = |link: &&Link| {
         !matches!(link.kind, LinkKind::Tun | LinkKind::Tap)
@@ -134,7 +133,10 @@ fn read_offloads(Node { network, coverage, .. }: &Node) -> Found {
             |name: &str, is_on: bool| is_on != (link.kind == LinkKind::Veth && name == "rx-gro");
         let wanted: BTreeMap<&str, bool> =
             ethtool.wanted_features(link.id, &features)?.into_iter().collect();
-        let unusual = wanted.into_iter().filter(|(name, is_on)| !is_usual(name, *is_on));
+        // A tunnel can segment tunnels inside itself only on newer kernels, which leave that off.
+        let is_nested = |name: &str| link.kind.is_tunnel() && TUNNEL_FEATURES.contains(&name);
+        let unusual =
+            wanted.into_iter().filter(|(name, is_on)| !is_usual(name, *is_on) && !is_nested(name));
         let words: Vec<String> =
             unusual.map(|(name, is_on)| format!("{name} {}", on_or_off(is_on))).collect();
         let text = Some(words.join(SEPARATOR)).filter(|text| !text.is_empty());
