@@ -74,8 +74,8 @@ tests:
         values: 0 0 1x4 0 0
       - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="kernel", severity="critical", change="1", rank="00", kind="table_full", subject="conntrack", old="has room", value="full", actor="unknown", login="", unit="", affects="", ancestors="", actor_pod=""}'
         values: _ _ 30x4 stale
-      - {series: 'netdrift_build_info{job="edge", instance="a"}', values: 1x8}
-      - {series: 'netdrift_build_info{job="edge", instance="b"}', values: 1x8}
+      - {series: 'netdrift_build_info{job="edge", instance="a", version="0.2.0"}', values: 1x8}
+      - {series: 'netdrift_build_info{job="edge", instance="b", version="0.2.0"}', values: 1x8}
     alert_rule_test:
       - {eval_time: 30s, alertname: NetdriftDuplicateAddress, exp_alerts: []}
       - eval_time: 1m
