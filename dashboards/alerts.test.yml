@@ -94,13 +94,19 @@ tests:
               description: "a has drifted. link_added: br0 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br1 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br2 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br3 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br4 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. There is more. Run `netdrift status` there, then undo it or run `netdrift accept`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
-  - name: steady changes and steady blips flap; a boot, a failover and one large blip do not
+  - name: steady changes and steady blips flap; a boot, tenants, a failover and one large blip do not
     interval: 1m
     input_series:
       - series: 'netdrift_fingerprint_changes_total{job="edge", instance="a"}'
         values: 0+1x20
       - series: 'netdrift_transient_changes_total{job="edge", instance="b", object="route"}'
         values: 0+1x20
+      - series: 'netdrift_drift_changes_total{job="edge", instance="a"}'
+        values: 0+1x20
+      - series: 'netdrift_fingerprint_changes_total{job="edge", instance="tenants"}'
+        values: 0+1x20
+      - series: 'netdrift_drift_changes_total{job="edge", instance="tenants"}'
+        values: 0x20
       - series: 'netdrift_fingerprint_changes_total{job="edge", instance="booting"}'
         values: 0+1x20
       - series: 'netdrift_baseline_info{job="edge", instance="booting", fingerprint="v1:9c6726bc343f5395", state="learning"}'
@@ -274,7 +280,7 @@ tests:
           - exp_labels: {floating: ingress, address: 198.51.100.100, severity: critical}
             exp_annotations:
               summary: No visible node holds a floating address.
-              description: None of the nodes that declare ingress is seen to hold it.
+              description: None of the nodes that know ingress as floating is seen to hold it.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
       - eval_time: 11m
         alertname: NetdriftFloatingMultipleHolders
@@ -319,7 +325,7 @@ tests:
           - exp_labels: {floating: ingress, address: 192.0.2.100, severity: critical}
             exp_annotations:
               summary: No visible node holds a floating address.
-              description: None of the nodes that declare ingress is seen to hold it.
+              description: None of the nodes that know ingress as floating is seen to hold it.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
       - {eval_time: 5m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
 
@@ -685,3 +691,24 @@ tests:
               description: The action notify on a failed or timed out.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftactionfailing
       - {eval_time: 7m, alertname: NetdriftActionFailing, exp_alerts: []}
+
+  - name: a learnt address is held by a node that lists it, but not by the servers behind it
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: 0x5 1x5
+      - series: 'netdrift_address_info{job="edge", instance="b", device="eth0", address="192.0.2.100/24"}'
+        values: 1x11
+      - series: 'netdrift_address_info{job="edge", instance="server", device="lo", address="192.0.2.100/32"}'
+        values: 1x11
+    alert_rule_test:
+      - {eval_time: 5m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 5m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - eval_time: 10m
+        alertname: NetdriftFloatingMultipleHolders
+        exp_alerts:
+          - exp_labels: {floating: 192.0.2.100, address: 192.0.2.100, severity: critical}
+            exp_annotations:
+              summary: Several nodes hold an exclusive floating address.
+              description: "192.0.2.100 is held by 2 nodes: a, b."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders

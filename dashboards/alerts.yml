@@ -57,15 +57,19 @@ groups:
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftchange'
 
       # changes() counts the scrapes at which a counter had risen, so one change to many routes
-      # counts once.
+      # counts once. What programs manage moves the fingerprint too, so the drift must have changed as
+      # often. A blip leaves no drift.
       - alert: NetdriftFlapping
         expr: |
           (
-              increase(netdrift_fingerprint_changes_total[15m]) >= 10
+              (
+                  increase(netdrift_fingerprint_changes_total[15m]) >= 10
+                or
+                  max without (object) (changes(netdrift_changes_total{object=~"route|setting|sysctl|dns"}[15m])) >= 10
+              )
+              unless increase(netdrift_drift_changes_total[15m]) < 10
             or
               max without (object) (changes(netdrift_transient_changes_total[15m])) >= 10
-            or
-              max without (object) (changes(netdrift_changes_total{object=~"route|setting|sysctl|dns"}[15m])) >= 10
           )
           unless on (job, instance) netdrift_baseline_info{state="learning"}
         for: 2m
@@ -264,6 +268,8 @@ groups:
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftcnipluginmissing'
 
   # A floating address is identified by its name, its address and the optional target label `site`.
+  # One that netdrift has learnt by itself has its address as its name, and a node that has learnt it
+  # counts as declaring it.
   - name: netdrift-floating
     rules:
       # This records when each node last declared each address. A dead node's series vanish, so the
@@ -282,6 +288,20 @@ groups:
           or
             last_over_time(instance:netdrift_floating_declared:timestamp_seconds[1h]) > time() - 86400
 
+      # A node learns that an address floats only when it sees it move. One that has held it all along
+      # lists it as an ordinary address, and is found here. Behind a load balancer, servers keep the
+      # address for good on the links that are left out.
+      - record: instance:netdrift_floating_seen:info
+        expr: |2
+            label_replace(
+              max by (instance, floating, site) (
+                label_replace(netdrift_address_info{device!~"lo|dummy.*|tunl.*|kube-.*"}, "floating", "$1", "address", "(.*)/.*")
+              ),
+              "address", "$1", "floating", "(.*)"
+            )
+          and on (floating, address, site)
+            instance:netdrift_floating_declared:timestamp_seconds > 0
+
       # Nodes are not scraped at the same instant, so a failover can look like no holder, or
       # like two, for one scrape interval. `for` is longer than that for intervals up to a minute.
       - alert: NetdriftFloatingNoHolder
@@ -289,13 +309,15 @@ groups:
             count by (floating, address, site) (instance:netdrift_floating_declared:timestamp_seconds > 0)
           unless on (floating, address, site)
             netdrift_floating_held == 1
+          unless on (address, site)
+            instance:netdrift_floating_seen:info
         for: 90s
         labels:
           severity: critical
         annotations:
           summary: No visible node holds a floating address.
           description: >-
-            None of the nodes that declare {{ $labels.floating }} is seen to hold it.
+            None of the nodes that know {{ $labels.floating }} as floating is seen to hold it.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingnoholder'
 
       # The inner aggregation keeps a node that two jobs scrape from counting twice. Once the alert
@@ -308,6 +330,9 @@ groups:
               or
                 last_over_time(netdrift_floating_held{mode="exclusive"}[2m])
                   and on (floating, address, site) ALERTS{alertname="NetdriftFloatingMultipleHolders", alertstate="firing"}
+              or
+                instance:netdrift_floating_seen:info
+                  and on (floating, address, site) netdrift_floating_held{mode="exclusive"}
             )
           ) > 1
         for: 90s
@@ -317,7 +342,7 @@ groups:
           summary: Several nodes hold an exclusive floating address.
           description: >-
             {{ $labels.floating }} is held by {{ $value }} nodes:
-            {{- range $i, $h := printf "group by (instance) (netdrift_floating_held{floating=%q,address=%q,site=%q} == 1)" $labels.floating $labels.address $labels.site | query | sortByLabel "instance" }}
+            {{- range $i, $h := printf "group by (instance) ({__name__=~'netdrift_floating_held|instance:netdrift_floating_seen:info',floating=%q,address=%q,site=%q} == 1)" $labels.floating $labels.address $labels.site | query | sortByLabel "instance" }}
             {{- if lt $i 5 }}{{ if $i }},{{ end }} {{ $h.Labels.instance }}{{ end }}{{ end }}.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingmultipleholders'
 

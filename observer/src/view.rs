@@ -49,6 +49,8 @@ pub struct View {
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
     pub fingerprint_changes: u64,
+    /// How many reads have found other drift than the one before.
+    pub drift_changes: u64,
     /// When the last read ended, whether or not it succeeded.
     pub last_attempt: Option<Instant>,
 }

@@ -21,23 +21,26 @@ struct Cluster {
 }
 
 impl Member {
-    fn join(switch: &Switch, host: u8, option: &str) -> Self {
+    fn join(switch: &Switch, host: u8, option: &str, config: &str) -> Self {
         let (node, port) = switch.add_node(&format!("192.0.2.{host}/24"));
         let keepalived = keepalived(&node, "eth0", 200 - host, option);
         // As on a machine that has finished booting, the baseline has keepalived's own link.
         if !option.is_empty() {
             node.wait_for_carrier("vrrp.51");
         }
-        let daemon = Daemon::on(&node).config(CONFIG).allow("192.0.2.1").start();
+        // The first holder has the address before netdrift starts, so that it never sees it come.
+        if host == 11 {
+            eventually("the address", || node.ip("address").stdout.contains("192.0.2.100"));
+        }
+        let daemon = Daemon::on(&node).config(config).allow("192.0.2.1").start();
         Self { keepalived, daemon, port }
     }
 }
 
 impl Cluster {
-    fn start(option: &str) -> Self {
+    fn start(option: &str, config: &str) -> Self {
         let switch = Switch::new("192.0.2.1/24");
-        let members = [11, 12, 13].map(|host| Member::join(&switch, host, option));
-        members[0].daemon.wait_for_metric("netdrift_floating_held", 1);
+        let members = [11, 12, 13].map(|host| Member::join(&switch, host, option, config));
         let alertmanager = Alertmanager::start(&switch.node);
         let targets = ["192.0.2.11:10947", "192.0.2.12:10947", "192.0.2.13:10947"];
         let rules = shipped_rules(&format!("{HOLD_SECONDS}s"));
@@ -50,7 +53,7 @@ impl Cluster {
     #[track_caller]
     fn wait_for_holders(&self, expected: &[&str]) {
         eventually_eq("the holders", expected, || {
-            let series = self.prometheus.query("netdrift_floating_held == 1");
+            let series = self.prometheus.query("netdrift_address_info{address='192.0.2.100/32'}");
             let instances = series.iter().map(|s| text(&s["metric"]["instance"]).to_owned());
             instances.collect::<Vec<_>>()
         });
@@ -58,19 +61,23 @@ impl Cluster {
 
     /// Waits until the holders have been the same for long enough that any alert would have fired.
     fn outlast_the_rules(&self) {
-        let moves = format!("changes(netdrift_floating_held[{}s]) > 0", HOLD_SECONDS + 2);
+        let moves =
+            format!("changes(netdrift_fingerprint_changes_total[{}s]) > 0", HOLD_SECONDS + 2);
         eventually("a calm spell", || self.prometheus.query(&moves).is_empty());
     }
 }
 
-fn a_failover_is_no_alert_and_no_drift(option: &str) {
-    let mut cluster = Cluster::start(option);
+fn a_failover_is_no_alert_and_no_drift(option: &str, config: &str) {
+    let mut cluster = Cluster::start(option, config);
     cluster.members[0].keepalived.end(Signal::TERM);
     let [first, second, _] = &cluster.members;
     cluster.wait_for_holders(&["192.0.2.12:10947"]);
+    second.daemon.wait_for_metric("netdrift_floating_held", 1);
+    first.daemon.wait_for_metric("netdrift_floating_held", 0);
     cluster.outlast_the_rules();
 
     assert_eq!(cluster.prometheus.ever_fired(), [""; 0]);
+    assert!(cluster.alertmanager.webhook.alerts().is_empty());
     assert_eq!(
         cluster.prometheus.query("max_over_time(netdrift_findings[1h]) > 0"),
         [] as [netdrift_tests::Value; 0]
@@ -83,17 +90,26 @@ fn a_failover_is_no_alert_and_no_drift(option: &str) {
 
 #[test]
 fn a_failover_raises_nothing() {
-    a_failover_is_no_alert_and_no_drift("");
+    a_failover_is_no_alert_and_no_drift("", CONFIG);
 }
 
 #[test]
 fn a_failover_with_a_virtual_mac_raises_nothing() {
-    a_failover_is_no_alert_and_no_drift("use_vmac");
+    a_failover_is_no_alert_and_no_drift("use_vmac", CONFIG);
 }
 
 #[test]
-fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
-    let mut cluster = Cluster::start("");
+fn with_no_config_a_failover_raises_nothing() {
+    a_failover_is_no_alert_and_no_drift("", "");
+}
+
+#[test]
+fn with_no_config_a_failover_with_a_virtual_mac_raises_nothing() {
+    a_failover_is_no_alert_and_no_drift("use_vmac", "");
+}
+
+fn a_split_brain_and_a_missing_holder_page(config: &str, name: &str) {
+    let mut cluster = Cluster::start("", config);
     let webhook = &cluster.alertmanager.webhook;
 
     // The third node no longer hears the others, but Prometheus still reaches it.
@@ -108,7 +124,7 @@ fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
     }
     webhook.wait_for("NetdriftFloatingMultipleHolders", "resolved");
     let alert = webhook.wait_for("NetdriftFloatingNoHolder", "firing");
-    assert_eq!(alert["labels"]["floating"], "ingress");
+    assert_eq!([&alert["labels"]["floating"], &alert["labels"]["severity"]], [name, "critical"]);
 
     // The alert keeps firing when every candidate is down too.
     cluster.members.iter_mut().for_each(|member| member.daemon.stop());
@@ -116,4 +132,35 @@ fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
         Some(cluster.prometheus.firing()).filter(|names| names.contains(&"NetdriftDown".into()))
     });
     assert!(firing.contains(&"NetdriftFloatingNoHolder".into()), "{firing:?}");
+}
+
+#[test]
+fn a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
+    a_split_brain_and_a_missing_holder_page(CONFIG, "ingress");
+}
+
+#[test]
+fn with_no_config_a_split_brain_and_a_missing_holder_each_reach_the_webhook() {
+    a_split_brain_and_a_missing_holder_page("", "192.0.2.100");
+}
+
+#[test]
+fn a_failover_that_has_no_known_actor_is_no_drift_and_a_lost_own_address_is() {
+    let switch = Switch::new("192.0.2.1/24");
+    let [(first, _), (second, _)] =
+        [11, 12].map(|host| switch.add_node(&format!("192.0.2.{host}/24")));
+    let mut holder = keepalived(&first, "eth0", 200, "");
+    eventually("the address", || first.ip("address").stdout.contains("192.0.2.100"));
+    let _standby = keepalived(&second, "eth0", 100, "");
+    let mut stopped = Daemon::on(&first).start();
+    let without_ebpf = Daemon::on(&second).events("netlink").start();
+    stopped.stop();
+    holder.end(Signal::TERM);
+    stopped.restart();
+    for (daemon, held) in [(&stopped, 0), (&without_ebpf, 1)] {
+        daemon.wait_for_metric("netdrift_floating_held", held);
+        daemon.wait_for_drift(&[]);
+    }
+    second.ip("addr del 192.0.2.12/24 dev eth0");
+    without_ebpf.wait_for_finding("address_removed", "eth0 192.0.2.12/24");
 }

@@ -42,6 +42,7 @@ mod past;
 mod privilege;
 mod requirements;
 mod routing_daemon;
+mod soak;
 mod startup;
 mod status_page;
 mod storms;

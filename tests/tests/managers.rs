@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use netdrift_tests::vm::{LINUX_6_12, System, in_root};
-use netdrift_tests::{Process, Run, Switch, Value, eventually_eq, eventually_within, paths, text};
+use netdrift_tests::vm::{LINUX_6_12, System, in_root, install_netdrift};
+use netdrift_tests::{Process, Run, Switch, Value, eventually_eq, eventually_within, text};
 
 const DEVICE: &str = System::DEVICE;
 /// The time that the network has to come up, on an emulated processor that shares a core.
@@ -244,14 +244,4 @@ fn choose_manager(root: &Path, manager: &Manager) {
     if let Some((path, text)) = &manager.config {
         fs::write(root.join(path), text).unwrap();
     }
-}
-
-fn install_netdrift(root: &Path) {
-    let shipped = paths::workspace().join("deploy/systemd");
-    fs::copy(paths::binary(), root.join("usr/bin/netdrift")).unwrap();
-    fs::copy(shipped.join("netdrift.sysusers"), root.join("usr/lib/sysusers.d/netdrift.conf"))
-        .unwrap();
-    in_root(root, "systemd-sysusers").succeed();
-    let unit = fs::read_to_string(shipped.join("netdrift.service")).unwrap();
-    System::add_unit(root, "netdrift.service", &unit);
 }

@@ -203,7 +203,8 @@ fn uses(node: &Node) -> Vec<Use> {
             .into_iter()
             .filter_map(|one| hop(network.links.get(&one.link)?, one.gateway))
     };
-    // A cluster's other node is the gateway to its own pods, and reports on itself.
+    // A cluster's other node is the gateway to its own pods, and reports on itself. Its route has no
+    // peer's role if it lies outside the known ranges, so 4,096 subnets around this node's count here.
     let (node_subnets, mut uses) = (owners::node_subnets(network), Vec::<Use>::new());
     let mut known: BTreeMap<(&[PathHop], Option<Slot>), usize> = BTreeMap::new();
     for (key, path) in
@@ -212,7 +213,9 @@ fn uses(node: &Node) -> Vec<Use> {
         let Some(route) = path.route.as_ref().filter(|route| {
             route.role != RouteRole::Peer
                 && route.hops.iter().any(|hop| hop.gateway.is_some())
-                && !owners::is_other_nodes_subnet(route.slot.destination, &node_subnets)
+                && !node_subnets
+                    .iter()
+                    .any(|own| owners::is_beside(route.slot.destination, *own, 12))
         }) else {
             continue;
         };

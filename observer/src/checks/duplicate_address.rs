@@ -167,7 +167,7 @@ impl DuplicateAddress {
         let place = |address: &'_ Address| match address.ip() {
             IpAddr::V4(ip)
                 if network.links.get(&address.id.link)?.is_ethernet()
-                    && !scope.declared.is_floating(address.ip()) =>
+                    && !scope.is_floating(address.ip()) =>
             {
                 Some((address.id.link, ip))
             }

@@ -1,5 +1,7 @@
 //! `netdrift accept` asks the daemon to make all or part of the drift the new baseline.
 
+use std::net::IpAddr;
+
 use anyhow::{Result, ensure};
 
 use super::options::{JsonOption, SocketOption, parse_actor};
@@ -33,6 +35,13 @@ pub struct Options {
     /// Bring back the baseline from before the last accept
     #[arg(long, conflicts_with_all = ["patterns", "by", "dry_run", "force", "fingerprint"])]
     revert: bool,
+    /// Forget that this address floats, once it is out of use or stays on one node for good
+    #[arg(
+        long,
+        value_name = "ADDRESS",
+        conflicts_with_all = ["patterns", "by", "dry_run", "force", "fingerprint", "revert"]
+    )]
+    retire: Option<IpAddr>,
     /// Why, for the history
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
@@ -46,8 +55,18 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<Outcome> {
-    let Options { patterns, by, dry_run, force, revert, reason, fingerprint, socket, output } =
-        options;
+    let Options {
+        patterns,
+        by,
+        dry_run,
+        force,
+        revert,
+        retire,
+        reason,
+        fingerprint,
+        socket,
+        output,
+    } = options;
     let max = Limit::Series.maximum();
     ensure!(patterns.len() <= max, "there are more than the limit of {max} patterns");
     let reason = reason.map(|typed| typed.split_whitespace().collect::<Vec<&str>>().join(" "));
@@ -61,11 +80,23 @@ pub fn run(options: Options) -> Result<Outcome> {
         Selection { patterns: patterns.into_iter().map(|pattern| pattern.0).collect(), by, force };
     let is_everything = selection.is_everything();
     let wanted = fingerprint.clone().unwrap_or_default();
-    let options =
-        AcceptOptions { fingerprint, selection, dry_run, revert, reason, client: own_actor() };
+    let options = AcceptOptions {
+        fingerprint,
+        selection,
+        dry_run,
+        revert,
+        retire,
+        reason,
+        client: own_actor(),
+    };
     match socket.ask(&Request::AcceptDrift(Box::new(options)))?.next()? {
         Reply::Acceptance(acceptance) => {
-            output.print(&*acceptance, |acceptance| text(acceptance, dry_run))?;
+            output.print(&*acceptance, |acceptance| match retire {
+                Some(address) => {
+                    format!("{address} is retired here. Retire it on each node that has held it.\n")
+                }
+                None => text(acceptance, dry_run),
+            })?;
             let has_match = is_everything || !acceptance.accepted.is_empty();
             if !has_match && acceptance.waiting.is_empty() && acceptance.refused.is_empty() {
                 complain(

@@ -2,12 +2,14 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::options::SocketOption;
+use crate::model::owners::learnt::Learnt;
 use crate::serve::control::MAX_REQUEST_BYTES;
 use crate::serve::protocol::{NOT_UNDERSTOOD, Reply, Request};
 
@@ -45,6 +47,15 @@ impl SocketOption {
         match UnixStream::connect(&self.socket) {
             Err(error) if is_down(&error) => Ok(None),
             stream => send(stream.with_context(|| self.unreachable_message())?, request).map(Some),
+        }
+    }
+
+    /// What the daemon has learnt about the node's programs. A command that needs no daemon goes
+    /// without it if there is none.
+    pub(super) fn learnt(&self) -> Arc<Learnt> {
+        match self.ask(&Request::Learnt).and_then(|mut replies| replies.next()) {
+            Ok(Reply::Learnt(learnt)) => learnt.into(),
+            _ => Arc::default(),
         }
     }
 

@@ -36,9 +36,10 @@ pub(super) fn parse_when(text: &str) -> Result<When, String> {
     }
 }
 
-/// Reads the present network from the kernel, without the daemon.
-pub(super) fn read_snapshot(config: &ConfigOption) -> Result<Snapshot> {
-    let scope = config.load()?.scope;
+/// Reads the present network from the kernel. It needs no daemon.
+pub(super) fn read_snapshot(config: &ConfigOption, socket: &SocketOption) -> Result<Snapshot> {
+    let mut scope = config.load()?.scope;
+    scope.learnt = socket.learnt();
     let network = Reader::default().read(&scope)?.into_complete()?;
     Ok(Snapshot::new(&network, &Coverage::new(&network, &scope), &scope))
 }
@@ -67,7 +68,7 @@ impl PastOptions {
             (Some(Reply::Snapshot(snapshot)), _) => Ok(*snapshot),
             (Some(Reply::NotOnRecord(gap)), When::At(time)) => Err(not_on_record(time, &gap)),
             (Some(_), _) => Err(client::other_version()),
-            (None, When::Now) => read_snapshot(config),
+            (None, When::Now) => read_snapshot(config, &self.socket),
             (None, When::Baseline) => self.stored_baseline(config),
             (None, When::At(time)) => {
                 let history = self.stored_history()?;

@@ -32,7 +32,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<Outcome> {
     let snapshot = match options.at {
         Some(when) => options.past.snapshot(when, &options.config)?,
-        None => read_snapshot(&options.config)?,
+        None => read_snapshot(&options.config, &options.past.socket)?,
     };
     options.output.print(&snapshot, text)?;
     Ok(Outcome::Fine)

@@ -25,6 +25,8 @@ impl File {
         check_length("watch.paths", &self.watch.paths)?;
         check_length("watch.sysctls", &self.watch.sysctls)?;
         check_length("watch.interfaces", &self.watch.interfaces)?;
+        check_length("watch.addresses", &self.watch.addresses)?;
+        check_length("watch.tables", &self.watch.tables)?;
         check_length("watch.routes", &self.watch.routes)?;
         check_length("require.cni_plugins", &self.require.cni_plugins)?;
         check_length("require.cni_paths", self.require.cni_paths.as_deref().unwrap_or_default())?;

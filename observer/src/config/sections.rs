@@ -84,6 +84,8 @@ pub(super) struct IgnoreSection {
 #[serde(default, deny_unknown_fields, expecting = "a [watch] section")]
 pub(super) struct WatchSection {
     pub(super) interfaces: List<NamePattern>,
+    pub(super) addresses: List<IpNet>,
+    pub(super) tables: List<Table>,
     pub(super) routes: List<IpNet>,
     pub(super) paths: List<PathTarget>,
     pub(super) sysctls: List<SysctlPattern>,

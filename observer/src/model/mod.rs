@@ -18,6 +18,7 @@ pub mod firewall;
 pub mod harm;
 pub mod history;
 pub mod limits;
+pub mod managed;
 pub mod network;
 pub mod owners;
 pub mod pair;

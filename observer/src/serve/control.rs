@@ -23,6 +23,7 @@ use crate::kernel::machine::host_name;
 use crate::model::attribution::actor::Actor;
 use crate::model::history::Entry;
 use crate::model::network::name::escape_invisible;
+use crate::model::owners::learnt::Learnt;
 use crate::sections::firewall::access::Access;
 use crate::store::history::History;
 use crate::store::history::selection::Wanted;
@@ -148,6 +149,9 @@ impl Control {
         let reply = match serde_json::from_slice(&line) {
             Err(error) => Reply::Error(format!("{NOT_UNDERSTOOD}: {error}")),
             Ok(Request::Status) => self.status(peer).await?,
+            Ok(Request::Learnt) => {
+                Reply::Learnt(Box::new(Learnt::clone(&self.views.borrow().config.scope.learnt)))
+            }
             Ok(Request::AcceptDrift(_)) if peer.role < Role::Owner => {
                 denied("accept a baseline", "the daemon's user")
             }

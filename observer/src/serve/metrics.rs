@@ -90,6 +90,11 @@ impl Scrape {
             "Changes of the fingerprint.",
             view.fingerprint_changes as f64,
         );
+        self.add_one(
+            "drift_changes_total",
+            "Settled changes that opened, altered or closed drift other than a new link.",
+            view.drift_changes as f64,
+        );
     }
 
     fn findings(&mut self, view: &View) {

@@ -104,7 +104,7 @@ impl Scrape {
             ["network"],
             ready,
         );
-        let floating = resolved.floating.iter().map(|state| {
+        let floating = resolved.all_floating().map(|state| {
             (
                 [
                     state.floating.name.clone(),
@@ -117,7 +117,7 @@ impl Scrape {
         let labels = ["floating", "address", "mode"];
         self.add(
             "floating_info",
-            "The declared floating addresses.",
+            "The declared and the learnt floating addresses.",
             labels,
             floating.clone().map(|(values, _)| (values, 1.0)),
         );

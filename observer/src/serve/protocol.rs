@@ -2,6 +2,7 @@
 //! one `Reply`, except that the history comes as one reply for each entry.
 
 use std::collections::{BTreeMap, HashSet};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use crate::model::findings::{Finding, FindingKey};
 use crate::model::harm::explanation::{Answer, Question};
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
+use crate::model::owners::learnt::Learnt;
 use crate::model::requirements::resolved::{FloatingState, NetworkState};
 use crate::model::undo;
 use crate::store::history::selection::Position;
@@ -33,6 +35,7 @@ pub enum Request {
     Log { since: Option<Timestamp>, device: Option<String>, follow: bool, after: Option<Position> },
     Snapshot(When),
     Why(Question),
+    Learnt,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -44,6 +47,8 @@ pub struct AcceptOptions {
     pub dry_run: bool,
     /// Whether to bring back the baseline from before the last accept instead.
     pub revert: bool,
+    /// A learnt floating address to forget instead.
+    pub retire: Option<IpAddr>,
     pub reason: Option<Name>,
     /// The client's description of itself, which is needed because the systemd unit hides other
     /// users' processes from the daemon. It can be trusted, since only those who could edit the
@@ -75,6 +80,7 @@ pub enum Reply {
     Snapshot(Box<Snapshot>),
     NotOnRecord(NotOnRecord),
     Answer(Box<Answer>),
+    Learnt(Box<Learnt>),
 }
 
 /// How the daemon starts its answer to a request that it cannot parse.
@@ -153,7 +159,7 @@ impl Status {
                 .collect(),
             unwatched: view.network.unwatched.clone(),
             networks: view.resolved.networks.clone(),
-            floating: view.resolved.floating.clone(),
+            floating: view.resolved.all_floating().cloned().collect(),
             events: view.events.clone(),
             last_read: view.last_read,
             last_change: view.last_change,

@@ -3,6 +3,8 @@
 use super::alert_details::shortened;
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::limits::Limit;
+use crate::model::managed;
+use crate::model::owners::learnt::LearntFloating;
 use crate::model::shape::{Part, Shape};
 use crate::view::View;
 
@@ -37,7 +39,11 @@ impl ShapeSeries {
         let (Some(group), None) = (&view.config.fleet_group, view.read_error.as_ref()) else {
             return Self::default();
         };
-        let shape = Shape::new(&view.snapshot, &view.config.scope.declared);
+        let scope = &view.config.scope;
+        let mut declared = scope.declared.clone();
+        declared.floating.extend(scope.learnt_floating().map(LearntFloating::as_declared));
+        let narrower = managed::snapshot_without(&view.network, &view.coverage, scope);
+        let shape = Shape::new(narrower.as_ref().unwrap_or(&view.snapshot), &declared);
         let labels = |(part, text)| [group.clone(), format!("{part}"), shortened(text)];
         let parts: Vec<[String; 3]> = shape.fingerprints().map(labels).collect();
         let info = shape_info_labels().map(|label| match label {

@@ -23,6 +23,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
 use crate::model::harm::watchlist::{Target, Watch};
 use crate::model::network::name::{Name, escape_invisible};
+use crate::model::owners::learnt::Learnt;
 use crate::model::paths::causes::MovedBy;
 use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::requirements::declarations::{Declared, DeclaredNetwork};
@@ -67,6 +68,8 @@ pub struct SavedFindings {
     /// The serial of the last entry that was written to the history.
     #[serde(default)]
     pub history_serial: u64,
+    #[serde(default)]
+    pub learnt: Arc<Learnt>,
     #[serde(default)]
     pub last_seen: Option<LastSeen>,
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use crate::{Run, eventually_within, paths, tools};
 pub use archive::{debian_archive, in_root};
 pub(crate) use initramfs::libraries;
-pub use system::System;
+pub use system::{System, install_netdrift};
 
 /// Inside a VM, this variable holds the kernel's version.
 const KERNEL_VARIABLE: &str = "NETDRIFT_VM";

@@ -9,9 +9,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::archive::{debian_11_archive, debian_archive, debian_archive_with};
+use super::archive::{debian_11_archive, debian_archive, debian_archive_with, in_root};
 use super::{Kernel, LINUX_5_10, TIME_LIMIT};
-use crate::{Process, Run, Switch, eventually, extend_timeout, tools};
+use crate::{Process, Run, Switch, eventually, extend_timeout, paths, tools};
 
 /// With `norandmaps`, the emulator need not translate each library again for each process.
 const PARAMETERS: &str = "root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet no_timer_check \
@@ -168,6 +168,17 @@ impl System {
         }
         panic!("the VM ended after:\n{output}");
     }
+}
+
+/// Installs the binary under test in `root`, and makes its shipped unit start at boot.
+pub fn install_netdrift(root: &Path) {
+    let shipped = paths::workspace().join("deploy/systemd");
+    fs::copy(paths::binary(), root.join("usr/bin/netdrift")).expect("a writable root");
+    fs::copy(shipped.join("netdrift.sysusers"), root.join("usr/lib/sysusers.d/netdrift.conf"))
+        .expect("a writable root");
+    in_root(root, "systemd-sysusers").succeed();
+    let unit = fs::read_to_string(shipped.join("netdrift.service")).expect("the unit");
+    System::add_unit(root, "netdrift.service", &unit);
 }
 
 fn unpack(kernel: Kernel, archive: &Path, root: &Path) {

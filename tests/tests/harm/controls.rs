@@ -309,6 +309,16 @@ fn an_xdp_program_is_known_by_its_name() {
     attach("balancer");
     daemon.stop();
     assert_eq!(Daemon::on(&site.node).events("netlink").start().drift(), [""; 0]);
+
+    // A program that came unseen may be held by a `bpf_link`, and the kernel would refuse to detach it.
+    site.node.ip("link set wan0 xdpgeneric off");
+    daemon.restart();
+    daemon.accept();
+    daemon.stop();
+    attach("stranger");
+    daemon.restart();
+    let finding = daemon.wait_for_finding("setting_changed", "wan0 xdp");
+    assert_says(&finding["undo"][0], &["# Left", "stop its loader"]);
 }
 
 #[test]

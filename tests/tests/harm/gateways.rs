@@ -134,6 +134,12 @@ fn a_queue_that_drops_the_nodes_arp_is_named() {
     let tc = site.as_login("tc qdisc add dev wan0 root pfifo limit 0");
     wait_for_harm(&daemon, &[DEAD]);
     assert_says(&assert_harm(&daemon, DEAD, &tc)["message"], &["the change to wan0 qdisc"]);
+    assert_says(
+        &daemon.wait_for_finding("setting_changed", "wan0 qdisc")["affects"],
+        &["the Internet"],
+    );
+    let refusal = daemon.cli("accept").outcome();
+    assert!(refusal.stdout.contains("Refused `wan0 qdisc`"), "{refusal:?}");
     undo(&daemon);
 }
 

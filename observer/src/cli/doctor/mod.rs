@@ -3,7 +3,7 @@
 //! Each check returns a `Diagnosis`. `node` checks what the kernel and the machine offer, `service`
 //! tries eBPF under the limits of the systemd unit, `networks` checks egress, paths and the declared
 //! networks, and `names` finds the names in the config that match nothing. This file checks the
-//! sections and the schedulers, lists what the config leaves unchecked, and prints the report.
+//! sections and the schedulers, lists what programs manage and what the config leaves unchecked, and prints the report.
 
 mod diagnosis;
 mod names;
@@ -15,13 +15,14 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::diagnosis::{Diagnosis, Grade, NodeReading};
-use super::options::{ConfigOption, JsonOption};
+use super::options::{ConfigOption, JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
 use crate::config::Config;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::{SectionSummary, Snapshot};
 use crate::model::findings::kind::{Severity, Source};
+use crate::model::managed::report::recognised;
 use crate::model::network::name::Name;
 use crate::reader::Reader;
 use crate::schedulers;
@@ -32,6 +33,8 @@ use crate::sections::describe;
 pub struct Options {
     #[command(flatten)]
     config: ConfigOption,
+    #[command(flatten)]
+    socket: SocketOption,
     #[command(flatten)]
     output: JsonOption,
 }
@@ -45,7 +48,8 @@ struct Diagnoses {
 }
 
 pub fn run(options: &Options) -> Result<Outcome> {
-    let config = options.config.load()?;
+    let mut config = options.config.load()?;
+    config.scope.learnt = options.socket.learnt();
     let network = Reader::default().read(&config.scope)?.into_complete()?;
     let reading = NodeReading {
         network: &network,
@@ -62,6 +66,11 @@ pub fn run(options: &Options) -> Result<Outcome> {
     checks.extend(networks::egress(&reading));
     checks.extend(networks::paths(&reading));
     checks.extend(networks::declared(&reading));
+    let programs = recognised(&network, reading.coverage, &config.scope).into_iter();
+    checks.extend(programs.map(|(program, things)| {
+        Grade::Ok
+            .diagnosis(format!("managed by {program}"), format!("left out: {}", things.join("; ")))
+    }));
     checks.extend(names::unmatched(&config, &network));
     for scheduler in schedulers::configured(&config) {
         checks.extend(diagnose_scheduler(&*scheduler, &reading)?);

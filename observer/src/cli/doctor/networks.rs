@@ -29,7 +29,7 @@ pub fn egress(reading: &NodeReading) -> [Diagnosis; 2] {
         };
         match exit {
             Some(exit)
-                if exit.source.is_some_and(|source| reading.scope.declared.is_floating(source)) =>
+                if exit.source.is_some_and(|source| reading.scope.is_floating(source)) =>
             {
                 Grade::Warn
                     .diagnosis(
@@ -103,12 +103,12 @@ pub fn paths(reading: &NodeReading) -> Vec<Diagnosis> {
 }
 
 pub fn declared(reading: &NodeReading) -> Vec<Diagnosis> {
-    let resolved = reading.scope.declared.resolve(reading.network, reading.coverage);
+    let resolved = reading.scope.resolve(reading.network, reading.coverage);
     resolved
         .networks
         .iter()
         .map(|state| network(state, reading))
-        .chain(resolved.floating.iter().map(floating))
+        .chain(resolved.all_floating().map(floating))
         .collect()
 }
 

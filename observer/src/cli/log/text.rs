@@ -8,7 +8,7 @@ use crate::model::history::{Entry, Repeats};
 
 /// The widths of the columns: time, mark, object, device, value and actor. They are fixed, since
 /// each entry is printed as it arrives.
-const WIDTHS: [usize; 6] = [23, 1, 8, 10, 32, 0];
+const WIDTHS: [usize; 6] = [23, 1, 9, 10, 32, 0];
 
 pub(super) fn entry_line(entry: &Entry) -> String {
     let time = plain(local_time(entry.time));

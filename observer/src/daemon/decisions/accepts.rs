@@ -220,7 +220,12 @@ fn replace_unreadable(selection: &Selection, view: &View, now: Now) -> Result<Ac
 
 /// Makes the reply to a request. If `is_stored`, `view` is the view after the accept. Otherwise it
 /// is the view before, and the accepted findings are left out of those that remain.
-fn reply(request: AcceptRequest, result: Option<Accepted>, view: &View, is_stored: bool) -> Effect {
+pub(super) fn reply(
+    request: AcceptRequest,
+    result: Option<Accepted>,
+    view: &View,
+    is_stored: bool,
+) -> Effect {
     let (accepted, waiting, refused) =
         result.map(|all| (all.findings, all.waiting, all.refused)).unwrap_or_default();
     let identity = |finding: &Finding| (finding.kind.clone(), finding.key.clone());

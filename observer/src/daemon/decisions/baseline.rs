@@ -142,6 +142,7 @@ impl BaselineCheck {
             path_causes: &self.paths.causes,
             route_causes: &self.route_causes,
             hidden: &self.hidden,
+            faults: &self.paths.faults,
             watchlist: &self.paths.harms.list,
         }))
     }

@@ -333,6 +333,7 @@ impl Controller {
             if self.debounce.is_settling() { PERIODIC_READ } else { Duration::ZERO };
         self.debounce.begin_read(now);
         self.advance_last_read(LastRead::Wanted, LastRead::Begun);
+        self.state.learn_from_events();
         self.state.tracker.begin_read();
         self.state.snapshot_times.window.begin_read();
         self.for_this_read.config =
@@ -348,8 +349,9 @@ impl Controller {
             self.effort = Effort::Thorough;
         }
         self.stuck_at = Some(now + READ_TIMEOUT);
-        let scope =
-            self.for_this_read.config.as_ref().unwrap_or(&self.state.view.config).scope.clone();
+        let in_force = &self.state.view.config;
+        let mut scope = self.for_this_read.config.as_ref().unwrap_or(in_force).scope.clone();
+        scope.learnt = in_force.scope.learnt.clone();
         let needs_full_dump = self.effort == Effort::Thorough
             || self.state.view.events.source == EventSource::Notifier
             || !self.for_this_read.accepts.is_empty()
@@ -431,7 +433,7 @@ impl Controller {
     fn settle(&mut self, mut read: WholeRead, now: Now) {
         self.advance_last_read(LastRead::Begun, LastRead::Ended);
         read.network.paths.may_be_ahead = self.debounce.is_settling();
-        let (Requests { accepts, config, reverted }, state) =
+        let (Requests { mut accepts, config, reverted }, state) =
             (std::mem::take(&mut self.for_this_read), &mut self.state);
         if let lost @ 1.. = std::mem::take(&mut self.lost_events) {
             state.note_gap(
@@ -444,6 +446,11 @@ impl Controller {
         self.effort = Effort::Quick;
         state.view.last_attempt = Some(now.instant);
         state.publish();
+        for request in accepts.extract_if(.., |request| request.options.retire.is_some()) {
+            if let Some(address) = request.options.retire {
+                state.retire(address, request, now);
+            }
+        }
         let present = (&state.view, &state.tracker.detached_ports);
         let later = state.baseline.accept(accepts, present, now, &mut state.effects);
         self.for_next_read.accepts.splice(..0, later);

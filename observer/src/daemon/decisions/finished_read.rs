@@ -76,7 +76,7 @@ impl Derived {
         let coverage = Coverage::new(network, scope);
         Self {
             snapshot: Arc::new(Snapshot::new(network, &coverage, scope)),
-            resolved: Arc::new(scope.declared.resolve(network, &coverage)),
+            resolved: Arc::new(scope.resolve(network, &coverage)),
             coverage: Arc::new(coverage),
         }
     }

@@ -65,6 +65,8 @@ impl State {
         let drift: Vec<&Finding> =
             self.view.checks.findings_of(Source::Baseline).iter().filter(is_suspect).collect();
         let changed: Vec<&str> = drift.iter().map(|finding| finding.subject.as_str()).collect();
+        let blamed: Vec<Key> =
+            drift.iter().filter_map(|finding| Some(finding.change()?.key)).collect();
         let explanation = (!changed.is_empty()).then(|| {
             format!(
                 "This began after the change to {}, which `netdrift status --undo` deals with.",
@@ -93,6 +95,6 @@ impl State {
             message,
             cause.unwrap_or(Cause::unknown(now)),
         );
-        Finding { affects, explanation, ..finding.with_key(key, values) }
+        Finding { affects, explanation, blamed, ..finding.with_key(key, values) }
     }
 }

@@ -14,6 +14,7 @@ pub(super) mod effect;
 pub(super) mod finished_read;
 mod health;
 pub(super) mod input;
+mod learning;
 mod names;
 mod paths;
 mod publishing;

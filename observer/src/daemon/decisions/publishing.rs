@@ -43,6 +43,7 @@ impl State {
         let saved = SavedFindings {
             machine: self.saved.machine.clone(),
             fingerprint: snapshot.fingerprint.clone(),
+            learnt: config.scope.learnt.clone(),
             last_change: self.view.last_change,
             ..self.baseline.to_saved(&self.view, &self.tracker.detached_ports)
         };

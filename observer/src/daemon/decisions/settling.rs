@@ -6,17 +6,22 @@ use std::time::Duration;
 use jiff::Timestamp;
 use log::Level;
 
+use super::baseline::open_drift;
 use super::effect::Effect;
 use super::finished_read::{Derived, WholeRead};
 use super::input::Now;
+use super::learning::with_learnt;
 use super::paths::BOOT_GRACE;
 use super::state::State;
 use crate::config::Config;
 use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
+use crate::model::facts::diff::Action;
 use crate::model::facts::differing_slots::changed_slots;
+use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
-use crate::model::findings::kind::Source;
+use crate::model::findings::kind::{FindingKind, Source};
+use crate::model::findings::{FindingKey, Observed};
 use crate::model::harm::following::Moment;
 use crate::model::harm::survey::Survey;
 use crate::model::history::{Entry, complete_sections};
@@ -71,6 +76,12 @@ impl State {
         if let Some(config) = config {
             self.reconfigure(config, derived);
         }
+        let earlier = last_run.as_ref().or(before.has_network().then_some(&before));
+        let earlier = earlier.map(|view| &*view.network);
+        let has_learnt = self.learn_from_read(&changes.entries, earlier, !before.has_network());
+        if has_learnt {
+            Derived::new(&self.view.network, &self.view.config.scope).put_in(&mut self.view);
+        }
         self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
         self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
         self.names.fill_in(changes.details.iter_mut().map(|step| &mut step.cause.actor));
@@ -83,6 +94,7 @@ impl State {
         let due = self.baseline.follow(&mut self.view, events, changed, now, &mut baseline_effects);
         self.tracker.follow_links_of(&self.baseline.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
+        self.view.drift_changes += u64::from(compared_drift(&before) != compared_drift(&self.view));
         self.view.last_read = now.time;
         self.view.limits_exceeded.retain(|limit| !limit.fails_reads());
         let snapshot =
@@ -156,6 +168,7 @@ impl State {
     }
 
     fn reconfigure(&mut self, config: Arc<Config>, derived: Derived) {
+        let config = with_learnt(&config, self.view.config.scope.learnt.clone());
         self.tracker.rescope(Arc::new(config.scope.clone()));
         if config.accept_rules != self.view.config.accept_rules {
             self.baseline.matched_steps = Default::default();
@@ -215,4 +228,13 @@ impl State {
             self.effects.extend([Effect::CountBlips(blips), Effect::Changes { entries, views }]);
         }
     }
+}
+
+/// The open drift, as far as its changing shows that a node is unsteady. A new link is left out, since
+/// one for workloads may show its purpose only seconds after it came.
+fn compared_drift(view: &View) -> Vec<(&Option<FindingKey>, &Option<Observed>)> {
+    let findings = open_drift(view).into_iter();
+    let findings =
+        findings.filter(|finding| finding.kind != FindingKind::Drift(Object::Link, Action::Added));
+    findings.map(|finding| (&finding.key, &finding.values)).collect()
 }

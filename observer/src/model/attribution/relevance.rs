@@ -2,10 +2,10 @@
 
 use crate::model::event::{Item, Message, Verb};
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::scope::Scope;
 use crate::model::network::setting::Setting;
 use crate::model::network::{Address, AddressState, Link, Network};
 use crate::model::paths::path::RouteRole;
-use crate::model::requirements::declarations::Declared;
 
 /// How urgently an event calls for a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,12 +34,12 @@ pub fn beyond_facts(
     message: &Message,
     network: &Network,
     coverage: &Coverage,
-    declared: &Declared,
+    scope: &Scope,
 ) -> Relevance {
     match &message.item {
-        Item::Link(link) => link_relevance(link, message, network, coverage, declared),
+        Item::Link(link) => link_relevance(link, message, network, coverage, scope),
         Item::Address(address) => {
-            address_relevance(address, message.verb, network, coverage, declared)
+            address_relevance(address, message.verb, network, coverage, scope)
         }
         Item::Route(route) => {
             // Any default route can move the egress, and a scheduler may depend on its exact form.
@@ -47,7 +47,7 @@ pub fn beyond_facts(
                 && (message.verb == Verb::Delete || !network.has_route(route));
             Relevance::from_flags(
                 new_default
-                    || (route.makes_addresses_local() && declared.concerns(route.slot.destination)),
+                    || (route.makes_addresses_local() && scope.concerns(route.slot.destination)),
                 false,
             )
         }
@@ -68,10 +68,10 @@ fn link_relevance(
     message: &Message,
     network: &Network,
     coverage: &Coverage,
-    declared: &Declared,
+    scope: &Scope,
 ) -> Relevance {
     let Some(known) = network.links.get(&link.id) else {
-        return Relevance::from_flags(declared.names_link(link), false);
+        return Relevance::from_flags(scope.declared.names_link(link), false);
     };
     let covered = coverage.has_device(&known.name);
     let renamed =
@@ -80,9 +80,9 @@ fn link_relevance(
         || renamed
         || coverage.is_usable(known) != coverage.is_usable(link);
     let is_declared = || {
-        declared.names_link(link)
-            || declared.names_link(known)
-            || network.addresses_on(link.id).any(|address| declared.concerns(address.ip().into()))
+        scope.declared.names_link(link)
+            || scope.declared.names_link(known)
+            || network.addresses_on(link.id).any(|address| scope.concerns(address.ip().into()))
     };
     let flapped = known.carrier_changes != link.carrier_changes && coverage.needs_carrier(link);
     // The kernel announces no change to a bond's aggregation, so any message about a member may
@@ -100,15 +100,15 @@ fn address_relevance(
     verb: Verb,
     network: &Network,
     coverage: &Coverage,
-    declared: &Declared,
+    scope: &Scope,
 ) -> Relevance {
     let Some(link) = network.links.get(&address.id.link) else {
         return Relevance::Change;
     };
     let changed = verb == Verb::Delete
         || network.addresses.get(&address.id).is_none_or(|known| known.state != address.state);
-    let is_declared = declared.concerns(address.ip().into())
-        || (declared.names_link(link) && !address.is_link_local());
+    let is_declared = scope.concerns(address.ip().into())
+        || (scope.declared.names_link(link) && !address.is_link_local());
     let duplicate = address.is_lasting() && address.state == AddressState::Duplicate;
     // A new privacy address becomes the egress source, and a deprecated one stops being it.
     let reported = coverage.has_device(&link.name)

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::Timestamp;
 
 use super::dependency::{Dependency, is_of_member};
-use super::{floating, order, renumbering};
+use super::order;
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::{Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
@@ -17,6 +17,7 @@ use crate::model::facts::text::subject_of;
 use crate::model::facts::value::Facts;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey, Observed};
+use crate::model::managed::{compared_coverage_and_scope, is_routine, without_what_may_vary};
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::network::setting::Setting;
@@ -56,7 +57,7 @@ pub fn changes_with(
     deferred: &BTreeSet<Dependency>,
 ) -> Vec<Change> {
     let (coverage, without_floating) =
-        floating::fixed_coverage_and_scope(known.coverages, networks, scope);
+        compared_coverage_and_scope(known.coverages, networks, scope);
     let facts = coverage.facts_in(&known.differing_slots, networks, &without_floating);
     let facts = without_what_may_vary(facts, networks, scope);
     let Pair { old, new } = &facts;
@@ -80,23 +81,14 @@ pub fn changes_with(
     };
     let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
     order::drop_harmless(&mut drift, networks, facts.as_ref());
+    drift.retain(|change| !is_routine(change, networks, &coverage, scope));
     join_replacements(drift)
 }
 
 /// The facts of both networks, without the floating and renumbered addresses that may vary.
 pub fn compared_facts(networks: Pair<&Network>, scope: &Scope) -> Pair<Facts> {
-    let (coverage, without_floating) = floating::fixed_coverage_and_scope(None, networks, scope);
+    let (coverage, without_floating) = compared_coverage_and_scope(None, networks, scope);
     without_what_may_vary(coverage.comparable_facts(networks, &without_floating), networks, scope)
-}
-
-fn without_what_may_vary(
-    mut facts: Pair<Facts>,
-    networks: Pair<&Network>,
-    scope: &Scope,
-) -> Pair<Facts> {
-    facts.as_mut().into_iter().for_each(|facts| floating::leave_out_routes(facts, scope));
-    renumbering::leave_out_replaced(&mut facts, networks, scope);
-    facts
 }
 
 pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {

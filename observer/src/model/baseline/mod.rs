@@ -1,7 +1,7 @@
 //! The baseline: the accepted network, with a record of what was looked at when it was taken.
 //!
 //! `drift` compares the present network with the baseline and makes the findings. It leaves out the
-//! harmless differences that `floating`, `renumbering` and `order` recognise. The baseline changes
+//! harmless differences that `order` and `model::managed` recognise. The baseline changes
 //! in two ways: `acceptance` takes in drift that an operator or a rule accepts, and `adoption`
 //! takes in what netdrift looks at for the first time. `lifecycle` decides when a baseline is
 //! learnt, replaced and written.
@@ -10,10 +10,8 @@ pub mod acceptance;
 pub mod adoption;
 pub mod dependency;
 pub mod drift;
-pub mod floating;
 pub mod lifecycle;
 pub mod order;
-pub mod renumbering;
 pub mod route_causes;
 
 #[cfg(test)]
@@ -25,11 +23,13 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use self::acceptance::copy::copy_facts;
 use self::adoption::details::Drift;
 use self::adoption::{details, links, routes};
 use self::dependency::Dependency;
 use self::drift::Precomputed;
 use super::findings::Finding;
+use super::managed::floating;
 use super::network::{Link, Network, router_mtu};
 use super::owners::is_bulk_device;
 use super::pair::Pair;
@@ -227,6 +227,10 @@ fn adopt(
     let drift = Drift::new(Box::new(|| {
         drift::changes(Pair::new(accepted, present), scope, &deferred_before)
     }));
+    let moved = floating::moved(Pair::new(accepted, present), scope);
+    if !moved.is_empty() {
+        copy_facts(&moved, present, network.to_mut());
+    }
     details::adopt_settings(&mut network, present, &drift);
     details::adopt_leases(&mut network, present);
     details::adopt_sections(&mut network, present, &drift);

@@ -14,6 +14,7 @@ use crate::model::network::rule::{Rule, RuleAction, is_single};
 use crate::model::network::section::{ROUTES, SETTINGS};
 use crate::model::network::{Address, AddressState, Link, Network};
 use crate::model::owners;
+use crate::model::owners::table::LinkRole;
 use crate::model::pair::Pair;
 use crate::model::paths::path::RouteRole;
 
@@ -38,11 +39,24 @@ pub struct Coverage {
     uplinks: HashSet<Name>,
     tunnels: HashSet<Name>,
     overlays: HashSet<Name>,
+    /// One node's subnet from each of a cluster's ranges for pods.
+    node_subnets: HashSet<IpNet>,
+    /// The gateways of default routes. They are routers, and not nodes of that cluster.
+    routers: HashSet<IpAddr>,
+    watched_tables: Vec<u32>,
 }
 
 impl Coverage {
     pub fn new(network: &Network, scope: &Scope) -> Self {
-        let mut coverage = Self { guest_bridges: guest_bridges(network), ..Self::default() };
+        let learnt = scope.learnt.node_subnets.keys().copied();
+        let default_hops = network.default_routes().flat_map(|route| network.hops_of(route));
+        let mut coverage = Self {
+            guest_bridges: guest_bridges(network),
+            node_subnets: learnt.chain(owners::node_subnets(network)).collect(),
+            routers: default_hops.filter_map(|hop| hop.gateway).collect(),
+            watched_tables: scope.watched_tables.clone(),
+            ..Self::default()
+        };
         for link in network.links.values() {
             coverage.admit_link(link, scope);
         }
@@ -100,6 +114,8 @@ impl Coverage {
         self.merge_devices(other);
         self.portless.extend(other.portless.iter().cloned());
         self.own_addresses.extend(&other.own_addresses);
+        self.node_subnets.extend(&other.node_subnets);
+        self.routers.extend(&other.routers);
         self.own_subnets.extend(other.own_subnets.iter().cloned());
     }
 
@@ -179,6 +195,17 @@ impl Coverage {
 
     pub fn exclude_device(&mut self, name: &Name) {
         self.devices.remove(name);
+    }
+
+    /// Stops covering a link, and takes its addresses for a workload's.
+    pub fn exclude_link(&mut self, name: &Name, network: &Network) {
+        self.exclude_device(name);
+        for address in
+            network.link_named(name).iter().flat_map(|link| network.addresses_on(link.id))
+        {
+            self.own_addresses.remove(&address.ip());
+        }
+        self.own_subnets.retain(|(link, _)| link != name);
     }
 
     pub fn has_device(&self, name: &Name) -> bool {
@@ -277,12 +304,28 @@ impl Coverage {
 
     /// Tells from a route's links whether it serves the node, its workloads or its cluster peers.
     pub fn role_of(&self, route: &RouteKey) -> RouteRole {
-        let is_host = is_single(&route.slot.destination);
+        let (slot, is_host) = (&route.slot, is_single(&route.slot.destination));
+        let is_watched = self.watched_tables.contains(&slot.table);
+        let is_other_nodes = |gateway: &IpAddr| {
+            let mut ranges = self.node_subnets.iter();
+            ranges.any(|known| owners::is_beside(slot.destination, *known, owners::RANGE_BITS))
+                && !self.routers.contains(gateway)
+                && !is_watched
+        };
+        // A subnet behind a mesh counts as a workload's, and not as a peer's, because it must be
+        // reported if it takes a part of the node's own networks.
+        let is_offered = |device: &Name| {
+            slot.table != MAIN_TABLE
+                && !(slot.is_default() || is_watched)
+                && owners::has_role(device, LinkRole::Mesh)
+        };
         let role = |NamedHop { device, gateway, .. }: &NamedHop| {
             let is_own = self.has_device(device)
-                && (!self.plumbing.contains(device) || self.uplinks.contains(device));
+                && (!self.plumbing.contains(device) || self.uplinks.contains(device))
+                && !is_offered(device);
             let to_peer = self.overlays.contains(device)
                 || owners::leads_to_peers(device)
+                || gateway.as_ref().is_some_and(is_other_nodes)
                 || (is_host && (!is_own || self.tunnels.contains(device)))
                 || (is_host && gateway.is_none() && self.portless.contains(device));
             match (to_peer && !route.slot.is_default(), is_own) {
@@ -295,16 +338,21 @@ impl Coverage {
         roles.min().filter(|_| !self.leads_to_own_subnet(route)).unwrap_or(RouteRole::Own)
     }
 
-    /// Whether the rule is covered. A rule for single addresses that are not the node's own is
-    /// taken to be a pod's.
+    /// A rule for single addresses that are not the node's own is taken to be a pod's.
+    pub fn is_for_a_pod(&self, rule: &Rule) -> bool {
+        rule.single_addresses().next().is_some()
+            && !rule.single_addresses().any(|ip| self.own_addresses.contains(&ip))
+    }
+
+    /// Whether the rule is covered.
     pub fn includes_rule(&self, rule: &Rule, scope: &Scope) -> bool {
-        let per_pod = rule.single_addresses().next().is_some()
-            && !rule.single_addresses().any(|ip| self.own_addresses.contains(&ip));
         let ignored_table = matches!(
             rule.action,
             RuleAction::Lookup(table) if scope.ignored_tables.contains(&table)
         );
-        !per_pod && !ignored_table && !rule.devices().any(|device| scope.ignores_name(device))
+        !self.is_for_a_pod(rule)
+            && !ignored_table
+            && !rule.devices().any(|device| scope.ignores_name(device))
     }
 
     /// The covered links of a network.

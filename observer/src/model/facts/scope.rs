@@ -1,7 +1,8 @@
-//! The config's rules about which parts of the network matter.
+//! The rules about which parts of the network matter: the config's, and what has been learnt.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
@@ -10,7 +11,9 @@ use crate::model::network::Link;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::number;
 use crate::model::network::route::{KeptRoutes, Protocol, Route, RouteKind, Slot};
+use crate::model::network::rule::overlap;
 use crate::model::network::section::ROUTES;
+use crate::model::owners::learnt::{Learnt, LearntFloating};
 use crate::model::requirements::declarations::Declared;
 
 /// What the config watches, ignores and declares.
@@ -21,7 +24,11 @@ pub struct Scope {
     pub ignored_tables: Vec<u32>,
     pub watched_interfaces: Vec<NamePattern>,
     pub watched_routes: Vec<IpNet>,
+    pub watched_addresses: Vec<IpNet>,
+    pub watched_tables: Vec<u32>,
     pub declared: Declared,
+    /// What the daemon has learnt of the programs on this node. A config that was just read has nothing here.
+    pub learnt: Arc<Learnt>,
     pub ignored_routes: Vec<IpNet>,
     pub ignored_sysctls: Vec<NamePattern>,
     pub ignored_sections: Vec<Name>,
@@ -131,13 +138,40 @@ impl Scope {
         self.ignored_services.iter().any(|pattern| pattern.matches(name) || pattern.matches(socket))
     }
 
-    pub fn allows_renumbering(&self, link: &Link) -> bool {
-        self.renumbered_interfaces.iter().any(|pattern| pattern.matches_link(link))
+    pub fn watches_address(&self, address: IpAddr) -> bool {
+        self.watched_addresses.iter().any(|net| net.contains(&address))
+    }
+
+    /// The learnt floating addresses of which the config says nothing.
+    pub fn learnt_floating(&self) -> impl Iterator<Item = &LearntFloating> {
+        self.learnt.floating.iter().filter(|LearntFloating { address, .. }| {
+            !self.declared.is_floating(*address)
+                && !self.ignores_address(*address)
+                && !self.watches_address(*address)
+        })
+    }
+
+    /// The declared and the learnt floating addresses, but for those that another program has taken away.
+    pub fn floating(&self) -> impl Iterator<Item = IpAddr> {
+        let learnt = self.learnt_floating().filter(|known| !known.is_taken_away);
+        let declared = self.declared.floating.iter().map(|floating| floating.address);
+        declared.chain(learnt.map(|known| known.address))
+    }
+
+    pub fn is_floating(&self, address: IpAddr) -> bool {
+        self.floating().any(|floating| floating == address)
+    }
+
+    /// Whether `addresses` holds a floating address, or overlaps a declared network.
+    pub fn concerns(&self, addresses: IpNet) -> bool {
+        let mut networks = self.declared.networks.iter().filter_map(|network| network.cidr);
+        self.floating().any(|floating| addresses.contains(&floating))
+            || networks.any(|cidr| overlap(cidr, addresses))
     }
 
     /// Whether the address is floating or ignored, so that it may come and go without being drift.
     pub fn lets_address_vary(&self, address: IpAddr) -> bool {
-        self.declared.is_floating(address) || self.ignores_address(address)
+        self.is_floating(address) || self.ignores_address(address)
     }
 }
 

@@ -59,6 +59,9 @@ pub struct Finding {
     /// The services, workloads and destinations that it has cut off, moved or opened.
     #[serde(default)]
     pub affects: Vec<String>,
+    /// For a health check's fault, the drifted facts that are blamed for it. Each check finds them anew.
+    #[serde(skip)]
+    pub blamed: Vec<Key>,
     /// The lines that differ from the baseline's, if the fact has a listing. They are private.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diff: Vec<String>,
@@ -190,6 +193,7 @@ impl Finding {
             found_with: None,
             explanation: None,
             affects: Vec::new(),
+            blamed: Vec::new(),
             diff: Vec::new(),
             undo: Vec::new(),
         }

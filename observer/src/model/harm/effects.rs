@@ -66,6 +66,8 @@ pub fn note_effects(
                 );
             }
         }
+        let faults = of_paths.iter().filter(|fault| fault.blamed.contains(&change.key));
+        affects.extend(faults.flat_map(|fault| fault.affects.iter().cloned()));
         affects.extend(services_needing(&change, list).into_iter().map(str::to_owned));
         if let Some(shared) =
             shared.as_ref().filter(|_| moved.iter().any(|moved| moved.actor == finding.actor))

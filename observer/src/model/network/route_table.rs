@@ -16,6 +16,12 @@ impl Network {
         self.routes.values().flatten()
     }
 
+    pub fn routes_in_table(&self, table: u32) -> impl Iterator<Item = &Route> {
+        let destination = IpNet::V4(Ipv4Net::default());
+        let slots = self.routes.range(Slot { table, destination, from: None, tos: 0, metric: 0 }..);
+        slots.take_while(move |(slot, _)| slot.table == table).flat_map(|(_, routes)| routes)
+    }
+
     /// The routes to a /0 or a /1, in every table.
     pub fn default_routes(&self) -> impl Iterator<Item = &Route> {
         let wholes = [IpNet::V4(Ipv4Net::default()), IpNet::V6(Ipv6Net::default())];

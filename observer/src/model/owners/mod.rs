@@ -2,8 +2,10 @@
 //!
 //! What such a program owns comes and goes with its workloads, so it is not drift. Most links of
 //! workloads are recognised by their kind. The `table` covers the cases that only a name reveals.
-//! `firewall::ownership` applies its columns about the firewall.
+//! `firewall::ownership` applies its columns about the firewall. What only shows when a program acts
+//! is remembered in `learnt`.
 
+pub mod learnt;
 pub mod table;
 
 use ipnet::IpNet;
@@ -16,9 +18,20 @@ use super::network::setting::Setting;
 use super::network::sysctl::Sysctl;
 use super::network::{Link, Network};
 
-fn has_role(link: &str, wanted: LinkRole) -> bool {
-    let mut known = OWNERS.iter().flat_map(|owner| owner.links);
-    known.any(|(matches, role)| *role == wanted && matches(link))
+/// Names the program that has a link of this name for this purpose.
+pub fn program_of_link(link: &str, wanted: LinkRole) -> Option<&'static str> {
+    let has_it =
+        |owner: &&Owner| owner.links.iter().any(|(matches, role)| *role == wanted && matches(link));
+    OWNERS.iter().find(has_it).map(|owner| owner.program)
+}
+
+pub fn has_role(link: &str, wanted: LinkRole) -> bool {
+    program_of_link(link, wanted).is_some()
+}
+
+/// Names the program that fills and empties this routing table by itself.
+pub fn program_of_table(table: u32) -> Option<&'static str> {
+    OWNERS.iter().find(|owner| owner.tables.contains(&table)).map(|owner| owner.program)
 }
 
 /// Whether the link's name shows that it exists only for workloads.
@@ -65,13 +78,17 @@ pub fn node_subnets(network: &Network) -> Vec<IpNet> {
         .collect()
 }
 
-/// Whether the prefix is another node's part of that range: as large as this node's, and among its 4,096 neighbours.
-pub fn is_other_nodes_subnet(prefix: IpNet, node_subnets: &[IpNet]) -> bool {
-    node_subnets.iter().any(|own| {
-        let range = IpNet::new_assert(own.addr(), own.prefix_len().saturating_sub(12));
-        prefix.prefix_len() == own.prefix_len() && range.contains(&prefix)
-    })
+/// Whether the prefix is a part of the same range as this node's subnet: as large, and among its
+/// nearest neighbours. There are `2^bits` of those.
+pub fn is_beside(prefix: IpNet, node_subnet: IpNet, bits: u8) -> bool {
+    let length = node_subnet.prefix_len();
+    prefix.prefix_len() == length
+        && IpNet::new_assert(node_subnet.addr(), length.saturating_sub(bits)).contains(&prefix)
 }
+
+/// A cluster's range is taken to have room for 256 nodes, as the usual /16 has. A larger one counts as
+/// several ranges.
+pub const RANGE_BITS: u8 = 8;
 
 /// Whether a known program switches this sysctl on for its workloads.
 pub fn switches_on(sysctl: &str) -> bool {

@@ -7,12 +7,21 @@ pub struct Owner {
     pub program: &'static str,
     /// How to recognise the program's links by name, and what each is for.
     pub links: &'static [(NameTest, LinkRole)],
+    /// The routing tables that it fills and empties as its workloads need them.
+    pub tables: &'static [u32],
+    /// The names of its processes, if they set the node up when a first workload starts: they make a
+    /// bridge, or switch forwarding on.
+    pub runtime_processes: &'static [&'static str],
+    /// The names of its processes, if they keep a route to each other node's part of a cluster's range.
+    pub routing_processes: &'static [&'static str],
     /// The last words of the sysctls that the program switches on when its first workload starts.
     pub sysctls: &'static [&'static str],
     /// The names of the program's processes, if the addresses that they add are leases.
     pub dhcp_processes: &'static [NameTest],
     /// The names of the program's processes, if it moves addresses from one node to another.
     pub failover_processes: &'static [&'static str],
+    /// The protocol of the `local` routes with which it takes a load balancer's addresses.
+    pub local_route_protocol: Option<u8>,
     /// Whether it reserves each port that it publishes on its bridges with a socket that serves nobody.
     pub reserves_ports: bool,
     /// The names of the eBPF programs that it attaches to the node's links, with tc or XDP.
@@ -91,14 +100,26 @@ pub enum LinkRole {
     RoutesToPeers,
     /// A bridge that holds this node's part of a cluster's range for pods.
     NodeSubnet,
+    /// A link that is made when a workload or a peer needs it, and is not there after a reboot.
+    OnDemand,
+    /// A mesh VPN's link. Its own table has a route for each subnet that a peer offers.
+    Mesh,
+    /// A link that may get another address each time that it is made.
+    Renumbered,
+    /// A link that shows a program which may give the node's uplinks a fair queue, to pace its workloads.
+    Pacing,
 }
 
 const NOTHING: Owner = Owner {
     program: "",
     links: &[],
+    tables: &[],
+    runtime_processes: &[],
+    routing_processes: &[],
     sysctls: &[],
     dhcp_processes: &[],
     failover_processes: &[],
+    local_route_protocol: None,
     reserves_ports: false,
     ebpf_programs: &[],
     firewall: NO_RULES,
@@ -174,6 +195,7 @@ pub const OWNERS: &[Owner] = &[
             |name| name.trim_start_matches("cni-").strip_prefix("podman").is_some_and(is_number),
             LinkRole::WorkloadBridge,
         )],
+        runtime_processes: &["podman", "netavark"],
         reserves_ports: true,
         firewall: FirewallUse {
             tables: &[("netavark", Frame)],
@@ -254,7 +276,11 @@ pub const OWNERS: &[Owner] = &[
     },
     Owner {
         program: "kube-router",
-        links: &[(|name| name == "kube-dummy-if", LinkRole::ServiceAddresses)],
+        links: &[
+            (|name| name == "kube-dummy-if", LinkRole::ServiceAddresses),
+            (|name| name == "kube-bridge", LinkRole::OnDemand),
+            (|name| name.strip_prefix("tun-").is_some_and(is_peer_id), LinkRole::OnDemand),
+        ],
         firewall: FirewallUse {
             chains: &[("KUBE-ROUTER-*", Frame), ("KUBE-POD-FW-*", Churn), ("KUBE-NWPLCY-*", Churn)],
             ipsets: &["kube-router-*", "inet6:kube-router-*", "inet6:KUBE-*"],
@@ -270,7 +296,13 @@ pub const OWNERS: &[Owner] = &[
     // Cilium's overlay is behind a veth, so the link's kind does not show where the routes lead.
     Owner {
         program: "Cilium",
-        links: &[(|name| name == "cilium_host", LinkRole::RoutesToPeers)],
+        links: &[
+            (|name| name == "cilium_host", LinkRole::RoutesToPeers),
+            (|name| name == "cilium_host", LinkRole::Renumbered),
+            (|name| name == "cilium_host", LinkRole::Pacing),
+        ],
+        tables: &[2004, 2005],
+        routing_processes: &["cilium-agent"],
         ebpf_programs: &[
             |name| name.starts_with("cil_"),
             // Its earlier releases had `tc` load an object file.
@@ -314,6 +346,8 @@ pub const OWNERS: &[Owner] = &[
     Owner {
         program: "flannel",
         links: &[(|name| name == "cni0", LinkRole::NodeSubnet)],
+        // k3s has flannel built in.
+        routing_processes: &["flanneld", "k3s-agent", "k3s-server"],
         firewall: FirewallUse {
             tables: &[("flannel-ipv*", Frame)],
             chains: &[("FLANNEL-*", Frame)],
@@ -322,8 +356,21 @@ pub const OWNERS: &[Owner] = &[
         },
         ..NOTHING
     },
+    Owner { program: "kindnet", routing_processes: &["kindnetd"], ..NOTHING },
+    Owner { program: "Antrea", routing_processes: &["antrea-agent"], ..NOTHING },
+    Owner {
+        program: "Amazon VPC CNI",
+        links: &[(
+            |name| name.strip_prefix("vlan.eth.").is_some_and(is_number),
+            LinkRole::OnDemand,
+        )],
+        ..NOTHING
+    },
+    Owner { program: "Nomad", links: &[(|name| name == "nomad", LinkRole::OnDemand)], ..NOTHING },
     Owner {
         program: "CNI plugins",
+        links: &[(|name| matches!(name, "cni0" | "cbr0" | "nerdctl0"), LinkRole::OnDemand)],
+        runtime_processes: &["bridge", "ptp", "portmap"],
         firewall: FirewallUse {
             tables: &[("cni_*", Frame)],
             chains: &[
@@ -401,6 +448,7 @@ pub const OWNERS: &[Owner] = &[
     },
     Owner {
         program: "Tailscale",
+        links: &[(|name| name.strip_prefix("tailscale").is_some_and(is_number), LinkRole::Mesh)],
         firewall: FirewallUse {
             chains: &[("ts-input", Frame), ("ts-forward", Frame), ("ts-postrouting", Frame)],
             processes: &["tailscaled"],
@@ -409,6 +457,7 @@ pub const OWNERS: &[Owner] = &[
         },
         ..NOTHING
     },
+    Owner { program: "NetBird", links: &[(|name| name == "wt0", LinkRole::Mesh)], ..NOTHING },
     Owner {
         program: "ufw",
         firewall: FirewallUse {
@@ -473,6 +522,13 @@ pub const OWNERS: &[Owner] = &[
     Owner { program: "UCARP", failover_processes: &["ucarp"], ..NOTHING },
     Owner { program: "CTDB", failover_processes: &["ctdbd", "ctdb-eventd"], ..NOTHING },
     Owner { program: "vip-manager", failover_processes: &["vip-manager"], ..NOTHING },
+    Owner {
+        program: "Google's guest agent",
+        failover_processes: &["google_guest_ag", "google_network_"],
+        local_route_protocol: Some(66),
+        ..NOTHING
+    },
+    Owner { program: "Oracle's guest agent", failover_processes: &["ocid"], ..NOTHING },
 ];
 
 fn is_number(text: &str) -> bool {
@@ -482,6 +538,11 @@ fn is_number(text: &str) -> bool {
 /// Whether the text is one of Docker's short ids, which have 12 hex digits.
 fn is_short_id(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+/// kube-router names the tunnel to a node after a hash of its address, or after that address's digits.
+fn is_peer_id(text: &str) -> bool {
+    text.len() >= 4 && text.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
 /// Proxmox writes port 0 of guest 100 as `100i0`.

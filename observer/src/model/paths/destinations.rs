@@ -10,6 +10,7 @@ use super::resolve::role_of;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::extract::route_key;
 use crate::model::facts::scope::Scope;
+use crate::model::managed::renumbering::pool_of;
 use crate::model::network::prefixes::{Prefixes, middle, needs_link};
 use crate::model::network::route::{Protocol, Route, RouteKind};
 use crate::model::network::rule::is_single;
@@ -58,8 +59,8 @@ impl Destinations {
         };
         destinations.add_named(network, scope);
         let stays_on_wire = |address: &&Address| {
-            let link = network.links.get(&address.id.link).filter(|link| !link.is_loopback());
-            link.is_some_and(|link| !(address.deprecated && scope.allows_renumbering(link)))
+            network.links.get(&address.id.link).is_some_and(|link| !link.is_loopback())
+                && !(address.deprecated && pool_of(address, network, scope).is_some())
         };
         for subnet in node_addresses.into_iter().filter(stays_on_wire).filter_map(Address::subnet) {
             destinations.add_prefix(subnet, Purpose::Subnet);

@@ -7,10 +7,11 @@ use super::destinations::Destinations;
 use super::path::{Destination, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
+use crate::model::managed::renumbering::{Pool, pool_of};
+use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::RouteKind;
 use crate::model::network::section::ROUTES;
-use crate::model::network::{AddressState, Network};
 use crate::model::pair::Pair;
 
 /// Returns the subnets and routes' prefixes that the baseline reaches, and that are not among the
@@ -41,12 +42,15 @@ pub fn former_destinations(
             uplinks.contains(&&hop.device)
                 || (hop.gateway.is_some() && coverage.has_device(&hop.device))
         });
-        route.role == RouteRole::Own && leaves_node && !scope.ignores_route(&route.slot)
+        // The route can have turned out to be a peer's since the baseline was taken.
+        let is_own =
+            route.role == RouteRole::Own && coverage.role_of(&route.key()) == RouteRole::Own;
+        is_own && leaves_node && !scope.ignores_route(&route.slot)
     };
     let may_go = |purpose: Purpose, route: &ResolvedRoute| match purpose {
         Purpose::Subnet => {
             route.source.is_some_and(|source| scope.lets_address_vary(source))
-                || is_renumbered(route, network, scope)
+                || is_renumbered(route, Pair::new(baseline, network), scope)
         }
         _ => scope.ignores_section(ROUTES) && !scope.covers_route(&route.slot, RouteKind::Unicast),
     };
@@ -57,13 +61,15 @@ pub fn former_destinations(
     .collect()
 }
 
-/// Whether the link of a subnet's route may be renumbered, and has another address of that family.
-fn is_renumbered(route: &ResolvedRoute, network: &Network, scope: &Scope) -> bool {
-    let links = route.devices().filter_map(|device| network.link_named(device));
-    let links = links.filter(|link| scope.allows_renumbering(link));
-    links.flat_map(|link| network.addresses_on(link.id)).any(|address| {
-        address.is_lasting()
-            && address.state == AddressState::Ready
-            && address.ip().is_ipv6() == route.slot.is_ipv6()
-    })
+/// Whether the address behind a subnet's route may vary, and its link has another from the same pool.
+fn is_renumbered(route: &ResolvedRoute, networks: Pair<&Network>, scope: &Scope) -> bool {
+    let pools = |network: &Network, is_of_subnet: bool| -> Vec<Pool> {
+        let links = route.devices().filter_map(|device| network.link_named(device));
+        (links.flat_map(|link| network.addresses_on(link.id)))
+            .filter(|address| !is_of_subnet || address.subnet() == Some(route.slot.destination))
+            .filter_map(|address| pool_of(address, network, scope))
+            .collect()
+    };
+    let present = pools(networks.new, false);
+    pools(networks.old, true).iter().any(|pool| present.contains(pool))
 }

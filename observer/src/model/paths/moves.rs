@@ -10,8 +10,10 @@ use super::path::{Destination, Path, PathKey, Paths, Purpose, ResolvedRoute, Rou
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
+use crate::model::managed::renumbering::pool_of;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::Prefixes;
+use crate::model::network::route::Protocol;
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, Network};
 use crate::model::pair::Pair;
@@ -176,10 +178,17 @@ fn outcome(
     let falls_back = varies(before.role) && has_matching_route(networks.old, now);
     let is_excused = varies(now.role)
         || falls_back
+        || (is_advertised(before, networks.old) && is_advertised(now, networks.new))
         || (is_workloads(old) && is_workloads(new) && before.slot == now.slot)
         || is_ignored(old, networks.old)
         || is_ignored(new, networks.new);
     (!is_excused).then_some(Outcome::Changed)
+}
+
+/// Whether a router has advertised the route. Which of them the node uses is up to the routers.
+fn is_advertised(route: &ResolvedRoute, network: &Network) -> bool {
+    let routes = network.routes_in(&route.slot);
+    !routes.is_empty() && routes.iter().all(|route| route.protocol == Protocol::Advertised)
 }
 
 fn is_ignored(route: &ResolvedRoute, network: &Network, scope: &Scope) -> bool {
@@ -209,10 +218,7 @@ fn is_same_source(
         return true;
     };
     let find = |network, ip| Network::address(network, ip);
-    let may_be_renumbered = || {
-        let link = find(new, now).and_then(|address| new.links.get(&address.id.link));
-        link.is_some_and(|link| scope.allows_renumbering(link))
-    };
+    let pool = |network, ip| pool_of(find(network, ip)?, network, scope);
     // Among leased and advertised IPv6 addresses the kernel prefers whichever came last.
     let is_one_of_the_leased = |ip: IpAddr| {
         let is_leased = |address: &Address| address.valid_for.is_some();
@@ -220,7 +226,7 @@ fn is_same_source(
     };
     before == now
         || [before, now].into_iter().any(|ip| scope.lets_address_vary(ip))
-        || (!scope.renumbered_interfaces.is_empty() && may_be_renumbered())
+        || pool(new, now).is_some_and(|new| Some(new) == pool(old, before))
         || [before, now].into_iter().all(is_one_of_the_leased)
 }
 

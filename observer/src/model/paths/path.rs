@@ -7,8 +7,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+use crate::model::facts::key::{NamedHop, RouteKey};
 use crate::model::network::name::Name;
-use crate::model::network::route::Slot;
+use crate::model::network::route::{RouteKind, Slot};
 use crate::model::words::words;
 
 /// The paths of one read.
@@ -121,7 +122,7 @@ words! {
     RouteRole {
         /// The route carries the node's own traffic.
         Own = "own",
-        /// The route leads into a network of containers or guests.
+        /// The route leads into a network of containers or guests, or into one behind a mesh VPN.
         Workload = "workload",
         /// The route leads to one workload, or to a peer of an overlay or a mesh.
         Peer = "peer",
@@ -160,6 +161,13 @@ impl ResolvedRoute {
         } else {
             self.hops == other.hops
         }
+    }
+
+    /// The key of a route that has this slot and these hops.
+    pub fn key(&self) -> RouteKey {
+        let named = |PathHop { device, gateway }| NamedHop { device, gateway, weight: 1 };
+        let hops = self.hops.iter().cloned().map(named).collect();
+        RouteKey::new(self.slot, RouteKind::Unicast, None, hops)
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &Name> {

@@ -27,17 +27,14 @@ pub fn role_of(
         in_subnet.next().is_some_and(|first| varies(first.ip()))
             && in_subnet.all(|other| varies(other.ip()))
     };
-    let may_vary = !scope.declared.floating.is_empty() || !scope.ignored_addresses.is_empty();
-    let holds_floating = || {
-        let mut floating = scope.declared.floating.iter();
-        !key.slot.is_default()
-            && floating.any(|floating| key.slot.destination.contains(&floating.address))
-    };
+    let may_vary = scope.floating().next().is_some() || !scope.ignored_addresses.is_empty();
+    let holds_floating =
+        || !key.slot.is_default() && scope.floating().any(|ip| key.slot.destination.contains(&ip));
     let is_moving = match route.protocol {
         Protocol::Daemon => true,
         _ if route.kind == RouteKind::Local => holds_floating(),
         Protocol::Kernel => may_vary && is_only_for_varying(),
-        _ => route.source.is_some_and(|source| scope.declared.is_floating(source)),
+        _ => route.source.is_some_and(|source| scope.is_floating(source)),
     };
     if is_moving { RouteRole::Moving } else { coverage.role_of(key) }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::facts::pattern::NamePattern;
 use crate::model::network::Link;
+use crate::model::owners::learnt::LearntFloating;
 use crate::model::words::words;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,7 +52,20 @@ pub struct Floating {
     pub mode: FloatingMode,
 }
 
+impl LearntFloating {
+    /// The declaration that the address would have.
+    pub fn as_declared(&self) -> Floating {
+        let mode = if self.is_shared { FloatingMode::Shared } else { FloatingMode::Exclusive };
+        Floating { name: self.address.to_string(), address: self.address, mode }
+    }
+}
+
 impl DeclaredNetwork {
+    /// The network that only this address matches, on any link.
+    pub fn only(address: IpAddr) -> Self {
+        Self { name: String::new(), interface: None, cidr: Some(address.into()) }
+    }
+
     /// Whether an address of this network may be on `link`.
     pub fn accepts(&self, link: &Link) -> bool {
         self.interface.as_ref().is_none_or(|pattern| pattern.matches_link(link))
@@ -65,16 +79,6 @@ impl Declared {
             .iter()
             .filter_map(|network| network.interface.as_ref())
             .any(|pattern| pattern.matches_link(link))
-    }
-
-    /// Whether `addresses` holds a floating address, or overlaps a declared network.
-    pub fn concerns(&self, addresses: IpNet) -> bool {
-        self.floating.iter().any(|floating| addresses.contains(&floating.address))
-            || self
-                .networks
-                .iter()
-                .filter_map(|network| network.cidr)
-                .any(|cidr| cidr.contains(&addresses) || addresses.contains(&cidr))
     }
 
     pub fn is_floating(&self, address: IpAddr) -> bool {

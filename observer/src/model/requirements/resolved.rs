@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::declarations::{Declared, DeclaredNetwork, Floating, FloatingMode};
 use super::obstacle::Obstacle;
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::scope::Scope;
 use crate::model::network::name::Name;
 use crate::model::network::rule::is_single;
 use crate::model::network::section::CNI;
 use crate::model::network::{Address, AddressState, BridgeSupport, Link, Network};
+use crate::model::owners::learnt::LearntFloating;
 
 /// A usable address, or the `local` route that stands in for one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub struct FloatingState {
     pub floating: Floating,
     /// Whether the address is usable here. It is `None` for an external address.
     pub held: Option<bool>,
+    /// The program that moves the address, if it is learnt and not declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_by: Option<Name>,
     pub holding: Option<Holding>,
     /// Why the address cannot be used, if it is configured here but unusable.
     pub problem: Option<String>,
@@ -54,6 +59,36 @@ pub struct FloatingState {
 pub struct Resolved {
     pub networks: Vec<NetworkState>,
     pub floating: Vec<FloatingState>,
+    /// These are kept apart, since only a declaration lets a scheduler act on an address.
+    pub learnt_floating: Vec<FloatingState>,
+}
+
+impl Resolved {
+    pub fn all_floating(&self) -> impl Iterator<Item = &FloatingState> + Clone {
+        self.floating.iter().chain(&self.learnt_floating)
+    }
+}
+
+impl Scope {
+    /// Finds what is declared, and the learnt floating addresses. Each of those is named by itself.
+    pub fn resolve(&self, network: &Network, coverage: &Coverage) -> Resolved {
+        let state = |known: &LearntFloating| {
+            let wanted = DeclaredNetwork::only(known.address);
+            // A server behind a load balancer can have the same address on another link for good.
+            let holding = (self.declared.holdings(&wanted, network, coverage))
+                .find(|holding| holding.device == known.link);
+            FloatingState {
+                floating: known.as_declared(),
+                held: Some(holding.is_some()),
+                moved_by: Some(known.program.clone()),
+                holding,
+                problem: None,
+                obstacle: None,
+            }
+        };
+        let learnt_floating = self.learnt_floating().map(state).collect();
+        Resolved { learnt_floating, ..self.declared.resolve(network, coverage) }
+    }
 }
 
 /// The largest number of matches kept for a network. A pod range can match thousands of addresses,
@@ -77,16 +112,13 @@ impl Declared {
                 return FloatingState {
                     floating: floating.clone(),
                     held: None,
+                    moved_by: None,
                     holding: None,
                     problem: None,
                     obstacle: None,
                 };
             }
-            let wanted = DeclaredNetwork {
-                name: String::new(),
-                interface: None,
-                cidr: Some(floating.address.into()),
-            };
+            let wanted = DeclaredNetwork::only(floating.address);
             let holding = self.holdings(&wanted, network, coverage).next();
             // A tentative address is no problem: duplicate address detection takes a second at
             // every failover.
@@ -100,6 +132,7 @@ impl Declared {
             FloatingState {
                 floating: floating.clone(),
                 held: Some(holding.is_some()),
+                moved_by: None,
                 holding,
                 problem: obstacle.as_ref().map(Obstacle::to_string),
                 obstacle,
@@ -112,6 +145,7 @@ impl Declared {
                 .map(|wanted| self.resolve_network(wanted, network, coverage))
                 .collect(),
             floating: self.floating.iter().map(floating).collect(),
+            learnt_floating: Vec::new(),
         }
     }
 
@@ -224,6 +258,7 @@ impl fmt::Display for FloatingState {
             (_, Some(problem), _) => write!(f, "{address} cannot be used: {problem}"),
             (.., Some(_)) => write!(f, "{address} is not held here"),
             (.., None) => write!(f, "{address} is external, and cannot be observed"),
-        }
+        }?;
+        self.moved_by.iter().try_for_each(|program| write!(f, "; {program} moves it"))
     }
 }

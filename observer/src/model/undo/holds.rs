@@ -31,7 +31,10 @@ impl Plan<'_> {
     ) -> Option<String> {
         let actor = self.actor(finding);
         let is_marked = address.attributes.is_some_and(|known| known.protocol == RTPROT_KEEPALIVED);
-        let program = actor.and_then(failover_program).or(is_marked.then_some("keepalived"));
+        let learnt = self.drift.scope.learnt_floating().find(|known| known.address == address.ip());
+        let program = learnt.map(|known| known.program.as_str());
+        let program =
+            program.or(actor.and_then(failover_program)).or(is_marked.then_some("keepalived"));
         if !address.is_worth_storing() && !address.temporary {
             None
         } else if self.drift.scope.declared.is_floating(address.ip()) {

@@ -6,10 +6,12 @@ use super::below_routes::is_below_routes;
 use super::left_facts::leave_facts;
 use super::paths::leave_paths;
 use super::plan::{Drift, FindingIndex, Plan, Protection};
+use super::shell::Step;
 use crate::model::baseline::Baseline;
 use crate::model::baseline::acceptance::copy::copy_facts;
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::Key;
+use crate::model::network::control::Control;
 use crate::model::network::name::Name;
 use crate::model::network::section::NEIGHBOURS;
 use crate::model::pair::Pair;
@@ -98,6 +100,19 @@ fn restore_sections(plan: &mut Plan) {
             plan.drift.accepted,
             &mut plan.work,
         );
-        plan.steps.extend(steps.into_iter().map(|(index, step)| (findings[index], step)));
+        for (index, step) in steps {
+            let (finding, (name, _)) = (findings[index], facts[index]);
+            // A program that is attached by a `bpf_link` sends no message, so it has no actor.
+            let may_be_held = !plan.drift.findings[finding].actor.is_process()
+                && matches!(Control::split(name), Some((_, Control::Xdp)));
+            let step = match step {
+                Step::Run(command) if may_be_held => Step::Leave(format!(
+                    "a process may hold the program, so stop its loader (`bpftool link` names it); \
+                     if there is none, run `{command}`"
+                )),
+                step => step,
+            };
+            plan.steps.push((finding, step));
+        }
     }
 }

@@ -20,6 +20,7 @@ use crate::model::network::control::{Control, entries};
 use crate::model::network::name::Name;
 use crate::model::network::section::{SETTINGS, SectionFact, SectionValue};
 use crate::model::owners;
+use crate::model::owners::table::LinkRole;
 use crate::model::pair::Pair;
 use crate::model::shape::Part;
 use crate::model::undo::shell::Step;
@@ -55,9 +56,17 @@ impl Description for Settings {
         control_of(fact)?.default_text().map(SectionValue::new)
     }
 
-    /// Without eBPF an XDP program has only its mode, and then counts as any program in that mode.
-    fn is_drift(&self, fact: &Name, change: &Change, _: Pair<&Network>) -> bool {
+    /// Without eBPF an XDP program has only its mode, and then counts as any program in that mode. A fair
+    /// queue in place of the default one is no drift beside a program that sets one by itself.
+    fn is_drift(&self, fact: &Name, change: &Change, networks: Pair<&Network>) -> bool {
         let Pair { old, new } = change.texts().map(Option::unwrap_or_default);
+        if control_of(fact) == Some(Control::Qdisc) {
+            let is_fair = |qdisc: &str| matches!(qdisc.split(' ').next(), Some("fq" | "mq"));
+            let mut links = networks.new.links.values();
+            return !(Some(old) == Control::Qdisc.default_text()
+                && new.split(", with ").all(is_fair)
+                && links.any(|link| owners::has_role(&link.name, LinkRole::Pacing)));
+        }
         let is_mode_of = |mode: &str, named: &str| named.split(' ').next() == Some(mode);
         control_of(fact) != Some(Control::Xdp) || !(is_mode_of(old, new) || is_mode_of(new, old))
     }

@@ -158,7 +158,8 @@ fn networks(page: &mut Html, view: &View) {
 
 fn floating(page: &mut Html, view: &View) {
     let columns = ["Name", "Address", "Mode", "Here"];
-    page.table("Floating addresses", &columns, &view.resolved.floating, |row, state| {
+    let floating: Vec<_> = view.resolved.all_floating().collect();
+    page.table("Floating addresses", &columns, &floating, |row, state| {
         row.text("td", &state.floating.name);
         row.code_cell([state.floating.address]);
         row.text("td", state.floating.mode);

@@ -149,8 +149,7 @@ impl ChangeTracker {
         self.expected.prepare_for(message);
         let network = self.expected.partial();
         let actor = self.resolver.actor_of(event, message, network);
-        let mut relevance =
-            relevance::beyond_facts(message, network, &self.coverage, &self.scope.declared);
+        let mut relevance = relevance::beyond_facts(message, network, &self.coverage, &self.scope);
         let cause = Cause { time: event.time, actor };
         relevance = relevance.max(self.observe_controls_in(event, message));
         let moves_traffic =

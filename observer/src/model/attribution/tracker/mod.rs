@@ -23,6 +23,7 @@ use crate::model::harm::plumbing::Plumbing;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::Slot;
+use crate::model::owners::learnt::Act;
 use crate::model::paths::detached_ports::DetachedPorts;
 use crate::model::paths::evidence::PathEvidence;
 use crate::model::paths::filter::PathFilter;
@@ -135,6 +136,18 @@ impl ChangeTracker {
             return None;
         };
         self.resolver.adder(self.settled.link_named(device)?.id, cidr.addr(), now)
+    }
+
+    /// The steps that no read has explained yet. Those of one fact are in order.
+    pub fn acts(&self) -> impl Iterator<Item = Act<'_>> {
+        self.timelines.iter().flat_map(|(key, timeline)| {
+            let steps = timeline.steps.iter();
+            steps.map(move |step| Act {
+                key,
+                is_present: step.value.is_some(),
+                actor: &step.cause.actor,
+            })
+        })
     }
 
     /// Returns the evidence of who moved the paths of the read that has just settled.

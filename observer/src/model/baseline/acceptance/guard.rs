@@ -48,7 +48,8 @@ impl Consent<'_> {
 /// including its ignored parts.
 pub fn accept_all(drift: &OpenDrift, consent: Consent, state: BaselineState) -> Accepted {
     let outages = outages(drift, consent);
-    if outages.is_empty() && unnamed_harm(drift, consent).is_empty() {
+    let has_blamed = !consent.force && blamed_for_faults(drift).next().is_some();
+    if outages.is_empty() && !has_blamed && unnamed_harm(drift, consent).is_empty() {
         return Accepted::whole(drift.present.as_baseline(state), drift.findings);
     }
     // The findings are limited in number, so the changes are found afresh.
@@ -75,7 +76,8 @@ fn accept_beside(
     let harm = unnamed_harm(drift, consent);
     let harms =
         harm.iter().flat_map(|group| &group.members).filter_map(|(_, watch)| watch.harm.as_ref());
-    let harmful: HashSet<&Key> = harms.flat_map(|harm| &harm.deeds).map(|deed| &deed.key).collect();
+    let deeds = harms.flat_map(|harm| &harm.deeds).map(|deed| &deed.key);
+    let harmful: HashSet<&Key> = deeds.chain(blamed_for_faults(drift)).collect();
     let causes = refuse(&mut choice.changes, drift, consent, |change| {
         change.keys().any(|key| harmful.contains(key))
             || may_explain_any(change, outages, count, &shared)
@@ -126,6 +128,10 @@ fn accept_beside(
         }),
     };
     Accepted { refused: drift.findings.iter().filter_map(refusal).collect(), ..accepted }
+}
+
+fn blamed_for_faults<'a>(drift: &OpenDrift<'a>) -> impl Iterator<Item = &'a Key> {
+    drift.faults.iter().flat_map(|fault| &fault.blamed)
 }
 
 /// Returns the lost paths that nobody has consented to. They come from the networks, since a lost

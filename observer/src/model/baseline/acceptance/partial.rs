@@ -46,6 +46,8 @@ pub struct OpenDrift<'a> {
     pub path_causes: &'a PathCauses,
     pub route_causes: &'a RouteCauses,
     pub hidden: &'a HiddenChanges,
+    /// The open faults of the health checks. No accept clears them, but one could take in their causes.
+    pub faults: &'a [Finding],
     pub watchlist: &'a Watchlist,
 }
 

@@ -1,0 +1,95 @@
+//! Keeps what has been learnt about the node's programs up to date, and in force.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::accepts::reply;
+use super::effect::Effect;
+use super::finished_read::Derived;
+use super::input::Now;
+use super::state::State;
+use crate::config::Config;
+use crate::model::attribution::actor::Cause;
+use crate::model::facts::diff::Action;
+use crate::model::facts::key::Object;
+use crate::model::history::Entry;
+use crate::model::network::Network;
+use crate::model::owners::learnt::{Act, Learnt};
+use crate::model::pair::Pair;
+use crate::serve::control::AcceptRequest;
+use crate::serve::protocol::Reply;
+
+/// Returns the config with this knowledge in its scope.
+pub(super) fn with_learnt(config: &Config, learnt: Arc<Learnt>) -> Arc<Config> {
+    let mut config = config.clone();
+    config.scope.learnt = learnt;
+    config.into()
+}
+
+impl State {
+    /// Learns from the events that the next read will explain. That has to come first, since the read
+    /// would judge a failover's paths and services as an outage.
+    pub(super) fn learn_from_events(&mut self) {
+        let mut learnt = self.learnt();
+        self.tracker.acts().for_each(|act| learnt.follow(act, self.tracker.settled()));
+        self.put_in_force(learnt);
+    }
+
+    /// Learns from a read and its changes. `before` is the network before those, if it is known.
+    /// Returns whether anything is new.
+    pub(super) fn learn_from_read(
+        &mut self,
+        entries: &[Entry],
+        before: Option<&Network>,
+        is_first: bool,
+    ) -> bool {
+        let (mut learnt, network) = (self.learnt(), &*self.view.network);
+        for entry in entries {
+            let Some(key) = &entry.key else {
+                continue;
+            };
+            let act = Act { key, is_present: entry.action != Action::Removed, actor: &entry.actor };
+            learnt.follow(act, network);
+            before.into_iter().for_each(|old| learnt.follow_unseen(act, Pair::new(old, network)));
+        }
+        learnt.follow_read(network, is_first);
+        self.put_in_force(learnt)
+    }
+
+    /// Forgets a floating address, and answers the request.
+    pub(super) fn retire(&mut self, address: IpAddr, request: AcceptRequest, now: Now) {
+        let mut learnt = self.learnt();
+        let refusal = match self.view.config.scope.declared.is_floating(address) {
+            true => Some("is declared in the config; take its [[floating]] out first"),
+            false => (!learnt.retire(address)).then_some("is not known to float on this node"),
+        };
+        if let Some(why) = refusal {
+            let error = Reply::Error(format!("{address} {why}"));
+            return self.effects.push(Effect::Reply(request.reply, error));
+        }
+        self.put_in_force(learnt);
+        Derived::new(&self.view.network, &self.view.config.scope).put_in(&mut self.view);
+        let cause = Cause { time: now.time, actor: request.actor.clone() };
+        let note =
+            Entry::note(Object::Baseline, format!("retired floating address {address}"), cause);
+        self.effects
+            .push(Effect::Record(Entry { reason: request.options.reason.clone(), ..note }.into()));
+        self.publish();
+        self.effects.push(reply(request, None, &self.view, false));
+    }
+
+    fn learnt(&self) -> Learnt {
+        Learnt::clone(&self.view.config.scope.learnt)
+    }
+
+    /// Returns whether the knowledge differs from that in force.
+    fn put_in_force(&mut self, learnt: Learnt) -> bool {
+        let is_new = learnt != *self.view.config.scope.learnt;
+        if is_new {
+            self.view.config = with_learnt(&self.view.config, learnt.into());
+            self.tracker.rescope(Arc::new(self.view.config.scope.clone()));
+            self.tracker.follow_links_of(&self.baseline.coverage);
+        }
+        is_new
+    }
+}

@@ -1,0 +1,73 @@
+//! Leaves floating addresses out of the comparison, with the links and routes that exist only for
+//! them, so that a failover is not drift.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use crate::model::facts::extract::{address_fact, route_key};
+use crate::model::facts::key::Key;
+use crate::model::facts::scope::Scope;
+use crate::model::facts::value::Facts;
+use crate::model::network::Network;
+use crate::model::network::name::Name;
+use crate::model::network::route::RouteKind;
+use crate::model::pair::Pair;
+
+/// Removes the routes that have a floating address as their source, or that make one local.
+pub(super) fn leave_out_routes(facts: &mut Facts, scope: &Scope) {
+    let serves = |key: &Key, ip: IpAddr| match key {
+        Key::Route(route) => {
+            route.source == Some(ip)
+                || (route.kind == RouteKind::Local
+                    && !route.slot.is_default()
+                    && route.slot.destination.contains(&ip))
+        }
+        _ => false,
+    };
+    let floating: Vec<IpAddr> = scope.floating().collect();
+    facts.retain(|key, _| !floating.iter().any(|ip| serves(key, *ip)));
+}
+
+/// Returns the links that exist only to hold a floating address or a virtual router's MAC.
+pub(super) fn links_only_for<'a>(networks: Pair<&'a Network>, scope: &Scope) -> HashSet<&'a Name> {
+    let (mut holders, mut with_fixed_address) = (HashSet::new(), HashSet::new());
+    for network in networks {
+        let candidates = network.links.values().filter(|link| link.kind.may_carry_floating());
+        for link in candidates.filter(|link| !scope.names_link(link)) {
+            if link.virtual_router || scope.learnt_floating().any(|known| known.link == link.name) {
+                holders.insert(&link.name);
+            }
+            for address in network.addresses_on(link.id).filter(|address| address.is_lasting()) {
+                if scope.is_floating(address.ip()) {
+                    holders.insert(&link.name);
+                } else if !address.autoconfigured {
+                    with_fixed_address.insert(&link.name);
+                }
+            }
+        }
+    }
+    &holders - &with_fixed_address
+}
+
+/// Returns the facts in which the baseline and the present differ about a learnt floating address.
+/// The baseline takes these in. It then has the address while the node should hold it, so that its
+/// removal by another program is ordinary drift.
+pub fn moved(networks: Pair<&Network>, scope: &Scope) -> Vec<Key> {
+    let Pair { old, new } = networks.map(|network| -> HashSet<Key> {
+        let mut keys: HashSet<Key> = HashSet::new();
+        for known in scope.learnt_floating().filter(|known| !known.is_taken_away) {
+            let link = network.link_named(&known.link);
+            let addresses = link.iter().flat_map(|link| network.addresses_on(link.id));
+            let held = addresses.filter(|address| address.ip() == known.address);
+            keys.extend(held.filter_map(|address| Some(address_fact(network, address)?.0)));
+            let routes = network.routes_to([known.address.into()].into());
+            let local = routes
+                .filter(|route| route.kind == RouteKind::Local && !route.protocol.is_kernel());
+            keys.extend(
+                local.filter_map(|route| Some(Key::Route(route_key(network, route)?.into()))),
+            );
+        }
+        keys
+    });
+    old.symmetric_difference(&new).cloned().collect()
+}

@@ -1,0 +1,123 @@
+//! Recognises the routes that a daemon or a router chooses, and the tables that come and go with a
+//! peer or a pod.
+
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::diff::{Action, Change};
+use crate::model::facts::extract::route_key;
+use crate::model::facts::key::{Key, RouteKey};
+use crate::model::facts::scope::{Scope, any_contains};
+use crate::model::network::Network;
+use crate::model::network::protocols::RTPROT_KEEPALIVED;
+use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, Protocol, Route, RouteKind, Slot};
+use crate::model::network::rule::{Rule, RuleAction};
+use crate::model::owners::program_of_table;
+use crate::model::pair::Pair;
+use crate::model::paths::path::{Destination, Path, PathKey, RouteRole};
+
+/// Whether this difference in a route or a rule is normal life.
+pub(super) fn is_routine(
+    change: &Change,
+    networks: Pair<&Network>,
+    coverage: &Coverage,
+    scope: &Scope,
+) -> bool {
+    let is_removal = change.action == Action::Removed;
+    let (with, without) =
+        if is_removal { (networks.old, networks.new) } else { (networks.new, networks.old) };
+    let came_or_went = |table: u32| {
+        is_empty(without, table) && is_for_others(table, Pair::new(without, with), coverage)
+    };
+    match &change.key {
+        Key::Route(key) | Key::RouteOptions(key) => {
+            let Slot { table, destination, .. } = key.slot;
+            if scope.watched_tables.contains(&table)
+                || any_contains(&scope.watched_routes, &destination)
+            {
+                return false;
+            }
+            let is_chosen = |route: &Route| match (route.protocol, &change.key) {
+                (Protocol::Daemon, _) if route.kind == RouteKind::Local => {
+                    !scope.learnt.floating.iter().any(|known| destination == known.address.into())
+                }
+                // What a router says of a route that stays, such as its MTU, is compared.
+                (Protocol::Daemon, _) | (Protocol::Advertised, Key::Route(_)) => {
+                    is_still_reached(route, is_removal, networks)
+                }
+                _ => false,
+            };
+            program_of_table(table).is_some()
+                || came_or_went(table)
+                || find(key, with).is_some_and(is_chosen)
+        }
+        Key::Rule(rule) => {
+            let known = with.rules.get(rule);
+            let mut attributes = known.iter().flat_map(|known| &known.attributes.0);
+            let table = match rule.action {
+                RuleAction::Lookup(table) if scope.watched_tables.contains(&table) => return false,
+                RuleAction::Lookup(table) => Some(table),
+                _ => None,
+            };
+            // A rule that is lost while its table is in use takes that table's traffic with it.
+            let goes_with = |table: u32| match program_of_table(table) {
+                Some(_) => !is_removal || is_empty(without, table),
+                None => came_or_went(table),
+            };
+            attributes.any(|known| known.protocol == RTPROT_KEEPALIVED)
+                || table.is_some_and(goes_with)
+        }
+        _ => false,
+    }
+}
+
+fn find<'a>(key: &RouteKey, network: &'a Network) -> Option<&'a Route> {
+    let mut routes = network.routes_in(&key.slot).iter();
+    routes.find(|route| route_key(network, route).as_ref() == Some(key))
+}
+
+fn is_empty(network: &Network, table: u32) -> bool {
+    network.routes_in_table(table).next().is_none()
+}
+
+/// Whether the table, which only the `new` network has, holds only routes to peers and workloads, or
+/// is used only by pods.
+fn is_for_others(table: u32, Pair { old, new }: Pair<&Network>, coverage: &Coverage) -> bool {
+    let uses_it = |rule: &&Rule| rule.action == RuleAction::Lookup(table);
+    let is_others = |route: &Route| {
+        route_key(new, route).is_some_and(|key| coverage.role_of(&key) != RouteRole::Own)
+    };
+    let is_pods = || {
+        let mut rules = new.rules.iter().filter(uses_it).peekable();
+        rules.peek().is_some()
+            && rules.all(|rule| coverage.is_for_a_pod(rule))
+            && !old.rules.iter().any(|rule| uses_it(&rule))
+    };
+    !(DEFAULT_TABLE..=LOCAL_TABLE).contains(&table)
+        && !is_empty(new, table)
+        && (new.routes_in_table(table).all(is_others) || is_pods())
+}
+
+/// Whether the destination of a chosen route that came or went is reached as before. If it is not,
+/// the change is reported as the cause.
+fn is_still_reached(route: &Route, is_removal: bool, Pair { old, new }: Pair<&Network>) -> bool {
+    let slot = route.slot;
+    let took_it = |path: &Path| path.route.as_ref().is_some_and(|taken| taken.slot == slot);
+    let is_concerned = |(key, path): &(&PathKey, &Path)| match key.destination {
+        Destination::Internet(half) if slot.is_default() => half.addr().is_ipv6() == slot.is_ipv6(),
+        _ => took_it(path),
+    };
+    let paths: Vec<(&PathKey, &Path)> = old
+        .paths
+        .answers
+        .iter()
+        .filter(is_concerned)
+        .filter(|(_, path)| path.is_reachable())
+        .collect();
+    let is_lost = |key: &PathKey| new.paths.get(key).is_some_and(|now| !now.is_reachable());
+    // Where no path shows what became of the traffic, as in a VRF, another route has to be left.
+    let has_successor = || {
+        paths.iter().any(|(_, path)| took_it(path))
+            || new.routes_at_any_metric(slot).any(|other| other.kind == route.kind)
+            || route.attributes.as_ref().is_some_and(|known| known.protocol == RTPROT_KEEPALIVED)
+    };
+    !paths.iter().any(|(key, _)| is_lost(key)) && (!is_removal || has_successor())
+}

@@ -1,0 +1,104 @@
+//! Addresses that a failover program moves, with no `[[floating]]`. `keepalived` has the real one.
+
+use netdrift_tests::{Daemon, Node, Run, text};
+
+use super::{as_program, assert_no_drift_after, left_out_for, while_down};
+
+const ADD: &str = "addr add 192.0.2.100/32 dev wan0";
+const DEL: &str = "addr del 192.0.2.100/32 dev wan0";
+const HELD: &str = "netdrift_floating_held{floating=\"192.0.2.100\",mode=\"exclusive\"}";
+const REMOVED: &str = "address_removed wan0 192.0.2.100/32";
+
+#[test]
+fn an_address_that_its_manager_moves_floats_from_then_on() {
+    for (process, program) in
+        [("kube-vip", "kube-vip"), ("IPaddr2", "Pacemaker"), ("ucarp", "UCARP")]
+    {
+        let node = Node::with_uplinks();
+        node.ip(ADD);
+        let mut daemon = Daemon::on(&node).start();
+        for (line, held) in [(DEL, 0), (ADD, 1)] {
+            assert_no_drift_after(&daemon, || as_program(&node, process, line));
+            daemon.wait_for_metric(HELD, held);
+        }
+        while_down(&mut daemon, || drop(node.ip(DEL)));
+        assert_eq!((daemon.drift(), daemon.metric(HELD)), (vec![], 0.0));
+        assert_eq!(daemon.status()["floating"][0]["moved_by"], program);
+        assert_eq!(left_out_for(&daemon, program), "left out: the moves of 192.0.2.100");
+    }
+}
+
+#[test]
+fn another_programs_removal_is_drift_until_the_address_is_back() {
+    let node = Node::with_uplinks();
+    let mut daemon = Daemon::on(&node).start();
+    assert_no_drift_after(&daemon, || as_program(&node, "kube-vip", ADD));
+    as_program(&node, "systemd-network", DEL);
+    daemon.wait_for_drift(&[REMOVED]);
+    while_down(&mut daemon, || ());
+    let finding = daemon.wait_for_finding("address_removed", "wan0 192.0.2.100");
+    assert_eq!([&finding["severity"], &finding["actor"]["comm"]], ["warning", "systemd-network"]);
+    assert!(text(&finding["undo"][0]).contains("floating under kube-vip"), "{finding:#}");
+    assert_eq!(daemon.metric(HELD), 0.0);
+
+    as_program(&node, "kube-vip", ADD);
+    daemon.wait_for_drift(&[]);
+    assert_no_drift_after(&daemon, || as_program(&node, "kube-vip", DEL));
+    node.ip("addr add 192.0.2.101/32 dev wan0");
+    daemon.wait_for_drift(&["address_added wan0 192.0.2.101/32"]);
+}
+
+#[test]
+fn a_floating_address_takes_its_own_subnet_and_link_along() {
+    let node = Node::with_uplinks();
+    node.batch("route del default\nlink add vip up link wan0 type macvlan\naddr add 203.0.113.5/24 dev vip");
+    let daemon = Daemon::on(&node).start();
+    assert_no_drift_after(&daemon, || as_program(&node, "kube-vip", "link del vip"));
+}
+
+#[test]
+fn a_guest_agents_local_route_is_a_shared_address() {
+    let node = Node::with_uplinks();
+    let route =
+        |verb: &str| format!("route {verb} local 203.0.113.7/32 dev wan0 scope host proto 66");
+    node.ip(&route("add"));
+    let daemon = Daemon::on(&node).start();
+    let held = "netdrift_floating_held{address=\"203.0.113.7\",mode=\"shared\"}";
+    assert_eq!(daemon.metric(held), 1.0);
+    for (verb, value) in [("del", 0), ("add", 1)] {
+        assert_no_drift_after(&daemon, || as_program(&node, "google_guest_ag", &route(verb)));
+        daemon.wait_for_metric(held, value);
+    }
+    node.ip(&route("del"));
+    daemon.wait_for_finding("route_removed", "local 203.0.113.7");
+}
+
+#[test]
+fn the_config_can_name_a_learnt_address_or_compare_it_and_a_command_retires_it() {
+    let node = Node::with_uplinks();
+    let mut daemon = Daemon::on(&node).start();
+    assert_no_drift_after(&daemon, || as_program(&node, "kube-vip", ADD));
+    let names = |daemon: &Daemon| {
+        let floating = daemon.status()["floating"].as_array().unwrap().clone();
+        floating.iter().map(|state| text(&state["name"]).to_owned()).collect::<Vec<_>>()
+    };
+    daemon.reload_and_wait("[[floating]]\nname = 'ingress'\naddress = '192.0.2.100'");
+    assert_eq!(names(&daemon), ["ingress"]);
+    let refusal = daemon.cli("accept --retire 192.0.2.100").outcome();
+    assert!(refusal.code == Some(2) && refusal.stderr.contains("is declared"), "{refusal:?}");
+
+    daemon.reload_and_wait("watch.addresses = ['192.0.2.100']");
+    as_program(&node, "kube-vip", DEL);
+    daemon.wait_for_drift(&[REMOVED]);
+    daemon.reload_and_wait("");
+    assert_eq!((names(&daemon), daemon.drift()), (vec!["192.0.2.100".into()], vec![]));
+
+    daemon.cli("accept --retire 192.0.2.100").succeed();
+    daemon.wait_for_entry("baseline", "changed", "retired floating address 192.0.2.100");
+    while_down(&mut daemon, || ());
+    assert_eq!((names(&daemon), daemon.drift()), (vec![], vec![]));
+    let refusal = daemon.cli("accept --retire 192.0.2.100").outcome();
+    assert!(refusal.stderr.contains("is not known to float"), "{refusal:?}");
+    node.ip(ADD);
+    daemon.wait_for_drift(&["address_added wan0 192.0.2.100/32"]);
+}
