@@ -692,12 +692,16 @@ tests:
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftactionfailing
       - {eval_time: 7m, alertname: NetdriftActionFailing, exp_alerts: []}
 
-  - name: a learnt address is held by a node that lists it, but not by the servers behind it
+  - name: a learnt address is held by a node that lists it, but not by a standby or the servers behind it
     interval: 1m
     input_series:
       - series: 'netdrift_floating_held{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
         values: 0x5 1x5
       - series: 'netdrift_address_info{job="edge", instance="b", device="eth0", address="192.0.2.100/24"}'
+        values: 1x11
+      - series: 'netdrift_floating_held{job="edge", instance="standby", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: 0x11
+      - series: 'netdrift_address_info{job="edge", instance="standby", device="vrrp4-2-1", address="192.0.2.100/24"}'
         values: 1x11
       - series: 'netdrift_address_info{job="edge", instance="server", device="lo", address="192.0.2.100/32"}'
         values: 1x11

@@ -290,7 +290,7 @@ groups:
 
       # A node learns that an address floats only when it sees it move. One that has held it all along
       # lists it as an ordinary address, and is found here. Behind a load balancer, servers keep the
-      # address for good on the links that are left out.
+      # address for good on the links that are left out. A node that says it cannot use the address is believed.
       - record: instance:netdrift_floating_seen:info
         expr: |2
             label_replace(
@@ -301,6 +301,8 @@ groups:
             )
           and on (floating, address, site)
             instance:netdrift_floating_declared:timestamp_seconds > 0
+          unless on (instance, address, site)
+            netdrift_floating_held == 0
 
       # Nodes are not scraped at the same instant, so a failover can look like no holder, or
       # like two, for one scrape interval. `for` is longer than that for intervals up to a minute.

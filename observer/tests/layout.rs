@@ -121,8 +121,15 @@ fn the_model_and_the_decisions_use_no_clock_file_or_log() {
 
 #[test]
 fn only_its_own_folder_the_config_and_the_list_name_nomad() {
-    let public_names =
-        ["Nomad = \"nomad\"", "nomad_repairs", "NOMAD-ADMIN", "Attempts to repair Nomad's view."];
+    let public_names = [
+        "Nomad = \"nomad\"",
+        "nomad_repairs",
+        "NOMAD-ADMIN",
+        "Attempts to repair Nomad's view.",
+        // The table of owners knows the name of its bridge.
+        "program: \"Nomad\"",
+        "name == \"nomad\"",
+    ];
     let homes = ["schedulers::nomad", "config"];
     for (name, code) in modules() {
         if name != "schedulers" && !homes.iter().any(|home| name.starts_with(home)) {

@@ -80,12 +80,7 @@ fn cycles_change_nothing_after_the_first(plugin: &str) -> Vec<String> {
 
 #[test]
 fn cni_bridge_cycles_change_nothing_after_the_first() {
-    let expected = [
-        "address_added cni0 10.22.0.1/24",
-        "address_added cni0 2001:db8:22::1/64",
-        "link_added cni0",
-    ];
-    assert_eq!(cycles_change_nothing_after_the_first("bridge"), expected);
+    assert_eq!(cycles_change_nothing_after_the_first("bridge"), [""; 0]);
 }
 
 #[test]

@@ -45,6 +45,8 @@ const FILES: &[(&str, &str)] = &[
         "global_defs {\nvrrp_version 3\n}\nvrrp_instance ingress {\ninterface ens5\nvirtual_router_id 51\n\
          priority 200\nadvert_int 5\nvirtual_ipaddress {\n192.0.2.100/32\n}\n}\n",
     ),
+    // FRR takes the top byte of a metric as a distance, so this makes the lease's route the fallback.
+    ("etc/NetworkManager/conf.d/soak.conf", "[connection]\nipv4.route-metric=4278198272\n"),
     ("etc/frr/daemons", "bgpd=yes\nvtysh_enable=yes\n"),
     (
         "etc/frr/frr.conf",

@@ -19,7 +19,7 @@ fn a_vpn_may_return_with_another_address_of_its_subnet_but_has_to_return() {
         drop(tunnel);
         assert_eq!(daemon.wait_for_finding("link_removed", "tun0")["severity"], "warning");
         let tunnel = connect(&node, &format!("10.8.0.77/{length}"));
-        daemon.wait_for_entry("address", "added", "10.8.0.77");
+        daemon.wait_for_entry("address", "added", &format!("10.8.0.77/{length}"));
         daemon.wait_for_drift(&[]);
 
         daemon.reload_and_wait("watch.addresses = ['10.8.0.0/24']");

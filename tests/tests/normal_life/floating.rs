@@ -30,16 +30,28 @@ fn an_address_that_its_manager_moves_floats_from_then_on() {
 
 #[test]
 fn another_programs_removal_is_drift_until_the_address_is_back() {
+    another_program_removes_it("", "floating under kube-vip");
+}
+
+#[test]
+fn a_declaration_does_not_hide_another_programs_removal() {
+    another_program_removes_it(
+        "[[floating]]\nname = 'ingress'\naddress = '192.0.2.100'",
+        "floating",
+    );
+}
+
+fn another_program_removes_it(config: &str, why_left: &str) {
     let node = Node::with_uplinks();
-    let mut daemon = Daemon::on(&node).start();
+    let mut daemon = Daemon::on(&node).config(config).start();
     assert_no_drift_after(&daemon, || as_program(&node, "kube-vip", ADD));
     as_program(&node, "systemd-network", DEL);
     daemon.wait_for_drift(&[REMOVED]);
     while_down(&mut daemon, || ());
     let finding = daemon.wait_for_finding("address_removed", "wan0 192.0.2.100");
     assert_eq!([&finding["severity"], &finding["actor"]["comm"]], ["warning", "systemd-network"]);
-    assert!(text(&finding["undo"][0]).contains("floating under kube-vip"), "{finding:#}");
-    assert_eq!(daemon.metric(HELD), 0.0);
+    assert!(text(&finding["undo"][0]).contains(why_left), "{finding:#}");
+    assert_eq!(daemon.metric("netdrift_floating_held"), 0.0);
 
     as_program(&node, "kube-vip", ADD);
     daemon.wait_for_drift(&[]);

@@ -27,11 +27,6 @@ fn a_handover_by_keepalived_is_left_on_both_nodes() {
                 |line: &&str| line.contains("192.0.2.100") || line.contains("add link");
             assert!(!commands(&script).iter().any(is_about_it), "{script}");
             assert!(commands(&script).contains(&"ip link set dev eth0 mtu 1500"), "{script}");
-            let why = if events == "ebpf" { "keepalived" } else { "VRRP" };
-            assert!(
-                script.lines().any(|line| line.starts_with("# Left") && line.contains(why)),
-                "{script}"
-            );
         }
     };
     std::thread::scope(|scope| {

@@ -75,7 +75,7 @@ fn examples(checkout: &Path) -> Vec<String> {
         let blocks = page.split("```toml\n").skip(1);
         configs.extend(blocks.map(|block| block.split("```").next().unwrap().to_owned()));
     }
-    assert!(configs.iter().any(|config| config.contains("cilium_host")), "no recipe was found");
+    assert!(configs.iter().any(|config| config.contains("vxlan.calico")), "no recipe was found");
     configs
 }
 

@@ -142,20 +142,29 @@ impl Scope {
         self.watched_addresses.iter().any(|net| net.contains(&address))
     }
 
+    /// The learnt floating addresses that the config neither ignores nor watches.
+    pub fn seen_moving(&self) -> impl Iterator<Item = &LearntFloating> {
+        let all = self.learnt.floating.iter();
+        all.filter(|known| {
+            !self.ignores_address(known.address) && !self.watches_address(known.address)
+        })
+    }
+
     /// The learnt floating addresses of which the config says nothing.
     pub fn learnt_floating(&self) -> impl Iterator<Item = &LearntFloating> {
-        self.learnt.floating.iter().filter(|LearntFloating { address, .. }| {
-            !self.declared.is_floating(*address)
-                && !self.ignores_address(*address)
-                && !self.watches_address(*address)
-        })
+        self.seen_moving().filter(|known| !self.declared.is_floating(known.address))
     }
 
     /// The declared and the learnt floating addresses, but for those that another program has taken away.
     pub fn floating(&self) -> impl Iterator<Item = IpAddr> {
-        let learnt = self.learnt_floating().filter(|known| !known.is_taken_away);
+        let is_taken_away = |address: &IpAddr| {
+            self.seen_moving().any(|known| known.is_taken_away && known.address == *address)
+        };
         let declared = self.declared.floating.iter().map(|floating| floating.address);
-        declared.chain(learnt.map(|known| known.address))
+        let learnt = self.learnt_floating().filter(|known| !known.is_taken_away);
+        declared
+            .filter(move |address| !is_taken_away(address))
+            .chain(learnt.map(|known| known.address))
     }
 
     pub fn is_floating(&self, address: IpAddr) -> bool {

@@ -34,7 +34,7 @@ pub(super) fn links_only_for<'a>(networks: Pair<&'a Network>, scope: &Scope) -> 
     for network in networks {
         let candidates = network.links.values().filter(|link| link.kind.may_carry_floating());
         for link in candidates.filter(|link| !scope.names_link(link)) {
-            if link.virtual_router || scope.learnt_floating().any(|known| known.link == link.name) {
+            if link.virtual_router || scope.seen_moving().any(|known| known.link == link.name) {
                 holders.insert(&link.name);
             }
             for address in network.addresses_on(link.id).filter(|address| address.is_lasting()) {
@@ -55,7 +55,7 @@ pub(super) fn links_only_for<'a>(networks: Pair<&'a Network>, scope: &Scope) -> 
 pub fn moved(networks: Pair<&Network>, scope: &Scope) -> Vec<Key> {
     let Pair { old, new } = networks.map(|network| -> HashSet<Key> {
         let mut keys: HashSet<Key> = HashSet::new();
-        for known in scope.learnt_floating().filter(|known| !known.is_taken_away) {
+        for known in scope.seen_moving().filter(|known| !known.is_taken_away) {
             let link = network.link_named(&known.link);
             let addresses = link.iter().flat_map(|link| network.addresses_on(link.id));
             let held = addresses.filter(|address| address.ip() == known.address);

@@ -5,10 +5,12 @@
 //! fingerprint and the history, but their normal life is no drift. Whether a difference is normal
 //! often shows only in both networks together, such as a bridge that went with its last guest.
 //!
-//! `links`, `routing`, `floating` and `renumbering` each recognise one kind. `report` lists what is
+//! `links`, `routing`, `floating` and `renumbering` each recognise one kind. `learning` gathers what only a
+//! change shows. `report` lists what is
 //! recognised, for `netdrift doctor`.
 
 pub mod floating;
+pub mod learning;
 pub mod links;
 pub mod renumbering;
 pub mod report;

@@ -40,9 +40,13 @@ pub(super) fn is_routine(
                     !scope.learnt.floating.iter().any(|known| destination == known.address.into())
                 }
                 // What a router says of a route that stays, such as its MTU, is compared.
-                (Protocol::Daemon, _) | (Protocol::Advertised, Key::Route(_)) => {
-                    is_still_reached(route, is_removal, networks)
+                // A router for a destination that had none is news too.
+                (Protocol::Advertised, Key::Route(_)) => {
+                    let mut earlier = networks.old.routes_at_any_metric(key.slot);
+                    earlier.any(|known| known.protocol == Protocol::Advertised)
+                        && is_still_reached(route, is_removal, networks)
                 }
+                (Protocol::Daemon, _) => is_still_reached(route, is_removal, networks),
                 _ => false,
             };
             program_of_table(table).is_some()

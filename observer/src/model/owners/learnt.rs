@@ -3,6 +3,7 @@
 //! An address that keepalived holds looks like any other, and so does flannel's route to another
 //! node. Only the actor of a change tells them apart, and it is gone by the next read. So this
 //! knowledge is kept, is stored with the findings, and applies through the `Scope`.
+//! `managed::learning` fills it.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -10,28 +11,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::table::{LinkRole, OWNERS, Owner};
-use super::{
-    RANGE_BITS, failover_program, is_beside, is_dhcp_client, is_workload_bridge, node_subnets,
-    program_behind, program_of_link, switches_on,
-};
-use crate::model::attribution::actor::{Actor, ActorKind};
-use crate::model::facts::key::{Key, RouteKey};
-use crate::model::network::link_kind::LinkKind;
+use super::program_of_link;
+use super::table::LinkRole;
 use crate::model::network::name::Name;
-use crate::model::network::protocols::RTPROT_KEEPALIVED;
-use crate::model::network::route::{LOCAL_TABLE, MAIN_TABLE, RouteKind};
-use crate::model::network::rule::is_single;
-use crate::model::network::section::SYSCTL;
-use crate::model::network::sysctl::Sysctl;
-use crate::model::network::{Address, Link, Network};
-use crate::model::pair::Pair;
-
-/// The largest number of floating addresses, of ranges, and of bridges that are remembered.
-pub const MAX_LEARNT: usize = 256;
-
-/// The program behind an address that is known to float only because VRRP is spoken here.
-const SOME_VRRP_DAEMON: &str = "a VRRP daemon";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -72,203 +54,7 @@ pub enum SysctlUse {
     Awaited,
 }
 
-/// The coming or the going of one fact.
-#[derive(Clone, Copy)]
-pub struct Act<'a> {
-    pub key: &'a Key,
-    pub is_present: bool,
-    pub actor: &'a Actor,
-}
-
 impl Learnt {
-    /// Learns from who did something. `network` may be from before that.
-    pub fn follow(&mut self, Act { key, is_present, actor }: Act, network: &Network) {
-        match key {
-            Key::Address(link, cidr, _) => {
-                let kind = network.link_named(link).map(|link| &link.kind);
-                let is_shared = matches!(kind, Some(LinkKind::Loopback | LinkKind::Dummy));
-                self.follow_address((cidr.addr(), link, is_shared), is_present, actor);
-            }
-            Key::Route(route) if route.kind == RouteKind::Local => {
-                if let Some(link) = key.device().filter(|_| is_single(&route.slot.destination)) {
-                    let address = route.slot.destination.addr();
-                    self.follow_address((address, link, true), is_present, actor);
-                }
-            }
-            Key::Route(route) if leads_to_a_node(route) => {
-                if let Some(program) = program_behind(actor, |owner| owner.routing_processes) {
-                    self.add_node_subnet(route.slot.destination, program);
-                }
-            }
-            Key::Link(link) if is_present && self.on_demand_links.len() < MAX_LEARNT => {
-                let program = runtime(actor).filter(|_| !is_workload_bridge(link));
-                // A runtime also makes a veth for each workload, which is never compared.
-                if network.link_named(link).is_some_and(Link::is_bridge) {
-                    self.on_demand_links.extend(program.map(|name| (link.clone(), name.into())));
-                }
-            }
-            Key::Section(fact)
-                if fact.section.as_str() == SYSCTL
-                    && is_runtimes_sysctl(&fact.name)
-                    && runtime(actor).is_some() =>
-            {
-                self.sysctls.insert(fact.name.clone(), SysctlUse::ForWorkloads);
-            }
-            _ => {}
-        }
-    }
-
-    fn follow_address(
-        &mut self,
-        (address, link, is_shared): (IpAddr, &Name, bool),
-        is_present: bool,
-        actor: &Actor,
-    ) {
-        // A failover program's script may start a DHCP client, whose leases stay with the node.
-        if let Some(program) = failover_program(actor).filter(|_| !is_dhcp_client(actor)) {
-            self.retire(address);
-            self.add_floating(address, (link, is_shared), program, true);
-        } else if let Some(known) = self.floating_mut(address).filter(|known| known.link == *link) {
-            known.is_taken_away = !is_present && actor.is_process() && known.knows_actor;
-        }
-    }
-
-    /// Learns from an address that came or went with no known actor while a VRRP daemon ran. That
-    /// happens across a restart, and without eBPF.
-    pub fn follow_unseen(&mut self, act: Act, networks: Pair<&Network>) {
-        let Key::Address(name, cidr, _) = act.key else {
-            return;
-        };
-        let network = if act.is_present { networks.new } else { networks.old };
-        let (Some(link), true) = (network.link_named(name), act.actor.kind == ActorKind::Unknown)
-        else {
-            return;
-        };
-        let Some(address) = network.addresses_on(link.id).find(|known| known.id.cidr == *cidr)
-        else {
-            return;
-        };
-        // VRRP needs an address of the node's own on the link, which is older and stays.
-        let is_own = |own: &Address| {
-            own.is_lasting()
-                && own.ip() != address.ip()
-                && own.ip().is_ipv4() == address.ip().is_ipv4()
-                && (own.ip().is_ipv6() || own.position < address.position)
-                && networks.into_iter().all(|network| network.address(own.ip()).is_some())
-                && self.floating.iter().all(|known| known.address != own.ip())
-        };
-        let may_float = networks.into_iter().any(|network| network.runs_vrrp)
-            && address.valid_for.is_none()
-            && !matches!(link.kind, LinkKind::Loopback | LinkKind::Dummy)
-            && network.addresses_on(link.id).any(is_own);
-        if may_float {
-            self.add_floating(address.ip(), (name, false), SOME_VRRP_DAEMON, true);
-        }
-    }
-
-    /// Learns from what a read shows by itself. `is_first` says that it is the first since the start.
-    pub fn follow_read(&mut self, network: &Network, is_first: bool) {
-        self.follow_markers(network);
-        for known in self.floating.iter_mut().filter(|known| known.is_taken_away) {
-            // An address that went with its link is explained by the finding about that link.
-            known.is_taken_away = network.link_named(&known.link).is_some_and(|link| {
-                link.up && network.addresses_on(link.id).all(|held| held.ip() != known.address)
-            });
-        }
-        node_subnets(network).into_iter().for_each(|own| self.add_node_subnet(own, "flannel"));
-        self.follow_sysctls(network, is_first);
-    }
-
-    /// Finds the floating addresses that carry their program's mark.
-    fn follow_markers(&mut self, network: &Network) {
-        for address in network.addresses.values().filter(|address| address.is_lasting()) {
-            let Some(link) = network.links.get(&address.id.link) else {
-                continue;
-            };
-            let is_shared = matches!(link.kind, LinkKind::Loopback | LinkKind::Dummy);
-            if address.attributes.is_some_and(|known| known.protocol == RTPROT_KEEPALIVED) {
-                self.add_floating(address.ip(), (&link.name, is_shared), "keepalived", true);
-            } else if link.virtual_router && address.valid_for.is_none() {
-                self.add_floating(address.ip(), (&link.name, false), SOME_VRRP_DAEMON, true);
-            }
-        }
-        let local = network.routes_in_table(LOCAL_TABLE);
-        for route in local.filter(|route| is_single(&route.slot.destination)) {
-            let protocol = route.attributes.as_ref().map(|known| known.protocol);
-            let has_marked =
-                |owner: &&Owner| protocol.is_some() && owner.local_route_protocol == protocol;
-            if let Some(owner) = OWNERS.iter().find(has_marked)
-                && let Some(link) = route.hops.first().and_then(|hop| network.name_of(hop.link))
-            {
-                self.add_floating(
-                    route.slot.destination.addr(),
-                    (link, true),
-                    owner.program,
-                    false,
-                );
-            }
-        }
-    }
-
-    fn follow_sysctls(&mut self, network: &Network, is_first: bool) {
-        let Some(section) = network.sections.get(&SYSCTL.into()) else {
-            return;
-        };
-        let is_on = |name: &Name| {
-            network.section_value(SYSCTL, name).is_some_and(|now| now.as_str() != "0")
-        };
-        if is_first {
-            self.sysctls.retain(|name, known| is_on(name) || *known != SysctlUse::Standing);
-            let off = self.sysctls.iter_mut().filter(|(name, _)| !is_on(name));
-            off.for_each(|(_, known)| *known = SysctlUse::Awaited);
-        }
-        let has_workloads = network.links.values().any(|link| {
-            link.is_bridge()
-                && (is_workload_bridge(&link.name) || self.maker_of(&link.name).is_some())
-        });
-        for name in section.facts.keys().filter(|name| is_runtimes_sysctl(name) && is_on(name)) {
-            let now = match self.sysctls.get(name) {
-                Some(SysctlUse::Awaited) => SysctlUse::ForWorkloads,
-                None if has_workloads => SysctlUse::ForWorkloads,
-                None if is_first => SysctlUse::Standing,
-                _ => continue,
-            };
-            self.sysctls.insert(name.clone(), now);
-        }
-    }
-
-    /// Adds an address, unless it is known. Past the limit, the one that moved longest ago is forgotten.
-    fn add_floating(
-        &mut self,
-        address: IpAddr,
-        (link, is_shared): (&Name, bool),
-        program: &str,
-        knows_actor: bool,
-    ) {
-        if self.floating_mut(address).is_none() {
-            self.floating.drain(..(self.floating.len() + 1).saturating_sub(MAX_LEARNT));
-            self.floating.push(LearntFloating {
-                address,
-                program: program.into(),
-                link: link.clone(),
-                is_shared,
-                knows_actor,
-                is_taken_away: false,
-            });
-        }
-    }
-
-    fn add_node_subnet(&mut self, subnet: IpNet, program: &str) {
-        let is_known = self.node_subnets.keys().any(|known| is_beside(subnet, *known, RANGE_BITS));
-        if !is_known && self.node_subnets.len() < MAX_LEARNT {
-            self.node_subnets.insert(subnet, program.into());
-        }
-    }
-
-    fn floating_mut(&mut self, address: IpAddr) -> Option<&mut LearntFloating> {
-        self.floating.iter_mut().find(|known| known.address == address)
-    }
-
     /// Forgets a floating address. Returns whether it was known.
     pub fn retire(&mut self, address: IpAddr) -> bool {
         self.floating.extract_if(.., |known| known.address == address).count() > 0
@@ -279,22 +65,4 @@ impl Learnt {
         program_of_link(link, LinkRole::OnDemand)
             .or_else(|| self.on_demand_links.get(link).map(Name::as_str))
     }
-}
-
-/// Whether the route has the form of one to another node's pods. A wider prefix is a whole range.
-fn leads_to_a_node(route: &RouteKey) -> bool {
-    let length = route.slot.destination.prefix_len();
-    route.slot.table == MAIN_TABLE
-        && length > 2 * RANGE_BITS
-        && !is_single(&route.slot.destination)
-        && matches!(&route.hops[..], [hop] if hop.gateway.is_some())
-}
-
-fn runtime(actor: &Actor) -> Option<&'static str> {
-    program_behind(actor, |owner| owner.runtime_processes)
-}
-
-/// Whether runtimes switch this sysctl on for the whole node.
-fn is_runtimes_sysctl(name: &Name) -> bool {
-    switches_on(name) && Sysctl::named(name.clone()).link.is_none()
 }

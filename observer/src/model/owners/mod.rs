@@ -157,7 +157,8 @@ pub fn firewall_program(actor: &Actor) -> Option<&'static str> {
     program_behind(actor, |owner| owner.firewall.processes)
 }
 
-fn program_behind(actor: &Actor, processes: fn(&Owner) -> &[&str]) -> Option<&'static str> {
+/// Names the program that the actor is or was started by, among those with these `processes`.
+pub fn program_behind(actor: &Actor, processes: fn(&Owner) -> &[&str]) -> Option<&'static str> {
     let is_behind =
         |owner: &&Owner| process_names(actor).any(|name| processes(owner).contains(&name.as_str()));
     OWNERS.iter().find(is_behind).map(|owner| owner.program)
@@ -193,6 +194,7 @@ mod tests {
         let manual = [
             include_str!("../../../../docs/coverage.md"),
             include_str!("../../../../docs/firewall.md"),
+            include_str!("../../../../docs/managed.md"),
         ];
         let manual = manual.concat().to_lowercase();
         for Owner { program, .. } in OWNERS {

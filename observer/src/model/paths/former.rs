@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 
 use super::destinations::Destinations;
-use super::path::{Destination, Purpose, ResolvedRoute, RouteRole};
+use super::path::{Destination, PathHop, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::key::{NamedHop, RouteKey};
 use crate::model::facts::scope::Scope;
 use crate::model::managed::renumbering::{Pool, pool_of};
 use crate::model::network::Network;
@@ -44,7 +45,7 @@ pub fn former_destinations(
         });
         // The route can have turned out to be a peer's since the baseline was taken.
         let is_own =
-            route.role == RouteRole::Own && coverage.role_of(&route.key()) == RouteRole::Own;
+            route.role == RouteRole::Own && coverage.role_of(&key_of(route)) == RouteRole::Own;
         is_own && leaves_node && !scope.ignores_route(&route.slot)
     };
     let may_go = |purpose: Purpose, route: &ResolvedRoute| match purpose {
@@ -59,6 +60,12 @@ pub fn former_destinations(
     })
     .map(|(key, path)| (key.destination, path.purpose))
     .collect()
+}
+
+fn key_of(route: &ResolvedRoute) -> RouteKey {
+    let named = |PathHop { device, gateway }| NamedHop { device, gateway, weight: 1 };
+    let hops = route.hops.iter().cloned().map(named).collect();
+    RouteKey::new(route.slot, RouteKind::Unicast, None, hops)
 }
 
 /// Whether the address behind a subnet's route may vary, and its link has another from the same pool.

@@ -7,9 +7,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::model::facts::key::{NamedHop, RouteKey};
 use crate::model::network::name::Name;
-use crate::model::network::route::{RouteKind, Slot};
+use crate::model::network::route::Slot;
 use crate::model::words::words;
 
 /// The paths of one read.
@@ -161,13 +160,6 @@ impl ResolvedRoute {
         } else {
             self.hops == other.hops
         }
-    }
-
-    /// The key of a route that has this slot and these hops.
-    pub fn key(&self) -> RouteKey {
-        let named = |PathHop { device, gateway }| NamedHop { device, gateway, weight: 1 };
-        let hops = self.hops.iter().cloned().map(named).collect();
-        RouteKey::new(self.slot, RouteKind::Unicast, None, hops)
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &Name> {

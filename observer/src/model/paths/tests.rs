@@ -402,7 +402,7 @@ fn a_replaced_route_is_repeated_as_a_moved_path_only_if_its_prefix_is_watched() 
 }
 
 #[test]
-fn the_pick_among_equal_ipv6_routers_is_no_move() {
+fn the_choice_among_ipv6_routers_is_no_move() {
     let via = |router| Route {
         kernel_managed: true,
         protocol: Protocol::Advertised,
@@ -413,6 +413,9 @@ fn the_pick_among_equal_ipv6_routers_is_no_move() {
     node.kernel = Expected::new(Arc::new(network(&[via("fe80::2"), via("fe80::1")])));
     assert_eq!(node.findings(), NOTHING);
     node.kernel = Expected::new(Arc::new(network(&[via("fe80::3")])));
+    assert_eq!(node.findings(), NOTHING);
+    let by_hand = Route { protocol: Protocol::Configured, ..via("fe80::3") };
+    node.kernel = Expected::new(Arc::new(network(&[by_hand])));
     assert_eq!(node.findings(), ["path_changed internet ipv6 by unknown"]);
 }
 
