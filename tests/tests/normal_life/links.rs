@@ -127,6 +127,12 @@ fn a_clouds_secondary_interfaces_come_and_go_with_their_tables() {
     daemon.accept();
     node.ip("link set ens7 down");
     daemon.wait_for_finding("link_changed", "ens7 state");
+
+    // So has one that is detached while a pod still sends through it.
+    node.batch(
+        "link add pod up type veth peer name inside\nroute add 192.0.2.122 dev pod\nlink del ens6",
+    );
+    daemon.wait_for_finding("link_removed", "ens6");
 }
 
 #[test]

@@ -51,6 +51,15 @@ fn host_gw_peers_are_known_by_who_routes_them_even_with_no_way_out_and_after_a_r
 }
 
 #[test]
+fn a_runtimes_wide_bridge_hides_none_of_the_operators_routes() {
+    let node = Node::with_uplinks();
+    node.batch("link add cni0 up type bridge\naddr add 10.85.0.1/16 dev cni0\nroute add 10.20.0.0/16 via 198.51.100.1");
+    let daemon = Daemon::on(&node).start();
+    node.ip("route del 10.20.0.0/16");
+    daemon.wait_for_finding("route_removed", "10.20.0.0/16");
+}
+
+#[test]
 fn a_mesh_may_drop_a_subnet_but_not_take_the_nodes_own_or_lose_its_rule() {
     let node = Node::with_uplinks();
     let _tunnel = open_tun(&node, "tailscale0");

@@ -1,6 +1,7 @@
 //! The check of the source `path`: compares the present routes with the baseline's, and reports harm and
 //! detached ports.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use super::input::Now;
@@ -81,8 +82,9 @@ impl PathCheck {
         let mut findings = drift.findings;
         add_harm(&mut findings, &self.harms.list, network);
         // Whatever blocks traffic on the node can stop ARP too. The gateway is then not to blame.
-        let blocked: Vec<String> =
-            groups(&self.harms.list).iter().flat_map(Group::affected).collect();
+        let blocked = LazyCell::new(|| -> Vec<String> {
+            groups(&self.harms.list).iter().flat_map(Group::affected).collect()
+        });
         let stands_alone = |fault: &&Finding| {
             open(Source::Path).iter().any(|finding| finding.key == fault.key)
                 || fault.affects.first().is_none_or(|first| !blocked.contains(first))

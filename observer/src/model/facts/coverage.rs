@@ -138,7 +138,7 @@ impl Coverage {
 
     /// Stops covering a bridge that has turned out to serve one guest.
     pub fn exclude_guest_bridge(&mut self, name: &Name) {
-        self.exclude_device(name);
+        self.devices.remove(name);
         self.guest_bridges.insert(name.clone());
     }
 
@@ -193,19 +193,17 @@ impl Coverage {
         self.devices.insert(link.name.clone())
     }
 
-    pub fn exclude_device(&mut self, name: &Name) {
-        self.devices.remove(name);
-    }
-
-    /// Stops covering a link, and takes its addresses for a workload's.
-    pub fn exclude_link(&mut self, name: &Name, network: &Network) {
-        self.exclude_device(name);
-        for address in
-            network.link_named(name).iter().flat_map(|link| network.addresses_on(link.id))
-        {
+    /// Stops covering these links, and takes their addresses for a workload's.
+    pub fn exclude_links(&mut self, names: &HashSet<&Name>, network: &Network) {
+        if names.is_empty() {
+            return;
+        }
+        self.devices.retain(|name| !names.contains(name));
+        self.own_subnets.retain(|(name, _)| !names.contains(name));
+        let links = network.links.values().filter(|link| names.contains(&link.name));
+        for address in links.flat_map(|link| network.addresses_on(link.id)) {
             self.own_addresses.remove(&address.ip());
         }
-        self.own_subnets.retain(|(link, _)| link != name);
     }
 
     pub fn has_device(&self, name: &Name) -> bool {

@@ -17,8 +17,8 @@ use crate::model::network::{Address, Link, Network};
 use crate::model::owners::learnt::{Learnt, LearntFloating, SysctlUse};
 use crate::model::owners::table::{OWNERS, Owner};
 use crate::model::owners::{
-    RANGE_BITS, failover_program, is_beside, is_dhcp_client, is_workload_bridge, node_subnets,
-    program_behind, switches_on,
+    RANGE_BITS, SOME_CNI, failover_program, is_beside, is_dhcp_client, is_workload_bridge,
+    may_be_one_nodes, node_subnets, program_behind, switches_on,
 };
 use crate::model::pair::Pair;
 
@@ -131,7 +131,7 @@ impl Learnt {
                 link.up && network.addresses_on(link.id).all(|held| held.ip() != known.address)
             });
         }
-        node_subnets(network).into_iter().for_each(|own| self.add_node_subnet(own, "flannel"));
+        node_subnets(network).into_iter().for_each(|own| self.add_node_subnet(own, SOME_CNI));
         self.follow_sysctls(network, is_first);
     }
 
@@ -226,12 +226,10 @@ impl Learnt {
     }
 }
 
-/// Whether the route has the form of one to another node's pods. A wider prefix is a whole range.
+/// Whether the route has the form of one to another node's pods.
 fn leads_to_a_node(route: &RouteKey) -> bool {
-    let length = route.slot.destination.prefix_len();
     route.slot.table == MAIN_TABLE
-        && length > 2 * RANGE_BITS
-        && !is_single(&route.slot.destination)
+        && may_be_one_nodes(route.slot.destination)
         && matches!(&route.hops[..], [hop] if hop.gateway.is_some())
 }
 

@@ -43,10 +43,9 @@ pub fn compared_coverage_and_scope(
         Some(Pair { old, new }) => old.clone().merged_with(new),
         None => Coverage::for_both(networks, &narrower),
     };
-    let by_themselves = links::left_out(networks, &coverage, scope);
-    for name in by_themselves.into_iter().chain(floating::links_only_for(networks, scope)) {
-        networks.into_iter().for_each(|network| coverage.exclude_link(name, network));
-    }
+    let mut names = floating::links_only_for(networks, scope);
+    names.extend(links::left_out(networks, &coverage, scope));
+    networks.into_iter().for_each(|network| coverage.exclude_links(&names, network));
     (coverage, narrower)
 }
 
@@ -81,8 +80,8 @@ pub fn is_routine(
 /// has none.
 pub fn snapshot_without(network: &Network, coverage: &Coverage, scope: &Scope) -> Option<Snapshot> {
     let found = links::recognise(network, coverage, scope);
-    let mut links: Vec<_> = found.iter().flat_map(links::Managed::names).collect();
-    links.extend(floating::links_only_for(Pair::new(network, network), scope));
+    let mut links = floating::links_only_for(Pair::new(network, network), scope);
+    links.extend(found.iter().flat_map(links::Managed::names));
     let mut tables: Vec<u32> = OWNERS.iter().flat_map(|owner| owner.tables).copied().collect();
     tables.retain(|table| {
         !scope.watched_tables.contains(table) && network.routes_in_table(*table).next().is_some()
@@ -93,6 +92,6 @@ pub fn snapshot_without(network: &Network, coverage: &Coverage, scope: &Scope) -
     let mut scope = scope.clone();
     scope.ignored_tables.extend(tables);
     let mut coverage = Coverage::new(network, &scope);
-    links.into_iter().for_each(|name| coverage.exclude_link(name, network));
+    coverage.exclude_links(&links, network);
     Some(Snapshot::new(network, &coverage, &scope))
 }

@@ -14,7 +14,7 @@ use crate::model::network::Network;
 use crate::model::network::route::Protocol;
 use crate::model::owners::learnt::SysctlUse;
 use crate::model::owners::table::{ChainRole, LinkRole, OWNERS};
-use crate::model::owners::{RANGE_BITS, node_subnets, program_of_link};
+use crate::model::owners::{RANGE_BITS, SOME_CNI, node_subnets, program_of_link};
 use crate::model::paths::findings::list;
 
 /// For each program, each kind of thing that is left out, and the things of that kind.
@@ -64,7 +64,7 @@ fn add_links(report: &mut Report, network: &Network, coverage: &Coverage, scope:
         let program = match managed.role {
             Role::OnDemand(program) => program,
             Role::TenantNetwork => "a hypervisor",
-            Role::SecondaryInterface => "a cloud's CNI",
+            Role::SecondaryInterface(_) => "a cloud's CNI",
         };
         managed.names().for_each(|name| report.add(program, "the coming and going of", name));
     }
@@ -123,7 +123,7 @@ fn add_routes(report: &mut Report, network: &Network, scope: &Scope) {
     let learnt =
         scope.learnt.node_subnets.iter().map(|(subnet, program)| (*subnet, program.as_str()));
     for (subnet, program) in
-        learnt.chain(node_subnets(network).into_iter().map(|own| (own, "flannel")))
+        learnt.chain(node_subnets(network).into_iter().map(|own| (own, SOME_CNI)))
     {
         let range =
             IpNet::new_assert(subnet.addr(), subnet.prefix_len().saturating_sub(RANGE_BITS));

@@ -75,8 +75,18 @@ pub fn node_subnets(network: &Network) -> Vec<IpNet> {
     addresses
         .filter(|address| address.is_lasting())
         .filter_map(|address| address.subnet())
+        .filter(|subnet| may_be_one_nodes(*subnet))
         .collect()
 }
+
+/// Whether the prefix has the size of one node's part of a range. A runtime outside any cluster gives
+/// its bridge a whole /16, and the administrator's routes are as wide.
+pub fn may_be_one_nodes(prefix: IpNet) -> bool {
+    (22..prefix.max_prefix_len()).contains(&prefix.prefix_len())
+}
+
+/// Stands for the program behind a range that only the node's own subnet shows.
+pub const SOME_CNI: &str = "CNI plugins";
 
 /// Whether the prefix is a part of the same range as this node's subnet: as large, and among its
 /// nearest neighbours. There are `2^bits` of those.
