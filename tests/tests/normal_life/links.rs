@@ -2,7 +2,7 @@
 
 use netdrift_tests::{Daemon, Node, eventually_eq};
 
-use super::{as_program, assert_no_drift_after, left_out_for, while_down};
+use super::{as_program, assert_no_drift_after, left_out_for, open_tun, while_down};
 
 fn tenant(id: u32, trunk: &str) -> String {
     format!(
@@ -90,6 +90,32 @@ fn a_bridge_that_comes_with_the_first_workload_is_nothing_and_a_late_docker0_is_
         );
     });
     daemon.wait_for_drift(&["link_removed docker0", "address_removed docker0 172.17.0.1/24"]);
+}
+
+#[test]
+fn a_vpn_servers_link_for_each_client_comes_and_goes_and_a_tunnel_to_a_site_does_not() {
+    let node = Node::with_uplinks();
+    let connect = |name: &str, local: &str, peer: &str| {
+        let client = open_tun(&node, name);
+        node.batch(format!("addr add {local} peer {peer} dev {name}\nlink set {name} up"));
+        client
+    };
+    let first = connect("vpns0", "10.10.0.1", "10.10.0.2");
+    let sites =
+        [connect("tun0", "10.11.0.1", "10.11.0.2"), connect("ppp0", "10.12.0.1", "10.12.0.2")];
+    node.ip("route add 10.30.0.0/16 dev ppp0");
+    let daemon = Daemon::on(&node).start();
+    assert_eq!(left_out_for(&daemon, "a VPN server"), "left out: the coming and going of vpns0");
+    assert_no_drift_after(&daemon, || drop(first));
+    // The second client has an address in the node's own subnet.
+    let _clients =
+        [connect("vpns0", "10.10.0.1", "10.10.0.3"), connect("dial7", "192.0.2.10", "192.0.2.200")];
+    assert_no_drift_after(&daemon, || ());
+
+    drop(sites);
+    for link in ["tun0", "ppp0"] {
+        daemon.wait_for_finding("link_removed", link);
+    }
 }
 
 /// Attaches a card as Amazon's CNI does, with a table of its own.

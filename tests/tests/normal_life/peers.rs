@@ -129,3 +129,25 @@ fn a_table_that_holds_only_a_route_to_a_peer_goes_with_its_rule() {
     node.ip("rule del pref 102");
     daemon.wait_for_finding("rule_removed", "pref 102");
 }
+
+#[test]
+fn host_routes_to_peers_go_with_their_own_table_or_in_strongswans() {
+    let node = Node::with_uplinks();
+    let host = |verb: &str, id: u8| {
+        format!(
+            "route {verb} 10.60.0.{id} via 192.0.2.2{id} table 10{id}\nrule {verb} fwmark {id} lookup 10{id}\n"
+        )
+    };
+    node.batch(host("add", 1) + &host("add", 2) + "rule add pref 220 lookup 220");
+    node.batch("route add 10.61.0.1 via 192.0.2.1 table 220\nroute add 10.62.0.0/16 via 192.0.2.1 table 220");
+    let daemon = Daemon::on(&node).start();
+    assert_no_drift_after(&daemon, || {
+        node.batch(
+            host("del", 1)
+                + "route del 10.61.0.1 table 220\nroute add 10.61.0.2 via 192.0.2.1 table 220",
+        );
+    });
+    node.batch("route flush table 102\nroute del 10.62.0.0/16 table 220");
+    daemon.wait_for_finding("route_removed", "10.60.0.2");
+    daemon.wait_for_finding("route_removed", "10.62.0.0/16");
+}

@@ -45,6 +45,8 @@ fn forwarding_may_be_off_after_a_reboot_until_the_first_container_but_nobody_may
         assert_no_drift_after(&daemon, || first_container(&node));
         node.sysctl(FORWARDING, "0");
         daemon.wait_for_drift(&[WARNING]);
+        while_down(&mut daemon, || ());
+        assert_eq!(daemon.drift(), [WARNING]);
     }
 }
 

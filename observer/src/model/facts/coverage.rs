@@ -200,9 +200,14 @@ impl Coverage {
         }
         self.devices.retain(|name| !names.contains(name));
         self.own_subnets.retain(|(name, _)| !names.contains(name));
-        let links = network.links.values().filter(|link| names.contains(&link.name));
-        for address in links.flat_map(|link| network.addresses_on(link.id)) {
-            self.own_addresses.remove(&address.ip());
+        // A server repeats one of its own addresses on the link to each client.
+        let (left_out, kept): (Vec<&Address>, Vec<&Address>) = (network.addresses.values())
+            .partition(|address| {
+                network.name_of(address.id.link).is_some_and(|name| names.contains(name))
+            });
+        let kept: HashSet<IpAddr> = kept.into_iter().map(Address::ip).collect();
+        for ip in left_out.into_iter().map(Address::ip).filter(|ip| !kept.contains(ip)) {
+            self.own_addresses.remove(&ip);
         }
     }
 
@@ -324,6 +329,7 @@ impl Coverage {
             let to_peer = self.overlays.contains(device)
                 || owners::leads_to_peers(device)
                 || gateway.as_ref().is_some_and(is_other_nodes)
+                || (is_host && !is_watched && owners::is_clients_table(slot.table))
                 || (is_host && (!is_own || self.tunnels.contains(device)))
                 || (is_host && gateway.is_none() && self.portless.contains(device));
             match (to_peer && !route.slot.is_default(), is_own) {

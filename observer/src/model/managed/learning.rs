@@ -173,15 +173,19 @@ impl Learnt {
         let is_on = |name: &Name| {
             network.section_value(SYSCTL, name).is_some_and(|now| now.as_str() != "0")
         };
-        if is_first {
-            self.sysctls.retain(|name, known| is_on(name) || *known != SysctlUse::Standing);
-            let off = self.sysctls.iter_mut().filter(|(name, _)| !is_on(name));
-            off.for_each(|(_, known)| *known = SysctlUse::Awaited);
-        }
         let has_workloads = network.links.values().any(|link| {
             link.is_bridge()
                 && (is_workload_bridge(&link.name) || self.maker_of(&link.name).is_some())
         });
+        if is_first {
+            self.sysctls.retain(|name, known| is_on(name) || *known != SysctlUse::Standing);
+            // A workload would have switched IPv4's forwarding on, so no reboot explains that being off.
+            let is_needed = |name: &Name| {
+                has_workloads && name.starts_with("net.ipv4.") && name.contains("forward")
+            };
+            let off = self.sysctls.iter_mut().filter(|(name, _)| !is_on(name) && !is_needed(name));
+            off.for_each(|(_, known)| *known = SysctlUse::Awaited);
+        }
         for name in section.facts.keys().filter(|name| is_runtimes_sysctl(name) && is_on(name)) {
             let now = match self.sysctls.get(name) {
                 Some(SysctlUse::Awaited) => SysctlUse::ForWorkloads,

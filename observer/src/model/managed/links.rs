@@ -1,8 +1,9 @@
 //! Recognises the covered links that carry nothing of the node's own, and come and go with its
-//! workloads.
+//! workloads or clients.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
@@ -15,6 +16,8 @@ use crate::model::network::route::{LOCAL_TABLE, MAIN_TABLE, Route};
 use crate::model::network::rule::{Rule, RuleAction, is_single};
 use crate::model::network::setting::Setting;
 use crate::model::network::{Address, Link, LinkId, Network};
+use crate::model::owners::has_role;
+use crate::model::owners::table::LinkRole;
 use crate::model::pair::Pair;
 
 /// One link that is there for workloads.
@@ -36,6 +39,10 @@ pub enum Role<'a> {
     /// A network card that only pods send through, as a cloud attaches them for more addresses. It has
     /// this routing table.
     SecondaryInterface(u32),
+    /// A card's virtual function that speeds a synthetic card up, and that the host takes away for maintenance.
+    VirtualFunction,
+    /// A server's link to one client.
+    Client,
 }
 
 impl<'a> Managed<'a> {
@@ -63,6 +70,7 @@ pub fn recognise<'a>(
     });
     let carries_nothing =
         |link: &Link| has_no_own_traffic(link, network) && !parents.contains(&link.name);
+    let clients = to_clients(network, scope);
     let defaults: Vec<&Route> = network.default_routes().collect();
     let links = network.links.values();
     let links = links.filter(|link| coverage.has_device(&link.name) && !scope.names_link(link));
@@ -77,6 +85,15 @@ pub fn recognise<'a>(
         };
         let role = match scope.learnt.maker_of(&link.name) {
             Some(program) if trunks.is_empty() => Role::OnDemand(program),
+            _ if clients.contains(&link.id) => Role::Client,
+            _ if link.kind == LinkKind::Device
+                && link
+                    .master
+                    .and_then(|id| network.links.get(&id))
+                    .is_some_and(|master| master.kind == LinkKind::Device) =>
+            {
+                Role::VirtualFunction
+            }
             _ if link.is_bridge()
                 && !guests.is_empty()
                 && trunks.iter().all(is_trunk)
@@ -89,6 +106,44 @@ pub fn recognise<'a>(
         Some(Managed { link, role, trunks, guests })
     };
     links.filter_map(managed).collect()
+}
+
+/// Finds the point-to-point links that lead to one client each, and to nothing beyond it. A tunnel to
+/// another site can look the same while a routing daemon has its routes. So the link must also have a
+/// known name, or repeat an address that the node has elsewhere.
+pub fn to_clients(network: &Network, scope: &Scope) -> HashSet<LinkId> {
+    let holders = LazyCell::new(|| {
+        let mut holders: HashMap<IpAddr, usize> = HashMap::new();
+        network
+            .addresses
+            .values()
+            .for_each(|address| *holders.entry(address.ip()).or_default() += 1);
+        holders
+    });
+    let may_be_one = |link: &&Link| {
+        let addresses = || network.addresses_on(link.id).filter(|address| address.is_lasting());
+        matches!(link.kind, LinkKind::Tun | LinkKind::Ppp)
+            && !scope.names_link(link)
+            && addresses().next().is_some()
+            && addresses().all(|address| address.subnet().is_some_and(|peer| is_single(&peer)))
+            && (has_role(&link.name, LinkRole::PerClient)
+                || addresses().any(|address| holders[&address.ip()] > 1))
+    };
+    let mut links: HashSet<LinkId> =
+        network.links.values().filter(may_be_one).map(|link| link.id).collect();
+    if !links.is_empty() {
+        let leads_further =
+            |route: &&Route| !is_single(&route.slot.destination) && !comes_with_link(route);
+        for route in network.all_routes().filter(leads_further) {
+            network.borrow_hops(route).iter().for_each(|hop| _ = links.remove(&hop.link));
+        }
+    }
+    links
+}
+
+/// Whether the kernel gives any link with an address a route like this.
+fn comes_with_link(route: &Route) -> bool {
+    route.slot.table == LOCAL_TABLE || needs_link(route.slot.destination.addr())
 }
 
 /// The links whose differences between the baseline and the present are their normal life.
@@ -116,8 +171,10 @@ pub(super) fn left_out<'a>(
         let is_over = match (links.new.get(&was.link.name), was.role, roles.get(&was.link.name)) {
             (None, Role::SecondaryInterface(table), _) => !has_live_pod(table, networks.new),
             (None, ..) => true,
-            // The next card that is attached gets the same name, with another MAC and address.
-            (Some(_), Role::SecondaryInterface(_), Some(Role::SecondaryInterface(_))) => true,
+            // The next card or client gets the same name, with another MAC or address.
+            (Some(_), Role::SecondaryInterface(_), Some(Role::SecondaryInterface(_)))
+            | (Some(_), Role::VirtualFunction, Some(Role::VirtualFunction))
+            | (Some(_), Role::Client, Some(Role::Client)) => true,
             // A network is taken apart in steps, once its last guest has gone.
             (Some(link), Role::TenantNetwork, None) => {
                 let ports = networks.new.links.values().filter(|port| port.master == Some(link.id));
@@ -172,9 +229,6 @@ fn table_for_pods(
     let addresses = network.addresses_on(link.id).filter(|address| address.is_lasting());
     let subnets: Vec<IpNet> = addresses.filter_map(Address::subnet).collect();
 
-    let comes_with_link = |route: &&Route| {
-        route.slot.table == LOCAL_TABLE || needs_link(route.slot.destination.addr())
-    };
     let routes = network.all_routes().filter(leaves_here).filter(|route| !comes_with_link(route));
     let (to_subnet, others): (Vec<&Route>, Vec<&Route>) =
         routes.partition(|route| subnets.contains(&route.slot.destination));
@@ -193,4 +247,25 @@ fn table_for_pods(
         && others.iter().all(|route| route.slot.table == table)
         && (to_subnet.is_empty() || sources.iter().any(is_a_pods) || is_spare());
     is_for_pods.then_some(table)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixture::link;
+
+    #[test]
+    fn a_card_may_go_if_its_master_is_a_card_and_not_a_bond() {
+        for (master, expected) in [("device", &["vf0"][..]), ("bond", &[])] {
+            let links =
+                [link(2, "eth0", master), Link { master: Some(2), ..link(3, "vf0", "device") }];
+            let old =
+                Network { links: links.map(|link| (link.id, link)).into(), ..Network::default() };
+            let mut new = old.clone();
+            new.links.remove(&3);
+            let (networks, scope) = (Pair::new(&old, &new), Scope::default());
+            let names = left_out(networks, &Coverage::for_both(networks, &scope), &scope);
+            assert_eq!(names.into_iter().map(Name::as_str).collect::<Vec<_>>(), expected);
+        }
+    }
 }

@@ -65,6 +65,8 @@ fn add_links(report: &mut Report, network: &Network, coverage: &Coverage, scope:
             Role::OnDemand(program) => program,
             Role::TenantNetwork => "a hypervisor",
             Role::SecondaryInterface(_) => "a cloud's CNI",
+            Role::VirtualFunction => "a cloud's host",
+            Role::Client => "a VPN server",
         };
         managed.names().for_each(|name| report.add(program, "the coming and going of", name));
     }
@@ -115,8 +117,12 @@ fn add_routes(report: &mut Report, network: &Network, scope: &Scope) {
         report.add(program, "the choice of route to", route.slot.destination);
     }
     for owner in OWNERS {
-        let tables = owner.tables.iter().filter(|table| !is_watched(table));
-        for table in tables.filter(|table| network.routes_in_table(**table).next().is_some()) {
+        let is_used =
+            |table: &u32| !is_watched(table) && network.routes_in_table(*table).next().is_some();
+        if let Some(table) = owner.clients_table.filter(is_used) {
+            report.add(owner.program, "the host routes in table", table);
+        }
+        for table in owner.tables.iter().copied().filter(is_used) {
             report.add(owner.program, "the routing table", table);
         }
     }

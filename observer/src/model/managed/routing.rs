@@ -9,7 +9,7 @@ use crate::model::facts::scope::{Scope, any_contains};
 use crate::model::network::Network;
 use crate::model::network::protocols::RTPROT_KEEPALIVED;
 use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, Protocol, Route, RouteKind, Slot};
-use crate::model::network::rule::{Rule, RuleAction};
+use crate::model::network::rule::{Rule, RuleAction, is_single};
 use crate::model::owners::program_of_table;
 use crate::model::pair::Pair;
 use crate::model::paths::path::{Destination, Path, PathKey, RouteRole};
@@ -83,21 +83,24 @@ fn is_empty(network: &Network, table: u32) -> bool {
 }
 
 /// Whether the table, which only the `new` network has, holds only routes to peers and workloads, or
-/// is used only by pods.
+/// is used only by pods. A host route through an uplink counts only if the table's rules came with it.
 fn is_for_others(table: u32, Pair { old, new }: Pair<&Network>, coverage: &Coverage) -> bool {
     let uses_it = |rule: &&Rule| rule.action == RuleAction::Lookup(table);
     let is_others = |route: &Route| {
         route_key(new, route).is_some_and(|key| coverage.role_of(&key) != RouteRole::Own)
     };
-    let is_pods = || {
+    let is_to_one_host =
+        |route: &Route| is_single(&route.slot.destination) && !route.hops.is_empty();
+    let came_with_its_rules = || {
         let mut rules = new.rules.iter().filter(uses_it).peekable();
         rules.peek().is_some()
-            && rules.all(|rule| coverage.is_for_a_pod(rule))
             && !old.rules.iter().any(|rule| uses_it(&rule))
+            && (rules.all(|rule| coverage.is_for_a_pod(rule))
+                || new.routes_in_table(table).all(is_to_one_host))
     };
     !(DEFAULT_TABLE..=LOCAL_TABLE).contains(&table)
         && !is_empty(new, table)
-        && (new.routes_in_table(table).all(is_others) || is_pods())
+        && (new.routes_in_table(table).all(is_others) || came_with_its_rules())
 }
 
 /// Whether the destination of a chosen route that came or went is reached as before. If it is not,

@@ -29,6 +29,10 @@ pub fn has_role(link: &str, wanted: LinkRole) -> bool {
     program_of_link(link, wanted).is_some()
 }
 
+pub fn is_clients_table(table: u32) -> bool {
+    OWNERS.iter().any(|owner| owner.clients_table == Some(table))
+}
+
 /// Names the program that fills and empties this routing table by itself.
 pub fn program_of_table(table: u32) -> Option<&'static str> {
     OWNERS.iter().find(|owner| owner.tables.contains(&table)).map(|owner| owner.program)

@@ -9,6 +9,8 @@ pub struct Owner {
     pub links: &'static [(NameTest, LinkRole)],
     /// The routing tables that it fills and empties as its workloads need them.
     pub tables: &'static [u32],
+    /// The routing table in which it has a host route for each connected client.
+    pub clients_table: Option<u32>,
     /// The names of its processes, if they set the node up when a first workload starts: they make a
     /// bridge, or switch forwarding on.
     pub runtime_processes: &'static [&'static str],
@@ -102,6 +104,8 @@ pub enum LinkRole {
     NodeSubnet,
     /// A link that is made when a workload or a peer needs it, and is not there after a reboot.
     OnDemand,
+    /// A link that a VPN or dial-in server makes for one client, unless the node has routes through it.
+    PerClient,
     /// A mesh VPN's link. Its own table has a route for each subnet that a peer offers.
     Mesh,
     /// A link that may get another address each time that it is made.
@@ -114,6 +118,7 @@ const NOTHING: Owner = Owner {
     program: "",
     links: &[],
     tables: &[],
+    clients_table: None,
     runtime_processes: &[],
     routing_processes: &[],
     sysctls: &[],
@@ -455,6 +460,17 @@ pub const OWNERS: &[Owner] = &[
             rewrite: Ok("systemctl restart tailscaled"),
             ..NO_RULES
         },
+        ..NOTHING
+    },
+    Owner { program: "strongSwan", clients_table: Some(220), ..NOTHING },
+    Owner {
+        program: "ocserv",
+        links: &[(|name| name.strip_prefix("vpns").is_some_and(is_number), LinkRole::PerClient)],
+        ..NOTHING
+    },
+    Owner {
+        program: "pppd",
+        links: &[(|name| name.strip_prefix("ppp").is_some_and(is_number), LinkRole::PerClient)],
         ..NOTHING
     },
     Owner { program: "NetBird", links: &[(|name| name == "wt0", LinkRole::Mesh)], ..NOTHING },

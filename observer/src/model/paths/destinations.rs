@@ -10,6 +10,7 @@ use super::resolve::role_of;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::extract::route_key;
 use crate::model::facts::scope::Scope;
+use crate::model::managed::links::to_clients;
 use crate::model::managed::renumbering::pool_of;
 use crate::model::network::prefixes::{Prefixes, middle, needs_link};
 use crate::model::network::route::{Protocol, Route, RouteKind};
@@ -58,8 +59,10 @@ impl Destinations {
             taken: routes.chain(rules).chain(addresses).collect(),
         };
         destinations.add_named(network, scope);
+        let clients = to_clients(network, scope);
         let stays_on_wire = |address: &&Address| {
-            network.links.get(&address.id.link).is_some_and(|link| !link.is_loopback())
+            !clients.contains(&address.id.link)
+                && network.links.get(&address.id.link).is_some_and(|link| !link.is_loopback())
                 && !(address.deprecated && pool_of(address, network, scope).is_some())
         };
         for subnet in node_addresses.into_iter().filter(stays_on_wire).filter_map(Address::subnet) {

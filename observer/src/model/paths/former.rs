@@ -8,6 +8,7 @@ use super::path::{Destination, PathHop, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::{NamedHop, RouteKey};
 use crate::model::facts::scope::Scope;
+use crate::model::managed::links::to_clients;
 use crate::model::managed::renumbering::{Pool, pool_of};
 use crate::model::network::Network;
 use crate::model::network::name::Name;
@@ -33,9 +34,10 @@ pub fn former_destinations(
         return BTreeMap::new();
     }
     let coverage = Coverage::new(baseline, scope);
-    // Traffic into a bridge that has no uplink is for its workloads, and ends with them.
+    let clients = to_clients(baseline, scope);
+    // Traffic into a bridge that has no uplink is for its workloads, and ends with them. So does a client's.
     let uplinks: Vec<&Name> = (coverage.links(baseline))
-        .filter(|link| coverage.needs_carrier(link))
+        .filter(|link| coverage.needs_carrier(link) && !clients.contains(&link.id))
         .map(|link| &link.name)
         .collect();
     let is_the_nodes = |route: &ResolvedRoute| {
