@@ -1,5 +1,6 @@
 //! The config as the rest of netdrift uses it: checked, and with its defaults filled in.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::kubernetes::KubernetesConfig;
@@ -9,6 +10,7 @@ use crate::model::attribution::actor::Actor;
 use crate::model::baseline::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
+use crate::model::owners::learnt::Learnt;
 use crate::model::reads::debounce::Timing;
 use crate::model::words::words;
 
@@ -31,6 +33,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// Returns the config with this knowledge of the node's programs in its scope.
+    pub fn with_learnt(&self, learnt: Arc<Learnt>) -> Arc<Self> {
+        Self { scope: Scope { learnt, ..self.scope.clone() }, ..self.clone() }.into()
+    }
+
     /// Returns each name or pattern of an interface, with the key that it stands under.
     pub fn interface_patterns(&self) -> impl Iterator<Item = (&'static str, &NamePattern)> {
         let scope = &self.scope;

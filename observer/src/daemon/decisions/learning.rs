@@ -8,7 +8,6 @@ use super::effect::Effect;
 use super::finished_read::Derived;
 use super::input::Now;
 use super::state::State;
-use crate::config::Config;
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::diff::Action;
 use crate::model::facts::key::Object;
@@ -19,13 +18,6 @@ use crate::model::owners::learnt::Learnt;
 use crate::model::pair::Pair;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
-
-/// Returns the config with this knowledge in its scope.
-pub(super) fn with_learnt(config: &Config, learnt: Arc<Learnt>) -> Arc<Config> {
-    let mut config = config.clone();
-    config.scope.learnt = learnt;
-    config.into()
-}
 
 impl State {
     /// Learns from the events that the next read will explain. That has to come first, since the read
@@ -87,7 +79,7 @@ impl State {
     fn put_in_force(&mut self, learnt: Learnt) -> bool {
         let is_new = learnt != *self.view.config.scope.learnt;
         if is_new {
-            self.view.config = with_learnt(&self.view.config, learnt.into());
+            self.view.config = self.view.config.with_learnt(learnt.into());
             self.tracker.rescope(Arc::new(self.view.config.scope.clone()));
             self.tracker.follow_links_of(&self.baseline.coverage);
         }

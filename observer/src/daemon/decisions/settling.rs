@@ -10,7 +10,6 @@ use super::baseline::open_drift;
 use super::effect::Effect;
 use super::finished_read::{Derived, WholeRead};
 use super::input::Now;
-use super::learning::with_learnt;
 use super::paths::BOOT_GRACE;
 use super::state::State;
 use crate::config::Config;
@@ -168,7 +167,7 @@ impl State {
     }
 
     fn reconfigure(&mut self, config: Arc<Config>, derived: Derived) {
-        let config = with_learnt(&config, self.view.config.scope.learnt.clone());
+        let config = config.with_learnt(self.view.config.scope.learnt.clone());
         self.tracker.rescope(Arc::new(config.scope.clone()));
         if config.accept_rules != self.view.config.accept_rules {
             self.baseline.matched_steps = Default::default();

@@ -9,7 +9,6 @@ use log::Level;
 use super::baseline::BaselineCheck;
 use super::effect::Effect;
 use super::input::Now;
-use super::learning::with_learnt;
 use super::names::ActorNames;
 use super::snapshot_times::SnapshotTimes;
 use crate::config::Config;
@@ -56,7 +55,7 @@ impl State {
         baseline: StoredBaseline,
         saved: SavedFindings,
     ) -> Self {
-        let config = with_learnt(&config, saved.learnt.clone());
+        let config = config.with_learnt(saved.learnt.clone());
         let sees_tasks = events.source == EventSource::Ebpf;
         let mut tracker = ChangeTracker::new(Arc::new(config.scope.clone()), sees_tasks);
         tracker.detached_ports = DetachedPorts::restore(&saved.detached_ports);
