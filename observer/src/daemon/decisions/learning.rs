@@ -29,7 +29,7 @@ impl State {
     }
 
     /// Learns from a read and its changes. `before` is the network before those, if it is known.
-    /// Returns whether anything is new.
+    /// Returns whether what was derived from the read is out of date.
     pub(super) fn learn_from_read(
         &mut self,
         entries: &[Entry],
@@ -75,14 +75,19 @@ impl State {
         Learnt::clone(&self.view.config.scope.learnt)
     }
 
-    /// Returns whether the knowledge differs from that in force.
+    /// Returns whether the coverage or the floating addresses may differ now. Finding those again is
+    /// costly on a large node, and the rest of the knowledge serves only the baseline's check.
     fn put_in_force(&mut self, learnt: Learnt) -> bool {
-        let is_new = learnt != *self.view.config.scope.learnt;
-        if is_new {
+        let known = &self.view.config.scope.learnt;
+        let moves_scope =
+            learnt.floating != known.floating || learnt.node_subnets != known.node_subnets;
+        if learnt != **known {
             self.view.config = self.view.config.with_learnt(learnt.into());
+        }
+        if moves_scope {
             self.tracker.rescope(Arc::new(self.view.config.scope.clone()));
             self.tracker.follow_links_of(&self.baseline.coverage);
         }
-        is_new
+        moves_scope
     }
 }

@@ -77,8 +77,8 @@ impl State {
         }
         let earlier = last_run.as_ref().or(before.has_network().then_some(&before));
         let earlier = earlier.map(|view| &*view.network);
-        let has_learnt = self.learn_from_read(&changes.entries, earlier, !before.has_network());
-        if has_learnt {
+        let is_outdated = self.learn_from_read(&changes.entries, earlier, !before.has_network());
+        if is_outdated {
             Derived::new(&self.view.network, &self.view.config.scope).put_in(&mut self.view);
         }
         self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));

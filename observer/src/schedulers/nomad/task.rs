@@ -143,8 +143,9 @@ impl Task {
         let same = view.last_read == self.view.last_read
             && same_config
             && view.read_failure() == self.view.read_failure();
+        let has_other_declarations = view.config.scope.declared != self.view.config.scope.declared;
         self.view = view;
-        if !same_config {
+        if has_other_declarations {
             self.warn_about_config();
         }
         if !same && self.address_history.observe_view(&self.view, Instant::now()) {
