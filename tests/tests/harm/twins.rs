@@ -117,7 +117,7 @@ fn a_keepalived_failover_and_its_settings_for_a_virtual_mac_are_no_finding() {
         let second = Daemon::on(&nodes[1]).start();
 
         // The new master announces the address while the old one still has it.
-        let _master = keepalived(&nodes[0], "eth0", 200, option);
+        let mut master = keepalived(&nodes[0], "eth0", 200, option);
         eventually("the failover", || holds(&nodes[0]) && !holds(&nodes[1]));
         assert_no_twin(&[&first, &second]);
         backup.end(Signal::TERM);
@@ -125,12 +125,16 @@ fn a_keepalived_failover_and_its_settings_for_a_virtual_mac_are_no_finding() {
         assert_eq!(arp_ignore.trim() == "1", option == "use_vmac");
         for daemon in [&first, &second] {
             read_now(daemon);
-            let is_of_vrrp =
-                |line: &String| line.contains("192.0.2.100") || line.ends_with(" vrrp.51");
-            assert!(daemon.drift().iter().all(is_of_vrrp), "{:?}", daemon.drift());
+            assert_eq!(daemon.drift(), [""; 0]);
         }
         nodes[0].sysctl("ipv4/conf/eth0/arp_ignore", "8");
         first.wait_for_finding("sysctl_changed", "eth0.arp_ignore");
+        nodes[0].sysctl("ipv4/conf/eth0/arp_ignore", arp_ignore.trim());
+
+        // The first daemon saw keepalived come, and now sees it go.
+        master.end(Signal::TERM);
+        read_now(&first);
+        assert_eq!(first.drift(), [""; 0]);
     }
 }
 

@@ -17,7 +17,7 @@ use crate::model::facts::text::subject_of;
 use crate::model::facts::value::Facts;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey, Observed};
-use crate::model::managed::{compared_coverage_and_scope, is_routine, without_what_may_vary};
+use crate::model::managed::{compared_coverage_and_scope, drop_routine, without_what_may_vary};
 use crate::model::network::Network;
 use crate::model::network::route::Slot;
 use crate::model::network::setting::Setting;
@@ -81,7 +81,7 @@ pub fn changes_with(
     };
     let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
     order::drop_harmless(&mut drift, networks, facts.as_ref());
-    drift.retain(|change| !is_routine(change, networks, &coverage, scope));
+    drop_routine(&mut drift, networks, &coverage, scope);
     join_replacements(drift)
 }
 

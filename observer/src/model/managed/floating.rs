@@ -11,6 +11,8 @@ use crate::model::facts::value::Facts;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::RouteKind;
+use crate::model::network::section::SYSCTL;
+use crate::model::owners::is_set_for_virtual_mac;
 use crate::model::pair::Pair;
 
 /// Removes the routes that have a floating address as their source, or that make one local.
@@ -69,5 +71,27 @@ pub fn moved(networks: Pair<&Network>, scope: &Scope) -> Vec<Key> {
         }
         keys
     });
-    old.symmetric_difference(&new).cloned().collect()
+    let mut keys: Vec<Key> = old.symmetric_difference(&new).cloned().collect();
+    if !keys.is_empty() {
+        keys.extend(new_virtual_macs(networks));
+    }
+    keys
+}
+
+/// The new links with a virtual MAC, and the sysctls that keepalived has set for them. An address takes
+/// its link into the baseline, and those values are excused only while one network lacks that link.
+fn new_virtual_macs(Pair { old, new }: Pair<&Network>) -> Vec<Key> {
+    let links = new
+        .links
+        .values()
+        .filter(|link| link.virtual_router && old.link_named(&link.name).is_none());
+    let links: Vec<Key> = links.map(|link| Key::Link(link.name.clone())).collect();
+    if links.is_empty() {
+        return links;
+    }
+    let title = Name::from(SYSCTL);
+    let sysctls = new.sections.get(&title).into_iter().flat_map(|section| &section.facts);
+    let sysctls =
+        sysctls.filter(|(name, fact)| is_set_for_virtual_mac(name, &fact.value.text, new, old));
+    links.into_iter().chain(sysctls.map(|(name, _)| Key::in_section(&title, name))).collect()
 }

@@ -41,14 +41,13 @@ impl Learnt {
     pub fn follow(&mut self, Act { key, is_present, actor }: Act, network: &Network) {
         match key {
             Key::Address(link, cidr, _) => {
-                let kind = network.link_named(link).map(|link| &link.kind);
-                let is_shared = matches!(kind, Some(LinkKind::Loopback | LinkKind::Dummy));
+                let is_shared = || network.link_named(link).is_some_and(is_for_anycast);
                 self.follow_address((cidr.addr(), link, is_shared), is_present, actor);
             }
             Key::Route(route) if route.kind == RouteKind::Local => {
                 if let Some(link) = key.device().filter(|_| is_single(&route.slot.destination)) {
                     let address = route.slot.destination.addr();
-                    self.follow_address((address, link, true), is_present, actor);
+                    self.follow_address((address, link, || true), is_present, actor);
                 }
             }
             Key::Route(route) if leads_to_a_node(route) => {
@@ -57,10 +56,11 @@ impl Learnt {
                 }
             }
             Key::Link(link) if is_present && self.on_demand_links.len() < MAX_LEARNT => {
-                let program = runtime(actor).filter(|_| !is_workload_bridge(link));
                 // A runtime also makes a veth for each workload, which is never compared.
-                if network.link_named(link).is_some_and(Link::is_bridge) {
-                    self.on_demand_links.extend(program.map(|name| (link.clone(), name.into())));
+                if let Some(program) = runtime(actor).filter(|_| !is_workload_bridge(link))
+                    && network.link_named(link).is_some_and(Link::is_bridge)
+                {
+                    self.on_demand_links.insert(link.clone(), program.into());
                 }
             }
             Key::Section(fact)
@@ -76,14 +76,14 @@ impl Learnt {
 
     fn follow_address(
         &mut self,
-        (address, link, is_shared): (IpAddr, &Name, bool),
+        (address, link, is_shared): (IpAddr, &Name, impl Fn() -> bool),
         is_present: bool,
         actor: &Actor,
     ) {
         // A failover program's script may start a DHCP client, whose leases stay with the node.
         if let Some(program) = failover_program(actor).filter(|_| !is_dhcp_client(actor)) {
             self.retire(address);
-            self.add_floating(address, (link, is_shared), program, true);
+            self.add_floating(address, (link, is_shared()), program, true);
         } else if let Some(known) = self.floating_mut(address).filter(|known| known.link == *link) {
             known.is_taken_away = !is_present && actor.is_process() && known.knows_actor;
         }
@@ -96,8 +96,9 @@ impl Learnt {
             return;
         };
         let network = if act.is_present { networks.new } else { networks.old };
-        let (Some(link), true) = (network.link_named(name), act.actor.kind == ActorKind::Unknown)
-        else {
+        let is_unseen = act.actor.kind == ActorKind::Unknown
+            && networks.into_iter().any(|network| network.runs_vrrp);
+        let Some(link) = is_unseen.then(|| network.link_named(name)).flatten() else {
             return;
         };
         let Some(address) = network.addresses_on(link.id).find(|known| known.id.cidr == *cidr)
@@ -113,9 +114,8 @@ impl Learnt {
                 && networks.into_iter().all(|network| network.address(own.ip()).is_some())
                 && self.floating.iter().all(|known| known.address != own.ip())
         };
-        let may_float = networks.into_iter().any(|network| network.runs_vrrp)
-            && address.valid_for.is_none()
-            && !matches!(link.kind, LinkKind::Loopback | LinkKind::Dummy)
+        let may_float = address.valid_for.is_none()
+            && !is_for_anycast(link)
             && network.addresses_on(link.id).any(is_own);
         if may_float {
             self.add_floating(address.ip(), (name, false), SOME_VRRP_DAEMON, true);
@@ -141,7 +141,7 @@ impl Learnt {
             let Some(link) = network.links.get(&address.id.link) else {
                 continue;
             };
-            let is_shared = matches!(link.kind, LinkKind::Loopback | LinkKind::Dummy);
+            let is_shared = is_for_anycast(link);
             if address.attributes.is_some_and(|known| known.protocol == RTPROT_KEEPALIVED) {
                 self.add_floating(address.ip(), (&link.name, is_shared), "keepalived", true);
             } else if link.virtual_router && address.valid_for.is_none() {
@@ -228,6 +228,11 @@ impl Learnt {
     fn floating_mut(&mut self, address: IpAddr) -> Option<&mut LearntFloating> {
         self.floating.iter_mut().find(|known| known.address == address)
     }
+}
+
+/// Whether the link answers no ARP, so that many nodes can have the same address on it.
+fn is_for_anycast(link: &Link) -> bool {
+    matches!(link.kind, LinkKind::Loopback | LinkKind::Dummy)
 }
 
 /// Whether the route has the form of one to another node's pods.

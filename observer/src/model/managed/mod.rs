@@ -16,6 +16,8 @@ pub mod renumbering;
 pub mod report;
 pub mod routing;
 
+use std::collections::HashMap;
+
 use ipnet::IpNet;
 
 use super::facts::coverage::Coverage;
@@ -60,20 +62,21 @@ pub fn without_what_may_vary(
     facts
 }
 
-/// Whether a program or a router has made this difference in the course of its normal work.
-pub fn is_routine(
-    change: &Change,
+/// Drops the differences that a program or a router has made in the course of its normal work.
+pub fn drop_routine(
+    changes: &mut Vec<Change>,
     networks: Pair<&Network>,
     coverage: &Coverage,
     scope: &Scope,
-) -> bool {
-    match &change.key {
+) {
+    let mut tables: HashMap<u32, bool> = HashMap::new();
+    changes.retain(|change| !match &change.key {
         Key::Section(fact) if fact.section.as_str() == SYSCTL => {
             scope.learnt.sysctls.get(&fact.name) == Some(&SysctlUse::Awaited)
                 && !scope.watched_sysctls.iter().any(|pattern| pattern.matches(&fact.name))
         }
-        _ => routing::is_routine(change, networks, coverage, scope),
-    }
+        _ => routing::is_routine(change, networks, coverage, scope, &mut tables),
+    });
 }
 
 /// The snapshot without the links and tables that differ between equal nodes, or `None` if the node

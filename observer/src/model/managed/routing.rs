@@ -1,6 +1,8 @@
 //! Recognises the routes that a daemon or a router chooses, and the tables that come and go with a
 //! peer or a pod.
 
+use std::collections::HashMap;
+
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::extract::route_key;
@@ -14,18 +16,23 @@ use crate::model::owners::program_of_table;
 use crate::model::pair::Pair;
 use crate::model::paths::path::{Destination, Path, PathKey, RouteRole};
 
-/// Whether this difference in a route or a rule is normal life.
+/// Whether this difference in a route or a rule is normal life. `tables` keeps the verdict on each
+/// table that came or went, since one table can have thousands of routes.
 pub(super) fn is_routine(
     change: &Change,
     networks: Pair<&Network>,
     coverage: &Coverage,
     scope: &Scope,
+    tables: &mut HashMap<u32, bool>,
 ) -> bool {
     let is_removal = change.action == Action::Removed;
     let (with, without) =
         if is_removal { (networks.old, networks.new) } else { (networks.new, networks.old) };
-    let came_or_went = |table: u32| {
-        is_empty(without, table) && is_for_others(table, Pair::new(without, with), coverage)
+    let mut came_or_went = |table: u32| {
+        is_empty(without, table)
+            && *tables
+                .entry(table)
+                .or_insert_with(|| is_for_others(table, Pair::new(without, with), coverage))
     };
     match &change.key {
         Key::Route(key) | Key::RouteOptions(key) => {
