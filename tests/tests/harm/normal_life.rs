@@ -147,3 +147,23 @@ fn a_firewall_that_is_started_again_harms_only_what_was_used_meanwhile() {
     site.node.sh(start);
     daemon.wait_for_drift(&["service_cut_off tcp/8080"]);
 }
+
+#[test]
+fn a_firewall_that_returns_in_steps_harms_no_service_that_it_had_always_closed() {
+    let site = Site::new();
+    let _servers = ["0.0.0.0:111", "0.0.0.0:8080"].map(|address| Server::on(&site.node, address));
+    let block = |port: u16| format!("iptables-nft -A INPUT -p tcp --dport {port} -j DROP");
+    site.node.sh(&format!("{}; {}", block(111), block(9)));
+    let daemon = Daemon::on(&site.node).start();
+    site.node.sh("iptables-nft -F");
+    daemon.wait_for_drift(&["firewall_changed ip filter INPUT"]);
+    super::read_now(&daemon);
+    site.node.sh(&block(111));
+    daemon.wait_for_metric("netdrift_changes_total{object=\"firewall\"}", 2);
+    assert_eq!(daemon.drift(), ["firewall_changed ip filter INPUT"]);
+    site.node.sh(&block(9));
+    daemon.wait_for_drift(&[]);
+
+    site.node.sh(&block(8080));
+    daemon.wait_for_finding("service_cut_off", "tcp/8080");
+}

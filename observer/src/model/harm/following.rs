@@ -222,7 +222,8 @@ fn follow_block(
             // A socket that is left without its address or link is broken, whatever the change was meant for.
             let is_stranded =
                 matches!(block.step.reason, Reason::NotHeld(_) | Reason::OtherDevice { .. });
-            let is_expected = is_undo(&found, drift) || (is_booting && is_inbound);
+            let is_expected =
+                is_undo(&found, drift) || watch.passes_by_drift || (is_booting && is_inbound);
             if (block.is_new && found.is_empty())
                 || is_failover(&block, &found, networks.new)
                 || (is_unused && is_expected && !is_stranded)

@@ -87,16 +87,21 @@ impl Gatherer<'_> {
         self.add_published_ports(old, &mut watches);
         let mut results: BTreeMap<Target, Option<Block>> = BTreeMap::new();
         for (target, watch) in &mut watches {
-            results.extend(
-                self.judge(target, watch, old.rules.as_deref())
-                    .map(|result| (target.clone(), result)),
-            );
-            watch.opened_by = match (target, old.accepted_rules.as_ref().filter(|_| has_drift)) {
+            let result = self.judge(target, watch, old.rules.as_deref());
+            let openers = match (target, old.accepted_rules.as_ref().filter(|_| has_drift)) {
                 (Target::Service { .. }, Some(accepted)) if watch.harm.is_none() => {
                     self.openers(watch, accepted)
                 }
                 _ => Vec::new(),
             };
+            // The read that finds it blocked again needs to know how it passed before.
+            if !matches!(result, Some(Some(_))) {
+                watch.passes_by_drift =
+                    !openers.is_empty() && openers.iter().all(|culprits| !culprits.is_empty());
+            }
+            let first = openers.into_iter().find(|culprits| !culprits.is_empty());
+            watch.opened_by = first.iter().flatten().map(Subject::to_name).collect();
+            results.extend(result.map(|result| (target.clone(), result)));
         }
         Survey {
             list: Watchlist { watches, rules: None, accepted_rules: old.accepted_rules.clone() },
@@ -330,18 +335,13 @@ impl Gatherer<'_> {
         Some((!has_routes).then_some(block))
     }
 
-    /// The chains and sets without whose drift one of the service's clients would be blocked.
-    fn openers(&self, watch: &Watch, accepted: &Snapshot) -> Vec<Name> {
+    /// For each of the service's clients that passes, the chains and sets without whose drift it would be blocked.
+    fn openers(&self, watch: &Watch, accepted: &Snapshot) -> Vec<Vec<Subject>> {
         let passing = watch.probes.iter().filter(|probe| probe.has_passed == Some(true));
         let walks = passing.map(|probe| (&probe.connection, self.walker.walk(&probe.connection)));
-        let mut culprits = walks
+        walks
             .filter(|(_, walk)| walk.verdict != Verdict::Blocked)
-            .map(|(connection, walk)| self.walker.culprits(accepted, connection, &walk));
-        culprits
-            .find(|culprits| !culprits.is_empty())
-            .into_iter()
-            .flatten()
-            .map(|subject| subject.to_name())
+            .map(|(connection, walk)| self.walker.culprits(accepted, connection, &walk))
             .collect()
     }
 }

@@ -144,6 +144,10 @@ pub struct Watch {
     /// The chains and sets whose drift lets a service's clients in.
     #[serde(skip)]
     pub opened_by: Vec<Name>,
+    /// Whether the baseline's firewall blocks every client that passes now. A firewall may return in several
+    /// steps, as in a slow reload, and no single step then shows that it is only a return.
+    #[serde(skip)]
+    pub passes_by_drift: bool,
     #[serde(skip)]
     pub first_seen: Option<Timestamp>,
 }
