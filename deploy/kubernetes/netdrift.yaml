@@ -1,4 +1,4 @@
-# Generated from chart/; see docs/kubernetes.md.
+# Generated from chart/; see docs/reference/kubernetes.md.
 ---
 apiVersion: v1
 kind: Namespace

@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# config.toml, as YAML. docs/configuration.md has the keys. The pods take a change without a restart.
+# config.toml, as YAML. docs/reference/configuration.md has the keys. The pods take a change without a restart.
 config:
   watch:
     # The pod's own resolv.conf is a copy, which never changes.

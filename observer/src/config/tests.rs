@@ -246,9 +246,11 @@ fn unnamed_actions_get_distinct_names() {
 
 #[test]
 fn the_recipes_in_the_manual_are_valid() {
-    let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md"))
-            .unwrap();
+    let manual = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../docs/reference/configuration.md"
+    ))
+    .unwrap();
     let recipes: Vec<&str> =
         manual.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(recipes.len() >= 4);

@@ -1,4 +1,4 @@
-//! The lines that a log system can select by their `msg`. `docs/commands.md` lists them.
+//! The lines that a log system can select by their `msg`. `docs/reference/commands.md` lists them.
 
 use log::Level;
 use serde_json::{Value, json};

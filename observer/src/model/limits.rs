@@ -1,4 +1,4 @@
-//! The largest number of each kind of thing that netdrift holds. `docs/limits.md` says what happens
+//! The largest number of each kind of thing that netdrift holds. `docs/reference/limits.md` says what happens
 //! past each limit.
 
 use std::fmt;

@@ -34,7 +34,8 @@ fn the_plain_manifests_are_what_the_chart_gives() {
     let whole = "--kube-version 1.24.0 --set createNamespace=true,dashboards.enabled=false";
     let monitor = "--set podMonitor.enabled=true --show-only templates/podmonitor.yaml";
     for (file, arguments) in [("netdrift.yaml", whole), ("podmonitor.yaml", monitor)] {
-        let mut expected = "# Generated from chart/; see docs/kubernetes.md.\n".to_owned();
+        let mut expected =
+            "# Generated from chart/; see docs/reference/kubernetes.md.\n".to_owned();
         let rendered = helm::render(arguments);
         let lines = rendered.lines().filter(|line| !line.starts_with("# Source: "));
         expected.extend(lines.map(|line| format!("{}\n", line.trim_end())));

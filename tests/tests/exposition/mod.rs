@@ -123,7 +123,7 @@ fn a_scrape_equals_the_golden_one_and_promtool_accepts_both() {
 
 #[test]
 fn the_manual_lists_exactly_the_real_metrics_with_their_labels() {
-    let (metrics, manual) = (scrape(), read("docs/metrics.md"));
+    let (metrics, manual) = (scrape(), read("docs/reference/metrics.md"));
     let documented = manual.lines().filter_map(first_cell).flat_map(metric_names).collect();
     let real = exported(&metrics);
     let differing: Vec<_> = real.symmetric_difference(&documented).collect();
@@ -174,7 +174,7 @@ fn the_manual_lists_exactly_the_real_config_keys() {
     assert!(real.contains("debounce.quiet"), "{real:?}");
 
     // A key belongs to the section that its own cell names, or else the heading above.
-    let manual = read("docs/configuration.md");
+    let manual = read("docs/reference/configuration.md");
     let mut documented = BTreeSet::new();
     let mut heading = None;
     for line in manual.lines() {

@@ -105,7 +105,7 @@ fn a_service_and_a_system_job_follow_a_new_lease_and_a_batch_job_is_left_alone()
 
 #[test]
 fn jobs_follow_an_address_that_the_agent_reached_its_servers_from_with_the_manuals_keep_alive() {
-    const MANUAL: &str = include_str!("../../../docs/nomad.md");
+    const MANUAL: &str = include_str!("../../../docs/reference/nomad.md");
     let keep_alive = MANUAL.split("```hcl\n").find(|block| block.starts_with("rpc {")).unwrap();
     let cluster = Cluster::start();
     let node = cluster.add_node();

@@ -71,7 +71,7 @@ fn where_signatures_are_required_the_rpm_installs_as_the_manual_says() {
     assert!(install("").stderr.contains("does not verify"), "{:?}", install(""));
     assert_eq!(install("--nosignature").code, Some(0));
 
-    let manual = include_str!("../../../docs/install.md").split("```sh\n");
+    let manual = include_str!("../../../docs/reference/install.md").split("```sh\n");
     let steps = manual.into_iter().find(|block| block.starts_with("rpmsign")).unwrap();
     let signed = sh(&format!(
         "trap 'gpgconf --kill all' EXIT

@@ -7,7 +7,7 @@ use std::path::Path;
 use netdrift_tests::{Daemon, Node, Outcome, Run};
 
 use super::compare::assert_none_lost;
-use super::release::{Release, names_in, read};
+use super::release::{Release, manual, read};
 
 /// A config that sets each of the release's keys. It is only checked, and never run.
 const EVERY_KEY: &str = "every-key.toml";
@@ -70,8 +70,7 @@ fn examples(checkout: &Path) -> Vec<String> {
     let settings = shipped.lines().filter_map(|line| line.strip_prefix('#'));
     let settings = settings.filter(|line| !line.is_empty() && !line.starts_with(' '));
     let mut configs = vec![settings.map(|line| format!("{line}\n")).collect(), shipped.clone()];
-    for page in names_in(&checkout.join("docs")).iter().filter(|name| name.ends_with(".md")) {
-        let page = read(checkout.join("docs").join(page));
+    for page in manual(checkout).values() {
         let blocks = page.split("```toml\n").skip(1);
         configs.extend(blocks.map(|block| block.split("```").next().unwrap().to_owned()));
     }

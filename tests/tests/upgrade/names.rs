@@ -7,7 +7,7 @@ use std::path::Path;
 use netdrift_tests::{Value, json, paths, text};
 
 use super::compare::assert_none_lost;
-use super::release::{Release, read};
+use super::release::{Release, manual, read};
 use super::scenario::{self, STATE_FOLDER};
 
 const RULES: &str = "rules.txt";
@@ -29,9 +29,11 @@ pub fn rule_names(checkout: &Path) -> BTreeSet<String> {
 /// The first column of each table in a checkout's manual whose heading is `Kind` or `Kinds`.
 fn documented_finding_kinds(checkout: &Path) -> BTreeSet<String> {
     let mut kinds = BTreeSet::new();
-    for page in ["findings", "nomad", "kubernetes"] {
-        // An early release has no page on Kubernetes.
-        let page = fs::read_to_string(checkout.join(format!("docs/{page}.md"))).unwrap_or_default();
+    let manual = manual(checkout);
+    // An early release has no page on Kubernetes.
+    for page in
+        ["findings.md", "nomad.md", "kubernetes.md"].iter().flat_map(|name| manual.get(*name))
+    {
         let tables = page.split("\n\n").filter(|block| block.starts_with("| Kind"));
         let cells = tables.flat_map(str::lines).filter_map(|row| row.split('|').nth(1));
         let quoted = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));

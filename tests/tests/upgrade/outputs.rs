@@ -6,7 +6,7 @@ use std::path::Path;
 use netdrift_tests::{Daemon, Metrics, Node, Run, Sample, Value, eventually, text};
 
 use super::compare::{assert_none_lost, fields};
-use super::release::{Release, read};
+use super::release::{Release, manual};
 use super::scenario::{action_inputs, tells_of, wait_for_absent_nomad};
 use super::transcript::Printed;
 
@@ -29,8 +29,9 @@ const VARYING_LABELS: [&str; 3] =
     ["netdrift_build_info", "netdrift_change_findings", "netdrift_finding_timestamp_seconds"];
 
 pub fn record_series(release: &Release, source: &Path, daemon: &Daemon) {
-    let (metrics, manual) = (daemon.metrics(), read(source.join("docs/metrics.md")));
-    let rows = manual.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    let (metrics, manual) = (daemon.metrics(), manual(source));
+    let rows =
+        manual["metrics.md"].lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
     let documented = rows.filter(|name| name.starts_with("netdrift_")).map(str::to_owned).collect();
     let scraped = metrics.samples.iter().map(|sample| sample.name.clone()).collect();
     assert_none_lost("metrics that the scenario must bring out", &documented, &scraped);

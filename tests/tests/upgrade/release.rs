@@ -1,6 +1,6 @@
 //! The checked-in folder of one earlier release.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -52,6 +52,15 @@ impl Release {
 pub fn read(path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
     fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// The text of each page of a checkout's manual, by its file name. Releases differ in whether the
+/// reference has a folder of its own.
+pub fn manual(checkout: &Path) -> BTreeMap<String, String> {
+    let folders = ["docs", "docs/reference"].map(|folder| checkout.join(folder));
+    let files = folders.iter().flat_map(|folder| folder.read_dir()).flatten().map(Result::unwrap);
+    let named = files.map(|file| (file.file_name().into_string().unwrap(), file.path()));
+    named.filter(|(name, _)| name.ends_with(".md")).map(|(name, path)| (name, read(path))).collect()
 }
 
 /// The sorted names in a folder. A test that looped over an empty one would prove nothing.

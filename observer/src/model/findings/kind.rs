@@ -40,7 +40,7 @@ impl Severity {
     }
 }
 
-/// What sort of problem a finding is. `docs/findings.md` lists the names, which scripts rely on.
+/// What sort of problem a finding is. `docs/reference/findings.md` lists the names, which scripts rely on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FindingKind {
     /// A difference from the baseline, such as `link_added` or `path_changed`.

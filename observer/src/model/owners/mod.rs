@@ -206,9 +206,9 @@ mod tests {
     #[test]
     fn the_manual_names_every_program() {
         let manual = [
-            include_str!("../../../../docs/coverage.md"),
-            include_str!("../../../../docs/firewall.md"),
-            include_str!("../../../../docs/managed.md"),
+            include_str!("../../../../docs/reference/coverage.md"),
+            include_str!("../../../../docs/reference/firewall.md"),
+            include_str!("../../../../docs/reference/managed.md"),
         ];
         let manual = manual.concat().to_lowercase();
         for Owner { program, .. } in OWNERS {

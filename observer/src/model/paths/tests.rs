@@ -1,5 +1,5 @@
 //! Tests of paths against a fake kernel. The expected values are those of the sections "Paths" in
-//! `docs/coverage.md` and `docs/findings.md`.
+//! `docs/reference/coverage.md` and `docs/reference/findings.md`.
 
 use std::cmp::Reverse;
 use std::net::IpAddr;

@@ -17,7 +17,7 @@ use crate::model::words::words;
 use crate::schedulers::interface::Diagnosed;
 
 words! {
-    /// The kinds of finding about Kubernetes. `docs/kubernetes.md` explains each.
+    /// The kinds of finding about Kubernetes. `docs/reference/kubernetes.md` explains each.
     Kind {
         AddressStale = "kubernetes_address_stale",
         AddressFloating = "kubernetes_address_floating",

@@ -25,7 +25,7 @@ use crate::model::words::words;
 const SHORT_ID_LENGTH: usize = 8;
 
 words! {
-    /// The kinds of finding about Nomad. `docs/nomad.md` explains each.
+    /// The kinds of finding about Nomad. `docs/reference/nomad.md` explains each.
     Kind {
         NetworkMissing = "nomad_network_missing",
         NetworkAbsent = "nomad_network_absent",
