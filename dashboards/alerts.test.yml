@@ -9,11 +9,11 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="docker0", old="absent", value="bridge", actor="dockerd", login="", unit="", affects="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", signature="5f1c", impact="The network differs from its baseline, with no outage in sight.", changed="link docker0 added", actor="dockerd"}'
         values: _ 1772334000x4 stale
       - series: 'netdrift_findings{job="edge", instance="b", source="baseline", severity="warning"}'
         values: 0 1x4 0x4
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="b", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="address_removed", subject="eth0 192.0.2.10/24", old="present", value="absent", actor="dhclient", login="", unit="", affects="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_change_timestamp_seconds{job="edge", instance="b", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", signature="5f1c", impact="The network differs from its baseline, with no outage in sight.", changed="address eth0 192.0.2.10/24 removed", actor="dhclient (through ip)"}'
         values: _ 1772334000x4 stale
       - series: 'netdrift_findings{job="edge", instance="c", source="baseline", severity="warning"}'
         values: 0 0 0 1 1 0x4
@@ -26,12 +26,12 @@ tests:
           - exp_labels: {job: edge, instance: a, source: baseline, severity: info}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. link_added: docker0 (actor: dockerd), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "a: The network differs from its baseline, with no outage in sight.\nChanged: link docker0 added.\nBy dockerd, at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
           - exp_labels: {job: edge, instance: b, source: baseline, severity: warning}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "b has drifted. address_removed: eth0 192.0.2.10/24 (actor: dhclient), present -> absent, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
+              description: "b: The network differs from its baseline, with no outage in sight.\nChanged: address eth0 192.0.2.10/24 removed.\nBy dhclient (through ip), at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
       - {eval_time: 6m, alertname: NetdriftDrift, exp_alerts: []}
 
@@ -40,8 +40,8 @@ tests:
     input_series:
       - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="critical"}'
         values: 1x3
-      - series: 'netdrift_finding_info{job="edge", instance="a", source="baseline", kind="baseline_unreadable", subject="baseline", actor="unknown"}'
-        values: 1x3
+      - series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="baseline", severity="critical", change="2026-03-01T03:00:00.000000Z", signature="5f1c", impact="Drift cannot be judged: baseline.json is damaged.", changed="", actor=""}'
+        values: 1772334000x3
     alert_rule_test:
       - eval_time: 3m
         alertname: NetdriftDrift
@@ -49,7 +49,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: baseline, severity: critical}
             exp_annotations:
               summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. baseline_unreadable: baseline (actor: unknown). Run `netdrift status` there, which says how to mend it."
+              description: "a: Drift cannot be judged: baseline.json is damaged.\nSince 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
   - name: a program that keeps writing a sysctl is flapping, though the fingerprint stays
@@ -66,33 +66,8 @@ tests:
           - exp_labels: {job: edge, instance: a, severity: warning}
             exp_annotations:
               summary: A node's network keeps changing.
-              description: "a changed ten times or more in 15 minutes. `netdrift log --since 15m` there names who does it."
+              description: "a changed ten times or more in 15 minutes, and each change can break connections. Run `netdrift log --since 15m` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
-
-  - name: a long list of findings is cut short
-    interval: 1m
-    input_series:
-      - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="info"}'
-        values: 7x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_added", subject="br0", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
-        values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="01", kind="link_added", subject="br1", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
-        values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="02", kind="link_added", subject="br2", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
-        values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="03", kind="link_added", subject="br3", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
-        values: 1772334000x3
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="info", change="2026-03-01T03:00:00.000000Z", rank="04", kind="link_added", subject="br4", old="absent", value="bridge", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
-        values: 1772334000x3
-    alert_rule_test:
-      - eval_time: 3m
-        alertname: NetdriftDrift
-        exp_alerts:
-          - exp_labels: {job: edge, instance: a, source: baseline, severity: info}
-            exp_annotations:
-              summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. link_added: br0 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br1 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br2 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br3 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. link_added: br4 (actor: ip), absent -> bridge, at 2026-03-01 03:00:00 +0000 UTC. There is more. Run `netdrift status` there, then undo it or run `netdrift accept`."
-              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
   - name: steady changes and steady blips flap; a boot, tenants, a failover and one large blip do not
     interval: 1m
@@ -123,12 +98,12 @@ tests:
           - exp_labels: {job: edge, instance: a, severity: warning}
             exp_annotations:
               summary: A node's network keeps changing.
-              description: "a changed ten times or more in 15 minutes. `netdrift log --since 15m` there names who does it."
+              description: "a changed ten times or more in 15 minutes, and each change can break connections. Run `netdrift log --since 15m` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
           - exp_labels: {job: edge, instance: b, severity: warning}
             exp_annotations:
               summary: A node's network keeps changing.
-              description: "b changed ten times or more in 15 minutes. `netdrift log --since 15m` there names who does it."
+              description: "b changed ten times or more in 15 minutes, and each change can break connections. Run `netdrift log --since 15m` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
 
   - name: a bad cable fires; one replugged cable does not
@@ -145,7 +120,7 @@ tests:
           - exp_labels: {job: edge, instance: a, device: eth0, severity: warning}
             exp_annotations:
               summary: A link keeps losing its carrier.
-              description: eth0 on a lost its carrier five times or more in 15 minutes.
+              description: eth0 on a lost its carrier five times or more in 15 minutes, and its traffic stops each time. Run `netdrift log --since 15m` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcarrierflapping
 
   - name: a duplicate address that lasts, and another check's finding
@@ -166,7 +141,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: kernel, severity: warning}
             exp_annotations:
               summary: Another machine uses one of a node's IPv6 addresses.
-              description: "a cannot use an address that failed duplicate address detection. `netdrift status` there names it."
+              description: "a cannot use an address that failed duplicate address detection. Run `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftduplicateaddress
       - {eval_time: 7m, alertname: NetdriftDuplicateAddress, exp_alerts: []}
 
@@ -184,7 +159,7 @@ tests:
           - exp_labels: {job: edge, instance: a, network: docker, severity: critical}
             exp_annotations:
               summary: A node lacks a network that it should have.
-              description: No usable address on a matches the network docker.
+              description: No usable address on a matches the network docker, so whatever needs it cannot run there. Run `netdrift doctor` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnetworknotready
       - {eval_time: 7m, alertname: NetdriftNetworkNotReady, exp_alerts: []}
 
@@ -202,7 +177,7 @@ tests:
           - exp_labels: {job: edge, instance: a, floating: ingress, severity: warning}
             exp_annotations:
               summary: A node has a floating address that it cannot use.
-              description: "ingress is configured on a, and does not work there. `netdrift status` there says why."
+              description: "Clients cannot reach ingress on a, though it is configured there. Run `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingunusable
 
   - name: each requirement has its alert; a node that requires no bridges needs none
@@ -223,7 +198,7 @@ tests:
           - exp_labels: {job: edge, instance: a, requirement: bridge, severity: warning}
             exp_annotations:
               summary: A node that needs bridges lacks support for them.
-              description: "a requires bridge support. `netdrift doctor` there says how to get it."
+              description: "a lacks bridge support, so workloads that need a bridge cannot start. Run `netdrift doctor` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftbridgesupportmissing
       - eval_time: 3m
         alertname: NetdriftCniPluginMissing
@@ -231,7 +206,7 @@ tests:
           - exp_labels: {job: edge, instance: a, requirement: "cni:portmap", severity: warning}
             exp_annotations:
               summary: A node lacks a CNI plugin that it needs.
-              description: "a does not meet the requirement cni:portmap."
+              description: "a does not meet the requirement cni:portmap, so workloads that need it cannot start. Run `netdrift doctor` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcnipluginmissing
       - {eval_time: 4m, alertname: NetdriftBridgeSupportMissing, exp_alerts: []}
       - {eval_time: 4m, alertname: NetdriftCniPluginMissing, exp_alerts: []}
@@ -280,7 +255,7 @@ tests:
           - exp_labels: {floating: ingress, address: 198.51.100.100, severity: critical}
             exp_annotations:
               summary: No visible node holds a floating address.
-              description: None of the nodes that know ingress as floating is seen to hold it.
+              description: "Clients cannot reach ingress: none of the nodes that know it as floating is seen to hold it. Run `netdrift log --since 1h` on the node that held it last."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
       - eval_time: 11m
         alertname: NetdriftFloatingMultipleHolders
@@ -288,7 +263,7 @@ tests:
           - exp_labels: {floating: ingress, address: 192.0.2.100, site: west, severity: critical}
             exp_annotations:
               summary: Several nodes hold an exclusive floating address.
-              description: "ingress is held by 2 nodes: c, d."
+              description: "ingress is held by 2 nodes: c, d. Its clients can reach any of them. Run `netdrift log --since 1h` on each."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
 
   - name: a failover after the holder died raises nothing
@@ -325,7 +300,7 @@ tests:
           - exp_labels: {floating: ingress, address: 192.0.2.100, severity: critical}
             exp_annotations:
               summary: No visible node holds a floating address.
-              description: None of the nodes that know ingress as floating is seen to hold it.
+              description: "Clients cannot reach ingress: none of the nodes that know it as floating is seen to hold it. Run `netdrift log --since 1h` on the node that held it last."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
       - {eval_time: 5m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
 
@@ -390,7 +365,7 @@ tests:
           - exp_labels: {floating: ingress, address: 192.0.2.100, severity: critical}
             exp_annotations:
               summary: Several nodes hold an exclusive floating address.
-              description: "ingress is held by 2 nodes: a, b."
+              description: "ingress is held by 2 nodes: a, b. Its clients can reach any of them. Run `netdrift log --since 1h` on each."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
       - {eval_time: 5m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
 
@@ -437,7 +412,7 @@ tests:
           - exp_labels: {floating: ingress, address: 192.0.2.100, severity: warning}
             exp_annotations:
               summary: A floating address keeps moving.
-              description: ingress moved four times or more in 15 minutes.
+              description: ingress moved four times or more in 15 minutes, and each move can break connections. Run `netdrift log --since 15m` on the node that holds it.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmoving
       - {eval_time: 20m, alertname: NetdriftFloatingMoving, exp_alerts: []}
 
@@ -465,7 +440,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: nomad, severity: critical}
             exp_annotations:
               summary: Nomad's view of a node's network is wrong.
-              description: "Nomad and the kernel disagree about a. nomad_network_missing: docker. `netdrift status` there says what to do."
+              description: "Nomad and the kernel disagree about a, so jobs may not be placed or reached there. nomad_network_missing: docker. Run `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadmismatch
       - eval_time: 8m
         alertname: NetdriftNomadRepairFailing
@@ -473,12 +448,12 @@ tests:
           - exp_labels: {job: edge, instance: a, action: reload, severity: warning}
             exp_annotations:
               summary: netdrift cannot repair Nomad's view of a node.
-              description: "A reload of Nomad on a failed or was refused. `netdrift log` there has each attempt."
+              description: "A reload of Nomad on a failed or was refused. Run `netdrift log` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
           - exp_labels: {job: edge, instance: a, action: stop, severity: warning}
             exp_annotations:
               summary: netdrift cannot repair Nomad's view of a node.
-              description: "A stop of an allocation on a failed or was refused. `netdrift log` there has each attempt."
+              description: "A stop of an allocation on a failed or was refused. Run `netdrift log` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftnomadrepairfailing
 
   - name: a daemon that died or never started is down; a restart and other exporters are not
@@ -506,12 +481,12 @@ tests:
           - exp_labels: {job: edge, instance: "a:10947", severity: warning}
             exp_annotations:
               summary: Prometheus cannot scrape netdrift on a node.
-              description: "a:10947 does not answer, so its drift goes unreported."
+              description: "a:10947 does not answer, so its outages go unreported. Run `journalctl -u netdrift` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
           - exp_labels: {job: edge, instance: "[2001:db8::b]:10947", severity: warning}
             exp_annotations:
               summary: Prometheus cannot scrape netdrift on a node.
-              description: "[2001:db8::b]:10947 does not answer, so its drift goes unreported."
+              description: "[2001:db8::b]:10947 does not answer, so its outages go unreported. Run `journalctl -u netdrift` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
       - {eval_time: 10m, alertname: NetdriftAbsent, exp_alerts: []}
 
@@ -529,7 +504,7 @@ tests:
           - exp_labels: {job: edge, instance: a, severity: warning}
             exp_annotations:
               summary: Prometheus cannot scrape netdrift on a node.
-              description: a does not answer, so its drift goes unreported.
+              description: a does not answer, so its outages go unreported. Run `journalctl -u netdrift` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdown
       - eval_time: 3h
         alertname: NetdriftAbsent
@@ -537,7 +512,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Prometheus scrapes no netdrift at all.
-              description: These rules are loaded, but no target has netdrift's metrics.
+              description: "No node's outages are reported: these rules are loaded, but no target has netdrift's metrics. Look at the Targets page of Prometheus."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftabsent
 
   - name: a daemon that stopped reading is stale; one with a wrong clock, or a new one, is not
@@ -557,7 +532,7 @@ tests:
           - exp_labels: {job: edge, instance: a, severity: warning}
             exp_annotations:
               summary: netdrift answers, but has stopped reading the network.
-              description: a has not read its network for five minutes, so its metrics are old.
+              description: a has not read its network for five minutes, so its outages go unreported. Run `journalctl -u netdrift` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstale
 
   - name: no eBPF fires; a kernel without one notifier hook does not, nor does netlink on purpose
@@ -582,7 +557,7 @@ tests:
           - exp_labels: {job: edge, instance: a, hook: filter, severity: warning}
             exp_annotations:
               summary: netdrift runs without eBPF.
-              description: "a still detects drift, but cannot say who caused it. `netdrift doctor` there says why."
+              description: "a still detects drift, but cannot say who caused it. Run `netdrift doctor` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftebpfoff
 
   - name: a check that keeps failing
@@ -599,7 +574,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: nomad, severity: warning}
             exp_annotations:
               summary: netdrift cannot make one of its checks.
-              description: "The nomad check fails on a, so its findings are old. `netdrift status` there says why."
+              description: "The nomad check fails on a, so its findings are old. Run `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftcheckfailing
       - {eval_time: 7m, alertname: NetdriftCheckFailing, exp_alerts: []}
 
@@ -617,7 +592,7 @@ tests:
           - exp_labels: {job: edge, instance: a, file: history, severity: warning}
             exp_annotations:
               summary: netdrift cannot write its state.
-              description: a cannot save its history. Is the disk full?
+              description: a cannot save its history, and would lose that at a restart. Is the disk full? Run `journalctl -u netdrift` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstorefailing
       - {eval_time: 7m, alertname: NetdriftStoreFailing, exp_alerts: []}
 
@@ -635,7 +610,7 @@ tests:
           - exp_labels: {job: edge, instance: a, limit: routes, severity: warning}
             exp_annotations:
               summary: A node is past one of netdrift's limits.
-              description: a is past the limit on routes, so its report is incomplete.
+              description: a is past the limit on routes, so its report is incomplete. Run `netdrift status` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftlimitexceeded
       - {eval_time: 7m, alertname: NetdriftLimitExceeded, exp_alerts: []}
 
@@ -653,7 +628,7 @@ tests:
           - exp_labels: {job: edge, instance: a, severity: info}
             exp_annotations:
               summary: netdrift keeps losing events.
-              description: a changes faster than netdrift can follow. Its view is still right, but its history has gaps.
+              description: a changes faster than netdrift can follow. Its view is still right, but its history has gaps. Run `netdrift log --since 15m` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdrifteventslost
 
   - name: a bad config that nobody mends
@@ -670,7 +645,7 @@ tests:
           - exp_labels: {job: edge, instance: a, severity: warning}
             exp_annotations:
               summary: netdrift refused its new config.
-              description: a runs on its previous config, and would not start with the present file.
+              description: a runs on its previous config, and would not start with the present file. Run `netdrift check-config` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftconfigreloadfailed
       - {eval_time: 7m, alertname: NetdriftConfigReloadFailed, exp_alerts: []}
 
@@ -688,7 +663,7 @@ tests:
           - exp_labels: {job: edge, instance: a, action: notify, severity: warning}
             exp_annotations:
               summary: An action failed on its last run.
-              description: The action notify on a failed or timed out.
+              description: The action notify on a failed or timed out. Run `journalctl -u netdrift` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftactionfailing
       - {eval_time: 7m, alertname: NetdriftActionFailing, exp_alerts: []}
 
@@ -714,5 +689,5 @@ tests:
           - exp_labels: {floating: 192.0.2.100, address: 192.0.2.100, severity: critical}
             exp_annotations:
               summary: Several nodes hold an exclusive floating address.
-              description: "192.0.2.100 is held by 2 nodes: a, b."
+              description: "192.0.2.100 is held by 2 nodes: a, b. Its clients can reach any of them. Run `netdrift log --since 1h` on each."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders

@@ -2,6 +2,9 @@
 # No rule names a job, so the file works as it is. A rule's cost grows with the number of series
 # that it selects, so each rule selects as few as it can.
 #
+# A description says what is broken, what changed, who did it, and what to run. The Helm chart turns
+# the words "Run `COMMAND` there." into the kubectl form, so keep them as they are.
+#
 # A node's series vanish when it cannot be scraped, which would resolve its alerts just as things
 # get worse. So each alert about a node's state ends in the same clause, `or ... ALERTS ...`, which
 # keeps a firing alert until the node answers again or is retired.
@@ -21,40 +24,22 @@ groups:
           severity: "{{ $labels.severity }}"
         annotations:
           summary: A node's network differs from its accepted baseline.
-          # All alerts about drift share this text, which quotes the worst and newest findings. No change
-          # causes an unreadable baseline, so that finding has no timestamp and is looked up by its kind.
-          description: &findings >-
-            {{- $most := 5 }}{{ $more := gt $value 5.0 }}{{ $also := "" }}
-            {{- if $labels.change }}{{ $most = 3 }}{{ $more = gt $value 3.0 }}{{ $labels.instance }} has a new change.
-            {{- else if eq $labels.source "baseline" }}{{ $also = "|info" }}{{ $labels.instance }} has drifted.
-            {{- else if eq $labels.severity "critical" }}Traffic on {{ $labels.instance }} is cut off.
-            {{- else }}Some traffic on {{ $labels.instance }} has moved or is cut off.{{ end }}
-            {{- $node := printf "source=%q,job=%q,instance=%q" $labels.source $labels.job $labels.instance }}
-            {{- $change := "" }}{{ with $labels.change }}{{ $change = printf ",change=%q" . }}{{ end }}
-            {{- $found := printf "instance:netdrift_finding_quoted:timestamp_seconds{%s,severity=~'%s%s'%s}" $node $labels.severity $also $change | query | sortByLabel "rank" }}
-            {{- if not $found }}{{ $found = printf "instance:netdrift_finding_quoted:info{%s,kind='baseline_unreadable'}" $node | query }}{{ end }}
-            {{- range $i, $f := $found }}{{ if lt $i $most }}{{ with $f.Labels }} {{ .kind }}: {{ .subject }} (actor: {{ .actor }}
-            {{- with .login }}, login {{ . }}{{ end }}{{ with .ancestors }}, parent {{ . }}{{ end }}{{ with .actor_pod }}, pod {{ . }}{{ else }}{{ with .unit }}, {{ . }}{{ end }}{{ end }})
-            {{- if .old }}, {{ .old }} -> {{ .value }}{{ end }}{{ with .affects }}, affects {{ . }}{{ end }}{{ if .rank }}, at {{ humanizeTimestamp $f.Value }}{{ end }}.
-            {{- end }}{{ end }}{{ end }}
-            {{- if or $more (gt (len $found) $most) }} There is more.{{ end }}
-            Run `netdrift status` there{{ if eq $labels.severity "critical" }}, which says how to mend it{{ else }}, then undo it or run `netdrift accept`{{ end }}.
+          # All alerts about findings share this text. An alert with no `change` of its own quotes the
+          # node's latest change of its source and severity, or else the closest that there is.
+          description: &message |-
+            {{- $node := printf "instance:netdrift_change_quoted:timestamp_seconds{job=%q,instance=%q" $labels.job $labels.instance }}
+            {{- $query := printf "%s,severity=%q,source=%q} or on () %s,severity=%q} or on () %s}" $node $labels.severity $labels.source $node $labels.severity $node }}
+            {{- with $labels.change }}{{ $query = printf "%s,change=%q}" $node . }}{{ end }}
+            {{- $labels.instance }}:
+            {{- range printf "topk(1, %s)" $query | query }} {{ .Labels.impact }}
+            {{- with .Labels.changed }}
+            Changed: {{ . }}.
+            {{- end }}
+            {{ with .Labels.actor }}By {{ . }}, at{{ else }}Since{{ end }} {{ humanizeTimestamp .Value | reReplaceAll " [+]0000" "" }}.
+            {{- else }} It has open findings.
+            {{- end }}
+            Run `netdrift status` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftdrift'
-
-      # Alertmanager sends nothing when only an annotation changes, so each change has an alert of its own.
-      - alert: NetdriftChange
-        expr: |2
-            netdrift_change_findings{severity!="critical"} > 0
-          or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity!="critical"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
-        for: 2m
-        labels:
-          severity: "{{ $labels.severity }}"
-        annotations: &change
-          summary: A change has made a node's network differ from its baseline.
-          description: *findings
-          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftchange'
 
       # changes() counts the scrapes at which a counter had risen, so one change to many routes
       # counts once. What programs manage moves the fingerprint too, so the drift must have changed as
@@ -78,8 +63,8 @@ groups:
         annotations:
           summary: A node's network keeps changing.
           description: >-
-            {{ $labels.instance }} changed ten times or more in 15 minutes.
-            `netdrift log --since 15m` there names who does it.
+            {{ $labels.instance }} changed ten times or more in 15 minutes, and each change can break connections.
+            Run `netdrift log --since 15m` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftflapping'
 
       - alert: NetdriftCarrierFlapping
@@ -90,7 +75,8 @@ groups:
         annotations:
           summary: A link keeps losing its carrier.
           description: >-
-            {{ $labels.device }} on {{ $labels.instance }} lost its carrier five times or more in 15 minutes.
+            {{ $labels.device }} on {{ $labels.instance }} lost its carrier five times or more in 15 minutes, and its traffic stops each time.
+            Run `netdrift log --since 15m` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftcarrierflapping'
 
       - alert: NetdriftDuplicateAddress
@@ -107,19 +93,19 @@ groups:
           summary: Another machine uses one of a node's IPv6 addresses.
           description: >-
             {{ $labels.instance }} cannot use an address that failed duplicate address detection.
-            `netdrift status` there names it.
+            Run `netdrift status` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftduplicateaddress'
 
   # Prometheus evaluates once a minute unless it is told otherwise, which is too slow for a page.
-  - name: netdrift-paths
+  - name: netdrift-changes
     interval: 10s
     rules:
-      # These are the findings that alerts quote. A node that cannot be scraped keeps its last ones.
-      - record: instance:netdrift_finding_quoted:timestamp_seconds
+      # These are the messages that alerts quote. A node that cannot be scraped keeps its last ones.
+      - record: instance:netdrift_change_quoted:timestamp_seconds
         expr: |2
-            netdrift_finding_timestamp_seconds
+            netdrift_change_timestamp_seconds
           or
-            instance:netdrift_finding_quoted:timestamp_seconds
+            instance:netdrift_change_quoted:timestamp_seconds
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
 
       # `for` is longer than one scrape interval, because a single scrape may fall into a restart of
@@ -135,21 +121,10 @@ groups:
           severity: critical
         annotations:
           summary: A node's way out, one of its services or its workloads are cut off.
-          description: *findings
+          description: *message
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftpathlost'
 
-      - alert: NetdriftChange
-        expr: |2
-            netdrift_change_findings{severity="critical"} > 0
-          or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity="critical"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
-        for: 20s
-        labels:
-          severity: critical
-        annotations: *change
-
-      # The description looks the findings up by `source`, so the expression has to give that label.
+      # The description looks the message up by `source`, so the expression has to give that label.
       - alert: NetdriftDuplicateAddress
         expr: |2
             label_replace(max without (kind) (netdrift_kernel_findings{kind="address_duplicate", severity="critical"}), "source", "kernel", "", "") > 0
@@ -162,7 +137,7 @@ groups:
           severity: critical
         annotations:
           summary: Another machine uses one of a node's IPv4 addresses.
-          description: *findings
+          description: *message
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftduplicateaddress'
 
       - alert: NetdriftTableFull
@@ -177,7 +152,7 @@ groups:
           severity: critical
         annotations:
           summary: A node's connection tracking or neighbour table is full.
-          description: *findings
+          description: *message
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdrifttablefull'
 
       - alert: NetdriftPathChanged
@@ -191,20 +166,11 @@ groups:
           severity: warning
         annotations:
           summary: Some of a node's traffic has moved, or is cut off where that is no outage yet.
-          description: *findings
+          description: *message
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftpathchanged'
 
-  - name: netdrift-requirements
-    rules:
-      # These are the findings that alerts quote and that no change caused. A node that cannot be
-      # scraped keeps its last ones.
-      - record: instance:netdrift_finding_quoted:info
-        expr: |2
-            netdrift_finding_info{kind=~"baseline_unreadable|nomad_.+|kubernetes_.+"}
-          or
-            instance:netdrift_finding_quoted:info
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
-
+      # The next four alerts often follow from an outage, and Alertmanager holds them back while that
+      # pages. They come before NetdriftChange in its group, so that they never outlast it.
       - alert: NetdriftNetworkNotReady
         expr: |2
             netdrift_network_ready == 0
@@ -217,7 +183,8 @@ groups:
         annotations:
           summary: A node lacks a network that it should have.
           description: >-
-            No usable address on {{ $labels.instance }} matches the network {{ $labels.network }}.
+            No usable address on {{ $labels.instance }} matches the network {{ $labels.network }}, so whatever needs it cannot run there.
+            Run `netdrift doctor` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftnetworknotready'
 
       - alert: NetdriftFloatingUnusable
@@ -234,10 +201,93 @@ groups:
         annotations:
           summary: A node has a floating address that it cannot use.
           description: >-
-            {{ $labels.floating }} is configured on {{ $labels.instance }}, and does not work there.
-            `netdrift status` there says why.
+            Clients cannot reach {{ $labels.floating }} on {{ $labels.instance }}, though it is configured there.
+            Run `netdrift status` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingunusable'
 
+      # These are the schedulers' findings that alerts quote, kept in the same way.
+      - record: instance:netdrift_finding_quoted:info
+        expr: |2
+            netdrift_finding_info{kind=~"nomad_.+|kubernetes_.+"}
+          or
+            instance:netdrift_finding_quoted:info
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+
+      # A kubelet without --node-ip follows a new address well within this time.
+      - alert: NetdriftKubernetesMismatch
+        expr: |2
+            netdrift_findings{source="kubernetes"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftKubernetesMismatch", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+        for: 3m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: Kubernetes has a wrong address for a node.
+          description: >-
+            The InternalIP of {{ $labels.instance }} is lost or floating, so the control plane and other nodes may not reach it.
+            {{- range printf "instance:netdrift_finding_quoted:info{source='kubernetes',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- " " }}{{ .Labels.kind }}: {{ .Labels.subject }}.{{ end }}
+            Run `netdrift status` there.
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftkubernetesmismatch'
+
+      - alert: NetdriftNomadMismatch
+        expr: |2
+            netdrift_findings{source="nomad"} > 0
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftNomadMismatch", alertstate="firing"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+        for: 5m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: Nomad's view of a node's network is wrong.
+          description: >-
+            Nomad and the kernel disagree about {{ $labels.instance }}, so jobs may not be placed or reached there.
+            {{- range $i, $f := printf "instance:netdrift_finding_quoted:info{source='nomad',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
+            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }}.
+            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
+            Run `netdrift status` there.
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftnomadmismatch'
+
+      # This is the alert that goes to people: one for each change, with the severity of its worst
+      # finding. Its text is no part of its labels, so that a change is announced only once.
+      - alert: NetdriftChange
+        expr: |2
+            max without (impact, changed, actor) (netdrift_change_timestamp_seconds{severity="critical", source=~"path|kernel"})
+          or
+            max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity="critical", source=~"path|kernel"})
+              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+        for: 20s
+        labels:
+          severity: critical
+        annotations:
+          summary: Traffic is cut off.
+          description: *message
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftchange'
+
+      # Every other change waits longer, since it may be a step of something that is soon undone.
+      - alert: NetdriftChange
+        expr: |
+          (
+              max without (impact, changed, actor) (netdrift_change_timestamp_seconds)
+            or
+              max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing"})
+                unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+          )
+          unless on (job, instance, change)
+            instance:netdrift_change_quoted:timestamp_seconds{severity="critical", source=~"path|kernel"}
+        for: 2m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: The network has changed.
+          description: *message
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftchange'
+
+  - name: netdrift-requirements
+    rules:
       - alert: NetdriftBridgeSupportMissing
         expr: |2
             netdrift_requirement_met{requirement="bridge"} == 0
@@ -250,7 +300,8 @@ groups:
         annotations:
           summary: A node that needs bridges lacks support for them.
           description: >-
-            {{ $labels.instance }} requires bridge support. `netdrift doctor` there says how to get it.
+            {{ $labels.instance }} lacks bridge support, so workloads that need a bridge cannot start.
+            Run `netdrift doctor` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftbridgesupportmissing'
 
       - alert: NetdriftCniPluginMissing
@@ -264,7 +315,9 @@ groups:
           severity: warning
         annotations:
           summary: A node lacks a CNI plugin that it needs.
-          description: "{{ $labels.instance }} does not meet the requirement {{ $labels.requirement }}."
+          description: >-
+            {{ $labels.instance }} does not meet the requirement {{ $labels.requirement }}, so workloads that need it cannot start.
+            Run `netdrift doctor` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftcnipluginmissing'
 
   # A floating address is identified by its name, its address and the optional target label `site`.
@@ -319,7 +372,8 @@ groups:
         annotations:
           summary: No visible node holds a floating address.
           description: >-
-            None of the nodes that know {{ $labels.floating }} as floating is seen to hold it.
+            Clients cannot reach {{ $labels.floating }}: none of the nodes that know it as floating is seen to hold it.
+            Run `netdrift log --since 1h` on the node that held it last.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingnoholder'
 
       # The inner aggregation keeps a node that two jobs scrape from counting twice. Once the alert
@@ -346,6 +400,7 @@ groups:
             {{ $labels.floating }} is held by {{ $value }} nodes:
             {{- range $i, $h := printf "group by (instance) ({__name__=~'netdrift_floating_held|instance:netdrift_floating_seen:info',floating=%q,address=%q,site=%q} == 1)" $labels.floating $labels.address $labels.site | query | sortByLabel "instance" }}
             {{- if lt $i 5 }}{{ if $i }},{{ end }} {{ $h.Labels.instance }}{{ end }}{{ end }}.
+            Its clients can reach any of them. Run `netdrift log --since 1h` on each.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingmultipleholders'
 
       # A move is two changes: one node lets go and another takes over.
@@ -359,7 +414,9 @@ groups:
           severity: warning
         annotations:
           summary: A floating address keeps moving.
-          description: "{{ $labels.floating }} moved four times or more in 15 minutes."
+          description: >-
+            {{ $labels.floating }} moved four times or more in 15 minutes, and each move can break connections.
+            Run `netdrift log --since 15m` on the node that holds it.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftfloatingmoving'
 
   # A group is the nodes with the same `fleet_group` and `site`. Each part of their shape, such as
@@ -509,26 +566,7 @@ groups:
 
   - name: netdrift-kubernetes
     rules:
-      # A kubelet without --node-ip follows a new address well within this time.
-      - alert: NetdriftKubernetesMismatch
-        expr: |2
-            netdrift_findings{source="kubernetes"} > 0
-          or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftKubernetesMismatch", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
-        for: 3m
-        labels:
-          severity: "{{ $labels.severity }}"
-        annotations:
-          summary: Kubernetes has a wrong address for a node.
-          description: >-
-            The InternalIP of {{ $labels.instance }} is lost or floating.
-            {{- range printf "instance:netdrift_finding_quoted:info{source='kubernetes',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
-            {{- " " }}{{ .Labels.kind }}: {{ .Labels.subject }}.{{ end }}
-            `netdrift status` there says what to do.
-          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftkubernetesmismatch'
-
-      # Prometheus scrapes a pod at its node's InternalIP, so a stale one hides the alert above. The
+      # Prometheus scrapes a pod at its node's InternalIP, so a stale one hides NetdriftKubernetesMismatch. The
       # node still reaches the API server, and kube-state-metrics shows the condition that it writes.
       # A node that is not Ready, or that refuses the scrape, may have left an old condition behind.
       - alert: NetdriftKubernetesCondition
@@ -550,30 +588,11 @@ groups:
           summary: A node reports a network problem to Kubernetes, and cannot be scraped.
           description: >-
             {{ $labels.instance }} does not answer at its InternalIP, which may be stale.
-            `kubectl describe node {{ $labels.instance }}` shows the cause, in the condition NetworkDrift.
+            Its condition NetworkDrift has the cause. Run `kubectl describe node {{ $labels.instance }}`.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftkubernetescondition'
 
   - name: netdrift-nomad
     rules:
-      - alert: NetdriftNomadMismatch
-        expr: |2
-            netdrift_findings{source="nomad"} > 0
-          or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftNomadMismatch", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
-        for: 5m
-        labels:
-          severity: "{{ $labels.severity }}"
-        annotations:
-          summary: Nomad's view of a node's network is wrong.
-          description: >-
-            Nomad and the kernel disagree about {{ $labels.instance }}.
-            {{- range $i, $f := printf "instance:netdrift_finding_quoted:info{source='nomad',job=%q,instance=%q}" $labels.job $labels.instance | query | sortByLabel "subject" }}
-            {{- if lt $i 5 }} {{ $f.Labels.kind }}: {{ $f.Labels.subject }}.
-            {{- else if eq $i 5 }} There is more.{{ end }}{{ end }}
-            `netdrift status` there says what to do.
-          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftnomadmismatch'
-
       - alert: NetdriftNomadRepairFailing
         expr: |2
             sum without (result) (increase(netdrift_nomad_repairs_total{result!="ok"}[30m])) > 0
@@ -591,7 +610,7 @@ groups:
             {{ if eq $labels.action "load_module" }}Loading the bridge module
             {{- else if eq $labels.action "stop" }}A stop of an allocation{{ else }}A {{ $labels.action }} of Nomad{{ end }}
             on {{ $labels.instance }} failed or was refused.
-            `netdrift log` there has each attempt.
+            Run `netdrift log` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftnomadrepairfailing'
 
   # NetdriftDown is in this fast group, and comes first, so that it never outlasts the page that
@@ -616,7 +635,9 @@ groups:
           severity: warning
         annotations:
           summary: Prometheus cannot scrape netdrift on a node.
-          description: "{{ $labels.instance }} does not answer, so its drift goes unreported."
+          description: >-
+            {{ $labels.instance }} does not answer, so its outages go unreported.
+            Run `journalctl -u netdrift` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftdown'
 
       # This is how long each failed scrape took, of the nodes that have lately answered or that are
@@ -647,8 +668,8 @@ groups:
         annotations:
           summary: A node has dropped off the network.
           description: >-
-            {{ $labels.instance }} has not answered Prometheus for a minute, and does not refuse the connection either.
-            It is cut off or switched off. On its console, `netdrift status` says what changed and who did it.
+            {{ $labels.instance }} is cut off or switched off: it has not answered Prometheus for a minute, and does not refuse the connection either.
+            Run `netdrift status` on its console.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftunreachable'
 
   - name: netdrift-daemon
@@ -667,7 +688,7 @@ groups:
             group by (job, instance) (
                 ALERTS{alertname=~"Netdrift.+", instance!=""}
               or
-                instance:netdrift_finding_quoted:timestamp_seconds
+                instance:netdrift_change_quoted:timestamp_seconds
               or
                 instance:netdrift_finding_quoted:info
             )
@@ -681,7 +702,9 @@ groups:
           severity: warning
         annotations:
           summary: Prometheus scrapes no netdrift at all.
-          description: These rules are loaded, but no target has netdrift's metrics.
+          description: >-
+            No node's outages are reported: these rules are loaded, but no target has netdrift's metrics.
+            Look at the Targets page of Prometheus.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftabsent'
 
       # The timestamp is compared with its own earlier value and not with time(), so that a node
@@ -697,7 +720,9 @@ groups:
           severity: warning
         annotations:
           summary: netdrift answers, but has stopped reading the network.
-          description: "{{ $labels.instance }} has not read its network for five minutes, so its metrics are old."
+          description: >-
+            {{ $labels.instance }} has not read its network for five minutes, so its outages go unreported.
+            Run `journalctl -u netdrift` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftstale'
 
       # Only the filter counts, because some healthy kernels lack a notifier hook and netdrift works
@@ -715,7 +740,7 @@ groups:
           summary: netdrift runs without eBPF.
           description: >-
             {{ $labels.instance }} still detects drift, but cannot say who caused it.
-            `netdrift doctor` there says why.
+            Run `netdrift doctor` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftebpfoff'
 
       - alert: NetdriftCheckFailing
@@ -731,7 +756,7 @@ groups:
           summary: netdrift cannot make one of its checks.
           description: >-
             The {{ $labels.source }} check fails on {{ $labels.instance }}, so its findings are old.
-            `netdrift status` there says why.
+            Run `netdrift status` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftcheckfailing'
 
       - alert: NetdriftStoreFailing
@@ -745,7 +770,9 @@ groups:
           severity: warning
         annotations:
           summary: netdrift cannot write its state.
-          description: "{{ $labels.instance }} cannot save its {{ $labels.file }}. Is the disk full?"
+          description: >-
+            {{ $labels.instance }} cannot save its {{ $labels.file }}, and would lose that at a restart. Is the disk full?
+            Run `journalctl -u netdrift` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftstorefailing'
 
       - alert: NetdriftLimitExceeded
@@ -759,7 +786,9 @@ groups:
           severity: warning
         annotations:
           summary: A node is past one of netdrift's limits.
-          description: "{{ $labels.instance }} is past the limit on {{ $labels.limit }}, so its report is incomplete."
+          description: >-
+            {{ $labels.instance }} is past the limit on {{ $labels.limit }}, so its report is incomplete.
+            Run `netdrift status` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftlimitexceeded'
 
       # netdrift recovers from a single overflow with a full read, so this fires only when three
@@ -772,8 +801,8 @@ groups:
         annotations:
           summary: netdrift keeps losing events.
           description: >-
-            {{ $labels.instance }} changes faster than netdrift can follow.
-            Its view is still right, but its history has gaps.
+            {{ $labels.instance }} changes faster than netdrift can follow. Its view is still right, but its history has gaps.
+            Run `netdrift log --since 15m` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdrifteventslost'
 
       - alert: NetdriftConfigReloadFailed
@@ -787,7 +816,9 @@ groups:
           severity: warning
         annotations:
           summary: netdrift refused its new config.
-          description: "{{ $labels.instance }} runs on its previous config, and would not start with the present file."
+          description: >-
+            {{ $labels.instance }} runs on its previous config, and would not start with the present file.
+            Run `netdrift check-config` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftconfigreloadfailed'
 
       - alert: NetdriftActionFailing
@@ -801,5 +832,7 @@ groups:
           severity: warning
         annotations:
           summary: An action failed on its last run.
-          description: "The action {{ $labels.action }} on {{ $labels.instance }} failed or timed out."
+          description: >-
+            The action {{ $labels.action }} on {{ $labels.instance }} failed or timed out.
+            Run `journalctl -u netdrift` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftactionfailing'

@@ -19,25 +19,8 @@ tests:
           - exp_labels: {job: edge, instance: a, source: kubernetes, severity: critical}
             exp_annotations:
               summary: Kubernetes has a wrong address for a node.
-              description: "The InternalIP of a is lost or floating. kubernetes_address_stale: 192.0.2.10. `netdrift status` there says what to do."
+              description: "The InternalIP of a is lost or floating, so the control plane and other nodes may not reach it. kubernetes_address_stale: 192.0.2.10. Run `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftkubernetesmismatch
-
-  - name: an alert names the pod that made a change, and not the one that was scraped
-    interval: 1m
-    input_series:
-      - series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="warning"}'
-        values: 1x5
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="2026-03-01T03:00:00.000000Z", rank="00", kind="link_changed", subject="eth0 mtu", old="1500", value="1400", actor="ip", login="", unit="cri-containerd-1.scope", affects="", ancestors="", actor_pod="kube-system/cilium-x7k2p", pod="netdrift-1"}'
-        values: 1772334000x5
-    alert_rule_test:
-      - eval_time: 3m
-        alertname: NetdriftDrift
-        exp_alerts:
-          - exp_labels: {job: edge, instance: a, source: baseline, severity: warning}
-            exp_annotations:
-              summary: A node's network differs from its accepted baseline.
-              description: "a has drifted. link_changed: eth0 mtu (actor: ip, pod kube-system/cilium-x7k2p), 1500 -> 1400, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, then undo it or run `netdrift accept`."
-              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
 
   - name: a node that cannot be scraped alerts by its condition; one that can, is switched off or has lost its daemon does not
     interval: 1m
@@ -66,5 +49,5 @@ tests:
           - exp_labels: {job: netdrift, instance: stale, severity: critical}
             exp_annotations:
               summary: A node reports a network problem to Kubernetes, and cannot be scraped.
-              description: "stale does not answer at its InternalIP, which may be stale. `kubectl describe node stale` shows the cause, in the condition NetworkDrift."
+              description: "stale does not answer at its InternalIP, which may be stale. Its condition NetworkDrift has the cause. Run `kubectl describe node stale`."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftkubernetescondition

@@ -27,7 +27,7 @@ tests:
           - exp_labels: {job: edge, instance: cut-off, severity: critical}
             exp_annotations:
               summary: A node has dropped off the network.
-              description: "cut-off has not answered Prometheus for a minute, and does not refuse the connection either. It is cut off or switched off. On its console, `netdrift status` says what changed and who did it."
+              description: "cut-off is cut off or switched off: it has not answered Prometheus for a minute, and does not refuse the connection either. Run `netdrift status` on its console."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftunreachable
       - {eval_time: 5m, alertname: NetdriftUnreachable, exp_alerts: *unreachable}
       - {eval_time: 10m, alertname: NetdriftUnreachable, exp_alerts: *unreachable}
@@ -40,7 +40,7 @@ tests:
       - {series: 'netdrift_build_info{job="edge", instance="a", version="0.2.0"}', values: 1 1 stale _x28 1}
       - {series: 'up{job="edge", instance="a"}', values: 1 1 0x28 1}
       - {series: 'netdrift_findings{job="edge", instance="a", source="path", severity="critical"}', values: 1 1 stale _x28 0}
-      - series: 'netdrift_finding_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", rank="00", kind="path_lost", subject="internet ipv4", old="via 192.0.2.1 dev wan0", value="no route", actor="ip", login="", unit="", affects="", ancestors="", actor_pod=""}'
+      - series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2026-03-01T03:00:00.000000Z", signature="5f1c", impact="The node cannot reach the Internet over IPv4.", changed="route default via 192.0.2.1 dev wan0 removed", actor="ip"}'
         values: 1772334000 1772334000 stale
       - {series: 'netdrift_build_info{job="edge", instance="b", version="0.2.0"}', values: 1 1 stale}
       - {series: 'up{job="edge", instance="b"}', values: 1 1 stale}
@@ -57,7 +57,7 @@ tests:
           - exp_labels: {job: edge, instance: a, source: path, severity: critical}
             exp_annotations:
               summary: A node's way out, one of its services or its workloads are cut off.
-              description: "Traffic on a is cut off. path_lost: internet ipv4 (actor: ip), via 192.0.2.1 dev wan0 -> no route, at 2026-03-01 03:00:00 +0000 UTC. Run `netdrift status` there, which says how to mend it."
+              description: "a: The node cannot reach the Internet over IPv4.\nChanged: route default via 192.0.2.1 dev wan0 removed.\nBy ip, at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
               runbook_url: https://wiki.example.com/netdrift#netdriftpathlost
       - {eval_time: 31m, alertname: NetdriftPathLost, exp_alerts: []}
 
@@ -70,8 +70,8 @@ tests:
       - {series: 'netdrift_findings{job="edge", instance="a", source="path", severity="warning"}', values: 1x6 stale 1}
       - {series: 'netdrift_findings{job="edge", instance="a", source="nomad", severity="critical"}', values: 1x6 stale 1}
       - {series: 'netdrift_findings{job="edge", instance="a", source="kubernetes", severity="critical"}', values: 1x6 stale 1}
-      - {series: 'netdrift_change_findings{job="edge", instance="a", source="baseline", severity="warning", change="1"}', values: 1x6 stale 1}
-      - {series: 'netdrift_change_findings{job="edge", instance="a", source="path", severity="critical", change="1"}', values: 1x6 stale 1}
+      - {series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="1", signature="5f1c", impact="The network differs from its baseline, with no outage in sight.", changed="link wan0 mtu: 1500 -> 1400", actor="ip"}', values: 1x6 stale 1}
+      - {series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2", signature="5f1c", impact="The node cannot reach the Internet over IPv4.", changed="route default via 192.0.2.1 dev wan0 removed", actor="ip"}', values: 1x6 stale 1}
       - {series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="warning"}', values: 1x6 stale 1}
       - {series: 'netdrift_network_ready{job="edge", instance="a", network="docker"}', values: 0x6 stale 0}
       - {series: 'netdrift_finding_info{job="edge", instance="a", source="config", kind="floating_unusable", subject="ingress", actor="ip"}', values: 1x6 stale 1}

@@ -72,6 +72,14 @@ prometheusRule:
   labels: {}
   # Where you have published docs/alerts.md, for the alerts' links.
   runbookUrl: ""
+# Routes the alerts so that a change is one message, once you give it a receiver. Each is written as
+# in an AlertmanagerConfig, without its name. Slack and PagerDuty get netdrift's templates.
+alertmanagerConfig:
+  labels: {}
+  # Such as {pagerdutyConfigs: [{routingKey: {name: pagerduty, key: key}}]}. If empty, pages go to chat.
+  pager: {}
+  # Such as {slackConfigs: [{apiURL: {name: slack, key: url}, sendResolved: true}]}.
+  chat: {}
 # A ConfigMap for Grafana's sidecar.
 dashboards:
   enabled: true

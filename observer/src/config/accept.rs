@@ -1,4 +1,4 @@
-//! The `[[accept]]` sections, which name the actors whose changes join the baseline automatically.
+//! The `[[accept]]` sections, which name the actors and the values whose changes join the baseline automatically.
 
 use std::ops::Range;
 
@@ -7,6 +7,7 @@ use toml::Spanned;
 
 use super::diagnostic::Mistake;
 use super::values::{FromText, Parsed, SubjectPattern};
+use crate::model::baseline::acceptance::planned::PlannedValue;
 use crate::model::baseline::acceptance::rules::AcceptRule;
 
 /// The longest name that a cgroup, and so a systemd unit, can have.
@@ -18,6 +19,7 @@ pub(super) struct AcceptSection {
     login: Option<Parsed<ExactName>>,
     unit: Option<Parsed<ExactName>>,
     subjects: Option<Vec<Spanned<Parsed<SubjectPattern>>>>,
+    value: Option<ValueText>,
 }
 
 impl AcceptSection {
@@ -26,8 +28,10 @@ impl AcceptSection {
     }
 
     pub(super) fn check(&self, span: Range<usize>) -> Result<(), Mistake> {
-        let message = if self.login.is_none() && self.unit.is_none() {
-            "this rule needs a `login`, a `unit` or both"
+        let message = if self.login.is_none() && self.unit.is_none() && self.value.is_none() {
+            "this rule needs a `login`, a `unit` or a `value`"
+        } else if self.value.is_some() && self.subjects.is_none() {
+            "a rule with a `value` needs `subjects`, to say what may have it: subjects = [\"nameservers\"]"
         } else if self.subjects.as_ref().is_some_and(Vec::is_empty) {
             "`subjects` is empty, so this rule would accept nothing; give a pattern, or leave it out"
         } else {
@@ -43,7 +47,29 @@ impl AcceptSection {
             login: name(&self.login),
             unit: name(&self.unit),
             subjects: self.subjects.is_some().then(|| patterns.collect()),
+            value: self.value.as_ref().map(|value| value.0.clone()),
         }
+    }
+}
+
+/// A planned value. People write an MTU or a sysctl's value with no quotes, so a number is taken too.
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct ValueText(PlannedValue);
+
+impl TryFrom<toml::Value> for ValueText {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let text = match value {
+            toml::Value::String(text) => text,
+            toml::Value::Integer(number) => number.to_string(),
+            _ => return Err("expected one value in quotes, as `netdrift status` prints it"),
+        };
+        if text.contains(['*', '?']) {
+            return Err("a value is compared exactly, and cannot be a pattern");
+        }
+        PlannedValue::new(&text).map(Self).ok_or("the value is empty; for a removal, write \"absent\"")
     }
 }
 

@@ -33,6 +33,7 @@ const SECTION_OF_KEY: &[(&str, &str)] = &[
     ("mode", "[[floating]]"),
     ("login", "[[accept]]"),
     ("subjects", "[[accept]]"),
+    ("value", "[[accept]]"),
     ("actors", "[expose]"),
     ("publish_meta", "[nomad]"),
     ("stop_stranded", "[nomad]"),

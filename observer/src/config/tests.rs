@@ -118,7 +118,11 @@ fn an_accept_rule_that_would_not_do_what_it_seems_to_is_refused() {
         "[[accept]]\nlogin = \"deploy\"\nsubjects = [\"* mtu\"]\n[expose]\nactors = \"full\"";
     assert_eq!(parse(&clean.replace("* mtu", " *  mtu ")), parse(clean));
     for (from, to, words) in [
-        ("login = \"deploy\"", "", "needs a `login`, a `unit` or both"),
+        ("login = \"deploy\"", "", "needs a `login`, a `unit` or a `value`"),
+        ("subjects = [\"* mtu\"]", "value = 9000", "a rule with a `value` needs `subjects`"),
+        ("login = \"deploy\"", "value = \" \"", "the value is empty"),
+        ("login = \"deploy\"", "value = \"9*\"", "cannot be a pattern"),
+        ("login = \"deploy\"", "value = [9000]", "expected one value in quotes"),
         ("login", "comm", "unknown key `comm`"),
         ("deploy", "deploy*", "not one exact name"),
         ("deploy", "deploy, ansible", "not one exact name"),

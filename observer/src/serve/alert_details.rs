@@ -1,4 +1,4 @@
-//! Selects the few findings that alerts quote, and the changes that they came from.
+//! Selects the few findings whose details are exported, and the changes that they came from.
 
 use std::cmp::Reverse;
 
@@ -9,7 +9,7 @@ use crate::model::paths::findings::list;
 use crate::view::View;
 
 /// How many of the latest changes are listed for each source and severity.
-const MAX_CHANGES: usize = 5;
+pub(super) const MAX_CHANGES: usize = 5;
 /// How many findings the changes of one source and severity share, with the latest served first.
 const FINDINGS_BUDGET: usize = 5;
 /// Each listed change may show this many findings, even when the budget is used up.
@@ -101,7 +101,7 @@ impl AlertDetails {
     }
 }
 
-fn change_labels(finding: &Finding) -> [String; CHANGE_LABELS.len()] {
+pub(super) fn change_labels(finding: &Finding) -> [String; CHANGE_LABELS.len()] {
     [
         finding.source.to_string(),
         finding.severity.to_string(),
@@ -111,7 +111,11 @@ fn change_labels(finding: &Finding) -> [String; CHANGE_LABELS.len()] {
 
 /// Cuts a long label value short. A route, for example, can have hundreds of next hops.
 pub(super) fn shortened(text: String) -> String {
-    match text.char_indices().nth(MAX_LABEL_CHARS) {
+    shortened_to(text, MAX_LABEL_CHARS)
+}
+
+pub(super) fn shortened_to(text: String, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use prometheus::Registry;
 
 use super::alert_details::{AlertDetails, CHANGE_LABELS, FINDING_LABELS};
+use super::messages::{MESSAGE_LABELS, messages};
 use super::scrape::{Scrape, encode, flag};
 use super::shape_series::{ShapeSeries, shape_info_labels};
 use crate::checks;
@@ -25,6 +26,12 @@ pub(super) fn render(view: &View) -> Vec<u8> {
     scrape.daemon(view);
     scrape.findings(view);
     scrape.alert_details(AlertDetails::new(view));
+    scrape.add(
+        "change_timestamp_seconds",
+        "When each of the latest changes with open findings was made, with the text of its message.",
+        MESSAGE_LABELS,
+        messages(view).into_iter().map(|(labels, time)| (labels, time.as_second() as f64)),
+    );
     if view.has_network() {
         scrape.network(view);
         scrape.declared(view);

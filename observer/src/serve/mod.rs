@@ -10,6 +10,7 @@ mod alert_details;
 pub mod control;
 pub mod counters;
 pub mod metrics;
+mod messages;
 mod network_series;
 pub mod page;
 mod peer;

@@ -58,9 +58,12 @@ pub struct SavedFindings {
     /// The whole watchlist, with its peers, clients and workloads. It is stored only at a stop.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub last_watchlist: Vec<(Target, Watch)>,
-    /// The boot in which the file was written, since `last_watchlist` says nothing about a later one.
+    /// The boot in which the file was written. It shows a reboot, after which `last_watchlist` says nothing.
     #[serde(default)]
     pub boot: Name,
+    /// Whether the file was read in a later boot than that.
+    #[serde(skip)]
+    pub has_rebooted: bool,
     /// When the stored baseline was taken. Like `history_serial`, this shows at the next start
     /// whether another file was set back to an earlier version.
     #[serde(default)]

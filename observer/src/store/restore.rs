@@ -82,6 +82,7 @@ pub(super) fn restore(
     let mut findings = SavedFindings { machine: machine.cloned(), ..findings };
     let (last_watchlist, last_boot) =
         (take(&mut findings.last_watchlist), take(&mut findings.boot));
+    findings.has_rebooted = last_boot != *boot && !last_boot.is_empty() && !boot.is_empty();
     if last_boot == *boot && !boot.is_empty() {
         findings.watchlist.extend(last_watchlist);
     }

@@ -43,7 +43,11 @@ impl State {
             self.view.last_change = Some(now.time);
         }
         let meanwhile = if changed { ", and the network changed meanwhile" } else { "" };
-        self.note_gap(format!("netdrift was not running{meanwhile}"), now);
+        let reboot = match std::mem::take(&mut self.saved.has_rebooted) {
+            true => format!("the node rebooted {}s earlier; ", now.uptime.as_secs()),
+            false => String::new(),
+        };
+        self.note_gap(format!("{reboot}netdrift was not running{meanwhile}"), now);
         (changed, last_run)
     }
 }

@@ -128,9 +128,9 @@ impl RecordDecoder {
             uid: Some(header.uid),
             parent: Some(Name::from_c_bytes(&header.parent_comm)),
             parent_pid: visible(header.parent_pid),
-            ancestors: self.ancestors.get(&header.ancestors).cloned().unwrap_or_default(),
             ..self.cgroups.get(&header.cgroup).cloned().unwrap_or_default()
         }
+        .with_ancestors(self.ancestors.get(&header.ancestors).cloned().unwrap_or_default())
         .with_login(Some(header.login_uid).filter(|uid| *uid != NO_LOGIN))
     }
 }

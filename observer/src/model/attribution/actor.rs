@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::programs::program_behind;
 use crate::model::network::name::Name;
 use crate::model::words::words;
 
@@ -31,6 +32,9 @@ pub struct Actor {
     /// The pid in the daemon's PID namespace, or `None` for a process outside that namespace.
     pub pid: Option<u32>,
     pub comm: Option<Name>,
+    /// The known program that ran `comm`, such as dhclient behind `ip`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<Name>,
     pub uid: Option<u32>,
     /// The parent's comm: most changes are made by `ip` on behalf of a script.
     pub parent: Option<Name>,
@@ -82,7 +86,7 @@ impl Actor {
 
     /// A script starts a new `ip` for each step, so the pids are not compared.
     pub fn is_same_program(&self, other: &Self) -> bool {
-        self.is_same_account(other) && self.comm == other.comm
+        self.is_same_account(other) && self.label() == other.label()
     }
 
     /// Whether both actors act for the same login and unit, whichever programs they are. A login's
@@ -94,12 +98,19 @@ impl Actor {
 
     /// Names the actor in one word, for metrics and for readers who may not see the details.
     pub fn label(&self) -> &str {
-        self.comm.as_deref().unwrap_or(self.kind.as_str())
+        self.program.as_deref().or(self.comm.as_deref()).unwrap_or(self.kind.as_str())
     }
 
-    /// Returns the actor without any detail beyond its `label`.
+    /// Returns the actor without any detail beyond the names of its process and its program.
     pub fn reduced(&self) -> Self {
-        Self { kind: self.kind, comm: self.comm.clone(), ..Self::default() }
+        let (comm, program) = (self.comm.clone(), self.program.clone());
+        Self { kind: self.kind, comm, program, ..Self::default() }
+    }
+
+    /// Sets the ancestors, and the program that is found among them.
+    pub fn with_ancestors(self, ancestors: Arc<[Name]>) -> Self {
+        let program = self.comm.as_ref().and_then(|comm| program_behind(comm, &ancestors)).cloned();
+        Self { program, ancestors, ..self }
     }
 
     /// Sets the login. Its uid stands in for its name until the name is looked up.
@@ -155,13 +166,13 @@ impl Actor {
         actual.is_some_and(|actual| actual == unit || actual.strip_suffix(".service") == Some(unit))
     }
 
-    /// Whether `--by name` selects this actor. The name can be a process name, `kernel`, `unknown`,
-    /// a unit, a container, a pod or a login.
+    /// Whether `--by name` selects this actor. The name can be that of a process or of the program
+    /// behind it, `kernel`, `unknown`, a unit, a container, a pod or a login.
     pub fn is_called(&self, name: &str) -> bool {
         self.label() == name
             || self.has_unit(name)
             || self.has_login(name)
-            || [&self.container, &self.pod].iter().any(|known| known.as_deref() == Some(name))
+            || [&self.comm, &self.container, &self.pod].iter().any(|known| known.as_deref() == Some(name))
     }
 
     /// Returns the ancestors as text, such as `sudo < bash < sshd`. A stored actor may have only a
@@ -215,6 +226,7 @@ fn pod_uid(cgroup: &str) -> Option<Name> {
 impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let details: Vec<String> = [
+            self.program.as_ref().and(self.comm.as_ref()).map(|comm| format!("through {comm}")),
             self.login.as_ref().map(|login| format!("login {login}")),
             self.pid.map(|pid| format!("pid {pid}")),
             self.uid.filter(|uid| *uid != 0).map(|uid| format!("uid {uid}")),

@@ -10,6 +10,7 @@ pub mod address_blips;
 pub mod cause;
 pub mod explanation;
 mod prefix_routes;
+mod programs;
 pub mod relevance;
 pub mod resolver;
 pub mod timeline;

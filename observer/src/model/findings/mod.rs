@@ -1,7 +1,9 @@
 //! Findings: what is wrong, since when, and who did it.
 //!
 //! `kind` classifies findings, and `results` keeps each source's open findings between reads.
+//! `changes` says which findings came from one change.
 
+mod changes;
 pub mod kind;
 pub mod results;
 
@@ -52,10 +54,12 @@ pub struct Finding {
     /// When the finding got its present `values`, if that was after it opened.
     #[serde(default)]
     pub changed: Option<Timestamp>,
-    /// The time of the latest finding that opened or changed in the same read, if that differs from
-    /// this finding's time.
+    /// The time of the change that the finding belongs to, if that differs from the finding's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_with: Option<Timestamp>,
+    /// A hash of that change, which is equal on the nodes where the same thing was done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
     /// The services, workloads and destinations that it has cut off, moved or opened.
     #[serde(default)]
     pub affects: Vec<String>,
@@ -191,6 +195,7 @@ impl Finding {
             value: None,
             changed: None,
             found_with: None,
+            signature: None,
             explanation: None,
             affects: Vec::new(),
             blamed: Vec::new(),
@@ -245,7 +250,7 @@ impl Finding {
         self.changed.unwrap_or(self.since)
     }
 
-    /// A time that is equal for all findings that one read opened or changed, to group them by.
+    /// A time that is equal for all findings of one change, to group them by.
     pub fn change_time(&self) -> Timestamp {
         self.found_with.unwrap_or(self.time())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::changes::{assign_signatures, assign_times};
 use super::kind::{FindingKind, Severity, Source};
 use super::{Finding, FindingKey};
 use crate::model::attribution::actor::Actor;
@@ -52,9 +53,9 @@ impl SourceResults {
     /// Replaces a source's findings. A finding that was already open keeps its start, and also its
     /// actor unless its values changed. Returns whether any finding within the limit is new.
     pub fn set_findings(&mut self, source: Source, mut findings: Vec<Finding>) -> bool {
-        let check = self.0.entry(source).or_default();
+        let before = self.0.remove(&source).unwrap_or_default();
         let earlier: HashMap<Identity, &Finding> =
-            check.findings.iter().map(|finding| (Identity::new(finding), finding)).collect();
+            before.findings.iter().map(|finding| (Identity::new(finding), finding)).collect();
         let mut open: BTreeMap<Severity, usize> = BTreeMap::new();
         findings.sort_by_key(|finding| finding.severity);
         let mut seen: HashSet<Identity> = HashSet::new();
@@ -66,11 +67,18 @@ impl SourceResults {
             if let Some(earlier) = same.or_else(|| earlier.get(&Identity::keyless(finding))) {
                 let time = std::mem::replace(&mut finding.since, earlier.since);
                 if has_same_values(earlier, finding) || has_no_new_line(earlier, finding) {
-                    finding.actor = earlier.actor.clone();
-                    (finding.changed, finding.found_with) = (earlier.changed, earlier.found_with);
+                    (finding.actor, finding.changed) = (earlier.actor.clone(), earlier.changed);
+                } else {
+                    finding.changed = Some(time).filter(|time| *time != earlier.since);
+                }
+                // An outage that goes on is one outage, whatever else is changed meanwhile.
+                let is_same_outage = earlier.severity.max(finding.severity) == Severity::Critical;
+                if is_same_outage || finding.time() == earlier.time() {
+                    finding.found_with =
+                        Some(earlier.change_time()).filter(|time| *time != finding.time());
+                    finding.signature = earlier.signature.clone();
                     continue;
                 }
-                finding.changed = Some(time).filter(|time| *time != earlier.since);
             } else {
                 any_new |= index < Limit::Findings.maximum();
             }
@@ -78,12 +86,11 @@ impl SourceResults {
                 opened_or_changed.push(finding);
             }
         }
-        let latest = opened_or_changed.iter().map(|finding| finding.time()).max();
-        for finding in opened_or_changed {
-            finding.found_with = latest.filter(|latest| *latest != finding.time());
-        }
+        let others = self.findings();
+        assign_times(opened_or_changed, &others);
         findings.truncate(Limit::Findings.maximum());
-        *check = SourceResult { findings, open, error: None };
+        assign_signatures(&mut findings, &others);
+        self.0.insert(source, SourceResult { findings, open, error: None });
         any_new
     }
 
@@ -256,15 +263,20 @@ mod tests {
         )
     }
 
+    fn unsigned(checks: &SourceResults) -> Vec<Finding> {
+        let findings = checks.findings().into_iter().cloned();
+        findings.map(|finding| Finding { signature: None, ..finding }).collect()
+    }
+
     #[test]
     fn an_open_finding_keeps_its_start_and_its_actor_until_it_changes_again() {
         let mut checks = SourceResults::restore(vec![finding("eth0 mtu", "1400", 1, "first")]);
         assert!(checks.get(Source::Baseline).unwrap().error.is_some());
         checks.set_findings(Source::Baseline, vec![finding("eth0 mtu", "1400", 2, "bystander")]);
-        assert_eq!(checks.findings(), [&finding("eth0 mtu", "1400", 1, "first")]);
+        assert_eq!(unsigned(&checks), [finding("eth0 mtu", "1400", 1, "first")]);
         checks.set_findings(Source::Baseline, vec![finding("eth0 mtu", "1300", 3, "second")]);
         let changed = Finding { changed: Some(at(3)), ..finding("eth0 mtu", "1300", 1, "second") };
-        assert_eq!(checks.findings(), [&changed]);
+        assert_eq!(unsigned(&checks), [changed]);
     }
 
     fn mtu_finding(mtu: u32, words: &str, second: i64, comm: &str) -> Finding {
@@ -278,17 +290,17 @@ mod tests {
     fn only_a_new_value_changes_the_actor_and_new_words_change_nothing() {
         let mut checks = SourceResults::restore(vec![mtu_finding(1400, "old words", 1, "first")]);
         checks.set_findings(Source::Baseline, vec![mtu_finding(1400, "new words", 2, "bystander")]);
-        assert_eq!(checks.findings(), [&mtu_finding(1400, "new words", 1, "first")]);
+        assert_eq!(unsigned(&checks), [mtu_finding(1400, "new words", 1, "first")]);
         checks.set_findings(Source::Baseline, vec![mtu_finding(1300, "new words", 3, "second")]);
         let changed = mtu_finding(1300, "new words", 1, "second");
-        assert_eq!(checks.findings(), [&Finding { changed: Some(at(3)), ..changed }]);
+        assert_eq!(unsigned(&checks), [Finding { changed: Some(at(3)), ..changed }]);
     }
 
     #[test]
     fn a_finding_stored_without_a_key_gets_one_and_keeps_its_start_and_actor() {
         let mut checks = SourceResults::restore(vec![finding("words", "words", 1, "first")]);
         checks.set_findings(Source::Baseline, vec![mtu_finding(1400, "words", 2, "bystander")]);
-        assert_eq!(checks.findings(), [&mtu_finding(1400, "words", 1, "first")]);
+        assert_eq!(unsigned(&checks), [mtu_finding(1400, "words", 1, "first")]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub mod copy;
 pub mod guard;
 pub mod hidden;
 pub mod partial;
+pub mod planned;
 pub mod rules;
 pub mod selection;
 

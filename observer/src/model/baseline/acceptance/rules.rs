@@ -1,11 +1,12 @@
 //! The config's `[[accept]]` rules, which let a change join the baseline as soon as it settles,
-//! because of who made it.
+//! because of who made it or because its new value was planned.
 
 use std::collections::{HashMap, HashSet};
 
 use super::guard;
 use super::guard::Consent;
 use super::partial::{Accepted, Choice, OpenDrift};
+use super::planned::PlannedValue;
 use crate::model::attribution::actor::Actor;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::baseline::dependency::SharedSubnets;
@@ -19,13 +20,14 @@ use crate::model::network::name::Name;
 use crate::model::pair::Pair;
 use crate::model::paths::moves::{Move, Outcome};
 
-/// One `[[accept]]` rule. It has a login, a unit or both. A process name would prove nothing, since
-/// anyone can choose one.
+/// One `[[accept]]` rule. It has at least a login, a unit or a value. A process name would prove
+/// nothing, since anyone can choose one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AcceptRule {
     pub login: Option<String>,
     pub unit: Option<String>,
     pub subjects: Option<Vec<NamePattern>>,
+    pub value: Option<PlannedValue>,
 }
 
 /// The condition under which a rule accepts a change. The stricter condition sorts first.
@@ -40,7 +42,7 @@ impl AcceptRule {
     fn matches_actor(&self, actor: &Actor) -> bool {
         // A login's jobs and services match only a rule that names their unit too.
         let login_counts = self.unit.is_some() || !actor.is_unattended();
-        actor.is_process()
+        (actor.is_process() || (self.login.is_none() && self.unit.is_none()))
             && self.login.as_ref().is_none_or(|login| login_counts && actor.has_login(login))
             && self.unit.as_ref().is_none_or(|unit| actor.has_unit(unit))
     }
@@ -56,9 +58,20 @@ impl AcceptRule {
     }
 }
 
-/// Returns the most generous permit that any rule gives this actor for this subject.
+/// Returns the most generous permit that any rule gives this actor for this subject, whatever the value.
 fn permit(rules: &[AcceptRule], actor: &Actor, subject: &str) -> Option<Permit> {
-    rules.iter().filter_map(|rule| rule.permit(actor, subject)).max()
+    let by_actor = rules.iter().filter(|rule| rule.value.is_none());
+    by_actor.filter_map(|rule| rule.permit(actor, subject)).max()
+}
+
+/// Whether a rule plans the value that the finding reports. How the fact got that value does not matter,
+/// so this also holds for a finding that is older than the rule.
+fn is_planned(rules: &[AcceptRule], finding: &Finding) -> bool {
+    rules.iter().any(|rule| {
+        rule.value.as_ref().is_some_and(|value| {
+            rule.permit(&finding.actor, &finding.subject).is_some() && value.is_reported_by(finding)
+        })
+    })
 }
 
 /// The drifted facts and paths for which every change since the baseline's value has matched a rule. Each has
@@ -96,7 +109,7 @@ impl MatchedSteps {
 
     /// Accepts what the rules permit. Returns `None` if they accept nothing.
     pub fn accept(&self, rules: &[AcceptRule], drift: &OpenDrift) -> Option<Accepted> {
-        let mut findings = self.permitted(drift);
+        let mut findings = self.permitted(rules, drift);
         keep_links_that_others_need(&mut findings, drift);
         // A path can move although no covered fact has changed, as when a workload's network takes
         // a prefix.
@@ -119,10 +132,11 @@ impl MatchedSteps {
     }
 
     /// Returns the findings whose facts have matched a rule, and whose effect on paths is within
-    /// their permit.
-    fn permitted<'a>(&self, drift: &OpenDrift<'a>) -> Vec<&'a Finding> {
+    /// their permit, and those with a planned value.
+    fn permitted<'a>(&self, rules: &[AcceptRule], drift: &OpenDrift<'a>) -> Vec<&'a Finding> {
+        let all = drift.findings.iter().copied();
         if self.0.is_empty() {
-            return Vec::new();
+            return all.filter(|finding| is_planned(rules, finding)).collect();
         }
         let mut moved: Vec<Move> = drift.moves();
         moved.retain(|moved| moved.outcome != Outcome::Regained);
@@ -138,8 +152,8 @@ impl MatchedSteps {
             }
             permit => permit.is_some(),
         };
-        let all = drift.findings.iter().copied();
-        all.filter(|finding| finding.change().is_some_and(is_permitted)).collect()
+        all.filter(|finding| is_planned(rules, finding) || finding.change().is_some_and(is_permitted))
+            .collect()
     }
 }
 

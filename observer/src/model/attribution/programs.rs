@@ -1,0 +1,78 @@
+//! Finds the program behind a change. `ip` tells nothing about who wanted the change, since dhclient's
+//! script runs it just as a person does.
+
+use crate::model::network::name::Name;
+use crate::model::owners::table::OWNERS;
+
+/// The programs that configure a node's own network by running other commands, by the first 15 bytes of
+/// their names, which is all that the kernel keeps. The owners' processes count too.
+const MANAGERS: &[&str] = &[
+    "NetworkManager",
+    "ansible-playboo",
+    "ansible-pull",
+    "charon",
+    "chef-client",
+    "cloud-init",
+    "connmand",
+    "dhclient",
+    "dhcpcd",
+    "ifdown",
+    "ifreload",
+    "ifup",
+    "netfilter-persi",
+    "netplan",
+    "networkd-dispat",
+    "nm-dispatcher",
+    "nomad",
+    "openconnect",
+    "openvpn",
+    "pppd",
+    "puppet",
+    "salt-call",
+    "salt-minion",
+    "udhcpc",
+    "wg-quick",
+    "wickedd",
+];
+
+/// A person is at work below one of these, so whatever started it did not ask for the change.
+const LOGIN_AND_SUDO: &[&str] = &["sudo", "su", "doas", "login", "sshd", "sshd-session", "dropbear"];
+
+/// Returns the nearest known program among a process's ancestors, unless the process is one itself.
+pub(super) fn program_behind<'a>(comm: &Name, ancestors: &'a [Name]) -> Option<&'a Name> {
+    let mut callers = ancestors.iter().take_while(|name| !LOGIN_AND_SUDO.contains(&name.as_str()));
+    callers.find(|name| is_known(name)).filter(|_| !is_known(comm))
+}
+
+fn is_known(name: &str) -> bool {
+    let mut of_owners = OWNERS.iter().flat_map(|owner| {
+        [
+            owner.runtime_processes,
+            owner.routing_processes,
+            owner.failover_processes,
+            owner.firewall.processes,
+        ]
+    });
+    MANAGERS.contains(&name) || of_owners.any(|names| names.contains(&name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_known_program_is_found_behind_its_scripts_and_not_behind_a_person() {
+        for (chain, expected) in [
+            ("ip dhclient-script dhclient ifup", Some("dhclient")),
+            ("ip sh ifup sudo bash", Some("ifup")),
+            ("iptables dockerd systemd", Some("dockerd")),
+            ("dhclient sh ifup", None),
+            ("ip sudo bash sshd", None),
+            ("ip bash login tailscaled", None),
+            ("ip rollout.sh bash", None),
+        ] {
+            let names: Vec<Name> = chain.split(' ').map(Name::from).collect();
+            assert_eq!(program_behind(&names[0], &names[1..]).map(Name::as_str), expected, "{chain}");
+        }
+    }
+}
