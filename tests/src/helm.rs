@@ -21,3 +21,11 @@ pub fn template(arguments: &str) -> Command {
 pub fn render(arguments: &str) -> String {
     template(arguments).succeed().stdout
 }
+
+/// The shell command that an alert gives for running `command` in the release's pod on a node.
+pub fn kubectl_exec(node: &str, command: &str) -> String {
+    let pod = format!("-l app.kubernetes.io/name=netdrift --field-selector spec.nodeName={node}");
+    format!(
+        "kubectl -n netdrift exec $(kubectl -n netdrift get pod {pod} -o name) -c netdrift -- {command}"
+    )
+}

@@ -65,6 +65,14 @@ fn a_dhcp_client_is_named_and_its_renewals_change_nothing() {
     }
 
     daemon.wait_for_entry("route", "added", "eth0");
+    let status = daemon.cli("status").outcome().stdout;
+    assert!(status.contains(" by dhclient (through ip, pid "), "{status}");
+    assert_eq!(daemon.metrics().select(r#"netdrift_finding_info{actor="dhclient"}"#).len(), 2);
+    for name in ["dhclient", "ip"] {
+        let accept = daemon.cli(&format!("accept --dry-run --json --by {name}")).succeed().json();
+        assert_eq!(accept["accepted"].as_array().unwrap().len(), 2, "{accept:#}");
+        assert!(daemon.cli(&format!("log --by {name}")).succeed().stdout.contains("192.0.2.50"));
+    }
     let expiry = || daemon.metric("netdrift_address_expiry_timestamp_seconds");
     let leases = || client.stderr().matches("bound to").count();
     let (first_expiry, so_far) = (expiry(), leases());

@@ -22,6 +22,7 @@ mod faults;
 mod firewall;
 mod fleet;
 mod floating;
+mod guide;
 mod harm;
 mod harness;
 mod history;

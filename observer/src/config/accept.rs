@@ -69,7 +69,9 @@ impl TryFrom<toml::Value> for ValueText {
         if text.contains(['*', '?']) {
             return Err("a value is compared exactly, and cannot be a pattern");
         }
-        PlannedValue::new(&text).map(Self).ok_or("the value is empty; for a removal, write \"absent\"")
+        PlannedValue::new(&text)
+            .map(Self)
+            .ok_or("the value is empty; for a removal, write \"absent\"")
     }
 }
 

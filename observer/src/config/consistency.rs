@@ -19,6 +19,7 @@ impl File {
         check_length("ignore.tables", &self.ignore.tables)?;
         check_length("ignore.routes", &self.ignore.routes)?;
         check_length("ignore.chains", &self.ignore.chains)?;
+        check_length("ignore.services", &self.ignore.services)?;
         check_length("ignore.sysctls", &self.ignore.sysctls)?;
         check_length("ignore.sections", &self.ignore.sections)?;
         check_length("ignore.renumbering", &self.ignore.renumbering)?;

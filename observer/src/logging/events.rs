@@ -52,6 +52,7 @@ fn actor_fields(actor: &Actor) -> Vec<Field> {
     let ancestors = if actor.ancestors.is_empty() { Value::Null } else { json!(actor.ancestors) };
     vec![
         ("actor", json!(actor.kind)),
+        ("program", json!(actor.program)),
         ("comm", json!(actor.comm)),
         ("pid", json!(actor.pid)),
         ("uid", json!(actor.uid)),

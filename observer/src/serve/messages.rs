@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::alert_details::{MAX_CHANGES, change_labels, shortened_to};
 use crate::model::attribution::actor::ActorKind;
-use crate::model::facts::diff::{Action, Change};
+use crate::model::facts::diff::Action;
 use crate::model::findings::kind::FindingKind::{PathLost, ServiceCutOff};
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, Observed};
@@ -24,7 +24,8 @@ pub(super) const MESSAGE_LABELS: [&str; 7] =
 /// The label values and the time of the latest changes of each severity.
 pub(super) fn messages(view: &View) -> Vec<([String; MESSAGE_LABELS.len()], Timestamp)> {
     let mut by_time: BTreeMap<Reverse<Timestamp>, Vec<&Finding>> = BTreeMap::new();
-    for finding in Source::CHECKED_AT_EACH_READ.iter().flat_map(|all| view.checks.findings_of(*all)) {
+    for finding in Source::CHECKED_AT_EACH_READ.iter().flat_map(|all| view.checks.findings_of(*all))
+    {
         by_time.entry(Reverse(finding.change_time())).or_default().push(finding);
     }
     let mut changes: Vec<Vec<&Finding>> = by_time.into_values().collect();
@@ -115,10 +116,12 @@ fn changed(change: &[&Finding]) -> String {
     drift.sort_by_key(|finding| finding.affects.is_empty());
     let own = drift.iter().filter(|finding| finding.actor.is_same_program(&leader.actor));
     let mut named: Vec<String> =
-        own.filter_map(|finding| finding.change()).take(MAX_NAMED).map(describe).collect();
+        own.filter_map(|finding| describe(finding)).take(MAX_NAMED).collect();
     let more = drift.len() - named.len();
     // A workload's plumbing has no drift, and a chain's finding may have moved on to a later change.
-    if let (true, Some(Observed::Harm { after: Some(thing), .. })) = (named.is_empty(), &leader.values) {
+    if let (true, Some(Observed::Harm { after: Some(thing), .. })) =
+        (named.is_empty(), &leader.values)
+    {
         named.push(thing.clone());
     }
     if more > 0 && !named.is_empty() {
@@ -127,11 +130,14 @@ fn changed(change: &[&Finding]) -> String {
     named.join("; ")
 }
 
-fn describe(change: Change) -> String {
-    let (object, subject, (old, new)) = (change.key.object(), change.subject(), change.old_and_new());
-    match change.action {
+/// Says in a few words how a fact differs from the baseline.
+fn describe(finding: &Finding) -> Option<String> {
+    let change = finding.change()?;
+    let (object, subject, (old, new)) =
+        (change.key.object(), &finding.subject, change.old_and_new());
+    Some(match change.action {
         Action::Changed if change.values.replaced.is_some() => format!("{object} {old} -> {new}"),
         Action::Changed => format!("{object} {subject}: {old} -> {new}"),
         action => format!("{object} {subject} {action}"),
-    }
+    })
 }

@@ -9,8 +9,8 @@
 mod alert_details;
 pub mod control;
 pub mod counters;
-pub mod metrics;
 mod messages;
+pub mod metrics;
 mod network_series;
 pub mod page;
 mod peer;

@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -56,7 +56,6 @@ impl Prometheus {
     }
 
     pub fn of_version(version: Version, node: &Node, job: &Value, rules: &str) -> Self {
-        extend_timeout();
         let alertmanager = format!("127.0.0.1:{}", Alertmanager::PORT);
         // Prometheus reads YAML, of which JSON is a subset.
         let config = json!({
@@ -65,10 +64,15 @@ impl Prometheus {
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
             "scrape_configs": [job],
         });
+        Self::with_file(version, node, &node.write("prometheus/config.yml", config.to_string()))
+    }
+
+    pub fn with_file(version: Version, node: &Node, config: &Path) -> Self {
+        extend_timeout();
         let process = node
             .command(version.program("prometheus"))
             .arg("--config.file")
-            .arg(node.write("prometheus/config.yml", config.to_string()))
+            .arg(config)
             .arg("--storage.tsdb.path")
             .arg(node.path("prometheus/data"))
             .arg(format!("--web.listen-address=127.0.0.1:{PORT}"))

@@ -1,5 +1,5 @@
 use std::io::{BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use rustix::net::{Shutdown, shutdown};
@@ -7,22 +7,20 @@ use serde_json::Value;
 
 use crate::{Node, eventually};
 
-/// Receives Alertmanager's notifications on a node's loopback.
+/// Receives Alertmanager's notifications on a node's loopback. It stands in for Slack and PagerDuty too.
 pub struct Webhook {
     listener: Arc<TcpListener>,
-    address: SocketAddr,
     notifications: Arc<Mutex<Vec<Value>>>,
 }
 
 impl Webhook {
+    /// This is where the shipped Alertmanager config sends its messages.
+    pub const URL: &str = "http://127.0.0.1:5001/";
+
     pub fn start(node: &Node) -> Self {
-        let listener = node.enter(|| TcpListener::bind("127.0.0.1:0"));
+        let listener = node.enter(|| TcpListener::bind("127.0.0.1:5001"));
         let listener = Arc::new(listener.expect("a free port"));
-        let webhook = Self {
-            address: listener.local_addr().expect("a bound socket"),
-            listener: Arc::clone(&listener),
-            notifications: Arc::default(),
-        };
+        let webhook = Self { listener: Arc::clone(&listener), notifications: Arc::default() };
         let notifications = Arc::clone(&webhook.notifications);
         std::thread::spawn(move || {
             while let Ok((stream, _)) = listener.accept() {
@@ -33,17 +31,13 @@ impl Webhook {
         webhook
     }
 
-    pub fn url(&self) -> String {
-        format!("http://{}/", self.address)
-    }
-
     /// Every alert received so far, each with its `status`, `labels` and `annotations`.
     pub fn alerts(&self) -> Vec<Value> {
         let alerts = |notification: Value| notification["alerts"].as_array().cloned();
         self.notifications().into_iter().filter_map(alerts).flatten().collect()
     }
 
-    /// Every message so far, each with its `receiver` and its `alerts`.
+    /// The body of every request so far.
     pub fn notifications(&self) -> Vec<Value> {
         self.notifications.lock().expect("no panic").clone()
     }
@@ -71,6 +65,6 @@ fn receive(mut stream: &TcpStream) -> Option<Value> {
     head.find(String::is_empty)?;
     let mut documents = serde_json::Deserializer::from_reader(reader).into_iter::<Value>();
     let notification = documents.next()?.ok()?;
-    stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n").ok()?;
+    stream.write_all(b"HTTP/1.0 200 OK\r\n\r\nok").ok()?;
     Some(notification)
 }

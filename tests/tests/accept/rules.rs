@@ -1,7 +1,7 @@
 //! `[[accept]]` rules take the changes that they match, and no others.
 
 use netdrift_tests::peers::{Prometheus, shipped_rules};
-use netdrift_tests::{Daemon, Node, Switch, eventually, eventually_eq, text};
+use netdrift_tests::{Daemon, Node, Run, Switch, eventually, eventually_eq, text};
 
 use super::{DEPLOY, MALLORY, with_users};
 
@@ -93,7 +93,7 @@ fn a_name_the_kernel_and_an_unknown_actor_match_no_rule() {
     daemon.restart();
     far.ip_as_login(DEPLOY, "link set sw1 down");
     let mut impostor = node.command_as_login(MALLORY, node.ip_alias("deploy"));
-    netdrift_tests::Run::succeed(impostor.args(["link", "add", "br0", "type", "bridge"]));
+    impostor.args(["link", "add", "br0", "type", "bridge"]).succeed();
     daemon.wait_for_finding("link_changed", "wan1 carrier");
     daemon.wait_for_finding("link_added", "br0");
     node.ip_as_login(DEPLOY, "link add br1 type bridge");
@@ -129,4 +129,52 @@ fn a_moved_path_needs_its_subject_named_and_a_lost_one_is_never_accepted() {
     let note =
         eventually("the note", || daemon.log().pop().filter(|entry| entry["object"] == "baseline"));
     assert!(text(&note["value"]).contains("internet ipv4"), "{note}");
+}
+
+#[test]
+fn a_planned_value_is_accepted_whoever_sets_it_and_whenever_but_no_other_value() {
+    let node = with_users(Node::with_uplinks());
+    let mut daemon = Daemon::on(&node).events("ebpf").start();
+    node.ip_as_login(MALLORY, "link set wan0 mtu 9000");
+    node.ip_as_login(MALLORY, "link set wan1 mtu 1300");
+    daemon.wait_for_drift(&["link_changed wan0 mtu", "link_changed wan1 mtu"]);
+    daemon.reload_and_wait("[[accept]]\nsubjects = [\"* mtu\"]\nvalue = 9000");
+    daemon.wait_for_drift(&["link_changed wan1 mtu"]);
+
+    daemon.stop();
+    node.ip("link set wan1 mtu 9000");
+    daemon.restart();
+    daemon.wait_for_drift(&[]);
+    node.ip("link set wan0 mtu 1500");
+    daemon.wait_for_drift(&["link_changed wan0 mtu"]);
+}
+
+#[test]
+fn a_planned_value_keeps_to_its_login_and_never_takes_an_outage() {
+    let node = with_users(Node::with_uplinks());
+    let mtu = format!("{ANY_BY_DEPLOY}\nsubjects = [\"* mtu\"]\nvalue = \"9000\"");
+    let config = format!("{mtu}\n[[accept]]\nsubjects = [\"default *\"]\nvalue = \"absent\"");
+    let daemon = Daemon::on(&node).events("ebpf").config(&config).start();
+    node.ip_as_login(MALLORY, "link set wan0 mtu 9000");
+    node.ip_as_login(DEPLOY, "link set wan1 mtu 9000");
+    wait_for_accept(&daemon, "wan1 mtu");
+    node.ip("route del default");
+    daemon.wait_for_drift(&[
+        "link_changed wan0 mtu",
+        "path_lost internet ipv4",
+        "route_removed default via 192.0.2.1 dev wan0",
+    ]);
+}
+
+#[test]
+fn a_planned_value_does_not_take_back_what_a_person_has_reverted() {
+    let node = Node::with_uplinks();
+    let daemon =
+        Daemon::on(&node).config("[[accept]]\nsubjects = [\"* mtu\"]\nvalue = 9000").start();
+    node.ip("link set wan0 mtu 9000");
+    daemon.wait_for_entry("baseline", "changed", "accepted wan0 mtu");
+    daemon.cli("accept --revert").succeed();
+    node.ip("link set wan1 mtu 9000");
+    daemon.wait_for_entry("baseline", "changed", "accepted wan1 mtu");
+    assert_eq!(daemon.drift(), ["link_changed wan0 mtu"]);
 }

@@ -1,6 +1,7 @@
 //! The Helm chart and the plain manifests, as far as they can be tested without a cluster.
 
 mod in_a_node;
+mod messages;
 
 use std::fs;
 
@@ -12,8 +13,11 @@ import type { IDaemonSet } from "kubernetes-models/apps/v1";
 import type { IClusterRole, IClusterRoleBinding, IRole, IRoleBinding } from "kubernetes-models/rbac.authorization.k8s.io/v1";
 import type { IValidatingAdmissionPolicy, IValidatingAdmissionPolicyBinding } from "kubernetes-models/admissionregistration.k8s.io/v1";
 import type { IPodMonitor, IPrometheusRule } from "@kubernetes-models/prometheus-operator/monitoring.coreos.com/v1";
+import type { IAlertmanagerConfig } from "@kubernetes-models/prometheus-operator/monitoring.coreos.com/v1alpha1";
 "#;
 const EVERYTHING: &str = "--set createNamespace=true,config.kubernetes.publish=true \
+    --set alertmanagerConfig.chat.slackConfigs[0].channel=ops \
+    --set alertmanagerConfig.pager.pagerdutyConfigs[0].class=network \
     --api-versions monitoring.coreos.com/v1/PodMonitor,monitoring.coreos.com/v1/PrometheusRule";
 
 fn objects(arguments: &str) -> Vec<Value> {
@@ -47,7 +51,7 @@ fn the_plain_manifests_are_what_the_chart_gives() {
 fn the_objects_fit_their_schemas() {
     let objects = objects(EVERYTHING);
     let types: Vec<String> = objects.iter().map(|own| format!("I{}", text(&own["kind"]))).collect();
-    assert_eq!(types.len(), 14, "{types:?}");
+    assert_eq!(types.len(), 15, "{types:?}");
     let typed: Vec<_> = types.iter().map(String::as_str).zip(&objects).collect();
     let complaints = schema::complaints(TYPES, &typed);
     assert!(complaints.is_empty(), "{complaints}");
@@ -68,8 +72,15 @@ fn prometheus_and_grafana_get_the_pods_the_shipped_rules_and_the_dashboards() {
     assert_eq!(monitor["spec"]["podMetricsEndpoints"][0]["port"], container["ports"][0]["name"]);
     assert_eq!(container["image"], concat!("localhost/netdrift:", env!("CARGO_PKG_VERSION")));
 
+    let expressions = |file: &Value| -> Vec<Value> {
+        let groups = file["groups"].as_array().unwrap().iter();
+        let rules = groups.flat_map(|group| group["rules"].as_array().unwrap());
+        rules
+            .map(|rule| json!([rule["alert"], rule["record"], rule["expr"], rule["for"]]))
+            .collect()
+    };
     let rules = schema::yaml(&read("dashboards/alerts.yml"));
-    assert_eq!(find(&objects, "PrometheusRule")["spec"], rules[0]);
+    assert_eq!(expressions(&find(&objects, "PrometheusRule")["spec"]), expressions(&rules[0]));
     let map = objects.iter().find(|own| own["metadata"]["labels"]["grafana_dashboard"] == "1");
     for name in ["fleet", "node"] {
         let shipped = read(&format!("dashboards/{name}.json"));

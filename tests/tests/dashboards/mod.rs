@@ -2,6 +2,7 @@
 
 mod queries;
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use netdrift_tests::{Value, json, paths, schema, text};
@@ -67,9 +68,7 @@ fn every_alert_has_a_runbook_entry_and_a_firing_case() {
     let alerts = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: "));
     let entries = runbook.lines().filter_map(|line| line.strip_prefix("### "));
     // One alert can have a rule for each severity.
-    let mut seen = std::collections::HashSet::new();
-    let names = alerts.clone().filter(|name| seen.insert(*name));
-    assert_eq!(names.collect::<Vec<_>>(), entries.collect::<Vec<_>>());
+    assert_eq!(alerts.clone().collect::<BTreeSet<_>>(), entries.collect::<BTreeSet<_>>());
     for alert in alerts {
         // Only a case in which the alert fires states its annotations.
         assert!(cases.contains(&format!("alerts.md#{}\n", alert.to_lowercase())), "{alert}");

@@ -204,7 +204,8 @@ fn every_example_config_is_valid() {
         _ => format!("{line}\n"),
     });
     let mut examples = vec![uncommented.collect(), example.clone()];
-    for page in paths::workspace().join("docs").read_dir().unwrap() {
+    let folders = ["docs", "docs/reference"].map(|folder| paths::workspace().join(folder));
+    for page in folders.iter().flat_map(|folder| folder.read_dir().unwrap()) {
         let page = fs::read_to_string(page.unwrap().path()).unwrap_or_default();
         let blocks = page.split("```toml\n").skip(1);
         examples.extend(blocks.map(|block| block.split("```").next().unwrap().to_owned()));

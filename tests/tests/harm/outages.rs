@@ -164,11 +164,8 @@ fn a_closed_port_pages_and_resolves() {
     site.as_login("iptables-nft -A INPUT -i wan0 -p tcp --dport 8080 -j REJECT");
     let page = alertmanager.webhook.wait_for("NetdriftPathLost", "firing");
     assert_eq!(page["labels"]["severity"], "critical");
-    let words = [
-        "service_cut_off: tcp/8080 (actor: iptables-nft)",
-        "the change to ip filter INPUT",
-        "affects tcp/8080",
-    ];
+    let words =
+        ["Clients cannot reach tcp/8080", "Changed: firewall ip filter INPUT", "By iptables-nft"];
     assert_says(&page["annotations"]["description"], &words);
     for public in [daemon.get("/").body, daemon.metrics().text] {
         assert!(public.contains("tcp/8080") && !public.contains("REJECT"), "{public}");

@@ -102,7 +102,9 @@ fn the_daemon_set_reads_no_secret_keeps_the_state_attaches_ebpf_and_names_the_po
         let mut exec = plane.kubectl("exec --namespace=netdrift daemonset/netdrift --");
         exec.args(words).outcome()
     };
-    let mut status = in_pod(&["netdrift", "status", "--json"]).json();
+    let node = plane.get("nodes")["items"][0]["metadata"]["name"].take();
+    let from_alert = netdrift_tests::helm::kubectl_exec(text(&node), "netdrift status --json");
+    let mut status = plane.shell(&from_alert).outcome().json();
     assert_eq!(status["unwatched"], json!({}));
     assert!(status["snapshot"]["sections"]["firewall"].is_object(), "{status:#}");
     let findings = status["findings"].take();

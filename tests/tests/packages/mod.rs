@@ -14,7 +14,7 @@ use netdrift_tests::paths::TestPackages::{self, Native};
 use netdrift_tests::{Daemon, Node, Run, developer, paths, tools};
 
 /// The file among `packages` whose name ends in `suffix`.
-fn package(packages: TestPackages, suffix: &str) -> PathBuf {
+pub fn package(packages: TestPackages, suffix: &str) -> PathBuf {
     let mut files = packages.folder().read_dir().unwrap().map(|entry| entry.unwrap().path());
     files.find(|path| path.to_string_lossy().ends_with(suffix)).expect(suffix)
 }

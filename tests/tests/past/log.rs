@@ -179,3 +179,28 @@ fn the_daemons_log_as_json_has_the_host_the_findings_and_the_accepts() {
     assert_eq!(json!(events), expected);
     assert!(text(&lines.last().unwrap()["msg"]).contains("another netdrift"));
 }
+
+#[test]
+fn a_reboot_shows_once_even_after_a_power_cut() {
+    let node = Node::with_uplinks();
+    let mut daemon = Daemon::on(&node).start();
+    let is_stored = |daemon: &Daemon| {
+        let findings = fs::read_to_string(node.inside(daemon.state_dir().join("findings.json")));
+        let boot = node.sh("cat /proc/sys/kernel/random/boot_id").stdout;
+        findings.is_ok_and(|findings| findings.contains(boot.trim()))
+    };
+    for reboots in [false, true, false] {
+        eventually("the boot to be stored", || is_stored(&daemon));
+        daemon.process.end(Signal::KILL);
+        if reboots {
+            node.sh(
+                "echo another > /run/boot; mount --bind /run/boot /proc/sys/kernel/random/boot_id",
+            );
+        }
+        daemon.restart();
+    }
+    eventually_eq("the gaps that tell of a reboot", [false, true, false], || {
+        let gaps = log(&daemon, "--by nobody");
+        values(&gaps).iter().map(|gap| gap.starts_with("the node rebooted ")).collect::<Vec<_>>()
+    });
+}

@@ -26,6 +26,7 @@ const CONTENTS: &[(&str, &str)] = &[
     ("dashboards/node.json", "share/netdrift/dashboards/node.json"),
     ("deploy/config.toml", "share/netdrift/config.toml"),
     ("deploy/alertmanager.yml", "share/netdrift/alertmanager.yml"),
+    ("deploy/alertmanager.tmpl", "share/netdrift/alertmanager.tmpl"),
     ("deploy/web.yml", "share/netdrift/web.yml"),
     ("deploy/kubernetes", "share/netdrift/kubernetes"),
     ("deploy/nomad", "share/netdrift/nomad"),

@@ -13,6 +13,7 @@ use crate::model::baseline::BaselineState;
 use crate::model::baseline::acceptance::Acceptor;
 use crate::model::baseline::acceptance::hidden::HiddenChanges;
 use crate::model::baseline::acceptance::partial::{Accepted, Reason, Refusal};
+use crate::model::baseline::acceptance::rules::MatchedSteps;
 use crate::model::baseline::acceptance::selection::Selection;
 use crate::model::baseline::route_causes::RouteCauses;
 use crate::model::facts::fingerprint::DIGEST_PREFIX;
@@ -170,8 +171,7 @@ impl BaselineCheck {
         });
         ports.reopen(earlier_ports.cloned());
         self.paths.harms.reopen(&earlier.watchlist);
-        // No rule may take back what a person has just reverted.
-        self.matched_steps = Default::default();
+        self.matched_steps = MatchedSteps::after_revert(&earlier.findings);
         for source in [Source::Baseline, Source::Path] {
             let both = open.findings.iter().chain(&earlier.findings);
             let both =

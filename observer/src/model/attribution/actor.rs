@@ -172,7 +172,9 @@ impl Actor {
         self.label() == name
             || self.has_unit(name)
             || self.has_login(name)
-            || [&self.comm, &self.container, &self.pod].iter().any(|known| known.as_deref() == Some(name))
+            || [&self.comm, &self.container, &self.pod]
+                .iter()
+                .any(|known| known.as_deref() == Some(name))
     }
 
     /// Returns the ancestors as text, such as `sudo < bash < sshd`. A stored actor may have only a

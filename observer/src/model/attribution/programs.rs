@@ -36,7 +36,8 @@ const MANAGERS: &[&str] = &[
 ];
 
 /// A person is at work below one of these, so whatever started it did not ask for the change.
-const LOGIN_AND_SUDO: &[&str] = &["sudo", "su", "doas", "login", "sshd", "sshd-session", "dropbear"];
+const LOGIN_AND_SUDO: &[&str] =
+    &["sudo", "su", "doas", "login", "sshd", "sshd-session", "dropbear"];
 
 /// Returns the nearest known program among a process's ancestors, unless the process is one itself.
 pub(super) fn program_behind<'a>(comm: &Name, ancestors: &'a [Name]) -> Option<&'a Name> {
@@ -72,7 +73,11 @@ mod tests {
             ("ip rollout.sh bash", None),
         ] {
             let names: Vec<Name> = chain.split(' ').map(Name::from).collect();
-            assert_eq!(program_behind(&names[0], &names[1..]).map(Name::as_str), expected, "{chain}");
+            assert_eq!(
+                program_behind(&names[0], &names[1..]).map(Name::as_str),
+                expected,
+                "{chain}"
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Tests of who is named for a change: events and reads go in, and history entries come out.
 //!
-//! They follow the table "Who is named" in `docs/architecture.md`. Its row on moved paths is tested
+//! They follow the table "Who is named" in `docs/reference/actors.md`. Its row on moved paths is tested
 //! in `paths/tests.rs`.
 
 use std::sync::Arc;

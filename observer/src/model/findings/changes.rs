@@ -118,7 +118,8 @@ mod tests {
     }
 
     fn changes(checks: &SourceResults) -> BTreeSet<(Timestamp, String)> {
-        let change = |finding: &Finding| (finding.change_time(), finding.signature.clone().unwrap());
+        let change =
+            |finding: &Finding| (finding.change_time(), finding.signature.clone().unwrap());
         checks.findings().into_iter().map(change).collect()
     }
 

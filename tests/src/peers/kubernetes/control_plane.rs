@@ -120,6 +120,15 @@ impl ControlPlane {
         kubectl
     }
 
+    /// Runs a line of shell as an administrator who has `kubectl` would type it.
+    pub fn shell(&self, line: &str) -> Command {
+        let (kubectl, node) = (tools::find("kubectl"), &self.switch.node);
+        let mut shell = node.command("sh");
+        shell.arg("-c").arg(format!("kubectl() {{ {kubectl:?} \"$@\"; }}; {line}"));
+        shell.env("KUBECONFIG", node.path("admin.kubeconfig")).env("HOME", node.path("home"));
+        shell
+    }
+
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         self.kubectl(&format!("get --raw /api/v1/{path}")).succeed().json()

@@ -83,7 +83,11 @@ mod tests {
         ] {
             let key = Key::in_section(&DNS.into(), &NAME_SERVERS.into());
             let [before, after] = [old, new].map(|text| Some(Value::text(text.into())));
-            assert_eq!(matches(value, &drift(key, before, after)), expected, "{old} -> {new}: {value}");
+            assert_eq!(
+                matches(value, &drift(key, before, after)),
+                expected,
+                "{old} -> {new}: {value}"
+            );
         }
     }
 

@@ -64,22 +64,36 @@ fn permit(rules: &[AcceptRule], actor: &Actor, subject: &str) -> Option<Permit> 
     by_actor.filter_map(|rule| rule.permit(actor, subject)).max()
 }
 
-/// Whether a rule plans the value that the finding reports. How the fact got that value does not matter,
-/// so this also holds for a finding that is older than the rule.
-fn is_planned(rules: &[AcceptRule], finding: &Finding) -> bool {
-    rules.iter().any(|rule| {
-        rule.value.as_ref().is_some_and(|value| {
-            rule.permit(&finding.actor, &finding.subject).is_some() && value.is_reported_by(finding)
-        })
-    })
+/// What the rules need to know about how the open drift came about.
+#[derive(Default)]
+pub struct MatchedSteps {
+    /// The drifted facts and paths for which every change since the baseline's value has matched a rule.
+    /// Each has the strictest permit among those changes.
+    permits: HashMap<Key, Permit>,
+    /// The facts that a revert has opened again, and that have not changed since.
+    reverted: HashSet<Key>,
 }
 
-/// The drifted facts and paths for which every change since the baseline's value has matched a rule. Each has
-/// the strictest permit among those changes.
-#[derive(Default)]
-pub struct MatchedSteps(HashMap<Key, Permit>);
-
 impl MatchedSteps {
+    /// No rule may take back what a person has just reverted, so these findings match none.
+    pub fn after_revert(reopened: &[Finding]) -> Self {
+        let reverted = reopened.iter().filter_map(|finding| Some(finding.change()?.key)).collect();
+        Self { permits: HashMap::new(), reverted }
+    }
+
+    /// Whether a rule plans the value that the finding reports. How the fact got that value does not
+    /// matter, so this also holds for a finding that is older than the rule.
+    fn is_planned(&self, rules: &[AcceptRule], finding: &Finding) -> bool {
+        let plans = |rule: &AcceptRule| {
+            rule.value.as_ref().is_some_and(|value| {
+                rule.permit(&finding.actor, &finding.subject).is_some()
+                    && value.is_reported_by(finding)
+            })
+        };
+        rules.iter().any(plans)
+            && finding.change().is_some_and(|change| !self.reverted.contains(&change.key))
+    }
+
     /// Updates the matched facts after a read. The pair holds the open drift before and
     /// after that read, and `settled` holds the changes that the read found.
     pub fn follow(
@@ -95,14 +109,15 @@ impl MatchedSteps {
             }
         };
         let was_open: HashSet<Key> = before.iter().flat_map(keys_of).collect();
-        let (steps, earlier) = (actors_by_key(settled), std::mem::take(&mut self.0));
+        let (steps, earlier) = (actors_by_key(settled), std::mem::take(&mut self.permits));
+        self.reverted.retain(|key| !steps.contains_key(key));
         for finding in findings {
             for key in &keys_of(finding) {
                 let actors = steps.get(key).into_iter().flatten();
                 let permits = actors.map(|actor| permit(rules, actor, &finding.subject));
                 let so_far = was_open.contains(key).then(|| earlier.get(key).copied());
                 let narrowest = permits.chain(so_far).min().flatten();
-                self.0.extend(narrowest.map(|permit| (key.clone(), permit)));
+                self.permits.extend(narrowest.map(|permit| (key.clone(), permit)));
             }
         }
     }
@@ -115,7 +130,8 @@ impl MatchedSteps {
         // a prefix.
         if drift.findings.iter().all(|finding| finding.change().is_none()) {
             findings.extend(drift.findings.iter().filter(|finding| {
-                finding.path().and_then(|path| self.0.get(&Key::Path(path))) == Some(&Permit::Named)
+                finding.path().and_then(|path| self.permits.get(&Key::Path(path)))
+                    == Some(&Permit::Named)
             }));
         }
         if findings.is_empty() {
@@ -135,25 +151,27 @@ impl MatchedSteps {
     /// their permit, and those with a planned value.
     fn permitted<'a>(&self, rules: &[AcceptRule], drift: &OpenDrift<'a>) -> Vec<&'a Finding> {
         let all = drift.findings.iter().copied();
-        if self.0.is_empty() {
-            return all.filter(|finding| is_planned(rules, finding)).collect();
+        if self.permits.is_empty() {
+            return all.filter(|finding| self.is_planned(rules, finding)).collect();
         }
         let mut moved: Vec<Move> = drift.moves();
         moved.retain(|moved| moved.outcome != Outcome::Regained);
         let shared = SharedSubnets::new(drift.networks());
         let is_permitted = |change: Change| match change
             .keys()
-            .map(|key| self.0.get(key).copied())
+            .map(|key| self.permits.get(key).copied())
             .min()
             .flatten()
         {
             Some(Permit::IfNoPathMoves) => {
-                !guard::may_explain_any(&change, &moved, self.0.len(), &shared)
+                !guard::may_explain_any(&change, &moved, self.permits.len(), &shared)
             }
             permit => permit.is_some(),
         };
-        all.filter(|finding| is_planned(rules, finding) || finding.change().is_some_and(is_permitted))
-            .collect()
+        all.filter(|finding| {
+            self.is_planned(rules, finding) || finding.change().is_some_and(is_permitted)
+        })
+        .collect()
     }
 }
 
