@@ -1,19 +1,11 @@
 //! Formats findings as a table, grouped by the change that caused them.
 
-use std::collections::HashMap;
-
-use jiff::SignedDuration;
-
 use super::terminal::{Cell, Tone, diff_rows, local_time, plain, sign, table};
-use crate::model::attribution::actor::Actor;
 use crate::model::facts::diff::Action;
 use crate::model::findings::Finding;
+use crate::model::findings::groups::group_by_change;
 use crate::model::findings::kind::Severity;
 use crate::model::paths::findings::list;
-
-/// Findings with the same actor count as one change if they are at most this far apart, since the
-/// netlink messages of one command can be spread over this long.
-const SAME_CHANGE_WINDOW: SignedDuration = SignedDuration::from_secs(1);
 
 /// How many lines of a chain's diff are shown under its finding.
 const MAX_DIFF_LINES: usize = 20;
@@ -55,27 +47,6 @@ fn grouped(findings: &[Finding], with_messages: bool) -> String {
         }
     }
     table(&rows)
-}
-
-/// Groups the findings by actor and time. `findings` is sorted with the worst first, and both the
-/// groups and their members keep that order.
-fn group_by_change(findings: &[Finding]) -> Vec<Vec<&Finding>> {
-    let mut groups: Vec<Vec<&Finding>> = Vec::new();
-    let mut groups_by_actor: HashMap<&Actor, Vec<usize>> = HashMap::new();
-    for finding in findings {
-        let actors_groups = groups_by_actor.entry(&finding.actor).or_default();
-        let is_near = |index: &&usize| {
-            groups[**index][0].time().duration_since(finding.time()).abs() <= SAME_CHANGE_WINDOW
-        };
-        match actors_groups.iter().find(is_near) {
-            Some(index) => groups[*index].push(finding),
-            None => {
-                actors_groups.push(groups.len());
-                groups.push(vec![finding]);
-            }
-        }
-    }
-    groups
 }
 
 fn heading(finding: &Finding) -> String {

@@ -6,6 +6,7 @@
 //! `outcome` says how a command ended.
 
 mod accept;
+pub mod advice;
 mod check_config;
 mod client;
 mod diff;

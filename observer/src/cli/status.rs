@@ -5,14 +5,11 @@ use anyhow::Result;
 use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{self, Cell, Tone, local_time, table};
-use super::{client, findings};
-use crate::checks;
+use super::{advice, client, findings};
 use crate::kernel::event_status::{EventSource, Hook};
-use crate::model::facts::key::{Key, Property};
 use crate::model::findings::Finding;
-use crate::model::findings::kind::{FindingKind, Source};
-use crate::model::paths::path::Purpose;
-use crate::serve::protocol::{PRIVATE_UNDO, Reply, Request, Status};
+use crate::model::findings::kind::FindingKind;
+use crate::serve::protocol::{Reply, Request, Status, main_paths};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -51,52 +48,16 @@ fn text(status: &Status) -> String {
             ),
             None => Tone::Good.paint("No drift."),
         },
-        Some(worst) => {
+        Some(_) => {
             let omitted = status.omitted_findings;
             let more = if omitted > 0 { format!("and {omitted} more\n") } else { String::new() };
-            format!("{}{more}\n{}", findings::full(&status.findings), next_step(worst, status))
+            let all: Vec<&Finding> = status.findings.iter().collect();
+            let advice = advice::next_step(&all, &status.undo, &accept_command(status));
+            format!("{}{more}\n{advice}", findings::full(&status.findings))
         }
     };
     let unwatched: String = status.unwatched.values().map(|why| format!("{why}.\n")).collect();
     format!("{}\n{body}\n{unwatched}", table(&overview(status)))
-}
-
-/// Returns the advice that ends the output, which depends on the worst finding.
-fn next_step(worst: &Finding, status: &Status) -> String {
-    let has_command =
-        |lines: &[String]| lines.iter().any(|line| !line.starts_with('#') || line == PRIVATE_UNDO);
-    let is_physical = |finding: &Finding| is_up_to_cable(finding) && !has_command(&finding.undo);
-    let has_physical_cause = worst.source == Source::Path
-        && !has_command(&worst.undo)
-        && status.findings.iter().any(is_physical);
-    let check =
-        checks::ALL.iter().find(|check| !worst.is_drift() && check.finding_kind() == worst.kind);
-    let advice = match worst.source {
-        _ if let Some(check) = check => check.next_step,
-        _ if is_physical(worst) || has_physical_cause => {
-            "This is no setting, so no command undoes it. Look at the cable and its other end."
-        }
-        Source::Path if worst.is_harm() => match has_command(&worst.undo) {
-            true => {
-                "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
-            }
-            false => "netdrift has no command for this. `netdrift status --undo` says why.",
-        },
-        _ if worst.is_from_a_change() => {
-            let undo = match has_command(&status.undo) {
-                true => "Undo the drift (`netdrift status --undo`)",
-                false => "netdrift has no command for this. Undo it by hand",
-            };
-            return format!("{undo}, or run `{}` if it is intended.", accept_command(status));
-        }
-        Source::Baseline => "Drift cannot be judged until the baseline is restored or replaced.",
-        Source::Config => {
-            "The node lacks what its config requires. `netdrift doctor` has the fixes."
-        }
-        Source::Kernel => "Its message says what to do.",
-        _ => "The scheduler's view of this node is wrong. `netdrift doctor` has the fixes.",
-    };
-    advice.into()
 }
 
 /// Returns the command that accepts the drift that was printed, and nothing that happens later.
@@ -108,14 +69,6 @@ fn accept_command(status: &Status) -> String {
     match status.findings.iter().any(is_left) {
         true => "netdrift accept".into(),
         false => format!("netdrift accept --fingerprint {}", status.digest),
-    }
-}
-
-fn is_up_to_cable(finding: &Finding) -> bool {
-    match finding.change().map(|change| change.key) {
-        Some(Key::Property(_, property)) => property == Property::Carrier,
-        Some(Key::Setting(_, setting)) => setting.is_negotiated(),
-        _ => false,
     }
 }
 
@@ -143,13 +96,9 @@ fn overview(status: &Status) -> Vec<Vec<Cell>> {
         ),
         (source, _) => row("events", Tone::Plain, source.to_string()),
     }
-    // An unreachable Internet gets no row. Most nodes lack either IPv4 or IPv6, which is no fault,
-    // and a path that was lost is shown as a finding.
-    for path in status.snapshot.paths.iter().filter(|path| path.is_prominent()) {
-        if path.reachable || path.purpose != Purpose::Internet {
-            let tone = if path.reachable { Tone::Plain } else { Tone::Bad };
-            row("path", tone, format!("{}: {}", path.destination, path.route));
-        }
+    for path in main_paths(&status.snapshot) {
+        let tone = if path.reachable { Tone::Plain } else { Tone::Bad };
+        row("path", tone, format!("{}: {}", path.destination, path.route));
     }
     for network in &status.networks {
         match network.matches.first() {

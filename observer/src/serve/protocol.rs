@@ -19,6 +19,8 @@ use crate::model::harm::explanation::{Answer, Question};
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
 use crate::model::owners::learnt::Learnt;
+use crate::model::paths::path::Purpose;
+use crate::model::paths::summary::PathSummary;
 use crate::model::requirements::resolved::{FloatingState, NetworkState};
 use crate::model::undo;
 use crate::store::history::selection::Position;
@@ -131,6 +133,13 @@ pub struct Status {
 pub struct CheckStatus {
     pub success: bool,
     pub error: Option<String>,
+}
+
+/// The paths that `netdrift status` and the status page list. An unreachable Internet is left out:
+/// most nodes lack either IPv4 or IPv6, which is no fault, and a path that was lost is a finding.
+pub fn main_paths(snapshot: &Snapshot) -> impl Iterator<Item = &PathSummary> {
+    let prominent = snapshot.paths.iter().filter(|path| path.is_prominent());
+    prominent.filter(|path| path.reachable || path.purpose != Purpose::Internet)
 }
 
 impl Status {

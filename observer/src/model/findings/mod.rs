@@ -4,6 +4,7 @@
 //! `changes` says which findings came from one change.
 
 mod changes;
+pub mod groups;
 pub mod kind;
 pub mod results;
 

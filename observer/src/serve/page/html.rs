@@ -41,16 +41,53 @@ impl Html {
         self.element(tag, |html| html.escaped(text));
     }
 
+    /// Writes an element whose class is the colour.
+    pub(super) fn coloured(
+        &mut self,
+        tag: &'static str,
+        colour: BadgeColour,
+        content: impl FnOnce(&mut Self),
+    ) {
+        let class = match colour {
+            BadgeColour::Good => "good",
+            BadgeColour::Info => "info",
+            BadgeColour::Warning => "warning",
+            BadgeColour::Bad => "bad",
+            BadgeColour::Quiet => "quiet",
+        };
+        self.0.extend(["<", tag, " class=", class, ">"]);
+        content(self);
+        self.0.extend(["</", tag, ">\n"]);
+    }
+
     pub fn badge(&mut self, colour: BadgeColour, text: impl Display) {
-        self.markup(match colour {
-            BadgeColour::Good => "<span class=good>",
-            BadgeColour::Info => "<span class=info>",
-            BadgeColour::Warning => "<span class=warning>",
-            BadgeColour::Bad => "<span class=bad>",
-            BadgeColour::Quiet => "<span>",
-        });
-        self.escaped(text);
-        self.markup("</span>");
+        self.coloured("span", colour, |badge| badge.escaped(text));
+    }
+
+    /// Writes what changed from `old` to `new`. A route's subject is its new value, and is said once.
+    pub(super) fn change(&mut self, subject: &str, old: &str, new: &str) {
+        if subject != new {
+            self.text("code", subject);
+        }
+        self.text("del", old);
+        self.markup("→ ");
+        self.text("ins", new);
+    }
+
+    /// Writes a term of a description list with one description for each item, or nothing if there
+    /// are no items.
+    pub(super) fn term<T>(
+        &mut self,
+        term: &'static str,
+        items: impl IntoIterator<Item = T>,
+        mut content: impl FnMut(&mut Self, T),
+    ) {
+        for (number, item) in items.into_iter().enumerate() {
+            if number == 0 {
+                self.text("dt", term);
+            }
+            self.element("dd", |html| content(html, item));
+        }
     }
 
     pub fn badge_cell(&mut self, colour: BadgeColour, text: impl Display) {

@@ -1,19 +1,23 @@
-//! The status page. Anyone who can scrape can see it, so beyond the findings it shows no more than
-//! the metrics do.
+//! The status page. Anyone who can scrape can see it, so beyond the findings it shows little more
+//! than the metrics do: no gateway, no firewall rule, and actors as `expose.actors` allows.
 //!
-//! This file lays the page out and writes most of its cards. `drift` writes the cards for findings
-//! and recent changes, and `html` does the markup and the escaping.
+//! This file lays the page out and writes its small cards. `findings`, `paths` and `changes` write
+//! the others, `time` words times, and `html` does the markup and the escaping.
 
-mod drift;
+mod changes;
+mod findings;
 mod html;
+mod paths;
+mod time;
 
 use jiff::Timestamp;
 
-use self::drift::{severity_colour, utc};
+use self::findings::severity_colour;
 use self::html::{BadgeColour, Html, MAX_ROWS};
+use self::time::utc;
 use crate::kernel::event_status::Hook;
 use crate::model::findings::kind::Severity;
-use crate::view::{BaselineSummary, View};
+use crate::view::View;
 
 const HEAD: &str = concat!(
     "<!doctype html><html lang=en><meta charset=utf-8>",
@@ -25,7 +29,7 @@ const HEAD: &str = concat!(
 );
 
 pub fn render(view: &View) -> String {
-    let mut page = Html::new(HEAD);
+    let (mut page, now) = (Html::new(HEAD), Timestamp::now());
     let host = &view.snapshot.host;
     page.text("title", format_args!("{host} netdrift"));
     page.element("header", |page| {
@@ -34,20 +38,22 @@ pub fn render(view: &View) -> String {
         page.markup("<nav><a href=metrics>Metrics</a></nav>");
     });
     page.element("main", |page| {
-        drift::findings(page, view);
-        summary(page, view);
-        drift::recent_changes(page, view);
+        learning_banner(page, view);
+        findings::cards(page, view, now);
+        paths::card(page, view);
+        changes::card(page, view, now);
         interfaces(page, view);
         page.element("div", |page| {
             networks(page, view);
             floating(page, view);
             hooks(page, view);
         });
+        summary(page, view);
     });
     page.markup(concat!(
         "<footer>netdrift ",
         env!("CARGO_PKG_VERSION"),
-        ". On the node, <code>netdrift status --undo</code> prints what reverses the drift, ",
+        ". Run the commands on the node. There, <code>netdrift why HOST:PORT</code> follows one connection, ",
         "and <code>netdrift log</code> has the history.</footer>",
     ));
     page.finish()
@@ -72,9 +78,7 @@ fn overall_state(page: &mut Html, view: &View) {
     if badges.is_empty() {
         badges.push(match view.snapshot.fingerprint.as_str() {
             "" => (BadgeColour::Quiet, "starting".into()),
-            _ if let Some(until) = view.baseline.as_ref().and_then(|it| it.learning_until) => {
-                (BadgeColour::Quiet, format!("learning until {}", utc(until)))
-            }
+            _ if learning_until(view).is_some() => (BadgeColour::Info, "learning".into()),
             _ => (BadgeColour::Good, "no drift".into()),
         });
     }
@@ -87,19 +91,24 @@ fn overall_state(page: &mut Html, view: &View) {
     }
 }
 
+fn learning_until(view: &View) -> Option<Timestamp> {
+    view.baseline.as_ref()?.learning_until
+}
+
+/// Says that the baseline is being learnt, since a page without findings then means little.
+fn learning_banner(page: &mut Html, view: &View) {
+    if let Some(until) = learning_until(view) {
+        page.element("aside", |banner| {
+            banner.text("b", format_args!("netdrift is learning until {}.", utc(until)));
+            banner.markup("Until then, every change but an outage joins the baseline.");
+        });
+    }
+}
+
 fn summary(page: &mut Html, view: &View) {
     let baseline = view.baseline.as_ref();
     let baseline =
-        baseline.map(|BaselineSummary { fingerprint, state, learning_until, .. }| {
-            let until = learning_until.map(|time| format!(" until {}", utc(time)));
-            format!("{fingerprint} ({state}{})", until.unwrap_or_default())
-        });
-    let [ipv4, ipv6] = view.snapshot.egress.families().map(|(_, exit)| {
-        exit.map(|exit| match exit.source {
-            Some(source) => format!("{} from {source}", exit.device),
-            None => exit.device.to_string(),
-        })
-    });
+        baseline.map(|baseline| format!("{} ({})", baseline.fingerprint, baseline.state));
     let last_read = Some(view.last_read).filter(|time| *time != Timestamp::UNIX_EPOCH);
     page.element("dl", |page| {
         for (term, value) in [
@@ -107,8 +116,6 @@ fn summary(page: &mut Html, view: &View) {
             ("Baseline", baseline),
             ("Last change", view.last_change.map(utc)),
             ("Last read", last_read.map(utc)),
-            ("IPv4 egress", ipv4),
-            ("IPv6 egress", ipv6),
             ("Bridge support", Some(view.snapshot.bridge.to_string())),
             ("Event source", Some(event_source(view))),
         ] {
@@ -200,26 +207,36 @@ mod tests {
         assert!(!page.contains("no drift") && !page.contains("token"));
     }
 
-    #[test]
-    fn findings_are_capped_and_their_names_stay_text() {
-        let finding = |number| {
+    /// Renders a page with one `link_added` for each subject, all from one change.
+    fn page_with_links(subjects: impl IntoIterator<Item = String>) -> String {
+        let finding = |subject| {
             let cause = Cause { time: at(1), actor: process("<b>&\"") };
-            let (subject, message) = (format!("<i>{number}"), "run `<u>`".to_owned());
-            Finding::new(
-                Source::Baseline,
-                "link_added".into(),
-                Severity::Info,
-                subject,
-                message,
-                cause,
-            )
+            let kind = "link_added".into();
+            let finding =
+                Finding::new(Source::Baseline, kind, Severity::Info, subject, String::new(), cause);
+            let explanation = Some("run `<u>`".to_owned());
+            Finding { explanation, affects: vec!["<s>".into()], ..finding }
         };
         let mut view = View::default();
-        view.checks.set_findings(Source::Baseline, (0..MAX_ROWS + 7).map(finding).collect());
-        let page = render(&view);
-        assert_eq!(page.matches("&lt;i&gt;").count(), MAX_ROWS);
-        assert_eq!(page.matches("&lt;b&gt;&amp;&quot;").count(), MAX_ROWS);
+        view.checks.set_findings(Source::Baseline, subjects.into_iter().map(finding).collect());
+        render(&view)
+    }
+
+    #[test]
+    fn findings_are_capped_and_their_names_stay_text() {
+        let page = page_with_links((0..MAX_ROWS + 7).map(|number| format!("<i>{number}")));
+        assert_eq!(page.matches("<code>&lt;i&gt;").count(), MAX_ROWS);
         assert_eq!(page.matches("run <code>&lt;u&gt;</code>").count(), MAX_ROWS);
-        assert!(page.contains("7 more findings"));
+        for once in ["&lt;b&gt;&amp;&quot;", "&lt;s&gt;", "7 more findings", "accept PATTERN..."] {
+            assert_eq!(page.matches(once).count(), 1, "{once}");
+        }
+        assert!(!page.contains("<i>"));
+    }
+
+    #[test]
+    fn a_suggested_accept_names_its_subjects_and_nothing_else() {
+        let page = page_with_links(["*", "--force", "$(id)"].map(String::from));
+        assert!(page.contains("<code>netdrift accept '[*]' '[-]-force' '$(id)'</code>"), "{page}");
+        assert!(page_with_links(["a`b".to_owned()]).contains("netdrift accept PATTERN..."));
     }
 }
