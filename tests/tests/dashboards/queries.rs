@@ -5,7 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use netdrift_tests::peers::prometheus::Version;
 use netdrift_tests::peers::{Prometheus, shipped_rules};
-use netdrift_tests::{Daemon, Launch, Node, Switch, Value, eventually, http, json, text};
+use netdrift_tests::traffic::{Attempt, Server};
+use netdrift_tests::{Daemon, Launch, Node, Run, Switch, Value, eventually, http, json, text};
 
 use super::{dashboard, list};
 
@@ -45,6 +46,7 @@ impl Viewer<'_> {
         for panel in list(&dashboard["panels"]) {
             let columns = panel["transformations"][0]["options"]["indexByName"].as_object();
             let mut columns: Vec<_> = columns.into_iter().flatten().collect();
+            columns.retain(|(name, _)| *name != "Value");
             columns.sort_by_key(|(_, index)| index.as_u64());
             let row: Vec<_> = columns.iter().map(|(name, _)| format!("{{{{{name}}}}}")).collect();
             for target in list(&panel["targets"]) {
@@ -81,6 +83,8 @@ impl Viewer<'_> {
             let name = labels.fold(legend.to_owned(), |name, (label, value)| {
                 name.replace(&format!("{{{{{label}}}}}"), text(value))
             });
+            // Prometheus drops an empty label, and the login is empty unless it is exposed.
+            let name = name.replace("{{login}}", "-");
             assert!(!name.contains("{{"), "no such label: {name}");
             let points = series["values"].as_array().cloned();
             let points = points.unwrap_or_else(|| vec![series["value"].clone()]);
@@ -183,6 +187,47 @@ fn groups_and_outliers_show(version: Version) {
     fleet.lists("Outliers", &["web | odd | links"]);
 }
 
+#[test]
+fn the_first_row_shows_an_outage_and_no_other_drift() {
+    let switch = Switch::new("192.0.2.1/24");
+    let [(web, _), (other, _)] = [11, 12].map(|n| switch.add_node(&format!("192.0.2.{n}/24")));
+    let _server = Server::on(&web, "192.0.2.11:443");
+    let _client = Attempt::to("192.0.2.11:443").hold(&switch.node);
+    let _daemons =
+        [&web, &other].map(|node| scraped(node).config("expose.actors = 'full'").start());
+    let job =
+        json!({"job_name": "edge", "static_configs": [target("web", 11), target("other", 12)]});
+    let prometheus = Prometheus::of_version(Version::Three, &switch.node, &job, "groups: []");
+
+    let start = now();
+    other.ip("link set eth0 mtu 1400");
+    let mut iptables = web.command_as_login(Some(4242), "iptables-nft");
+    iptables.args("-A INPUT -p tcp --dport 443 -j DROP".split(' ')).succeed();
+    Attempt::to("192.0.2.11:443").assert_fails(&switch.node);
+    let both = "count(netdrift_finding_info{kind=~'link_changed|service_cut_off'}) == 2";
+    eventually("both findings", || !prometheus.query(both).is_empty());
+
+    let first_row = |name, instance| {
+        let mut dashboard = dashboard(name);
+        dashboard["panels"].as_array_mut().unwrap().retain(|panel| panel["gridPos"]["y"] == 0);
+        dashboard["annotations"]["list"] = json!([]);
+        Unchecked(Viewer { prometheus: &prometheus, start, instance }.view(&dashboard))
+    };
+    let row = "critical | web | service_cut_off | tcp/443 | tcp/443 | iptables-nft | 4242";
+    for (name, instance, count) in
+        [("fleet", ".+", "Nodes with an outage"), ("node", "web", "Outages")]
+    {
+        let mut shown = first_row(name, instance);
+        shown.shows(count, &[("", &[1.0])]);
+        assert_eq!(shown.0["Cut off now"].len(), 1, "{:?}", shown.0);
+        shown.peaks("Cut off now", &[row], (start - 1.0) * 1000.0..now() * 1000.0);
+        shown.finish();
+    }
+    let mut unharmed = first_row("node", "other");
+    unharmed.shows("Outages", &[("", &[0.0])]);
+    unharmed.lists("Cut off now", &[]);
+}
+
 fn every_query_shows_what_happened(version: Version) {
     let start = now();
     let switch = Switch::new("192.0.2.1/24");
@@ -217,7 +262,11 @@ fn every_query_shows_what_happened(version: Version) {
     scraped("netdrift_findings{source='path'} == 1");
     let without_default = on_b.fingerprint();
     let lost = Viewer { prometheus: &prometheus, start, instance: ".+" }.view(&dashboard("fleet"));
-    Unchecked(lost).shows("Nodes with a lost path", &[("", &[1.0])]);
+    let mut lost = Unchecked(lost);
+    lost.shows("Nodes with an outage", &[("", &[1.0])]);
+    let cut_off: Vec<String> = lost.take("Cut off now").into_keys().collect();
+    let row = "critical | b | path_lost | internet ipv4 | the Internet over IPv4";
+    assert!(cut_off.len() == 1 && cut_off[0].starts_with(row), "{cut_off:?}");
     b.ip("route add default via 192.0.2.1");
     a.ip("addr del 192.0.2.100/32 dev eth0");
     scraped("sum(netdrift_floating_held{floating='ingress'}) == 0");
@@ -243,7 +292,8 @@ fn every_query_shows_what_happened(version: Version) {
     ] {
         fleet.shows(title, &[("", &[1.0])]);
     }
-    fleet.shows("Nodes with a lost path", &[("", &[0.0])]);
+    fleet.shows("Nodes with an outage", &[("", &[0.0])]);
+    fleet.lists("Cut off now", &[]);
     let findings = fleet.take("Open findings");
     for row in
         ["b | baseline | link_added | docker0 | ip", "a | config | network_not_ready | docker"]
@@ -266,6 +316,8 @@ fn every_query_shows_what_happened(version: Version) {
     fleet.lists("Outliers", &[]);
     fleet.finish();
 
+    node.shows("Outages", &[("", &[0.0])]);
+    node.lists("Cut off now", &[]);
     node.shows("Open findings", &[("", &[on_b.findings().len() as f64])]);
     node.lists("Baseline", &["accepted"]);
     node.peaks("Last change", &[""], during_the_test.clone());

@@ -40,6 +40,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     again(Landing, "convergence", &[FullLength]),
     everyday("dashboards", &[]),
     everyday("dashboards", &[Nodes, Tool("prometheus"), Tool("prometheus-3")]).only(&["queries::"]),
+    everyday("dashboards", &[Tool("iptables")]).only(&["an_outage"]),
     landing("dashboards", &[]).only(&["in_prometheus_2"]),
     everyday("dashboards", &[Tool("schemas"), NODE_JS]).only(&["schema"]),
     everyday("debounce", &[Nodes]),
