@@ -64,3 +64,4 @@ fi
 /usr/share/netdrift
 %doc /usr/share/doc/netdrift
 %doc /usr/share/man/man1/*
+%doc /usr/share/man/man5/*

@@ -8,6 +8,7 @@ mod attribution;
 mod autoconfiguration;
 mod baseline;
 mod chart;
+mod completions;
 mod config_edits;
 mod containers;
 mod convergence;

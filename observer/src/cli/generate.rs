@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap_complete::Shell;
 
 use super::outcome::Outcome;
+use super::{complete, manual};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Documents {
@@ -22,13 +22,10 @@ pub struct Options {
 pub fn run(options: &Options, command: clap::Command) -> Result<Outcome> {
     let folder = &options.folder;
     let written = std::fs::create_dir_all(folder).and_then(|()| match options.what {
-        Documents::Man => clap_mangen::generate_to(command, folder),
-        Documents::Completions => {
-            [Shell::Bash, Shell::Zsh, Shell::Fish].into_iter().try_for_each(|shell| {
-                clap_complete::generate_to(shell, &mut command.clone(), "netdrift", folder)
-                    .map(drop)
-            })
-        }
+        Documents::Man => manual::write_pages(command, folder),
+        Documents::Completions => complete::SCRIPTS
+            .into_iter()
+            .try_for_each(|(name, script)| std::fs::write(folder.join(name), script)),
     });
     written.with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(Outcome::Fine)

@@ -2,18 +2,22 @@
 //!
 //! Each command has a module of its own, with its `Options` and its `run`. The other modules are
 //! shared: `options` has the common flags, `client` talks to the daemon, `past` finds earlier
-//! states of the network, `time` parses times, `terminal` and `findings` format the output, and
-//! `outcome` says how a command ended.
+//! states of the network, `time` parses times, `terminal` and `findings` format the output,
+//! `advice` says what to run next, and `outcome` says how a command ended. `examples` has each
+//! command's examples, and `manual` writes the man pages.
 
 mod accept;
 pub mod advice;
 mod check_config;
 mod client;
+mod complete;
 mod diff;
 mod doctor;
+mod examples;
 mod findings;
 mod generate;
 mod log;
+mod manual;
 mod options;
 mod outcome;
 mod past;
@@ -26,9 +30,10 @@ mod time;
 mod wait;
 mod why;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::outcome::{Outcome, complain};
 
@@ -69,6 +74,9 @@ enum Command {
     /// Write man pages or shell completions
     #[command(hide = true)]
     Generate(generate::Options),
+    /// Print the completions of a command line, for a shell's script
+    #[command(hide = true)]
+    Complete(complete::Options),
     /// Let the DaemonSet's container run as another user than root
     #[command(hide = true)]
     PreparePod(prepare_pod::Options),
@@ -78,9 +86,14 @@ pub fn command() -> clap::Command {
     Arguments::command()
 }
 
+fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Arguments, clap::Error> {
+    let words = time::unquoted::join(words);
+    Arguments::from_arg_matches(&examples::add_to_help(command()).try_get_matches_from(words)?)
+}
+
 pub fn main() -> ExitCode {
     prepare_pod::use_capabilities();
-    let outcome = match Arguments::parse_from(time::unquoted::join(std::env::args_os())).command {
+    let outcome = match parse(std::env::args_os()).unwrap_or_else(|error| error.exit()).command {
         Command::Run(options) => run::run(options),
         Command::Snapshot(options) => snapshot::run(&options),
         Command::Status(options) => status::run(&options),
@@ -92,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(options) => doctor::run(&options),
         Command::CheckConfig(options) => check_config::run(&options),
         Command::Generate(options) => generate::run(&options, command()),
+        Command::Complete(options) => complete::run(&options, command()),
         Command::PreparePod(options) => prepare_pod::run(&options),
     };
     match outcome {
@@ -102,6 +116,32 @@ pub fn main() -> ExitCode {
         Err(error) => {
             complain(&format!("{error:#}"));
             ExitCode::from(2)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_and_each_of_them_parses() {
+        let command = command();
+        for name in command.get_subcommands().chain([&command]).map(clap::Command::get_name) {
+            assert!(!examples::for_command(name).is_empty(), "{name}");
+            for (_, line) in examples::for_command(name) {
+                let words: Vec<String> = shlex::split(line).unwrap();
+                let parts = words.split(|word| ["|", ">", "&&"].contains(&word.as_str()));
+                let calls: Vec<&[String]> = parts
+                    .filter(|part| part[0] != "systemctl")
+                    .filter_map(|part| Some(&part[part.iter().position(|it| it == "netdrift")?..]))
+                    .collect();
+                assert!(calls.iter().any(|call| call[..2].contains(&name.into())), "{line}");
+                for call in calls {
+                    let error = parse(call.iter().map(OsString::from)).err();
+                    assert!(error.is_none(), "{line}: {}", error.unwrap());
+                }
+            }
         }
     }
 }

@@ -42,7 +42,7 @@ pub struct Options {
     #[arg(long, value_name = "NAME")]
     network: Vec<String>,
     /// An interface that must be up, with a usable address that is not link-local; may be repeated
-    #[arg(long, value_name = "NAME", value_parser = values::parse::<NamePattern>)]
+    #[arg(long, value_name = "LINK", value_parser = values::parse::<NamePattern>)]
     interface: Vec<NamePattern>,
     /// An address that must be usable here, or a network that must hold one; may be repeated
     #[arg(long, value_parser = parse_address)]

@@ -17,7 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::peer::{Peer, Role};
-use super::protocol::{AcceptOptions, NOT_UNDERSTOOD, Reply, Request, Status, When};
+use super::protocol::{AcceptOptions, NOT_UNDERSTOOD, Names, Reply, Request, Status, When};
 use super::snapshots;
 use crate::kernel::machine::host_name;
 use crate::model::attribution::actor::Actor;
@@ -151,6 +151,10 @@ impl Control {
             Ok(Request::Status) => self.status(peer).await?,
             Ok(Request::Learnt) => {
                 Reply::Learnt(Box::new(Learnt::clone(&self.views.borrow().config.scope.learnt)))
+            }
+            Ok(Request::Names) => {
+                let view = self.views.borrow().clone();
+                Reply::Names(Box::new(Names::new(&view, peer.role >= Role::Member)))
             }
             Ok(Request::AcceptDrift(_)) if peer.role < Role::Owner => {
                 denied("accept a baseline", "the daemon's user")

@@ -1,7 +1,7 @@
 //! The messages of the control socket, each one line of JSON. A client sends one `Request` and gets
 //! one `Reply`, except that the history comes as one reply for each entry.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use jiff::Timestamp;
@@ -38,6 +38,7 @@ pub enum Request {
     Snapshot(When),
     Why(Question),
     Learnt,
+    Names,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -83,6 +84,7 @@ pub enum Reply {
     NotOnRecord(NotOnRecord),
     Answer(Box<Answer>),
     Learnt(Box<Learnt>),
+    Names(Box<Names>),
 }
 
 /// How the daemon starts its answer to a request that it cannot parse.
@@ -104,6 +106,42 @@ pub struct Acceptance {
     pub left: Vec<Finding>,
     pub waiting: Vec<Waiting>,
     pub refused: Vec<Refusal>,
+}
+
+/// The names that a shell's completions offer. They come from the view alone, which is quick.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Names {
+    /// The subjects of the findings that `accept` can clear.
+    pub subjects: BTreeSet<String>,
+    /// What `--by` can call the actors of those findings.
+    pub drift_actors: BTreeSet<String>,
+    /// The same, and what it can call the actors of the recent changes.
+    pub history_actors: BTreeSet<String>,
+    /// The devices of the recent changes, which may have gone since.
+    pub history_devices: BTreeSet<String>,
+}
+
+impl Names {
+    /// Whoever may not read the history gets no more than a reduced status holds.
+    pub fn new(view: &View, may_read_history: bool) -> Self {
+        let names_of = |actor: &Actor| -> Vec<String> {
+            let actor = if may_read_history { actor.clone() } else { actor.reduced() };
+            let details = [&actor.comm, &actor.login, &actor.unit, &actor.container, &actor.pod];
+            let names = details.into_iter().filter_map(Option::as_deref).chain([actor.label()]);
+            names.filter(|name| actor.is_called(name)).map(str::to_owned).collect()
+        };
+        let mut names = Self::default();
+        for finding in view.checks.findings().into_iter().filter(|finding| finding.is_drift()) {
+            names.subjects.insert(finding.subject.clone());
+            names.drift_actors.extend(names_of(&finding.actor));
+        }
+        names.history_actors.clone_from(&names.drift_actors);
+        for entry in view.recent_changes.iter().filter(|_| may_read_history) {
+            names.history_actors.extend(names_of(&entry.actor));
+            names.history_devices.extend(entry.device.as_ref().map(Name::to_string));
+        }
+        names
+    }
 }
 
 /// The daemon's state, which `status --json` prints.

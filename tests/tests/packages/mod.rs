@@ -4,6 +4,7 @@
 //! release tier runs the same tests on the optimised one.
 
 mod image;
+mod manual;
 mod release;
 mod systemd;
 
@@ -57,13 +58,14 @@ fn the_tarball_has_everything_and_its_binary_does_the_main_job() {
     for (file, content) in [
         ("lib/systemd/system/netdrift.service", "Type=notify"),
         ("lib/sysusers.d/netdrift.conf", "u netdrift"),
-        ("share/bash-completion/completions/netdrift", "doctor"),
-        ("share/fish/vendor_completions.d/netdrift.fish", "doctor"),
-        ("share/zsh/site-functions/_netdrift", "doctor"),
+        ("share/bash-completion/completions/netdrift", "netdrift complete"),
+        ("share/fish/vendor_completions.d/netdrift.fish", "netdrift complete"),
+        ("share/zsh/site-functions/_netdrift", "#compdef netdrift"),
         ("share/doc/netdrift/alerts.md", "### NetdriftDrift"),
         ("share/doc/netdrift/THIRD-PARTY", "rustls v"),
         ("share/man/man1/netdrift.1.gz", ".TH"),
         ("share/man/man1/netdrift-wait.1.gz", "timeout"),
+        ("share/man/man5/netdrift-config.5.gz", "debounce"),
         ("share/netdrift/alertmanager.yml", "group_by"),
         ("share/netdrift/alerts.yml", "alert: NetdriftDrift"),
         ("share/netdrift/config.toml", "[[network]]"),

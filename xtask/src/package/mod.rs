@@ -2,6 +2,7 @@
 
 mod architecture;
 pub mod binaries;
+mod config_manual;
 mod deb;
 mod notices;
 mod rpm;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use netdrift_tests::paths;
 
 use super::architecture::Architecture;
-use super::notices;
+use super::{config_manual, notices};
 use crate::shell::run;
 
 const DOCS: &str = "share/doc/netdrift";
@@ -71,8 +71,9 @@ impl Tree {
             fs::create_dir_all(folder)?;
             run(Command::new(generator).args(["generate", what]).arg(folder))
         };
-        let manual = tree.join("share/man/man1");
-        generate("man", &manual)?;
+        let manual = tree.join("share/man");
+        generate("man", &manual.join("man1"))?;
+        config_manual::write(&manual.join("man5"))?;
         run(Command::new("gzip").arg("-9nr").arg(manual))?;
         let completions = tree.join("completions");
         generate("completions", &completions)?;

@@ -108,6 +108,7 @@ pub const TOOLS: &[Tool] = &[
     tool("cron", Debian(&["cron"]), &["cron"]),
     tool("faketime", Debian(&["libfaketime"]), &[]),
     tool("chromium", Debian(&["chromium", "fonts-dejavu-core"]), &["chromium"]),
+    tool("shells", Debian(&["bash-completion", "zsh", "fish"]), &["zsh", "fish"]),
     tool("debootstrap", Debian(&["debootstrap", "e2fsprogs"]), &["debootstrap", "mke2fs"]),
     tool("schemas", Npm(SCHEMAS), &["tsc", "yaml"]),
 ];

@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(conflicts_with = "follow")]
     until: Option<Timestamp>,
     /// Only changes to this device, its addresses and its routes
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "LINK")]
     device: Option<String>,
     /// Only what this login, unit or process name did
     #[arg(long, value_name = "ACTOR", value_parser = parse_actor)]
