@@ -51,15 +51,23 @@ fn run_works_for_any_user() {
 }
 
 #[test]
-fn the_demo_shows_who_did_it_a_partial_accept_the_undo_and_a_floating_address() {
+fn the_demo_shows_an_outage_its_page_why_and_the_undo() {
     let node = Node::empty();
     let mut demo = xtask(&node, 0, "demo");
+    demo.env(paths::TOOLS_VARIABLE, paths::tools());
     // The demo makes a node of its own, which has another /run.
     let shown = demo.env(paths::BINARY_VARIABLE, paths::binary()).succeed().stdout;
-    let log = shown.split("$ netdrift log").nth(1).unwrap();
-    for words in ["login operator", "accepted wan1 mtu", "jumbo frames", "192.0.2.100/32"] {
-        assert!(log.contains(words), "{words}: {shown}");
-    }
-    assert!(shown.split("--undo | sh").nth(1).unwrap().contains("No drift."), "{shown}");
+    let story = [
+        "gets an answer",
+        "gets no answer",
+        "web-1: Clients cannot reach tcp/80",
+        "By iptables",
+        "Blocked: tcp 10.0.0.1 -> 10.0.0.10:80",
+        "by iptables (login deploy",
+        "--undo | sh",
+        "gets an answer",
+        "No drift.",
+    ];
+    story.iter().fold(&*shown, |rest, words| rest.split_once(words).expect(&shown).1);
     assert_eq!(node.sh("ls /sys/class/net").stdout, "lo\n");
 }

@@ -1,26 +1,25 @@
-//! Shows what netdrift reports, on a node that exists only for the purpose.
+//! Plays one outage, from the change to the undo, on a node that exists only for the purpose.
 
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::Result;
-use netdrift_tests::{Daemon, Node, Run, paths};
+use netdrift_tests::peers::install_iptables;
+use netdrift_tests::traffic::{Attempt, Server};
+use netdrift_tests::{Daemon, Run, Switch, paths};
 
-use crate::shell;
+use crate::{shell, tools};
 
-const CONFIG: &str = r#"
-[[floating]]
-name = "ingress"
-address = "192.0.2.100"
-"#;
-
-const USERS: &str = "root:x:0:0::/:\ndeploy:x:1001:1001::/:\noperator:x:1002:1002::/:\n";
-const DEPLOY: (&str, u32) = ("deploy", 1001);
-const OPERATOR: (&str, u32) = ("operator", 1002);
+const USERS: &str = "root:x:0:0::/:\ndeploy:x:1001:1001::/:\n";
+const DEPLOY: u32 = 1001;
+const CLIENT: &str = "10.0.0.1";
+const SERVICE: &str = "10.0.0.10:80";
+const MISTAKE: &str = "-A INPUT -p tcp --dport 80 -j DROP";
 
 pub fn run() -> Result<()> {
     let task = env::current_exe()?;
     crate::run::build()?;
+    tools::fetch_missing(&["iptables"])?;
     if !shell::is_root() {
         println!("Without root there is no eBPF, so actors will be unknown.\n");
         let mut unshare = Command::new("unshare");
@@ -33,64 +32,55 @@ pub fn run() -> Result<()> {
 }
 
 fn play(has_logins: bool) {
-    let node = Node::with_uplinks();
-    node.set_host_name("node-1");
+    let switch = Switch::new(&format!("{CLIENT}/24"));
+    let (node, _) = switch.add_node("10.0.0.10/24");
+    node.set_host_name("web-1");
+    node.ip(&format!("route add default via {CLIENT}"));
     node.sh(&format!("mount --bind {} /etc/passwd", node.write("passwd", USERS).display()));
-    let resolv_conf = node.write("resolv.conf", "nameserver 192.0.2.53\n");
-    let config = format!("watch.resolv_conf = {resolv_conf:?}\n{CONFIG}");
-    let daemon = Daemon::on(&node).config(&config).start();
-    let ip = |(user, uid): (&str, u32), arguments: &str| {
-        println!("{user}$ ip {arguments}");
-        if has_logins {
-            node.ip_as_login(Some(uid), arguments)
-        } else {
-            node.ip(arguments)
-        };
-    };
-    let netdrift = |command: &str, more: &[&str]| -> String {
-        let quote = |word: &&str| {
-            if word.contains(' ') { format!(" '{word}'") } else { format!(" {word}") }
-        };
-        let quoted: String = more.iter().map(quote).collect();
-        let printed = daemon.cli(command).args(more).outcome().stdout;
-        println!("$ netdrift {command}{quoted}\n{printed}");
+    install_iptables(&node, "nft");
+    let _server = Server::on(&node, "0.0.0.0:80");
+    let _client = Attempt::to(SERVICE).hold(&switch.node);
+    let resolv_conf = node.write("resolv.conf", "nameserver 10.0.0.53\n");
+    let daemon = Daemon::on(&node).config(&format!("watch.resolv_conf = {resolv_conf:?}")).start();
+    let netdrift = |command: &str| -> String {
+        let printed = daemon.cli(command).outcome().stdout;
+        println!("$ netdrift {command}\n{printed}");
         printed
     };
-    let wait_until_held = |held: u8| {
-        daemon.wait_for_metric("netdrift_floating_held", held);
-        println!("$ curl -s localhost:{}/metrics | grep ^netdrift_floating_held", Daemon::PORT);
-        let scrape = daemon.metrics().text;
-        let lines = scrape.lines().filter(|line| line.starts_with("netdrift_floating_held"));
-        lines.for_each(|line| println!("{line}\n"));
+    let try_the_service = || {
+        let answer = Attempt::to(SERVICE).make(&switch.node).map_or("no answer", |_| "an answer");
+        println!("# A client connects to {SERVICE}, and gets {answer}.\n");
     };
 
-    println!("# A throwaway node has started, and its network is the baseline.");
-    netdrift("status", &[]);
+    println!("# A throwaway web server has started, and its network is the baseline.");
+    try_the_service();
 
-    println!("# One change is planned, and one is a mistake.");
-    ip(DEPLOY, "link set wan1 mtu 9000");
-    ip(OPERATOR, "route replace default via 198.51.100.1");
-    daemon.wait_for_finding("path_changed", "internet");
-    netdrift("status", &[]);
+    println!(
+        "# Somebody hardens the firewall, and closes the wrong port.\ndeploy$ iptables {MISTAKE}"
+    );
+    let mut iptables = match has_logins {
+        true => node.command_as_login(Some(DEPLOY), "iptables"),
+        false => node.command("iptables"),
+    };
+    iptables.args(MISTAKE.split(' ')).succeed();
+    try_the_service();
+    daemon.wait_for_finding("service_cut_off", "tcp/80");
 
-    println!("# Accept only what was meant.");
-    netdrift("accept", &["* mtu", "--reason", "jumbo frames"]);
+    println!("# The shipped alert rules make one page of these words, which are in the metrics.");
+    let metrics = daemon.metrics();
+    for (label, title) in [("impact", "web-1:"), ("changed", "Changed:"), ("actor", "By")] {
+        println!("{title} {}", metrics.labels("netdrift_change_timestamp_seconds", label).concat());
+    }
 
-    println!("# Undo the rest. netdrift only prints the script.");
-    let script = netdrift("status --undo", &[]);
+    println!("\n# On the node, netdrift shows the rule and the person.");
+    netdrift("status");
+    netdrift(&format!("why --from {CLIENT} {SERVICE}"));
+
+    println!("# It only prints the undo. You run it.");
+    let script = netdrift("status --undo");
     println!("$ netdrift status --undo | sh");
     node.sh(&script);
+    try_the_service();
     daemon.wait_for_drift(&[]);
-    netdrift("status", &[]);
-
-    println!("# A declared floating address comes and goes. That is tracked, and is no drift.");
-    ip(OPERATOR, "address add 192.0.2.100/32 dev wan0");
-    wait_until_held(1);
-    netdrift("diff", &[]);
-    ip(OPERATOR, "address del 192.0.2.100/32 dev wan0");
-    wait_until_held(0);
-
-    println!("# Who did what?");
-    daemon.wait_for_entry("address", "removed", "192.0.2.100/32");
-    netdrift("log", &[]);
+    netdrift("status");
 }

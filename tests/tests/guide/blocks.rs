@@ -19,12 +19,6 @@ impl Blocks {
         text
     }
 
-    /// Takes the next block in this language, and all before it.
-    pub fn skip_to(&mut self, language: &str) -> &'static str {
-        let mut rest = std::iter::from_fn(|| self.0.pop_front());
-        rest.find(|(actual, _)| *actual == language).expect(language).1
-    }
-
     /// Takes the next `console` block, as its commands and what each is shown to print.
     #[track_caller]
     pub fn next_session(&mut self) -> Vec<(&'static str, &'static str)> {

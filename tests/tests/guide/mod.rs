@@ -95,7 +95,7 @@ fn set_up_the_server(server: &Node, blocks: &mut Blocks) -> (Prometheus, Alertma
         .arg(package(Native, ".deb"))
         .arg(server.path("deb"))
         .succeed();
-    server.sh("mkdir -p /etc/prometheus; umount /etc/hosts || true; echo '127.0.0.1 localhost\n10.0.0.10 web-1' > /etc/hosts");
+    server.sh("mkdir -p /etc/prometheus; rm -f /etc/hosts; echo '127.0.0.1 localhost\n10.0.0.10 web-1' > /etc/hosts");
     let files = server.path("deb/usr/share/netdrift");
     server.sh(&format!("cd {files:?}; sudo() {{ \"$@\"; }}; {}", blocks.next("sh")));
     server
@@ -137,10 +137,15 @@ fn every_block_of_the_guide_runs_and_prints_what_it_shows() {
     reader.runs_commands();
     let (page, shown) = (alertmanager.wait_for_message(1), reader.blocks.next("text"));
     assert!(page.is_page && shows(shown, &page.text), "{page:?}");
-    assert!(shows(Blocks::new(README).skip_to("text"), &page.text), "{page:?}");
-    for _ in 0..3 {
-        reader.runs_session();
+    let mut readme = Blocks::new(README);
+    readme.next("sh");
+    assert!(shows(readme.next("text"), &page.text), "{page:?}");
+    reader.runs_session();
+    reader.runs_session();
+    for (line, shown) in readme.next_session() {
+        assert!(shows(shown, &reader.enter(line).1), "the README's `{line}`");
     }
+    reader.runs_session();
     assert!(get(80).unwrap().contains("nginx"));
     assert!(alertmanager.wait_for_message(2).is_resolved);
     reader.runs_session();

@@ -1,7 +1,6 @@
 //! Every command, flag, listed value and default of each release is still there.
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use netdrift_tests::{Node, Run};
 
@@ -13,6 +12,8 @@ const DEFAULTS: &str = "flag-defaults.txt";
 
 /// Neither the help nor the completions show this.
 const HIDDEN_VALUE: &str = "run --events notifier";
+/// The help does not list these commands.
+const HIDDEN_COMMANDS: [&str; 2] = ["generate", "prepare-pod"];
 
 /// The part of a help text that describes one flag or positional argument.
 struct Argument(String);
@@ -77,16 +78,13 @@ impl Argument {
     }
 }
 
-/// The commands, taken from the completions because those have the hidden ones too. The empty one
-/// is `netdrift` itself.
+/// The commands, with the hidden ones. The empty one is `netdrift` itself.
 fn commands(node: &Node) -> Vec<String> {
-    node.netdrift("generate completions").arg(node.path("completions")).succeed();
-    let script = fs::read_to_string(node.path("completions/netdrift.bash")).unwrap();
-    let mut lists = script.lines().filter_map(|line| line.trim().strip_prefix("opts=\""));
-    let words =
-        lists.find(|list| list.contains("--help")).unwrap().trim_end_matches('"').split(' ');
-    let commands = words.filter(|word| !word.starts_with('-') && *word != "help");
-    commands.chain([""]).map(str::to_owned).collect()
+    let help = node.netdrift("--help").succeed().stdout;
+    let lines = help.split_once("Commands:\n").unwrap().1.lines();
+    let listed = lines.map_while(|line| line.split_whitespace().next());
+    let hidden = HIDDEN_COMMANDS.into_iter().filter(|command| accepts(node, command));
+    listed.filter(|word| *word != "help").chain(hidden).chain([""]).map(str::to_owned).collect()
 }
 
 /// What comes before `--help` is checked, and nothing runs. So a hidden flag or an alias passes.

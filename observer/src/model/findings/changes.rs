@@ -7,16 +7,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use super::groups::are_of_one_command;
 use super::{Finding, FindingKey};
 use crate::model::facts::diff::Change;
 use crate::model::facts::fingerprint::short_digest;
 use crate::model::facts::key::Key;
 use crate::model::network::listing::differing;
-
-/// The events of one command can be spread over this long.
-const ONE_COMMAND: SignedDuration = SignedDuration::from_secs(1);
 
 /// Makes one change of the findings that a check has just opened or altered. A finding whose cause
 /// another source has reported already, in `others`, joins that change.
@@ -34,8 +32,7 @@ pub(super) fn assign_times(new: Vec<&mut Finding>, others: &[&Finding]) {
 
 fn has_same_cause(finding: &Finding, other: &Finding) -> bool {
     matches!(&other.key, Some(FindingKey::Fact(key)) if finding.blamed.contains(key))
-        || (finding.time().duration_since(other.time()).abs() <= ONE_COMMAND
-            && finding.actor == other.actor)
+        || are_of_one_command(finding, other)
 }
 
 /// Gives each finding that has no signature the one of its change.

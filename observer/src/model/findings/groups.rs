@@ -11,6 +11,10 @@ use crate::model::attribution::actor::Actor;
 /// netlink messages of one command can be spread over this long.
 const SAME_CHANGE_WINDOW: SignedDuration = SignedDuration::from_secs(1);
 
+pub(super) fn are_of_one_command(one: &Finding, other: &Finding) -> bool {
+    one.time().duration_since(other.time()).abs() <= SAME_CHANGE_WINDOW && one.actor == other.actor
+}
+
 /// Groups the findings by actor and time. `findings` is sorted with the worst first, and both the
 /// groups and their members keep that order. No group is empty.
 pub fn group_by_change<'a>(
@@ -20,10 +24,7 @@ pub fn group_by_change<'a>(
     let mut groups_by_actor: HashMap<&Actor, Vec<usize>> = HashMap::new();
     for finding in findings {
         let actors_groups = groups_by_actor.entry(&finding.actor).or_default();
-        let is_near = |index: &&usize| {
-            groups[**index][0].time().duration_since(finding.time()).abs() <= SAME_CHANGE_WINDOW
-        };
-        match actors_groups.iter().find(is_near) {
+        match actors_groups.iter().find(|index| are_of_one_command(groups[**index][0], finding)) {
             Some(index) => groups[*index].push(finding),
             None => {
                 actors_groups.push(groups.len());

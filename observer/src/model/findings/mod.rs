@@ -1,7 +1,7 @@
 //! Findings: what is wrong, since when, and who did it.
 //!
 //! `kind` classifies findings, and `results` keeps each source's open findings between reads.
-//! `changes` says which findings came from one change.
+//! `changes` says which findings one message announces, and `groups` which are shown under one actor.
 
 mod changes;
 pub mod groups;

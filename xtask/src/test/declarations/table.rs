@@ -156,6 +156,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     everyday("storms", &[Nodes]),
     landing("storms", &[]).only(&["a_full_bgp_table", "an_unread_burst_on_netlink"]),
     everyday("tasks", &[Nodes]),
+    everyday("tasks", &[Tool("iptables")]).only(&["demo"]),
     everyday("undo", &[Nodes]),
     everyday("undo", &[Tool("keepalived")]).only(&["keepalived"]),
     landing("upgrade", &[Nodes]),
