@@ -7,7 +7,7 @@ agent {
   policy = "read"
 }
 
-# "read" is enough without publish_meta, reload_command and restart_command.
+# "read" is enough without publish_meta, reload_command, restart_command and stop_stranded.
 node {
   policy = "write"
 }

@@ -17,9 +17,9 @@ Requires: libc.so.6(GLIBC_%{netdrift_glibc})(64bit), libgcc_s.so.1()(64bit), sys
 Requires(post): systemd
 
 %description
-netdrift watches a node's links, addresses, routes and rules with eBPF,
-compares them with a baseline, with declared networks and with what Nomad
-believes, and exports the differences to Prometheus.
+netdrift watches a node's network and firewall with eBPF. It tells
+Prometheus what has drifted, which traffic that has cut off and who did it,
+and prints the commands that undo it.
 
 %install
 mkdir -p %{buildroot}
