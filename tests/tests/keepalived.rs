@@ -1,7 +1,8 @@
 //! Three nodes with real keepalived, scraped by Prometheus, with the shipped rules.
 
 use netdrift_tests::peers::{Alertmanager, Prometheus, keepalived, shipped_rules};
-use netdrift_tests::{Daemon, Process, Signal, Switch, eventually, eventually_eq, text};
+use netdrift_tests::traffic::{Attempt, Server};
+use netdrift_tests::{Daemon, Node, Process, Signal, Switch, eventually, eventually_eq, text};
 
 const CONFIG: &str = "[[floating]]\nname = \"ingress\"\naddress = \"192.0.2.100\"";
 /// This replaces the rules' `for`. It is longer than a failover and the scrapes that show it.
@@ -163,4 +164,84 @@ fn a_failover_that_has_no_known_actor_is_no_drift_and_a_lost_own_address_is() {
     }
     second.ip("addr del 192.0.2.12/24 dev eth0");
     without_ebpf.wait_for_finding("address_removed", "eth0 192.0.2.12/24");
+}
+
+const DEFAULT_ROUTE: &str = "virtual_routes {\ndefault via 192.0.2.1 no_track\n}";
+const RULE: &str = "virtual_rules {\nfrom 192.0.2.100 table 7 priority 70 protocol 18 no_track\n}";
+
+fn wait_until_holding(node: &Node, expected: bool) {
+    eventually_eq("the address", expected, || node.ip("address").stdout.contains("192.0.2.100"));
+}
+
+#[test]
+fn a_standby_needs_no_default_route_of_keepaliveds_and_a_holder_does() {
+    for events in ["ebpf", "netlink"] {
+        let switch = Switch::new("192.0.2.1/24");
+        switch.node.ip("addr add 203.0.113.9/32 dev lo");
+        let [first, second] = [11, 12].map(|host| switch.add_node(&format!("192.0.2.{host}/24")).0);
+        let _keepalived = keepalived(&first, "eth0", 100, DEFAULT_ROUTE);
+        wait_until_holding(&first, true);
+        let _server = Server::on(&switch.node, "203.0.113.9:5432");
+        let _client = Attempt::to("203.0.113.9:5432").hold(&first);
+        let daemons = [&first, &second].map(|node| Daemon::on(node).events(events).start());
+
+        // The first node hands over with the route in its baseline, and the second without.
+        let mut preferred = keepalived(&second, "eth0", 200, DEFAULT_ROUTE);
+        wait_until_holding(&first, false);
+        assert_eq!(first.ip("route show default").stdout, "");
+        assert_no_drift(&daemons);
+        preferred.end(Signal::TERM);
+        wait_until_holding(&first, true);
+        assert_no_drift(&daemons);
+
+        if events == "ebpf" {
+            first.ip("route del default");
+            let finding = daemons[0].wait_for_finding("path_lost", "internet ipv4");
+            assert_eq!([&finding["severity"], &finding["actor"]["comm"]], ["critical", "ip"]);
+            daemons[0].wait_for_finding("route_removed", "default");
+        }
+    }
+}
+
+/// Checks the findings once each daemon has read all that has happened.
+#[track_caller]
+fn assert_no_drift(daemons: &[Daemon]) {
+    for daemon in daemons {
+        daemon.entries_from(|| ());
+        daemon.wait_for_drift(&[]);
+    }
+}
+
+#[test]
+fn a_standby_that_has_lost_its_own_default_route_pages_after_the_handover() {
+    let node = Node::with_uplinks();
+    node.batch("route del default\nroute add default via 198.51.100.1 metric 100");
+    let mut keepalived = keepalived(&node, "wan0", 100, DEFAULT_ROUTE);
+    wait_until_holding(&node, true);
+    let daemon = Daemon::on(&node).start();
+    node.ip("route del default metric 100");
+    daemon.wait_for_drift(&["route_removed default via 198.51.100.1 dev wan1 metric 100"]);
+    keepalived.end(Signal::TERM);
+    daemon.wait_for_finding("path_lost", "internet ipv4");
+}
+
+#[test]
+fn keepaliveds_rule_may_go_with_a_handover_but_not_by_another_program() {
+    let node = Node::with_uplinks();
+    let mut daemons = [Daemon::on(&node).start()];
+    for is_taken_away in [false, true] {
+        let mut keepalived = keepalived(&node, "wan0", 100, RULE);
+        eventually("the rule", || node.ip("rule").stdout.contains("proto keepalived"));
+        assert_no_drift(&daemons);
+        if is_taken_away {
+            node.ip("rule del pref 70");
+            daemons[0].wait_for_finding("rule_removed", "pref 70");
+            daemons[0].stop();
+            daemons[0].restart();
+            let finding = daemons[0].wait_for_finding("rule_removed", "pref 70");
+            assert_eq!([&finding["severity"], &finding["actor"]["comm"]], ["warning", "ip"]);
+        }
+        keepalived.end(Signal::TERM);
+        assert_no_drift(&daemons);
+    }
 }

@@ -9,6 +9,7 @@ use super::finished_read::Derived;
 use super::input::Now;
 use super::state::State;
 use crate::model::attribution::actor::Cause;
+use crate::model::attribution::explanation::SettledChanges;
 use crate::model::facts::diff::Action;
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
@@ -18,6 +19,7 @@ use crate::model::owners::learnt::Learnt;
 use crate::model::pair::Pair;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
+use crate::view::View;
 
 impl State {
     /// Learns from the events that the next read will explain. That has to come first, since the read
@@ -32,7 +34,7 @@ impl State {
     /// Returns whether what was derived from the read is out of date.
     pub(super) fn learn_from_read(
         &mut self,
-        entries: &[Entry],
+        SettledChanges { entries, causes, .. }: &SettledChanges,
         before: Option<&Network>,
         is_first: bool,
     ) -> bool {
@@ -46,7 +48,14 @@ impl State {
             before.into_iter().for_each(|old| learnt.follow_unseen(act, Pair::new(old, network)));
         }
         learnt.follow_read(network, is_first);
-        self.put_in_force(learnt)
+        let is_outdated = self.put_in_force(learnt);
+        // This step needs the floating addresses that were just learnt.
+        if let Some(old) = before {
+            let (mut learnt, View { network, config, .. }) = (self.learnt(), &self.view);
+            learnt.follow_routing(Pair::new(old, network), causes, &config.scope);
+            self.put_in_force(learnt);
+        }
+        is_outdated
     }
 
     /// Forgets a floating address, and answers the request.

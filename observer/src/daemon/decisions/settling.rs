@@ -77,7 +77,7 @@ impl State {
         }
         let earlier = last_run.as_ref().or(before.has_network().then_some(&before));
         let earlier = earlier.map(|view| &*view.network);
-        let is_outdated = self.learn_from_read(&changes.entries, earlier, !before.has_network());
+        let is_outdated = self.learn_from_read(&changes, earlier, !before.has_network());
         if is_outdated {
             Derived::new(&self.view.network, &self.view.config.scope).put_in(&mut self.view);
         }
@@ -162,7 +162,8 @@ impl State {
         let (harms, plumbing) = (&mut self.baseline.paths.harms, self.tracker.plumbing.deeds());
         self.tracker.plumbing.forget(&survey.plumbing);
         let drift = self.view.checks.findings_of(Source::Baseline);
-        let moment = Moment { now: now.time, is_booting: now.uptime < BOOT_GRACE, drift };
+        let scope = &self.view.config.scope;
+        let moment = Moment { now: now.time, is_booting: now.uptime < BOOT_GRACE, drift, scope };
         harms.follow(survey, (entries, &plumbing), Pair::new(before, &self.view.network), moment);
     }
 

@@ -29,7 +29,7 @@ use self::adoption::{details, links, routes};
 use self::dependency::Dependency;
 use self::drift::Precomputed;
 use super::findings::Finding;
-use super::managed::floating;
+use super::managed::{floating, handover};
 use super::network::{Link, Network, router_mtu};
 use super::owners::is_bulk_device;
 use super::pair::Pair;
@@ -230,6 +230,7 @@ fn adopt(
     let moved = floating::moved(Pair::new(accepted, present), scope);
     if !moved.is_empty() {
         copy_facts(&moved, present, network.to_mut());
+        handover::forget_paths(&moved, present, network.to_mut());
     }
     details::adopt_settings(&mut network, present, &drift);
     details::adopt_leases(&mut network, present);

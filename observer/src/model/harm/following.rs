@@ -1,5 +1,6 @@
 //! Follows harm from one read to the next: when it begins, who caused it, and when it counts.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,13 @@ use super::blame::{cause_of, deed_of_finding, deeds_behind, is_fact_of, mover};
 use super::plumbing::{lost_overlay, lost_workload_route};
 use super::survey::{Block, Survey};
 use super::watchlist::{Deed, Harm, Target, Watch, Watchlist};
-use crate::model::attribution::actor::{ActorKind, Cause};
+use crate::model::attribution::actor::Cause;
 use crate::model::facts::key::Key;
+use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
 use crate::model::firewall::subject::Subject;
 use crate::model::history::Entry;
+use crate::model::managed::handover::holders_routing;
 use crate::model::network::Network;
 use crate::model::owners;
 use crate::model::pair::Pair;
@@ -49,6 +52,8 @@ pub struct Moment<'a> {
     pub is_booting: bool,
     /// The differences from the baseline before the read.
     pub drift: &'a [Finding],
+    /// The scope, with what the read itself has taught.
+    pub scope: &'a Scope,
 }
 
 impl Harms {
@@ -178,7 +183,7 @@ fn follow_block(
     block: &Block,
     (deeds, plumbing): (&[Deed], &[Deed]),
     networks: Pair<&Network>,
-    moment @ Moment { now, is_booting, drift }: Moment,
+    moment @ Moment { now, is_booting, drift, scope }: Moment,
 ) -> bool {
     let known = watch.harm.take().or_else(|| overlay_harm(target, plumbing, moment));
     let mut harm = match known {
@@ -225,7 +230,7 @@ fn follow_block(
             let is_expected =
                 is_undo(&found, drift) || watch.passes_by_drift || (is_booting && is_inbound);
             if (block.is_new && found.is_empty())
-                || is_failover(&block, &found, networks.new)
+                || is_failover(&block, &found, networks.old, scope)
                 || (is_unused && is_expected && !is_stranded)
             {
                 watch.probes.iter_mut().for_each(|probe| {
@@ -275,15 +280,24 @@ fn is_undo(deeds: &[&Deed], drift: &[Finding]) -> bool {
     !deeds.is_empty() && deeds.iter().all(undoes)
 }
 
-/// Whether a failover program has taken a service's address away, or has brought a peer's here.
-fn is_failover(block: &Block, deeds: &[&Deed], network: &Network) -> bool {
-    let is_its = |deed: &&Deed| {
-        let actor = &deed.cause.actor;
-        owners::failover_program(actor).is_some()
-            || (actor.kind == ActorKind::Unknown && network.runs_vrrp)
+/// Whether a failover has taken a service's address away, has brought a peer's here, or has taken
+/// the routing that only the holder has. `before` is the network before the deeds.
+fn is_failover(block: &Block, deeds: &[&Deed], before: &Network, scope: &Scope) -> bool {
+    if let Reason::NotHeld(address) | Reason::Captured { address, .. } = block.step.reason {
+        let is_its = |deed: &&Deed| {
+            owners::failover_program(&deed.cause.actor).is_some() || scope.is_floating(address)
+        };
+        return deeds.iter().any(is_its);
+    }
+    let routing = LazyCell::new(|| holders_routing(before, scope));
+    let is_handed_over = |deed: &&Deed| match &deed.key {
+        _ if deed.values.new.is_some() => false,
+        Key::Address(_, cidr, _) => scope.is_floating(cidr.addr()),
+        key => routing.contains(key) && !scope.learnt.taken_away.contains(key),
     };
-    matches!(block.step.reason, Reason::NotHeld(_) | Reason::Captured { .. })
-        && deeds.iter().any(is_its)
+    matches!(block.step.reason, Reason::Refused { .. } | Reason::ReversePath { .. })
+        && !deeds.is_empty()
+        && deeds.iter().all(is_handed_over)
 }
 
 #[cfg(test)]

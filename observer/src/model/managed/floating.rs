@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
+use super::handover::holders_routing;
 use crate::model::facts::extract::{address_fact, route_key};
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
@@ -51,12 +52,13 @@ pub(super) fn links_only_for<'a>(networks: Pair<&'a Network>, scope: &Scope) -> 
     &holders - &with_fixed_address
 }
 
-/// Returns the facts in which the baseline and the present differ about a learnt floating address.
-/// The baseline takes these in. It then has the address while the node should hold it, so that its
-/// removal by another program is ordinary drift.
+/// Returns the facts in which the baseline and the present differ about a learnt floating address, or
+/// about the routing that moves with one. The baseline takes these in. It then has each while the node
+/// should hold it, so that its removal by another program is ordinary drift.
 pub fn moved(networks: Pair<&Network>, scope: &Scope) -> Vec<Key> {
     let Pair { old, new } = networks.map(|network| -> HashSet<Key> {
-        let mut keys: HashSet<Key> = HashSet::new();
+        let mut keys: HashSet<Key> = holders_routing(network, scope);
+        keys.retain(|key| !scope.learnt.taken_away.contains(key));
         for known in scope.seen_moving().filter(|known| !known.is_taken_away) {
             let link = network.link_named(&known.link);
             let addresses = link.iter().flat_map(|link| network.addresses_on(link.id));

@@ -4,8 +4,11 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::handover::holders_routing;
 use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::attribution::cause::Causes;
 use crate::model::facts::key::{Key, RouteKey};
+use crate::model::facts::scope::Scope;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::protocols::RTPROT_KEEPALIVED;
@@ -22,7 +25,7 @@ use crate::model::owners::{
 };
 use crate::model::pair::Pair;
 
-/// The largest number of floating addresses, of ranges, and of bridges that are remembered.
+/// The largest number of things of one kind that are remembered.
 const MAX_LEARNT: usize = 256;
 
 /// The program behind an address that is known to float only because VRRP is spoken here.
@@ -119,6 +122,24 @@ impl Learnt {
             && network.addresses_on(link.id).any(is_own);
         if may_float {
             self.add_floating(address.ip(), (name, false), SOME_VRRP_DAEMON, true);
+        }
+    }
+
+    /// Notes which of a holder's routes and rules another program has removed between two reads. That
+    /// ends when they are back, or when the node hands an address over and so needs them no more.
+    pub fn follow_routing(&mut self, networks: Pair<&Network>, causes: &Causes, scope: &Scope) {
+        let Pair { old, new } = networks.map(|network| holders_routing(network, scope));
+        let is_taken = |key: &&Key| {
+            let actor = causes.get(key).map(|cause| &cause.actor);
+            actor.is_some_and(|actor| actor.is_process() && failover_program(actor).is_none())
+        };
+        self.taken_away.retain(|key| !new.contains(key));
+        self.taken_away.extend(old.difference(&new).filter(is_taken).cloned());
+        self.taken_away.truncate(MAX_LEARNT);
+        let is_handed_over =
+            |ip: IpAddr| networks.old.address(ip).is_some() && networks.new.address(ip).is_none();
+        if !self.taken_away.is_empty() && scope.floating().any(is_handed_over) {
+            self.taken_away.clear();
         }
     }
 

@@ -5,11 +5,11 @@
 //! fingerprint and the history, but their normal life is no drift. Whether a difference is normal
 //! often shows only in both networks together, such as a bridge that went with its last guest.
 //!
-//! `links`, `routing`, `floating` and `renumbering` each recognise one kind. `learning` gathers what only a
-//! change shows. `report` lists what is
-//! recognised, for `netdrift doctor`.
+//! `links`, `routing`, `floating`, `handover` and `renumbering` each recognise one kind. `learning`
+//! gathers what only a change shows. `report` lists what is recognised, for `netdrift doctor`.
 
 pub mod floating;
+pub mod handover;
 pub mod learning;
 pub mod links;
 pub mod renumbering;

@@ -3,13 +3,13 @@
 
 use std::collections::HashMap;
 
+use super::handover::{is_marked_route, is_marked_rule};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::scope::{Scope, any_contains};
 use crate::model::network::Network;
-use crate::model::network::protocols::RTPROT_KEEPALIVED;
 use crate::model::network::route::{DEFAULT_TABLE, LOCAL_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::rule::{Rule, RuleAction, is_single};
 use crate::model::owners::program_of_table;
@@ -56,13 +56,16 @@ pub(super) fn is_routine(
                 (Protocol::Daemon, _) => is_still_reached(route, is_removal, networks),
                 _ => false,
             };
-            program_of_table(table).is_some()
-                || came_or_went(table)
-                || find(key, with).is_some_and(is_chosen)
+            let route = find(key, with);
+            // The baseline follows keepalived's default routes, so a missing one was taken away.
+            let is_taken_away =
+                is_removal && key.slot.is_default() && route.is_some_and(is_marked_route);
+            !is_taken_away
+                && (program_of_table(table).is_some()
+                    || came_or_went(table)
+                    || route.is_some_and(is_chosen))
         }
         Key::Rule(rule) => {
-            let known = with.rules.get(rule);
-            let mut attributes = known.iter().flat_map(|known| &known.attributes.0);
             let table = match rule.action {
                 RuleAction::Lookup(table) if scope.watched_tables.contains(&table) => return false,
                 RuleAction::Lookup(table) => Some(table),
@@ -73,8 +76,10 @@ pub(super) fn is_routine(
                 Some(_) => !is_removal || is_empty(without, table),
                 None => came_or_went(table),
             };
-            attributes.any(|known| known.protocol == RTPROT_KEEPALIVED)
-                || table.is_some_and(goes_with)
+            match with.rules.get(rule).is_some_and(is_marked_rule) {
+                true => !is_removal,
+                false => table.is_some_and(goes_with),
+            }
         }
         _ => false,
     }
@@ -131,7 +136,6 @@ fn is_still_reached(route: &Route, is_removal: bool, Pair { old, new }: Pair<&Ne
     let has_successor = || {
         paths.iter().any(|(_, path)| took_it(path))
             || new.routes_at_any_metric(slot).any(|other| other.kind == route.kind)
-            || route.attributes.as_ref().is_some_and(|known| known.protocol == RTPROT_KEEPALIVED)
     };
     !paths.iter().any(|(key, _)| is_lost(key)) && (!is_removal || has_successor())
 }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::program_of_link;
 use super::table::LinkRole;
+use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ use crate::model::network::name::Name;
 pub struct Learnt {
     /// The address that moved last comes last.
     pub floating: Vec<LearntFloating>,
+    /// The default routes and rules of a floating address's holder that another program has removed.
+    pub taken_away: Vec<Key>,
     /// One node's subnet from each of a cluster's ranges for pods, and the program that routes it.
     pub node_subnets: BTreeMap<IpNet, Name>,
     /// The links that a runtime has made for its workloads, and that runtime.

@@ -3,6 +3,7 @@
 use super::plan::{FindingIndex, Plan};
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::facts::extract::address_key;
+use crate::model::managed::handover::is_marked_rule;
 use crate::model::network::protocols::RTPROT_KEEPALIVED;
 use crate::model::network::route::{Protocol, Route};
 use crate::model::network::rule::{Rule, RuleAction, is_single};
@@ -103,13 +104,12 @@ impl Plan<'_> {
 
     /// Says why a rule must be neither added nor deleted, if there is a reason.
     pub(super) fn why_rule_is_held(&self, rule: &Rule, finding: FindingIndex) -> Option<String> {
-        let is_marked = rule.attributes.0.iter().any(|known| known.protocol == RTPROT_KEEPALIVED);
         let mut tables = self.protection.slots.iter().map(|slot| RuleAction::Lookup(slot.table));
         let is_protected = (self.work.rules.contains(rule)
             && tables.any(|action| action == rule.action))
             || self.protection.destinations.iter().any(|ip| rule.may_match((*ip).into(), None));
         self.why_left_to_failover(Some(finding))
-            .or_else(|| is_marked.then(|| "it is up to keepalived".into()))
+            .or_else(|| is_marked_rule(rule).then(|| "it is up to keepalived".into()))
             .or_else(|| self.why_protected(is_protected))
     }
 
