@@ -245,3 +245,30 @@ fn keepaliveds_rule_may_go_with_a_handover_but_not_by_another_program() {
         assert_no_drift(&daemons);
     }
 }
+
+#[test]
+fn with_no_known_actor_a_static_secondary_address_is_still_drift() {
+    let node = Node::with_uplinks();
+    node.batch("addr add 192.0.2.50/24 dev wan0\naddr add 192.0.2.51/32 dev wan0");
+    let mut keepalived = keepalived(&node, "wan0", 100, "");
+    wait_until_holding(&node, true);
+    let _server = Server::on(&node, "192.0.2.50:80");
+    let mut daemon = Daemon::on(&node).events("netlink").start();
+    node.ip("addr del 192.0.2.50/24 dev wan0");
+    daemon.wait_for_finding("address_removed", "wan0 192.0.2.50/24");
+    daemon.wait_for_finding("service_cut_off", "tcp/80");
+
+    daemon.stop();
+    node.ip("addr add 192.0.2.52/24 dev wan0");
+    daemon.restart();
+    daemon.wait_for_finding("address_added", "wan0 192.0.2.52/24");
+
+    // Once the floating address is known, even an address of the same form is static.
+    keepalived.end(Signal::TERM);
+    daemon.wait_for_metric("netdrift_floating_held", 0);
+    let _keepalived = self::keepalived(&node, "wan0", 100, "");
+    daemon.wait_for_metric("netdrift_floating_held", 1);
+    node.ip("addr del 192.0.2.51/32 dev wan0");
+    daemon.wait_for_finding("address_removed", "wan0 192.0.2.51/32");
+    assert_eq!(daemon.metrics().labels("netdrift_floating_info", "address"), ["192.0.2.100"]);
+}

@@ -39,15 +39,14 @@ impl State {
         is_first: bool,
     ) -> bool {
         let (mut learnt, network) = (self.learnt(), &*self.view.network);
-        for entry in entries {
-            let Some(key) = &entry.key else {
-                continue;
-            };
-            let act = Act { key, is_present: entry.action != Action::Removed, actor: &entry.actor };
-            learnt.follow(act, network);
-            before.into_iter().for_each(|old| learnt.follow_unseen(act, Pair::new(old, network)));
-        }
+        let acts = entries.iter().filter_map(|Entry { key, action, actor, .. }| {
+            Some(Act { key: key.as_ref()?, is_present: *action != Action::Removed, actor })
+        });
+        acts.clone().for_each(|act| learnt.follow(act, network));
         learnt.follow_read(network, is_first);
+        if let Some(old) = before {
+            learnt.follow_unseen(acts, Pair::new(old, network));
+        }
         let is_outdated = self.put_in_force(learnt);
         // This step needs the floating addresses that were just learnt.
         if let Some(old) = before {

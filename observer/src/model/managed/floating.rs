@@ -9,12 +9,37 @@ use crate::model::facts::extract::{address_fact, route_key};
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::value::Facts;
-use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::RouteKind;
+use crate::model::network::rule::is_single;
 use crate::model::network::section::SYSCTL;
+use crate::model::network::{Address, Network};
 use crate::model::owners::is_set_for_virtual_mac;
 use crate::model::pair::Pair;
+use crate::model::paths::path::{Destination, RouteRole};
+
+/// Whether an address of this network has the form of one that a VRRP daemon moves. The form alone
+/// proves nothing, since a static secondary address can have it too.
+pub fn may_float(address: &Address, network: &Network) -> bool {
+    let (ip, Some(link)) = (address.ip(), network.links.get(&address.id.link)) else {
+        return false;
+    };
+    // VRRP needs an address of the node's own on the link, which comes before the floating ones.
+    let has_company = network.addresses_on(link.id).any(|own| {
+        (own.ip() != ip && own.is_lasting() && own.ip().is_ipv6() == ip.is_ipv6())
+            && (ip.is_ipv6() || own.position <= address.position)
+    });
+    let is_egress = network.paths.answers.iter().any(|(key, path)| {
+        matches!(key.destination, Destination::Internet(_))
+            && key.from.is_none()
+            && path.route.as_ref().is_some_and(|route| {
+                ip.is_ipv4() && route.source == Some(ip) && route.role != RouteRole::Moving
+            })
+    });
+    (link.virtual_router || has_company || is_single(&address.id.cidr) || !address.is_lasting())
+        && address.valid_for.is_none()
+        && !is_egress
+}
 
 /// Removes the routes that have a floating address as their source, or that make one local.
 pub(super) fn leave_out_routes(facts: &mut Facts, scope: &Scope) {

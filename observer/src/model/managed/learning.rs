@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::floating::may_float;
 use super::handover::holders_routing;
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::attribution::cause::Causes;
@@ -92,36 +93,40 @@ impl Learnt {
         }
     }
 
-    /// Learns from an address that came or went with no known actor while a VRRP daemon ran. That
+    /// Learns from the addresses that came or went with no known actor while a VRRP daemon ran. That
     /// happens across a restart, and without eBPF.
-    pub fn follow_unseen(&mut self, act: Act, networks: Pair<&Network>) {
-        let Key::Address(name, cidr, _) = act.key else {
-            return;
+    ///
+    /// A static secondary address can look the same, so this needs a further sign: the daemon started
+    /// or stopped at the same time, or the address has no subnet, which is keepalived's default. A
+    /// daemon moves its addresses together, so once a link has one, later ones are taken to be static.
+    pub fn follow_unseen<'a>(
+        &mut self,
+        acts: impl Iterator<Item = Act<'a>>,
+        networks @ Pair { old, new }: Pair<&Network>,
+    ) {
+        let floats = |Act { key, is_present, actor }: Act<'a>| {
+            let Key::Address(name, cidr, _) = key else {
+                return None;
+            };
+            let network = if is_present { new } else { old };
+            let link = (actor.kind == ActorKind::Unknown && (old.runs_vrrp || new.runs_vrrp))
+                .then(|| network.link_named(name))??;
+            let address = network.addresses_on(link.id).find(|known| known.id.cidr == *cidr)?;
+            let stays = |own: &Address| {
+                own.is_lasting()
+                    && networks.into_iter().all(|side| side.address(own.ip()).is_some())
+            };
+            let is_floating = may_float(address, network)
+                && (old.runs_vrrp != new.runs_vrrp || is_single(cidr))
+                // Network managers give a static address a broadcast address, and keepalived does not.
+                && address.attributes.is_none_or(|known| known.broadcast.is_none())
+                && !is_for_anycast(link)
+                && network.addresses_on(link.id).any(stays)
+                && self.floating.iter().all(|known| known.link != *name);
+            is_floating.then_some((address.ip(), name))
         };
-        let network = if act.is_present { networks.new } else { networks.old };
-        let is_unseen = act.actor.kind == ActorKind::Unknown
-            && networks.into_iter().any(|network| network.runs_vrrp);
-        let Some(link) = is_unseen.then(|| network.link_named(name)).flatten() else {
-            return;
-        };
-        let Some(address) = network.addresses_on(link.id).find(|known| known.id.cidr == *cidr)
-        else {
-            return;
-        };
-        // VRRP needs an address of the node's own on the link, which is older and stays.
-        let is_own = |own: &Address| {
-            own.is_lasting()
-                && own.ip() != address.ip()
-                && own.ip().is_ipv4() == address.ip().is_ipv4()
-                && (own.ip().is_ipv6() || own.position < address.position)
-                && networks.into_iter().all(|network| network.address(own.ip()).is_some())
-                && self.floating.iter().all(|known| known.address != own.ip())
-        };
-        let may_float = address.valid_for.is_none()
-            && !is_for_anycast(link)
-            && network.addresses_on(link.id).any(is_own);
-        if may_float {
-            self.add_floating(address.ip(), (name, false), SOME_VRRP_DAEMON, true);
+        for (address, link) in acts.filter_map(floats).collect::<Vec<_>>() {
+            self.add_floating(address, (link, false), SOME_VRRP_DAEMON, true);
         }
     }
 

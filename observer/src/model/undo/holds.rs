@@ -3,13 +3,13 @@
 use super::plan::{FindingIndex, Plan};
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::facts::extract::address_key;
+use crate::model::managed::floating::may_float;
 use crate::model::managed::handover::is_marked_rule;
 use crate::model::network::protocols::RTPROT_KEEPALIVED;
 use crate::model::network::route::{Protocol, Route};
-use crate::model::network::rule::{Rule, RuleAction, is_single};
-use crate::model::network::{Address, LinkId};
+use crate::model::network::rule::{Rule, RuleAction};
+use crate::model::network::{Address, AddressId, LinkId};
 use crate::model::owners::{failover_program, is_dhcp_client};
-use crate::model::paths::path::Destination;
 
 impl Plan<'_> {
     fn actor(&self, finding: Option<FindingIndex>) -> Option<&Actor> {
@@ -50,38 +50,24 @@ impl Plan<'_> {
         {
             Some("leased".into())
         } else {
-            self.may_float(address, actor).then(|| "perhaps floating under VRRP".into())
+            self.may_be_vrrps(address, actor).then(|| "perhaps floating under VRRP".into())
         }
     }
 
     /// Whether the address may belong to a VRRP daemon on this node. Its actor does not rule that
     /// out: it can be unknown, or whoever took the link down. Only a process that added it does.
-    fn may_float(&self, address: &Address, actor: Option<&Actor>) -> bool {
-        let (accepted, present, ip) = (self.drift.accepted, self.drift.present, address.ip());
-        if !(accepted.runs_vrrp || present.runs_vrrp) {
-            return false;
-        }
-        let is_present = present.addresses.contains_key(&address.id);
-        let (network, link) = match is_present {
-            true => (present, present.links.get(&address.id.link)),
-            false => (accepted, accepted.link_named(&self.name(address.id.link))),
+    fn may_be_vrrps(&self, address: &Address, actor: Option<&Actor>) -> bool {
+        let (accepted, present) = (self.drift.accepted, self.drift.present);
+        let was_floating = || {
+            let link = accepted.link_named(&self.name(address.id.link));
+            let id = AddressId { link: link?.id, ..address.id };
+            accepted.addresses.get(&id).filter(|known| may_float(known, accepted))
         };
-        // VRRP needs an address of the node's own on the link, which comes before the floating ones.
-        let has_company = link.is_some_and(|link| {
-            let others = network.addresses_on(link.id).filter(|other| other.ip() != ip);
-            let mut others =
-                others.filter(|other| other.is_lasting() && other.ip().is_ipv6() == ip.is_ipv6());
-            link.virtual_router
-                || others.any(|other| ip.is_ipv6() || other.position <= address.position)
-        });
-        let is_way_out = network.paths.answers.iter().any(|(key, path)| {
-            matches!(key.destination, Destination::Internet(_))
-                && key.from.is_none()
-                && path.route.as_ref().is_some_and(|route| ip.is_ipv4() && route.source == Some(ip))
-        });
-        (has_company || is_single(&address.id.cidr) || !address.is_lasting())
-            && !is_way_out
-            && !(is_present && actor.is_some_and(Actor::is_process))
+        (accepted.runs_vrrp || present.runs_vrrp)
+            && match present.addresses.contains_key(&address.id) {
+                true => may_float(address, present) && !actor.is_some_and(Actor::is_process),
+                false => was_floating().is_some(),
+            }
     }
 
     pub(super) fn why_address_stays(
