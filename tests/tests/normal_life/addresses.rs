@@ -126,3 +126,34 @@ fn a_second_address_on_a_link_that_may_be_renumbered_is_still_drift() {
     node.ip("addr add 192.0.2.99/32 dev wan0");
     daemon.wait_for_drift(&["address_added wan0 192.0.2.99/32"]);
 }
+
+#[test]
+fn a_name_server_moves_with_its_prefix_and_another_server_is_drift() {
+    let node = Node::with_uplinks();
+    node.overlay("/etc");
+    let list = |servers: &str| {
+        let lines = format!("printf 'nameserver %s\\n' {servers}");
+        node.sh(&format!("{lines} > /etc/new; mv /etc/new /etc/resolv.conf"));
+    };
+    let advertise = |prefix: &str, preferred: u32| {
+        let address = format!("2001:db8:{prefix}::10/64 dev wan1 nodad");
+        node.ip(&format!("addr replace {address} valid_lft 900 preferred_lft {preferred}"));
+    };
+    advertise("a:100", 900);
+    list("2001:db8:a:100::53 192.0.2.53");
+    let daemon = Daemon::on(&node).start();
+    assert_no_drift_after(&daemon, || {
+        advertise("a:100", 0);
+        advertise("a:200", 900);
+        list("2001:db8:a:200::53 2001:db8:a:100::53 192.0.2.53");
+    });
+    assert_no_drift_after(&daemon, || {
+        node.ip("addr flush dev wan1 to 2001:db8:a:100::/64");
+        list("2001:db8:a:200::53 192.0.2.53");
+    });
+    for other in ["2001:db8:a:200::66 192.0.2.53", "2001:db8:a:300::53 192.0.2.53", "192.0.2.53"] {
+        list(other);
+        daemon.wait_for_drift(&["dns_changed nameservers"]);
+        assert_no_drift_after(&daemon, || list("2001:db8:a:200::53 192.0.2.53"));
+    }
+}

@@ -27,7 +27,7 @@ use super::facts::scope::Scope;
 use super::facts::snapshot::Snapshot;
 use super::facts::value::Facts;
 use super::network::Network;
-use super::network::section::SYSCTL;
+use super::network::section::{DNS, NAME_SERVERS, SYSCTL};
 use super::owners::learnt::SysctlUse;
 use super::owners::table::OWNERS;
 use super::pair::Pair;
@@ -74,6 +74,11 @@ pub fn drop_routine(
         Key::Section(fact) if fact.section.as_str() == SYSCTL => {
             scope.learnt.sysctls.get(&fact.name) == Some(&SysctlUse::Awaited)
                 && !scope.watched_sysctls.iter().any(|pattern| pattern.matches(&fact.name))
+        }
+        Key::Section(fact)
+            if fact.section.as_str() == DNS && fact.name.as_str() == NAME_SERVERS =>
+        {
+            renumbering::has_same_name_servers(networks, scope)
         }
         _ => routing::is_routine(change, networks, coverage, scope, &mut tables),
     });

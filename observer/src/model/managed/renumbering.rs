@@ -1,7 +1,8 @@
 //! Leaves out of the comparison an address that is meant to vary, once another has replaced it. An
 //! address that is lost without a replacement is still drift.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv6Addr};
 
 use ipnet::IpNet;
 
@@ -9,9 +10,11 @@ use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::value::Facts;
 use crate::model::network::link_kind::LinkKind;
+use crate::model::network::list_reading::ListReading;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::{number, prefixes_around};
 use crate::model::network::route::{MAIN_TABLE, Slot};
+use crate::model::network::section::{DNS, NAME_SERVERS};
 use crate::model::network::{Address, AddressState, Network};
 use crate::model::owners::has_role;
 use crate::model::owners::table::LinkRole;
@@ -20,6 +23,9 @@ use crate::model::pair::Pair;
 /// The largest number of addresses of one pool on one link that are considered. Pairing old
 /// addresses with new ones takes quadratic time.
 const MAX_ADDRESSES: usize = 256;
+
+/// The length of the largest prefix that a provider usually delegates to one site.
+const SITE_PREFIX: u8 = 48;
 
 /// Where an address that may vary comes from. Addresses of one pool on one link replace each other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -157,4 +163,35 @@ fn leave_out(facts: &mut Facts, link: &Name, replaced: &[IpNet]) {
         Some((key, value))
     });
     *facts = kept.collect();
+}
+
+/// Whether the name servers differ only by an advertised prefix that has rotated. Each must have kept
+/// its place within the site's prefix. While both prefixes are in use, a server may be listed in both.
+pub(super) fn has_same_name_servers(networks: Pair<&Network>, scope: &Scope) -> bool {
+    let Pair { old, new } = networks.map(|network| -> BTreeSet<(Pool, IpNet)> {
+        let preferred = network.addresses.values().filter(|address| !address.deprecated);
+        let pooled = preferred.filter_map(|address| {
+            Some((pool_of(address, network, scope)?, address.id.cidr.trunc()))
+        });
+        pooled.filter(|(pool, _)| matches!(pool, Pool::Advertised { .. })).collect()
+    });
+    let rotated: Vec<Pool> = old.symmetric_difference(&new).map(|(pool, _)| *pool).collect();
+    let without_prefix = |server: &Name| {
+        let ip: IpAddr = server.parse().ok().filter(|ip| !scope.watches_address(*ip))?;
+        let around = old.union(&new).filter(|(pool, prefix)| {
+            rotated.contains(pool) && IpNet::new_assert(prefix.addr(), SITE_PREFIX).contains(&ip)
+        });
+        let offset = around.map(|(_, prefix)| number(prefix.addr()) ^ number(ip)).min()?;
+        Some(Name::from_escaped(Ipv6Addr::from(offset).to_string()))
+    };
+    let readings = networks.map(|network| network.list_reading(DNS, &NAME_SERVERS.into()));
+    let Pair { old: Some(before), new: Some(now) } = readings else {
+        return false;
+    };
+    let [before, now] = [before, now].map(|reading| {
+        let servers = reading.in_use.iter();
+        let servers = servers.map(|server| without_prefix(server).unwrap_or(server.clone()));
+        ListReading { is_unordered: now.is_unordered, ..ListReading::using(servers) }.text_in_use()
+    });
+    before == now
 }
