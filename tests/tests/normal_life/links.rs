@@ -67,6 +67,54 @@ fn a_network_that_goes_from_under_its_guests_or_carries_the_nodes_traffic_is_a_w
 }
 
 #[test]
+fn a_permanent_bridge_is_missed_after_a_reboot_and_a_tenants_is_not() {
+    let node = Node::with_uplinks();
+    let named = |id: u32| vxlan_tenant(id).replace("onebr", "lan");
+    node.batch(vxlan_tenant(1) + &[2, 3, 4].map(named).concat());
+    let mut daemon = Daemon::on(&node).start();
+    let remove = |bridge: &str, id: u32| {
+        format!("link del guest{id}\nlink del trunk{id}\nlink del {bridge}{id}\n")
+    };
+    // Whatever its name, a bridge that was seen to go with its last guest is a tenant's.
+    assert_no_drift_after(&daemon, || drop(node.batch(remove("lan", 2))));
+    as_program(&node, "ifdown", &remove("lan", 3));
+    daemon.wait_for_finding("link_removed", "lan3");
+    while_down(&mut daemon, || drop(node.batch(remove("onebr", 1) + &remove("lan", 4))));
+    while_down(&mut daemon, || ());
+    daemon.wait_for_drift(&[
+        "link_removed lan3",
+        "link_removed trunk3",
+        "link_removed lan4",
+        "link_removed trunk4",
+    ]);
+    assert_no_drift_after(&daemon, || drop(node.batch(named(3) + &named(4))));
+}
+
+#[test]
+fn a_tenants_network_that_is_newer_than_the_baseline_cuts_its_guests_off_with_its_vxlan() {
+    let (node, guests) = (Node::with_uplinks(), Node::empty());
+    let daemon = Daemon::on(&node).start();
+    assert_no_drift_after(&daemon, || {
+        for id in [1, 2] {
+            node.batch(vxlan_tenant(id));
+            node.ip(&format!("link set inner{id} netns {}", guests.pid()));
+            guests.ip(&format!("link set inner{id} up"));
+            node.wait_for_carrier(&format!("guest{id}"));
+        }
+    });
+    // A hypervisor may remove the VXLAN just before the last guest.
+    assert_no_drift_after(&daemon, || drop(node.ip("link del trunk1")));
+    node.batch("link del guest1\nlink del onebr1");
+    as_program(&node, "cleanup", "link del trunk2");
+    let finding = daemon.wait_for_finding("workload_cut_off", "onebr2");
+    assert_eq!([&finding["severity"], &finding["actor"]["comm"]], ["critical", "cleanup"]);
+    assert_eq!(daemon.drift(), ["workload_cut_off onebr2"]);
+
+    node.ip("link add other up master onebr2 type vxlan id 2 dstport 4789 dev wan0");
+    daemon.wait_for_drift(&[]);
+}
+
+#[test]
 fn a_bridge_that_comes_with_the_first_workload_is_nothing_and_a_late_docker0_is_info() {
     let node = Node::with_uplinks();
     let mut daemon = Daemon::on(&node).start();

@@ -45,7 +45,8 @@ impl State {
         acts.clone().for_each(|act| learnt.follow(act, network));
         learnt.follow_read(network, is_first);
         if let Some(old) = before {
-            learnt.follow_unseen(acts, Pair::new(old, network));
+            learnt.follow_unseen(acts.clone(), Pair::new(old, network));
+            learnt.follow_lost_links(acts, Pair::new(old, network), is_first);
         }
         let is_outdated = self.put_in_force(learnt);
         // This step needs the floating addresses that were just learnt.

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use super::gathering::{Gatherer, HTTPS, Watches};
 use super::plumbing::{lost_overlay, lost_workload_route};
 use super::watchlist::{Deed, MAX_CLIENTS, MAX_WORKLOADS, Probe, Role, Target, Watch};
+use crate::model::managed::links::may_be_trunk;
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::needs_link;
@@ -89,7 +90,7 @@ impl Gatherer<'_> {
         for connection in self.census.connections {
             used.entry(connection.remote.ip()).or_default().push(connection.local);
         }
-        let earlier = by_link(old);
+        let (earlier, trunks) = (by_link(old), self.trunks());
         for (link, address, is_guessed) in found.take(MAX_WORKLOADS) {
             let target = Target::Workload { link: link.name.clone(), address };
             let known = old.get(&target).filter(|watch| watch.link == link.id).cloned();
@@ -111,14 +112,25 @@ impl Gatherer<'_> {
                 format!("{address} on {}", link.name)
             };
             let mut watch = Watch { name, device, link: link.id, is_guessed, ..known };
+            let trunk = link.master.and_then(|bridge| trunks.get(&bridge));
             self.renew_workload(
                 &mut watch,
-                link,
+                (link, trunk),
                 address,
                 used.get(&address).map_or(&[], Vec::as_slice),
             );
             new.insert(target, watch);
         }
+    }
+
+    /// Finds a working VLAN or tunnel of each bridge that has one. A bridge that also has another
+    /// uplink does not depend on it, and is left out.
+    fn trunks(&self) -> HashMap<LinkId, Name> {
+        let ports = self.coverage.links(self.network).filter(|port| port.up);
+        let (trunks, others): (Vec<&Link>, Vec<&Link>) = ports.partition(|port| may_be_trunk(port));
+        let with_uplink: HashSet<LinkId> = others.iter().filter_map(|port| port.master).collect();
+        let trunks = trunks.iter().filter_map(|port| Some((port.master?, port.name.clone())));
+        trunks.filter(|(bridge, _)| !with_uplink.contains(bridge)).collect()
     }
 
     /// A normal end takes the link away, or at least its other end.
@@ -220,7 +232,13 @@ impl Gatherer<'_> {
     }
 
     /// `used` are the node's own ends of its connections with the workload.
-    fn renew_workload(&self, watch: &mut Watch, link: &Link, address: IpAddr, used: &[SocketAddr]) {
+    fn renew_workload(
+        &self,
+        watch: &mut Watch,
+        (link, trunk): (&Link, Option<&Name>),
+        address: IpAddr,
+        used: &[SocketAddr],
+    ) {
         let host = self.walker.host;
         let (exit, port) = match &watch.device {
             Some(bridge) => (bridge.clone(), Some(link.name.clone())),
@@ -242,7 +260,11 @@ impl Gatherer<'_> {
             || host.link_named(&exit).is_some_and(|exit| !host.is_for_workloads(&exit));
         let way_out =
             if is_bridged { &Origin::Bridged { bridge: exit.clone(), port } } else { &origin };
-        watch.put(from_workload(Role::ToInternet, way_out, (far_address(address), HTTPS).into()));
+        let mut out =
+            from_workload(Role::ToInternet, way_out, (far_address(address), HTTPS).into());
+        let had_trunk = watch.probes.iter().find_map(|probe| probe.connection.needs.trunk.as_ref());
+        out.connection.needs.trunk = trunk.or(had_trunk).filter(|_| address == ANY_GUEST).cloned();
+        watch.put(out);
         if address != ANY_GUEST {
             let mut connection = Connection::from_node(Transport::Tcp, (address, HTTP).into());
             connection.needs.exits = vec![(address, exit)];

@@ -1,11 +1,13 @@
 //! Learns what the node's programs manage, from who makes each change and from the marks that they leave.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use super::floating::may_float;
 use super::handover::holders_routing;
+use super::links::may_be_trunk;
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::attribution::cause::Causes;
 use crate::model::facts::key::{Key, RouteKey};
@@ -21,8 +23,8 @@ use crate::model::network::{Address, Link, Network};
 use crate::model::owners::learnt::{Learnt, LearntFloating, SysctlUse};
 use crate::model::owners::table::{OWNERS, Owner};
 use crate::model::owners::{
-    RANGE_BITS, SOME_CNI, failover_program, is_beside, is_dhcp_client, is_workload_bridge,
-    may_be_one_nodes, node_subnets, program_behind, switches_on,
+    RANGE_BITS, SOME_CNI, failover_program, is_beside, is_dhcp_client, is_network_manager,
+    is_workload_bridge, may_be_one_nodes, node_subnets, program_behind, switches_on,
 };
 use crate::model::pair::Pair;
 
@@ -127,6 +129,31 @@ impl Learnt {
         };
         for (address, link) in acts.filter_map(floats).collect::<Vec<_>>() {
             self.add_floating(address, (link, false), SOME_VRRP_DAEMON, true);
+        }
+    }
+
+    /// Notes the links that may be a tenant's, and that went in a way that a tenant's does not.
+    /// `is_first` says that the changes happened while netdrift was stopped.
+    pub fn follow_lost_links<'a>(
+        &mut self,
+        acts: impl Iterator<Item = Act<'a>>,
+        Pair { old, new }: Pair<&Network>,
+        is_first: bool,
+    ) {
+        for Act { key, is_present, actor } in acts {
+            if let Key::Link(name) = key
+                && !is_present
+                && (is_first || is_network_manager(actor))
+                && !self.lost_links.contains(name)
+                && old.link_named(name).is_some_and(|link| link.is_bridge() || may_be_trunk(link))
+            {
+                self.lost_links.push(name.clone());
+            }
+        }
+        if !self.lost_links.is_empty() {
+            let present: HashSet<&Name> = new.links.values().map(|link| &link.name).collect();
+            self.lost_links.retain(|name| !present.contains(name));
+            self.lost_links.drain(..self.lost_links.len().saturating_sub(MAX_LEARNT));
         }
     }
 

@@ -78,11 +78,8 @@ pub fn recognise<'a>(
         let (guests, trunks): (Vec<&Link>, Vec<&Link>) =
             (ports.remove(&link.id).into_iter().flatten())
                 .partition(|port| port.kind.is_plumbing() && !coverage.has_device(&port.name));
-        let is_trunk = |port: &&Link| {
-            (port.kind == LinkKind::Vlan || port.kind.is_tunnel())
-                && carries_nothing(port)
-                && !scope.names_link(port)
-        };
+        let is_trunk =
+            |port: &&Link| may_be_trunk(port) && carries_nothing(port) && !scope.names_link(port);
         let role = match scope.learnt.maker_of(&link.name) {
             Some(program) if trunks.is_empty() => Role::OnDemand(program),
             _ if clients.contains(&link.id) => Role::Client,
@@ -106,6 +103,11 @@ pub fn recognise<'a>(
         Some(Managed { link, role, trunks, guests })
     };
     links.filter_map(managed).collect()
+}
+
+/// Whether the link is of a kind that joins a tenant's bridge to other nodes.
+pub fn may_be_trunk(link: &Link) -> bool {
+    link.kind == LinkKind::Vlan || link.kind.is_tunnel()
 }
 
 /// Finds the point-to-point links that lead to one client each, and to nothing beyond it. A tunnel to
@@ -183,7 +185,11 @@ pub(super) fn left_out<'a>(
             }
             _ => false,
         };
-        if is_over && !was.guests.iter().any(has_lost_its_bridge) {
+        // A permanent bridge looks like a tenant's until a reboot or a network manager takes it.
+        let is_missed = !was.trunks.is_empty()
+            && !has_role(&was.link.name, LinkRole::TenantBridge)
+            && was.names().any(|name| scope.learnt.lost_links.contains(name));
+        if is_over && !is_missed && !was.guests.iter().any(has_lost_its_bridge) {
             names.extend(was.names());
         }
     }

@@ -27,6 +27,9 @@ pub struct Learnt {
     pub node_subnets: BTreeMap<IpNet, Name>,
     /// The links that a runtime has made for its workloads, and that runtime.
     pub on_demand_links: BTreeMap<Name, Name>,
+    /// The bridges, VLANs and tunnels that went while netdrift was stopped, or that a network manager
+    /// removed. No hypervisor was seen to take them away with a last guest. The newest comes last.
+    pub lost_links: Vec<Name>,
     pub sysctls: BTreeMap<Name, SysctlUse>,
 }
 

@@ -10,7 +10,7 @@ pub mod table;
 
 use ipnet::IpNet;
 
-use self::table::{LinkRole, OWNERS, Owner};
+use self::table::{LinkRole, NETWORK_MANAGERS, OWNERS, Owner};
 use super::attribution::actor::Actor;
 use super::network::name::Name;
 use super::network::section::SYSCTL;
@@ -158,6 +158,11 @@ pub fn is_loaders_line(line: &str) -> bool {
 pub fn is_dhcp_client(actor: &Actor) -> bool {
     let mut known = OWNERS.iter().flat_map(|owner| owner.dhcp_processes);
     known.any(|matches| process_names(actor).any(|name| matches(name)))
+}
+
+/// Whether the actor is a network manager or was started by one.
+pub fn is_network_manager(actor: &Actor) -> bool {
+    process_names(actor).any(|name| NETWORK_MANAGERS.contains(&name.as_str()))
 }
 
 /// Names the failover program that the actor is or was started by. The caution at `is_dhcp_client`

@@ -104,6 +104,8 @@ pub enum LinkRole {
     NodeSubnet,
     /// A link that is made when a workload or a peer needs it, and is not there after a reboot.
     OnDemand,
+    /// A bridge that a hypervisor makes for a tenant's first guest, so that a reboot need not bring it back.
+    TenantBridge,
     /// A link that a VPN or dial-in server makes for one client, unless the node has routes through it.
     PerClient,
     /// A mesh VPN's link. Its own table has a route for each subnet that a peer offers.
@@ -228,10 +230,25 @@ pub const OWNERS: &[Owner] = &[
     // Without the name, a guest bridge could be recognised only after its ports have joined.
     Owner {
         program: "Proxmox",
-        links: &[(
-            |name| name.strip_prefix("fwbr").is_some_and(is_guest_port),
-            LinkRole::WorkloadBridge,
-        )],
+        links: &[
+            (|name| name.strip_prefix("fwbr").is_some_and(is_guest_port), LinkRole::WorkloadBridge),
+            (is_bridge_for_tag, LinkRole::TenantBridge),
+        ],
+        ..NOTHING
+    },
+    Owner {
+        program: "OpenNebula",
+        links: &[(|name| name.starts_with("onebr"), LinkRole::TenantBridge)],
+        ..NOTHING
+    },
+    Owner {
+        program: "OpenStack",
+        links: &[(|name| name.starts_with("brq"), LinkRole::TenantBridge)],
+        ..NOTHING
+    },
+    Owner {
+        program: "CloudStack",
+        links: &[(is_cloudstack_bridge, LinkRole::TenantBridge)],
         ..NOTHING
     },
     Owner {
@@ -547,6 +564,10 @@ pub const OWNERS: &[Owner] = &[
     Owner { program: "Oracle's guest agent", failover_processes: &["ocid"], ..NOTHING },
 ];
 
+/// The processes that apply the administrator's own network config.
+pub const NETWORK_MANAGERS: &[&str] =
+    &["ifdown", "ifreload", "NetworkManager", "systemd-network", "networkctl", "wickedd"];
+
 fn is_number(text: &str) -> bool {
     text.parse::<u32>().is_ok()
 }
@@ -564,4 +585,16 @@ fn is_peer_id(text: &str) -> bool {
 /// Proxmox writes port 0 of guest 100 as `100i0`.
 fn is_guest_port(text: &str) -> bool {
     text.split_once('i').is_some_and(|(guest, port)| is_number(guest) && is_number(port))
+}
+
+/// Proxmox calls the bridge for the guests of `vmbr0` that have VLAN tag 100 `vmbr0v100`.
+fn is_bridge_for_tag(name: &str) -> bool {
+    let numbers = name.strip_prefix("vmbr").and_then(|rest| rest.split_once('v'));
+    numbers.is_some_and(|(bridge, tag)| is_number(bridge) && is_number(tag))
+}
+
+/// CloudStack names a bridge after its VXLAN or its uplink's VLAN, as in `brvx-100` and `breth0-100`.
+fn is_cloudstack_bridge(name: &str) -> bool {
+    ["brvx", "bre", "brbond"].iter().any(|start| name.starts_with(start))
+        && name.rsplit_once('-').is_some_and(|(_, id)| is_number(id))
 }

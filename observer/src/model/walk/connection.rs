@@ -45,6 +45,8 @@ pub struct Needs {
     pub stays_here: bool,
     /// The addresses of workloads, each with the link that it is behind.
     pub exits: Vec<(IpAddr, Name)>,
+    /// The VLAN or tunnel through which a guest's bridge reaches other nodes.
+    pub trunk: Option<Name>,
     /// The far end has no route to the source, so the source has to be translated.
     pub source_nat: bool,
     /// Nothing answers at the destination itself, so NAT has to hand the connection on.

@@ -130,7 +130,7 @@ pub enum Reason {
         link: Name,
         master: Name,
     },
-    /// The guest's port is no longer on its bridge.
+    /// A guest's port, or a trunk, is no longer on its bridge.
     Detached {
         port: Name,
         bridge: Name,

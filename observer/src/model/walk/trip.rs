@@ -175,6 +175,19 @@ impl Journey<'_> {
         let ip_hook = |point, trip: Trip| {
             if is_filtered { self.walker.ip_hook(point, trip) } else { trip.into() }
         };
+        if let Some(trunk) = &self.connection.needs.trunk {
+            match self.walker.host.link_named(trunk) {
+                None => return trip.blocked(Reason::NoLink(trunk.clone())).into(),
+                Some(link) if !link.up => {
+                    return trip.blocked(Reason::LinkDown(trunk.clone())).into();
+                }
+                Some(link) if link.master != Some(input.link.id) => {
+                    let (port, bridge) = (trunk.clone(), input.link.name.clone());
+                    return trip.blocked(Reason::Detached { port, bridge }).into();
+                }
+                Some(_) => {}
+            }
+        }
         let guest_port = match &self.connection.origin {
             Origin::Bridged { port, .. } if trip.packet.is_reply() => port.clone(),
             _ => None,
