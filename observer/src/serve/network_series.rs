@@ -123,6 +123,15 @@ impl Scrape {
         );
         let held = floating.filter_map(|(values, held)| Some((values, flag(held?))));
         self.add("floating_held", "Whether this node holds a floating address.", labels, held);
+        let pooled = view.config.scope.learnt_floating().filter(|known| known.is_pooled());
+        self.add(
+            "floating_withdrawn",
+            "Whether a Service's floating address was withdrawn from this node by its own program.",
+            ["floating", "address"],
+            pooled.map(|known| {
+                ([known.as_declared().name, known.address.to_string()], flag(known.is_withdrawn))
+            }),
+        );
         let missing: Vec<&String> = declared.missing_plugins(&view.network).collect();
         let plugins = declared
             .cni_plugins

@@ -1,5 +1,6 @@
 //! Addresses that a failover program moves, with no `[[floating]]`. `keepalived` has the real one.
 
+use netdrift_tests::traffic::{Attempt, Server};
 use netdrift_tests::{Daemon, Node, Run, text};
 
 use super::{as_program, assert_no_drift_after, left_out_for, while_down};
@@ -113,4 +114,37 @@ fn the_config_can_name_a_learnt_address_or_compare_it_and_a_command_retires_it()
     assert!(refusal.stderr.contains("is not known to float"), "{refusal:?}");
     node.ip(ADD);
     daemon.wait_for_drift(&["address_added wan0 192.0.2.100/32"]);
+}
+
+#[test]
+fn a_services_address_may_be_withdrawn_and_the_control_planes_may_not() {
+    const WITHDRAWN: &str = "netdrift_floating_withdrawn";
+    let node = Node::with_uplinks();
+    let mut daemon = Daemon::on(&node).start();
+    for (line, is_withdrawn) in [(ADD, 0), (DEL, 1), (ADD, 0)] {
+        as_program(&node, "kube-vip", line);
+        daemon.wait_for_metric(WITHDRAWN, is_withdrawn);
+    }
+    // Neither a reboot of the holder nor another program withdraws an address.
+    while_down(&mut daemon, || drop(node.ip(DEL)));
+    assert_eq!([HELD, WITHDRAWN].map(|series| daemon.metric(series)), [0.0, 0.0]);
+    assert_no_drift_after(&daemon, || as_program(&node, "kube-vip", ADD));
+    node.ip(DEL);
+    daemon.wait_for_drift(&[REMOVED]);
+    assert_eq!(daemon.metric(WITHDRAWN), 0.0);
+
+    // Beside an API server with no clients, the only address has to count as the control plane's.
+    let pooled = |daemon: &Daemon| daemon.metrics().labels(WITHDRAWN, "address").join(" ");
+    let api_server = Server::on(&node, "0.0.0.0:6443");
+    assert_no_drift_after(&daemon, || as_program(&node, "kube-vip", ADD));
+    assert_eq!(pooled(&daemon), "");
+    as_program(&node, "kube-vip", "addr add 192.0.2.200/32 dev wan0");
+    let kubelet = Attempt::to("192.0.2.200:6443").hold(&node);
+    assert_no_drift_after(&daemon, || ());
+    drop((kubelet, api_server));
+    assert_no_drift_after(&daemon, || {
+        as_program(&node, "kube-vip", &format!("{DEL}\naddr del 192.0.2.200/32 dev wan0"));
+    });
+    while_down(&mut daemon, || ());
+    assert_eq!((pooled(&daemon), daemon.metric(WITHDRAWN)), ("192.0.2.100".into(), 1.0));
 }

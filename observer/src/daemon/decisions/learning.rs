@@ -12,6 +12,7 @@ use crate::model::attribution::actor::Cause;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::facts::diff::Action;
 use crate::model::facts::key::Object;
+use crate::model::harm::survey::Survey;
 use crate::model::history::Entry;
 use crate::model::managed::learning::Act;
 use crate::model::network::Network;
@@ -35,6 +36,7 @@ impl State {
     pub(super) fn learn_from_read(
         &mut self,
         SettledChanges { entries, causes, .. }: &SettledChanges,
+        survey: &Survey,
         before: Option<&Network>,
         is_first: bool,
     ) -> bool {
@@ -44,6 +46,7 @@ impl State {
         });
         acts.clone().for_each(|act| learnt.follow(act, network));
         learnt.follow_read(network, is_first);
+        survey.api_server.iter().for_each(|in_use| learnt.follow_api_server(in_use));
         if let Some(old) = before {
             learnt.follow_unseen(acts.clone(), Pair::new(old, network));
             learnt.follow_lost_links(acts, Pair::new(old, network), is_first);

@@ -1,7 +1,7 @@
 //! What the node's sockets say about its services, their clients and its peers.
 
-use std::collections::HashSet;
-use std::net::SocketAddr;
+use std::collections::{BTreeSet, HashSet};
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
 use crate::model::network::name::Name;
@@ -10,6 +10,8 @@ use crate::model::walk::host::{Listener, Transport};
 /// The most sockets of one kind and family that a read looks at. The kernel lists them in the order of a
 /// hash, so the first are a fair sample.
 pub const MAX_SOCKETS: usize = 2048;
+/// The usual port of Kubernetes' API server.
+const API_SERVER_PORT: u16 = 6443;
 
 /// A TCP connection that is established, or was so in the last minute.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +31,14 @@ pub struct Census<'a> {
 }
 
 impl Census<'_> {
+    /// The node's addresses at which Kubernetes' API server has clients, or `None` if it runs none.
+    pub(super) fn api_server(&self) -> Option<BTreeSet<IpAddr>> {
+        let is_its = |address: &SocketAddr| address.port() == API_SERVER_PORT;
+        let ends = self.connections.iter().map(|connection| connection.local).filter(is_its);
+        let listens = self.listeners.iter().any(|listener| is_its(&listener.address));
+        listens.then(|| ends.map(|end| end.ip()).collect())
+    }
+
     /// The connections that this node has opened. One that a service accepted before it stopped has no
     /// listener either, but its ports give it away.
     pub(super) fn outgoing(

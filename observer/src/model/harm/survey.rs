@@ -1,6 +1,6 @@
 //! Walks every probe of the watchlist, and finds the targets that no longer pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::gathering::{Gatherer, Watches};
@@ -28,6 +28,8 @@ pub struct Survey {
     pub results: BTreeMap<Target, Option<Block>>,
     /// The changes to plumbing that the read knew of.
     pub plumbing: Vec<Deed>,
+    /// The addresses at which Kubernetes' API server has clients, if the node runs one.
+    pub api_server: Option<BTreeSet<IpAddr>>,
 }
 
 /// Why a connection is blocked.
@@ -107,6 +109,7 @@ impl Gatherer<'_> {
             list: Watchlist { watches, rules: None, accepted_rules: old.accepted_rules.clone() },
             results,
             plumbing,
+            api_server: self.census.api_server(),
         }
     }
 

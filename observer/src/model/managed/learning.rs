@@ -1,6 +1,6 @@
 //! Learns what the node's programs manage, from who makes each change and from the marks that they leave.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -88,8 +88,13 @@ impl Learnt {
     ) {
         // A failover program's script may start a DHCP client, whose leases stay with the node.
         if let Some(program) = failover_program(actor).filter(|_| !is_dhcp_client(actor)) {
+            let is_control_plane =
+                self.floating_mut(address).is_some_and(|known| known.is_control_plane);
             self.retire(address);
             self.add_floating(address, (link, is_shared()), program, true);
+            if let Some(known) = self.floating.last_mut() {
+                (known.is_withdrawn, known.is_control_plane) = (!is_present, is_control_plane);
+            }
         } else if let Some(known) = self.floating_mut(address).filter(|known| known.link == *link) {
             known.is_taken_away = !is_present && actor.is_process() && known.knows_actor;
         }
@@ -175,6 +180,20 @@ impl Learnt {
         }
     }
 
+    /// Tells the control plane's address from a pool's, on a node that runs an API server. `in_use`
+    /// are the addresses at which that server has clients. Until one of them is a floating address,
+    /// the oldest is taken for the control plane's, since its loss must not go unreported.
+    pub fn follow_api_server(&mut self, in_use: &BTreeSet<IpAddr>) {
+        let mut all: Vec<&mut LearntFloating> =
+            self.floating.iter_mut().filter(|known| known.is_from_pool_owner()).collect();
+        if all.iter().any(|known| in_use.contains(&known.address)) {
+            all.iter_mut()
+                .for_each(|known| known.is_control_plane = in_use.contains(&known.address));
+        } else if all.iter().all(|known| !known.is_control_plane) {
+            all.iter_mut().take(1).for_each(|known| known.is_control_plane = true);
+        }
+    }
+
     /// Learns from what a read shows by itself. `is_first` says that it is the first since the start.
     pub fn follow_read(&mut self, network: &Network, is_first: bool) {
         self.follow_markers(network);
@@ -183,6 +202,9 @@ impl Learnt {
             known.is_taken_away = network.link_named(&known.link).is_some_and(|link| {
                 link.up && network.addresses_on(link.id).all(|held| held.ip() != known.address)
             });
+        }
+        for known in self.floating.iter_mut().filter(|known| known.is_withdrawn) {
+            known.is_withdrawn = network.address(known.address).is_none();
         }
         node_subnets(network).into_iter().for_each(|own| self.add_node_subnet(own, SOME_CNI));
         self.follow_sysctls(network, is_first);
@@ -267,6 +289,8 @@ impl Learnt {
                 is_shared,
                 knows_actor,
                 is_taken_away: false,
+                is_withdrawn: false,
+                is_control_plane: false,
             });
         }
     }

@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::program_of_link;
-use super::table::LinkRole;
+use super::table::{LinkRole, OWNERS};
 use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
 
@@ -46,6 +46,24 @@ pub struct LearntFloating {
     pub knows_actor: bool,
     /// Whether another program has removed it. It is then compared like any address until it is back.
     pub is_taken_away: bool,
+    /// Whether its own program has removed it from this node.
+    #[serde(default)]
+    pub is_withdrawn: bool,
+    /// Whether it is taken to be the address of Kubernetes' API server.
+    #[serde(default)]
+    pub is_control_plane: bool,
+}
+
+impl LearntFloating {
+    /// Whether the address is a Service's, so that it may be withdrawn from every node for good.
+    pub fn is_pooled(&self) -> bool {
+        self.is_from_pool_owner() && !self.is_control_plane
+    }
+
+    /// Whether the address's program also hands out addresses from a pool.
+    pub fn is_from_pool_owner(&self) -> bool {
+        OWNERS.iter().any(|owner| owner.has_pool && owner.program == self.program.as_str())
+    }
 }
 
 /// Why a sysctl that runtimes need is on.

@@ -22,6 +22,8 @@ pub struct Owner {
     pub dhcp_processes: &'static [NameTest],
     /// The names of the program's processes, if it moves addresses from one node to another.
     pub failover_processes: &'static [&'static str],
+    /// Whether it gives each Kubernetes Service an address from a pool, and withdraws it with the Service.
+    pub has_pool: bool,
     /// The protocol of the `local` routes with which it takes a load balancer's addresses.
     pub local_route_protocol: Option<u8>,
     /// Whether it reserves each port that it publishes on its bridges with a socket that serves nobody.
@@ -126,6 +128,7 @@ const NOTHING: Owner = Owner {
     sysctls: &[],
     dhcp_processes: &[],
     failover_processes: &[],
+    has_pool: false,
     local_route_protocol: None,
     reserves_ports: false,
     ebpf_programs: &[],
@@ -539,6 +542,7 @@ pub const OWNERS: &[Owner] = &[
     Owner {
         program: "kube-vip",
         failover_processes: &["kube-vip"],
+        has_pool: true,
         firewall: FirewallUse {
             tables: &[("kube_vip*", Churn)],
             chains: &[("KUBE-VIP-*", Churn)],
