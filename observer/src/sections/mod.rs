@@ -9,7 +9,7 @@ pub mod collector;
 mod description;
 mod dns;
 pub mod firewall;
-mod neighbours;
+pub mod neighbours;
 mod routes;
 mod settings;
 mod sysctl;

@@ -129,6 +129,16 @@ impl Description for Neighbours {
     }
 }
 
+/// Lists each link that has a default gateway whose MAC is known, with that address and MAC. Of several
+/// gateways on a link, every node picks the same.
+pub fn gateway_macs(network: &Network) -> impl Iterator<Item = [&str; 3]> {
+    let (section, mut links) = (network.sections.get(&NEIGHBOURS.into()), BTreeSet::new());
+    section.into_iter().flat_map(|section| &section.facts).filter_map(move |(name, fact)| {
+        let (link, address) = name.split_once(GATEWAY)?;
+        links.insert(link).then_some([link, address, fact.value.text.as_str()])
+    })
+}
+
 #[derive(Default)]
 struct NeighboursCollector {
     table: WholeTable,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::scrape::{Scrape, flag};
 use crate::model::network::BridgeSupport;
+use crate::sections::neighbours::gateway_macs;
 use crate::view::View;
 
 impl Scrape {
@@ -53,6 +54,12 @@ impl Scrape {
             "Where traffic to the Internet would leave.",
             ["family", "device", "source"],
             exits,
+        );
+        self.add(
+            "gateway_info",
+            "The MAC of a link's default gateway, which tells networks with the same addresses apart.",
+            ["device", "gateway", "mac"],
+            gateway_macs(network).map(|labels| (labels, 1.0)),
         );
 
         let mut paths: BTreeMap<[&str; 2], bool> = BTreeMap::new();

@@ -1,7 +1,7 @@
 //! Addresses that a failover program moves, with no `[[floating]]`. `keepalived` has the real one.
 
 use netdrift_tests::traffic::{Attempt, Server};
-use netdrift_tests::{Daemon, Node, Run, text};
+use netdrift_tests::{Daemon, Node, Run, Switch, text};
 
 use super::{as_program, assert_no_drift_after, left_out_for, while_down};
 
@@ -147,4 +147,19 @@ fn a_services_address_may_be_withdrawn_and_the_control_planes_may_not() {
     });
     while_down(&mut daemon, || ());
     assert_eq!((pooled(&daemon), daemon.metric(WITHDRAWN)), ("192.0.2.100".into(), 1.0));
+}
+
+#[test]
+fn two_sites_with_the_same_addresses_differ_in_their_gateways_macs() {
+    for mac in ["02:00:00:00:00:0a", "02:00:00:00:00:0b"] {
+        let site = Switch::new("192.0.2.1/24");
+        site.node.ip(&format!("link set br0 address {mac}"));
+        let (node, _) = site.add_node("192.0.2.11/24");
+        node.ip("route add default via 192.0.2.1");
+        let _server = Server::on(&site.node, "192.0.2.1:80");
+        Attempt::to("192.0.2.1:80").hold(&node);
+        let labels = format!("device=\"eth0\",gateway=\"192.0.2.1\",mac=\"{mac}\"");
+        let daemon = Daemon::on(&node).start();
+        assert_eq!(daemon.metric(&format!("netdrift_gateway_info{{{labels}}}")), 1.0);
+    }
 }
