@@ -5,9 +5,10 @@
 
 use std::collections::HashSet;
 
-use crate::model::facts::extract::route_key;
+use crate::model::facts::extract::{route_key, rule_fact};
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::{Scope, any_contains};
+use crate::model::facts::value::Facts;
 use crate::model::network::protocols::RTPROT_KEEPALIVED;
 use crate::model::network::route::{MAIN_TABLE, Route, RouteKind};
 use crate::model::network::rule::{Rule, RuleAction};
@@ -36,6 +37,17 @@ pub fn holders_routing(network: &Network, scope: &Scope) -> HashSet<Key> {
             && !scope.watched_tables.iter().any(|table| rule.action == RuleAction::Lookup(*table))
     });
     routes.chain(rules.map(|rule| Key::Rule(rule.clone().into()))).collect()
+}
+
+/// Returns the facts of keepalived's rules for a floating address. The comparison would take those for
+/// a pod's, since it leaves the address out.
+pub(super) fn rules_for_floating(network: &Network, scope: &Scope) -> Facts {
+    let rules = network.rules.iter().filter(|rule| {
+        is_marked_rule(rule)
+            && rule.single_addresses().any(|ip| scope.is_floating(ip))
+            && !scope.ignored_tables.iter().any(|table| rule.action == RuleAction::Lookup(*table))
+    });
+    rules.map(rule_fact).collect()
 }
 
 /// Drops the baseline's paths that a handover has ended. `moved` are the facts that the baseline has

@@ -51,13 +51,16 @@ pub fn compared_coverage_and_scope(
     (coverage, narrower)
 }
 
-/// Removes the routes of floating addresses, and the addresses that were renumbered.
+/// Removes the routes of floating addresses, and the addresses that were renumbered. keepalived's
+/// rules for a floating address are compared all the same.
 pub fn without_what_may_vary(
     mut facts: Pair<Facts>,
     networks: Pair<&Network>,
     scope: &Scope,
 ) -> Pair<Facts> {
     facts.as_mut().into_iter().for_each(|facts| floating::leave_out_routes(facts, scope));
+    facts.old.extend(handover::rules_for_floating(networks.old, scope));
+    facts.new.extend(handover::rules_for_floating(networks.new, scope));
     renumbering::leave_out_replaced(&mut facts, networks, scope);
     facts
 }
