@@ -194,12 +194,11 @@ fn a_standby_needs_no_default_route_of_keepaliveds_and_a_holder_does() {
         wait_until_holding(&first, true);
         assert_no_drift(&daemons);
 
-        if events == "ebpf" {
-            first.ip("route del default");
-            let finding = daemons[0].wait_for_finding("path_lost", "internet ipv4");
-            assert_eq!([&finding["severity"], &finding["actor"]["comm"]], ["critical", "ip"]);
-            daemons[0].wait_for_finding("route_removed", "default");
-        }
+        first.ip("route del default");
+        let finding = daemons[0].wait_for_finding("path_lost", "internet ipv4");
+        assert_eq!(finding["severity"], "critical");
+        assert_eq!(finding["actor"]["comm"] == "ip", events == "ebpf", "{finding:#}");
+        daemons[0].wait_for_finding("route_removed", "default");
     }
 }
 

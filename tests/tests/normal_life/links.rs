@@ -1,6 +1,6 @@
 //! Links that exist only for workloads, and carry nothing of the node's.
 
-use netdrift_tests::{Daemon, Node, eventually_eq};
+use netdrift_tests::{Daemon, Node, Run, eventually_eq};
 
 use super::{as_program, assert_no_drift_after, left_out_for, open_tun, while_down};
 
@@ -112,6 +112,12 @@ fn a_tenants_network_that_is_newer_than_the_baseline_cuts_its_guests_off_with_it
 
     node.ip("link add other up master onebr2 type vxlan id 2 dstport 4789 dev wan0");
     daemon.wait_for_drift(&[]);
+
+    // A bridge that has moved to another kind of uplink needs its VXLAN no more.
+    node.ip("link add card up master onebr2 link wan1 type macvlan");
+    daemon.entries_from(|| drop(node.ip("link del other")));
+    let accept = daemon.cli("accept --dry-run --json").outcome().json();
+    assert_eq!(accept["refused"].as_array().map(Vec::len), Some(0), "{accept:#}");
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
 use crate::model::firewall::subject::Subject;
 use crate::model::history::Entry;
-use crate::model::managed::handover::holders_routing;
+use crate::model::managed::handover::{holders_routing, is_taken_away};
 use crate::model::network::Network;
 use crate::model::owners;
 use crate::model::pair::Pair;
@@ -293,7 +293,7 @@ fn is_failover(block: &Block, deeds: &[&Deed], before: &Network, scope: &Scope) 
     let is_handed_over = |deed: &&Deed| match &deed.key {
         _ if deed.values.new.is_some() => false,
         Key::Address(_, cidr, _) => scope.is_floating(cidr.addr()),
-        key => routing.contains(key) && !scope.learnt.taken_away.contains(key),
+        key => routing.contains(key) && !is_taken_away(key, scope),
     };
     matches!(block.step.reason, Reason::Refused { .. } | Reason::ReversePath { .. })
         && !deeds.is_empty()

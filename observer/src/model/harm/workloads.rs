@@ -123,14 +123,15 @@ impl Gatherer<'_> {
         }
     }
 
-    /// Finds a working VLAN or tunnel of each bridge that has one. A bridge that also has another
-    /// uplink does not depend on it, and is left out.
-    fn trunks(&self) -> HashMap<LinkId, Name> {
-        let ports = self.coverage.links(self.network).filter(|port| port.up);
-        let (trunks, others): (Vec<&Link>, Vec<&Link>) = ports.partition(|port| may_be_trunk(port));
-        let with_uplink: HashSet<LinkId> = others.iter().filter_map(|port| port.master).collect();
-        let trunks = trunks.iter().filter_map(|port| Some((port.master?, port.name.clone())));
-        trunks.filter(|(bridge, _)| !with_uplink.contains(bridge)).collect()
+    /// Finds a working VLAN or tunnel of each bridge that has an uplink. It is `None` if the bridge
+    /// also has an uplink of another kind, and so depends on no trunk.
+    fn trunks(&self) -> HashMap<LinkId, Option<Name>> {
+        let mut ports: Vec<&Link> =
+            self.coverage.links(self.network).filter(|port| port.up).collect();
+        ports.sort_by_key(|port| !may_be_trunk(port));
+        let trunk =
+            |port: &Link| Some((port.master?, may_be_trunk(port).then(|| port.name.clone())));
+        ports.into_iter().filter_map(trunk).collect()
     }
 
     /// A normal end takes the link away, or at least its other end.
@@ -235,7 +236,7 @@ impl Gatherer<'_> {
     fn renew_workload(
         &self,
         watch: &mut Watch,
-        (link, trunk): (&Link, Option<&Name>),
+        (link, trunk): (&Link, Option<&Option<Name>>),
         address: IpAddr,
         used: &[SocketAddr],
     ) {
@@ -263,7 +264,8 @@ impl Gatherer<'_> {
         let mut out =
             from_workload(Role::ToInternet, way_out, (far_address(address), HTTPS).into());
         let had_trunk = watch.probes.iter().find_map(|probe| probe.connection.needs.trunk.as_ref());
-        out.connection.needs.trunk = trunk.or(had_trunk).filter(|_| address == ANY_GUEST).cloned();
+        out.connection.needs.trunk =
+            trunk.map_or(had_trunk, Option::as_ref).filter(|_| address == ANY_GUEST).cloned();
         watch.put(out);
         if address != ANY_GUEST {
             let mut connection = Connection::from_node(Transport::Tcp, (address, HTTP).into());

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::handover::holders_routing;
+use super::handover::{holders_routing, is_taken_away};
 use crate::model::facts::extract::{address_fact, route_key};
 use crate::model::facts::key::Key;
 use crate::model::facts::scope::Scope;
@@ -83,7 +83,7 @@ pub(super) fn links_only_for<'a>(networks: Pair<&'a Network>, scope: &Scope) -> 
 pub fn moved(networks: Pair<&Network>, scope: &Scope) -> Vec<Key> {
     let Pair { old, new } = networks.map(|network| -> HashSet<Key> {
         let mut keys: HashSet<Key> = holders_routing(network, scope);
-        keys.retain(|key| !scope.learnt.taken_away.contains(key));
+        keys.retain(|key| !is_taken_away(key, scope));
         for known in scope.seen_moving().filter(|known| !known.is_taken_away) {
             let link = network.link_named(&known.link);
             let addresses = link.iter().flat_map(|link| network.addresses_on(link.id));

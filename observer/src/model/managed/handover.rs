@@ -13,6 +13,7 @@ use crate::model::network::protocols::RTPROT_KEEPALIVED;
 use crate::model::network::route::{MAIN_TABLE, Route, RouteKind};
 use crate::model::network::rule::{Rule, RuleAction};
 use crate::model::network::{Network, subnet_of};
+use crate::model::owners::learnt::RouteOrRule;
 use crate::model::paths::path::ResolvedRoute;
 
 pub fn is_marked_rule(rule: &Rule) -> bool {
@@ -37,6 +38,19 @@ pub fn holders_routing(network: &Network, scope: &Scope) -> HashSet<Key> {
             && !scope.watched_tables.iter().any(|table| rule.action == RuleAction::Lookup(*table))
     });
     routes.chain(rules.map(|rule| Key::Rule(rule.clone().into()))).collect()
+}
+
+pub(super) fn route_or_rule(key: &Key) -> Option<RouteOrRule> {
+    match key {
+        Key::Route(route) => Some(RouteOrRule::Route(route.slot)),
+        Key::Rule(rule) => Some(RouteOrRule::Rule(Rule::clone(rule))),
+        _ => None,
+    }
+}
+
+/// Whether another program has removed this route or rule from a node that still needs it.
+pub fn is_taken_away(key: &Key, scope: &Scope) -> bool {
+    route_or_rule(key).is_some_and(|known| scope.learnt.taken_away.contains(&known))
 }
 
 /// Returns the facts of keepalived's rules for a floating address. The comparison would take those for

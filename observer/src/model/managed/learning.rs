@@ -1,12 +1,13 @@
 //! Learns what the node's programs manage, from who makes each change and from the marks that they leave.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use super::floating::may_float;
-use super::handover::holders_routing;
+use super::handover::{holders_routing, route_or_rule};
 use super::links::may_be_trunk;
 use crate::model::attribution::actor::{Actor, ActorKind};
 use crate::model::attribution::cause::Causes;
@@ -166,12 +167,20 @@ impl Learnt {
     /// ends when they are back, or when the node hands an address over and so needs them no more.
     pub fn follow_routing(&mut self, networks: Pair<&Network>, causes: &Causes, scope: &Scope) {
         let Pair { old, new } = networks.map(|network| holders_routing(network, scope));
-        let is_taken = |key: &&Key| {
-            let actor = causes.get(key).map(|cause| &cause.actor);
-            actor.is_some_and(|actor| actor.is_process() && failover_program(actor).is_none())
+        // With no known actor, a handover shows in the address that goes at the same time.
+        let keeps_addresses = LazyCell::new(|| {
+            let Pair { old, new } = networks.map(|network| -> HashSet<IpAddr> {
+                network.addresses.values().map(Address::ip).collect()
+            });
+            old.is_subset(&new)
+        });
+        let is_taken = |key: &&Key| match causes.get(key).map(|cause| &cause.actor) {
+            Some(actor) if actor.is_process() => failover_program(actor).is_none(),
+            _ => *keeps_addresses,
         };
-        self.taken_away.retain(|key| !new.contains(key));
-        self.taken_away.extend(old.difference(&new).filter(is_taken).cloned());
+        self.taken_away.extend(old.difference(&new).filter(is_taken).filter_map(route_or_rule));
+        let present: Vec<_> = new.iter().filter_map(route_or_rule).collect();
+        self.taken_away.retain(|known| !present.contains(known));
         self.taken_away.truncate(MAX_LEARNT);
         let is_handed_over =
             |ip: IpAddr| networks.old.address(ip).is_some() && networks.new.address(ip).is_none();

@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::program_of_link;
 use super::table::{LinkRole, OWNERS};
-use crate::model::facts::key::Key;
 use crate::model::network::name::Name;
+use crate::model::network::route::Slot;
+use crate::model::network::rule::Rule;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,7 +23,7 @@ pub struct Learnt {
     /// The address that moved last comes last.
     pub floating: Vec<LearntFloating>,
     /// The default routes and rules of a floating address's holder that another program has removed.
-    pub taken_away: Vec<Key>,
+    pub taken_away: Vec<RouteOrRule>,
     /// One node's subnet from each of a cluster's ranges for pods, and the program that routes it.
     pub node_subnets: BTreeMap<IpNet, Name>,
     /// The links that a runtime has made for its workloads, and that runtime.
@@ -31,6 +32,13 @@ pub struct Learnt {
     /// removed. No hypervisor was seen to take them away with a last guest. The newest comes last.
     pub lost_links: Vec<Name>,
     pub sysctls: BTreeMap<Name, SysctlUse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RouteOrRule {
+    Route(Slot),
+    Rule(Rule),
 }
 
 /// An address that a failover program moves between nodes.
