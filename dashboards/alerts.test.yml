@@ -691,3 +691,87 @@ tests:
               summary: Several nodes hold an exclusive floating address.
               description: "192.0.2.100 is held by 2 nodes: a, b. Its clients can reach any of them. Run `netdrift log --since 1h` on each."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
+
+  - name: a deleted Service is nothing, though an earlier holder died with its address and the last one reboots
+    interval: 1m
+    input_series:
+      - series: 'up{job="edge", instance="a"}'
+        values: 1 1 0x3 1x14
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: 1 1 stale _x3 0x14
+      - series: 'netdrift_floating_withdrawn{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100"}'
+        values: 0 0 stale _x3 0x14
+      - series: 'up{job="edge", instance="b"}'
+        values: 1x13 0x6
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: _x3 1x5 0x4 stale
+      - series: 'netdrift_floating_withdrawn{job="edge", instance="b", floating="192.0.2.100", address="192.0.2.100"}'
+        values: _x3 0x5 1x4 stale
+    alert_rule_test:
+      - {eval_time: 8m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 13m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - {eval_time: 20m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+
+  - name: a Service's address pages when its holder dies after a handover, and still when that node returns without it
+    interval: 1m
+    input_series:
+      - series: 'up{job="edge", instance="a"}'
+        values: 1x20
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: 1 1 0x18
+      - series: 'netdrift_floating_withdrawn{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100"}'
+        values: 0 0 1x18
+      - series: 'up{job="edge", instance="b"}'
+        values: 1x4 0x5 1x9
+      - series: 'netdrift_floating_held{job="edge", instance="b", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: _x2 1x2 stale _x5 0x9
+      - series: 'netdrift_floating_withdrawn{job="edge", instance="b", floating="192.0.2.100", address="192.0.2.100"}'
+        values: _x2 0x2 stale _x5 0x9
+    alert_rule_test:
+      - {eval_time: 4m, alertname: NetdriftFloatingNoHolder, exp_alerts: []}
+      - eval_time: 9m
+        alertname: NetdriftFloatingNoHolder
+        exp_alerts:
+          - exp_labels: {floating: 192.0.2.100, address: 192.0.2.100, severity: critical}
+            exp_annotations:
+              summary: No visible node holds a floating address.
+              description: "Clients cannot reach 192.0.2.100: none of the nodes that know it as floating is seen to hold it. Run `netdrift log --since 1h` on the node that held it last."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
+      - eval_time: 20m
+        alertname: NetdriftFloatingNoHolder
+        exp_alerts:
+          - exp_labels: {floating: 192.0.2.100, address: 192.0.2.100, severity: critical}
+            exp_annotations:
+              summary: No visible node holds a floating address.
+              description: "Clients cannot reach 192.0.2.100: none of the nodes that know it as floating is seen to hold it. Run `netdrift log --since 1h` on the node that held it last."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingnoholder
+
+  - name: two sites may each have a holder of a learnt address, but one site may not have two
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: 1x20
+      - series: 'netdrift_address_info{job="edge", instance="a", device="eth0", address="192.0.2.100/32"}'
+        values: 1x20
+      - series: 'netdrift_gateway_info{job="edge", instance="a", device="eth0", gateway="192.0.2.1", mac="02:00:00:00:00:0a"}'
+        values: 1x20
+      - series: 'netdrift_address_info{job="edge", instance="b", device="eth0", address="192.0.2.100/32"}'
+        values: 1x20
+      - series: 'netdrift_gateway_info{job="edge", instance="b", device="eth0", gateway="192.0.2.1", mac="02:00:00:00:00:0b"}'
+        values: 1x20
+      - series: 'netdrift_floating_held{job="edge", instance="c", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: 0x9 1x10
+      - series: 'netdrift_address_info{job="edge", instance="c", device="eth0", address="192.0.2.100/32"}'
+        values: _x10 1x10
+      - series: 'netdrift_gateway_info{job="edge", instance="c", device="eth0", gateway="192.0.2.1", mac="02:00:00:00:00:0a"}'
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: NetdriftFloatingMultipleHolders, exp_alerts: []}
+      - eval_time: 15m
+        alertname: NetdriftFloatingMultipleHolders
+        exp_alerts:
+          - exp_labels: {floating: 192.0.2.100, address: 192.0.2.100, severity: critical}
+            exp_annotations:
+              summary: Several nodes hold an exclusive floating address.
+              description: "192.0.2.100 is held by 3 nodes: a, b, c. Its clients can reach any of them. Run `netdrift log --since 1h` on each."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders

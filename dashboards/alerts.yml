@@ -332,9 +332,24 @@ groups:
       #      value becomes 0. If it does not answer, the value is kept for as long as that lasts.
       #   3. The node has left service discovery, and the value is kept for a day. The range of one
       #      hour bridges an outage of Prometheus.
+      # A Service's address is withdrawn with its Service. So of the nodes that know such an address,
+      # only the last holder counts, until it withdraws the address or another node takes over. The
+      # lines that name `netdrift_floating_withdrawn` see to that.
       - record: instance:netdrift_floating_declared:timestamp_seconds
         expr: |2
-            max by (job, instance, floating, address, site) (timestamp(netdrift_floating_held))
+            max by (job, instance, floating, address, site) (
+                timestamp(netdrift_floating_held)
+              unless on (job, instance, address)
+                (netdrift_floating_withdrawn and on (job, instance, address) netdrift_floating_held == 0)
+            )
+          or
+              0 * (instance:netdrift_floating_declared:timestamp_seconds > 0)
+            and on (floating, address, site)
+              (netdrift_floating_withdrawn and on (job, instance, address) netdrift_floating_held == 1)
+          or
+              instance:netdrift_floating_declared:timestamp_seconds > 0
+            and on (job, instance, address)
+              netdrift_floating_withdrawn == 0
           or
             (instance:netdrift_floating_declared:timestamp_seconds > 0)
               * on (job, instance) group_left () (1 - max by (job, instance) (up))
@@ -347,7 +362,7 @@ groups:
       - record: instance:netdrift_floating_seen:info
         expr: |2
             label_replace(
-              max by (instance, floating, site) (
+              max by (instance, device, floating, site) (
                 label_replace(netdrift_address_info{device!~"lo|dummy.*|tunl.*|kube-.*"}, "floating", "$1", "address", "(.*)/.*")
               ),
               "address", "$1", "floating", "(.*)"
@@ -378,6 +393,8 @@ groups:
 
       # The inner aggregation keeps a node that two jobs scrape from counting twice. Once the alert
       # fires, a holder counts for two minutes after its last scrape, which outlasts a restart.
+      # One holder is allowed. A learnt address may have one for each MAC that its holders see for the
+      # same gateway, since each of those MACs is in another network.
       - alert: NetdriftFloatingMultipleHolders
         expr: |
           sum by (floating, address, site) (
@@ -390,7 +407,19 @@ groups:
                 instance:netdrift_floating_seen:info
                   and on (floating, address, site) netdrift_floating_held{mode="exclusive"}
             )
-          ) > 1
+          ) > on (floating, address, site) (
+              max by (floating, address, site) (
+                count by (floating, address, site, gateway) (
+                  group by (floating, address, site, gateway, mac) (
+                      instance:netdrift_floating_seen:info
+                    * on (instance, device, site) group_left (gateway, mac)
+                      topk by (instance, device, site) (1, netdrift_gateway_info)
+                  )
+                )
+              )
+            or
+              group by (floating, address, site) (instance:netdrift_floating_declared:timestamp_seconds > 0)
+          )
         for: 90s
         labels:
           severity: critical

@@ -23,7 +23,7 @@ pub struct Options {
     /// Only findings whose subject matches one of these globs, such as '* mtu'
     #[arg(value_name = "PATTERN", value_parser = values::parse::<SubjectPattern>)]
     patterns: Vec<SubjectPattern>,
-    /// Only findings of this login, unit or process name
+    /// Only findings of this login, unit, container, pod or program
     #[arg(long, value_name = "ACTOR", value_parser = parse_actor)]
     by: Option<String>,
     /// List what would be accepted, and change nothing

@@ -2,12 +2,11 @@
 //!
 //! Each command has a module of its own, with its `Options` and its `run`. The other modules are
 //! shared: `options` has the common flags, `client` talks to the daemon, `past` finds earlier
-//! states of the network, `time` parses times, `terminal` and `findings` format the output,
-//! `advice` says what to run next, and `outcome` says how a command ended. `examples` has each
+//! states of the network, `time` parses times, `terminal` and `findings` format the output, and
+//! `outcome` says how a command ended. `examples` has each
 //! command's examples, and `manual` writes the man pages.
 
 mod accept;
-pub mod advice;
 mod check_config;
 mod client;
 mod complete;
@@ -42,7 +41,7 @@ use self::outcome::{Outcome, complain};
 #[command(
     name = "netdrift",
     version,
-    after_help = "Exit status: 0 fine; 1 drift, a difference, a failed check or a time-out; 2 error."
+    after_help = "Exit status: 0 fine; 1 drift, a difference, a failed check or a time-out; 2 error; 3 `why` cannot tell."
 )]
 struct Arguments {
     #[command(subcommand)]

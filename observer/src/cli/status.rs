@@ -5,10 +5,11 @@ use anyhow::Result;
 use super::options::{JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{self, Cell, Tone, local_time, table};
-use super::{advice, client, findings};
+use super::{client, findings};
 use crate::kernel::event_status::{EventSource, Hook};
 use crate::model::findings::Finding;
 use crate::model::findings::kind::FindingKind;
+use crate::serve::advice;
 use crate::serve::protocol::{Reply, Request, Status, main_paths};
 
 #[derive(clap::Args)]

@@ -1,11 +1,13 @@
 //! What the daemon serves: metrics and a status page over HTTP, and the control socket.
 //!
 //! `web` is the HTTP server, and `site` gives it its content from the latest `View`. `page` renders
-//! the status page. `metrics` renders a scrape with the help of `scrape`, `alert_details` and the
-//! `*_series` files, and `counters` holds the metrics that do not come from a view. `control`
+//! the status page, and `advice` says what to run next, there and in `netdrift status`. `metrics`
+//! renders a scrape with the help of `scrape`, `messages`, `alert_details` and the `*_series` files,
+//! and `counters` holds the metrics that do not come from a view. `control`
 //! serves the control socket: `protocol` defines its messages, `peer` decides what a client may do,
 //! and `snapshots` answers requests for a snapshot.
 
+pub mod advice;
 mod alert_details;
 pub mod control;
 pub mod counters;

@@ -67,9 +67,12 @@ fn scrape() -> Metrics {
     // Bridge support is in the fingerprint, and this loads it where it is a module.
     node.ip("link add br0 type bridge");
     node.ip("addr add 198.51.100.20/24 dev wan1 valid_lft 700 preferred_lft 700");
+    node.ip("neigh add 192.0.2.1 lladdr 02:00:00:00:00:01 dev wan0 nud stale");
     let daemon = Daemon::on(&node).config(CONFIG).events("ebpf").start();
-    node.ip("addr add 203.0.113.5/24 dev wan1");
+    node.ip_called("kube-vip").input("addr add 192.0.2.200/32 dev wan0").succeed();
     daemon.wait_for_metric("netdrift_fingerprint_changes_total", 1);
+    node.ip("addr add 203.0.113.5/24 dev wan1");
+    daemon.wait_for_metric("netdrift_fingerprint_changes_total", 2);
     daemon.wait_for_metric(r#"netdrift_check_success{source="nomad"}"#, 0);
     daemon.metrics()
 }

@@ -11,9 +11,9 @@ use clap::{Arg, Command};
 use clap_complete::engine::ValueCompleter;
 use clap_complete::{ArgValueCandidates, ArgValueCompleter, CompletionCandidate, PathCompleter};
 
-use crate::cli::advice::literal_pattern;
 use crate::cli::options::SocketOption;
 use crate::model::network::name::Name;
+use crate::serve::advice::literal_pattern;
 
 use crate::serve::protocol::{Names, Reply, Request};
 

@@ -35,7 +35,7 @@ pub struct Options {
     /// Only changes to this device, its addresses and its routes
     #[arg(long, value_name = "LINK")]
     device: Option<String>,
-    /// Only what this login, unit or process name did
+    /// Only what this login, unit, container, pod or program did
     #[arg(long, value_name = "ACTOR", value_parser = parse_actor)]
     by: Option<String>,
     /// Start after the entry with this `cursor`, from --json

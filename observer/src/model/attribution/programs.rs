@@ -2,12 +2,11 @@
 //! script runs it just as a person does.
 
 use crate::model::network::name::Name;
-use crate::model::owners::table::OWNERS;
+use crate::model::owners::table::{NETWORK_MANAGERS, OWNERS};
 
-/// The programs that configure a node's own network by running other commands, by the first 15 bytes of
-/// their names, which is all that the kernel keeps. The owners' processes count too.
-const MANAGERS: &[&str] = &[
-    "NetworkManager",
+/// The programs that configure a network by running other commands, beside those in the table of owners.
+/// The kernel keeps only the first 15 bytes of a name.
+const OTHER_PROGRAMS: &[&str] = &[
     "ansible-playboo",
     "ansible-pull",
     "charon",
@@ -16,8 +15,6 @@ const MANAGERS: &[&str] = &[
     "connmand",
     "dhclient",
     "dhcpcd",
-    "ifdown",
-    "ifreload",
     "ifup",
     "netfilter-persi",
     "netplan",
@@ -32,7 +29,6 @@ const MANAGERS: &[&str] = &[
     "salt-minion",
     "udhcpc",
     "wg-quick",
-    "wickedd",
 ];
 
 /// A person is at work below one of these, so whatever started it did not ask for the change.
@@ -54,7 +50,9 @@ fn is_known(name: &str) -> bool {
             owner.firewall.processes,
         ]
     });
-    MANAGERS.contains(&name) || of_owners.any(|names| names.contains(&name))
+    OTHER_PROGRAMS.contains(&name)
+        || NETWORK_MANAGERS.contains(&name)
+        || of_owners.any(|names| names.contains(&name))
 }
 
 #[cfg(test)]

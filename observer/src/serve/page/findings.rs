@@ -5,11 +5,11 @@ use jiff::Timestamp;
 
 use super::html::{BadgeColour, Html, MAX_ROWS};
 use super::time::{age, utc};
-use crate::cli::advice::{literal_pattern, next_step};
 use crate::model::facts::diff::Action;
 use crate::model::findings::Finding;
 use crate::model::findings::groups::group_by_change;
 use crate::model::findings::kind::{FindingKind, Severity};
+use crate::serve::advice::{literal_pattern, next_step};
 use crate::view::View;
 
 /// The most subjects that a suggested `accept` names, and the most things that a card says it affects.
