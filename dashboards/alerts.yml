@@ -691,7 +691,7 @@ groups:
               max_over_time(instance:netdrift_failed_scrape:duration_seconds[2m]) >= 0.9
                 and on (job, instance) ALERTS{alertname="NetdriftUnreachable", alertstate="firing"}
           )
-        for: 1m
+        for: 50s
         labels:
           severity: critical
         annotations:

@@ -20,8 +20,8 @@ tests:
       - {series: 'up{job="edge", instance="never"}', values: 0x45}
       - {series: 'scrape_duration_seconds{job="edge", instance="never"}', values: 10x45}
     alert_rule_test:
-      - {eval_time: 80s, alertname: NetdriftUnreachable, exp_alerts: []}
-      - eval_time: 90s
+      - {eval_time: 70s, alertname: NetdriftUnreachable, exp_alerts: []}
+      - eval_time: 80s
         alertname: NetdriftUnreachable
         exp_alerts: &unreachable
           - exp_labels: {job: edge, instance: cut-off, severity: critical}

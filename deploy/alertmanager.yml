@@ -20,12 +20,6 @@ route:
         # These say what state a node is in. NetdriftChange announces each cause of that state once.
         - matchers: ['alertname =~ "Netdrift(Drift|PathLost|PathChanged|DuplicateAddress|TableFull)"']
           receiver: nobody
-        # This has waited a minute already, and should page within two.
-        - matchers: ['alertname = "NetdriftUnreachable"']
-          receiver: pager
-          group_wait: 20s
-          group_interval: 1m
-          repeat_interval: 1h
         - matchers: ['severity = "critical"']
           receiver: pager
           group_wait: 30s
@@ -68,7 +62,6 @@ receivers:
       - api_url: http://127.0.0.1:5001/chat
         title: '{{ template "netdrift.title" . }}'
         text: '{{ template "netdrift.slack.text" . }}'
-        send_resolved: true
   - name: pager
     pagerduty_configs:
       # Put your integration's key in, and delete the `url` line.

@@ -14,7 +14,7 @@ spec:
   jobLabel: app.kubernetes.io/name
   podMetricsEndpoints:
     - port: metrics
-      interval: 30s
+      interval: 15s
       relabelings:
         # A node keeps its name when its address drifts or its pod is replaced.
         - sourceLabels: [__meta_kubernetes_pod_node_name]

@@ -73,15 +73,19 @@ impl Surveyor {
         listeners
     }
 
-    fn connections(&mut self) -> Vec<Established> {
+    /// Samples the connections of each family whose budget `may_sample`. Returns whether both were.
+    fn sample(&mut self, may_sample: fn(&Budget) -> bool) -> bool {
+        let mut is_fresh = true;
         for (family, (sample, budget)) in sock_diag::FAMILIES.into_iter().zip(&mut self.samples) {
-            if budget.is_free() {
-                let started = thread_time();
-                *sample = sock_diag::connections(family).unwrap_or_default();
-                budget.pay(started + CHEAP_SAMPLE, SAMPLING_PARTS);
+            if !may_sample(budget) {
+                is_fresh = false;
+                continue;
             }
+            let started = thread_time();
+            *sample = sock_diag::connections(family).unwrap_or_default();
+            budget.pay(started + CHEAP_SAMPLE, SAMPLING_PARTS);
         }
-        self.samples.iter().flat_map(|(sample, _)| sample).cloned().collect()
+        is_fresh
     }
 
     pub fn survey(
@@ -90,8 +94,25 @@ impl Surveyor {
         old: &Watchlist,
         plumbing: Vec<Deed>,
     ) -> Result<Survey> {
-        let (mut listeners, connections, now) =
-            (self.listeners(network), self.connections(), Timestamp::now());
+        let is_fresh = self.sample(Budget::is_free);
+        let survey = self.walk((network, coverage, scope), old, plumbing)?;
+        // Only its clients make a blocked service an outage, so an old sample must not say that it has none.
+        if !is_fresh && survey.newly_blocks_an_unused_service() {
+            self.sample(|_| true);
+            return self.walk((network, coverage, scope), old, survey.plumbing);
+        }
+        Ok(survey)
+    }
+
+    fn walk(
+        &mut self,
+        (network, coverage, scope): (&mut Network, &Coverage, &Scope),
+        old: &Watchlist,
+        plumbing: Vec<Deed>,
+    ) -> Result<Survey> {
+        let (mut listeners, now) = (self.listeners(network), Timestamp::now());
+        let connections: Vec<Established> =
+            self.samples.iter().flat_map(|(sample, _)| sample).cloned().collect();
         listeners
             .iter_mut()
             .for_each(|socket| socket.is_own = self.own_sockets.contains(&socket.inode.into()));

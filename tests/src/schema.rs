@@ -31,8 +31,14 @@ pub fn complaints(types: &str, values: &[(&str, &Value)]) -> String {
 
 /// The documents in a YAML text.
 pub fn yaml(text: &str) -> Vec<Value> {
-    let mut yaml = tools::command(modules().join(".bin/yaml"));
-    let documents = yaml.args(["--json", "--strict"]).input(text).succeed().json();
+    // The package's own command reads in chunks, and misreads an indented block that spans two.
+    let script =
+        "const all = require('yaml').parseAllDocuments(require('fs').readFileSync(0, 'utf8'));
+        for (const error of all.flatMap(document => document.errors)) throw error;
+        console.log(JSON.stringify(all))";
+    let mut node = tools::command("node");
+    let documents =
+        node.args(["-e", script]).env("NODE_PATH", modules()).input(text).succeed().json();
     documents.as_array().expect("a list of documents").clone()
 }
 

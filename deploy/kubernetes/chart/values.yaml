@@ -66,7 +66,8 @@ createNamespace: false
 podMonitor:
   enabled: auto
   labels: {}
-  interval: 30s
+  # With more than 20s, the page for a change on many nodes can go out before all are counted.
+  interval: 15s
 prometheusRule:
   enabled: auto
   labels: {}
@@ -78,7 +79,7 @@ alertmanagerConfig:
   labels: {}
   # Such as {pagerdutyConfigs: [{routingKey: {name: pagerduty, key: key}}]}. If empty, pages go to chat.
   pager: {}
-  # Such as {slackConfigs: [{apiURL: {name: slack, key: url}, sendResolved: true}]}.
+  # Such as {slackConfigs: [{apiURL: {name: slack, key: url}}]}.
   chat: {}
 # A ConfigMap for Grafana's sidecar.
 dashboards:

@@ -18,6 +18,9 @@ pub fn next_step(findings: &[&Finding], script: &[String], accept: &str) -> Stri
     let has_physical_cause = worst.source == Source::Path
         && lacks_command(worst)
         && findings.iter().copied().any(is_physical);
+    let is_other_drift = |finding: &&Finding| {
+        finding.change().is_some() && finding.change_time() != worst.change_time()
+    };
     let check =
         checks::ALL.iter().find(|check| !worst.is_drift() && check.finding_kind() == worst.kind);
     let advice = match worst.source {
@@ -31,6 +34,10 @@ pub fn next_step(findings: &[&Finding], script: &[String], accept: &str) -> Stri
             }
         },
         Source::Path if worst.is_harm() => match has_command(&worst.undo) {
+            Some(true) if findings.iter().any(is_other_drift) => {
+                "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back. \
+                 They also reverse the other changes above, so first accept any that is meant to stay."
+            }
             Some(true) => {
                 "Traffic is affected now. `netdrift status --undo` prints the commands that bring it back."
             }

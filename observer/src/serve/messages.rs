@@ -11,6 +11,7 @@ use crate::model::facts::diff::Action;
 use crate::model::findings::kind::FindingKind::{PathLost, ServiceCutOff};
 use crate::model::findings::kind::Source;
 use crate::model::findings::{Finding, Observed};
+use crate::model::harm::watchlist::NAME_RESOLUTION;
 use crate::model::paths::findings::list;
 use crate::view::View;
 
@@ -88,6 +89,9 @@ fn what_is_broken(finding: &Finding) -> String {
         }
         (Some(Observed::Harm { obstacle, .. }), ServiceCutOff) => {
             format!("Clients cannot reach {affected} ({obstacle}).")
+        }
+        (Some(Observed::Harm { .. }), PathLost) if finding.subject == NAME_RESOLUTION => {
+            "The node cannot resolve names, since resolv.conf lists no name server.".into()
         }
         (Some(Observed::Harm { obstacle, .. }), PathLost) => {
             format!("The node cannot reach {affected} ({obstacle}).")

@@ -6,7 +6,8 @@ use netdrift_tests::peers::prometheus::Version;
 use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules_with};
 use netdrift_tests::traffic::{Attempt, Server};
 use netdrift_tests::{
-    Daemon, Node, Run, Switch, eventually, eventually_within, host, json, lines, paths,
+    Daemon, Node, Run, Switch, eventually, eventually_eq, eventually_within, host, json, lines,
+    paths,
 };
 
 /// The waits of the rules and the routes, which keep their order but take seconds.
@@ -133,6 +134,8 @@ fn one_outage_then_a_change_then_a_rollout(fleet: &Fleet) {
     let second = fleet.alertmanager.wait_for_message(2);
     assert!(!second.is_page && second.text.contains("eth1 mtu: 1500 -&gt; 1400"), "{second:?}");
     fleet.assert_sent(2);
+    let status = fleet.daemons[0].cli("status").outcome().stdout;
+    assert!(status.contains("They also reverse the other changes above"), "{status}");
 
     fleet.on_each(|node| drop(node.ip("route del default")));
     let rollout = fleet.alertmanager.wait_for_message(3);
@@ -148,7 +151,15 @@ fn an_outage_is_one_page_a_second_change_one_more_and_a_change_on_20_nodes_one_t
 
 #[test]
 fn the_same_holds_with_the_shipped_waits() {
-    one_outage_then_a_change_then_a_rollout(&Fleet::in_real_time(20));
+    let fleet = Fleet::in_real_time(20);
+    one_outage_then_a_change_then_a_rollout(&fleet);
+
+    let cut_off = "-A INPUT -p tcp --dport 10947 -j DROP";
+    fleet.on_each(|node| drop(node.command("iptables-nft").args(cut_off.split(' ')).succeed()));
+    let page = fleet.alertmanager.wait_for_message(4);
+    assert!(page.is_page && page.text.starts_with("The same on 20 nodes: "), "{page:?}");
+    assert!(page.text.contains("is cut off or switched off"), "{page:?}");
+    fleet.assert_sent(4);
 }
 
 #[test]
@@ -173,7 +184,7 @@ fn a_second_name_server_on_17_nodes_is_one_message_and_one_rule_clears_them_all(
         daemon.reload(&format!("watch.resolv_conf = {file:?}\n{rule}"));
     }
     fleet.daemons.iter().for_each(|daemon| daemon.wait_for_drift(&[]));
-    eventually("the end", || fleet.alertmanager.messages().last().unwrap().is_resolved);
+    eventually_eq("the alerts", [""; 0], || fleet.prometheus.firing());
 }
 
 #[test]
@@ -200,17 +211,16 @@ fn each_change_is_one_message_whichever_alerts_it_raises_and_an_addition_is_none
         ["NetdriftChange", "NetdriftDrift", "NetdriftPathChanged"]
     );
     fleet.daemons[0].accept();
-    assert!(alertmanager.wait_for_message(2).is_resolved);
 
     node.ip("link set eth1 down");
-    let page = alertmanager.wait_for_message(3);
+    let page = alertmanager.wait_for_message(2);
     assert!(page.is_page && page.text.contains("eth1 state: up -> down"), "{page:?}");
-    fleet.assert_sent(3);
+    fleet.assert_sent(2);
     assert!(fleet.prometheus.firing().contains(&"NetdriftNetworkNotReady".into()));
 
     node.sh(&fleet.daemons[0].cli("status --undo").outcome().stdout);
-    assert!(alertmanager.wait_for_message(4).is_resolved);
-    fleet.assert_sent(4);
+    assert!(alertmanager.wait_for_message(3).is_resolved);
+    fleet.assert_sent(3);
 }
 
 #[test]
@@ -224,10 +234,7 @@ fn a_new_value_is_a_new_message_and_mending_a_part_is_none() {
     fleet.assert_sent(1);
 
     node.ip_as_login(Some(0), "link set eth1 mtu 1300");
-    alertmanager.wait_for_message(3);
-    let mut all = alertmanager.messages().split_off(1);
-    all.retain(|message| !message.is_resolved);
-    let [new] = &all[..] else { panic!("{all:#?}") };
+    let new = alertmanager.wait_for_message(2);
     assert!(new.text.contains("1500 -&gt; 1300.\nBy ip (login root, "), "{new:?}");
 }
 

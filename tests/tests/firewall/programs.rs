@@ -239,6 +239,7 @@ fn firewalld_with_its_reload() {
     firewalld.command("--zone=trusted --add-interface=br-0123456789ab").succeed();
     assert_always_quiet(&daemon);
     firewalld.command("--reload").succeed();
+    assert_always_quiet(&daemon);
 
     assert_a_flush_warns(&daemon, "inet firewalld filter_INPUT");
     undo(&daemon);

@@ -5,12 +5,13 @@ mod blocks;
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use netdrift_tests::paths::TestPackages::Native;
 use netdrift_tests::peers::prometheus::Version;
 use netdrift_tests::peers::{Alertmanager, Prometheus};
 use netdrift_tests::vm::{LINUX_6_12, System, in_root};
-use netdrift_tests::{Node, Run, Switch, Value, eventually, http};
+use netdrift_tests::{Node, Run, Switch, Value, eventually, eventually_within, http};
 
 use self::blocks::{Blocks, shows};
 use crate::packages::package;
@@ -132,10 +133,13 @@ fn every_block_of_the_guide_runs_and_prints_what_it_shows() {
     let (prometheus, alertmanager) = set_up_the_server(server, &mut reader.blocks);
     eventually("the first scrape", || !prometheus.query("up == 1").is_empty());
 
+    server.sh(reader.blocks.next("sh"));
+    assert_eq!(alertmanager.wait_for_message(1).text, "A test page.");
+
     // An incident.
     let _client = server.enter(|| std::net::TcpStream::connect("10.0.0.10:80")).unwrap();
     reader.runs_commands();
-    let (page, shown) = (alertmanager.wait_for_message(1), reader.blocks.next("text"));
+    let (page, shown) = (alertmanager.wait_for_message(2), reader.blocks.next("text"));
     assert!(page.is_page && shows(shown, &page.text), "{page:?}");
     let mut readme = Blocks::new(README);
     readme.next("sh");
@@ -147,7 +151,9 @@ fn every_block_of_the_guide_runs_and_prints_what_it_shows() {
     }
     reader.runs_session();
     assert!(get(80).unwrap().contains("nginx"));
-    assert!(alertmanager.wait_for_message(2).is_resolved);
+    eventually_within(Duration::from_secs(120), "the page to resolve", || {
+        alertmanager.messages().iter().any(|end| end.is_resolved && end.text == page.text)
+    });
     reader.runs_session();
 
     // Planned changes, and a mistaken accept.

@@ -66,7 +66,7 @@ fn a_gateway_that_stops_answering_arp_pages_and_resolves() {
     Attempt::to(FAR_SERVER).assert_fails(&site.node);
     let page = alertmanager.webhook.wait_for("NetdriftPathLost", "firing");
     let words =
-        ["gateway 192.0.2.1 on wan0 (actor: unknown)", "does not answer", "the Internet over IPv4"];
+        ["Gateway 192.0.2.1 does not answer on wan0", "the Internet over IPv4", "\\nSince "];
     assert_says(&page["annotations"]["description"], &words);
     assert_eq!(why(&daemon, "blocked"), "blocked 192.0.2.1 does not answer");
     // The kernel's entry goes through all of its states in three seconds, and none of them hides the silence.

@@ -512,6 +512,10 @@ fn one_blocked_name_server_of_two_is_a_warning_and_a_watched_port_is_critical() 
     }
     site.node.write("resolv.conf", "");
     eventually_eq("the harm", ["critical path_lost name resolution"], || harm(&daemon));
+    let impacts = daemon
+        .metrics()
+        .labels(r#"netdrift_change_timestamp_seconds{severity="critical"}"#, "impact");
+    assert!(impacts[0].starts_with("The node cannot resolve names, "), "{impacts:?}");
     echo(&site.node, "127.0.0.1:53".parse().unwrap());
     eventually("a local server to end it", || harm(&daemon).is_empty());
 }

@@ -60,7 +60,7 @@ fn another_host_that_takes_the_address_pages_and_resolves() {
     assert_says(&finding["message"], &[TWIN_MAC]);
     let page = alertmanager.webhook.wait_for("NetdriftDuplicateAddress", "firing");
     assert_eq!(page["labels"]["severity"], "critical");
-    assert_says(&page["annotations"]["description"], &["eth0 192.0.2.10/24", TWIN_MAC]);
+    assert_says(&page["annotations"]["description"], &["192.0.2.10/24 on eth0", TWIN_MAC]);
 
     daemon.cli("accept --force").outcome();
     daemon.restart();

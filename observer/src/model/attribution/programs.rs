@@ -20,7 +20,6 @@ const OTHER_PROGRAMS: &[&str] = &[
     "netplan",
     "networkd-dispat",
     "nm-dispatcher",
-    "nomad",
     "openconnect",
     "openvpn",
     "pppd",

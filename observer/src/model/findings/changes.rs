@@ -64,9 +64,10 @@ fn in_general(finding: &Finding) -> String {
         Some(Change { key: Key::Route(route), .. }) => {
             format!("{:?} {:?}", route.slot, route.devices)
         }
-        // The lines are private, and a short rule could be guessed from its hash.
+        // The lines are private, and a short rule could be found from its whole hash by trying. One
+        // byte of the hash tells most changes apart, and gives no rule away.
         Some(_) if !finding.diff.is_empty() => {
-            format!("{} {}", finding.subject, differing(&finding.diff).count())
+            format!("{} {:.2}", finding.subject, short_digest(differing(&finding.diff)))
         }
         Some(change) => format!("{} {}", finding.subject, change.old_and_new().1),
         None => finding.subject.clone(),
@@ -134,6 +135,11 @@ mod tests {
         assert_ne!(jumbo, signature(vec![mtu("eth1", 1500, 9000, 1)]));
         let by_other = Finding { actor: process("dhcpcd"), ..mtu("eth0", 1500, 9000, 1) };
         assert_ne!(jumbo, signature(vec![by_other]));
+        let rule = |port: u16| {
+            let diff = vec![format!("  port {port} of this node"), format!("+ drop {}", port / 10)];
+            signature(vec![Finding { diff, ..mtu("eth0", 1500, port.into(), 1) }])
+        };
+        assert!(rule(800) == rule(801) && rule(800) != rule(4430));
         assert_eq!(
             signature(vec![lost_address("192.0.2.10/24")]),
             signature(vec![lost_address("198.51.100.7/24")])

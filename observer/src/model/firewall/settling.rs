@@ -58,6 +58,8 @@ struct Burst {
     /// The time since which the settled firewall is out of date.
     since: Timestamp,
     steps: BTreeMap<Name, Vec<Step>>,
+    /// The reads since the first change. `MAX_WAIT` bounds their number.
+    reads: Vec<(BackEnd, Window)>,
 }
 
 #[derive(Default)]
@@ -90,6 +92,7 @@ impl Settling {
         (window, late): (Window, &[Name]),
         now: Instant,
     ) -> bool {
+        self.burst.iter_mut().for_each(|burst| burst.reads.push((back_end, window)));
         let old = self.latest.remove(&back_end);
         let new = result.map(|result| match result {
             Ok(content) => State { content: Arc::new(content), error: None },
@@ -111,6 +114,7 @@ impl Settling {
             last: now,
             since,
             steps: BTreeMap::new(),
+            reads: Vec::new(),
         });
         burst.last = now;
         let had_failed = old.as_ref().is_none_or(|old| old.error.is_some());
@@ -145,7 +149,7 @@ impl Settling {
 
     /// Makes the latest reads the settled firewall.
     pub fn settle(&mut self) {
-        let Some(Burst { steps, .. }) = self.burst.take() else {
+        let Some(Burst { steps, reads, .. }) = self.burst.take() else {
             return;
         };
         let mut causes = self.settled.causes.clone();
@@ -163,6 +167,13 @@ impl Settling {
             let writers: Option<Vec<&Cause>> =
                 lasting.iter().map(|step| self.writer(name, step)).collect();
             let cause = writers.and_then(|writers| last_of_one_origin(&writers).cloned());
+            let cause = cause.zip(Subject::parse(name)).and_then(|(cause, subject)| {
+                let mut later =
+                    reads.iter().filter(|(back_end, _)| *back_end == subject.back_end());
+                let is_contested =
+                    |window: Window| self.writers.is_contested(&cause, &subject, window);
+                (!later.any(|(_, window)| is_contested(*window))).then_some(cause)
+            });
             causes
                 .insert(name.clone(), cause.unwrap_or(Cause::unknown(lasting[0].window.times.new)));
         }

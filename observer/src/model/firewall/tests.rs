@@ -160,10 +160,17 @@ impl Play {
     }
 
     fn write(&mut self, login: u32, rules: &[&str]) {
-        let time = at(self.second) + Duration::from_millis(500);
-        let write = Write { back_end: BackEnd::Nftables, began: time, generation: None };
-        let actor = process("iptables").with_login(Some(login));
-        self.settling.writers.note_write(write, Cause { time, actor });
+        self.write_in_turn(&[login], rules);
+    }
+
+    /// These logins write one after the other, and only then is `INPUT` read.
+    fn write_in_turn(&mut self, logins: &[u32], rules: &[&str]) {
+        for (turn, login) in (1..).zip(logins) {
+            let time = at(self.second) + Duration::from_millis(100 * turn);
+            let write = Write { back_end: BackEnd::Nftables, began: time, generation: None };
+            let actor = process("iptables").with_login(Some(*login));
+            self.settling.writers.note_write(write, Cause { time, actor });
+        }
         self.read(Ok(content(&[(INPUT, rules)])));
     }
 
@@ -210,6 +217,18 @@ fn only_whoever_made_all_that_lasts_is_blamed() {
     assert_eq!(blamed(&["-j a"]), Some(1));
     assert_eq!(blamed(&["-j a", "-j b", "-j c"]), Some(2));
     assert_eq!(blamed(&["-j c"]), None);
+}
+
+#[test]
+fn a_reload_is_not_blamed_if_another_can_have_flushed_what_it_put_back() {
+    for (logins, blamed) in
+        [(&[1, 2][..], None), (&[2, 1], Some(1)), (&[2], Some(1)), (&[1], Some(1))]
+    {
+        let mut play = Play::starting_with(&["-j DROP"]);
+        play.write(1, &[]);
+        play.write_in_turn(logins, &[]);
+        assert_eq!(play.blamed_login(), blamed, "{logins:?}");
+    }
 }
 
 #[test]

@@ -31,6 +31,12 @@ pub struct Window {
     pub generations: Option<Pair<u32>>,
 }
 
+impl Window {
+    fn commits(self) -> u32 {
+        self.generations.map_or(0, |seen| seen.new.wrapping_sub(seen.old))
+    }
+}
+
 /// What one commit of nftables touched, each as its table and its own name.
 pub type Touched = HashSet<String>;
 
@@ -72,22 +78,32 @@ impl Writers {
         self.touched.retain(|(made, _)| made.wrapping_sub(generation).cast_signed() >= 0);
     }
 
-    /// Returns who changed the thing in this window, if only one writer can have.
-    pub fn behind(
-        &self,
-        subject: &Subject,
-        Window { times, generations }: Window,
-    ) -> Option<&Cause> {
-        let commits = generations.map_or(0, |seen| seen.new.wrapping_sub(seen.old));
-        let is_inside = |(write, cause): &&(Write, Cause)| {
+    /// The writes that can have taken effect in this window, in their order.
+    fn inside(&self, subject: &Subject, window: Window) -> impl Iterator<Item = &(Write, Cause)> {
+        let (Window { times, generations }, back_end) = (window, subject.back_end());
+        self.writes.iter().filter(move |(write, cause)| {
             let had_begun = match write.generation.zip(generations) {
-                Some((made, seen)) => seen.new.wrapping_sub(made) <= commits,
+                Some((made, seen)) => seen.new.wrapping_sub(made) <= window.commits(),
                 None => write.began <= times.new,
             };
-            write.back_end == subject.back_end() && had_begun && cause.time >= times.old
-        };
-        let writes: Vec<&(Write, Cause)> = self.writes.iter().filter(is_inside).collect();
-        if writes.len() < commits as usize || self.lost.is_some_and(|lost| lost >= times.old) {
+            write.back_end == back_end && had_begun && cause.time >= times.old
+        })
+    }
+
+    /// Whether the writer behind `cause` went on writing in this later window, and somebody else wrote
+    /// after that. A reload may then have put the thing back unseen, and the other have changed it again.
+    pub fn is_contested(&self, cause: &Cause, subject: &Subject, window: Window) -> bool {
+        let is_other = |later: &Cause| last_of_one_origin(&[cause, later]).is_none();
+        let causes = self.inside(subject, window).map(|(_, later)| later);
+        causes.skip_while(|later| later.time <= cause.time || is_other(later)).any(is_other)
+    }
+
+    /// Returns who changed the thing in this window, if only one writer can have.
+    pub fn behind(&self, subject: &Subject, window: Window) -> Option<&Cause> {
+        let writes: Vec<&(Write, Cause)> = self.inside(subject, window).collect();
+        if writes.len() < window.commits() as usize
+            || self.lost.is_some_and(|lost| lost >= window.times.old)
+        {
             return None;
         }
         let name = match subject {

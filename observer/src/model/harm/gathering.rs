@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::sockets::{Census, Established};
-use super::watchlist::{MAX_DESTINATIONS, MAX_PEERS, Probe, Role, Target, Watch};
+use super::watchlist::{MAX_DESTINATIONS, MAX_PEERS, NAME_RESOLUTION, Probe, Role, Target, Watch};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::network::prefixes::{Prefixes, middle, needs_link};
@@ -76,7 +76,7 @@ impl Gatherer<'_> {
             } => SocketAddr::new(*ip, *port).to_string(),
             Target::Destination { path, .. } => path.to_string(),
             Target::Peer(address) => address.to_string(),
-            _ => "name resolution".into(),
+            _ => NAME_RESOLUTION.into(),
         };
         let known = old.get(&target).cloned().unwrap_or_default();
         let watch = new.entry(target).or_insert(Watch { name, ..known });

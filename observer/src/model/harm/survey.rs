@@ -32,6 +32,18 @@ pub struct Survey {
     pub api_server: Option<BTreeSet<IpAddr>>,
 }
 
+impl Survey {
+    /// Whether a service that passed at the last read is blocked, and is not known to have clients.
+    pub fn newly_blocks_an_unused_service(&self) -> bool {
+        self.list.watches.iter().any(|(target, watch)| {
+            matches!(target, Target::Service { .. })
+                && matches!(self.results.get(target), Some(Some(block)) if !block.is_new)
+                && watch.harm.is_none()
+                && !watch.is_in_use()
+        })
+    }
+}
+
 /// Why a connection is blocked.
 #[derive(Clone, Debug)]
 pub struct Block {

@@ -17,6 +17,9 @@ use crate::model::walk::connection::Connection;
 use crate::model::walk::host::Transport;
 use crate::model::walk::rules::Snapshot;
 
+/// The name of `Target::Resolver`, and so the subject of its finding.
+pub const NAME_RESOLUTION: &str = "name resolution";
+
 pub const MAX_DESTINATIONS: usize = 128;
 pub const MAX_PEERS: usize = 128;
 /// A service counts once for each address family that it takes.

@@ -79,7 +79,9 @@ impl Description for Dns {
 
     fn why_no_undo(&self, change: &Change) -> Option<String> {
         let (old, _) = change.old_and_new();
-        Some(format!("another program may write the resolver's file; it was {old}"))
+        Some(format!(
+            "it was {old}. Put that back in resolv.conf, or in the config of the program that writes that file"
+        ))
     }
 }
 
