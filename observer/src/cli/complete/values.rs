@@ -14,7 +14,6 @@ use clap_complete::{ArgValueCandidates, ArgValueCompleter, CompletionCandidate, 
 use crate::cli::options::SocketOption;
 use crate::model::network::name::Name;
 use crate::serve::advice::literal_pattern;
-
 use crate::serve::protocol::{Names, Reply, Request};
 
 /// How long the daemon has to answer, while somebody waits at a prompt.

@@ -23,8 +23,10 @@ pub(super) fn assign_times(new: Vec<&mut Finding>, others: &[&Finding]) {
         others.iter().find(|other| has_same_cause(finding, other)).map(|other| other.change_time())
     };
     let joined: Vec<Option<Timestamp>> = new.iter().map(|finding| reported(finding)).collect();
-    let latest = new.iter().map(|finding| finding.time()).max();
-    let shared = joined.iter().flatten().max().copied().or(latest);
+    let unreported = new.iter().zip(&joined).filter(|(_, joined)| joined.is_none());
+    let latest = unreported.map(|(finding, _)| finding.time()).max();
+    // The rest go along unless they are newer, since a new outage must not hide in one that has paged.
+    let shared = joined.iter().flatten().max().copied().max(latest);
     for (finding, joined) in new.into_iter().zip(joined) {
         finding.found_with = joined.or(shared).filter(|time| *time != finding.time());
     }
@@ -162,6 +164,15 @@ mod tests {
         assert_eq!(changes(&checks), announced);
 
         checks.set_findings(Source::Baseline, vec![mtu("eth0", 1500, 1400, 90)]);
+        assert_eq!(changes(&checks).len(), 2);
+    }
+
+    #[test]
+    fn a_new_outage_is_a_change_of_its_own_beside_the_late_harm_of_an_old_one() {
+        let mut checks = SourceResults::default();
+        checks.set_findings(Source::Baseline, vec![mtu("eth0", 1500, 68, 10)]);
+        let new = finding(Source::Path, Severity::Critical, "docker0", 20);
+        checks.set_findings(Source::Path, vec![outage(10, "rule 1"), new]);
         assert_eq!(changes(&checks).len(), 2);
     }
 

@@ -1,5 +1,5 @@
 //! The status page. Anyone who can scrape can see it, so beyond the findings it shows little more
-//! than the metrics do: no gateway, no firewall rule, and actors as `expose.actors` allows.
+//! than the metrics do: no firewall rule, and actors as `expose.actors` allows.
 //!
 //! This file lays the page out and writes its small cards. `findings`, `paths` and `changes` write
 //! the others, `time` words times, and `html` does the markup and the escaping.

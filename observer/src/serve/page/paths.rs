@@ -1,5 +1,5 @@
-//! The status page's card for the main paths. It leaves out their gateways, which the metrics do
-//! not show either.
+//! The status page's card for the main paths. It leaves out their gateways, since the metrics show
+//! only the default ones.
 
 use super::html::{BadgeColour, Html, MAX_ROWS};
 use crate::model::findings::Observed;
