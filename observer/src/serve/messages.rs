@@ -97,7 +97,7 @@ fn what_is_broken(finding: &Finding) -> String {
             format!("The node cannot reach {affected} ({obstacle}).")
         }
         (Some(Observed::Harm { obstacle, .. }), _) => {
-            format!("Traffic is cut off for {affected} ({obstacle}).")
+            format!("The network is cut off for {affected} ({obstacle}).")
         }
         (Some(Observed::Paths { .. }), PathLost) => format!("The node cannot reach {affected}."),
         (Some(Observed::Paths { .. }), _) => {

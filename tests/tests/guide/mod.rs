@@ -146,6 +146,7 @@ fn every_block_of_the_guide_runs_and_prints_what_it_shows() {
     assert!(shows(readme.next("text"), &page.text), "{page:?}");
     reader.runs_session();
     reader.runs_session();
+    assert_eq!(reader.enter("sudo netdrift accept --dry-run 'nginx.service tcp/80'").0, 0);
     for (line, shown) in readme.next_session() {
         assert!(shows(shown, &reader.enter(line).1), "the README's `{line}`");
     }
