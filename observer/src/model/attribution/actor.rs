@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::programs::program_behind;
+use super::programs::{LOGIN_PROGRAMS, known_caller};
 use crate::model::network::name::Name;
 use crate::model::words::words;
 
@@ -15,9 +15,7 @@ words! {
     ActorKind { Process = "process", Kernel = "kernel", #[default] Unknown = "unknown" }
 }
 
-/// The programs and services that let a user log in. Without logind, a session stays in the
-/// service that opened it.
-const LOGIN_PROGRAMS: [&str; 4] = ["sshd", "sshd-session", "dropbear", "login"];
+/// The services that let a user log in. Without logind, a session stays in the service that opened it.
 const LOGIN_SERVICES: [&str; 7] =
     ["ssh", "sshd", "dropbear", "getty", "serial-getty", "console-getty", "container-getty"];
 /// The programs that run scheduled jobs. With logind, a job may get a session like a login's.
@@ -109,7 +107,7 @@ impl Actor {
 
     /// Sets the ancestors, and the program that is found among them.
     pub fn with_ancestors(self, ancestors: Arc<[Name]>) -> Self {
-        let program = self.comm.as_ref().and_then(|comm| program_behind(comm, &ancestors)).cloned();
+        let program = self.comm.as_ref().and_then(|comm| known_caller(comm, &ancestors)).cloned();
         Self { program, ancestors, ..self }
     }
 

@@ -30,13 +30,15 @@ const OTHER_PROGRAMS: &[&str] = &[
     "wg-quick",
 ];
 
-/// A person is at work below one of these, so whatever started it did not ask for the change.
-const LOGIN_AND_SUDO: &[&str] =
-    &["sudo", "su", "doas", "login", "sshd", "sshd-session", "dropbear"];
+/// The programs that let a user log in, and those with which a user becomes root.
+pub(super) const LOGIN_PROGRAMS: [&str; 4] = ["sshd", "sshd-session", "dropbear", "login"];
+const SUDO_PROGRAMS: [&str; 3] = ["sudo", "su", "doas"];
 
 /// Returns the nearest known program among a process's ancestors, unless the process is one itself.
-pub(super) fn program_behind<'a>(comm: &Name, ancestors: &'a [Name]) -> Option<&'a Name> {
-    let mut callers = ancestors.iter().take_while(|name| !LOGIN_AND_SUDO.contains(&name.as_str()));
+/// The search ends at a login or a `sudo`, since whatever started that did not ask for the change.
+pub(super) fn known_caller<'a>(comm: &Name, ancestors: &'a [Name]) -> Option<&'a Name> {
+    let is_entry = |name: &str| LOGIN_PROGRAMS.contains(&name) || SUDO_PROGRAMS.contains(&name);
+    let mut callers = ancestors.iter().take_while(|name| !is_entry(name));
     callers.find(|name| is_known(name)).filter(|_| !is_known(comm))
 }
 
@@ -70,11 +72,7 @@ mod tests {
             ("ip rollout.sh bash", None),
         ] {
             let names: Vec<Name> = chain.split(' ').map(Name::from).collect();
-            assert_eq!(
-                program_behind(&names[0], &names[1..]).map(Name::as_str),
-                expected,
-                "{chain}"
-            );
+            assert_eq!(known_caller(&names[0], &names[1..]).map(Name::as_str), expected, "{chain}");
         }
     }
 }
