@@ -775,3 +775,26 @@ tests:
               summary: Several nodes hold an exclusive floating address.
               description: "192.0.2.100 is held by 3 nodes: a, b, c. Its clients can reach any of them. Run `netdrift log --since 1h` on each."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders
+
+  - name: two holders behind one GLBP gateway are a split brain, though they see different MACs
+    interval: 1m
+    input_series:
+      - series: 'netdrift_floating_held{job="edge", instance="a", floating="192.0.2.100", address="192.0.2.100", mode="exclusive"}'
+        values: 1x20
+      - series: 'netdrift_address_info{job="edge", instance="a", device="eth0", address="192.0.2.100/32"}'
+        values: 1x20
+      - series: 'netdrift_gateway_info{job="edge", instance="a", device="eth0", gateway="192.0.2.1", mac="00:07:b4:00:01:01"}'
+        values: 1x20
+      - series: 'netdrift_address_info{job="edge", instance="b", device="eth0", address="192.0.2.100/32"}'
+        values: 1x20
+      - series: 'netdrift_gateway_info{job="edge", instance="b", device="eth0", gateway="192.0.2.1", mac="00:07:b4:00:01:02"}'
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: NetdriftFloatingMultipleHolders
+        exp_alerts:
+          - exp_labels: {floating: 192.0.2.100, address: 192.0.2.100, severity: critical}
+            exp_annotations:
+              summary: Several nodes hold an exclusive floating address.
+              description: "192.0.2.100 is held by 2 nodes: a, b. Its clients can reach any of them. Run `netdrift log --since 1h` on each."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftfloatingmultipleholders

@@ -43,7 +43,8 @@ groups:
 
       # changes() counts the scrapes at which a counter had risen, so one change to many routes
       # counts once. What programs manage moves the fingerprint too, so the drift must have changed as
-      # often. A blip leaves no drift.
+      # often. A blip leaves no drift. Slower changes count too if a warning stays open and each of them
+      # starts the wait of NetdriftChange anew, since nobody would hear of that warning otherwise.
       - alert: NetdriftFlapping
         expr: |
           (
@@ -55,6 +56,10 @@ groups:
               unless increase(netdrift_drift_changes_total[15m]) < 10
             or
               max without (object) (changes(netdrift_transient_changes_total[15m])) >= 10
+            or
+              increase(netdrift_drift_changes_total[15m]) >= 6
+                and on (job, instance) ALERTS{alertname=~"NetdriftDrift|NetdriftPathChanged", alertstate="firing", severity="warning"}
+                unless on (job, instance) last_over_time(ALERTS{alertname="NetdriftChange", alertstate="firing", severity!="info"}[15m])
           )
           unless on (job, instance) netdrift_baseline_info{state="learning"}
         for: 2m
@@ -63,7 +68,7 @@ groups:
         annotations:
           summary: A node's network keeps changing.
           description: >-
-            {{ $labels.instance }} changed ten times or more in 15 minutes, and each change can break connections.
+            {{ $labels.instance }} changed {{ if lt $value 10.0 }}six{{ else }}ten{{ end }} times or more in 15 minutes, and each change can break connections.
             Run `netdrift log --since 15m` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftflapping'
 
@@ -394,7 +399,8 @@ groups:
       # The inner aggregation keeps a node that two jobs scrape from counting twice. Once the alert
       # fires, a holder counts for two minutes after its last scrape, which outlasts a restart.
       # One holder is allowed. A learnt address may have one for each MAC that its holders see for the
-      # same gateway, since each of those MACs is in another network.
+      # same gateway, since each of those MACs is in another network. GLBP's MACs prove nothing, because
+      # one such gateway hands out several.
       - alert: NetdriftFloatingMultipleHolders
         expr: |
           sum by (floating, address, site) (
@@ -413,7 +419,7 @@ groups:
                   group by (floating, address, site, gateway, mac) (
                       instance:netdrift_floating_seen:info
                     * on (instance, device, site) group_left (gateway, mac)
-                      topk by (instance, device, site) (1, netdrift_gateway_info)
+                      topk by (instance, device, site) (1, netdrift_gateway_info{mac!~"00:07:b4:.*"})
                   )
                 )
               )

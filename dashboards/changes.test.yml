@@ -102,3 +102,24 @@ tests:
               summary: A node's network differs from its accepted baseline.
               description: "a: Clients cannot reach nginx.service tcp/443 (ip filter INPUT, rule 1).\nChanged: firewall ip filter INPUT: 0 rules -> 1 rule.\nBy iptables, at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftdrift
+
+  - name: a warning that changes too often to be announced is flapping; an announced one and an addition are not
+    interval: 110s
+    input_series:
+      - {series: 'netdrift_drift_changes_total{job="edge", instance="a"}', values: 0+1x12}
+      - {series: 'netdrift_findings{job="edge", instance="a", source="baseline", severity="warning"}', values: 1x12}
+      - {series: 'netdrift_drift_changes_total{job="edge", instance="added"}', values: 0+1x12}
+      - {series: 'netdrift_findings{job="edge", instance="added", source="baseline", severity="info"}', values: 1x12}
+      - {series: 'netdrift_drift_changes_total{job="edge", instance="announced"}', values: 0+1x12}
+      - {series: 'netdrift_findings{job="edge", instance="announced", source="baseline", severity="warning"}', values: 1x12}
+      - series: 'netdrift_change_timestamp_seconds{job="edge", instance="announced", source="baseline", severity="warning", change="1", signature="5f1c", impact="", changed="", actor="ip"}'
+        values: 1x12
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: NetdriftFlapping
+        exp_alerts:
+          - exp_labels: {job: edge, instance: a, severity: warning}
+            exp_annotations:
+              summary: A node's network keeps changing.
+              description: "a changed six times or more in 15 minutes, and each change can break connections. Run `netdrift log --since 15m` there."
+              runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
