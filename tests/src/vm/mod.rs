@@ -126,6 +126,8 @@ impl Kernel {
                 !machine.is_running() || machine.stdout().matches("test result:").count() > earlier
             });
         }
+        // The console arrives a byte at a time, so its last line is whole only once the VM has ended.
+        eventually_within(TIME_LIMIT, "the end of the VM", || !machine.is_running());
         let console = machine.stdout();
         println!("{console}");
         // The count also catches a misspelt name, which would run nothing.
