@@ -156,7 +156,7 @@ tests:
       - eval_time: 6m
         alertname: NetdriftNetworkNotReady
         exp_alerts:
-          - exp_labels: {job: edge, instance: a, network: docker, severity: critical}
+          - exp_labels: {job: edge, instance: a, network: docker, severity: critical, wave: "1"}
             exp_annotations:
               summary: A node lacks a network that it should have.
               description: No usable address on a matches the network docker, so whatever needs it cannot run there. Run `netdrift doctor` there.
@@ -437,7 +437,7 @@ tests:
       - eval_time: 8m
         alertname: NetdriftNomadMismatch
         exp_alerts:
-          - exp_labels: {job: edge, instance: a, source: nomad, severity: critical}
+          - exp_labels: {job: edge, instance: a, source: nomad, severity: critical, wave: "1"}
             exp_annotations:
               summary: Nomad's view of a node's network is wrong.
               description: "Nomad and the kernel disagree about a, so jobs may not be placed or reached there. nomad_network_missing: docker. Run `netdrift status` there."

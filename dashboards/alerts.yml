@@ -113,6 +113,19 @@ groups:
             instance:netdrift_change_quoted:timestamp_seconds
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
 
+      # A wave is the nodes that get the same critical problem at about the same time, and each wave is
+      # one page. A pager does not ring again for an incident that someone has acknowledged, so a node
+      # that fails later must not join that incident. A wave grows until it has gained no node for ten minutes.
+      - record: wave:netdrift_growing:bool
+        expr: |2
+            group by (site, source, network, signature, wave) (
+                ALERTS{alertname=~"Netdrift.+", severity="critical", wave!=""}
+              unless
+                ALERTS{alertname=~"Netdrift.+", severity="critical", wave!="", alertstate="firing"} offset 10m
+            )
+          or
+            0 * group by (site, source, network, signature, wave) (ALERTS{alertname=~"Netdrift.+", severity="critical", wave!=""})
+
       # `for` is longer than one scrape interval, because a single scrape may fall into a restart of
       # the network manager.
       - alert: NetdriftPathLost
@@ -180,11 +193,25 @@ groups:
         expr: |2
             netdrift_network_ready == 0
           or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftNetworkNotReady", alertstate="firing"})
+            max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftNetworkNotReady", alertstate="firing"})
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: critical
+          # An alert keeps the wave that it has. A new one joins the growing wave of its kind, or else
+          # takes the lowest free number. A template cannot add, so it counts dots. The wave is a number
+          # and not a time, so that the replicas of a Prometheus agree on it. Only pages have waves.
+          wave: &wave >-
+            {{- if eq $labels.severity "warning" "info" }}0{{ else }}
+            {{- $kind := printf "site=%q,source=%q,network=%q,signature=%q" $labels.site $labels.source $labels.network $labels.signature }}
+            {{- $waves := printf "wave:netdrift_growing:bool{%s" $kind }}
+            {{- with printf "ALERTS{severity='critical',wave!='',%s,job=%q,instance=%q,change=%q} or on () %s} == 1" $kind $labels.job $labels.instance $labels.change $waves | query }}
+            {{- first . | label "wave" }}
+            {{- else }}{{ $dots := "." }}
+            {{- range printf "%s}" $waves | query }}{{ if printf "%s,wave='%d'}" $waves (len $dots) | query }}{{ $dots = print $dots "." }}{{ end }}{{ end }}
+            {{- len $dots }}
+            {{- end }}
+            {{- end }}
         annotations:
           summary: A node lacks a network that it should have.
           description: >-
@@ -223,11 +250,12 @@ groups:
         expr: |2
             netdrift_findings{source="kubernetes"} > 0
           or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftKubernetesMismatch", alertstate="firing"})
+            max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftKubernetesMismatch", alertstate="firing"})
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 3m
         labels:
           severity: "{{ $labels.severity }}"
+          wave: *wave
         annotations:
           summary: Kubernetes has a wrong address for a node.
           description: >-
@@ -241,11 +269,12 @@ groups:
         expr: |2
             netdrift_findings{source="nomad"} > 0
           or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftNomadMismatch", alertstate="firing"})
+            max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftNomadMismatch", alertstate="firing"})
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: "{{ $labels.severity }}"
+          wave: *wave
         annotations:
           summary: Nomad's view of a node's network is wrong.
           description: >-
@@ -262,11 +291,12 @@ groups:
         expr: |2
             max without (impact, changed, actor) (netdrift_change_timestamp_seconds{severity="critical", source=~"path|kernel"})
           or
-            max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity="critical", source=~"path|kernel"})
+            max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity="critical", source=~"path|kernel"})
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
         for: 20s
         labels:
           severity: critical
+          wave: *wave
         annotations:
           summary: Traffic is cut off.
           description: *message
@@ -278,7 +308,7 @@ groups:
           (
               max without (impact, changed, actor) (netdrift_change_timestamp_seconds)
             or
-              max without (alertname, alertstate) (ALERTS{alertname="NetdriftChange", alertstate="firing"})
+              max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftChange", alertstate="firing"})
                 unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
           )
           unless on (job, instance, change)
@@ -286,6 +316,7 @@ groups:
         for: 2m
         labels:
           severity: "{{ $labels.severity }}"
+          wave: *wave
         annotations:
           summary: The network has changed.
           description: *message
@@ -619,6 +650,7 @@ groups:
         for: 3m
         labels:
           severity: critical
+          wave: *wave
         annotations:
           summary: A node reports a network problem to Kubernetes, and cannot be scraped.
           description: >-
@@ -700,6 +732,7 @@ groups:
         for: 50s
         labels:
           severity: critical
+          wave: *wave
         annotations:
           summary: A node has dropped off the network.
           description: >-

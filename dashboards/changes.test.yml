@@ -19,7 +19,7 @@ tests:
         alertname: NetdriftChange
         exp_alerts:
           - &first
-            exp_labels: {job: edge, instance: a, source: baseline, severity: warning, change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
+            exp_labels: {job: edge, instance: a, source: baseline, severity: warning, wave: "0", change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
             exp_annotations:
               summary: The network has changed.
               description: "a: The network differs from its baseline, with no outage in sight.\nChanged: link wan0 mtu: 1500 -> 1400.\nBy ip, at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
@@ -28,7 +28,7 @@ tests:
         alertname: NetdriftChange
         exp_alerts:
           - *first
-          - exp_labels: {job: edge, instance: a, source: baseline, severity: info, change: "2026-03-01T03:04:00.000000Z", signature: "77ab"}
+          - exp_labels: {job: edge, instance: a, source: baseline, severity: info, wave: "0", change: "2026-03-01T03:04:00.000000Z", signature: "77ab"}
             exp_annotations:
               summary: The network has changed.
               description: "a: The network differs from its baseline, with no outage in sight.\nChanged: link br0 added.\nBy ip (login deploy, parent sudo < bash < sshd), at 2026-03-01 03:04:00 UTC.\nRun `netdrift status` there."
@@ -54,7 +54,7 @@ tests:
       - eval_time: 40s
         alertname: NetdriftChange
         exp_alerts:
-          - exp_labels: {job: edge, instance: a, source: path, severity: critical, change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
+          - exp_labels: {job: edge, instance: a, source: path, severity: critical, wave: "1", change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
             exp_annotations:
               summary: Traffic is cut off.
               description: "a: Clients cannot reach nginx.service tcp/443 (ip filter INPUT, rule 1).\nChanged: firewall ip filter INPUT: 0 rules -> 1 rule.\nBy iptables, at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
@@ -63,7 +63,7 @@ tests:
         alertname: NetdriftChange
         exp_alerts:
           - &renumbered
-            exp_labels: {job: edge, instance: a, source: path, severity: critical, change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
+            exp_labels: {job: edge, instance: a, source: path, severity: critical, wave: "1", change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
             exp_annotations:
               summary: Traffic is cut off.
               description: "a: Clients cannot reach nginx.service tcp/443 (ip filter INPUT, rule 2).\nChanged: firewall ip filter INPUT: 0 rules -> 1 rule.\nBy iptables, at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."
@@ -80,7 +80,7 @@ tests:
       - eval_time: 2m
         alertname: NetdriftChange
         exp_alerts:
-          - exp_labels: {job: edge, instance: a, source: config, severity: critical, change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
+          - exp_labels: {job: edge, instance: a, source: config, severity: critical, wave: "1", change: "2026-03-01T03:00:00.000000Z", signature: "5f1c"}
             exp_annotations:
               summary: The network has changed.
               description: "a: Network storage is not ready: it has no address.\nChanged: address eth1 10.9.0.2/24 removed.\nBy ip, at 2026-03-01 03:00:00 UTC.\nRun `netdrift status` there."

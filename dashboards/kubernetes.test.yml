@@ -16,7 +16,7 @@ tests:
       - eval_time: 3m
         alertname: NetdriftKubernetesMismatch
         exp_alerts:
-          - exp_labels: {job: edge, instance: a, source: kubernetes, severity: critical}
+          - exp_labels: {job: edge, instance: a, source: kubernetes, severity: critical, wave: "1"}
             exp_annotations:
               summary: Kubernetes has a wrong address for a node.
               description: "The InternalIP of a is lost or floating, so the control plane and other nodes may not reach it. kubernetes_address_stale: 192.0.2.10. Run `netdrift status` there."
@@ -46,7 +46,7 @@ tests:
       - eval_time: 5m
         alertname: NetdriftKubernetesCondition
         exp_alerts:
-          - exp_labels: {job: netdrift, instance: stale, severity: critical}
+          - exp_labels: {job: netdrift, instance: stale, severity: critical, wave: "1"}
             exp_annotations:
               summary: A node reports a network problem to Kubernetes, and cannot be scraped.
               description: "stale does not answer at its InternalIP, which may be stale. Its condition NetworkDrift has the cause. Run `kubectl describe node stale`."

@@ -24,7 +24,7 @@ tests:
       - eval_time: 80s
         alertname: NetdriftUnreachable
         exp_alerts: &unreachable
-          - exp_labels: {job: edge, instance: cut-off, severity: critical}
+          - exp_labels: {job: edge, instance: cut-off, severity: critical, wave: "1"}
             exp_annotations:
               summary: A node has dropped off the network.
               description: "cut-off is cut off or switched off: it has not answered Prometheus for a minute, and does not refuse the connection either. Run `netdrift status` on its console."

@@ -9,7 +9,7 @@ route:
     - matchers: ['alertname =~ "Netdrift.+"']
       receiver: chat
       # No label here names a node, so nodes with the same problem share one message.
-      group_by: [alertname, severity, signature, site, floating, address, network, requirement, source, device, file, limit, action]
+      group_by: [alertname, severity, signature, wave, site, floating, address, network, requirement, source, device, file, limit, action]
       # This is long enough for every node to be scraped and its alert to arrive.
       group_wait: 1m
       group_interval: 5m

@@ -21,6 +21,8 @@ pub struct Alertmanager {
 pub struct Message {
     pub is_page: bool,
     pub is_resolved: bool,
+    /// The pager's key of the incident. It rings only for a key that it does not have open.
+    pub incident: Option<String>,
     pub text: String,
 }
 
@@ -76,11 +78,13 @@ impl Alertmanager {
             Some(action) => Message {
                 is_page: true,
                 is_resolved: action == "resolve",
+                incident: Some(text(&body["dedup_key"]).to_owned()),
                 text: text(&body["payload"]["summary"]).to_owned(),
             },
             None => Message {
                 is_page: false,
                 is_resolved: text(&body["attachments"][0]["title"]).starts_with("[resolved]"),
+                incident: None,
                 text: text(&body["attachments"][0]["text"]).to_owned(),
             },
         };

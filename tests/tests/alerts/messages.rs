@@ -33,10 +33,14 @@ struct Fleet {
 
 impl Fleet {
     fn new(count: u8, config: &str) -> Self {
+        Self::with_rules(count, config, &shipped_rules_with(shortened))
+    }
+
+    fn with_rules(count: u8, config: &str, rules: &str) -> Self {
         Self::start(count, config, |switch, targets| {
             let alertmanager = Alertmanager::shipped(switch, |time| shortened(time).into());
             let targets: Vec<&str> = targets.iter().map(String::as_str).collect();
-            (alertmanager, Prometheus::start(switch, &targets, &shipped_rules_with(shortened)), 8)
+            (alertmanager, Prometheus::start(switch, &targets, rules), 8)
         })
     }
 
@@ -159,6 +163,30 @@ fn the_same_holds_with_the_shipped_waits() {
     let page = fleet.alertmanager.wait_for_message(4);
     assert!(page.is_page && page.text.starts_with("The same on 20 nodes: "), "{page:?}");
     assert!(page.text.contains("is cut off or switched off"), "{page:?}");
+    fleet.assert_sent(4);
+}
+
+#[test]
+fn a_node_that_fails_long_after_the_others_is_a_new_incident() {
+    let rules = shipped_rules_with(shortened).replace("offset 10m", "offset 15s");
+    let fleet = Fleet::with_rules(3, "", &rules);
+    let page_after = |node: usize, command: &str, count: usize| {
+        fleet.daemons[node].node().ip(&format!("route {command} default via 10.0.0.1"));
+        fleet.alertmanager.wait_for_message(count)
+    };
+    let (first, soon) = (page_after(0, "del", 1), page_after(1, "del", 2));
+    assert!(soon.text.starts_with("The same on 2 nodes: "), "{soon:?}");
+    assert!(first.is_page && soon.incident == first.incident, "{first:?} {soon:?}");
+
+    eventually("the wave to end", || {
+        !fleet.prometheus.query("wave:netdrift_growing:bool == 0").is_empty()
+    });
+    let late = page_after(2, "del", 3);
+    assert!(late.text.starts_with("10.0.0.12:10947: The node cannot reach"), "{late:?}");
+    assert!(late.is_page && late.incident != first.incident, "{first:?} {late:?}");
+
+    let end = page_after(2, "add", 4);
+    assert!(end.is_resolved && end.incident == late.incident, "{late:?} {end:?}");
     fleet.assert_sent(4);
 }
 
