@@ -56,6 +56,7 @@ pub struct Launch {
     config: String,
     port: u16,
     privilege: Privilege,
+    has_own_pids: bool,
     state: Option<PathBuf>,
     arguments: Vec<OsString>,
     environment: Vec<(String, OsString)>,
@@ -90,6 +91,13 @@ impl Launch {
 
     pub fn privilege(mut self, privilege: Privilege) -> Self {
         self.privilege = privilege;
+        self
+    }
+
+    /// Hides other processes from the daemon, as a pod does. The daemon then runs as root, and its
+    /// `process` is the `unshare` above it.
+    pub fn in_own_pid_namespace(mut self) -> Self {
+        self.has_own_pids = true;
         self
     }
 
@@ -152,6 +160,10 @@ impl Launch {
 
     fn command(&self) -> Command {
         let mut command = self.privilege.netdrift(&self.node);
+        if self.has_own_pids {
+            command = self.node.command("unshare");
+            command.args(["--pid", "--kill-child", "--mount-proc", Node::NETDRIFT]);
+        }
         command.arg("run");
         command.arg("--config").arg(self.path("config.toml"));
         command.arg("--state-dir").arg(self.state_path());
@@ -180,6 +192,7 @@ impl Daemon {
             config: String::new(),
             port: Self::PORT,
             privilege: Privilege::Root,
+            has_own_pids: false,
             state: None,
             arguments: Vec::new(),
             environment: Vec::new(),

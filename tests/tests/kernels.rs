@@ -64,6 +64,10 @@ const BELOW_THE_ROUTES: &[&str] = &[
     "harm::tables::a_full_table_is_critical",
 ];
 
+/// One kernel is enough for this, since `CORE` shows that each names containers.
+const IN_A_POD: &[&str] =
+    &["normal_life::floating::a_daemon_in_a_pod_sees_by_its_container_that_kube_vip_has_given_up"];
+
 const CLOCK: &[&str] = &["faults::clock::elapsed_time_decides_when_drift_is_accepted"];
 
 /// This must come last, since nothing ends a lockdown.
@@ -76,6 +80,7 @@ const MIDDLE: &[&[&str]] = &[BEFORE_ANY_BRIDGE, CORE, VERIFIER, UNDO, MODULES, L
 const NEWEST: &[&[&str]] = &[
     BEFORE_ANY_BRIDGE,
     CORE,
+    IN_A_POD,
     VERIFIER,
     FENTRY,
     MODULES,

@@ -3,17 +3,21 @@
 
 use std::sync::mpsc::Receiver;
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use tokio::sync::mpsc::Sender;
 
 use super::decisions::effect::ReadRequest;
 use super::decisions::finished_read::FinishedRead;
 use super::decisions::input::Input;
 use crate::checks::interface::{Check, CheckResult, CheckType, Node};
+use crate::kernel::cgroups::Cgroups;
 use crate::kernel::pods;
 use crate::kernel::users::user_name;
 use crate::model::attribution::actor::ActorId;
 use crate::model::harm::survey::Survey;
 use crate::model::network::section::PATHS;
+use crate::model::owners::learnt::Withdrawal;
 use crate::reader::Reader;
 use crate::traffic::Surveyor;
 
@@ -53,9 +57,21 @@ pub(super) fn read_on_request(
                 true => Survey { plumbing, ..Survey::default() },
                 false => surveyor.survey((network, coverage, &scope), &watchlist, plumbing)?,
             };
-            Ok((results, survey))
+            let cgroups = Cgroups::default();
+            let given_up = scope.learnt.withdrawals().filter(|(_, by)| has_exited(by, &cgroups));
+            let given_up = given_up.map(|(address, _)| address).collect();
+            Ok((results, Survey { given_up, ..survey }))
         });
         let _ = inputs.blocking_send(Input::Read(Box::new(read)));
+    }
+}
+
+/// Whether the program behind a withdrawal is known to have exited. A daemon in a pod sees no other pod's
+/// pids, and so goes by the container.
+fn has_exited(Withdrawal { pid, container, .. }: &Withdrawal, cgroups: &Cgroups) -> bool {
+    match pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?)) {
+        Some(pid) => test_kill_process(pid) == Err(Errno::SRCH),
+        None => container.as_ref().is_some_and(|id| cgroups.has_ended(id)),
     }
 }
 

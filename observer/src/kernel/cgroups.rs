@@ -1,11 +1,11 @@
 //! Names the unit, pod or container that a socket belongs to. The kernel gives only the id of its cgroup,
-//! which is the inode of that cgroup's folder.
+//! which is the inode of that cgroup's folder. The cgroups also show whether a container still runs.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, VecDeque};
 use std::fs;
 use std::os::unix::fs::DirEntryExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use procfs::process::Process;
 
@@ -22,12 +22,27 @@ pub struct Cgroups(OnceCell<HashMap<u64, PathBuf>>);
 
 impl Cgroups {
     pub fn owner_of(&self, id: u64) -> Option<Name> {
-        let folder = self.0.get_or_init(list).get(&id)?;
-        let names: Vec<Name> =
-            folder.iter().rev().map(|name| Name::from_bytes(name.as_encoded_bytes())).collect();
-        let Actor { unit, container, pod_uid, .. } = Actor::default().in_cgroup(&names);
+        let Actor { unit, container, pod_uid, .. } = actor_in(self.0.get_or_init(list).get(&id)?);
         pod_uid.and_then(|uid| pods::name_now(&uid).ok()?).or(container).or(unit)
     }
+
+    /// Whether the container has no process left. The answer is no if the node's cgroups are out of
+    /// sight, or are too many to list.
+    pub fn has_ended(&self, container: &Name) -> bool {
+        let folders = self.0.get_or_init(list);
+        let runs = |folder: &PathBuf| {
+            actor_in(folder).container.as_ref() == Some(container)
+                && fs::read_to_string(folder.join("cgroup.events"))
+                    .is_ok_and(|events| events.contains("populated 1"))
+        };
+        (1..MAX_CGROUPS).contains(&folders.len()) && !folders.values().any(runs)
+    }
+}
+
+fn actor_in(folder: &Path) -> Actor {
+    let names: Vec<Name> =
+        folder.iter().rev().map(|name| Name::from_bytes(name.as_encoded_bytes())).collect();
+    Actor::default().in_cgroup(&names)
 }
 
 fn list() -> HashMap<u64, PathBuf> {

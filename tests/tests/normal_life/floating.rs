@@ -1,13 +1,19 @@
 //! Addresses that a failover program moves, with no `[[floating]]`. `keepalived` has the real one.
 
+use std::io::{PipeWriter, Write};
+
+use netdrift_tests::peers::{Prometheus, shipped_rules_with};
 use netdrift_tests::traffic::{Attempt, Server};
-use netdrift_tests::{Daemon, Node, Run, Switch, text};
+use netdrift_tests::{
+    Daemon, Node, Process, Run, Signal, Switch, eventually, eventually_eq, text, vm,
+};
 
 use super::{as_program, assert_no_drift_after, left_out_for, while_down};
 
 const ADD: &str = "addr add 192.0.2.100/32 dev wan0";
 const DEL: &str = "addr del 192.0.2.100/32 dev wan0";
 const HELD: &str = "netdrift_floating_held{floating=\"192.0.2.100\",mode=\"exclusive\"}";
+const WITHDRAWN: &str = "netdrift_floating_withdrawn";
 const REMOVED: &str = "address_removed wan0 192.0.2.100/32";
 
 #[test]
@@ -116,13 +122,19 @@ fn the_config_can_name_a_learnt_address_or_compare_it_and_a_command_retires_it()
     daemon.wait_for_drift(&["address_added wan0 192.0.2.100/32"]);
 }
 
+/// An `ip` that is called kube-vip, and that keeps running between its commands.
+fn start_kube_vip(node: &Node) -> (Process, PipeWriter) {
+    let (input, commands) = std::io::pipe().unwrap();
+    (node.ip_called("kube-vip").stdin(input).start(), commands)
+}
+
 #[test]
 fn a_services_address_may_be_withdrawn_and_the_control_planes_may_not() {
-    const WITHDRAWN: &str = "netdrift_floating_withdrawn";
     let node = Node::with_uplinks();
     let mut daemon = Daemon::on(&node).start();
+    let (_kube_vip, mut commands) = start_kube_vip(&node);
     for (line, is_withdrawn) in [(ADD, 0), (DEL, 1), (ADD, 0)] {
-        as_program(&node, "kube-vip", line);
+        writeln!(commands, "{line}").unwrap();
         daemon.wait_for_metric(WITHDRAWN, is_withdrawn);
     }
     // Neither a reboot of the holder nor another program withdraws an address.
@@ -142,11 +154,67 @@ fn a_services_address_may_be_withdrawn_and_the_control_planes_may_not() {
     let kubelet = Attempt::to("192.0.2.200:6443").hold(&node);
     assert_no_drift_after(&daemon, || ());
     drop((kubelet, api_server));
-    assert_no_drift_after(&daemon, || {
-        as_program(&node, "kube-vip", &format!("{DEL}\naddr del 192.0.2.200/32 dev wan0"));
-    });
+    writeln!(commands, "{DEL}\naddr del 192.0.2.200/32 dev wan0").unwrap();
+    daemon.wait_for_entry("address", "removed", "192.0.2.200/32");
+    // The first restart comes before the withdrawal can be judged, and the second after that.
     while_down(&mut daemon, || ());
+    daemon.wait_for_metric(WITHDRAWN, 1);
+    while_down(&mut daemon, || ());
+    daemon.wait_for_drift(&[]);
     assert_eq!((pooled(&daemon), daemon.metric(WITHDRAWN)), ("192.0.2.100".into(), 1.0));
+}
+
+#[test]
+fn a_deleted_service_is_quiet_and_a_kube_vip_that_gives_up_pages() {
+    let node = Node::with_uplinks();
+    let daemon = Daemon::on(&node).start();
+    let rules = shipped_rules_with(|time| if time == "90s" { "20s" } else { "1h" });
+    let prometheus = Prometheus::start(&node, &["127.0.0.1:10947"], &rules);
+    let (mut kube_vip, mut commands) = start_kube_vip(&node);
+    writeln!(commands, "{ADD}\naddr add 192.0.2.200/32 dev wan0").unwrap();
+    let known =
+        || prometheus.query("instance:netdrift_floating_declared:timestamp_seconds > 0").len();
+    eventually_eq("both addresses", 2, known);
+    writeln!(commands, "addr del 192.0.2.200/32 dev wan0").unwrap();
+    eventually_eq("only the other address", 1, known);
+
+    writeln!(commands, "{DEL}").unwrap();
+    daemon.wait_for_metric(HELD, 0);
+    kube_vip.end(Signal::TERM);
+    let pages = eventually("a page", || {
+        let pages = prometheus.query("count_over_time(ALERTS{alertstate='firing'}[1h])");
+        Some(pages).filter(|pages| !pages.is_empty())
+    });
+    let pages: Vec<_> = pages
+        .iter()
+        .map(|page| ["alertname", "address"].map(|label| text(&page["metric"][label])))
+        .collect();
+    assert_eq!(pages, [["NetdriftFloatingNoHolder", "192.0.2.100"]]);
+}
+
+#[test]
+#[ignore = "makes cgroups, so `kernels` runs it in a VM"]
+fn a_daemon_in_a_pod_sees_by_its_container_that_kube_vip_has_given_up() {
+    assert!(vm::inside());
+    let node = Node::with_uplinks();
+    node.sh("mount -t cgroup2 cgroup2 /sys/fs/cgroup");
+    let daemon = Daemon::on(&node).events("ebpf").in_own_pid_namespace().start();
+    let withdraw = |host: u8| {
+        let (kube_vip, mut commands) = start_kube_vip(&node);
+        let cgroup = format!("/sys/fs/cgroup/kubepods/{}", host.to_string().repeat(64));
+        node.sh(&format!("mkdir -p {cgroup}; echo {} > {cgroup}/cgroup.procs", kube_vip.pid()));
+        let address = format!("192.0.2.10{host}/32");
+        for (command, action) in [("add", "added"), ("del", "removed")] {
+            writeln!(commands, "addr {command} {address} dev wan0").unwrap();
+            let entry = daemon.wait_for_entry("address", action, &address);
+            assert!(entry["actor"]["pid"].is_null(), "{entry}");
+        }
+        (kube_vip, commands)
+    };
+    drop(withdraw(1));
+    let _running = withdraw(2);
+    daemon.wait_for_metric(&format!("{WITHDRAWN}{{address=\"192.0.2.102\"}}"), 1);
+    assert_eq!(daemon.metric(&format!("{WITHDRAWN}{{address=\"192.0.2.101\"}}")), 0.0);
 }
 
 #[test]

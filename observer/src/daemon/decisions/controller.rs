@@ -442,7 +442,11 @@ impl Controller {
             );
         }
         self.baseline_due = state.settle(read, config, now).map(|wait| now.instant + wait);
-        self.harm_checks.note_read(state.baseline.paths.harms.due(now.time), now.instant);
+        let waits = [
+            state.baseline.paths.harms.due(now.time),
+            state.view.config.scope.learnt.next_judgement(now.time),
+        ];
+        self.harm_checks.note_read(waits.into_iter().flatten().min(), now.instant);
         self.effort = Effort::Quick;
         state.view.last_attempt = Some(now.instant);
         state.publish();

@@ -39,13 +39,20 @@ impl State {
         survey: &Survey,
         before: Option<&Network>,
         is_first: bool,
+        now: Now,
     ) -> bool {
         let (mut learnt, network) = (self.learnt(), &*self.view.network);
-        let acts = entries.iter().filter_map(|Entry { key, action, actor, .. }| {
-            Some(Act { key: key.as_ref()?, is_present: *action != Action::Removed, actor })
+        let acts = entries.iter().filter_map(|Entry { key, action, actor, time, .. }| {
+            Some(Act {
+                key: key.as_ref()?,
+                is_present: *action != Action::Removed,
+                actor,
+                time: *time,
+            })
         });
         acts.clone().for_each(|act| learnt.follow(act, network));
         learnt.follow_read(network, is_first);
+        learnt.judge_withdrawals(&survey.given_up, now.time);
         survey.api_server.iter().for_each(|in_use| learnt.follow_api_server(in_use));
         if let Some(old) = before {
             learnt.follow_unseen(acts.clone(), Pair::new(old, network));

@@ -77,7 +77,8 @@ impl State {
         }
         let earlier = last_run.as_ref().or(before.has_network().then_some(&before));
         let earlier = earlier.map(|view| &*view.network);
-        let is_outdated = self.learn_from_read(&changes, &survey, earlier, !before.has_network());
+        let is_outdated =
+            self.learn_from_read(&changes, &survey, earlier, !before.has_network(), now);
         if is_outdated {
             Derived::new(&self.view.network, &self.view.config.scope).put_in(&mut self.view);
         }

@@ -30,6 +30,8 @@ pub struct Survey {
     pub plumbing: Vec<Deed>,
     /// The addresses at which Kubernetes' API server has clients, if the node runs one.
     pub api_server: Option<BTreeSet<IpAddr>>,
+    /// The floating addresses whose program has just removed them, and has since exited.
+    pub given_up: Vec<IpAddr>,
 }
 
 impl Survey {
@@ -122,6 +124,7 @@ impl Gatherer<'_> {
             results,
             plumbing,
             api_server: self.census.api_server(),
+            given_up: Vec::new(),
         }
     }
 

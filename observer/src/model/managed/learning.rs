@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use jiff::Timestamp;
 
 use super::floating::may_float;
 use super::handover::{holders_routing, route_or_rule};
@@ -21,7 +22,7 @@ use crate::model::network::rule::is_single;
 use crate::model::network::section::SYSCTL;
 use crate::model::network::sysctl::Sysctl;
 use crate::model::network::{Address, Link, Network};
-use crate::model::owners::learnt::{Learnt, LearntFloating, SysctlUse};
+use crate::model::owners::learnt::{Learnt, LearntFloating, SysctlUse, Withdrawal};
 use crate::model::owners::table::{OWNERS, Owner};
 use crate::model::owners::{
     RANGE_BITS, SOME_CNI, failover_program, is_beside, is_dhcp_client, is_network_manager,
@@ -41,20 +42,21 @@ pub struct Act<'a> {
     pub key: &'a Key,
     pub is_present: bool,
     pub actor: &'a Actor,
+    pub time: Timestamp,
 }
 
 impl Learnt {
     /// Learns from who did something. `network` may be from before that.
-    pub fn follow(&mut self, Act { key, is_present, actor }: Act, network: &Network) {
+    pub fn follow(&mut self, act @ Act { key, is_present, actor, .. }: Act, network: &Network) {
         match key {
             Key::Address(link, cidr, _) => {
                 let is_shared = || network.link_named(link).is_some_and(is_for_anycast);
-                self.follow_address((cidr.addr(), link, is_shared), is_present, actor);
+                self.follow_address((cidr.addr(), link, is_shared), act);
             }
             Key::Route(route) if route.kind == RouteKind::Local => {
                 if let Some(link) = key.device().filter(|_| is_single(&route.slot.destination)) {
                     let address = route.slot.destination.addr();
-                    self.follow_address((address, link, || true), is_present, actor);
+                    self.follow_address((address, link, || true), act);
                 }
             }
             Key::Route(route) if leads_to_a_node(route) => {
@@ -84,8 +86,7 @@ impl Learnt {
     fn follow_address(
         &mut self,
         (address, link, is_shared): (IpAddr, &Name, impl Fn() -> bool),
-        is_present: bool,
-        actor: &Actor,
+        Act { is_present, actor, time, .. }: Act,
     ) {
         // A failover program's script may start a DHCP client, whose leases stay with the node.
         if let Some(program) = failover_program(actor).filter(|_| !is_dhcp_client(actor)) {
@@ -94,7 +95,9 @@ impl Learnt {
             self.retire(address);
             self.add_floating(address, (link, is_shared()), program, true);
             if let Some(known) = self.floating.last_mut() {
-                (known.is_withdrawn, known.is_control_plane) = (!is_present, is_control_plane);
+                known.is_control_plane = is_control_plane;
+                known.withdrawal = (!is_present && known.is_from_pool_owner())
+                    .then(|| Withdrawal::new(actor, time));
             }
         } else if let Some(known) = self.floating_mut(address).filter(|known| known.link == *link) {
             known.is_taken_away = !is_present && actor.is_process() && known.knows_actor;
@@ -112,7 +115,7 @@ impl Learnt {
         acts: impl Iterator<Item = Act<'a>>,
         networks @ Pair { old, new }: Pair<&Network>,
     ) {
-        let floats = |Act { key, is_present, actor }: Act<'a>| {
+        let floats = |Act { key, is_present, actor, .. }: Act<'a>| {
             let Key::Address(name, cidr, _) = key else {
                 return None;
             };
@@ -146,7 +149,7 @@ impl Learnt {
         Pair { old, new }: Pair<&Network>,
         is_first: bool,
     ) {
-        for Act { key, is_present, actor } in acts {
+        for Act { key, is_present, actor, .. } in acts {
             if let Key::Link(name) = key
                 && !is_present
                 && (is_first || is_network_manager(actor))
@@ -212,8 +215,12 @@ impl Learnt {
                 link.up && network.addresses_on(link.id).all(|held| held.ip() != known.address)
             });
         }
-        for known in self.floating.iter_mut().filter(|known| known.is_withdrawn) {
-            known.is_withdrawn = network.address(known.address).is_none();
+        for known in &mut self.floating {
+            if (known.is_withdrawn || known.withdrawal.is_some())
+                && network.address(known.address).is_some()
+            {
+                (known.is_withdrawn, known.withdrawal) = (false, None);
+            }
         }
         node_subnets(network).into_iter().for_each(|own| self.add_node_subnet(own, SOME_CNI));
         self.follow_sysctls(network, is_first);
@@ -299,6 +306,7 @@ impl Learnt {
                 knows_actor,
                 is_taken_away: false,
                 is_withdrawn: false,
+                withdrawal: None,
                 is_control_plane: false,
             });
         }

@@ -6,7 +6,8 @@
 //! often shows only in both networks together, such as a bridge that went with its last guest.
 //!
 //! `links`, `routing`, `floating`, `handover` and `renumbering` each recognise one kind. `learning`
-//! gathers what only a change shows. `report` lists what is recognised, for `netdrift doctor`.
+//! gathers what only a change shows, and `withdrawals` tells why a Service's address went. `report`
+//! lists what is recognised, for `netdrift doctor`.
 
 pub mod floating;
 pub mod handover;
@@ -15,6 +16,7 @@ pub mod links;
 pub mod renumbering;
 pub mod report;
 pub mod routing;
+mod withdrawals;
 
 use std::collections::HashMap;
 

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::program_of_link;
@@ -54,12 +55,23 @@ pub struct LearntFloating {
     pub knows_actor: bool,
     /// Whether another program has removed it. It is then compared like any address until it is back.
     pub is_taken_away: bool,
-    /// Whether its own program has removed it from this node.
+    /// Whether its own program has removed it from this node, and has gone on running.
     #[serde(default)]
     pub is_withdrawn: bool,
+    /// A removal by its own program that is too recent to tell whether that program goes on running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawal: Option<Withdrawal>,
     /// Whether it is taken to be the address of Kubernetes' API server.
     #[serde(default)]
     pub is_control_plane: bool,
+}
+
+/// When a pool's program removed an address, and where that program ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Withdrawal {
+    pub time: Timestamp,
+    pub pid: Option<u32>,
+    pub container: Option<Name>,
 }
 
 impl LearntFloating {

@@ -11,7 +11,7 @@ const CHURN_INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct HarmChecks {
-    /// When known harm has to be judged again.
+    /// When known harm, or the withdrawal of a floating address, has to be judged again.
     harm: Option<Instant>,
     /// When to see whether a change to plumbing has outlasted the hold.
     plumbing: Option<Instant>,
@@ -29,7 +29,7 @@ impl HarmChecks {
         self.churn.get_or_insert(allowed.max(now + CHURN_DELAY));
     }
 
-    /// `wait` is how long the harm that a read has found can wait, if there is any.
+    /// `wait` is how long whatever a read has left to judge can wait, if it has left anything.
     pub fn note_read(&mut self, wait: Option<Duration>, now: Instant) {
         self.harm = wait.map(|wait| now + wait);
     }

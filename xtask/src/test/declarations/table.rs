@@ -127,6 +127,7 @@ pub const DECLARATIONS: &[Declaration] = &[
     release("nomad", &[Tool("nomad-1.5")]).only(&["on_1_5"]),
     release("nomad", &[Tool("nomad-1.7")]).only(&["on_1_7"]),
     everyday("normal_life", &[Nodes]),
+    landing("normal_life", &[Tool("prometheus")]).only(&["gives_up_pages"]),
     everyday("normal_life", &[Tool("dhcp")]).only(&["real_advertisements"]),
     everyday("normal_life", &[Command("perl -v")]).only(&["a_vpn", "a_mesh"]),
     everyday("outages", &[Nodes]),

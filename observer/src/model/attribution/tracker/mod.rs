@@ -146,6 +146,7 @@ impl ChangeTracker {
                 key,
                 is_present: step.value.is_some(),
                 actor: &step.cause.actor,
+                time: step.cause.time,
             })
         })
     }
