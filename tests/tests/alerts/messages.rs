@@ -168,7 +168,7 @@ fn the_same_holds_with_the_shipped_waits() {
 
 #[test]
 fn a_node_that_fails_long_after_the_others_is_a_new_incident() {
-    let rules = shipped_rules_with(shortened).replace("offset 10m", "offset 15s");
+    let rules = shipped_rules_with(shortened).replace("offset 10m", "offset 30s");
     let fleet = Fleet::with_rules(3, "", &rules);
     let page_after = |node: usize, command: &str, count: usize| {
         fleet.daemons[node].node().ip(&format!("route {command} default via 10.0.0.1"));
