@@ -200,7 +200,8 @@ groups:
           severity: critical
           # An alert keeps the wave that it has. A new one joins the growing wave of its kind, or else
           # takes the lowest free number. A template cannot add, so it counts dots. The wave is a number
-          # and not a time, so that the replicas of a Prometheus agree on it. Only pages have waves.
+          # and not a time, so that the replicas of a Prometheus agree on it. An alert that does not page
+          # gets 0, because Prometheus would store the template's text in place of an empty label.
           wave: &wave >-
             {{- if eq $labels.severity "warning" "info" }}0{{ else }}
             {{- $kind := printf "site=%q,source=%q,network=%q,signature=%q" $labels.site $labels.source $labels.network $labels.signature }}

@@ -212,11 +212,16 @@ impl Node {
         ip
     }
 
+    /// Starts an `ip` called `name`, which runs each line that is written to the pipe.
+    pub fn start_ip_called(&self, name: &str) -> (Process, std::io::PipeWriter) {
+        let (input, commands) = std::io::pipe().expect("a pipe");
+        (self.ip_called(name).stdin(input).start(), commands)
+    }
+
     /// Runs these `ip` commands again and again, with a short pause between rounds, in one process
     /// called `churn`.
     pub fn churn(&self, lines: String) -> Process {
-        let (input, mut feed) = std::io::pipe().expect("a pipe");
-        let churn = self.ip_called("churn").stdin(input).start();
+        let (churn, mut feed) = self.start_ip_called("churn");
         // The thread ends when the process does, because its write then fails.
         std::thread::spawn(move || {
             while feed.write_all(lines.as_bytes()).is_ok() {

@@ -69,7 +69,7 @@ pub(super) fn read_on_request(
 /// Whether the program behind a withdrawal is known to have exited. A daemon in a pod sees no other pod's
 /// pids, and so goes by the container.
 fn has_exited(Withdrawal { pid, container, .. }: &Withdrawal, cgroups: &Cgroups) -> bool {
-    match pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?)) {
+    match pid.and_then(|pid| Pid::from_raw(pid.cast_signed())) {
         Some(pid) => test_kill_process(pid) == Err(Errno::SRCH),
         None => container.as_ref().is_some_and(|id| cgroups.has_ended(id)),
     }

@@ -1,12 +1,10 @@
 //! Addresses that a failover program moves, with no `[[floating]]`. `keepalived` has the real one.
 
-use std::io::{PipeWriter, Write};
+use std::io::Write;
 
 use netdrift_tests::peers::{Prometheus, shipped_rules_with};
 use netdrift_tests::traffic::{Attempt, Server};
-use netdrift_tests::{
-    Daemon, Node, Process, Run, Signal, Switch, eventually, eventually_eq, text, vm,
-};
+use netdrift_tests::{Daemon, Node, Run, Signal, Switch, eventually, eventually_eq, text, vm};
 
 use super::{as_program, assert_no_drift_after, left_out_for, while_down};
 
@@ -122,17 +120,11 @@ fn the_config_can_name_a_learnt_address_or_compare_it_and_a_command_retires_it()
     daemon.wait_for_drift(&["address_added wan0 192.0.2.100/32"]);
 }
 
-/// An `ip` that is called kube-vip, and that keeps running between its commands.
-fn start_kube_vip(node: &Node) -> (Process, PipeWriter) {
-    let (input, commands) = std::io::pipe().unwrap();
-    (node.ip_called("kube-vip").stdin(input).start(), commands)
-}
-
 #[test]
 fn a_services_address_may_be_withdrawn_and_the_control_planes_may_not() {
     let node = Node::with_uplinks();
     let mut daemon = Daemon::on(&node).start();
-    let (_kube_vip, mut commands) = start_kube_vip(&node);
+    let (_kube_vip, mut commands) = node.start_ip_called("kube-vip");
     for (line, is_withdrawn) in [(ADD, 0), (DEL, 1), (ADD, 0)] {
         writeln!(commands, "{line}").unwrap();
         daemon.wait_for_metric(WITHDRAWN, is_withdrawn);
@@ -154,8 +146,10 @@ fn a_services_address_may_be_withdrawn_and_the_control_planes_may_not() {
     let kubelet = Attempt::to("192.0.2.200:6443").hold(&node);
     assert_no_drift_after(&daemon, || ());
     drop((kubelet, api_server));
-    writeln!(commands, "{DEL}\naddr del 192.0.2.200/32 dev wan0").unwrap();
-    daemon.wait_for_entry("address", "removed", "192.0.2.200/32");
+    assert_no_drift_after(&daemon, || {
+        writeln!(commands, "{DEL}\naddr del 192.0.2.200/32 dev wan0").unwrap();
+        daemon.wait_for_entry("address", "removed", "192.0.2.200/32");
+    });
     // The first restart comes before the withdrawal can be judged, and the second after that.
     while_down(&mut daemon, || ());
     daemon.wait_for_metric(WITHDRAWN, 1);
@@ -170,7 +164,7 @@ fn a_deleted_service_is_quiet_and_a_kube_vip_that_gives_up_pages() {
     let daemon = Daemon::on(&node).start();
     let rules = shipped_rules_with(|time| if time == "90s" { "20s" } else { "1h" });
     let prometheus = Prometheus::start(&node, &["127.0.0.1:10947"], &rules);
-    let (mut kube_vip, mut commands) = start_kube_vip(&node);
+    let (mut kube_vip, mut commands) = node.start_ip_called("kube-vip");
     writeln!(commands, "{ADD}\naddr add 192.0.2.200/32 dev wan0").unwrap();
     let known =
         || prometheus.query("instance:netdrift_floating_declared:timestamp_seconds > 0").len();
@@ -200,7 +194,7 @@ fn a_daemon_in_a_pod_sees_by_its_container_that_kube_vip_has_given_up() {
     node.sh("mount -t cgroup2 cgroup2 /sys/fs/cgroup");
     let daemon = Daemon::on(&node).events("ebpf").in_own_pid_namespace().start();
     let withdraw = |host: u8| {
-        let (kube_vip, mut commands) = start_kube_vip(&node);
+        let (kube_vip, mut commands) = node.start_ip_called("kube-vip");
         let cgroup = format!("/sys/fs/cgroup/kubepods/{}", host.to_string().repeat(64));
         node.sh(&format!("mkdir -p {cgroup}; echo {} > {cgroup}/cgroup.procs", kube_vip.pid()));
         let address = format!("192.0.2.10{host}/32");
