@@ -14,6 +14,7 @@ use crate::model::attribution::cause::Causes;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::facts::summary::Summary;
 use crate::model::findings::results::SourceResults;
 use crate::model::harm::watchlist::Watchlist;
 use crate::model::history::Entry;
@@ -29,6 +30,8 @@ pub struct View {
     pub network: Arc<Network>,
     pub coverage: Arc<Coverage>,
     pub snapshot: Arc<Snapshot>,
+    /// What the next snapshot is made from.
+    pub summary: Arc<Summary>,
     /// The state of the networks and floating addresses that the config declares.
     pub resolved: Arc<Resolved>,
     /// Who was behind the latest changes.

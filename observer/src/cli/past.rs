@@ -11,7 +11,7 @@ use super::options::{ConfigOption, SocketOption, StateOption};
 use super::time::zone::exact_local_time;
 use super::{client, time};
 use crate::kernel::clock;
-use crate::model::facts::coverage::Coverage;
+use crate::model::facts::basis::Basis;
 use crate::model::facts::snapshot::Snapshot;
 use crate::reader::Reader;
 use crate::serve::protocol::{Reply, Request, When};
@@ -41,7 +41,7 @@ pub(super) fn read_snapshot(config: &ConfigOption, socket: &SocketOption) -> Res
     let mut scope = config.load()?.scope;
     scope.learnt = socket.learnt();
     let network = Reader::default().read(&scope)?.into_complete()?;
-    Ok(Snapshot::new(&network, &Coverage::new(&network, &scope), &scope))
+    Ok(Snapshot::new(Basis::new(&network, &scope)))
 }
 
 impl PastOptions {

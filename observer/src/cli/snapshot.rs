@@ -51,8 +51,8 @@ fn text(snapshot: &Snapshot) -> String {
     list("fingerprint", vec![snapshot.fingerprint.clone()]);
     list("digest", vec![snapshot.digest.clone()]);
     list("egress", exits.into());
-    list("routes", snapshot.routes.clone());
-    list("rules", snapshot.rules.clone());
+    list("routes", snapshot.routes.iter().cloned().collect());
+    list("rules", snapshot.rules.iter().cloned().collect());
     list("bridges", vec![snapshot.bridge.to_string()]);
     list(
         "cni plugins",

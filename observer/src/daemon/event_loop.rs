@@ -110,7 +110,6 @@ impl EventLoop {
                 release_due.get_or_insert(Instant::now() + RELEASE_AFTER);
             }
             if release_due.take_if(|due| *due <= Instant::now()).is_some() {
-                self.controller.free_outdated();
                 sys::release_free_memory();
             }
             let unsettled = self.controller.unsettled_since().into_iter();

@@ -114,7 +114,7 @@ pub async fn run_until(stop: impl Future<Output = ()>, options: &Options) -> Res
     let machine = machine::id_digest(&options.machine_id_file);
     let (writer, restored) = StateWriter::open(folder, machine, &history);
     if let Some(seen) = &restored.findings.last_seen {
-        reader.last_sections = seen.network.sections.clone();
+        reader.restore(&seen.network.sections);
     }
     let state = State::new(config, events.status().clone(), restored.baseline, restored.findings);
     let controller = Controller::new(state, Instant::now());

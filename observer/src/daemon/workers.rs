@@ -34,8 +34,8 @@ pub(super) fn read_on_request(
             scope,
             baseline,
             effort,
-            reread,
-            full_dumps,
+            earlier,
+            summary,
             is_final,
             watchlist,
             plumbing,
@@ -43,8 +43,8 @@ pub(super) fn read_on_request(
         } = *request;
         let baseline = baseline.as_ref().map(|baseline| &baseline.network);
         reader.is_final = is_final;
-        let answer = reader.read_with(&scope, baseline, effort, reread.as_ref(), full_dumps);
-        let read = FinishedRead::new(answer, &scope, |network, coverage| {
+        let answer = reader.read_with(&scope, baseline, effort, earlier);
+        let read = FinishedRead::new(answer, &summary, |network, coverage| {
             let node = Node { network, coverage, scope: &scope, open: &open_faults };
             let results = checks
                 .iter_mut()

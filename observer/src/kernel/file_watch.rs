@@ -19,7 +19,7 @@ use super::waker::Waker;
 
 /// The most requests to watch a folder that one read may make. The kernel limits each user's
 /// watches, and the user's other programs need some too.
-const MAX_FOLDERS: usize = 512;
+pub const MAX_FOLDERS: usize = 512;
 
 /// A shared handle to the watches. The default value watches nothing.
 #[derive(Clone, Default)]
@@ -40,6 +40,8 @@ struct Folder {
     files: Vec<(OsString, Option<String>)>,
     /// Whether the read in progress has asked to watch this folder.
     is_wanted: bool,
+    /// Whether a sysctl here has got another value since the last poll began.
+    is_written: bool,
 }
 
 impl FileWatch {
@@ -76,7 +78,7 @@ impl FileWatch {
     /// Watches `files` in `folder`. Each is a name and, for a sysctl, its present value. Returns
     /// false if inotify refuses the folder, as it does when the folder is missing.
     ///
-    /// Every read adds its watches again, because the kernel may drop a folder of `/proc` from its
+    /// Every poll adds its watches again, because the kernel may drop a folder of `/proc` from its
     /// cache, and the watch with it.
     pub fn add_in<'a>(
         &self,
@@ -100,7 +102,12 @@ impl FileWatch {
             return false;
         };
         let mut folders = watches.lock();
-        let new = || Folder { path: folder.to_owned(), files: Vec::new(), is_wanted: false };
+        let new = || Folder {
+            path: folder.to_owned(),
+            files: Vec::new(),
+            is_wanted: false,
+            is_written: false,
+        };
         let watched = folders.entry(descriptor).or_insert_with(new);
         if !std::mem::replace(&mut watched.is_wanted, true) {
             // A symbolic link may lead to another name in each read, so forget the earlier names.
@@ -113,12 +120,26 @@ impl FileWatch {
         true
     }
 
-    /// Ends the watches that no read has asked for since the last call.
-    pub fn drop_unwanted(&self) {
+    /// The folders in which a sysctl has got another value. A poll reads all that they can have set, and
+    /// so forgets them.
+    pub fn written_folders(&self, is_poll: bool) -> Vec<PathBuf> {
+        let mut written: Vec<PathBuf> = Vec::new();
+        if let Some(watches) = &self.0 {
+            for folder in watches.lock().values_mut().filter(|folder| folder.is_written) {
+                folder.is_written = !is_poll;
+                written.push(folder.path.clone());
+            }
+        }
+        written
+    }
+
+    /// Ends the watches that the read has not asked for. Only a poll asks for those of sysctls.
+    pub fn drop_unwanted(&self, is_poll: bool) {
         if let Some(watches) = &self.0 {
             watches.request_count.store(0, Ordering::Relaxed);
             watches.lock().retain(|descriptor, folder| {
-                let is_wanted = std::mem::take(&mut folder.is_wanted);
+                let has_sysctls = folder.files.iter().any(|(_, value)| value.is_some());
+                let is_wanted = std::mem::take(&mut folder.is_wanted) || (has_sysctls && !is_poll);
                 if !is_wanted {
                     // This fails for a deleted folder, whose watch has already ended.
                     let _ = inotify::remove_watch(&watches.inotify, *descriptor);
@@ -161,7 +182,9 @@ impl Folder {
         match self.files.iter_mut().find(|(known, _)| Some(known.as_os_str()) == name) {
             Some((name, Some(known))) => {
                 let value = read_sysctl(&self.path.join(name)).unwrap_or_default();
-                std::mem::replace(known, value) != *known
+                let has_changed = std::mem::replace(known, value) != *known;
+                self.is_written |= has_changed;
+                has_changed
             }
             Some((_, None)) => true,
             None => name.is_none(),

@@ -13,7 +13,7 @@ use super::network::section::{BRIDGE, Section, Sections};
 use super::network::{
     Address, AddressId, AddressScope, AddressState, BridgeSupport, Link, LinkId, Network,
 };
-use super::pair::Pair;
+use super::side_effects::expected::Expected;
 
 pub const WAN: LinkId = 2;
 
@@ -94,13 +94,7 @@ pub fn findings(
     causes: &Causes,
     now: Timestamp,
 ) -> Vec<Finding> {
-    baseline.findings(
-        &Precomputed::new(Pair::new(&baseline.network, present)),
-        present,
-        scope,
-        causes,
-        now,
-    )
+    baseline.findings(&Precomputed::default(), present, scope, causes, now)
 }
 
 /// The sections of a node that has read only `bridge`.
@@ -108,4 +102,10 @@ pub fn bridge_section(support: BridgeSupport) -> Sections {
     let mut section = Section::default();
     section.add_location(BridgeSupport::LOCATION, [support.as_fact()]);
     Sections::from([(BRIDGE.into(), section)])
+}
+
+pub fn expected(read: &Network) -> Expected {
+    let mut expected = Expected::default();
+    expected.start_from(read);
+    expected
 }

@@ -26,6 +26,7 @@ pub mod paths;
 pub mod reads;
 pub mod requirements;
 pub mod shape;
+pub mod shared;
 pub mod side_effects;
 pub mod subset;
 pub mod undo;

@@ -17,6 +17,10 @@ impl<T> Pair<T> {
         Pair { old: convert(self.old), new: convert(self.new) }
     }
 
+    pub fn side(&self, is_old: bool) -> &T {
+        if is_old { &self.old } else { &self.new }
+    }
+
     pub fn as_ref(&self) -> Pair<&T> {
         Pair { old: &self.old, new: &self.new }
     }

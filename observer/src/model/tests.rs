@@ -2,6 +2,7 @@
 
 use super::attribution::cause::Causes;
 use super::baseline::{Baseline, BaselineState};
+use super::facts::basis::Basis;
 use super::facts::coverage::Coverage;
 use super::facts::scope::Scope;
 use super::facts::snapshot::Snapshot;
@@ -11,7 +12,7 @@ use super::requirements::declarations::{DeclaredNetwork, Floating, FloatingMode}
 
 fn fingerprint(network: &Network) -> String {
     let scope = Scope::default();
-    Snapshot::new(network, &Coverage::new(network, &scope), &scope).fingerprint
+    Snapshot::new(Basis::new(network, &scope)).fingerprint
 }
 
 fn drift(accepted: &Network, present: &Network, scope: &Scope) -> Vec<String> {

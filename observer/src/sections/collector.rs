@@ -1,12 +1,13 @@
 //! How a section's facts are read from the node.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::description::Description;
 use crate::kernel::budget::Budget;
 use crate::kernel::clock::thread_time;
 use crate::kernel::events::Events;
@@ -17,13 +18,15 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::network::name::Name;
 use crate::model::network::section::{Blip, Section, SectionValue};
-use crate::model::network::{LinkId, Network};
+use crate::model::network::{Link, LinkId, Network};
 use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 /// The default limit on the facts in one location, such as a file or a folder.
 pub const MAX_FACTS: usize = 10_000;
 
 /// What a collector knows of the read in progress. `network` has no sections yet.
+#[derive(Clone, Copy)]
 pub struct Node<'a> {
     pub network: &'a Network,
     pub coverage: &'a Coverage,
@@ -35,6 +38,29 @@ pub struct Node<'a> {
     pub is_final: bool,
     /// Whether no event since the last read speaks of queues, filters, offloads or permanent neighbours.
     pub is_quiet_below_routes: bool,
+    /// Whether the read also looks for what changes with no event. On a large node that is once a minute.
+    pub is_poll: bool,
+    /// The links that may differ from the last read's in any way, or `None` for all.
+    pub changed_links: Option<&'a HashSet<Name>>,
+}
+
+impl<'a> Node<'a> {
+    /// The covered links that `read` has to find facts for.
+    pub fn links(&self) -> impl Iterator<Item = &'a Link> + use<'a> {
+        let Self { network, coverage, changed_links, .. } = *self;
+        let is_changed =
+            move |link: &&Link| changed_links.is_none_or(|names| names.contains(&link.name));
+        network.links.values().filter(is_changed).filter(|link| coverage.has_device(&link.name))
+    }
+}
+
+/// How much of a location has to be read again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Nothing,
+    /// The facts of `Node::links`, and those that belong to no link.
+    ChangedLinks,
+    Everything,
 }
 
 /// Reads one section. It runs on the reader's thread, with no capabilities, at every read.
@@ -70,9 +96,9 @@ pub trait Collector: Send {
         MAX_FACTS
     }
 
-    /// Whether a location is known to be as `read` last found it. If so, it is not read again.
-    fn is_unchanged(&mut self, _location: &str, _: &Node) -> bool {
-        false
+    /// How much of a location may differ from what `read` last found. The rest is not read again.
+    fn extent(&mut self, _location: &str, _: &Node) -> Extent {
+        Extent::Everything
     }
 
     /// Reads the facts in one location, by name. An error means that the facts are unknown, never
@@ -122,74 +148,142 @@ impl WholeTable {
         node.coverage.links(node.network).map(|link| (link.id, link.name.clone(), link.up))
     }
 
-    pub fn is_unchanged(&self, node: &Node) -> bool {
-        node.is_quiet_below_routes
-            && !self.budget.is_free()
-            && Self::links(node).eq(self.links.iter().cloned())
+    pub fn extent(&self, node: &Node) -> Extent {
+        if node.is_poll && self.budget.is_free() {
+            Extent::Everything
+        } else if node.is_quiet_below_routes && Self::links(node).eq(self.links.iter().cloned()) {
+            Extent::Nothing
+        } else {
+            Extent::ChangedLinks
+        }
     }
 
     pub fn read<T>(&mut self, node: &Node, read: impl FnOnce() -> T) -> T {
         let (started, found) = (thread_time(), read());
-        *self = Self { links: Self::links(node).collect(), ..Self::default() };
-        self.budget.pay(started + Self::CHEAP_READ, Self::PARTS);
+        self.links = Self::links(node).collect();
+        if node.changed_links.is_none() {
+            self.budget = Budget::new(Duration::ZERO);
+            self.budget.pay(started + Self::CHEAP_READ, Self::PARTS);
+        }
         found
     }
 }
 
-/// Reads every location of a section. A location that cannot be read keeps its facts from `last`,
-/// and the other locations are still read.
-pub fn collect(collector: &mut dyn Collector, node: &Node, last: &Section) -> Section {
-    let (mut section, max) = (Section::default(), collector.max_facts());
-    for location in collector.locations(node.scope) {
-        // After an error, `last` may be older than what the collector last read, so `is_unchanged`
-        // says nothing about it.
-        let can_skip = last.error.is_none()
-            && last.locations.contains(&location)
-            && collector.is_unchanged(&location, node);
-        let read = (!can_skip).then(|| {
-            let facts = collector.read(&location, node)?;
-            ensure!(facts.len() <= max, "it is past the limit of {max} facts");
-            Ok(facts)
-        });
-        let read = read.transpose().unwrap_or_else(|error| {
-            section.error.get_or_insert(format!("cannot read {location}: {error:#}"));
-            None
-        });
-        if let Some(facts) = read.or_else(|| last.facts_at(&location)) {
-            section.add_location(&location, facts);
-        }
-    }
-    section.causes = causes(collector, Pair::new(last, &section));
-    section.blips = collector.blips();
-    section
+/// A section as its collector last found it.
+#[derive(Default)]
+pub struct Collected {
+    pub section: Section,
+    /// For each location that this run has read, the names of its facts by the link that they belong to.
+    names: HashMap<String, HashMap<Option<Name>, Vec<Name>>>,
 }
 
-/// Works out who last changed each fact. A read is dropped if a change runs into it, so a cause has
-/// to outlive the read that found it. A cause is kept until its fact changes again.
-fn causes(collector: &mut dyn Collector, sections: Pair<&Section>) -> BTreeMap<Name, Cause> {
-    let Pair { old, new } = sections;
-    let mut causes = old.causes.clone();
-    // The causes of removed facts are kept too, until there are too many.
-    if causes.len() > new.facts.len() + collector.max_facts() {
-        causes.retain(|name, _| new.facts.contains_key(name));
+impl Collected {
+    /// Starts from the section of an earlier run, which stands in for a location that cannot be read.
+    pub fn restore(section: Section) -> Self {
+        Self { section, names: HashMap::new() }
     }
-    let gone = old.facts.keys().filter(|name| !new.facts.contains_key(*name));
-    let changed = new.facts.iter().filter(|(name, fact)| {
-        old.facts.get(*name).is_none_or(|last| last.value.text != fact.value.text)
-    });
-    for name in changed.map(|(name, _)| name).chain(gone) {
-        match collector.cause(name) {
-            Some(cause) => causes.insert(name.clone(), cause),
-            None => causes.remove(name),
+
+    /// Reads every location of the section. A location that cannot be read keeps its facts, and the other
+    /// locations are still read.
+    pub fn collect(
+        &mut self,
+        description: &dyn Description,
+        collector: &mut dyn Collector,
+        node: &Node,
+    ) {
+        let (last, wanted) = (self.section.clone(), collector.locations(node.scope));
+        for location in last.locations.iter().filter(|location| !wanted.contains(location)) {
+            last.names_in(location).for_each(|name| self.section.remove_from(location, name));
+            self.names.remove(location);
+        }
+        (self.section.error, self.section.locations) = (None, Vec::new());
+        for location in &wanted {
+            // After an error, the section may be older than what the collector last read, so `extent` says
+            // nothing about it.
+            let is_known = last.error.is_none() && self.names.contains_key(location);
+            let changed_links = match if is_known {
+                collector.extent(location, node)
+            } else {
+                Extent::Everything
+            } {
+                Extent::Nothing => None,
+                Extent::ChangedLinks => Some(node.changed_links),
+                Extent::Everything => Some(None),
+            };
+            let read = |changed_links| {
+                self.read(
+                    location,
+                    (description, &mut *collector),
+                    &Node { changed_links, ..*node },
+                )
+            };
+            if let Some(Err(error)) = changed_links.map(read) {
+                self.section.error.get_or_insert(format!("cannot read {location}: {error:#}"));
+            }
+            if last.has_location(location) {
+                self.section.add_location(location, []);
+            }
+        }
+        self.note_causes(collector, &last);
+        self.section.blips = collector.blips();
+    }
+
+    fn read(
+        &mut self,
+        location: &str,
+        (description, collector): (&dyn Description, &mut dyn Collector),
+        node: &Node,
+    ) -> Result<()> {
+        let (facts, max) = (collector.read(location, node)?, collector.max_facts());
+        let is_read = |link: &Option<Name>| {
+            node.changed_links.zip(link.as_ref()).is_none_or(|(names, link)| names.contains(link))
         };
+        let known = self.names.get(location).into_iter().flatten();
+        let (read, kept): (Vec<_>, Vec<_>) = known.partition(|(link, _)| is_read(link));
+        let count = facts.len() + kept.iter().map(|(_, names)| names.len()).sum::<usize>();
+        ensure!(count <= max, "it is past the limit of {max} facts");
+        let found: HashSet<&Name> = facts.iter().map(|(name, _)| name).collect();
+        let earlier: Vec<&Name> = match node.changed_links {
+            Some(_) => read.into_iter().flat_map(|(_, names)| names).collect(),
+            None => self.section.names_in(location).collect(),
+        };
+        let gone: Vec<Name> =
+            earlier.into_iter().filter(|name| !found.contains(name)).cloned().collect();
+        gone.iter().for_each(|name| self.section.remove_from(location, name));
+        let order: Vec<Name> = facts.iter().map(|(name, _)| name.clone()).collect();
+        self.section.add_location(location, facts);
+        let names = self.names.entry(location.to_owned()).or_default();
+        names.retain(|link, _| !is_read(link));
+        // The section's own copy of a name is kept, so that the name is in memory only once.
+        for (name, _) in order.iter().filter_map(|name| self.section.facts.get_key_value(name)) {
+            names.entry(description.link_of(name)).or_default().push(name.clone());
+        }
+        Ok(())
     }
-    causes
+
+    /// Works out who last changed each fact. A read is dropped if a change runs into it, so a cause has
+    /// to outlive the read that found it. A cause is kept until its fact changes again.
+    fn note_causes(&mut self, collector: &mut dyn Collector, last: &Section) {
+        let Section { facts, causes, .. } = &mut self.section;
+        // The causes of removed facts are kept too, until there are too many.
+        if causes.len() > facts.len() + collector.max_facts() {
+            causes.retain(|name, _| facts.contains_key(name));
+        }
+        for (name, facts) in SharedMap::differences(Pair::new(&last.facts, facts)) {
+            let texts = facts.map(|fact| fact.map(|fact| &fact.value.text));
+            if texts.old != texts.new {
+                causes.set(name.clone(), collector.cause(name));
+            }
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::model::fixture::{at, process};
+    use crate::model::network::section::NEIGHBOURS;
+    use crate::sections::describe;
 
     /// A collector whose locations each have the given number of facts, or fail with `None`.
     struct Locations(Vec<(&'static str, Option<usize>)>);
@@ -207,20 +301,60 @@ mod tests {
         }
     }
 
-    fn read(locations: &[(&'static str, Option<usize>)], last: &Section) -> Section {
+    fn collect(
+        last: &mut Collected,
+        collector: &mut dyn Collector,
+        changed_links: Option<&HashSet<Name>>,
+    ) -> Section {
         let (network, coverage, scope, watch) = &Default::default();
-        collect(
-            &mut Locations(locations.to_vec()),
-            &Node {
-                network,
-                coverage,
-                scope,
-                watch,
-                is_final: false,
-                is_quiet_below_routes: false,
-            },
-            last,
-        )
+        let (is_final, is_quiet_below_routes, is_poll) = Default::default();
+        let node = Node {
+            network,
+            coverage,
+            scope,
+            watch,
+            is_final,
+            is_quiet_below_routes,
+            is_poll,
+            changed_links,
+        };
+        last.collect(describe(NEIGHBOURS), collector, &node);
+        last.section.clone()
+    }
+
+    fn read(locations: &[(&'static str, Option<usize>)], last: &Section) -> Section {
+        collect(&mut Collected::restore(last.clone()), &mut Locations(locations.to_vec()), None)
+    }
+
+    /// A collector that finds these facts, whose first word is their link.
+    struct OfLinks(&'static [&'static str]);
+
+    impl Collector for OfLinks {
+        fn locations(&self, _: &Scope) -> Vec<String> {
+            vec!["here".into()]
+        }
+
+        fn extent(&mut self, _: &str, _: &Node) -> Extent {
+            Extent::ChangedLinks
+        }
+
+        fn read(&mut self, _: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
+            Ok(self.0.iter().map(|name| ((*name).into(), SectionValue::default())).collect())
+        }
+    }
+
+    #[test]
+    fn a_read_of_some_links_replaces_their_facts_and_those_of_no_link() {
+        let mut last = Collected::default();
+        for (found, changed, expected) in [
+            (&["a 1", "a 2", "b 1", "c 1", "node"][..], &[][..], "a 1,a 2,b 1,c 1,node"),
+            (&["a 3", "other"], &["a", "c"], "a 3,b 1,other"),
+            (&[], &["b"], "a 3"),
+        ] {
+            let changed: HashSet<Name> = changed.iter().copied().map(Name::from).collect();
+            let section = collect(&mut last, &mut OfLinks(found), Some(&changed));
+            assert_eq!(Vec::from_iter(section.facts.keys().map(Name::as_str)).join(","), expected);
+        }
     }
 
     #[test]
@@ -251,8 +385,8 @@ mod tests {
             vec!["here".into()]
         }
 
-        fn is_unchanged(&mut self, _: &str, _: &Node) -> bool {
-            self.value.is_none()
+        fn extent(&mut self, _: &str, _: &Node) -> Extent {
+            self.value.map_or(Extent::Nothing, |_| Extent::Everything)
         }
 
         fn read(&mut self, _: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {
@@ -266,11 +400,7 @@ mod tests {
 
     #[test]
     fn a_skipped_read_keeps_the_facts_and_a_cause_stands_until_the_next_change() {
-        let (network, coverage, scope, watch) = &Default::default();
-        let (node, mut last) = (
-            Node { network, coverage, scope, watch, is_final: false, is_quiet_below_routes: false },
-            Section::default(),
-        );
+        let mut collected = Collected::default();
         let signed = |value, writer| Signed { value, writer };
         for (mut collector, value, actor) in [
             (signed(None, None), "read anyway", None),
@@ -279,7 +409,7 @@ mod tests {
             (signed(Some("1"), Some("bystander")), "1", Some("first")),
             (signed(Some("2"), None), "2", None),
         ] {
-            last = collect(&mut collector, &node, &last);
+            let last = collect(&mut collected, &mut collector, None);
             assert_eq!(last.facts[&"fact".into()].value.text.as_str(), value);
             assert_eq!(last.causes.values().next().map(|cause| cause.actor.label()), actor);
         }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::collector::{Collector, Node};
+use super::collector::{Collector, Extent, Node};
 use super::description::Description;
 use crate::model::attribution::actor::{Actor, ActorKind, Cause};
 use crate::model::facts::diff::Change;
@@ -64,9 +64,10 @@ impl Collector for GreetingFile {
         vec![file().display().to_string()]
     }
 
-    fn is_unchanged(&mut self, _: &str, node: &Node) -> bool {
+    fn extent(&mut self, _: &str, node: &Node) -> Extent {
         node.watch.add(&file());
-        self.stamp.as_ref().is_some_and(|stamp| !stamp.has_changed())
+        let is_unchanged = self.stamp.as_ref().is_some_and(|stamp| !stamp.has_changed());
+        if is_unchanged { Extent::Nothing } else { Extent::Everything }
     }
 
     fn read(&mut self, _: &str, node: &Node) -> Result<Vec<(Name, SectionValue)>> {

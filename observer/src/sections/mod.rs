@@ -6,13 +6,13 @@
 mod bridge;
 mod cni;
 pub mod collector;
-mod description;
+pub mod description;
 mod dns;
 pub mod firewall;
 pub mod neighbours;
 mod routes;
 mod settings;
-mod sysctl;
+pub mod sysctl;
 
 #[cfg(test)]
 mod example;

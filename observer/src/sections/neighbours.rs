@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 
-use super::collector::{Collector, MAX_FACTS, Node, WholeTable};
+use super::collector::{Collector, Extent, MAX_FACTS, Node, WholeTable};
 use super::description::Description;
 use crate::kernel::netlink::neighbour::NeighbourTable;
 use crate::model::baseline::adoption::details::Drift;
@@ -191,8 +191,9 @@ impl Collector for NeighboursCollector {
         [PERMANENT, GATEWAYS].map(str::to_owned).into()
     }
 
-    fn is_unchanged(&mut self, location: &str, node: &Node) -> bool {
-        location == PERMANENT && self.table.is_unchanged(node)
+    fn extent(&mut self, location: &str, node: &Node) -> Extent {
+        let is_unchanged = location == PERMANENT && self.table.extent(node) == Extent::Nothing;
+        if is_unchanged { Extent::Nothing } else { Extent::Everything }
     }
 
     fn read(&mut self, location: &str, node: &Node) -> Result<Vec<(Name, SectionValue)>> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::ErrorKind;
@@ -11,19 +12,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::collector::{Collector, MAX_FACTS, Node};
+use super::collector::{Collector, Extent, MAX_FACTS, Node};
 use super::description::Description;
-use crate::kernel::file_watch::read_sysctl;
+use crate::kernel::file_watch::{FileWatch, MAX_FOLDERS, read_sysctl};
 use crate::model::baseline::adoption::details::{Candidate, Drift};
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::Key;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::SectionFacts;
-use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{SYSCTL, SectionValue};
 use crate::model::network::sysctl::{BRIDGE_FILTERING, LINK_SYSCTLS, NODE_SYSCTLS, Sysctl};
+use crate::model::network::{Link, Network};
 use crate::model::owners;
 use crate::model::pair::Pair;
 
@@ -190,27 +191,60 @@ impl Collector for Sysctls {
         std::iter::once(USUAL_LOCATION).chain(watched).map(str::to_owned).collect()
     }
 
+    fn extent(&mut self, location: &str, _: &Node) -> Extent {
+        if location == USUAL_LOCATION { Extent::ChangedLinks } else { Extent::Everything }
+    }
+
     fn read(&mut self, location: &str, node: &Node) -> Result<Vec<(Name, SectionValue)>> {
         let pattern =
             node.scope.watched_sysctls.iter().find(|pattern| pattern.as_str() == location);
-        let facts = pattern
-            .map_or_else(|| read_usual_keys(node), |pattern| read_matching_keys(pattern, node))?;
-        // There may not be enough inotify watches for every link, so the links' folders sort last.
-        let mut folders: BTreeMap<(bool, PathBuf), Vec<(OsString, &str)>> = BTreeMap::new();
-        for (name, value) in &facts {
-            let mut file = sysctl_path(name);
-            let file_name = file.file_name().unwrap_or_default().to_owned();
-            file.pop();
-            folders
-                .entry((Sysctl::named(name.clone()).link.is_some(), file))
-                .or_default()
-                .push((file_name, value));
+        let mut facts =
+            pattern.map_or_else(read_node_keys, |pattern| read_matching_keys(pattern, node))?;
+        if node.is_poll {
+            // There may not be enough inotify watches for every link, so the links' folders come last.
+            let links = node.coverage.links(node.network).take(if pattern.is_none() {
+                MAX_FOLDERS / 2
+            } else {
+                0
+            });
+            watch(facts.iter().cloned().chain(links.flat_map(link_keys)), node.watch);
         }
-        for ((_, folder), files) in &folders {
-            node.watch.add_in(folder, files.iter().map(|(name, value)| (&**name, Some(*value))));
-        }
-        Ok(facts.iter().map(|(name, value)| (name.clone(), SectionValue::new(value))).collect())
+        facts.extend(node.links().take_while(|_| pattern.is_none()).flat_map(link_keys));
+        // Thousands of links have the same few values, which are kept once.
+        let mut values: HashMap<String, SectionValue> = HashMap::new();
+        let fact = |(name, text)| {
+            (name, values.entry(text).or_insert_with_key(|text| SectionValue::new(text)).clone())
+        };
+        Ok(facts.into_iter().map(fact).collect())
     }
+}
+
+fn watch(keys: impl Iterator<Item = (Name, String)>, watch: &FileWatch) {
+    let mut folders: BTreeMap<(bool, OsString), Vec<(OsString, String)>> = BTreeMap::new();
+    for (name, value) in keys {
+        let mut file = sysctl_path(&name);
+        let file_name = file.file_name().unwrap_or_default().to_owned();
+        file.pop();
+        folders
+            .entry((Sysctl::named(name).link.is_some(), file.into()))
+            .or_default()
+            .push((file_name, value));
+    }
+    for ((_, folder), files) in &folders {
+        watch.add_in(folder.as_ref(), files.iter().map(|(name, value)| (&**name, Some(&**value))));
+    }
+}
+
+/// Whether a write in one of these folders of `/proc/sys` can have set a sysctl of the link.
+pub fn is_written(link: &Link, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| {
+        let name =
+            folder.file_name().map(|name| Name::from_bytes(name.as_bytes())).unwrap_or_default();
+        let is_a_links = folder
+            .parent()
+            .is_some_and(|parent| parent.ends_with("conf") || parent.ends_with("neigh"));
+        !is_a_links || name == link.name || matches!(name.as_str(), "all" | "default")
+    })
 }
 
 /// The file of a sysctl. A dot in the name is a slash in the path, and a slash is a dot.
@@ -218,7 +252,7 @@ fn sysctl_path(name: &str) -> PathBuf {
     Path::new(ROOT).join(name.split('.').map(|part| part.replace('/', ".")).collect::<PathBuf>())
 }
 
-fn read_usual_keys(node: &Node) -> Result<Vec<(Name, String)>> {
+fn read_node_keys() -> Result<Vec<(Name, String)>> {
     // If /proc/sys/net were missing, every key would look as if its module were not loaded.
     fs::metadata(sysctl_path("net.ipv4")).context("/proc/sys/net is not there")?;
     let all_and_default = ["all", "default"].into_iter().flat_map(|link| {
@@ -233,17 +267,14 @@ fn read_usual_keys(node: &Node) -> Result<Vec<(Name, String)>> {
             value => facts.push((name.clone(), value.context(name)?)),
         }
     }
-    // Each link's values came with the dump of the links, so no file is read for them.
-    for link in node.coverage.links(node.network) {
-        for ((family, last_word), value) in LINK_SYSCTLS.into_iter().zip(link.sysctls.values) {
-            facts.extend(
-                value.map(|value| {
-                    (Sysctl::name_for(family, &link.name, last_word), value.to_string())
-                }),
-            );
-        }
-    }
     Ok(facts)
+}
+
+/// A link's values came with its own message, so no file is read for them.
+fn link_keys(link: &Link) -> impl Iterator<Item = (Name, String)> {
+    LINK_SYSCTLS.into_iter().zip(link.sysctls.values).filter_map(|((family, last_word), value)| {
+        Some((Sysctl::name_for(family, &link.name, last_word), value?.to_string()))
+    })
 }
 
 /// Reads the keys that match a pattern of `watch.sysctls`, except those of uncovered links.

@@ -143,7 +143,7 @@ struct StoredFact {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     listing: Option<Listing>,
     #[serde(rename = "places")]
-    locations: Vec<String>,
+    locations: Arc<[String]>,
 }
 
 /// Serializes a network's routes. They can be most of a network, so they are converted one at a
@@ -223,7 +223,8 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
                 attributes,
             }
         };
-        let fact = |(name, SectionFact { value, locations }): (Name, SectionFact)| {
+        let fact = |(name, fact): (&Name, &SectionFact)| {
+            let (name, SectionFact { value, locations }) = (name.clone(), fact.clone());
             let in_use = value.reading.map(|reading| reading.in_use);
             (
                 name,
@@ -237,7 +238,7 @@ impl<'a> From<&'a Network> for StoredNetwork<StreamedRoutes<'a>> {
             )
         };
         let section = |(name, Section { locations, facts, .. }): (Name, Section)| {
-            (name, StoredSection { locations, facts: facts.into_iter().map(fact).collect() })
+            (name, StoredSection { locations, facts: facts.iter().map(fact).collect() })
         };
         Self {
             links: network.links.values().map(link).collect(),
@@ -329,7 +330,6 @@ impl From<StoredNetwork> for Network {
                 ..Route::new(slot, kind, source)
             });
         }
-        network.compact_routes();
         network.paths.answers = stored.paths.into_iter().map(StoredPath::into_path).collect();
         for rule in stored.rules {
             let StoredRule {

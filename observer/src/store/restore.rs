@@ -82,6 +82,11 @@ pub(super) fn restore(
     let mut findings = SavedFindings { machine: machine.cloned(), ..findings };
     let (last_watchlist, last_boot) =
         (take(&mut findings.last_watchlist), take(&mut findings.boot));
+    if let Some((seen, StoredBaseline::Usable(baseline))) =
+        findings.last_seen.as_mut().zip(Some(&baseline))
+    {
+        Arc::make_mut(&mut seen.network).share_with(&baseline.network);
+    }
     findings.has_rebooted = last_boot != *boot && !last_boot.is_empty() && !boot.is_empty();
     if last_boot == *boot && !boot.is_empty() {
         findings.watchlist.extend(last_watchlist);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::Loaded;
 use super::{baseline, findings, history};
-use crate::model::facts::coverage::Coverage;
+use crate::model::facts::basis::Basis;
 use crate::model::facts::diff::Change;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
@@ -21,7 +21,7 @@ fn a_state_folder_of_format_1_opens_whole() {
     };
     let scope = Scope { watched_routes: accepted.watched_routes.clone(), ..Scope::default() };
     assert_eq!(
-        accepted.coverage_and_fingerprint(&accepted.network, &scope).1,
+        accepted.comparable_snapshot(&accepted.network, &scope).fingerprint,
         "v1:cfc1fa626bd29e10"
     );
 
@@ -71,11 +71,11 @@ fn a_state_folder_of_format_2_opens_whole() {
     let last_seen = saved.last_seen.unwrap();
     let (network, scope) = (&last_seen.network, &last_seen.scope);
     assert_eq!(
-        accepted.coverage_and_fingerprint(&accepted.network, scope).1,
+        accepted.comparable_snapshot(&accepted.network, scope).fingerprint,
         "v1:79912037bef4f8f8"
     );
     assert_eq!(accepted.widened(network, scope), None);
-    let snapshot = Snapshot::new(network, &Coverage::new(network, scope), scope);
+    let snapshot = Snapshot::new(Basis::new(network, scope));
     assert_eq!(
         [snapshot.fingerprint, snapshot.digest],
         ["v1:f742fea0b1b52a34", "d1:bf1337bcfc6ec0b8"]

@@ -25,9 +25,9 @@ use crate::model::facts::last_seen::LastSeen;
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
 
-/// A last-seen network with more links and routes than this is stored only when the daemon stops,
+/// A last-seen network with more objects, facts and paths than this is stored only when the daemon stops,
 /// because it would take a megabyte at each change.
-const MAX_LINKS_AND_ROUTES: usize = 4000;
+const MAX_LAST_SEEN: usize = 4000;
 
 /// A file that is replaced whole.
 struct WholeFile<T> {
@@ -266,9 +266,8 @@ impl StateWriter {
         if let Some(saved) = file.content.as_mut().filter(|_| file.needs_write) {
             (saved.baseline_taken, saved.history_serial) =
                 (self.stored_baseline_taken, self.history.serial());
-            let is_costly = |LastSeen { network, .. }: &mut LastSeen| {
-                network.links.len() + network.routes.len() > MAX_LINKS_AND_ROUTES
-            };
+            let is_costly =
+                |LastSeen { network, .. }: &mut LastSeen| network.size() > MAX_LAST_SEEN;
             let left_out = saved.last_seen.take_if(|seen| !self.is_stopping && is_costly(seen));
             let held_back = (!self.is_stopping).then(|| std::mem::take(&mut saved.last_watchlist));
             saved.boot = self.boot.clone();

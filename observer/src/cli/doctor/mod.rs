@@ -19,6 +19,7 @@ use super::options::{ConfigOption, JsonOption, SocketOption};
 use super::outcome::Outcome;
 use super::terminal::{Cell, Tone, plain, table};
 use crate::config::Config;
+use crate::model::facts::basis::Basis;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::snapshot::{SectionSummary, Snapshot};
 use crate::model::findings::kind::{Severity, Source};
@@ -85,7 +86,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
 /// Checks that each section can be read. The daemon reads the sections with no capabilities, so it
 /// may fail where doctor succeeds as root.
 fn diagnose_sections(reading: &NodeReading) -> Vec<Diagnosis> {
-    let snapshot = Snapshot::new(reading.network, reading.coverage, reading.scope);
+    let snapshot = Snapshot::new(Basis::new(reading.network, reading.scope));
     let sections =
         snapshot.sections.iter().filter_map(|(name, section)| diagnose_section(name, section));
     let warnings = snapshot.sections.keys().filter_map(|name| {

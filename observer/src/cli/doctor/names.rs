@@ -44,7 +44,10 @@ fn sysctls(scope: &Scope, network: &Network) -> Vec<Diagnosis> {
         Grade::Warn.diagnosis(format!("sysctl {}", pattern.as_str()), detail).with_fix(fix)
     };
     let watched = (scope.watched_sysctls.iter())
-        .filter(|pattern| section.facts_at(pattern.as_str()).is_some_and(|facts| facts.is_empty()))
+        .filter(|pattern| {
+            section.has_location(pattern.as_str())
+                && section.names_in(pattern.as_str()).next().is_none()
+        })
         .map(|key| warn(key, "matches no key", "correct watch.sysctls, or load the key's module"));
     let ignored = (scope.ignored_sysctls.iter())
         .filter(|pattern| !section.facts.keys().any(|key| pattern.matches(key)))

@@ -1,10 +1,9 @@
 //! Compares each read with the baseline.
 //!
-//! `accepts` and `automatic_accepts` add the methods that change the baseline. `CachedSummary` and
-//! `DriftingSlots` spare the check from repeating work at each read.
+//! `accepts` and `automatic_accepts` add the methods that change the baseline.
 
-use std::collections::{BTreeSet, HashSet};
-use std::sync::{Arc, Weak};
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::effect::Effect;
@@ -22,16 +21,13 @@ use crate::model::baseline::lifecycle::{AcceptTimer, Lifecycle, Present, StoredB
 use crate::model::baseline::route_causes::RouteCauses;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::coverage::Coverage;
-use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::Key;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey};
-use crate::model::network::Network;
-use crate::model::network::route::Slot;
-use crate::model::network::section::{ROUTES, Sections};
+use crate::model::network::name::Name;
+use crate::model::network::section::{ROUTES, Sections, V1_SECTIONS};
 use crate::model::pair::Pair;
 use crate::model::paths::detached_ports::DetachedPorts;
-use crate::model::subset::Subset;
 use crate::serve::control::AcceptRequest;
 use crate::store::findings::SavedFindings;
 use crate::view::{BaselineSummary, View};
@@ -46,9 +42,8 @@ pub(super) struct BaselineCheck {
     pub(super) matched_steps: MatchedSteps,
     pub(super) hidden: HiddenChanges,
     /// The coverage of the baseline's network, as of the last check.
-    pub(super) coverage: Coverage,
+    pub(super) coverage: Arc<Coverage>,
     cached_summary: Option<CachedSummary>,
-    pub(super) drifting_slots: DriftingSlots,
     pub(super) route_causes: RouteCauses,
     pub(super) accept_timer: AcceptTimer,
     pub(super) paths: PathCheck,
@@ -62,9 +57,8 @@ impl BaselineCheck {
             matched_steps: MatchedSteps::default(),
             hidden: HiddenChanges::restore(&saved.hidden_changes),
             since_accept: Causes::new(),
-            coverage: Coverage::default(),
+            coverage: Arc::default(),
             cached_summary: None,
-            drifting_slots: DriftingSlots::default(),
             route_causes: RouteCauses::restore(&saved.findings, saved.replaced_routes.clone()),
             accept_timer: AcceptTimer { since: saved.unchanged_since },
             paths: PathCheck::new(saved),
@@ -162,10 +156,9 @@ impl BaselineCheck {
             let cached = self.cached_summary.take().filter(|cached| cached.is_for(baseline, view));
             let CachedSummary { summary, .. } =
                 self.cached_summary.insert(cached.unwrap_or_else(|| {
-                    let fingerprint;
-                    (self.coverage, fingerprint) =
-                        baseline.coverage_and_fingerprint(network, scope);
-                    CachedSummary::new(baseline, view, fingerprint)
+                    let accepted = view.summary.follow(baseline.beside(network, scope));
+                    self.coverage = accepted.basis.coverage;
+                    CachedSummary::new(baseline, view, accepted.snapshot.fingerprint.clone())
                 }));
             let left =
                 learning_left(view, now).filter(|_| baseline.state == BaselineState::Learning);
@@ -184,8 +177,7 @@ impl BaselineCheck {
                     causes.entry(key).or_insert(cause);
                 }
                 let known = Precomputed {
-                    differing_slots: self.drifting_slots.find(baseline, network),
-                    coverages: Some(Pair::new(&self.coverage, &view.coverage)),
+                    coverages: Some(Pair::new(&*self.coverage, &view.coverage)),
                     distinct: set_by_themselves(view, just_set, &self.hidden),
                 };
                 let mut findings = baseline.findings(&known, network, scope, &causes, now.time);
@@ -294,33 +286,9 @@ impl CachedSummary {
     fn is_for(&self, baseline: &Arc<Baseline>, view: &View) -> bool {
         Arc::ptr_eq(&self.baseline, baseline)
             && Arc::ptr_eq(&self.config, &view.config)
-            && self.sections == view.network.sections
-    }
-}
-
-/// Finds the slots whose routes differ from the baseline's, without comparing every route at every
-/// read.
-#[derive(Default)]
-pub(super) struct DriftingSlots {
-    /// The baseline of the last comparison. With another baseline, every slot is compared.
-    baseline: Weak<Baseline>,
-    /// The slots that differed at the last comparison, and those that have changed since.
-    candidates: Subset<Slot>,
-}
-
-impl DriftingSlots {
-    /// Notes the slots that a read changed. It must be called for every read that settles.
-    pub(super) fn note_changes(&mut self, slots: &BTreeSet<Slot>) {
-        self.candidates.add(slots.iter().copied());
-    }
-
-    fn find(&mut self, baseline: &Arc<Baseline>, present: &Network) -> BTreeSet<Slot> {
-        let candidates = std::mem::take(&mut self.candidates);
-        let is_same_baseline = self.baseline.as_ptr() == Arc::as_ptr(baseline);
-        let among = if is_same_baseline { candidates } else { Subset::ANY };
-        let slots = differing_slots(Pair::new(&baseline.network, present), &among);
-        self.baseline = Arc::downgrade(baseline);
-        self.note_changes(&slots);
-        slots
+            && V1_SECTIONS
+                .map(Name::from)
+                .iter()
+                .all(|name| self.sections.get(name) == view.network.sections.get(name))
     }
 }

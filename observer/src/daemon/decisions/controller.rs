@@ -18,11 +18,13 @@ use crate::model::attribution::relevance::Relevance;
 use crate::model::event::{Content, Event};
 use crate::model::findings::kind::Source;
 use crate::model::limits::LimitExceeded;
+use crate::model::paths::survey::Surveyed;
 use crate::model::reads::batching::Batching;
 use crate::model::reads::debounce::{Debounce, PERIODIC_READ};
 use crate::model::reads::harm_checks::HarmChecks;
 use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::notifier_calls::NotifierCalls;
+use crate::reader::Earlier;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::Reply;
 use crate::store::baseline::Stored;
@@ -30,6 +32,8 @@ use crate::view::View;
 
 /// A read that takes this long is stuck, as when the kernel never frees its network lock.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
+/// On a node with at most this many objects, facts and paths, a poll is so cheap that every read is one.
+const MAX_ALWAYS_POLLED: usize = 1000;
 
 /// Requests that only a read which began after them can answer.
 #[derive(Default)]
@@ -68,6 +72,13 @@ pub struct Controller {
     answered_read: Option<(Instant, FinishedRead)>,
     /// What full dumps cost and when they were made, as of the last read that settled.
     full_dumps: FullDumps,
+    /// The paths of that read.
+    surveyed: Arc<Surveyed>,
+    /// When the next poll is due, or `None` if it is. A poll is a read that also looks for what changes with
+    /// no event.
+    poll_due: Option<Instant>,
+    /// Whether the read in progress is a poll.
+    is_polling: bool,
     /// The effort of the read in progress. Once thorough, it stays so until a read has settled.
     effort: Effort,
     /// When the read in progress counts as stuck.
@@ -93,6 +104,9 @@ impl Controller {
             for_this_read: Requests::default(),
             answered_read: None,
             full_dumps: FullDumps::default(),
+            surveyed: Arc::default(),
+            poll_due: None,
+            is_polling: false,
             effort: Effort::Quick,
             stuck_at: None,
             baseline_due: None,
@@ -114,6 +128,7 @@ impl Controller {
             read,
             self.notifier_calls.next_deadline(),
             self.baseline_due,
+            self.poll_due,
             self.harm_checks.next_deadline(),
             self.stuck_at,
         ]
@@ -280,6 +295,9 @@ impl Controller {
         if self.baseline_due.take_if(|due| *due <= now.instant).is_some() {
             self.debounce.note_change(now.instant);
         }
+        if self.poll_due.take_if(|due| *due <= now.instant).is_some() {
+            self.debounce.read_at_once();
+        }
         let age = |time: Timestamp| now.time.duration_since(time).unsigned_abs();
         if self.harm_checks.take_due(now.instant, || self.state.tracker.plumbing.oldest().map(age))
         {
@@ -297,11 +315,6 @@ impl Controller {
             self.begin_read(now.instant);
         }
         Ok(self.take_effects())
-    }
-
-    /// Frees the tracker's outdated copy of the network, at a time when that delays nothing.
-    pub fn free_outdated(&mut self) {
-        self.state.tracker.free_outdated();
     }
 
     /// Whether the read in progress is past `READ_TIMEOUT` and still has no answer.
@@ -352,15 +365,22 @@ impl Controller {
         let in_force = &self.state.view.config;
         let mut scope = self.for_this_read.config.as_ref().unwrap_or(in_force).scope.clone();
         scope.learnt = in_force.scope.learnt.clone();
-        let needs_full_dump = self.effort == Effort::Thorough
+        let is_final = !self.for_this_read.accepts.is_empty() || self.last_read.is_some();
+        let reads_all = self.effort == Effort::Thorough
             || self.state.view.events.source == EventSource::Notifier
-            || !self.for_this_read.accepts.is_empty()
-            || self.full_dumps.are_due(now, allowed_delay);
-        let reread = (!needs_full_dump).then(|| self.state.tracker.reread());
+            || !self.for_this_read.accepts.is_empty();
+        // Paths that were looked up during a change can show what no read's tables ever did.
+        let last = &self.state.view.network;
+        self.is_polling = (reads_all || is_final || self.poll_due.is_none())
+            || (last.size() <= MAX_ALWAYS_POLLED || last.paths.may_be_ahead);
+        let dumps_all = self.full_dumps.are_due(now, allowed_delay);
+        let earlier = Earlier {
+            reread: (!reads_all).then(|| self.state.tracker.reread(self.is_polling, dumps_all)),
+            full_dumps: self.full_dumps.clone(),
+            surveyed: self.surveyed.clone(),
+        };
         let reverted = self.for_this_read.reverted.as_ref().map(|stored| stored.baseline.clone());
         let baseline = reverted.or_else(|| self.state.baseline.current());
-        let full_dumps = self.full_dumps.clone();
-        let is_final = !self.for_this_read.accepts.is_empty() || self.last_read.is_some();
         let (watchlist, plumbing) =
             (self.state.baseline.paths.harms.list.clone(), self.state.tracker.plumbing.deeds());
         let open = self
@@ -378,8 +398,8 @@ impl Controller {
             scope,
             baseline,
             effort: self.effort,
-            reread,
-            full_dumps,
+            earlier,
+            summary: self.state.view.summary.clone(),
             is_final,
             watchlist,
             plumbing,
@@ -398,9 +418,12 @@ impl Controller {
             Ok(_) if !undisturbed || self.last_read == Some(LastRead::Wanted) => {}
             Ok(read)
                 if self.effort == Effort::Thorough
-                    || self.state.tracker.confirms(&read.network, &read.read_slots) =>
+                    || self.state.tracker.confirms(&read.network) =>
             {
-                self.full_dumps = full_dumps;
+                (self.full_dumps, self.surveyed) = (full_dumps, read.surveyed.clone());
+                if self.is_polling {
+                    self.poll_due = Some(now.instant + PERIODIC_READ);
+                }
                 self.settle(read, now)
             }
             Ok(_) => {

@@ -8,18 +8,19 @@ use tokio::sync::oneshot;
 
 use super::finished_read::ReadCounts;
 use crate::config::Config;
-use crate::kernel::dump::{Effort, FullDumps};
+use crate::kernel::dump::Effort;
 use crate::model::attribution::actor::ActorId;
 use crate::model::baseline::Baseline;
 use crate::model::baseline::acceptance::Acceptor;
 use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
+use crate::model::facts::summary::Summary;
 use crate::model::findings::Finding;
 use crate::model::findings::results::FindingEvent;
 use crate::model::harm::watchlist::{Deed, Watchlist};
 use crate::model::history::Entry;
 use crate::model::pair::Pair;
-use crate::model::reads::touched::Reread;
+use crate::reader::Earlier;
 use crate::serve::protocol::Reply;
 use crate::store::baseline::{AcceptWrite, Stored};
 use crate::store::findings::SavedFindings;
@@ -31,10 +32,9 @@ pub struct ReadRequest {
     /// The baseline, whose destinations are looked up even if their route or address has gone.
     pub baseline: Option<Arc<Baseline>>,
     pub effort: Effort,
-    /// What to read again of the large tables. `None` asks for a full dump of every table.
-    pub reread: Option<Reread>,
-    /// What full dumps cost and when they were made, as of the last read that settled.
-    pub full_dumps: FullDumps,
+    pub earlier: Earlier,
+    /// What the new snapshot is made from.
+    pub summary: Arc<Summary>,
     /// Whether the read is for an accept or a stop, so that it cannot wait for a change to settle.
     pub is_final: bool,
     pub watchlist: Arc<Watchlist>,

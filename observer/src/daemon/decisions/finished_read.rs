@@ -7,14 +7,14 @@ use anyhow::Result;
 
 use crate::checks::interface::CheckResult;
 use crate::kernel::dump::{FullDumps, ReadOutcome, Reading};
+use crate::model::facts::basis::Basis;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
-use crate::model::facts::snapshot::Snapshot;
+use crate::model::facts::summary::Summary;
 use crate::model::harm::survey::Survey;
 use crate::model::network::Network;
-use crate::model::network::route::Slot;
+use crate::model::paths::survey::Surveyed;
 use crate::model::requirements::resolved::Resolved;
-use crate::model::subset::Subset;
 use crate::view::View;
 
 /// The reader thread's answer to a `ReadRequest`.
@@ -27,8 +27,7 @@ pub struct FinishedRead {
 /// A read that succeeded and is complete.
 pub(super) struct WholeRead {
     pub(super) network: Network,
-    /// The slots whose routes came from the kernel. Other routes were copied from the last read.
-    pub(super) read_slots: Subset<Slot>,
+    pub(super) surveyed: Arc<Surveyed>,
     /// What follows from `network` under the scope that it was read with.
     pub(super) derived: Derived,
     pub(super) health: Vec<CheckResult>,
@@ -47,16 +46,17 @@ pub struct ReadCounts {
 impl FinishedRead {
     /// Derives the rest from the kernel's answer. `examine` is called only for a complete read.
     pub fn new(
-        ReadOutcome { reading, full_dumps, large_dumps, read_slots }: ReadOutcome,
-        scope: &Scope,
+        (ReadOutcome { reading, full_dumps, large_dumps }, surveyed): (ReadOutcome, Surveyed),
+        last: &Summary,
         examine: impl FnOnce(&mut Network, &Coverage) -> Result<(Vec<CheckResult>, Survey)>,
     ) -> Self {
         let (retries, undecodable) =
             reading.as_ref().map_or((0, 0), |reading| (reading.retries, reading.undecodable));
         let result = reading.and_then(Reading::into_complete).and_then(|mut network| {
-            let derived = Derived::new(&network, scope);
-            let (health, survey) = examine(&mut network, &derived.coverage)?;
-            Ok(WholeRead { health, survey, derived, network, read_slots })
+            let derived =
+                Derived::new(Basis { network: network.clone(), ..surveyed.basis.clone() }, last);
+            let (health, survey) = examine(&mut network, &surveyed.basis.coverage)?;
+            Ok(WholeRead { health, survey, derived, network, surveyed: surveyed.into() })
         });
         let counts = ReadCounts { large_dumps, retries, undecodable, failed: result.is_err() };
         Self { result, full_dumps, counts }
@@ -66,23 +66,24 @@ impl FinishedRead {
 /// The parts of a view that depend only on the network and the scope.
 #[derive(Clone)]
 pub(super) struct Derived {
-    coverage: Arc<Coverage>,
-    snapshot: Arc<Snapshot>,
+    summary: Arc<Summary>,
     resolved: Arc<Resolved>,
 }
 
 impl Derived {
-    pub(super) fn new(network: &Network, scope: &Scope) -> Self {
-        let coverage = Coverage::new(network, scope);
-        Self {
-            snapshot: Arc::new(Snapshot::new(network, &coverage, scope)),
-            resolved: Arc::new(scope.resolve(network, &coverage)),
-            coverage: Arc::new(coverage),
-        }
+    fn new(basis: Basis, last: &Summary) -> Self {
+        let resolved = Arc::new(basis.scope.resolve(&basis.network, &basis.coverage));
+        Self { summary: Arc::new(last.follow(basis)), resolved }
+    }
+
+    /// Derives it all for the view's network under another scope.
+    pub(super) fn under(scope: &Scope, view: &View) -> Self {
+        Self::new(Basis::new(&view.network, scope), &view.summary)
     }
 
     pub(super) fn put_in(self, view: &mut View) {
-        (view.coverage, view.snapshot, view.resolved) =
-            (self.coverage, self.snapshot, self.resolved);
+        (view.coverage, view.snapshot) =
+            (self.summary.basis.coverage.clone(), self.summary.snapshot.clone());
+        (view.summary, view.resolved) = (self.summary, self.resolved);
     }
 }

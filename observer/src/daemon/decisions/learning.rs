@@ -80,7 +80,7 @@ impl State {
             return self.effects.push(Effect::Reply(request.reply, error));
         }
         self.put_in_force(learnt);
-        Derived::new(&self.view.network, &self.view.config.scope).put_in(&mut self.view);
+        Derived::under(&self.view.config.scope, &self.view).put_in(&mut self.view);
         let cause = Cause { time: now.time, actor: request.actor.clone() };
         let note =
             Entry::note(Object::Baseline, format!("retired floating address {address}"), cause);

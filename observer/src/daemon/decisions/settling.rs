@@ -16,7 +16,6 @@ use crate::config::Config;
 use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::facts::diff::Action;
-use crate::model::facts::differing_slots::changed_slots;
 use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::kind::{FindingKind, Source};
@@ -25,11 +24,9 @@ use crate::model::harm::following::Moment;
 use crate::model::harm::survey::Survey;
 use crate::model::history::{Entry, complete_sections};
 use crate::model::network::Network;
-use crate::model::network::route::Slot;
 use crate::model::network::section::CNI;
 use crate::model::pair::Pair;
 use crate::model::requirements::findings::config_findings;
-use crate::model::subset::Subset;
 use crate::schedulers;
 use crate::view::View;
 
@@ -41,7 +38,7 @@ impl State {
     /// long until the baseline needs another read, if it does.
     pub(super) fn settle(
         &mut self,
-        WholeRead { network, read_slots, derived, health, survey }: WholeRead,
+        WholeRead { network, derived, health, survey, .. }: WholeRead,
         config: Option<Arc<Config>>,
         now: Now,
     ) -> Option<Duration> {
@@ -55,7 +52,7 @@ impl State {
             config.as_ref().map(|new| Arc::new(old_scope.with_routes_of_both(&new.scope)));
         match &reload_scope {
             Some(reload_scope) => {
-                Derived::new(&self.view.network, reload_scope).put_in(&mut self.view);
+                Derived::under(reload_scope, &self.view).put_in(&mut self.view);
                 self.tracker.limit_routes(reload_scope.clone());
             }
             None => derived.clone().put_in(&mut self.view),
@@ -63,7 +60,8 @@ impl State {
         if !before.has_network() {
             self.tracker.start_from(self.view.network.clone());
         }
-        let mut changes = self.explain_changes(&read_slots, now);
+        let mut changes =
+            self.tracker.settle(self.view.network.clone(), &self.view.coverage, now.time);
         let (changed, last_run) = if before.has_network() {
             let scope = reload_scope.as_deref().unwrap_or(old_scope);
             (self.note_changes(&before, &mut changes, (scope, is_reload), now), None)
@@ -80,7 +78,7 @@ impl State {
         let is_outdated =
             self.learn_from_read(&changes, &survey, earlier, !before.has_network(), now);
         if is_outdated {
-            Derived::new(&self.view.network, &self.view.config.scope).put_in(&mut self.view);
+            Derived::under(&self.view.config.scope, &self.view).put_in(&mut self.view);
         }
         self.names.fill_in(changes.entries.iter_mut().map(|entry| &mut entry.actor));
         self.names.fill_in(changes.causes.values_mut().map(|cause| &mut cause.actor));
@@ -104,14 +102,6 @@ impl State {
         self.report_changes(changes, last_run.unwrap_or(before), now);
         self.effects.append(&mut baseline_effects);
         due
-    }
-
-    /// Compares the view's network with the last settled read, and finds who made each change.
-    fn explain_changes(&mut self, read_slots: &Subset<Slot>, now: Now) -> SettledChanges {
-        let network = self.view.network.clone();
-        let slots = changed_slots(Pair::new(self.tracker.settled(), &network), read_slots);
-        self.baseline.drifting_slots.note_changes(&slots);
-        self.tracker.settle_with(network, &self.view.coverage, slots, now.time)
     }
 
     /// Counts a change of the fingerprint, and adds moved paths to `changes`. Returns whether

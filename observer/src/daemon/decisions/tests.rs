@@ -18,7 +18,9 @@ use crate::kernel::event_status::EventStatus;
 use crate::model::baseline::lifecycle::StoredBaseline;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::event::{Content, Event, Item, Message, Verb};
+use crate::model::facts::basis::Basis;
 use crate::model::facts::scope::Scope;
+use crate::model::facts::summary::Summary;
 use crate::model::findings::kind::Source;
 use crate::model::fixture::{WAN, address, at, link, node, process, route};
 use crate::model::history::Entry;
@@ -27,8 +29,8 @@ use crate::model::paths::destinations::FAR_IPV4;
 use crate::model::paths::path::{
     Destination, Path, PathHop, PathKey, Paths, Purpose, ResolvedRoute, RouteRole,
 };
+use crate::model::paths::survey::Surveyed;
 use crate::model::reads::incomplete::Incomplete;
-use crate::model::subset::Subset;
 use crate::schedulers::interface::Report;
 use crate::serve::control::AcceptRequest;
 use crate::serve::protocol::{AcceptOptions, Reply};
@@ -60,13 +62,14 @@ fn config(text: &str) -> Arc<Config> {
 }
 
 fn read_input(reading: anyhow::Result<Reading>, scope: &Scope) -> Input {
-    let answer = ReadOutcome {
-        reading,
-        full_dumps: FullDumps::default(),
-        large_dumps: 0,
-        read_slots: Subset::ANY,
-    };
-    Input::Read(Box::new(FinishedRead::new(answer, scope, |_, _| Ok(Default::default()))))
+    let basis =
+        reading.as_ref().map(|reading| Basis::new(&reading.network, scope)).unwrap_or_default();
+    let answer = ReadOutcome { reading, full_dumps: FullDumps::default(), large_dumps: 0 };
+    Input::Read(Box::new(FinishedRead::new(
+        (answer, Surveyed::without_paths(basis)),
+        &Summary::default(),
+        |_, _| Ok(Default::default()),
+    )))
 }
 
 fn with_vip() -> Network {
@@ -489,7 +492,7 @@ fn each_half_of_a_replaced_route_keeps_its_own_actor() {
             ("e", Verb::New, &old, &[&old, &new], "route_added d"),
             ("f", Verb::Delete, &old, &[&new], "route_changed f"),
         ] {
-            scene.kernel.routes.clear();
+            scene.kernel.routes = Default::default();
             present.iter().for_each(|route| scene.kernel.add_route((*route).clone()));
             scene.announce(comm, verb, Item::Route(route.clone()), 0);
             scene.pass(1);
@@ -547,7 +550,7 @@ fn a_path_that_has_no_finding_yet_or_cannot_be_looked_up_is_not_accepted_as_lost
     for mut kernel in [with_internet(false), failed] {
         let config = "baseline.accept_after = '1s'";
         let mut scene = Scene::start(config, with_internet(true));
-        kernel.routes.clear();
+        kernel.routes = Default::default();
         scene.kernel = kernel;
         scene.restart(config);
         let mut answer = scene.accept(None);
@@ -570,7 +573,7 @@ fn a_path_that_moves_between_a_reads_dumps_and_its_look_ups_names_its_actor() {
     scene.carry_out(begun);
     assert_eq!(scene.pass(0), ["changed internet ipv4: no route by ip"]);
 
-    scene.kernel.routes.clear();
+    scene.kernel.routes = Default::default();
     assert_eq!(scene.pass(1), ["removed default via 192.0.2.1 dev wan0 by ip"]);
     let findings = scene.controller.view().checks.findings();
     let actors: Vec<_> = findings.iter().map(|finding| finding.actor.label()).collect();
@@ -580,7 +583,7 @@ fn a_path_that_moves_between_a_reads_dumps_and_its_look_ups_names_its_actor() {
 #[test]
 fn a_path_that_is_ahead_of_its_reads_dumps_does_not_join_the_baseline() {
     let mut before = with_internet(false);
-    before.routes.clear();
+    before.routes = Default::default();
     let mut scene = Scene::start("", before.clone());
     scene.pass(200);
     scene.controller.note_hint(None, scene.now());

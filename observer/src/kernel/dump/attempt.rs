@@ -20,8 +20,8 @@ use crate::model::reads::pieces::Pieces;
 pub(super) const MAX_PIECE_BYTES: usize = 32 * 1024;
 const LOOPBACK_IFINDEX: u32 = 1;
 
-/// How far a read trusts a long dump of addresses or routes that the kernel did not mark as
-/// interrupted. Both kinds of dump can skip entries without that mark.
+/// How far a read trusts a long dump of addresses, routes or rules that the kernel did not mark as
+/// interrupted. Each of those can skip entries without that mark.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effort {
     /// Such a dump is trusted. The caller knows what to expect, and reads again if something is
@@ -100,12 +100,11 @@ impl Attempt {
         self.pieces.iter().flatten().filter(|item| is_optional(item, scope)).count()
     }
 
-    /// Whether this attempt can be trusted without comparing it with another. A dump of rules is
-    /// never marked as interrupted, so only a short one is trusted.
+    /// Whether this attempt can be trusted without comparing it with another.
     pub(super) fn is_whole_alone(&self, kind: u16, effort: Effort) -> bool {
         let trusts_interrupt_flag = match kind {
-            RTM_NEWADDR | RTM_NEWROUTE => effort == Effort::Quick,
-            _ => kind != RTM_NEWRULE,
+            RTM_NEWADDR | RTM_NEWROUTE | RTM_NEWRULE => effort == Effort::Quick,
+            _ => true,
         };
         self.is_short || (trusts_interrupt_flag && !self.interrupted)
     }

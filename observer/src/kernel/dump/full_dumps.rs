@@ -26,6 +26,15 @@ pub struct FullDumps {
     large: BTreeMap<Table, Cost>,
     /// When the last read that dumped every table began.
     last_dump_of_all: Option<Instant>,
+    pub(super) route_count: RouteCount,
+}
+
+/// How many routes a read holds. The next read counts on from there, since it shares most of them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RouteCount {
+    /// The default, `local` and watched routes.
+    pub(super) always_kept: usize,
+    pub(super) optional: usize,
 }
 
 impl FullDumps {

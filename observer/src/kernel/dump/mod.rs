@@ -24,29 +24,29 @@ pub use self::reading::{ReadOutcome, Reading};
 use self::table::Table;
 use super::netlink::{AF_INET, AF_INET6, RTM_NEWADDR, RTM_NEWROUTE, RTM_NEWRULE};
 use crate::model::facts::scope::Scope;
+use crate::model::limits::Limit;
+use crate::model::network::Network;
 use crate::model::reads::incomplete::Incomplete;
 use crate::model::reads::touched::Reread;
-use crate::model::subset::Subset;
 
-/// Reads every table. If `reread` is given, a table that `full_dumps` knows to be large is read
-/// only in part where that is enough.
+/// Reads every table. If `reread` is given, a table that `full_dumps` knows to be large is read only in part
+/// where that is enough. The result shares whatever it can with the last read, or else with `like`.
 pub fn read(
     scope: &Scope,
     effort: Effort,
     reread: Option<&Reread>,
+    like: &Network,
     mut full_dumps: FullDumps,
 ) -> ReadOutcome {
+    let (last, reread) =
+        (reread.map_or(like, |reread| &reread.last), reread.filter(|reread| !reread.dumps_all));
     if reread.is_none() {
         full_dumps.note_dump_of_all(Instant::now());
     }
-    let read_slots = reread.map_or(Subset::ANY, |_| Subset::default());
-    let mut pass = Pass { reading: Reading::default(), scope, effort, large_dumps: 0, read_slots };
+    let mut pass = Pass::new(last, scope, effort);
     let incomplete = read_tables(&mut pass, reread, &mut full_dumps);
-    let Pass { reading, large_dumps, read_slots, .. } = pass;
-    let holds_same_routes =
-        |reread: &Reread| reread.last.kept_routes == reading.network.kept_routes;
+    let Pass { reading, large_dumps, .. } = pass;
     ReadOutcome {
-        read_slots: if reread.is_some_and(holds_same_routes) { read_slots } else { Subset::ANY },
         reading: incomplete.map(|incomplete| Reading { incomplete, ..reading }),
         full_dumps,
         large_dumps,
@@ -66,11 +66,7 @@ fn read_tables(
         }
         let (is_whole, cost) = pass.dump(table, &table.request_for_all())?;
         pass.large_dumps += u64::from(full_dumps.note(table, cost));
-        if let Some(reread) = reread.filter(|_| table.kind == RTM_NEWROUTE) {
-            let earlier =
-                reread.last.routes.keys().filter(|slot| slot.is_ipv6() == table.is_ipv6());
-            pass.read_slots.add(earlier.copied());
-        }
+        pass.renew(table, |_| true, |_| true)?;
         Ok(is_whole)
     };
     let mut is_whole =
@@ -85,14 +81,16 @@ fn read_tables(
         incomplete.routes |= !is_whole(Table { kind: RTM_NEWROUTE, family })?;
         incomplete.rules |= !is_whole(Table { kind: RTM_NEWRULE, family })?;
     }
-    anyhow::ensure!(
-        !pass.reading.network.links.is_empty(),
-        "the kernel listed no links, not even loopback"
-    );
-    keep_routes_within_limit(&mut pass.reading.network, pass.scope)
-        .context("cannot read the routes")?;
-    if reread.is_none() {
-        pass.reading.network.compact_routes();
+    let network = &mut pass.reading.network;
+    anyhow::ensure!(!network.links.is_empty(), "the kernel listed no links, not even loopback");
+    // A limit applies to both families together.
+    for (limit, count) in
+        [(Limit::Addresses, network.addresses.len()), (Limit::Rules, network.rules.len())]
+    {
+        limit.check(count).with_context(|| format!("cannot read the {limit}"))?;
     }
+    let counted = reread.map(|reread| (&*reread.last, full_dumps.route_count));
+    full_dumps.route_count =
+        keep_routes_within_limit(network, counted, pass.scope).context("cannot read the routes")?;
     Ok(incomplete)
 }

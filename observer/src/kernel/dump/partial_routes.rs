@@ -39,36 +39,21 @@ impl Pass<'_> {
         };
         let others = touched.keys().filter(|slot| is_in_family(slot) && slot.table != MAIN_TABLE);
         let dumped: BTreeSet<u32> = others.map(|slot| slot.table).collect();
-        let stays = |slot: &Slot| {
-            is_in_family(slot) && !leads_main_dump(slot) && !dumped.contains(&slot.table)
-        };
-        // A copy of the whole map compares no keys, and is several times faster than building one.
-        let mut kept = last.routes.clone();
-        let replaced = kept.extract_if(.., |slot, _| !stays(slot)).map(|(slot, _)| slot);
-        let replaced: Vec<Slot> =
-            replaced.chain(touched.keys().copied()).filter(is_in_family).collect();
-        self.read_slots.add(replaced);
-        touched.keys().for_each(|slot| drop(kept.remove(slot)));
         let network = &mut self.reading.network;
-        // Insert the smaller map into the larger, which is cheaper.
-        if kept.len() > network.routes.len() {
-            std::mem::swap(&mut kept, &mut network.routes);
-        }
-        network.routes.extend(kept);
-        // No touched slot has twin routes here, because `look_up_main` would have asked for a full
-        // dump.
-        network
-            .twin_routes
-            .extend(last.twin_routes.iter().filter(|twin| stays(&twin.slot)).cloned());
         network.kept_routes = network.kept_routes.max(last.kept_routes);
-        self.add(table, leading.into_iter().chain(confirmed).map(Item::Route))?;
+        self.add(leading.into_iter().chain(confirmed).map(Item::Route));
         let mut is_whole = true;
-        for routing_table in dumped {
+        for routing_table in dumped.iter().copied() {
             match self.dump(table, &table.request_for_routes_in(routing_table)) {
                 Err(error) if has_code(&error, &[libc::ENOENT]) => {}
                 dumped => is_whole &= dumped?.0,
             }
         }
+        let is_read = |slot: &Slot| match slot.table {
+            MAIN_TABLE => leads_main_dump(slot) || touched.contains_key(slot),
+            other => dumped.contains(&other),
+        };
+        self.renew(table, |_| false, is_read)?;
         Ok(Some(is_whole))
     }
 

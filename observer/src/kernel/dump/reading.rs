@@ -4,9 +4,7 @@ use anyhow::{Result, anyhow};
 
 use super::full_dumps::FullDumps;
 use crate::model::network::Network;
-use crate::model::network::route::Slot;
 use crate::model::reads::incomplete::Incomplete;
-use crate::model::subset::Subset;
 
 #[derive(Debug, Default)]
 pub struct Reading {
@@ -40,6 +38,4 @@ pub struct ReadOutcome {
     pub full_dumps: FullDumps,
     /// How many large tables got a full dump.
     pub large_dumps: u64,
-    /// The slots whose routes were read from the kernel. The others were copied from the last read.
-    pub read_slots: Subset<Slot>,
 }

@@ -141,7 +141,7 @@ fn add_unannounced<'a>(
 /// leaders, such as the `default` sysctls, had at the last read. Any other value is a step.
 pub(super) fn follow_new_links(
     settled: &mut SettledChanges,
-    new_links: &HashSet<&Name>,
+    new_links: &HashSet<Name>,
     Pair { old, new }: Pair<&Facts>,
     now: Timestamp,
 ) {

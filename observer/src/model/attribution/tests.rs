@@ -18,8 +18,6 @@ use crate::model::history::Entry;
 use crate::model::network::route::{Nexthop, Route};
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{Address, AddressState, Link, Network};
-use crate::model::side_effects::expected::Expected;
-use crate::model::subset::Subset;
 
 /// A tracker, with a clock that advances by a second for each event.
 struct Scene {
@@ -228,15 +226,13 @@ fn a_read_is_compared_with_what_was_announced_before_it_began() {
     scene.by("adder", Verb::New, Item::Address(vip()));
     scene.tracker.begin_read();
     scene.by("late", Verb::New, Item::Address(address(WAN, "192.0.2.101/32")));
-    assert!(scene.tracker.confirms(&node(&[], &[vip()]), &Subset::ANY));
-    assert!(!scene.tracker.confirms(&node(&[], &[]), &Subset::ANY));
+    assert!(scene.tracker.confirms(&node(&[], &[vip()])));
+    assert!(!scene.tracker.confirms(&node(&[], &[])));
     assert!(
-        !scene
-            .tracker
-            .confirms(&Network { routes: Default::default(), ..node(&[], &[vip()]) }, &Subset::ANY)
+        !scene.tracker.confirms(&Network { routes: Default::default(), ..node(&[], &[vip()]) })
     );
     scene.tracker.lose_events();
-    assert!(!scene.tracker.confirms(&node(&[], &[vip()]), &Subset::ANY));
+    assert!(!scene.tracker.confirms(&node(&[], &[vip()])));
 }
 
 #[test]
@@ -371,7 +367,7 @@ fn a_message_visits_only_what_depends_on_its_object() {
         (Verb::Delete, Item::Address(address(WAN, "192.0.2.10/24")), 1001),
     ] {
         let message = Message { item, verb, requested: true, truncated: false };
-        assert_eq!(Expected::new(router().into()).apply(&message).touched, touched, "{message:?}");
+        assert_eq!(fixture::expected(&router()).apply(&message).touched, touched, "{message:?}");
     }
 }
 

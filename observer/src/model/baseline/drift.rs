@@ -9,8 +9,9 @@ use super::order;
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::{Causes, cause_of};
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::delta::Delta;
 use crate::model::facts::diff::{Action, Change, diff, distinct_changes, join_replacements};
-use crate::model::facts::differing_slots::differing_slots;
+use crate::model::facts::extract::rule_fact;
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
@@ -19,10 +20,9 @@ use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey, Observed};
 use crate::model::managed::{compared_coverage_and_scope, drop_routine, without_what_may_vary};
 use crate::model::network::Network;
-use crate::model::network::route::Slot;
+use crate::model::network::rule::Rule;
 use crate::model::network::setting::Setting;
 use crate::model::pair::Pair;
-use crate::model::subset::Subset;
 
 /// Returns the differences that count as drift. Static routes that depend on something in
 /// `deferred` are not compared yet.
@@ -31,22 +31,15 @@ pub fn changes(
     scope: &Scope,
     deferred: &BTreeSet<Dependency>,
 ) -> Vec<Change> {
-    changes_with(&Precomputed::new(networks), networks, scope, deferred)
+    changes_with(&Precomputed::default(), networks, scope, deferred)
 }
 
-/// What a caller has already worked out about two networks, so that it is not computed again.
+/// What a caller already knows about two networks.
+#[derive(Default)]
 pub struct Precomputed<'a> {
-    pub differing_slots: BTreeSet<Slot>,
     pub coverages: Option<Pair<&'a Coverage>>,
     /// The facts that someone set by themselves, and that therefore follow no leader.
     pub distinct: HashSet<Key>,
-}
-
-impl Precomputed<'_> {
-    pub fn new(networks: Pair<&Network>) -> Self {
-        let differing_slots = differing_slots(networks, &Subset::ANY);
-        Self { differing_slots, coverages: None, distinct: HashSet::new() }
-    }
 }
 
 /// Like `changes`, but reuses what is `known`.
@@ -58,7 +51,7 @@ pub fn changes_with(
 ) -> Vec<Change> {
     let (coverage, without_floating) =
         compared_coverage_and_scope(known.coverages, networks, scope);
-    let facts = coverage.facts_in(&known.differing_slots, networks, &without_floating);
+    let facts = coverage.facts_in(&Delta::between(networks), networks, &without_floating);
     let facts = without_what_may_vary(facts, networks, scope);
     let Pair { old, new } = &facts;
     let all =
@@ -80,7 +73,10 @@ pub fn changes_with(
         _ => true,
     };
     let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
-    order::drop_harmless(&mut drift, networks, facts.as_ref());
+    let is_compared = |rule: &Rule| {
+        coverage.includes_rule(rule, &without_floating) || old.contains_key(&rule_fact(rule).0)
+    };
+    order::drop_harmless(&mut drift, networks, is_compared);
     drop_routine(&mut drift, networks, &coverage, scope);
     join_replacements(drift)
 }
@@ -88,7 +84,8 @@ pub fn changes_with(
 /// The facts of both networks, without the floating and renumbered addresses that may vary.
 pub fn compared_facts(networks: Pair<&Network>, scope: &Scope) -> Pair<Facts> {
     let (coverage, without_floating) = compared_coverage_and_scope(None, networks, scope);
-    without_what_may_vary(coverage.comparable_facts(networks, &without_floating), networks, scope)
+    let facts = coverage.facts_in(&Delta::of_all(networks), networks, &without_floating);
+    without_what_may_vary(facts, networks, scope)
 }
 
 pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {

@@ -28,6 +28,7 @@ use self::adoption::details::Drift;
 use self::adoption::{details, links, routes};
 use self::dependency::Dependency;
 use self::drift::Precomputed;
+use super::facts::snapshot::Snapshot;
 use super::findings::Finding;
 use super::managed::{floating, handover};
 use super::network::{Link, Network, router_mtu};
@@ -36,10 +37,9 @@ use super::pair::Pair;
 use super::paths;
 use super::paths::egress::{Egress, Exit};
 use crate::model::attribution::cause::Causes;
-use crate::model::facts::coverage::Coverage;
+use crate::model::facts::basis::Basis;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::{Scope, any_contains};
-use crate::model::facts::snapshot::Snapshot;
 use crate::model::network::name::Name;
 use crate::model::network::route::KeptRoutes;
 use crate::model::paths::destinations::{FAR_IPV4, FAR_IPV6};
@@ -168,25 +168,22 @@ impl Baseline {
         })
     }
 
-    /// The baseline's coverage and fingerprint under the given scope. The fingerprint leaves out
-    /// the facts from locations that `present` did not read.
-    pub fn coverage_and_fingerprint(&self, present: &Network, scope: &Scope) -> (Coverage, String) {
-        let coverage = Coverage::new(&self.network, scope);
-        let fingerprint = coverage.fingerprint_beside(&self.network, present, scope);
-        (coverage, fingerprint)
+    /// The baseline as `netdrift snapshot` would have shown it, as far as it can be compared with `present`.
+    pub fn comparable_snapshot(&self, present: &Network, scope: &Scope) -> Snapshot {
+        Snapshot::new(self.beside(present, scope))
     }
 
-    /// The baseline as `netdrift snapshot` would have shown it, under the given scope and with only
-    /// the sections and locations that `present` has read.
-    pub fn comparable_snapshot(&self, present: &Network, scope: &Scope) -> Snapshot {
+    /// The baseline's network under the given scope, with only the sections and locations that `present`
+    /// has read.
+    pub fn beside(&self, present: &Network, scope: &Scope) -> Basis {
         let mut network = Network { host_name: present.host_name.clone(), ..self.network.clone() };
-        let mut sections = std::mem::take(&mut network.sections);
-        sections.retain(|title, _| present.sections.contains_key(title));
-        for (title, section) in &mut sections {
+        network.sections.retain(|title, _| present.sections.contains_key(title));
+        for (title, section) in &mut network.sections {
             let (accepted, current) = (section.clone(), &present.sections[title]);
-            section.facts.retain(|name, _| accepted.can_compare(current, name));
+            if !accepted.locations.iter().all(|location| current.has_location(location)) {
+                section.facts.retain(|name, _| accepted.can_compare(current, name));
+            }
         }
-        network.sections = sections;
         let [ipv4, ipv6] = [FAR_IPV4, FAR_IPV6].map(|far| {
             let mut paths = network.paths.answers.iter();
             let (_, path) = paths.find(|(key, path)| key.from.is_none() && path.probe == far)?;
@@ -194,7 +191,7 @@ impl Baseline {
             Some(Exit { device: route.devices().next()?.clone(), source: route.source })
         });
         network.egress = Egress { ipv4, ipv6 };
-        Snapshot::new(&network, &Coverage::new(&network, scope), scope)
+        Basis::new(&network, scope)
     }
 
     /// Returns a finding for each way in which `present` has drifted from the baseline.
@@ -256,20 +253,24 @@ fn adopt(
 
 /// The part of a read that is worth storing. Temporary addresses and errors are left out.
 pub fn lasting_part(present: &Network, scope: &Scope) -> Network {
-    let links = present.links.iter().map(|(id, link)| (*id, details::lasting_link(present, link)));
-    let mut network =
-        Network { links: links.collect(), rules: present.rules.clone(), ..Network::default() };
-    for link in
-        present.links.values().filter(|link| !is_bulk_device(link) || scope.names_link(link))
-    {
-        let lasting = present.addresses_on(link.id).filter(|address| address.is_worth_storing());
-        network.addresses.extend(lasting.map(|address| (address.id, *address)));
+    // Editing copies of the tables leaves whatever is stored as it is shared with the read.
+    let Network { links, addresses, routes, rules, .. } = present.clone();
+    let mut network = Network { links, addresses, routes, rules, ..Network::default() };
+    for link in present.links.values() {
+        network.links.set(link.id, Some(details::lasting_link(present, link)));
     }
+    let has_addresses = |link: &Link| !is_bulk_device(link) || scope.names_link(link);
+    network.addresses.retain(|id, address| {
+        address.is_worth_storing() && present.links.get(&id.link).is_some_and(has_addresses)
+    });
     let held = if present.has_static_routes() { KeptRoutes::All } else { KeptRoutes::None };
-    for route in present.all_routes().filter(|route| scope.keeps_route(route, held)) {
-        network.add_route(present.resolved(route));
+    for (slot, routes) in &present.routes {
+        if routes.iter().any(|route| route.nexthop.is_some() || !scope.keeps_route(route, held)) {
+            network.routes.remove(slot);
+            let kept = routes.iter().filter(|route| scope.keeps_route(route, held));
+            kept.for_each(|route| network.add_route(present.resolved(route)));
+        }
     }
-    network.compact_routes();
     network.sections = details::lasting_sections(present);
     network.paths.answers = present.paths.answers.clone();
     network.firewall = present.firewall.with_only(present.firewall.layout.order.clone()).into();

@@ -7,7 +7,6 @@ use std::hash::Hash;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
-use crate::model::facts::value::Facts;
 use crate::model::network::Network;
 use crate::model::network::route::{Protocol, Route, Slot};
 use crate::model::network::rule::{Rule, RuleAction};
@@ -18,7 +17,7 @@ use crate::model::pair::Pair;
 pub(super) fn drop_harmless(
     changes: &mut Vec<Change>,
     networks: Pair<&Network>,
-    facts: Pair<&Facts>,
+    is_compared: impl Fn(&Rule) -> bool,
 ) {
     let routes = renumbered(changes, |key| match key {
         Key::Route(route) => Some((
@@ -37,7 +36,20 @@ pub(super) fn drop_harmless(
     {
         harmless.extend([old, new].map(|route| Key::Route(Box::new(RouteKey::clone(route)))));
     }
-    for (old, new) in rules.iter().filter(|(old, _)| rule_keeps_its_position(old, &rules, facts)) {
+    // Each compared rule that is still there, as it was and as it is.
+    let lasting = networks
+        .old
+        .rules
+        .iter()
+        .take_while(|_| !rules.is_empty())
+        .filter(|rule| is_compared(rule));
+    let lasting = lasting.filter_map(|rule| {
+        Some((rule, rules.get(rule).copied().or(networks.new.rules.get(rule))?))
+    });
+    let lasting: Vec<(&Rule, &Rule)> = lasting.collect();
+    for (old, new) in
+        rules.iter().filter(|(old, new)| rule_keeps_its_position(old, new.priority, &lasting))
+    {
         harmless.extend([old, new].map(|rule| Key::Rule(Box::new(Rule::clone(rule)))));
     }
     changes.retain(|change| !harmless.contains(&change.key));
@@ -95,21 +107,9 @@ fn route_keeps_its_position(
 
 /// Whether a renumbered rule keeps its order relative to every rule that may match the same
 /// packets, and to the target of every `goto`.
-fn rule_keeps_its_position(
-    rule: &Rule,
-    renumbered: &HashMap<&Rule, &Rule>,
-    Pair { old, new }: Pair<&Facts>,
-) -> bool {
-    let priority = renumbered[rule].priority;
+fn rule_keeps_its_position(rule: &Rule, priority: u32, others: &[(&Rule, &Rule)]) -> bool {
     let is_same_order = |was: u32, is: u32| rule.priority.cmp(&was) == priority.cmp(&is);
-    let mut others = old.keys().filter_map(|key| match key {
-        Key::Rule(other) => {
-            let now = renumbered.get(&**other).copied();
-            Some((&**other, now.or(new.contains_key(key).then_some(other))?))
-        }
-        _ => None,
-    });
-    others.all(|(was, is)| {
+    others.iter().all(|(was, is)| {
         // A `goto` finds its target by priority, and skips the rules before the target.
         let keeps_jump = match was.action {
             RuleAction::Goto(target) => was.ipv6 != rule.ipv6 || is_same_order(target, target),

@@ -3,7 +3,7 @@
 use super::lifecycle::{Lifecycle, Present, StoredBaseline};
 use super::{Baseline, BaselineState};
 use crate::model::attribution::cause::Causes;
-use crate::model::facts::coverage::Coverage;
+use crate::model::facts::basis::Basis;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::fixture;
@@ -84,9 +84,9 @@ fn a_folder_is_adopted_once_and_erases_no_drift() {
 fn the_baselines_fingerprint_leaves_out_a_folder_that_is_no_longer_read() {
     let (scope, narrower) = (Scope::default(), with_plugins(&[("a", "bridge")]));
     let lifecycle = accepted(&with_plugins(&[("a", "bridge"), ("b", "tuning")]), &scope);
-    let snapshot = Snapshot::new(&narrower, &Coverage::new(&narrower, &scope), &scope);
+    let snapshot = Snapshot::new(Basis::new(&narrower, &scope));
     assert_eq!(
-        lifecycle.baseline().unwrap().coverage_and_fingerprint(&narrower, &scope).1,
+        lifecycle.baseline().unwrap().comparable_snapshot(&narrower, &scope).fingerprint,
         snapshot.fingerprint
     );
 }

@@ -1,6 +1,6 @@
 //! Decides which facts belong to the node itself, and which to its workloads.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -46,7 +46,49 @@ pub struct Coverage {
     watched_tables: Vec<u32>,
 }
 
+/// What two coverages treat differently.
+#[derive(Default)]
+pub struct Shift {
+    pub links: HashSet<Name>,
+    /// The addresses and subnets that are the node's own in only one of them.
+    pub addresses: HashSet<IpAddr>,
+    pub subnets: BTreeSet<IpNet>,
+    /// Whether any route may have another role.
+    pub has_new_roles: bool,
+}
+
 impl Coverage {
+    pub fn shift(Pair { old, new }: Pair<&Self>) -> Shift {
+        let mut links: HashSet<Name> = HashSet::new();
+        for (old, new) in old.link_sets().into_iter().zip(new.link_sets()) {
+            links.extend(old.symmetric_difference(new).cloned());
+        }
+        let subnets = old.own_subnets.symmetric_difference(&new.own_subnets);
+        Shift {
+            links,
+            addresses: old
+                .own_addresses
+                .symmetric_difference(&new.own_addresses)
+                .copied()
+                .collect(),
+            subnets: subnets.map(|(_, subnet)| *subnet).collect(),
+            has_new_roles: (&old.node_subnets, &old.watched_tables)
+                != (&new.node_subnets, &new.watched_tables)
+                || (old.routers != new.routers && !new.node_subnets.is_empty()),
+        }
+    }
+
+    fn link_sets(&self) -> [&HashSet<Name>; 6] {
+        [
+            &self.devices,
+            &self.portless,
+            &self.plumbing,
+            &self.uplinks,
+            &self.tunnels,
+            &self.overlays,
+        ]
+    }
+
     pub fn new(network: &Network, scope: &Scope) -> Self {
         let learnt = scope.learnt.node_subnets.keys().copied();
         let default_hops = network.default_routes().flat_map(|route| network.hops_of(route));
@@ -63,11 +105,17 @@ impl Coverage {
         for route in network.default_routes() {
             coverage.admit_route(network, route, scope);
         }
-        // Two passes are needed, since an address can admit a link whose other addresses were
-        // skipped earlier in the pass.
-        for _ in 0..2 {
-            for address in network.addresses.values().filter(|address| address.is_lasting()) {
-                coverage.admit_address(network, address, scope);
+        for link in network.links.values() {
+            // An address can admit its link, so the link's other addresses come after that.
+            let addresses =
+                network.addresses_on(link.id).filter(|address| is_the_nodes(address, scope));
+            if coverage.may_be_uplink(link)
+                && addresses.clone().any(|address| shows_uplink(address, link))
+            {
+                coverage.admit_uplink(link, scope);
+            }
+            if coverage.has_device(&link.name) {
+                addresses.for_each(|address| coverage.add_own_address(address, link));
             }
         }
         let masters_with_uplink: HashSet<_> = network
@@ -148,17 +196,20 @@ impl Coverage {
         let Some(link) = network.links.get(&address.id.link) else {
             return;
         };
-        if !address.is_lasting() || scope.ignores_address(address.ip()) {
+        if !is_the_nodes(address, scope) {
             return;
         }
-        let is_subnet = !is_single(&address.id.cidr) && address.state == AddressState::Ready;
-        if self.may_be_uplink(link) && (is_subnet || link.is_bridge()) {
+        if self.may_be_uplink(link) && shows_uplink(address, link) {
             self.admit_uplink(link, scope);
         }
         if self.has_device(&link.name) {
-            self.own_addresses.insert(address.ip());
-            self.own_subnets.extend(address.subnet().map(|subnet| (link.name.clone(), subnet)));
+            self.add_own_address(address, link);
         }
+    }
+
+    fn add_own_address(&mut self, address: &Address, link: &Link) {
+        self.own_addresses.insert(address.ip());
+        self.own_subnets.extend(address.subnet().map(|subnet| (link.name.clone(), subnet)));
     }
 
     /// Covers the uplinks that a default route leads through.
@@ -372,6 +423,16 @@ impl Coverage {
         scope: &'a Scope,
     ) -> impl Iterator<Item = &'a Address> {
         let all = self.links(network).flat_map(|link| network.addresses_on(link.id));
-        all.filter(|address| address.is_lasting() && !scope.ignores_address(address.ip()))
+        all.filter(|address| is_the_nodes(address, scope))
     }
+}
+
+/// Whether an address counts, provided that its link is covered.
+pub(super) fn is_the_nodes(address: &Address, scope: &Scope) -> bool {
+    address.is_lasting() && !scope.ignores_address(address.ip())
+}
+
+/// Whether the address makes an uplink of a link that looks like a workload's.
+fn shows_uplink(address: &Address, link: &Link) -> bool {
+    link.is_bridge() || (!is_single(&address.id.cidr) && address.state == AddressState::Ready)
 }

@@ -1,6 +1,6 @@
 //! Makes facts from the links, addresses, routes, rules and sections of a network.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use ipnet::IpNet;
 
@@ -36,7 +36,7 @@ pub fn address_key(network: &Network, address: &Address) -> Option<Key> {
 
 /// Returns the address's fact, or `None` unless the address is lasting and ready.
 pub fn address_fact(network: &Network, address: &Address) -> Option<Fact> {
-    if !address.is_lasting() || address.state != AddressState::Ready {
+    if !address.is_fact() {
         return None;
     }
     Some((address_key(network, address)?, Value::Present))
@@ -85,8 +85,10 @@ pub fn subnet_route_facts<'a>(
         let master = network.links.get(&link).and_then(|link| network.links.get(&link.master?));
         master.is_some_and(|master| master.kind == LinkKind::Vrf)
     };
-    let addresses: Vec<&Address> = addresses.collect();
-    let subnets = addresses.iter().filter_map(|address| address.subnet());
+    let ready = addresses.filter(|address| address.state == AddressState::Ready);
+    let held: BTreeSet<(LinkId, IpNet)> =
+        ready.filter_map(|address| Some((address.id.link, address.subnet()?))).collect();
+    let subnets = held.iter().map(|(_, subnet)| *subnet);
     let mut routed: HashSet<(LinkId, IpNet)> = HashSet::new();
     for route in
         network.routes_to(subnets.collect()).filter(|route| route.kind == RouteKind::Unicast)
@@ -97,25 +99,21 @@ pub fn subnet_route_facts<'a>(
         let links = direct.map(|hop| hop.link).filter(|link| is_usual || is_vrf_port(*link));
         routed.extend(links.map(|link| (link, route.slot.destination)));
     }
-    let fact = |address: &Address| {
-        let (link, subnet) = (network.links.get(&address.id.link)?, address.subnet()?);
+    let fact = |(link, subnet): (LinkId, IpNet)| {
+        let link = network.links.get(&link)?;
         let value =
             if routed.contains(&(link.id, subnet)) { Value::Present } else { Value::Missing };
-        (link.up && !link.is_loopback() && address.state == AddressState::Ready)
+        (link.up && !link.is_loopback())
             .then(|| (Key::SubnetRoute(link.name.clone(), subnet), value))
     };
-    addresses.into_iter().filter_map(fact).collect()
+    held.into_iter().filter_map(fact).collect()
 }
 
 pub fn rule_fact(rule: &Rule) -> Fact {
     (Key::Rule(Box::new(rule.clone())), Value::Present)
 }
 
-pub fn section_facts(network: &Network) -> impl Iterator<Item = Fact> {
-    network.sections.iter().flat_map(|(section, content)| {
-        let facts = content.facts.iter();
-        facts.map(|(name, fact)| {
-            (Key::in_section(section, name), Value::text(fact.value.text.clone()))
-        })
-    })
+pub fn section_fact(network: &Network, section: &Name, name: &Name) -> Option<Fact> {
+    let fact = network.sections.get(section)?.facts.get(name)?;
+    Some((Key::in_section(section, name), Value::text(fact.value.text.clone())))
 }

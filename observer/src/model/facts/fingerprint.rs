@@ -1,73 +1,53 @@
 //! Hashes of facts. Users' scripts pin these hashes, so the input behind `v1:` and `s1:` must never
 //! change.
 
-use std::collections::BTreeMap;
-
 use ring::digest::{Context, SHA256};
 
 use super::key::{Key, NamedHop, RouteKey, SectionKey};
-use super::value::{Facts, Value};
+use super::value::Value;
 use crate::model::network::name::{Name, v1_form};
 use crate::model::network::section::{BRIDGE, CNI};
-use crate::model::paths::path::{
-    Path, PathKey, Paths, Purpose, ResolvedRoute, RouteRole, describe_route,
-};
+use crate::model::paths::path::{Path, PathKey, Purpose, ResolvedRoute, RouteRole, describe_route};
+use crate::model::shared::SharedMap;
 
 pub const DIGEST_PREFIX: &str = "d1:";
+/// How an escaped byte begins in a name.
+pub(super) const ESCAPE: &str = "\\x";
 
-/// Routes are hashed in batches, since one large update is much faster than many small ones.
-const ROUTES_PER_BATCH: usize = 1000;
+/// Text is hashed in batches of this size, since one large update is much faster than many small ones.
+const BATCH_BYTES: usize = 16 << 10;
 
-/// The `v1:` fingerprint, which is equal for equal configurations. It hashes links, addresses,
-/// routes, rules and the `V1_SECTIONS`.
-pub fn fingerprint(facts: &Facts) -> String {
-    let routes = facts.keys().filter_map(|key| match key {
-        Key::Route(route) => Some(&route.text),
-        _ => None,
-    });
-    fingerprint_with_routes(facts, routes).unwrap_or_else(|| {
-        let facts: Facts = facts
-            .iter()
-            .map(|(key, value)| {
-                (with_v1_names(key), Value::text(Name::from_escaped(v1_form(&value.to_string()))))
-            })
-            .collect();
-        format!("v1:{}", short_digest(facts.iter().filter_map(|(key, value)| v1_line(key, value))))
-    })
+/// The lines that the `v1:` fingerprint hashes, in order.
+pub(super) type V1Lines = SharedMap<Key, Box<str>>;
+
+/// The `v1:` fingerprint, which is equal for equal configurations. It hashes links, addresses, routes,
+/// rules and the `V1_SECTIONS`. The routes and rules can be in `lines`, or be given as their texts.
+pub(super) fn fingerprint<'a>(
+    lines: &V1Lines,
+    routes: impl Iterator<Item = &'a String>,
+    rules: impl Iterator<Item = &'a String>,
+) -> String {
+    let mut hash = Hash::default();
+    let mut lines = lines.iter().peekable();
+    while let Some((_, line)) = lines.next_if(|(key, _)| !matches!(key, Key::Section(_))) {
+        hash.add(&[line]);
+    }
+    routes.for_each(|text| hash.add(&["route\t", text, "\t\n"]));
+    rules.for_each(|text| hash.add(&["rule\t", text, "\t\n"]));
+    lines.for_each(|(_, line)| hash.add(&[line]));
+    format!("v1:{}", hash.finish())
 }
 
-/// Like `fingerprint`, but hashes the texts in `routes` instead of the routes among `facts`.
-///
-/// Returns `None` if a name contains an escape. The `v1:` form escapes fewer characters, which also
-/// changes the order of names, so such facts have to be converted first.
-pub(super) fn fingerprint_with_routes(
-    facts: &Facts,
-    routes: impl Iterator<Item = impl AsRef<str>>,
-) -> Option<String> {
-    let is_before_routes =
-        |key: &Key| matches!(key, Key::Link(_) | Key::Property(..) | Key::Address(..));
-    let lines = |before_routes: bool| {
-        let others = facts.iter().filter(|(key, _)| !matches!(key, Key::Route(_)));
-        let selected = others.filter(move |(key, _)| is_before_routes(key) == before_routes);
-        selected.filter_map(|(key, value)| v1_line(key, value))
-    };
-    let (mut routes, mut has_escapes) = (routes.peekable(), false);
-    let batches = std::iter::from_fn(|| {
-        routes.peek()?;
-        let mut batch = String::new();
-        routes
-            .by_ref()
-            .take(ROUTES_PER_BATCH)
-            .for_each(|route| batch.extend(route_line(route.as_ref())));
-        Some(batch)
-    });
-    let all = lines(true).chain(batches).chain(lines(false));
-    let digest = short_digest(all.inspect(|text| has_escapes |= text.contains("\\x")));
-    (!has_escapes).then(|| format!("v1:{digest}"))
-}
-
-fn route_line(text: &str) -> [&str; 3] {
-    ["route\t", text, "\t\n"]
+/// A fact's entry in `V1Lines`, or `None` if it is not part of `v1:`. That form escapes fewer characters,
+/// which also changes the order of names.
+pub(super) fn v1_entry((key, value): (&Key, &Value)) -> Option<(Key, Box<str>)> {
+    let line = v1_line(key, value)?;
+    if !line.contains(ESCAPE) {
+        return Some((key.clone(), line.into()));
+    }
+    let (key, value) =
+        (with_v1_names(key), Value::text(Name::from_escaped(v1_form(&value.to_string()))));
+    v1_line(&key, &value).map(|line| (key, line.into()))
 }
 
 fn with_v1_names(key: &Key) -> Key {
@@ -101,7 +81,7 @@ fn v1_line(key: &Key, value: &Value) -> Option<String> {
         Key::Address(name, cidr, Some(peer)) => {
             format!("address\t{name} {cidr} peer {peer}\t{value}\n")
         }
-        Key::Route(route) => route_line(&route.text).concat(),
+        Key::Route(route) => format!("route\t{}\t\n", route.text),
         Key::Rule(rule) => format!("rule\t{rule}\t{value}\n"),
         Key::Section(fact) if fact.section.as_str() == BRIDGE => {
             format!("bridge\tbridge support\t{value}\n")
@@ -117,25 +97,29 @@ fn v1_line(key: &Key, value: &Value) -> Option<String> {
     })
 }
 
-pub fn section_fingerprint(facts: &BTreeMap<Name, Name>) -> String {
-    format!("s1:{}", short_digest(facts.iter().map(|(name, value)| format!("{name}\t{value}\n"))))
+pub fn section_fingerprint(facts: &SharedMap<Name, Name>) -> String {
+    let mut hash = Hash::default();
+    facts.iter().for_each(|(name, value)| hash.add(&[name, "\t", value, "\n"]));
+    format!("s1:{}", hash.finish())
 }
 
 /// The `d1:` digest, which hashes the `v1:` fingerprint and each section's name and fingerprint, and
 /// the paths. It therefore also changes when a release adds a section.
-pub fn digest<'a>(
+pub(super) fn digest<'a>(
     v1: &str,
     sections: impl Iterator<Item = (&'a Name, &'a str)>,
-    paths: &Paths,
+    path_lines: impl Iterator<Item = &'a String>,
 ) -> String {
-    let lines = sections.map(|(name, fingerprint)| format!("{name}\t{fingerprint}\n"));
-    let lines = lines.chain(paths.answers.iter().map(|(key, path)| path_line(key, path)));
-    format!("{DIGEST_PREFIX}{}", short_digest(std::iter::once(format!("{v1}\n")).chain(lines)))
+    let mut hash = Hash::default();
+    hash.add(&[v1, "\n"]);
+    sections.for_each(|(name, fingerprint)| hash.add(&[name, "\t", fingerprint, "\n"]));
+    path_lines.for_each(|lines| hash.add(&[lines]));
+    format!("{DIGEST_PREFIX}{}", hash.finish())
 }
 
 /// The line that is hashed for one path. Of a route that varies by itself, it says only whether the
 /// destination is reached.
-fn path_line(key: &PathKey, path: &Path) -> String {
+pub(super) fn path_line(key: &PathKey, path: &Path) -> String {
     let varies = |route: &&ResolvedRoute| {
         route.role == RouteRole::Moving
             || (route.role == RouteRole::Peer && path.purpose != Purpose::Watched)
@@ -146,9 +130,33 @@ fn path_line(key: &PathKey, path: &Path) -> String {
 
 /// The first 64 bits of a SHA-256, in hex.
 pub fn short_digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    let mut digest = Context::new(&SHA256);
-    for part in parts {
-        digest.update(part.as_ref());
+    let mut hash = Hash::default();
+    parts.into_iter().for_each(|part| hash.context.update(part.as_ref()));
+    hash.finish()
+}
+
+struct Hash {
+    context: Context,
+    batch: String,
+}
+
+impl Default for Hash {
+    fn default() -> Self {
+        Self { context: Context::new(&SHA256), batch: String::new() }
     }
-    hex::encode(&digest.finish().as_ref()[..8])
+}
+
+impl Hash {
+    fn add(&mut self, parts: &[&str]) {
+        parts.iter().for_each(|part| self.batch.push_str(part));
+        if self.batch.len() >= BATCH_BYTES {
+            self.context.update(self.batch.as_bytes());
+            self.batch.clear();
+        }
+    }
+
+    fn finish(mut self) -> String {
+        self.context.update(self.batch.as_bytes());
+        hex::encode(&self.context.finish().as_ref()[..8])
+    }
 }

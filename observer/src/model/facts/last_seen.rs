@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::coverage::Coverage;
+use super::delta::Delta;
 use super::diff::{Change, diff, distinct_changes, join_replacements};
-use super::differing_slots::differing_slots;
 use super::key::Key;
 use super::scope::Scope;
 use crate::model::network::Network;
 use crate::model::network::section::with_readings;
 use crate::model::pair::Pair;
-use crate::model::subset::Subset;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LastSeen {
@@ -27,10 +26,10 @@ impl LastSeen {
         let completed = with_readings(&self.network.sections, &present.sections)
             .map(|sections| Network { sections, ..Network::clone(&self.network) });
         let networks = Pair::new(completed.as_ref().unwrap_or(&self.network), present);
-        let slots = differing_slots(networks, &Subset::ANY);
+        let delta = Delta::between(networks);
         let [under_old_scope, mut changes] = [&self.scope, scope].map(|scope| {
             let Pair { old, new } =
-                Coverage::for_both(networks, scope).facts_in(&slots, networks, scope);
+                Coverage::for_both(networks, scope).facts_in(&delta, networks, scope);
             distinct_changes(diff(&old, &new), Pair::new(&old, &new), |_| false)
         });
         let under_old_scope: HashSet<Key> =

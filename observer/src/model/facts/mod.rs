@@ -2,13 +2,15 @@
 //!
 //! `key` and `value` define a fact, and `extract` makes facts from links, addresses, routes and
 //! rules. The config's `scope` and the network itself decide the `coverage`, which is the part of
-//! the network that counts; `selection` returns the facts of that part. `diff` compares two sets of
-//! facts, and `fingerprint` hashes one set. `snapshot` presents the facts to people and programs,
-//! and `text` puts a single fact into words.
+//! the network that counts; `selection` returns the facts of that part. `delta` finds the objects in
+//! which two networks differ, so that only their facts need to be made. `diff` compares two sets of facts,
+//! and `fingerprint` hashes one set. `snapshot` presents the facts to people and programs, `summary` keeps
+//! a snapshot up to date from one `basis` to the next, and `text` puts a single fact into words.
 
+pub mod basis;
 pub mod coverage;
+pub mod delta;
 pub mod diff;
-pub mod differing_slots;
 pub mod extract;
 pub mod fingerprint;
 pub mod guest_bridge;
@@ -20,6 +22,6 @@ pub mod scope;
 mod selection;
 pub mod snapshot;
 pub mod snapshot_diff;
+pub mod summary;
 pub mod text;
-mod v1_routes;
 pub mod value;

@@ -121,7 +121,7 @@ fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> BTreeMap<LineName
         if let Some(mtu) = link.known_mtu() {
             add(Object::Link, format!("{name} mtu"), &mtu.to_string(), true);
         }
-        for address in &link.addresses {
+        for address in link.addresses.iter() {
             add(Object::Address, format!("{name} {address}"), "", false);
         }
     }
@@ -129,7 +129,7 @@ fn lines(snapshot: &Snapshot, uncompared: &BTreeSet<&Name>) -> BTreeMap<LineName
     snapshot.rules.iter().for_each(|rule| add(Object::Rule, rule.clone(), "", false));
     // The two halves of the Internet share a name, and can take different routes.
     let mut routes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for path in &snapshot.paths {
+    for path in snapshot.paths.iter() {
         routes.entry(&path.destination).or_default().push(&path.route);
     }
     for (destination, routes) in routes {

@@ -200,7 +200,7 @@ impl<'a> Rules<'a> {
         let value: Option<SectionValue> = adopted.map(|listing| facts::value(&subject, listing));
         let value = value.filter(|value| absent.as_ref() != Some(value));
         let fact = value
-            .map(|value| SectionFact { value, locations: vec![subject.back_end().to_string()] });
+            .map(|value| SectionFact { value, locations: [subject.back_end().to_string()].into() });
         (fact.as_ref().map(|fact| &fact.value.text) != text_of(self.sections.old, name))
             .then(|| (name.clone(), fact))
     }

@@ -98,7 +98,7 @@ fn a_jail_is_lost_only_if_another_process_is_known_to_have_removed_it() {
         let mut present = network("a", &[]);
         let cause = |name: &str| (name.into(), Cause { time: at(1), actor: actor.clone() });
         present.sections.get_mut(&FIREWALL.into()).unwrap().causes =
-            [INPUT, "ip filter f2b-sshd"].map(cause).into();
+            [INPUT, "ip filter f2b-sshd"].map(cause).into_iter().collect();
         !drift(&baseline, &present).is_empty()
     };
     assert!(jail_is_lost(process("iptables")));
@@ -126,8 +126,11 @@ fn a_skeleton_in_a_second_back_end_is_drift() {
 #[test]
 fn a_baseline_that_has_lost_its_rules_takes_those_of_the_present() {
     let mut baseline = network("a", &[(INPUT, &["-j ACCEPT"])]);
-    let facts = baseline.sections.values_mut().flat_map(|section| section.facts.values_mut());
-    facts.for_each(|fact| fact.value.listing = None);
+    baseline.sections.get_mut(&FIREWALL.into()).unwrap().facts.edit(|fact| {
+        let mut fact = fact.clone();
+        fact.value.listing = None;
+        Some(fact)
+    });
     for rule in ["-j ACCEPT", "-j DROP"] {
         assert_eq!(drift(&baseline, &network("a", &[(INPUT, &[rule])])), [""; 0]);
     }

@@ -265,8 +265,10 @@ mod tests {
         for (master, expected) in [("device", &["vf0"][..]), ("bond", &[])] {
             let links =
                 [link(2, "eth0", master), Link { master: Some(2), ..link(3, "vf0", "device") }];
-            let old =
-                Network { links: links.map(|link| (link.id, link)).into(), ..Network::default() };
+            let old = Network {
+                links: links.map(|link| (link.id, link)).into_iter().collect(),
+                ..Network::default()
+            };
             let mut new = old.clone();
             new.links.remove(&3);
             let (networks, scope) = (Pair::new(&old, &new), Scope::default());

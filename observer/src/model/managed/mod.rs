@@ -22,6 +22,7 @@ use std::collections::HashMap;
 
 use ipnet::IpNet;
 
+use super::facts::basis::Basis;
 use super::facts::coverage::Coverage;
 use super::facts::diff::Change;
 use super::facts::key::Key;
@@ -106,5 +107,5 @@ pub fn snapshot_without(network: &Network, coverage: &Coverage, scope: &Scope) -
     scope.ignored_tables.extend(tables);
     let mut coverage = Coverage::new(network, &scope);
     coverage.exclude_links(&links, network);
-    Some(Snapshot::new(network, &coverage, &scope))
+    Some(Snapshot::new(Basis { network: network.clone(), coverage: coverage.into(), scope }))
 }

@@ -36,7 +36,8 @@ pub struct Address {
     pub deprecated: bool,
     /// The seconds of lifetime that were left at the time of the read, or `None` for no limit.
     pub valid_for: Option<u32>,
-    /// The address's position in the kernel's list, which is the order that other programs see.
+    /// The address's position in the kernel's list for its link and family, which is the order that other
+    /// programs see.
     pub position: u32,
     /// This is `None` for an address from an older baseline.
     pub attributes: Option<AddressAttributes>,
@@ -61,6 +62,11 @@ impl Address {
         self.scope == AddressScope::Global && !self.temporary
     }
 
+    /// Whether the address is a fact, provided that it is covered.
+    pub fn is_fact(&self) -> bool {
+        self.is_lasting() && self.state == AddressState::Ready
+    }
+
     /// Whether a baseline holds the address.
     pub fn is_worth_storing(&self) -> bool {
         self.is_lasting() || self.is_narrow_and_manual()
@@ -83,6 +89,6 @@ impl Address {
 /// The subnet that an address makes directly reachable on its link. A /32 or /128 without a peer
 /// has none.
 pub fn subnet_of(cidr: IpNet, peer: Option<IpAddr>) -> Option<IpNet> {
-    let subnet = IpNet::new(peer.unwrap_or(cidr.addr()), cidr.prefix_len()).ok()?.trunc();
-    (peer.is_some() || cidr.prefix_len() < cidr.max_prefix_len()).then_some(subnet)
+    let first = peer.or((cidr.prefix_len() < cidr.max_prefix_len()).then(|| cidr.addr()))?;
+    Some(IpNet::new(first, cidr.prefix_len()).ok()?.trunc())
 }

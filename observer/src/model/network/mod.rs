@@ -27,13 +27,13 @@ pub mod setting;
 pub mod sysctl;
 pub mod traffic_control;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use self::attributes::{Argument, Arguments, NexthopAttributes};
+use self::attributes::{AddressAttributes, Argument, Arguments, NexthopAttributes};
 use self::link_kind::LinkKind;
 use self::list_reading::ListReading;
 use self::name::Name;
@@ -42,28 +42,30 @@ use self::rule::Rule;
 use self::section::{BRIDGE, CNI, DNS, NAME_SERVERS, ROUTES, SectionFact, SectionValue, Sections};
 use self::setting::{Setting, SettingValue};
 use super::firewall::context::FirewallContext;
+use super::pair::Pair;
 use super::paths::egress::Egress;
 use super::paths::path::Paths;
+use super::shared::{SharedMap, SharedSet};
 
 pub use self::address::{Address, AddressId, AddressScope, AddressState, subnet_of};
 pub use self::bridge_support::BridgeSupport;
 pub use self::link::{Link, LinkId, MIN_IPV6_MTU};
 
-/// One read of the node's network.
+/// One read of the node's network. A clone shares its tables, and so costs next to nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
-    pub links: BTreeMap<LinkId, Link>,
-    pub addresses: BTreeMap<AddressId, Address>,
+    pub links: SharedMap<LinkId, Link>,
+    pub addresses: SharedMap<AddressId, Address>,
     /// The routes of each slot, in the kernel's order. A routing daemon's routes are included only
     /// if they are default, `local` or watched routes.
-    pub routes: BTreeMap<Slot, Vec<Route>>,
+    pub routes: SharedMap<Slot, Vec<Route>>,
     /// Further routes that differ from one in `routes` only in their options or attributes. They
     /// are not facts, but each has to be deleted separately.
     pub twin_routes: Vec<Route>,
     pub kept_routes: KeptRoutes,
-    pub nexthops: BTreeMap<u32, Nexthop>,
-    pub nexthop_attributes: BTreeMap<u32, NexthopAttributes>,
-    pub rules: BTreeSet<Rule>,
+    pub nexthops: SharedMap<u32, Nexthop>,
+    pub nexthop_attributes: SharedMap<u32, NexthopAttributes>,
+    pub rules: SharedSet<Rule>,
 
     pub egress: Egress,
     pub sections: Sections,
@@ -77,26 +79,29 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn without_routes(&self) -> Self {
-        // Every field is named, so that a new one cannot be forgotten.
-        Self {
-            links: self.links.clone(),
-            addresses: self.addresses.clone(),
-            routes: BTreeMap::new(),
-            twin_routes: self.twin_routes.clone(),
-            kept_routes: self.kept_routes,
-            nexthops: self.nexthops.clone(),
-            nexthop_attributes: self.nexthop_attributes.clone(),
-            rules: self.rules.clone(),
-
-            egress: self.egress.clone(),
-            sections: self.sections.clone(),
-            unwatched: self.unwatched.clone(),
-            firewall: self.firewall.clone(),
-            paths: self.paths.clone(),
-            host_name: self.host_name.clone(),
-            runs_vrrp: self.runs_vrrp,
+    /// Makes the network share with `other` whatever is equal in both, to save memory and comparisons.
+    pub fn share_with(&mut self, other: &Self) {
+        self.links.share_with(&other.links);
+        self.addresses.share_with(&other.addresses);
+        self.routes.share_with(&other.routes);
+        let rules = std::mem::replace(&mut self.rules, other.rules.clone());
+        self.rules.renew(rules, |_| true, Rule::has_attributes_of);
+        self.paths.answers.share_with(&other.paths.answers);
+        for (name, section) in &mut self.sections {
+            other
+                .sections
+                .get(name)
+                .into_iter()
+                .for_each(|known| section.facts.share_with(&known.facts));
         }
+    }
+
+    /// The number of objects, section facts and paths.
+    pub fn size(&self) -> usize {
+        let facts: usize = self.sections.values().map(|section| section.facts.len()).sum();
+        let objects =
+            self.links.len() + self.addresses.len() + self.routes.len() + self.rules.len();
+        objects + facts + self.paths.answers.len()
     }
 
     /// Returns a message that says why a part of the section could not be read, if that happened.
@@ -175,13 +180,13 @@ impl Network {
     pub fn add_dumped_rule(&mut self, mut rule: Rule) {
         // Each twin is compared with all earlier twins, so their number has to be bounded.
         const MAX_TWINS: usize = 100;
-        if let Some(known) = self.rules.take(&rule) {
+        if let Some(known) = self.rules.get(&rule) {
             let is_new = |twin: &Rule| !known.twins().any(|other| other.is_exactly(twin));
             let new = rule.twins().filter(is_new).flat_map(|twin| twin.attributes.0);
             rule.attributes.0 =
                 known.attributes.0.iter().cloned().chain(new).take(MAX_TWINS).collect();
         }
-        self.rules.insert(rule);
+        self.rules.replace(rule);
     }
 
     pub fn name_of(&self, link: LinkId) -> Option<&Name> {
@@ -221,12 +226,25 @@ impl Network {
         found
     }
 
-    pub fn addresses_on(&self, link: LinkId) -> impl DoubleEndedIterator<Item = &Address> {
+    pub fn addresses_on(&self, link: LinkId) -> impl DoubleEndedIterator<Item = &Address> + Clone {
         let cidr = IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0);
         let highest = IpAddr::V6(Ipv6Addr::from_bits(u128::MAX));
         let first = AddressId { link, cidr, peer: None };
         let last = AddressId { link, cidr: highest.into(), peer: Some(highest) };
         self.addresses.range(first..=last).map(|(_, address)| address)
+    }
+
+    /// The addresses that differ in more than the lifetime that they have left.
+    pub fn changed_addresses(
+        networks: Pair<&Self>,
+    ) -> impl Iterator<Item = (&AddressId, Pair<Option<&Address>>)> {
+        let timeless = |address: &Address| {
+            let attributes =
+                address.attributes.map(|known| AddressAttributes { preferred_for: None, ..known });
+            Address { valid_for: None, attributes, ..*address }
+        };
+        let differing = SharedMap::differences(networks.map(|network| &network.addresses));
+        differing.filter(move |(_, both)| both.old.map(timeless) != both.new.map(timeless))
     }
 
     /// The prefix that an address makes local to this node. That is the address alone, except that

@@ -6,9 +6,13 @@ use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
 
+use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
+
 #[derive(Clone, Debug, Default)]
 pub struct Prefixes {
-    all: BTreeSet<Prefix>,
+    /// The members, each with how often it was inserted.
+    all: SharedMap<Prefix, u32>,
     /// The prefix lengths in the set. There are usually few, and `around` tries only these.
     lengths: BTreeSet<u8>,
 }
@@ -38,17 +42,24 @@ impl Prefix {
 
 impl FromIterator<IpNet> for Prefixes {
     fn from_iter<T: IntoIterator<Item = IpNet>>(prefixes: T) -> Self {
-        let all: BTreeSet<Prefix> = prefixes.into_iter().map(Prefix::new).collect();
-        let mut lengths: BTreeSet<u8> = BTreeSet::new();
-        lengths.extend(all.iter().map(|prefix| prefix.length));
-        Self { all, lengths }
+        let mut all = Self::default();
+        prefixes.into_iter().for_each(|prefix| all.insert(prefix));
+        all
     }
 }
 
 impl Prefixes {
     pub fn insert(&mut self, prefix: IpNet) {
         self.lengths.insert(prefix.prefix_len());
-        self.all.insert(Prefix::new(prefix));
+        self.all.count(Prefix::new(prefix), true);
+    }
+
+    /// Follows a table that the members come from. A prefix stays until each of its entries has gone.
+    pub fn follow(&mut self, changes: impl Iterator<Item = Pair<Option<IpNet>>>) {
+        for Pair { old, new } in changes {
+            new.into_iter().for_each(|prefix| self.insert(prefix));
+            old.into_iter().for_each(|prefix| self.all.count(Prefix::new(prefix), false));
+        }
     }
 
     /// The members that contain or equal `inner`, the longest first.
@@ -56,18 +67,19 @@ impl Prefixes {
         let lengths = self.lengths.range(..=inner.prefix_len()).rev();
         lengths
             .map(move |length| IpNet::new_assert(inner.addr(), *length).trunc())
-            .filter(|outer| self.all.contains(&Prefix::new(*outer)))
+            .filter(|outer| self.all.contains_key(&Prefix::new(*outer)))
     }
 
     /// The members that lie in or equal `outer`, in the order of their first address.
     pub fn inside(&self, outer: IpNet) -> impl DoubleEndedIterator<Item = IpNet> {
         self.all
             .range(Prefix::new(outer)..=Prefix::new(outer.broadcast().into()))
-            .map(|member| member.net())
+            .map(|(member, _)| member.net())
     }
 
     pub fn overlaps(&self, other: IpNet) -> bool {
-        self.inside(other).next().is_some() || self.around(other).next().is_some()
+        !self.all.is_empty()
+            && (self.inside(other).next().is_some() || self.around(other).next().is_some())
     }
 
     /// The first address of `prefix`, from `start` on, that is in no member longer than `length`.
@@ -80,6 +92,7 @@ impl Prefixes {
         let later = self
             .all
             .range(Prefix::new(first)..)
+            .map(|(member, _)| member)
             .take_while(|member| member.is_ipv6 == start.is_ipv6());
         let members = self.around(first).chain(later.map(|member| member.net()));
         first_free(next..=last, members, length).map(|free| address(start.is_ipv6(), free))

@@ -222,13 +222,6 @@ impl Route {
     /// This notation is hashed into `v1:` fingerprints, so it cannot change.
     pub fn describe(&self, hops: &[(Name, Hop)]) -> String {
         let mut text = String::new();
-        self.write(hops, &self.describe_hops(hops), &mut text);
-        text
-    }
-
-    /// Like `describe`, but appends to `text`. `hops_text` comes from `describe_hops`, and many
-    /// routes can share it.
-    pub fn write(&self, hops: &[(Name, Hop)], hops_text: &str, text: &mut String) {
         let Slot { table, destination, from, tos, metric } = self.slot;
         let kind = match self.kind {
             RouteKind::Unicast if hops.is_empty() => RouteKind::Blackhole,
@@ -250,7 +243,7 @@ impl Route {
         if tos != 0 {
             let _ = write!(text, " tos {tos:#04x}");
         }
-        text.push_str(hops_text);
+        text.push_str(&self.describe_hops(hops));
         if table != MAIN_TABLE && (kind, table) != (RouteKind::Local, LOCAL_TABLE) {
             let _ = write!(text, " table {}", table_name(table));
         }
@@ -260,11 +253,10 @@ impl Route {
         if metric != 0 {
             let _ = write!(text, " metric {metric}");
         }
+        text
     }
 
-    /// Writes the part of a route's text that names its hops. The result depends only on `hops` and
-    /// on the route's address family.
-    pub fn describe_hops(&self, hops: &[(Name, Hop)]) -> String {
+    fn describe_hops(&self, hops: &[(Name, Hop)]) -> String {
         let mut texts: Vec<String> = hops
             .iter()
             .map(|(device, hop)| self.describe_hop(device, hop, hops.len() > 1))

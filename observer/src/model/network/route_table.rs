@@ -8,8 +8,6 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use super::attributes::NexthopObject;
 use super::route::{Hop, Nexthop, Route, Slot};
 use super::{Address, Link, LinkId, Network};
-use crate::model::pair::Pair;
-use crate::model::subset::Subset;
 
 impl Network {
     pub fn all_routes(&self) -> impl Iterator<Item = &Route> {
@@ -61,45 +59,6 @@ impl Network {
         std::iter::from_fn(next).flatten()
     }
 
-    /// Rebuilds the map of routes to save memory. Adding routes one by one in order leaves the
-    /// map's nodes half empty.
-    pub fn compact_routes(&mut self) {
-        self.routes = std::mem::take(&mut self.routes).into_iter().collect();
-    }
-
-    /// Each slot that either network has, in order, with its routes in both.
-    fn slots_of_both(networks: Pair<&Self>) -> impl Iterator<Item = (&Slot, Pair<&[Route]>)> {
-        let Pair { old: mut old_slots, new: mut new_slots } =
-            networks.map(|network| network.routes.iter());
-        let (mut next_old, mut next_new) = (old_slots.next(), new_slots.next());
-        std::iter::from_fn(move || match (next_old, next_new) {
-            (Some((slot, old)), Some((new_slot, new))) if slot == new_slot => {
-                (next_old, next_new) = (old_slots.next(), new_slots.next());
-                Some((slot, Pair::new(&old[..], &new[..])))
-            }
-            (Some((slot, old)), _) if next_new.is_none_or(|(new_slot, _)| slot < new_slot) => {
-                next_old = old_slots.next();
-                Some((slot, Pair::new(&old[..], &[])))
-            }
-            _ => {
-                let (slot, new) = std::mem::replace(&mut next_new, new_slots.next())?;
-                Some((slot, Pair { old: &[], new: &new[..] }))
-            }
-        })
-    }
-
-    /// Each slot in `among`, with its routes in both networks.
-    pub fn slots_among<'a>(
-        networks: Pair<&'a Self>,
-        among: &'a Subset<Slot>,
-    ) -> Box<dyn Iterator<Item = (&'a Slot, Pair<&'a [Route]>)> + 'a> {
-        let in_both = move |slot: &'a Slot| (slot, networks.map(|network| network.routes_in(slot)));
-        match among.get() {
-            Some(slots) => Box::new(slots.iter().map(in_both)),
-            None => Box::new(Self::slots_of_both(networks)),
-        }
-    }
-
     pub fn routes_in(&self, slot: &Slot) -> &[Route] {
         self.routes.get(slot).map_or(&[], Vec::as_slice)
     }
@@ -113,10 +72,24 @@ impl Network {
     }
 
     pub fn retain_routes(&mut self, mut keep: impl FnMut(&Route) -> bool) {
-        self.routes.retain(|_, routes| {
-            routes.retain(&mut keep);
-            !routes.is_empty()
-        });
+        for (slot, routes) in &self.routes.clone() {
+            let kept: Vec<&Route> = routes.iter().filter(|route| keep(route)).collect();
+            if kept.len() < routes.len() {
+                self.set_routes(*slot, kept.into_iter().cloned().collect());
+            }
+        }
+    }
+
+    pub fn set_routes(&mut self, slot: Slot, routes: Vec<Route>) {
+        self.routes.set(slot, Some(routes).filter(|routes| !routes.is_empty()));
+    }
+
+    /// The slots with a route that has a hop through one of these links.
+    pub fn slots_through<'a>(&'a self, links: &'a BTreeSet<LinkId>) -> impl Iterator<Item = Slot> {
+        let is_through =
+            |route: &Route| self.borrow_hops(route).iter().any(|hop| links.contains(&hop.link));
+        let all = self.routes.iter().take_while(|_| !links.is_empty());
+        all.filter(move |(_, routes)| routes.iter().any(is_through)).map(|(slot, _)| *slot)
     }
 
     pub fn has_route(&self, route: &Route) -> bool {
@@ -126,10 +99,18 @@ impl Network {
     }
 
     pub fn add_route(&mut self, route: Route) {
-        if !self.has_route(&route) {
-            // Nearly every slot has one route, and a vector would start with room for four.
-            self.routes.entry(route.slot).or_insert_with(|| Vec::with_capacity(1)).push(route);
+        let _ = self.try_add_route(route);
+    }
+
+    /// Gives the route back if the network already has it.
+    fn try_add_route(&mut self, route: Route) -> Option<Route> {
+        // Nearly every slot has one route, and a vector would start with room for four.
+        let routes = self.routes.get_or_insert_with(route.slot, || Vec::with_capacity(1));
+        if routes.iter().any(|known| known.is_same(&route)) {
+            return Some(route);
         }
+        routes.push(route);
+        None
     }
 
     /// Adds a route from a dump. Dumps can overlap, so an exact repeat is dropped. A route that
@@ -137,9 +118,9 @@ impl Network {
     pub fn add_dumped_route(&mut self, route: Route) {
         // Each twin is compared with all earlier twins, so their number has to be bounded.
         const MAX_TWINS: usize = 1000;
-        if !self.has_route(&route) {
-            return self.add_route(route);
-        }
+        let Some(route) = self.try_add_route(route) else {
+            return;
+        };
         let mut known = self.routes[&route.slot].iter().chain(&self.twin_routes);
         let is_repeat = |other: &Route| {
             other.is_same(&route)

@@ -55,9 +55,8 @@ fn completed_routes(network: &Network, ipv6_mtu: impl Fn(&Link) -> Option<u32>) 
 
 fn replace(network: &mut Network, routes: Vec<Route>) {
     for route in routes {
-        let mut in_slot = network.routes.get_mut(&route.slot).into_iter().flatten();
-        if let Some(known) = in_slot.find(|known| known.is_same(&route)) {
-            *known = route;
-        }
+        let in_slot = network.routes_in(&route.slot).iter();
+        let in_slot = in_slot.map(|known| if known.is_same(&route) { &route } else { known });
+        network.set_routes(route.slot, in_slot.cloned().collect());
     }
 }

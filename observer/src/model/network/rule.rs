@@ -61,6 +61,11 @@ impl Rule {
         self == other && ours == theirs
     }
 
+    /// Whether two equal rules stand for the same rules of the kernel, in the same places.
+    pub fn has_attributes_of(&self, other: &Self) -> bool {
+        self.attributes.0 == other.attributes.0
+    }
+
     /// The rule's place among those of its priority, if that is known.
     pub fn rank(&self) -> Option<u32> {
         Some(self.attributes.0.first()?.rank)

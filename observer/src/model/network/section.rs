@@ -8,6 +8,7 @@ use super::listing::Listing;
 use super::name::Name;
 use crate::model::attribution::actor::Cause;
 use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 pub const BRIDGE: &str = "bridge";
 pub const BRIDGE_FACT: &str = "support";
@@ -37,11 +38,11 @@ pub type Sections = BTreeMap<Name, Section>;
 pub struct Section {
     /// The locations that were read, such as folders. Nothing is known about any other location.
     pub locations: Vec<String>,
-    pub facts: BTreeMap<Name, SectionFact>,
+    pub facts: SharedMap<Name, SectionFact>,
     /// Why a location could not be read. That location keeps the facts of its last successful read.
     pub error: Option<String>,
     /// Who last changed each fact, as far as the collector can tell. This is not stored.
-    pub causes: BTreeMap<Name, Cause>,
+    pub causes: SharedMap<Name, Cause>,
     /// The latest changes that the collector saw undone before they settled. This is not stored.
     pub blips: Arc<[Blip]>,
 }
@@ -57,8 +58,8 @@ pub struct Blip {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SectionFact {
     pub value: SectionValue,
-    /// The locations in which the fact was found.
-    pub locations: Vec<String>,
+    /// The locations in which the fact was found. Most facts of a section share one list.
+    pub locations: Arc<[String]>,
 }
 
 /// The value of a section's fact. The text is empty if only the fact's presence matters.
@@ -116,6 +117,10 @@ impl SectionValue {
 }
 
 impl SectionFact {
+    fn is_in(&self, location: &str) -> bool {
+        self.locations.iter().any(|known| known == location)
+    }
+
     /// Returns this fact with the locations of `other` added, or `None` if none of them is new.
     pub fn with_locations_of(&self, other: &Self) -> Option<Self> {
         let mut new =
@@ -134,20 +139,44 @@ impl Section {
         location: &str,
         facts: impl IntoIterator<Item = (Name, SectionValue)>,
     ) {
-        include(&mut self.locations, location);
+        if !self.has_location(location) {
+            self.locations.push(location.to_owned());
+        }
+        let here: Arc<[String]> = [location.to_owned()].into();
         for (name, value) in facts {
-            let fact =
-                self.facts.entry(name).or_insert(SectionFact { value, locations: Vec::new() });
-            include(&mut fact.locations, location);
+            let found = SectionFact { value, locations: here.clone() };
+            let fact = match self.facts.get(&name) {
+                None => Some(found),
+                Some(known) => {
+                    let is_first = |other: &&String| known.is_in(other) || *other == location;
+                    let first = self.locations.iter().find(is_first);
+                    let value = if first == here.first() { &found.value } else { &known.value };
+                    let wider = known.with_locations_of(&found);
+                    let locations = wider.as_ref().unwrap_or(known).locations.clone();
+                    Some(SectionFact { value: value.clone(), locations })
+                        .filter(|fact| fact != known)
+                }
+            };
+            self.facts.extend(fact.map(|fact| (name, fact)));
         }
     }
 
-    /// Returns the facts found in a location, or `None` if that location was not read.
-    pub fn facts_at(&self, location: &str) -> Option<Vec<(Name, SectionValue)>> {
-        let has = |locations: &[String]| locations.iter().any(|known| known == location);
-        let there = self.facts.iter().filter(|(_, fact)| has(&fact.locations));
-        has(&self.locations)
-            .then(|| there.map(|(name, fact)| (name.clone(), fact.value.clone())).collect())
+    /// Records that a location no longer has this fact.
+    pub fn remove_from(&mut self, location: &str, name: &Name) {
+        let elsewhere = self.facts.get(name).map(|SectionFact { value, locations }| {
+            let locations = locations.iter().filter(|other| *other != location).cloned().collect();
+            SectionFact { value: value.clone(), locations }
+        });
+        self.facts.set(name.clone(), elsewhere.filter(|fact| !fact.locations.is_empty()));
+    }
+
+    pub fn has_location(&self, location: &str) -> bool {
+        self.locations.iter().any(|known| known == location)
+    }
+
+    /// The names of the facts that were found in a location.
+    pub fn names_in(&self, location: &str) -> impl Iterator<Item = &Name> {
+        self.facts.iter().filter(move |(_, fact)| fact.is_in(location)).map(|(name, _)| name)
     }
 
     /// Whether two reads can be compared for this fact. That needs one of them to have read a
@@ -165,8 +194,8 @@ impl Section {
     /// Gives each fact the locations that it has in `present`. This is for stored facts whose real
     /// locations were not recorded.
     pub fn narrow_locations(&mut self, present: &Self) {
-        for (name, fact) in &mut self.facts {
-            if let Some(found) = present.facts.get(name) {
+        for (name, found) in &present.facts {
+            if let Some(fact) = self.facts.get_mut(name) {
                 fact.locations.clone_from(&found.locations);
             }
         }
@@ -188,10 +217,4 @@ pub fn with_readings(stored: &Sections, present: &Sections) -> Option<Sections> 
         }
     }
     completed
-}
-
-fn include(locations: &mut Vec<String>, location: &str) {
-    if !locations.iter().any(|known| known == location) {
-        locations.push(location.to_owned());
-    }
 }

@@ -13,7 +13,8 @@ use crate::model::limits::Limit;
 use crate::model::network::Network;
 use crate::model::network::prefixes::Prefixes;
 use crate::model::pair::Pair;
-use crate::model::paths::moves::{differ_by_packet, shared_prefixes};
+use crate::model::paths::moves::{differ_by_packet, shared_prefixes_around};
+use crate::model::shared::SharedMap;
 
 /// Copies the new paths of `present` into `accepted`. A path that open drift can have moved waits
 /// until that drift closes, so that undoing the drift is no new finding.
@@ -24,7 +25,7 @@ pub fn adopt(
     drift: impl FnOnce(&Network) -> Vec<Change>,
 ) {
     forget_removed_sources(accepted);
-    let known = &accepted.paths.answers;
+    let known = accepted.paths.answers.clone();
     let is_for_new_packet = |key: &PathKey, path: &Path| {
         known.get(key).is_some_and(|old| {
             (old.service != path.service && old.route == path.route)
@@ -35,8 +36,10 @@ pub fn adopt(
         known.get(key).is_none_or(|old| !old.is_reachable() && path.is_reachable())
             || is_for_new_packet(key, path)
     };
+    let differing = SharedMap::differences(Pair::new(&known, &present.paths.answers));
+    let differing = differing.filter_map(|(key, paths)| Some((key, paths.new?)));
     let mut new: Vec<(&PathKey, &Path)> =
-        present.paths.answers.iter().filter(|(key, path)| is_new(key, path)).collect();
+        differing.filter(|(key, path)| is_new(key, path)).collect();
     // Destinations that have gone stay in the baseline in case they come back, so its size needs a
     // limit of its own.
     if new.is_empty() || present.paths.may_be_ahead || known.len() >= 2 * Limit::Paths.maximum() {
@@ -44,11 +47,12 @@ pub fn adopt(
     }
     // A new part of a known prefix is never adopted. It is compared with the path of that prefix
     // for as long as it exists.
-    let shared_prefixes = shared_prefixes(Pair::new(accepted, present));
     new.retain(|(key, path)| {
         path.purpose != Purpose::Part
             || is_for_new_packet(key, path)
-            || shared_prefixes.around(key.destination.prefix()).next().is_none()
+            || shared_prefixes_around(key.destination.prefix(), Pair::new(accepted, present))
+                .next()
+                .is_none()
     });
     if new.is_empty() {
         return;

@@ -6,12 +6,11 @@ use crate::model::attribution::cause::Causes;
 use crate::model::network::Network;
 use crate::model::pair::Pair;
 use crate::model::paths::moves::Move;
-use crate::model::side_effects::expected::Expected;
 
 pub struct PathEvidence<'a> {
     pub steps: RoutingSteps,
     /// The later read, with the changes that came too late for its dumps applied to it.
-    pub expected: &'a Expected,
+    pub expected: &'a Network,
     /// The causes of the changes that came too late for the dumps.
     pub late_causes: Causes,
 }
@@ -26,7 +25,7 @@ impl PathEvidence<'_> {
         causes: &'a Causes,
     ) -> Option<&'a Cause> {
         let late_cause =
-            || self.steps.cause_of(moved, Pair::new(old, self.expected.whole()), &self.late_causes);
+            || self.steps.cause_of(moved, Pair::new(old, self.expected), &self.late_causes);
         self.steps.cause_of(moved, Pair::new(old, new), causes).or_else(late_cause)
     }
 }

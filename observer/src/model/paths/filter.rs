@@ -1,22 +1,26 @@
 //! Decides whether a change to something that is not covered can move a path, and so needs a read.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::path::{Destination, Purpose, ResolvedRoute, RouteRole};
+use super::path::{Destination, Path, PathKey, Paths, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::{Key, Property};
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::{Prefixes, needs_link};
 use crate::model::network::route::LOCAL_TABLE;
 use crate::model::network::rule::is_single;
-use crate::model::network::{Link, Network};
+use crate::model::network::{Link, LinkId, Network};
+use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 /// What the paths of the last read depend on.
 #[derive(Default)]
 pub struct PathFilter {
+    paths: Paths,
     /// The destinations that are prefixes, except for watched ones.
     prefixes: Prefixes,
     /// Single addresses and watched prefixes. Even a route to one workload can move their paths.
@@ -33,29 +37,37 @@ pub struct PathFilter {
 }
 
 impl PathFilter {
-    pub fn new(network: &Network) -> Self {
-        let mut filter = Self { borrowed: borrowed_sources(network), ..Self::default() };
-        let routes = network.paths.iter().filter_map(|(_, path)| path.route.as_ref());
-        let used: HashSet<&Name> = routes.flat_map(ResolvedRoute::devices).collect();
-        let links = network.links.values().filter(|link| used.contains(&link.name));
-        filter.links = links.map(|link| (link.name.clone(), link.clone())).collect();
+    /// Makes this the filter for a new read.
+    pub fn follow(&mut self, network: &Network) {
+        let mut prefixes = std::mem::take(&mut self.prefixes);
+        let plain_prefix = |key: &PathKey, path: &Path| match key.destination {
+            Destination::Prefix(prefix) if path.purpose != Purpose::Watched => Some(prefix),
+            _ => None,
+        };
+        let paths = Pair::new(&self.paths, &network.paths);
+        for maps in [paths.map(|paths| &paths.answers), paths.map(|paths| &paths.former)] {
+            let changes = SharedMap::differences(maps);
+            prefixes.follow(changes.map(|(key, paths)| paths.map(|path| plain_prefix(key, path?))));
+        }
+        let (paths, borrowed) = (network.paths.clone(), borrowed_sources(network));
+        *self = Self { paths, prefixes, borrowed, ..Self::default() };
+        let mut used: BTreeSet<&Name> = BTreeSet::new();
         for (key, path) in network.paths.iter() {
+            used.extend(path.route.iter().flat_map(ResolvedRoute::devices));
             match key.destination {
-                Destination::Prefix(prefix) if path.purpose != Purpose::Watched => {
-                    filter.prefixes.insert(prefix);
-                    continue;
-                }
-                Destination::Internet(_) => filter.internet.insert(path.probe.into()),
-                watched => filter.hosts.insert(watched.prefix()),
+                _ if plain_prefix(key, path).is_some() => continue,
+                Destination::Internet(_) => self.internet.insert(path.probe.into()),
+                watched => self.hosts.insert(watched.prefix()),
             }
             // A bridge's carrier comes and goes with its guests, so the link to a direct neighbour
             // counts only if that neighbour is watched.
             let hops = path.route.iter().flat_map(|route| &route.hops);
             let needed =
                 hops.filter(|hop| hop.gateway.is_some() || path.purpose == Purpose::Watched);
-            filter.devices.extend(needed.map(|hop| hop.device.clone()));
+            self.devices.extend(needed.map(|hop| hop.device.clone()));
         }
-        filter
+        let links = network.links.values().filter(|link| used.contains(&link.name));
+        self.links = links.map(|link| (link.name.clone(), link.clone())).collect();
     }
 
     /// Whether a destination overlaps `local`, a prefix that becomes or stops being the node's own.
@@ -116,15 +128,22 @@ fn borrowed_sources(network: &Network) -> HashSet<IpAddr> {
             && resolved.slot.table != LOCAL_TABLE
             && routes.all(|route| route.source.is_none())
     };
-    let resolved_routes = network.paths.answers.values().filter_map(|path| path.route.as_ref());
-    let exits: HashSet<(&Name, IpAddr)> = resolved_routes
-        .filter(is_the_kernels_pick)
-        .filter_map(|resolved| resolved.devices().next().zip(resolved.source))
-        .collect();
-    // A path's source is never link-local, and containers' links have no other address.
-    let addresses: HashSet<(&Name, IpAddr)> = (network.addresses.values())
-        .filter(|address| !needs_link(address.ip()))
-        .filter_map(|address| Some((network.name_of(address.id.link)?, address.ip())))
-        .collect();
-    exits.difference(&addresses).map(|(_, source)| *source).collect()
+    let mut is_held: BTreeMap<(&Name, IpAddr), bool> = BTreeMap::new();
+    let ids = LazyCell::new(|| -> HashMap<&Name, LinkId> {
+        network.links.values().map(|link| (&link.name, link.id)).collect()
+    });
+    let mut borrowed: HashSet<IpAddr> = HashSet::new();
+    for route in network.paths.answers.values().filter_map(|path| path.route.as_ref()) {
+        if let Some(exit @ (device, source)) = route.devices().next().zip(route.source) {
+            let holds_it =
+                |id: &LinkId| network.addresses_on(*id).any(|address| address.ip() == source);
+            let is_held =
+                *is_held.entry(exit).or_insert_with(|| ids.get(device).is_some_and(holds_it));
+            borrowed.extend(
+                (!is_held && !borrowed.contains(&source) && is_the_kernels_pick(&route))
+                    .then_some(source),
+            );
+        }
+    }
+    borrowed
 }

@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::destinations::Destinations;
-use super::path::{Destination, PathHop, Purpose, ResolvedRoute, RouteRole};
+use super::path::{Destination, Path, PathHop, PathKey, Purpose, ResolvedRoute, RouteRole};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::{NamedHop, RouteKey};
 use crate::model::facts::scope::Scope;
@@ -15,23 +14,28 @@ use crate::model::network::name::Name;
 use crate::model::network::route::RouteKind;
 use crate::model::network::section::ROUTES;
 use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 /// Returns the subnets and routes' prefixes that the baseline reaches, and that are not among the
 /// `present` destinations. A name server or a gateway that has gone is not among them, since the
 /// node has no more use for it.
 pub fn former_destinations(
     Pair { old: baseline, new: network }: Pair<&Network>,
-    present: &Destinations,
+    (present, answers): (&[(Destination, Purpose)], &SharedMap<PathKey, Path>),
     scope: &Scope,
-) -> BTreeMap<Destination, Purpose> {
-    let gone = baseline.paths.answers.iter().filter(|(key, path)| {
-        matches!(path.purpose, Purpose::Subnet | Purpose::Route)
-            && path.is_reachable()
-            && !present.purposes.contains_key(&key.destination)
-    });
+) -> Vec<(Destination, Purpose)> {
+    let differing = SharedMap::differences(Pair::new(&baseline.paths.answers, answers));
+    let gone =
+        differing.filter_map(|(key, paths)| Some((key, paths.old?))).filter(|(key, path)| {
+            matches!(path.purpose, Purpose::Subnet | Purpose::Route)
+                && path.is_reachable()
+                && present
+                    .binary_search_by_key(&key.destination, |(destination, _)| *destination)
+                    .is_err()
+        });
     let mut gone = gone.peekable();
     if gone.peek().is_none() {
-        return BTreeMap::new();
+        return Vec::new();
     }
     let coverage = Coverage::new(baseline, scope);
     let clients = to_clients(baseline, scope);
@@ -57,11 +61,12 @@ pub fn former_destinations(
         }
         _ => scope.ignores_section(ROUTES) && !scope.covers_route(&route.slot, RouteKind::Unicast),
     };
-    gone.filter(|(_, path)| {
+    let former = gone.filter(|(_, path)| {
         path.route.as_ref().is_some_and(|route| is_the_nodes(route) && !may_go(path.purpose, route))
-    })
-    .map(|(key, path)| (key.destination, path.purpose))
-    .collect()
+    });
+    let former: BTreeMap<Destination, Purpose> =
+        former.map(|(key, path)| (key.destination, path.purpose)).collect();
+    former.into_iter().collect()
 }
 
 fn key_of(route: &ResolvedRoute) -> RouteKey {

@@ -12,11 +12,11 @@ use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::managed::renumbering::pool_of;
 use crate::model::network::name::Name;
-use crate::model::network::prefixes::Prefixes;
 use crate::model::network::route::Protocol;
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, Network};
 use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 /// What happened to a path. The variants are in order of severity, the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,14 +44,14 @@ pub struct Move<'a> {
 /// is lost or regained.
 pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
     let Pair { old, new } = networks.map(|network| &network.paths);
-    if (&old.answers, &old.former) == (&new.answers, &new.former) {
-        return Vec::new();
-    }
-    let shared_prefixes = shared_prefixes(networks);
+    let [answers, former] =
+        [Pair::new(&old.answers, &new.answers), Pair::new(&old.former, &new.former)].map(|maps| {
+            SharedMap::differences(maps).collect::<Vec<(&PathKey, Pair<Option<&Path>>)>>()
+        });
+    let differing = || answers.iter().chain(&former);
     let holds =
         |network: &Network, ip| network.addresses.values().any(|address| address.ip() == ip);
-    let sources: HashSet<IpAddr> =
-        old.iter().chain(new.iter()).filter_map(|(key, _)| key.from).collect();
+    let sources: HashSet<IpAddr> = differing().filter_map(|(key, _)| key.from).collect();
     let shared_sources: HashSet<IpAddr> = sources
         .into_iter()
         .filter(|ip| networks.into_iter().all(|network| holds(network, *ip)))
@@ -65,14 +65,14 @@ pub fn moves<'a>(networks: Pair<&'a Network>, scope: &Scope) -> Vec<Move<'a>> {
         let is_unknown = key.from.is_some_and(|from| unchanged.contains(&from));
         network.paths.get(&key).or_else(|| for_any_source().filter(|_| !is_unknown))
     };
-    let only_old = old.iter().filter(|(key, _)| key.from.is_some() && new.get(key).is_none());
-    let keys = new.iter().chain(only_old).map(|(key, _)| key);
+    let only_old = differing().filter(|(key, _)| key.from.is_some() && new.get(key).is_none());
+    let keys =
+        differing().filter(|(_, paths)| paths.new.is_some()).chain(only_old).map(|(key, _)| *key);
     let moved = |key: &PathKey| {
         let now = path_for(networks.new, *key)?;
         let same_destination = path_for(networks.old, *key);
         let is_former = |paths: &Paths| paths.former.contains_key(&PathKey::to(key.destination));
-        let enclosing =
-            || enclosing_path(*key, &shared_prefixes, |key| path_for(networks.old, key));
+        let enclosing = || enclosing_path(*key, networks, |key| path_for(networks.old, key));
         let before = same_destination.or_else(|| enclosing().filter(|_| !is_former(new)))?;
         if differ_by_packet(*key, Pair::new(before, now), networks) {
             return None;
@@ -114,27 +114,31 @@ fn has_same_rules(source: IpAddr, networks: Pair<&Network>) -> bool {
     networks.old.rules.iter().filter(names_it).eq(networks.new.rules.iter().filter(names_it))
 }
 
-/// Returns the prefixes that both networks have a path to.
-pub fn shared_prefixes(Pair { old, new }: Pair<&Network>) -> Prefixes {
-    let in_both = old.paths.answers.keys().filter(|key| new.paths.answers.contains_key(key));
-    let prefixes = in_both.filter_map(|key| match key.destination {
-        Destination::Prefix(prefix) => Some(prefix),
-        _ => None,
-    });
-    prefixes.collect()
+/// The prefixes that contain or equal `inner`, and that both networks have a path to. The longest comes first.
+pub fn shared_prefixes_around(
+    inner: IpNet,
+    networks: Pair<&Network>,
+) -> impl Iterator<Item = Destination> {
+    let around =
+        std::iter::successors(Some(inner.trunc()), IpNet::supernet).map(Destination::Prefix);
+    around.filter(move |destination| {
+        let known = networks.old.paths.answers.range(PathKey::to(*destination)..);
+        let mut keys = known.map(|(key, _)| key).take_while(|key| key.destination == *destination);
+        keys.any(|key| networks.new.paths.answers.contains_key(key))
+    })
 }
 
 /// Returns the old path of the longest shared prefix around the destination. A prefix in
 /// `watch.routes` is chosen only if there is no other.
 fn enclosing_path<'a>(
     key: PathKey,
-    shared_prefixes: &Prefixes,
+    networks: Pair<&Network>,
     old_path: impl Fn(PathKey) -> Option<&'a Path>,
 ) -> Option<&'a Path> {
     let Destination::Prefix(prefix) = key.destination else {
         return None;
     };
-    let around = shared_prefixes.around(prefix).map(Destination::Prefix);
+    let around = shared_prefixes_around(prefix, networks);
     let paths = around.filter_map(|destination| old_path(PathKey { destination, ..key }));
     paths.min_by_key(|path| path.purpose == Purpose::WatchedRoutes)
 }

@@ -1,6 +1,5 @@
 //! Paths, which are the kernel's answers to "how would traffic to this destination leave?".
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
@@ -9,15 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::network::name::Name;
 use crate::model::network::route::Slot;
+use crate::model::shared::SharedMap;
 use crate::model::words::words;
 
 /// The paths of one read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Paths {
-    pub answers: BTreeMap<PathKey, Path>,
+    pub answers: SharedMap<PathKey, Path>,
     /// The paths to the baseline's destinations whose route or address has gone. They only show
     /// whether such a destination is lost, so no snapshot and no stored network has them.
-    pub former: BTreeMap<PathKey, Path>,
+    pub former: SharedMap<PathKey, Path>,
     /// Why some paths are missing.
     pub error: Option<String>,
     /// Whether there were too many destinations to look them all up.

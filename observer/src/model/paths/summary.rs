@@ -22,18 +22,16 @@ pub struct PathSummary {
 }
 
 impl PathSummary {
-    /// Summarises every path. The two halves of the Internet share a line while their routes agree.
-    pub fn summarize_all(paths: &Paths) -> Vec<Self> {
-        let mut all: Vec<Self> = Vec::new();
-        for summary in paths.answers.iter().map(|(key, path)| Self::new(*key, path)) {
-            let is_same = |known: &Self| {
-                known.destination == summary.destination && known.route == summary.route
-            };
-            if summary.purpose != Purpose::Internet || !all.iter().any(is_same) {
-                all.push(summary);
-            }
-        }
-        all
+    /// Summarises one of `paths`, unless it is left out: the two halves of the Internet share a line while
+    /// their routes agree.
+    pub fn listed(key: PathKey, path: &Path, paths: &Paths) -> Option<Self> {
+        let summary = Self::new(key, path);
+        let is_same = |(key, path): (&PathKey, &Path)| {
+            key.to_string() == summary.destination
+                && describe_route(path.route.as_ref()) == summary.route
+        };
+        (path.purpose != Purpose::Internet || !paths.answers.range(..key).any(is_same))
+            .then_some(summary)
     }
 
     pub fn new(key: PathKey, path: &Path) -> Self {

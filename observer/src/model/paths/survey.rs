@@ -9,10 +9,10 @@ use ipnet::IpNet;
 use super::destinations::{Destinations, matches_all_of};
 use super::former::former_destinations;
 use super::packet::Packet;
-use super::path::{Destination, Path, PathKey, Paths, Purpose};
+use super::path::{Destination, Path, PathHop, PathKey, Paths, Purpose};
 use super::resolve::resolve;
-use crate::model::facts::coverage::Coverage;
-use crate::model::facts::scope::Scope;
+use super::stale::Stale;
+use crate::model::facts::basis::Basis;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::prefixes::{needs_link, prefixes_around};
 use crate::model::network::route::{
@@ -20,6 +20,7 @@ use crate::model::network::route::{
 };
 use crate::model::network::{LinkId, Network};
 use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 /// The kernel's route look-up. No packet is sent.
 pub trait Lookup {
@@ -41,82 +42,111 @@ pub struct Pick {
     pub source: Option<IpAddr>,
 }
 
+/// The paths of one read, with what they were derived from.
+#[derive(Clone, Debug, Default)]
+pub struct Surveyed {
+    pub basis: Basis,
+    pub paths: Paths,
+    destinations: Destinations,
+}
+
 struct Survey<'a, L> {
-    network: &'a Network,
-    coverage: &'a Coverage,
-    scope: &'a Scope,
+    basis: &'a Basis,
     destinations: &'a Destinations,
+    /// `None` means that every path is looked up.
+    stale: Option<Stale>,
     lookup: &'a mut L,
     /// The node's IPv6 privacy addresses. They change by themselves, so no path records one.
     temporary: HashSet<IpAddr>,
     /// The source address for each link and gateway. In IPv4 the hop alone decides the source, and
     /// many routes share a hop, so this saves look-ups.
     sources: HashMap<(LinkId, IpAddr), Option<IpAddr>>,
+    /// For the same reason, one path shows whether all with its hop and its scope have kept their source.
+    keeps_source: BTreeMap<(&'a [PathHop], Option<u8>, Option<IpAddr>), bool>,
     /// Why the first path that could not be looked up is missing.
     error: Option<String>,
 }
 
-/// Looks up the path to every destination of `network`, and to those that only `baseline` has.
-pub fn survey<L: Lookup>(
-    network: &Network,
-    baseline: Option<&Network>,
-    coverage: &Coverage,
-    scope: &Scope,
-    lookup: &mut L,
-) -> Paths {
-    let destinations = &Destinations::new(network, coverage, scope);
-    let (wanted, is_complete) = within_limit(destinations);
-    let temporary = network.addresses.values().filter(|address| address.temporary);
-    let mut survey = Survey {
-        network,
-        coverage,
-        scope,
-        destinations,
-        lookup,
-        temporary: temporary.map(|address| address.ip()).collect(),
-        sources: HashMap::new(),
-        error: None,
-    };
-    let answers = survey.paths(wanted);
-    let former = baseline.filter(|_| is_complete).map(|baseline| {
-        let former = former_destinations(Pair::new(baseline, network), destinations, scope);
-        survey.paths(keys_of(former.iter(), destinations))
-    });
-    let limit = LimitExceeded(Limit::Paths);
-    let past_limit =
-        (!is_complete).then(|| format!("{limit}, so the prefixes of routes are left out"));
-    Paths {
-        answers,
-        former: former.unwrap_or_default(),
-        error: past_limit.or(survey.error),
-        is_past_limit: !is_complete,
-        may_be_ahead: false,
+impl Surveyed {
+    /// A read for which no path is looked up.
+    pub fn without_paths(basis: Basis) -> Self {
+        Self { basis, ..Self::default() }
+    }
+
+    /// Returns the path to every destination of `basis`, and to those that only `baseline` has. Unless this
+    /// `is_poll`, the paths that no change since this survey can reach are taken from it.
+    pub fn follow(
+        &self,
+        basis: Basis,
+        baseline: Option<&Network>,
+        is_poll: bool,
+        lookup: &mut impl Lookup,
+    ) -> Self {
+        let empty = Self::default();
+        let last = if self.basis.has_rules_of(&basis) { self } else { &empty };
+        let (bases, network) = (Pair::new(&last.basis, &basis), &basis.network);
+        let delta = Basis::delta(bases);
+        let destinations = last.destinations.follow(bases, &delta);
+        let can_reuse = !is_poll && !last.paths.answers.is_empty();
+        let temporary = network.addresses.values().filter(|address| address.temporary);
+        let mut survey = Survey {
+            basis: &basis,
+            destinations: &destinations,
+            stale: can_reuse.then(|| Stale::new(bases, &delta, &last.paths, &destinations.sources)),
+            lookup,
+            temporary: temporary.map(|address| address.ip()).collect(),
+            sources: HashMap::new(),
+            keeps_source: BTreeMap::new(),
+            error: None,
+        };
+        drop(delta);
+        let mut wanted = destinations.purposes();
+        let is_complete = keep_within_limit(&mut wanted, &destinations);
+        // A first survey edits the baseline's paths, so that the two share those that are equal.
+        let like = baseline
+            .filter(|_| last.paths.answers.is_empty())
+            .map_or(&last.paths, |baseline| &baseline.paths);
+        let answers = survey.paths(&wanted, &like.answers);
+        let former = baseline.filter(|_| is_complete).map(|baseline| {
+            let former = former_destinations(
+                Pair::new(baseline, network),
+                (&wanted, &answers),
+                &basis.scope,
+            );
+            survey.paths(&former, &last.paths.former)
+        });
+        let limit = LimitExceeded(Limit::Paths);
+        let past_limit =
+            (!is_complete).then(|| format!("{limit}, so the prefixes of routes are left out"));
+        let paths = Paths {
+            answers,
+            former: former.unwrap_or_default(),
+            error: past_limit.or(survey.error),
+            is_past_limit: !is_complete,
+            may_be_ahead: false,
+        };
+        Self { basis, paths, destinations }
     }
 }
 
-/// Returns the paths to look up, and whether these are all of them. Past the limit, the most
+/// Returns whether all paths to the `wanted` destinations can be looked up. Past the limit, the most
 /// numerous purposes are left out entirely, so that what remains does not depend on any order.
-fn within_limit(destinations: &Destinations) -> (Vec<(PathKey, Purpose)>, bool) {
-    let up_to = |last: Purpose| {
-        let purposes = destinations.purposes.iter().filter(move |(_, purpose)| **purpose <= last);
-        keys_of(purposes, destinations)
-    };
-    [Purpose::Part, Purpose::Subnet]
-        .into_iter()
-        .map(|last| (up_to(last), last == Purpose::Part))
-        .find(|(keys, _)| Limit::Paths.check(keys.len()).is_ok())
-        .unwrap_or_else(|| (up_to(Purpose::NameServer), false))
-}
-
-/// Returns the keys of the paths to these destinations, up to one more than the limit.
-fn keys_of<'a>(
-    purposes: impl Iterator<Item = (&'a Destination, &'a Purpose)>,
+fn keep_within_limit(
+    wanted: &mut Vec<(Destination, Purpose)>,
     destinations: &Destinations,
-) -> Vec<(PathKey, Purpose)> {
-    let keys = purposes.flat_map(|(destination, purpose)| {
-        destinations.keys(*destination).map(|key| (key, *purpose))
-    });
-    keys.take(Limit::Paths.maximum() + 1).collect()
+) -> bool {
+    let fits = |wanted: &[(Destination, Purpose)]| {
+        Limit::Paths
+            .check(wanted.iter().map(|(one, _)| destinations.keys(*one).count()).sum())
+            .is_ok()
+    };
+    let is_complete = fits(wanted);
+    for last in [Purpose::Subnet, Purpose::NameServer] {
+        if !is_complete && !fits(wanted) {
+            wanted.retain(|(_, purpose)| *purpose <= last);
+        }
+    }
+    is_complete
 }
 
 /// Corrects the table of a matched `local` route. Until the first rule is added, IPv4 keeps the
@@ -131,31 +161,75 @@ fn with_true_table(mut route: Route, network: &Network) -> Route {
     route
 }
 
-impl<L: Lookup> Survey<'_, L> {
-    /// Looks these paths up. One that fails is left out and noted, and the others go on.
-    fn paths(&mut self, wanted: Vec<(PathKey, Purpose)>) -> BTreeMap<PathKey, Path> {
-        let answer = |(key, purpose): (PathKey, Purpose)| {
+impl<'a, L: Lookup> Survey<'a, L> {
+    /// Edits the `known` paths into those to the `wanted` destinations. One that fails is left out and noted,
+    /// and the others go on.
+    fn paths(
+        &mut self,
+        wanted: &[(Destination, Purpose)],
+        known: &'a SharedMap<PathKey, Path>,
+    ) -> SharedMap<PathKey, Path> {
+        let (mut paths, mut known, destinations) =
+            (known.clone(), known.iter().peekable(), self.destinations);
+        let keys = wanted
+            .iter()
+            .flat_map(|(one, purpose)| destinations.keys(*one).map(|key| (key, *purpose)));
+        for (key, purpose) in keys.take(Limit::Paths.maximum() + 1) {
+            let mut last = known.next_if(|(other, _)| **other == key);
+            while let Some((gone, _)) = known.next_if(|(other, _)| last.is_none() && **other < key)
+            {
+                paths.remove(gone);
+                last = known.next_if(|(other, _)| **other == key);
+            }
+            if last.is_some_and(|(_, path)| path.purpose == purpose && self.still_holds(key, path))
+            {
+                continue;
+            }
             let path = self.path(key, purpose).unwrap_or_else(|error| {
                 self.error.get_or_insert_with(|| format!("cannot look {key} up: {error}"));
                 None
             });
-            Some((key, path?))
+            paths.set(key, path);
+        }
+        known.for_each(|(gone, _)| drop(paths.remove(gone)));
+        paths
+    }
+
+    fn still_holds(&mut self, key: PathKey, path: &'a Path) -> bool {
+        let Some(stale) = self.stale.as_ref().filter(|stale| !stale.includes(key, path)) else {
+            return false;
         };
-        wanted.into_iter().filter_map(answer).collect()
+        let Some(route) = path.route.as_ref().filter(|_| stale.includes_source_of(key, path))
+        else {
+            return true;
+        };
+        let scope = match self.basis.network.routes_in(&route.slot) {
+            [held] if held.source.is_some() => return true,
+            [held] if path.probe.is_ipv4() => {
+                held.attributes.as_ref().map(|attributes| attributes.scope)
+            }
+            _ => return false,
+        };
+        let like = (&route.hops[..], scope, route.source);
+        self.keeps_source.get(&like).copied().unwrap_or_else(|| {
+            let is_same = self.path(key, path.purpose).is_ok_and(|now| now.as_ref() == Some(path));
+            *self.keeps_source.entry(like).or_insert(is_same)
+        })
     }
 
     /// Looks one path up. Returns `None` if more specific routes take every address that was tried.
     fn path(&mut self, key: PathKey, purpose: Purpose) -> Result<Option<Path>, L::Error> {
         let (mut refused, mut more_specific): (Option<Path>, Option<Path>) = (None, None);
+        let Basis { network, coverage, scope } = self.basis;
         for probe in self.destinations.probes(key.destination) {
-            let packet = Packet::for_path(key, probe, self.network);
+            let packet = Packet::for_path(key, probe, network);
             let service = Some(packet.service);
             let Some(route) = self.route(packet, key)? else {
                 refused.get_or_insert(Path { purpose, probe, service, route: None });
                 continue;
             };
-            let node = (self.network, self.coverage, self.scope);
-            let route = with_true_table(route, self.network);
+            let node = (network, &**coverage, scope);
+            let route = with_true_table(route, network);
             let source = || key.from.is_none().then(|| self.source(&route, packet)).flatten();
             let Some(mut resolved) = resolve(&route, key.destination, node, source) else {
                 continue;
@@ -180,7 +254,7 @@ impl<L: Lookup> Survey<'_, L> {
     fn route(&mut self, packet: Packet, key: PathKey) -> Result<Option<Route>, L::Error> {
         self.lookup.route(packet).or_else(|error| {
             let pick = self.lookup.pick(packet).ok_or(error)?;
-            Ok(Some(multipath_route(pick, packet.to, key.destination, self.network)))
+            Ok(Some(multipath_route(pick, packet.to, key.destination, &self.basis.network)))
         })
     }
 
@@ -191,7 +265,7 @@ impl<L: Lookup> Survey<'_, L> {
             let source = self.lookup.pick(packet)?.source.filter(|source| !needs_link(*source));
             Some(source.unwrap_or(IpNet::new_assert(packet.to, 0).network()))
         };
-        match self.network.hops_of(route)[..] {
+        match self.basis.network.hops_of(route)[..] {
             [hop] if let (Some(gateway), true) = (hop.gateway, packet.to.is_ipv4()) => {
                 *self.sources.entry((hop.link, gateway)).or_insert_with(ask)
             }

@@ -1,7 +1,7 @@
 //! Tracks what events can have changed since a read. Of a large table, only that part is read
 //! again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::event::{Item, Message, Verb};
@@ -11,15 +11,18 @@ use crate::model::subset::Subset;
 
 #[derive(Clone, Debug, Default)]
 pub struct Touched {
-    /// The links to read again, with their addresses.
     pub links: Subset<LinkId>,
+    /// The links whose addresses to read again.
+    pub addresses: Subset<LinkId>,
     pub slots: Subset<Slot>,
-    /// The links whose routes may have been removed, or have changed flags or options, without a
-    /// message.
+    /// The links whose routes may have been removed, or have changed flags, without a message.
     pub exits: Subset<LinkId>,
-    pub rules_or_nexthops: bool,
-    /// Whether a covered link's queues, filters, offloads or permanent neighbours were touched.
-    pub below_routes: bool,
+    /// Whether a link has a new MTU, which changes the MTU of IPv6 routes without a message.
+    pub mtus: bool,
+    pub rules: bool,
+    pub nexthops: bool,
+    /// The covered links whose queues, filters, offloads or permanent neighbours were touched.
+    pub below_routes: Subset<LinkId>,
 }
 
 impl Touched {
@@ -33,14 +36,19 @@ impl Touched {
                 let related =
                     known.into_iter().chain([link]).flat_map(|link| [link.master, link.peer]);
                 self.links.add(related.flatten().chain([link.id]));
-                let state = |link: &Link| (link.up, link.carrier, link.mtu, link.master);
-                self.exits
-                    .add(known.filter(|known| state(known) != state(link)).map(|known| known.id));
-                self.rules_or_nexthops = true;
+                let state = |link: &Link| (link.up, link.carrier, link.master);
+                let has_new_state = known.is_some_and(|known| state(known) != state(link));
+                self.exits.add(has_new_state.then_some(link.id));
+                self.mtus |= known.is_some_and(|known| known.mtu != link.mtu);
+                if has_new_state || known.is_none() || message.verb == Verb::Delete {
+                    self.addresses.add([link.id]);
+                    self.nexthops = true;
+                }
             }
             Item::Address(address) => {
                 let link = address.id.link;
                 self.links.add([link]);
+                self.addresses.add([link]);
                 // When IPv6 is switched off on a link, the removal of its addresses is the only
                 // sign that its routes are gone.
                 let mut ipv6 =
@@ -49,16 +57,20 @@ impl Touched {
                 self.exits.add((message.verb == Verb::Delete && is_last).then_some(link));
             }
             Item::Route(route) => self.slots.add([route.slot]),
-            Item::Nexthop(..) | Item::Rule(_) => self.rules_or_nexthops = true,
+            Item::Nexthop(..) => self.nexthops = true,
+            Item::Rule(_) => self.rules = true,
         }
     }
 
     pub fn merge(&mut self, other: Self) {
         self.links.merge(other.links);
+        self.addresses.merge(other.addresses);
         self.slots.merge(other.slots);
         self.exits.merge(other.exits);
-        self.rules_or_nexthops |= other.rules_or_nexthops;
-        self.below_routes |= other.below_routes;
+        self.below_routes.merge(other.below_routes);
+        self.mtus |= other.mtus;
+        self.rules |= other.rules;
+        self.nexthops |= other.nexthops;
     }
 }
 
@@ -66,11 +78,12 @@ impl Touched {
 pub struct Reread {
     /// The last read that settled.
     pub last: Arc<Network>,
-    /// The links to ask for, with their addresses. `None` means all links.
-    pub links: Option<BTreeSet<LinkId>>,
-    /// The touched slots, each with the routes that it should have after the events. `None` means
-    /// all slots.
+    pub touched: Touched,
+    /// The touched slots, each with the routes that it should have after the events. `None` means all slots.
     pub slots: Option<BTreeMap<Slot, Vec<Route>>>,
-    pub rules_or_nexthops: bool,
-    pub below_routes: bool,
+    /// Whether the read also looks for what changes with no event: the settings of all covered links, and
+    /// every path.
+    pub is_poll: bool,
+    /// Whether the periodic full dumps of the large tables are due.
+    pub dumps_all: bool,
 }

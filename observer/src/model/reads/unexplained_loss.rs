@@ -7,7 +7,7 @@ use crate::model::network::route::{Route, Slot};
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Network};
 use crate::model::pair::Pair;
-use crate::model::subset::Subset;
+use crate::model::shared::{SharedMap, SharedSet};
 
 /// What a read lacks, though no event removed it. If there is any, only a thorough read is trusted.
 #[derive(Debug, Default)]
@@ -18,15 +18,18 @@ pub struct UnexplainedLoss {
 }
 
 impl UnexplainedLoss {
-    /// Finds what `expected` has and `read` lacks. Routes are compared only in `slots`.
-    pub fn among(expected: &Network, read: &Network, slots: &Subset<Slot>) -> Self {
-        let addresses = expected.addresses.values().filter(|address| {
-            !address.is_link_local() && !read.addresses.contains_key(&address.id)
-        });
+    /// Finds what the old network, which is the expected one, has and the read lacks.
+    pub fn between(networks: Pair<&Network>) -> Self {
+        let addresses = SharedMap::differences(networks.map(|network| &network.addresses));
+        let addresses =
+            addresses.filter_map(|(_, found)| found.old.filter(|_| found.new.is_none()));
+        let routes = SharedMap::differences(networks.map(|network| &network.routes));
+        let routes = routes.filter_map(|(_, found)| found.old).flatten();
+        let rules = SharedSet::differences(networks.map(|network| &network.rules));
         Self {
-            addresses: addresses.copied().collect(),
-            routes: lost_routes(Pair::new(expected, read), slots),
-            rules: expected.rules.difference(&read.rules).cloned().collect(),
+            addresses: addresses.filter(|address| !address.is_link_local()).copied().collect(),
+            routes: routes.filter(|route| !networks.new.has_route(route)).cloned().collect(),
+            rules: rules.filter_map(|found| found.old).cloned().collect(),
         }
     }
 
@@ -55,14 +58,4 @@ impl UnexplainedLoss {
     pub fn is_empty(&self) -> bool {
         self.addresses.is_empty() && self.routes.is_empty() && self.rules.is_empty()
     }
-}
-
-/// The expected routes in the slots `among` that the read lacks.
-pub fn lost_routes(expected_and_read: Pair<&Network>, among: &Subset<Slot>) -> Vec<Route> {
-    let lost = Network::slots_among(expected_and_read, among).flat_map(
-        |(_, Pair { old: expected, new: found })| {
-            expected.iter().filter(|route| !found.iter().any(|candidate| candidate.is_same(route)))
-        },
-    );
-    lost.cloned().collect()
 }

@@ -34,7 +34,8 @@ pub fn without_node_specifics(snapshot: &Snapshot, declared: &Declared) -> Snaps
     let mut sections = snapshot.sections.clone();
     for (title, section) in &mut sections {
         // Nodes agree on a list if they use the same entries of it.
-        section.facts.append(&mut section.in_use);
+        let in_use = std::mem::take(&mut section.in_use);
+        section.facts.extend(in_use.iter().map(|(name, value)| (name.clone(), value.clone())));
         for (name, listing) in std::mem::take(&mut section.listings) {
             let lines = listing
                 .lines

@@ -1,18 +1,19 @@
 //! What depends on each link, nexthop and address, so that a message visits nothing else.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use crate::model::network::route::{Nexthop, Route, Slot};
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
+use crate::model::pair::Pair;
+use crate::model::shared::{SharedMap, SharedSet};
 
 /// A map with many values for each key. Every stored value is `Some`. `None` sorts first, so a
 /// search uses it to find where a key's values begin.
-pub struct MultiMap<K, V>(BTreeSet<(K, Option<V>)>);
+pub struct MultiMap<K, V>(SharedSet<(K, Option<V>)>);
 
 impl<K, V> Default for MultiMap<K, V> {
     fn default() -> Self {
-        Self(BTreeSet::new())
+        Self(SharedSet::default())
     }
 }
 
@@ -48,29 +49,29 @@ pub struct Index {
 }
 
 impl Index {
-    /// Indexes everything but the routes, which `set_routes` adds when they are needed.
-    pub fn new(network: &Network) -> Self {
-        let mut index = Self::default();
-        network.links.values().for_each(|link| index.link(link, Edit::Add));
-        network.addresses.values().for_each(|address| index.address(address, Edit::Add));
-        network.nexthops.iter().for_each(|(id, nexthop)| index.nexthop(*id, nexthop, Edit::Add));
-        index
-    }
-
-    pub fn set_routes<'a>(&mut self, routes: impl Iterator<Item = &'a Route>) {
-        // One sort is several times faster than adding each route.
-        let (mut ipv4, mut ipv6) = (Vec::new(), Vec::new());
-        let (mut with_nexthop, mut with_source) = (Vec::new(), Vec::new());
-        for Route { slot, hops, nexthop, source, .. } in routes {
-            let through = if slot.is_ipv6() { &mut ipv6 } else { &mut ipv4 };
-            through.extend(hops.iter().map(|hop| (hop.link, Some(*slot))));
-            with_nexthop.extend(nexthop.map(|id| (id, Some(*slot))));
-            with_source.extend(source.map(|source| (source, Some(*slot))));
+    /// Turns the index of the old network into that of the new one.
+    pub fn follow(&mut self, networks: Pair<&Network>) {
+        let edits = [Edit::Remove, Edit::Add];
+        for (_, links) in SharedMap::differences(networks.map(|network| &network.links)) {
+            for (link, edit) in links.into_iter().zip(edits) {
+                link.into_iter().for_each(|link| self.link(link, edit));
+            }
         }
-        self.ipv4_routes_through = MultiMap(ipv4.into_iter().collect());
-        self.ipv6_routes_through = MultiMap(ipv6.into_iter().collect());
-        self.routes_with_nexthop = MultiMap(with_nexthop.into_iter().collect());
-        self.routes_with_source = MultiMap(with_source.into_iter().collect());
+        for (_, addresses) in SharedMap::differences(networks.map(|network| &network.addresses)) {
+            for (address, edit) in addresses.into_iter().zip(edits) {
+                address.into_iter().for_each(|address| self.address(address, edit));
+            }
+        }
+        for (id, nexthops) in SharedMap::differences(networks.map(|network| &network.nexthops)) {
+            for (nexthop, edit) in nexthops.into_iter().zip(edits) {
+                nexthop.into_iter().for_each(|nexthop| self.nexthop(*id, nexthop, edit));
+            }
+        }
+        for (_, routes) in SharedMap::differences(networks.map(|network| &network.routes)) {
+            for (routes, edit) in routes.into_iter().zip(edits) {
+                routes.into_iter().flatten().for_each(|route| self.route(route, edit));
+            }
+        }
     }
 
     pub fn link(&mut self, link: &Link, edit: Edit) {

@@ -22,6 +22,7 @@ use crate::model::paths::affected::AffectedPaths;
 use crate::model::paths::moves::{Move, has_matching_route};
 use crate::model::paths::packet::Packet;
 use crate::model::paths::path::{Path, PathKey, ResolvedRoute, RouteRole, describe_route};
+use crate::model::shared::SharedSet;
 
 /// The largest number of paths in the warning, and of steps in a path's finding.
 const MAX_LISTED: usize = 20;
@@ -98,7 +99,10 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
     let ipv4_may_differ = may_lend_another(plan, false);
     let ipv6_may_differ = may_lend_another(plan, true);
     let rules: Vec<&Rule> =
-        plan.work.rules.symmetric_difference(&plan.drift.present.rules).collect();
+        SharedSet::differences(Pair::new(&plan.work.rules, &plan.drift.present.rules))
+            .flatten()
+            .flatten()
+            .collect();
     // Where a fact is left, its own comment says why a path differs.
     if plan.steps.iter().all(|(_, step)| matches!(step, Step::Run(_))) {
         let may_move_paths = plan.may_move_paths();

@@ -14,7 +14,7 @@ use crate::model::facts::scope::Scope;
 use crate::model::facts::value::Facts;
 use crate::model::findings::Finding;
 use crate::model::network::name::Name;
-use crate::model::network::route::Slot;
+use crate::model::network::route::{Route, Slot};
 use crate::model::network::{Address, Link, LinkId, Network};
 use crate::model::pair::Pair;
 use crate::model::paths::path::PathKey;
@@ -125,10 +125,19 @@ pub(super) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub(super) fn new(drift: &'a Drift<'a>, protection: Protection) -> Self {
         let mut work = drift.present.clone();
-        for route in work.routes.values_mut().flatten().chain(&mut work.twin_routes) {
-            route.hops = drift.present.hops_of(route);
-        }
-        work.addresses.values_mut().for_each(|address| address.position += FIRST_POSITION);
+        let with_hops = |routes: &[Route]| -> Vec<Route> {
+            routes
+                .iter()
+                .map(|route| Route { hops: drift.present.hops_of(route), ..route.clone() })
+                .collect()
+        };
+        work.routes.edit(|routes| {
+            routes.iter().any(|route| route.nexthop.is_some()).then(|| with_hops(routes))
+        });
+        work.twin_routes = with_hops(&work.twin_routes);
+        work.addresses.edit(|address| {
+            Some(Address { position: address.position + FIRST_POSITION, ..*address })
+        });
         let kept_links = drift.workload_links.iter().filter_map(|id| {
             let name = &work.links.get(id)?.name;
             Some((*id, format!("a change to {name} would cut off the workload behind it")))

@@ -314,7 +314,10 @@ impl Plan<'_> {
             Err(why) => return self.leave(finding, why),
         }
         let nexthop = route.nexthop_object().map(|object| object.id);
-        self.work.routes.entry(route.slot).or_default().push(Route { nexthop, ..route.clone() });
+        self.work
+            .routes
+            .get_or_insert_with(route.slot, Vec::new)
+            .push(Route { nexthop, ..route.clone() });
         self.restored_routes.insert((route.slot.table, route.slot.destination), finding);
     }
 

@@ -35,13 +35,14 @@ impl Plan<'_> {
         let nexthops = &mut self.work.nexthops;
         nexthops.retain(|_, nexthop| !matches!(nexthop, Nexthop::Single(hop) if is_lost(hop)));
         let remaining: HashSet<u32> = nexthops.keys().copied().collect();
-        nexthops.retain(|_, nexthop| match nexthop {
-            Nexthop::Group(members) => {
-                members.retain(|(member, _)| remaining.contains(member));
-                !members.is_empty()
-            }
-            _ => true,
+        nexthops.edit(|nexthop| match nexthop {
+            Nexthop::Group(members) => Some(Nexthop::Group(
+                members.iter().copied().filter(|(id, _)| remaining.contains(id)).collect(),
+            )),
+            _ => None,
         });
+        nexthops
+            .retain(|_, nexthop| !matches!(nexthop, Nexthop::Group(members) if members.is_empty()));
     }
 
     /// Notes that the next command takes a link's IPv6 addresses and routes.
@@ -87,7 +88,7 @@ impl Plan<'_> {
         for address in &addresses {
             for route in subnet_routes::added_with(&self.work, address) {
                 self.touch_route(route.slot, finding);
-                self.work.routes.entry(route.slot).or_default().push(route);
+                self.work.routes.get_or_insert_with(route.slot, Vec::new).push(route);
             }
         }
     }
@@ -123,7 +124,10 @@ impl Plan<'_> {
 
     fn forget_route(&mut self, route: &Route, finding: FindingIndex) {
         self.work.twin_routes.retain(|twin| !twin.is_same(route));
-        self.work.routes.entry(route.slot).or_default().retain(|other| !other.is_same(route));
+        self.work
+            .routes
+            .get_or_insert_with(route.slot, Vec::new)
+            .retain(|other| !other.is_same(route));
         self.touch_route(route.slot, finding);
     }
 

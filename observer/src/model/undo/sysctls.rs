@@ -9,13 +9,14 @@ use crate::model::network::name::Name;
 use crate::model::network::section::{SYSCTL, SectionFact, SectionValue};
 use crate::model::network::sysctl::{LINK_SYSCTLS, Sysctl};
 use crate::model::network::{LinkId, MIN_IPV6_MTU};
+use crate::model::shared::SharedMap;
 
 /// Marks a sysctl whose value the plan cannot predict. It equals no real value, so the script
 /// writes that sysctl in any case.
 const UNCERTAIN: &str = "?";
 
 impl Plan<'_> {
-    fn sysctls(&mut self) -> &mut BTreeMap<Name, SectionFact> {
+    fn sysctls(&mut self) -> &mut SharedMap<Name, SectionFact> {
         &mut self.work.sections.entry(SYSCTL.into()).or_default().facts
     }
 

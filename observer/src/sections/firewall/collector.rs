@@ -24,7 +24,7 @@ use crate::model::firewall::subject::BackEnd;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{Blip, FIREWALL, SectionValue};
-use crate::sections::collector::{Collector, Node};
+use crate::sections::collector::{Collector, Extent, Node};
 
 /// How long a read of the node waits for the firewall's thread.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -159,8 +159,8 @@ impl Collector for Rulesets {
         (!is_watched).then(|| LEGACY_IS_HIDDEN.into())
     }
 
-    fn is_unchanged(&mut self, _: &str, _: &Node) -> bool {
-        !self.has_changed
+    fn extent(&mut self, _: &str, _: &Node) -> Extent {
+        if self.has_changed { Extent::Everything } else { Extent::Nothing }
     }
 
     fn read(&mut self, location: &str, _: &Node) -> Result<Vec<(Name, SectionValue)>> {

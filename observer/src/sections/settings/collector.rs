@@ -1,7 +1,7 @@
 //! Reads the controls of the covered links, and the speed of the physical ones.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -18,10 +18,11 @@ use crate::model::network::link::{Xdp, mac_text};
 use crate::model::network::link_kind::LinkKind;
 use crate::model::network::name::Name;
 use crate::model::network::section::SectionValue;
+use crate::model::network::setting::Setting;
 use crate::model::network::traffic_control::{Hook, Place, Qdisc, filters_value, qdisc_value};
 use crate::model::network::{Link, LinkId, Network};
 use crate::model::owners;
-use crate::sections::collector::{Collector, Node, WholeTable};
+use crate::sections::collector::{Collector, Extent, Node, WholeTable};
 
 // Baselines store the names of these locations.
 const LINKS: &str = "links";
@@ -69,11 +70,15 @@ impl Collector for SettingsCollector {
         MAX_CONTROLS
     }
 
-    fn is_unchanged(&mut self, location: &str, node: &Node) -> bool {
+    fn extent(&mut self, location: &str, node: &Node) -> Extent {
         match location {
-            QUEUES => self.queues.is_unchanged(node),
-            OFFLOADS => self.offloads.is_unchanged(node),
-            _ => false,
+            QUEUES => self.queues.extent(node),
+            OFFLOADS => self.offloads.extent(node),
+            // Other links can have a bond's MAC.
+            _ if node.is_poll || node.links().any(|link| link.kind == LinkKind::Bond) => {
+                Extent::Everything
+            }
+            _ => Extent::ChangedLinks,
         }
     }
 
@@ -86,25 +91,33 @@ impl Collector for SettingsCollector {
     }
 
     fn complete(&mut self, network: &mut Network, coverage: &Coverage) -> Result<()> {
-        let physical = network.links.values_mut().filter(|link| link.kind == LinkKind::Device);
-        let mut physical =
-            physical.filter(|link| link.carrier && coverage.has_device(&link.name)).peekable();
-        if let Some(mut ethtool) = physical.peek().and_then(|_| Ethtool::open()) {
-            physical.for_each(|link| link.add_settings(ethtool.settings_of(link.id)));
+        let (links, mut ethtool) = (network.links.clone(), LazyCell::new(Ethtool::open));
+        for link in links.values().filter(|link| link.kind == LinkKind::Device) {
+            let mut link = link.clone();
+            // A link that was not read again still has the last read's values.
+            let is_stated =
+                |(setting, _): &(Setting, _)| !matches!(setting, Setting::Speed | Setting::Duplex);
+            link.settings = link.settings.into_iter().filter(is_stated).collect();
+            if link.carrier
+                && coverage.has_device(&link.name)
+                && let Some(ethtool) = &mut *ethtool
+            {
+                link.add_settings(ethtool.settings_of(link.id));
+            }
+            network.links.set(link.id, Some(link));
         }
         Ok(())
     }
 }
 
-fn read_queues(Node { network, coverage, .. }: &Node) -> Result<Found> {
+fn read_queues(node @ Node { network, coverage, .. }: &Node) -> Result<Found> {
     let mut by_link: HashMap<LinkId, Vec<Qdisc>> = HashMap::new();
-    for qdisc in traffic_control::qdiscs(|id| {
-        network.name_of(id).is_some_and(|name| coverage.has_device(name))
-    })? {
+    let ids: HashSet<LinkId> = node.links().map(|link| link.id).collect();
+    for qdisc in traffic_control::qdiscs(|id| ids.contains(&id))? {
         by_link.entry(qdisc.link).or_default().push(qdisc);
     }
     let mut facts = Found::new();
-    for link in coverage.links(network) {
+    for link in node.links() {
         let mut qdiscs = by_link.remove(&link.id).unwrap_or_default();
         let mut filters = traffic_control::filters(&qdiscs)?;
         // A workloads' bridge gets a class and a filter for each workload that has a bandwidth limit.
@@ -118,7 +131,7 @@ fn read_queues(Node { network, coverage, .. }: &Node) -> Result<Found> {
     Ok(facts)
 }
 
-fn read_offloads(Node { network, coverage, .. }: &Node) -> Found {
+fn read_offloads(node @ Node { network, coverage, .. }: &Node) -> Found {
     let Some(mut ethtool) = Ethtool::open() else {
         return Found::new();
     };
@@ -145,7 +158,7 @@ fn read_offloads(Node { network, coverage, .. }: &Node) -> Found {
             SectionValue::new(text.as_deref().or(Control::Offloads.default_text())?),
         ))
     };
-    coverage.links(network).filter(has_own).filter_map(fact).collect()
+    node.links().filter(has_own).filter_map(fact).collect()
 }
 
 fn on_or_off(is_on: bool) -> &'static str {
@@ -153,13 +166,16 @@ fn on_or_off(is_on: bool) -> &'static str {
 }
 
 /// The controls that the links' own messages give.
-fn from_links(Node { network, coverage, .. }: &Node, programs: &ProgramList) -> Found {
+fn from_links(node @ Node { network, coverage, .. }: &Node, programs: &ProgramList) -> Found {
     let names = LazyCell::new(|| programs.names().unwrap_or_default());
-    let bonds: Vec<&Link> =
-        coverage.links(network).filter(|link| link.mac_follows_member).collect();
+    let bonds: Vec<&Link> = network
+        .links
+        .values()
+        .filter(|link| link.mac_follows_member && coverage.has_device(&link.name))
+        .collect();
     let boot = format!("{} {:?}", machine::boot_id(), sys::namespace_cookie().unwrap_or_default());
     let mut facts = Found::new();
-    for link in coverage.links(network) {
+    for link in node.links() {
         let xdp = link.xdp.map(|Xdp { mode, program }| match names.get(&program) {
             Some(name) => format!("{mode} {}", owners::loader_of(name).unwrap_or(name)),
             None => mode.to_string(),

@@ -20,7 +20,7 @@ use crate::model::pair::Pair;
 impl ChangeTracker {
     /// Returns the link if it is covered, and the config keeps this section.
     fn covered_link(&self, id: LinkId, section: &str) -> Option<&Link> {
-        let link = self.expected.partial().links.get(&id)?;
+        let link = self.expected.network().links.get(&id)?;
         (self.coverage.has_device(&link.name) && !self.scope.ignores_section(section))
             .then_some(link)
     }
@@ -38,9 +38,9 @@ impl ChangeTracker {
         };
         let key = Key::in_section(&NEIGHBOURS.into(), &Neighbour::fact(&link.name, address));
         let new = mac.map(|mac| Value::text(Name::from_escaped(mac_text(&mac))));
-        let values = Pair::new(self.latest_value(&key), new);
+        let (id, values) = (link.id, Pair::new(self.latest_value(&key), new));
         let relevance = self.observe_value(event, key, values);
-        self.touched.below_routes |= relevance == Relevance::Change;
+        self.touched.below_routes.add((relevance == Relevance::Change).then_some(id));
         relevance
     }
 
@@ -63,7 +63,7 @@ impl ChangeTracker {
             .iter()
             .map(|control| Key::in_section(&SETTINGS.into(), &control.of(&link.name)))
             .collect();
-        self.touched.below_routes = true;
+        self.touched.below_routes.add([link.id]);
         let is_followed = self.keeps_up() && !self.is_stale();
         for key in keys.into_iter().filter(|_| is_followed) {
             // Of two programs that have touched a control, either may have made the difference.

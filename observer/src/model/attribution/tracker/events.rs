@@ -66,11 +66,11 @@ impl ChangeTracker {
             self.touched.exits = Subset::ANY;
             let cause =
                 (!self.is_stale()).then(|| Cause { time: event.time, actor: event.task.clone() });
-            if self.routing.record_linkdown_write(write, self.expected.partial(), cause) {
+            if self.routing.record_linkdown_write(write, self.expected.network(), cause) {
                 relevance = Relevance::Change;
             }
         }
-        for name in write.names(self.expected.partial()) {
+        for name in write.names(self.expected.network()) {
             let value = Name::from_escaped(write.value.to_string());
             relevance = relevance.max(self.observe_sysctl_value(event, &name, value));
         }
@@ -82,7 +82,7 @@ impl ChangeTracker {
         let key = Key::in_section(&SYSCTL.into(), name);
         // A link that is newer than the last read has the values of its own message.
         let first = || {
-            let link = self.expected.partial().link_named(key.device()?)?;
+            let link = self.expected.network().link_named(key.device()?)?;
             let mut values = LINK_SYSCTLS.into_iter().zip(link.sysctls.values);
             let (_, value) = values
                 .find(|((family, word), _)| Sysctl::name_for(family, &link.name, word) == *name)?;
@@ -91,10 +91,17 @@ impl ChangeTracker {
         if !self.coverage.includes(&key, &self.scope) {
             return Relevance::None;
         }
-        match self.latest_value(&key).or_else(first) {
-            None => Relevance::None,
-            old => self.observe_value(event, key, Pair::new(old, Some(Value::text(value)))),
+        let Some(old) = self.latest_value(&key).or_else(first) else {
+            return Relevance::None;
+        };
+        let values = Pair::new(old, Value::text(value));
+        if values.old != values.new {
+            // A write to a key of the whole node can set that of every link.
+            let links = self.coverage.links(self.expected.network());
+            let links = links.filter(|link| key.device().is_none_or(|name| *name == link.name));
+            self.touched.links.add(links.map(|link| link.id));
         }
+        self.observe_value(event, key, values.map(Some))
     }
 
     /// The value that a section's fact has after the events so far.
@@ -146,8 +153,7 @@ impl ChangeTracker {
         if !self.keeps_up() {
             return Relevance::Change;
         }
-        self.expected.prepare_for(message);
-        let network = self.expected.partial();
+        let network = self.expected.network();
         let actor = self.resolver.actor_of(event, message, network);
         let mut relevance = relevance::beyond_facts(message, network, &self.coverage, &self.scope);
         let cause = Cause { time: event.time, actor };
@@ -180,7 +186,7 @@ impl ChangeTracker {
     /// Follows a port that leaves or joins a bridge. Returns whether a detached port has rejoined
     /// or gone.
     fn observe_port(&mut self, message: &Message, cause: &Cause) -> bool {
-        let (Item::Link(link), network) = (&message.item, self.expected.partial()) else {
+        let (Item::Link(link), network) = (&message.item, self.expected.network()) else {
             return false;
         };
         network.links.get(&link.id).is_some_and(|known| {
@@ -193,7 +199,7 @@ impl ChangeTracker {
     /// of any scope, on any link, keeps the traffic for it on this node, and can be a path's
     /// source.
     fn observe_local(&mut self, message: &Message, cause: &Cause) -> bool {
-        let (Item::Address(address), network) = (&message.item, self.expected.partial()) else {
+        let (Item::Address(address), network) = (&message.item, self.expected.network()) else {
             return false;
         };
         let (local, added) = (network.made_local_by(address), message.verb != Verb::Delete);
@@ -257,7 +263,7 @@ impl ChangeTracker {
     /// Applies a message to the expected network. Also returns whether the message made a link
     /// covered, or showed a link to be a workload's.
     pub(super) fn replay(&mut self, message: &Message) -> (Applied, bool) {
-        self.touched.note(message, self.expected.partial());
+        self.touched.note(message, self.expected.network());
         let applied = self.expected.apply(message);
         self.touched.slots.add(applied.slots.iter().copied());
         // While the tracker is stale, no steps are counted, and an object whose removal was missed
@@ -271,7 +277,7 @@ impl ChangeTracker {
     /// Extends the coverage to a new or changed object. Returns whether a link message changed
     /// which links are covered.
     fn admit(&mut self, item: &Item, slots: &BTreeSet<Slot>) -> bool {
-        let (coverage, network, scope) = (&mut self.coverage, self.expected.partial(), &self.scope);
+        let (coverage, network, scope) = (&mut self.coverage, self.expected.network(), &self.scope);
         match item {
             Item::Link(link) => {
                 let admitted = coverage.admit_link(link, scope);
@@ -294,7 +300,7 @@ impl ChangeTracker {
     /// guest. A bridge is created empty, and shows its role only when its ports join. Returns
     /// whether a covered bridge turned out so.
     fn exclude_guest_bridge_of(&mut self, port: &Link) -> bool {
-        let network = self.expected.partial();
+        let network = self.expected.network();
         let Some(bridge) = port.master.and_then(|id| network.links.get(&id)) else {
             return false;
         };
@@ -327,7 +333,7 @@ impl ChangeTracker {
     }
 
     fn correct_prefix_route(&mut self, route: Route, cause: Cause) {
-        if let Some(key) = extract::route_key(self.expected.partial(), &route) {
+        if let Some(key) = extract::route_key(self.expected.network(), &route) {
             self.routing.correct(&key, &cause);
         }
         let step = self.last_step(&Item::Route(route));
@@ -338,7 +344,7 @@ impl ChangeTracker {
 
     fn last_step(&mut self, item: &Item) -> Option<&mut Step> {
         let (key, _) = match item {
-            Item::Route(route) => extract::route_fact(self.expected.partial(), route)?,
+            Item::Route(route) => extract::route_fact(self.expected.network(), route)?,
             Item::Rule(rule) => extract::rule_fact(rule),
             _ => return None,
         };

@@ -23,22 +23,20 @@ use crate::model::harm::plumbing::Plumbing;
 use crate::model::managed::learning::Act;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::network::route::Slot;
+use crate::model::pair::Pair;
 use crate::model::paths::detached_ports::DetachedPorts;
 use crate::model::paths::evidence::PathEvidence;
 use crate::model::paths::filter::PathFilter;
 use crate::model::paths::routing_steps::RoutingSteps;
 use crate::model::reads::touched::Touched;
+use crate::model::reads::unexplained_loss::UnexplainedLoss;
 use crate::model::side_effects::expected::Expected;
-use crate::model::subset::Subset;
 
 /// Keeps what the events since the last read say has happened, and who did it.
 pub struct ChangeTracker {
     scope: Arc<Scope>,
     settled: Arc<Network>,
     expected: Expected,
-    /// The previous `expected`, which waits for `free_outdated`.
-    outdated: Option<Expected>,
     coverage: Coverage,
     /// The links that only an event has added to `coverage`.
     new_links: HashSet<Name>,
@@ -81,7 +79,6 @@ impl ChangeTracker {
             scope,
             settled: Arc::default(),
             expected: Expected::default(),
-            outdated: None,
             coverage: Coverage::default(),
             new_links: HashSet::new(),
             path_filter: PathFilter::default(),
@@ -113,7 +110,7 @@ impl ChangeTracker {
 
     /// Returns the last read that settled, with every later message applied to it.
     pub fn expected(&self) -> &Network {
-        self.expected.whole()
+        self.expected.network()
     }
 
     /// Whether `expected` lacks events, and so says nothing about the kernel.
@@ -123,10 +120,12 @@ impl ChangeTracker {
 
     /// Whether the read in progress has everything that the last read and the events since then
     /// lead to. If not, one of its dumps may have skipped entries.
-    pub fn confirms(&self, read: &Network, read_slots: &Subset<Slot>) -> bool {
+    pub fn confirms(&self, read: &Network) -> bool {
         let during_read = self.unread.as_deref().unwrap_or_default();
         !self.is_stale()
-            && self.expected.missing_from(read, read_slots).without(during_read).is_empty()
+            && UnexplainedLoss::between(Pair::new(self.expected(), read))
+                .without(during_read)
+                .is_empty()
     }
 
     /// Returns who recently added this address. An address that failed duplicate detection is no
@@ -159,7 +158,7 @@ impl ChangeTracker {
         PathEvidence {
             late_causes: last_steps.collect(),
             steps: std::mem::take(&mut self.settled_routing),
-            expected: &self.expected,
+            expected: self.expected.network(),
         }
     }
 

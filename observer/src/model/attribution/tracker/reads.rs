@@ -1,6 +1,6 @@
 //! Explains each read by the steps that led up to it, and makes it the new starting point.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,23 +9,20 @@ use super::ChangeTracker;
 use crate::model::attribution::actor::{Actor, Cause};
 use crate::model::attribution::explanation::{SettledChanges, explain, follow_new_links};
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::delta::Delta;
 use crate::model::facts::diff::{Action, Change};
-use crate::model::facts::differing_slots::differing_slots;
 use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::scope::Scope;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
-use crate::model::network::route::{KeptRoutes, Slot};
+use crate::model::network::route::{KeptRoutes, Protocol, Route, Slot};
 use crate::model::pair::Pair;
-use crate::model::paths::filter::PathFilter;
 use crate::model::reads::touched::{Reread, Touched};
-use crate::model::side_effects::expected::Expected;
+use crate::model::shared::SharedMap;
 use crate::model::subset::Subset;
 
 impl ChangeTracker {
     pub fn begin_read(&mut self) {
-        // Otherwise the new read would be a third copy of the network in memory.
-        self.free_outdated();
         self.reads_begun += 1;
         self.read_began_after = self.last_event;
         self.unread = Some(Vec::new());
@@ -35,33 +32,35 @@ impl ChangeTracker {
     /// Makes the next read ask for all links. This is for when a notifier chain ran and no message
     /// says for which link.
     pub fn reread_all_links(&mut self) {
-        self.touched.links = Subset::ANY;
+        (self.touched.links, self.touched.addresses) = (Subset::ANY, Subset::ANY);
     }
 
     /// Returns what the read that has just begun has to ask the kernel for.
-    pub fn reread(&mut self) -> Reread {
-        let Touched { mut links, mut slots, exits, rules_or_nexthops, below_routes } =
-            self.touched_earlier.clone();
+    pub fn reread(&self, is_poll: bool, dumps_all: bool) -> Reread {
+        let (mut touched, network) = (self.touched_earlier.clone(), self.expected.network());
+        let Touched { links, addresses, slots, exits, mtus, .. } = &mut touched;
         // Past the limit on routes, only a full dump shows whether enough of them have gone.
         match exits.get().filter(|_| self.settled.kept_routes < KeptRoutes::Subnets) {
             Some(exits) => {
                 exits.iter().for_each(|link| slots.add(self.expected.slots_through(*link)))
             }
-            None => slots = Subset::ANY,
+            None => *slots = Subset::ANY,
         }
+        let may_have_mtu =
+            |route: &Route| !route.options.is_empty() || route.protocol == Protocol::Advertised;
+        let ipv6 = network.routes.iter().take_while(|_| *mtus).filter(|(slot, _)| slot.is_ipv6());
+        slots
+            .add(ipv6.filter(|(_, routes)| routes.iter().any(may_have_mtu)).map(|(slot, _)| *slot));
         // Settings, sysctls and the remaining time of a lease change with no message.
-        let network = self.expected.partial();
-        links.add(self.coverage.links(network).map(|link| link.id));
-        let leased = network.addresses.values().filter(|address| address.valid_for.is_some());
-        links.add(leased.map(|address| address.id.link));
-        let with_routes = |slot: &Slot| (*slot, self.expected.routes_in(*slot).to_vec());
-        Reread {
-            last: self.settled.clone(),
-            links: links.get().cloned(),
-            slots: slots.get().map(|slots| slots.iter().map(with_routes).collect()),
-            rules_or_nexthops,
-            below_routes,
+        if is_poll {
+            links.add(self.coverage.links(network).map(|link| link.id));
+            addresses.add(self.coverage.links(network).map(|link| link.id));
         }
+        let leased = network.addresses.values().filter(|address| address.valid_for.is_some());
+        addresses.add(leased.map(|address| address.id.link));
+        let with_routes = |slot: &Slot| (*slot, network.routes_in(slot).to_vec());
+        let slots = slots.get().map(|slots| slots.iter().map(with_routes).collect());
+        Reread { last: self.settled.clone(), touched, slots, is_poll, dumps_all }
     }
 
     pub fn abandon_read(&mut self) {
@@ -73,12 +72,6 @@ impl ChangeTracker {
         self.settled = network;
     }
 
-    /// Frees the previous expected network. That takes milliseconds for a large network, so
-    /// `settle` leaves it until the result has been published.
-    pub fn free_outdated(&mut self) {
-        self.outdated = None;
-    }
-
     /// Takes a read as the truth, and returns what changed since the last one. `coverage` is that
     /// of `network` alone.
     pub fn settle(
@@ -87,23 +80,23 @@ impl ChangeTracker {
         coverage: &Coverage,
         now: Timestamp,
     ) -> SettledChanges {
-        let changed = differing_slots(Pair::new(&self.settled, &network), &Subset::ANY);
-        self.settle_with(network, coverage, changed, now)
-    }
-
-    /// Does what `settle` does, for a caller that already knows the `slots` whose routes differ
-    /// from the last read's.
-    pub fn settle_with(
-        &mut self,
-        network: Arc<Network>,
-        coverage: &Coverage,
-        mut slots: BTreeSet<Slot>,
-        now: Timestamp,
-    ) -> SettledChanges {
         self.coverage.merge(coverage);
-        slots.extend(self.timelines.keys().filter_map(Key::slot));
         let networks = Pair::new(&*self.settled, &network);
-        let Pair { old, new } = self.coverage.facts_in(&slots, networks, &self.scope);
+        let mut delta = Delta::between(networks);
+        self.timelines.keys().chain(self.writers.keys()).for_each(|key| delta.add(key));
+        let (mut new_links, mut renamed): (HashSet<Name>, Vec<Pair<Name>>) = Default::default();
+        for (_, links) in SharedMap::differences(networks.map(|network| &network.links)) {
+            match (links.old, links.new.filter(|link| coverage.has_device(&link.name))) {
+                (None, Some(link)) => drop(new_links.insert(link.name.clone())),
+                (Some(old), Some(new)) if old.name != new.name => {
+                    renamed.push(Pair::new(old, new).map(|link| link.name.clone()))
+                }
+                _ => {}
+            }
+        }
+        // A link that is made anew can have the values of the last one, and has still got them afresh.
+        delta.add_section_facts(&self.settled, &new_links);
+        let Pair { old, new } = self.coverage.facts_in(&delta, networks, &self.scope);
         self.detached_ports.settle(
             Pair::new(&self.settled, &network),
             &self.coverage,
@@ -116,14 +109,7 @@ impl ChangeTracker {
         let cause = |change: &Change| self.cause_without_steps(change, &network, now);
         let mut settled =
             explain(&mut timelines, Pair::new(&old, &new), self.reads_begun, cause, now);
-        let mut new_links: HashSet<&Name> = HashSet::new();
-        for link in coverage.links(&network) {
-            match self.settled.name_of(link.id) {
-                None => drop(new_links.insert(&link.name)),
-                Some(name) if *name == link.name => {}
-                Some(name) => settled.renamed.push(Pair::new(name.clone(), link.name.clone())),
-            }
-        }
+        settled.renamed = renamed;
         follow_new_links(&mut settled, &new_links, Pair::new(&old, &new), now);
         self.timelines = timelines;
         self.count_steps();
@@ -141,7 +127,7 @@ impl ChangeTracker {
     /// Switches to a new config's rules, without reporting what they newly cover or leave out.
     pub fn rescope(&mut self, scope: Arc<Scope>) {
         self.coverage = Coverage::new(&self.settled, &scope);
-        self.coverage.merge(&Coverage::new(self.expected.whole(), &scope));
+        self.coverage.merge(&Coverage::new(self.expected.network(), &scope));
         self.scope = scope;
     }
 
@@ -152,10 +138,10 @@ impl ChangeTracker {
     }
 
     fn restart_from(&mut self, network: Arc<Network>, coverage: &Coverage, now: Timestamp) {
-        self.outdated = Some(std::mem::replace(&mut self.expected, Expected::new(network.clone())));
+        self.expected.start_from(&network);
         self.side_effects = 0;
         self.touched_earlier = Touched::default();
-        self.path_filter = PathFilter::new(&network);
+        self.path_filter.follow(&network);
         self.settled = network;
         self.coverage = coverage.clone();
         self.new_links.clear();
@@ -170,7 +156,7 @@ impl ChangeTracker {
                 self.replay(&message);
             }
         }
-        self.resolver.prune(self.expected.partial(), now);
+        self.resolver.prune(self.expected.network(), now);
     }
 
     /// Returns the cause of a change that has no timeline.

@@ -148,7 +148,7 @@ impl<'a> Copier<'a> {
         }
         let link = lasting_link(self.present, self.present_link(name)?);
         // Keep the ifindex if it is free, since undo recognises a renamed link by it.
-        let id = match self.accepted.links.last_key_value() {
+        let id = match self.accepted.links.iter().next_back() {
             Some((last, _)) if self.accepted.links.contains_key(&link.id) => last + 1,
             _ => link.id,
         };
@@ -220,9 +220,8 @@ impl<'a> Copier<'a> {
             return;
         }
         accepted.links.retain(|id, _| !removed.contains(id));
-        for link in accepted.links.values_mut() {
-            link.master.take_if(|master| removed.contains(master));
-        }
+        let is_orphan = |link: &Link| link.master.is_some_and(|master| removed.contains(&master));
+        accepted.links.edit(|link| is_orphan(link).then(|| Link { master: None, ..link.clone() }));
         accepted.addresses.retain(|id, _| !removed.contains(&id.link));
         accepted.retain_routes(|route| route.hops.iter().all(|hop| !removed.contains(&hop.link)));
         for (title, section) in &mut accepted.sections {

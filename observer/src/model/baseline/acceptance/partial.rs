@@ -161,7 +161,7 @@ impl<'a> OpenDrift<'a> {
         let distinct = self.findings.iter().filter_map(|finding| finding.change());
         let distinct = distinct.map(|change| change.key).chain(self.hidden.keys().cloned());
         let distinct = distinct.filter(Key::has_leaders).collect();
-        let known = Precomputed { distinct, ..Precomputed::new(networks) };
+        let known = Precomputed { distinct, coverages: None };
         drift::changes_with(&known, networks, self.present.scope, &self.baseline.deferred)
     }
 

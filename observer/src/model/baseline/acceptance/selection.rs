@@ -11,12 +11,12 @@ use crate::model::attribution::actor::Actor;
 use crate::model::baseline::BaselineState;
 use crate::model::baseline::dependency::Dependency;
 use crate::model::facts::coverage::Coverage;
+use crate::model::facts::delta::Delta;
 use crate::model::facts::diff::{Action, Change, diff};
 use crate::model::facts::fingerprint::DIGEST_PREFIX;
 use crate::model::facts::key::Key;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::findings::Finding;
-use crate::model::pair::Pair;
 
 /// The filters of an `accept`. With no patterns and no `by`, every finding is selected.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -91,9 +91,7 @@ impl Selection {
 fn choose_v1<'a>(drift: &OpenDrift<'a>) -> Choice<'a> {
     let (networks, scope) = (drift.networks(), drift.present.scope);
     let coverage = Coverage::for_both(networks, scope);
-    let Pair { old, new } = networks;
-    let facts =
-        Pair::new(coverage.facts_beside(old, new, scope), coverage.facts_beside(new, old, scope));
+    let facts = coverage.facts_in(&Delta::between(networks), networks, scope);
     let mut covered: Vec<Change> = diff(&facts.old, &facts.new);
     covered.retain(|change| change.key.is_in_v1(scope));
     let losses = covered.iter().filter(|change| change.action != Action::Added);

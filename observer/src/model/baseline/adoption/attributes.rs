@@ -9,6 +9,8 @@ use crate::model::facts::extract::route_key;
 use crate::model::network::route::{Protocol, Route};
 use crate::model::network::rule::Rule;
 use crate::model::network::{Address, AddressId, Link, Network};
+use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 pub fn adopt(accepted: &mut Cow<Network>, present: &Network) {
     let links = Counterparts::new(present);
@@ -42,7 +44,7 @@ pub fn adopt(accepted: &mut Cow<Network>, present: &Network) {
     for address in addresses {
         accepted.to_mut().addresses.insert(address.id, address);
     }
-    rules.into_iter().for_each(|rule| _ = accepted.to_mut().rules.replace(rule));
+    rules.into_iter().for_each(|rule| accepted.to_mut().rules.replace(rule));
     adopt_for_routes(accepted, present);
 }
 
@@ -63,7 +65,9 @@ fn adopt_for_routes(accepted: &mut Cow<Network>, present: &Network) {
         let route = as_accepted(route, present, &ids).filter(|_| is_complete)?;
         Some((Route { protocol, ..route }, at))
     };
-    let all = accepted.routes.values().flat_map(|routes| routes.iter().zip(0..));
+    let differing = SharedMap::differences(Pair::new(&accepted.routes, &present.routes));
+    let all =
+        differing.filter_map(|(_, routes)| routes.old).flat_map(|routes| routes.iter().zip(0..));
     let lacking = all.filter(|(route, _)| route.attributes.is_none());
     let completed: Vec<(Route, usize)> = lacking.filter_map(completed).collect();
     for (route, at) in completed {

@@ -15,6 +15,7 @@ use crate::model::network::section::{
 use crate::model::network::setting::{Setting, SettingValue};
 use crate::model::network::{Address, AddressId, Link, LinkId, Network};
 use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 use crate::sections::describe;
 
 /// The open drift, which is worked out only if something waits to be adopted.
@@ -97,8 +98,9 @@ pub fn adopt_sections(accepted: &mut Cow<Network>, present: &Network, drift: &Dr
         }
         let (is_new, known) = (known.is_none(), known.unwrap_or(&unread));
         let links = LazyCell::new(|| ids_by_name(accepted));
-        let adopted = section.facts.iter().filter_map(|(name, fact)| {
-            let known_fact = known.facts.get(name);
+        let differing = SharedMap::differences(Pair::new(&known.facts, &section.facts));
+        let adopted = differing.filter_map(|(name, facts)| {
+            let (known_fact, fact) = (facts.old, facts.new?);
             let candidate = Candidate {
                 name,
                 value: &fact.value.text,
@@ -150,6 +152,13 @@ pub fn adopt_settings(accepted: &mut Cow<Network>, present: &Network, drift: &Dr
     let links = Counterparts::new(accepted);
     let completed = |link: &Link| {
         let stored = links.counterpart(link).filter(|stored| stored.kind == link.kind)?;
+        let is_lacking =
+            |setting: Setting| !setting.is_history_only() && !stored.has_setting(setting);
+        if stored.has_local_peer >= link.has_local_peer
+            && !link.settings.iter().any(|(own, _)| is_lacking(*own))
+        {
+            return None;
+        }
         let mut wider =
             Link { has_local_peer: stored.has_local_peer || link.has_local_peer, ..stored.clone() };
         let is_new = |setting: Setting| {

@@ -54,7 +54,7 @@ pub fn adopt_newly_named(
     };
     let kept: Vec<Route> =
         accepted.all_routes().filter(|route| !is_new(accepted, route)).cloned().collect();
-    accepted.routes.clear();
+    accepted.routes = Default::default();
     kept.into_iter().for_each(|route| accepted.add_route(route));
     replace_links(accepted, present, &names, &before);
     routes::add(accepted, present, |route| is_new(present, route));
@@ -77,7 +77,7 @@ fn replace_links(
     before: &Coverage,
 ) {
     let mut ids = ids_by_name(accepted);
-    let mut last_id = accepted.links.keys().last().copied().unwrap_or_default();
+    let mut last_id = accepted.links.keys().next_back().copied().unwrap_or_default();
     // A new link gets a fresh id, since its ifindex may belong to another link in the baseline.
     let mut id_of = |link: &Link| {
         *ids.entry(link.name.clone()).or_insert_with(|| {
@@ -112,7 +112,7 @@ fn adopt_master(
     before: &Coverage,
 ) -> Option<LinkId> {
     if !before.has_device(&master.name) {
-        accepted.links.entry(id).or_insert_with(|| Link { id, master: None, ..master.clone() });
+        accepted.links.get_or_insert_with(id, || Link { id, master: None, ..master.clone() });
     }
     let stored = accepted.links.get_mut(&id)?;
     // A covered port makes its bridge's carrier and MTU count for the first time.

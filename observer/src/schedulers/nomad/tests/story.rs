@@ -89,7 +89,7 @@ impl Story {
     }
 
     pub fn only_route(&mut self, route: Route) {
-        self.network.routes.clear();
+        self.network.routes = Default::default();
         self.network.add_route(route);
     }
 

@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use super::search::NotOnRecord;
 use super::writer::SnapshotWriter;
 use super::{DatedSnapshot, GapReason, Snapshots};
-use crate::model::facts::coverage::Coverage;
+use crate::model::facts::basis::Basis;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::fixture::{WAN, address, at, node};
@@ -17,7 +17,7 @@ use crate::store::history::History;
 
 fn snapshot(number: i64) -> Snapshot {
     let network = node(&[], &[address(WAN, &format!("10.0.{}.{}/32", number / 200, number % 200))]);
-    Snapshot::new(&network, &Coverage::new(&network, &Scope::default()), &Scope::default())
+    Snapshot::new(Basis::new(&network, &Scope::default()))
 }
 
 /// Simulates one run of the daemon. Snapshot N is valid from second 10 N to 10 N + 8, except that

@@ -104,13 +104,14 @@ impl SnapshotWriter {
             .filter(|(open, first_bytes)| open.end < first_bytes + size.max(*first_bytes));
         let last = self.last.as_ref();
         let start = last.filter(|_| open.is_some()).map(|(_, snapshot)| snapshot.clone());
+        let (whole, start) = (start.is_none(), start.unwrap_or_default());
         let record = Record {
             id: fastrand::u64(..MAX_ID),
             time,
             after: last.map(|(held, _)| Validity { until: from.unwrap_or(held.until), ..*held }),
             why,
-            whole: start.is_none(),
-            edit: Edit::between(&start.unwrap_or_default(), &snapshot),
+            whole,
+            edit: Edit::between(&start, &snapshot),
         };
         let mut bytes: Vec<u8> = Vec::new();
         line::encode(&record, &mut bytes)?;

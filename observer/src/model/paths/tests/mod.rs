@@ -1,6 +1,8 @@
 //! Tests of paths against a fake kernel. The expected values are those of the sections "Paths" in
 //! `docs/reference/coverage.md` and `docs/reference/findings.md`.
 
+mod following;
+
 use std::cmp::Reverse;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -8,10 +10,11 @@ use std::sync::Arc;
 use super::causes::{PathCauses, detached};
 use super::packet::Packet;
 use super::path::{Path, Purpose, describe_route};
-use super::survey::{Lookup, Pick, survey};
+use super::survey::{Lookup, Pick, Surveyed};
 use crate::model::attribution::tracker::ChangeTracker;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::event::{Content, Event, Item, Message, Verb};
+use crate::model::facts::basis::Basis;
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::Finding;
@@ -89,8 +92,9 @@ fn read(kernel: &Network, scope: &Scope) -> Network {
 fn read_beside(baseline: Option<&Network>, kernel: &Network, scope: &Scope) -> Network {
     let mut network = kernel.clone();
     network.retain_routes(|route| scope.keeps_route(route, KeptRoutes::All));
-    let paths =
-        survey(&network, baseline, &Coverage::new(&network, scope), scope, &mut FakeKernel(kernel));
+    let paths = Surveyed::default()
+        .follow(Basis::new(&network, scope), baseline, true, &mut FakeKernel(kernel))
+        .paths;
     Network { paths, ..network }
 }
 
@@ -113,7 +117,7 @@ impl Node {
     fn with_scope(kernel: Network, scope: Scope) -> Self {
         let first = read(&kernel, &scope);
         let mut node = Self {
-            kernel: Expected::new(Arc::new(kernel)),
+            kernel: fixture::expected(&kernel),
             tracker: ChangeTracker::new(Arc::new(scope.clone()), true),
             baseline: Baseline::capture(&first, &scope, BaselineState::Accepted, at(0)),
             scope,
@@ -148,7 +152,7 @@ impl Node {
     fn check(&mut self) -> Vec<Finding> {
         let (scope, now) = (&self.scope, at(self.clock));
         let before = self.tracker.settled().clone();
-        let present = read_beside(Some(&self.baseline.network), self.kernel.whole(), scope);
+        let present = read_beside(Some(&self.baseline.network), self.kernel.network(), scope);
         let coverage = Coverage::new(&present, scope);
         self.tracker.begin_read();
         let changes = self.tracker.settle(Arc::new(present.clone()), &coverage, now);
@@ -410,12 +414,12 @@ fn the_choice_among_ipv6_routers_is_no_move() {
     };
     let mut node = Node::new(network(&[via("fe80::1"), via("fe80::2")]));
     // The fake kernel picks the first router, so this stands for one that has stopped answering.
-    node.kernel = Expected::new(Arc::new(network(&[via("fe80::2"), via("fe80::1")])));
+    node.kernel = fixture::expected(&network(&[via("fe80::2"), via("fe80::1")]));
     assert_eq!(node.findings(), NOTHING);
-    node.kernel = Expected::new(Arc::new(network(&[via("fe80::3")])));
+    node.kernel = fixture::expected(&network(&[via("fe80::3")]));
     assert_eq!(node.findings(), NOTHING);
     let by_hand = Route { protocol: Protocol::Configured, ..via("fe80::3") };
-    node.kernel = Expected::new(Arc::new(network(&[by_hand])));
+    node.kernel = fixture::expected(&network(&[by_hand]));
     assert_eq!(node.findings(), ["path_changed internet ipv6 by unknown"]);
 }
 
@@ -541,7 +545,7 @@ fn a_path_that_moved_while_the_daemon_was_down_names_nobody() {
 
     node.tracker = ChangeTracker::new(Arc::default(), true);
     node.silently(Verb::Replace, Item::Route(route("0.0.0.0/0", "192.0.2.3", WAN)));
-    let present = read(node.kernel.whole(), &node.scope);
+    let present = read(node.kernel.network(), &node.scope);
     let entry =
         node.causes.follow_downtime(Pair::new(&last_seen, &present), &node.scope, &[], at(50));
     assert_eq!(entry.unwrap().actor.label(), "unknown");
