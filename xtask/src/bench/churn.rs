@@ -4,30 +4,30 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use netdrift_tests::Node;
+use netdrift_tests::{Daemon, Node};
 
 use super::latency::Changer;
-use super::meter::{self, SOURCES, cpu_ms_during, ms};
+use super::meter::{self, SOURCES, cpu_ms, ms};
 use super::report::Report;
 
 const PER_SECOND: u32 = 20;
 /// The churn lasts long enough to include one periodic read.
 const CHURN_SECONDS: u32 = 65;
 
-pub fn containers(report: &mut Report) -> Result<()> {
+/// `node` has 5,000 links.
+pub fn run(report: &mut Report, node: &Node) -> Result<()> {
     report.heading("20 container starts and stops a second, 5,000 links present");
-    let (node, containers) = (meter::node_with_links(5000), Node::empty());
+    let containers = Node::empty();
     node.batch("link add docker0 up type bridge\naddr add 172.17.0.1/16 dev docker0");
-    for events in SOURCES {
-        let (daemon, start) = (meter::daemon(&node, events), Instant::now());
-        let (cycles, earlier) = (PER_SECOND * CHURN_SECONDS, daemon.log().len());
-        let cpu = cpu_ms_during(&daemon.process, || churn(&node, &containers, cycles))?;
-        let elapsed = start.elapsed();
-        report.figure(
-            &format!("{events}: starts and stops a second"),
-            f64::from(cycles) / elapsed.as_secs_f64(),
-            "",
-        );
+    let daemons = meter::side_by_side(node);
+    let sample = |daemon: &Daemon| Ok((daemon.log().len(), cpu_ms(&daemon.process)?));
+    let before: Vec<(usize, f64)> = daemons.iter().map(sample).collect::<Result<_>>()?;
+    let (cycles, start) = (PER_SECOND * CHURN_SECONDS, Instant::now());
+    churn(node, &containers, cycles)?;
+    let elapsed = start.elapsed();
+    report.figure("starts and stops a second", f64::from(cycles) / elapsed.as_secs_f64(), "");
+    for ((events, daemon), (earlier, cpu_before)) in SOURCES.into_iter().zip(&daemons).zip(before) {
+        let cpu = cpu_ms(&daemon.process)? - cpu_before;
         report.at_most(&format!("{events}: share of a core"), cpu / ms(elapsed) * 100.0, "%", 2.0);
         report.at_most(
             &format!("{events}: changes, transient ones too"),

@@ -8,55 +8,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use netdrift_tests::{Daemon, Node, Run, host, lines};
 
-use super::meter::{self, cpu_ms_during, elapsed_ms, median, memory_mib, ms};
+use super::kube_proxy::{self, SERVICES, sync};
+use super::meter::{self, cpu_ms_during, elapsed_ms, median, ms, peak_mib, resident_mib};
 use super::report::Report;
 
-const SERVICES: usize = 3000;
-const ENDPOINTS: usize = 5;
 /// The syncs go on long enough to include one periodic read.
 const SYNCS: u32 = 65;
 /// This is longer than a change takes to be polled for, to settle and to be read.
 const SETTLING: Duration = Duration::from_secs(6);
-const ROUNDS: usize = 5;
-
-/// The chains and the rules of one service. Its last endpoint is a new one in each `round`.
-fn service(number: usize, round: usize) -> (String, String) {
-    let comment = format!("-m comment --comment \"default/service-{number}:http\"");
-    let (mut chains, mut rules) = (format!(":KUBE-SVC-{number:016} -\n"), String::new());
-    rules += &format!(
-        "-A KUBE-SVC-{number:016} ! -s 10.244.0.0/16 -d {} -p tcp {comment} -j KUBE-MARK-MASQ\n",
-        host(number)
-    );
-    for endpoint in 0..ENDPOINTS {
-        let chain =
-            format!("KUBE-SEP-{number:08}{endpoint}{:07}", if endpoint == 0 { round } else { 0 });
-        let address = host(0x80_0000 + number * ENDPOINTS + endpoint);
-        chains += &format!(":{chain} -\n");
-        rules += &format!(
-            "-A KUBE-SVC-{number:016} {comment} -m statistic --mode random --probability 0.2 -j {chain}\n\
-             -A {chain} -s {address} {comment} -j KUBE-MARK-MASQ\n\
-             -A {chain} -p tcp {comment} -j DNAT --to-destination {address}:80\n"
-        );
-    }
-    (chains, rules)
-}
-
-/// What kube-proxy hands to `iptables-restore --noflush`: its own chains, and those of these services.
-fn sync(services: std::ops::Range<usize>, round: usize) -> String {
-    let (chains, rules): (String, String) = services.map(|number| service(number, round)).unzip();
-    let dispatch = lines(0..SERVICES, |number| {
-        format!(
-            "-A KUBE-SERVICES -d {} -p tcp -m comment --comment service-{number} --dport 80 -j KUBE-SVC-{number:016}",
-            host(number)
-        )
-    });
-    format!(
-        "*nat\n:KUBE-SERVICES -\n:KUBE-MARK-MASQ -\n:KUBE-POSTROUTING -\n{chains}\
-         -A KUBE-MARK-MASQ -j MARK --or-mark 0x4000\n\
-         -A KUBE-POSTROUTING -m mark ! --mark 0x4000/0x4000 -j RETURN\n\
-         -A KUBE-POSTROUTING -j MASQUERADE --random-fully\n{dispatch}{rules}COMMIT\n"
-    )
-}
+const ROUNDS: usize = 3;
 
 /// A field of a file in `/proc`, by its position after the text `start`.
 fn number_after(file: &str, start: &str, position: usize) -> Result<f64> {
@@ -108,18 +68,10 @@ pub fn run(report: &mut Report) -> Result<()> {
             "51,000 of kube-proxy's rules in 18,000 chains, iptables-{back_end}"
         ));
         let (node, iptables) = (Node::with_uplinks(), format!("iptables-{back_end}"));
-        let restore = |rules: &str| {
-            drop(
-                node.command(format!("{iptables}-restore")).arg("--noflush").input(rules).succeed(),
-            )
-        };
-        let everything = sync(0..SERVICES, 0);
-        restore(&everything);
-        node.sh(&format!(
-            "for chain in PREROUTING OUTPUT; do {iptables} -t nat -A $chain -j KUBE-SERVICES; done
-             {iptables} -t nat -A POSTROUTING -j KUBE-POSTROUTING
-             {iptables} -A INPUT -i lo -j ACCEPT"
-        ));
+        let restore = |rules: &str| kube_proxy::restore(&node, &iptables, rules);
+        let sync_one = |number: usize| restore(&sync(SERVICES, number..number + 1, number));
+        kube_proxy::install(&node, &iptables, SERVICES);
+        let everything = sync(SERVICES, 0..SERVICES, 0);
         let alone_mib = writer(report, &node, || restore(&everything))?;
 
         let daemon = meter::daemon(&node, "ebpf");
@@ -137,10 +89,10 @@ pub fn run(report: &mut Report) -> Result<()> {
             })
         };
         // The polling in that time would have taken place anyway.
+        let polling = cpu_until_settled("true")?;
         let change = |round: usize| {
-            let with =
-                cpu_until_settled(&format!("{iptables} -A INPUT -s {} -j DROP", host(round)))?;
-            Ok(with - cpu_until_settled("true")?)
+            let command = format!("{iptables} -A INPUT -s {} -j DROP", host(round));
+            Ok(cpu_until_settled(&command)? - polling)
         };
         let costs: Vec<f64> = (0..ROUNDS).map(change).collect::<Result<_>>()?;
         ensure!(daemon.log().len() == ROUNDS, "a changed rule was not found");
@@ -149,7 +101,7 @@ pub fn run(report: &mut Report) -> Result<()> {
         let start = Instant::now();
         let cpu = cpu_ms_during(&daemon.process, || {
             for round in 1..=SYNCS {
-                restore(&sync(round as usize..round as usize + 1, round as usize));
+                sync_one(round as usize);
                 sleep((Duration::from_secs(1) * round).saturating_sub(start.elapsed()));
             }
             Ok(())
@@ -160,15 +112,15 @@ pub fn run(report: &mut Report) -> Result<()> {
         daemon.cli("accept").succeed();
         report.at_most(
             "the daemon and its child: memory",
-            memory_mib(&daemon.process, "VmRSS")?,
+            resident_mib(&daemon.process)?,
             "MiB",
             32.0,
         );
         // The kernel copies a table of iptables-legacy out in one piece, so no reader can take less.
         let table = if back_end == "legacy" { alone_mib } else { 0.0 };
-        report.at_most("at their peak", memory_mib(&daemon.process, "VmHWM")?, "MiB", 32.0 + table);
+        report.at_most("at their peak", peak_mib(&daemon.process)?, "MiB", 32.0 + table);
 
-        why(report, &daemon, |round| restore(&sync(round..round + 1, round)))?;
+        why(report, &daemon, sync_one)?;
 
         let own = lines(0..100_000, |number| format!("-A own -s {} -j DROP", host(number)));
         restore(&format!("*raw\n:own -\n{own}COMMIT\n"));

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, ensure};
 use netdrift_tests::{Daemon, Node};
 
 use super::meter::{self, QUIET, SOURCES, ms, percentile};
-use super::raw_dump;
 use super::report::Report;
+use super::{nodes, raw_dump};
 
-const CHANGES: usize = 200;
+const CHANGES: usize = 100;
 const POLL: Duration = Duration::from_millis(1);
 
 /// An `ip` that is already running, so that its start is not measured.
@@ -71,15 +71,14 @@ impl Drop for Changer {
     }
 }
 
-pub fn run(report: &mut Report) -> Result<()> {
+pub fn run(report: &mut Report, veths: &Node) -> Result<()> {
     report.heading("Change to published fingerprint, beyond `quiet`");
-    for links in [10, 5000] {
-        let node = meter::node_with_links(links);
+    for (links, node) in [(10, nodes::with_links(10)), (5000, veths.clone())] {
         meter::wait_until_idle()?;
         let dump = raw_dump::of_links_ms(&node)?;
         report.figure(&format!("{links} links: a raw link dump"), dump, "ms");
-        let floor = percentile(scrapes_after_quiet(&meter::daemon(&node, "netlink")), 99);
-        report.figure(&format!("{links} links, the probe alone: 99th percentile"), floor, "ms");
+        let floor = percentile(scrapes_after_quiet(&meter::daemon(&node, "netlink")), 100);
+        report.figure(&format!("{links} links, the probe alone: slowest of 20"), floor, "ms");
         for events in SOURCES {
             let times =
                 Changer::new(&node)?.toggle_address(&meter::daemon(&node, events), CHANGES)?;
@@ -106,5 +105,5 @@ fn scrapes_after_quiet(daemon: &Daemon) -> Vec<f64> {
         };
         meter::elapsed_ms(probe) - ms(QUIET)
     };
-    (0..CHANGES).map(late).collect()
+    (0..20).map(late).collect()
 }

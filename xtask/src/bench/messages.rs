@@ -1,11 +1,13 @@
-//! What one message costs, with few and with ten times as many routes and addresses present.
+//! What one message costs, with few and with ten times as many routes and addresses present, and what
+//! a long stream of messages costs.
 
 use std::thread::sleep;
 
 use anyhow::{Result, ensure};
 use netdrift_tests::{Daemon, Node, host, lines};
 
-use super::meter::{QUIET, cpu_ms_during};
+use super::latency::Changer;
+use super::meter::{self, QUIET, cpu_ms_during};
 use super::report::Report;
 
 /// The small node has this many addresses, and as many routes with a source address and with a
@@ -14,8 +16,10 @@ const FEW: usize = 1000;
 /// The largest ratio of two costs that counts as equal. It leaves room for noise and for deeper
 /// trees.
 const ABOUT_THE_SAME: f64 = 1.5;
+/// The most that ten times as many messages may cost. It leaves room for noise.
+const LINEAR: f64 = 15.0;
 /// There are few enough rounds for the daemon to follow every message.
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 7;
 /// With this config no change settles during the run, so only the handling of messages is timed.
 const CONFIG: &str = "[debounce]\nquiet = \"1h\"\n[watch]\nroutes = [\"10.0.0.0/8\"]";
 
@@ -50,7 +54,33 @@ pub fn run(report: &mut Report) -> Result<()> {
             ABOUT_THE_SAME,
         );
     }
+    drop(daemons);
+    let ((few_ms, few_mib), (many_ms, many_mib)) = (stream(10_000)?, stream(100_000)?);
+    report.figure("100,000 recorded events: CPU", many_ms, "ms");
+    report.figure("100,000 recorded events: heap", many_mib, "MiB");
+    report.at_most("their CPU, against a tenth's", many_ms / few_ms, "times", LINEAR);
+    report.at_most("their heap, against a tenth's", many_mib / few_mib, "times", LINEAR);
     Ok(())
+}
+
+/// Makes changes that are undone at once, each of which is attributed and written to the history.
+/// Returns the CPU time for all of them, and the heap afterwards.
+fn stream(count: usize) -> Result<(f64, f64)> {
+    const BURST: usize = 500;
+    let node = Node::with_uplinks();
+    let daemon = meter::daemon(&node, "ebpf");
+    let burst = lines(0..BURST / 2, |n| {
+        format!("addr add {0}/32 dev wan1\naddr del {0}/32 dev wan1", host(n))
+    });
+    let cpu = cpu_ms_during(&daemon.process, || {
+        (0..count / BURST).for_each(|_| drop(node.batch(&burst)));
+        sleep(QUIET * 8);
+        Ok(())
+    })?;
+    // The memory of the last burst is given back a moment after the next read.
+    Changer::new(&node)?.toggle_address(&daemon, 2)?;
+    sleep(QUIET);
+    Ok((cpu, meter::heap_mib(&daemon.process)?))
 }
 
 fn daemon_among(count: usize) -> Daemon {

@@ -1,57 +1,74 @@
-//! What a process has used, and the nodes that it is measured on.
+//! Starts daemons, and measures what a process has used.
 
-use std::fs;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use netdrift_tests::{Daemon, Node, Process, bgp_routes, lines};
+use anyhow::{Context, Result, bail, ensure};
+use netdrift_tests::{Daemon, Node, Process, Run};
 
 pub const SOURCES: [&str; 2] = ["ebpf", "netlink"];
-pub const GATEWAY: &str = "192.0.2.1";
 pub const QUIET: Duration = Duration::from_millis(250);
 
 /// Starts a daemon with the default debounce, which the harness would otherwise shorten.
 pub fn daemon(node: &Node, events: &str) -> Daemon {
-    Daemon::on(node).config("[debounce]").events(events).start()
+    daemon_with(node, events, "")
 }
 
-/// A node with two uplinks, and veths that are up until it has `links` links.
-pub fn node_with_links(links: usize) -> Node {
-    let node = Node::with_uplinks();
-    // No router answers, so each link would go on asking. With thousands, the kernel's work for that
-    // comes in waves that hold any process up for tens of milliseconds.
-    node.sysctl("ipv6/conf/default/router_solicitations", "0");
-    let pair = |n: usize| format!("link add va{n} up type veth peer name vb{n}\nlink set vb{n} up");
-    node.batch(lines(0..links.saturating_sub(5).div_ceil(2), pair));
-    // The kernel passes carrier on at a limited rate, and only then gives out IPv6 addresses.
-    let at_rest = || {
-        node.ip("-brief link").stdout.matches(" UP ").count() + 1 >= links
-            && node.ip("-6 address show tentative").stdout.is_empty()
-    };
-    netdrift_tests::eventually_within(Duration::from_secs(180), "the links to come up", at_rest);
-    node
+pub fn daemon_with(node: &Node, events: &str, config: &str) -> Daemon {
+    launch(node, events, config, Daemon::PORT)
 }
 
-/// A node with two uplinks, and a million BGP routes through the first.
-pub fn router() -> Node {
-    let node = Node::with_uplinks();
-    node.batch(bgp_routes(0..1_000_000, GATEWAY));
-    node
+/// Starts a daemon for each of the `SOURCES` on one node.
+pub fn side_by_side(node: &Node) -> [Daemon; 2] {
+    [0, 1].map(|at| launch(node, SOURCES[at], "", Daemon::PORT + at as u16))
+}
+
+/// Each daemon has a new state folder, so that it finds nothing of an earlier one on the same node.
+fn launch(node: &Node, events: &str, config: &str, port: u16) -> Daemon {
+    let name = (0..).map(|n| format!("daemon{n}")).find(|name| !node.path(name).exists());
+    let launch = Daemon::on(node).named(&name.unwrap_or_default(), port).events(events);
+    launch.config(&format!("[debounce]\n{config}")).start()
+}
+
+/// The ids of the process and of its children.
+fn family(process: &Process) -> impl Iterator<Item = u32> {
+    process.children().into_iter().chain([process.pid()])
+}
+
+/// The folder in `/proc` of each thread of the process and of its children.
+fn threads(process: &Process) -> impl Iterator<Item = PathBuf> {
+    let lists = family(process).flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")));
+    lists.flatten().flatten().map(|thread| thread.path())
 }
 
 /// Sums a field of the scheduler's statistics over the threads of the process and of its children.
 fn scheduled(process: &Process, field: usize) -> Result<u64> {
-    let mut total = 0;
-    let pids = process.children().into_iter().chain([process.pid()]);
-    for thread in pids.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task"))).flatten() {
-        let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
-        total += statistics
-            .split_whitespace()
-            .nth(field)
-            .context("no scheduler statistics")?
-            .parse::<u64>()?;
+    // A thread may end before its file is read.
+    let files = threads(process).flat_map(|thread| fs::read_to_string(thread.join("schedstat")));
+    let number = |statistics: String| -> Result<u64> {
+        Ok(statistics.split_whitespace().nth(field).context("no scheduler statistics")?.parse()?)
+    };
+    files.map(number).sum()
+}
+
+/// Waits until the process and its children have not run for a tenth of a second, and neither want to
+/// run nor wait for the disk. It asks only the kernel, so it costs them nothing.
+pub fn wait_until_asleep(process: &Process) -> Result<()> {
+    let is_asleep = |thread: PathBuf| {
+        fs::read_to_string(thread.join("stat")).is_ok_and(|stat| stat.contains(") S "))
+    };
+    for _ in 0..600 {
+        let before = scheduled(process, 0)?;
+        std::thread::sleep(Duration::from_millis(100));
+        if threads(process).all(is_asleep) && scheduled(process, 0)? == before {
+            return Ok(());
+        }
     }
-    Ok(total)
+    bail!("the daemon has been busy for a minute")
 }
 
 pub fn cpu_ms(process: &Process) -> Result<f64> {
@@ -99,9 +116,9 @@ impl Ticks {
 /// Waits until the machine is idle. The kernel goes on tearing down a large namespace for a minute
 /// after its last process has ended.
 pub fn wait_until_idle() -> Result<()> {
-    for _ in 0..120 {
+    for _ in 0..240 {
         let before = Ticks::now()?;
-        std::thread::sleep(Duration::from_secs(2));
+        std::thread::sleep(Duration::from_secs(1));
         let after = Ticks::now()?;
         if after.busy - before.busy < (after.all - before.all) / 30.0 {
             return Ok(());
@@ -110,15 +127,54 @@ pub fn wait_until_idle() -> Result<()> {
     bail!("the machine is busy with something else")
 }
 
-/// A size from `/proc/PID/status`, such as `VmRSS`.
-/// Adds up a size in the status of the process and of its children. A page that they share counts twice.
-pub fn memory_mib(process: &Process, field: &str) -> Result<f64> {
+/// The resident memory of the process and its children, in which a page that they share counts once.
+///
+/// It counts the distinct physical pages in their page tables. Unlike in PSS, a page therefore counts
+/// in full however many other processes map it, as they do with libc and the binary.
+pub fn resident_mib(process: &Process) -> Result<f64> {
+    const PRESENT: u64 = 1 << 63;
+    const FRAME_NUMBER: u64 = (1 << 55) - 1;
+    const ENTRY_BYTES: u64 = 8;
+    let page: u64 = Command::new("getconf").arg("PAGESIZE").succeed().stdout.trim().parse()?;
+    let mut frames: HashSet<u64> = HashSet::new();
+    for pid in family(process) {
+        let page_map = File::open(format!("/proc/{pid}/pagemap"))?;
+        let maps = fs::read_to_string(format!("/proc/{pid}/maps"))?;
+        for line in maps.lines().filter(|line| !line.ends_with("[vsyscall]")) {
+            let mut bounds = line.split(['-', ' ']).map(|hex| u64::from_str_radix(hex, 16));
+            let (Some(Ok(start)), Some(Ok(end))) = (bounds.next(), bounds.next()) else {
+                bail!("a mapping has no addresses: {line}");
+            };
+            let mut entries = vec![0; ((end - start) / page * ENTRY_BYTES) as usize];
+            page_map.read_exact_at(&mut entries, start / page * ENTRY_BYTES)?;
+            let entries = entries.as_chunks().0.iter().map(|entry| u64::from_ne_bytes(*entry));
+            frames.extend(
+                entries.filter(|entry| entry & PRESENT != 0).map(|entry| entry & FRAME_NUMBER),
+            );
+        }
+    }
+    ensure!(frames.len() > 1, "the kernel hides the pages' numbers");
+    Ok((frames.len() as u64 * page) as f64 / f64::from(1 << 20))
+}
+
+/// The sum of the peaks of the process and its children. The kernel keeps only a total for each, so
+/// a page that they share counts twice here.
+pub fn peak_mib(process: &Process) -> Result<f64> {
+    status_mib(process, "VmHWM")
+}
+
+pub fn heap_mib(process: &Process) -> Result<f64> {
+    status_mib(process, "RssAnon")
+}
+
+/// Adds up a size in `/proc/PID/status` over the process and its children.
+fn status_mib(process: &Process, field: &str) -> Result<f64> {
     let of_one = |pid| -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
         let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
         Ok(line.context("no such size")?.trim_end_matches(" kB").trim().parse::<f64>()? / 1024.0)
     };
-    process.children().into_iter().chain([process.pid()]).map(of_one).sum()
+    family(process).map(of_one).sum()
 }
 
 pub fn ms(duration: Duration) -> f64 {

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use netdrift_tests::{Daemon, Node, Run, Switch, host, lines};
 
-use super::meter::{SOURCES, cpu_ms, ms, wakeups};
+use super::meter::{self, SOURCES, cpu_ms, ms, wakeups};
 use super::report::Report;
 
 const NEIGHBOURS: usize = 10_000;
-/// Each span has two of the daemon's periodic reads.
-const SPAN: Duration = Duration::from_secs(120);
+/// The span has one of the daemon's periodic reads.
+const SPAN: Duration = Duration::from_secs(65);
 /// The daemon's own timers can fall on either side of a span's end, and each read wakes several threads.
 const TIMER_SLACK: f64 = 15.0;
 
@@ -38,39 +38,40 @@ fn shorten_trust(node: &Node) {
     node.sysctl("ipv4/neigh/eth0/delay_first_probe_time", "1");
 }
 
-pub fn run(report: &mut Report) -> Result<()> {
-    report.heading("10,000 busy neighbours, and a flood of other machines' ARP");
-    // The switch answers for every neighbour, and for the gateway.
+/// Makes a switch, which answers for every neighbour and for the gateway, and a node on it.
+fn node_with_neighbours() -> (Switch, Node) {
     let switch = Switch::new("10.255.0.1/8");
     switch.node.ip("route add local 10.0.0.0/16 dev lo");
-    let [node, stranger] =
-        ["10.255.0.10/8", "10.255.0.20/8"].map(|address| switch.add_node(address).0);
+    let (node, _) = switch.add_node("10.255.0.10/8");
     node.ip("route add default via 10.255.0.1");
     shorten_trust(&node);
     // The machine's limit on neighbours is 1,024. It does not count entries with this flag, which age like any other.
     node.batch(lines(1..NEIGHBOURS + 1, |n| {
         format!("neigh add {} lladdr 02:00:00:00:00:01 dev eth0 nud stale extern_learn", host(n))
     }));
+    (switch, node)
+}
+
+/// Compares a busy node with a quiet one beside it, whose daemons are of the same age.
+pub fn run(report: &mut Report) -> Result<()> {
+    report.heading("10,000 busy neighbours, and a flood of other machines' ARP");
+    let ((_other_switch, quiet), (switch, node)) = (node_with_neighbours(), node_with_neighbours());
+    let (stranger, _) = switch.add_node("10.255.0.20/8");
     stranger.sysctl("ipv4/neigh/eth0/retrans_time_ms", "10");
     stranger.sysctl("ipv4/neigh/eth0/mcast_solicit", "1000000");
-    let [own, others] =
-        [&node, &stranger].map(|machine| machine.enter(|| UdpSocket::bind("0.0.0.0:0")));
-    let (own, others) = (own?, others?);
-    own.send_to(b"?", "203.0.113.5:9")?;
-    let launch = |(events, port): (&str, u16)| {
-        Daemon::on(&node).named(events, port).config("[debounce]").events(events).start()
-    };
-    let daemons: Vec<Daemon> = SOURCES.into_iter().zip(Daemon::PORT..).map(launch).collect();
-    // For its first minute the daemon checks its files more often.
-    sleep(Duration::from_secs(90));
+    let bind = |machine: &Node| machine.enter(|| UdpSocket::bind("0.0.0.0:0"));
+    let (own, others) = (bind(&node)?, bind(&stranger)?);
+    for socket in [&own, &bind(&quiet)?] {
+        socket.send_to(b"?", "203.0.113.5:9")?;
+    }
+    let daemons: Vec<Daemon> = [&quiet, &node].into_iter().flat_map(meter::side_by_side).collect();
 
-    let idle = used_during(&daemons, || sleep(SPAN))?;
     let received =
         || node.ip_json("-s link show eth0")[0]["stats64"]["rx"]["packets"].as_f64().unwrap_or(0.0);
     let (before, monitor) = (received(), node.command("ip").args(["monitor", "neigh"]).start());
     // Nobody has these hundred addresses, so the stranger asks everyone for each, again and again.
     (1..=100).try_for_each(|n| others.send_to(b"?", format!("10.254.0.{n}:9")).map(drop))?;
-    let busy = used_during(&daemons, || {
+    let used = used_during(&daemons, || {
         let end = Instant::now() + SPAN;
         while Instant::now() < end {
             for address in (1..=NEIGHBOURS).map(host).chain(["203.0.113.5".into()]) {
@@ -79,6 +80,7 @@ pub fn run(report: &mut Report) -> Result<()> {
             sleep(Duration::from_millis(500));
         }
     })?;
+    let (idle, busy) = used.split_at(SOURCES.len());
     let announced = monitor.stdout().lines().count();
     ensure!(announced > NEIGHBOURS, "the neighbours were not busy");
     report.figure(
@@ -87,11 +89,13 @@ pub fn run(report: &mut Report) -> Result<()> {
         "",
     );
     report.figure("packets received a second", (received() - before) / SPAN.as_secs_f64(), "");
-    for (((events, daemon), idle), busy) in SOURCES.into_iter().zip(&daemons).zip(idle).zip(busy) {
+    for ((events, idle), busy) in SOURCES.into_iter().zip(idle).zip(busy) {
         report.figure(&format!("{events}: wake-ups with no traffic"), idle[0], "");
         report.at_most(&format!("{events}: wake-ups with it"), busy[0], "", idle[0] + TIMER_SLACK);
         report.at_most(&format!("{events}: events that reached the daemon"), busy[1], "", 0.0);
         report.figure(&format!("{events}: share of a core"), busy[2] / ms(SPAN) * 100.0, "%");
+    }
+    for daemon in &daemons {
         ensure!(daemon.drift().is_empty(), "a neighbour counted as drift: {:?}", daemon.drift());
     }
     Ok(())

@@ -5,6 +5,8 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 pub struct Report {
+    /// The heading that was printed last.
+    title: String,
     missed: Vec<String>,
 }
 
@@ -19,10 +21,11 @@ impl Report {
             model.map_or("an unknown processor", |(_, name)| name),
             kernel.release().to_string_lossy()
         );
-        Ok(Self { missed: Vec::new() })
+        Ok(Self { title: String::new(), missed: Vec::new() })
     }
 
-    pub fn heading(&self, title: &str) {
+    pub fn heading(&mut self, title: &str) {
+        title.clone_into(&mut self.title);
         println!("\n{title}");
     }
 
@@ -38,12 +41,12 @@ impl Report {
             rounded(target)
         );
         if value > target {
-            self.missed.push(what.to_owned());
+            self.missed.push(format!("{}: {what}", self.title));
         }
     }
 
     pub fn finish(self) -> Result<()> {
-        ensure!(self.missed.is_empty(), "targets missed: {}", self.missed.join("; "));
+        ensure!(self.missed.is_empty(), "targets missed:\n  {}", self.missed.join("\n  "));
         Ok(())
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use netdrift_tests::{Node, Process, Run, bgp_routes};
 
-use super::meter::{self, GATEWAY, cpu_ms, elapsed_ms, median};
+use super::meter::{self, cpu_ms, elapsed_ms, median};
+use super::nodes::GATEWAY;
 use super::report::Report;
 
 const ROUNDS: usize = 5;

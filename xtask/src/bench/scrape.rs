@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use netdrift_tests::{Daemon, Metrics, Node, Process, Run, eventually, http};
 
-use super::meter::{self, SOURCES, cpu_ms_during, memory_mib};
+use super::meter::{self, SOURCES, cpu_ms_during, resident_mib};
+use super::nodes;
 use super::report::Report;
 
 const EXPORTER_PORT: u16 = 9100;
@@ -47,7 +48,7 @@ fn costs<const N: usize>(node: &Node, targets: [Target; N]) -> Result<[Cost; N]>
         }
     }
     for (Target { process, port, .. }, cost) in targets.into_iter().zip(&mut costs) {
-        cost.memory_mib = memory_mib(process, "VmRSS")?;
+        cost.memory_mib = resident_mib(process)?;
         cost.series = Metrics::parse(http::get(node, port, "/metrics")?.body).samples.len() as f64;
     }
     Ok(costs)
@@ -67,7 +68,7 @@ fn node_exporter(node: &Node) -> Process {
 
 pub fn run(report: &mut Report) -> Result<()> {
     report.heading("A scrape with 1,000 container veths");
-    let (small, large) = (meter::node_with_links(10), meter::node_with_links(1005));
+    let (small, large) = (nodes::with_links(10), nodes::with_links(1005));
     let exporter = node_exporter(&large);
     let exporter =
         Target { process: &exporter, port: EXPORTER_PORT, path: "/metrics", requests: 3 };

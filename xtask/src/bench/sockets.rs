@@ -1,34 +1,51 @@
-//! Measures the idle daemon beside 200,000 connections.
+//! Makes many TCP connections between two nodes, and keeps them open.
 
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
-use std::thread::sleep;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use netdrift_tests::{Node, Process, Run, Switch, host};
+use netdrift_tests::{Node, Process, Run};
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::meter::{self, cpu_ms, memory_mib, ms};
-use super::report::Report;
-
-const CONNECTIONS: usize = 200_000;
 const SERVICES: u16 = 20;
-/// One process holds both ends of this many connections, which keeps it under the usual limit on files.
-const PER_HOLDER: usize = 5000;
+/// One process holds both ends of this many connections, which keeps it under the usual limit on
+/// files. Each of those connections goes to another address.
+const PER_HOLDER: u16 = 5000;
 
-/// Makes connections from `client` to `listeners`, and leaves both ends to a process that only sleeps.
-fn hold(
-    client: &Node,
-    listeners: &[TcpListener],
-    to: impl Fn(usize) -> String + Sync,
-) -> Result<Process> {
-    let connect = |number: usize| -> Result<[TcpStream; 2]> {
-        let listener = &listeners[number % listeners.len()];
-        let stream = TcpStream::connect(SocketAddr::new(
-            to(number).parse()?,
-            listener.local_addr()?.port(),
-        ))?;
+/// The connections and their listeners, which close when this is dropped.
+pub struct Connections {
+    _listeners: Vec<TcpListener>,
+    _holders: Vec<Process>,
+}
+
+impl Connections {
+    /// Each node opens half of the connections, to 5,000 addresses and 20 services of the other.
+    /// Each node's default route must lead to the other.
+    pub fn between(nodes: [&Node; 2], count: usize) -> Result<Self> {
+        let (mut _listeners, mut _holders) = (Vec::new(), Vec::new());
+        for ([client, server], block) in [(nodes, 64), ([nodes[1], nodes[0]], 65)] {
+            server.ip(&format!("route add local 100.{block}.0.0/16 dev lo"));
+            let listen = |n: u16| TcpListener::bind(("0.0.0.0", 8000 + n));
+            let services: Vec<TcpListener> =
+                server.enter(|| (0..SERVICES).map(listen).collect::<Result<_, _>>())?;
+            for _ in 0..count / 2 / usize::from(PER_HOLDER) {
+                _holders.push(hold(client, &services, Ipv4Addr::new(100, block, 0, 1))?);
+            }
+            _listeners.extend(services);
+        }
+        let found: usize = nodes[0].sh("ss -Htn | wc -l").stdout.trim().parse()?;
+        ensure!(found == count, "the node has {found} connections");
+        Ok(Self { _listeners, _holders })
+    }
+}
+
+/// Connects from `client` to the addresses from `first` on, and leaves both ends of each connection
+/// to a process that only sleeps.
+fn hold(client: &Node, listeners: &[TcpListener], first: Ipv4Addr) -> Result<Process> {
+    let connect = |number: u16| -> Result<[TcpStream; 2]> {
+        let listener = &listeners[usize::from(number) % listeners.len()];
+        let address = Ipv4Addr::from_bits(first.to_bits() + u32::from(number));
+        let stream = TcpStream::connect((address, listener.local_addr()?.port()))?;
         let ends = [stream, listener.accept()?.0];
         ends.iter().try_for_each(|end| fcntl_setfd(end, FdFlags::empty()))?;
         Ok(ends)
@@ -36,51 +53,4 @@ fn hold(
     let _ends: Vec<[TcpStream; 2]> =
         client.enter(|| (0..PER_HOLDER).map(connect).collect::<Result<_>>())?;
     Ok(Command::new("sleep").arg("infinity").start())
-}
-
-pub fn run(report: &mut Report) -> Result<()> {
-    report.heading(
-        "Idle beside 200,000 connections, half of them to 5,000 peers and half to 20 services",
-    );
-    let switch = Switch::new("192.0.2.1/24");
-    switch.node.ip("route add local 10.0.0.0/8 dev lo");
-    let (node, _) = switch.add_node("192.0.2.10/24");
-    node.ip("route add default via 192.0.2.1");
-    let mut figures: Vec<(f64, f64)> = Vec::new();
-    let mut holders: Vec<Process> = Vec::new();
-    // The kernel keeps the connections of all namespaces in one table, so the two runs cannot be side by side.
-    // The second is long enough for a sample that walks all of that table.
-    for (connections, minutes) in [(0, 3), (CONNECTIONS, 12)] {
-        let listen = |machine: &Node| {
-            machine.enter(|| {
-                (0..SERVICES)
-                    .map(|port| TcpListener::bind(("0.0.0.0", 8000 + port)))
-                    .collect::<Result<Vec<TcpListener>, _>>()
-            })
-        };
-        let listeners = (connections > 0)
-            .then(|| Ok::<_, std::io::Error>((listen(&node)?, listen(&switch.node)?)))
-            .transpose()?;
-        for (services, peers) in listeners.iter().cycle().take(connections / PER_HOLDER / 2) {
-            holders.push(hold(&switch.node, services, |_| "192.0.2.10".into())?);
-            holders.push(hold(&node, peers, |number| host(number + 1))?);
-        }
-        let sockets = node.sh("ss -Htn | wc -l").stdout.trim().parse::<usize>()?;
-        ensure!(sockets == connections, "the node has {sockets} connections");
-        let daemon = meter::daemon(&node, "ebpf");
-        sleep(Duration::from_secs(5));
-        // The span ends just after a periodic read, as it begins.
-        let (before, span) = (cpu_ms(&daemon.process)?, Duration::from_secs(60) * minutes);
-        sleep(span);
-        figures.push((
-            (cpu_ms(&daemon.process)? - before) / ms(span) * 100.0,
-            memory_mib(&daemon.process, "VmRSS")?,
-        ));
-        ensure!(daemon.drift().is_empty(), "a connection counted as drift");
-    }
-    let (without, with) = (figures[0], figures[1]);
-    report.figure("with no socket: share of a core", without.0, "%");
-    report.at_most("what the sockets add: share of a core", with.0 - without.0, "%", 0.05);
-    report.figure("what the sockets add: memory", with.1 - without.1, "MiB");
-    Ok(())
 }
