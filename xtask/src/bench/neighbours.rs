@@ -5,14 +5,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use netdrift_tests::{Daemon, Node, Run, Switch, host, lines};
+use netdrift_tests::{Daemon, Node, Run, Switch, eventually, host, lines};
 
 use super::meter::{self, SOURCES, cpu_ms, ms, wakeups};
 use super::report::Report;
 
 const NEIGHBOURS: usize = 10_000;
 /// The span has one of the daemon's periodic reads.
-const SPAN: Duration = Duration::from_secs(65);
+const SPAN: Duration = Duration::from_secs(60);
 /// The daemon's own timers can fall on either side of a span's end, and each read wakes several threads.
 const TIMER_SLACK: f64 = 15.0;
 
@@ -49,6 +49,7 @@ fn node_with_neighbours() -> (Switch, Node) {
     node.batch(lines(1..NEIGHBOURS + 1, |n| {
         format!("neigh add {} lladdr 02:00:00:00:00:01 dev eth0 nud stale extern_learn", host(n))
     }));
+    eventually("IPv6 addresses", || node.ip("-6 address show tentative").stdout.is_empty());
     (switch, node)
 }
 
@@ -65,6 +66,8 @@ pub fn run(report: &mut Report) -> Result<()> {
         socket.send_to(b"?", "203.0.113.5:9")?;
     }
     let daemons: Vec<Daemon> = [&quiet, &node].into_iter().flat_map(meter::side_by_side).collect();
+    // The daemons write their first files.
+    sleep(Duration::from_secs(3));
 
     let received =
         || node.ip_json("-s link show eth0")[0]["stats64"]["rx"]["packets"].as_f64().unwrap_or(0.0);
