@@ -1,26 +1,31 @@
 //! Serves the control socket. Anyone may ask for the status, while the history, `why` and `accept` are
 //! only for trusted clients.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
+use std::mem::{Discriminant, discriminant};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
-use tokio::time::timeout;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tokio::time::{sleep, timeout};
 
 use super::peer::{Peer, Role};
-use super::protocol::{AcceptOptions, NOT_UNDERSTOOD, Names, Reply, Request, Status, When};
+use super::protocol::{AcceptOptions, NOT_UNDERSTOOD, Names, Reply, Request, When};
 use super::snapshots;
+use super::status::{self, LastUndo};
+use super::turns::{Turns, encode};
 use crate::kernel::machine::host_name;
+use crate::kernel::sys;
 use crate::model::attribution::actor::Actor;
+use crate::model::harm::explanation::Question;
 use crate::model::history::Entry;
 use crate::model::network::name::escape_invisible;
 use crate::model::owners::learnt::Learnt;
@@ -31,13 +36,19 @@ use crate::traffic;
 use crate::view::View;
 
 pub const MAX_REQUEST_BYTES: u64 = 64 << 10;
-/// How many clients of one trusted role are served at once; root has no such limit. Each role is
-/// counted apart, so that nobody can crowd out a more trusted client. The same number of clients of
-/// each role may follow the history in addition.
-const MAX_TRUSTED_CLIENTS: usize = 64;
+/// How many clients of one role are served at once. Each role is counted apart, so that nobody can
+/// crowd out a more trusted client. A client past its limit is turned away, except that root waits.
 const MAX_UNTRUSTED_CLIENTS: usize = 8;
-/// How long any client has to send its request, and an untrusted client has for the whole exchange.
+const MAX_TRUSTED_CLIENTS: usize = 64;
+const MAX_ROOT_CLIENTS: usize = 128;
+/// How many clients of each role may follow the history in addition.
+const MAX_FOLLOWERS: usize = 64;
+/// How long any client has to send its request, and then to read a reply for which others may be
+/// waiting. An untrusted client has this long for the whole exchange.
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long after a client has left the free memory is returned to the kernel. That locks the heap,
+/// so a crowd of clients should not cause it each.
+const RELEASE_AFTER: Duration = Duration::from_millis(250);
 
 /// An accept that is handed to the daemon's loop, with the channel for the loop's reply.
 pub struct AcceptRequest {
@@ -79,10 +90,12 @@ pub fn bind(path: &Path) -> Result<net::UnixListener> {
     bind().with_context(|| format!("cannot listen on the control socket {}", path.display()))
 }
 
-/// Limits how many clients of one role are served at once.
+/// Limits what the clients of one role can take.
 struct ClientLimits {
     requests: Arc<Semaphore>,
     followers: Semaphore,
+    /// Each kind of request has its own queue, so that a slow `why` holds up no `status`.
+    turns: Mutex<HashMap<Discriminant<Request>, Arc<Turns>>>,
 }
 
 impl ClientLimits {
@@ -90,24 +103,39 @@ impl ClientLimits {
         let requests = match role {
             Role::Anyone => MAX_UNTRUSTED_CLIENTS,
             Role::Member | Role::Owner => MAX_TRUSTED_CLIENTS,
-            Role::Root => Semaphore::MAX_PERMITS,
+            Role::Root => MAX_ROOT_CLIENTS,
         };
         Arc::new(Self {
             requests: Semaphore::new(requests).into(),
-            followers: Semaphore::new(MAX_TRUSTED_CLIENTS),
+            followers: Semaphore::new(MAX_FOLLOWERS),
+            turns: Mutex::default(),
         })
     }
+
+    fn turns_for(&self, request: &Request) -> Arc<Turns> {
+        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.entry(discriminant(request)).or_default().clone()
+    }
+}
+
+/// What all clients share.
+struct Server {
+    control: Control,
+    last_undo: LastUndo,
+    client_left: Notify,
 }
 
 impl Control {
     pub async fn serve(self, listener: UnixListener) {
-        let control = Arc::new(self);
+        let (last_undo, client_left) = Default::default();
+        let server = Arc::new(Server { control: self, last_undo, client_left });
+        tokio::spawn(server.clone().release_memory());
         let mut limits_by_role: BTreeMap<Role, Arc<ClientLimits>> = BTreeMap::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 // The process has most likely run out of file descriptors, so wait for some to
                 // close.
-                tokio::time::sleep(Duration::from_secs(1)).await;
+                sleep(Duration::from_secs(1)).await;
                 continue;
             };
             let Ok(peer) = Peer::identify(&stream) else {
@@ -117,108 +145,141 @@ impl Control {
                 .entry(peer.role)
                 .or_insert_with(|| ClientLimits::for_role(peer.role))
                 .clone();
-            let Ok(permit) = limits.requests.clone().try_acquire_owned() else {
-                continue;
+            // While root waits here, later clients wait in the kernel's queue, at no cost to the daemon.
+            let permit = match peer.role {
+                Role::Root => limits.requests.clone().acquire_owned().await.ok(),
+                _ => limits.requests.clone().try_acquire_owned().ok(),
             };
-            let control = control.clone();
+            let Some(permit) = permit else { continue };
+            let server = server.clone();
             tokio::spawn(async move {
                 let time_limit = if peer.role >= Role::Member { Duration::MAX } else { TIMEOUT };
-                let _ =
-                    timeout(time_limit, control.answer(stream, &peer, permit, &limits.followers))
-                        .await;
+                let _ = timeout(time_limit, server.answer(stream, &peer, permit, &limits)).await;
+                server.client_left.notify_one();
             });
+        }
+    }
+}
+
+impl Server {
+    /// Returns to the kernel what clients have used, and the last undo once its view is outdated.
+    async fn release_memory(self: Arc<Self>) {
+        let (mut views, mut holds_undo) = (self.control.views.clone(), false);
+        loop {
+            tokio::select! {
+                () = self.client_left.notified() => {}
+                Ok(()) = views.changed(), if holds_undo => {}
+            }
+            sleep(RELEASE_AFTER).await;
+            let (server, latest) = (self.clone(), views.borrow_and_update().clone());
+            let release = move || {
+                let holds_undo = server.last_undo.forget_outdated(&latest);
+                drop(latest);
+                sys::release_free_memory();
+                holds_undo
+            };
+            holds_undo = tokio::task::spawn_blocking(release).await.unwrap_or_default();
         }
     }
 
     async fn answer(
-        &self,
+        self: &Arc<Self>,
         mut stream: UnixStream,
         peer: &Peer,
         permit: OwnedSemaphorePermit,
-        followers: &Semaphore,
+        limits: &ClientLimits,
     ) -> io::Result<()> {
-        let mut line: Vec<u8> = Vec::new();
-        timeout(
-            TIMEOUT,
-            BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line),
-        )
-        .await??;
-        let denied = |what: &str, who: &str| {
-            Reply::Error(format!("permission denied: only root and {who} may {what}"))
+        let request = match read_request(&mut stream, peer).await? {
+            Ok(request) => request,
+            Err(why) => return send(&mut stream, [Reply::Error(why)]).await,
         };
-        let reply = match serde_json::from_slice(&line) {
-            Err(error) => Reply::Error(format!("{NOT_UNDERSTOOD}: {error}")),
-            Ok(Request::Status) => self.status(peer).await?,
-            Ok(Request::Learnt) => {
-                Reply::Learnt(Box::new(Learnt::clone(&self.views.borrow().config.scope.learnt)))
+        let (Control { views, history, .. }, server) = (&self.control, self.clone());
+        let (turns, may_read_history) = (limits.turns_for(&request), peer.role >= Role::Member);
+        let line = match request {
+            Request::Status => {
+                let reply =
+                    move |view: &_| status::reply(view, &server.last_undo, may_read_history);
+                turns.share(views, reply).await?
             }
-            Ok(Request::Names) => {
-                let view = self.views.borrow().clone();
-                Reply::Names(Box::new(Names::new(&view, peer.role >= Role::Member)))
+            Request::Learnt => {
+                let learnt = |view: &View| Box::new(Learnt::clone(&view.config.scope.learnt));
+                turns.share(views, move |view| encode(&Reply::Learnt(learnt(view)))).await?
             }
-            Ok(Request::AcceptDrift(_)) if peer.role < Role::Owner => {
-                denied("accept a baseline", "the daemon's user")
+            Request::Names => {
+                let names = move |view: &View| Box::new(Names::new(view, may_read_history));
+                turns.share(views, move |view| encode(&Reply::Names(names(view)))).await?
             }
-            Ok(Request::AcceptDrift(options)) => self.accept(options, peer).await,
-            Ok(Request::Log { .. } | Request::Snapshot(When::At(_)))
-                if peer.role < Role::Member =>
-            {
-                denied("read the history", "the daemon's user or group")
+            Request::AcceptDrift(options) => {
+                let turn = turns.wait().await?;
+                let reply = self.control.accept(options, peer).await;
+                turn.make(move || encode(&reply)).await?
             }
-            Ok(Request::Why(_)) if peer.role < Role::Member => denied(
-                "ask why, since the answer quotes firewall rules",
-                "the daemon's user or group",
-            ),
-            Ok(Request::Why(question)) => {
-                let (view, firewall, user) =
-                    (self.views.borrow().clone(), self.firewall.clone(), peer.uid);
-                let answer = tokio::task::spawn_blocking(move || {
-                    traffic::answer(&question, user, firewall.as_deref(), &view)
-                });
-                let answer = answer.await?;
-                // A walk can have decoded tens of megabytes of rules.
-                tokio::task::spawn_blocking(crate::kernel::sys::release_free_memory);
-                answer.map_or_else(
-                    |error| Reply::Error(format!("{error:#}")),
-                    |answer| Reply::Answer(Box::new(answer)),
-                )
+            Request::Why(question) => {
+                let user = peer.uid;
+                turns
+                    .wait()
+                    .await?
+                    .make(move || encode(&server.control.why(&question, user)))
+                    .await?
             }
-            Ok(Request::Snapshot(when)) => {
-                match snapshots::answer(when, &self.views, &self.history).await? {
-                    Reply::Snapshot(snapshot) if peer.role < Role::Member => {
-                        Reply::Snapshot(Box::new(snapshot.without_listings()))
-                    }
-                    reply => reply,
-                }
+            Request::Snapshot(when) => {
+                snapshots::wait_until_settled(when, history).await;
+                let reply = move || {
+                    let (view, history) = (server.control.view(), &server.control.history);
+                    encode(&snapshots::reply(when, &view, history, may_read_history))
+                };
+                turns.wait().await?.make(reply).await?
             }
-            Ok(Request::Log { since, device, follow, after }) => {
-                let wanted = Wanted { since, device: self.device_names(device), after };
-                match follow.then(|| followers.try_acquire()).transpose() {
+            // The history is sent in small batches, at the pace of a client that may be a pager.
+            Request::Log { since, device, follow, after } => {
+                let wanted = Wanted { since, device: self.control.device_names(device), after };
+                let end = match follow.then(|| limits.followers.try_acquire()).transpose() {
                     Ok(following) => {
                         // A follower counts as a follower only, so it gives its request permit
                         // back.
                         let _permit = following.is_none().then_some(permit);
-                        self.log(&mut stream, wanted, follow).await?
+                        self.control.log(&mut stream, wanted, follow).await?
                     }
-                    Err(_) => {
-                        Reply::Error(format!("past the limit of {MAX_TRUSTED_CLIENTS} followers"))
-                    }
-                }
+                    Err(_) => Reply::Error(format!("past the limit of {MAX_FOLLOWERS} followers")),
+                };
+                return send(&mut stream, [end]).await;
             }
         };
-        send(&mut stream, [reply]).await
+        timeout(TIMEOUT, stream.write_all(&line.bytes)).await?
+    }
+}
+
+/// Returns the client's request, or the reason why it is refused.
+async fn read_request(stream: &mut UnixStream, peer: &Peer) -> io::Result<Result<Request, String>> {
+    let (mut reader, mut line) = (BufReader::new(stream.take(MAX_REQUEST_BYTES)), Vec::new());
+    timeout(TIMEOUT, reader.read_until(b'\n', &mut line)).await??;
+    let denied =
+        |what: &str, who: &str| Err(format!("permission denied: only root and {who} may {what}"));
+    Ok(match serde_json::from_slice(&line) {
+        Err(error) => Err(format!("{NOT_UNDERSTOOD}: {error}")),
+        Ok(Request::AcceptDrift(_)) if peer.role < Role::Owner => {
+            denied("accept a baseline", "the daemon's user")
+        }
+        Ok(Request::Log { .. } | Request::Snapshot(When::At(_))) if peer.role < Role::Member => {
+            denied("read the history", "the daemon's user or group")
+        }
+        Ok(Request::Why(_)) if peer.role < Role::Member => {
+            denied("ask why, since the answer quotes firewall rules", "the daemon's user or group")
+        }
+        Ok(request) => Ok(request),
+    })
+}
+
+impl Control {
+    fn view(&self) -> Arc<View> {
+        self.views.borrow().clone()
     }
 
-    async fn status(&self, peer: &Peer) -> io::Result<Reply> {
-        let view = self.views.borrow().clone();
-        // With much drift, the undo script takes long enough to delay a scrape, so it is made on
-        // another thread.
-        let status = tokio::task::spawn_blocking(move || Status::new(&view)).await?;
-        Ok(Reply::Status(Box::new(if peer.role < Role::Member {
-            status.reduced()
-        } else {
-            status
-        })))
+    fn why(&self, question: &Question, user: u32) -> Reply {
+        match traffic::answer(question, user, self.firewall.as_deref(), &self.view()) {
+            Ok(answer) => Reply::Answer(Box::new(answer)),
+            Err(error) => Reply::Error(format!("{error:#}")),
+        }
     }
 
     async fn accept(&self, options: Box<AcceptOptions>, peer: &Peer) -> Reply {
@@ -272,8 +333,7 @@ impl Control {
 async fn send(stream: &mut UnixStream, replies: impl IntoIterator<Item = Reply>) -> io::Result<()> {
     let mut lines: Vec<u8> = Vec::new();
     for reply in replies {
-        serde_json::to_writer(&mut lines, &reply)?;
-        lines.push(b'\n');
+        lines.extend(encode(&reply)?);
     }
     stream.write_all(&lines).await
 }

@@ -5,7 +5,7 @@
 //! renders a scrape with the help of `scrape`, `messages`, `alert_details` and the `*_series` files,
 //! and `counters` holds the metrics that do not come from a view. `control`
 //! serves the control socket: `protocol` defines its messages, `peer` decides what a client may do,
-//! and `snapshots` answers requests for a snapshot.
+//! `status` and `snapshots` make the largest replies, and `turns` bounds the memory that replies take.
 
 pub mod advice;
 mod alert_details;
@@ -22,4 +22,6 @@ mod scrape;
 mod shape_series;
 pub mod site;
 mod snapshots;
+mod status;
+mod turns;
 pub mod web;

@@ -1,8 +1,9 @@
 //! The messages of the control socket, each one line of JSON. A client sends one `Request` and gets
 //! one `Reply`, except that the history comes as one reply for each entry.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,10 +12,9 @@ use crate::kernel::event_status::EventStatus;
 use crate::model::attribution::actor::Actor;
 use crate::model::baseline::acceptance::partial::{Refusal, Waiting};
 use crate::model::baseline::acceptance::selection::Selection;
-use crate::model::facts::key::Key;
 use crate::model::facts::snapshot::Snapshot;
+use crate::model::findings::Finding;
 use crate::model::findings::kind::Source;
-use crate::model::findings::{Finding, FindingKey};
 use crate::model::harm::explanation::{Answer, Question};
 use crate::model::history::Entry;
 use crate::model::network::name::Name;
@@ -22,7 +22,6 @@ use crate::model::owners::learnt::Learnt;
 use crate::model::paths::path::Purpose;
 use crate::model::paths::summary::PathSummary;
 use crate::model::requirements::resolved::{FloatingState, NetworkState};
-use crate::model::undo;
 use crate::store::history::selection::Position;
 use crate::store::history::snapshots::search::NotOnRecord;
 use crate::view::{BaselineSummary, View};
@@ -144,13 +143,14 @@ impl Names {
     }
 }
 
-/// The daemon's state, which `status --json` prints.
+/// The daemon's state, which `status --json` prints. The daemon writes the findings from another
+/// type than a list, to save copying them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Status {
+pub struct Status<Findings = Vec<Finding>> {
     pub host: Name,
     pub digest: String,
     pub fingerprint: String,
-    pub findings: Vec<Finding>,
+    pub findings: Findings,
     /// How many more findings are open than `findings` lists.
     pub omitted_findings: usize,
     pub baseline: Option<BaselineSummary>,
@@ -162,9 +162,15 @@ pub struct Status {
     pub events: EventStatus,
     pub last_read: Timestamp,
     pub last_change: Option<Timestamp>,
-    pub snapshot: Snapshot,
+    pub snapshot: Arc<Snapshot>,
     /// The lines of the script that `status --undo` prints.
     pub undo: Vec<String>,
+}
+
+/// `Reply::Status` as the daemon writes it.
+#[derive(Serialize)]
+pub(super) struct StatusReply<Findings> {
+    pub(super) status: Status<Findings>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -178,65 +184,4 @@ pub struct CheckStatus {
 pub fn main_paths(snapshot: &Snapshot) -> impl Iterator<Item = &PathSummary> {
     let prominent = snapshot.paths.iter().filter(|path| path.is_prominent());
     prominent.filter(|path| path.reachable || path.purpose != Purpose::Internet)
-}
-
-impl Status {
-    pub fn new(view: &View) -> Self {
-        let mut findings: Vec<Finding> = view.checks.findings().into_iter().cloned().collect();
-        let baseline = view.baseline_network.as_deref().filter(|_| view.has_network());
-        let present = (&*view.network, &view.config.scope, &*view.detached_ports);
-        let undo = undo::script(baseline, present, &view.watchlist, &mut findings);
-        let open = view.checks.count_open();
-        Self {
-            host: view.snapshot.host.clone(),
-            digest: view.snapshot.digest.clone(),
-            fingerprint: view.snapshot.fingerprint.clone(),
-            omitted_findings: open - findings.len(),
-            findings,
-            baseline: view.baseline.clone(),
-            checks: view
-                .checks
-                .iter()
-                .map(|(source, check)| {
-                    (
-                        source,
-                        CheckStatus { success: check.error.is_none(), error: check.error.clone() },
-                    )
-                })
-                .collect(),
-            unwatched: view.network.unwatched.clone(),
-            networks: view.resolved.networks.clone(),
-            floating: view.resolved.all_floating().cloned().collect(),
-            events: view.events.clone(),
-            last_read: view.last_read,
-            last_change: view.last_change,
-            snapshot: Snapshot::clone(&view.snapshot),
-            undo,
-        }
-    }
-
-    /// Returns the status as someone may see it who may not read the history. It has only the names
-    /// of actors, and no firewall rule.
-    pub fn reduced(mut self) -> Self {
-        let mut private: HashSet<String> = HashSet::new();
-        for finding in &mut self.findings {
-            finding.actor = finding.actor.reduced();
-            if matches!(&finding.key, Some(FindingKey::Fact(Key::Section(fact))) if fact.description().has_private_listings())
-            {
-                finding.diff.clear();
-                private.extend(std::mem::replace(&mut finding.undo, vec![PRIVATE_UNDO.into()]));
-            }
-        }
-        // Any finding can repeat the steps of the one that caused it.
-        for lines in
-            self.findings.iter_mut().map(|finding| &mut finding.undo).chain([&mut self.undo])
-        {
-            lines
-                .iter_mut()
-                .filter(|line| private.contains(*line))
-                .for_each(|line| *line = PRIVATE_UNDO.into());
-            lines.dedup_by(|line, earlier| line == earlier && line == PRIVATE_UNDO);
-        }
-        Self { snapshot: self.snapshot.without_listings(), ..self }
-    }
 }

@@ -1,11 +1,8 @@
 //! Answers a request for the network as it is, as it was, or as the baseline has it.
 
-use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::protocol::{Reply, When};
@@ -20,14 +17,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a request waits for a change to settle.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
-/// Returns the snapshot for `when`. If a change up to that time is still settling, it waits first,
-/// so that the snapshot includes the change.
-pub(super) async fn answer(
-    when: When,
-    views: &watch::Receiver<Arc<View>>,
-    history: &History,
-) -> io::Result<Reply> {
-    let (snapshots, asked_at) = (history.snapshots().clone(), Timestamp::now());
+/// If a change up to `when` is still settling, this waits for it, so that the snapshot includes it.
+pub(super) async fn wait_until_settled(when: When, history: &History) {
+    let (snapshots, asked_at) = (history.snapshots(), Timestamp::now());
     match when {
         When::Baseline => {}
         When::Now => {
@@ -38,27 +30,30 @@ pub(super) async fn answer(
             if time + POLL_INTERVAL > asked_at || !is_known() {
                 wait_until(is_known).await;
             }
-            let now = since_boot();
-            return Ok(
-                match tokio::task::spawn_blocking(move || snapshots.at(time, now)).await? {
-                    Ok(Ok(snapshot)) => Reply::Snapshot(Box::new(snapshot)),
-                    Ok(Err(gap)) => Reply::NotOnRecord(gap),
-                    Err(error) => Reply::Error(format!("cannot read the history: {error}")),
-                },
-            );
         }
     }
-    let view = views.borrow().clone();
-    Ok(match (when, view.read_error.as_ref(), &view.baseline_network) {
-        (_, Some(why), _) => Reply::Error(format!("the daemon cannot read the network: {why}")),
-        (When::Baseline, _, None) => {
-            Reply::Error("the stored baseline is unreadable; see `netdrift status`".into())
+}
+
+/// Returns the snapshot for `when`. Whoever may not read the history gets no firewall rule.
+pub(super) fn reply(when: When, view: &View, history: &History, may_read_history: bool) -> Reply {
+    let snapshot = match (when, view.read_error.as_ref(), &view.baseline_network) {
+        (When::At(time), ..) => match history.snapshots().at(time, since_boot()) {
+            Ok(Ok(snapshot)) => snapshot,
+            Ok(Err(gap)) => return Reply::NotOnRecord(gap),
+            Err(error) => return Reply::Error(format!("cannot read the history: {error}")),
+        },
+        (_, Some(why), _) => {
+            return Reply::Error(format!("the daemon cannot read the network: {why}"));
         }
-        (When::Baseline, _, Some(baseline)) => Reply::Snapshot(Box::new(
-            baseline.comparable_snapshot(&view.network, &view.config.scope),
-        )),
-        _ => Reply::Snapshot(Box::new(Snapshot::clone(&view.snapshot))),
-    })
+        (When::Baseline, _, None) => {
+            return Reply::Error("the stored baseline is unreadable; see `netdrift status`".into());
+        }
+        (When::Baseline, _, Some(baseline)) => {
+            baseline.comparable_snapshot(&view.network, &view.config.scope)
+        }
+        (When::Now, ..) => Snapshot::clone(&view.snapshot),
+    };
+    Reply::Snapshot(Box::new(if may_read_history { snapshot } else { snapshot.without_listings() }))
 }
 
 /// Waits for at least one `POLL_INTERVAL`, and then until `is_done` or until `MAX_WAIT` has passed.

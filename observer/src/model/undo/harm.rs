@@ -69,7 +69,9 @@ fn reverse(change: &Change) -> Option<Step> {
 /// Gives each harm's finding the steps that undo the drift behind it.
 pub(super) fn add_steps_of_causes(drift: &Drift, by_finding: &mut [Vec<Step>]) {
     let changes: Vec<(FindingIndex, Change)> = drift.changes().collect();
-    for (finding, causes) in drift.findings.iter().map(Finding::harmful_changes).enumerate() {
+    for (finding, causes) in
+        drift.findings.iter().copied().map(Finding::harmful_changes).enumerate()
+    {
         let is_cause =
             |change: &Change| causes.iter().any(|cause| change.keys().any(|key| *key == cause.key));
         for (other, _) in changes.iter().filter(|(_, change)| is_cause(change)) {

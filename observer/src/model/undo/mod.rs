@@ -29,4 +29,4 @@ mod sysctls;
 #[cfg(test)]
 mod tests;
 
-pub use self::script::script;
+pub use self::script::Undo;

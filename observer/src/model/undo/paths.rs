@@ -38,7 +38,7 @@ pub(super) fn add_steps_of_causes(drift: &Drift, moved: &[Move], by_finding: &mu
     let causes: Vec<(FindingIndex, AffectedPaths)> = causes
         .map(|(finding, change)| (finding, AffectedPaths::by_change(change, &shared)))
         .collect();
-    for (finding, key) in drift.findings.iter().map(Finding::path).enumerate() {
+    for (finding, key) in drift.findings.iter().copied().map(Finding::path).enumerate() {
         if let Some(path_move) = key.and_then(|key| moved.iter().find(|moved| moved.key == key)) {
             let causes = causes.iter().filter(|(_, affected)| affected.may_explain(path_move));
             let steps = causes.flat_map(|(other, _)| by_finding[*other].iter().cloned());

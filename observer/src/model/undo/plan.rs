@@ -30,7 +30,7 @@ pub(super) struct Drift<'a> {
     pub(super) accepted: &'a Network,
     pub(super) present: &'a Network,
     pub(super) scope: &'a Scope,
-    pub(super) findings: &'a [Finding],
+    pub(super) findings: &'a [&'a Finding],
     /// The compared facts of the baseline and of the present.
     pub(super) facts: Pair<Facts>,
     pub(super) findings_by_key: HashMap<Key, FindingIndex>,
@@ -43,7 +43,7 @@ impl<'a> Drift<'a> {
     pub(super) fn new(
         networks: Pair<&'a Network>,
         scope: &'a Scope,
-        findings: &'a [Finding],
+        findings: &'a [&'a Finding],
     ) -> Self {
         let (Pair { old: accepted, new: present }, facts) =
             (networks, compared_facts(networks, scope));

@@ -20,37 +20,44 @@ use crate::model::paths::moves::{Move, moves};
 /// number, and nobody would read a longer script.
 const MAX_FINDINGS: usize = 2000;
 
-/// Returns the script's lines, and fills in the `undo` lines of each finding.
-pub fn script(
-    baseline: Option<&Baseline>,
-    (present, scope, detached): (&Network, &Scope, &[DetachedPort]),
-    watchlist: &Watchlist,
-    findings: &mut [Finding],
-) -> Vec<String> {
-    let count = findings.iter().filter(|finding| finding.is_drift()).count();
-    let without = |why: &str| {
-        let line = format!("# There is no script, since {why}.");
-        (vec![line.clone()], vec![vec![line]; findings.len()])
-    };
-    let (lines, by_finding) = match baseline {
-        _ if count == 0 => without("nothing differs from the baseline"),
-        Some(baseline) if count <= MAX_FINDINGS => write(
-            &Drift::new(Pair::new(&baseline.network, present), scope, findings),
-            baseline,
-            (detached, watchlist),
-        ),
-        Some(_) => without(&format!("there are more than {MAX_FINDINGS} findings")),
-        None => without("the baseline or the network cannot be read"),
-    };
-    for (finding, undo) in findings.iter_mut().zip(by_finding) {
-        finding.undo = match finding.is_drift() {
-            true => undo,
+/// The script that brings the baseline back, and each finding's part in it.
+pub struct Undo {
+    pub script: Vec<String>,
+    /// The lines of each finding. There are none if the script only says why there is no script.
+    by_finding: Vec<Vec<String>>,
+}
+
+impl Undo {
+    pub fn plan(
+        baseline: Option<&Baseline>,
+        (present, scope, detached): (&Network, &Scope, &[DetachedPort]),
+        watchlist: &Watchlist,
+        findings: &[&Finding],
+    ) -> Self {
+        let count = findings.iter().filter(|finding| finding.is_drift()).count();
+        let without = |why: &str| (vec![format!("# There is no script, since {why}.")], Vec::new());
+        let (script, by_finding) = match baseline {
+            _ if count == 0 => without("nothing differs from the baseline"),
+            Some(baseline) if count <= MAX_FINDINGS => write(
+                &Drift::new(Pair::new(&baseline.network, present), scope, findings),
+                baseline,
+                (detached, watchlist),
+            ),
+            Some(_) => without(&format!("there are more than {MAX_FINDINGS} findings")),
+            None => without("the baseline or the network cannot be read"),
+        };
+        Self { script, by_finding }
+    }
+
+    /// Returns the lines for the `finding` that the plan was given at `index`.
+    pub fn of_finding(&self, index: FindingIndex, finding: &Finding) -> Vec<String> {
+        match finding.is_drift() {
+            true => self.by_finding.get(index).unwrap_or(&self.script).clone(),
             false => vec![
                 "# This is no difference from the baseline. Its message says what to do.".into(),
             ],
-        };
+        }
     }
-    lines
 }
 
 /// Returns the script, and the lines of each finding.
@@ -75,7 +82,7 @@ fn write(
         }
     }
 
-    let line = |finding: FindingIndex, step: &Step| match (step, &drift.findings[finding]) {
+    let line = |finding: FindingIndex, step: &Step| match (step, drift.findings[finding]) {
         (Step::Run(command) | Step::RunOnce(command), _) => command.clone(),
         (Step::Leave(why), Finding { kind, subject, .. }) => {
             format!("# Left: {kind} {subject}: {why}.")

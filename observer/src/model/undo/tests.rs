@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::script;
+use super::Undo;
 use crate::model::attribution::cause::Causes;
 use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::scope::Scope;
@@ -67,7 +67,12 @@ fn script_and_findings(accepted: &Network, present: &Network) -> (Vec<String>, V
     let scope = Scope::default();
     let baseline = Baseline::capture(accepted, &scope, BaselineState::Accepted, at(0));
     let mut findings = fixture::findings(&baseline, present, &scope, &Causes::new(), at(1));
-    (script(Some(&baseline), (present, &scope, &[]), &Default::default(), &mut findings), findings)
+    let listed: Vec<&Finding> = findings.iter().collect();
+    let undo = Undo::plan(Some(&baseline), (present, &scope, &[]), &Default::default(), &listed);
+    for (index, finding) in findings.iter_mut().enumerate() {
+        finding.undo = undo.of_finding(index, finding);
+    }
+    (undo.script, findings)
 }
 
 /// The lines of the script that undoes `change`, without its heading.

@@ -158,7 +158,7 @@ impl Plan<'_> {
             let key = Some(FindingKey::Fact(Key::Link(bridge.clone())));
             let is_about_bridge =
                 |finding: &Finding| finding.source == Source::Path && finding.key == key;
-            let finding = self.drift.findings.iter().position(is_about_bridge);
+            let finding = self.drift.findings.iter().copied().position(is_about_bridge);
             let finding = finding.or(self.touched_links.get(bridge).copied());
             let [port, bridge] = [port, bridge].map(|name| self.link(name).cloned());
             if let (Some(finding), Some(port), Some(bridge)) = (finding, port, bridge)
