@@ -8,6 +8,7 @@
 mod addresses;
 mod below_routes;
 mod commands;
+mod differences;
 mod harm;
 mod holds;
 mod left_facts;

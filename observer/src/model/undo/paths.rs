@@ -5,12 +5,12 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::lookup::Lookup;
+use super::lookup::{Lookup, routes_to};
 use super::plan::{Drift, FindingIndex, Plan, Step};
 use crate::model::baseline::dependency::SharedSubnets;
 use crate::model::facts::diff::Change;
 use crate::model::facts::extract::{address_key, route_key};
-use crate::model::facts::key::{Key, RouteKey};
+use crate::model::facts::key::Key;
 use crate::model::findings::Finding;
 use crate::model::network::name::Name;
 use crate::model::network::prefixes::prefixes_around;
@@ -105,7 +105,7 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
             .collect();
     // Where a fact is left, its own comment says why a path differs.
     if plan.steps.iter().all(|(_, step)| matches!(step, Step::Run(_))) {
-        let may_move_paths = plan.may_move_paths();
+        let (may_move_paths, differences) = (plan.may_move_paths(), plan.routing_differences());
         let others = plan.drift.accepted.paths.answers.iter().filter(|_| may_move_paths);
         let others = others.map(|(key, path)| (*key, path, path.probe));
         let mut seen: HashSet<PathKey> = left.iter().map(|(key, _)| *key).collect();
@@ -117,8 +117,10 @@ fn uncertain_paths(plan: &Plan, moved: &[Move]) -> Vec<(PathKey, String)> {
                 // A path that went with its route comes back with it, perhaps on another link.
                 let is_gone = !plan.drift.present.paths.answers.contains_key(&key);
                 let packet = Packet::for_path(key, to, plan.drift.accepted);
-                let why = why_led_elsewhere(plan, packet, is_gone || now.contains_key(&key));
-                left.extend(why.map(|why| (key, why)));
+                let has_moved = is_gone || now.contains_key(&key);
+                if has_moved || differences.concern(packet) {
+                    left.extend(why_led_elsewhere(plan, packet, has_moved).map(|why| (key, why)));
+                }
             }
         }
     }
@@ -178,11 +180,11 @@ fn is_covered(plan: &Plan, link: LinkId) -> bool {
 /// these, because they are not covered.
 fn uncovered_additions(plan: &Plan) -> HashMap<IpNet, Name> {
     let (accepted, work) = (plan.drift.accepted, &plan.work);
-    let known: HashSet<RouteKey> =
-        accepted.all_routes().filter_map(|route| route_key(accepted, route)).collect();
     let routes = work.all_routes().filter_map(|route| {
         let hop = route.hops.iter().find(|hop| !is_covered(plan, hop.link))?;
-        let is_new = !known.contains(&route_key(work, route)?);
+        let key = Some(route_key(work, route)?);
+        let mut known = routes_to(accepted, (route.slot.table, route.slot.destination));
+        let is_new = known.all(|known| route_key(accepted, known) != key);
         is_new.then(|| (route.slot.destination, plan.name(hop.link)))
     });
     let addresses = new_addresses(plan).filter(|address| !is_covered(plan, address.id.link));

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::differences::RoutingDifferences;
 pub(super) use super::shell::Step;
 use crate::model::baseline::adoption::routes::ids_by_name;
 use crate::model::baseline::drift::compared_facts;
@@ -197,13 +198,16 @@ impl<'a> Plan<'a> {
         self.touched_routes.entry((slot.table, slot.destination)).or_insert(finding);
     }
 
-    /// Whether the steps change any rule, route or link state. Most scripts do not, and predicting
-    /// every path would cost more than all the rest.
+    /// Whether the steps change any rule, route or link state. Most scripts do not.
     pub(super) fn may_move_paths(&self) -> bool {
         let (work, present) = (&self.work, self.drift.present);
         let state = |link: &Link| (link.id, link.up, link.carrier, link.master);
         (work.rules != present.rules || work.routes != present.routes)
             || work.links.values().map(state).ne(present.links.values().map(state))
+    }
+
+    pub(super) fn routing_differences(&self) -> RoutingDifferences<'_> {
+        RoutingDifferences::between(Pair::new(self.drift.present, &self.work))
     }
 
     pub(super) fn has_added(&self, address: &Address) -> bool {

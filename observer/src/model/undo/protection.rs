@@ -18,7 +18,7 @@ impl Plan<'_> {
     pub(super) fn needed_protection(&self) -> (Protection, bool) {
         let (accepted, present) = (self.drift.accepted, self.drift.present);
         let (mut wider, mut cuts_off) = (self.protection.clone(), false);
-        let may_move_paths = self.may_move_paths();
+        let (may_move_paths, differences) = (self.may_move_paths(), self.routing_differences());
         let former = accepted
             .paths
             .answers
@@ -37,7 +37,8 @@ impl Plan<'_> {
         for (ref key, to) in known.chain(taken) {
             let packet = Packet::for_path(*key, to, accepted);
             let lookup = |network| Lookup { network, packet, link: None };
-            let is_cut_off = may_move_paths && self.cuts_off(key, packet);
+            let is_cut_off =
+                may_move_paths && differences.concern(packet) && self.cuts_off(key, packet);
             let path = present.paths.answers.get(key);
             if !(is_cut_off || self.falls_short_of_baseline(key, path)) {
                 continue;
