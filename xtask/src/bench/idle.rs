@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use netdrift_tests::Daemon;
 
-use super::meter::{self, SOURCES, cpu_ms, ms, resident_mib, wakeups};
+use super::meter::{self, SOURCES, cpu_ms, ms, resident_in_use_mib, wakeups};
 use super::nodes::{self, Shared};
 use super::report::Report;
 use super::{churn, neighbours};
@@ -73,25 +73,21 @@ fn measure<const N: usize>(
     meanwhile: impl FnOnce() -> Result<()>,
 ) -> Result<[Usage; N]> {
     let start = Instant::now();
-    // A daemon that has never been scraped has less of its code in memory.
-    daemons.iter().for_each(|daemon| drop(daemon.metrics()));
     meanwhile()?;
     sleep(WARM_UP.saturating_sub(start.elapsed()));
     let sample = |daemon: &Daemon| Ok((cpu_ms(&daemon.process)?, wakeups(&daemon.process)?));
     let before: Vec<(f64, u64)> = daemons.iter().map(sample).collect::<Result<_>>()?;
     let span = Duration::from_secs(60) * minutes;
     sleep(span);
+    let after: Vec<(f64, u64)> = daemons.iter().map(sample).collect::<Result<_>>()?;
     let mut usages: Vec<Usage> = Vec::new();
-    for (daemon, before) in daemons.iter().zip(before) {
-        let after = sample(daemon)?;
+    for ((daemon, before), after) in daemons.iter().zip(before).zip(after) {
+        ensure!(daemon.drift().is_empty(), "an idle node drifted: {:?}", daemon.drift());
         usages.push(Usage {
             share: (after.0 - before.0) / ms(span) * 100.0,
             wakeups_a_minute: (after.1 - before.1) as f64 / f64::from(minutes),
-            resident_mib: resident_mib(&daemon.process)?,
+            resident_mib: resident_in_use_mib(daemon)?,
         });
-    }
-    for daemon in &daemons {
-        ensure!(daemon.drift().is_empty(), "an idle node drifted: {:?}", daemon.drift());
     }
     usages.try_into().map_err(|_| anyhow::anyhow!("a daemon was not measured"))
 }

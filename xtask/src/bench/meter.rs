@@ -157,6 +157,18 @@ pub fn resident_mib(process: &Process) -> Result<f64> {
     Ok((frames.len() as u64 * page) as f64 / f64::from(1 << 20))
 }
 
+/// The resident memory of a daemon that has published a change and has been scraped. One that has done
+/// neither has less of its code in memory.
+pub fn resident_in_use_mib(daemon: &Daemon) -> Result<f64> {
+    for change in ["link add used0 type bridge", "link del used0"] {
+        daemon.node().ip(change);
+        std::thread::sleep(QUIET * 2);
+        wait_until_asleep(&daemon.process)?;
+        daemon.metrics();
+    }
+    resident_mib(&daemon.process)
+}
+
 /// The sum of the peaks of the process and its children. The kernel keeps only a total for each, so
 /// a page that they share counts twice here.
 pub fn peak_mib(process: &Process) -> Result<f64> {
