@@ -14,10 +14,10 @@ use crate::kernel::clock::thread_time;
 use crate::kernel::live_host::LiveHost;
 use crate::kernel::netfilter::live_rules::Freshness;
 use crate::kernel::netlink::sock_diag;
-use crate::model::facts::coverage::Coverage;
-use crate::model::facts::scope::Scope;
+use crate::model::facts::basis::Basis;
 use crate::model::findings::{Finding, FindingKey};
 use crate::model::firewall::subject::Subject;
+use crate::model::harm::disturbance::Disturbance;
 use crate::model::harm::explanation::{Answer, Memory, Question, explain};
 use crate::model::harm::gathering::Gatherer;
 use crate::model::harm::sockets::{Census, Established};
@@ -27,6 +27,7 @@ use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::section::{FIREWALL, SERVICES};
 use crate::model::pair::Pair;
+use crate::model::paths::survey::Surveyed;
 use crate::model::walk::Walker;
 use crate::model::walk::host::{Listener, Transport};
 use crate::model::walk::rules::{Facts, Frame, Rules, Snapshot};
@@ -90,26 +91,27 @@ impl Surveyor {
 
     pub fn survey(
         &mut self,
-        (network, coverage, scope): (&mut Network, &Coverage, &Scope),
+        (network, reads): (&mut Network, Pair<&Surveyed>),
         old: &Watchlist,
         plumbing: Vec<Deed>,
     ) -> Result<Survey> {
         let is_fresh = self.sample(Budget::is_free);
-        let survey = self.walk((network, coverage, scope), old, plumbing)?;
+        let survey = self.walk((network, reads), old, plumbing)?;
         // Only its clients make a blocked service an outage, so an old sample must not say that it has none.
         if !is_fresh && survey.newly_blocks_an_unused_service() {
             self.sample(|_| true);
-            return self.walk((network, coverage, scope), old, survey.plumbing);
+            return self.walk((network, reads), old, survey.plumbing);
         }
         Ok(survey)
     }
 
     fn walk(
         &mut self,
-        (network, coverage, scope): (&mut Network, &Coverage, &Scope),
+        (network, reads): (&mut Network, Pair<&Surveyed>),
         old: &Watchlist,
         plumbing: Vec<Deed>,
     ) -> Result<Survey> {
+        let Basis { coverage, scope, .. } = &reads.new.basis;
         let (mut listeners, now) = (self.listeners(network), Timestamp::now());
         let connections: Vec<Established> =
             self.samples.iter().flat_map(|(sample, _)| sample).cloned().collect();
@@ -139,6 +141,7 @@ impl Surveyor {
                 scope,
                 census,
                 walker: &Walker::new(&host, rules),
+                disturbance: Disturbance::between(reads),
                 now,
             };
             gatherer.survey(old, plumbing, has_drift)

@@ -245,7 +245,7 @@ fn uses(node: &Node) -> Vec<Use> {
 /// a gateway is not judged while the most important destination behind it is known to be cut off.
 fn leave_out_explained(uses: &mut [Use], node: &Node) {
     let harm = node.open.iter().filter(|finding| !finding.is_from_a_check());
-    let cut_off: BTreeSet<&String> = harm.flat_map(|finding| &finding.affects).collect();
+    let cut_off: BTreeSet<&String> = harm.flat_map(|finding| &*finding.affects).collect();
     let mut is_explained: BTreeMap<Gateway, bool> = BTreeMap::new();
     for Use { destinations, hops } in uses.iter_mut().filter(|_| !cut_off.is_empty()) {
         let is_cut_off = destinations

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::kubernetes::KubernetesConfig;
 use super::nomad::NomadConfig;
 use super::values::{FromText, one_of};
-use crate::model::attribution::actor::Actor;
+use crate::model::attribution::actor::{Actor, ActorDetails};
 use crate::model::baseline::acceptance::rules::AcceptRule;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::Scope;
@@ -76,7 +76,12 @@ impl ActorDetail {
     pub fn apply(self, actor: &Actor) -> Actor {
         match self {
             Self::Name => actor.reduced(),
-            Self::Full => Actor { pid: None, parent_pid: None, uid: None, ..actor.clone() },
+            Self::Full => Actor::from(ActorDetails {
+                pid: None,
+                parent_pid: None,
+                uid: None,
+                ..actor.details()
+            }),
         }
     }
 }

@@ -65,9 +65,10 @@ impl Outputs {
                 self.snapshots.queue(snapshot);
                 self.disk.wake();
             }
-            Effect::LogFindings(events) => {
-                events.iter().for_each(|(event, finding)| logging::finding(*event, finding))
-            }
+            Effect::LogFindings(Pair { old, new }) => new
+                .events_since(&old)
+                .into_iter()
+                .for_each(|(event, finding)| logging::finding(event, finding)),
             // The queue is full only while a look-up hangs.
             Effect::LookUpName(id) => drop(self.names.try_send(id)),
             Effect::SaveBaseline(baseline) => self.disk.save_baseline(baseline),

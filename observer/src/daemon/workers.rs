@@ -18,6 +18,7 @@ use crate::model::attribution::actor::ActorId;
 use crate::model::harm::survey::Survey;
 use crate::model::network::section::PATHS;
 use crate::model::owners::learnt::Withdrawal;
+use crate::model::pair::Pair;
 use crate::reader::Reader;
 use crate::traffic::Surveyor;
 
@@ -43,9 +44,15 @@ pub(super) fn read_on_request(
         } = *request;
         let baseline = baseline.as_ref().map(|baseline| &baseline.network);
         reader.is_final = is_final;
+        let last = earlier.surveyed.clone();
         let answer = reader.read_with(&scope, baseline, effort, earlier);
-        let read = FinishedRead::new(answer, &summary, |network, coverage| {
-            let node = Node { network, coverage, scope: &scope, open: &open_faults };
+        let read = FinishedRead::new(answer, &summary, |network, surveyed| {
+            let node = Node {
+                network,
+                coverage: &surveyed.basis.coverage,
+                scope: &scope,
+                open: &open_faults,
+            };
             let results = checks
                 .iter_mut()
                 .map(|(check, running)| CheckResult { check, faults: running.run(&node) });
@@ -55,7 +62,9 @@ pub(super) fn read_on_request(
             }
             let survey = match scope.ignores_section(PATHS) {
                 true => Survey { plumbing, ..Survey::default() },
-                false => surveyor.survey((network, coverage, &scope), &watchlist, plumbing)?,
+                false => {
+                    surveyor.survey((network, Pair::new(&last, surveyed)), &watchlist, plumbing)?
+                }
             };
             let cgroups = Cgroups::default();
             let given_up = scope.learnt.withdrawals().filter(|(_, by)| has_exited(by, &cgroups));

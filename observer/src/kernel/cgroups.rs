@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use procfs::process::Process;
 
 use super::pods;
-use crate::model::attribution::actor::Actor;
+use crate::model::attribution::actor::{Actor, ActorDetails};
 use crate::model::network::name::Name;
 
 /// The most cgroups that are searched. The outer ones come first.
@@ -22,7 +22,8 @@ pub struct Cgroups(OnceCell<HashMap<u64, PathBuf>>);
 
 impl Cgroups {
     pub fn owner_of(&self, id: u64) -> Option<Name> {
-        let Actor { unit, container, pod_uid, .. } = actor_in(self.0.get_or_init(list).get(&id)?);
+        let ActorDetails { unit, container, pod_uid, .. } =
+            actor_in(self.0.get_or_init(list).get(&id)?).details();
         pod_uid.and_then(|uid| pods::name_now(&uid).ok()?).or(container).or(unit)
     }
 

@@ -25,7 +25,9 @@ use crate::model::network::neighbour::Neighbour;
 use crate::model::network::section::SETTINGS;
 use crate::model::network::traffic_control::{Filter, Loss, Place, Qdisc, filters_value};
 use crate::model::network::{Address, Link, LinkId, Network};
-use crate::model::walk::host::{Host, Hurdle, Listener, Refusal, RouteQuery, Routed, Transport};
+use crate::model::walk::host::{
+    Host, Hurdle, Listener, Questions, Refusal, RouteQuery, Routed, Transport,
+};
 
 /// Linux's default, for a machine that hides its sysctls.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
@@ -70,6 +72,7 @@ pub struct LiveHost<'a> {
     neighbours: Memo<LinkId, Arc<[Neighbour]>>,
     listeners: Memo<(Transport, u16), Option<Arc<[Listener]>>>,
     files: Memo<String, Option<Arc<str>>>,
+    questions: RefCell<Questions>,
 }
 
 impl<'a> LiveHost<'a> {
@@ -102,6 +105,7 @@ impl<'a> LiveHost<'a> {
             neighbours,
             listeners,
             files,
+            questions: RefCell::default(),
         })
     }
 
@@ -146,16 +150,27 @@ impl<'a> LiveHost<'a> {
     }
 }
 
+fn note<T: PartialEq>(known: &mut Vec<T>, question: T) {
+    if !known.contains(&question) {
+        known.push(question);
+    }
+}
+
 impl Host for LiveHost<'_> {
     fn route(&self, query: RouteQuery) -> Result<Routed, Refusal> {
+        for address in query.from.into_iter().chain([query.to]) {
+            note(&mut self.questions.borrow_mut().addresses, address);
+        }
         self.routes.get(query, || self.lookup.borrow_mut().routed(query))
     }
 
     fn link(&self, id: LinkId) -> Option<Arc<Link>> {
-        self.links.get(id, || self.objects.borrow_mut().link(id).map(Arc::new))
+        let link = self.links.get(id, || self.objects.borrow_mut().link(id).map(Arc::new));
+        link.inspect(|link| note(&mut self.questions.borrow_mut().links, link.name.clone()))
     }
 
     fn link_named(&self, name: &Name) -> Option<Arc<Link>> {
+        note(&mut self.questions.borrow_mut().links, name.clone());
         self.names.get(name.clone(), || self.objects.borrow_mut().link_named(name).map(Arc::new))
     }
 
@@ -173,7 +188,9 @@ impl Host for LiveHost<'_> {
                     .copied()
                     .collect(),
             };
-            addresses.sort_by_key(|address| (address.id.link, address.position));
+            for on_link in addresses.chunk_by_mut(|a, b| a.id.link == b.id.link) {
+                on_link.sort_by_key(|address| address.position);
+            }
             addresses.into()
         })
     }
@@ -243,10 +260,16 @@ impl Host for LiveHost<'_> {
         let all = self.fresh.filter(|all| all.len() < MAX_SOCKETS);
         let is_on_port =
             |socket: &&Listener| (socket.transport, socket.address.port()) == (transport, port);
-        self.listeners.get((transport, port), || match all {
+        let found = self.listeners.get((transport, port), || match all {
             Some(all) => Some(all.iter().filter(is_on_port).cloned().collect()),
             None => sock_diag::listeners(transport, Some(port)).ok().map(Arc::from),
-        })
+        });
+        note(&mut self.questions.borrow_mut().listeners, ((transport, port), found.clone()));
+        found
+    }
+
+    fn take_questions(&self) -> Questions {
+        self.questions.take()
     }
 
     fn ephemeral_ports(&self) -> RangeInclusive<u16> {

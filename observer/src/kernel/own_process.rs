@@ -4,7 +4,7 @@ use netdrift_ebpf::{ANCESTOR_LEVELS, ANCESTORS, NO_LOGIN};
 use procfs::process::Process;
 
 use super::users::user_name;
-use crate::model::attribution::actor::Actor;
+use crate::model::attribution::actor::{Actor, ActorDetails};
 use crate::model::network::name::Name;
 
 const INIT_PID: i32 = 1;
@@ -26,14 +26,14 @@ pub fn own_actor() -> Actor {
     ancestors.truncate(ANCESTORS);
     let unified = myself.cgroups().into_iter().flatten().find(|cgroup| cgroup.hierarchy == 0);
     let path = unified.map(|cgroup| cgroup.pathname).unwrap_or_default();
-    let actor = Actor {
+    let actor = Actor::from(ActorDetails {
         comm,
         parent: ancestors.first().cloned(),
         ancestors: ancestors.into(),
-        ..Actor::default()
-    }
+        ..ActorDetails::default()
+    })
     .in_cgroup(&path.rsplit('/').map(Name::from).collect::<Vec<Name>>())
     .with_login(myself.loginuid().ok().filter(|uid| *uid != NO_LOGIN));
     let name = actor.login_uid.and_then(|uid| user_name(uid).ok()?);
-    Actor { login: name.or(actor.login.clone()), ..actor }
+    Actor::from(ActorDetails { login: name.or(actor.login.clone()), ..actor.details() })
 }

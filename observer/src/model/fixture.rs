@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::attribution::actor::{Actor, ActorKind};
+use super::attribution::actor::{Actor, ActorDetails, ActorKind};
 use super::attribution::cause::Causes;
 use super::baseline::Baseline;
 use super::baseline::drift::Precomputed;
@@ -22,7 +22,11 @@ pub fn at(second: i64) -> Timestamp {
 }
 
 pub fn process(comm: &str) -> Actor {
-    Actor { kind: ActorKind::Process, comm: Some(comm.into()), ..Actor::default() }
+    Actor::from(ActorDetails {
+        kind: ActorKind::Process,
+        comm: Some(comm.into()),
+        ..ActorDetails::default()
+    })
 }
 
 pub fn link(id: LinkId, name: &str, kind: &str) -> Link {

@@ -134,7 +134,7 @@ pub fn complete_sections(entries: &mut Vec<Entry>, networks: Pair<&Network>) {
             );
         }
     }
-    entries.sort_by_key(|entry| entry.time);
+    entries.sort_by_cached_key(|entry| entry.time);
 }
 
 /// An entry as it is stored and printed. Stored entries must stay readable, so a new field needs a

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::collector::{Collector, Extent, Node};
 use super::description::Description;
-use crate::model::attribution::actor::{Actor, ActorKind, Cause};
+use crate::model::attribution::actor::{Actor, ActorDetails, ActorKind, Cause};
 use crate::model::facts::diff::Change;
 use crate::model::facts::scope::Scope;
 use crate::model::findings::kind::Severity;
@@ -90,7 +90,8 @@ impl Collector for GreetingFile {
 
     fn cause(&mut self, language: &Name) -> Option<Cause> {
         let comm = Some(self.writers.get(language)?.clone());
-        let actor = Actor { kind: ActorKind::Process, comm, ..Actor::default() };
+        let actor =
+            Actor::from(ActorDetails { kind: ActorKind::Process, comm, ..ActorDetails::default() });
         Some(Cause { time: Timestamp::now(), actor })
     }
 }

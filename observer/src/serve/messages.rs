@@ -69,7 +69,7 @@ fn labels(change: &[&Finding], view: &View) -> [String; MESSAGE_LABELS.len()] {
 fn impact(change: &[&Finding]) -> String {
     let (leader, mut others): (&Finding, Vec<&str>) = (change[0], Vec::new());
     let broken = what_is_broken(leader);
-    for name in change.iter().flat_map(|finding| &finding.affects) {
+    for name in change.iter().flat_map(|finding| &*finding.affects) {
         let is_said = leader.change().is_none() && leader.affects.contains(name);
         if !is_said && !others.contains(&name.as_str()) {
             others.push(name);

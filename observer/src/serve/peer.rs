@@ -6,7 +6,7 @@ use rustix::process::{getegid, geteuid};
 use tokio::net::UnixStream;
 
 use crate::kernel::sys;
-use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::attribution::actor::{Actor, ActorDetails, ActorKind};
 
 /// How far a client is trusted. Each role may do all that the roles before it may.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,12 +43,12 @@ impl Peer {
     /// Returns the client as an actor. `described` is what the client says of itself, but the pid
     /// and the uid are taken from the kernel.
     pub(super) fn actor(&self, described: Actor) -> Actor {
-        Actor {
+        Actor::from(ActorDetails {
             kind: ActorKind::Process,
             pid: self.pid,
             parent_pid: None,
             uid: Some(self.uid),
-            ..described
-        }
+            ..described.details()
+        })
     }
 }

@@ -27,6 +27,7 @@ use crate::model::owners::learnt::Learnt;
 use crate::model::paths::causes::MovedBy;
 use crate::model::paths::detached_ports::DetachedPort;
 use crate::model::requirements::declarations::{Declared, DeclaredNetwork};
+use crate::model::shared::SharedList;
 
 const NAME: &str = "findings.json";
 const FORMAT: u32 = 1;
@@ -38,7 +39,7 @@ pub struct SavedFindings {
     pub machine: Option<String>,
     pub fingerprint: String,
     pub last_change: Option<Timestamp>,
-    pub findings: Vec<Finding>,
+    pub findings: SharedList<Finding>,
     /// The machine's uptime when `baseline.accept_after` began to wait.
     #[serde(default)]
     pub unchanged_since: Option<Duration>,
@@ -102,10 +103,11 @@ pub(super) fn path(folder: &Path) -> PathBuf {
 pub fn load(folder: &Path) -> Loaded<SavedFindings> {
     file::load(&path(folder), FORMAT, |_, bytes| {
         let mut saved: SavedFindings = serde_json::from_slice(bytes)?;
-        for Finding { subject, message, .. } in &mut saved.findings {
+        let mut findings = std::mem::take(&mut saved.findings).into_vec();
+        for Finding { subject, message, .. } in &mut findings {
             (*subject, *message) = (escape_invisible(subject), escape_invisible(message));
         }
-        Ok(saved)
+        Ok(SavedFindings { findings: findings.into(), ..saved })
     })
 }
 

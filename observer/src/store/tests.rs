@@ -27,7 +27,12 @@ fn a_state_folder_of_format_1_opens_whole() {
 
     let Loaded::Found(memory) = findings::load(&folder) else { panic!("the findings do not open") };
     assert_eq!(
-        (memory.findings[0].subject.as_str(), memory.findings[0].actor.label()),
+        memory
+            .findings
+            .iter()
+            .map(|first| (first.subject.as_str(), first.actor.label()))
+            .next()
+            .unwrap(),
         ("wan0 mtu", "ip")
     );
 

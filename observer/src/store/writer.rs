@@ -115,7 +115,7 @@ impl StateWriter {
             machine,
             boot,
         };
-        writer.set_pins(Pins::new(&restored.findings.findings));
+        writer.set_pins(Pins::new(restored.findings.findings.iter()));
         restored.notes.drain(..).for_each(|(object, text)| writer.note(object, text));
         (writer, restored)
     }

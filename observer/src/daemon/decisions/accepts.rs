@@ -159,9 +159,9 @@ impl BaselineCheck {
         ports: &mut DetachedPorts,
     ) -> Causes {
         let open = self.to_saved(view, ports);
-        let findings = [&earlier.findings[..], &open.findings].concat();
+        let findings = earlier.findings.iter().chain(open.findings.iter());
         let replaced = [&earlier.replaced_routes[..], &open.replaced_routes].concat();
-        self.route_causes = RouteCauses::restore(&findings, replaced);
+        self.route_causes = RouteCauses::restore(findings, replaced);
         self.paths.causes =
             PathCauses::restore(&[&earlier.moved_paths[..], &open.moved_paths].concat());
         self.hidden =
@@ -171,9 +171,9 @@ impl BaselineCheck {
         });
         ports.reopen(earlier_ports.cloned());
         self.paths.harms.reopen(&earlier.watchlist);
-        self.matched_steps = MatchedSteps::after_revert(&earlier.findings);
+        self.matched_steps = MatchedSteps::after_revert(&earlier.findings.clone().into_vec());
         for source in [Source::Baseline, Source::Path] {
-            let both = open.findings.iter().chain(&earlier.findings);
+            let both = open.findings.iter().chain(earlier.findings.iter());
             let both =
                 both.filter(|finding| finding.source == source && finding.is_from_a_change());
             view.checks.reopen(source, both.cloned().collect());

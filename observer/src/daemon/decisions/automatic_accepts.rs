@@ -9,7 +9,7 @@ use super::accepts::{describe, list_subjects, note};
 use super::baseline::{BaselineCheck, learning_left, state_by_uptime};
 use super::effect::Effect;
 use super::input::Now;
-use crate::model::attribution::actor::{Actor, Cause};
+use crate::model::attribution::actor::{ActorDetails, Cause};
 use crate::model::attribution::cause::Causes;
 use crate::model::baseline::BaselineState;
 use crate::model::baseline::acceptance::guard::Consent;
@@ -101,7 +101,7 @@ impl BaselineCheck {
 fn notes_for_rules(accepted: &[Finding], now: Now) -> Vec<Effect> {
     let mut groups: BTreeMap<(Option<u32>, Option<&Name>), Vec<&Finding>> = BTreeMap::new();
     for finding in accepted {
-        let Actor { login_uid, unit, .. } = &finding.actor;
+        let ActorDetails { login_uid, unit, .. } = &*finding.actor;
         groups.entry((*login_uid, unit.as_ref())).or_default().push(finding);
     }
     let note = |findings: Vec<&Finding>| {

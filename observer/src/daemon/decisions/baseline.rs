@@ -23,6 +23,7 @@ use crate::model::baseline::{Baseline, BaselineState};
 use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Key;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
+use crate::model::findings::results::SourceResults;
 use crate::model::findings::{Finding, FindingKey};
 use crate::model::network::name::Name;
 use crate::model::network::section::{ROUTES, Sections, V1_SECTIONS};
@@ -59,7 +60,10 @@ impl BaselineCheck {
             since_accept: Causes::new(),
             coverage: Arc::default(),
             cached_summary: None,
-            route_causes: RouteCauses::restore(&saved.findings, saved.replaced_routes.clone()),
+            route_causes: RouteCauses::restore(
+                saved.findings.iter(),
+                saved.replaced_routes.clone(),
+            ),
             accept_timer: AcceptTimer { since: saved.unchanged_since },
             paths: PathCheck::new(saved),
         }
@@ -71,10 +75,12 @@ impl BaselineCheck {
 
     /// The open findings and who is behind them, in the form in which they are stored.
     pub(super) fn to_saved(&self, view: &View, ports: &DetachedPorts) -> SavedFindings {
-        let findings: Vec<Finding> = view.checks.findings().into_iter().cloned().collect();
+        let findings = view.checks.shared();
         SavedFindings {
             unchanged_since: self.accept_timer.since,
-            replaced_routes: self.route_causes.replaced_route_causes(&findings),
+            replaced_routes: self
+                .route_causes
+                .replaced_route_causes(view.checks.findings_of(Source::Baseline)),
             moved_paths: self.paths.causes.to_saved(),
             detached_ports: ports.all().cloned().collect(),
             hidden_changes: self.hidden.to_saved(),
@@ -105,15 +111,20 @@ impl BaselineCheck {
         }
         // Past the limit of findings, it is not known which facts had drifted before, so no rule
         // accepts anything.
-        let (before, was_past_limit) = (owned_drift(view), view.checks.past_limit());
+        let (before, was_past_limit) = (view.checks.clone(), view.checks.past_limit());
         // An edit of the config can reveal drift though the network has not changed.
         let any_new = self.check(view, (&settled.causes, &settled.distinct), ports, now);
-        self.hidden.follow(Pair::new(&before, view.checks.findings_of(Source::Baseline)), settled);
+        self.hidden.follow(
+            Pair::new(&before, &view.checks).map(|checks| checks.findings_of(Source::Baseline)),
+            settled,
+        );
         match &view.config.accept_rules[..] {
             rules if rules.is_empty() || was_past_limit => self.matched_steps = Default::default(),
-            rules => {
-                self.matched_steps.follow(rules, Pair::new(&before, &owned_drift(view)), settled)
-            }
+            rules => self.matched_steps.follow(
+                rules,
+                Pair::new(&owned_drift(&before), &owned_drift(&view.checks)),
+                settled,
+            ),
         }
         let unchanged_for = self.accept_timer.follow(changed || any_new, now.uptime);
         let due = self.accept_automatically(view, ports, unchanged_for, now, effects);
@@ -230,8 +241,8 @@ pub(super) fn open_drift(view: &View) -> Vec<&Finding> {
     view.checks.findings().into_iter().filter(|finding| finding.is_drift()).collect()
 }
 
-fn owned_drift(view: &View) -> Vec<Finding> {
-    open_drift(view).into_iter().cloned().collect()
+fn owned_drift(checks: &SourceResults) -> Vec<Finding> {
+    checks.findings().into_iter().filter(|finding| finding.is_drift()).cloned().collect()
 }
 
 /// How long a first baseline has yet to follow the network, since the machine has only just booted.

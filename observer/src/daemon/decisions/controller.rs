@@ -390,7 +390,7 @@ impl Controller {
             .iter()
             .filter(|(source, _)| matches!(source, Source::Kernel | Source::Path));
         let open_faults = open
-            .flat_map(|(_, check)| &check.findings)
+            .flat_map(|(_, check)| &*check.findings)
             .filter(|finding| finding.is_harm() || finding.is_from_a_check())
             .cloned()
             .collect();

@@ -16,7 +16,7 @@ use crate::model::facts::key::Object;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::summary::Summary;
 use crate::model::findings::Finding;
-use crate::model::findings::results::FindingEvent;
+use crate::model::findings::results::SourceResults;
 use crate::model::harm::watchlist::{Deed, Watchlist};
 use crate::model::history::Entry;
 use crate::model::pair::Pair;
@@ -63,7 +63,8 @@ pub enum Effect {
     /// Count an accept, log it, and add its note to the history.
     RecordAccept(Acceptor, Box<Entry>),
     RecordSnapshot(DatedSnapshot),
-    LogFindings(Vec<(FindingEvent, Finding)>),
+    /// Log the findings that have opened, changed or closed.
+    LogFindings(Pair<SourceResults>),
     /// Look up the name of a login or a pod, and answer with `Input::Name`.
     LookUpName(ActorId),
     /// Store a baseline that is in force already, and keep trying until that succeeds.

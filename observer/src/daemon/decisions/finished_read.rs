@@ -8,7 +8,6 @@ use anyhow::Result;
 use crate::checks::interface::CheckResult;
 use crate::kernel::dump::{FullDumps, ReadOutcome, Reading};
 use crate::model::facts::basis::Basis;
-use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::facts::summary::Summary;
 use crate::model::harm::survey::Survey;
@@ -48,14 +47,14 @@ impl FinishedRead {
     pub fn new(
         (ReadOutcome { reading, full_dumps, large_dumps }, surveyed): (ReadOutcome, Surveyed),
         last: &Summary,
-        examine: impl FnOnce(&mut Network, &Coverage) -> Result<(Vec<CheckResult>, Survey)>,
+        examine: impl FnOnce(&mut Network, &Surveyed) -> Result<(Vec<CheckResult>, Survey)>,
     ) -> Self {
         let (retries, undecodable) =
             reading.as_ref().map_or((0, 0), |reading| (reading.retries, reading.undecodable));
         let result = reading.and_then(Reading::into_complete).and_then(|mut network| {
             let derived =
                 Derived::new(Basis { network: network.clone(), ..surveyed.basis.clone() }, last);
-            let (health, survey) = examine(&mut network, &surveyed.basis.coverage)?;
+            let (health, survey) = examine(&mut network, &surveyed)?;
             Ok(WholeRead { health, survey, derived, network, surveyed: surveyed.into() })
         });
         let counts = ReadCounts { large_dumps, retries, undecodable, failed: result.is_err() };

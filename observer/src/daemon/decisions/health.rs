@@ -95,6 +95,6 @@ impl State {
             message,
             cause.unwrap_or(Cause::unknown(now)),
         );
-        Finding { affects, explanation, blamed, ..finding.with_key(key, values) }
+        Finding { affects: affects.into(), explanation, blamed, ..finding.with_key(key, values) }
     }
 }

@@ -69,19 +69,28 @@ impl ActorNames {
     /// Gives the actors the names that they lack, and returns whether there was any. An existing
     /// name is kept, since a login's uid may have been another user's when the change was made.
     pub(super) fn fill_in<'a>(&self, actors: impl Iterator<Item = &'a mut Actor>) -> bool {
-        let mut any_named = false;
-        for actor in actors {
-            for id in actor.unnamed_ids() {
-                let Some((Some(name), _)) = self.known.get(&id) else {
-                    continue;
-                };
-                match id {
-                    ActorId::Login(_) => actor.login = Some(name.clone()),
-                    ActorId::Pod(_) => actor.pod = Some(name.clone()),
-                }
-                any_named = true;
+        let mut named: HashMap<Actor, Actor> = HashMap::new();
+        for actor in actors.filter(|actor| self.can_name(actor)) {
+            *actor = named
+                .entry(actor.clone())
+                .or_insert_with(|| self.with_names(actor.clone()))
+                .clone();
+        }
+        !named.is_empty()
+    }
+
+    pub(super) fn can_name(&self, actor: &Actor) -> bool {
+        actor.unnamed_ids().any(|id| matches!(self.known.get(&id), Some((Some(_), _))))
+    }
+
+    fn with_names(&self, mut actor: Actor) -> Actor {
+        for id in actor.unnamed_ids() {
+            match (self.known.get(&id), id) {
+                (Some((Some(name), _)), ActorId::Login(_)) => actor.login = Some(name.clone()),
+                (Some((Some(name), _)), ActorId::Pod(_)) => actor.pod = Some(name.clone()),
+                _ => {}
             }
         }
-        any_named
+        actor
     }
 }

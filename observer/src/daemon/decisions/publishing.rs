@@ -9,6 +9,7 @@ use super::state::State;
 use crate::model::facts::last_seen::LastSeen;
 use crate::model::limits::{Limit, LimitExceeded};
 use crate::model::network::section::ROUTES;
+use crate::model::pair::Pair;
 use crate::serve::metrics;
 use crate::store::findings::SavedFindings;
 use crate::view::View;
@@ -29,10 +30,10 @@ impl State {
                 self.effects.push(Effect::Log(Level::Warn, LimitExceeded(limit).to_string()));
             }
         }
-        self.names.fill_in(self.view.checks.actors_mut());
-        let events = self.view.checks.events_since(&self.published.checks);
+        self.names.fill_in(self.view.checks.actors_mut(|actor| self.names.can_name(actor)));
+        let checks = Pair::new(&*self.published, &self.view).map(|view| view.checks.clone());
         self.published = Arc::new(self.view.clone());
-        self.effects.extend([Effect::LogFindings(events), Effect::Publish(self.published.clone())]);
+        self.effects.extend([Effect::LogFindings(checks), Effect::Publish(self.published.clone())]);
         if self.view.has_network() {
             self.save();
         }

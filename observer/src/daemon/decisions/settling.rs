@@ -143,7 +143,7 @@ impl State {
         self.names.fill_in(causes.actors_mut());
         let any = !moves.is_empty();
         changes.entries.extend(moves);
-        changes.entries.sort_by_key(|entry| entry.time);
+        changes.entries.sort_by_cached_key(|entry| entry.time);
         any
     }
 

@@ -60,7 +60,7 @@ impl State {
         let mut tracker = ChangeTracker::new(Arc::new(config.scope.clone()), sees_tasks);
         tracker.detached_ports = DetachedPorts::restore(&saved.detached_ports);
         let view = View {
-            checks: SourceResults::restore(saved.findings.clone()),
+            checks: SourceResults::restore(saved.findings.clone().into_vec()),
             last_change: saved.last_change,
             events,
             config,
@@ -120,7 +120,7 @@ impl State {
     /// the open findings.
     pub(super) fn learn_name(&mut self, id: ActorId, name: Option<Name>) {
         self.names.answer(id, name);
-        if self.names.fill_in(self.view.checks.actors_mut()) {
+        if self.names.fill_in(self.view.checks.actors_mut(|actor| self.names.can_name(actor))) {
             self.publish();
         }
     }

@@ -209,7 +209,7 @@ fn a_change_is_recorded_once_it_has_settled() {
     assert_eq!(scene.pass(0), NOTHING);
     assert_eq!(scene.pass(1), ["added 192.0.2.100/32 by ip"]);
     assert_eq!(scene.drift(), [VIP_DRIFT]);
-    assert_eq!(scene.saved.findings[0].actor.label(), "ip");
+    assert_eq!(scene.saved.findings.iter().next().unwrap().actor.label(), "ip");
     assert_eq!(scene.pass(600), NOTHING);
 }
 

@@ -14,7 +14,7 @@ use netdrift_ebpf::{
 };
 
 use crate::kernel::netlink::{self, content_of};
-use crate::model::attribution::actor::{Actor, ActorKind};
+use crate::model::attribution::actor::{Actor, ActorDetails, ActorKind};
 use crate::model::event::{Content, Event};
 use crate::model::firewall::subject::BackEnd;
 use crate::model::firewall::writers::Write;
@@ -121,15 +121,15 @@ impl RecordDecoder {
             return Actor::kernel();
         }
         let visible = |pid: u32| (pid != 0).then_some(pid);
-        Actor {
+        Actor::from(ActorDetails {
             kind: ActorKind::Process,
             pid: visible(header.pid),
             comm: Some(Name::from_c_bytes(&header.comm)),
             uid: Some(header.uid),
             parent: Some(Name::from_c_bytes(&header.parent_comm)),
             parent_pid: visible(header.parent_pid),
-            ..self.cgroups.get(&header.cgroup).cloned().unwrap_or_default()
-        }
+            ..self.cgroups.get(&header.cgroup).cloned().unwrap_or_default().details()
+        })
         .with_ancestors(self.ancestors.get(&header.ancestors).cloned().unwrap_or_default())
         .with_login(Some(header.login_uid).filter(|uid| *uid != NO_LOGIN))
     }

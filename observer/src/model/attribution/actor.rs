@@ -1,7 +1,8 @@
 //! Actors: the process, or the kernel, that made a change.
 
 use std::fmt;
-use std::sync::Arc;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -21,11 +22,43 @@ const LOGIN_SERVICES: [&str; 7] =
 /// The programs that run scheduled jobs. With logind, a job may get a session like a login's.
 const JOB_SCHEDULERS: [&str; 5] = ["cron", "crond", "anacron", "fcron", "atd"];
 
-/// Who made a change. The default is the unknown actor. Command lines are never recorded, because
-/// they can hold secrets.
+/// Who made a change. The default is the unknown actor. Clones share their details, since one command
+/// can be behind thousands of changes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Actor(Arc<ActorDetails>);
+
+impl Default for Actor {
+    fn default() -> Self {
+        static UNKNOWN: LazyLock<Actor> = LazyLock::new(|| ActorDetails::default().into());
+        UNKNOWN.clone()
+    }
+}
+
+impl From<ActorDetails> for Actor {
+    fn from(details: ActorDetails) -> Self {
+        Self(Arc::new(details))
+    }
+}
+
+impl Deref for Actor {
+    type Target = ActorDetails;
+
+    fn deref(&self) -> &ActorDetails {
+        &self.0
+    }
+}
+
+impl DerefMut for Actor {
+    fn deref_mut(&mut self) -> &mut ActorDetails {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+/// What is known of an actor. Command lines are never recorded, because they can hold secrets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Actor {
+pub struct ActorDetails {
     pub kind: ActorKind,
     /// The pid in the daemon's PID namespace, or `None` for a process outside that namespace.
     pub pid: Option<u32>,
@@ -71,7 +104,11 @@ impl Cause {
 
 impl Actor {
     pub fn kernel() -> Self {
-        Self { kind: ActorKind::Kernel, ..Self::default() }
+        Actor::from(ActorDetails { kind: ActorKind::Kernel, ..ActorDetails::default() })
+    }
+
+    pub fn details(&self) -> ActorDetails {
+        ActorDetails::clone(self)
     }
 
     pub fn unknown() -> Self {
@@ -102,19 +139,19 @@ impl Actor {
     /// Returns the actor without any detail beyond the names of its process and its program.
     pub fn reduced(&self) -> Self {
         let (comm, program) = (self.comm.clone(), self.program.clone());
-        Self { kind: self.kind, comm, program, ..Self::default() }
+        Actor::from(ActorDetails { kind: self.kind, comm, program, ..ActorDetails::default() })
     }
 
     /// Sets the ancestors, and the program that is found among them.
     pub fn with_ancestors(self, ancestors: Arc<[Name]>) -> Self {
         let program = self.comm.as_ref().and_then(|comm| known_caller(comm, &ancestors)).cloned();
-        Self { program, ancestors, ..self }
+        Actor::from(ActorDetails { program, ancestors, ..self.details() })
     }
 
     /// Sets the login. Its uid stands in for its name until the name is looked up.
     pub fn with_login(self, login_uid: Option<u32>) -> Self {
         let login = login_uid.map(|uid| Name::from_escaped(uid.to_string()));
-        Self { login, login_uid, ..self }
+        Actor::from(ActorDetails { login, login_uid, ..self.details() })
     }
 
     /// The ids of the actor's login and pod, as far as those have no name yet.
@@ -293,11 +330,20 @@ mod tests {
             ("python3 sh sudo sh", None, false),
         ] {
             let ancestors = ancestors.split(' ').map(Name::from).collect();
-            let actor = Actor { ancestors, unit: unit.map(Name::from), ..Actor::default() };
+            let actor = Actor::from(ActorDetails {
+                ancestors,
+                unit: unit.map(Name::from),
+                ..ActorDetails::default()
+            });
             assert_eq!(actor.is_unattended(), is_unattended, "{actor}");
         }
-        let orphan = Actor { ancestors: ["systemd".into()].into(), ..Actor::default() };
-        assert!(!Actor { parent_pid: Some(1), ..orphan }.is_unattended());
+        let orphan = Actor::from(ActorDetails {
+            ancestors: ["systemd".into()].into(),
+            ..ActorDetails::default()
+        });
+        assert!(
+            !Actor::from(ActorDetails { parent_pid: Some(1), ..orphan.details() }).is_unattended()
+        );
     }
 
     #[test]

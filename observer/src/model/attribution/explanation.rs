@@ -105,7 +105,7 @@ pub(super) fn explain(
         let cause = cause_of(&change, &settled.causes).cloned().unwrap_or(Cause::unknown(now));
         settled.entries.push(Entry::from_change(change, cause, false));
     }
-    settled.entries.sort_by_key(|entry| entry.time);
+    settled.entries.sort_by_cached_key(|entry| entry.time);
     settled
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::actor::Actor;
+use super::actor::{Actor, ActorDetails};
 use super::relevance::Relevance;
 use super::tracker::ChangeTracker;
 use crate::model::baseline::route_causes::RouteCauses;
@@ -316,7 +316,7 @@ fn a_flapping_fact_is_summed_up_for_each_program() {
         let comm = if pid == 50 { "other" } else { "ip" };
         for verb in [Verb::New, Verb::Delete] {
             scene.unrequested(
-                Actor { pid: Some(pid), ..process(comm) },
+                Actor::from(ActorDetails { pid: Some(pid), ..process(comm).details() }),
                 verb,
                 Item::Address(vip()),
             );
@@ -432,7 +432,7 @@ fn when_half_of_a_replacement_is_undone_the_other_half_has_its_own_actor_again()
     let scope = Scope::default();
     let baseline = Baseline::capture(&node(&[], &[]), &scope, BaselineState::Accepted, at(0));
     let mut scene = Scene::new(node(&[], &[]));
-    let mut route_causes = RouteCauses::restore(&[], Vec::new());
+    let mut route_causes = RouteCauses::restore([].iter(), Vec::new());
     for (comm, verb, gateway, expected) in [
         ("remover", Verb::Delete, "192.0.2.1", "route_removed by remover"),
         ("adder", Verb::New, "192.0.2.2", "route_changed by adder"),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 
-use super::actor::{Actor, Cause};
+use super::actor::{Actor, ActorDetails, Cause};
 use crate::model::facts::diff::{Change, Values};
 use crate::model::facts::key::Key;
 use crate::model::facts::value::Value;
@@ -71,7 +71,8 @@ fn merge_repeats(entries: Vec<Entry>) -> Vec<Entry> {
     let mut positions: HashMap<(Option<Values>, Actor), usize> = HashMap::new();
     for entry in entries {
         // A script starts a new `ip` for each change, so the pids are not compared.
-        let program = Actor { pid: None, parent_pid: None, ..entry.actor.clone() };
+        let program =
+            Actor::from(ActorDetails { pid: None, parent_pid: None, ..entry.actor.details() });
         match positions.entry((entry.values.clone(), program)) {
             Occupied(position) => join(&mut merged[*position.get()], &entry),
             Vacant(position) => {

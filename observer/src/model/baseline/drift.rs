@@ -72,7 +72,9 @@ pub fn changes_with(
         }
         _ => true,
     };
-    let mut drift: Vec<Change> = all.iter().filter(is_drift).cloned().collect();
+    let mut verdicts = Vec::from_iter(all.iter().map(|change| is_drift(&change))).into_iter();
+    let mut drift = all;
+    drift.retain(|_| verdicts.next() == Some(true));
     let is_compared = |rule: &Rule| {
         coverage.includes_rule(rule, &without_floating) || old.contains_key(&rule_fact(rule).0)
     };

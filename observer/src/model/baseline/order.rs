@@ -34,7 +34,7 @@ pub(super) fn drop_harmless(
     for (old, new) in
         routes.iter().filter(|(old, _)| route_keeps_its_position(old, &routes, networks))
     {
-        harmless.extend([old, new].map(|route| Key::Route(Box::new(RouteKey::clone(route)))));
+        harmless.extend([old, new].map(|route| Key::Route(RouteKey::clone(route).into())));
     }
     // Each compared rule that is still there, as it was and as it is.
     let lasting = networks

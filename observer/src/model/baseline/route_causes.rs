@@ -14,8 +14,11 @@ impl RouteCauses {
     /// Rebuilds the causes after a restart. A finding about a single route holds its own cause.
     /// `replaced` has the other causes, as `replaced_route_causes` returned them before the
     /// restart.
-    pub fn restore(findings: &[Finding], replaced: Vec<(Key, Cause)>) -> Self {
-        let single = findings.iter().filter_map(|finding| match routes_of(finding)[..] {
+    pub fn restore<'a>(
+        findings: impl Iterator<Item = &'a Finding>,
+        replaced: Vec<(Key, Cause)>,
+    ) -> Self {
+        let single = findings.filter_map(|finding| match routes_of(finding)[..] {
             [key] => {
                 Some((key.clone(), Cause { time: finding.since, actor: finding.actor.clone() }))
             }

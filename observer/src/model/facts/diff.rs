@@ -188,7 +188,7 @@ pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
     let differing = differences(Pair::new(old, new)).into_iter();
     let mut changes: Vec<Change> =
         differing.filter_map(|(key, _, values)| Change::between(key, values)).collect();
-    changes.sort_by(|a, b| a.key.section().cmp(&b.key.section()));
+    changes.sort_by_cached_key(|change| change.key.section().map(str::to_owned));
     changes
 }
 

@@ -60,7 +60,7 @@ pub fn route_key(network: &Network, route: &Route) -> Option<RouteKey> {
 }
 
 pub fn route_fact(network: &Network, route: &Route) -> Option<Fact> {
-    Some((Key::Route(Box::new(route_key(network, route)?)), Value::Present))
+    Some((Key::Route(route_key(network, route)?.into()), Value::Present))
 }
 
 pub fn route_options_fact(network: &Network, route: &Route) -> Option<Fact> {
@@ -70,7 +70,7 @@ pub fn route_options_fact(network: &Network, route: &Route) -> Option<Fact> {
     let options = route.options.iter().map(|(word, value)| format!("{word} {value}"));
     let text = options.collect::<Vec<String>>().join(" ");
     Some((
-        Key::RouteOptions(Box::new(route_key(network, route)?)),
+        Key::RouteOptions(route_key(network, route)?.into()),
         Value::Text(Name::from_escaped(text)),
     ))
 }

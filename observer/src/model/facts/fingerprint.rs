@@ -61,7 +61,7 @@ fn with_v1_names(key: &Key) -> Key {
         Key::Route(route) => {
             let mut hops: Vec<NamedHop> = route.hops.clone();
             hops.iter_mut().for_each(|hop| convert(&mut hop.device));
-            **route = RouteKey::new(route.slot, route.kind, route.source, hops);
+            *route = RouteKey::new(route.slot, route.kind, route.source, hops).into();
         }
         Key::Rule(rule) => rule.input.iter_mut().chain(&mut rule.output).for_each(convert),
         _ => {}

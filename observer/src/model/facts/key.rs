@@ -1,6 +1,7 @@
 //! The keys that name facts. A key holds no ifindex, so the keys of two reads can be compared.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -29,10 +30,10 @@ pub enum Key {
     Property(Name, Property),
     /// An address on a link, with its peer if it is point-to-point.
     Address(Name, IpNet, Option<IpAddr>),
-    Route(Box<RouteKey>),
+    Route(Arc<RouteKey>),
     Rule(Box<Rule>),
     /// A route's options, such as `mtu`. The fact exists only while the route has options.
-    RouteOptions(Box<RouteKey>),
+    RouteOptions(Arc<RouteKey>),
     /// Whether a link's subnet has its route. The fact exists while the link is up and has an
     /// address in the subnet.
     SubnetRoute(Name, IpNet),
@@ -105,6 +106,7 @@ impl RouteKey {
             (device.clone(), Hop { link: 0, gateway: *gateway, weight: *weight, dead: false })
         });
         let text = route.describe(&described.collect::<Vec<_>>());
+        hops.shrink_to_fit();
         let devices = hops.iter().map(|hop| hop.device.clone()).collect();
         Self { slot, text, kind, source, devices, hops }
     }

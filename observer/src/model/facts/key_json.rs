@@ -3,6 +3,7 @@
 //! Stored keys must stay readable, so a new field here needs a default.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -43,8 +44,8 @@ impl RouteJson {
         Self { slot, kind, source, hops }
     }
 
-    fn into_key(self) -> Box<RouteKey> {
-        Box::new(RouteKey::new(self.slot, self.kind, self.source, self.hops))
+    fn into_key(self) -> Arc<RouteKey> {
+        Arc::new(RouteKey::new(self.slot, self.kind, self.source, self.hops))
     }
 }
 
@@ -54,10 +55,12 @@ impl Serialize for Key {
             Self::Link(device) => KeyJson::Link { device },
             Self::Property(device, property) => KeyJson::Property { device, property },
             Self::Address(device, cidr, peer) => KeyJson::Address { device, cidr, peer },
-            Self::Route(route) => KeyJson::Route(RouteJson::new(*route)),
+            Self::Route(route) => KeyJson::Route(RouteJson::new(Arc::unwrap_or_clone(route))),
             Self::Rule(rule) => KeyJson::Rule(rule),
             Self::Section(SectionKey { section, name, .. }) => KeyJson::Section { section, name },
-            Self::RouteOptions(route) => KeyJson::RouteOptions(RouteJson::new(*route)),
+            Self::RouteOptions(route) => {
+                KeyJson::RouteOptions(RouteJson::new(Arc::unwrap_or_clone(route)))
+            }
             Self::SubnetRoute(device, subnet) => KeyJson::SubnetRoute { device, subnet },
             Self::Setting(device, setting) => KeyJson::Setting { device, setting },
             Self::Path(path) => KeyJson::Path(path),

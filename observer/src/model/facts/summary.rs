@@ -145,11 +145,7 @@ fn route_texts(
     let text = |route: &Route| {
         let hops =
             scope.covers_route(&route.slot, route.kind).then(|| named_hops(network, route))??;
-        let mut text = coverage
-            .has_any_device(hops.iter().map(|(name, _)| name))
-            .then(|| route.describe(&hops))?;
-        text.shrink_to_fit();
-        Some(text)
+        coverage.has_any_device(hops.iter().map(|(name, _)| name)).then(|| route.describe(&hops))
     };
     let in_slot = |(_, routes): &(Slot, Vec<Route>)| {
         let mut texts: Vec<String> = routes.iter().filter_map(text).collect();

@@ -10,6 +10,8 @@ pub mod results;
 
 use std::net::IpAddr;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -63,7 +65,7 @@ pub struct Finding {
     pub signature: Option<String>,
     /// The services, workloads and destinations that it has cut off, moved or opened.
     #[serde(default)]
-    pub affects: Vec<String>,
+    pub affects: Arc<[String]>,
     /// For a health check's fault, the drifted facts that are blamed for it. Each check finds them anew.
     #[serde(skip)]
     pub blamed: Vec<Key>,
@@ -198,7 +200,7 @@ impl Finding {
             found_with: None,
             signature: None,
             explanation: None,
-            affects: Vec::new(),
+            affects: Arc::default(),
             blamed: Vec::new(),
             diff: Vec::new(),
             undo: Vec::new(),

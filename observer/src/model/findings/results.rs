@@ -1,6 +1,7 @@
 //! The open findings of each source, and whether that source could be checked.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::changes::{assign_signatures, assign_times};
 use super::kind::{FindingKind, Severity, Source};
@@ -8,6 +9,7 @@ use super::{Finding, FindingKey};
 use crate::model::attribution::actor::Actor;
 use crate::model::limits::Limit;
 use crate::model::network::listing::differing;
+use crate::model::shared::SharedList;
 use crate::model::words::words;
 
 words! {
@@ -17,8 +19,8 @@ words! {
 /// The outcome of comparing the network with one source.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SourceResult {
-    /// The open findings, the worst first, up to `Limit::Findings`.
-    pub findings: Vec<Finding>,
+    /// The open findings, the worst first, up to `Limit::Findings`. Views share them.
+    pub findings: Arc<Vec<Finding>>,
     /// The number of open findings of each severity, including those past the limit.
     pub open: BTreeMap<Severity, usize>,
     /// Why the check failed. `findings` is then from the last check that succeeded.
@@ -45,7 +47,7 @@ impl SourceResults {
             let check = checks.0.entry(finding.source).or_default();
             check.error.get_or_insert_with(|| "not checked since netdrift started".into());
             *check.open.entry(finding.severity).or_default() += 1;
-            check.findings.push(finding);
+            Arc::make_mut(&mut check.findings).push(finding);
         }
         checks
     }
@@ -57,9 +59,11 @@ impl SourceResults {
         let earlier: HashMap<Identity, &Finding> =
             before.findings.iter().map(|finding| (Identity::new(finding), finding)).collect();
         let mut open: BTreeMap<Severity, usize> = BTreeMap::new();
-        findings.sort_by_key(|finding| finding.severity);
+        // This sort moves only positions about, and so needs no second copy of thousands of findings.
+        findings.sort_by_cached_key(|finding| finding.severity);
         let mut seen: HashSet<Identity> = HashSet::new();
         findings.retain(|finding| seen.insert(Identity::new(finding)));
+        drop(seen);
         let (mut any_new, mut opened_or_changed): (bool, Vec<&mut Finding>) = Default::default();
         for (index, finding) in findings.iter_mut().enumerate() {
             *open.entry(finding.severity).or_default() += 1;
@@ -90,6 +94,8 @@ impl SourceResults {
         assign_times(opened_or_changed, &others);
         findings.truncate(Limit::Findings.maximum());
         assign_signatures(&mut findings, &others);
+        findings.shrink_to_fit();
+        let findings = Arc::new(findings);
         self.0.insert(source, SourceResult { findings, open, error: None });
         any_new
     }
@@ -97,7 +103,7 @@ impl SourceResults {
     /// Takes these as the findings from which the source's next check keeps starts and actors. Of
     /// two with one identity, the first counts.
     pub fn reopen(&mut self, source: Source, findings: Vec<Finding>) {
-        self.0.entry(source).or_default().findings = findings.into_iter().rev().collect();
+        self.0.entry(source).or_default().findings = Arc::new(findings.into_iter().rev().collect());
     }
 
     /// Marks a source's check as failed. Its findings stay open.
@@ -134,7 +140,7 @@ impl SourceResults {
     /// The findings of all sources, the worst first.
     pub fn findings(&self) -> Vec<&Finding> {
         let mut findings: Vec<&Finding> =
-            self.0.values().flat_map(|check| &check.findings).collect();
+            self.0.values().flat_map(|check| &*check.findings).collect();
         findings.sort_by_key(|finding| finding.severity);
         findings
     }
@@ -161,7 +167,7 @@ impl SourceResults {
         let (mut own, mut others): (&mut [Finding], &[Finding]) = Default::default();
         for (known, check) in &mut self.0 {
             if *known == source {
-                own = &mut check.findings;
+                own = Arc::make_mut(&mut check.findings).as_mut_slice();
             } else if *known == other {
                 others = &check.findings;
             }
@@ -169,14 +175,26 @@ impl SourceResults {
         (own, others)
     }
 
-    pub fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {
-        let findings = self.0.values_mut().flat_map(|check| &mut check.findings);
+    /// The findings of all sources, in no order, as a list that shares them.
+    pub fn shared(&self) -> SharedList<Finding> {
+        SharedList::of_parts(self.0.values().map(|check| check.findings.clone()))
+    }
+
+    /// The actors of each source that has one which `is_wanted`. The other sources' findings stay shared.
+    pub fn actors_mut(
+        &mut self,
+        is_wanted: impl Fn(&Actor) -> bool,
+    ) -> impl Iterator<Item = &mut Actor> {
+        let checks = self.0.values_mut();
+        let checks = checks
+            .filter(move |check| check.findings.iter().any(|finding| is_wanted(&finding.actor)));
+        let findings = checks.flat_map(|check| Arc::make_mut(&mut check.findings));
         findings.map(|finding| &mut finding.actor)
     }
 
     /// The findings that opened, changed their values or closed since `earlier`.
-    pub fn events_since(&self, earlier: &Self) -> Vec<(FindingEvent, Finding)> {
-        let mut events: Vec<(FindingEvent, Finding)> = Vec::new();
+    pub fn events_since<'a>(&'a self, earlier: &'a Self) -> Vec<(FindingEvent, &'a Finding)> {
+        let mut events: Vec<(FindingEvent, &Finding)> = Vec::new();
         for source in Source::ALL {
             let (before, now) = (earlier.findings_of(*source), self.findings_of(*source));
             if before == now {
@@ -191,10 +209,10 @@ impl SourceResults {
                     Some(same) if has_same_values(same, finding) => continue,
                     Some(_) => FindingEvent::Changed,
                 };
-                events.push((event, finding.clone()));
+                events.push((event, finding));
             }
             let closed = before.iter().filter(|finding| open.contains_key(&Identity::new(finding)));
-            events.extend(closed.map(|finding| (FindingEvent::Closed, finding.clone())));
+            events.extend(closed.map(|finding| (FindingEvent::Closed, finding)));
         }
         events
     }

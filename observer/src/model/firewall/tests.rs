@@ -11,7 +11,7 @@ use super::settling::{MAX_WAIT, QUIET, Settling};
 use super::subject::{BackEnd, Subject};
 use super::writers::{Window, Write};
 use super::{adoption, text};
-use crate::model::attribution::actor::{Actor, Cause};
+use crate::model::attribution::actor::{Actor, ActorDetails, Cause};
 use crate::model::fixture::{at, link, node, process};
 use crate::model::network::Network;
 use crate::model::network::listing::Listing;
@@ -102,7 +102,10 @@ fn a_jail_is_lost_only_if_another_process_is_known_to_have_removed_it() {
         !drift(&baseline, &present).is_empty()
     };
     assert!(jail_is_lost(process("iptables")));
-    assert!(!jail_is_lost(Actor { parent: Some("fail2ban-server".into()), ..process("iptables") }));
+    assert!(!jail_is_lost(Actor::from(ActorDetails {
+        parent: Some("fail2ban-server".into()),
+        ..process("iptables").details()
+    })));
     assert!(!jail_is_lost(Actor::unknown()));
 }
 

@@ -1,6 +1,7 @@
 //! Says what each difference from the baseline affects: what it has cut off, moved or opened.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::blame::is_fact_of;
 use super::findings::{MAX_AFFECTED, groups};
@@ -47,6 +48,7 @@ pub fn note_effects(
     let moved: Vec<&Finding> =
         of_paths.iter().filter(|finding| finding.path().is_some()).take(MAX_AFFECTED).collect();
     let shared = (!moved.is_empty()).then(|| SharedSubnets::new(networks));
+    let mut last: Arc<[String]> = Arc::default();
     for finding in drift {
         let Some(change) = finding.change() else {
             continue;
@@ -89,6 +91,10 @@ pub fn note_effects(
         let mut seen: HashSet<String> = HashSet::new();
         affects.retain(|name| seen.insert(name.clone()));
         affects.truncate(MAX_AFFECTED);
-        finding.affects = affects;
+        // Thousands of routes that went together affect the same, and share one list.
+        if *last != *affects {
+            last = affects.into();
+        }
+        finding.affects = last.clone();
     }
 }

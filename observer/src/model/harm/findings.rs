@@ -189,7 +189,10 @@ impl Group<'_> {
             cause.clone(),
         );
         let affects = affected.into_iter().take(MAX_AFFECTED).collect();
-        Finding { affects, ..finding.with_key(FindingKey::Traffic { name: subject }, Some(values)) }
+        Finding {
+            affects: Vec::into(affects),
+            ..finding.with_key(FindingKey::Traffic { name: subject }, Some(values))
+        }
     }
 }
 
@@ -213,8 +216,8 @@ pub fn add_harm(findings: &mut Vec<Finding>, list: &Watchlist, network: &Network
                     .into_iter()
                     .filter(|name| !lost.affects.contains(name))
                     .collect();
-                lost.affects
-                    .extend(new.into_iter().take(MAX_AFFECTED.saturating_sub(lost.affects.len())));
+                let new = new.into_iter().take(MAX_AFFECTED.saturating_sub(lost.affects.len()));
+                lost.affects = lost.affects.iter().cloned().chain(new).collect();
                 lost.severity = lost.severity.min(group.severity(list, network));
             }
             None => findings.push(group.finding(list, network)),

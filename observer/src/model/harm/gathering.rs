@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use super::disturbance::Disturbance;
 use super::sockets::{Census, Established};
 use super::watchlist::{MAX_DESTINATIONS, MAX_PEERS, NAME_RESOLUTION, Probe, Role, Target, Watch};
 use crate::model::facts::coverage::Coverage;
@@ -33,6 +34,8 @@ pub struct Gatherer<'a> {
     pub scope: &'a Scope,
     pub census: Census<'a>,
     pub walker: &'a Walker<'a>,
+    /// `None` means that every target is walked.
+    pub disturbance: Option<Disturbance>,
     pub now: Timestamp,
 }
 

@@ -9,6 +9,7 @@
 //! harm into words, and `effects` says what each change affects. `explanation` answers `netdrift why`.
 
 pub mod blame;
+pub mod disturbance;
 pub mod effects;
 pub mod explanation;
 pub mod findings;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use super::gathering::{Gatherer, Watches};
-use super::watchlist::{Deed, Probe, Role, Target, Watch, Watchlist};
+use super::watchlist::{Deed, Footprint, Probe, Role, Target, Watch, Watchlist};
 use crate::model::attribution::actor::Cause;
 use crate::model::firewall::ownership::{self, DockerBridges, Treatment, lists_virtual_addresses};
 use crate::model::firewall::ruleset::Interest;
@@ -14,6 +15,7 @@ use crate::model::network::name::Name;
 use crate::model::network::route::Slot;
 use crate::model::network::section::{DNS, NAME_SERVERS};
 use crate::model::owners::table::ChainRole;
+use crate::model::pair::Pair;
 use crate::model::walk::connection::{Connection, Origin};
 use crate::model::walk::outcome::{
     Layer, Reason, Step, StepResult, Turn, Verdict, Walk, last_route,
@@ -102,8 +104,35 @@ impl Gatherer<'_> {
         self.add_workloads(&old.watches, &mut watches, &plumbing);
         self.add_published_ports(old, &mut watches);
         let mut results: BTreeMap<Target, Option<Block>> = BTreeMap::new();
+        let mut footprints: BTreeMap<Target, Arc<Footprint>> = BTreeMap::new();
+        let none = Snapshot::default();
+        let earlier = old.rules.as_deref().unwrap_or(&none);
+        let disturbance =
+            self.disturbance.as_ref().filter(|_| earlier.frame == *self.walker.rules.frame());
         for (target, watch) in &mut watches {
-            let result = self.judge(target, watch, old.rules.as_deref());
+            let spared = old.footprints.get(target).zip(old.watches.get(target)).filter(
+                |(footprint, known)| {
+                    disturbance.is_some_and(|changes| {
+                        changes.spares(Pair::new(known, watch), footprint, earlier, self.walker)
+                    })
+                },
+            );
+            let result = if let Some((footprint, _)) = spared {
+                footprints.insert(target.clone(), footprint.clone());
+                Some(None)
+            } else {
+                let (mut met, _) = (Vec::new(), self.walker.host.take_questions());
+                let result = self.judge(target, watch, (old.rules.as_deref(), &mut met));
+                let footprint = Footprint { questions: self.walker.host.take_questions(), met };
+                // A target that was judged without a walk has left no trace of what that depended on.
+                if matches!(result, Some(None))
+                    && watch.harm.is_none()
+                    && !footprint.questions.addresses.is_empty()
+                {
+                    footprints.insert(target.clone(), footprint.into());
+                }
+                result
+            };
             let openers = match (target, old.accepted_rules.as_ref().filter(|_| has_drift)) {
                 (Target::Service { .. }, Some(accepted)) if watch.harm.is_none() => {
                     self.openers(watch, accepted)
@@ -120,7 +149,12 @@ impl Gatherer<'_> {
             results.extend(result.map(|result| (target.clone(), result)));
         }
         Survey {
-            list: Watchlist { watches, rules: None, accepted_rules: old.accepted_rules.clone() },
+            list: Watchlist {
+                watches,
+                rules: None,
+                accepted_rules: old.accepted_rules.clone(),
+                footprints,
+            },
             results,
             plumbing,
             api_server: self.census.api_server(),
@@ -128,11 +162,12 @@ impl Gatherer<'_> {
         }
     }
 
+    /// `met` gets the chains and sets that the walks meet.
     fn judge(
         &self,
         target: &Target,
         watch: &mut Watch,
-        earlier: Option<&Snapshot>,
+        (earlier, met): (Option<&Snapshot>, &mut Vec<Subject>),
     ) -> Option<Option<Block>> {
         match target {
             Target::Overlay(link) => return self.judge_overlay(link),
@@ -157,7 +192,7 @@ impl Gatherer<'_> {
         let mut blocked: Vec<(usize, Walk, bool)> = Vec::new();
         for (index, probe) in watch.probes.iter_mut().enumerate() {
             let counted = probe.has_passed != Some(false);
-            match self.try_probe(target, probe, earlier, is_in_use) {
+            match self.try_probe(target, probe, (earlier, met), is_in_use) {
                 Outcome::Passes => passing.extend(counted.then_some(probe.role)),
                 Outcome::Unknown => is_unsure |= probe.has_passed == Some(true),
                 Outcome::Excused => {
@@ -211,7 +246,7 @@ impl Gatherer<'_> {
         &self,
         target: &Target,
         probe: &mut Probe,
-        earlier: Option<&Snapshot>,
+        (earlier, met): (Option<&Snapshot>, &mut Vec<Subject>),
         is_in_use: bool,
     ) -> Outcome {
         let mut walk = self.walker.walk(&probe.connection);
@@ -224,6 +259,9 @@ impl Gatherer<'_> {
             (probe.connection.needs.destination_nat, probe.needs_only_nat) = (false, false);
             walk = self.walker.walk(&probe.connection);
         }
+        met.extend(Vec::from_iter(
+            walk.met.iter().filter(|subject| !met.contains(subject)).cloned(),
+        ));
         let may_have_lost = walk.verdict == Verdict::Blocked
             || (is_peer && !walk.has_destination_nat)
             || (probe.role == Role::ToInternet && !walk.has_source_nat);
@@ -232,7 +270,7 @@ impl Gatherer<'_> {
             if before.verdict == Verdict::Passes {
                 note_pass(target, probe, &before);
                 if probe.has_passed == Some(true) {
-                    return self.try_probe(target, probe, None, is_in_use);
+                    return self.try_probe(target, probe, (None, met), is_in_use);
                 }
             }
         }

@@ -10,10 +10,12 @@ use serde::{Deserialize, Serialize};
 use crate::model::attribution::actor::Cause;
 use crate::model::facts::diff::{Change, Values};
 use crate::model::facts::key::Key;
+use crate::model::firewall::subject::Subject;
 use crate::model::network::LinkId;
 use crate::model::network::name::Name;
 use crate::model::paths::path::{Destination, PathKey, Purpose};
 use crate::model::walk::connection::Connection;
+use crate::model::walk::host::Questions;
 use crate::model::walk::host::Transport;
 use crate::model::walk::rules::Snapshot;
 
@@ -225,6 +227,13 @@ impl Harm {
     }
 }
 
+/// All that the walks of one unharmed target have looked at.
+#[derive(Debug, Default)]
+pub struct Footprint {
+    pub(super) questions: Questions,
+    pub(super) met: Vec<Subject>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Watchlist {
     pub watches: BTreeMap<Target, Watch>,
@@ -233,6 +242,8 @@ pub struct Watchlist {
     pub rules: Option<Arc<Snapshot>>,
     /// The firewall as it last was with no drift.
     pub accepted_rules: Option<Arc<Snapshot>>,
+    /// The footprint of each target that the last read found unharmed.
+    pub footprints: BTreeMap<Target, Arc<Footprint>>,
 }
 
 impl Watchlist {

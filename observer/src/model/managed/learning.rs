@@ -277,7 +277,8 @@ impl Learnt {
             let off = self.sysctls.iter_mut().filter(|(name, _)| !is_on(name) && !is_needed(name));
             off.for_each(|(_, known)| *known = SysctlUse::Awaited);
         }
-        for name in section.facts.keys().filter(|name| is_runtimes_sysctl(name) && is_on(name)) {
+        let set = section.facts.iter().filter(|(_, fact)| fact.value.text.as_str() != "0");
+        for name in set.map(|(name, _)| name).filter(|name| is_runtimes_sysctl(name)) {
             let now = match self.sysctls.get(name) {
                 Some(SysctlUse::Awaited) => SysctlUse::ForWorkloads,
                 None if has_workloads => SysctlUse::ForWorkloads,
@@ -342,5 +343,6 @@ fn runtime(actor: &Actor) -> Option<&'static str> {
 
 /// Whether runtimes switch this sysctl on for the whole node.
 fn is_runtimes_sysctl(name: &Name) -> bool {
-    switches_on(name) && Sysctl::named(name.clone()).link.is_none()
+    Sysctl::split_at_link(name).is_none_or(|(_, link)| matches!(link, "all" | "default"))
+        && switches_on(name)
 }

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
@@ -19,6 +20,7 @@ use crate::model::network::{Address, AddressState, Network};
 use crate::model::owners::has_role;
 use crate::model::owners::table::LinkRole;
 use crate::model::pair::Pair;
+use crate::model::shared::SharedMap;
 
 /// The largest number of addresses of one pool on one link that are considered. Pairing old
 /// addresses with new ones takes quadratic time.
@@ -84,8 +86,23 @@ pub fn pool_of(address: &Address, network: &Network, scope: &Scope) -> Option<Po
 /// rules that refer to them.
 pub(super) fn leave_out_replaced(facts: &mut Pair<Facts>, networks: Pair<&Network>, scope: &Scope) {
     let mut pools: BTreeMap<(&Name, Pool), Pair<Vec<&Address>>> = BTreeMap::new();
+    // Only a link whose addresses differ can have a replaced one, and only a deprecated one is outgoing.
+    let differing = SharedMap::differences(networks.map(|network| &network.addresses));
+    let differing = differing
+        .filter(|(_, both)| both.into_iter().flatten().any(Address::is_lasting))
+        .map(|(id, _)| id.link);
+    let outgoing = networks
+        .new
+        .addresses
+        .values()
+        .filter(|address| address.deprecated)
+        .map(|address| address.id.link);
+    let names =
+        differing.chain(outgoing).flat_map(|id| networks.map(|network| network.name_of(id)));
+    let names: BTreeSet<&Name> = names.flatten().collect();
     for (network, is_new) in [(networks.old, false), (networks.new, true)] {
-        for address in network.addresses.values() {
+        let links = network.links.values().filter(|link| names.contains(&link.name));
+        for address in links.flat_map(|link| network.addresses_on(link.id)) {
             if let Some(pool) = pool_of(address, network, scope)
                 && let Some(link) = network.name_of(address.id.link)
                 && !scope.lets_address_vary(address.ip())
@@ -139,9 +156,9 @@ fn leave_out(facts: &mut Facts, link: &Name, replaced: &[IpNet]) {
         let inside = replaced.iter().filter(|cidr| prefix.contains(&cidr.addr())).count();
         inside > 0 && (inside < replaced.len() || inside == 1) && prefix.prefix_len() > 1
     };
-    let without_source = |route: Box<RouteKey>| match route.source {
+    let without_source = |route: Arc<RouteKey>| match route.source {
         Some(source) if is_replaced(source) => {
-            Box::new(RouteKey::new(route.slot, route.kind, None, route.hops))
+            Arc::new(RouteKey::new(route.slot, route.kind, None, route.hops.clone()))
         }
         _ => route,
     };

@@ -253,6 +253,7 @@ impl Route {
         if metric != 0 {
             let _ = write!(text, " metric {metric}");
         }
+        text.shrink_to_fit();
         text
     }
 

@@ -47,7 +47,10 @@ pub fn move_finding(first: &Move, others: &[Move], cause: Cause) -> Finding {
     let values = Observed::Paths { moved: moved.collect(), omitted };
     let affects = [describe(first)].into_iter().chain(names).take(MAX_LISTED).collect();
     let finding = Finding::new(Source::Path, kind, severity, first.key.to_string(), message, cause);
-    Finding { affects, ..finding.with_key(FindingKey::Fact(Key::Path(first.key)), Some(values)) }
+    Finding {
+        affects: Vec::into(affects),
+        ..finding.with_key(FindingKey::Fact(Key::Path(first.key)), Some(values))
+    }
 }
 
 pub fn describe_destination(key: PathKey, purpose: Purpose) -> String {

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -43,7 +44,7 @@ impl LastSteps {
 /// The additions and removals since the last read that can have moved a path.
 #[derive(Clone, Default)]
 pub struct RoutingSteps {
-    routes: HashMap<IpNet, HashMap<RouteKey, LastSteps>>,
+    routes: HashMap<IpNet, HashMap<Arc<RouteKey>, LastSteps>>,
     rules: HashMap<Rule, LastSteps>,
     /// The prefixes that addresses made local to the node. They are recorded apart because no read
     /// holds the kernel's `local` routes for them.
@@ -58,7 +59,7 @@ impl RoutingSteps {
         let steps = match key {
             Key::Route(route) => {
                 let routes = self.routes.entry(route.slot.destination).or_default();
-                routes.entry(RouteKey::clone(route)).or_default()
+                routes.entry(route.clone()).or_default()
             }
             Key::Rule(rule) => self.rules.entry(Rule::clone(rule)).or_default(),
             _ => return,

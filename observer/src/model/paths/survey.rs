@@ -10,6 +10,7 @@ use super::destinations::{Destinations, matches_all_of};
 use super::former::former_destinations;
 use super::packet::Packet;
 use super::path::{Destination, Path, PathHop, PathKey, Paths, Purpose};
+use super::rerouting::Rerouting;
 use super::resolve::resolve;
 use super::stale::Stale;
 use crate::model::facts::basis::Basis;
@@ -47,6 +48,8 @@ pub struct Pick {
 pub struct Surveyed {
     pub basis: Basis,
     pub paths: Paths,
+    /// What has changed since the last survey. It is `None` if every path was looked up.
+    pub rerouting: Option<Rerouting>,
     destinations: Destinations,
 }
 
@@ -88,11 +91,15 @@ impl Surveyed {
         let delta = Basis::delta(bases);
         let destinations = last.destinations.follow(bases, &delta);
         let can_reuse = !is_poll && !last.paths.answers.is_empty();
+        let rerouting =
+            can_reuse.then(|| Rerouting::between(bases.map(|basis| &basis.network), &delta));
         let temporary = network.addresses.values().filter(|address| address.temporary);
         let mut survey = Survey {
             basis: &basis,
             destinations: &destinations,
-            stale: can_reuse.then(|| Stale::new(bases, &delta, &last.paths, &destinations.sources)),
+            stale: rerouting
+                .as_ref()
+                .map(|rerouting| Stale::new(rerouting, &last.paths, &destinations.sources)),
             lookup,
             temporary: temporary.map(|address| address.ip()).collect(),
             sources: HashMap::new(),
@@ -125,7 +132,7 @@ impl Surveyed {
             is_past_limit: !is_complete,
             may_be_ahead: false,
         };
-        Self { basis, paths, destinations }
+        Self { basis, paths, rerouting, destinations }
     }
 }
 

@@ -49,6 +49,10 @@ impl<T> SharedList<T> {
         self.follow(sets.map(|set| &set.0), is_stale, make)
     }
 
+    pub fn of_parts(parts: impl Iterator<Item = Arc<Vec<T>>>) -> Self {
+        Self(parts.collect())
+    }
+
     pub fn len(&self) -> usize {
         self.0.iter().map(|items| items.len()).sum()
     }

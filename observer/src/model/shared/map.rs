@@ -232,6 +232,9 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         if self.is_empty() {
             return *self = fresh;
         }
+        if fresh.is_empty() {
+            return self.retain(|key, _| !is_in_part(key));
+        }
         let known = self.clone();
         for entries in Self::merged(Pair::new(&known, &fresh), true) {
             match (entries.old, entries.new) {

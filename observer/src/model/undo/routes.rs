@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use super::commands;
 use super::holds::why_not_static;
@@ -154,7 +155,7 @@ impl Plan<'_> {
                 let subnet = Key::SubnetRoute(link.clone(), key.slot.destination);
                 key.slot.table == MAIN_TABLE && self.drift.facts.old.contains_key(&subnet)
             });
-            leads_to_subnet || facts.contains_key(&Key::Route(Box::new(key)))
+            leads_to_subnet || facts.contains_key(&Key::Route(key.into()))
         })
     }
 
@@ -181,7 +182,7 @@ impl Plan<'_> {
         route: &Route,
         network: &Network,
     ) -> Option<FindingIndex> {
-        let key = Box::new(route_key(network, route)?);
+        let key = Arc::new(route_key(network, route)?);
         let subnet =
             key.direct_link().map(|link| Key::SubnetRoute(link.clone(), key.slot.destination));
         let keys = [Key::Route(key.clone()), Key::RouteOptions(key)].into_iter().chain(subnet);

@@ -68,9 +68,22 @@ pub trait Host {
     /// Whether IPVS has a virtual service at this address.
     fn is_balanced(&self, transport: Transport, address: SocketAddr) -> bool;
 
+    /// Returns what has been asked since the last call.
+    fn take_questions(&self) -> Questions;
+
     fn is_local(&self, address: IpAddr) -> bool {
         self.route(RouteQuery::to(address)).is_ok_and(|routed| routed.is_local)
     }
+}
+
+/// What some walks have asked a `Host` about.
+#[derive(Debug, Default)]
+pub struct Questions {
+    /// The sources and destinations of route look-ups.
+    pub addresses: Vec<IpAddr>,
+    pub links: Vec<Name>,
+    /// Each port whose listeners were asked for, with the answer.
+    pub listeners: Vec<((Transport, u16), Option<Arc<[Listener]>>)>,
 }
 
 /// The packet that a route is looked up for.

@@ -10,7 +10,7 @@ use super::access::Server;
 use super::kubeconfig;
 use super::objects::{ConditionStatus, Node, WatchEvent};
 use super::publishing::{Publishing, Step, Write};
-use crate::model::attribution::actor::{Actor, Cause};
+use crate::model::attribution::actor::{Actor, ActorDetails, Cause};
 use crate::model::findings::Finding;
 use crate::model::findings::kind::{Severity, Source};
 use crate::model::fixture::{at, process};
@@ -42,7 +42,8 @@ fn writes(seconds: u64, mut view_at: impl FnMut(u64) -> View, fails: bool) -> Ve
 
 fn view_with(findings: &[(&str, Timestamp)]) -> View {
     let finding = |(subject, time): &(&str, Timestamp)| {
-        let actor = Actor { login: Some("deploy".into()), ..process("ip") };
+        let actor =
+            Actor::from(ActorDetails { login: Some("deploy".into()), ..process("ip").details() });
         let (subject, cause) = (subject.to_string(), Cause { time: *time, actor });
         Finding::new(
             Source::Baseline,

@@ -29,7 +29,7 @@ fn describe_entry(line: &mut Html, entry: &Entry, view: &View) {
         entry.key.clone().zip(entry.values.clone()).map(|(key, values)| Change::new(key, values));
     let is_public = |change: &Change| {
         let key = Some(FindingKey::Fact(change.key.clone()));
-        let mut open = view.checks.iter().flat_map(|(_, check)| &check.findings);
+        let mut open = view.checks.iter().flat_map(|(_, check)| &*check.findings);
         matches!(entry.object, Object::Link | Object::Address)
             || open.any(|finding| {
                 finding.key == key && finding.old_and_new() == Some(change.old_and_new())

@@ -61,7 +61,7 @@ fn details(card: &mut Html, group: &[&Finding]) {
     let (changes, broken): (Vec<&Finding>, Vec<&Finding>) =
         group.iter().partition(|finding| matches!(finding.kind, FindingKind::Drift(..)));
     let mut affected: Vec<&String> = Vec::new();
-    for name in group.iter().flat_map(|finding| &finding.affects) {
+    for name in group.iter().flat_map(|finding| &*finding.affects) {
         if affected.len() <= MAX_AFFECTED && !affected.contains(&name) {
             affected.push(name);
         }

@@ -215,7 +215,7 @@ mod tests {
             let finding =
                 Finding::new(Source::Baseline, kind, Severity::Info, subject, String::new(), cause);
             let explanation = Some("run `<u>`".to_owned());
-            Finding { explanation, affects: vec!["<s>".into()], ..finding }
+            Finding { explanation, affects: ["<s>".into()].into(), ..finding }
         };
         let mut view = View::default();
         view.checks.set_findings(Source::Baseline, subjects.into_iter().map(finding).collect());

@@ -7,6 +7,7 @@ use crate::model::facts::delta::Delta;
 use crate::model::facts::diff::diff;
 use crate::model::facts::snapshot::Snapshot;
 use crate::model::facts::summary::Summary;
+use crate::model::network::name::Name;
 use crate::model::network::section::NEIGHBOURS;
 
 const PREFIXES: [&str; 12] = [

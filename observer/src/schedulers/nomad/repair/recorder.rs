@@ -9,7 +9,7 @@ use super::remedy::Remedy;
 use super::stop::StopOutcome;
 use crate::config::NomadConfig;
 use crate::logging::log_fields;
-use crate::model::attribution::actor::{Actor, ActorKind, Cause};
+use crate::model::attribution::actor::{Actor, ActorDetails, ActorKind, Cause};
 use crate::model::facts::key::Object;
 use crate::model::history::Entry;
 
@@ -62,13 +62,13 @@ impl Recorder {
             ("detail", detail),
         ];
         log_fields(level, "repair", fields.map(|(key, text)| (key, text.into())).into());
-        let actor = Actor {
+        let actor = Actor::from(ActorDetails {
             kind: ActorKind::Process,
             pid: Some(std::process::id()),
             comm: Some("netdrift".into()),
             uid: Some(rustix::process::getuid().as_raw()),
-            ..Actor::default()
-        };
+            ..ActorDetails::default()
+        });
         let cause = Cause { time: Timestamp::now(), actor };
         Entry::note(Object::Repair, format!("nomad {action} {result}: {detail}"), cause)
     }
