@@ -55,10 +55,10 @@ tests:
   - name: a program that keeps writing a sysctl is flapping, though the fingerprint stays
     interval: 1m
     input_series:
-      - series: 'netdrift_changes_total{job="edge", instance="a", object="sysctl"}'
-        values: 0+1x15
-      - series: 'netdrift_changes_total{job="edge", instance="b", object="route"}'
-        values: 0 500x14
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="a", counter="changes", object="sysctl"}'
+        values: _ 60+60x14
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="b", counter="changes", object="route"}'
+        values: _ 60x14
     alert_rule_test:
       - eval_time: 14m
         alertname: NetdriftFlapping
@@ -74,8 +74,8 @@ tests:
     input_series:
       - series: 'netdrift_fingerprint_changes_total{job="edge", instance="a"}'
         values: 0+1x20
-      - series: 'netdrift_transient_changes_total{job="edge", instance="b", object="route"}'
-        values: 0+1x20
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="b", counter="transient_changes", object="route"}'
+        values: _ 60+60x19
       - series: 'netdrift_drift_changes_total{job="edge", instance="a"}'
         values: 0+1x20
       - series: 'netdrift_fingerprint_changes_total{job="edge", instance="tenants"}'
@@ -88,8 +88,8 @@ tests:
         values: 1x20
       - series: 'netdrift_fingerprint_changes_total{job="edge", instance="failover"}'
         values: 0x9 2 4x9
-      - series: 'netdrift_transient_changes_total{job="edge", instance="blip", object="route"}'
-        values: 0x9 50x10
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="blip", counter="transient_changes", object="route"}'
+        values: _x10 600x10
     alert_rule_test:
       - {eval_time: 5m, alertname: NetdriftFlapping, exp_alerts: []}
       - eval_time: 20m
@@ -105,6 +105,28 @@ tests:
               summary: A node's network keeps changing.
               description: "b changed ten times or more in 15 minutes, and each change can break connections. Run `netdrift log --since 15m` there."
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftflapping
+
+  - name: ten rises of one counter flap, also if it rose before; nine do not, nor do five of each of two
+    interval: 1m
+    input_series:
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="ten", counter="transient_changes", object="link"}'
+        values: _x8 480+60x9 1020x5
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="nine", counter="transient_changes", object="link"}'
+        values: _x8 480+60x8 960x6
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="ten-more", counter="changes", object="dns"}'
+        values: 0x7 480+60x9 1020x5
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="nine-more", counter="changes", object="dns"}'
+        values: 0x7 480+60x8 960x6
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="two", counter="transient_changes", object="link"}'
+        values: _x8 480+60x4 720x10
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="two", counter="transient_changes", object="route"}'
+        values: _x13 780+60x4 1020x5
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="tenants", counter="changes", object="link"}'
+        values: _x8 480+60x14
+    promql_expr_test:
+      - expr: group by (instance) (ALERTS{alertname="NetdriftFlapping", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{instance="ten"}', value: 1}, {labels: '{instance="ten-more"}', value: 1}]
 
   - name: a bad cable fires; one replugged cable does not
     interval: 1m
@@ -126,11 +148,11 @@ tests:
   - name: a duplicate address that lasts, and another check's finding
     interval: 1m
     input_series:
-      - series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="warning"}'
-        values: 1x6 0
-      - series: 'netdrift_kernel_findings{job="edge", instance="b", kind="address_duplicate", severity="warning"}'
-        values: 0x4 1 1 0
-      - series: 'netdrift_kernel_findings{job="edge", instance="c", kind="watched_link_absent", severity="warning"}'
+      - series: 'netdrift_problem_info{job="edge", instance="a", problem="address_duplicate", source="kernel", severity="warning", limit=""}'
+        values: 1x6 stale
+      - series: 'netdrift_problem_info{job="edge", instance="b", problem="address_duplicate", source="kernel", severity="warning", limit=""}'
+        values: _x5 1 1 stale
+      - series: 'netdrift_problem_info{job="edge", instance="c", problem="watched_link_absent", source="kernel", severity="warning", limit=""}'
         values: 1x7
       - series: 'netdrift_findings{job="edge", instance="c", source="kernel", severity="warning"}'
         values: 1x7
@@ -535,21 +557,13 @@ tests:
               description: a has not read its network for five minutes, so its outages go unreported. Run `journalctl -u netdrift` there.
               runbook_url: file:///usr/share/doc/netdrift/alerts.md#netdriftstale
 
-  - name: no eBPF fires; a kernel without one notifier hook does not, nor does netlink on purpose
+  - name: a daemon that stays without eBPF
     interval: 1m
     input_series:
-      - series: 'netdrift_ebpf_attached{job="edge", instance="c", hook="filter"}'
-        values: 0x6
-      - series: 'netdrift_event_source_info{job="edge", instance="c", source="netlink", reason="configured"}'
+      - series: 'netdrift_problem_info{job="edge", instance="a", problem="ebpf", source="", severity="", limit=""}'
         values: 1x6
-      - series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="filter"}'
-        values: 0x6
-      - series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="netdevice"}'
-        values: 0x6
-      - series: 'netdrift_ebpf_attached{job="edge", instance="b", hook="filter"}'
-        values: 1x6
-      - series: 'netdrift_ebpf_attached{job="edge", instance="b", hook="inet6addr"}'
-        values: 0x6
+      - series: 'netdrift_problem_info{job="edge", instance="b", problem="ebpf", source="", severity="", limit=""}'
+        values: _x5 1 1
     alert_rule_test:
       - eval_time: 6m
         alertname: NetdriftEbpfOff
@@ -563,10 +577,10 @@ tests:
   - name: a check that keeps failing
     interval: 1m
     input_series:
-      - series: 'netdrift_check_success{job="edge", instance="a", source="nomad"}'
-        values: 0x6 1
-      - series: 'netdrift_check_success{job="edge", instance="b", source="nomad"}'
-        values: 1x4 0 0 1
+      - series: 'netdrift_problem_info{job="edge", instance="a", problem="check", source="nomad", severity="", limit=""}'
+        values: 1x6 stale
+      - series: 'netdrift_problem_info{job="edge", instance="b", problem="check", source="nomad", severity="", limit=""}'
+        values: _x5 1 1 stale
     alert_rule_test:
       - eval_time: 6m
         alertname: NetdriftCheckFailing
@@ -581,10 +595,10 @@ tests:
   - name: a disk that stays full
     interval: 1m
     input_series:
-      - series: 'netdrift_store_success{job="edge", instance="a", file="history"}'
-        values: 0x6 1
-      - series: 'netdrift_store_success{job="edge", instance="b", file="history"}'
-        values: 1x4 0 0 1
+      - series: 'netdrift_failure_info{job="edge", instance="a", operation="store", file="history", action=""}'
+        values: 1x6 stale
+      - series: 'netdrift_failure_info{job="edge", instance="b", operation="store", file="history", action=""}'
+        values: _x5 1 1 stale
     alert_rule_test:
       - eval_time: 6m
         alertname: NetdriftStoreFailing
@@ -599,10 +613,10 @@ tests:
   - name: a limit that stays exceeded
     interval: 1m
     input_series:
-      - series: 'netdrift_limit_exceeded{job="edge", instance="a", limit="routes"}'
-        values: 1x6 0
-      - series: 'netdrift_limit_exceeded{job="edge", instance="b", limit="routes"}'
-        values: 0x4 1 1 0
+      - series: 'netdrift_problem_info{job="edge", instance="a", problem="limit", source="", severity="", limit="routes"}'
+        values: 1x6 stale
+      - series: 'netdrift_problem_info{job="edge", instance="b", problem="limit", source="", severity="", limit="routes"}'
+        values: _x5 1 1 stale
     alert_rule_test:
       - eval_time: 6m
         alertname: NetdriftLimitExceeded
@@ -617,10 +631,10 @@ tests:
   - name: repeated loss fires; one storm across two scrapes, then a restart, does not
     interval: 1m
     input_series:
-      - series: 'netdrift_events_lost_total{job="edge", instance="a"}'
-        values: 0+100x8
-      - series: 'netdrift_events_lost_total{job="edge", instance="b"}'
-        values: 0 50000 90000 90000 0x4
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="a", counter="events_lost", object=""}'
+        values: _ 60+60x7
+      - series: 'netdrift_last_rise_timestamp_seconds{job="edge", instance="b", counter="events_lost", object=""}'
+        values: _ 60 120 120 stale
     alert_rule_test:
       - eval_time: 8m
         alertname: NetdriftEventsLost
@@ -634,10 +648,10 @@ tests:
   - name: a bad config that nobody mends
     interval: 1m
     input_series:
-      - series: 'netdrift_config_reload_success{job="edge", instance="a"}'
-        values: 0x6 1
-      - series: 'netdrift_config_reload_success{job="edge", instance="b"}'
-        values: 1x4 0 0 1
+      - series: 'netdrift_failure_info{job="edge", instance="a", operation="config_reload", file="", action=""}'
+        values: 1x6 stale
+      - series: 'netdrift_failure_info{job="edge", instance="b", operation="config_reload", file="", action=""}'
+        values: _x5 1 1 stale
     alert_rule_test:
       - eval_time: 6m
         alertname: NetdriftConfigReloadFailed
@@ -652,10 +666,10 @@ tests:
   - name: an action whose last run failed
     interval: 1m
     input_series:
-      - series: 'netdrift_action_success{job="edge", instance="a", action="notify"}'
-        values: 0x6 1
-      - series: 'netdrift_action_success{job="edge", instance="b", action="notify"}'
-        values: 1x4 0 0 1
+      - series: 'netdrift_failure_info{job="edge", instance="a", operation="action", file="", action="notify"}'
+        values: 1x6 stale
+      - series: 'netdrift_failure_info{job="edge", instance="b", operation="action", file="", action="notify"}'
+        values: _x5 1 1 stale
     alert_rule_test:
       - eval_time: 6m
         alertname: NetdriftActionFailing

@@ -1,13 +1,15 @@
 # Prometheus rules for netdrift. docs/alerts.md explains each alert and what to do about it.
 # No rule names a job, so the file works as it is. A rule's cost grows with the number of series
-# that it selects, so each rule selects as few as it can.
+# that it selects, so each rule selects as few as it can. `netdrift_problem_info`,
+# `netdrift_failure_info` and `netdrift_last_rise_timestamp_seconds` exist for that, since a quiet
+# and healthy node has none of them.
 #
 # A description says what is broken, what changed, who did it, and what to run. The Helm chart turns
 # the words "Run `COMMAND` there." into the kubectl form, so keep them as they are.
 #
 # A node's series vanish when it cannot be scraped, which would resolve its alerts just as things
-# get worse. So each alert about a node's state ends in the same clause, `or ... ALERTS ...`, which
-# keeps a firing alert until the node answers again or is retired.
+# get worse. So each alert about a node's state ends in a clause `or ... ALERTS ...`, which keeps a
+# firing alert until the node answers again or is retired.
 groups:
   - name: netdrift-drift
     rules:
@@ -28,10 +30,12 @@ groups:
           # node's latest change of its source and severity, or else the closest that there is.
           description: &message |-
             {{- $node := printf "instance:netdrift_change_quoted:timestamp_seconds{job=%q,instance=%q" $labels.job $labels.instance }}
-            {{- $query := printf "%s,severity=%q,source=%q} or on () %s,severity=%q} or on () %s}" $node $labels.severity $labels.source $node $labels.severity $node }}
-            {{- with $labels.change }}{{ $query = printf "%s,change=%q}" $node . }}{{ end }}
+            {{- $own := printf "severity=%q,source=%q" $labels.severity $labels.source }}
+            {{- with $labels.change }}{{ $own = printf "change=%q" . }}{{ end }}
+            {{- $found := printf "topk(1, %s,%s})" $node $own | query }}
+            {{- if not (or $found $labels.change) }}{{ $found = printf "topk(1, %s,severity=%q} or on () %s})" $node $labels.severity $node | query }}{{ end }}
             {{- $labels.instance }}:
-            {{- range printf "topk(1, %s)" $query | query }} {{ .Labels.impact }}
+            {{- range $found }} {{ .Labels.impact }}
             {{- with .Labels.changed }}
             Changed: {{ . }}.
             {{- end }}
@@ -41,21 +45,29 @@ groups:
             Run `netdrift status` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftdrift'
 
-      # changes() counts the scrapes at which a counter had risen, so one change to many routes
-      # counts once. What programs manage moves the fingerprint too, so the drift must have changed as
-      # often. A blip leaves no drift. Slower changes count too if a warning stays open and each of them
-      # starts the wait of NetdriftChange anew, since nobody would hear of that warning otherwise.
+      # This counts the scrapes at which a counter had risen, so one change to many routes counts
+      # once. The series appears with its counter's first rise, which changes() does not see.
+      - record: instance:netdrift_last_rise:changes15m
+        expr: |2
+            changes(netdrift_last_rise_timestamp_seconds[15m]) + 1
+              unless netdrift_last_rise_timestamp_seconds offset 15m
+          or
+            changes(netdrift_last_rise_timestamp_seconds[15m])
+
+      # What programs manage moves the fingerprint too, so the drift must have changed as often. A blip
+      # leaves no drift. Slower changes count too if a warning stays open and each of them starts the
+      # wait of NetdriftChange anew, since nobody would hear of that warning otherwise.
       - alert: NetdriftFlapping
         expr: |
           (
               (
                   increase(netdrift_fingerprint_changes_total[15m]) >= 10
                 or
-                  max without (object) (changes(netdrift_changes_total{object=~"route|setting|sysctl|dns"}[15m])) >= 10
+                  max without (counter, object) (instance:netdrift_last_rise:changes15m{counter="changes", object=~"route|setting|sysctl|dns"}) >= 10
               )
               unless increase(netdrift_drift_changes_total[15m]) < 10
             or
-              max without (object) (changes(netdrift_transient_changes_total[15m])) >= 10
+              max without (counter, object) (instance:netdrift_last_rise:changes15m{counter="transient_changes"}) >= 10
             or
               increase(netdrift_drift_changes_total[15m]) >= 6
                 and on (job, instance) ALERTS{alertname=~"NetdriftDrift|NetdriftPathChanged", alertstate="firing", severity="warning"}
@@ -72,6 +84,20 @@ groups:
             Run `netdrift log --since 15m` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftflapping'
 
+      # netdrift recovers from a single overflow with a full read, so this fires only when three
+      # scrapes have seen a loss. It is in this group to follow the rule that counts those.
+      - alert: NetdriftEventsLost
+        expr: max without (counter) (instance:netdrift_last_rise:changes15m{counter="events_lost"}) >= 3
+        for: 1m
+        labels:
+          severity: info
+        annotations:
+          summary: netdrift keeps losing events.
+          description: >-
+            {{ $labels.instance }} changes faster than netdrift can follow. Its view is still right, but its history has gaps.
+            Run `netdrift log --since 15m` there.
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdrifteventslost'
+
       - alert: NetdriftCarrierFlapping
         expr: increase(netdrift_carrier_changes_total{device!="lo"}[15m]) >= 10
         for: 2m
@@ -86,7 +112,7 @@ groups:
 
       - alert: NetdriftDuplicateAddress
         expr: |2
-            max without (kind, severity) (netdrift_kernel_findings{kind="address_duplicate", severity="warning"}) > 0
+            max without (problem, severity) (netdrift_problem_info{problem="address_duplicate", severity="warning"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftDuplicateAddress", alertstate="firing", severity="warning"})
               unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
@@ -105,13 +131,32 @@ groups:
   - name: netdrift-changes
     interval: 10s
     rules:
+      # These are the nodes that have had an alert or a message, and now answer with no open finding.
+      # With it, the rules below can tell whether a node answers without selecting a series of every node.
+      # They must select the nodes with findings themselves: if a scrape failed between two rules, a
+      # recorded answer would resolve the node's alerts.
+      - record: instance:netdrift_recovered:info
+        expr: |2
+            group by (job, instance) (
+                ALERTS{alertname=~"Netdrift.+", alertstate="firing"}
+              or
+                instance:netdrift_change_quoted:timestamp_seconds
+              or
+                instance:netdrift_finding_quoted:info
+            )
+          and on (job, instance)
+            netdrift_build_info
+          unless on (job, instance)
+            netdrift_problem_info{problem="findings"}
+
       # These are the messages that alerts quote. A node that cannot be scraped keeps its last ones.
       - record: instance:netdrift_change_quoted:timestamp_seconds
         expr: |2
             netdrift_change_timestamp_seconds
           or
             instance:netdrift_change_quoted:timestamp_seconds
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
 
       # A wave is the nodes that get the same critical problem at about the same time, and each wave is
       # one page. A pager does not ring again for an incident that someone has acknowledged, so a node
@@ -133,7 +178,8 @@ groups:
             netdrift_findings{source="path", severity="critical"} > 0
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftPathLost", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 20s
         labels:
           severity: critical
@@ -142,13 +188,13 @@ groups:
           description: *message
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftpathlost'
 
-      # The description looks the message up by `source`, so the expression has to give that label.
       - alert: NetdriftDuplicateAddress
         expr: |2
-            label_replace(max without (kind) (netdrift_kernel_findings{kind="address_duplicate", severity="critical"}), "source", "kernel", "", "") > 0
+            max without (problem) (netdrift_problem_info{problem="address_duplicate", severity="critical"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftDuplicateAddress", alertstate="firing", severity="critical"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 20s
         labels:
           source: kernel
@@ -160,10 +206,11 @@ groups:
 
       - alert: NetdriftTableFull
         expr: |2
-            label_replace(max without (kind) (netdrift_kernel_findings{kind="table_full", severity="critical"}), "source", "kernel", "", "") > 0
+            max without (problem) (netdrift_problem_info{problem="table_full", severity="critical"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftTableFull", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 20s
         labels:
           source: kernel
@@ -178,7 +225,8 @@ groups:
             netdrift_findings{source="path", severity="warning"} > 0
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftPathChanged", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: warning
@@ -194,7 +242,8 @@ groups:
             netdrift_network_ready == 0
           or
             max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftNetworkNotReady", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: critical
@@ -227,7 +276,8 @@ groups:
             )
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftFloatingUnusable", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 2m
         labels:
           severity: warning
@@ -244,7 +294,8 @@ groups:
             netdrift_finding_info{kind=~"nomad_.+|kubernetes_.+"}
           or
             instance:netdrift_finding_quoted:info
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
 
       # A kubelet without --node-ip follows a new address well within this time.
       - alert: NetdriftKubernetesMismatch
@@ -252,7 +303,8 @@ groups:
             netdrift_findings{source="kubernetes"} > 0
           or
             max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftKubernetesMismatch", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 3m
         labels:
           severity: "{{ $labels.severity }}"
@@ -271,7 +323,8 @@ groups:
             netdrift_findings{source="nomad"} > 0
           or
             max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftNomadMismatch", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: "{{ $labels.severity }}"
@@ -293,7 +346,8 @@ groups:
             max without (impact, changed, actor) (netdrift_change_timestamp_seconds{severity="critical", source=~"path|kernel"})
           or
             max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity="critical", source=~"path|kernel"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) netdrift_problem_info{problem="findings"}
+              unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
         for: 20s
         labels:
           severity: critical
@@ -307,10 +361,11 @@ groups:
       - alert: NetdriftChange
         expr: |
           (
-              max without (impact, changed, actor) (netdrift_change_timestamp_seconds)
+              max without (impact, changed, actor) (netdrift_change_timestamp_seconds{severity="critical"})
             or
-              max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftChange", alertstate="firing"})
-                unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity="critical"})
+                unless on (job, instance) netdrift_problem_info{problem="findings"}
+                unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
           )
           unless on (job, instance, change)
             instance:netdrift_change_quoted:timestamp_seconds{severity="critical", source=~"path|kernel"}
@@ -318,6 +373,28 @@ groups:
         labels:
           severity: "{{ $labels.severity }}"
           wave: *wave
+        annotations:
+          summary: The network has changed.
+          description: *message
+          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftchange'
+
+      # Most changes do not page. They have a rule of their own, since Prometheus would parse the long
+      # template of `wave` for each of them at every evaluation.
+      - alert: NetdriftChange
+        expr: |
+          (
+              max without (impact, changed, actor) (netdrift_change_timestamp_seconds{severity!="critical"})
+            or
+              max without (alertname, alertstate, wave) (ALERTS{alertname="NetdriftChange", alertstate="firing", severity!="critical"})
+                unless on (job, instance) netdrift_problem_info{problem="findings"}
+                unless on (job, instance) (instance:netdrift_recovered:info or instance:netdrift_retired:info)
+          )
+          unless on (job, instance, change)
+            instance:netdrift_change_quoted:timestamp_seconds{severity="critical", source=~"path|kernel"}
+        for: 2m
+        labels:
+          severity: "{{ $labels.severity }}"
+          wave: "0"
         annotations:
           summary: The network has changed.
           description: *message
@@ -359,7 +436,8 @@ groups:
 
   # A floating address is identified by its name, its address and the optional target label `site`.
   # One that netdrift has learnt by itself has its address as its name, and a node that has learnt it
-  # counts as declaring it.
+  # counts as declaring it. Where only such an address can match, a pattern on `floating` keeps the
+  # declared ones from being selected.
   - name: netdrift-floating
     rules:
       # This records when each node last declared each address. A dead node's series vanish, so the
@@ -377,14 +455,14 @@ groups:
             max by (job, instance, floating, address, site) (
                 timestamp(netdrift_floating_held)
               unless on (job, instance, address)
-                (netdrift_floating_withdrawn and on (job, instance, address) netdrift_floating_held == 0)
+                (netdrift_floating_withdrawn and on (job, instance, address) netdrift_floating_held{floating=~"[0-9.]+|.*:.*"} == 0)
             )
           or
-              0 * (instance:netdrift_floating_declared:timestamp_seconds > 0)
+              0 * (instance:netdrift_floating_declared:timestamp_seconds{floating=~"[0-9.]+|.*:.*"} > 0)
             and on (floating, address, site)
-              (netdrift_floating_withdrawn and on (job, instance, address) netdrift_floating_held == 1)
+              (netdrift_floating_withdrawn and on (job, instance, address) netdrift_floating_held{floating=~"[0-9.]+|.*:.*"} == 1)
           or
-              instance:netdrift_floating_declared:timestamp_seconds > 0
+              instance:netdrift_floating_declared:timestamp_seconds{floating=~"[0-9.]+|.*:.*"} > 0
             and on (job, instance, address)
               netdrift_floating_withdrawn == 0
           or
@@ -400,12 +478,14 @@ groups:
         expr: |2
             label_replace(
               max by (instance, device, floating, site) (
-                label_replace(netdrift_address_info{device!~"lo|dummy.*|tunl.*|kube-.*"}, "floating", "$1", "address", "(.*)/.*")
+                  label_replace(netdrift_address_info{device!~"lo|dummy.*|tunl.*|kube-.*"}, "floating", "$1", "address", "([^/]*)/.*")
+                and on (floating, site)
+                  instance:netdrift_floating_declared:timestamp_seconds{floating=~"[0-9.]+|.*:.*"} > 0
               ),
               "address", "$1", "floating", "(.*)"
             )
           and on (floating, address, site)
-            instance:netdrift_floating_declared:timestamp_seconds > 0
+            instance:netdrift_floating_declared:timestamp_seconds{floating=~"[0-9.]+|.*:.*"} > 0
           unless on (instance, address, site)
             netdrift_floating_held == 0
 
@@ -443,7 +523,7 @@ groups:
                   and on (floating, address, site) ALERTS{alertname="NetdriftFloatingMultipleHolders", alertstate="firing"}
               or
                 instance:netdrift_floating_seen:info
-                  and on (floating, address, site) netdrift_floating_held{mode="exclusive"}
+                  and on (floating, address, site) netdrift_floating_held{mode="exclusive", floating=~"[0-9.]+|.*:.*"}
             )
           ) > on (floating, address, site) (
               max by (floating, address, site) (
@@ -794,16 +874,25 @@ groups:
             Run `journalctl -u netdrift` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftstale'
 
-      # Only the filter counts, because some healthy kernels lack a notifier hook and netdrift works
-      # without those. `--events netlink` switches eBPF off on purpose.
+      # This serves the rules below, as `instance:netdrift_recovered:info` serves those of its group.
+      - record: instance:netdrift_daemon_recovered:info
+        expr: |2
+            group by (job, instance) (ALERTS{alertname=~"Netdrift.+", alertstate="firing"})
+          and on (job, instance)
+            netdrift_build_info
+          unless on (job, instance)
+            (netdrift_problem_info{problem!="findings"} or netdrift_failure_info)
+
       - alert: NetdriftEbpfOff
         expr: |2
-            netdrift_ebpf_attached{hook="filter"} == 0 unless on (job, instance) netdrift_event_source_info{reason="configured"}
+            max without (problem) (netdrift_problem_info{problem="ebpf"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftEbpfOff", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) (netdrift_problem_info{problem!="findings"} or netdrift_failure_info)
+              unless on (job, instance) (instance:netdrift_daemon_recovered:info or instance:netdrift_retired:info)
         for: 5m
         labels:
+          hook: filter
           severity: warning
         annotations:
           summary: netdrift runs without eBPF.
@@ -814,10 +903,11 @@ groups:
 
       - alert: NetdriftCheckFailing
         expr: |2
-            netdrift_check_success == 0
+            max without (problem) (netdrift_problem_info{problem="check"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftCheckFailing", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) (netdrift_problem_info{problem!="findings"} or netdrift_failure_info)
+              unless on (job, instance) (instance:netdrift_daemon_recovered:info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
@@ -830,10 +920,11 @@ groups:
 
       - alert: NetdriftStoreFailing
         expr: |2
-            netdrift_store_success == 0
+            max without (operation) (netdrift_failure_info{operation="store"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftStoreFailing", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) (netdrift_problem_info{problem!="findings"} or netdrift_failure_info)
+              unless on (job, instance) (instance:netdrift_daemon_recovered:info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
@@ -846,10 +937,11 @@ groups:
 
       - alert: NetdriftLimitExceeded
         expr: |2
-            netdrift_limit_exceeded == 1
+            max without (problem) (netdrift_problem_info{problem="limit"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftLimitExceeded", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) (netdrift_problem_info{problem!="findings"} or netdrift_failure_info)
+              unless on (job, instance) (instance:netdrift_daemon_recovered:info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
@@ -860,26 +952,13 @@ groups:
             Run `netdrift status` there.
           runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdriftlimitexceeded'
 
-      # netdrift recovers from a single overflow with a full read, so this fires only when three
-      # scrapes have seen a loss.
-      - alert: NetdriftEventsLost
-        expr: changes(netdrift_events_lost_total[15m]) - resets(netdrift_events_lost_total[15m]) >= 3
-        for: 1m
-        labels:
-          severity: info
-        annotations:
-          summary: netdrift keeps losing events.
-          description: >-
-            {{ $labels.instance }} changes faster than netdrift can follow. Its view is still right, but its history has gaps.
-            Run `netdrift log --since 15m` there.
-          runbook_url: '{{ or $externalLabels.netdrift_runbook "file:///usr/share/doc/netdrift/alerts.md" }}#netdrifteventslost'
-
       - alert: NetdriftConfigReloadFailed
         expr: |2
-            netdrift_config_reload_success == 0
+            max without (operation) (netdrift_failure_info{operation="config_reload"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftConfigReloadFailed", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) (netdrift_problem_info{problem!="findings"} or netdrift_failure_info)
+              unless on (job, instance) (instance:netdrift_daemon_recovered:info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning
@@ -892,10 +971,11 @@ groups:
 
       - alert: NetdriftActionFailing
         expr: |2
-            netdrift_action_success == 0
+            max without (operation) (netdrift_failure_info{operation="action"})
           or
             max without (alertname, alertstate) (ALERTS{alertname="NetdriftActionFailing", alertstate="firing"})
-              unless on (job, instance) (netdrift_build_info or instance:netdrift_retired:info)
+              unless on (job, instance) (netdrift_problem_info{problem!="findings"} or netdrift_failure_info)
+              unless on (job, instance) (instance:netdrift_daemon_recovered:info or instance:netdrift_retired:info)
         for: 5m
         labels:
           severity: warning

@@ -47,12 +47,12 @@ tests:
   - name: a twin of an IPv4 address and a full table page, each under its own name
     interval: 15s
     input_series:
-      - series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="critical"}'
-        values: 0 0 1x4 0 0
+      - series: 'netdrift_problem_info{job="edge", instance="a", problem="address_duplicate", source="kernel", severity="critical", limit=""}'
+        values: _ _ 1x4 stale
       - series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="kernel", severity="critical", change="2026-03-01T03:00:00.000000Z", signature="5f1c", impact="Address 192.0.2.10/24 on eth0 is also used by 02:00:00:00:00:07.", changed="", actor=""}'
         values: _ _ 30x4 stale
-      - series: 'netdrift_kernel_findings{job="edge", instance="b", kind="table_full", severity="critical"}'
-        values: 0 0 1x4 0 0
+      - series: 'netdrift_problem_info{job="edge", instance="b", problem="table_full", source="kernel", severity="critical", limit=""}'
+        values: _ _ 1x4 stale
       - series: 'netdrift_change_timestamp_seconds{job="edge", instance="b", source="kernel", severity="critical", change="2026-03-01T03:00:00.000000Z", signature="5f1c", impact="The table for conntrack has been full.", changed="", actor=""}'
         values: _ _ 30x4 stale
       - {series: 'netdrift_build_info{job="edge", instance="a", version="0.2.0"}', values: 1x8}

@@ -61,6 +61,31 @@ tests:
               runbook_url: https://wiki.example.com/netdrift#netdriftpathlost
       - {eval_time: 31m, alertname: NetdriftPathLost, exp_alerts: []}
 
+  - name: an alert resolves as soon as its node answers without the problem, whether or not it has another
+    interval: 1m
+    input_series:
+      - {series: 'netdrift_build_info{job="edge", instance="mended", version="0.2.0"}', values: 1x8}
+      - {series: 'up{job="edge", instance="mended"}', values: 1x8}
+      - {series: 'netdrift_findings{job="edge", instance="mended", source="path", severity="critical"}', values: 1x6 0 0}
+      - {series: 'netdrift_problem_info{job="edge", instance="mended", problem="findings", source="", severity="", limit=""}', values: 1x6 stale}
+      - {series: 'netdrift_problem_info{job="edge", instance="mended", problem="limit", source="", severity="", limit="routes"}', values: 1x6 stale}
+      - {series: 'netdrift_build_info{job="edge", instance="partly", version="0.2.0"}', values: 1x8}
+      - {series: 'up{job="edge", instance="partly"}', values: 1x8}
+      - {series: 'netdrift_findings{job="edge", instance="partly", source="path", severity="critical"}', values: 1x6 0 0}
+      - {series: 'netdrift_problem_info{job="edge", instance="partly", problem="findings", source="", severity="", limit=""}', values: 1x8}
+      - {series: 'netdrift_problem_info{job="edge", instance="partly", problem="limit", source="", severity="", limit="routes"}', values: 1x6 stale}
+      - {series: 'netdrift_failure_info{job="edge", instance="partly", operation="store", file="history", action=""}', values: 1x8}
+      - {series: 'netdrift_build_info{job="edge", instance="silent", version="0.2.0"}', values: 1x6 stale}
+      - {series: 'up{job="edge", instance="silent"}', values: 1x6 0 0}
+      - {series: 'netdrift_findings{job="edge", instance="silent", source="path", severity="critical"}', values: 1x6 stale}
+      - {series: 'netdrift_problem_info{job="edge", instance="silent", problem="findings", source="", severity="", limit=""}', values: 1x6 stale}
+      - {series: 'netdrift_problem_info{job="edge", instance="silent", problem="limit", source="", severity="", limit="routes"}', values: 1x6 stale}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname=~"Netdrift(PathLost|LimitExceeded)", alertstate="firing"})', eval_time: 410s, exp_samples: [{labels: "{}", value: 6}]}
+      - expr: count by (instance) (ALERTS{alertname=~"Netdrift(PathLost|LimitExceeded)"})
+        eval_time: 7m
+        exp_samples: [{labels: '{instance="silent"}', value: 2}]
+
   - name: a restart resolves no kind of alert
     interval: 1m
     input_series:
@@ -72,17 +97,17 @@ tests:
       - {series: 'netdrift_findings{job="edge", instance="a", source="kubernetes", severity="critical"}', values: 1x6 stale 1}
       - {series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="baseline", severity="warning", change="1", signature="5f1c", impact="The network differs from its baseline, with no outage in sight.", changed="link wan0 mtu: 1500 -> 1400", actor="ip"}', values: 1x6 stale 1}
       - {series: 'netdrift_change_timestamp_seconds{job="edge", instance="a", source="path", severity="critical", change="2", signature="5f1c", impact="The node cannot reach the Internet over IPv4.", changed="route default via 192.0.2.1 dev wan0 removed", actor="ip"}', values: 1x6 stale 1}
-      - {series: 'netdrift_kernel_findings{job="edge", instance="a", kind="address_duplicate", severity="warning"}', values: 1x6 stale 1}
+      - {series: 'netdrift_problem_info{job="edge", instance="a", problem="address_duplicate", source="kernel", severity="warning", limit=""}', values: 1x6 stale 1}
       - {series: 'netdrift_network_ready{job="edge", instance="a", network="docker"}', values: 0x6 stale 0}
       - {series: 'netdrift_finding_info{job="edge", instance="a", source="config", kind="floating_unusable", subject="ingress", actor="ip"}', values: 1x6 stale 1}
       - {series: 'netdrift_requirement_met{job="edge", instance="a", requirement="bridge"}', values: 0x6 stale 0}
       - {series: 'netdrift_requirement_met{job="edge", instance="a", requirement="cni:portmap"}', values: 0x6 stale 0}
-      - {series: 'netdrift_ebpf_attached{job="edge", instance="a", hook="filter"}', values: 0x6 stale 0}
-      - {series: 'netdrift_check_success{job="edge", instance="a", source="nomad"}', values: 0x6 stale 0}
-      - {series: 'netdrift_store_success{job="edge", instance="a", file="history"}', values: 0x6 stale 0}
-      - {series: 'netdrift_limit_exceeded{job="edge", instance="a", limit="routes"}', values: 1x6 stale 1}
-      - {series: 'netdrift_config_reload_success{job="edge", instance="a"}', values: 0x6 stale 0}
-      - {series: 'netdrift_action_success{job="edge", instance="a", action="notify"}', values: 0x6 stale 0}
+      - {series: 'netdrift_problem_info{job="edge", instance="a", problem="ebpf", source="", severity="", limit=""}', values: 1x6 stale 1}
+      - {series: 'netdrift_problem_info{job="edge", instance="a", problem="check", source="nomad", severity="", limit=""}', values: 1x6 stale 1}
+      - {series: 'netdrift_failure_info{job="edge", instance="a", operation="store", file="history", action=""}', values: 1x6 stale 1}
+      - {series: 'netdrift_problem_info{job="edge", instance="a", problem="limit", source="", severity="", limit="routes"}', values: 1x6 stale 1}
+      - {series: 'netdrift_failure_info{job="edge", instance="a", operation="config_reload", file="", action=""}', values: 1x6 stale 1}
+      - {series: 'netdrift_failure_info{job="edge", instance="a", operation="action", file="", action="notify"}', values: 1x6 stale 1}
       - {series: 'netdrift_floating_held{job="edge", instance="a", floating="web", address="192.0.2.100", mode="exclusive"}', values: 1x6 stale 1}
       - {series: 'netdrift_floating_held{job="edge", instance="b", floating="web", address="192.0.2.100", mode="exclusive"}', values: 1x8}
     promql_expr_test:

@@ -1,15 +1,26 @@
 //! The metrics that do not come from a view: counters, and gauges that are set from outside the
 //! daemon's loop.
 
-use prometheus::core::{Atomic, Collector, GenericCounterVec};
-use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use jiff::{SignedDuration, Timestamp};
+use prometheus::core::{Atomic, Collector, Desc, GenericCounterVec};
+use prometheus::proto::MetricFamily;
+use prometheus::{
+    GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result,
+};
 
 use super::process_series::ProcessSeries;
+use super::scrape::seconds;
 use crate::model::baseline::acceptance::Acceptor;
 use crate::model::event::EventKind;
 use crate::model::facts::key::Object;
 use crate::sections;
 use crate::store::StoredFile;
+
+/// How long a counter's last rise stays in a scrape. The shipped rules look back as far.
+const RISE_SHOWN_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone)]
 pub struct Counters {
@@ -63,18 +74,19 @@ impl Counters {
                 "Events received from the kernel.",
                 &["object"],
             )?,
-            events_lost: counter(
+            events_lost: IntCounter::new(
                 "netdrift_events_lost_total",
                 "Events that the kernel had no room to queue.",
             )?,
-            changes: counters(
-                "netdrift_changes_total",
-                "Settled changes to what is covered.",
+            changes: IntCounterVec::new(
+                Opts::new("netdrift_changes_total", "Settled changes to what is covered."),
                 &["object"],
             )?,
-            transient_changes: counters(
-                "netdrift_transient_changes_total",
-                "Changes undone before the network settled.",
+            transient_changes: IntCounterVec::new(
+                Opts::new(
+                    "netdrift_transient_changes_total",
+                    "Changes undone before the network settled.",
+                ),
                 &["object"],
             )?,
             accepts: counters(
@@ -123,6 +135,11 @@ impl Counters {
             registry: registry.clone(),
         };
         registry.register(Box::new(ProcessSeries::new()?))?;
+        registry.register(Box::new(TimedCounters::new(vec![
+            Box::new(all.events_lost.clone()),
+            Box::new(all.changes.clone()),
+            Box::new(all.transient_changes.clone()),
+        ])?))?;
         start_at_zero(&all.events, EventKind::ALL.iter().map(|kind| kind.as_str()));
         start_at_zero(&all.accepts, Acceptor::ALL.iter().map(|by| by.as_str()));
         let announced =
@@ -144,5 +161,101 @@ impl Counters {
         }
         all.reload_success.set(1);
         Ok(all)
+    }
+}
+
+/// Some counters, together with a series for each of them that has lately risen. A rule that counts
+/// rises selects those, and so costs nothing for a quiet node.
+struct TimedCounters {
+    counters: Vec<Box<dyn Collector>>,
+    times: GaugeVec,
+    /// The last rise of each counter that is above 0, by the label values of `times`.
+    rises: Mutex<BTreeMap<[String; 2], Rise>>,
+}
+
+struct Rise {
+    count: f64,
+    first_scraped: Timestamp,
+}
+
+impl TimedCounters {
+    fn new(counters: Vec<Box<dyn Collector>>) -> Result<Self> {
+        let options = Opts::new(
+            "netdrift_last_rise_timestamp_seconds",
+            "When a scrape last found a counter risen, if within 15 minutes.",
+        );
+        let times = GaugeVec::new(options, &["counter", "object"])?;
+        Ok(Self { counters, times, rises: Mutex::default() })
+    }
+
+    fn collect_at(&self, now: Timestamp) -> Vec<MetricFamily> {
+        let mut rises = self.rises.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut families: Vec<_> = self.counters.iter().flat_map(|all| all.collect()).collect();
+        self.times.reset();
+        for family in &families {
+            let name = family.name().trim_start_matches("netdrift_").trim_end_matches("_total");
+            for series in family.get_metric() {
+                let count = series.get_counter().get_value();
+                if count == 0.0 {
+                    continue;
+                }
+                let labels = [name, series.get_label().first().map_or("", |object| object.value())];
+                let present = || Rise { count, first_scraped: now };
+                let rise = rises.entry(labels.map(str::to_owned)).or_insert_with(present);
+                if rise.count < count {
+                    *rise = present();
+                }
+                if now.duration_since(rise.first_scraped) <= RISE_SHOWN_FOR {
+                    self.times.with_label_values(&labels).set(seconds(rise.first_scraped));
+                }
+            }
+        }
+        families.extend(self.times.collect());
+        families
+    }
+}
+
+impl Collector for TimedCounters {
+    fn desc(&self) -> Vec<&Desc> {
+        self.counters.iter().flat_map(|all| all.desc()).chain(self.times.desc()).collect()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        self.collect_at(Timestamp::now())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::serve::scrape::encode;
+
+    #[test]
+    fn a_rise_keeps_the_time_of_its_first_scrape_and_is_shown_for_15_minutes() {
+        let Counters { changes, events_lost, .. } = Counters::new().unwrap();
+        let timed =
+            TimedCounters::new(vec![Box::new(changes.clone()), Box::new(events_lost.clone())]);
+        let timed = timed.unwrap();
+        let scrape = |second: i64| -> Vec<String> {
+            let text = encode(timed.collect_at(Timestamp::from_second(second).unwrap()));
+            let text = String::from_utf8(text).unwrap();
+            let rises = text
+                .lines()
+                .filter_map(|line| line.strip_prefix("netdrift_last_rise_timestamp_seconds"));
+            rises.map(str::to_owned).collect()
+        };
+        let route = |second: i64| format!(r#"{{counter="changes",object="route"}} {second}"#);
+        assert!(scrape(10).is_empty());
+
+        changes.with_label_values(&["route"]).inc_by(500);
+        assert_eq!(scrape(20), [route(20)]);
+        assert_eq!(scrape(30), [route(20)]);
+        changes.with_label_values(&["route"]).inc();
+        assert_eq!(scrape(40), [route(40)]);
+        assert_eq!(scrape(940), [route(40)]);
+        assert!(scrape(941).is_empty());
+
+        events_lost.inc();
+        assert_eq!(scrape(950), [r#"{counter="events_lost",object=""} 950"#]);
     }
 }

@@ -1,14 +1,16 @@
 //! Renders a scrape, which consists of the counters and of the series that describe one view.
 
-use jiff::Timestamp;
+use std::collections::BTreeSet;
+
 use prometheus::Registry;
+use prometheus::proto::MetricFamily;
 
 use super::alert_details::{AlertDetails, CHANGE_LABELS, FINDING_LABELS};
 use super::messages::{MESSAGE_LABELS, messages};
-use super::scrape::{Scrape, encode, flag};
+use super::scrape::{Scrape, encode, flag, seconds};
 use super::shape_series::{ShapeSeries, shape_info_labels};
 use crate::checks;
-use crate::kernel::event_status::Reason;
+use crate::kernel::event_status::{Hook, Reason};
 use crate::model::findings::Finding;
 use crate::model::findings::kind::{Severity, Source};
 use crate::model::limits::Limit;
@@ -16,7 +18,38 @@ use crate::view::View;
 
 /// Returns a whole scrape: the counters' present values, followed by the output of `render`.
 pub(super) fn with_counters(counters: &Registry, view_metrics: &[u8]) -> Vec<u8> {
-    [&encode(counters.gather()), view_metrics].concat()
+    let families = counters.gather();
+    let failures = failures(&families);
+    [&encode(families), &failures, view_metrics].concat()
+}
+
+/// Renders a series for each `netdrift_OPERATION_success` that is 0. Like `netdrift_problem_info`, it
+/// spares a rule the series of healthy nodes.
+fn failures(families: &[MetricFamily]) -> Vec<u8> {
+    let mut failed: Vec<[&str; 3]> = Vec::new();
+    for family in families {
+        let name = family.name().trim_start_matches("netdrift_");
+        let Some(operation) = name.strip_suffix("_success") else { continue };
+        for series in family.get_metric().iter().filter(|all| all.get_gauge().get_value() == 0.0) {
+            let label = |name: &str| {
+                let found = series.get_label().iter().find(|label| label.name() == name);
+                found.map_or("", |label| label.value())
+            };
+            failed.push([operation, label("file"), label("action")]);
+        }
+    }
+    // This runs at every scrape, and even an empty metric takes time to make.
+    if failed.is_empty() {
+        return Vec::new();
+    }
+    let mut scrape = Scrape::default();
+    scrape.add(
+        "failure_info",
+        "Each write, reload or action whose last attempt failed.",
+        ["operation", "file", "action"],
+        failed.into_iter().map(|labels| (labels, 1.0)),
+    );
+    scrape.into_text()
 }
 
 /// Renders the series that describe a view. They depend on nothing else, so the result can be
@@ -25,6 +58,7 @@ pub(super) fn render(view: &View) -> Vec<u8> {
     let mut scrape = Scrape::default();
     scrape.daemon(view);
     scrape.findings(view);
+    scrape.problems(view);
     scrape.alert_details(AlertDetails::new(view));
     scrape.add(
         "change_timestamp_seconds",
@@ -48,10 +82,6 @@ pub fn is_capped(view: &View) -> bool {
     [links.len(), links.iter().map(|link| link.addresses.len()).sum(), findings, paths]
         .into_iter()
         .any(|count| Limit::Series.check(count).is_err())
-}
-
-fn seconds(time: Timestamp) -> f64 {
-    time.as_millisecond() as f64 / 1000.0
 }
 
 impl Scrape {
@@ -163,6 +193,32 @@ impl Scrape {
         );
     }
 
+    /// Repeats what other metrics say is wrong. Those have series on a healthy node too, and a
+    /// Prometheus rule pays for each series that it selects.
+    fn problems(&mut self, view: &View) {
+        let any_finding = (view.checks.count_open() > 0).then_some(["findings", "", "", ""]);
+        let faults = view.checks.findings_of(Source::Kernel);
+        let kinds: Vec<String> = faults.iter().map(|fault| fault.kind.to_string()).collect();
+        let faults = (faults.iter().zip(&kinds))
+            .map(|(fault, kind)| [kind, fault.source.as_str(), fault.severity.as_str(), ""]);
+        let failed = view.checks.iter().filter(|(_, check)| check.error.is_some());
+        let failed = failed.map(|(source, _)| ["check", source.as_str(), "", ""]);
+        let limits = view.limits_exceeded.iter().map(|limit| ["limit", "", "", limit.as_str()]);
+        // Only the filter counts, because some healthy kernels lack a notifier hook and netdrift works
+        // without those. `--events netlink` switches eBPF off on purpose.
+        let lacks_ebpf = view.events.reason != Some(Reason::Configured)
+            && view.events.hooks.get(&Hook::Filter).is_some_and(|filter| !filter.attached);
+        let ebpf = lacks_ebpf.then_some(["ebpf", "", "", ""]);
+        let problems: BTreeSet<[&str; 4]> =
+            any_finding.into_iter().chain(faults).chain(failed).chain(limits).chain(ebpf).collect();
+        self.add(
+            "problem_info",
+            "What is wrong with the node. A healthy node has no series.",
+            ["problem", "source", "severity", "limit"],
+            problems.into_iter().map(|labels| (labels, 1.0)),
+        );
+    }
+
     fn alert_details(&mut self, AlertDetails { changes, findings }: AlertDetails) {
         self.add(
             "change_findings",
@@ -197,5 +253,23 @@ impl Scrape {
             ["fleet_group", "part", "fact"],
             facts.into_iter().map(|labels| (labels, 1.0)),
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::serve::counters::Counters;
+
+    #[test]
+    fn a_failed_write_has_a_series_until_a_write_succeeds() {
+        let counters = Counters::new().unwrap();
+        let scrape = || String::from_utf8(with_counters(&counters.registry, b"")).unwrap();
+        let history = counters.store_success.with_label_values(&["history"]);
+        history.set(0);
+        let failure = r#"netdrift_failure_info{action="",file="history",operation="store"} 1"#;
+        assert!(scrape().lines().any(|line| line == failure), "{}", scrape());
+        history.set(1);
+        assert!(!scrape().contains("netdrift_failure_info"));
     }
 }

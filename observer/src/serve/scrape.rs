@@ -1,5 +1,6 @@
 //! Collects metrics, and writes them in Prometheus's text format.
 
+use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, Encoder, GaugeVec, Opts, TextEncoder};
@@ -8,6 +9,10 @@ use crate::model::limits::Limit;
 
 pub(super) fn flag(condition: bool) -> f64 {
     u8::from(condition).into()
+}
+
+pub(super) fn seconds(time: Timestamp) -> f64 {
+    time.as_millisecond() as f64 / 1000.0
 }
 
 /// The metrics that have been collected for one scrape.

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use netdrift_tests::peers::{Alertmanager, Prometheus, shipped_rules, shipped_rules_with};
 use netdrift_tests::{
-    Daemon, Node, Privilege, Switch, eventually_eq, eventually_within, json, text,
+    Daemon, Node, Privilege, Switch, eventually, eventually_eq, eventually_within, json, lines,
+    text,
 };
 
 const TARGET: [&str; 1] = ["127.0.0.1:10947"];
@@ -46,6 +47,36 @@ fn what_a_node_lacks_and_its_daemons_death_raise_alerts() {
     daemon.stop();
     let all = [["NetdriftAbsent", "NetdriftDown"], lacking].concat();
     eventually_eq("the alerts", all, || prometheus.firing());
+}
+
+#[test]
+fn a_daemon_in_trouble_raises_an_alert_for_each_problem_and_the_mended_ones_resolve() {
+    let node = Node::with_uplinks();
+    let config = "[[action]]\nname = \"notify\"\ncommand = [\"false\"]";
+    // Nothing listens at this address in the node.
+    let nomad = "[nomad]\naddress = \"http://127.0.0.1:4646\"";
+    let daemon = Daemon::on(&node).config(&format!("{config}\n{nomad}")).start();
+    let prometheus = Prometheus::start(&node, &TARGET, &shipped_rules("1s"));
+    let is_firing = |labels: &str| {
+        !prometheus.query(&format!("ALERTS{{alertstate='firing',{labels}}}")).is_empty()
+    };
+    let addresses = |verb: &str| {
+        lines(0..300, |n| format!("addr {verb} 10.0.{}.{}/32 dev wan1", n / 200, n % 200))
+    };
+    node.batch(addresses("add"));
+    daemon.reload("no config");
+    let problems = [
+        "alertname='NetdriftLimitExceeded',limit='series'",
+        "alertname='NetdriftCheckFailing',source='nomad'",
+        "alertname='NetdriftConfigReloadFailed'",
+    ];
+    let action = "alertname='NetdriftActionFailing',action='notify'";
+    problems.iter().chain([&action]).for_each(|alert| eventually(alert, || is_firing(alert)));
+
+    node.batch(addresses("del"));
+    daemon.reload(config);
+    problems.iter().for_each(|alert| eventually(alert, || !is_firing(alert)));
+    assert!(is_firing(action));
 }
 
 #[test]

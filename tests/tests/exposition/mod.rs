@@ -74,6 +74,8 @@ fn scrape() -> Metrics {
     node.ip("addr add 203.0.113.5/24 dev wan1");
     daemon.wait_for_metric("netdrift_fingerprint_changes_total", 2);
     daemon.wait_for_metric(r#"netdrift_check_success{source="nomad"}"#, 0);
+    daemon.reload("no config");
+    daemon.wait_for_metric("netdrift_config_reload_success", 0);
     daemon.metrics()
 }
 

@@ -88,7 +88,7 @@ pub fn run(report: &mut Report) -> Result<()> {
         "all rules evaluated, slowest of 3",
         percentile(vec![evaluation(), evaluation(), evaluation()], 100),
         "ms",
-        1000.0,
+        500.0,
     );
     let outliers = prometheus.query(r#"ALERTS{alertname="NetdriftOutlier"}"#).len();
     ensure!(outliers == NODES / 100, "the rules found {outliers} outliers");
