@@ -81,9 +81,7 @@ impl Delta {
 
     /// Adds the facts that the network's sections have about these links.
     pub fn add_section_facts(&mut self, network: &Network, links: &HashSet<Name>) {
-        let has_any =
-            !links.is_empty() && network.links.values().any(|link| links.contains(&link.name));
-        for (title, section) in network.sections.iter().take_while(|_| has_any) {
+        for (title, section) in network.sections.iter().take_while(|_| !links.is_empty()) {
             let description = describe(title);
             let is_of_one =
                 |name: &&Name| description.link_of(name).is_some_and(|link| links.contains(&link));

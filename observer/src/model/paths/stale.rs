@@ -36,6 +36,7 @@ impl Stale {
         let rules = rerouting.rules.iter().filter(|(_, from)| from.is_none_or(has_source));
         prefixes.extend(rules.map(|(to, _)| (*to, None)));
         prefixes.into_iter().for_each(|(prefix, table)| stale.add(prefix.trunc(), table, paths));
+        rerouting.rules.iter().for_each(|(to, _)| stale.add_around(*to));
         stale
     }
 
@@ -59,7 +60,12 @@ impl Stale {
             let inside = paths.answers.range(keys.clone()).chain(paths.former.range(keys));
             self.inside.extend(inside.filter(|(_, path)| !is_shielded(path)).map(|(key, _)| *key));
         }
-        let _ = std::iter::successors(prefix.supernet(), IpNet::supernet)
+        self.add_around(prefix);
+    }
+
+    fn add_around(&mut self, inner: IpNet) {
+        // Once one is known, so are all that are wider.
+        let _ = std::iter::successors(inner.supernet(), IpNet::supernet)
             .all(|wider| self.around.insert(wider));
     }
 

@@ -95,7 +95,16 @@ impl ChangeTracker {
             }
         }
         // A link that is made anew can have the values of the last one, and has still got them afresh.
-        delta.add_section_facts(&self.settled, &new_links);
+        let known = self
+            .settled
+            .links
+            .values()
+            .map(|link| &link.name)
+            .take_while(|_| !new_links.is_empty());
+        delta.add_section_facts(
+            &self.settled,
+            &known.filter(|name| new_links.contains(name)).cloned().collect(),
+        );
         let Pair { old, new } = self.coverage.facts_in(&delta, networks, &self.scope);
         self.detached_ports.settle(
             Pair::new(&self.settled, &network),

@@ -144,7 +144,7 @@ fn a_change_looks_up_only_the_paths_that_it_can_reach() {
         lookup.1
     };
     let (mtu, default_route, address, rule) =
-        ([7, 0, 0, 2], [0, 0, 1, 4], [3, 1, 0, 0], [5, 8, 0, 1]);
+        ([7, 0, 0, 2], [0, 0, 1, 4], [3, 1, 1, 0], [5, 8, 0, 1]);
     assert!(look_ups_after(mtu, false) > 200);
     for change in [mtu, default_route, address, rule] {
         assert!(look_ups_after(change, false) < 15, "{change:?}");
