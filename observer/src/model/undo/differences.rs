@@ -121,7 +121,7 @@ mod tests {
             (1, link) => link.carrier ^= true,
             (2, link) => link.master = link.master.xor(Some(4)),
             (3, _) => drop(network.routes.remove(&route.slot)),
-            (4 | 5, _) => drop(network.add_route(route)),
+            (4 | 5, _) => network.add_route(route),
             (6, _) => network.rules.retain(|known| known.priority != rule.priority),
             _ => {
                 network.rules.remove(&rule);
