@@ -117,6 +117,10 @@ impl Reader {
         outcome.reading = outcome.reading.and_then(|mut reading| {
             let network = &mut reading.network;
             router_mtu::complete(network);
+            if let Some(baseline) = baseline {
+                network.routes.share_if_nearer(&baseline.routes, &like.routes);
+                network.addresses.share_if_nearer(&baseline.addresses, &like.addresses);
+            }
             let mut basis = Basis::new(network, scope);
             self.collect(network, &basis, (reread.as_ref(), like));
             network.host_name = host_name();

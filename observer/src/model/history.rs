@@ -89,7 +89,7 @@ impl Entry {
 
     /// The entry's device, and every other device that a multipath or replaced route names.
     pub fn devices(&self) -> impl Iterator<Item = &str> {
-        let replaced = self.values.as_ref().and_then(|values| values.replaced.as_ref());
+        let replaced = self.values.as_ref().and_then(|values| values.replaced.as_deref());
         let in_keys = self.key.iter().chain(replaced).flat_map(Key::devices);
         self.device.iter().chain(in_keys).map(Name::as_str).chain(self.devices_of_keyless_route())
     }

@@ -17,7 +17,7 @@ fn fingerprint(network: &Network) -> String {
 
 fn drift(accepted: &Network, present: &Network, scope: &Scope) -> Vec<String> {
     let baseline = Baseline::capture(accepted, scope, BaselineState::Accepted, at(0));
-    let findings = fixture::findings(&baseline, present, scope, &Causes::new(), at(1));
+    let findings = fixture::findings(&baseline, present, scope, &Causes::default(), at(1));
     findings
         .iter()
         .map(|finding| format!("{} {} {}", finding.severity, finding.kind, finding.subject))
@@ -104,9 +104,9 @@ fn a_new_rule_in_the_config_is_not_drift() {
     let mut present = node(&[], &[]);
     present.add_route(route("10.1.0.0/16", "192.0.2.1", WAN));
     let wider = baseline.widened(&present, &scope).unwrap();
-    assert!(fixture::findings(&wider, &present, &scope, &Causes::new(), at(1)).is_empty());
+    assert!(fixture::findings(&wider, &present, &scope, &Causes::default(), at(1)).is_empty());
     assert_eq!(
-        fixture::findings(&wider, &node(&[], &[]), &scope, &Causes::new(), at(1))[0].kind,
+        fixture::findings(&wider, &node(&[], &[]), &scope, &Causes::default(), at(1))[0].kind,
         "route_removed".into()
     );
 }

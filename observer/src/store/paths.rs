@@ -1,6 +1,7 @@
 //! Paths as they are stored. As in `network.rs`, a new field needs a default.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +27,7 @@ struct StoredResolvedRoute {
     #[serde(rename = "route")]
     slot: Slot,
     role: RouteRole,
-    hops: Vec<PathHop>,
+    hops: Arc<[PathHop]>,
     any_hop: bool,
     source: Option<IpAddr>,
     usable: bool,

@@ -121,7 +121,8 @@ impl BaselineCheck {
         match (&result, &accepted) {
             (Ok(_), Some(accepted)) => accepted.clear(ports, &mut self.paths.harms),
             (Ok(Stored { findings: Some(earlier), .. }), None) => {
-                causes = self.reopen(earlier, view, ports).into_iter().chain(causes).collect()
+                let later = std::mem::replace(&mut causes, self.reopen(earlier, view, ports));
+                causes.renew(later, |_| false);
             }
             _ => {}
         }

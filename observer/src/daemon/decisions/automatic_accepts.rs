@@ -92,7 +92,7 @@ impl BaselineCheck {
     ) {
         accepted.clear(ports, &mut self.paths.harms);
         effects.push(Effect::SaveBaseline(self.lifecycle.replace(accepted.baseline)));
-        self.check(view, (&Causes::new(), &[]), ports, now);
+        self.check(view, (&Causes::default(), &[]), ports, now);
     }
 }
 

@@ -57,7 +57,7 @@ impl BaselineCheck {
             waiting: None,
             matched_steps: MatchedSteps::default(),
             hidden: HiddenChanges::restore(&saved.hidden_changes),
-            since_accept: Causes::new(),
+            since_accept: Causes::default(),
             coverage: Arc::default(),
             cached_summary: None,
             route_causes: RouteCauses::restore(
@@ -107,7 +107,7 @@ impl BaselineCheck {
         let write = self.lifecycle.follow(present(view, now), state_by_uptime(view, now));
         effects.extend(write.map(Effect::SaveBaseline));
         if self.is_accepting() {
-            self.since_accept.extend(settled.causes.clone());
+            self.since_accept.renew(settled.causes.clone(), |_| false);
         }
         // Past the limit of findings, it is not known which facts had drifted before, so no rule
         // accepts anything.
@@ -184,8 +184,8 @@ impl BaselineCheck {
             }
             (None, Some(baseline)) => {
                 let mut causes = self.route_causes.with(causes);
-                for (key, cause) in self.hidden.causes() {
-                    causes.entry(key).or_insert(cause);
+                for (key, cause) in &self.hidden.causes() {
+                    causes.add(key, || cause.clone());
                 }
                 let known = Precomputed {
                     coverages: Some(Pair::new(&*self.coverage, &view.coverage)),

@@ -510,7 +510,7 @@ fn with_internet(is_reachable: bool) -> Network {
     let resolved = ResolvedRoute {
         slot: network.all_routes().next().unwrap().slot,
         role: RouteRole::Own,
-        hops: vec![PathHop { device: "wan0".into(), gateway: "192.0.2.1".parse().ok() }],
+        hops: [PathHop { device: "wan0".into(), gateway: "192.0.2.1".parse().ok() }].into(),
         any_hop: false,
         source: None,
         usable: true,

@@ -1,12 +1,11 @@
 //! Who last touched a fact, and when.
 
-use std::collections::HashMap;
-
 use super::actor::Cause;
 use crate::model::facts::diff::Change;
 use crate::model::facts::key::Key;
+use crate::model::shared::SharedMap;
 
-pub type Causes = HashMap<Key, Cause>;
+pub type Causes = SharedMap<Key, Cause>;
 
 /// Returns who made a change. A replaced route is a removal and an addition, and the later of the
 /// two completed the change.
@@ -17,5 +16,12 @@ pub fn cause_of<'a>(change: &Change, causes: &'a Causes) -> Option<&'a Cause> {
             causes.get(old).map(|removal| if removal.time > cause.time { removal } else { cause })
         }
         None => Some(cause),
+    }
+}
+
+/// Gives the change the copy of its key that `causes` has, so that a route's key is in memory only once.
+pub fn share_key(change: &mut Change, causes: &Causes) {
+    if let Some((key, _)) = causes.get_key_value(&change.key) {
+        change.key = key.clone();
     }
 }

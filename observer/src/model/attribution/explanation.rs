@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::actor::Cause;
-use super::cause::{Causes, cause_of};
+use super::cause::{Causes, cause_of, share_key};
 use super::timeline::{Step, Timeline};
 use crate::model::facts::diff::{Change, Values, diff, distinct_changes, join_replacements};
 use crate::model::facts::key::{Key, Object};
@@ -94,14 +94,18 @@ pub(super) fn explain(
     let changes = distinct_changes(changes, Pair::new(old, new), is_set_by_itself);
     for change in &changes {
         settled.distinct.extend(change.key.has_leaders().then(|| change.key.clone()));
-        settled.causes.entry(change.key.clone()).or_insert_with(|| cause_without_steps(change));
+        settled.causes.add(&change.key, || cause_without_steps(change));
     }
     // Where the events and the read disagree, the actor is recorded as unknown. With no cause at
     // all, a new link's property would be blamed on whoever made the link.
     for key in disputed {
-        settled.causes.entry(key).or_insert(Cause::unknown(now));
+        settled.causes.add(&key, || Cause::unknown(now));
     }
-    for change in join_replacements(changes) {
+    let changes = join_replacements(changes);
+    // There is room for the paths that these changes move, so that a vector of thousands need not double.
+    settled.entries.reserve_exact(changes.len() + 16);
+    for mut change in changes {
+        share_key(&mut change, &settled.causes);
         let cause = cause_of(&change, &settled.causes).cloned().unwrap_or(Cause::unknown(now));
         settled.entries.push(Entry::from_change(change, cause, false));
     }

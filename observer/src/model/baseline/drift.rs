@@ -79,6 +79,7 @@ pub fn changes_with(
         coverage.includes_rule(rule, &without_floating) || old.contains_key(&rule_fact(rule).0)
     };
     order::drop_harmless(&mut drift, networks, is_compared);
+    drop(facts);
     drop_routine(&mut drift, networks, &coverage, scope);
     join_replacements(drift)
 }

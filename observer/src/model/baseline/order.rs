@@ -61,6 +61,12 @@ fn renumbered<'a, T: Eq + Hash, U: Eq + Hash>(
     without_number: impl Fn(&'a Key) -> Option<(&'a T, U)>,
 ) -> HashMap<&'a T, &'a T> {
     let mut alike: HashMap<U, Pair<Vec<&T>>> = HashMap::new();
+    if [Action::Added, Action::Removed]
+        .iter()
+        .any(|action| changes.iter().all(|change| change.action != *action))
+    {
+        return HashMap::new();
+    }
     for change in changes {
         if let Some((entry, rest)) = without_number(&change.key) {
             let Pair { old: removed, new: added } = alike.entry(rest).or_default();

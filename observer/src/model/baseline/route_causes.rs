@@ -3,6 +3,8 @@
 //! A missing route and a new route in the same slot make one finding. When one of those two changes
 //! is undone, the other gets a finding of its own, which has to name who made that change.
 
+use std::collections::HashSet;
+
 use crate::model::attribution::actor::Cause;
 use crate::model::attribution::cause::Causes;
 use crate::model::facts::key::Key;
@@ -33,21 +35,22 @@ impl RouteCauses {
 
     /// Returns the remembered causes together with `latest`, which wins where both have a key.
     pub fn with(&self, latest: &Causes) -> Causes {
-        let both = self.0.iter().chain(latest);
-        both.map(|(key, cause)| (key.clone(), cause.clone())).collect()
+        let mut both = self.0.clone();
+        both.renew(latest.clone(), |_| false);
+        both
     }
 
     /// Keeps the causes of these findings' routes, and no others.
     pub fn keep(&mut self, findings: &[Finding], mut causes: Causes) {
-        self.0.clear();
+        let mut kept: HashSet<&Key> = HashSet::new();
         for finding in findings {
             for key in routes_of(finding) {
-                self.0.insert(
-                    key.clone(),
-                    causes.remove(key).unwrap_or(Cause::unknown(finding.since)),
-                );
+                causes.add(key, || Cause::unknown(finding.since));
+                kept.insert(key);
             }
         }
+        causes.retain(|key, _| kept.contains(key));
+        self.0 = causes;
     }
 
     /// Returns the causes of both routes in each finding about a replaced route. They have to be
@@ -62,7 +65,7 @@ impl RouteCauses {
 fn routes_of(finding: &Finding) -> Vec<&Key> {
     match (&finding.key, &finding.values) {
         (Some(FindingKey::Fact(key @ Key::Route(_))), Some(Observed::Drift(values))) => {
-            std::iter::once(key).chain(&values.replaced).collect()
+            std::iter::once(key).chain(values.replaced.as_deref()).collect()
         }
         _ => Vec::new(),
     }

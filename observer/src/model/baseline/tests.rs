@@ -57,7 +57,7 @@ fn read(lifecycle: &mut Lifecycle, network: &Network, scope: &Scope) -> Vec<Stri
         "the same read twice"
     );
     let findings =
-        fixture::findings(lifecycle.baseline().unwrap(), network, scope, &Causes::new(), at(1));
+        fixture::findings(lifecycle.baseline().unwrap(), network, scope, &Causes::default(), at(1));
     findings.iter().map(|finding| format!("{} {}", finding.kind, finding.subject)).collect()
 }
 

@@ -37,7 +37,7 @@ pub struct Values {
     /// The route that this route replaced. It has a different key, since a route's key includes its
     /// next hops and its source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaced: Option<Key>,
+    pub replaced: Option<Box<Key>>,
 }
 
 impl Values {
@@ -108,7 +108,7 @@ impl Change {
     }
 
     pub fn new(key: Key, values: Values) -> Self {
-        let old_key = values.replaced.as_ref().unwrap_or(&key);
+        let old_key = values.replaced.as_deref().unwrap_or(&key);
         let [old, new] = [&values.old, &values.new].map(|value| match (&key, value.as_ref()) {
             (_, Some(Value::Missing)) => None,
             // A route that has no options still exists, so this is a change and no removal.
@@ -132,7 +132,7 @@ impl Change {
 
     /// The change's key, and the key of the route that was replaced, if any.
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        std::iter::once(&self.key).chain(&self.values.replaced)
+        std::iter::once(&self.key).chain(self.values.replaced.as_deref())
     }
 
     /// The removal and the addition that make up a replaced route. Any other change has no halves.
@@ -140,7 +140,7 @@ impl Change {
         let Values { old, new, replaced } = self.values.clone();
         let half = |key: Key, old, new| Self::new(key, Values { old, new, replaced: None });
         let halves =
-            replaced.map(|gone| [half(gone, old, None), half(self.key.clone(), None, new)]);
+            replaced.map(|gone| [half(*gone, old, None), half(self.key.clone(), None, new)]);
         halves.into_iter().flatten()
     }
 
@@ -186,8 +186,8 @@ impl Change {
 /// Every fact that differs. Links, addresses, routes and rules come first, then each section.
 pub fn diff(old: &Facts, new: &Facts) -> Vec<Change> {
     let differing = differences(Pair::new(old, new)).into_iter();
-    let mut changes: Vec<Change> =
-        differing.filter_map(|(key, _, values)| Change::between(key, values)).collect();
+    let mut changes: Vec<Change> = Vec::with_capacity(differing.len());
+    changes.extend(differing.filter_map(|(key, _, values)| Change::between(key, values)));
     changes.sort_by_cached_key(|change| change.key.section().map(str::to_owned));
     changes
 }
@@ -222,6 +222,11 @@ pub fn distinct_changes(
 
 /// Joins the removal and the addition that make up a replaced route into one change.
 pub fn join_replacements(changes: Vec<Change>) -> Vec<Change> {
+    if [Action::Added, Action::Removed].iter().any(|action| {
+        changes.iter().all(|change| change.action != *action || change.slot().is_none())
+    }) {
+        return changes;
+    }
     let mut by_slot: HashMap<Slot, Vec<usize>> = HashMap::new();
     for (index, change) in changes.iter().enumerate() {
         if let Some(slot) = change.slot() {
@@ -239,7 +244,7 @@ pub fn join_replacements(changes: Vec<Change>) -> Vec<Change> {
             && let (Some(old), Some(new)) = (changes[removed].take(), changes[added].take())
         {
             let values =
-                Values { old: old.values.old, new: new.values.new, replaced: Some(old.key) };
+                Values { old: old.values.old, new: new.values.new, replaced: Some(old.key.into()) };
             changes[added] = Some(Change::new(new.key, values));
         }
     }

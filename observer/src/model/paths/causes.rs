@@ -23,13 +23,14 @@ use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::pair::Pair;
 use crate::model::paths::moves::{KnownChanges, Move, Outcome, moves};
+use crate::model::shared::SharedMap;
 
 /// One change's cause, with the paths that the change moved.
 pub type MovedBy = (Cause, Vec<PathKey>);
 
 /// Who last moved each path that differs from the baseline's.
 #[derive(Default)]
-pub struct PathCauses(HashMap<PathKey, Cause>);
+pub struct PathCauses(SharedMap<PathKey, Cause>);
 
 /// The result of comparing the present paths with the baseline's.
 pub struct PathDrift {
@@ -46,9 +47,7 @@ impl PathCauses {
     }
 
     pub fn to_saved(&self) -> Vec<MovedBy> {
-        let mut keys: Vec<PathKey> = self.0.keys().copied().collect();
-        keys.sort();
-        by_cause(keys.into_iter().map(|key| (self.0[&key].clone(), key)))
+        by_cause(self.0.iter().map(|(key, cause)| (cause.clone(), *key)))
     }
 
     pub fn actors_mut(&mut self) -> impl Iterator<Item = &mut Actor> {

@@ -61,7 +61,7 @@ impl PathFilter {
             }
             // A bridge's carrier comes and goes with its guests, so the link to a direct neighbour
             // counts only if that neighbour is watched.
-            let hops = path.route.iter().flat_map(|route| &route.hops);
+            let hops = path.route.iter().flat_map(|route| &*route.hops);
             let needed =
                 hops.filter(|hop| hop.gateway.is_some() || path.purpose == Purpose::Watched);
             self.devices.extend(needed.map(|hop| hop.device.clone()));

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -137,7 +138,7 @@ pub struct ResolvedRoute {
     pub slot: Slot,
     pub role: RouteRole,
     /// The next hops, sorted so that they can be compared.
-    pub hops: Vec<PathHop>,
+    pub hops: Arc<[PathHop]>,
     /// Whether the hops are equal routers, of which the kernel uses whichever answers.
     pub any_hop: bool,
     /// The source address, or `None` if it varies by itself.

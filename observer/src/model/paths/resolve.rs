@@ -89,7 +89,7 @@ pub fn resolve(
     Some(ResolvedRoute {
         slot: route.slot,
         role: role_of(route, &route_key(network, route)?, network, coverage, scope),
-        hops: named,
+        hops: named.into(),
         any_hop: hops.len() > matched_hop_count,
         source: route.source.or_else(|| is_the_kernels_pick.then(source).flatten()),
         usable: hops.iter().zip(&links).any(is_usable),

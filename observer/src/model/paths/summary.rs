@@ -1,6 +1,7 @@
 //! A path as the snapshot shows it.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ pub struct PathSummary {
     pub probe: IpAddr,
     pub from: Option<IpAddr>,
     pub reachable: bool,
-    pub hops: Vec<PathHop>,
+    pub hops: Arc<[PathHop]>,
     pub source: Option<IpAddr>,
     /// `reachable`, `hops` and `source` in words.
     #[serde(rename = "way")]

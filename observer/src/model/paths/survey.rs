@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
@@ -113,7 +114,10 @@ impl Surveyed {
         let like = baseline
             .filter(|_| last.paths.answers.is_empty())
             .map_or(&last.paths, |baseline| &baseline.paths);
-        let answers = survey.paths(&wanted, &like.answers);
+        let mut answers = survey.paths(&wanted, &like.answers);
+        baseline
+            .into_iter()
+            .for_each(|baseline| answers.share_if_nearer(&baseline.paths.answers, &like.answers));
         let former = baseline.filter(|_| is_complete).map(|baseline| {
             let former = former_destinations(
                 Pair::new(baseline, network),
@@ -181,6 +185,7 @@ impl<'a, L: Lookup> Survey<'a, L> {
         let keys = wanted
             .iter()
             .flat_map(|(one, purpose)| destinations.keys(*one).map(|key| (key, *purpose)));
+        let mut hops: Arc<[PathHop]> = Arc::default();
         for (key, purpose) in keys.take(Limit::Paths.maximum() + 1) {
             let mut last = known.next_if(|(other, _)| **other == key);
             while let Some((gone, _)) = known.next_if(|(other, _)| last.is_none() && **other < key)
@@ -192,10 +197,17 @@ impl<'a, L: Lookup> Survey<'a, L> {
             {
                 continue;
             }
-            let path = self.path(key, purpose).unwrap_or_else(|error| {
+            let mut path = self.path(key, purpose).unwrap_or_else(|error| {
                 self.error.get_or_insert_with(|| format!("cannot look {key} up: {error}"));
                 None
             });
+            // Consecutive paths mostly have the same hops, and then share them.
+            if let Some(route) = path.as_mut().and_then(|path| path.route.as_mut()) {
+                if route.hops == hops {
+                    route.hops = hops;
+                }
+                hops = route.hops.clone();
+            }
             paths.set(key, path);
         }
         known.for_each(|(gone, _)| drop(paths.remove(gone)));

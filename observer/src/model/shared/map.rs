@@ -137,6 +137,13 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         &mut self.chunk_mut(chunk)[place].1
     }
 
+    /// Adds an entry unless the key has one, which then stays shared.
+    pub fn add(&mut self, key: &K, make: impl FnOnce() -> V) {
+        if let (chunk, Err(place)) = self.search(key) {
+            self.insert_at(chunk, place, (key.clone(), make()));
+        }
+    }
+
     /// Unlike `BTreeMap`, this replaces an equal key too.
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         match self.search(&key) {
@@ -208,6 +215,10 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         }
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        Arc::make_mut(&mut self.chunks).iter_mut().flat_map(Arc::make_mut).map(|(_, value)| value)
+    }
+
     pub fn retain(&mut self, mut keep: impl FnMut(&K, &V) -> bool) {
         let gone = self.iter().filter(|(key, value)| !keep(key, value));
         for key in gone.map(|(key, _)| key.clone()).collect::<Vec<K>>() {
@@ -243,6 +254,19 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
                 (Some((key, _)), None) if is_in_part(key) => drop(self.remove(key)),
                 _ => {}
             }
+        }
+    }
+
+    /// Shares with `other` instead of `last` if that is at least as near. Entries that have gone and come back
+    /// are otherwise in memory twice.
+    pub fn share_if_nearer(&mut self, other: &Self, last: &Self)
+    where
+        V: PartialEq,
+    {
+        let differences = |from| Self::differences(Pair::new(from, self));
+        let changed = differences(last).count();
+        if changed > 0 && differences(other).nth(changed).is_none() {
+            self.share_with(other);
         }
     }
 

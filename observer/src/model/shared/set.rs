@@ -86,7 +86,7 @@ impl<T: Ord> PartialEq for SharedSet<T> {
 
 impl<T: Ord + Clone> Extend<T> for SharedSet<T> {
     fn extend<I: IntoIterator<Item = T>>(&mut self, members: I) {
-        members.into_iter().for_each(|member| _ = self.0.get_or_insert_with(member, || ()));
+        members.into_iter().for_each(|member| self.0.add(&member, || ()));
     }
 }
 

@@ -231,7 +231,7 @@ fn delete_nexthops(network: &mut Network, affected: &Affected) {
 }
 
 fn apply_route(network: &mut Network, route: &Route, verb: Verb) {
-    let slot = network.routes.get_or_insert_with(route.slot, Vec::new);
+    let slot = network.routes.get_or_insert_with(route.slot, || Vec::with_capacity(1));
     let same = slot.iter().position(|known| known.is_same(route));
     // IPv6 joins the gateway routes of a slot into one, and announces its hops one by one.
     let sibling = slot.iter().position(|known| is_ipv6_sibling(known) && is_ipv6_sibling(route));

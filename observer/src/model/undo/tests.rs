@@ -66,7 +66,7 @@ fn rule(from: Option<&str>, rank: u32) -> Rule {
 fn script_and_findings(accepted: &Network, present: &Network) -> (Vec<String>, Vec<Finding>) {
     let scope = Scope::default();
     let baseline = Baseline::capture(accepted, &scope, BaselineState::Accepted, at(0));
-    let mut findings = fixture::findings(&baseline, present, &scope, &Causes::new(), at(1));
+    let mut findings = fixture::findings(&baseline, present, &scope, &Causes::default(), at(1));
     let listed: Vec<&Finding> = findings.iter().collect();
     let undo = Undo::plan(Some(&baseline), (present, &scope, &[]), &Default::default(), &listed);
     for (index, finding) in findings.iter_mut().enumerate() {

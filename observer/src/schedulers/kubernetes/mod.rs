@@ -69,7 +69,7 @@ impl Scheduler for Kubernetes {
             let nodes = Api::open(&settings).await?.list(&settings.node_name).await?;
             let node = nodes.items.first().ok_or_else(|| settings.no_such_node())?;
             let comparison =
-                Comparison { network, declared, causes: &Causes::new(), now: Timestamp::now() };
+                Comparison { network, declared, causes: &Causes::default(), now: Timestamp::now() };
             Ok(comparison.diagnose(node))
         })
     }

@@ -62,7 +62,7 @@ mod tests {
     use crate::model::network::section::{DNS, NAME_SERVERS};
 
     fn drift(key: Key, old: Option<Value>, new: Option<Value>) -> Finding {
-        finding(Change::new(key, Values { old, new, replaced: None }), &Causes::new(), at(1))
+        finding(Change::new(key, Values { old, new, replaced: None }), &Causes::default(), at(1))
     }
 
     fn matches(value: &str, finding: &Finding) -> bool {
