@@ -34,7 +34,7 @@ pub struct View {
     pub summary: Arc<Summary>,
     /// The state of the networks and floating addresses that the config declares.
     pub resolved: Arc<Resolved>,
-    /// Who was behind the latest changes.
+    /// Who was behind the latest changes to addresses and `local` routes.
     pub causes: Arc<Causes>,
     pub address_blips: Arc<AddressBlips>,
     /// The baseline's summary, or `None` while the stored baseline cannot be read.

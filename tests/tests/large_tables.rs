@@ -1,7 +1,7 @@
 //! The daemon reads only what changed in a large table, and gets the same result as from a full
 //! dump.
 
-use netdrift_tests::{Daemon, Node, Run, bgp_routes, eventually, host, lines, overflow};
+use netdrift_tests::{Daemon, Node, Run, bgp_routes, eventually, host, lines, overflow, seeded};
 
 const WALKS: &str = "netdrift_table_walks_total";
 
@@ -141,4 +141,62 @@ fn many_watched_routes_are_stored_at_a_stop_so_that_the_next_start_tells_what_ch
     daemon.respawn();
     daemon.wait_until_ready();
     daemon.wait_for_entry("route", "removed", "11.4.0.0/24 via 192.0.2.1 dev wan0");
+}
+
+/// The daemon edits its last paths and snapshot, and `netdrift snapshot` looks everything up afresh. A poll
+/// would mend a missed change, but comes only after a wait here has failed.
+#[test]
+fn after_random_changes_every_path_and_fact_equals_a_fresh_read() {
+    let (node, mut random) = (Node::with_uplinks(), seeded());
+    node.batch(lines(0..600, |n| {
+        format!("route add 10.{}.{}.0/24 via 192.0.2.1", n / 150, n % 150)
+    }));
+    node.batch(lines(0..20, |n| format!("route add 2a00:{n:x}::/32 via 2001:db8:1::1")));
+    node.batch(lines(0..250, |n| format!("link add va{n} type veth peer name vb{n}")));
+    let daemon = Daemon::on(&node).config("[debounce]\nquiet = \"5ms\"").start();
+    let objects = [
+        "route # 10.0.0.0/14 via 198.51.100.1",
+        "route # 10.1.7.0/25 via 198.51.100.1",
+        "route # 10.1.7.0/24 via 192.0.2.2 metric 5 mtu 1300",
+        "route # 10.2.0.0/16 dev wan1 table 100",
+        "route # default via 198.51.100.1 table 100",
+        "route # blackhole 10.3.0.0/16 table 100",
+        "route # 10.3.9.0/24 via 192.0.2.1",
+        "route # 172.20.0.0/16 dev mv0",
+        "route # 2a00::/16 via 2001:db8:1::2 mtu 1450",
+        "rule # pref 10 to 10.2.0.0/17 lookup 100",
+        "rule # pref 11 from 198.51.100.10 lookup 100",
+        "rule # pref 12 not to 10.0.0.0/15 lookup 100",
+        "rule # pref 5 to 10.3.0.0/16 goto 12",
+        "addr # 192.0.2.10/24 dev wan0",
+        "addr # 192.0.2.9/23 dev wan0",
+        "addr # 10.1.7.1/32 dev wan1",
+        "addr # 10.0.3.1/24 dev va1",
+        "addr # 172.21.0.1/24 dev mv0",
+        "addr # 2a00:3::1/64 dev wan1 nodad",
+        "link # dev mv0 link wan1 up type macvlan",
+    ];
+    let settings = [
+        "wan1 down",
+        "wan1 up",
+        "sw1 down",
+        "sw1 up",
+        "va1 up",
+        "vb1 up",
+        "vb1 down",
+        "wan0 mtu 1400",
+        "wan0 mtu 1500",
+    ];
+    for turn in 0..120 {
+        let command = match random.usize(..objects.len() + settings.len()) {
+            n if n < objects.len() => {
+                objects[n].replace('#', ["add", "add", "del"][random.usize(..3)])
+            }
+            n => format!("link set {}", settings[n - objects.len()]),
+        };
+        // Many commands make no sense at the time, and fail. The second line always starts a read.
+        let batch = format!("{command}\nlink set wan1 mtu {}\n", 1300 + turn);
+        node.command("ip").args(["-force", "-batch", "-"]).input(batch).outcome();
+        assert_equals_a_fresh_read(&daemon, &format!("{command}, in turn {turn}"));
+    }
 }

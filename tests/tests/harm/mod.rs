@@ -17,7 +17,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use netdrift_tests::traffic::{Attempt, Server};
-use netdrift_tests::{Daemon, Node, Outcome, Run, Value, eventually, eventually_eq, text};
+use netdrift_tests::{Daemon, Node, Outcome, Run, Value, eventually, eventually_eq, lines, text};
 
 const LOGIN: u32 = 4242;
 /// A server and a client beyond the gateway.
@@ -54,6 +54,16 @@ impl Site {
         node.wait_for_carrier("wan0");
         node.batch("route add default via 192.0.2.1\nroute add default via 2001:db8:1::1");
         Self { _server: Server::on(&router, "[::]:443"), node, router }
+    }
+
+    /// A site with so many addresses that a read walks only what a change can reach.
+    fn large() -> Self {
+        let site = Self::new();
+        let services = lines(0..1100, |n| {
+            format!("addr add 172.30.{}.{}/32 dev kube-ipvs0 scope link", n / 250, n % 250)
+        });
+        site.node.batch(format!("link add kube-ipvs0 type bridge\n{services}"));
+        site
     }
 
     /// Adds `docker0` with 172.17.0.1/16, and switches forwarding on.

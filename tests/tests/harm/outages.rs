@@ -15,7 +15,7 @@ const WEB: &str = "192.0.2.10:8080";
 
 #[test]
 fn a_flush_under_a_drop_policy_drops_the_replies() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.sh("iptables-nft -A INPUT -i lo -j ACCEPT; iptables-nft -P INPUT DROP
                   iptables-nft -A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT");
     let daemon = Daemon::on(&site.node).start();
@@ -40,7 +40,7 @@ fn a_flush_under_a_drop_policy_drops_the_replies() {
 
 #[test]
 fn a_reload_wipes_the_nat_of_a_bridge() {
-    let site = Site::new();
+    let site = Site::large();
     site.add_bridge();
     site.node.sh(
         "nft 'add table ip nat; add chain ip nat post { type nat hook postrouting priority 100; }
@@ -68,7 +68,7 @@ fn a_reload_wipes_the_nat_of_a_bridge() {
 /// Until its first packet, another address of the subnet stands for the container.
 #[test]
 fn a_silent_container_stays_cut_off_once_its_address_is_known() {
-    let site = Site::new();
+    let site = Site::large();
     site.add_bridge();
     site.masquerade();
     let container = site.add_container(2);
@@ -88,7 +88,7 @@ fn a_silent_container_stays_cut_off_once_its_address_is_known() {
 
 #[test]
 fn forwarding_is_switched_off_under_containers() {
-    let site = Site::new();
+    let site = Site::large();
     site.add_bridge();
     site.masquerade();
     let daemon = Daemon::on(&site.node).start();
@@ -107,7 +107,7 @@ fn forwarding_is_switched_off_under_containers() {
 
 #[test]
 fn a_closed_port_is_as_bad_as_its_use() {
-    let site = Site::new();
+    let site = Site::large();
     let daemon = Daemon::on(&site.node).start();
     let _servers = [Server::on(&site.node, "[::]:8080"), Server::on(&site.node, "0.0.0.0:8081")];
     echo(&site.node, "192.0.2.10:5353".parse().unwrap());
@@ -155,7 +155,7 @@ fn a_closed_port_is_as_bad_as_its_use() {
 
 #[test]
 fn a_closed_port_pages_and_resolves() {
-    let site = Site::new();
+    let site = Site::large();
     let (_server, daemon) = (Server::on(&site.node, WEB), Daemon::on(&site.node).start());
     let alertmanager = Alertmanager::start(&site.node);
     let _prometheus = Prometheus::start(&site.node, &["127.0.0.1:10947"], &shipped_rules("1s"));
@@ -176,7 +176,7 @@ fn a_closed_port_pages_and_resolves() {
 
 #[test]
 fn a_services_address_goes() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.ip("addr add 192.0.2.80/24 dev wan0");
     let daemon = Daemon::on(&site.node).start();
     let server = Server::on(&site.node, "192.0.2.80:80");
@@ -198,7 +198,7 @@ fn a_services_address_goes() {
 
 #[test]
 fn just_after_boot_a_service_may_be_firewalled_but_not_lose_its_address() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.sh("echo 30.00 30.00 > /run/uptime; mount --bind /run/uptime /proc/uptime");
     site.node.ip("addr add 192.0.2.80/24 dev wan0");
     let _servers = ["0.0.0.0:8080", "192.0.2.80:80"].map(|to| Server::on(&site.node, to));
@@ -216,7 +216,7 @@ fn just_after_boot_a_service_may_be_firewalled_but_not_lose_its_address() {
 #[test]
 #[ignore = "makes cgroups, so `kernels` runs it in a VM"]
 fn a_service_is_named_by_its_unit() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.sh("mount -t cgroup2 cgroup2 /sys/fs/cgroup; mkdir -p /sys/fs/cgroup/system.slice/nginx.service");
     site.node.ip("addr add 192.0.2.80/24 dev wan0");
     let join = |cgroup: &str| {
@@ -237,7 +237,7 @@ fn a_service_is_named_by_its_unit() {
 
 #[test]
 fn a_card_is_plugged_in_again_under_a_socket_that_is_bound_to_it() {
-    let site = Site::new();
+    let site = Site::large();
     let plug = || {
         site.node.batch(format!(
             "link add wan1 up type veth peer name sw1 netns {}\naddr add 198.51.100.10/24 dev wan1",
@@ -317,7 +317,7 @@ fn a_peer_is_taken_by_a_bridge_a_reject_route_or_a_service_address() {
     ] {
         // The peer is either known to the daemon, or seen only after the change.
         for is_known in [true, false] {
-            let site = Site::new();
+            let site = Site::large();
             site.node.ip(prepare);
             let daemon = Daemon::on(&site.node).start();
             let connection = Attempt::to(PEER).hold(&site.node);
@@ -341,7 +341,7 @@ fn a_peer_is_taken_by_a_bridge_a_reject_route_or_a_service_address() {
 
 #[test]
 fn the_uplink_is_put_into_a_bridge_and_keeps_its_address() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.ip("link add br-ex up type bridge");
     let daemon = Daemon::on(&site.node).start();
     Attempt::to(FAR_SERVER).hold(&site.node);
@@ -358,7 +358,7 @@ fn the_uplink_is_put_into_a_bridge_and_keeps_its_address() {
 
 #[test]
 fn a_live_pod_loses_its_route() {
-    let site = Site::new();
+    let site = Site::large();
     let _neighbour = site.add_pod(4);
     let daemon = Daemon::on(&site.node).start();
     let pod = site.add_pod(5);
@@ -376,7 +376,7 @@ fn a_live_pod_loses_its_route() {
 
 #[test]
 fn a_live_container_is_taken_off_its_bridge() {
-    let site = Site::new();
+    let site = Site::large();
     site.add_bridge();
     site.masquerade();
     let containers = [2, 3].map(|number| site.add_container(number));
@@ -392,7 +392,7 @@ fn a_live_container_is_taken_off_its_bridge() {
 
 #[test]
 fn a_drop_policy_for_forwarding_stops_the_frames_of_bridged_guests() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.batch(
         "addr flush dev wan0
          link add br0 up type bridge
@@ -422,7 +422,7 @@ fn a_drop_policy_for_forwarding_stops_the_frames_of_bridged_guests() {
 
 #[test]
 fn an_overlay_is_bounced_and_its_routes_do_not_return() {
-    let site = Site::new();
+    let site = Site::large();
     for (machine, link, remote, own, other) in
         [(&site.node, "wan0", "192.0.2.1", 0, 1), (&site.router, "sw0", "192.0.2.10", 1, 0)]
     {
@@ -449,7 +449,7 @@ fn an_overlay_is_bounced_and_its_routes_do_not_return() {
 
 #[test]
 fn the_reverse_path_filter_starts_to_refuse_a_services_clients() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.batch(format!(
         "link add wan1 up type veth peer name sw1 netns {}\naddr add 198.51.100.10/24 dev wan1",
         site.router.pid()
@@ -473,7 +473,7 @@ fn the_reverse_path_filter_starts_to_refuse_a_services_clients() {
 
 #[test]
 fn a_firewall_that_drops_neighbour_discovery_ends_ipv6() {
-    let (site, attempt) = (Site::new(), Attempt::to("[2001:db8:f::5]:443"));
+    let (site, attempt) = (Site::large(), Attempt::to("[2001:db8:f::5]:443"));
     let daemon = Daemon::on(&site.node).start();
     attempt.hold(&site.node);
 
@@ -494,7 +494,7 @@ fn a_firewall_that_drops_neighbour_discovery_ends_ipv6() {
 
 #[test]
 fn one_blocked_name_server_of_two_is_a_warning_and_a_watched_port_is_critical() {
-    let site = Site::new();
+    let site = Site::large();
     let resolv_conf =
         site.node.write("resolv.conf", "nameserver 203.0.113.5\nnameserver 203.0.113.9\n");
     let config = format!("[watch]\nresolv_conf = {resolv_conf:?}\npaths = [\"172.18.5.5:5432\"]");
@@ -522,7 +522,7 @@ fn one_blocked_name_server_of_two_is_a_warning_and_a_watched_port_is_critical() 
 
 #[test]
 fn of_two_changes_in_one_window_only_the_harmful_one_is_named() {
-    let site = Site::new();
+    let site = Site::large();
     let (_server, daemon) = (Server::on(&site.node, WEB), Daemon::on(&site.node).start());
     let _client = site.client_of(WEB);
     let culprit = site.as_login("iptables-nft -A INPUT -p tcp --dport 8080 -j DROP");
@@ -548,7 +548,7 @@ fn of_two_changes_in_one_window_only_the_harmful_one_is_named() {
 
 #[test]
 fn a_service_that_was_never_let_in_is_no_harm_when_the_chain_changes() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.sh("iptables-nft -A INPUT -p tcp --dport 8080 -j DROP");
     let daemon = Daemon::on(&site.node).start();
     let _server = Server::on(&site.node, WEB);
@@ -558,7 +558,7 @@ fn a_service_that_was_never_let_in_is_no_harm_when_the_chain_changes() {
 
 #[test]
 fn a_redirect_leads_to_a_port_on_which_nothing_listens() {
-    let site = Site::new();
+    let site = Site::large();
     let _servers = ["0.0.0.0:80", "0.0.0.0:3128"].map(|address| Server::on(&site.node, address));
     let daemon = Daemon::on(&site.node).start();
     let _client = site.client_of("192.0.2.10:80");
@@ -575,7 +575,7 @@ fn a_redirect_leads_to_a_port_on_which_nothing_listens() {
 
 #[test]
 fn a_published_port_takes_the_clients_of_a_service_on_the_node() {
-    let site = Site::new();
+    let site = Site::large();
     site.add_bridge();
     let _container = site.add_container(2);
     let _servers = ["0.0.0.0:80", "0.0.0.0:8080"].map(|address| Server::on(&site.node, address));
@@ -592,7 +592,7 @@ fn a_published_port_takes_the_clients_of_a_service_on_the_node() {
 
 #[test]
 fn the_undo_of_a_default_route_into_a_new_pod_spares_the_pod() {
-    let site = Site::new();
+    let site = Site::large();
     site.node.sysctl("ipv4/ip_forward", "1");
     let daemon = Daemon::on(&site.node).start();
     let pod = site.add_pod(5);
@@ -610,7 +610,7 @@ fn the_undo_of_a_default_route_into_a_new_pod_spares_the_pod() {
 #[test]
 fn a_default_route_leads_into_a_workloads_link_or_bridge() {
     for link in ["cali5", "veth2", "docker0"] {
-        let site = Site::new();
+        let site = Site::large();
         site.add_bridge();
         let _workloads = [site.add_container(2), site.add_pod(5)];
         let daemon = Daemon::on(&site.node).config("[ignore]\nsections = ['workloads']").start();

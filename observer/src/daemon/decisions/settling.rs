@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::model::attribution::cause::Causes;
 use crate::model::attribution::explanation::SettledChanges;
 use crate::model::facts::diff::Action;
-use crate::model::facts::key::Object;
+use crate::model::facts::key::{Key, Object};
 use crate::model::facts::scope::Scope;
 use crate::model::findings::kind::{FindingKind, Source};
 use crate::model::findings::{FindingKey, Observed};
@@ -24,6 +24,7 @@ use crate::model::harm::following::Moment;
 use crate::model::harm::survey::Survey;
 use crate::model::history::{Entry, complete_sections};
 use crate::model::network::Network;
+use crate::model::network::route::RouteKind;
 use crate::model::network::section::CNI;
 use crate::model::pair::Pair;
 use crate::model::requirements::findings::config_findings;
@@ -205,7 +206,14 @@ impl State {
             );
         }
         if !causes.is_empty() {
-            self.view.causes = Arc::new(causes);
+            // These stay until the next change, and routes can have come and gone by the thousand.
+            let is_of_address = |key: &Key| match key {
+                Key::Route(route) => route.kind == RouteKind::Local,
+                key => matches!(key, Key::Address(..)),
+            };
+            let of_addresses = causes.iter().filter(|(key, _)| is_of_address(key));
+            self.view.causes =
+                Arc::new(of_addresses.map(|(key, cause)| (key.clone(), cause.clone())).collect());
         }
         if entries.iter().any(|entry| entry.transient) {
             Arc::make_mut(&mut self.view.address_blips).note(&entries, now.instant);

@@ -31,6 +31,8 @@ pub struct RecordDecoder {
     /// An actor with only its unit and container filled in, by cgroup id.
     cgroups: HashMap<u64, Actor>,
     ancestors: HashMap<u32, Arc<[Name]>>,
+    /// The task of the last event. One command can send thousands, which then share it.
+    last_task: Actor,
 }
 
 impl RecordDecoder {
@@ -116,12 +118,12 @@ impl RecordDecoder {
     }
 
     /// The task that was running when the record was written.
-    fn task(&self, header: &Header) -> Actor {
+    fn task(&mut self, header: &Header) -> Actor {
         if header.process == 0 {
             return Actor::kernel();
         }
         let visible = |pid: u32| (pid != 0).then_some(pid);
-        Actor::from(ActorDetails {
+        let task = Actor::from(ActorDetails {
             kind: ActorKind::Process,
             pid: visible(header.pid),
             comm: Some(Name::from_c_bytes(&header.comm)),
@@ -131,7 +133,11 @@ impl RecordDecoder {
             ..self.cgroups.get(&header.cgroup).cloned().unwrap_or_default().details()
         })
         .with_ancestors(self.ancestors.get(&header.ancestors).cloned().unwrap_or_default())
-        .with_login(Some(header.login_uid).filter(|uid| *uid != NO_LOGIN))
+        .with_login(Some(header.login_uid).filter(|uid| *uid != NO_LOGIN));
+        if task != self.last_task {
+            self.last_task = task;
+        }
+        self.last_task.clone()
     }
 }
 

@@ -18,10 +18,3 @@ pub fn cause_of<'a>(change: &Change, causes: &'a Causes) -> Option<&'a Cause> {
         None => Some(cause),
     }
 }
-
-/// Gives the change the copy of its key that `causes` has, so that a route's key is in memory only once.
-pub fn share_key(change: &mut Change, causes: &Causes) {
-    if let Some((key, _)) = causes.get_key_value(&change.key) {
-        change.key = key.clone();
-    }
-}

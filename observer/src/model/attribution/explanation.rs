@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::actor::Cause;
-use super::cause::{Causes, cause_of, share_key};
+use super::cause::{Causes, cause_of};
 use super::timeline::{Step, Timeline};
 use crate::model::facts::diff::{Change, Values, diff, distinct_changes, join_replacements};
 use crate::model::facts::key::{Key, Object};
@@ -104,8 +104,7 @@ pub(super) fn explain(
     let changes = join_replacements(changes);
     // There is room for the paths that these changes move, so that a vector of thousands need not double.
     settled.entries.reserve_exact(changes.len() + 16);
-    for mut change in changes {
-        share_key(&mut change, &settled.causes);
+    for change in changes {
         let cause = cause_of(&change, &settled.causes).cloned().unwrap_or(Cause::unknown(now));
         settled.entries.push(Entry::from_change(change, cause, false));
     }

@@ -36,7 +36,7 @@ use super::owners::is_bulk_device;
 use super::pair::Pair;
 use super::paths;
 use super::paths::egress::{Egress, Exit};
-use crate::model::attribution::cause::{Causes, share_key};
+use crate::model::attribution::cause::Causes;
 use crate::model::facts::basis::Basis;
 use crate::model::facts::pattern::NamePattern;
 use crate::model::facts::scope::{Scope, any_contains};
@@ -205,7 +205,11 @@ impl Baseline {
     ) -> Vec<Finding> {
         let mut changes =
             drift::changes_with(known, Pair::new(&self.network, present), scope, &self.deferred);
-        changes.iter_mut().for_each(|change| share_key(change, causes));
+        // A route's key is large, so the copy that its cause has is kept.
+        for change in &mut changes {
+            change.key =
+                causes.get_key_value(&change.key).map_or(&change.key, |(key, _)| key).clone();
+        }
         let findings = changes.into_iter().map(|change| drift::finding(change, causes, now));
         findings
             .map(|finding| drift::with_details(finding, Pair::new(&self.network, present)))

@@ -83,17 +83,22 @@ impl Summary {
         let path_lines = last.path_lines.follow(
             answers,
             |_| false,
-            |paths| vec![paths.iter().map(|(key, path)| path_line(key, path)).collect()],
+            |paths| {
+                vec![
+                    paths
+                        .iter()
+                        .map(|(key, path)| path_line(key, path))
+                        .collect::<Vec<String>>()
+                        .concat(),
+                ]
+            },
         );
         // Whether a half of the Internet is listed depends on the other half, which another chunk can hold.
         let has_internet = |keys: RangeInclusive<&PathKey>| {
             matches!(keys.start().destination, Destination::Internet(_))
         };
         let paths = known.paths.follow(answers, has_internet, |paths: &[(PathKey, Path)]| {
-            paths
-                .iter()
-                .filter_map(|(key, path)| PathSummary::listed(*key, path, &network.paths))
-                .collect()
+            PathSummary::list(paths, &network.paths)
         });
 
         let sections = sections(&known.sections, facts, &basis);

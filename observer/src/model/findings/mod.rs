@@ -220,9 +220,9 @@ impl Finding {
     /// The old and the new value as short texts, to be shown beside `subject`.
     pub fn old_and_new(&self) -> Option<(String, String)> {
         match &self.values {
-            Some(Observed::Paths { moved, .. }) => {
-                moved.first().map(|worst| (worst.old.route.clone(), worst.new.route.clone()))
-            }
+            Some(Observed::Paths { moved, .. }) => moved
+                .first()
+                .map(|worst| (worst.old.route.to_string(), worst.new.route.to_string())),
             Some(Observed::Harm { obstacle, after, .. }) => {
                 let after = after.as_ref().map(|thing| format!(" by the change to {thing}"));
                 Some(("passed".into(), format!("blocked{}: {obstacle}", after.unwrap_or_default())))

@@ -1,7 +1,7 @@
 //! Records the events that can move a path, covered or not, and finds the one that moved it.
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -44,7 +44,8 @@ impl LastSteps {
 /// The additions and removals since the last read that can have moved a path.
 #[derive(Clone, Default)]
 pub struct RoutingSteps {
-    routes: HashMap<IpNet, HashMap<Arc<RouteKey>, LastSteps>>,
+    /// The routes by their destination. `None` sorts first, so a search uses it to find where those begin.
+    routes: BTreeMap<(IpNet, Option<Arc<RouteKey>>), LastSteps>,
     rules: HashMap<Rule, LastSteps>,
     /// The prefixes that addresses made local to the node. They are recorded apart because no read
     /// holds the kernel's `local` routes for them.
@@ -58,8 +59,7 @@ impl RoutingSteps {
     pub fn record(&mut self, key: &Key, added: bool, cause: Cause) {
         let steps = match key {
             Key::Route(route) => {
-                let routes = self.routes.entry(route.slot.destination).or_default();
-                routes.entry(route.clone()).or_default()
+                self.routes.entry((route.slot.destination, Some(route.clone()))).or_default()
             }
             Key::Rule(rule) => self.rules.entry(Rule::clone(rule)).or_default(),
             _ => return,
@@ -95,7 +95,7 @@ impl RoutingSteps {
 
     /// Names the actor of a route's step at `cause.time`, whose message named nobody.
     pub fn correct(&mut self, route: &RouteKey, cause: &Cause) {
-        let steps = self.routes.get_mut(&route.slot.destination).and_then(|all| all.get_mut(route));
+        let steps = self.routes.get_mut(&(route.slot.destination, Some(route.clone().into())));
         let causes = steps.into_iter().flat_map(|steps| [&mut steps.added, &mut steps.removed]);
         causes
             .flatten()
@@ -115,15 +115,19 @@ impl RoutingSteps {
         later.rules.retain(|_, steps| keep(steps));
         later.local.retain(|_, steps| keep(steps));
         later.linkdown_writes.retain(|_, cause| cause.time > time);
-        later.routes.retain(|_, routes| {
-            routes.retain(|_, steps| keep(steps));
-            !routes.is_empty()
-        });
+        later.routes.retain(|_, steps| keep(steps));
         later
     }
 
+    fn routes_to(&self, destination: IpNet) -> impl Iterator<Item = (&RouteKey, &LastSteps)> {
+        let from_there = self.routes.range((destination, None)..);
+        from_there.map_while(move |((to, route), steps)| {
+            Some((route.as_deref().filter(|_| *to == destination)?, steps))
+        })
+    }
+
     pub fn has_step_for(&self, destination: IpNet) -> bool {
-        self.routes.contains_key(&destination)
+        self.routes_to(destination).next().is_some()
             || self.rules.keys().any(|rule| rule.to == Some(destination))
     }
 
@@ -134,7 +138,7 @@ impl RoutingSteps {
         added: bool,
         is_meant: impl Fn(&RouteKey) -> bool,
     ) -> Option<&Cause> {
-        let routes = self.routes.get(&destination)?.iter().filter(|(route, _)| is_meant(route));
+        let routes = self.routes_to(destination).filter(|(route, _)| is_meant(route));
         latest(routes.map(|(_, steps)| steps.get(added)))
     }
 
@@ -258,8 +262,8 @@ impl RoutingSteps {
             let has_source = |from: IpNet| packet.from.is_some_and(|ip| from.contains(&ip));
             slot.tos == 0 && slot.from.is_none_or(has_source)
         };
-        let around = prefixes_around(packet.to).filter_map(|prefix| self.routes.get(&prefix));
-        let around = around.flatten().filter(|(route, _)| is_for_packet(route.slot));
+        let around = prefixes_around(packet.to).flat_map(|prefix| self.routes_to(prefix));
+        let around = around.filter(|(route, _)| is_for_packet(route.slot));
         let other_routes =
             around.map(|(route, steps)| match networks.map(|network| has_route(network, route)) {
                 Pair { old: false, new: true } if turns_on_adding(route) => steps.get(true),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::path::{Path, PathHop, PathKey, Paths, Purpose, describe_route};
+use crate::model::network::name::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PathSummary {
@@ -19,17 +20,29 @@ pub struct PathSummary {
     pub source: Option<IpAddr>,
     /// `reachable`, `hops` and `source` in words.
     #[serde(rename = "way")]
-    pub route: String,
+    pub route: Name,
 }
 
 impl PathSummary {
+    /// Summarises some of `paths`. Consecutive ones mostly have the same route, and then share its text.
+    pub fn list(some: &[(PathKey, Path)], paths: &Paths) -> Vec<Self> {
+        let mut list: Vec<Self> = Vec::with_capacity(some.len());
+        for mut summary in some.iter().filter_map(|(key, path)| Self::listed(*key, path, paths)) {
+            if let Some(last) = list.last().filter(|last| last.route == summary.route) {
+                summary.route = last.route.clone();
+            }
+            list.push(summary);
+        }
+        list
+    }
+
     /// Summarises one of `paths`, unless it is left out: the two halves of the Internet share a line while
     /// their routes agree.
-    pub fn listed(key: PathKey, path: &Path, paths: &Paths) -> Option<Self> {
+    fn listed(key: PathKey, path: &Path, paths: &Paths) -> Option<Self> {
         let summary = Self::new(key, path);
         let is_same = |(key, path): (&PathKey, &Path)| {
             key.to_string() == summary.destination
-                && describe_route(path.route.as_ref()) == summary.route
+                && describe_route(path.route.as_ref()) == summary.route.as_str()
         };
         (path.purpose != Purpose::Internet || !paths.answers.range(..key).any(is_same))
             .then_some(summary)
@@ -45,7 +58,7 @@ impl PathSummary {
             reachable: path.is_reachable(),
             hops: route.map(|route| route.hops.clone()).unwrap_or_default(),
             source: route.and_then(|route| route.source),
-            route: describe_route(route),
+            route: Name::from_escaped(describe_route(route)),
         }
     }
 

@@ -13,6 +13,7 @@ use crate::model::facts::delta::Delta;
 use crate::model::facts::diff::{Action, Change};
 use crate::model::facts::key::{Key, Property, RouteKey};
 use crate::model::facts::scope::Scope;
+use crate::model::facts::value::Facts;
 use crate::model::network::Network;
 use crate::model::network::name::Name;
 use crate::model::network::route::{KeptRoutes, Protocol, Route, Slot};
@@ -105,7 +106,13 @@ impl ChangeTracker {
             &self.settled,
             &known.filter(|name| new_links.contains(name)).cloned().collect(),
         );
-        let Pair { old, new } = self.coverage.facts_in(&delta, networks, &self.scope);
+        let facts = self.coverage.facts_in(&delta, networks, &self.scope);
+        // A route's key is large, so the copy that its steps have is used from here on.
+        let shared =
+            |key: Key| self.timelines.get_key_value(&key).map_or(key, |(known, _)| known.clone());
+        let Pair { old, new } = facts.map(|facts| {
+            Facts::from_iter(facts.into_iter().map(|(key, value)| (shared(key), value)))
+        });
         self.detached_ports.settle(
             Pair::new(&self.settled, &network),
             &self.coverage,
