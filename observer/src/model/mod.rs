@@ -5,7 +5,8 @@
 //! routing decisions, and `requirements` checks what the config declares. `walk` follows a connection
 //! through every layer, and `harm` finds those that have stopped passing. What they find wrong
 //! becomes `findings`. `attribution` follows events to name who made each change, `reads` decides
-//! when to read the kernel again, and `undo` plans the commands that restore the baseline.
+//! when to read the kernel again, and `undo` plans the commands that restore the baseline. `shared` has
+//! the collections that let all of these work only on what has changed.
 //!
 //! Nothing here does I/O or reads a clock. The caller passes the time in.
 
