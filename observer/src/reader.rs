@@ -170,7 +170,7 @@ impl Reader {
                 *collected = Collected::default();
                 continue;
             }
-            collected.collect(*description, &mut **collector, &node);
+            collected.collect(&|fact| description.link_of(fact), &mut **collector, &node);
             let section = &mut collected.section;
             if let Some(known) = like.sections.get(&name).filter(|_| last.network.links.is_empty())
             {

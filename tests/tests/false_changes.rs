@@ -10,8 +10,10 @@ fn node_with_docker0() -> Node {
     node
 }
 
+/// The series, without the one that the marker change of `assert_ignores` brings.
 fn series(daemon: &Daemon) -> BTreeSet<String> {
     let samples = daemon.metrics().samples.into_iter();
+    let samples = samples.filter(|s| s.name != "netdrift_last_rise_timestamp_seconds");
     samples.map(|s| format!("{}{:?}", s.name, s.labels)).collect()
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::description::Description;
 use crate::kernel::budget::Budget;
 use crate::kernel::clock::thread_time;
 use crate::kernel::events::Events;
@@ -169,6 +168,9 @@ impl WholeTable {
     }
 }
 
+/// Gives the link that a fact belongs to, as the section's description has it.
+type LinkOf<'a> = &'a dyn Fn(&Name) -> Option<Name>;
+
 /// A section as its collector last found it.
 #[derive(Default)]
 pub struct Collected {
@@ -185,12 +187,7 @@ impl Collected {
 
     /// Reads every location of the section. A location that cannot be read keeps its facts, and the other
     /// locations are still read.
-    pub fn collect(
-        &mut self,
-        description: &dyn Description,
-        collector: &mut dyn Collector,
-        node: &Node,
-    ) {
+    pub fn collect(&mut self, link_of: LinkOf, collector: &mut dyn Collector, node: &Node) {
         let (last, wanted) = (self.section.clone(), collector.locations(node.scope));
         for location in last.locations.iter().filter(|location| !wanted.contains(location)) {
             last.names_in(location).for_each(|name| self.section.remove_from(location, name));
@@ -211,11 +208,7 @@ impl Collected {
                 Extent::Everything => Some(None),
             };
             let read = |changed_links| {
-                self.read(
-                    location,
-                    (description, &mut *collector),
-                    &Node { changed_links, ..*node },
-                )
+                self.read(location, (link_of, &mut *collector), &Node { changed_links, ..*node })
             };
             if let Some(Err(error)) = changed_links.map(read) {
                 self.section.error.get_or_insert(format!("cannot read {location}: {error:#}"));
@@ -231,7 +224,7 @@ impl Collected {
     fn read(
         &mut self,
         location: &str,
-        (description, collector): (&dyn Description, &mut dyn Collector),
+        (link_of, collector): (LinkOf, &mut dyn Collector),
         node: &Node,
     ) -> Result<()> {
         let (facts, max) = (collector.read(location, node)?, collector.max_facts());
@@ -256,7 +249,7 @@ impl Collected {
         names.retain(|link, _| !is_read(link));
         // The section's own copy of a name is kept, so that the name is in memory only once.
         for (name, _) in order.iter().filter_map(|name| self.section.facts.get_key_value(name)) {
-            names.entry(description.link_of(name)).or_default().push(name.clone());
+            names.entry(link_of(name)).or_default().push(name.clone());
         }
         Ok(())
     }
@@ -282,8 +275,6 @@ impl Collected {
 mod tests {
     use super::*;
     use crate::model::fixture::{at, process};
-    use crate::model::network::section::NEIGHBOURS;
-    use crate::sections::describe;
 
     /// A collector whose locations each have the given number of facts, or fail with `None`.
     struct Locations(Vec<(&'static str, Option<usize>)>);
@@ -318,7 +309,7 @@ mod tests {
             is_poll,
             changed_links,
         };
-        last.collect(describe(NEIGHBOURS), collector, &node);
+        last.collect(&|fact| Some(fact.split_once(' ')?.0.into()), collector, &node);
         last.section.clone()
     }
 

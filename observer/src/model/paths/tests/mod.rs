@@ -64,7 +64,8 @@ impl Lookup for FakeKernel<'_> {
             return Ok(Some(in_table(LOCAL_TABLE, local)));
         }
         let tables = self.0.rules.iter().filter_map(|rule| {
-            let matches = rule.to.is_none_or(|prefix| prefix.contains(&to))
+            let matches = rule.ipv6 == to.is_ipv6()
+                && rule.to.is_none_or(|prefix| prefix.contains(&to))
                 && rule.from.is_none_or(|prefix| from.is_some_and(|from| prefix.contains(&from)));
             match rule.action {
                 RuleAction::Lookup(table) if matches => Some(table),
