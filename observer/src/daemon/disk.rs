@@ -10,6 +10,7 @@ use prometheus::IntGaugeVec;
 use tokio::sync::{mpsc, watch};
 
 use super::decisions::input::Input;
+use crate::kernel::sys;
 use crate::model::baseline::Baseline;
 use crate::model::history::Entry;
 use crate::model::limits::Limit;
@@ -33,6 +34,8 @@ const IDLE_AFTER: Duration = Duration::from_secs(60);
 const CONFIRM_AFTER: Duration = Duration::from_secs(1);
 /// How long a stopping daemon waits for the last writes.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+/// Writing this many entries takes so long that the loop has given memory back before they are free.
+const BURST: u64 = 100;
 
 /// What waits to be written. Of a file that is replaced whole, only the newest content is kept.
 #[derive(Default)]
@@ -209,8 +212,12 @@ impl DiskThread {
         if self.writer.history_serial() != serial || !self.writer.entries.is_empty() {
             self.history_grew.send_replace(());
         }
+        let is_burst = self.writer.history_serial() > serial + BURST;
         let entries = &mut self.writer.entries;
         entries.shrink_to_fit();
+        if is_burst {
+            sys::release_free_memory();
+        }
         let mut pending = disk.lock();
         if entries.is_empty() && pending.dropped > 0 {
             let dropped = std::mem::take(&mut pending.dropped);

@@ -36,7 +36,7 @@ pub(super) fn read_on_request(
             baseline,
             effort,
             earlier,
-            summary,
+            summaries,
             is_final,
             watchlist,
             plumbing,
@@ -46,7 +46,8 @@ pub(super) fn read_on_request(
         reader.is_final = is_final;
         let last = earlier.surveyed.clone();
         let answer = reader.read_with(&scope, baseline, effort, earlier);
-        let read = FinishedRead::new(answer, &summary, |network, surveyed| {
+        let summary = summaries.new.or_nearer(&summaries.old, &answer.1.basis);
+        let read = FinishedRead::new(answer, summary, |network, surveyed| {
             let node = Node {
                 network,
                 coverage: &surveyed.basis.coverage,

@@ -60,9 +60,9 @@ impl Site {
     fn large() -> Self {
         let site = Self::new();
         let services = lines(0..1100, |n| {
-            format!("addr add 172.30.{}.{}/32 dev kube-ipvs0 scope link", n / 250, n % 250)
+            format!("addr add 172.30.{}.{}/32 dev pad0 scope link", n / 250, n % 250)
         });
-        site.node.batch(format!("link add kube-ipvs0 type bridge\n{services}"));
+        site.node.batch(format!("link add pad0 type veth peer name pad1\n{services}"));
         site
     }
 

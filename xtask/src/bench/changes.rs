@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use netdrift_tests::{Daemon, Node};
 
 use super::latency::Changer;
-use super::meter::{self, QUIET, cpu_ms, peak_mib, resident_mib};
+use super::meter::{self, CHART_LIMIT_MIB, QUIET, cpu_ms, peak_mib, resident_mib};
 use super::nodes::{self, Shared, WATCH_BGP_ROUTES};
 use super::report::Report;
 
@@ -36,8 +36,6 @@ const MAX_FACTOR: f64 = 10.0;
 /// The most that ten times the size may take, as a multiple. It leaves room for tables that grow in
 /// steps.
 const LINEAR: f64 = 15.0;
-/// The chart's limit on memory.
-const MAX_PEAK_MIB: f64 = 128.0;
 
 pub fn run(report: &mut Report, shared: &mut Shared) -> Result<()> {
     report.heading("One change on a small node, with eBPF");
@@ -120,10 +118,10 @@ fn cpu_ms_each<const N: usize>(daemons: [&Daemon; N], commands: [&str; 2]) -> Re
 fn memory(report: &mut Report, size: &str, daemon: &mut Daemon) -> Result<f64> {
     report.figure(&format!("{size}: resident at rest"), resident_mib(&daemon.process)?, "MiB");
     let (heap, first) = (meter::heap_mib(&daemon.process)?, peak_mib(&daemon.process)?);
-    report.at_most(&format!("{size}: at the peak"), first, "MiB", MAX_PEAK_MIB);
+    report.at_most(&format!("{size}: at the peak"), first, "MiB", CHART_LIMIT_MIB);
     daemon.restart();
     meter::wait_until_asleep(&daemon.process)?;
     let restarted = peak_mib(&daemon.process)?;
-    report.at_most(&format!("{size}: at the peak of a restart"), restarted, "MiB", MAX_PEAK_MIB);
+    report.at_most(&format!("{size}: at the peak of a restart"), restarted, "MiB", CHART_LIMIT_MIB);
     Ok(heap)
 }

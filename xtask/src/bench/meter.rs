@@ -11,6 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use netdrift_tests::{Daemon, Node, Process, Run};
 
 pub const SOURCES: [&str; 2] = ["ebpf", "netlink"];
+/// The chart's limit on memory.
+pub const CHART_LIMIT_MIB: f64 = 128.0;
 pub const QUIET: Duration = Duration::from_millis(250);
 
 /// Starts a daemon with the default debounce, which the harness would otherwise shorten.

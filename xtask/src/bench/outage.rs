@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use netdrift_tests::{Daemon, Node, Process, Run, eventually};
 
-use super::meter::{self, cpu_ms_during, peak_mib, resident_mib};
+use super::meter::{self, CHART_LIMIT_MIB, cpu_ms_during, peak_mib, resident_mib};
 use super::nodes;
 use super::report::Report;
 
@@ -62,7 +62,7 @@ pub fn run(report: &mut Report) -> Result<()> {
             "MiB",
             before + MAX_LEFT_MIB,
         );
-        report.at_most("the undo: at the peak", peak_mib(process)?, "MiB", MAX_PEAK_MIB);
+        report.at_most("the undo: at the peak", peak_mib(process)?, "MiB", CHART_LIMIT_MIB);
     }
     Ok(())
 }

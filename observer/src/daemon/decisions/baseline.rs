@@ -20,8 +20,8 @@ use crate::model::baseline::drift::Precomputed;
 use crate::model::baseline::lifecycle::{AcceptTimer, Lifecycle, Present, StoredBaseline};
 use crate::model::baseline::route_causes::RouteCauses;
 use crate::model::baseline::{Baseline, BaselineState};
-use crate::model::facts::coverage::Coverage;
 use crate::model::facts::key::Key;
+use crate::model::facts::summary::Summary;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::results::SourceResults;
 use crate::model::findings::{Finding, FindingKey};
@@ -42,8 +42,8 @@ pub(super) struct BaselineCheck {
     pub(super) since_accept: Causes,
     pub(super) matched_steps: MatchedSteps,
     pub(super) hidden: HiddenChanges,
-    /// The coverage of the baseline's network, as of the last check.
-    pub(super) coverage: Arc<Coverage>,
+    /// The summary of the baseline's network, as of the last check.
+    pub(super) accepted: Arc<Summary>,
     cached_summary: Option<CachedSummary>,
     pub(super) route_causes: RouteCauses,
     pub(super) accept_timer: AcceptTimer,
@@ -58,7 +58,7 @@ impl BaselineCheck {
             matched_steps: MatchedSteps::default(),
             hidden: HiddenChanges::restore(&saved.hidden_changes),
             since_accept: Causes::default(),
-            coverage: Arc::default(),
+            accepted: Arc::default(),
             cached_summary: None,
             route_causes: RouteCauses::restore(
                 saved.findings.iter(),
@@ -167,9 +167,10 @@ impl BaselineCheck {
             let cached = self.cached_summary.take().filter(|cached| cached.is_for(baseline, view));
             let CachedSummary { summary, .. } =
                 self.cached_summary.insert(cached.unwrap_or_else(|| {
-                    let accepted = view.summary.follow(baseline.beside(network, scope));
-                    self.coverage = accepted.basis.coverage;
-                    CachedSummary::new(baseline, view, accepted.snapshot.fingerprint.clone())
+                    let basis = baseline.beside(network, scope);
+                    self.accepted =
+                        Arc::new(view.summary.or_nearer(&self.accepted, &basis).follow(basis));
+                    CachedSummary::new(baseline, view, self.accepted.snapshot.fingerprint.clone())
                 }));
             let left =
                 learning_left(view, now).filter(|_| baseline.state == BaselineState::Learning);
@@ -188,7 +189,7 @@ impl BaselineCheck {
                     causes.add(key, || cause.clone());
                 }
                 let known = Precomputed {
-                    coverages: Some(Pair::new(&*self.coverage, &view.coverage)),
+                    coverages: Some(Pair::new(&*self.accepted.basis.coverage, &view.coverage)),
                     distinct: set_by_themselves(view, just_set, &self.hidden),
                 };
                 let mut findings = baseline.findings(&known, network, scope, &causes, now.time);

@@ -18,6 +18,7 @@ use crate::model::attribution::relevance::Relevance;
 use crate::model::event::{Content, Event};
 use crate::model::findings::kind::Source;
 use crate::model::limits::LimitExceeded;
+use crate::model::pair::Pair;
 use crate::model::paths::survey::Surveyed;
 use crate::model::reads::batching::Batching;
 use crate::model::reads::debounce::{Debounce, PERIODIC_READ};
@@ -399,7 +400,8 @@ impl Controller {
             baseline,
             effort: self.effort,
             earlier,
-            summary: self.state.view.summary.clone(),
+            summaries: Pair::new(&self.state.baseline.accepted, &self.state.view.summary)
+                .map(Arc::clone),
             is_final,
             watchlist,
             plumbing,

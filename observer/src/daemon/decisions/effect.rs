@@ -33,8 +33,8 @@ pub struct ReadRequest {
     pub baseline: Option<Arc<Baseline>>,
     pub effort: Effort,
     pub earlier: Earlier,
-    /// What the new snapshot is made from.
-    pub summary: Arc<Summary>,
+    /// The summaries of the baseline and of the last read. The new snapshot is made from one of them.
+    pub summaries: Pair<Arc<Summary>>,
     /// Whether the read is for an accept or a stop, so that it cannot wait for a change to settle.
     pub is_final: bool,
     pub watchlist: Arc<Watchlist>,

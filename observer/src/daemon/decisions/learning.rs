@@ -105,7 +105,7 @@ impl State {
         }
         if moves_scope {
             self.tracker.rescope(Arc::new(self.view.config.scope.clone()));
-            self.tracker.follow_links_of(&self.baseline.coverage);
+            self.tracker.follow_links_of(&self.baseline.accepted.basis.coverage);
         }
         moves_scope
     }

@@ -91,7 +91,7 @@ impl State {
         let mut baseline_effects: Vec<Effect> = Vec::new();
         let events = (&changes, &mut self.tracker.detached_ports);
         let due = self.baseline.follow(&mut self.view, events, changed, now, &mut baseline_effects);
-        self.tracker.follow_links_of(&self.baseline.coverage);
+        self.tracker.follow_links_of(&self.baseline.accepted.basis.coverage);
         self.check_requirements(&before, &changes.causes, now.time);
         self.view.drift_changes += u64::from(compared_drift(&before) != compared_drift(&self.view));
         self.view.last_read = now.time;

@@ -111,7 +111,7 @@ impl State {
         let ports = &mut self.tracker.detached_ports;
         let reply =
             self.baseline.finish_accept(result, &mut self.view, ports, now, &mut self.effects);
-        self.tracker.follow_links_of(&self.baseline.coverage);
+        self.tracker.follow_links_of(&self.baseline.accepted.basis.coverage);
         self.publish();
         self.effects.extend(reply);
     }

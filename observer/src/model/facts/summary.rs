@@ -43,14 +43,27 @@ impl Snapshot {
 }
 
 impl Summary {
+    /// Returns the one to `follow` for `basis`: this summary, or the baseline's if the routes have gone back
+    /// to that. Its text is then shared, and not made a second time.
+    pub fn or_nearer<'a>(&'a self, accepted: &'a Self, basis: &Basis) -> &'a Self {
+        let is_nearer = basis
+            .network
+            .routes
+            .is_nearer_to(&accepted.basis.network.routes, &self.basis.network.routes);
+        if is_nearer && accepted.is_usable_for(basis) { accepted } else { self }
+    }
+
+    fn is_usable_for(&self, basis: &Basis) -> bool {
+        let (known, network) = (&self.basis.network, &basis.network);
+        self.basis.has_rules_of(basis)
+            && known.has_static_routes() == network.has_static_routes()
+            && known.sections.keys().eq(network.sections.keys())
+    }
+
     /// Returns the summary of `basis`. Any summary gives the same result, and a similar one gives it sooner.
     pub fn follow(&self, basis: Basis) -> Self {
         let (empty, network) = (Self::default(), &basis.network);
-        let known = &self.basis.network;
-        let is_usable = self.basis.has_rules_of(&basis)
-            && known.has_static_routes() == network.has_static_routes()
-            && known.sections.keys().eq(network.sections.keys());
-        let last = if is_usable { self } else { &empty };
+        let last = if self.is_usable_for(&basis) { self } else { &empty };
         let (bases, known) = (Pair::new(&last.basis, &basis), &*last.snapshot);
         let (networks, delta) = (bases.map(|basis| &basis.network), Basis::delta(bases));
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::model::attribution::actor::Cause;
@@ -12,6 +12,9 @@ use crate::model::network::attributes::Arguments;
 use crate::model::network::name::Name;
 use crate::model::network::{Link, LinkId, Network};
 use crate::model::pair::Pair;
+
+/// A read that settles is never older than this.
+const MAX_READ_TIME: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DetachedPort {
@@ -98,6 +101,11 @@ impl DetachedPorts {
         for (id, (bridge, left)) in std::mem::take(&mut self.leaving) {
             if !new.links.contains_key(&bridge) && new.name_of(id) == Some(&left.port) {
                 self.detached.insert(left.port.clone(), left);
+            } else if new.links.get(&id).is_none_or(|port| port.master == Some(bridge))
+                && now.duration_since(left.cause.time) < MAX_READ_TIME
+            {
+                // The read is older than the port's leaving, so the next one has to tell.
+                self.leaving.insert(id, (bridge, left));
             }
         }
         if self.detached.is_empty() {

@@ -257,15 +257,23 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         }
     }
 
-    /// Shares with `other` instead of `last` if that is at least as near. Entries that have gone and come back
-    /// are otherwise in memory twice.
-    pub fn share_if_nearer(&mut self, other: &Self, last: &Self)
+    /// Whether the map differs from `last`, and no more than that from `other`.
+    pub fn is_nearer_to(&self, other: &Self, last: &Self) -> bool
     where
         V: PartialEq,
     {
         let differences = |from| Self::differences(Pair::new(from, self));
         let changed = differences(last).count();
-        if changed > 0 && differences(other).nth(changed).is_none() {
+        changed > 0 && differences(other).nth(changed).is_none()
+    }
+
+    /// Shares with `other` if the map `is_nearer_to` it. Entries that have gone and come back are otherwise
+    /// in memory twice.
+    pub fn share_if_nearer(&mut self, other: &Self, last: &Self)
+    where
+        V: PartialEq,
+    {
+        if self.is_nearer_to(other, last) {
             self.share_with(other);
         }
     }

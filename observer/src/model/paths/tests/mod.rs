@@ -492,6 +492,21 @@ fn a_guests_port_is_detached_from_a_new_bridge_until_it_rejoins_or_goes() {
 }
 
 #[test]
+fn a_port_that_leaves_after_a_read_has_listed_the_links_keeps_its_actor() {
+    let port = |master| Link { master, ..link(VETH, "veth1", "veth") };
+    let mut kernel = network(&[]);
+    kernel.links.extend([(BRIDGE, link(BRIDGE, "br0", "bridge")), (VETH, port(Some(BRIDGE)))]);
+    let mut node = Node::new(kernel);
+    let early = node.tracker.settled().clone();
+    node.tracker.begin_read();
+    node.by("ifdown", Verb::New, Item::Link(port(None)));
+    node.tracker.settle(early.clone(), &Coverage::new(&early, &node.scope), at(node.clock));
+    node.by("ifdown", Verb::Delete, Item::Link(link(BRIDGE, "br0", "bridge")));
+    node.by("ifup", Verb::New, Item::Link(link(9, "br0", "bridge")));
+    assert_eq!(node.findings(), ["port_detached br0 by ifdown"]);
+}
+
+#[test]
 fn a_newly_watched_path_is_adopted_only_when_the_drift_that_moved_it_is_undone() {
     let mut node = Node::new(network(&[]));
     let detour = route("203.0.113.0/24", "10.0.0.1", LAN);
