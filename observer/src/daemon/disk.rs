@@ -34,8 +34,6 @@ const IDLE_AFTER: Duration = Duration::from_secs(60);
 const CONFIRM_AFTER: Duration = Duration::from_secs(1);
 /// How long a stopping daemon waits for the last writes.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
-/// Writing this many entries takes so long that the loop has given memory back before they are free.
-const BURST: u64 = 100;
 
 /// What waits to be written. Of a file that is replaced whole, only the newest content is kept.
 #[derive(Default)]
@@ -161,11 +159,12 @@ pub struct DiskThread {
 impl DiskThread {
     pub fn run(mut self, disk: &Disk) {
         let (mut wait, mut stopping) = (Duration::ZERO, false);
-        let mut last_change = Instant::now();
+        let (mut last_change, mut was_writing) = (Instant::now(), false);
         while !stopping {
             let accept;
             (accept, stopping) = self.take_work(disk.wait_until(wait, |pending| pending.has_work));
             let accepted = accept.map(|write| self.writer.accept(write));
+            let serial = self.writer.history_serial();
             wait = match (self.flush(disk), self.writer.wrote_snapshot) {
                 (false, _) => RETRY_INTERVAL,
                 (true, true) => {
@@ -177,6 +176,11 @@ impl DiskThread {
             };
             if let Some(result) = accepted {
                 let _ = self.inbox.blocking_send(Input::BaselineSaved(result));
+            }
+            // This thread is the last to let go of a change, long after the loop if the change is large.
+            let is_writing = self.writer.wrote_snapshot || self.writer.history_serial() != serial;
+            if std::mem::replace(&mut was_writing, is_writing) && !is_writing {
+                sys::release_free_memory();
             }
         }
         disk.update(|pending| pending.stopped = true);
@@ -212,12 +216,8 @@ impl DiskThread {
         if self.writer.history_serial() != serial || !self.writer.entries.is_empty() {
             self.history_grew.send_replace(());
         }
-        let is_burst = self.writer.history_serial() > serial + BURST;
         let entries = &mut self.writer.entries;
         entries.shrink_to_fit();
-        if is_burst {
-            sys::release_free_memory();
-        }
         let mut pending = disk.lock();
         if entries.is_empty() && pending.dropped > 0 {
             let dropped = std::mem::take(&mut pending.dropped);

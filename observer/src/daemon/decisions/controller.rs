@@ -33,7 +33,7 @@ use crate::view::View;
 
 /// A read that takes this long is stuck, as when the kernel never frees its network lock.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
-/// On a node with at most this many objects, facts and paths, a poll is so cheap that every read is one.
+/// On a node with at most this many objects, facts, paths and probes, a poll is so cheap that every read is one.
 const MAX_ALWAYS_POLLED: usize = 1000;
 
 /// Requests that only a read which began after them can answer.
@@ -371,9 +371,10 @@ impl Controller {
             || self.state.view.events.source == EventSource::Notifier
             || !self.for_this_read.accepts.is_empty();
         // Paths that were looked up during a change can show what no read's tables ever did.
-        let last = &self.state.view.network;
+        let (last, watches) = (&self.state.view.network, &self.state.view.watchlist.watches);
+        let probes: usize = watches.values().map(|watch| watch.probes.len()).sum();
         self.is_polling = (reads_all || is_final || self.poll_due.is_none())
-            || (last.size() <= MAX_ALWAYS_POLLED || last.paths.may_be_ahead);
+            || (last.size() + probes <= MAX_ALWAYS_POLLED || last.paths.may_be_ahead);
         let dumps_all = self.full_dumps.are_due(now, allowed_delay);
         let earlier = Earlier {
             reread: (!reads_all).then(|| self.state.tracker.reread(self.is_polling, dumps_all)),

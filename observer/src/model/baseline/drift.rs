@@ -15,7 +15,6 @@ use crate::model::facts::extract::rule_fact;
 use crate::model::facts::key::{Key, Property};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::text::subject_of;
-use crate::model::facts::value::Facts;
 use crate::model::findings::kind::{FindingKind, Severity, Source};
 use crate::model::findings::{Finding, FindingKey, Observed};
 use crate::model::managed::{compared_coverage_and_scope, drop_routine, without_what_may_vary};
@@ -82,13 +81,6 @@ pub fn changes_with(
     drop(facts);
     drop_routine(&mut drift, networks, &coverage, scope);
     join_replacements(drift)
-}
-
-/// The facts of both networks, without the floating and renumbered addresses that may vary.
-pub fn compared_facts(networks: Pair<&Network>, scope: &Scope) -> Pair<Facts> {
-    let (coverage, without_floating) = compared_coverage_and_scope(None, networks, scope);
-    let facts = coverage.facts_in(&Delta::of_all(networks), networks, &without_floating);
-    without_what_may_vary(facts, networks, scope)
 }
 
 pub fn finding(change: Change, causes: &Causes, now: Timestamp) -> Finding {

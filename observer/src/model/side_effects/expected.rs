@@ -13,12 +13,17 @@ use crate::model::pair::Pair;
 pub struct Expected {
     network: Network,
     index: Index,
+    /// The last read and its index. An index that a burst of messages has edited lies scattered among what
+    /// that burst has freed, and would keep all those pages resident, so each read starts from this one.
+    read: (Network, Index),
 }
 
 impl Expected {
     pub fn start_from(&mut self, read: &Network) {
-        self.index.follow(Pair::new(&self.network, read));
-        self.network = read.clone();
+        let (last, index) = &mut self.read;
+        index.follow(Pair::new(last, read));
+        *last = read.clone();
+        (self.network, self.index) = self.read.clone();
     }
 
     pub fn network(&self) -> &Network {

@@ -9,6 +9,7 @@ use crate::model::shared::{SharedMap, SharedSet};
 
 /// A map with many values for each key. Every stored value is `Some`. `None` sorts first, so a
 /// search uses it to find where a key's values begin.
+#[derive(Clone)]
 pub struct MultiMap<K, V>(SharedSet<(K, Option<V>)>);
 
 impl<K, V> Default for MultiMap<K, V> {
@@ -36,7 +37,7 @@ pub enum Edit {
     Remove,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Index {
     pub ports_of: MultiMap<LinkId, LinkId>,
     pub holders_of: MultiMap<IpAddr, AddressId>,

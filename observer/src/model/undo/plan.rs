@@ -8,17 +8,20 @@ use ipnet::IpNet;
 use super::differences::RoutingDifferences;
 pub(super) use super::shell::Step;
 use crate::model::baseline::adoption::routes::ids_by_name;
-use crate::model::baseline::drift::compared_facts;
+use crate::model::facts::coverage::Coverage;
+use crate::model::facts::delta::Delta;
 use crate::model::facts::diff::Change;
-use crate::model::facts::key::Key;
+use crate::model::facts::key::{Key, RouteKey};
 use crate::model::facts::scope::Scope;
 use crate::model::facts::value::Facts;
 use crate::model::findings::Finding;
+use crate::model::managed::{compared_coverage_and_scope, without_what_may_vary};
 use crate::model::network::name::Name;
 use crate::model::network::route::{Route, Slot};
 use crate::model::network::{Address, Link, LinkId, Network};
 use crate::model::pair::Pair;
 use crate::model::paths::path::PathKey;
+use crate::model::shared::SharedSet;
 
 /// The position of a finding in `Drift::findings`. Each step of a plan serves one finding.
 pub(super) type FindingIndex = usize;
@@ -32,8 +35,12 @@ pub(super) struct Drift<'a> {
     pub(super) present: &'a Network,
     pub(super) scope: &'a Scope,
     pub(super) findings: &'a [&'a Finding],
-    /// The compared facts of the baseline and of the present.
+    /// The compared facts of the baseline and of the present. Routes far outnumber the rest, so only those in
+    /// `differing_slots` are here, and `compares` answers for any route.
     pub(super) facts: Pair<Facts>,
+    differing_slots: SharedSet<Slot>,
+    /// The coverage and the scope that select the compared facts.
+    selection: (Coverage, Scope),
     pub(super) findings_by_key: HashMap<Key, FindingIndex>,
     /// The links of live workloads that have got a default route by mistake. Only that route may go: the
     /// kernel takes the workload's own route away with the link's last address.
@@ -46,8 +53,10 @@ impl<'a> Drift<'a> {
         scope: &'a Scope,
         findings: &'a [&'a Finding],
     ) -> Self {
-        let (Pair { old: accepted, new: present }, facts) =
-            (networks, compared_facts(networks, scope));
+        let Pair { old: accepted, new: present } = networks;
+        let selection = compared_coverage_and_scope(None, networks, scope);
+        let delta = Delta { slots: Delta::between(networks).slots, ..Delta::of_all(networks) };
+        let facts = selection.0.facts_in(&delta, networks, &selection.1);
         let was_uplink = |link: &Link| {
             let old = accepted.link_named(&link.name);
             old.is_some_and(|old| !accepted.default_hops_on(old.id).is_empty())
@@ -59,13 +68,33 @@ impl<'a> Drift<'a> {
             .filter(|link| present.is_mistaken_uplink(link) && !was_uplink(link))
             .map(|link| link.id)
             .collect();
-        let findings_by_key = HashMap::new();
-        let mut drift =
-            Self { accepted, present, scope, findings, facts, findings_by_key, workload_links };
+        let mut drift = Self {
+            accepted,
+            present,
+            scope,
+            findings,
+            facts: without_what_may_vary(facts, networks, scope),
+            differing_slots: delta.slots,
+            selection,
+            findings_by_key: HashMap::new(),
+            workload_links,
+        };
         for (finding, change) in drift.changes() {
             drift.findings_by_key.extend(change.keys().map(|key| (key.clone(), finding)));
         }
         drift
+    }
+
+    /// Whether the route is a compared fact of the baseline, and of the present.
+    pub(super) fn compares(&self, route: RouteKey) -> Pair<bool> {
+        let (slot, key, (coverage, scope)) =
+            (route.slot, Key::Route(route.into()), &self.selection);
+        if self.differing_slots.contains(&slot) {
+            return self.facts.as_ref().map(|facts| facts.contains_key(&key));
+        }
+        let delta = Delta { slots: [slot].into_iter().collect(), ..Delta::default() };
+        let facts = coverage.facts_in(&delta, Pair::new(self.accepted, self.present), scope);
+        facts.map(|facts| facts.contains_key(&key))
     }
 
     pub(super) fn is_in_baseline(&self, link: &Name) -> bool {

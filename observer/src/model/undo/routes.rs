@@ -11,10 +11,10 @@ use super::lookup::{Lookup, Prefix, routes_to};
 use super::plan::{FindingIndex, Plan};
 use crate::model::facts::extract::route_key;
 use crate::model::facts::key::{Key, RouteKey};
-use crate::model::facts::value::Facts;
 use crate::model::network::prefixes::needs_link;
 use crate::model::network::route::{Hop, MAIN_TABLE, Protocol, Route, RouteKind, Slot};
 use crate::model::network::{MIN_IPV6_MTU, Network};
+use crate::model::pair::Pair;
 use crate::model::paths::packet::Packet;
 use crate::model::side_effects::subnet_routes;
 
@@ -78,12 +78,11 @@ impl Plan<'_> {
     /// says whether all of the baseline's routes can be brought back.
     fn wanted_routes(&mut self, prefix: Prefix, finding: FindingIndex) -> (Vec<Route>, bool) {
         let (accepted, present) = (self.drift.accepted, self.drift.present);
-        let stored = routes_to(accepted, prefix)
-            .filter(|route| self.is_compared(route, accepted, &self.drift.facts.old));
+        let stored =
+            routes_to(accepted, prefix).filter(|route| self.is_compared(route, accepted).old);
         // Ignored routes are as they are now, unless a step has taken them.
-        let others = routes_to(present, prefix).filter(|route| {
-            route.protocol.is_static() && !self.is_compared(route, present, &self.drift.facts.new)
-        });
+        let others = routes_to(present, prefix)
+            .filter(|route| route.protocol.is_static() && !self.is_compared(route, present).new);
         let mut all: Vec<(&Route, &Network)> = stored
             .map(|route| (route, accepted))
             .chain(others.map(|route| (route, present)))
@@ -147,15 +146,15 @@ impl Plan<'_> {
         Route { slot: slot.copied().unwrap_or(route.slot), ..route }
     }
 
-    /// Whether the route is among `facts`, which are those of `network`. A route that leads to one
-    /// of the baseline's subnets counts too, though it is no fact of its own.
-    fn is_compared(&self, route: &Route, network: &Network, facts: &Facts) -> bool {
-        route_key(network, route).is_some_and(|key| {
+    /// Whether this route of `network` is a fact of the baseline, and of the present. A route that leads
+    /// to one of the baseline's subnets counts too, though it is no fact of its own.
+    fn is_compared(&self, route: &Route, network: &Network) -> Pair<bool> {
+        route_key(network, route).map_or(Pair::new(false, false), |key| {
             let leads_to_subnet = key.direct_link().is_some_and(|link| {
                 let subnet = Key::SubnetRoute(link.clone(), key.slot.destination);
                 key.slot.table == MAIN_TABLE && self.drift.facts.old.contains_key(&subnet)
             });
-            leads_to_subnet || facts.contains_key(&Key::Route(key.into()))
+            self.drift.compares(key).map(|is_fact| is_fact || leads_to_subnet)
         })
     }
 
@@ -172,7 +171,7 @@ impl Plan<'_> {
             });
         let is_watched = self.drift.scope.covers_route(&route.slot, route.kind);
         !follows_address
-            && (self.is_compared(route, &self.work, &self.drift.facts.new)
+            && (self.is_compared(route, &self.work).new
                 || self.finding_of_route(route, self.drift.present).is_some()
                 || (is_watched && route.protocol.is_kernel()))
     }

@@ -3,8 +3,6 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
-use ipnet::IpNet;
-
 use super::extensions::{Effect, Translation};
 use super::host::RouteQuery;
 use super::operands::{CT_MARK, Matcher};
@@ -80,11 +78,7 @@ impl Walker<'_> {
 
     fn run_chain(&self, chain: &Arc<IndexedChain>, trip: Trip, depth: usize) -> Exits {
         let (from, to) = (trip.packet.ends.source.address, trip.packet.ends.destination.address);
-        let has = |prefix: &Option<IpNet>, ip| prefix.is_none_or(|prefix| prefix.contains(ip));
-        let rules = chain.chain.rules.iter().zip(&chain.prefixes).enumerate();
-        let rules = rules
-            .filter(|(_, (_, [source, destination]))| has(source, &from) && has(destination, &to));
-        self.run_rules(rules.map(|(index, (rule, _))| (index, rule)), chain, trip, depth)
+        self.run_rules(chain.rules_for([from, to]), chain, trip, depth)
     }
 
     fn run_rules<'a>(

@@ -4,6 +4,7 @@
 //! only when a walk reaches them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -90,9 +91,11 @@ impl Part {
 pub struct IndexedChain {
     pub table: TableName,
     pub chain: Chain,
-    /// For each rule, the sources and destinations that it is limited to. kube-proxy has such a rule for each
-    /// service and a blocklist for each entry, and this lets a walk pass thousands of them in microseconds.
+    /// For each rule, the sources and destinations that it is limited to.
     pub prefixes: Vec<[Option<IpNet>; 2]>,
+    /// The rules' positions, sorted by the one address that each is limited to, if any. kube-proxy has such a
+    /// rule for each service and a blocklist for each entry, and a walk need not look at the others.
+    by_host: Vec<(Option<IpAddr>, u32)>,
 }
 
 impl IndexedChain {
@@ -102,8 +105,32 @@ impl IndexedChain {
             rule.handle = 0;
             rule.statements.shrink_to_fit();
         }
-        let prefixes = chain.rules.iter().map(|rule| prefixes(table.family, rule)).collect();
-        Self { prefixes, table, chain }
+        let prefixes: Vec<[Option<IpNet>; 2]> =
+            chain.rules.iter().map(|rule| prefixes(table.family, rule)).collect();
+        let is_host = |prefix: &&IpNet| prefix.prefix_len() == prefix.max_prefix_len();
+        let hosts =
+            prefixes.iter().map(|ends| ends.iter().flatten().rfind(is_host).map(IpNet::addr));
+        let mut by_host: Vec<(Option<IpAddr>, u32)> = hosts.zip(0..).collect();
+        by_host.sort_unstable();
+        Self { prefixes, by_host, table, chain }
+    }
+
+    /// The rules that a packet with this source and destination can match, in order and with their positions.
+    pub fn rules_for(&self, ends: [IpAddr; 2]) -> impl Iterator<Item = (usize, &Rule)> {
+        let limited_to = |host: Option<IpAddr>| {
+            let start = self.by_host.partition_point(|(own, _)| *own < host);
+            self.by_host[start..].iter().take_while(move |(own, _)| *own == host)
+        };
+        let candidates = [None, Some(ends[0]), Some(ends[1])].into_iter().flat_map(limited_to);
+        let mut positions: Vec<usize> = candidates.map(|(_, at)| *at as usize).collect();
+        positions.sort();
+        positions.dedup();
+        let has =
+            |(prefix, ip): (&Option<IpNet>, IpAddr)| prefix.is_none_or(|own| own.contains(&ip));
+        positions
+            .into_iter()
+            .filter(move |at| self.prefixes[*at].iter().zip(ends).all(has))
+            .map(|at| (at, &self.chain.rules[at]))
     }
 
     pub fn subject(&self) -> Subject {
