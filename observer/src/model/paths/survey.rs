@@ -54,6 +54,9 @@ pub struct Surveyed {
     destinations: Destinations,
 }
 
+/// A path's hops, its scope and its source.
+type SourceChoice<'a> = (&'a [PathHop], Option<u8>, Option<IpAddr>);
+
 struct Survey<'a, L> {
     basis: &'a Basis,
     destinations: &'a Destinations,
@@ -66,7 +69,7 @@ struct Survey<'a, L> {
     /// many routes share a hop, so this saves look-ups.
     sources: HashMap<(LinkId, IpAddr), Option<IpAddr>>,
     /// For the same reason, one path shows whether all with its hop and its scope have kept their source.
-    keeps_source: BTreeMap<(&'a [PathHop], Option<u8>, Option<IpAddr>), bool>,
+    keeps_source: BTreeMap<SourceChoice<'a>, bool>,
     /// Why the first path that could not be looked up is missing.
     error: Option<String>,
 }

@@ -114,7 +114,7 @@ impl<K: Ord, V> SharedMap<K, V> {
     }
 }
 
-fn by_key<'a, K, V>(entries: Pair<Option<&'a (K, V)>>) -> Option<(&'a K, Pair<Option<&'a V>>)> {
+fn by_key<K, V>(entries: Pair<Option<&(K, V)>>) -> Option<(&K, Pair<Option<&V>>)> {
     let (key, _) = entries.new.or(entries.old)?;
     Some((key, entries.map(|entry| entry.map(|(_, value)| value))))
 }

@@ -76,6 +76,8 @@ pub trait Host {
     }
 }
 
+type Port = (Transport, u16);
+
 /// What some walks have asked a `Host` about.
 #[derive(Debug, Default)]
 pub struct Questions {
@@ -83,7 +85,7 @@ pub struct Questions {
     pub addresses: Vec<IpAddr>,
     pub links: Vec<Name>,
     /// Each port whose listeners were asked for, with the answer.
-    pub listeners: Vec<((Transport, u16), Option<Arc<[Listener]>>)>,
+    pub listeners: Vec<(Port, Option<Arc<[Listener]>>)>,
 }
 
 /// The packet that a route is looked up for.
