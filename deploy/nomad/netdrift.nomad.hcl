@@ -26,6 +26,12 @@ variable "allow" {
   default     = []
 }
 
+variable "memory" {
+  description = "In MiB. docs/reference/limits.md#memory says what a node with over 20,000 routes or addresses needs"
+  type        = number
+  default     = 128
+}
+
 variable "interfaces" {
   description = "Where to find the service's next address once its first is gone, in go-sockaddr's words"
   type        = string
@@ -76,9 +82,8 @@ job "netdrift" {
       }
 
       resources {
-        cpu = 20
-        # Reading the kernel's type information at start takes far more than running does.
-        memory = 128
+        cpu    = 20
+        memory = var.memory
       }
     }
 

@@ -55,7 +55,9 @@ tolerations:
   - operator: Exists
 resources:
   requests: {cpu: 5m, memory: 32Mi}
-  # Reading the kernel's type information at start takes far more than running does.
+  # Enough for an outage of 20,000 routes or addresses. For a larger node, set 40Mi, plus 4Ki for each
+  # link, address, policy rule and static or watched route, plus 20Ki for each covered link. With 90,000
+  # watched routes that is 400Mi. docs/reference/limits.md#memory has the details.
   limits: {memory: 128Mi}
 
 # Makes the namespace, with the Pod Security level that the pods need. For `helm template`.

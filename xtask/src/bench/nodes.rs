@@ -11,6 +11,8 @@ use super::sockets::Connections;
 
 /// The gateway of every node's first uplink, `wan0`.
 pub const GATEWAY: &str = "192.0.2.1";
+/// The group of the links that `macvlans` and `addresses` add, by which one command can delete them all.
+pub const GROUP: u32 = 7;
 /// The config that watches all the routes of `with_bgp_routes`, up to 131,000.
 pub const WATCH_BGP_ROUTES: &str = "[watch]\nroutes = [\"11.0.0.0/8\", \"12.0.0.0/8\"]";
 
@@ -49,7 +51,7 @@ impl Shared {
 }
 
 /// A node with two uplinks, and the links that these `ip` commands add and bring up.
-fn with_more_links(commands: &str) -> Node {
+pub fn with_more_links(commands: &str) -> Node {
     let node = Node::with_uplinks();
     // No router answers, so each link would go on asking. With thousands, the kernel's work for that
     // comes in waves that hold any process up for tens of milliseconds.
@@ -73,18 +75,24 @@ pub fn with_links(links: usize) -> Node {
     when_links_are_up(with_more_links(&lines(0..links.saturating_sub(5).div_ceil(2), pair)))
 }
 
-/// Unlike a veth, each macvlan is covered, with all its sysctls.
-pub fn with_macvlans(count: usize) -> Node {
-    let macvlan = |n: usize| format!("link add mv{n} link wan1 up type macvlan");
-    when_links_are_up(with_more_links(&lines(0..count, macvlan)))
+/// Commands that add macvlans. Unlike a veth, each is covered, with all its sysctls.
+pub fn macvlans(count: usize) -> String {
+    lines(0..count, |n| format!("link add mv{n} link wan1 group {GROUP} up type macvlan"))
 }
 
-/// The addresses are spread over links, since the kernel keeps a link's addresses in a list.
+pub fn with_macvlans(count: usize) -> Node {
+    when_links_are_up(with_more_links(&macvlans(count)))
+}
+
+/// Commands that add addresses. They are spread over links, since the kernel keeps a link's addresses in a list.
+pub fn addresses(count: usize) -> String {
+    let links = lines(0..40, |n| format!("link add hold{n} group {GROUP} type bridge"));
+    let addresses = lines(0..count, |n| format!("addr add {}/32 dev hold{}", host(n), n % 40));
+    links + &addresses
+}
+
 pub fn with_addresses(count: usize) -> Node {
-    let node = Node::with_uplinks();
-    node.batch(lines(0..40, |n| format!("link add hold{n} type bridge")));
-    node.batch(lines(0..count, |n| format!("addr add {}/32 dev hold{}", host(n), n % 40)));
-    node
+    with_more_links(&addresses(count))
 }
 
 /// Commands for `Node::batch` that add static routes through the second uplink, `wan1`.

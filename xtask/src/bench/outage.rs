@@ -1,4 +1,4 @@
-//! Measures the daemon's memory when an uplink takes many routes down, and people come to look.
+//! Measures the daemon's memory when a large node loses its network, and people come to look.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
@@ -6,10 +6,10 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use netdrift_tests::{Daemon, Node, Process, Run, eventually};
+use netdrift_tests::{Daemon, Node, Process, Run, bgp_routes, eventually};
 
 use super::meter::{self, CHART_LIMIT_MIB, cpu_ms_during, peak_mib, resident_mib};
-use super::nodes;
+use super::nodes::{self, GROUP, WATCH_BGP_ROUTES};
 use super::report::Report;
 
 const USERS: usize = 8;
@@ -19,7 +19,51 @@ const MAX_PEAK_MIB: f64 = 64.0;
 /// for the ring buffer's pages.
 const MAX_LEFT_MIB: f64 = 4.0;
 
+/// The limit on memory that `docs/reference/limits.md` advises for a node of this size.
+fn advised_mib(objects: usize, covered_links: usize) -> f64 {
+    40.0 + (4.0 * objects as f64 + 24.0 * covered_links as f64) / 1024.0
+}
+
 pub fn run(report: &mut Report) -> Result<()> {
+    uplink_goes_down(report)?;
+    let mut case = |title: &str, config: &str, [lose, restore]: [&str; 2], limit: f64| {
+        report.heading(&format!("A node loses and regains {title}, with eBPF"));
+        let peak = worst_peak_mib(config, lose, restore)?;
+        report.at_most("at the peak", peak, "MiB", limit);
+        meter::wait_until_idle()
+    };
+    let down = "link set wan1 down";
+    let up_with = |routes: String| format!("link set wan1 up\n{routes}");
+    let restore = up_with(nodes::static_routes(15_000));
+    case("15,000 static routes", "", [down, &restore], advised_mib(15_000, 0))?;
+    let restore = up_with(bgp_routes(0..90_000, "198.51.100.1"));
+    case("90,000 watched routes", WATCH_BGP_ROUTES, [down, &restore], advised_mib(90_000, 0))?;
+    let delete = format!("link del group {GROUP}");
+    case("20,000 addresses", "", [&delete, &nodes::addresses(20_000)], advised_mib(20_000, 0))?;
+    case("3,000 macvlans", "", [&delete, &nodes::macvlans(3000)], advised_mib(0, 3000))
+}
+
+/// Returns the peak of memory over the worst day of a node: it loses all that `restore` adds, people ask for the
+/// undo, the daemon restarts, and all comes back.
+fn worst_peak_mib(config: &str, lose: &str, restore: &str) -> Result<f64> {
+    let node = nodes::with_more_links(restore);
+    let mut daemon = meter::daemon_with(&node, "ebpf", config);
+    let findings = |daemon: &Daemon| daemon.metric("netdrift_findings");
+    node.batch(lose);
+    eventually("the outage", || findings(&daemon) > 0.0);
+    meter::wait_until_asleep(&daemon.process)?;
+    ask_at_once(&daemon)?;
+    let first = peak_mib(&daemon.process)?;
+    daemon.restart();
+    ask_at_once(&daemon)?;
+    let open = findings(&daemon);
+    node.batch(restore);
+    eventually("the end of the outage", || findings(&daemon) < open);
+    meter::wait_until_asleep(&daemon.process)?;
+    Ok(first.max(peak_mib(&daemon.process)?))
+}
+
+fn uplink_goes_down(report: &mut Report) -> Result<()> {
     for routes in [1500, 15_000] {
         report.heading(&format!("The uplink of {routes} static routes goes down, with eBPF"));
         let node = Node::with_uplinks();
@@ -77,7 +121,7 @@ fn at_rest_mib(process: &Process) -> Result<f64> {
 fn ask_at_once(daemon: &Daemon) -> Result<()> {
     for mut user in [(); USERS].map(|()| daemon.cli("status").start()) {
         let outcome = user.wait();
-        ensure!(outcome.stdout.contains("route_removed"), "`status` failed: {}", outcome.stderr);
+        ensure!(outcome.stdout.contains("_removed"), "`status` failed: {}", outcome.stderr);
     }
     Ok(())
 }
