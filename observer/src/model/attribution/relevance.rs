@@ -5,7 +5,7 @@ use crate::model::facts::coverage::Coverage;
 use crate::model::facts::scope::Scope;
 use crate::model::network::setting::Setting;
 use crate::model::network::{Address, AddressState, Link, Network};
-use crate::model::paths::path::RouteRole;
+use crate::model::side_effects::expected::Expected;
 
 /// How urgently an event calls for a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,13 +29,14 @@ impl Relevance {
 }
 
 /// Returns how much a message matters to declared networks and metrics, which depend on more than
-/// the facts. `network` is the network before the message.
+/// the facts. `expected` does not have the message yet.
 pub fn beyond_facts(
     message: &Message,
-    network: &Network,
+    expected: &Expected,
     coverage: &Coverage,
     scope: &Scope,
 ) -> Relevance {
+    let network = expected.network();
     match &message.item {
         Item::Link(link) => link_relevance(link, message, network, coverage, scope),
         Item::Address(address) => {
@@ -54,9 +55,8 @@ pub fn beyond_facts(
         Item::Nexthop(id, nexthop, _) => {
             // A routing daemon's routes are not held, and change or go with their nexthop object.
             let is_altered = |known| message.verb == Verb::Delete || known != nexthop;
-            let mut routes = network.paths.iter().filter_map(|(_, path)| path.route.as_ref());
-            let may_move = network.nexthops.get(id).is_some_and(is_altered)
-                && routes.any(|route| route.role == RouteRole::Moving);
+            let may_move =
+                network.nexthops.get(id).is_some_and(is_altered) && expected.has_moving_route();
             Relevance::from_flags(false, may_move)
         }
         Item::Rule(_) => Relevance::None,

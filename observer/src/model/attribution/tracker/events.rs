@@ -155,7 +155,8 @@ impl ChangeTracker {
         }
         let network = self.expected.network();
         let actor = self.resolver.actor_of(event, message, network);
-        let mut relevance = relevance::beyond_facts(message, network, &self.coverage, &self.scope);
+        let mut relevance =
+            relevance::beyond_facts(message, &self.expected, &self.coverage, &self.scope);
         let cause = Cause { time: event.time, actor };
         relevance = relevance.max(self.observe_controls_in(event, message));
         let moves_traffic =
