@@ -1,6 +1,6 @@
 //! Measures the daemon while nothing happens: on the node with everything, and then on a small node
 //! and a router. The two groups cannot run side by side, since every daemon pays for the
-//! connections of all namespaces.
+//! connections and the links of all namespaces.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -31,7 +31,7 @@ struct Usage {
     resident_mib: f64,
 }
 
-/// The daemons' warm-ups are used for two measurements that count no idle time.
+/// The first warm-up is used for a measurement that counts no idle time.
 pub fn run(report: &mut Report, shared: &mut Shared) -> Result<()> {
     let [tenth, whole] = shared.everything()?;
     let daemons =
@@ -43,15 +43,16 @@ pub fn run(report: &mut Report, shared: &mut Shared) -> Result<()> {
         usage.report(report, size, FULL_DUMPS + SOCKET_SAMPLES, 0.2);
         report.figure(&format!("{size}: resident"), usage.resident_mib, "MiB");
     }
-    shared.drop_everything();
+    churn::run(report, &shared.veths)?;
 
-    let (veths, router) = (&*shared.veths, &*shared.router);
+    shared.end_all_but_router();
+    let router = &*shared.router;
     let small = SOURCES.map(|_| nodes::with_links(10));
     meter::wait_until_idle()?;
     let [ebpf, netlink] = [0, 1].map(|at| meter::daemon(&small[at], SOURCES[at]));
     let [ebpf_router, netlink_router] = meter::side_by_side(router);
     let daemons = [ebpf, ebpf_router, netlink, netlink_router];
-    let usages = measure(daemons, 2, || churn::run(report, veths))?;
+    let usages = measure(daemons, 2, || Ok(()))?;
     report.heading("Idle with ten links, and with 1,000,000 routes");
     for (events, [small, router]) in SOURCES.into_iter().zip(usages.as_chunks().0) {
         small.report(report, &format!("ten links, {events}"), 0.0, 0.02);

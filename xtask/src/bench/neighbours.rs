@@ -13,8 +13,9 @@ use super::report::Report;
 const NEIGHBOURS: usize = 10_000;
 /// The span has one of the daemon's periodic reads.
 const SPAN: Duration = Duration::from_secs(60);
-/// The daemon's own timers can fall on either side of a span's end, and each read wakes several threads.
-const TIMER_SLACK: f64 = 15.0;
+/// The daemon's own timers can fall on either side of a span's end, and each poll wakes several threads. Traffic
+/// that woke the daemon would add thousands.
+const TIMER_SLACK: f64 = 30.0;
 
 /// What each daemon has used so far: its wake-ups, its events and its milliseconds.
 fn usage(daemons: &[Daemon]) -> Result<Vec<[f64; 3]>> {

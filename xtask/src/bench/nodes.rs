@@ -43,10 +43,11 @@ impl Shared {
         Ok(self.everything.insert(built))
     }
 
-    /// The kernel keeps the connections of all namespaces in one table, so those of the node with
-    /// everything are a cost to every daemon until this is called.
-    pub fn drop_everything(&mut self) {
-        self.everything = None;
+    /// Ends the other nodes. The kernel keeps the connections of all namespaces in one table, and their
+    /// links' neighbour settings in one list, so those nodes are a cost to every daemon.
+    pub fn end_all_but_router(&mut self) {
+        let router = std::mem::replace(self, Self::new()).router;
+        self.router = router;
     }
 }
 

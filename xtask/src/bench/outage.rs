@@ -15,9 +15,11 @@ use super::report::Report;
 const USERS: usize = 8;
 const CROWD: usize = 3000;
 const MAX_PEAK_MIB: f64 = 64.0;
-/// How much more may stay resident afterwards. It leaves room for the code that an outage runs, and
-/// for the ring buffer's pages.
+/// How much more may stay resident after clients, or after a second outage.
 const MAX_LEFT_MIB: f64 = 4.0;
+/// The share of its rise to the peak that a first outage may leave resident. That is the code which it ran,
+/// and the pages on which anything still lives.
+const MAX_LEFT_SHARE: f64 = 0.25;
 
 /// The limit on memory that `docs/reference/limits.md` advises for a node of this size.
 fn advised_mib(objects: usize, covered_links: usize) -> f64 {
@@ -73,11 +75,12 @@ fn uplink_goes_down(report: &mut Report) -> Result<()> {
         let before = at_rest_mib(process)?;
         report.figure("resident before", before, "MiB");
 
-        let cpu = cpu_ms_during(process, || {
+        let outage = || {
             node.ip("link set wan1 down");
             eventually("the outage", || findings() > 0.0);
             meter::wait_until_asleep(process)
-        })?;
+        };
+        let cpu = cpu_ms_during(process, outage)?;
         report.figure("the outage: CPU", cpu, "ms");
         report.figure("the outage: at the peak", peak_mib(process)?, "MiB");
         let during = at_rest_mib(process)?;
@@ -97,16 +100,18 @@ fn uplink_goes_down(report: &mut Report) -> Result<()> {
         report.at_most("3,000 clients: at the peak", peak_mib(process)?, "MiB", MAX_PEAK_MIB);
         report.at_most("resident after them", at_rest_mib(process)?, "MiB", during + MAX_LEFT_MIB);
 
-        node.ip("link set wan1 up");
-        node.batch(nodes::static_routes(routes));
-        eventually("the end of the outage", || findings() == 0.0);
-        report.at_most(
-            "resident after the undo",
-            at_rest_mib(process)?,
-            "MiB",
-            before + MAX_LEFT_MIB,
-        );
-        report.at_most("the undo: at the peak", peak_mib(process)?, "MiB", CHART_LIMIT_MIB);
+        let undo = || {
+            node.ip("link set wan1 up");
+            node.batch(nodes::static_routes(routes));
+            eventually("the end of the outage", || findings() == 0.0);
+            at_rest_mib(process)
+        };
+        let (after, peak) = (undo()?, peak_mib(process)?);
+        report.at_most("the undo: at the peak", peak, "MiB", CHART_LIMIT_MIB);
+        let target = before + (peak - before) * MAX_LEFT_SHARE;
+        report.at_most("resident after the undo", after, "MiB", target);
+        outage()?;
+        report.at_most("resident after a second outage", undo()?, "MiB", after + MAX_LEFT_MIB);
     }
     Ok(())
 }
