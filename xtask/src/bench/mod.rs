@@ -34,7 +34,7 @@ use crate::{package, shell, tools};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these; all of them take about 25 minutes
+    /// Only these; all of them take about 30 minutes
     parts: Vec<Part>,
 }
 
