@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use netdrift_tests::peers::Prometheus;
 use netdrift_tests::{Daemon, Node, Value, http, json, paths, text};
 
-use super::meter::percentile;
+use super::meter::{median, percentile};
 use super::report::Report;
 
 const NODES: usize = 1000;
@@ -18,6 +18,7 @@ const SCRAPE_SECONDS: u64 = 15;
 /// The rules look back 15 minutes. Their samples are gathered faster, to save waiting.
 const SAMPLES: u64 = 15 * 60 / SCRAPE_SECONDS;
 const FILL_SECONDS: u64 = 2;
+const PASSES: usize = 7;
 const CONFIG: &str = r#"
 [fleet]
 group = "web"
@@ -84,12 +85,10 @@ pub fn run(report: &mut Report) -> Result<()> {
             .sum::<f64>()
             * 1e3
     };
-    report.at_most(
-        "all rules evaluated, slowest of 3",
-        percentile(vec![evaluation(), evaluation(), evaluation()], 100),
-        "ms",
-        500.0,
-    );
+    // These are wall times, so a group that runs beside other work of Prometheus can take thrice as long.
+    let passes: Vec<f64> = (0..PASSES).map(|_| evaluation()).collect();
+    report.at_most("all rules evaluated: median", median(passes.clone()), "ms", 500.0);
+    report.figure("all rules evaluated: slowest", percentile(passes, 100), "ms");
     let outliers = prometheus.query(r#"ALERTS{alertname="NetdriftOutlier"}"#).len();
     ensure!(outliers == NODES / 100, "the rules found {outliers} outliers");
     let samples = prometheus.query("min(count_over_time(up[15m]))")[0]["value"][1].take();
