@@ -43,8 +43,8 @@ impl Shared {
         Ok(self.everything.insert(built))
     }
 
-    /// Ends the other nodes. The kernel keeps the connections of all namespaces in one table, and their
-    /// links' neighbour settings in one list, so those nodes are a cost to every daemon.
+    /// Ends the nodes that are a cost to every daemon on the machine. The kernel keeps the connections of all
+    /// namespaces in one table, and their links' neighbour settings in one list.
     pub fn end_all_but_router(&mut self) {
         let router = std::mem::replace(self, Self::new()).router;
         self.router = router;

@@ -28,40 +28,56 @@ fn advised_mib(objects: usize, covered_links: usize) -> f64 {
 
 pub fn run(report: &mut Report) -> Result<()> {
     uplink_goes_down(report)?;
-    let mut case = |title: &str, config: &str, [lose, restore]: [&str; 2], limit: f64| {
+    let mut case = |title: &str, config: &str, [lose, kind, restore]: [&str; 3], limit: f64| {
         report.heading(&format!("A node loses and regains {title}, with eBPF"));
-        let peak = worst_peak_mib(config, lose, restore)?;
+        let peak = worst_peak_mib(config, lose, kind, restore)?;
         report.at_most("at the peak", peak, "MiB", limit);
         meter::wait_until_idle()
     };
     let down = "link set wan1 down";
     let up_with = |routes: String| format!("link set wan1 up\n{routes}");
     let restore = up_with(nodes::static_routes(15_000));
-    case("15,000 static routes", "", [down, &restore], advised_mib(15_000, 0))?;
+    case("15,000 static routes", "", [down, "route_removed", &restore], advised_mib(15_000, 0))?;
     let restore = up_with(bgp_routes(0..90_000, "198.51.100.1"));
-    case("90,000 watched routes", WATCH_BGP_ROUTES, [down, &restore], advised_mib(90_000, 0))?;
+    case(
+        "90,000 watched routes",
+        WATCH_BGP_ROUTES,
+        [down, "route_removed", &restore],
+        advised_mib(90_000, 0),
+    )?;
     let delete = format!("link del group {GROUP}");
-    case("20,000 addresses", "", [&delete, &nodes::addresses(20_000)], advised_mib(20_000, 0))?;
-    case("3,000 macvlans", "", [&delete, &nodes::macvlans(3000)], advised_mib(0, 3000))
+    case(
+        "20,000 addresses",
+        "",
+        [&delete, "link_removed", &nodes::addresses(20_000)],
+        advised_mib(20_000, 0),
+    )?;
+    case(
+        "3,000 macvlans",
+        "",
+        [&delete, "link_removed", &nodes::macvlans(3000)],
+        advised_mib(0, 3000),
+    )
 }
 
-/// Returns the peak of memory over the worst day of a node: it loses all that `restore` adds, people ask for the
-/// undo, the daemon restarts, and all comes back.
-fn worst_peak_mib(config: &str, lose: &str, restore: &str) -> Result<f64> {
+/// Returns the peak of memory while a node loses all that `restore` adds, users run `status`, the daemon restarts,
+/// and all comes back. The command `lose` causes findings of this `kind`.
+fn worst_peak_mib(config: &str, lose: &str, kind: &str, restore: &str) -> Result<f64> {
     let node = nodes::with_more_links(restore);
     let mut daemon = meter::daemon_with(&node, "ebpf", config);
     let findings = |daemon: &Daemon| daemon.metric("netdrift_findings");
     node.batch(lose);
     eventually("the outage", || findings(&daemon) > 0.0);
     meter::wait_until_asleep(&daemon.process)?;
-    ask_at_once(&daemon)?;
+    ask_at_once(&daemon, kind)?;
     let first = peak_mib(&daemon.process)?;
     daemon.restart();
-    ask_at_once(&daemon)?;
+    ask_at_once(&daemon, kind)?;
     let open = findings(&daemon);
     node.batch(restore);
     eventually("the end of the outage", || findings(&daemon) < open);
-    meter::wait_until_asleep(&daemon.process)?;
+    // The first read to find fewer findings need not be the last.
+    at_rest_mib(&daemon.process)?;
     Ok(first.max(peak_mib(&daemon.process)?))
 }
 
@@ -86,7 +102,7 @@ fn uplink_goes_down(report: &mut Report) -> Result<()> {
         let during = at_rest_mib(process)?;
         report.figure("the outage: resident", during, "MiB");
 
-        let cpu = cpu_ms_during(process, || ask_at_once(&daemon))?;
+        let cpu = cpu_ms_during(process, || ask_at_once(&daemon, "route_removed"))?;
         report.figure("eight `status` at once: CPU", cpu, "ms");
         report.at_most(
             "eight `status` at once: at the peak",
@@ -123,10 +139,11 @@ fn at_rest_mib(process: &Process) -> Result<f64> {
     resident_mib(process)
 }
 
-fn ask_at_once(daemon: &Daemon) -> Result<()> {
+/// Each user must see a finding of this `kind`.
+fn ask_at_once(daemon: &Daemon, kind: &str) -> Result<()> {
     for mut user in [(); USERS].map(|()| daemon.cli("status").start()) {
         let outcome = user.wait();
-        ensure!(outcome.stdout.contains("_removed"), "`status` failed: {}", outcome.stderr);
+        ensure!(outcome.stdout.contains(kind), "`status` failed: {}", outcome.stderr);
     }
     Ok(())
 }
